@@ -1,0 +1,133 @@
+//! Turns the engine's batches into Arrow record batches of the documented output types.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, RecordBatch, RecordBatchOptions};
+use arrow::buffer::Buffer;
+use arrow::datatypes::{DataType as ArrowType, Schema, SchemaRef};
+
+use super::{Batch, nested};
+use crate::types::{DataType, Field, arrow_fields};
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub struct Exporter {
+    fields: Arc<[Field]>,
+    schema: SchemaRef,
+    /// Per column, the buffers found to be ASCII. A page or a dictionary backs many batches.
+    ascii: Vec<Vec<Buffer>>,
+    compact: bool,
+}
+
+impl Exporter {
+    pub fn new(fields: Arc<[Field]>) -> Self {
+        let schema = Arc::new(Schema::new(arrow_fields(&fields, &ArrowType::Utf8View)));
+        Self { ascii: vec![Vec::new(); fields.len()], fields, schema, compact: false }
+    }
+
+    /// Copies strings out of their pages. A batch that is to be serialized needs this, or it
+    /// would carry whole pages, deleted rows included.
+    pub fn compacting(self) -> Self {
+        Self { compact: true, ..self }
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    pub fn export(&mut self, batch: &Batch) -> Result<RecordBatch> {
+        let columns = self.fields.iter().zip(&batch.columns).zip(&mut self.ascii);
+        let columns = columns.map(|((field, array), ascii)| {
+            let known = std::mem::take(ascii);
+            let mut column =
+                Column { name: &field.name, known: &known, ascii, compact: self.compact };
+            column.export(array, &field.data_type)
+        });
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
+        let columns = columns.collect::<Result<_>>()?;
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+    }
+}
+
+struct Column<'a> {
+    name: &'a str,
+    known: &'a [Buffer],
+    ascii: &'a mut Vec<Buffer>,
+    compact: bool,
+}
+
+impl Column<'_> {
+    fn export(&mut self, array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+        match data_type {
+            DataType::String => self.strings(self.views(array)),
+            DataType::Binary => Ok(Arc::new(self.views(array))),
+            DataType::Array(element) => {
+                let lists = array.as_list::<i32>();
+                nested::lists(lists.offsets(), self.export(lists.values(), element)?, lists.nulls())
+            }
+            DataType::Map(key, value) => {
+                let maps = array.as_map();
+                let (keys, values) =
+                    (self.export(maps.keys(), key)?, self.export(maps.values(), value)?);
+                nested::maps(maps.offsets(), keys, values, maps.nulls())
+            }
+            DataType::Struct(fields) => self.structs(array, fields),
+            DataType::Variant => self.structs(array, &crate::types::variant_fields()),
+            _ => Ok(array.clone()),
+        }
+    }
+
+    fn structs(&mut self, array: &ArrayRef, fields: &[Field]) -> Result<ArrayRef> {
+        let children = array.as_struct().columns().iter().zip(fields);
+        let children = children.map(|(child, field)| self.export(child, &field.data_type));
+        nested::structs(fields, children.collect::<Result<_>>()?, array.nulls(), array.len())
+    }
+
+    fn views(&self, array: &ArrayRef) -> BinaryViewArray {
+        let views = array.as_binary_view();
+        if self.compact { without_null_bytes(views).gc() } else { views.clone() }
+    }
+
+    fn strings(&mut self, bytes: BinaryViewArray) -> Result<ArrayRef> {
+        if bytes.data_buffers().iter().all(|buffer| self.is_ascii(buffer))
+            && inline_is_ascii(&bytes)
+        {
+            // SAFETY: every byte that a view holds or points to is ASCII.
+            return Ok(Arc::new(unsafe { bytes.to_string_view_unchecked() }));
+        }
+        match without_null_bytes(&bytes).to_string_view() {
+            Ok(strings) => Ok(Arc::new(strings)),
+            Err(_) => Err(Error::Unsupported(format!(
+                "Arrow strings that are not UTF-8, and column `{}` holds one. \
+                 Leave the column out, or write CSV, which keeps the bytes",
+                self.name
+            ))),
+        }
+    }
+
+    fn is_ascii(&mut self, buffer: &Buffer) -> bool {
+        let ascii = self.known.iter().any(|known| known.ptr_eq(buffer)) || buffer.is_ascii();
+        if ascii {
+            self.ascii.push(buffer.clone());
+        }
+        ascii
+    }
+}
+
+/// Whether the strings that lie inside their views are ASCII.
+fn inline_is_ascii(array: &BinaryViewArray) -> bool {
+    let words: &[[u32; 4]] = bytemuck::cast_slice(array.views());
+    let high_bits = words
+        .iter()
+        .fold(0, |bits, &[length, a, b, c]| bits | if length <= 12 { a | b | c } else { 0 });
+    high_bits & 0x8080_8080 == 0
+}
+
+/// Empties the views of NULLs, which may hold any dictionary entry.
+fn without_null_bytes(array: &BinaryViewArray) -> BinaryViewArray {
+    let Some(nulls) = array.nulls() else { return array.clone() };
+    let views = array.views().iter().zip(nulls).map(|(&view, valid)| if valid { view } else { 0 });
+    let buffers = array.data_buffers().to_vec();
+    // SAFETY: each view is empty, or comes from a valid array over the same buffers.
+    unsafe { BinaryViewArray::new_unchecked(views.collect(), buffers.into(), Some(nulls.clone())) }
+}

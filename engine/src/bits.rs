@@ -1,0 +1,216 @@
+//! Bit strings that are read and written a word at a time. Bit 0 is the lowest bit of word 0.
+
+use std::ops::Range;
+
+use arrow::buffer::{BooleanBuffer, Buffer};
+
+/// A growable bit string. Bits past its length are zero.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Bits {
+    words: Vec<u64>,
+    len: usize,
+}
+
+/// A stretch of a bit string, starting at any bit.
+#[derive(Debug, Clone, Copy)]
+pub struct BitSlice<'a> {
+    words: &'a [u64],
+    start: usize,
+    len: usize,
+}
+
+/// A word whose lowest `count` bits are set.
+#[inline(always)]
+pub(crate) fn low_bits(count: usize) -> u64 {
+    if count >= 64 { u64::MAX } else { (1 << count) - 1 }
+}
+
+/// The positions of a word's set bits, ascending.
+#[inline(always)]
+pub(crate) fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (word != 0).then(|| word.trailing_zeros() as usize)?;
+        word &= word - 1;
+        Some(position)
+    })
+}
+
+/// Up to eight little-endian bytes from `at`; bytes past the end read as zero.
+#[inline(always)]
+pub(crate) fn load_word(bytes: &[u8], at: usize) -> u64 {
+    let rest = bytes.get(at..).unwrap_or_default();
+    match rest.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
+impl Bits {
+    pub fn filled(value: bool, len: usize) -> Self {
+        let mut bits = Self::default();
+        bits.push_run(value, len);
+        bits
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn clear(&mut self) {
+        self.words.clear();
+        self.len = 0;
+    }
+
+    #[inline(always)]
+    pub fn as_slice(&self) -> BitSlice<'_> {
+        BitSlice { words: &self.words, start: 0, len: self.len }
+    }
+
+    /// Appends the lowest `count` bits of `word`.
+    #[inline(always)]
+    pub fn push_word(&mut self, word: u64, count: usize) {
+        let (word, used) = (word & low_bits(count), self.len % 64);
+        match self.words.last_mut() {
+            Some(last) if used > 0 => {
+                *last |= word << used;
+                if used + count > 64 {
+                    self.words.push(word >> (64 - used));
+                }
+            }
+            _ if count > 0 => self.words.push(word),
+            _ => {}
+        }
+        self.len += count;
+    }
+
+    pub fn push_run(&mut self, value: bool, count: usize) {
+        let start = self.len;
+        self.len += count;
+        self.words.resize(self.len.div_ceil(64), 0);
+        if value {
+            self.set_range(start..self.len);
+        }
+    }
+
+    pub fn push_slice(&mut self, bits: BitSlice<'_>) {
+        bits.words().for_each(|(word, count)| self.push_word(word, count));
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, position: usize) {
+        self.words[position / 64] |= 1 << (position % 64);
+    }
+
+    pub(crate) fn set_range(&mut self, range: Range<usize>) {
+        if range.is_empty() {
+            return;
+        }
+        let (first, last) = (range.start / 64, (range.end - 1) / 64);
+        let (head, tail) = (!low_bits(range.start % 64), low_bits(range.end - last * 64));
+        if first == last {
+            self.words[first] |= head & tail;
+        } else {
+            self.words[first] |= head;
+            self.words[first + 1..last].fill(u64::MAX);
+            self.words[last] |= tail;
+        }
+    }
+
+    pub(crate) fn invert(&mut self) {
+        self.words.iter_mut().for_each(|word| *word = !*word);
+        let used = self.len + 64 - self.words.len() * 64;
+        if let Some(last) = self.words.last_mut() {
+            *last &= low_bits(used);
+        }
+    }
+
+    pub(crate) fn intersect(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= other);
+    }
+}
+
+impl<'a> BitSlice<'a> {
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    #[inline(always)]
+    pub fn slice(self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len);
+        Self { words: self.words, start: self.start + range.start, len: range.len() }
+    }
+
+    /// The `count` bits from `position`, at most 64 of them.
+    #[inline(always)]
+    pub(crate) fn word_at(self, position: usize, count: usize) -> u64 {
+        let bit = self.start + position;
+        let word = |index: usize| u128::from(self.words.get(index).copied().unwrap_or(0));
+        ((word(bit / 64) | word(bit / 64 + 1) << 64) >> (bit % 64)) as u64 & low_bits(count)
+    }
+
+    /// Each word with the number of bits in it: 64, except in the last.
+    #[inline(always)]
+    pub(crate) fn words(self) -> impl Iterator<Item = (u64, usize)> + 'a {
+        (0..self.len.div_ceil(64)).map(move |index| {
+            let count = (self.len - index * 64).min(64);
+            (self.word_at(index * 64, count), count)
+        })
+    }
+
+    #[inline(always)]
+    pub fn count_ones(self) -> usize {
+        self.words().map(|(word, _)| word.count_ones() as usize).sum()
+    }
+
+    pub fn any(self) -> bool {
+        self.words().any(|(word, _)| word != 0)
+    }
+
+    /// The positions of the set bits, ascending.
+    pub fn ones(self) -> impl Iterator<Item = usize> + 'a {
+        let words = self.words().enumerate();
+        words.flat_map(|(index, (word, _))| set_bits(word).map(move |bit| index * 64 + bit))
+    }
+
+    /// The length of the shortest prefix with `ones` set bits; the whole length if there is none.
+    pub(crate) fn prefix_with(self, mut ones: usize) -> usize {
+        for (index, (word, _)) in self.words().enumerate() {
+            let here = word.count_ones() as usize;
+            if ones <= here {
+                return index * 64 + set_bits(word).take(ones).last().map_or(0, |bit| bit + 1);
+            }
+            ones -= here;
+        }
+        self.len
+    }
+}
+
+impl From<Bits> for BooleanBuffer {
+    fn from(bits: Bits) -> Self {
+        Self::new(Buffer::from_vec(bits.words), 0, bits.len)
+    }
+}
+
+impl From<&BooleanBuffer> for Bits {
+    fn from(buffer: &BooleanBuffer) -> Self {
+        let words = buffer.bit_chunks().iter_padded().take(buffer.len().div_ceil(64));
+        Self { words: words.collect(), len: buffer.len() }
+    }
+}
+
+impl FromIterator<bool> for Bits {
+    fn from_iter<I: IntoIterator<Item = bool>>(values: I) -> Self {
+        let mut bits = Self::default();
+        values.into_iter().for_each(|value| bits.push_word(u64::from(value), 1));
+        bits
+    }
+}

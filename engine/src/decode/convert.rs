@@ -1,0 +1,258 @@
+//! Turns physical values into the table's type, for exactly the pairs that Spark's reader allows.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryViewArray, PrimitiveArray, new_null_array,
+};
+use arrow::datatypes::{
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, TimestampMicrosecondType,
+};
+use parquet::basic::Type as Physical;
+use parquet::schema::types::ColumnDescriptor;
+
+use crate::file::ParquetFile;
+use crate::file::layout::Annotation;
+use crate::time::{self, MICROS_PER_DAY, Zone};
+use crate::types::{DataType, Decimal};
+use crate::{Error, Result};
+
+/// The Julian day number of 1970-01-01.
+const EPOCH_JULIAN_DAY: i64 = 2_440_588;
+
+/// Which of a file's values count days in the hybrid Julian calendar of Spark 2.
+#[derive(Debug, Clone)]
+pub struct Calendar {
+    legacy: bool,
+    legacy_int96: bool,
+    zone: Zone,
+}
+
+impl Calendar {
+    /// `zone` stands in for the writer's when the file does not name it.
+    pub fn of(file: &ParquetFile, zone: &Zone) -> Result<Self> {
+        // Spark compares the versions as text too.
+        let legacy = |since: &str, key| {
+            let version = file.property("org.apache.spark.version");
+            version.is_some_and(|version| version < since || file.property(key).is_some())
+        };
+        let legacy_int96 = legacy("3.1.0", "org.apache.spark.legacyINT96");
+        let legacy = legacy("3.0.0", "org.apache.spark.legacyDateTime");
+        let zone = match file.property("org.apache.spark.timeZone") {
+            Some(name) if legacy || legacy_int96 => Zone::parse(name)?,
+            _ => zone.clone(),
+        };
+        Ok(Self { legacy, legacy_int96, zone })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Conversion {
+    step: Step,
+    target: DataType,
+    /// Whether converted minimums and maximums still bound the converted values.
+    pub keeps_order: bool,
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    Same,
+    Null,
+    FromInt32,
+    FromUnsigned32,
+    FromUnsigned64,
+    FromFloat,
+    FromFixedBytes,
+    /// Multiplies the unscaled value.
+    Rescale(i128),
+    Days {
+        legacy: bool,
+    },
+    Instants {
+        micros_per_unit: i64,
+        legacy: Option<Zone>,
+    },
+}
+
+impl Conversion {
+    /// `None` when Spark would refuse to read `column` as `target`.
+    pub fn new(column: &ColumnDescriptor, target: &DataType, calendar: &Calendar) -> Option<Self> {
+        use {DataType as T, Physical as P};
+        let (physical, annotation) = (column.physical_type(), Annotation::of(column));
+        let unsigned = matches!(annotation, Annotation::Integer { signed: false, .. });
+        let instants = |micros_per_unit, legacy: bool| {
+            // TIMESTAMP_NTZ is younger than the legacy calendar.
+            let legacy = (legacy && *target == T::Timestamp).then(|| calendar.zone.clone());
+            Step::Instants { micros_per_unit, legacy }
+        };
+        let step = match (physical, annotation, target) {
+            (_, Annotation::AlwaysNull, _) => Step::Null,
+            (P::INT32, Annotation::Integer { bits: 32, .. }, T::Long) if unsigned => {
+                Step::FromUnsigned32
+            }
+            (P::INT64, _, T::Decimal(Decimal { precision: 20, scale: 0 })) if unsigned => {
+                Step::FromUnsigned64
+            }
+            (P::BOOLEAN, _, T::Boolean)
+            | (P::INT32, _, T::Int)
+            | (P::INT64, _, T::Long)
+            | (P::FLOAT, _, T::Float)
+            | (P::DOUBLE, _, T::Double)
+            | (P::BYTE_ARRAY, _, T::String | T::Binary) => Step::Same,
+            (P::INT32, _, T::Byte | T::Short | T::Long | T::Double) => Step::FromInt32,
+            (P::FLOAT, _, T::Double) => Step::FromFloat,
+            (P::FIXED_LEN_BYTE_ARRAY, _, T::String | T::Binary) => Step::FromFixedBytes,
+            (P::INT32, _, T::Date) | (P::INT32, Annotation::Date, T::TimestampNtz) => {
+                Step::Days { legacy: calendar.legacy }
+            }
+            (
+                P::INT64,
+                Annotation::Timestamp { micros_per_unit, .. },
+                T::Timestamp | T::TimestampNtz,
+            ) => instants(micros_per_unit, calendar.legacy),
+            (P::INT96, _, T::Timestamp | T::TimestampNtz) => instants(1, calendar.legacy_int96),
+            (_, _, T::Decimal(wanted)) => {
+                let stored = match (physical, annotation) {
+                    (_, Annotation::Decimal(stored)) => stored,
+                    (P::INT32, Annotation::None | Annotation::Integer { signed: true, .. }) => {
+                        T::Int.as_decimal()?
+                    }
+                    (P::INT64, Annotation::None | Annotation::Integer { signed: true, .. }) => {
+                        T::Long.as_decimal()?
+                    }
+                    _ => return None,
+                };
+                wanted
+                    .holds(stored)
+                    .then(|| Step::Rescale(10i128.pow((wanted.scale - stored.scale).into())))?
+            }
+            _ => return None,
+        };
+        let keeps_order = match (&step, target, annotation) {
+            _ if unsigned || physical == P::INT96 => false,
+            (Step::Instants { legacy, .. }, ..) => legacy.is_none(),
+            (_, T::Byte, _) => annotation == Annotation::Integer { bits: 8, signed: true },
+            (_, T::Short, _) => matches!(annotation, Annotation::Integer { bits: 8 | 16, .. }),
+            (_, T::String | T::Binary, _) => {
+                matches!(annotation, Annotation::None | Annotation::Text)
+            }
+            _ => true,
+        };
+        Some(Self { step, target: target.clone(), keeps_order })
+    }
+
+    /// For a leaf whose values nobody looks at.
+    pub fn discarding() -> Self {
+        Self { step: Step::Null, target: DataType::Void, keeps_order: false }
+    }
+
+    pub fn target(&self) -> &DataType {
+        &self.target
+    }
+
+    /// `values` are booleans, 32- or 64-bit numbers, views, or fixed-size bytes (INT96 too).
+    pub fn apply(&self, values: ArrayRef) -> Result<ArrayRef> {
+        let int32 = || values.as_primitive::<Int32Type>();
+        Ok(match (&self.step, &self.target) {
+            (Step::Same, _) => values,
+            (Step::Null, target) => new_null_array(&target.to_arrow(), values.len()),
+            (Step::FromInt32, DataType::Byte) => {
+                self.typed::<Int8Type>(int32().unary(|value| value as i8))
+            }
+            (Step::FromInt32, DataType::Short) => {
+                self.typed::<Int16Type>(int32().unary(|value| value as i16))
+            }
+            (Step::FromInt32, DataType::Long) => self.typed::<Int64Type>(int32().unary(i64::from)),
+            (Step::FromInt32, _) => self.typed::<Float64Type>(int32().unary(f64::from)),
+            (Step::FromUnsigned32, _) => {
+                self.typed::<Int64Type>(int32().unary(|value| (value as u32).into()))
+            }
+            (Step::FromUnsigned64, _) => self.typed::<Decimal128Type>(
+                values.as_primitive::<Int64Type>().unary(|value| (value as u64).into()),
+            ),
+            (Step::FromFloat, _) => {
+                self.typed::<Float64Type>(values.as_primitive::<Float32Type>().unary(f64::from))
+            }
+            (Step::FromFixedBytes, _) => {
+                Arc::new(BinaryViewArray::from_iter(values.as_fixed_size_binary()))
+            }
+            (Step::Rescale(1), _) => self.typed(unscaled(&values)),
+            (Step::Rescale(factor), _) => self.typed::<Decimal128Type>(
+                unscaled(&values).unary(|value| value.wrapping_mul(*factor)),
+            ),
+            (Step::Days { legacy }, target) => {
+                let days = if *legacy {
+                    int32().unary(time::rebase_days)
+                } else {
+                    int32().reinterpret_cast::<Date32Type>()
+                };
+                match target {
+                    DataType::Date => self.typed(days),
+                    _ => self.typed::<TimestampMicrosecondType>(
+                        days.try_unary(|day| to_micros(day.into(), MICROS_PER_DAY))?,
+                    ),
+                }
+            }
+            (Step::Instants { micros_per_unit, legacy }, _) => {
+                let micros: PrimitiveArray<TimestampMicrosecondType> = match values
+                    .as_primitive_opt::<Int64Type>()
+                {
+                    Some(micros) if *micros_per_unit == 1 => micros.reinterpret_cast(),
+                    Some(units) => units.try_unary(|value| to_micros(value, *micros_per_unit))?,
+                    None => {
+                        let values = values.as_fixed_size_binary();
+                        let micros = values.value_data().as_chunks().0.iter().map(int96_micros);
+                        PrimitiveArray::new(micros.collect(), values.nulls().cloned())
+                    }
+                };
+                match legacy {
+                    Some(zone) => self.typed::<TimestampMicrosecondType>(
+                        micros.unary(|value| time::rebase_micros(value, zone)),
+                    ),
+                    None => self.typed(micros),
+                }
+            }
+        })
+    }
+
+    fn typed<T: ArrowPrimitiveType>(&self, values: PrimitiveArray<T>) -> ArrayRef {
+        Arc::new(values.with_data_type(self.target.to_arrow()))
+    }
+}
+
+fn to_micros(value: i64, micros_per_unit: i64) -> Result<i64> {
+    value.checked_mul(micros_per_unit).ok_or_else(|| {
+        Error::spark(
+            "ARITHMETIC_OVERFLOW",
+            format!("the stored time {value} does not fit in a timestamp"),
+        )
+    })
+}
+
+/// Nanoseconds of the day, then a Julian day. Spark's writer wraps at the far ends, so this must.
+fn int96_micros(&[ref nanos @ .., a, b, c, d]: &[u8; 12]) -> i64 {
+    let day = i64::from(i32::from_le_bytes([a, b, c, d])) - EPOCH_JULIAN_DAY;
+    day.wrapping_mul(MICROS_PER_DAY).wrapping_add(i64::from_le_bytes(*nanos) / 1000)
+}
+
+fn unscaled(values: &ArrayRef) -> PrimitiveArray<Decimal128Type> {
+    if let Some(values) = values.as_primitive_opt::<Int64Type>() {
+        values.unary(i128::from)
+    } else if let Some(values) = values.as_primitive_opt::<Int32Type>() {
+        values.unary(i128::from)
+    } else if let Some(values) = values.as_fixed_size_binary_opt() {
+        PrimitiveArray::from_unary(values, from_big_endian)
+    } else {
+        PrimitiveArray::from_unary(values.as_binary_view(), from_big_endian)
+    }
+}
+
+/// Two's complement of any length. Past 16 bytes, a valid decimal has only its sign.
+fn from_big_endian(bytes: &[u8]) -> i128 {
+    if let Some(last) = bytes.last_chunk() {
+        return i128::from_be_bytes(*last);
+    }
+    let sign = -i128::from(bytes.first().is_some_and(|byte| byte & 0x80 != 0));
+    bytes.iter().fold(sign, |value, &byte| value << 8 | i128::from(byte))
+}

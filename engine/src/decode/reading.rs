@@ -1,0 +1,128 @@
+//! How to make one column of the table from the leaves of one file.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use arrow::datatypes::DataType as ArrowType;
+use parquet::basic::Type as Physical;
+use parquet::schema::types::ColumnDescPtr;
+
+use super::Conversion;
+use crate::batch::nested;
+use crate::types::Field;
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub struct Reading {
+    pub(super) optional: bool,
+    pub(super) kind: Kind,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Kind {
+    Leaf(Leaf),
+    Struct {
+        fields: Arc<[Field]>,
+        /// For each field, its place in `stored`, or `None` when the file does not have it.
+        places: Vec<Option<usize>>,
+        /// Never empty: with no wanted field in the file, another one shows which structs are NULL.
+        stored: Vec<Reading>,
+    },
+    List(Box<Reading>),
+    Map(Box<[Reading; 2]>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Leaf {
+    /// Its column chunk in each row group.
+    pub index: usize,
+    pub(super) column: ColumnDescPtr,
+    pub(super) conversion: Conversion,
+}
+
+/// What a file holds at a path of struct fields.
+pub enum Lookup<'a> {
+    Leaf(&'a Leaf),
+    Missing,
+    Nested,
+}
+
+impl Reading {
+    /// The leaves to read, in the order in which the stock reader is told of them.
+    pub fn leaves(&self) -> Vec<&Leaf> {
+        match &self.kind {
+            Kind::Leaf(leaf) => vec![leaf],
+            Kind::Struct { stored, .. } => stored.iter().flat_map(Self::leaves).collect(),
+            Kind::List(element) => element.leaves(),
+            Kind::Map(entry) => entry.iter().flat_map(Self::leaves).collect(),
+        }
+    }
+
+    pub fn lookup(&self, path: &[&str]) -> Lookup<'_> {
+        match (&self.kind, path) {
+            (Kind::Leaf(leaf), []) => Lookup::Leaf(leaf),
+            (Kind::Struct { fields, places, stored }, [name, rest @ ..]) => {
+                match fields.iter().position(|field| field.name == *name).map(|field| places[field])
+                {
+                    Some(Some(place)) => stored[place].lookup(rest),
+                    Some(None) => Lookup::Missing,
+                    None => Lookup::Nested,
+                }
+            }
+            _ => Lookup::Nested,
+        }
+    }
+
+    /// Makes the column from the stock reader's array, in which a map is a list of pairs.
+    pub(super) fn assemble(&self, stored: &ArrayRef) -> Result<ArrayRef> {
+        match &self.kind {
+            Kind::Leaf(leaf) => leaf.conversion.apply(stored.clone()),
+            Kind::Struct { fields, places, stored: readings } => {
+                let child = |(field, place): (&Field, &Option<usize>)| match *place {
+                    Some(place) => readings[place].assemble(stored.as_struct().column(place)),
+                    None => Ok(new_null_array(&field.data_type.to_arrow(), stored.len())),
+                };
+                let children = fields.iter().zip(places).map(child).collect::<Result<_>>()?;
+                nested::structs(fields, children, stored.nulls(), stored.len())
+            }
+            Kind::List(element) => {
+                let lists = stored.as_list::<i32>();
+                nested::lists(lists.offsets(), element.assemble(lists.values())?, lists.nulls())
+            }
+            Kind::Map(entry) => {
+                let lists = stored.as_list::<i32>();
+                let [keys, values] = [0, 1]
+                    .map(|part| entry[part].assemble(lists.values().as_struct().column(part)));
+                let keys = keys?;
+                if keys.logical_null_count() > 0 {
+                    return Err(Error::spark("NULL_MAP_KEY", "a map has a NULL key"));
+                }
+                nested::maps(lists.offsets(), keys, values?, lists.nulls())
+            }
+        }
+    }
+}
+
+impl Leaf {
+    /// The Arrow type of the values before their conversion. INT96 is twelve plain bytes.
+    pub(super) fn physical_type(&self) -> ArrowType {
+        match self.column.physical_type() {
+            Physical::BOOLEAN => ArrowType::Boolean,
+            Physical::INT32 => ArrowType::Int32,
+            Physical::INT64 => ArrowType::Int64,
+            Physical::FLOAT => ArrowType::Float32,
+            Physical::DOUBLE => ArrowType::Float64,
+            Physical::BYTE_ARRAY => ArrowType::BinaryView,
+            Physical::INT96 => ArrowType::FixedSizeBinary(12),
+            Physical::FIXED_LEN_BYTE_ARRAY => ArrowType::FixedSizeBinary(self.column.type_length()),
+        }
+    }
+
+    /// The bytes of each stored value, if they are all alike.
+    pub(super) fn width(&self) -> Option<usize> {
+        match self.physical_type() {
+            ArrowType::FixedSizeBinary(width) => Some(width as usize),
+            other => other.primitive_width(),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Deletion vectors: sets of physical row positions in one data file.
+//!
+//! A [`Descriptor`] says where a payload is stored, [`DeletionVector::parse`] validates the
+//! payload, and a [`RowFilter`] expands it into one row group's mask at a time. The payload is
+//! never inflated as a whole, so memory follows its compressed size.
+
+mod container;
+mod descriptor;
+mod file;
+mod payload;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use roaring::RoaringTreemap;
+
+pub use descriptor::{Descriptor, Place};
+pub use file::FileEncoder;
+pub use payload::encode;
+
+use crate::bits::Bits;
+use crate::mask::Mask;
+use crate::{Error, Result};
+use container::Container;
+
+#[derive(Debug, Clone, Default)]
+pub struct DeletionVector {
+    /// In ascending order, and none is empty.
+    containers: Vec<Container>,
+    cardinality: u64,
+}
+
+impl DeletionVector {
+    /// Reads a portable or legacy payload, magic number included, that should hold `cardinality` rows.
+    pub fn parse(payload: Bytes, cardinality: u64) -> Result<Self> {
+        let containers = payload::decode(payload)?;
+        let found: u64 = containers.iter().map(|container| container.cardinality() as u64).sum();
+        if found != cardinality {
+            return Err(Error::corrupt(format!(
+                "the deletion vector holds {found} rows, but its descriptor says {cardinality}"
+            )));
+        }
+        Ok(Self { containers, cardinality })
+    }
+
+    pub fn from_set(rows: &RoaringTreemap) -> Result<Self> {
+        Self::parse(encode(rows.clone())?.into(), rows.len())
+    }
+
+    /// The positions as a set, for unions and differences.
+    pub fn to_set(&self) -> RoaringTreemap {
+        let mut rows = RoaringTreemap::new();
+        for container in &self.containers {
+            let bits = self.expand(container.span());
+            rows.extend(bits.as_slice().ones().map(|bit| container.span().start + bit as u64));
+        }
+        rows
+    }
+
+    pub fn cardinality(&self) -> u64 {
+        self.cardinality
+    }
+
+    /// The mask of those `rows` that are in the set.
+    pub fn members(&self, rows: Range<u64>) -> Mask {
+        match self.overlapping(&rows) {
+            [] => Mask::None { rows: (rows.end - rows.start) as usize },
+            _ => Mask::from_bits(self.expand(rows)),
+        }
+    }
+
+    fn expand(&self, rows: Range<u64>) -> Bits {
+        let mut bits = Bits::default();
+        for container in self.overlapping(&rows) {
+            let span = container.span();
+            let (start, end) = (span.start.max(rows.start), span.end.min(rows.end));
+            bits.push_run(false, (start - rows.start) as usize - bits.len());
+            container.expand((start - span.start) as usize..(end - span.start) as usize, &mut bits);
+        }
+        bits.push_run(false, (rows.end - rows.start) as usize - bits.len());
+        bits
+    }
+
+    fn overlapping(&self, rows: &Range<u64>) -> &[Container] {
+        let first = self.containers.partition_point(|container| container.span().end <= rows.start);
+        let rest = &self.containers[first..];
+        &rest[..rest.partition_point(|container| container.span().start < rows.end)]
+    }
+}
+
+/// When a row is dropped. These are Delta's names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FilterType {
+    IfContained,
+    IfNotContained,
+}
+
+#[derive(Debug, Clone)]
+pub struct RowFilter {
+    pub drop: FilterType,
+    pub rows: DeletionVector,
+}
+
+impl RowFilter {
+    /// The mask of those `rows` of the file that the filter keeps.
+    pub fn mask(&self, rows: Range<u64>) -> Mask {
+        match self.drop {
+            FilterType::IfContained => self.rows.members(rows).inverted(),
+            FilterType::IfNotContained => self.rows.members(rows),
+        }
+    }
+
+    /// Refuses a vector that cannot belong to a file of `file_rows` rows.
+    pub(crate) fn check_within(&self, file_rows: u64) -> Result<()> {
+        match self.rows.containers.last().map(Container::last) {
+            Some(last) if last >= file_rows => Err(Error::corrupt(format!(
+                "its deletion vector names row {last}, but it has only {file_rows} rows"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Delta's `RoaringBitmapArray`: a magic number, then 32-bit Roaring bitmaps, all little-endian.
+//!
+//! Every count is spent on bytes that are really there, so a false one allocates nothing.
+
+use bytes::Bytes;
+use roaring::RoaringTreemap;
+
+use super::container::{Container, Layout};
+use crate::bits::load_word;
+use crate::{Error, Result};
+
+const PORTABLE_MAGIC: u64 = 1_681_511_377;
+const LEGACY_MAGIC: u64 = 1_681_511_376;
+const COOKIE_WITHOUT_RUNS: u64 = 12346;
+const COOKIE_WITH_RUNS: u64 = 12347;
+/// A bitmap that has runs lists its containers' offsets only when it has this many.
+const OFFSETS_FROM: usize = 4;
+const MAX_ARRAY_VALUES: usize = 4096;
+const BITSET_BYTES: usize = 8192;
+
+/// Serializes `rows` in the portable format, the only one that the protocol allows.
+pub fn encode(mut rows: RoaringTreemap) -> Result<Vec<u8>> {
+    rows.optimize();
+    let mut payload = (PORTABLE_MAGIC as u32).to_le_bytes().to_vec();
+    rows.serialize_into(&mut payload)?;
+    Ok(payload)
+}
+
+pub(super) fn decode(payload: Bytes) -> Result<Vec<Container>> {
+    let mut input = Input(payload);
+    let mut containers = Vec::new();
+    match input.number(4)? {
+        PORTABLE_MAGIC => {
+            let mut lowest_key = 0;
+            for _ in 0..input.number(8)? {
+                let key = input.number(4)?;
+                if key < lowest_key || key > i32::MAX as u64 {
+                    return Err(Error::corrupt(
+                        "a deletion vector's keys are out of order or negative",
+                    ));
+                }
+                lowest_key = key + 1;
+                decode_bitmap(&mut input, key, &mut containers)?;
+            }
+        }
+        LEGACY_MAGIC => {
+            for key in 0..input.number(4)? {
+                let length = input.number(4)? as usize;
+                decode_bitmap(&mut Input(input.take(length)?), key, &mut containers)?;
+            }
+        }
+        magic => {
+            return Err(Error::corrupt(format!(
+                "a deletion vector has the unknown magic number {magic}"
+            )));
+        }
+    }
+    Ok(containers)
+}
+
+fn decode_bitmap(input: &mut Input, high: u64, containers: &mut Vec<Container>) -> Result<()> {
+    let (count, run_flags) = match input.number(4)? {
+        COOKIE_WITHOUT_RUNS => (input.number(4)? as usize, None),
+        cookie if cookie & 0xFFFF == COOKIE_WITH_RUNS => {
+            let count = (cookie >> 16) as usize + 1;
+            (count, Some(input.take(count.div_ceil(8))?))
+        }
+        cookie => {
+            return Err(Error::corrupt(format!(
+                "a deletion vector has the unknown Roaring cookie {cookie}"
+            )));
+        }
+    };
+    let mut headers = Input(input.take(count * 4)?);
+    if run_flags.is_none() || count >= OFFSETS_FROM {
+        input.take(count * 4)?;
+    }
+    for index in 0..count {
+        let base = high << 32 | headers.number(2)? << 16;
+        let cardinality = headers.number(2)? as usize + 1;
+        if containers.last().is_some_and(|last| last.span().start >= base) {
+            return Err(Error::corrupt("a deletion vector's containers are out of order"));
+        }
+        let (layout, length) = match &run_flags {
+            Some(flags) if flags[index / 8] >> (index % 8) & 1 == 1 => {
+                (Layout::Runs, input.number(2)? as usize * 4)
+            }
+            _ if cardinality <= MAX_ARRAY_VALUES => (Layout::Array, cardinality * 2),
+            _ => (Layout::Bitset, BITSET_BYTES),
+        };
+        containers.push(Container::new(base, layout, input.take(length)?, cardinality)?);
+    }
+    Ok(())
+}
+
+struct Input(Bytes);
+
+impl Input {
+    fn take(&mut self, length: usize) -> Result<Bytes> {
+        if length > self.0.len() {
+            return Err(Error::corrupt("a deletion vector is cut short"));
+        }
+        Ok(self.0.split_to(length))
+    }
+
+    fn number(&mut self, length: usize) -> Result<u64> {
+        Ok(load_word(&self.take(length)?, 0))
+    }
+}

@@ -1,0 +1,119 @@
+//! What can go wrong in a task.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use arrow::error::ArrowError;
+use parquet::errors::ParquetError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Another error, with the file in which it arose.
+    #[error("{role} {location}: {cause}{}", cause.advice(*role))]
+    InFile { role: FileRole, location: String, cause: Box<Error> },
+    #[error("{0}")]
+    Io(#[from] std::io::Error),
+    /// Stored bytes break the rules of their format.
+    #[error("{0}")]
+    Corrupt(String),
+    /// An error that Spark raises too, under the same class.
+    #[error("[{class}] {message}")]
+    Spark { class: &'static str, message: String },
+    /// Something valid that Weir cannot do exactly.
+    #[error("Weir does not support {0}")]
+    Unsupported(String),
+    #[error("cancelled")]
+    Cancelled,
+    #[error("{0}")]
+    Arrow(#[from] ArrowError),
+    /// A broken invariant, or a caught panic.
+    #[error("internal error: {0}")]
+    Internal(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileRole {
+    Data,
+    DeletionVector,
+    Log,
+    /// What the log says of the data file that is named.
+    LogEntry,
+    Output,
+}
+
+impl Error {
+    pub fn corrupt(cause: impl fmt::Display) -> Self {
+        Self::Corrupt(cause.to_string())
+    }
+
+    pub fn spark(class: &'static str, message: impl Into<String>) -> Self {
+        Self::Spark { class, message: message.into() }
+    }
+
+    /// Names the file, unless the error already names one or no file is at fault.
+    pub fn in_file(self, role: FileRole, location: &str) -> Self {
+        match self {
+            Self::InFile { .. } | Self::Cancelled => self,
+            cause => Self::InFile { role, location: location.to_owned(), cause: Box::new(cause) },
+        }
+    }
+
+    /// Spark's error class, where Spark has one.
+    pub fn class(&self) -> Option<&'static str> {
+        match self {
+            Self::Spark { class, .. } => Some(class),
+            Self::InFile { cause, .. } => cause.class(),
+            _ => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        match self {
+            Self::Io(error) => error.kind() == std::io::ErrorKind::NotFound,
+            Self::InFile { cause, .. } => cause.is_not_found(),
+            _ => false,
+        }
+    }
+
+    fn advice(&self, role: FileRole) -> &'static str {
+        match self {
+            _ if role == FileRole::Output => "",
+            _ if self.is_not_found() => {
+                ". If VACUUM removed it, read a later version; otherwise restore it from a backup"
+            }
+            Self::Corrupt(_) => {
+                ". The file is damaged: restore it from a backup, or read a version that does not use it"
+            }
+            _ => "",
+        }
+    }
+}
+
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        Self::corrupt(error)
+    }
+}
+
+impl fmt::Display for FileRole {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Data => "data file",
+            Self::DeletionVector => "deletion vector file",
+            Self::Log => "log file",
+            Self::LogEntry => "the log's entry for",
+            Self::Output => "output file",
+        })
+    }
+}
+
+/// Runs `work`, and gives the message of its panic if it has one. Libraries below us can panic on
+/// damaged input. The caller must not use what `work` was changing afterwards.
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic").to_owned()
+    })
+}

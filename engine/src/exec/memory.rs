@@ -1,0 +1,50 @@
+//! A budget for memory that grows with the input. Whoever is refused must do without, or spill.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+#[derive(Debug, Clone)]
+pub struct MemoryBudget {
+    free: Arc<AtomicUsize>,
+}
+
+/// A share of the budget, given back when it is dropped.
+#[derive(Debug)]
+pub struct Reservation {
+    budget: MemoryBudget,
+    bytes: usize,
+}
+
+impl MemoryBudget {
+    pub fn new(bytes: usize) -> Self {
+        Self { free: Arc::new(AtomicUsize::new(bytes)) }
+    }
+
+    pub fn reservation(&self) -> Reservation {
+        Reservation { budget: self.clone(), bytes: 0 }
+    }
+}
+
+impl Reservation {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn try_grow(&mut self, bytes: usize) -> bool {
+        let take = |free: usize| free.checked_sub(bytes);
+        let granted =
+            self.budget.free.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok();
+        self.bytes += if granted { bytes } else { 0 };
+        granted
+    }
+
+    pub fn release(&mut self) {
+        self.budget.free.fetch_add(std::mem::take(&mut self.bytes), Ordering::Relaxed);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

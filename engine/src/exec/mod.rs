@@ -1,0 +1,47 @@
+//! Stages, the operators in them, and the task that drives one stage over one share of its input.
+
+mod context;
+mod memory;
+mod metrics;
+mod operators;
+mod stage;
+mod task;
+
+pub use context::{Cancellation, Context};
+pub use memory::{MemoryBudget, Reservation};
+pub use metrics::{Counter, Metrics, OperatorMetrics};
+pub use stage::{Feed, Input, OperatorPlan, Partitioning, Stage};
+pub use task::Task;
+
+use crate::Result;
+use crate::batch::Batch;
+
+/// The outcome of a bounded piece of work.
+#[derive(Debug)]
+pub enum Step {
+    /// Never empty.
+    Batch(Batch),
+    /// There is no batch yet; ask again.
+    Busy,
+    Done,
+}
+
+/// The start of a task's pipeline.
+pub trait Source: Send {
+    fn next(&mut self) -> Result<Step>;
+}
+
+/// A step of a pipeline. It holds only its own state: the task moves the batches, checks for
+/// cancellation and takes the timings. Each call does a bounded amount of work.
+pub trait Operator: Send {
+    /// Whether [`add_input`](Self::add_input) or [`finish`](Self::finish) may be called now.
+    fn needs_input(&self) -> bool;
+
+    fn add_input(&mut self, batch: Batch) -> Result<()>;
+
+    /// [`Step::Done`] may come before the input ends, which stops the work upstream.
+    fn next_output(&mut self) -> Result<Step>;
+
+    /// Says that the input has ended.
+    fn finish(&mut self) -> Result<()>;
+}

@@ -1,0 +1,123 @@
+//! Drives one pipeline on the caller's thread.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Context, Feed, Input, Operator, OperatorMetrics, Source, Stage, Step};
+use crate::batch::Batch;
+use crate::scan::Scan;
+use crate::{Error, Result, catch_panic};
+
+pub struct Task {
+    /// Dropped as soon as nothing more is wanted from it, which abandons its reads.
+    source: Option<Box<dyn Source>>,
+    operators: Vec<Box<dyn Operator>>,
+    /// The source's, then each operator's.
+    metrics: Vec<OperatorMetrics>,
+    /// How many of the source and the operators have nothing more to give.
+    ended: usize,
+    failed: bool,
+    context: Arc<Context>,
+}
+
+impl Task {
+    pub fn new(stage: &Stage, feed: Feed, context: Arc<Context>) -> Result<Self> {
+        let (source, name): (Box<dyn Source>, _) = match (&stage.input, feed) {
+            (Input::Splits(plan), Feed::Splits(splits)) => {
+                (Box::new(Scan::new(plan.clone(), splits, context.clone())), "scan")
+            }
+            (Input::Rows { .. }, Feed::Rows(rows)) => (rows, "receive"),
+            _ => {
+                return Err(Error::Internal(format!(
+                    "stage {} was fed the wrong kind of input",
+                    stage.name
+                )));
+            }
+        };
+        let names =
+            std::iter::once(name).chain(stage.operators.iter().map(|operator| operator.name()));
+        let metrics = |operator| OperatorMetrics {
+            stage: stage.name,
+            operator,
+            rows: 0,
+            time: Duration::ZERO,
+        };
+        Ok(Self {
+            source: Some(source),
+            operators: stage.operators.iter().map(|operator| operator.start()).collect(),
+            metrics: names.map(metrics).collect(),
+            ended: 0,
+            failed: false,
+            context,
+        })
+    }
+
+    /// Does a bounded amount of work. After an error, every later call fails too.
+    pub fn step(&mut self) -> Result<Step> {
+        if self.failed {
+            return Err(Error::Internal("a task was used after it failed".into()));
+        }
+        self.context.cancellation.check()?;
+        let step =
+            catch_panic(|| self.advance()).unwrap_or_else(|panic| Err(Error::Internal(panic)));
+        if step.is_err() {
+            (self.failed, self.source) = (true, None);
+        }
+        step
+    }
+
+    /// Works until there is a batch, or the end.
+    pub fn next_batch(&mut self) -> Result<Option<Batch>> {
+        loop {
+            match self.step()? {
+                Step::Batch(batch) => return Ok(Some(batch)),
+                Step::Busy => {}
+                Step::Done => return Ok(None),
+            }
+        }
+    }
+
+    /// Moves one batch one place along. The last place that can give one goes first, so that
+    /// nothing is read while a batch waits. Place 0 is the source; place `n` feeds operator `n`.
+    fn advance(&mut self) -> Result<Step> {
+        for place in (self.ended..=self.operators.len()).rev() {
+            if self.operators.get(place).is_some_and(|consumer| !consumer.needs_input()) {
+                break;
+            }
+            let step = self.produce(place)?;
+            if matches!(step, Step::Done) {
+                (self.ended, self.source) = (place + 1, None);
+            }
+            let started = Instant::now();
+            match (step, self.operators.get_mut(place)) {
+                (Step::Busy, _) => continue,
+                (step, None) => return Ok(step),
+                (Step::Batch(batch), Some(consumer)) => consumer.add_input(batch)?,
+                (Step::Done, Some(consumer)) => consumer.finish()?,
+            }
+            self.metrics[place + 1].time += started.elapsed();
+            break;
+        }
+        Ok(if self.ended > self.operators.len() { Step::Done } else { Step::Busy })
+    }
+
+    fn produce(&mut self, place: usize) -> Result<Step> {
+        let started = Instant::now();
+        let step = match (place.checked_sub(1), &mut self.source) {
+            (Some(operator), _) => self.operators[operator].next_output()?,
+            (None, Some(source)) => source.next()?,
+            (None, None) => Step::Done,
+        };
+        self.metrics[place].time += started.elapsed();
+        if let Step::Batch(batch) = &step {
+            self.metrics[place].rows += batch.rows as u64;
+        }
+        Ok(step)
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.metrics.iter().for_each(|work| self.context.metrics.add_operator(work));
+    }
+}

@@ -1,0 +1,166 @@
+//! Arithmetic under ANSI: an overflow or a division by zero is an error, and NULL rows raise none.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, PrimitiveArray,
+};
+use arrow::buffer::NullBuffer;
+use arrow::compute::kernels::numeric::neg;
+use arrow::datatypes::{
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, i256,
+};
+
+use super::Arithmetic;
+use super::decimal::{divide_rounding, power_of_ten, rescale};
+use crate::types::{DataType, Decimal, MAX_PRECISION};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy)]
+enum Fault {
+    Overflow,
+    ByZero,
+}
+
+pub fn apply(
+    op: Arithmetic,
+    left: &ArrayRef,
+    right: &ArrayRef,
+    result: &DataType,
+) -> Result<ArrayRef> {
+    let decimals = left.as_primitive_opt::<Decimal128Type>().zip(right.as_primitive_opt());
+    let array = match (decimals, result) {
+        (Some((left, right)), _) => decimal(op, left, right, result),
+        (_, DataType::Byte) => same_type::<Int8Type>(op, left, right),
+        (_, DataType::Short) => same_type::<Int16Type>(op, left, right),
+        (_, DataType::Int) => same_type::<Int32Type>(op, left, right),
+        (_, DataType::Long) => same_type::<Int64Type>(op, left, right),
+        (_, DataType::Float) => same_type::<Float32Type>(op, left, right),
+        (_, DataType::Double) => same_type::<Float64Type>(op, left, right),
+        (_, DataType::Date) => {
+            let days = |date: i32, days: i32| plain(op, date, days);
+            each_row::<Date32Type, Int32Type, Date32Type>(
+                left.as_primitive(),
+                right.as_primitive(),
+                days,
+            )
+            .map(erase)
+        }
+        _ => return Err(Error::Internal(format!("there is no arithmetic on {result}"))),
+    };
+    array.map_err(|fault| match fault {
+        Fault::ByZero if op == Arithmetic::Remainder => {
+            Error::spark("REMAINDER_BY_ZERO", "remainder by zero")
+        }
+        Fault::ByZero => Error::spark("DIVIDE_BY_ZERO", "division by zero"),
+        Fault::Overflow => {
+            let class = match result {
+                DataType::Byte | DataType::Short => "BINARY_ARITHMETIC_OVERFLOW",
+                DataType::Decimal(_) => "NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION",
+                _ => "ARITHMETIC_OVERFLOW",
+            };
+            Error::spark(class, format!("the result of {op} does not fit in {result}"))
+        }
+    })
+}
+
+pub fn negate(values: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    neg(values).map_err(|_| {
+        Error::spark(
+            "ARITHMETIC_OVERFLOW",
+            format!("the negated value does not fit in {data_type}"),
+        )
+    })
+}
+
+fn same_type<T: ArrowPrimitiveType>(
+    op: Arithmetic,
+    left: &ArrayRef,
+    right: &ArrayRef,
+) -> Result<ArrayRef, Fault> {
+    each_row::<T, T, T>(left.as_primitive(), right.as_primitive(), |a, b| plain(op, a, b))
+        .map(erase)
+}
+
+#[inline]
+fn plain<T: ArrowNativeTypeOp>(op: Arithmetic, a: T, b: T) -> Result<T, Fault> {
+    let result = match op {
+        Arithmetic::Add => a.add_checked(b),
+        Arithmetic::Subtract => a.sub_checked(b),
+        Arithmetic::Multiply => a.mul_checked(b),
+        _ if b.is_zero() => return Err(Fault::ByZero),
+        Arithmetic::Divide | Arithmetic::IntegralDivide => a.div_checked(b),
+        // The least integer modulo -1 is 0, and no overflow.
+        Arithmetic::Remainder => Ok(a.mod_wrapping(b)),
+    };
+    result.map_err(|_| Fault::Overflow)
+}
+
+fn decimal(
+    op: Arithmetic,
+    left: &PrimitiveArray<Decimal128Type>,
+    right: &PrimitiveArray<Decimal128Type>,
+    result: &DataType,
+) -> Result<ArrayRef, Fault> {
+    let (left_scale, right_scale) = (left.scale() as u8, right.scale() as u8);
+    let target = if let DataType::Decimal(target) = result {
+        *target
+    } else {
+        Decimal::new(MAX_PRECISION, 0)
+    };
+    // The exact result has `scale` when the operands are first given these many more digits.
+    let common = left_scale.max(right_scale);
+    let (scale, more_left, more_right) = match op {
+        Arithmetic::Multiply => (left_scale + right_scale, 0, 0),
+        Arithmetic::Divide => {
+            (target.scale, (target.scale + right_scale).saturating_sub(left_scale), 0)
+        }
+        Arithmetic::IntegralDivide => (0, common - left_scale, common - right_scale),
+        _ => (common, common - left_scale, common - right_scale),
+    };
+    let (left_factor, right_factor) = (power_of_ten(more_left), power_of_ten(more_right));
+    let compute = |a: i128, b: i128| {
+        let widen =
+            |value, factor| i256::from_i128(value).checked_mul(factor).ok_or(Fault::Overflow);
+        let exact = match op {
+            Arithmetic::Divide if b != 0 => {
+                divide_rounding(widen(a, left_factor)?, i256::from_i128(b))
+            }
+            Arithmetic::Divide => return Err(Fault::ByZero),
+            _ => plain(op, widen(a, left_factor)?, widen(b, right_factor)?)?,
+        };
+        rescale(exact, scale, target).ok_or(Fault::Overflow)
+    };
+    if op == Arithmetic::IntegralDivide {
+        // Even under ANSI, Spark keeps the low 64 bits of this quotient.
+        let long = |a, b| compute(a, b).map(|quotient| quotient as i64);
+        return each_row::<_, _, Int64Type>(left, right, long).map(erase);
+    }
+    Ok(erase(
+        each_row::<_, _, Decimal128Type>(left, right, compute)?.with_data_type(target.to_arrow()),
+    ))
+}
+
+fn each_row<A: ArrowPrimitiveType, B: ArrowPrimitiveType, O: ArrowPrimitiveType>(
+    left: &PrimitiveArray<A>,
+    right: &PrimitiveArray<B>,
+    compute: impl Fn(A::Native, B::Native) -> Result<O::Native, Fault>,
+) -> Result<PrimitiveArray<O>, Fault> {
+    let nulls = NullBuffer::union(left.nulls(), right.nulls());
+    let mut values = vec![O::default_value(); left.len()];
+    for (row, (value, (&a, &b))) in
+        values.iter_mut().zip(left.values().iter().zip(right.values())).enumerate()
+    {
+        match compute(a, b) {
+            Ok(result) => *value = result,
+            Err(_) if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {}
+            Err(fault) => return Err(fault),
+        }
+    }
+    Ok(PrimitiveArray::new(values.into(), nulls))
+}
+
+fn erase<T: ArrowPrimitiveType>(array: PrimitiveArray<T>) -> ArrayRef {
+    Arc::new(array)
+}

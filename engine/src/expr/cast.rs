@@ -1,0 +1,211 @@
+//! Spark's casts between atomic types.
+//!
+//! Each conversion gives NULL for a value that it cannot convert. [`Cast::apply`] then turns the
+//! first such NULL into Spark's error, when the mode asks for one.
+
+use std::sync::Arc;
+
+use arrow::array::builder::BinaryViewBuilder;
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray, new_null_array,
+};
+use arrow::datatypes::{
+    Date32Type, Decimal128Type, Float32Type, Float64Type, TimestampMicrosecondType,
+};
+
+use super::{numbers, parse_decimal};
+use crate::text::{spell, speller};
+use crate::time::{self, MICROS_PER_DAY, Zone};
+use crate::types::{DataType, Decimal, MAX_PRECISION};
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub struct Cast {
+    pub mode: CastMode,
+    pub zone: Zone,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CastMode {
+    Ansi,
+    /// `try_cast`: NULL where ANSI fails.
+    Try,
+    /// How Spark reads a partition value: as `Try`, and an integer may have a fraction, which is cut.
+    PartitionValue,
+}
+
+impl Cast {
+    pub fn exists(from: &DataType, to: &DataType) -> bool {
+        use DataType::{Binary, Boolean, String, Timestamp, Void};
+        let number_like =
+            |other: &DataType| other.is_numeric() || matches!(other, Boolean | Timestamp);
+        match (from, to) {
+            _ if from == to || *from == Void => true,
+            _ if !from.is_atomic() || !to.is_atomic() || *to == Void => false,
+            (String, _) | (_, String) => true,
+            (Binary, _) | (_, Binary) => false,
+            _ => {
+                (from.is_datetime() && to.is_datetime())
+                    || (from.is_numeric() && number_like(to))
+                    || (number_like(from) && to.is_numeric())
+            }
+        }
+    }
+
+    pub(super) fn can_fail(&self, from: &DataType, to: &DataType) -> bool {
+        self.mode == CastMode::Ansi && *to != DataType::String && !numbers::widens(from, to)
+    }
+
+    /// Whether a smaller value never becomes a greater one, nor NULL.
+    pub(super) fn keeps_order(&self, from: &DataType, to: &DataType) -> bool {
+        let steady_clock = self.zone.is_fixed() || *from == DataType::Date;
+        numbers::widens(from, to)
+            || (self.mode == CastMode::Ansi
+                && from.is_datetime()
+                && to.is_datetime()
+                && steady_clock)
+    }
+
+    pub fn apply(&self, values: &ArrayRef, from: &DataType, to: &DataType) -> Result<ArrayRef> {
+        let converted = match (from, to) {
+            (DataType::String | DataType::Binary, DataType::String | DataType::Binary) => {
+                return Ok(values.clone());
+            }
+            _ if from == to => return Ok(values.clone()),
+            _ if !Self::exists(from, to) => {
+                return Err(Error::Unsupported(format!("a cast from {from} to {to}")));
+            }
+            (DataType::Void, _) => return Ok(new_null_array(&to.to_arrow(), values.len())),
+            (_, DataType::String) => self.to_strings(values, from),
+            (DataType::String, _) => self.parse(values, to)?,
+            _ if from.is_datetime() && to.is_datetime() => self.between_datetimes(values, from, to),
+            _ => numbers::cast(values, from, to)?,
+        };
+        if self.mode != CastMode::Ansi || converted.null_count() == values.null_count() {
+            return Ok(converted);
+        }
+        let mut failed =
+            (0..values.len()).filter(|&row| values.is_valid(row) && converted.is_null(row));
+        failed.find_map(|row| failure(values, row, from, to)).map_or(Ok(converted), Err)
+    }
+
+    fn to_strings(&self, values: &ArrayRef, from: &DataType) -> ArrayRef {
+        let (mut strings, mut text) = (BinaryViewBuilder::with_capacity(values.len()), Vec::new());
+        let spell = speller(values, from, &self.zone);
+        for row in 0..values.len() {
+            text.clear();
+            let spelled =
+                spell.as_ref().filter(|_| values.is_valid(row)).map(|spell| spell(row, &mut text));
+            strings.append_option(spelled.map(|()| &text));
+        }
+        Arc::new(strings.finish())
+    }
+
+    fn parse(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        let texts = values.as_binary_view().iter().map(|bytes| trimmed(bytes?));
+        Ok(match to {
+            DataType::Boolean => {
+                Arc::new(texts.map(|text| parse_boolean(text?)).collect::<BooleanArray>())
+            }
+            DataType::Float => {
+                collect::<Float32Type>(to, texts.map(|text| without_suffix(text?).parse().ok()))
+            }
+            DataType::Double => {
+                collect::<Float64Type>(to, texts.map(|text| without_suffix(text?).parse().ok()))
+            }
+            DataType::Decimal(target) => {
+                collect::<Decimal128Type>(to, texts.map(|text| parse_decimal(text?, *target)?))
+            }
+            DataType::Date => collect::<Date32Type>(to, texts.map(|text| time::parse_date(text?))),
+            DataType::Timestamp => collect::<TimestampMicrosecondType>(
+                to,
+                texts.map(|text| time::parse_timestamp(text?, &self.zone)),
+            ),
+            DataType::TimestampNtz => collect::<TimestampMicrosecondType>(
+                to,
+                texts.map(|text| time::parse_local_timestamp(text?)),
+            ),
+            _ => numbers::integers(texts.map(|text| self.parse_integer(text?)), to)?,
+        })
+    }
+
+    fn parse_integer(&self, text: &str) -> Option<i128> {
+        match text.split_once('.') {
+            Some((whole, fraction)) if self.mode == CastMode::PartitionValue => {
+                whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit.is_ascii_digit()))
+            }
+            _ => text.parse().ok(),
+        }
+    }
+
+    /// Through the time on the local clock.
+    fn between_datetimes(&self, values: &ArrayRef, from: &DataType, to: &DataType) -> ArrayRef {
+        let micros = || values.as_primitive::<TimestampMicrosecondType>();
+        let local: PrimitiveArray<TimestampMicrosecondType> = match from {
+            DataType::Date => values
+                .as_primitive::<Date32Type>()
+                .unary_opt(|days| i64::from(days).checked_mul(MICROS_PER_DAY)),
+            DataType::Timestamp => micros().unary(|instant| self.zone.to_local(instant)),
+            _ => micros().clone(),
+        };
+        match to {
+            DataType::Date => Arc::new(
+                local.unary::<_, Date32Type>(|local| local.div_euclid(MICROS_PER_DAY) as i32),
+            ),
+            DataType::Timestamp => collect::<TimestampMicrosecondType>(
+                to,
+                local.iter().map(|local| self.zone.to_instant(local?)),
+            ),
+            _ => Arc::new(local),
+        }
+    }
+}
+
+pub(super) fn collect<T: ArrowPrimitiveType>(
+    to: &DataType,
+    values: impl Iterator<Item = Option<T::Native>>,
+) -> ArrayRef {
+    Arc::new(values.collect::<PrimitiveArray<T>>().with_data_type(to.to_arrow()))
+}
+
+/// Spark's error for a value that became NULL, unless Spark gives NULL too.
+fn failure(values: &ArrayRef, row: usize, from: &DataType, to: &DataType) -> Option<Error> {
+    let value = spell(values, row, from);
+    let widest = parse_decimal(value.trim_matches('\'').trim(), Decimal::new(MAX_PRECISION, 0));
+    let class = match (from, to, widest) {
+        (DataType::String, DataType::Decimal(_), Some(None)) => "NUMERIC_OUT_OF_SUPPORTED_RANGE",
+        // NaN and the infinities.
+        (DataType::Float | DataType::Double, DataType::Decimal(_), None) => return None,
+        (DataType::Float | DataType::Double, DataType::Timestamp, None)
+        | (DataType::String, _, None) => "CAST_INVALID_INPUT",
+        (_, DataType::Decimal(_), _) => "NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION",
+        (DataType::String, ..) => "CAST_INVALID_INPUT",
+        _ => "CAST_OVERFLOW",
+    };
+    Some(Error::spark(
+        class,
+        format!("the {from} {value} cannot be cast to {to}. try_cast would give NULL"),
+    ))
+}
+
+fn trimmed(bytes: &[u8]) -> Option<&str> {
+    Some(
+        str::from_utf8(bytes)
+            .ok()?
+            .trim_matches(|character: char| character == ' ' || character.is_ascii_control()),
+    )
+}
+
+fn parse_boolean(text: &str) -> Option<bool> {
+    let is_any = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    let truth = is_any(["t", "true", "y", "yes", "1"]);
+    (truth || is_any(["f", "false", "n", "no", "0"])).then_some(truth)
+}
+
+/// Java lets a number end in the letter of its type.
+fn without_suffix(text: &str) -> &str {
+    let number = text.strip_suffix(['d', 'D', 'f', 'F']);
+    number
+        .filter(|number| number.ends_with(|last: char| last.is_ascii_digit() || last == '.'))
+        .unwrap_or(text)
+}

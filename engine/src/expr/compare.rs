@@ -1,0 +1,103 @@
+//! Comparisons in Spark's order: NaN equals NaN and is above every number, and the zeros are equal.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, DynComparator, make_comparator};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::kernels::cmp;
+use arrow::compute::{SortOptions, filter, is_not_null, sort};
+use arrow::datatypes::{Float32Type, Float64Type};
+
+use super::Comparison;
+use super::evaluate::Operand;
+use crate::Result;
+
+/// Up to this many values, one vectorized comparison with each beats a search for each row.
+const SHORT_LIST: usize = 16;
+
+pub(super) fn compare(op: Comparison, left: &Operand, right: &Operand) -> Result<BooleanArray> {
+    let kernel = match op {
+        Comparison::Equal => cmp::eq,
+        Comparison::NotEqual => cmp::neq,
+        Comparison::Less => cmp::lt,
+        Comparison::LessOrEqual => cmp::lt_eq,
+        Comparison::Greater => cmp::gt,
+        Comparison::GreaterOrEqual => cmp::gt_eq,
+        Comparison::NullSafeEqual => cmp::not_distinct,
+    };
+    let [left, right] = [left, right]
+        .map(|side| Operand { array: canonical(&side.array), constant: side.constant });
+    Ok(kernel(&left, &right)?)
+}
+
+/// Orders a row of `left` against a row of `right`.
+pub(super) fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
+    Ok(make_comparator(&canonical(left), &canonical(right), SortOptions::default())?)
+}
+
+/// With one NaN and one zero, Arrow's total order of floats is Spark's.
+fn canonical(array: &ArrayRef) -> ArrayRef {
+    if let Some(values) = array.as_primitive_opt::<Float64Type>() {
+        Arc::new(
+            values.unary::<_, Float64Type>(
+                |value| if value.is_nan() { f64::NAN } else { value + 0.0 },
+            ),
+        )
+    } else if let Some(values) = array.as_primitive_opt::<Float32Type>() {
+        Arc::new(
+            values.unary::<_, Float32Type>(
+                |value| if value.is_nan() { f32::NAN } else { value + 0.0 },
+            ),
+        )
+    } else {
+        array.clone()
+    }
+}
+
+/// The constant list of an IN.
+#[derive(Debug, Clone)]
+pub struct ValueSet {
+    /// Ascending, without NULLs.
+    pub(super) values: ArrayRef,
+    pub(super) has_null: bool,
+}
+
+impl ValueSet {
+    pub fn new(values: &ArrayRef) -> Result<Self> {
+        let present = filter(&canonical(values), &is_not_null(values)?)?;
+        Ok(Self { has_null: present.len() < values.len(), values: sort(&present, None)? })
+    }
+
+    pub(super) fn contains(&self, array: &ArrayRef) -> Result<BooleanArray> {
+        let found = if self.values.len() <= SHORT_LIST {
+            let rows = canonical(array);
+            (0..self.values.len()).try_fold(
+                BooleanBuffer::new_unset(array.len()),
+                |found, place| {
+                    let value = Operand { array: self.values.slice(place, 1), constant: true };
+                    cmp::eq(&rows, &value).map(|equal| &found | equal.values())
+                },
+            )?
+        } else {
+            self.overlaps(array, array)?
+        };
+        // What is not found might have been the list's NULL.
+        let known = self.has_null.then(|| NullBuffer::new(found.clone()));
+        Ok(BooleanArray::new(found, NullBuffer::union(array.nulls(), known.as_ref())))
+    }
+
+    /// For each row, whether a value lies from `min` to `max`. A NULL bound is no bound.
+    pub(super) fn overlaps(&self, min: &ArrayRef, max: &ArrayRef) -> Result<BooleanBuffer> {
+        let (against_min, against_max) =
+            (comparator(&self.values, min)?, comparator(&self.values, max)?);
+        Ok(BooleanBuffer::collect_bool(min.len(), |row| {
+            // NULL sorts first, so a NULL minimum finds the first value.
+            let (mut low, mut high) = (0, self.values.len());
+            while low < high {
+                let middle = low.midpoint(high);
+                if against_min(middle, row).is_lt() { low = middle + 1 } else { high = middle }
+            }
+            low < self.values.len() && (max.is_null(row) || against_max(low, row).is_le())
+        }))
+    }
+}

@@ -1,0 +1,68 @@
+//! Expressions as SQL-like text, for plans and messages.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Arithmetic, CastMode, Comparison, Expr, Op};
+use crate::text::spell;
+
+impl Display for Expr {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let joined = |separator: &str| {
+            self.args.iter().map(Self::to_string).collect::<Vec<_>>().join(separator)
+        };
+        match &self.op {
+            Op::Column { name, .. } => f.write_str(name),
+            Op::Literal(value) => f.write_str(&spell(value, 0, &self.data_type)),
+            Op::Field(name) => write!(f, "{}.{name}", joined("")),
+            Op::Element => write!(f, "{}]", joined("[")),
+            Op::Cast(cast) if cast.mode == CastMode::Ansi => {
+                write!(f, "cast({} AS {})", joined(""), self.data_type)
+            }
+            Op::Cast(_) => write!(f, "try_cast({} AS {})", joined(""), self.data_type),
+            Op::Compare(op) => write!(f, "({})", joined(&format!(" {op} "))),
+            Op::Arithmetic(op) => write!(f, "({})", joined(&format!(" {op} "))),
+            Op::And => write!(f, "({})", joined(" AND ")),
+            Op::Or => write!(f, "({})", joined(" OR ")),
+            Op::Not => write!(f, "(NOT {})", joined("")),
+            Op::IsNull => write!(f, "({} IS NULL)", joined("")),
+            Op::In(set) => {
+                let values = self.args.iter().flat_map(|arg| {
+                    (0..set.values.len()).map(|row| spell(&set.values, row, &arg.data_type))
+                });
+                let values: Vec<_> = values.chain(set.has_null.then(|| "NULL".into())).collect();
+                write!(f, "({} IN ({}))", joined(""), values.join(", "))
+            }
+            Op::Like { .. } => write!(f, "({})", joined(" LIKE ")),
+            Op::Negate => write!(f, "(-{})", joined("")),
+            Op::Coalesce => write!(f, "coalesce({})", joined(", ")),
+            Op::Function(function) => write!(f, "{}({})", function.name(), joined(", ")),
+        }
+    }
+}
+
+impl Display for Comparison {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Equal => "=",
+            Self::NotEqual => "<>",
+            Self::Less => "<",
+            Self::LessOrEqual => "<=",
+            Self::Greater => ">",
+            Self::GreaterOrEqual => ">=",
+            Self::NullSafeEqual => "<=>",
+        })
+    }
+}
+
+impl Display for Arithmetic {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Add => "+",
+            Self::Subtract => "-",
+            Self::Multiply => "*",
+            Self::Divide => "/",
+            Self::IntegralDivide => "div",
+            Self::Remainder => "%",
+        })
+    }
+}

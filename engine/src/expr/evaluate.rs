@@ -1,0 +1,170 @@
+//! Walks the tree. An operand that can fail sees only the rows for which Spark would evaluate it.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, UInt32Array, new_null_array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{and_kleene, is_null, not, or_kleene, take};
+
+use super::{Arithmetic, Comparison, Expr, Op, access, arithmetic, compare, like};
+use crate::batch::{Batch, repeat};
+use crate::{Error, Result};
+
+/// A value for each row, or one that stands for them all.
+pub(super) struct Operand {
+    pub array: ArrayRef,
+    pub constant: bool,
+}
+
+impl Datum for Operand {
+    fn get(&self) -> (&dyn Array, bool) {
+        (self.array.as_ref(), self.constant)
+    }
+}
+
+impl Operand {
+    fn spread(self, rows: usize) -> Result<ArrayRef> {
+        if self.constant { repeat(&self.array, rows) } else { Ok(self.array) }
+    }
+}
+
+impl Expr {
+    pub fn evaluate(&self, batch: &Batch) -> Result<ArrayRef> {
+        self.operand(batch)?.spread(batch.rows)
+    }
+
+    /// The rows for which this condition is TRUE.
+    pub fn matches(&self, batch: &Batch) -> Result<BooleanBuffer> {
+        if !matches!(self.op, Op::And) {
+            return Ok(rows_that_are(true, self.evaluate(batch)?.as_boolean()));
+        }
+        // As in Spark's filter, a row stops at the first conjunct that is not TRUE.
+        self.args.iter().try_fold(BooleanBuffer::new_set(batch.rows), |open, conjunct| {
+            Ok(&open & &rows_that_are(true, conjunct.evaluate_among(batch, &open)?.as_boolean()))
+        })
+    }
+
+    fn operand(&self, batch: &Batch) -> Result<Operand> {
+        let result_type = &self.data_type;
+        let array: ArrayRef = match (&self.op, self.args.as_slice()) {
+            (Op::Literal(value), []) => {
+                return Ok(Operand { array: value.clone(), constant: true });
+            }
+            (Op::Column { index, .. }, []) => batch.columns[*index].clone(),
+            (Op::Field(name), [parent]) => access::field(&parent.evaluate(batch)?, name)?,
+            (Op::Element, [collection, key]) => {
+                access::element(&collection.evaluate(batch)?, &key.evaluate(batch)?)?
+            }
+            (Op::Cast(cast), [value]) => {
+                cast.apply(&value.evaluate(batch)?, &value.data_type, result_type)?
+            }
+            (Op::Compare(op), [left, right]) => {
+                let (left, right) = match op {
+                    Comparison::NullSafeEqual => (left.operand(batch)?, right.operand(batch)?),
+                    _ => in_order(left, right, batch)?,
+                };
+                let array = Arc::new(compare::compare(*op, &left, &right)?);
+                return Ok(Operand { array, constant: left.constant && right.constant });
+            }
+            (Op::And, _) => self.connect(false, batch)?,
+            (Op::Or, _) => self.connect(true, batch)?,
+            (Op::Not, [value]) => Arc::new(not(value.evaluate(batch)?.as_boolean())?),
+            (Op::IsNull, [value]) => Arc::new(is_null(&value.evaluate(batch)?)?),
+            (Op::In(set), [value]) => Arc::new(set.contains(&value.evaluate(batch)?)?),
+            (Op::Like { escape }, [value, pattern]) => Arc::new(like::like(
+                value.evaluate(batch)?.as_binary_view(),
+                &pattern.operand(batch)?,
+                *escape,
+            )?),
+            (Op::Arithmetic(op), [left, right]) => {
+                let (left, right) = match op {
+                    Arithmetic::Add | Arithmetic::Subtract | Arithmetic::Multiply => {
+                        in_order(left, right, batch)?
+                    }
+                    _ => in_order(right, left, batch).map(|(right, left)| (left, right))?,
+                };
+                arithmetic::apply(
+                    *op,
+                    &left.spread(batch.rows)?,
+                    &right.spread(batch.rows)?,
+                    result_type,
+                )?
+            }
+            (Op::Negate, [value]) => arithmetic::negate(&value.evaluate(batch)?, result_type)?,
+            (Op::Coalesce, [first, rest @ ..]) => {
+                rest.iter().try_fold(first.evaluate(batch)?, |found, next| {
+                    let missing = is_null(&found)?;
+                    Ok::<_, Error>(zip(
+                        &missing,
+                        &next.evaluate_among(batch, missing.values())?,
+                        &found,
+                    )?)
+                })?
+            }
+            (Op::Function(function), args) => function
+                .apply(&args.iter().map(|arg| arg.evaluate(batch)).collect::<Result<Vec<_>>>()?)?,
+            (op, args) => {
+                return Err(Error::Internal(format!(
+                    "{op:?} cannot take {} arguments",
+                    args.len()
+                )));
+            }
+        };
+        Ok(Operand { array, constant: false })
+    }
+
+    /// AND, which FALSE decides, or OR, which TRUE decides.
+    fn connect(&self, decisive: bool, batch: &Batch) -> Result<ArrayRef> {
+        let combine = if decisive { or_kleene } else { and_kleene };
+        let mut result = BooleanArray::from(BooleanBuffer::collect_bool(batch.rows, |_| !decisive));
+        for arg in &self.args {
+            let open = !&rows_that_are(decisive, &result);
+            result = combine(&result, arg.evaluate_among(batch, &open)?.as_boolean())?;
+        }
+        Ok(Arc::new(result))
+    }
+
+    /// A value for each row, which means something only at `rows`.
+    fn evaluate_among(&self, batch: &Batch, rows: &BooleanBuffer) -> Result<ArrayRef> {
+        let count = rows.count_set_bits();
+        if count == 0 {
+            return Ok(new_null_array(&self.data_type.to_arrow(), batch.rows));
+        }
+        if count == batch.rows || !self.can_fail() {
+            return self.evaluate(batch);
+        }
+        let read = self.columns();
+        let columns = batch
+            .columns
+            .iter()
+            .enumerate()
+            .map(|(index, column)| read.contains(&index).then(|| column.clone()));
+        let values =
+            self.evaluate(&Batch::sparse(columns, batch.rows).filter(&rows.clone().into())?)?;
+        let mut places = vec![0; batch.rows];
+        rows.set_indices().zip(0..).for_each(|(row, place)| places[row] = place);
+        Ok(take(
+            &values,
+            &UInt32Array::new(places.into(), Some(NullBuffer::new(rows.clone()))),
+            None,
+        )?)
+    }
+}
+
+/// Two operands of which Spark skips the second when the first is NULL.
+fn in_order(first: &Expr, second: &Expr, batch: &Batch) -> Result<(Operand, Operand)> {
+    let first = first.operand(batch)?;
+    let second = match first.array.logical_nulls() {
+        Some(nulls) if !first.constant && second.can_fail() => {
+            Operand { array: second.evaluate_among(batch, nulls.inner())?, constant: false }
+        }
+        _ => second.operand(batch)?,
+    };
+    Ok((first, second))
+}
+
+pub(super) fn rows_that_are(wanted: bool, values: &BooleanArray) -> BooleanBuffer {
+    let equal = if wanted { values.values().clone() } else { !values.values() };
+    values.nulls().map_or(equal.clone(), |nulls| &equal & nulls.inner())
+}

@@ -1,0 +1,141 @@
+//! One typed expression tree, evaluated on Arrow arrays with Spark's semantics under ANSI.
+//!
+//! Whoever builds a tree resolves its names and inserts its casts. The operands of a comparison
+//! have one type, and so do those of arithmetic, except that decimals keep their own.
+
+mod access;
+mod arithmetic;
+mod cast;
+mod compare;
+mod decimal;
+mod display;
+mod evaluate;
+mod function;
+mod like;
+mod numbers;
+mod prune;
+
+use std::collections::BTreeSet;
+
+use arrow::array::ArrayRef;
+
+pub use cast::{Cast, CastMode};
+pub use compare::ValueSet;
+pub use decimal::parse_decimal;
+pub use function::Function;
+pub use prune::Bounds;
+
+use crate::types::DataType;
+
+#[derive(Debug, Clone)]
+pub struct Expr {
+    pub op: Op,
+    pub args: Vec<Expr>,
+    pub data_type: DataType,
+}
+
+#[derive(Debug, Clone)]
+pub enum Op {
+    /// The batch's column of this number. The name is for people.
+    Column {
+        index: usize,
+        name: String,
+    },
+    /// An array of one value.
+    Literal(ArrayRef),
+    /// A field of a struct, or of each struct in an array, by its exact name.
+    Field(String),
+    /// An array's element by position from 0, or a map's value by key.
+    Element,
+    Cast(Cast),
+    Compare(Comparison),
+    /// Any number of arguments. A row stops at the first that decides it.
+    And,
+    Or,
+    Not,
+    IsNull,
+    In(ValueSet),
+    /// A string and a pattern.
+    Like {
+        escape: char,
+    },
+    Arithmetic(Arithmetic),
+    Negate,
+    Coalesce,
+    Function(Function),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    /// `<=>`: NULL equals NULL, and the result is never NULL.
+    NullSafeEqual,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    /// `div`, whose result is a BIGINT.
+    IntegralDivide,
+    Remainder,
+}
+
+impl Expr {
+    pub fn new(op: Op, args: Vec<Expr>, data_type: DataType) -> Self {
+        Self { op, args, data_type }
+    }
+
+    pub fn column(index: usize, name: impl Into<String>, data_type: DataType) -> Self {
+        Self::new(Op::Column { index, name: name.into() }, Vec::new(), data_type)
+    }
+
+    pub fn literal(value: ArrayRef, data_type: DataType) -> Self {
+        Self::new(Op::Literal(value), Vec::new(), data_type)
+    }
+
+    pub fn as_literal(&self) -> Option<&ArrayRef> {
+        match &self.op {
+            Op::Literal(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The numbers of the columns that it reads.
+    pub fn columns(&self) -> BTreeSet<usize> {
+        match self.op {
+            Op::Column { index, .. } => [index].into(),
+            _ => self.args.iter().flat_map(Self::columns).collect(),
+        }
+    }
+
+    /// The column and the struct fields under it, if the expression is only that.
+    pub fn as_path(&self) -> Option<(usize, Vec<&str>)> {
+        match (&self.op, self.args.as_slice()) {
+            (Op::Column { index, .. }, _) => Some((*index, Vec::new())),
+            (Op::Field(name), [parent]) if matches!(parent.data_type, DataType::Struct(_)) => {
+                let (column, mut path) = parent.as_path()?;
+                path.push(name);
+                Some((column, path))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether some row could make it raise an error.
+    pub fn can_fail(&self) -> bool {
+        let own = match (&self.op, self.args.as_slice()) {
+            (Op::Cast(cast), [from]) => cast.can_fail(&from.data_type, &self.data_type),
+            (Op::Like { .. }, [_, pattern]) => pattern.as_literal().is_none(),
+            (op, _) => matches!(op, Op::Arithmetic(_) | Op::Negate | Op::Element),
+        };
+        own || self.args.iter().any(Self::can_fail)
+    }
+}

@@ -1,0 +1,284 @@
+//! Decides from statistics where a condition cannot be TRUE. It serves files, row groups and pages.
+//!
+//! For each container it tracks whether the condition may be TRUE and whether it may be FALSE,
+//! which is what NOT needs under three-valued logic. Whatever is not understood may be either.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Float64Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{cast, is_not_null, nullif};
+
+use super::compare::compare;
+use super::evaluate::{Operand, rows_that_are};
+use super::like::Pattern;
+use super::{Comparison, Expr, Op};
+use crate::bits::Bits;
+use crate::types::DataType;
+
+/// What is known of one column in each of some containers.
+#[derive(Debug, Clone)]
+pub struct Bounds {
+    /// Minimums and maximums, NULL where unknown. They enclose the values but need not be among
+    /// them, and they say nothing of NaN.
+    range: Option<(ArrayRef, ArrayRef)>,
+    may_be_null: BooleanBuffer,
+    may_have_value: BooleanBuffer,
+    /// How many places of the answer each container decides, when that is not one.
+    rows: Option<Vec<usize>>,
+}
+
+/// Gives the bounds of a column, or of a path of struct fields under it.
+type Statistics<'a> = &'a dyn Fn(usize, &[&str]) -> Option<Bounds>;
+
+impl Bounds {
+    /// `counts` has each container's NULLs and rows, where they are known.
+    pub fn from_counts(
+        range: Option<(ArrayRef, ArrayRef)>,
+        counts: impl IntoIterator<Item = (Option<u64>, Option<u64>)>,
+    ) -> Self {
+        let flags = counts
+            .into_iter()
+            .map(|(nulls, rows)| (nulls != Some(0), nulls.is_none() || nulls != rows));
+        let (may_be_null, may_have_value): (Vec<bool>, Vec<bool>) = flags.unzip();
+        let range = range.and_then(|(min, max)| without_nan(&min, &max));
+        Self {
+            range,
+            may_be_null: may_be_null.into(),
+            may_have_value: may_have_value.into(),
+            rows: None,
+        }
+    }
+
+    /// Containers that each hold one value.
+    pub fn exactly(values: &ArrayRef) -> Self {
+        let nulls = values.logical_nulls();
+        let counts =
+            (0..values.len()).map(|row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)));
+        Self::from_counts(
+            Some((values.clone(), values.clone())),
+            counts.map(|null| (Some(null.into()), Some(1))),
+        )
+    }
+
+    /// Makes the answer count rows, so that columns whose pages end at different rows combine.
+    pub(crate) fn over_rows(self, rows: Vec<usize>) -> Self {
+        Self { rows: Some(rows), ..self }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.may_be_null.len()
+    }
+
+    fn everywhere(&self, value: bool) -> BooleanBuffer {
+        BooleanBuffer::collect_bool(self.len(), |_| value)
+    }
+
+    /// Where some value may stand in relation `op` to `constant`.
+    fn may_compare(&self, op: Comparison, constant: &ArrayRef) -> Option<BooleanBuffer> {
+        let operand = |array: &ArrayRef, constant| Operand { array: array.clone(), constant };
+        let may = |bound: &ArrayRef, op| {
+            compare(op, &operand(bound, false), &operand(constant, true))
+                .ok()
+                .map(|result| !&rows_that_are(false, &result))
+        };
+        let Some((min, max)) = &self.range else { return Some(self.may_have_value.clone()) };
+        let in_range = match op {
+            Comparison::Less | Comparison::LessOrEqual => may(min, op)?,
+            Comparison::Greater | Comparison::GreaterOrEqual => may(max, op)?,
+            Comparison::NotEqual => &may(min, op)? | &may(max, op)?,
+            Comparison::Equal | Comparison::NullSafeEqual => {
+                &may(min, Comparison::LessOrEqual)? & &may(max, Comparison::GreaterOrEqual)?
+            }
+        };
+        let by_nan = match nan_like(constant) {
+            Some(nan) => may(&nan, op)?.value(0),
+            None => false,
+        };
+        Some(&(&in_range | &self.everywhere(by_nan)) & &self.may_have_value)
+    }
+
+    fn outcome(&self, may_be_true: &BooleanBuffer, may_be_false: &BooleanBuffer) -> Outcome {
+        let [may_be_true, may_be_false] = [may_be_true, may_be_false].map(|flags| {
+            let Some(rows) = &self.rows else { return flags.clone() };
+            let mut bits = Bits::default();
+            flags.iter().zip(rows).for_each(|(flag, &rows)| bits.push_run(flag, rows));
+            bits.into()
+        });
+        Outcome { may_be_true, may_be_false }
+    }
+}
+
+/// A NaN of the array's type, if it is a floating-point one.
+fn nan_like(array: &ArrayRef) -> Option<ArrayRef> {
+    array
+        .data_type()
+        .is_floating()
+        .then(|| cast(&Float64Array::from(vec![f64::NAN]), array.data_type()).ok())?
+}
+
+/// A writer that let NaN into either bound has compared wrongly, so both are dropped.
+fn without_nan(min: &ArrayRef, max: &ArrayRef) -> Option<(ArrayRef, ArrayRef)> {
+    let Some(nan) = nan_like(min) else { return Some((min.clone(), max.clone())) };
+    let nan = Operand { array: nan, constant: true };
+    let [low, high] = [min, max].map(|bound| {
+        let equal =
+            compare(Comparison::Equal, &Operand { array: bound.clone(), constant: false }, &nan);
+        equal.ok().map(|equal| rows_that_are(true, &equal))
+    });
+    let spoiled = (&low? | &high?).into();
+    nullif(min, &spoiled).ok().zip(nullif(max, &spoiled).ok())
+}
+
+struct Outcome {
+    may_be_true: BooleanBuffer,
+    may_be_false: BooleanBuffer,
+}
+
+impl Outcome {
+    fn everywhere(length: usize, may_be_true: bool, may_be_false: bool) -> Self {
+        let [may_be_true, may_be_false] =
+            [may_be_true, may_be_false].map(|flag| Bits::filled(flag, length).into());
+        Self { may_be_true, may_be_false }
+    }
+
+    fn not(self) -> Self {
+        Self { may_be_true: self.may_be_false, may_be_false: self.may_be_true }
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            may_be_true: &self.may_be_true & &other.may_be_true,
+            may_be_false: &self.may_be_false | &other.may_be_false,
+        }
+    }
+}
+
+impl Expr {
+    /// For each of `length` places, whether this condition may be TRUE for a row there.
+    pub fn may_match(&self, length: usize, statistics: Statistics<'_>) -> Bits {
+        Bits::from(&self.outcome(length, statistics).may_be_true)
+    }
+
+    fn outcome(&self, length: usize, statistics: Statistics<'_>) -> Outcome {
+        let args = self.args.iter().map(|arg| arg.outcome(length, statistics));
+        let always = Outcome::everywhere(length, true, false);
+        match &self.op {
+            Op::And => args.fold(always, Outcome::and),
+            Op::Or => args.map(Outcome::not).fold(always, Outcome::and).not(),
+            Op::Not => args.fold(always, Outcome::and).not(),
+            Op::Literal(value) => {
+                let value = value.as_boolean().iter().next().flatten();
+                Outcome::everywhere(length, value == Some(true), value == Some(false))
+            }
+            _ => self.test(statistics).unwrap_or_else(|| Outcome::everywhere(length, true, true)),
+        }
+    }
+
+    /// The outcome of a test of one column against constants.
+    fn test(&self, statistics: Statistics<'_>) -> Option<Outcome> {
+        match (&self.op, self.args.as_slice()) {
+            (Op::Compare(op), [left, right]) => match (left.as_literal(), right.as_literal()) {
+                (_, Some(constant)) => comparison(&left.bounds(statistics)?, *op, constant),
+                (Some(constant), _) => {
+                    comparison(&right.bounds(statistics)?, op.mirrored(), constant)
+                }
+                _ => None,
+            },
+            (Op::IsNull, [value]) if value.data_type.is_atomic() => value
+                .bounds(statistics)
+                .map(|bounds| bounds.outcome(&bounds.may_be_null, &bounds.may_have_value)),
+            (Op::In(set), [value]) => {
+                let bounds = value.bounds(statistics)?;
+                let has_nan = nan_like(&set.values).is_some_and(|nan| {
+                    set.contains(&nan).is_ok_and(|found| found.true_count() > 0)
+                });
+                let found = match &bounds.range {
+                    Some((min, max)) if !has_nan => set.overlaps(min, max).ok()?,
+                    _ => bounds.everywhere(true),
+                };
+                let missed = &bounds.may_have_value & &bounds.everywhere(!set.has_null);
+                Some(bounds.outcome(&(&found & &bounds.may_have_value), &missed))
+            }
+            (Op::Like { escape }, [value, pattern]) => {
+                let pattern =
+                    Pattern::parse(pattern.as_literal()?.as_binary_view().iter().next()??, *escape)
+                        .ok()?;
+                let bounds = value.bounds(statistics)?;
+                // A pattern is UTF-8, so its last byte is below 0xFF and can be raised.
+                let mut beyond = pattern.prefix().to_vec();
+                *beyond.last_mut()? += 1;
+                let [from, to] = [pattern.prefix(), &beyond]
+                    .map(|bytes| Arc::new(BinaryViewArray::from(vec![bytes])) as _);
+                let within = &bounds.may_compare(Comparison::GreaterOrEqual, &from)?
+                    & &bounds.may_compare(Comparison::Less, &to)?;
+                Some(bounds.outcome(&within, &bounds.may_have_value))
+            }
+            _ if self.data_type == DataType::Boolean => {
+                let truth = Arc::new(arrow::array::BooleanArray::from(vec![true])) as _;
+                comparison(&self.bounds(statistics)?, Comparison::Equal, &truth)
+            }
+            _ => None,
+        }
+    }
+
+    fn bounds(&self, statistics: Statistics<'_>) -> Option<Bounds> {
+        match (&self.op, self.args.as_slice()) {
+            (Op::Cast(cast), [value]) if cast.keeps_order(&value.data_type, &self.data_type) => {
+                let bounds = value.bounds(statistics)?;
+                let convert = |bound| cast.apply(bound, &value.data_type, &self.data_type).ok();
+                Some(Bounds {
+                    range: bounds
+                        .range
+                        .as_ref()
+                        .and_then(|(min, max)| convert(min).zip(convert(max))),
+                    ..bounds
+                })
+            }
+            _ => self.as_path().and_then(|(column, path)| statistics(column, &path)),
+        }
+    }
+}
+
+fn comparison(bounds: &Bounds, op: Comparison, constant: &ArrayRef) -> Option<Outcome> {
+    let is_value = is_not_null(constant).ok()?.value(0);
+    let (holds, fails) = match (op, is_value) {
+        (Comparison::NullSafeEqual, false) => {
+            (bounds.may_be_null.clone(), bounds.may_have_value.clone())
+        }
+        (_, false) => (bounds.everywhere(false), bounds.everywhere(false)),
+        (Comparison::NullSafeEqual, true) => (
+            bounds.may_compare(op, constant)?,
+            &bounds.may_compare(op.opposite(), constant)? | &bounds.may_be_null,
+        ),
+        (_, true) => {
+            (bounds.may_compare(op, constant)?, bounds.may_compare(op.opposite(), constant)?)
+        }
+    };
+    Some(bounds.outcome(&holds, &fails))
+}
+
+impl Comparison {
+    /// The same test with its operands swapped.
+    fn mirrored(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::LessOrEqual => Self::GreaterOrEqual,
+            Self::Greater => Self::Less,
+            Self::GreaterOrEqual => Self::LessOrEqual,
+            symmetric => symmetric,
+        }
+    }
+
+    /// The test that two values pass when they fail this one.
+    fn opposite(self) -> Self {
+        match self {
+            Self::Equal | Self::NullSafeEqual => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Less => Self::GreaterOrEqual,
+            Self::LessOrEqual => Self::Greater,
+            Self::Greater => Self::LessOrEqual,
+            Self::GreaterOrEqual => Self::Less,
+        }
+    }
+}

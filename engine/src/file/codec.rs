@@ -1,0 +1,128 @@
+//! Decompresses pages into buffers that are used again.
+
+use std::cell::RefCell;
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use parquet::basic::CompressionCodec as Codec;
+
+use crate::{Error, Result};
+
+/// A batch of strings can still point into the page before the current one.
+const BUFFERS_KEPT: usize = 2;
+
+thread_local! {
+    static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
+
+pub struct Decompressor {
+    codec: Codec,
+    buffers: Vec<Arc<Vec<u8>>>,
+}
+
+struct Shared(Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Decompressor {
+    pub fn new(codec: Codec) -> Self {
+        Self { codec, buffers: Vec::new() }
+    }
+
+    /// A page of `size` bytes, of which the first `plain` are stored without compression.
+    pub fn page(&mut self, stored: Bytes, plain: usize, size: usize) -> Result<Bytes> {
+        if self.codec == Codec::UNCOMPRESSED {
+            return Ok(stored);
+        }
+        if plain > stored.len().min(size) || size / max_ratio(self.codec) > stored.len() {
+            return Err(Error::corrupt(format!(
+                "a page of {} bytes claims to hold {size}",
+                stored.len()
+            )));
+        }
+        // A page of NULLs alone may have no valid stream after its levels.
+        if plain == size {
+            return Ok(stored.slice(..size));
+        }
+        let free = self.buffers.iter().position(|buffer| Arc::strong_count(buffer) == 1);
+        let mut buffer =
+            free.map(|free| Arc::unwrap_or_clone(self.buffers.remove(free))).unwrap_or_default();
+        if buffer.len() < size {
+            // Zeroed memory is mapped lazily, so a false size costs only what is really written.
+            buffer = vec![0; size + size / 16];
+        }
+        buffer[..plain].copy_from_slice(&stored[..plain]);
+        let written = decompress(self.codec, &stored[plain..], &mut buffer[plain..size])?;
+        if plain + written != size {
+            return Err(Error::corrupt(format!(
+                "a page holds {} bytes, not {size}",
+                plain + written
+            )));
+        }
+        let buffer = Arc::new(buffer);
+        self.buffers.insert(0, buffer.clone());
+        self.buffers.truncate(BUFFERS_KEPT);
+        Ok(Bytes::from_owner(Shared(buffer)).slice(..size))
+    }
+}
+
+/// The most bytes that one stored byte can become, from each format's longest copy or block.
+fn max_ratio(codec: Codec) -> usize {
+    match codec {
+        Codec::SNAPPY => 22,
+        Codec::LZ4 | Codec::LZ4_RAW => 256,
+        Codec::GZIP => 1032,
+        Codec::ZSTD => 1 << 15,
+        _ => 1 << 21,
+    }
+}
+
+fn decompress(codec: Codec, input: &[u8], output: &mut [u8]) -> Result<usize> {
+    let damaged = |cause: &dyn std::fmt::Display| {
+        Error::corrupt(format!("a page does not decompress: {cause}"))
+    };
+    match codec {
+        Codec::SNAPPY => {
+            snap::raw::Decoder::new().decompress(input, output).map_err(|e| damaged(&e))
+        }
+        Codec::ZSTD => ZSTD
+            .with_borrow_mut(|zstd| zstd.decompress_to_buffer(input, output))
+            .map_err(|e| damaged(&e)),
+        Codec::GZIP => {
+            fill(flate2::bufread::MultiGzDecoder::new(input), output).map_err(|e| damaged(&e))
+        }
+        Codec::BROTLI => {
+            fill(brotli::Decompressor::new(input, 4096), output).map_err(|e| damaged(&e))
+        }
+        // Hadoop frames its blocks. Other writers once stored a bare block under the same name.
+        Codec::LZ4 if hadoop_lz4(input, output).is_some() => Ok(output.len()),
+        Codec::LZ4 | Codec::LZ4_RAW => {
+            lz4_flex::decompress_into(input, output).map_err(|e| damaged(&e))
+        }
+        _ => Err(Error::Unsupported(format!("the compression codec {codec}"))),
+    }
+}
+
+fn fill(mut stream: impl Read, output: &mut [u8]) -> std::io::Result<usize> {
+    stream.read_exact(output)?;
+    // Reading on checks the stream's own checksum, and counts a byte too many.
+    Ok(output.len() + stream.read(&mut [0])?)
+}
+
+/// Each frame is its decompressed length, then blocks that each have their stored length.
+fn hadoop_lz4(mut input: &[u8], mut output: &mut [u8]) -> Option<()> {
+    while !output.is_empty() {
+        let mut frame = output.split_off_mut(..input.try_get_u32().ok()? as usize)?;
+        while !frame.is_empty() {
+            let length = input.try_get_u32().ok()? as usize;
+            let written = lz4_flex::decompress_into(input.split_off(..length)?, frame).ok()?;
+            frame = &mut frame[written..];
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,110 @@
+//! The page index of a row group: where each page lies, which rows it holds, and their bounds.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
+
+use super::ParquetFile;
+use super::ranges::RangeReader;
+use crate::Result;
+
+#[derive(Debug, Clone)]
+pub struct PageSpan {
+    pub bytes: Range<u64>,
+    /// Counted from the row group's first row.
+    pub rows: Range<usize>,
+}
+
+/// By leaf column. The index is optional, so one that makes no sense is left out.
+#[derive(Default)]
+pub struct PageIndex {
+    spans: HashMap<usize, Arc<[PageSpan]>>,
+    bounds: HashMap<usize, ColumnIndexMetaData>,
+}
+
+impl PageIndex {
+    /// Reads where the pages of `leaves` lie, unless that is known.
+    pub fn load_spans(&mut self, file: &ParquetFile, group: usize, leaves: &[usize]) -> Result<()> {
+        let leaves = leaves.iter().copied().filter(|leaf| !self.spans.contains_key(leaf));
+        let place = |chunk: &ColumnChunkMetaData| {
+            chunk.offset_index_offset().zip(chunk.offset_index_length())
+        };
+        for (leaf, bytes) in read_all(file, group, leaves, place)? {
+            let chunk = file.chunk_range(file.chunk(group, leaf))?;
+            let rows = file.group_rows(group);
+            if let Some(spans) = decode_spans(&bytes, chunk, (rows.end - rows.start) as usize) {
+                self.spans.insert(leaf, spans);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the bounds of the pages of `leaves`, whose spans are loaded.
+    pub fn load_bounds(
+        &mut self,
+        file: &ParquetFile,
+        group: usize,
+        leaves: &[usize],
+    ) -> Result<()> {
+        let place = |chunk: &ColumnChunkMetaData| {
+            chunk.column_index_offset().zip(chunk.column_index_length())
+        };
+        for (leaf, bytes) in read_all(file, group, leaves.iter().copied(), place)? {
+            if let Ok(bounds) = decode_column_index(&bytes, file.chunk(group, leaf).column_type())
+                && self.spans(leaf).is_some_and(|spans| spans.len() as u64 == bounds.num_pages())
+            {
+                self.bounds.insert(leaf, bounds);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn spans(&self, leaf: usize) -> Option<&Arc<[PageSpan]>> {
+        self.spans.get(&leaf)
+    }
+
+    pub fn bounds(&self, leaf: usize) -> Option<&ColumnIndexMetaData> {
+        self.bounds.get(&leaf)
+    }
+}
+
+fn read_all(
+    file: &ParquetFile,
+    group: usize,
+    leaves: impl Iterator<Item = usize>,
+    place: impl Fn(&ColumnChunkMetaData) -> Option<(i64, i32)>,
+) -> Result<Vec<(usize, Bytes)>> {
+    let locate = |leaf| {
+        let (offset, length) = place(file.chunk(group, leaf))?;
+        Some((leaf, file.source.range(offset, length.into())?))
+    };
+    let mut places: Vec<_> = leaves.filter_map(locate).collect();
+    places.sort_by_key(|(_, range)| range.start);
+    let wanted = places.iter().map(|(_, range)| range.clone());
+    let mut reader = RangeReader::new(file.source.clone(), wanted, u64::MAX);
+    places.into_iter().map(|(leaf, range)| Ok((leaf, reader.read(range)?))).collect()
+}
+
+/// The spans, if they tile the chunk's rows and lie end to end within its bytes.
+fn decode_spans(bytes: &[u8], chunk: Range<u64>, rows: usize) -> Option<Arc<[PageSpan]>> {
+    let index = decode_offset_index(bytes).ok()?;
+    let pages = index.page_locations();
+    let mut spans = Vec::with_capacity(pages.len());
+    let (mut byte, mut row) = (u64::try_from(pages.first()?.offset).ok()?.max(chunk.start), 0);
+    for (number, page) in pages.iter().enumerate() {
+        let end_row = pages.get(number + 1).map_or(rows as i64, |next| next.first_row_index);
+        let follows = page.offset == byte as i64 && page.first_row_index == row;
+        if !follows || page.compressed_page_size <= 0 || end_row <= row {
+            return None;
+        }
+        let end_byte = byte + page.compressed_page_size as u64;
+        spans.push(PageSpan { bytes: byte..end_byte, rows: row as usize..end_row as usize });
+        (byte, row) = (end_byte, end_row);
+    }
+    (byte <= chunk.end).then(|| spans.into())
+}

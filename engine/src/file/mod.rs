@@ -1,0 +1,217 @@
+//! The structure of a Parquet file, down to decompressed pages.
+//!
+//! Every size and offset that comes from the file is checked here before it is used, for both
+//! decoders.
+
+mod codec;
+mod index;
+pub(crate) mod layout;
+mod page_header;
+mod pages;
+mod ranges;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+
+pub(crate) use index::PageIndex;
+pub(crate) use pages::Pages;
+
+use crate::exec::{Context, Counter};
+use crate::storage::{PendingRead, ReadableFile};
+use crate::types::Field;
+use crate::{Error, FileRole, Result, catch_panic};
+use layout::Node;
+
+const MAGIC: &[u8] = b"PAR1";
+const ENCRYPTED_MAGIC: &[u8] = b"PARE";
+/// The footer's length and the magic number.
+const TRAILER_BYTES: usize = 8;
+/// One read of this much usually brings the footer and the page indexes before it.
+const TAIL_BYTES: u64 = 64 << 10;
+/// A mask of this many rows takes 256 MiB; real row groups are a thousand times smaller.
+const MAX_GROUP_ROWS: i64 = i32::MAX as i64;
+
+pub struct ParquetFile {
+    source: Source,
+    metadata: ParquetMetaData,
+    columns: Vec<Node>,
+    /// Each row group's physical rows, counted over the whole footer.
+    group_rows: Vec<Range<u64>>,
+}
+
+/// An open file, with its last bytes already in hand.
+#[derive(Clone)]
+struct Source {
+    file: Arc<dyn ReadableFile>,
+    tail: Bytes,
+    context: Arc<Context>,
+}
+
+/// A read that was started, or that the tail could answer.
+enum Fetch {
+    Pending(Box<dyn PendingRead>),
+    Ready(Bytes),
+}
+
+impl ParquetFile {
+    pub fn open(location: &str, context: &Arc<Context>) -> Result<Self> {
+        blame(location, || Self::read_footer(context.storage.open(location)?, context))
+    }
+
+    fn read_footer(file: Arc<dyn ReadableFile>, context: &Arc<Context>) -> Result<Self> {
+        let size = file.size();
+        let mut source = Source { file, tail: Bytes::new(), context: context.clone() };
+        source.tail = source.read(size.saturating_sub(TAIL_BYTES)..size)?;
+        let length = match source.tail.last_chunk::<TRAILER_BYTES>() {
+            Some(&[a, b, c, d, ref magic @ ..]) if magic == MAGIC => {
+                u32::from_le_bytes([a, b, c, d])
+            }
+            Some([_, _, _, _, magic @ ..]) if magic == ENCRYPTED_MAGIC => {
+                return Err(Error::Unsupported("encrypted Parquet files".into()));
+            }
+            _ => return Err(Error::corrupt("it is cut short, or it is not a Parquet file")),
+        };
+        let end = size - TRAILER_BYTES as u64;
+        let start = end.checked_sub(length.into()).ok_or_else(|| {
+            Error::corrupt(format!("its footer claims {length} bytes, but the file has {size}"))
+        })?;
+        let metadata = ParquetMetaDataReader::decode_metadata(&source.read(start..end)?)?;
+        let columns = layout::columns(metadata.file_metadata().schema_descr())?;
+        Ok(Self { group_rows: group_rows(&metadata)?, source, metadata, columns })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.source.file.size()
+    }
+
+    /// The number of physical rows.
+    pub fn rows(&self) -> u64 {
+        self.group_rows.last().map_or(0, |rows| rows.end)
+    }
+
+    /// The columns, with the types that Spark infers from the Parquet schema.
+    pub fn inferred_fields(&self) -> Vec<Field> {
+        self.columns.iter().map(Node::inferred_field).collect()
+    }
+
+    /// The value of a key in the footer. A key without a value has an empty one.
+    pub fn property(&self, key: &str) -> Option<&str> {
+        let mut pairs = self.metadata.file_metadata().key_value_metadata()?.iter();
+        pairs.find(|pair| pair.key == key).map(|pair| pair.value.as_deref().unwrap_or_default())
+    }
+
+    pub(crate) fn metadata(&self) -> &ParquetMetaData {
+        &self.metadata
+    }
+
+    pub(crate) fn columns(&self) -> &[Node] {
+        &self.columns
+    }
+
+    pub(crate) fn group_rows(&self, group: usize) -> Range<u64> {
+        self.group_rows[group].clone()
+    }
+
+    pub(crate) fn chunk(&self, group: usize, leaf: usize) -> &ColumnChunkMetaData {
+        self.metadata.row_group(group).column(leaf)
+    }
+
+    pub(crate) fn group_bytes(&self, group: usize) -> u64 {
+        let chunks = self.metadata.row_group(group).columns().iter();
+        chunks.fold(0, |sum: u64, chunk| sum.saturating_add(chunk.compressed_size().max(0) as u64))
+    }
+
+    /// The row groups that belong to a split: as in Spark, those whose midpoint lies in it.
+    pub(crate) fn groups_in(&self, split: &Range<u64>) -> Vec<usize> {
+        let owned = |&group: &usize| {
+            let start = self.metadata.row_group(group).columns().first().map_or(0, chunk_start);
+            let midpoint = (start.max(0) as u64).saturating_add(self.group_bytes(group) / 2);
+            // A damaged offset must still give the group an owner, which then reports it.
+            split.contains(&midpoint.min(self.size() - 1))
+        };
+        (0..self.group_rows.len()).filter(owned).collect()
+    }
+
+    /// Where a column chunk lies in the file.
+    fn chunk_range(&self, chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
+        if chunk.file_path().is_some_and(|path| !path.is_empty()) {
+            return Err(Error::Unsupported("column chunks that are stored in another file".into()));
+        }
+        self.source.range(chunk_start(chunk), chunk.compressed_size()).ok_or_else(|| {
+            Error::corrupt(format!("column {} lies outside the file", chunk.column_path()))
+        })
+    }
+}
+
+/// Runs `work` on a data file, and names the file in any error. A panic counts as damage, since
+/// the parquet crate answers some damage with one.
+pub(crate) fn blame<T>(location: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let result = catch_panic(work).unwrap_or_else(|panic| Err(Error::Corrupt(panic)));
+    result.map_err(|error| error.in_file(FileRole::Data, location))
+}
+
+fn chunk_start(chunk: &ColumnChunkMetaData) -> i64 {
+    let data = chunk.data_page_offset();
+    chunk.dictionary_page_offset().filter(|&offset| offset > 0 && offset < data).unwrap_or(data)
+}
+
+fn group_rows(metadata: &ParquetMetaData) -> Result<Vec<Range<u64>>> {
+    let mut end = 0;
+    let groups = metadata.row_groups().iter().map(|group| {
+        let rows = group.num_rows();
+        let agrees = |chunk: &ColumnChunkMetaData| match chunk.column_descr().max_rep_level() {
+            0 => chunk.num_values() == rows,
+            _ => chunk.num_values() >= rows,
+        };
+        if rows < 0 || !group.columns().iter().all(agrees) {
+            return Err(Error::corrupt(format!(
+                "a row group claims {rows} rows, and its columns do not"
+            )));
+        }
+        if rows > MAX_GROUP_ROWS {
+            return Err(Error::Unsupported(format!(
+                "row groups of more than {MAX_GROUP_ROWS} rows"
+            )));
+        }
+        end += rows as u64;
+        Ok(end - rows as u64..end)
+    });
+    groups.collect()
+}
+
+impl Source {
+    /// The stretch at `offset`, if it lies within the file.
+    fn range(&self, offset: i64, length: i64) -> Option<Range<u64>> {
+        let (start, length) = (u64::try_from(offset).ok()?, u64::try_from(length).ok()?);
+        (start + length <= self.file.size()).then_some(start..start + length)
+    }
+
+    fn submit(&self, range: Range<u64>) -> Fetch {
+        let tail_start = self.file.size() - self.tail.len() as u64;
+        if range.start >= tail_start {
+            let within = (range.start - tail_start) as usize..(range.end - tail_start) as usize;
+            return Fetch::Ready(self.tail.slice(within));
+        }
+        self.context.metrics.add(Counter::BytesRead, range.end - range.start);
+        Fetch::Pending(self.file.submit(range))
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        self.submit(range).wait()
+    }
+}
+
+impl Fetch {
+    /// The bytes. Later calls give them again without waiting.
+    fn wait(&mut self) -> Result<Bytes> {
+        let bytes = match std::mem::replace(self, Self::Ready(Bytes::new())) {
+            Self::Pending(read) => read.wait()?,
+            Self::Ready(bytes) => bytes,
+        };
+        *self = Self::Ready(bytes.clone());
+        Ok(bytes)
+    }
+}

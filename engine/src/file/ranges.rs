@@ -1,0 +1,80 @@
+//! Reads planned stretches of a file in order, a little ahead of their use.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::{Fetch, Source};
+use crate::Result;
+
+/// One block to decode and one on its way. Memory then does not follow the row group's size.
+const BLOCKS_IN_FLIGHT: usize = 2;
+
+pub struct RangeReader {
+    source: Source,
+    planned: VecDeque<Range<u64>>,
+    submitted: VecDeque<(Range<u64>, Fetch)>,
+}
+
+impl RangeReader {
+    /// Starts to read `wanted`, which ascends. Neighbours are joined into blocks of up to `block_size`.
+    pub(super) fn new(
+        source: Source,
+        wanted: impl Iterator<Item = Range<u64>>,
+        block_size: u64,
+    ) -> Self {
+        let mut planned = VecDeque::<Range<u64>>::new();
+        for range in wanted.filter(|range| !range.is_empty()) {
+            match planned.back_mut() {
+                Some(last) if last.end == range.start && range.end - last.start <= block_size => {
+                    last.end = range.end;
+                }
+                _ => planned.push_back(range),
+            }
+        }
+        let mut reader = Self { source, planned, submitted: VecDeque::new() };
+        reader.advance_to(0);
+        reader
+    }
+
+    /// The bytes of `range`, which must not start before an earlier one did.
+    pub fn read(&mut self, range: Range<u64>) -> Result<Bytes> {
+        let first = self.read_some(range.clone())?;
+        let length = (range.end - range.start) as usize;
+        if first.len() == length {
+            return Ok(first);
+        }
+        let mut joined = Vec::with_capacity(length);
+        joined.extend_from_slice(&first);
+        while joined.len() < length {
+            joined
+                .extend_from_slice(&self.read_some(range.start + joined.len() as u64..range.end)?);
+        }
+        Ok(joined.into())
+    }
+
+    /// As much of the start of `range` as one block holds. What was not planned is read directly.
+    pub fn read_some(&mut self, range: Range<u64>) -> Result<Bytes> {
+        self.advance_to(range.start);
+        match self.submitted.front_mut() {
+            Some((block, fetch)) if block.start <= range.start => {
+                let within = range.start - block.start..range.end.min(block.end) - block.start;
+                Ok(fetch.wait()?.slice(within.start as usize..within.end as usize))
+            }
+            Some((block, _)) => self.source.read(range.start..range.end.min(block.start)),
+            None => self.source.read(range),
+        }
+    }
+
+    fn advance_to(&mut self, position: u64) {
+        self.submitted.retain(|(block, _)| block.end > position);
+        while self.submitted.len() < BLOCKS_IN_FLIGHT
+            && let Some(block) = self.planned.pop_front()
+        {
+            if block.end > position {
+                self.submitted.push_back((block.clone(), self.source.submit(block)));
+            }
+        }
+    }
+}

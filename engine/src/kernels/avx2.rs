@@ -1,0 +1,327 @@
+//! The kernels for AVX2 and BMI2.
+//!
+//! A mask byte picks a lane order from a table, one permute moves the kept lanes to the front, and
+//! the whole vector is stored. So outputs reserve a vector of slack, and inputs whose last vector
+//! would be read past its end are finished one value at a time.
+
+use std::arch::x86_64::*;
+
+use arrow::buffer::MutableBuffer;
+
+use super::runs::{Run, Runs};
+use super::{PlainStrings, keep_word, scalar};
+use crate::Result;
+use crate::bits::{BitSlice, Bits, set_bits};
+
+const VECTOR_BYTES: usize = 32;
+/// A wider value may start so late in its first byte that it does not end within four.
+const MAX_UNPACK_WIDTH: usize = 25;
+const MAX_INLINE_STRING: usize = 12;
+
+/// For each mask, the 32-bit lanes to take. A negative one means zero.
+type LaneOrders<const MASKS: usize> = [[i8; 8]; MASKS];
+
+static COMPACT_4: LaneOrders<256> = lane_orders(1, true);
+static COMPACT_8: LaneOrders<16> = lane_orders(2, true);
+static SPREAD_4: LaneOrders<256> = lane_orders(1, false);
+static SPREAD_8: LaneOrders<16> = lane_orders(2, false);
+
+const fn lane_orders<const MASKS: usize>(
+    lanes_per_value: usize,
+    compacting: bool,
+) -> LaneOrders<MASKS> {
+    let mut orders = [[-1; 8]; MASKS];
+    let mut mask = 0;
+    while mask < MASKS {
+        let (mut sparse, mut dense) = (0, 0);
+        while sparse < 8 {
+            if mask >> (sparse / lanes_per_value) & 1 == 1 {
+                let (to, from) = if compacting { (dense, sparse) } else { (sparse, dense) };
+                orders[mask][to] = from as i8;
+                dense += 1;
+            }
+            sparse += 1;
+        }
+        mask += 1;
+    }
+    orders
+}
+
+/// Per length, the bytes of a view that come from the page: the length and the string, or past
+/// twelve bytes the length and a prefix of four.
+static VIEW_BYTES: [u128; MAX_INLINE_STRING + 2] = {
+    let mut masks = [u64::MAX as u128; MAX_INLINE_STRING + 2];
+    let mut length = 0;
+    while length <= MAX_INLINE_STRING {
+        masks[length] = u128::MAX >> (8 * (MAX_INLINE_STRING - length));
+        length += 1;
+    }
+    masks
+};
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn lanes(order: &[i8; 8]) -> __m256i {
+    _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(bytemuck::cast(*order)))
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn unpack(
+    runs: &mut Runs,
+    count: usize,
+    keep: Option<BitSlice<'_>>,
+    out: &mut Vec<u32>,
+) -> Result<()> {
+    if runs.width > MAX_UNPACK_WIDTH {
+        return scalar::unpack(runs, count, keep, out);
+    }
+    out.reserve(count + 8);
+    let mut done = 0;
+    while done < count {
+        let (run, length) = runs.take(count - done)?;
+        let keep = keep.map(|keep| keep.slice(done..done + length));
+        match run {
+            Run::Repeated(value) => {
+                let kept = keep.map_or(length, |keep| keep.count_ones());
+                // SAFETY: the run is within `count`, and the last store within the slack.
+                unsafe {
+                    let start = out.as_mut_ptr().add(out.len());
+                    for offset in (0..kept).step_by(8) {
+                        _mm256_storeu_si256(
+                            start.add(offset).cast(),
+                            _mm256_set1_epi32(value as i32),
+                        );
+                    }
+                    out.set_len(out.len() + kept);
+                }
+            }
+            Run::Packed(first) => {
+                // Eight values take `width` bytes, and a vector's worth is read from their start.
+                let room = runs.data.len().saturating_sub(first / 8 + VECTOR_BYTES);
+                let fast = if length.div_ceil(8) * runs.width < room {
+                    length
+                } else {
+                    length.min(room / runs.width.max(1) * 8)
+                };
+                // SAFETY: `fast` keeps the loads within the data, and `out` has room for `count`
+                // values and the slack.
+                unsafe { unpack_run(runs, first, fast, keep, out) };
+                if fast < length {
+                    let keep = keep.map(|keep| keep.slice(fast..length));
+                    scalar::unpack_run(runs, first + fast * runs.width, length - fast, keep, out);
+                }
+            }
+        }
+        done += length;
+    }
+    Ok(())
+}
+
+/// # Safety
+/// The data has 32 bytes from the start of each group of eight values, and `out` has room for
+/// `count + 8` more.
+#[inline]
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+unsafe fn unpack_run(
+    runs: &Runs,
+    first: usize,
+    count: usize,
+    keep: Option<BitSlice<'_>>,
+    out: &mut Vec<u32>,
+) {
+    // Each half of the vector loads the bytes of four values; each lane then takes the four bytes
+    // in which its value lies, and shifts it down.
+    let (width, phase) = (runs.width, first % 8);
+    let upper_byte = (phase + 4 * width) / 8;
+    let [step, lower, upper] = [width, phase, (phase + 4 * width) % 8].map(|bits| bits as i32);
+    let steps =
+        _mm256_mullo_epi32(_mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3), _mm256_set1_epi32(step));
+    let bits =
+        _mm256_add_epi32(steps, _mm256_set_m128i(_mm_set1_epi32(upper), _mm_set1_epi32(lower)));
+    let first_bytes =
+        _mm256_mullo_epi32(_mm256_srli_epi32::<3>(bits), _mm256_set1_epi32(0x0101_0101));
+    let bytes = _mm256_add_epi32(first_bytes, _mm256_set1_epi32(0x0302_0100));
+    let shifts = _mm256_and_si256(bits, _mm256_set1_epi32(7));
+    let value_bits = _mm256_set1_epi32((1 << width) - 1);
+
+    // SAFETY: the caller vouches for the loads and for the room that the stores need.
+    unsafe {
+        let source = runs.data.as_ptr().add(first / 8);
+        let load = |group: usize| {
+            let start = source.add(group * width);
+            let packed = _mm256_loadu2_m128i(start.add(upper_byte).cast(), start.cast());
+            _mm256_and_si256(
+                _mm256_srlv_epi32(_mm256_shuffle_epi8(packed, bytes), shifts),
+                value_bits,
+            )
+        };
+        let (target, mut written) = (out.as_mut_ptr(), out.len());
+        let Some(keep) = keep else {
+            for group in 0..count.div_ceil(8) {
+                _mm256_storeu_si256(target.add(written + group * 8).cast(), load(group));
+            }
+            return out.set_len(written + count);
+        };
+        for (index, (word, length)) in keep.slice(0..count).words().enumerate() {
+            if word == 0 {
+                continue;
+            }
+            for (group, mask) in word.to_le_bytes().into_iter().enumerate().take(length.div_ceil(8))
+            {
+                let order = lanes(&COMPACT_4[usize::from(mask)]);
+                let kept = _mm256_permutevar8x32_epi32(load(index * 8 + group), order);
+                _mm256_storeu_si256(target.add(written).cast(), kept);
+                written += mask.count_ones() as usize;
+            }
+        }
+        out.set_len(written);
+    }
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn gather<T: Copy>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
+    let greatest = indices.iter().fold(0, |greatest, &index| index.max(greatest));
+    if !indices.is_empty() && greatest as usize >= dictionary.len() {
+        return None;
+    }
+    let mut out: Vec<T> = Vec::with_capacity(indices.len());
+    for (slot, &index) in out.spare_capacity_mut().iter_mut().zip(indices) {
+        // SAFETY: no index is above `greatest`.
+        slot.write(unsafe { *dictionary.get_unchecked(index as usize) });
+    }
+    // SAFETY: the loop wrote one value for each index.
+    unsafe { out.set_len(indices.len()) };
+    Some(out)
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn compact<const WIDTH: usize>(
+    values: &[[u8; WIDTH]],
+    keep: BitSlice<'_>,
+    out: &mut MutableBuffer,
+) {
+    out.reserve(keep.count_ones() * WIDTH + VECTOR_BYTES);
+    let (target, mut written) = (out.as_mut_ptr(), out.len());
+    for (values, (word, _)) in values.chunks(64).zip(keep.words()) {
+        if WIDTH <= 8 && values.len() == 64 && word != 0 {
+            let per_vector = VECTOR_BYTES / WIDTH;
+            for (index, vector) in values.chunks_exact(per_vector).enumerate() {
+                let mask = (word >> (index * per_vector)) as usize % (1 << per_vector);
+                let order = lanes(if WIDTH == 4 { &COMPACT_4[mask] } else { &COMPACT_8[mask] });
+                // SAFETY: `vector` has 32 bytes, and the store ends within the slack.
+                unsafe {
+                    let kept = _mm256_permutevar8x32_epi32(
+                        _mm256_loadu_si256(vector.as_ptr().cast()),
+                        order,
+                    );
+                    _mm256_storeu_si256(target.add(written).cast(), kept);
+                }
+                written += mask.count_ones() as usize * WIDTH;
+            }
+        } else {
+            for index in set_bits(word) {
+                // SAFETY: room was reserved for each set bit.
+                unsafe { target.add(written).cast::<[u8; WIDTH]>().write(values[index]) };
+                written += WIDTH;
+            }
+        }
+    }
+    // SAFETY: every byte up to `written` was stored.
+    unsafe { out.set_len(written) };
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn spread<const WIDTH: usize>(
+    mut values: &[[u8; WIDTH]],
+    valid: BitSlice<'_>,
+) -> MutableBuffer {
+    let mut out = MutableBuffer::from_len_zeroed(valid.len() * WIDTH);
+    let slots = out.as_slice_mut().as_chunks_mut::<WIDTH>().0;
+    for (slots, (word, _)) in slots.chunks_mut(64).zip(valid.words()) {
+        if WIDTH <= 8 && slots.len() == 64 && values.len() >= 64 {
+            let (per_vector, mut used) = (VECTOR_BYTES / WIDTH, 0);
+            for (index, vector) in slots.chunks_exact_mut(per_vector).enumerate() {
+                let mask = (word >> (index * per_vector)) as usize % (1 << per_vector);
+                let order = lanes(if WIDTH == 4 { &SPREAD_4[mask] } else { &SPREAD_8[mask] });
+                // SAFETY: the load ends within the next 64 values, and `vector` has 32 bytes.
+                unsafe {
+                    let dense = _mm256_loadu_si256(values.as_ptr().add(used).cast());
+                    let placed = _mm256_permutevar8x32_epi32(dense, order);
+                    let spread = _mm256_andnot_si256(_mm256_srai_epi32::<31>(order), placed);
+                    _mm256_storeu_si256(vector.as_mut_ptr().cast(), spread);
+                }
+                used += mask.count_ones() as usize;
+            }
+        } else {
+            set_bits(word).zip(values).for_each(|(index, value)| slots[index] = *value);
+        }
+        values = &values[word.count_ones() as usize..];
+    }
+    out
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn views(
+    strings: &mut PlainStrings<'_>,
+    count: usize,
+    keep: Option<BitSlice<'_>>,
+    out: &mut Vec<u128>,
+) -> Result<()> {
+    out.reserve(keep.map_or(count, |keep| keep.count_ones()) + 1);
+    let (page, buffer_index) = (strings.page, u64::from(strings.buffer_index));
+    let (target, mut written) = (out.as_mut_ptr(), out.len());
+    let (mut position, mut done, mut word) = (strings.position, 0, 0);
+    // The 16 bytes at a string's length are its view already, but for the bytes past a short
+    // string and the place of a long one. Each view is stored, and counted only if it is kept.
+    while done < count
+        && let Some(head) = page.get(position..position + 16)
+    {
+        if done % 64 == 0 {
+            word = keep_word(keep, done, (count - done).min(64));
+        }
+        let length = bytemuck::pod_read_unaligned::<u32>(&head[..4]) as usize;
+        let place = buffer_index | (position as u64 + 4) << 32;
+        let place = std::hint::select_unpredictable(length > MAX_INLINE_STRING, place, 0);
+        let wanted = bytemuck::cast(VIEW_BYTES[length.min(MAX_INLINE_STRING + 1)]);
+        // SAFETY: `head` has 16 bytes, and there is room for each kept view and one more.
+        unsafe {
+            let bytes = _mm_and_si128(_mm_loadu_si128(head.as_ptr().cast()), wanted);
+            _mm_storeu_si128(
+                target.add(written).cast(),
+                _mm_or_si128(bytes, _mm_set_epi64x(place as i64, 0)),
+            );
+        }
+        written += (word & 1) as usize;
+        word >>= 1;
+        position += 4 + length;
+        done += 1;
+    }
+    if position > page.len() {
+        return Err(scalar::string_past_page());
+    }
+    // SAFETY: every view up to `written` was stored.
+    unsafe { out.set_len(written) };
+    strings.position = position;
+    scalar::views(strings, count - done, keep.map(|keep| keep.slice(done..count)), out)
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn extract_bits(bits: BitSlice<'_>, keep: BitSlice<'_>, out: &mut Bits) {
+    for ((word, _), (keep, _)) in bits.words().zip(keep.words()) {
+        out.push_word(_pext_u64(word, keep), keep.count_ones() as usize);
+    }
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn deposit_bits(bits: BitSlice<'_>, places: BitSlice<'_>, out: &mut Bits) {
+    let mut used = 0;
+    for (places, count) in places.words() {
+        out.push_word(_pdep_u64(bits.word_at(used, 64), places), count);
+        used += places.count_ones() as usize;
+    }
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn count_ones(bits: BitSlice<'_>) -> usize {
+    bits.count_ones()
+}

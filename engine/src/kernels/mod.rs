@@ -1,0 +1,149 @@
+//! The inner loops of the scan: decode values and drop the unwanted ones, in one pass.
+//!
+//! Each kernel has a portable definition in `scalar` and a twin in `avx2`, which is used when the
+//! processor has AVX2 and BMI2. `keep` has one bit for each value; `None` keeps them all.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod runs;
+mod scalar;
+#[cfg(test)]
+mod tests;
+
+use arrow::buffer::MutableBuffer;
+
+pub use runs::Runs;
+
+use crate::Result;
+use crate::bits::{BitSlice, Bits};
+
+/// The instructions that the kernels use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Simd {
+    /// True only after the processor was asked, which makes the `avx2` kernels safe to call.
+    avx2: bool,
+}
+
+/// Calls the kernel of this name for the level in use.
+macro_rules! dispatch {
+    ($simd:ident.$kernel:ident $(::<$parameter:tt>)? ($($argument:expr),*)) => {{
+        #[cfg(target_arch = "x86_64")]
+        if $simd.avx2 {
+            // SAFETY: `Simd::best` found every feature that these kernels enable.
+            return unsafe { avx2::$kernel $(::<$parameter>)? ($($argument),*) };
+        }
+        scalar::$kernel $(::<$parameter>)? ($($argument),*)
+    }};
+}
+
+impl Simd {
+    pub const SCALAR: Self = Self { avx2: false };
+
+    /// The best level that this processor has.
+    pub fn best() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        return Self {
+            avx2: is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi1")
+                && is_x86_feature_detected!("bmi2")
+                && is_x86_feature_detected!("popcnt"),
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        Self::SCALAR
+    }
+
+    /// The best level, unless `WEIR_SIMD=scalar` asks for the portable kernels.
+    pub fn from_environment() -> Self {
+        match std::env::var_os("WEIR_SIMD") {
+            Some(level) if level.eq_ignore_ascii_case("scalar") => Self::SCALAR,
+            _ => Self::best(),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        if self.avx2 { "avx2" } else { "scalar" }
+    }
+
+    /// Unpacks the next `count` dictionary indices and appends the kept ones.
+    pub fn unpack(
+        self,
+        runs: &mut Runs,
+        count: usize,
+        keep: Option<BitSlice<'_>>,
+        out: &mut Vec<u32>,
+    ) -> Result<()> {
+        dispatch!(self.unpack(runs, count, keep, out))
+    }
+
+    /// Looks up each index, or gives `None` if one is outside the dictionary.
+    pub fn gather<T: Copy>(self, dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
+        dispatch!(self.gather::<T>(dictionary, indices))
+    }
+
+    /// Appends the kept ones of `values`, which are `width` bytes each.
+    pub fn compact(self, width: usize, values: &[u8], keep: BitSlice<'_>, out: &mut MutableBuffer) {
+        assert_eq!(values.len(), keep.len() * width);
+        match width {
+            4 => dispatch!(self.compact::<4>(values.as_chunks().0, keep, out)),
+            8 => dispatch!(self.compact::<8>(values.as_chunks().0, keep, out)),
+            12 => dispatch!(self.compact::<12>(values.as_chunks().0, keep, out)),
+            16 => dispatch!(self.compact::<16>(values.as_chunks().0, keep, out)),
+            _ => scalar::compact_bytes(width, values, keep, out),
+        }
+    }
+
+    /// Spreads `values` over the set bits of `valid`, with zeros at the others.
+    pub fn spread(self, width: usize, values: &[u8], valid: BitSlice<'_>) -> MutableBuffer {
+        match width {
+            4 => dispatch!(self.spread::<4>(values.as_chunks().0, valid)),
+            8 => dispatch!(self.spread::<8>(values.as_chunks().0, valid)),
+            12 => dispatch!(self.spread::<12>(values.as_chunks().0, valid)),
+            16 => dispatch!(self.spread::<16>(values.as_chunks().0, valid)),
+            _ => scalar::spread_bytes(width, values, valid),
+        }
+    }
+
+    /// Walks the next `count` plain strings and appends Arrow views of the kept ones.
+    pub fn views(
+        self,
+        strings: &mut PlainStrings<'_>,
+        count: usize,
+        keep: Option<BitSlice<'_>>,
+        out: &mut Vec<u128>,
+    ) -> Result<()> {
+        dispatch!(self.views(strings, count, keep, out))
+    }
+
+    /// Appends those of `bits` at which `keep` is set.
+    pub fn extract_bits(self, bits: BitSlice<'_>, keep: BitSlice<'_>, out: &mut Bits) {
+        dispatch!(self.extract_bits(bits, keep, out))
+    }
+
+    /// Appends `places` with each set bit replaced by the next of `bits`.
+    pub fn deposit_bits(self, bits: BitSlice<'_>, places: BitSlice<'_>, out: &mut Bits) {
+        dispatch!(self.deposit_bits(bits, places, out))
+    }
+
+    pub fn count_ones(self, bits: BitSlice<'_>) -> usize {
+        dispatch!(self.count_ones(bits))
+    }
+}
+
+/// A place in a page of plain strings, each of which is a u32 length and that many bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct PlainStrings<'a> {
+    /// Shorter than 4 GiB, as Parquet's pages are.
+    pub page: &'a [u8],
+    pub position: usize,
+    /// The page's index among the buffers of the array that gets the views.
+    pub buffer_index: u32,
+}
+
+/// The `count` bits of `keep` from `position`, at most 64 of them.
+#[inline(always)]
+fn keep_word(keep: Option<BitSlice<'_>>, position: usize, count: usize) -> u64 {
+    match keep {
+        Some(keep) => keep.word_at(position, count),
+        None => crate::bits::low_bits(count),
+    }
+}

@@ -1,0 +1,125 @@
+//! The portable kernels. They are the definition that the others are tested against.
+
+use arrow::array::builder::make_view;
+use arrow::buffer::MutableBuffer;
+
+use super::runs::{Run, Runs};
+use super::{PlainStrings, keep_word};
+use crate::bits::{BitSlice, Bits, load_word, low_bits, set_bits};
+use crate::{Error, Result};
+
+pub fn unpack(
+    runs: &mut Runs,
+    count: usize,
+    keep: Option<BitSlice<'_>>,
+    out: &mut Vec<u32>,
+) -> Result<()> {
+    let mut done = 0;
+    while done < count {
+        let (run, length) = runs.take(count - done)?;
+        let keep = keep.map(|keep| keep.slice(done..done + length));
+        match run {
+            Run::Repeated(value) => {
+                out.resize(out.len() + keep.map_or(length, BitSlice::count_ones), value)
+            }
+            Run::Packed(first) => unpack_run(runs, first, length, keep, out),
+        }
+        done += length;
+    }
+    Ok(())
+}
+
+pub fn unpack_run(
+    runs: &Runs,
+    first: usize,
+    count: usize,
+    keep: Option<BitSlice<'_>>,
+    out: &mut Vec<u32>,
+) {
+    let value = |index: usize| {
+        let bit = first + index * runs.width;
+        (load_word(&runs.data, bit / 8) >> (bit % 8) & low_bits(runs.width)) as u32
+    };
+    match keep {
+        Some(keep) => keep.ones().for_each(|index| out.push(value(index))),
+        None => out.extend((0..count).map(value)),
+    }
+}
+
+pub fn gather<T: Copy>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
+    let valid = indices.iter().all(|&index| (index as usize) < dictionary.len());
+    valid.then(|| indices.iter().map(|&index| dictionary[index as usize]).collect())
+}
+
+pub fn compact<const WIDTH: usize>(
+    values: &[[u8; WIDTH]],
+    keep: BitSlice<'_>,
+    out: &mut MutableBuffer,
+) {
+    compact_bytes(WIDTH, values.as_flattened(), keep, out);
+}
+
+#[inline(always)]
+pub fn compact_bytes(width: usize, values: &[u8], keep: BitSlice<'_>, out: &mut MutableBuffer) {
+    keep.ones().for_each(|index| out.extend_from_slice(&values[index * width..][..width]));
+}
+
+pub fn spread<const WIDTH: usize>(values: &[[u8; WIDTH]], valid: BitSlice<'_>) -> MutableBuffer {
+    spread_bytes(WIDTH, values.as_flattened(), valid)
+}
+
+#[inline(always)]
+pub fn spread_bytes(width: usize, values: &[u8], valid: BitSlice<'_>) -> MutableBuffer {
+    let mut out = MutableBuffer::from_len_zeroed(valid.len() * width);
+    let slots = out.as_slice_mut();
+    valid.ones().enumerate().for_each(|(from, to)| {
+        slots[to * width..][..width].copy_from_slice(&values[from * width..][..width]);
+    });
+    out
+}
+
+pub fn views(
+    strings: &mut PlainStrings<'_>,
+    count: usize,
+    keep: Option<BitSlice<'_>>,
+    out: &mut Vec<u128>,
+) -> Result<()> {
+    for index in 0..count {
+        let start = strings.position + 4;
+        let length = load_word(strings.page, strings.position) as u32 as usize;
+        let bytes = strings.page.get(start..start + length).ok_or_else(string_past_page)?;
+        if keep_word(keep, index, 1) == 1 {
+            out.push(make_view(bytes, strings.buffer_index, start as u32));
+        }
+        strings.position = start + length;
+    }
+    Ok(())
+}
+
+#[cold]
+pub fn string_past_page() -> Error {
+    Error::corrupt("a string runs past the end of its page")
+}
+
+pub fn extract_bits(bits: BitSlice<'_>, keep: BitSlice<'_>, out: &mut Bits) {
+    for ((word, _), (keep, _)) in bits.words().zip(keep.words()) {
+        let kept =
+            set_bits(keep).enumerate().fold(0, |kept, (to, from)| kept | (word >> from & 1) << to);
+        out.push_word(kept, keep.count_ones() as usize);
+    }
+}
+
+pub fn deposit_bits(bits: BitSlice<'_>, places: BitSlice<'_>, out: &mut Bits) {
+    let mut used = 0;
+    for (places, count) in places.words() {
+        let word = bits.word_at(used, 64);
+        let placed =
+            set_bits(places).enumerate().fold(0, |all, (from, to)| all | (word >> from & 1) << to);
+        out.push_word(placed, count);
+        used += places.count_ones() as usize;
+    }
+}
+
+pub fn count_ones(bits: BitSlice<'_>) -> usize {
+    bits.count_ones()
+}

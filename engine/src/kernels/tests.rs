@@ -1,0 +1,195 @@
+//! Each kernel and its scalar twin against a plain model, on seeded random input.
+
+use arrow::array::builder::make_view;
+use rand::prelude::*;
+
+use super::*;
+
+/// Runs `check` at both levels on the same inputs.
+fn for_each_case(cases: u64, check: impl Fn(Simd, &mut StdRng)) {
+    for seed in 0..cases {
+        for simd in [Simd::SCALAR, Simd::best()] {
+            println!("seed {seed}, {}", simd.name());
+            check(simd, &mut StdRng::seed_from_u64(seed));
+        }
+    }
+}
+
+/// Flags that start at a random bit of their storage.
+struct Flags {
+    values: Vec<bool>,
+    bits: Bits,
+}
+
+impl Flags {
+    fn random(rng: &mut StdRng, count: usize) -> Self {
+        let density = *[0.0, 0.02, 0.5, 0.98, 1.0].choose(rng).unwrap();
+        let run = *[1, 1, 100].choose(rng).unwrap();
+        let runs = (0..).flat_map(|_| std::iter::repeat_n(rng.random_bool(density), run));
+        let values: Vec<bool> = runs.take(count).collect();
+        let lead = std::iter::repeat_n(true, rng.random_range(0..70));
+        Self { bits: lead.chain(values.iter().copied()).chain([true; 9]).collect(), values }
+    }
+
+    fn slice(&self) -> BitSlice<'_> {
+        let end = self.bits.len() - 9;
+        self.bits.as_slice().slice(end - self.values.len()..end)
+    }
+
+    fn pick<T>(&self, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        items
+            .into_iter()
+            .zip(&self.values)
+            .filter(|(_, keep)| **keep)
+            .map(|(item, _)| item)
+            .collect()
+    }
+}
+
+fn random_bytes(rng: &mut StdRng, count: usize) -> Vec<u8> {
+    (0..count).map(|_| rng.random()).collect()
+}
+
+/// Random runs of `width`-bit values, and the values.
+fn random_runs(rng: &mut StdRng, width: usize) -> (Vec<u8>, Vec<u32>) {
+    let (mut bytes, mut values) = (Vec::new(), Vec::new());
+    for _ in 0..rng.random_range(1..8) {
+        let (length, packed) = (rng.random_range(1..64usize), rng.random());
+        let mut value = || (rng.random::<u64>() & crate::bits::low_bits(width)) as u32;
+        bytes.push((length * 2 + usize::from(packed)) as u8);
+        if packed {
+            let run: Vec<u32> = (0..length * 8).map(|_| value()).collect();
+            let bits: Vec<u8> =
+                run.iter().flat_map(|v| (0..width).map(move |i| (v >> i & 1) as u8)).collect();
+            bytes
+                .extend(bits.chunks(8).map(|byte| byte.iter().rfold(0, |all, bit| all << 1 | bit)));
+            values.extend(run);
+        } else {
+            let value = value();
+            bytes.extend(&value.to_le_bytes()[..width.div_ceil(8)]);
+            values.extend(std::iter::repeat_n(value, length));
+        }
+    }
+    (bytes, values)
+}
+
+#[test]
+fn unpack_keeps_the_wanted_indices() {
+    for_each_case(400, |simd, rng| {
+        let width = rng.random_range(0..=32);
+        let (bytes, values) = random_runs(rng, width);
+        let mut runs = Runs::new(bytes.into(), width as u8).unwrap();
+        for piece in values.chunks(rng.random_range(1..700)) {
+            let keep = rng.random_bool(0.8).then(|| Flags::random(rng, piece.len()));
+            let mut out = vec![7];
+            simd.unpack(&mut runs, piece.len(), keep.as_ref().map(Flags::slice), &mut out).unwrap();
+            assert_eq!(out[1..], keep.map_or(piece.to_vec(), |keep| keep.pick(piece.to_vec())));
+        }
+        assert!(simd.unpack(&mut runs, 1, None, &mut Vec::new()).is_err());
+    });
+}
+
+#[test]
+fn levels_become_bits() {
+    for_each_case(50, |_, rng| {
+        let (bytes, values) = random_runs(rng, 1);
+        let bits = Runs::new(bytes.into(), 1).unwrap().read_bits(values.len()).unwrap();
+        assert_eq!(bits, values.iter().map(|&value| value == 1).collect());
+    });
+}
+
+#[test]
+fn gather_refuses_an_index_outside_the_dictionary() {
+    for_each_case(40, |simd, rng| {
+        let dictionary: Vec<u128> = (0..rng.random_range(1..50)).map(|_| rng.random()).collect();
+        let size = dictionary.len() as u32;
+        let mut indices: Vec<u32> =
+            (0..rng.random_range(0..200)).map(|_| rng.random_range(0..size)).collect();
+        let expected = indices.iter().map(|&index| dictionary[index as usize]).collect();
+        assert_eq!(simd.gather(&dictionary, &indices), Some(expected));
+        indices.insert(rng.random_range(0..=indices.len()), size);
+        assert_eq!(simd.gather(&dictionary, &indices), None);
+    });
+}
+
+#[test]
+fn compact_drops_values_and_spread_puts_zeros_in_their_place() {
+    for_each_case(400, |simd, rng| {
+        let (width, count) = (*[4, 8, 12, 16, 5].choose(rng).unwrap(), rng.random_range(0..600));
+        let (values, keep) = (random_bytes(rng, count * width), Flags::random(rng, count));
+        let mut out = MutableBuffer::from_len_zeroed(width);
+        simd.compact(width, &values, keep.slice(), &mut out);
+        assert_eq!(out[width..], keep.pick(values.chunks(width)).concat());
+
+        let zeroed = values
+            .iter()
+            .enumerate()
+            .map(|(i, &byte)| if keep.values[i / width] { byte } else { 0 });
+        assert_eq!(
+            simd.spread(width, &out[width..], keep.slice()).as_slice(),
+            zeroed.collect::<Vec<_>>()
+        );
+    });
+}
+
+#[test]
+fn views_point_at_the_kept_strings() {
+    for_each_case(200, |simd, rng| {
+        let (mut page, mut views) = (Vec::new(), Vec::new());
+        let longest = *[0, 12, 14, 300].choose(rng).unwrap();
+        for _ in 0..rng.random_range(1..300) {
+            let length = rng.random_range(0..=longest);
+            let string = random_bytes(rng, length);
+            page.extend((length as u32).to_le_bytes());
+            views.push(make_view(&string, 3, page.len() as u32));
+            page.extend(string);
+        }
+        let mut strings = PlainStrings { page: &page, position: 0, buffer_index: 3 };
+        let mut short = PlainStrings { page: &page[..page.len() - 1], ..strings };
+        for piece in views.chunks(rng.random_range(1..200)) {
+            let keep = rng.random_bool(0.8).then(|| Flags::random(rng, piece.len()));
+            let mut out = vec![7];
+            simd.views(&mut strings, piece.len(), keep.as_ref().map(Flags::slice), &mut out)
+                .unwrap();
+            assert_eq!(out[1..], keep.map_or(piece.to_vec(), |keep| keep.pick(piece.to_vec())));
+        }
+        assert_eq!(strings.position, page.len());
+        assert!(simd.views(&mut short, views.len(), None, &mut Vec::new()).is_err());
+    });
+}
+
+#[test]
+fn bits_are_extracted_and_deposited() {
+    for_each_case(200, |simd, rng| {
+        let count = rng.random_range(0..400);
+        let (bits, keep) = (Flags::random(rng, count), Flags::random(rng, count));
+        let (mut kept, mut placed) = (Bits::default(), Bits::default());
+        simd.extract_bits(bits.slice(), keep.slice(), &mut kept);
+        assert_eq!(kept, keep.pick(bits.values.clone()).into_iter().collect());
+        assert_eq!(simd.count_ones(keep.slice()), kept.len());
+        simd.deposit_bits(kept.as_slice(), keep.slice(), &mut placed);
+        assert_eq!(placed, bits.values.iter().zip(&keep.values).map(|(a, b)| a & b).collect());
+    });
+}
+
+#[test]
+fn random_bytes_give_both_twins_the_same_outcome() {
+    for seed in 0..2000 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let (length, width, count) =
+            (rng.random_range(0..200), rng.random_range(0..=32), rng.random_range(0..300));
+        let bytes: Vec<u8> = (0..length)
+            .map(|_| if rng.random_bool(seed as f64 / 2000.0) { rng.random() } else { 0 })
+            .collect();
+        let [scalar, best] = [Simd::SCALAR, Simd::best()].map(|simd| {
+            let (mut indices, mut views) = (Vec::new(), Vec::new());
+            let mut runs = Runs::new(bytes.clone().into(), width).unwrap();
+            let mut strings = PlainStrings { page: &bytes, position: 0, buffer_index: 0 };
+            (
+                simd.unpack(&mut runs, count, None, &mut indices).ok().map(|()| indices),
+                simd.views(&mut strings, count / 20, None, &mut views).ok().map(|()| views),
+            )
+        });
+        assert_eq!(scalar, best, "seed {seed}");
+    }
+}

@@ -1,0 +1,23 @@
+//! Weir's engine runs tasks: files and bitmaps in, Arrow batches out.
+//!
+//! A host builds a [`Task`](exec::Task) from a [`Stage`](exec::Stage) and pulls batches from it
+//! on a thread of its own choosing. The engine knows nothing of the Delta log, of SQL text or of
+//! any host, and it starts no threads.
+
+pub mod batch;
+pub mod bits;
+mod decode;
+pub mod dv;
+mod error;
+pub mod exec;
+pub mod expr;
+pub mod file;
+pub mod kernels;
+pub mod mask;
+pub mod scan;
+pub mod storage;
+pub mod text;
+pub mod time;
+pub mod types;
+
+pub use error::{Error, FileRole, Result, catch_panic};

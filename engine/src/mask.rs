@@ -1,0 +1,86 @@
+//! Which rows of a row group are still wanted.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::bits::{BitSlice, Bits};
+
+/// Position 0 is the row group's first row. Narrowing a mask never renumbers rows.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Mask {
+    All { rows: usize },
+    None { rows: usize },
+    Mixed { bits: Arc<Bits>, kept: usize },
+}
+
+impl Mask {
+    pub fn from_bits(bits: Bits) -> Self {
+        match (bits.as_slice().count_ones(), bits.len()) {
+            (0, rows) => Self::None { rows },
+            (kept, rows) if kept == rows => Self::All { rows },
+            (kept, _) => Self::Mixed { bits: Arc::new(bits), kept },
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::All { rows } | Self::None { rows } => *rows,
+            Self::Mixed { bits, .. } => bits.len(),
+        }
+    }
+
+    pub fn kept(&self) -> usize {
+        match self {
+            Self::All { rows } => *rows,
+            Self::None { .. } => 0,
+            Self::Mixed { kept, .. } => *kept,
+        }
+    }
+
+    pub fn inverted(self) -> Self {
+        match self {
+            Self::All { rows } => Self::None { rows },
+            Self::None { rows } => Self::All { rows },
+            Self::Mixed { bits, kept } => {
+                let mut bits = Arc::unwrap_or_clone(bits);
+                bits.invert();
+                Self::Mixed { kept: bits.len() - kept, bits: Arc::new(bits) }
+            }
+        }
+    }
+
+    pub fn intersect(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::All { .. }, mask) | (mask, Self::All { .. }) => mask,
+            (Self::None { rows }, _) | (_, Self::None { rows }) => Self::None { rows },
+            (Self::Mixed { bits, .. }, Self::Mixed { bits: other, .. }) => {
+                let mut bits = Arc::unwrap_or_clone(bits);
+                bits.intersect(&other);
+                Self::from_bits(bits)
+            }
+        }
+    }
+
+    /// Whether any of `rows` is kept.
+    pub fn keeps_any(&self, rows: Range<usize>) -> bool {
+        match self {
+            Self::All { .. } => !rows.is_empty(),
+            Self::None { .. } => false,
+            Self::Mixed { bits, .. } => bits.as_slice().slice(rows).any(),
+        }
+    }
+
+    /// The bits of `rows` in a mixed mask. Readers are never opened on a mask that keeps nothing,
+    /// so to them no bits means every row.
+    pub(crate) fn bits(&self, rows: Range<usize>) -> Option<BitSlice<'_>> {
+        match self {
+            Self::Mixed { bits, .. } => Some(bits.as_slice().slice(rows)),
+            _ => None,
+        }
+    }
+
+    /// The row just after the next `kept` kept rows from `start`.
+    pub(crate) fn advance(&self, start: usize, kept: usize) -> usize {
+        start + self.bits(start..self.rows()).map_or(kept, |bits| bits.prefix_with(kept))
+    }
+}

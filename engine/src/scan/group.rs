@@ -1,0 +1,126 @@
+//! Reads one row group: the filter's columns first, then the output for the rows that match.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+
+use super::pass::Pass;
+use super::prune;
+use super::split::{OpenSplit, Origin};
+use crate::Result;
+use crate::batch::Batch;
+use crate::bits::Bits;
+use crate::exec::{Reservation, Step};
+use crate::expr::Expr;
+use crate::file::PageIndex;
+use crate::mask::Mask;
+
+/// Matching values of a column that the output needs too are saved up to this, for each task.
+/// Past it, decoding them again is what keeps the scan's memory flat.
+const MAX_SAVED_BYTES: usize = 16 << 20;
+
+pub struct GroupReader {
+    group: usize,
+    index: PageIndex,
+    pass: Pass,
+    /// Present while `pass` reads the filter's columns.
+    filtering: Option<Filtering>,
+    /// Covers the saved values until the output has taken them.
+    memory: Reservation,
+}
+
+struct Filtering {
+    /// A bit for each row of the pass so far.
+    matches: Bits,
+    saved: BTreeMap<usize, Vec<ArrayRef>>,
+}
+
+impl GroupReader {
+    /// `None` when no row can survive. Nothing of the group's pages is then read.
+    pub fn open(split: &OpenSplit, group: usize) -> Result<Option<Self>> {
+        let mut index = PageIndex::default();
+        let mask = prune::candidates(split, group, &mut index)?;
+        if mask.kept() == 0 {
+            return Ok(None);
+        }
+        let outputs = split.plan.outputs;
+        let (columns, filtering) = match &split.plan.row_filter {
+            None => ((0..outputs).collect(), None),
+            Some(filter) => {
+                let columns = filter.columns();
+                let stored = |column: &&usize| matches!(split.columns[**column], Origin::Stored(_));
+                let saved = columns
+                    .range(..outputs)
+                    .filter(stored)
+                    .map(|&column| (column, Vec::new()))
+                    .collect();
+                (columns, Some(Filtering { matches: Bits::default(), saved }))
+            }
+        };
+        let pass = Pass::open(split, group, &mut index, mask, &columns, BTreeMap::new())?;
+        Ok(Some(Self { group, index, pass, filtering, memory: split.context.memory.reservation() }))
+    }
+
+    pub fn next(&mut self, split: &OpenSplit) -> Result<Step> {
+        let batch = split.blame(|| self.pass.next())?;
+        match (batch, &mut self.filtering, &split.plan.row_filter) {
+            (Some(batch), Some(filtering), Some(filter)) => {
+                filtering.add(filter, &batch, &mut self.memory)?;
+                Ok(Step::Busy)
+            }
+            (Some(batch), ..) => Ok(Step::Batch(batch)),
+            (None, ..) => split.blame(|| self.start_output(split)),
+        }
+    }
+
+    fn start_output(&mut self, split: &OpenSplit) -> Result<Step> {
+        let Some(Filtering { matches, saved }) = self.filtering.take() else {
+            return Ok(Step::Done);
+        };
+        let mask = Mask::from_bits(match self.pass.mask() {
+            Mask::Mixed { bits: candidates, .. } => {
+                let mut bits = Bits::default();
+                split.context.simd.deposit_bits(
+                    matches.as_slice(),
+                    candidates.as_slice(),
+                    &mut bits,
+                );
+                bits
+            }
+            _ => matches,
+        });
+        if mask.kept() == 0 {
+            return Ok(Step::Done);
+        }
+        let columns = (0..split.plan.outputs).collect();
+        self.pass = Pass::open(split, self.group, &mut self.index, mask, &columns, saved)?;
+        Ok(Step::Busy)
+    }
+}
+
+impl Filtering {
+    fn add(&mut self, filter: &Expr, batch: &Batch, memory: &mut Reservation) -> Result<()> {
+        let matches = filter.matches(batch)?;
+        self.matches.push_slice(Bits::from(&matches).as_slice());
+        if self.saved.is_empty() || matches.count_set_bits() == 0 {
+            return Ok(());
+        }
+        let columns = self.saved.keys().map(|&column| batch.columns[column].clone()).collect();
+        let matched =
+            Batch { columns, rows: batch.rows }.filter(&BooleanArray::new(matches, None))?;
+        let mut bytes = 0;
+        for (pieces, piece) in self.saved.values_mut().zip(matched.columns) {
+            // A few strings must not keep their whole page alive.
+            let piece =
+                piece.as_binary_view_opt().map_or(piece.clone(), |strings| Arc::new(strings.gc()));
+            bytes += piece.get_array_memory_size();
+            pieces.push(piece);
+        }
+        if memory.bytes() + bytes > MAX_SAVED_BYTES || !memory.try_grow(bytes) {
+            self.saved.clear();
+            memory.release();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! One pass over some columns of a row group, in batches of the rows that a mask keeps.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, Int64Array};
+
+use super::split::{OpenSplit, Origin};
+use crate::batch::{Batch, join, repeat};
+use crate::decode::{FusedReader, Leaf, StockReader};
+use crate::exec::Counter;
+use crate::file::{PageIndex, Pages};
+use crate::mask::Mask;
+use crate::{Error, Result};
+
+/// Bounds the stored bytes that a batch's rows are drawn from, since strings keep their pages
+/// alive, and the bytes of the batch itself when the table is wide.
+const MAX_BATCH_BYTES: usize = 8 << 20;
+/// What a value takes in a batch at most, apart from the bytes of a long string.
+const VALUE_BYTES: usize = 16;
+
+pub struct Pass {
+    mask: Mask,
+    /// By column number, up to the last one that is read.
+    readers: Vec<Option<Reader>>,
+    batch_rows: usize,
+    position: usize,
+    left: usize,
+}
+
+enum Reader {
+    Fused(Box<FusedReader>),
+    Pieces(Pieces),
+    /// As long as a batch.
+    Constant(ArrayRef),
+    RowIndex {
+        first: u64,
+    },
+}
+
+/// Arrays of kept rows, cut again to the lengths that the pass asks for.
+struct Pieces {
+    source: Box<dyn Iterator<Item = Result<ArrayRef>> + Send>,
+    rest: Option<ArrayRef>,
+}
+
+impl Pass {
+    /// Starts the reads of all `columns` before it waits for any. `saved` has some already.
+    pub fn open(
+        split: &OpenSplit,
+        group: usize,
+        index: &mut PageIndex,
+        mask: Mask,
+        columns: &BTreeSet<usize>,
+        mut saved: BTreeMap<usize, Vec<ArrayRef>>,
+    ) -> Result<Self> {
+        let (file, context) = (&split.file, &split.context);
+        let leaves =
+            split.leaves(columns.iter().copied().filter(|column| !saved.contains_key(column)));
+        index.load_spans(file, group, &leaves)?;
+        let batch_rows = batch_rows(split, group, &leaves, &mask);
+        let pages =
+            |leaf: &Leaf| Pages::open(file, (group, leaf.index), index, &mask, leaves.len());
+        let mut reader = |column: usize| -> Result<Reader> {
+            if let Some(pieces) = saved.remove(&column) {
+                return Ok(Reader::pieces(pieces.into_iter().map(Ok)));
+            }
+            let reading = match &split.columns[column] {
+                Origin::Stored(reading) => reading,
+                Origin::Constant(value) => return Ok(Reader::Constant(repeat(value, batch_rows)?)),
+                Origin::RowIndex => {
+                    return Ok(Reader::RowIndex { first: file.group_rows(group).start });
+                }
+            };
+            match FusedReader::accepts(reading, |leaf| file.chunk(group, leaf.index)) {
+                Some(leaf) if context.fused => {
+                    context.metrics.add(Counter::ChunksFused, 1);
+                    Ok(Reader::Fused(Box::new(FusedReader::new(
+                        leaf,
+                        pages(leaf)?,
+                        mask.clone(),
+                        context.simd,
+                    ))))
+                }
+                _ => {
+                    let pages =
+                        reading.leaves().into_iter().map(pages).collect::<Result<Vec<_>>>()?;
+                    context.metrics.add(Counter::ChunksStock, pages.len() as u64);
+                    Ok(Reader::pieces(StockReader::new(
+                        (file, group),
+                        reading,
+                        pages,
+                        &mask,
+                        batch_rows,
+                    )?))
+                }
+            }
+        };
+        let width = columns.last().map_or(0, |last| last + 1);
+        let readers =
+            (0..width).map(|column| columns.contains(&column).then(|| reader(column)).transpose());
+        Ok(Self {
+            readers: readers.collect::<Result<_>>()?,
+            batch_rows,
+            position: 0,
+            left: mask.kept(),
+            mask,
+        })
+    }
+
+    pub fn mask(&self) -> &Mask {
+        &self.mask
+    }
+
+    pub fn next(&mut self) -> Result<Option<Batch>> {
+        let kept = self.left.min(self.batch_rows);
+        if kept == 0 {
+            return Ok(None);
+        }
+        let rows = self.position..self.mask.advance(self.position, kept);
+        (self.position, self.left) = (rows.end, self.left - kept);
+        let read = |reader: &mut Reader| reader.read(&self.mask, rows.clone(), kept);
+        let columns = self.readers.iter_mut().map(|reader| reader.as_mut().map(read).transpose());
+        Ok(Some(Batch::sparse(columns.collect::<Result<Vec<_>>>()?, kept)))
+    }
+}
+
+fn batch_rows(split: &OpenSplit, group: usize, leaves: &[usize], mask: &Mask) -> usize {
+    let chunks = leaves.iter().map(|&leaf| split.file.chunk(group, leaf));
+    let (stored, values) = chunks.fold((1.0, 0.0), |(stored, values), chunk| {
+        (stored + chunk.uncompressed_size() as f64, values + chunk.num_values() as f64)
+    });
+    let bytes_per_row =
+        (stored / mask.kept() as f64).max(values / mask.rows() as f64 * VALUE_BYTES as f64);
+    ((MAX_BATCH_BYTES as f64 / bytes_per_row) as usize)
+        .clamp(1, split.context.batch_rows.clamp(1, mask.kept()))
+}
+
+impl Reader {
+    fn pieces(source: impl Iterator<Item = Result<ArrayRef>> + Send + 'static) -> Self {
+        Self::Pieces(Pieces { source: Box::new(source), rest: None })
+    }
+
+    /// The `kept` rows that `mask` keeps among `rows`.
+    fn read(&mut self, mask: &Mask, rows: Range<usize>, kept: usize) -> Result<ArrayRef> {
+        match self {
+            Self::Fused(reader) => reader.read(rows),
+            Self::Pieces(pieces) => pieces.take(kept),
+            Self::Constant(values) => Ok(values.slice(0, kept)),
+            Self::RowIndex { first } => {
+                let start = *first as i64 + rows.start as i64;
+                let mut positions = Vec::with_capacity(kept);
+                match mask.bits(rows) {
+                    Some(bits) => bits.ones().for_each(|row| positions.push(start + row as i64)),
+                    None => positions.extend(start..start + kept as i64),
+                }
+                Ok(Arc::new(Int64Array::from(positions)))
+            }
+        }
+    }
+}
+
+impl Pieces {
+    fn take(&mut self, mut rows: usize) -> Result<ArrayRef> {
+        let mut taken = Vec::new();
+        while rows > 0 {
+            let piece = self.rest.take().map(Ok).or_else(|| self.source.next());
+            let piece = piece
+                .ok_or_else(|| Error::corrupt("a column has fewer rows than its row group"))??;
+            let length = piece.len().min(rows);
+            self.rest = (length < piece.len()).then(|| piece.slice(length, piece.len() - length));
+            taken.push(piece.slice(0, length));
+            rows -= length;
+        }
+        join(&taken)
+    }
+}

@@ -1,0 +1,69 @@
+//! Narrows a row group's mask without decoding any of it.
+
+use std::sync::Arc;
+
+use arrow::array::Int64Array;
+
+use super::split::{OpenSplit, Origin};
+use crate::Result;
+use crate::decode::{Leaf, Lookup};
+use crate::exec::Counter;
+use crate::expr::{Bounds, Expr};
+use crate::file::PageIndex;
+use crate::mask::Mask;
+
+/// The rows that pass the deletion vector and that statistics do not rule out. The cheapest test
+/// comes first, and the page index is read only if rows remain.
+pub fn candidates(split: &OpenSplit, group: usize, index: &mut PageIndex) -> Result<Mask> {
+    let (file, filter) = (&split.file, split.plan.row_filter.as_ref());
+    let positions = file.group_rows(group);
+    let rows = (positions.end - positions.start) as usize;
+    let of_chunks = |filter: &Expr| {
+        filter.may_match(1, &|column, path| {
+            bounds(split, group, (column, path), |leaf| leaf.chunk_bounds(file, group))
+        })
+    };
+    if rows == 0 || filter.is_some_and(|filter| !of_chunks(filter).as_slice().any()) {
+        return Ok(Mask::None { rows });
+    }
+    let filters = split.split.row_filters.iter();
+    let live = filters
+        .fold(Mask::All { rows }, |mask, filter| mask.intersect(filter.mask(positions.clone())));
+    split.context.metrics.add(Counter::RowsDeleted, (rows - live.kept()) as u64);
+    let Some(filter) = filter.filter(|_| live.kept() > 0) else { return Ok(live) };
+
+    let leaves = split.leaves(filter.columns());
+    index.load_spans(file, group, &leaves)?;
+    index.load_bounds(file, group, &leaves)?;
+    let of_pages = filter.may_match(rows, &|column, path| {
+        let bounds = bounds(split, group, (column, path), |leaf| {
+            leaf.page_bounds(file, index).or_else(|| leaf.chunk_bounds(file, group))
+        })?;
+        Some(if bounds.len() == 1 { bounds.over_rows(vec![rows]) } else { bounds })
+    });
+    Ok(live.intersect(Mask::from_bits(of_pages)))
+}
+
+fn bounds(
+    split: &OpenSplit,
+    group: usize,
+    (column, path): (usize, &[&str]),
+    of_leaf: impl Fn(&Leaf) -> Option<Bounds>,
+) -> Option<Bounds> {
+    let all_null = || Some(Bounds::from_counts(None, [(Some(1), Some(1))]));
+    match &split.columns[column] {
+        Origin::Stored(reading) => match reading.lookup(path) {
+            Lookup::Leaf(leaf) => of_leaf(leaf),
+            Lookup::Missing => all_null(),
+            Lookup::Nested => None,
+        },
+        Origin::Constant(value) if value.logical_null_count() > 0 => all_null(),
+        Origin::Constant(value) => path.is_empty().then(|| Bounds::exactly(value)),
+        Origin::RowIndex => {
+            let rows = split.file.group_rows(group);
+            let [min, max] = [rows.start, rows.end - 1]
+                .map(|row| Arc::new(Int64Array::from(vec![row as i64])) as _);
+            Some(Bounds::from_counts(Some((min, max)), [(Some(0), None)]))
+        }
+    }
+}

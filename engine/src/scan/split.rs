@@ -1,0 +1,100 @@
+//! Reads the row groups of one split, in order.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_null_array};
+
+use super::group::GroupReader;
+use super::{ScanColumn, ScanPlan, Split};
+use crate::decode::{Calendar, Reading, Resolver};
+use crate::exec::{Context, Counter, Step};
+use crate::file::{ParquetFile, blame};
+use crate::{Error, Result};
+
+/// A split whose file is open and whose columns are found.
+pub struct OpenSplit {
+    pub plan: Arc<ScanPlan>,
+    pub split: Split,
+    pub file: ParquetFile,
+    /// One for each of the plan's columns.
+    pub columns: Vec<Origin>,
+    pub context: Arc<Context>,
+}
+
+/// Where a column's values come from in this file.
+pub enum Origin {
+    Stored(Reading),
+    /// A constant of the split, or NULL for a column that the file does not have.
+    Constant(ArrayRef),
+    RowIndex,
+}
+
+pub struct SplitReader {
+    split: OpenSplit,
+    groups: std::vec::IntoIter<usize>,
+    current: Option<GroupReader>,
+}
+
+impl SplitReader {
+    pub fn open(plan: &Arc<ScanPlan>, split: Split, context: &Arc<Context>) -> Result<Self> {
+        let file = ParquetFile::open(&split.location, context)?;
+        let columns = blame(&split.location, || {
+            split.row_filters.iter().try_for_each(|filter| filter.check_within(file.rows()))?;
+            find_columns(plan, &split, &file)
+        })?;
+        context.metrics.add(Counter::SplitsRead, 1);
+        let groups = file.groups_in(&split.bytes).into_iter();
+        let split =
+            OpenSplit { plan: plan.clone(), split, file, columns, context: context.clone() };
+        Ok(Self { split, groups, current: None })
+    }
+
+    pub fn next(&mut self) -> Result<Step> {
+        if let Some(group) = &mut self.current {
+            match group.next(&self.split)? {
+                Step::Done => self.current = None,
+                step => return Ok(step),
+            }
+        }
+        let Some(group) = self.groups.next() else { return Ok(Step::Done) };
+        let split = &self.split;
+        self.current = split.blame(|| GroupReader::open(split, group))?;
+        let counter =
+            if self.current.is_some() { Counter::RowGroupsRead } else { Counter::RowGroupsSkipped };
+        split.context.metrics.add(counter, 1);
+        split.context.metrics.add(Counter::BytesCovered, split.file.group_bytes(group));
+        Ok(Step::Busy)
+    }
+}
+
+impl OpenSplit {
+    pub fn blame<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        blame(&self.split.location, work)
+    }
+
+    /// The file's leaves under these of the plan's columns.
+    pub fn leaves(&self, columns: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        let leaves = columns.into_iter().flat_map(|column| match &self.columns[column] {
+            Origin::Stored(reading) => reading.leaves(),
+            _ => Vec::new(),
+        });
+        leaves.map(|leaf| leaf.index).collect()
+    }
+}
+
+fn find_columns(plan: &ScanPlan, split: &Split, file: &ParquetFile) -> Result<Vec<Origin>> {
+    let calendar = Calendar::of(file, &plan.zone)?;
+    let resolver = Resolver::new(file.columns(), &calendar);
+    let origin = |column: &ScanColumn| match column {
+        ScanColumn::Data(field) => Ok(match resolver.column(field)? {
+            Some(reading) => Origin::Stored(reading),
+            None => Origin::Constant(new_null_array(&field.data_type.to_arrow(), 1)),
+        }),
+        ScanColumn::Constant(number) => match split.constants.get(*number) {
+            Some(value) => Ok(Origin::Constant(value.clone())),
+            None => Err(Error::Internal(format!("the split lacks constant {number}"))),
+        },
+        ScanColumn::RowIndex => Ok(Origin::RowIndex),
+    };
+    plan.columns.iter().map(origin).collect()
+}

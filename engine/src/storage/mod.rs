@@ -1,0 +1,46 @@
+//! Where bytes come from and go to. A host chooses the implementation.
+//!
+//! Reads are submitted now and waited for later, so that a slow store can work on many of them
+//! while the task decodes. A location is whatever text the host's storage understands.
+
+mod local;
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub use local::LocalStorage;
+
+pub trait Storage: Send + Sync {
+    fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>>;
+
+    /// Starts a file, which appears at `location` only when it is finished.
+    fn create(&self, location: &str) -> io::Result<Box<dyn FileWriter>>;
+}
+
+pub trait ReadableFile: Send + Sync {
+    fn size(&self) -> u64;
+
+    /// The size of request that suits the store. Longer stretches are read in pieces of about this.
+    fn preferred_read_size(&self) -> u64;
+
+    /// Starts a read and returns at once. `range` lies within [`size`](Self::size).
+    fn submit(&self, range: Range<u64>) -> Box<dyn PendingRead>;
+}
+
+/// A read in progress. Dropping it abandons the read.
+pub trait PendingRead: Send {
+    /// Gives all the bytes of the range, or an error.
+    fn wait(self: Box<Self>) -> io::Result<Bytes>;
+}
+
+/// A file being written. Dropping it unfinished aborts it.
+pub trait FileWriter: io::Write + Send {
+    /// Makes the file durable and visible, whole.
+    fn finish(self: Box<Self>) -> io::Result<()>;
+
+    /// Removes what was written.
+    fn abort(self: Box<Self>) -> io::Result<()>;
+}

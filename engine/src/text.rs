@@ -1,0 +1,186 @@
+//! Values as text, spelled as Spark's cast to string spells them.
+
+use std::fmt::{Display, LowerExp};
+use std::io::Write;
+
+use arrow::array::{Array, ArrowPrimitiveType, AsArray};
+use arrow::datatypes::{
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, TimestampMicrosecondType,
+};
+
+use crate::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, civil_from_days};
+use crate::types::DataType;
+
+/// Appends the text of the value at a row, which must not be NULL.
+pub type Speller<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
+
+/// `None` for a type whose values have parts.
+pub fn speller<'a>(
+    array: &'a dyn Array,
+    data_type: &DataType,
+    zone: &'a Zone,
+) -> Option<Speller<'a>> {
+    Some(match *data_type {
+        DataType::Void => Box::new(|_, _| {}),
+        DataType::Boolean => {
+            let values = array.as_boolean();
+            Box::new(|row, out| out.extend(if values.value(row) { &b"true"[..] } else { b"false" }))
+        }
+        DataType::Byte => each::<Int8Type>(array, write_integer),
+        DataType::Short => each::<Int16Type>(array, write_integer),
+        DataType::Int => each::<Int32Type>(array, write_integer),
+        DataType::Long => each::<Int64Type>(array, write_integer),
+        DataType::Float => each::<Float32Type>(array, write_float),
+        DataType::Double => each::<Float64Type>(array, write_float),
+        DataType::Decimal(decimal) => each::<Decimal128Type>(array, move |value, out| {
+            write_decimal(value, decimal.scale.into(), out)
+        }),
+        DataType::String | DataType::Binary => {
+            let values = array.as_binary_view();
+            Box::new(|row, out| out.extend_from_slice(values.value(row)))
+        }
+        DataType::Date => each::<Date32Type>(array, |days, out| write_date(days.into(), out)),
+        DataType::Timestamp => each::<TimestampMicrosecondType>(array, |micros, out| {
+            write_local(zone.to_local(micros), b' ', out)
+        }),
+        DataType::TimestampNtz => {
+            each::<TimestampMicrosecondType>(array, |micros, out| write_local(micros, b' ', out))
+        }
+        _ => return None,
+    })
+}
+
+/// The same, but with timestamps in ISO 8601, which leaves no doubt about their zone.
+pub fn iso_speller<'a>(
+    array: &'a dyn Array,
+    data_type: &DataType,
+    zone: &'a Zone,
+) -> Option<Speller<'a>> {
+    match data_type {
+        DataType::Timestamp => Some(each::<TimestampMicrosecondType>(array, |micros, out| {
+            write_iso_instant(micros, zone, out)
+        })),
+        DataType::TimestampNtz => Some(each::<TimestampMicrosecondType>(array, |micros, out| {
+            write_local(micros, b'T', out)
+        })),
+        _ => speller(array, data_type, zone),
+    }
+}
+
+/// One value, for a message.
+pub fn spell(array: &dyn Array, row: usize, data_type: &DataType) -> String {
+    let (mut text, zone) = (Vec::new(), Zone::utc());
+    match speller(array, data_type, &zone) {
+        Some(spell) if *data_type != DataType::Void && array.is_valid(row) => spell(row, &mut text),
+        _ => return "NULL".into(),
+    }
+    let text = String::from_utf8_lossy(&text);
+    if data_type.is_numeric() || *data_type == DataType::Boolean {
+        text.into()
+    } else {
+        format!("'{text}'")
+    }
+}
+
+/// An instant in ISO 8601, with the offset that `zone` has at the time.
+pub fn write_iso_instant(micros: i64, zone: &Zone, out: &mut Vec<u8>) {
+    write_local(zone.to_local(micros), b'T', out);
+    let offset = zone.offset_at(micros) / MICROS_PER_SECOND;
+    if offset == 0 {
+        return out.push(b'Z');
+    }
+    out.push(if offset < 0 { b'-' } else { b'+' });
+    write_clock(offset.abs(), offset % 60 != 0, out);
+}
+
+/// A date, `separator`, and a time whose fraction has no trailing zeros.
+fn write_local(micros: i64, separator: u8, out: &mut Vec<u8>) {
+    write_date(micros.div_euclid(MICROS_PER_DAY), out);
+    out.push(separator);
+    write_clock(micros.rem_euclid(MICROS_PER_DAY) / MICROS_PER_SECOND, true, out);
+    let fraction = micros.rem_euclid(MICROS_PER_SECOND);
+    if fraction != 0 {
+        out.push(b'.');
+        write_padded(fraction, 6, out);
+        while out.pop_if(|digit| *digit == b'0').is_some() {}
+    }
+}
+
+fn each<'a, T: ArrowPrimitiveType>(
+    array: &'a dyn Array,
+    write: impl Fn(T::Native, &mut Vec<u8>) + 'a,
+) -> Speller<'a> {
+    let values = array.as_primitive::<T>().values();
+    Box::new(move |row, out| write(values[row], out))
+}
+
+fn write_integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+fn write_padded(value: impl itoa::Integer, width: usize, out: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(value);
+    out.resize(out.len() + width.saturating_sub(digits.len()), b'0');
+    out.extend_from_slice(digits.as_bytes());
+}
+
+fn write_decimal(unscaled: i128, scale: usize, out: &mut Vec<u8>) {
+    if unscaled < 0 {
+        out.push(b'-');
+    }
+    write_padded(unscaled.unsigned_abs(), scale + 1, out);
+    if scale > 0 {
+        out.insert(out.len() - scale, b'.');
+    }
+}
+
+/// Java's form: the fewest digits that read back, with an exponent outside 0.001 to 10,000,000.
+fn write_float<T: Display + LowerExp + Copy + Into<f64>>(value: T, out: &mut Vec<u8>) {
+    let (wide, start) = (value.into(), out.len());
+    if !wide.is_finite() {
+        let name = if wide.is_nan() {
+            "NaN"
+        } else if wide < 0.0 {
+            "-Infinity"
+        } else {
+            "Infinity"
+        };
+        return out.extend(name.as_bytes());
+    }
+    // Writing to a vector cannot fail.
+    let _ = if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
+        write!(out, "{value}")
+    } else {
+        write!(out, "{value:e}")
+    };
+    let exponent =
+        out[start..].iter().position(|&byte| byte == b'e').map_or(out.len(), |at| start + at);
+    out[exponent..].make_ascii_uppercase();
+    if !out[start..].contains(&b'.') {
+        out.splice(exponent..exponent, *b".0");
+    }
+}
+
+fn write_date(days: i64, out: &mut Vec<u8>) {
+    let (year, month, day) = civil_from_days(days);
+    match year {
+        ..0 => out.push(b'-'),
+        10_000.. => out.push(b'+'),
+        _ => {}
+    }
+    write_padded(year.abs(), 4, out);
+    for part in [month, day] {
+        out.push(b'-');
+        write_padded(part, 2, out);
+    }
+}
+
+fn write_clock(seconds: i64, with_seconds: bool, out: &mut Vec<u8>) {
+    write_padded(seconds / 3600, 2, out);
+    for part in [seconds / 60 % 60, seconds % 60].into_iter().take(1 + usize::from(with_seconds)) {
+        out.push(b':');
+        write_padded(part, 2, out);
+    }
+}

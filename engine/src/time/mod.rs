@@ -1,0 +1,37 @@
+//! Dates and times as Spark counts them: days and microseconds from 1970 in the proleptic
+//! Gregorian calendar, over hundreds of thousands of years.
+
+mod parse;
+mod rebase;
+mod zone;
+
+use jiff::SignedDuration;
+use jiff::civil::{Date, date};
+
+pub use parse::{parse_date, parse_local_timestamp, parse_timestamp};
+pub use rebase::{rebase_days, rebase_micros};
+pub use zone::Zone;
+
+pub const MICROS_PER_SECOND: i64 = 1_000_000;
+pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+
+/// The calendar repeats every 400 years, which brings any year within the reach of `jiff`.
+const CYCLE_YEARS: i64 = 400;
+const CYCLE_DAYS: i64 = 146_097;
+const EPOCH: Date = date(1970, 1, 1);
+
+/// The days since 1970-01-01, if there is such a date.
+pub fn days_from_civil(year: i64, month: i8, day: i8) -> Option<i64> {
+    let folded = Date::new(year.rem_euclid(CYCLE_YEARS) as i16, month, day).ok()?;
+    Some(folded.duration_since(EPOCH).as_hours() / 24 + year.div_euclid(CYCLE_YEARS) * CYCLE_DAYS)
+}
+
+/// The year, month and day.
+pub fn civil_from_days(days: i64) -> (i64, i8, i8) {
+    let folded = EPOCH.saturating_add(SignedDuration::from_hours(days.rem_euclid(CYCLE_DAYS) * 24));
+    (
+        i64::from(folded.year()) + days.div_euclid(CYCLE_DAYS) * CYCLE_YEARS,
+        folded.month(),
+        folded.day(),
+    )
+}

@@ -1,0 +1,120 @@
+//! Time zones, named as Spark names them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{CYCLE_DAYS, EPOCH, MICROS_PER_SECOND};
+use crate::{Error, Result};
+
+const CYCLE_SECONDS: i64 = CYCLE_DAYS * 86_400;
+
+/// Java's three-letter names for regions, and for three fixed offsets.
+const SHORT_NAMES: &str = "ACT Australia/Darwin AET Australia/Sydney AGT America/Argentina/Buenos_Aires \
+    ART Africa/Cairo AST America/Anchorage BET America/Sao_Paulo BST Asia/Dhaka CAT Africa/Harare \
+    CNT America/St_Johns CST America/Chicago CTT Asia/Shanghai EAT Africa/Addis_Ababa ECT Europe/Paris \
+    IET America/Indiana/Indianapolis IST Asia/Kolkata JST Asia/Tokyo MIT Pacific/Apia NET Asia/Yerevan \
+    NST Pacific/Auckland PLT Asia/Karachi PNT America/Phoenix PRT America/Puerto_Rico \
+    PST America/Los_Angeles SST Pacific/Guadalcanal VST Asia/Ho_Chi_Minh EST -05:00 MST -07:00 HST -10:00";
+
+#[derive(Debug, Clone)]
+pub struct Zone {
+    name: Arc<str>,
+    rules: TimeZone,
+}
+
+impl Zone {
+    pub fn utc() -> Self {
+        Self { name: "UTC".into(), rules: TimeZone::UTC }
+    }
+
+    /// A region such as `Europe/Paris`, or an offset such as `+05:30` or `UTC-8`.
+    pub fn parse(name: &str) -> Result<Self> {
+        let mut short_names = SHORT_NAMES.split(' ');
+        let long = short_names.find(|short| *short == name).and_then(|_| short_names.next());
+        let full = long.filter(|_| name.len() == 3).unwrap_or(name);
+        let offset = ["UTC", "GMT", "UT", ""]
+            .iter()
+            .find_map(|prefix| parse_offset(full.strip_prefix(prefix)?));
+        let rules = match (offset, full) {
+            (Some(offset), _) => Some(TimeZone::fixed(offset)),
+            (None, "Z" | "UT" | "UTC") => Some(TimeZone::UTC),
+            (None, region) => {
+                TimeZone::get(region).ok().filter(|zone| zone.iana_name() == Some(region))
+            }
+        };
+        let rules = rules.ok_or_else(|| {
+            let message = format!("'{name}' is not a time zone. Name a region, such as Europe/Paris, or an offset, such as +01:00");
+            Error::spark("INVALID_TIMEZONE", message)
+        })?;
+        Ok(Self { name: name.into(), rules })
+    }
+
+    /// Whether local time never jumps.
+    pub fn is_fixed(&self) -> bool {
+        self.rules.to_fixed_offset().is_ok()
+    }
+
+    /// How far local time is ahead of UTC at this instant, in microseconds.
+    pub fn offset_at(&self, instant: i64) -> i64 {
+        micros(self.rules.to_offset(Timestamp::UNIX_EPOCH + folded(instant)))
+    }
+
+    pub fn to_local(&self, instant: i64) -> i64 {
+        instant.saturating_add(self.offset_at(instant))
+    }
+
+    /// As in Java, a local time in a gap or an overlap takes the offset from before the change.
+    pub fn to_instant(&self, local: i64) -> Option<i64> {
+        local.checked_sub(self.offsets_of(local).0)
+    }
+
+    /// The offsets before and after a change at this local time; twice the same at any other.
+    pub(super) fn offsets_of(&self, local: i64) -> (i64, i64) {
+        let civil = EPOCH.at(0, 0, 0, 0).saturating_add(folded(local));
+        match self.rules.to_ambiguous_timestamp(civil).offset() {
+            AmbiguousOffset::Unambiguous { offset } => (micros(offset), micros(offset)),
+            AmbiguousOffset::Gap { before, after } | AmbiguousOffset::Fold { before, after } => {
+                (micros(before), micros(after))
+            }
+        }
+    }
+}
+
+/// The time since 1970, moved by whole cycles to where the zone's rules say the same: before its
+/// first change or long after its last.
+fn folded(micros: i64) -> SignedDuration {
+    let seconds = micros.div_euclid(MICROS_PER_SECOND);
+    SignedDuration::from_secs(match seconds {
+        ..CYCLE_SECONDS => seconds.max(-CYCLE_SECONDS),
+        _ => CYCLE_SECONDS + seconds % CYCLE_SECONDS,
+    })
+}
+
+fn micros(offset: Offset) -> i64 {
+    i64::from(offset.seconds()) * MICROS_PER_SECOND
+}
+
+/// A sign, then `h`, `hh`, `hhmm`, `hhmmss`, `h:m` or `hh:mm:ss`.
+fn parse_offset(text: &str) -> Option<Offset> {
+    let digits = text.strip_prefix(['+', '-'])?;
+    let parts: Vec<&[u8]> = match digits.len() {
+        4 | 6 if !digits.contains(':') => digits.as_bytes().chunks(2).collect(),
+        _ => digits.split(':').map(str::as_bytes).collect(),
+    };
+    let mut seconds = 0;
+    for (place, part) in parts.iter().enumerate() {
+        let number = super::parse::number(part, 1..=2).filter(|&number| number < 60)?;
+        seconds += number as i32 * [3600, 60, 1].get(place)?;
+    }
+    let signed = if text.starts_with('-') { -seconds } else { seconds };
+    Offset::from_seconds(signed).ok().filter(|_| seconds <= 18 * 3600)
+}
+
+impl fmt::Display for Zone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
