@@ -1,0 +1,30 @@
+//! Why a request cannot be planned.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the request is not valid: {0}")]
+    Request(String),
+    #[error("the table's schema is not valid: {0}")]
+    Schema(String),
+    /// Spark's analysis errors and refusals by name, which the engine raises too.
+    #[error(transparent)]
+    Engine(#[from] weir_engine::Error),
+}
+
+impl Error {
+    pub(crate) fn spark(class: &'static str, message: impl Into<String>) -> Self {
+        weir_engine::Error::spark(class, message).into()
+    }
+
+    pub(crate) fn unsupported(what: impl Into<String>) -> Self {
+        weir_engine::Error::Unsupported(what.into()).into()
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Self::Engine(error.into())
+    }
+}

@@ -1,0 +1,71 @@
+//! A plan as text for people.
+
+use weir_engine::exec::{Input, OperatorPlan, Stage};
+use weir_engine::scan::{ScanColumn, ScanPlan};
+
+use crate::scope::FileConstant;
+use crate::{Command, Plan, Selection};
+
+impl Plan {
+    pub fn explain(&self, selection: &Selection) -> Vec<String> {
+        let with_vectors =
+            selection.files.iter().filter(|file| file.deletion_vector.is_some()).count();
+        let mut lines = vec![format!(
+            "files: {} of {} to read, {} bytes, {with_vectors} with deletion vectors",
+            selection.files.len(),
+            selection.listed,
+            selection.bytes()
+        )];
+        if matches!(self.command, Command::Count(_)) && self.scan.row_filter.is_none() {
+            lines.push(format!("rows counted from the log: {}", selection.counted));
+        }
+        lines.extend(self.stages.iter().flat_map(|stage| self.explain_stage(stage)));
+        lines
+    }
+
+    fn explain_stage(&self, stage: &Stage) -> Vec<String> {
+        let mut lines = vec![format!("stage {}", stage.name)];
+        match &stage.input {
+            Input::Splits(scan) => lines.extend(self.explain_scan(scan)),
+            Input::Rows { from, .. } => {
+                lines.push(format!("  receive from stage {from}, in one task"))
+            }
+        }
+        lines.extend(stage.operators.iter().map(|operator| match operator {
+            OperatorPlan::Project(expressions) => format!("  project {}", list(expressions.iter())),
+            OperatorPlan::Limit(rows) => format!("  limit {rows}"),
+            OperatorPlan::Count { .. } => "  count".into(),
+        }));
+        lines
+    }
+
+    fn explain_scan(&self, scan: &ScanPlan) -> Vec<String> {
+        let describe = |column: &ScanColumn| match column {
+            ScanColumn::Data(field) => format!("{} {}", field.name, field.data_type),
+            ScanColumn::RowIndex => "row index".into(),
+            ScanColumn::Constant(number) => match &self.constants[*number] {
+                FileConstant::Partition(field) => {
+                    format!("{} {} (partition)", field.name, field.data_type)
+                }
+                FileConstant::Path => "file path".into(),
+                FileConstant::Name => "file name".into(),
+                FileConstant::Size => "file size".into(),
+                FileConstant::BaseRowId => "base row id".into(),
+                FileConstant::DefaultRowCommitVersion => "default row commit version".into(),
+            },
+        };
+        let columns = if scan.columns.is_empty() {
+            "no columns".into()
+        } else {
+            list(scan.columns.iter().map(describe))
+        };
+        let mut lines = vec![format!("  scan {columns}")];
+        lines.extend(scan.split_filter.iter().map(|filter| format!("    files where {filter}")));
+        lines.extend(scan.row_filter.iter().map(|filter| format!("    rows where {filter}")));
+        lines
+    }
+}
+
+fn list(items: impl Iterator<Item = impl ToString>) -> String {
+    items.map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

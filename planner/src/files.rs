@@ -1,0 +1,134 @@
+//! Chooses the files that a plan must read.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BinaryViewArray, BooleanArray, Int64Array};
+use weir_engine::batch::Batch;
+use weir_engine::dv::Descriptor;
+use weir_engine::expr::{Cast, CastMode};
+use weir_engine::types::DataType;
+
+use crate::scope::FileConstant;
+use crate::statistics::LogStatistics;
+use crate::{Command, Plan, Result};
+
+/// What the log's `add` action says of a live file.
+#[derive(Debug, Clone, Default)]
+pub struct DataFile {
+    /// Where the host's storage finds it.
+    pub location: String,
+    /// As Spark spells it in `_metadata.file_path`.
+    pub uri: String,
+    pub size: u64,
+    /// By physical name. A NULL may be absent.
+    pub partition_values: Vec<(String, String)>,
+    /// JSON.
+    pub statistics: Option<String>,
+    pub deletion_vector: Option<Descriptor>,
+    pub base_row_id: Option<i64>,
+    pub default_row_commit_version: Option<i64>,
+}
+
+#[derive(Debug)]
+pub struct Selection {
+    pub files: Vec<DataFile>,
+    /// How many files were listed, before any was ruled out.
+    pub listed: usize,
+    /// For a count, the rows of the files that the log alone could answer for.
+    pub counted: u64,
+    /// The plan's constants, with a row for each file.
+    constants: Batch,
+}
+
+impl DataFile {
+    /// Deleted rows included.
+    pub fn physical_rows(&self) -> Option<u64> {
+        LogStatistics::parse(self).num_records
+    }
+
+    pub fn deleted_rows(&self) -> Option<u64> {
+        self.deletion_vector.as_ref().map_or(Some(0), |vector| vector.cardinality.try_into().ok())
+    }
+
+    fn live_rows(&self) -> Option<u64> {
+        self.physical_rows()?.checked_sub(self.deleted_rows()?)
+    }
+}
+
+impl Plan {
+    /// Whether the host should list its files with their statistics.
+    pub fn uses_statistics(&self) -> bool {
+        self.scan.row_filter.is_some() || matches!(self.command, Command::Count(_))
+    }
+
+    /// Rules files out by their partition values, then by their statistics.
+    pub fn select_files(&self, files: Vec<DataFile>) -> Result<Selection> {
+        let columns = self.constants.iter().map(|constant| self.constant(constant, &files));
+        let constants = Batch { columns: columns.collect::<Result<_>>()?, rows: files.len() };
+        let mut selection = Selection { listed: files.len(), files, counted: 0, constants };
+        if let Some(filter) = &self.scan.split_filter {
+            let batch =
+                self.scan.constant_batch(&selection.constants.columns, selection.files.len());
+            selection.retain(filter.matches(&batch)?.into())?;
+        }
+        if let Some(filter) = &self.scan.row_filter {
+            let keep = crate::statistics::may_match(
+                filter,
+                &self.scan,
+                &selection.files,
+                &selection.constants.columns,
+            );
+            selection.retain(BooleanArray::new(keep.into(), None))?;
+        } else if matches!(self.command, Command::Count(_)) {
+            let live: Vec<_> = selection.files.iter().map(DataFile::live_rows).collect();
+            selection.counted = live.iter().flatten().fold(0, |sum, rows| rows.saturating_add(sum));
+            selection.retain(live.iter().map(Option::is_none).collect())?;
+        }
+        Ok(selection)
+    }
+
+    fn constant(&self, constant: &FileConstant, files: &[DataFile]) -> Result<ArrayRef> {
+        let strings = |value: &dyn Fn(&DataFile) -> Option<&str>| -> ArrayRef {
+            Arc::new(files.iter().map(value).collect::<BinaryViewArray>())
+        };
+        let longs = |value: fn(&DataFile) -> Option<i64>| -> ArrayRef {
+            Arc::new(files.iter().map(value).collect::<Int64Array>())
+        };
+        Ok(match constant {
+            FileConstant::Partition(field) => {
+                let texts = strings(&|file| {
+                    let (_, text) = file
+                        .partition_values
+                        .iter()
+                        .find(|(name, _)| *name == field.physical_name)?;
+                    Some(text.as_str()).filter(|text| !text.is_empty())
+                });
+                let cast = Cast { mode: CastMode::PartitionValue, zone: self.scan.zone.clone() };
+                cast.apply(&texts, &DataType::String, &field.data_type)?
+            }
+            FileConstant::Path => strings(&|file| Some(&file.uri)),
+            FileConstant::Name => strings(&|file| file.uri.rsplit('/').next()),
+            FileConstant::Size => longs(|file| file.size.try_into().ok()),
+            FileConstant::BaseRowId => longs(|file| file.base_row_id),
+            FileConstant::DefaultRowCommitVersion => longs(|file| file.default_row_commit_version),
+        })
+    }
+}
+
+impl Selection {
+    /// The constants for a split of the file at this place.
+    pub fn constants(&self, file: usize) -> Vec<ArrayRef> {
+        self.constants.slice(file, 1).columns
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().fold(0, |sum, file| file.size.saturating_add(sum))
+    }
+
+    fn retain(&mut self, keep: BooleanArray) -> Result<()> {
+        self.constants = self.constants.filter(&keep)?;
+        let mut keep = keep.values().iter();
+        self.files.retain(|_| keep.next() == Some(true));
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! Requests: what a user asks of a table. Their JSON form is public, and versioned.
+
+use serde::Deserialize;
+use weir_engine::time::Zone;
+
+use crate::{Error, Result};
+
+const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Request {
+    pub command: Command,
+    /// For timestamps that are written without a zone. UTC when absent.
+    pub time_zone: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Command {
+    Scan(ScanRequest),
+    Count(CountRequest),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScanRequest {
+    /// Columns or paths of fields, as SQL spells them. All the columns when absent.
+    pub columns: Option<Vec<String>>,
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    pub limit: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CountRequest {
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Json {
+    version: u32,
+    time_zone: Option<String>,
+    scan: Option<ScanRequest>,
+    count: Option<CountRequest>,
+}
+
+impl Request {
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        let json: Json =
+            simd_json::from_slice(&mut json.to_vec()).map_err(|error| match error.error() {
+                simd_json::ErrorType::Serde(cause) => Error::Request(cause.clone()),
+                _ => Error::Request(error.to_string()),
+            })?;
+        if json.version != VERSION {
+            return Err(Error::Request(format!(
+                "it has version {}, and this Weir reads version {VERSION}",
+                json.version
+            )));
+        }
+        let command = match (json.scan, json.count) {
+            (Some(scan), None) => Command::Scan(scan),
+            (None, Some(count)) => Command::Count(count),
+            _ => return Err(Error::Request("it needs exactly one of `scan` and `count`".into())),
+        };
+        Ok(Self { command, time_zone: json.time_zone })
+    }
+
+    pub fn zone(&self) -> Result<Zone> {
+        Ok(self.time_zone.as_deref().map_or(Ok(Zone::utc()), Zone::parse)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scan_is_read() {
+        let json = br#"{"version": 1, "time_zone": "+01:00", "scan": {"columns": ["a"], "where": "a > 1", "limit": 5}}"#;
+        let scan = ScanRequest {
+            columns: Some(vec!["a".into()]),
+            condition: Some("a > 1".into()),
+            limit: Some(5),
+        };
+        let expected = Request { command: Command::Scan(scan), time_zone: Some("+01:00".into()) };
+        assert_eq!(Request::from_json(json).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_bad_request_is_refused_with_its_cause() {
+        for (json, cause) in [
+            (r#"{"version": 1, "scan": {"wher": "a"}}"#, "unknown field `wher`"),
+            (r#"{"version": 1, "scan": {}, "extra": 1}"#, "unknown field `extra`"),
+            (r#"{"version": 2, "scan": {}}"#, "version 2"),
+            (r#"{"scan": {}}"#, "missing field `version`"),
+            (r#"{"version": 1, "scan": {}, "count": {}}"#, "exactly one"),
+            (r#"{"version": 1"#, "not valid"),
+            ("", "not valid"),
+        ] {
+            let message = Request::from_json(json.as_bytes()).unwrap_err().to_string();
+            assert!(message.contains(cause), "{json}: {message}");
+        }
+    }
+}

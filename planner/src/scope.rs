@@ -1,0 +1,202 @@
+//! Resolves column names against a table, and gathers what the scan must then read.
+
+use std::collections::HashMap;
+
+use weir_engine::expr::{Arithmetic, Expr, Op};
+use weir_engine::scan::ScanColumn;
+use weir_engine::types::{DataType, Field, name_key};
+
+use crate::schema::TableSchema;
+use crate::sql::{Columns, suggest};
+use crate::{Error, Result};
+
+const METADATA_FIELDS: &str =
+    "row_index, row_id, row_commit_version, file_path, file_name and file_size";
+
+/// A value that is the same for every row of a file.
+#[derive(Debug, Clone, PartialEq)]
+pub enum FileConstant {
+    Partition(Field),
+    Path,
+    Name,
+    Size,
+    BaseRowId,
+    DefaultRowCommitVersion,
+}
+
+/// Columns get their numbers in the order in which they are first named.
+pub struct Scope<'a> {
+    schema: &'a TableSchema,
+    places: HashMap<String, Vec<usize>>,
+    /// The scan's column for each of the table's that is read.
+    numbers: HashMap<usize, usize>,
+    pub columns: Vec<ScanColumn>,
+    pub constants: Vec<FileConstant>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(schema: &'a TableSchema) -> Self {
+        let mut places = HashMap::<_, Vec<_>>::new();
+        for (place, field) in schema.fields.iter().enumerate() {
+            places.entry(name_key(&field.name)).or_default().push(place);
+        }
+        Self { schema, places, numbers: HashMap::new(), columns: Vec::new(), constants: Vec::new() }
+    }
+
+    /// The table's column at this place in its schema.
+    pub fn table_column(&mut self, place: usize) -> Expr {
+        let field = &self.schema.fields[place];
+        if self.schema.partition_columns.contains(&place) {
+            return self.constant(
+                FileConstant::Partition(field.clone()),
+                &field.name,
+                field.data_type.clone(),
+            );
+        }
+        let number = *self.numbers.entry(place).or_insert_with(|| {
+            self.columns.push(ScanColumn::Data(field.clone()));
+            self.columns.len() - 1
+        });
+        Expr::column(number, &field.name, field.data_type.clone())
+    }
+
+    /// Drops the struct fields that none of `expressions` reads, and refuses types that Weir lacks.
+    pub fn prune_fields<'e>(&mut self, expressions: impl Iterator<Item = &'e Expr>) -> Result<()> {
+        let mut paths = vec![Vec::new(); self.columns.len()];
+        expressions.for_each(|expression| collect_paths(expression, Vec::new(), &mut paths));
+        for (column, paths) in self.columns.iter_mut().zip(paths) {
+            let ScanColumn::Data(field) = column else { continue };
+            field.data_type =
+                pruned(&field.data_type, &paths.iter().map(Vec::as_slice).collect::<Vec<_>>());
+            if let Some(name) = field.data_type.find_unsupported() {
+                return Err(Error::unsupported(format!(
+                    "the type {name}, which column `{}` has. Leave the column out",
+                    field.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn generated(&mut self, column: ScanColumn, name: &str, data_type: DataType) -> Expr {
+        Expr::column(place_in(&mut self.columns, column), name, data_type)
+    }
+
+    fn constant(&mut self, constant: FileConstant, name: &str, data_type: DataType) -> Expr {
+        let number = place_in(&mut self.constants, constant);
+        self.generated(ScanColumn::Constant(number), name, data_type)
+    }
+
+    /// A field of Spark's `_metadata` column.
+    fn metadata(&mut self, name: &str) -> Result<Expr> {
+        let tracking = || {
+            self.schema.row_tracking.as_ref().ok_or_else(|| {
+                let message =
+                    format!("`_metadata.{name}` needs a table with delta.enableRowTracking = true");
+                Error::spark("FIELD_NOT_FOUND", message)
+            })
+        };
+        let (stored, default) = match name {
+            "row_index" => return Ok(self.generated(ScanColumn::RowIndex, name, DataType::Long)),
+            "file_path" => return Ok(self.constant(FileConstant::Path, name, DataType::String)),
+            "file_name" => return Ok(self.constant(FileConstant::Name, name, DataType::String)),
+            "file_size" => return Ok(self.constant(FileConstant::Size, name, DataType::Long)),
+            "row_id" => {
+                let stored = &tracking()?.id_column;
+                let base = self.constant(FileConstant::BaseRowId, "base_row_id", DataType::Long);
+                let args = vec![base, self.metadata("row_index")?];
+                (stored, Expr::new(Op::Arithmetic(Arithmetic::Add), args, DataType::Long))
+            }
+            "row_commit_version" => (
+                &tracking()?.commit_version_column,
+                self.constant(
+                    FileConstant::DefaultRowCommitVersion,
+                    "default_row_commit_version",
+                    DataType::Long,
+                ),
+            ),
+            _ => {
+                return Err(Error::spark(
+                    "FIELD_NOT_FOUND",
+                    format!("`_metadata` has no field `{name}`. It has {METADATA_FIELDS}"),
+                ));
+            }
+        };
+        let Some(stored) = stored else { return Ok(default) };
+        let stored = self.generated(
+            ScanColumn::Data(Field::new(stored, DataType::Long)),
+            stored,
+            DataType::Long,
+        );
+        Ok(Expr::new(Op::Coalesce, vec![stored, default], DataType::Long))
+    }
+}
+
+impl Columns for Scope<'_> {
+    fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
+        let keys: Vec<_> = path.iter().map(|part| name_key(part)).collect();
+        let first = path.first().map_or("", String::as_str);
+        match (self.places.get(&name_key(first)).map(Vec::as_slice), keys.as_slice()) {
+            (Some(&[place]), _) => {
+                Ok((self.table_column(place), self.schema.fields[place].clone(), 1))
+            }
+            (None, [column, name, ..]) if column == "_metadata" => {
+                let value = self.metadata(name)?;
+                Ok((value.clone(), Field::new(name, value.data_type), 2))
+            }
+            (None, [column]) if column == "_metadata" => Err(Error::unsupported(format!(
+                "`_metadata` as a whole. Name one of its fields: {METADATA_FIELDS}"
+            ))),
+            (Some(_), _) => Err(Error::spark(
+                "AMBIGUOUS_REFERENCE",
+                format!("several columns are named `{first}`"),
+            )),
+            (None, _) => Err(Error::spark(
+                "UNRESOLVED_COLUMN.WITH_SUGGESTION",
+                format!("there is no column `{first}`. {}", suggest(&self.schema.fields, first)),
+            )),
+        }
+    }
+}
+
+fn place_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+    items.iter().position(|known| *known == item).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
+}
+
+/// Notes, for each column, the paths of fields that are read under it. An empty path is all of it.
+fn collect_paths<'a>(
+    expression: &'a Expr,
+    mut below: Vec<&'a str>,
+    paths: &mut [Vec<Vec<&'a str>>],
+) {
+    match (&expression.op, expression.args.as_slice()) {
+        (Op::Column { index, .. }, _) => paths[*index].push(below),
+        (Op::Field(name), [parent]) => {
+            below.insert(0, name);
+            collect_paths(parent, below, paths);
+        }
+        (_, args) => args.iter().for_each(|arg| collect_paths(arg, Vec::new(), paths)),
+    }
+}
+
+fn pruned(data_type: &DataType, paths: &[&[&str]]) -> DataType {
+    match data_type {
+        _ if paths.iter().any(|path| path.is_empty()) => data_type.clone(),
+        DataType::Array(element) => DataType::Array(pruned(element, paths).into()),
+        DataType::Struct(fields) => {
+            let read = |field: &Field| {
+                let below: Vec<_> = paths
+                    .iter()
+                    .filter_map(|path| path.strip_prefix(&[field.name.as_str()]))
+                    .collect();
+                (!below.is_empty())
+                    .then(|| Field { data_type: pruned(&field.data_type, &below), ..field.clone() })
+            };
+            DataType::Struct(fields.iter().filter_map(read).collect())
+        }
+        _ => data_type.clone(),
+    }
+}

@@ -1,0 +1,65 @@
+//! Cuts files into splits and shares them among tasks, for a host that has no scheduler of its own.
+
+use std::ops::Range;
+
+use crate::{Command, Plan, ScanRequest, Selection};
+
+/// Several tasks for each thread, so that the threads finish together.
+const TASKS_PER_THREAD: u64 = 4;
+/// A table smaller than this is one task, and so comes out in file order.
+const MIN_TASK_BYTES: u64 = 4 << 20;
+/// Spark's row groups are this large, so smaller splits would mostly own none.
+const MAX_TASK_BYTES: u64 = 128 << 20;
+/// Opening a file costs about as much as reading this.
+const OPEN_COST_BYTES: u64 = 32 << 10;
+/// Caps the splits of a file whose size in the log is false.
+const MAX_SPLITS_PER_FILE: u64 = 1024;
+/// One task finds this many rows sooner than several could start, and opens no file in vain.
+const SMALL_LIMIT: u64 = 100_000;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileSplit {
+    /// A place in the selection's files.
+    pub file: usize,
+    pub bytes: Range<u64>,
+}
+
+impl Plan {
+    /// The splits of each task.
+    pub fn tasks(&self, selection: &Selection, threads: usize) -> Vec<Vec<FileSplit>> {
+        let small_limit =
+            matches!(self.command, Command::Scan(ScanRequest { limit: Some(..=SMALL_LIMIT), .. }));
+        let total =
+            selection.bytes().saturating_add(selection.files.len() as u64 * OPEN_COST_BYTES);
+        let target = if threads == 1 || (small_limit && self.scan.row_filter.is_none()) {
+            u64::MAX
+        } else {
+            (total / (threads as u64 * TASKS_PER_THREAD)).clamp(MIN_TASK_BYTES, MAX_TASK_BYTES)
+        };
+        let (mut tasks, mut room) = (Vec::<Vec<FileSplit>>::new(), 0);
+        for (file, size) in selection.files.iter().map(|file| file.size).enumerate() {
+            let pieces = (size.saturating_add(target / 2) / target).clamp(1, MAX_SPLITS_PER_FILE);
+            let length = size / pieces;
+            for piece in 1..=pieces {
+                // The last split has no end, so that a size that is too small loses no rows.
+                let split = FileSplit {
+                    file,
+                    bytes: (piece - 1) * length..if piece < pieces {
+                        piece * length
+                    } else {
+                        u64::MAX
+                    },
+                };
+                match tasks.last_mut() {
+                    Some(task) if length / 2 < room => task.push(split),
+                    _ => {
+                        tasks.push(vec![split]);
+                        room = target;
+                    }
+                }
+                room = room.saturating_sub(length.saturating_add(OPEN_COST_BYTES));
+            }
+        }
+        tasks
+    }
+}

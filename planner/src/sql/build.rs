@@ -1,0 +1,258 @@
+//! Builds nodes from bound operands: inserts the casts that coercion asks for, and folds constants.
+
+use arrow::array::Array;
+use arrow::compute::concat;
+use weir_engine::batch::Batch;
+use weir_engine::expr::{Arithmetic, Cast, CastMode, Comparison, Expr, Function, Op, ValueSet};
+use weir_engine::time::Zone;
+use weir_engine::types::DataType;
+
+use super::coerce::{arithmetic_types, common_type, operand_type};
+use super::literal;
+use crate::{Error, Result};
+
+/// BETWEEN and IN copy their operand, so nesting them could double a tree at each level.
+const MAX_COPIED_NODES: usize = 100_000;
+
+#[derive(Clone, Copy)]
+pub struct Builder<'a> {
+    pub zone: &'a Zone,
+}
+
+pub fn not(test: Expr) -> Expr {
+    Expr::new(Op::Not, vec![test], DataType::Boolean)
+}
+
+impl Builder<'_> {
+    pub fn node(self, op: Op, args: Vec<Expr>, data_type: DataType) -> Result<Expr> {
+        let node = Expr::new(op, args, data_type);
+        if node.args.iter().any(|arg| arg.as_literal().is_none()) {
+            return Ok(node);
+        }
+        Ok(Expr::literal(node.evaluate(&Batch { columns: Vec::new(), rows: 1 })?, node.data_type))
+    }
+
+    pub fn cast(self, value: Expr, to: &DataType) -> Result<Expr> {
+        if value.data_type == *to {
+            Ok(value)
+        } else {
+            self.explicit_cast(value, to, CastMode::Ansi)
+        }
+    }
+
+    pub fn explicit_cast(self, value: Expr, to: &DataType, mode: CastMode) -> Result<Expr> {
+        let from = &value.data_type;
+        match Cast::exists(from, to) {
+            true => {
+                self.node(Op::Cast(Cast { mode, zone: self.zone.clone() }), vec![value], to.clone())
+            }
+            false if from.is_atomic() && to.is_atomic() => Err(Error::spark(
+                "DATATYPE_MISMATCH.CAST_WITHOUT_SUGGESTION",
+                format!("{value} is {from}, which cannot be cast to {to}"),
+            )),
+            false => Err(Error::unsupported(format!("a cast from {from} to {to}"))),
+        }
+    }
+
+    /// An argument that must have type `wanted`, cast if Spark would cast it unasked.
+    pub fn expect(self, value: Expr, wanted: &DataType) -> Result<Expr> {
+        let found = &value.data_type;
+        let implicit = match (found, wanted) {
+            (DataType::Void, _) => true,
+            (DataType::String, other) | (other, DataType::String) => other.is_atomic(),
+            _ => {
+                found == wanted
+                    || (found.is_numeric() && wanted.is_numeric())
+                    || (found.is_datetime() && wanted.is_datetime())
+            }
+        };
+        if !implicit {
+            return Err(Error::spark(
+                "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
+                format!("{value} is {found}, where {wanted} is needed"),
+            ));
+        }
+        self.cast(value, wanted)
+    }
+
+    /// Casts `values` to the one type in which they can all meet.
+    pub fn unify(self, values: Vec<Expr>) -> Result<(Vec<Expr>, DataType)> {
+        let widen = |common: DataType, value: &Expr| {
+            common_type(&common, &value.data_type).ok_or_else(|| {
+                let message = format!(
+                    "{value} is {}, which has no type in common with {common}",
+                    value.data_type
+                );
+                Error::spark("DATATYPE_MISMATCH.DATA_DIFF_TYPES", message)
+            })
+        };
+        let common = values.iter().try_fold(DataType::Void, widen)?;
+        Ok((
+            values.into_iter().map(|value| self.cast(value, &common)).collect::<Result<_>>()?,
+            common,
+        ))
+    }
+
+    pub fn is_null(self, value: Expr) -> Result<Expr> {
+        self.node(Op::IsNull, vec![value], DataType::Boolean)
+    }
+
+    pub fn compare(self, op: Comparison, left: Expr, right: Expr) -> Result<Expr> {
+        // Spark answers these without looking at the integer, so even for a NULL.
+        let ordering =
+            !matches!(op, Comparison::Equal | Comparison::NotEqual | Comparison::NullSafeEqual);
+        let zero = || literal::number("0");
+        let (left, right) = match (left, right) {
+            (left, right)
+                if ordering && left.data_type.is_integral() && literal::is_beyond_long(&right) =>
+            {
+                (zero()?, right)
+            }
+            (left, right)
+                if ordering && right.data_type.is_integral() && literal::is_beyond_long(&left) =>
+            {
+                (left, zero()?)
+            }
+            operands => operands,
+        };
+        let common = common_type(&operand_type(&left, &right), &operand_type(&right, &left));
+        let common = comparable(common.ok_or_else(|| mismatch(&left, op, &right))?)?;
+        let args = self.pad_chars(vec![self.cast(left, &common)?, self.cast(right, &common)?])?;
+        self.node(Op::Compare(op), args, DataType::Boolean)
+    }
+
+    pub fn between(self, value: Expr, low: Expr, high: Expr) -> Result<Expr> {
+        check_copies(&value, 2)?;
+        let from = self.compare(Comparison::GreaterOrEqual, value.clone(), low)?;
+        self.node(
+            Op::And,
+            vec![from, self.compare(Comparison::LessOrEqual, value, high)?],
+            DataType::Boolean,
+        )
+    }
+
+    /// `operands` are the value and then the list.
+    pub fn is_in(self, operands: Vec<Expr>) -> Result<Expr> {
+        let (operands, common) = self.unify(operands)?;
+        let common = comparable(common)?;
+        let operands = operands.into_iter().map(|operand| self.cast(operand, &common));
+        let mut list = self.pad_chars(operands.collect::<Result<_>>()?)?;
+        let value = list.remove(0);
+        let constants: Option<Vec<&dyn Array>> =
+            list.iter().map(|item| item.as_literal().map(AsRef::as_ref)).collect();
+        if let Some(constants) = constants {
+            return self.node(
+                Op::In(ValueSet::new(&concat(&constants)?)?),
+                vec![value],
+                DataType::Boolean,
+            );
+        }
+        check_copies(&value, list.len())?;
+        let tests =
+            list.into_iter().map(|item| self.compare(Comparison::Equal, value.clone(), item));
+        self.node(Op::Or, tests.collect::<Result<_>>()?, DataType::Boolean)
+    }
+
+    pub fn arithmetic(self, op: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
+        if op == Arithmetic::Add
+            && right.data_type == DataType::Date
+            && left.data_type.is_integral()
+        {
+            return self.arithmetic(op, right, left);
+        }
+        // A string takes the other operand's type first, even where both then become doubles.
+        let mixed = (left.data_type == DataType::String) != (right.data_type == DataType::String);
+        if mixed
+            && let Some(common) =
+                common_type(&left.data_type, &right.data_type).filter(DataType::is_numeric)
+        {
+            return self.arithmetic(op, self.cast(left, &common)?, self.cast(right, &common)?);
+        }
+        let Some([left_type, right_type, result]) =
+            arithmetic_types(op, &operand_type(&left, &right), &operand_type(&right, &left))
+        else {
+            return Err(match op {
+                Arithmetic::Subtract if left.data_type.is_datetime() => {
+                    Error::unsupported("intervals, such as the difference of two dates")
+                }
+                _ => mismatch(&left, op, &right),
+            });
+        };
+        self.node(
+            Op::Arithmetic(op),
+            vec![self.cast(left, &left_type)?, self.cast(right, &right_type)?],
+            result,
+        )
+    }
+
+    pub fn like(self, value: Expr, pattern: Expr, escape: char) -> Result<Expr> {
+        // A bad constant pattern is refused now, whatever rows there are.
+        if pattern.as_literal().is_some() {
+            self.node(
+                Op::Like { escape },
+                vec![literal::bytes(b"", DataType::String), pattern.clone()],
+                DataType::Boolean,
+            )?;
+        }
+        self.node(Op::Like { escape }, vec![value, pattern], DataType::Boolean)
+    }
+
+    pub fn signed(self, negative: bool, value: Expr) -> Result<Expr> {
+        let value = if value.data_type.is_numeric() {
+            value
+        } else {
+            self.expect(value, &DataType::Double)?
+        };
+        let data_type = value.data_type.clone();
+        if negative { self.node(Op::Negate, vec![value], data_type) } else { Ok(value) }
+    }
+
+    /// Spark compares a `CHAR(n)` column with literals, or with its like, at the greatest length.
+    fn pad_chars(self, operands: Vec<Expr>) -> Result<Vec<Expr>> {
+        let declared = |operand: &Expr| match operand.op {
+            Op::Function(Function::PadChar(length)) => Some(length),
+            _ => None,
+        };
+        let applies = operands
+            .iter()
+            .all(|operand| declared(operand).is_some() || operand.as_literal().is_some());
+        if !applies || !operands.iter().any(|operand| declared(operand).is_some()) {
+            return Ok(operands);
+        }
+        let length = |operand| {
+            declared(operand).or_else(|| Some(literal::as_text(operand)?.chars().count()))
+        };
+        let pad = Function::PadChar(operands.iter().filter_map(length).max().unwrap_or(0));
+        operands
+            .into_iter()
+            .map(|operand| self.node(Op::Function(pad.clone()), vec![operand], DataType::String))
+            .collect()
+    }
+}
+
+fn comparable(data_type: DataType) -> Result<DataType> {
+    match data_type {
+        // Two NULLs may as well be of any type.
+        DataType::Void => Ok(DataType::Boolean),
+        _ if data_type.is_atomic() => Ok(data_type),
+        _ => Err(Error::unsupported(format!("comparing values of {data_type}"))),
+    }
+}
+
+fn check_copies(value: &Expr, copies: usize) -> Result<()> {
+    fn nodes(expression: &Expr) -> usize {
+        1 + expression.args.iter().map(nodes).sum::<usize>()
+    }
+    if nodes(value) * copies > MAX_COPIED_NODES {
+        return Err(Error::unsupported("a BETWEEN or an IN over so large an expression"));
+    }
+    Ok(())
+}
+
+fn mismatch(left: &Expr, op: impl std::fmt::Display, right: &Expr) -> Error {
+    let message = format!(
+        "in {left} {op} {right}, {} and {} do not go together",
+        left.data_type, right.data_type
+    );
+    Error::spark("DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES", message)
+}

@@ -1,0 +1,166 @@
+//! Literals, with the types that Spark gives them.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BinaryViewArray, BooleanArray, NullArray};
+use arrow::datatypes::Decimal128Type;
+use weir_engine::expr::{Cast, CastMode, Expr};
+use weir_engine::time::Zone;
+use weir_engine::types::{DataType, Decimal};
+
+use crate::{Error, Result};
+
+pub fn null() -> Expr {
+    Expr::literal(Arc::new(NullArray::new(1)), DataType::Void)
+}
+
+pub fn boolean(value: bool) -> Expr {
+    Expr::literal(Arc::new(BooleanArray::from(vec![value])), DataType::Boolean)
+}
+
+pub fn bytes(value: &[u8], data_type: DataType) -> Expr {
+    Expr::literal(Arc::new(BinaryViewArray::from(vec![value])), data_type)
+}
+
+/// The value of a string literal.
+pub fn as_text(literal: &Expr) -> Option<String> {
+    let value = literal.as_literal().filter(|_| literal.data_type == DataType::String)?;
+    Some(String::from_utf8_lossy(value.as_binary_view().iter().next()??).into())
+}
+
+/// Whether this is a decimal literal outside the range of BIGINT.
+pub fn is_beyond_long(literal: &Expr) -> bool {
+    let (Some(value), DataType::Decimal(decimal)) = (literal.as_literal(), &literal.data_type)
+    else {
+        return false;
+    };
+    let [least, greatest] = [i64::MIN, i64::MAX]
+        .map(|bound| i128::from(bound).saturating_mul(10i128.pow(decimal.scale.into())));
+    value
+        .as_primitive::<Decimal128Type>()
+        .iter()
+        .flatten()
+        .any(|value| !(least..=greatest).contains(&value))
+}
+
+pub fn hexadecimal(digits: &str) -> Result<Expr> {
+    let digits: Option<Vec<u32>> = digits.chars().map(|digit| digit.to_digit(16)).collect();
+    let digits = digits
+        .ok_or_else(|| Error::spark("INVALID_TYPED_LITERAL", "X'...' takes hexadecimal digits"))?;
+    let value: Vec<u8> = digits
+        .rchunks(2)
+        .rev()
+        .map(|pair| pair.iter().fold(0, |byte, digit| byte * 16 + digit) as u8)
+        .collect();
+    Ok(bytes(&value, DataType::Binary))
+}
+
+/// `DATE '...'` and its kin.
+pub fn typed(text: &str, data_type: DataType, zone: &Zone) -> Result<Expr> {
+    let invalid =
+        || Error::spark("INVALID_TYPED_LITERAL", format!("'{text}' is not a valid {data_type}"));
+    parse_as(text, &data_type, zone).ok_or_else(invalid)
+}
+
+/// Digits with an optional minus, point, exponent and type suffix.
+pub fn number(text: &str) -> Result<Expr> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let (whole, exponent) = (!digits.contains(['.', 'e', 'E']), digits.contains(['e', 'E']));
+    let decimal = decimal_type(digits).map(DataType::Decimal);
+    let candidates = match text[digits.len()..].to_uppercase().as_str() {
+        "Y" => vec![DataType::Byte],
+        "S" => vec![DataType::Short],
+        "L" => vec![DataType::Long],
+        "F" => vec![DataType::Float],
+        "D" => vec![DataType::Double],
+        "" if exponent => vec![DataType::Double],
+        "" if whole => [DataType::Int, DataType::Long].into_iter().chain(decimal).collect(),
+        _ => decimal.into_iter().collect(),
+    };
+    let in_range = |data_type: &&DataType| match data_type {
+        DataType::Float => digits.parse().is_ok_and(f32::is_finite),
+        DataType::Double => digits.parse().is_ok_and(f64::is_finite),
+        _ => true,
+    };
+    let value = candidates
+        .iter()
+        .filter(in_range)
+        .find_map(|data_type| parse_as(digits, data_type, &Zone::utc()));
+    value.ok_or_else(|| {
+        Error::spark(
+            "INVALID_NUMERIC_LITERAL_RANGE",
+            format!("the number {text} is outside the range of its type"),
+        )
+    })
+}
+
+/// The narrowest type that holds these digits as they are written.
+pub fn decimal_type(digits: &str) -> Option<Decimal> {
+    let (mantissa, exponent) = digits.split_once(['e', 'E']).unwrap_or((digits, "0"));
+    let fraction = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len()) as i64;
+    let significant = mantissa
+        .chars()
+        .filter(char::is_ascii_digit)
+        .skip_while(|&digit| digit == '0')
+        .count()
+        .max(1) as i64;
+    let scale = fraction - i64::from(exponent.parse::<i32>().ok()?);
+    Decimal::checked((significant - scale.min(0)).max(scale), scale.max(0))
+}
+
+fn parse_as(text: &str, data_type: &DataType, zone: &Zone) -> Option<Expr> {
+    let text = Arc::new(BinaryViewArray::from(vec![text.as_bytes()])) as _;
+    let value = Cast { mode: CastMode::Ansi, zone: zone.clone() }.apply(
+        &text,
+        &DataType::String,
+        data_type,
+    );
+    Some(Expr::literal(value.ok()?, data_type.clone()))
+}
+
+/// The value of a string that was written between `quote` marks.
+pub fn unescape(mut text: &str, quote: char) -> String {
+    // Two escapes can spell the halves of one character, so this builds UTF-16.
+    let mut units = Vec::new();
+    while let Some(first) = text.chars().next() {
+        text = &text[first.len_utf8()..];
+        let (code, length) = match first {
+            '\\' => escape(text),
+            _ if first == quote && text.starts_with(quote) => (quote.into(), 1),
+            _ => (first.into(), 0),
+        };
+        match char::from_u32(code) {
+            Some(character) => units.extend_from_slice(character.encode_utf16(&mut [0; 2])),
+            None => units.push(code as u16),
+        }
+        text = &text[length..];
+    }
+    String::from_utf16_lossy(&units)
+}
+
+/// The character that a backslash before `text` stands for, and how many bytes of `text` it uses.
+fn escape(text: &str) -> (u32, usize) {
+    let code = |start: usize, end: usize, radix| {
+        let digits = text
+            .get(start..end)
+            .filter(|digits| digits.chars().all(|digit| digit.is_digit(radix)))?;
+        Some((u32::from_str_radix(digits, radix).ok()?, end))
+    };
+    let numbered = match text.as_bytes().first() {
+        Some(b'u') => code(1, 5, 16),
+        Some(b'U') => code(1, 9, 16),
+        Some(b'0' | b'1') => code(0, 3, 8),
+        _ => None,
+    };
+    numbered.unwrap_or_else(|| match text.chars().next() {
+        Some('0') => (0, 1),
+        Some('b') => (8, 1),
+        Some('t') => (9, 1),
+        Some('n') => (10, 1),
+        Some('r') => (13, 1),
+        Some('Z') => (26, 1),
+        // These keep their backslash, for LIKE.
+        Some('%' | '_') | None => ('\\'.into(), 0),
+        Some(other) => (other.into(), other.len_utf8()),
+    })
+}

@@ -1,0 +1,56 @@
+//! Spark SQL text to typed expressions: parse it, resolve its names, and apply Spark's coercion.
+
+mod bind;
+mod build;
+mod coerce;
+mod functions;
+mod literal;
+mod names;
+mod parse;
+
+use weir_engine::expr::Expr;
+use weir_engine::types::{DataType, Decimal, Field};
+
+pub use bind::Binder;
+pub use names::{as_read, suggest};
+pub use parse::split_list;
+
+use crate::Result;
+
+/// Where the names in an expression lead.
+pub trait Columns {
+    /// The column that `path` starts with, its field, and how many parts of the path name it.
+    fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)>;
+}
+
+/// A type without parts, by its name in SQL or in a JSON schema.
+pub fn atomic_type(text: &str) -> Option<DataType> {
+    let text = text.to_lowercase();
+    let (name, sizes) =
+        text.strip_suffix(')').and_then(|text| text.split_once('(')).unwrap_or((&text, ""));
+    let sizes = sizes
+        .split_terminator(',')
+        .map(|size| size.trim().parse().ok())
+        .collect::<Option<Vec<i64>>>()?;
+    Some(match (name, sizes.as_slice()) {
+        ("void", []) => DataType::Void,
+        ("boolean", []) => DataType::Boolean,
+        ("byte" | "tinyint", []) => DataType::Byte,
+        ("short" | "smallint", []) => DataType::Short,
+        ("int" | "integer", []) => DataType::Int,
+        ("long" | "bigint", []) => DataType::Long,
+        ("float" | "real", []) => DataType::Float,
+        ("double", []) => DataType::Double,
+        ("decimal" | "dec" | "numeric", [] | [_] | [_, _]) => DataType::Decimal(Decimal::checked(
+            *sizes.first().unwrap_or(&10),
+            *sizes.get(1).unwrap_or(&0),
+        )?),
+        ("string", []) | ("char" | "varchar", [_]) => DataType::String,
+        ("binary", []) => DataType::Binary,
+        ("date", []) => DataType::Date,
+        ("timestamp" | "timestamp_ltz", []) => DataType::Timestamp,
+        ("timestamp_ntz", []) => DataType::TimestampNtz,
+        ("variant", []) => DataType::Variant,
+        _ => return None,
+    })
+}

@@ -1,0 +1,64 @@
+//! Fields by name, and what their declarations add to reading them.
+
+use weir_engine::expr::{Expr, Function, Op};
+use weir_engine::types::{DataType, Field, StringRule, name_key};
+
+use crate::{Error, Result};
+
+const SUGGESTIONS: usize = 5;
+
+/// A field of a struct, or of each struct in an array.
+pub fn struct_field(parent: Expr, name: &str) -> Result<(Expr, Field)> {
+    let (element, in_array) = match &parent.data_type {
+        DataType::Array(element) => (element.as_ref(), true),
+        other => (other, false),
+    };
+    let DataType::Struct(fields) = element else {
+        let message = format!("{parent} is {}, so it has no field `{name}`", parent.data_type);
+        return Err(Error::spark("INVALID_EXTRACT_BASE_FIELD_TYPE", message));
+    };
+    let mut found = fields.iter().filter(|field| name_key(&field.name) == name_key(name));
+    let field = match (found.next(), found.next()) {
+        (Some(field), None) => field.clone(),
+        (None, _) => {
+            return Err(Error::spark(
+                "FIELD_NOT_FOUND",
+                format!("{parent} has no field `{name}`. {}", suggest(fields, name)),
+            ));
+        }
+        _ => {
+            return Err(Error::spark(
+                "AMBIGUOUS_REFERENCE_TO_FIELDS",
+                format!("{parent} has several fields named `{name}`"),
+            ));
+        }
+    };
+    let data_type = if in_array {
+        DataType::Array(field.data_type.clone().into())
+    } else {
+        field.data_type.clone()
+    };
+    Ok((Expr::new(Op::Field(field.name.clone()), vec![parent], data_type), field))
+}
+
+/// A sentence that offers the names nearest to `wanted`.
+pub fn suggest(fields: &[Field], wanted: &str) -> String {
+    let mut names: Vec<_> = fields.iter().map(|field| &field.name).collect();
+    names.sort_by_cached_key(|name| strsim::levenshtein(&name_key(name), &name_key(wanted)));
+    let names: Vec<_> = names
+        .iter()
+        .take(SUGGESTIONS)
+        .map(|name| format!("`{}`", name.replace('`', "``")))
+        .collect();
+    format!("Did you mean one of {}?", names.join(", "))
+}
+
+/// Spark pads a `CHAR(n)` as it reads it, since another writer may not have.
+pub fn as_read(value: Expr, field: &Field) -> Expr {
+    match field.string_rule {
+        StringRule::Char(length) if value.data_type == DataType::String => {
+            Expr::new(Op::Function(Function::PadChar(length)), vec![value], DataType::String)
+        }
+        _ => value,
+    }
+}

@@ -1,0 +1,160 @@
+//! Parses with sqlparser, after teaching it the parts of Spark's syntax that it lacks.
+
+use sqlparser::ast::Expr;
+use sqlparser::dialect::{Dialect, SparkSqlDialect};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use super::literal::unescape;
+use crate::{Error, Result};
+
+/// The values of an IN list do not count.
+const MAX_TOKENS: usize = 20_000;
+/// To sqlparser a chain of operators is a tree as deep as it is long, which it clones, prints and
+/// drops by recursion. Only the part of this stack that is used is ever mapped.
+const STACK_BYTES: usize = MAX_TOKENS * (16 << 10);
+
+/// Unlike sqlparser's Spark dialect, it has backslashes in strings and lets any keyword be a name.
+#[derive(Debug)]
+struct Spark;
+
+impl Dialect for Spark {
+    fn dialect(&self) -> std::any::TypeId {
+        SparkSqlDialect.dialect()
+    }
+
+    fn is_delimited_identifier_start(&self, character: char) -> bool {
+        character == '`'
+    }
+
+    fn is_identifier_start(&self, character: char) -> bool {
+        character.is_alphabetic() || character == '_'
+    }
+
+    fn is_identifier_part(&self, character: char) -> bool {
+        character.is_alphanumeric() || character == '_'
+    }
+
+    fn is_reserved_for_identifier(&self, _: Keyword) -> bool {
+        false
+    }
+
+    fn supports_string_literal_backslash_escape(&self) -> bool {
+        true
+    }
+
+    fn supports_bang_not_operator(&self) -> bool {
+        true
+    }
+
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        SparkSqlDialect.parse_infix(parser, left, precedence)
+    }
+}
+
+/// Lends the syntax tree of `text` to `bind`, on a stack that is deep enough for it.
+pub fn with_parsed<T>(text: &str, bind: impl FnOnce(&Expr) -> Result<T>) -> Result<T> {
+    stacker::grow(STACK_BYTES, || bind(&parse(text)?))
+}
+
+fn parse(text: &str) -> Result<Expr> {
+    let syntax =
+        |cause: String| Error::spark("PARSE_SYNTAX_ERROR", cause.replace("sql parser error: ", ""));
+    let tokens = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
+    let tokens = as_spark_reads(tokens.map_err(|error| syntax(error.to_string()))?);
+    let in_lists = |token: &Token| {
+        matches!(
+            token,
+            Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
+        )
+    };
+    if tokens.iter().filter(|token| !in_lists(&token.token)).count() > MAX_TOKENS {
+        return Err(Error::unsupported(format!(
+            "expressions of more than {MAX_TOKENS} names and operators"
+        )));
+    }
+    let mut parser = Parser::new(&Spark).with_tokens_with_locations(tokens);
+    let parsed =
+        parser.parse_expr().and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
+    parsed.map_err(|error| match error {
+        ParserError::RecursionLimitExceeded => {
+            Error::unsupported("expressions that are nested so deep")
+        }
+        error => syntax(error.to_string()),
+    })
+}
+
+/// Joins each number with its type suffix, undoes escapes, and joins neighbouring strings.
+fn as_spark_reads(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut read = Vec::<TokenWithSpan>::new();
+    for TokenWithSpan { token, span } in tokens {
+        let token = match (token, read.last_mut().map(|last| &mut last.token)) {
+            (Token::Word(suffix), Some(Token::Number(number, _)))
+                if is_suffix(&suffix.to_string()) =>
+            {
+                number.push_str(&suffix.value);
+                continue;
+            }
+            (Token::Number(number, true), _) => Token::Number(number + "L", false),
+            (
+                Token::SingleQuotedString(raw) | Token::DoubleQuotedString(raw),
+                Some(Token::Word(prefix)),
+            ) if prefix.to_string().eq_ignore_ascii_case("r") => {
+                read.pop();
+                Token::SingleQuotedString(raw)
+            }
+            (Token::SingleQuotedString(text), _) => {
+                Token::SingleQuotedString(unescape(&text, '\''))
+            }
+            (Token::DoubleQuotedString(text), _) => Token::SingleQuotedString(unescape(&text, '"')),
+            (Token::Word(word), _) if word.quote_style.is_some() => {
+                Token::make_word(&word.value.replace("``", "`"), word.quote_style)
+            }
+            (token, _) => token,
+        };
+        let spaced = read.last().is_some_and(|last| matches!(last.token, Token::Whitespace(_)));
+        let previous =
+            read.iter_mut().rfind(|earlier| !matches!(earlier.token, Token::Whitespace(_)));
+        match (&token, previous.map(|earlier| &mut earlier.token)) {
+            (Token::SingleQuotedString(more), Some(Token::SingleQuotedString(text))) => {
+                text.push_str(more)
+            }
+            (Token::Whitespace(_), _) if spaced => {}
+            _ => read.push(TokenWithSpan { token, span }),
+        }
+    }
+    read
+}
+
+fn is_suffix(word: &str) -> bool {
+    ["Y", "S", "L", "F", "D", "BD"].iter().any(|suffix| word.eq_ignore_ascii_case(suffix))
+}
+
+/// Splits a list of columns at its commas, but not inside backticks.
+pub fn split_list(text: &str) -> Vec<String> {
+    split_outside_quotes(text, ',').map(|item| item.trim().to_owned()).collect()
+}
+
+/// The parts of a column's path. Unlike in an expression, a name needs backticks only for a dot.
+pub fn split_path(text: &str) -> Vec<String> {
+    let unquote = |part: &str| match part.strip_prefix('`').and_then(|part| part.strip_suffix('`'))
+    {
+        Some(quoted) => quoted.replace("``", "`"),
+        None => part.to_owned(),
+    };
+    split_outside_quotes(text, '.').map(unquote).collect()
+}
+
+fn split_outside_quotes(text: &str, separator: char) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    text.split(move |character| {
+        quoted ^= character == '`';
+        character == separator && !quoted
+    })
+}
