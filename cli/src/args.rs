@@ -1,0 +1,134 @@
+//! The command line. These comments are the help text.
+
+use std::num::NonZeroUsize;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use weir_engine::time::{Zone, parse_timestamp};
+use weir_table::AsOf;
+
+use crate::error::{Error, Result};
+
+/// Row-level work on Delta Lake tables, with Spark's answers and no JVM.
+#[derive(Parser)]
+#[command(name = "weir", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print a table's rows, without the deleted ones
+    Scan(Scan),
+    /// Count a table's rows, from its log when that is enough
+    Count(Count),
+    /// Show a table's schema, features, files, deleted rows and recent commits
+    Inspect(Inspect),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options for every command")]
+pub struct Common {
+    /// Zone for timestamps that name none, and for printing them
+    #[arg(long, global = true, value_name = "ZONE", default_value = "UTC", value_parser = Zone::parse, allow_hyphen_values = true)]
+    pub time_zone: Zone,
+    /// Threads to use [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// Memory to stay within, such as 512MB or 4GiB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
+    pub memory_limit: Option<u64>,
+    /// Print the plan, and read no rows
+    #[arg(long, global = true)]
+    pub explain: bool,
+    /// Print counts and timings as JSON on standard error
+    #[arg(long, global = true)]
+    pub metrics: bool,
+}
+
+#[derive(Args)]
+pub struct Source {
+    /// A Delta table's folder, or a Parquet file
+    pub table: String,
+    /// Read this version of the table
+    #[arg(long, value_name = "N", conflicts_with = "timestamp")]
+    version: Option<u64>,
+    /// Read the table as it was at this time, such as '2026-01-31 12:00:00'
+    #[arg(long, value_name = "T")]
+    timestamp: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Scan {
+    #[command(flatten)]
+    pub source: Source,
+    /// Columns to print, in order. A dot reaches into a struct, or into _metadata
+    #[arg(long, value_name = "A,B")]
+    pub columns: Option<String>,
+    /// Keep the rows for which this Spark SQL condition is true
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    pub condition: Option<String>,
+    /// Stop after this many rows
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u64>,
+    /// [default: by the output's extension; else table on a terminal, and csv elsewhere]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// Write to this file, which appears only when it is complete
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<String>,
+    /// In CSV, put an apostrophe before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    pub escape_formulas: bool,
+}
+
+#[derive(Args)]
+pub struct Count {
+    #[command(flatten)]
+    pub source: Source,
+    /// Count the rows for which this Spark SQL condition is true
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    pub condition: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    #[command(flatten)]
+    pub source: Source,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// Aligned, for people
+    Table,
+    Csv,
+    /// One JSON object on each line
+    Jsonl,
+    /// An Arrow IPC stream
+    Arrow,
+    Parquet,
+    /// Decode everything, and print only the number of rows
+    Null,
+}
+
+impl Source {
+    pub fn as_of(&self, zone: &Zone) -> Result<AsOf> {
+        let Some(text) = &self.timestamp else {
+            return Ok(self.version.map_or(AsOf::Latest, AsOf::Version));
+        };
+        let invalid = || {
+            Error::Usage(format!(
+                "--timestamp '{text}' is not a time. Write it as '2026-01-31 12:00:00'"
+            ))
+        };
+        parse_timestamp(text.trim(), zone).map(AsOf::Timestamp).ok_or_else(invalid)
+    }
+}

@@ -1,0 +1,101 @@
+//! Runs the command that the arguments name.
+
+use std::io::{Write, stdout};
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::json;
+use weir_engine::storage::LocalStorage;
+use weir_planner::{CountRequest, Request, ScanRequest, split_list};
+use weir_table::{Query, Session, Table};
+
+use crate::args::{Arguments, Command, Common, Count, Scan, Source};
+use crate::error::Result;
+use crate::output::Output;
+use crate::progress::Progress;
+use crate::screen::print_lines;
+use crate::{inspect, metrics};
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (started, common) = (Instant::now(), &arguments.common);
+    let memory_limit = common.memory_limit.map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
+    let run =
+        Run { common, session: Session::new(Arc::new(LocalStorage), common.threads, memory_limit) };
+    let rows = match &arguments.command {
+        Command::Scan(scan) => run.scan(scan)?,
+        Command::Count(count) => run.count(count)?,
+        Command::Inspect(_) if common.explain => {
+            print_lines(["read the log, and no data file"]).map(|()| None)?
+        }
+        Command::Inspect(args) => {
+            inspect::print(&run.open(&args.source)?, args, &common.time_zone).map(|()| None)?
+        }
+    };
+    if common.metrics {
+        writeln!(std::io::stderr(), "{}", metrics::to_json(&run.session, rows, started.elapsed()))?;
+    }
+    Ok(())
+}
+
+struct Run<'a> {
+    common: &'a Common,
+    session: Session,
+}
+
+impl Run<'_> {
+    fn scan(&self, scan: &Scan) -> Result<Option<u64>> {
+        let output = Output::choose(scan, &self.common.time_zone)?;
+        let columns = scan.columns.as_deref().map(split_list);
+        let request = ScanRequest {
+            columns,
+            condition: scan.condition.clone(),
+            limit: output.rows_to_read(scan.limit),
+        };
+        let Some(query) =
+            self.plan(&self.open(&scan.source)?, weir_planner::Command::Scan(request))?
+        else {
+            return Ok(None);
+        };
+        output.write(&query, &self.session).map(Some)
+    }
+
+    fn count(&self, count: &Count) -> Result<Option<u64>> {
+        let (table, request) =
+            (self.open(&count.source)?, CountRequest { condition: count.condition.clone() });
+        let Some(query) = self.plan(&table, weir_planner::Command::Count(request))? else {
+            return Ok(None);
+        };
+        let progress = Progress::start(&query, &self.session);
+        let rows = query.count()?;
+        drop(progress);
+        let result = if count.json {
+            json!({"version": table.version(), "count": rows})
+        } else {
+            json!(rows)
+        };
+        writeln!(stdout(), "{result}")?;
+        Ok(Some(rows))
+    }
+
+    fn open(&self, source: &Source) -> Result<Table> {
+        Ok(Table::open(&source.table, source.as_of(&self.common.time_zone)?, &self.session)?)
+    }
+
+    /// `None` when the plan was only to be shown.
+    fn plan(&self, table: &Table, command: weir_planner::Command) -> Result<Option<Query>> {
+        let query = Query::plan(
+            table,
+            &Request { command, time_zone: Some(self.common.time_zone.to_string()) },
+        )?;
+        if self.common.explain {
+            print_lines(
+                table
+                    .version()
+                    .map(|version| format!("version {version}"))
+                    .into_iter()
+                    .chain(query.explain()),
+            )?;
+        }
+        Ok((!self.common.explain).then_some(query))
+    }
+}

@@ -1,0 +1,49 @@
+//! Failures, and the exit status of each.
+
+use std::io;
+use std::process::ExitCode;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot write the output: {0}")]
+    Write(#[from] io::Error),
+    #[error(transparent)]
+    Table(#[from] weir_table::Error),
+    #[error(transparent)]
+    Engine(#[from] weir_engine::Error),
+}
+
+impl Error {
+    /// The reader has seen enough, as with `weir scan ... | head`.
+    pub fn is_closed_pipe(&self) -> bool {
+        matches!(self, Self::Write(error) if error.kind() == io::ErrorKind::BrokenPipe)
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(if matches!(self, Self::Usage(_)) { 2 } else { 1 })
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        match error {
+            arrow::error::ArrowError::IoError(_, error) => Self::Write(error),
+            other => Self::Engine(other.into()),
+        }
+    }
+}
+
+impl From<parquet::errors::ParquetError> for Error {
+    fn from(error: parquet::errors::ParquetError) -> Self {
+        Self::Write(match error {
+            parquet::errors::ParquetError::External(error) => {
+                error.downcast().map_or_else(io::Error::other, |error| *error)
+            }
+            other => io::Error::other(other),
+        })
+    }
+}

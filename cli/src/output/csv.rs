@@ -1,0 +1,96 @@
+//! CSV as in RFC 4180. As in Spark's, NULL is an empty field and the empty string is `""`.
+
+use std::sync::Arc;
+
+use weir_engine::Result;
+use weir_engine::batch::Batch;
+use weir_engine::text::iso_speller;
+use weir_engine::time::Zone;
+use weir_engine::types::{DataType, Field};
+use weir_table::Encoder;
+
+use super::Text;
+use super::json::Column;
+use crate::screen::printable;
+
+#[derive(Clone)]
+pub struct Csv {
+    pub fields: Arc<[Field]>,
+    pub zone: Zone,
+    pub escape_formulas: bool,
+    pub on_terminal: bool,
+}
+
+impl Csv {
+    pub fn header(&self) -> Vec<u8> {
+        let mut line = Vec::new();
+        for (place, field) in self.fields.iter().enumerate() {
+            line.extend((place > 0).then_some(b','));
+            let start = line.len();
+            line.extend(field.name.as_bytes());
+            self.protect(&mut line, start);
+        }
+        line.push(b'\n');
+        line
+    }
+
+    /// Quotes the text from `start`, if it needs that.
+    fn protect(&self, out: &mut Vec<u8>, start: usize) {
+        if self.on_terminal {
+            let text = printable(&out.split_off(start));
+            out.extend(text.as_bytes());
+        }
+        let formula = matches!(out.get(start), Some(b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r'));
+        if formula && self.escape_formulas {
+            out.insert(start, b'\'');
+        }
+        if out.len() == start
+            || out[start..].iter().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r'))
+        {
+            let text = out.split_off(start);
+            out.push(b'"');
+            text.iter().for_each(|&byte| {
+                out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"')))
+            });
+            out.push(b'"');
+        }
+    }
+}
+
+impl Encoder for Csv {
+    type Output = Text;
+
+    fn encode(&mut self, batch: Batch) -> Result<Text> {
+        let columns =
+            self.fields.iter().zip(&batch.columns).map(|(Field { name, data_type, .. }, array)| {
+                let value = Column { name, zone: &self.zone }.text(
+                    array,
+                    data_type,
+                    iso_speller(array, data_type, &self.zone),
+                );
+                let is_text = !(data_type.is_numeric()
+                    || data_type.is_datetime()
+                    || *data_type == DataType::Boolean);
+                (value, array.logical_nulls(), is_text)
+            });
+        let (columns, mut bytes): (Vec<_>, _) = (columns.collect(), Vec::new());
+        for row in 0..batch.rows {
+            for (place, (value, nulls, is_text)) in columns.iter().enumerate() {
+                bytes.extend((place > 0).then_some(b','));
+                if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                    let start = bytes.len();
+                    value(row, &mut bytes)?;
+                    if *is_text {
+                        self.protect(&mut bytes, start);
+                    }
+                }
+            }
+            bytes.push(b'\n');
+        }
+        Ok(Text { bytes, rows: batch.rows })
+    }
+
+    fn bytes(text: &Text) -> usize {
+        text.bytes.capacity()
+    }
+}

@@ -1,0 +1,134 @@
+//! Writes a query's rows in the format that was asked for.
+//!
+//! Each format has an [`Encoder`](weir_table::Encoder), which does the work for each value on the
+//! scan's threads. This thread only puts the pieces in the sink.
+
+mod columnar;
+mod csv;
+mod json;
+mod sink;
+mod table;
+
+use std::io::{IsTerminal, Write, stdout};
+use std::path::Path;
+
+use weir_engine::time::Zone;
+use weir_table::{Encoder, Query, Session};
+
+use crate::args::{Format, Scan};
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use sink::Sink;
+
+/// What a terminal is shown when neither a format nor a limit was chosen.
+const PREVIEW_ROWS: u64 = 50;
+
+pub struct Output<'a> {
+    scan: &'a Scan,
+    zone: &'a Zone,
+    format: Format,
+    on_terminal: bool,
+}
+
+impl<'a> Output<'a> {
+    pub fn choose(scan: &'a Scan, zone: &'a Zone) -> Result<Self> {
+        let on_terminal = scan.output.is_none() && stdout().is_terminal();
+        let format = match (scan.format, &scan.output) {
+            (Some(format), _) => format,
+            (None, Some(path)) => format_of(path)?,
+            (None, None) => {
+                if on_terminal {
+                    Format::Table
+                } else {
+                    Format::Csv
+                }
+            }
+        };
+        if on_terminal && matches!(format, Format::Arrow | Format::Parquet) {
+            return Err(Error::Usage(
+                "this format is binary. Add --output FILE, or pipe it to another program".into(),
+            ));
+        }
+        if scan.escape_formulas && format != Format::Csv {
+            return Err(Error::Usage("--escape-formulas is for --format csv".into()));
+        }
+        Ok(Self { scan, zone, format, on_terminal })
+    }
+
+    /// A preview reads one row more than it shows, to know whether there are more.
+    pub fn rows_to_read(&self, limit: Option<u64>) -> Option<u64> {
+        limit.or(self.preview().map(|rows| rows + 1))
+    }
+
+    /// Gives the number of rows that were written.
+    pub fn write(&self, query: &Query, session: &Session) -> Result<u64> {
+        let mut sink = Sink::open(self.scan.output.as_deref(), session)?;
+        // A bar would be drawn among the rows.
+        let rows_on_screen = self.on_terminal && self.format != Format::Null;
+        let progress =
+            (!rows_on_screen || self.preview().is_some()).then(|| Progress::start(query, session));
+        let (fields, zone) = (query.output(), self.zone.clone());
+        let rows = match self.format {
+            Format::Table => {
+                let screen = terminal_size::terminal_size()
+                    .filter(|_| self.on_terminal)
+                    .map(|(width, _)| width.0.into());
+                let layout = table::Layout { screen, preview: self.preview() };
+                table::write(query, zone, layout, progress, &mut sink)?
+            }
+            Format::Csv => {
+                let encoder = csv::Csv {
+                    fields,
+                    zone,
+                    escape_formulas: self.scan.escape_formulas,
+                    on_terminal: self.on_terminal,
+                };
+                sink.write_all(&encoder.header())?;
+                write_text(query, encoder, &mut sink)?
+            }
+            Format::Jsonl => write_text(query, json::JsonLines { fields, zone }, &mut sink)?,
+            Format::Arrow => columnar::write_arrow(query, &mut sink)?,
+            Format::Parquet => columnar::write_parquet(query, &mut sink)?,
+            Format::Null => {
+                let rows = columnar::discard(query)?;
+                drop(progress);
+                writeln!(sink, "{rows}").map(|()| rows)?
+            }
+        };
+        sink.finish().map(|()| rows)
+    }
+
+    fn preview(&self) -> Option<u64> {
+        (self.on_terminal && self.scan.format.is_none() && self.scan.limit.is_none())
+            .then_some(PREVIEW_ROWS)
+    }
+}
+
+fn format_of(path: &str) -> Result<Format> {
+    match Path::new(path)
+        .extension()
+        .map(|extension| extension.to_string_lossy().to_lowercase())
+        .as_deref()
+    {
+        Some("csv") => Ok(Format::Csv),
+        Some("jsonl" | "ndjson" | "json") => Ok(Format::Jsonl),
+        Some("arrow" | "arrows") => Ok(Format::Arrow),
+        Some("parquet") => Ok(Format::Parquet),
+        Some("txt") => Ok(Format::Table),
+        _ => Err(Error::Usage(format!("the name {path} does not tell its format. Add --format"))),
+    }
+}
+
+/// Whole lines, and how many rows they are.
+pub struct Text {
+    bytes: Vec<u8>,
+    rows: usize,
+}
+
+fn write_text(query: &Query, encoder: impl Encoder<Output = Text>, sink: &mut Sink) -> Result<u64> {
+    query.run(encoder)?.try_fold(0, |rows, text| {
+        let text = text?;
+        sink.write_all(&text.bytes)?;
+        Ok(rows + text.rows as u64)
+    })
+}

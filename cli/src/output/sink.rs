@@ -1,0 +1,76 @@
+//! Where the output goes.
+
+use std::fs::OpenOptions;
+use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
+
+use weir_engine::FileRole;
+use weir_engine::storage::FileWriter;
+use weir_table::Session;
+
+use crate::error::Result;
+
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub enum Sink {
+    /// Standard output, a device or a pipe.
+    Stream(BufWriter<std::fs::File>),
+    /// Dropping this unfinished leaves no file, and any older one as it was.
+    File(BufWriter<Box<dyn FileWriter>>, String),
+}
+
+impl Sink {
+    pub fn open(path: Option<&str>, session: &Session) -> Result<Self> {
+        let Some(path) = path else {
+            // Rust's own handle looks for the end of a line in every write.
+            let stdout = io::stdout().as_fd().try_clone_to_owned()?;
+            return Ok(Self::Stream(BufWriter::with_capacity(BUFFER_BYTES, stdout.into())));
+        };
+        Ok(Self::open_path(path, session)
+            .map_err(|error| weir_engine::Error::from(error).in_file(FileRole::Output, path))?)
+    }
+
+    fn open_path(path: &str, session: &Session) -> io::Result<Self> {
+        if std::fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+            return Ok(Self::Stream(BufWriter::with_capacity(
+                BUFFER_BYTES,
+                OpenOptions::new().write(true).open(path)?,
+            )));
+        }
+        // An interrupt must unwind, so that the unfinished file is removed.
+        let cancellation = session.context.cancellation.clone();
+        ctrlc::set_handler(move || cancellation.cancel()).map_err(io::Error::other)?;
+        // A link stays, and its target is replaced.
+        let target = std::fs::canonicalize(path)
+            .ok()
+            .and_then(|target| target.into_os_string().into_string().ok());
+        let file = session.context.storage.create(target.as_deref().unwrap_or(path))?;
+        Ok(Self::File(BufWriter::with_capacity(BUFFER_BYTES, file), path.into()))
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        let Self::File(file, path) = self else { return Ok(()) };
+        Ok(file.into_parts().0.finish().map_err(|error| naming(&path, error))?)
+    }
+}
+
+fn naming(path: &str, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{path}: {error}"))
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Stream(stream) => stream.write(bytes),
+            Self::File(file, path) => file.write(bytes).map_err(|error| naming(path, error)),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Stream(stream) => stream.flush(),
+            Self::File(file, path) => file.flush().map_err(|error| naming(path, error)),
+        }
+    }
+}

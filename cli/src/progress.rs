@@ -1,0 +1,48 @@
+//! A progress bar on standard error, when that is a terminal and the work takes a while.
+
+use std::io::IsTerminal;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use weir_engine::exec::Counter;
+use weir_table::{Query, Session};
+
+const QUIET_START: Duration = Duration::from_millis(500);
+const TICK: Duration = Duration::from_millis(100);
+
+/// The bar is cleared when this is dropped.
+pub struct Progress(Option<(Sender<()>, JoinHandle<()>)>);
+
+impl Progress {
+    pub fn start(query: &Query, session: &Session) -> Self {
+        let (total, context, (stop, stopped)) = (query.bytes(), session.context.clone(), channel());
+        let draw = move || {
+            let running = |wait| stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
+            if !running(QUIET_START) {
+                return;
+            }
+            let style = ProgressStyle::with_template(
+                "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {elapsed}",
+            );
+            let bar = ProgressBar::new(total)
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+            while running(TICK) {
+                bar.set_position(context.metrics.get(Counter::BytesCovered));
+            }
+            bar.finish_and_clear();
+        };
+        Self(std::io::stderr().is_terminal().then(|| (stop, std::thread::spawn(draw))))
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
+            drop(stop);
+            // A bar that failed has nothing to clear.
+            let _ = thread.join();
+        }
+    }
+}

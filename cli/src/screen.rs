@@ -1,0 +1,50 @@
+//! Text for a person's screen.
+
+use std::io::{Write, stdout};
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::error::Result;
+
+/// Escapes what a terminal would act on, and bytes that are not UTF-8.
+pub fn printable(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            let reorders = matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+            if character.is_control() || reorders {
+                text.extend(character.escape_default())
+            } else {
+                text.push(character)
+            }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
+pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+    let mut out = stdout().lock();
+    Ok(lines
+        .into_iter()
+        .try_for_each(|line| writeln!(out, "{}", printable(line.as_ref().as_bytes())))?)
+}
+
+/// `text` with spaces up to `width` columns.
+pub fn pad(text: &str, width: usize, on_the_left: bool) -> String {
+    let spaces = " ".repeat(width.saturating_sub(text.width()));
+    if on_the_left { spaces + text } else { text.to_owned() + &spaces }
+}
+
+/// `text`, or as much of it as fits in `width` columns with an ellipsis.
+pub fn shorten(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.into();
+    }
+    let mut used = 0;
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(0);
+        used < width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}

@@ -1,0 +1,22 @@
+//! The host for running without Spark: it reads a table's log, and runs the planner's stages on
+//! this machine's threads.
+//!
+//! [`Table::open`] fixes a version, [`Query::plan`] chooses the files for a request, and
+//! [`Query::run`] gives the rows.
+
+mod driver;
+mod error;
+mod location;
+mod log;
+mod query;
+mod session;
+mod summary;
+mod table;
+
+pub use driver::{Encoder, Stream};
+pub use error::{Error, Result};
+pub use log::Commit;
+pub use query::Query;
+pub use session::Session;
+pub use summary::{DeltaSummary, Summary};
+pub use table::{AsOf, Table};

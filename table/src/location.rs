@@ -1,0 +1,135 @@
+//! Turns what users and the log say into locations in storage.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use weir_engine::dv::Place;
+use weir_engine::{Error, Result};
+
+/// What Java escapes in the path of a URI. It leaves letters outside ASCII alone.
+const ESCAPED_BY_JAVA: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'<')
+    .add(b'>')
+    .add(b'?')
+    .add(b'[')
+    .add(b'\\')
+    .add(b']')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
+
+/// The absolute path of a table's folder, with no slash at its end.
+#[derive(Debug, Clone)]
+pub struct Root(String);
+
+/// The path that a user means by a path or a URL. Only a URL has escapes.
+pub fn user_path(text: &str) -> Result<PathBuf> {
+    let is_url = text.starts_with("file:/") || (scheme(text).is_some() && text.contains("://"));
+    Ok(if is_url { absolute(text)? } else { text.into() }.into())
+}
+
+impl Root {
+    pub fn new(path: &str) -> Self {
+        Self(path.trim_end_matches('/').into())
+    }
+
+    pub fn join(&self, relative: &str) -> String {
+        format!("{}/{relative}", self.0)
+    }
+
+    /// The file of an action's `path`: a percent-encoded URI, relative to the table or not.
+    pub fn resolve(&self, uri: &str) -> Result<String> {
+        if uri.starts_with('/') || scheme(uri).is_some() {
+            absolute(uri)
+        } else {
+            Ok(self.join(&decode(uri)?))
+        }
+    }
+
+    pub fn deletion_vector(&self, place: Place<'_>) -> Result<String> {
+        match place {
+            Place::InTable(path) => Ok(self.join(&path)),
+            Place::Uri(uri) => self.resolve(uri),
+        }
+    }
+}
+
+/// A path as Spark spells it in `_metadata.file_path`.
+pub fn spark_uri(path: &str) -> String {
+    let escape = |piece: &str| match piece.is_ascii() {
+        true => utf8_percent_encode(piece, ESCAPED_BY_JAVA).to_string(),
+        false => piece.to_owned(),
+    };
+    std::iter::once("file:".into()).chain(path.split_inclusive(|_| true).map(escape)).collect()
+}
+
+/// A colon alone makes no scheme, since some writers leave it unescaped in partition folders.
+fn scheme(uri: &str) -> Option<&str> {
+    let (scheme, _) = uri.split_once(":/")?;
+    let valid = scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
+    (valid && !scheme.is_empty()).then_some(scheme)
+}
+
+/// One spelling for a local file's several absolute URIs. Any other URI stays as it is.
+pub fn canonical_uri(uri: &str) -> &str {
+    let local = |start| {
+        uri.strip_prefix(start).filter(|path| path.starts_with('/') && !path.starts_with("//"))
+    };
+    ["file://localhost", "file://", "file:"].into_iter().find_map(local).unwrap_or(uri)
+}
+
+fn absolute(uri: &str) -> Result<String> {
+    match canonical_uri(uri) {
+        path if path.starts_with('/') => Ok(decode(path)?.into()),
+        // Only the scheme is named, because the rest of a URL can hold a secret.
+        _ => Err(Error::Unsupported(format!(
+            "{}:// locations. It reads local files",
+            scheme(uri).unwrap_or("such")
+        ))),
+    }
+}
+
+fn decode(uri: &str) -> Result<Cow<'_, str>> {
+    percent_decode_str(uri)
+        .decode_utf8()
+        .map_err(|_| Error::Unsupported(format!("paths that are not UTF-8, such as {uri}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_are_decoded_exactly_once() {
+        let root = Root::new("/t/100%25/");
+        for (uri, path) in [
+            ("p=a%253Ab/x+y%20z.parquet", "/t/100%25/p=a%3Ab/x+y z.parquet"),
+            ("time=03:06:40/x#1?.parquet", "/t/100%25/time=03:06:40/x#1?.parquet"),
+            ("file:/other/a%20b", "/other/a b"),
+            ("file:///other/a", "/other/a"),
+            ("/other/a", "/other/a"),
+        ] {
+            assert_eq!(root.resolve(uri).unwrap(), path);
+        }
+        assert!(root.resolve("s3://bucket/a").unwrap_err().to_string().contains("s3://"));
+        assert!(root.resolve("file://elsewhere/a").is_err());
+    }
+
+    #[test]
+    fn only_a_url_has_escapes() {
+        assert_eq!(user_path("a%20b").unwrap(), PathBuf::from("a%20b"));
+        assert_eq!(user_path("file:///a%20b").unwrap(), PathBuf::from("/a b"));
+    }
+
+    #[test]
+    fn file_paths_are_spelled_as_spark_spells_them() {
+        assert_eq!(spark_uri("/t/a b%c/é+="), "file:/t/a%20b%25c/é+=");
+    }
+}

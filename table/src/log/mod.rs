@@ -1,0 +1,159 @@
+//! A version of a Delta table. delta_kernel finds its log files, its protocol and its metadata.
+
+mod actions;
+mod checkpoint;
+mod diagnose;
+mod history;
+mod replay;
+
+use std::sync::Arc;
+
+use delta_kernel::history_manager::{HistoryCommitType, get_earliest_commit, latest_version_as_of};
+use delta_kernel::object_store::local::LocalFileSystem;
+use delta_kernel::table_features::Operation;
+use delta_kernel::{Engine, KernelError, KernelResult, Snapshot, SnapshotRef};
+use delta_kernel_default_engine::DefaultEngineBuilder;
+use url::Url;
+use weir_engine::catch_panic;
+use weir_engine::exec::Context;
+use weir_engine::text::write_iso_instant;
+use weir_engine::time::Zone;
+use weir_planner::TableSchema;
+
+pub use history::Commit;
+
+use crate::location::Root;
+use crate::{AsOf, Error, Result};
+
+pub struct Log {
+    /// As the user gave it.
+    name: String,
+    root: Root,
+    url: Url,
+    kernel: Arc<dyn Engine>,
+    context: Arc<Context>,
+}
+
+pub struct Version {
+    log: Log,
+    snapshot: SnapshotRef,
+}
+
+impl Log {
+    /// `path` is absolute.
+    pub fn open(name: &str, path: &str, context: Arc<Context>) -> Result<Self> {
+        // The kernel unescapes the paths that it lists, so it must not see one with a percent sign.
+        let (hidden, shown) = if path.contains('%') { (path, "/") } else { ("/", path) };
+        let not_a_table = |cause: String| Error::NotATable { location: name.into(), cause };
+        let store = LocalFileSystem::new_with_prefix(hidden)
+            .map_err(|error| not_a_table(error.to_string()))?;
+        let url =
+            Url::from_directory_path(shown).map_err(|()| not_a_table("it has no URL".into()))?;
+        let kernel = Arc::new(DefaultEngineBuilder::new(Arc::new(store)).build());
+        Ok(Self { name: name.into(), root: Root::new(path), url, kernel, context })
+    }
+
+    pub fn version(self, as_of: AsOf) -> Result<Version> {
+        let snapshot = match as_of {
+            AsOf::Latest => self.snapshot(None)?,
+            // Asked for first, so that damage to later commits does not hide this one.
+            AsOf::Version(version) => self
+                .snapshot(Some(version))
+                .map_err(|error| self.out_of_range(version).unwrap_or(error))?,
+            AsOf::Timestamp(micros) => self.snapshot(Some(self.version_at(micros)?))?,
+        };
+        self.call(|| snapshot.table_configuration().ensure_operation_supported(Operation::Scan))?;
+        Ok(Version { log: self, snapshot })
+    }
+
+    fn snapshot(&self, version: Option<u64>) -> Result<SnapshotRef> {
+        let latest = Snapshot::builder_for(&self.url);
+        self.call(|| {
+            version
+                .into_iter()
+                .fold(latest, |builder, version| builder.at_version(version))
+                .build(&*self.kernel)
+        })
+    }
+
+    fn out_of_range(&self, version: u64) -> Option<Error> {
+        let latest = self.snapshot(None).ok()?;
+        let log_root = &latest.log_segment().log_root;
+        let earliest = self
+            .call(|| {
+                get_earliest_commit(&*self.kernel, log_root, None, HistoryCommitType::Recreatable)
+            })
+            .ok()?;
+        let latest = latest.version();
+        (!(earliest..=latest).contains(&version)).then(|| Error::VersionNotFound {
+            location: self.name.clone(),
+            version,
+            earliest,
+            latest,
+        })
+    }
+
+    fn version_at(&self, micros: i64) -> Result<u64> {
+        let (latest, millis) = (self.snapshot(None)?, micros.div_euclid(1000));
+        let refuse = |class, relation: &str| {
+            let mut wanted = Vec::new();
+            write_iso_instant(micros, &Zone::utc(), &mut wanted);
+            let (wanted, name) = (String::from_utf8_lossy(&wanted), &self.name);
+            let message = format!(
+                "{wanted} is {relation} of {name}. `weir inspect` shows the times of its commits"
+            );
+            Err(weir_engine::Error::spark(class, message).into())
+        };
+        let found = self.call(|| {
+            match latest_version_as_of(
+                &latest,
+                &*self.kernel,
+                millis,
+                HistoryCommitType::Recreatable,
+            ) {
+                Err(error) if diagnose::is_out_of_range(&error) => Ok(None),
+                found => found.map(Some),
+            }
+        })?;
+        match found {
+            None => refuse(
+                "DELTA_TIMESTAMP_EARLIER_THAN_COMMIT_RETENTION",
+                "before the earliest readable commit",
+            ),
+            // A later commit could still land at or before this time, so Spark refuses it.
+            Some(commit) if commit.version == latest.version() && commit.timestamp < millis => {
+                refuse("DELTA_TIMESTAMP_GREATER_THAN_COMMIT", "after the latest commit")
+            }
+            Some(commit) => Ok(commit.version),
+        }
+    }
+
+    fn commit_path(&self, version: u64) -> String {
+        self.root.join(&format!("_delta_log/{version:020}.json"))
+    }
+
+    /// Calls the kernel, and explains its failure in terms of the table's files.
+    fn call<T>(&self, work: impl FnOnce() -> KernelResult<T>) -> Result<T> {
+        let result = catch_panic(work).unwrap_or_else(|panic| Err(KernelError::Generic(panic)));
+        result.map_err(|error| self.diagnose(error))
+    }
+}
+
+impl Version {
+    pub fn number(&self) -> u64 {
+        self.snapshot.version()
+    }
+
+    pub fn schema(&self) -> Result<TableSchema> {
+        let metadata = self.snapshot.table_configuration().metadata();
+        Ok(TableSchema::of_delta(
+            metadata.schema_string(),
+            metadata.partition_columns(),
+            metadata.configuration(),
+        )?)
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+}

@@ -1,0 +1,127 @@
+//! Finds a version's live files: those of its checkpoint, changed by the JSON files after it.
+//!
+//! The kernel could do all of it, but it ignores compacted commits, and within one file it lets
+//! the first action on a data file win. Spark reads them, and lets the last win.
+
+use std::collections::HashMap;
+
+use weir_engine::dv::Descriptor;
+use weir_planner::DataFile;
+
+use super::Version;
+use super::actions::{self, Add};
+use crate::location::{canonical_uri, spark_uri};
+use crate::{Error, Result};
+
+/// A logical file is a path together with its deletion vector's id.
+type FileId = (String, Option<(String, String, Option<i64>)>);
+
+fn file_id(path: &str, vector: Option<&Descriptor>) -> FileId {
+    (
+        canonical_uri(path).into(),
+        vector.map(|vector| {
+            (vector.storage_type.clone(), vector.path_or_inline.clone(), vector.offset)
+        }),
+    )
+}
+
+impl Version {
+    /// Oldest first. No file is skipped here: the planner does that, by the same rules that skip
+    /// row groups and pages.
+    pub fn files(&self, with_statistics: bool) -> Result<Vec<DataFile>> {
+        let identified = |add: Add| (file_id(&add.path, add.deletion_vector.as_ref()), add);
+        let mut live: HashMap<_, _> =
+            self.checkpoint_files(with_statistics)?.into_iter().map(identified).collect();
+        for path in self.json_files()? {
+            actions::for_each(&*self.log.context.storage, &path, |action| {
+                live.extend(action.add.map(|add| {
+                    identified(Add { stats: add.stats.filter(|_| with_statistics), ..add })
+                }));
+                if let Some(remove) = action.remove {
+                    live.remove(&file_id(&remove.path, remove.deletion_vector.as_ref()));
+                }
+            })?;
+        }
+        self.check_file_count(live.len())?;
+        let mut live: Vec<_> = live.into_iter().collect();
+        live.sort_unstable_by(|(a_id, a), (b_id, b)| {
+            (a.modification_time, a_id).cmp(&(b.modification_time, b_id))
+        });
+        live.into_iter().map(|(_, add)| self.data_file(add)).collect()
+    }
+
+    /// The commits after the checkpoint. As in Spark, the shortest compaction that starts at a
+    /// version stands in for the commits that it covers.
+    fn json_files(&self) -> Result<Vec<String>> {
+        let segment = self.snapshot.log_segment();
+        let mut next = segment.checkpoint_version.map_or(0, |version| version + 1);
+        let mut compactions = HashMap::new();
+        if next < self.number() {
+            self.log.call(|| {
+                for file in self
+                    .log
+                    .kernel
+                    .storage_handler()
+                    .list_from(&segment.log_root.join(&format!("{next:020}"))?)?
+                {
+                    let file = file?;
+                    let name = file.location.as_str().strip_prefix(segment.log_root.as_str());
+                    if let Some((first, last)) =
+                        name.and_then(compacted_range).filter(|_| file.size > 0)
+                    {
+                        compactions.entry(first).or_insert(last);
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        let mut paths = Vec::new();
+        while next <= self.number() {
+            let last = compactions.get(&next).filter(|last| (next..=self.number()).contains(last));
+            paths.push(match last {
+                Some(last) => {
+                    self.log.root.join(&format!("_delta_log/{next:020}.{last:020}.compacted.json"))
+                }
+                None => self.log.commit_path(next),
+            });
+            next = last.unwrap_or(&next) + 1;
+        }
+        Ok(paths)
+    }
+
+    /// A commit that was cut at the end of a line still parses. Its checksum file, if any, tells.
+    fn check_file_count(&self, listed: usize) -> Result<()> {
+        match self.snapshot.get_file_stats_if_present().map(|stats| stats.num_files()) {
+            Some(expected) if expected != listed as i64 => Err(Error::Log {
+                location: self.log.name.clone(),
+                cause: format!(
+                    "it lists {listed} files, but {:020}.crc says that there are {expected}",
+                    self.number()
+                ),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    fn data_file(&self, add: Add) -> Result<DataFile> {
+        let location = self.log.root.resolve(&add.path)?;
+        let partition_values = add.partition_values.into_iter().flatten();
+        Ok(DataFile {
+            uri: spark_uri(&location),
+            location,
+            size: add.size,
+            partition_values: partition_values
+                .filter_map(|(name, value)| Some((name, value?)))
+                .collect(),
+            statistics: add.stats,
+            deletion_vector: add.deletion_vector,
+            base_row_id: add.base_row_id,
+            default_row_commit_version: add.default_row_commit_version,
+        })
+    }
+}
+
+fn compacted_range(name: &str) -> Option<(u64, u64)> {
+    let (first, last) = name.strip_suffix(".compacted.json")?.split_once('.')?;
+    Some((first.parse().ok()?, last.parse().ok()?))
+}

@@ -1,0 +1,90 @@
+//! What a table is made of, from its log alone.
+
+use std::collections::BTreeMap;
+
+use weir_planner::DataFile;
+
+use crate::table::Contents;
+use crate::{Commit, Result, Table};
+
+const RECENT_COMMITS: usize = 10;
+
+#[derive(Debug, Clone)]
+pub struct Summary {
+    pub files: usize,
+    pub files_with_deletion_vectors: usize,
+    pub bytes: u64,
+    /// Deleted rows included. Unknown when a file has no statistics.
+    pub physical_rows: Option<u64>,
+    pub deleted_rows: u64,
+    /// `None` for a Parquet file.
+    pub delta: Option<DeltaSummary>,
+}
+
+#[derive(Debug, Clone)]
+pub struct DeltaSummary {
+    pub reader_version: i32,
+    pub writer_version: i32,
+    pub reader_features: Vec<String>,
+    pub writer_features: Vec<String>,
+    pub properties: BTreeMap<String, String>,
+    /// The latest first.
+    pub commits: Vec<Commit>,
+}
+
+impl Table {
+    pub fn summary(&self) -> Result<Summary> {
+        let files = self.files(true)?;
+        let delta = match &self.contents {
+            Contents::Parquet(_) => None,
+            Contents::Delta(version) => {
+                let configuration = version.snapshot().table_configuration();
+                let protocol = configuration.protocol();
+                let [reader_features, writer_features] =
+                    [protocol.reader_features(), protocol.writer_features()].map(|features| {
+                        features.unwrap_or_default().iter().map(ToString::to_string).collect()
+                    });
+                Some(DeltaSummary {
+                    reader_version: protocol.min_reader_version(),
+                    writer_version: protocol.min_writer_version(),
+                    reader_features,
+                    writer_features,
+                    properties: configuration
+                        .metadata()
+                        .configuration()
+                        .clone()
+                        .into_iter()
+                        .collect(),
+                    commits: version.history(RECENT_COMMITS)?,
+                })
+            }
+        };
+        Ok(Summary {
+            files: files.len(),
+            files_with_deletion_vectors: files
+                .iter()
+                .filter(|file| file.deletion_vector.is_some())
+                .count(),
+            bytes: files.iter().map(|file| file.size).fold(0, u64::saturating_add),
+            physical_rows: files
+                .iter()
+                .try_fold(0, |sum, file| file.physical_rows()?.checked_add(sum)),
+            deleted_rows: files
+                .iter()
+                .filter_map(DataFile::deleted_rows)
+                .fold(0, u64::saturating_add),
+            delta,
+        })
+    }
+}
+
+impl Summary {
+    pub fn live_rows(&self) -> Option<u64> {
+        Some(self.physical_rows?.saturating_sub(self.deleted_rows))
+    }
+
+    /// From 0 to 1.
+    pub fn deleted_share(&self) -> Option<f64> {
+        Some(self.deleted_rows as f64 / self.physical_rows?.max(1) as f64)
+    }
+}

@@ -1,0 +1,88 @@
+//! A Delta table at one version, or a Parquet file that stands for a table.
+
+use weir_engine::file::ParquetFile;
+use weir_planner::{DataFile, TableSchema};
+
+use crate::location::{Root, spark_uri, user_path};
+use crate::log::{Log, Version};
+use crate::{Error, Result, Session};
+
+const SPARK_SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum AsOf {
+    #[default]
+    Latest,
+    Version(u64),
+    /// The last version at or before this instant, in microseconds since 1970.
+    Timestamp(i64),
+}
+
+pub struct Table {
+    pub(crate) session: Session,
+    pub(crate) root: Root,
+    pub(crate) schema: TableSchema,
+    pub(crate) contents: Contents,
+}
+
+pub(crate) enum Contents {
+    Delta(Version),
+    Parquet(DataFile),
+}
+
+impl Table {
+    /// `location` is a path or a `file:` URL.
+    pub fn open(location: &str, as_of: AsOf, session: &Session) -> Result<Self> {
+        let not_a_table =
+            |cause: &str| Error::NotATable { location: location.into(), cause: cause.into() };
+        let path =
+            user_path(location)?.canonicalize().map_err(|error| not_a_table(&error.to_string()))?;
+        let text = path.to_str().ok_or_else(|| not_a_table("its full path is not UTF-8"))?;
+        let root = Root::new(text);
+        let (schema, contents) = if path.join("_delta_log").is_dir() {
+            let version = Log::open(location, text, session.context.clone())?.version(as_of)?;
+            (version.schema()?, Contents::Delta(version))
+        } else if !path.is_file() {
+            return Err(not_a_table("it has no _delta_log folder"));
+        } else if as_of != AsOf::Latest {
+            return Err(weir_engine::Error::Unsupported(format!(
+                "time travel in {location}: only a Delta table has versions"
+            ))
+            .into());
+        } else {
+            let file = ParquetFile::open(text, &session.context)?;
+            let listed = DataFile {
+                location: text.into(),
+                uri: spark_uri(text),
+                size: file.size(),
+                statistics: Some(format!(r#"{{"numRecords":{}}}"#, file.rows())),
+                ..DataFile::default()
+            };
+            (
+                TableSchema::of_parquet(file.property(SPARK_SCHEMA_KEY), file.inferred_fields()),
+                Contents::Parquet(listed),
+            )
+        };
+        Ok(Self { session: session.clone(), root, schema, contents })
+    }
+
+    pub fn schema(&self) -> &TableSchema {
+        &self.schema
+    }
+
+    /// `None` for a Parquet file.
+    pub fn version(&self) -> Option<u64> {
+        match &self.contents {
+            Contents::Delta(version) => Some(version.number()),
+            Contents::Parquet(_) => None,
+        }
+    }
+
+    /// The live files, oldest first.
+    pub fn files(&self, with_statistics: bool) -> Result<Vec<DataFile>> {
+        match &self.contents {
+            Contents::Delta(version) => version.files(with_statistics),
+            Contents::Parquet(file) => Ok(vec![file.clone()]),
+        }
+    }
+}
