@@ -1,0 +1,140 @@
+//! Each output format keeps every value.
+
+use std::io::Read;
+use std::process::Stdio;
+use std::sync::Arc;
+
+use arrow::array::StringArray;
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use serde_json::{Value, json};
+
+use crate::support::rows::Rows;
+use crate::support::tables::{Scratch, batch, layout, numbered};
+use crate::support::{Weir, project, shared, weir};
+
+fn values(args: &[&str]) -> Weir {
+    weir("scan", project("tests/data/tables/values.parquet")).args(args)
+}
+
+fn texts(texts: &[Option<&str>]) -> Scratch {
+    let table = Scratch::create(&[("=text", json!("string"))], &[]);
+    let rows = batch(&[("=text", Arc::new(StringArray::from(texts.to_vec())))]);
+    table.commit(1, &[table.data_file("a.parquet", &rows, layout(9, 9))]);
+    table
+}
+
+#[test]
+fn csv_tells_null_from_the_empty_string_and_quotes_what_needs_it() {
+    let table =
+        texts(&[None, Some(""), Some("a,b"), Some("say \"hi\""), Some("two\nlines"), Some("=1+1")]);
+    assert_eq!(
+        weir("scan", &table).text(),
+        "=text\n\n\"\"\n\"a,b\"\n\"say \"\"hi\"\"\"\n\"two\nlines\"\n=1+1\n"
+    );
+    let escaped = weir("scan", &table).args(&["--escape-formulas"]).text();
+    assert!(escaped.starts_with("'=text\n") && escaped.ends_with("\n'=1+1\n"), "{escaped}");
+}
+
+#[test]
+fn text_formats_spell_every_type() {
+    let row = ["--where", "id = 2", "--columns", "l,f,d,m,x,b,t,z,n,r,a,p"];
+    assert_eq!(
+        values(&row).text().lines().nth(1).unwrap(),
+        r#"-9223372036854775808,NaN,-Infinity,-9999999.99,YWJj,,0001-01-01,0001-01-01T00:00:00Z,0001-01-01T00:00:00,,"[-2147483648,null]","{""k"":-9223372036854775808,""other"":1}""#
+    );
+    assert_eq!(
+        values(&row).args(&["--format", "jsonl"]).text().trim(),
+        r#"{"l":-9223372036854775808,"f":"NaN","d":"-Infinity","m":-9999999.99,"x":"YWJj","b":null,"t":"0001-01-01","z":"0001-01-01T00:00:00Z","n":"0001-01-01T00:00:00","r":null,"a":[-2147483648,null],"p":{"k":-9223372036854775808,"other":1}}"#
+    );
+    let zoned = values(&[
+        "--where",
+        "id = 4",
+        "--columns",
+        "z,r",
+        "--format",
+        "jsonl",
+        "--time-zone",
+        "America/Los_Angeles",
+    ]);
+    assert_eq!(
+        zoned.text().trim(),
+        r#"{"z":"2021-11-07T01:30:00.12-08:00","r":{"a":16777217,"in ner":{"B":"abc"}}}"#
+    );
+}
+
+#[test]
+fn a_table_is_aligned_and_harmless_to_a_terminal() {
+    let table = texts(&[Some("日本"), None, Some("\u{1b}[2J\n")]);
+    let expected = "=text\n───────────\n日本\nNULL\n\\u{1b}[2J\\n\n(3 rows)\n";
+    assert_eq!(weir("scan", &table).args(&["--format", "table"]).text(), expected);
+    let numbers = values(&["--format", "table", "--columns", "h,s", "--limit", "2"]).text();
+    assert_eq!(numbers, "h  s\n─  ──\n0\n2  10\n(2 rows)\n");
+}
+
+#[test]
+fn parquet_holds_the_rows_of_the_arrow_stream() {
+    let folder = Scratch::empty();
+    let path = folder.join("rows.parquet");
+    assert_eq!(values(&["--output", path.to_str().unwrap()]).text(), "");
+    let reader =
+        ParquetRecordBatchReaderBuilder::try_new(Bytes::from(std::fs::read(&path).unwrap()))
+            .unwrap();
+    assert_eq!(Rows::read(reader.build().unwrap()), values(&[]).rows());
+    assert_eq!(weir("scan", path).rows(), values(&[]).rows());
+}
+
+#[test]
+fn every_format_takes_every_corpus_table() {
+    let Some(corpus) = shared("corpus/delta") else { return };
+    for name in [
+        "parquet-all-types",
+        "data-reader-map",
+        "variant-basic",
+        "spark-variant-checkpoint",
+        "void-column",
+        "delta-live-table",
+    ] {
+        let scan = |format| weir("scan", corpus.join(name)).args(&["--format", format]);
+        let rows: usize = scan("null").text().trim().parse().unwrap();
+        let objects: Vec<Value> =
+            scan("jsonl").text().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        assert_eq!(objects.len(), rows, "{name}");
+        assert_eq!(scan("table").text().lines().count(), rows + 3, "{name}");
+        assert_eq!(scan("csv").text().lines().count(), rows + 1, "{name}");
+        let folder = Scratch::empty();
+        std::fs::write(folder.join("rows"), scan("parquet").output().stdout).unwrap();
+        assert_eq!(
+            weir("scan", folder.join("rows")).rows(),
+            weir("scan", corpus.join(name)).rows(),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn deleted_strings_are_not_in_the_arrow_stream() {
+    let table = Scratch::create_numbered();
+    let add = table.data_file("a.parquet", &numbered(0..3), layout(9, 9));
+    table.commit(1, &[table.delete(add, 1, [1])]);
+    let stream = weir("scan", &table).args(&["--format", "arrow"]).output().stdout;
+    let holds = |text| String::from_utf8_lossy(&stream).contains(text);
+    assert!(holds("of row 2") && !holds("of row 1"));
+}
+
+#[test]
+fn a_closed_pipe_ends_the_scan_quietly() {
+    let table = Scratch::create_numbered();
+    table.commit(1, &[table.data_file("a.parquet", &numbered(0..60_000), layout(10_000, 1000))]);
+    for format in ["csv", "jsonl", "table", "arrow", "parquet"] {
+        let mut scan = weir("scan", &table).args(&["--format", format]);
+        let mut child = scan.0.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(
+            (output.status.code(), output.stderr.as_slice()),
+            (Some(0), &b""[..]),
+            "{format}"
+        );
+    }
+}

@@ -1,0 +1,70 @@
+"""Writes the benchmark's lineitem tables with Spark: bench_tables.py FOLDER."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from pyspark.sql import DataFrame, SparkSession, functions
+
+from spark_session import start_spark
+
+SCALE = 2
+FILES = 8
+SCATTERED = "pmod(xxhash64(l_orderkey, l_linenumber), 100) < {}"
+KEYS = ("l_orderkey", "l_linenumber")
+
+# Each copy: the table it starts from, and the rows that it deletes through deletion vectors.
+COPIES = {
+    "dv1": ("plain", SCATTERED.format(1)),
+    "dv20": ("plain", SCATTERED.format(20)),
+    "dv50": ("plain", SCATTERED.format(50)),
+    "runs": ("plain", "pmod(l_orderkey div 100000, 8) <> 0"),
+    "zstd_nulls_dv20": ("zstd_nulls", SCATTERED.format(20)),
+}
+
+
+def generate_lineitem(folder: str) -> None:
+    generator = Path(sys.executable).parent / "tpchgen-cli"
+    options = [f"--scale-factor={SCALE}", f"--parts={FILES}", f"--output-dir={folder}"]
+    subprocess.run([generator, "parquet", "--tables=lineitem", *options], check=True)
+
+
+def with_nulls(rows: DataFrame) -> DataFrame:
+    """Makes 30% of each column NULL, except for the keys, independently per column."""
+    kept = "if(pmod(xxhash64(l_orderkey, l_linenumber, '{0}'), 100) < 30, NULL, {0}) AS {0}"
+    return rows.select(
+        [name if name in KEYS else functions.expr(kept.format(name)) for name in rows.columns]
+    )
+
+
+def write_table(rows: DataFrame, table: Path, codec: str) -> None:
+    rows.write.format("delta").option("compression", codec).save(str(table))
+
+
+def copy_and_delete(spark: SparkSession, source: Path, table: Path, condition: str) -> None:
+    shutil.copytree(source, table, copy_function=os.link)
+    name = "delta.`{}`".format(str(table).replace("`", "``"))
+    spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES (delta.enableDeletionVectors = true)")
+    spark.sql(f"DELETE FROM {name} WHERE {condition}")
+
+
+def main() -> None:
+    folder = Path(sys.argv[1]).resolve()
+    folder.mkdir(parents=True)
+    spark = start_spark(cores=2)
+    # One task, and so one file, for each generated part.
+    spark.conf.set("spark.sql.files.openCostInBytes", "128m")
+    with tempfile.TemporaryDirectory() as generated:
+        generate_lineitem(generated)
+        lineitem = spark.read.parquet(f"{generated}/lineitem")
+        write_table(lineitem, folder / "plain", "snappy")
+        write_table(with_nulls(lineitem), folder / "zstd_nulls", "zstd")
+    for name, (source, condition) in COPIES.items():
+        copy_and_delete(spark, folder / source, folder / name, condition)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""The rows and the expressions on which Weir is compared with Spark."""
+
+import itertools
+import random
+
+# Each column's type, and its value in each row as text to cast.
+# fmt: off
+COLUMNS: dict[str, tuple[str, list[str | None]]] = {
+    "y": ("tinyint", ["0", "1", "-128", "127", None, "7", "-3", "100"]),
+    "h": ("smallint", ["0", "2", "-32768", "32767", "5", None, "300", "-1"]),
+    "i": ("int", ["0", "3", "-2147483648", "2147483647", "16777217", "10", None, "-1"]),
+    "l": ("bigint", ["0", "-4", "-9223372036854775808", "9223372036854775807",
+                     "9007199254740993", "10", "3", None]),
+    "f": ("float", ["-0.0", "0.1", "NaN", "3.4028235E38", "16777216", None, "-2.5", "1.0E-4"]),
+    "d": ("double", ["0.0", "0.1", "-Infinity", "NaN", "9007199254740992", "1234567.5", None,
+                     "-0.0"]),
+    "m": ("decimal(9,2)", ["0", "0.10", "-9999999.99", "9999999.99", None, "10", "2.55", "-0.05"]),
+    "w": ("decimal(38,10)", ["0", "0.1", "-" + "9" * 28, "9" * 28 + ".9999999999", "1e-10", "10",
+                             "123456789012345678.5", None]),
+    "s": ("string", ["", "10", " 3 ", "1.5", "abc", None, "2020-01-02", "é_%\\ßX"]),
+    "x": ("binary", ["", "10", "abc", None, "é", "a", "b", "zz"]),
+    "b": ("boolean", ["true", "false", None, "true", "false", "true", None, "false"]),
+    "t": ("date", ["1970-01-01", "2020-01-02", "0001-01-01", "9999-12-31", None, "1582-10-10",
+                   "2021-03-14", "1969-12-31"]),
+    "z": ("timestamp", ["1970-01-01", "2020-01-02 00:00:00", "0001-01-01", "9999-07-31 23:59:59.999999",
+                        "2021-11-07 09:30:00.12", None, "2021-03-14 10:00:00",
+                        "1969-12-31 23:59:59.5"]),
+    "n": ("timestamp_ntz", ["1970-01-01", "2020-01-02 00:00:00.000001", "0001-01-01", "9999-12-31",
+                            "2021-11-07 01:30:00", "1800-01-01", "2021-03-14 02:30:00", None]),
+}
+NESTED = {
+    "r": "if(id = 2, NULL, named_struct('a', i, 'in ner', named_struct('B', s)))",
+    "a": "if(id = 3, NULL, slice(array(i, NULL, 5), 1, id % 4))",
+    "p": "if(id = 4, NULL, map('k', l, 'other', 1L))",
+}
+LITERALS = [
+    "NULL", "0", "10", "-1", "3Y", "300S", "10L", "2147483648", "9223372036854775808", "0.1",
+    "2.550", "0.1F", "0.1D", "1e7", "1.5BD", "'10'", "'0.1'", "'abc'", "'2020-01-02'", "true",
+    "X'3130'", "DATE '2020-01-02'", "TIMESTAMP '2020-01-02 00:00:00'",
+    "TIMESTAMP_NTZ '2021-03-14 02:30:00'", "double('NaN')", "-0.0D",
+]
+TYPES = [
+    "boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "decimal(5,1)",
+    "decimal(38,18)", "string", "binary", "date", "timestamp", "timestamp_ntz",
+]
+TEXTS = {
+    "int": ["+5", "- 5", "1e3", "1.0", "\\t7\\n", "2147483648", "", "0x10", "007", "１"],
+    "double": ["1e400", "1.5f", "1.D", ".5", "inf", "-Infinity", "nan", "1,5", "1e", "4.9e-324",
+               "1e21", "0.001", "9999999.9", "d"],
+    "decimal(5,2)": ["1.005", "-1.005", "999.995", "1e2", "1e-9", "1e99", ".5", "5.", ".", "+0.00",
+                     "0" * 50 + "1", "0." + "3" * 50, "NaN", "0.005"],
+    "boolean": ["T", " yes ", "No", "0", "on", ""],
+    "date": ["2020", "2020-2", "2020-2-3", "2020-02-30", "2020-02-03T", "2020-02-03 junk", "20200203",
+             "-0044-03-15", "+12345-01-01", "020-01-01", "2020-02-03x", "2020/02/03", "2020-02 1"],
+    "timestamp": ["2020", "2020-1-2 3", "2020-1-2 3:4", "2020-01-02T03:04:05Z", "2020-01-02 24:00:00",
+                  "2020-01-02 03:04:05.1234567", "2020-01-02 03:04:05 +1:30", "2020-01-02 03:04:05.",
+                  "2020-01-02 03:04:05-0800", "2020-07-02 03:04:05 Europe/Paris", "2020-01-02T03:04Z",
+                  "2020-01-02 03:04:05 PST", "2020-01-02 03:04:05UTC+3", "2020-01-02 03:04:05 Mars",
+                  "2020-01-02 03:04:60", "2020-01-02T", "294247-01-10 04:00:54", "2500-07-01 12:00:00",
+                  "2021-03-14 02:30:00", "2021-11-07 01:30:00", "1800-01-01 00:00:00"],
+    "timestamp_ntz": ["2020-01-02 03:04:05+09:00", "2020-01-02"],
+}
+WRITTEN = r"""
+i IN (0, 3, NULL) ; i NOT IN (0, 3, NULL) ; i NOT IN (0, 3) ; d IN (0, double('NaN')) ; f IN (0.1)
+i IN (l, y) ; s IN ('10', 'abc') ; i IN ('3', 10) ; m IN (0.1, 10) ; t IN ('2020-01-02') ; NULL IN (1)
+i IN (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, -1) ; NULL IN (NULL) ; b IN (true)
+d NOT IN (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 0, double('NaN'))
+i BETWEEN 0 AND 10 ; i NOT BETWEEN y AND l ; d BETWEEN 0 AND double('NaN') ; s BETWEEN '1' AND 'b'
+i BETWEEN 0 AND 10 AND b ; t BETWEEN '1970-01-01' AND z ; i BETWEEN NULL AND 3
+b AND i > 0 ; b OR i > 0 ; NOT b ; !b ; NOT i = 3 ; NOT b AND i > 0 OR l < 0 ; b AND NULL ; b OR NULL
+b AND 'true' ; b AND i ; NOT i ; i == 3 ; i != 3 ; i = 3 IS NULL ; b IS TRUE ; b IS NOT FALSE
+b IS UNKNOWN ; i IS DISTINCT FROM 3 AND b ; i IS NOT DISTINCT FROM NULL ; NULL = NULL ; NULL <=> NULL
+i <> 0 AND 10 div i > 1 ; i = 0 OR 10 % i = 1 ; coalesce(y, 1 div (i - 3)) ; y + 1 div (i - 16777217)
+1 + 2 * i % 7 - 3 ; 100 div 7 div 2 ; 2 * 7 div 4 ; 10 - 7 div 2 ; -y ; -l ; -m ; -d ; -s ; +i ; - -3
+-2147483648 - 1 ; -9223372036854775808 ; 128Y ; 1e999 ; 1E2BD ; 00.10 ; .5 ; 5. ; 1l + 1s ; l div -1
+t + 1 ; 1 + t ; t - y ; t + l ; l % -1 ; m / 3 ; w / m ; w * w ; m div 0.3 ; w % 7 ; 1 / 3 ; m * 1.5D
+s LIKE 'a%' ; s LIKE '%c' ; s LIKE '%0%' ; s LIKE '_' ; s LIKE '__' ; s LIKE '' ; s LIKE '%' ; s LIKE s
+s LIKE '_\_\%%' ; s LIKE '%\\\\%' ; s LIKE '%_X' ; s LIKE '2%0%-_2' ; s NOT LIKE '1%' ; s LIKE NULL
+s LIKE '_!_%' ESCAPE '!' ; s LIKE '%\\' ; s LIKE '%\\a' ; s ILIKE 'A_C' ; s ILIKE 'É%' ; i LIKE '1%'
+s LIKE '%_%_%_%' ; s LIKE 'abc%c' ; s LIKE '%__' ; s LIKE 'é%'
+'it\'s' ; 'it''s' ; "say ""hi"" it''s" ; 'a' 'b' ; 'é\n\101\q\%' ; r'\n' ; '\uD83D\uDE00' ; X'141'
+r.a ; R.A > 0 ; r.`in ner`.b ; r IS NULL ; r.a IS NULL ; r['a'] ; r.nope ; i.x ; nope ; `i` ; a IS NULL
+a[0] ; a[1] ; a[y] ; p['k'] ; p.other ; p['none'] ; r.`in ner` IS NOT NULL
+isnan(d) ; isnan(f) ; isnull(s) ; isnotnull(i) ; lower(s) ; upper(s) ; coalesce(i, l) ; coalesce(m, i, 0)
+coalesce(NULL, s) ; coalesce(t, z) ; coalesce(b, i) ; int(m) ; date(z) ; decimal(d) ; string(t) ; i::string
+DATE '2020-13-01' ; TIMESTAMP 'x' ; i > ; (i ; i 3 ; cast(i AS long) ; cast(d AS real) ; int(i, l)
+"""
+# fmt: on
+ROWS = 8
+OPERATORS = ["=", "<>", "<", "<=", ">", ">=", "<=>", "+", "-", "*", "/", "div", "%"]
+OTHER_ZONE = "America/Los_Angeles"
+
+
+def row_sql(row: int) -> str:
+    """A query whose one row is this row of the table."""
+    values = [f"{row} AS id"]
+    for name, (sql_type, texts) in COLUMNS.items():
+        text = texts[row]
+        literal = "NULL" if text is None else "'{}'".format(text.replace("\\", "\\\\"))
+        values.append(f"cast({literal} AS {sql_type}) AS {name}")
+    nested = ", ".join(f"{sql} AS {name}" for name, sql in NESTED.items())
+    return f"SELECT *, {nested} FROM (SELECT {', '.join(values)})"
+
+
+def binary_cases(rng: random.Random) -> list[str]:
+    """Every pair of columns, and every column with every literal, under random operators."""
+    cases = []
+    temporal = ("t", "z", "n", "DATE", "TIMESTAMP")
+    for left, right in itertools.product(COLUMNS, [*COLUMNS, *LITERALS]):
+        operands = rng.sample([left, right], 2)
+        operators = [rng.choice(OPERATORS[:7])]
+        # Subtracting times gives an interval, and Weir has none.
+        if not any(operand.startswith(temporal) for operand in operands):
+            operators += rng.sample(OPERATORS[7:], 2)
+        cases += [f"{operands[0]} {operator} {operands[1]}" for operator in operators]
+    return cases
+
+
+def cases() -> list[tuple[str, str]]:
+    """Each expression, with the session's time zone."""
+    casts = [f"cast({name} AS {target})" for name in COLUMNS for target in TYPES]
+    # Spark turns these columns' extremes into meaningless times, which Weir refuses.
+    casts = [case for case in casts if case not in ("cast(l AS timestamp)", "cast(w AS timestamp)")]
+    casts += [f"try_cast({name} AS {target})" for name in "dsw" for target in TYPES[1:9]]
+    casts += [f"cast('{text}' AS {target})" for target, texts in TEXTS.items() for text in texts]
+    written = [case.strip() for line in WRITTEN.strip().splitlines() for case in line.split(" ; ")]
+    in_utc = [*written, *LITERALS, *casts, *binary_cases(random.Random(1))]
+    zoned = [case for case in casts if "timestamp" in case or case.startswith(("cast(z", "cast(n"))]
+    zoned += ["z = n", "t < z", "z > '2021-03-14 02:30:00'", "date(z) = '1969-12-31'"]
+    return [(case, "UTC") for case in in_utc] + [(case, OTHER_ZONE) for case in zoned]

@@ -1,0 +1,27 @@
+"""The one way that the project's scripts start Spark."""
+
+from delta import configure_spark_with_delta_pip
+from pyspark.sql import SparkSession
+
+
+def start_spark(cores: int) -> SparkSession:
+    """A local session with Delta, in UTC, with ANSI mode on."""
+    builder = (
+        SparkSession.builder.master(f"local[{cores}]")
+        .config("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension")
+        .config(
+            "spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog"
+        )
+        .config("spark.driver.memory", "4g")
+        .config("spark.driver.host", "127.0.0.1")
+        .config("spark.driver.bindAddress", "127.0.0.1")
+        .config("spark.driver.extraJavaOptions", "-Duser.timezone=UTC")
+        .config("spark.sql.session.timeZone", "UTC")
+        .config("spark.sql.shuffle.partitions", str(cores))
+        .config("spark.databricks.delta.snapshotPartitions", str(cores))
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+    )
+    spark: SparkSession = configure_spark_with_delta_pip(builder).getOrCreate()
+    spark.sparkContext.setLogLevel("OFF")
+    return spark
