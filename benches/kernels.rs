@@ -145,6 +145,20 @@ fn plain_pages(criterion: &mut Criterion) {
         |length: u8| [&u32::from(length).to_le_bytes(), &*vec![b'x'; length.into()]].concat();
     let page: Vec<u8> =
         random_bytes(PAGE_ROWS).into_iter().flat_map(|byte| string(byte % 40)).collect();
+    let mut views = Vec::new();
+    Simd::SCALAR
+        .views(
+            &mut PlainStrings { page: &page, position: 0, buffer_index: 0 },
+            PAGE_ROWS,
+            None,
+            &mut views,
+        )
+        .unwrap();
+    for (level, simd) in [("scalar", Simd::SCALAR), ("best", Simd::best())] {
+        criterion.bench_function(&format!("inline_is_ascii/{level}"), |bencher| {
+            bencher.iter(|| simd.inline_is_ascii(black_box(&views)))
+        });
+    }
     sweep(criterion, "views", |bencher, simd, keep| {
         let mut out = Vec::new();
         bencher.iter(|| {

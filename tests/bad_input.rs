@@ -2,8 +2,13 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
-use crate::support::tables::{Scratch, layout, numbered};
+use arrow::array::ListArray;
+use arrow::datatypes::Int64Type;
+use parquet::basic::Encoding;
+
+use crate::support::tables::{Scratch, batch, layout, numbered};
 use crate::support::{project, shared, weir};
 
 type Damage = fn(&Path);
@@ -79,6 +84,34 @@ fn a_damaged_data_file() {
 }
 
 #[test]
+fn false_counts_inside_a_page() {
+    let table = Scratch::empty();
+    let properties = layout(200, 200)
+        .set_dictionary_enabled(false)
+        .set_column_encoding("text".into(), Encoding::DELTA_LENGTH_BYTE_ARRAY);
+    table.data_file("deltas", &numbered(0..99), properties);
+    change(&table.join("deltas"), |bytes| {
+        // Blocks of 128 values in 4 miniblocks, and then the count.
+        let header = bytes.windows(4).position(|window| window == [0x80, 1, 4, 99]).unwrap();
+        bytes[header + 3..header + 10].copy_from_slice(&[0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 8]);
+    });
+    weir("scan", table.join("deltas")).fails(1, &["deltas", "more lengths"]);
+
+    let lists =
+        ListArray::from_iter_primitive::<Int64Type, _, _>((0..40).map(|id| Some([Some(id)])));
+    let rows = batch(&[("id", numbered(0..40).column(0).clone()), ("list", Arc::new(lists))]);
+    table.data_file("levels", &rows, layout(200, 200));
+    change(&table.join("levels"), |bytes| {
+        // Two bytes of repetition levels: a run of 40 zeros.
+        let run = bytes.windows(6).position(|window| window == [2, 0, 0, 0, 80, 0]).unwrap();
+        bytes[run + 4] = 10;
+    });
+    weir("scan", table.join("levels"))
+        .args(&["--where", "id > 38"])
+        .fails(1, &["levels", "ends in the middle"]);
+}
+
+#[test]
 fn a_damaged_commit() {
     let garbage: Damage = |path| fs::write(path, b"\0\xFF not JSON").unwrap();
     let damages =
@@ -101,12 +134,18 @@ fn a_commit_that_lost_whole_lines() {
     let text = fs::read_to_string(table.commit_path(2)).unwrap();
     fs::write(table.commit_path(2), text.lines().next().unwrap()).unwrap();
     assert_refused(&table, &[], &["00000000000000000002.crc", "files"]);
+    fs::write(table.commit_path(1), text.lines().next().unwrap()).unwrap();
+    assert_refused(&table, &["--version", "1"], &["00000000000000000001.crc", "deleted rows"]);
 }
 
 #[test]
 fn a_damaged_checkpoint() {
     let Some(table) = shared("corpus/delta/dat-no_replay") else { return };
-    assert_each_refused(&table, ("_delta_log", ".checkpoint.parquet"), &[(CUT, "cut short")]);
+    assert_each_refused(
+        &table,
+        ("_delta_log", ".checkpoint.parquet"),
+        &[(CUT, "footer"), (|path| change(path, |bytes| bytes[20..400].fill(0xFF)), "damaged")],
+    );
 }
 
 #[test]
@@ -215,6 +254,7 @@ fn bad_arguments_exit_with_2() {
         (&["--timestamp", "noon"], "noon"),
         (&["--version", "1", "--timestamp", "2026"], "cannot be used with"),
         (&["--output", "rows.xyz"], "--format"),
+        (&["--columns", "id,ID", "--format", "jsonl"], "two columns named `id`"),
     ] {
         weir("scan", project("examples/orders")).args(args).fails(2, &[word]);
     }

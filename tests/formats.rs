@@ -1,6 +1,7 @@
 //! Each output format keeps every value.
 
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -120,6 +121,28 @@ fn deleted_strings_are_not_in_the_arrow_stream() {
     let stream = weir("scan", &table).args(&["--format", "arrow"]).output().stdout;
     let holds = |text| String::from_utf8_lossy(&stream).contains(text);
     assert!(holds("of row 2") && !holds("of row 1"));
+}
+
+#[test]
+fn a_batch_of_one_long_string_is_written_in_pieces() {
+    let long = "x".repeat(3 << 20);
+    let table = texts(&[Some(long.as_str()); 9]);
+    let stream = weir("scan", &table).args(&["--format", "arrow"]).output().stdout;
+    let batches = arrow::ipc::reader::StreamReader::try_new(stream.as_slice(), None).unwrap();
+    let rows: Vec<_> = batches.map(|batch| batch.unwrap().num_rows()).collect();
+    assert!(rows.iter().sum::<usize>() == 9 && rows.iter().all(|&rows| rows <= 2), "{rows:?}");
+}
+
+#[test]
+fn a_replaced_file_keeps_its_permissions() {
+    let folder = Scratch::empty();
+    let path = folder.join("private.csv");
+    std::fs::File::create(&path)
+        .unwrap()
+        .set_permissions(PermissionsExt::from_mode(0o600))
+        .unwrap();
+    values(&["--output", path.to_str().unwrap()]).text();
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 
 #[test]

@@ -48,6 +48,21 @@ fn an_int_read_as_a_byte_wraps_and_is_not_pruned() {
 }
 
 #[test]
+fn decimal_bounds_that_went_through_a_double_lose_no_row() {
+    let stored = Decimal128Array::from(vec![1_000_000_000_000_000_001])
+        .with_precision_and_scale(38, 18)
+        .unwrap();
+    let table = table_over(stored, "decimal(38,18)");
+    table.edit_commit(
+        1,
+        r#"\"numRecords\":1"#,
+        r#"\"numRecords\":1,\"minValues\":{\"c\":1.0},\"maxValues\":{\"c\":1.0}"#,
+    );
+    assert_eq!(weir("count", &table).args(&["--where", "c > 1"]).text(), "1\n");
+    assert_eq!(weir("count", &table).args(&["--where", "c !< 1.1"]).metrics()["files_skipped"], 1);
+}
+
+#[test]
 fn other_mismatches_are_errors() {
     let decimals = Decimal128Array::from(vec![1]).with_precision_and_scale(10, 2).unwrap();
     for table in [
@@ -154,11 +169,8 @@ fn a_split_owns_the_row_groups_whose_midpoints_it_holds() {
         .parse_and_finish(&std::fs::File::open(&location).unwrap())
         .unwrap();
     let table = Table::open(&location, AsOf::Latest, &session).unwrap();
-    let plan = Plan::new(
-        &Request { command: Command::Scan(ScanRequest::default()), time_zone: None },
-        table.schema(),
-    )
-    .unwrap();
+    let plan =
+        Plan::new(&Request::new(Command::Scan(ScanRequest::default())), table.schema()).unwrap();
     let first_ids = |bytes| {
         let split = Split {
             location: location.clone(),

@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-RUNS = 5
+RUNS = 3
 THREADS = 2
 TABLES = ["plain", "dv1", "dv20", "dv50", "runs", "zstd_nulls", "zstd_nulls_dv20"]
 PROJECTIONS: dict[str, list[str]] = {
@@ -73,8 +73,8 @@ def measure_row(binaries: Path, table: Path, columns: list[str]) -> list[str]:
     ]
 
 
-def print_row(cells: list[str]) -> None:
-    widths = [max(map(len, TABLES)), *[max(len(title), 5) for title in HEADER[1:]]]
+def print_row(cells: list[str], header: list[str] = HEADER) -> None:
+    widths = [max(map(len, TABLES)), *[max(len(title), 5) for title in header[1:]]]
     padded = [cell.rjust(width) for cell, width in zip(cells, widths, strict=True)]
     print(f"| {' | '.join(padded)} |", flush=True)
 

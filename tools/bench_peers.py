@@ -7,11 +7,12 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import polars
 from deltalake import DeltaTable, QueryBuilder
+from pyarrow import ipc
 
 
 def best_seconds(work: Callable[[], object], runs: int) -> float:
@@ -25,9 +26,13 @@ def best_seconds(work: Callable[[], object], runs: int) -> float:
     return min(seconds[1:])
 
 
-def fingerprint(rows: polars.DataFrame) -> tuple[object, ...]:
-    """Equal for the same rows in any order."""
-    return rows.schema, rows.height, rows.hash_rows().sum()
+def fingerprint(batches: Iterable[Any]) -> tuple[int, int]:
+    """Equal for the same rows in any order and any batches."""
+    rows = hashes = 0
+    for frame in map(polars.DataFrame, batches):
+        rows += frame.height
+        hashes += int(frame.hash_rows().sum())
+    return rows, hashes % 2**64
 
 
 def main() -> None:
@@ -51,11 +56,11 @@ def main() -> None:
 
     projection = ["--columns", ",".join(columns)] if columns else []
     command = [weir, "scan", table, "--format", "arrow", *projection]
-    stream = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-    expected = fingerprint(polars.read_ipc_stream(stream))
-    if fingerprint(with_polars().collect()) != expected:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        expected = fingerprint(ipc.open_stream(process.stdout))
+    if fingerprint([with_polars().collect()]) != expected:
         sys.exit(f"polars and Weir read different rows from {table}")
-    if fingerprint(polars.DataFrame(with_delta_rs().read_all())) != expected:
+    if fingerprint(with_delta_rs()) != expected:
         sys.exit(f"delta-rs and Weir read different rows from {table}")
     print(json.dumps(seconds))
 

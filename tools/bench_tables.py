@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession, functions
-
 from spark_session import start_spark
 
 SCALE = 2

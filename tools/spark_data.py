@@ -6,11 +6,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import expression_cases
 from pyarrow import ipc
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
-
-import expression_cases
 from spark_session import start_spark
 
 PROJECT = Path(__file__).resolve().parent.parent

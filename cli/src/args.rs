@@ -3,8 +3,8 @@
 use std::num::NonZeroUsize;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use weir_engine::time::{Zone, parse_timestamp};
-use weir_table::AsOf;
+use weir_engine::time::Zone;
+use weir_table::{AsOf, TableOptions};
 
 use crate::error::{Error, Result};
 
@@ -121,14 +121,11 @@ pub enum Format {
 
 impl Source {
     pub fn as_of(&self, zone: &Zone) -> Result<AsOf> {
-        let Some(text) = &self.timestamp else {
-            return Ok(self.version.map_or(AsOf::Latest, AsOf::Version));
+        let options = TableOptions {
+            version: self.version,
+            timestamp: self.timestamp.clone(),
+            ..TableOptions::default()
         };
-        let invalid = || {
-            Error::Usage(format!(
-                "--timestamp '{text}' is not a time. Write it as '2026-01-31 12:00:00'"
-            ))
-        };
-        parse_timestamp(text.trim(), zone).map(AsOf::Timestamp).ok_or_else(invalid)
+        options.as_of(zone).map_err(|error| Error::Usage(error.to_string()))
     }
 }

@@ -6,15 +6,15 @@ use std::time::Instant;
 
 use serde_json::json;
 use weir_engine::storage::LocalStorage;
-use weir_planner::{CountRequest, Request, ScanRequest, split_list};
+use weir_planner::{CountRequest, Request, ScanRequest, metrics_json, split_list};
 use weir_table::{Query, Session, Table};
 
 use crate::args::{Arguments, Command, Common, Count, Scan, Source};
 use crate::error::Result;
+use crate::inspect;
 use crate::output::Output;
 use crate::progress::Progress;
 use crate::screen::print_lines;
-use crate::{inspect, metrics};
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (started, common) = (Instant::now(), &arguments.common);
@@ -32,7 +32,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     };
     if common.metrics {
-        writeln!(std::io::stderr(), "{}", metrics::to_json(&run.session, rows, started.elapsed()))?;
+        let mut metrics = metrics_json(&run.session.context);
+        metrics["threads"] = run.session.threads().into();
+        metrics["elapsed_ms"] = (started.elapsed().as_micros() as f64 / 1000.0).into();
+        metrics["rows"] = rows.into();
+        writeln!(std::io::stderr(), "{metrics}")?;
     }
     Ok(())
 }
@@ -85,7 +89,10 @@ impl Run<'_> {
     fn plan(&self, table: &Table, command: weir_planner::Command) -> Result<Option<Query>> {
         let query = Query::plan(
             table,
-            &Request { command, time_zone: Some(self.common.time_zone.to_string()) },
+            &Request {
+                time_zone: Some(self.common.time_zone.to_string()),
+                ..Request::new(command)
+            },
         )?;
         if self.common.explain {
             print_lines(

@@ -4,7 +4,6 @@ mod args;
 mod commands;
 mod error;
 mod inspect;
-mod metrics;
 mod output;
 mod progress;
 mod screen;

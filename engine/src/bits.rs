@@ -45,6 +45,19 @@ pub(crate) fn load_word(bytes: &[u8], at: usize) -> u64 {
     }
 }
 
+/// The LEB128 number at the start of `bytes`, and its length.
+#[inline(always)]
+pub(crate) fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
+    let mut value = 0;
+    for (place, byte) in bytes.iter().take(10).enumerate() {
+        value |= u64::from(byte & 0x7F) << (7 * place);
+        if *byte < 0x80 {
+            return Some((value, place + 1));
+        }
+    }
+    None
+}
+
 impl Bits {
     pub fn filled(value: bool, len: usize) -> Self {
         let mut bits = Self::default();

@@ -79,6 +79,13 @@ impl Mask {
         }
     }
 
+    pub(crate) fn for_each_kept(&self, rows: Range<usize>, mut visit: impl FnMut(usize)) {
+        match self.bits(rows.clone()) {
+            Some(bits) => bits.ones().for_each(|row| visit(rows.start + row)),
+            None => rows.for_each(visit),
+        }
+    }
+
     /// The row just after the next `kept` kept rows from `start`.
     pub(crate) fn advance(&self, start: usize, kept: usize) -> usize {
         start + self.bits(start..self.rows()).map_or(kept, |bits| bits.prefix_with(kept))

@@ -63,6 +63,15 @@ pub enum StringRule {
     Collated(String),
 }
 
+/// The Arrow types that hold strings and binary values.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Strings {
+    /// As inside the engine.
+    Bytes,
+    Views,
+    Offsets,
+}
+
 impl Field {
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
         let name = name.into();
@@ -153,11 +162,10 @@ impl DataType {
 
     /// The Arrow type of this type's arrays inside the engine.
     pub fn to_arrow(&self) -> ArrowType {
-        self.to_arrow_with(&ArrowType::BinaryView)
+        self.to_arrow_with(Strings::Bytes)
     }
 
-    /// The Arrow type when `string` holds the strings.
-    pub(crate) fn to_arrow_with(&self, string: &ArrowType) -> ArrowType {
+    pub(crate) fn to_arrow_with(&self, strings: Strings) -> ArrowType {
         match self {
             Self::Void | Self::Unsupported(_) => ArrowType::Null,
             Self::Boolean => ArrowType::Boolean,
@@ -168,18 +176,21 @@ impl DataType {
             Self::Float => ArrowType::Float32,
             Self::Double => ArrowType::Float64,
             Self::Decimal(decimal) => decimal.to_arrow(),
-            Self::String => string.clone(),
-            Self::Binary => ArrowType::BinaryView,
+            Self::String if strings == Strings::Views => ArrowType::Utf8View,
+            Self::String if strings == Strings::Offsets => ArrowType::Utf8,
+            Self::Binary if strings == Strings::Offsets => ArrowType::Binary,
+            Self::String | Self::Binary => ArrowType::BinaryView,
             Self::Date => ArrowType::Date32,
             Self::Timestamp => ArrowType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
             Self::TimestampNtz => ArrowType::Timestamp(TimeUnit::Microsecond, None),
-            Self::Variant => ArrowType::Struct(arrow_fields(&variant_fields(), string)),
-            Self::Array(element) => ArrowType::List(element_field(element.to_arrow_with(string))),
+            Self::Variant => ArrowType::Struct(arrow_fields(&variant_fields(), strings)),
+            Self::Array(element) => ArrowType::List(element_field(element.to_arrow_with(strings))),
             Self::Map(key, value) => {
-                let entries = entry_fields(key.to_arrow_with(string), value.to_arrow_with(string));
+                let entries =
+                    entry_fields(key.to_arrow_with(strings), value.to_arrow_with(strings));
                 ArrowType::Map(entries_field(entries), false)
             }
-            Self::Struct(fields) => ArrowType::Struct(arrow_fields(fields, string)),
+            Self::Struct(fields) => ArrowType::Struct(arrow_fields(fields, strings)),
         }
     }
 }
@@ -189,9 +200,9 @@ pub(crate) fn variant_fields() -> [Field; 2] {
     ["value", "metadata"].map(|name| Field::new(name, DataType::Binary))
 }
 
-pub(crate) fn arrow_fields(fields: &[Field], string: &ArrowType) -> ArrowFields {
+pub(crate) fn arrow_fields(fields: &[Field], strings: Strings) -> ArrowFields {
     let field =
-        |field: &Field| ArrowField::new(&field.name, field.data_type.to_arrow_with(string), true);
+        |field: &Field| ArrowField::new(&field.name, field.data_type.to_arrow_with(strings), true);
     fields.iter().map(field).collect()
 }
 

@@ -43,6 +43,7 @@ impl Plan {
         let describe = |column: &ScanColumn| match column {
             ScanColumn::Data(field) => format!("{} {}", field.name, field.data_type),
             ScanColumn::RowIndex => "row index".into(),
+            ScanColumn::Dropped => "deleted flag".into(),
             ScanColumn::Constant(number) => match &self.constants[*number] {
                 FileConstant::Partition(field) => {
                     format!("{} {} (partition)", field.name, field.data_type)

@@ -87,6 +87,21 @@ impl Plan {
         Ok(selection)
     }
 
+    /// Whether the result depends on what only a file's `add` action says.
+    pub fn uses_log_values(&self) -> bool {
+        self.constants
+            .iter()
+            .any(|constant| !matches!(constant, FileConstant::Path | FileConstant::Name))
+    }
+
+    /// The constants for a split of `file`, for a host that chooses its files itself.
+    pub fn constants_of(&self, file: &DataFile) -> Result<Vec<ArrayRef>> {
+        self.constants
+            .iter()
+            .map(|constant| self.constant(constant, std::slice::from_ref(file)))
+            .collect()
+    }
+
     fn constant(&self, constant: &FileConstant, files: &[DataFile]) -> Result<ArrayRef> {
         let strings = |value: &dyn Fn(&DataFile) -> Option<&str>| -> ArrayRef {
             Arc::new(files.iter().map(value).collect::<BinaryViewArray>())
@@ -103,7 +118,8 @@ impl Plan {
                         .find(|(name, _)| *name == field.physical_name)?;
                     Some(text.as_str()).filter(|text| !text.is_empty())
                 });
-                let cast = Cast { mode: CastMode::PartitionValue, zone: self.scan.zone.clone() };
+                let cast =
+                    Cast { mode: CastMode::PartitionValue, zone: self.scan.rules.zone.clone() };
                 cast.apply(&texts, &DataType::String, &field.data_type)?
             }
             FileConstant::Path => strings(&|file| Some(&file.uri)),

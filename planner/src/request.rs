@@ -12,6 +12,16 @@ pub struct Request {
     pub command: Command,
     /// For timestamps that are written without a zone. UTC when absent.
     pub time_zone: Option<String>,
+    pub strings: StringLayout,
+}
+
+/// How Arrow output holds strings and binary values.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StringLayout {
+    #[default]
+    Views,
+    Offsets,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -42,11 +52,17 @@ pub struct CountRequest {
 struct Json {
     version: u32,
     time_zone: Option<String>,
+    #[serde(default)]
+    strings: StringLayout,
     scan: Option<ScanRequest>,
     count: Option<CountRequest>,
 }
 
 impl Request {
+    pub fn new(command: Command) -> Self {
+        Self { command, time_zone: None, strings: StringLayout::default() }
+    }
+
     pub fn from_json(json: &[u8]) -> Result<Self> {
         let json: Json =
             simd_json::from_slice(&mut json.to_vec()).map_err(|error| match error.error() {
@@ -64,7 +80,7 @@ impl Request {
             (None, Some(count)) => Command::Count(count),
             _ => return Err(Error::Request("it needs exactly one of `scan` and `count`".into())),
         };
-        Ok(Self { command, time_zone: json.time_zone })
+        Ok(Self { command, time_zone: json.time_zone, strings: json.strings })
     }
 
     pub fn zone(&self) -> Result<Zone> {
@@ -84,7 +100,8 @@ mod tests {
             condition: Some("a > 1".into()),
             limit: Some(5),
         };
-        let expected = Request { command: Command::Scan(scan), time_zone: Some("+01:00".into()) };
+        let expected =
+            Request { time_zone: Some("+01:00".into()), ..Request::new(Command::Scan(scan)) };
         assert_eq!(Request::from_json(json).unwrap(), expected);
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
 use weir_engine::expr::{Expr, Op};
-use weir_engine::scan::{ScanColumn, ScanPlan};
+use weir_engine::scan::{ReadRules, ScanColumn, ScanPlan};
 use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field};
 
@@ -50,7 +50,7 @@ impl Plan {
             row_filter: all_of(of_rows),
             columns: scope.columns,
             outputs: scanned,
-            zone,
+            rules: ReadRules::new(zone),
         });
         let stages = stages(&request.command, &scan, projection, fields.into());
         Ok(Self { stages, scan, constants: scope.constants, command: request.command.clone() })

@@ -28,6 +28,8 @@ enum Mapping {
     None,
     Name,
     Id,
+    /// Spark's physical schema: the names are the stored ones, and a field may have an id.
+    Physical,
 }
 
 impl TableSchema {
@@ -76,6 +78,10 @@ impl TableSchema {
     }
 }
 
+pub(crate) fn physical_fields(json: &Value) -> Result<Vec<Field>> {
+    parse_fields(json, Mapping::Physical)
+}
+
 fn parse_schema(json: &str, mapping: Mapping) -> Result<Vec<Field>> {
     parse_fields(
         &serde_json::from_str(json).map_err(|error| Error::Schema(error.to_string()))?,
@@ -95,6 +101,11 @@ fn parse_field(json: &Value, mapping: Mapping) -> Result<Field> {
     let metadata = &json["metadata"];
     let lacks =
         |what| Error::Schema(format!("column `{name}` has no {what}, which column mapping needs"));
+    if mapping == Mapping::Physical {
+        // Spark pads and collates above the scan.
+        field.id = metadata["parquet.field.id"].as_i64().and_then(|id| id.try_into().ok());
+        return Ok(field);
+    }
     if mapping != Mapping::None {
         let physical_name = metadata["delta.columnMapping.physicalName"].as_str();
         field.physical_name = physical_name.ok_or_else(|| lacks("physical name"))?.into();

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryViewArray};
-use arrow::datatypes::{Float64Type, TimestampMicrosecondType};
+use arrow::datatypes::{Decimal128Type, Float64Type, TimestampMicrosecondType};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use weir_engine::bits::Bits;
@@ -18,6 +18,8 @@ use crate::DataFile;
 
 /// 1973. Until then some zones had offsets with seconds, which writers leave out of a bound.
 const WHOLE_MINUTE_OFFSETS_FROM: i64 = 1096 * MICROS_PER_DAY;
+
+const DIGITS_IN_A_DOUBLE: u8 = 15;
 
 /// The values stay as text, because a decimal does not survive a trip through a double.
 #[derive(Default, Deserialize)]
@@ -58,7 +60,7 @@ pub fn may_match(
             Some(known.borrow_mut().entry(names.clone()).or_insert_with(read).clone())
         }
         ScanColumn::Constant(number) => Some(Bounds::exactly(&constants[*number])),
-        ScanColumn::RowIndex => None,
+        ScanColumn::RowIndex | ScanColumn::Dropped => None,
     })
 }
 
@@ -90,7 +92,7 @@ fn bounds(
             }
         });
         let texts: ArrayRef = Arc::new(texts.collect::<BinaryViewArray>());
-        let values = Cast { mode: CastMode::Try, zone: plan.zone.clone() }.apply(
+        let values = Cast { mode: CastMode::Try, zone: plan.rules.zone.clone() }.apply(
             &texts,
             &DataType::String,
             data_type,
@@ -144,6 +146,16 @@ fn loosened(values: ArrayRef, upper: bool) -> ArrayRef {
             }
         };
         Arc::new(doubles.unary::<_, Float64Type>(loosen))
+    } else if let Some(decimals) = values
+        .as_primitive_opt::<Decimal128Type>()
+        .filter(|decimals| decimals.precision() > DIGITS_IN_A_DOUBLE)
+    {
+        // Some writers pass the bound through a double.
+        let loosen =
+            |bound: i128| bound + if upper { bound.abs() >> 48 } else { -(bound.abs() >> 48) };
+        Arc::new(
+            decimals.unary::<_, Decimal128Type>(loosen).with_data_type(values.data_type().clone()),
+        )
     } else {
         values
     }

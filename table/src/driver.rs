@@ -7,8 +7,9 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+use arrow::array::RecordBatch;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use weir_engine::batch::Batch;
+use weir_engine::batch::{Batch, Exporter};
 use weir_engine::exec::{Source, Step, Task};
 use weir_engine::{Error, Result, catch_panic};
 
@@ -21,6 +22,9 @@ const MIN_OUTPUT_BYTES: usize = 16 << 10;
 pub trait Encoder: Clone + Send + 'static {
     type Output: Send + 'static;
 
+    /// If so, it is given a batch of very long strings in pieces.
+    const COPIES_STRINGS: bool = true;
+
     fn encode(&mut self, batch: Batch) -> Result<Self::Output>;
 
     /// The memory that an output keeps alive.
@@ -32,6 +36,7 @@ pub(crate) struct Unchanged;
 
 impl Encoder for Unchanged {
     type Output = Batch;
+    const COPIES_STRINGS: bool = false;
 
     fn encode(&mut self, batch: Batch) -> Result<Batch> {
         Ok(batch)
@@ -39,6 +44,18 @@ impl Encoder for Unchanged {
 
     fn bytes(batch: &Batch) -> usize {
         batch.columns.iter().map(|column| column.get_buffer_memory_size()).sum()
+    }
+}
+
+impl Encoder for Exporter {
+    type Output = RecordBatch;
+
+    fn encode(&mut self, batch: Batch) -> Result<RecordBatch> {
+        self.export(&batch)
+    }
+
+    fn bytes(batch: &RecordBatch) -> usize {
+        batch.get_array_memory_size()
     }
 }
 
@@ -66,6 +83,8 @@ struct State<E: Encoder> {
 struct Job<E> {
     task: Task,
     encoder: E,
+    /// The rows of a batch that are still to be encoded.
+    rest: Option<Batch>,
 }
 
 impl<E: Encoder> Stream<E> {
@@ -74,7 +93,10 @@ impl<E: Encoder> Stream<E> {
         let pool = (helpers > 0).then(|| {
             ThreadPoolBuilder::new().num_threads(helpers).thread_name(|_| "weir".into()).build()
         });
-        let jobs = tasks.into_iter().map(|task| Job { task, encoder: encoder.clone() }).collect();
+        let jobs = tasks
+            .into_iter()
+            .map(|task| Job { task, encoder: encoder.clone(), rest: None })
+            .collect();
         let state = State {
             jobs,
             ready: VecDeque::new(),
@@ -193,8 +215,19 @@ impl<E: Encoder> Shared<E> {
 
     fn next_output(&self, job: &mut Job<E>) -> Result<Option<E::Output>> {
         loop {
-            match job.task.step()? {
-                Step::Batch(batch) => return job.encoder.encode(batch).map(Some),
+            match job.rest.take().map_or_else(|| job.task.step(), |rest| Ok(Step::Batch(rest)))? {
+                Step::Batch(batch) => {
+                    let rows = if E::COPIES_STRINGS {
+                        batch.rows_within(MAX_READY_BYTES / 2)
+                    } else {
+                        batch.rows
+                    };
+                    job.rest = (rows < batch.rows).then(|| batch.slice(rows, batch.rows - rows));
+                    return job
+                        .encoder
+                        .encode(if job.rest.is_some() { batch.slice(0, rows) } else { batch })
+                        .map(Some);
+                }
                 Step::Busy if !self.lock().stopped => {}
                 Step::Busy | Step::Done => return Ok(None),
             }

@@ -18,6 +18,8 @@ pub enum Error {
         "the log of {location} cannot be read: {cause}. Restore its _delta_log folder from a backup, or read an earlier version"
     )]
     Log { location: String, cause: String },
+    #[error("{0}")]
+    Options(String),
     #[error(transparent)]
     Plan(#[from] weir_planner::Error),
     #[error(transparent)]

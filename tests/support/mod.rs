@@ -48,7 +48,7 @@ pub fn session(threads: usize) -> Session {
 /// `weir count`, without a process.
 pub fn count(table: &Table, condition: &str, time_zone: &str) -> Result<u64, String> {
     let command = weir_planner::Command::Count(CountRequest { condition: Some(condition.into()) });
-    let request = Request { command, time_zone: Some(time_zone.into()) };
+    let request = Request { time_zone: Some(time_zone.into()), ..Request::new(command) };
     Query::plan(table, &request).and_then(|query| query.count()).map_err(|error| error.to_string())
 }
 

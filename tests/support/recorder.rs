@@ -59,8 +59,7 @@ impl Recorder {
     ) -> (Stream<CountRows>, Session) {
         let session = Session::new(Arc::new(self.clone()), threads.try_into().ok(), None);
         let table = Table::open(table.to_str().unwrap(), AsOf::Latest, &session).unwrap();
-        let query = Query::plan(&table, &Request { command: Command::Scan(scan), time_zone: None })
-            .unwrap();
+        let query = Query::plan(&table, &Request::new(Command::Scan(scan))).unwrap();
         (query.run(CountRows).unwrap(), session)
     }
 

@@ -15,27 +15,13 @@ use crate::error::Result;
 /// The writer holds a whole row group, so this bounds its memory.
 const ROW_GROUP_BYTES: usize = 64 << 20;
 
-#[derive(Clone)]
-struct Records(Exporter);
-
-impl Encoder for Records {
-    type Output = RecordBatch;
-
-    fn encode(&mut self, batch: Batch) -> weir_engine::Result<RecordBatch> {
-        self.0.export(&batch)
-    }
-
-    fn bytes(batch: &RecordBatch) -> usize {
-        batch.get_array_memory_size()
-    }
-}
-
-/// Makes the same record batches as [`Records`], and keeps only their lengths.
+/// Makes the same record batches as its exporter, and keeps only their lengths.
 #[derive(Clone)]
 struct Discarded(Exporter);
 
 impl Encoder for Discarded {
     type Output = u64;
+    const COPIES_STRINGS: bool = false;
 
     fn encode(&mut self, batch: Batch) -> weir_engine::Result<u64> {
         Ok(self.0.export(&batch)?.num_rows() as u64)
@@ -78,7 +64,7 @@ fn for_each_batch(
     exporter: Exporter,
     mut write: impl FnMut(&RecordBatch) -> Result<()>,
 ) -> Result<u64> {
-    query.run(Records(exporter))?.try_fold(0, |rows, batch| {
+    query.run(exporter)?.try_fold(0, |rows, batch| {
         let batch = batch?;
         write(&batch).map(|()| rows + batch.num_rows() as u64)
     })

@@ -9,10 +9,12 @@ mod json;
 mod sink;
 mod table;
 
+use std::collections::HashSet;
 use std::io::{IsTerminal, Write, stdout};
 use std::path::Path;
 
 use weir_engine::time::Zone;
+use weir_engine::types::{Field, name_key};
 use weir_table::{Encoder, Query, Session};
 
 use crate::args::{Format, Scan};
@@ -62,6 +64,7 @@ impl<'a> Output<'a> {
 
     /// Gives the number of rows that were written.
     pub fn write(&self, query: &Query, session: &Session) -> Result<u64> {
+        self.check_names(&query.output())?;
         let mut sink = Sink::open(self.scan.output.as_deref(), session)?;
         // A bar would be drawn among the rows.
         let rows_on_screen = self.on_terminal && self.format != Format::Null;
@@ -96,6 +99,19 @@ impl<'a> Output<'a> {
             }
         };
         sink.finish().map(|()| rows)
+    }
+
+    /// Readers of these formats find a column by its name alone.
+    fn check_names(&self, fields: &[Field]) -> Result<()> {
+        let mut names = HashSet::new();
+        match fields.iter().find(|field| !names.insert(name_key(&field.name))) {
+            Some(Field { name, .. }) if matches!(self.format, Format::Jsonl | Format::Parquet) => {
+                Err(Error::Usage(format!(
+                    "this format cannot hold two columns named `{name}`. Select their structs whole, or write CSV"
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn preview(&self) -> Option<u64> {

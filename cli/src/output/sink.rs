@@ -37,9 +37,13 @@ impl Sink {
                 OpenOptions::new().write(true).open(path)?,
             )));
         }
-        // An interrupt must unwind, so that the unfinished file is removed.
+        // An interrupt must unwind, so that the unfinished file is removed. A second one cannot wait.
         let cancellation = session.context.cancellation.clone();
-        ctrlc::set_handler(move || cancellation.cancel()).map_err(io::Error::other)?;
+        ctrlc::set_handler(move || match cancellation.check() {
+            Ok(()) => cancellation.cancel(),
+            Err(_) => std::process::exit(1),
+        })
+        .map_err(io::Error::other)?;
         // A link stays, and its target is replaced.
         let target = std::fs::canonicalize(path)
             .ok()

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::Buffer;
-use arrow::datatypes::{DataType as ArrowType, Schema, SchemaRef};
+use arrow::compute::cast;
+use arrow::datatypes::{Schema, SchemaRef};
 
 use super::{Batch, nested};
-use crate::types::{DataType, Field, arrow_fields};
+use crate::kernels::Simd;
+use crate::types::{DataType, Field, Strings, arrow_fields};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -17,18 +19,31 @@ pub struct Exporter {
     /// Per column, the buffers found to be ASCII. A page or a dictionary backs many batches.
     ascii: Vec<Vec<Buffer>>,
     compact: bool,
+    simd: Simd,
 }
 
 impl Exporter {
     pub fn new(fields: Arc<[Field]>) -> Self {
-        let schema = Arc::new(Schema::new(arrow_fields(&fields, &ArrowType::Utf8View)));
-        Self { ascii: vec![Vec::new(); fields.len()], fields, schema, compact: false }
+        let schema = Arc::new(Schema::new(arrow_fields(&fields, Strings::Views)));
+        Self {
+            ascii: vec![Vec::new(); fields.len()],
+            fields,
+            schema,
+            compact: false,
+            simd: Simd::from_environment(),
+        }
     }
 
     /// Copies strings out of their pages. A batch that is to be serialized needs this, or it
     /// would carry whole pages, deleted rows included.
     pub fn compacting(self) -> Self {
         Self { compact: true, ..self }
+    }
+
+    /// Gives `Utf8` and `Binary`, for hosts that do not know views. That copies the strings.
+    pub fn with_offsets(self) -> Self {
+        let schema = Arc::new(Schema::new(arrow_fields(&self.fields, Strings::Offsets)));
+        Self { schema, ..self }
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -39,11 +54,25 @@ impl Exporter {
         let columns = self.fields.iter().zip(&batch.columns).zip(&mut self.ascii);
         let columns = columns.map(|((field, array), ascii)| {
             let known = std::mem::take(ascii);
-            let mut column =
-                Column { name: &field.name, known: &known, ascii, compact: self.compact };
+            let mut column = Column {
+                name: &field.name,
+                known: &known,
+                ascii,
+                compact: self.compact,
+                simd: self.simd,
+            };
             column.export(array, &field.data_type)
         });
         let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
+        let columns = columns.zip(self.schema.fields()).map(|(column, field)| {
+            column.and_then(|column| {
+                Ok(if column.data_type() == field.data_type() {
+                    column
+                } else {
+                    cast(&column, field.data_type())?
+                })
+            })
+        });
         let columns = columns.collect::<Result<_>>()?;
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
@@ -54,6 +83,7 @@ struct Column<'a> {
     known: &'a [Buffer],
     ascii: &'a mut Vec<Buffer>,
     compact: bool,
+    simd: Simd,
 }
 
 impl Column<'_> {
@@ -90,7 +120,7 @@ impl Column<'_> {
 
     fn strings(&mut self, bytes: BinaryViewArray) -> Result<ArrayRef> {
         if bytes.data_buffers().iter().all(|buffer| self.is_ascii(buffer))
-            && inline_is_ascii(&bytes)
+            && self.simd.inline_is_ascii(bytes.views())
         {
             // SAFETY: every byte that a view holds or points to is ASCII.
             return Ok(Arc::new(unsafe { bytes.to_string_view_unchecked() }));
@@ -112,15 +142,6 @@ impl Column<'_> {
         }
         ascii
     }
-}
-
-/// Whether the strings that lie inside their views are ASCII.
-fn inline_is_ascii(array: &BinaryViewArray) -> bool {
-    let words: &[[u32; 4]] = bytemuck::cast_slice(array.views());
-    let high_bits = words
-        .iter()
-        .fold(0, |bits, &[length, a, b, c]| bits | if length <= 12 { a | b | c } else { 0 });
-    high_bits & 0x8080_8080 == 0
 }
 
 /// Empties the views of NULLs, which may hold any dictionary entry.

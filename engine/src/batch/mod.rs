@@ -3,10 +3,12 @@
 mod export;
 pub(crate) mod nested;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, NullArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, NullArray, UInt32Array};
 use arrow::compute::{FilterBuilder, concat, take};
+use arrow::datatypes::DataType as ArrowType;
 
 pub use export::Exporter;
 
@@ -40,10 +42,38 @@ impl Batch {
         }
     }
 
+    /// How many leading rows, at least one, have strings of at most `bytes` in all. A batch's own
+    /// size does not tell, since its rows may all point to one long string.
+    pub fn rows_within(&self, bytes: usize) -> usize {
+        let fits = |&rows: &usize| {
+            self.columns.iter().map(|column| string_bytes(column, 0..rows)).sum::<usize>() <= bytes
+        };
+        std::iter::successors(Some(self.rows), |rows| Some(rows / 2)).find(fits).unwrap_or(0).max(1)
+    }
+
     pub fn filter(&self, keep: &BooleanArray) -> Result<Self> {
         let filter = FilterBuilder::new(keep).optimize().build();
         let columns = self.columns.iter().map(|column| filter.filter(column));
         Ok(Self { columns: columns.collect::<Result<_, _>>()?, rows: filter.count() })
+    }
+}
+
+fn string_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
+    let within = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
+    match array.data_type() {
+        ArrowType::BinaryView => {
+            array.as_binary_view().views()[rows].iter().map(|&view| view as u32 as usize).sum()
+        }
+        ArrowType::Struct(_) => {
+            array.as_struct().columns().iter().map(|child| string_bytes(child, rows.clone())).sum()
+        }
+        ArrowType::List(_) => {
+            string_bytes(array.as_list::<i32>().values(), within(array.as_list().value_offsets()))
+        }
+        ArrowType::Map(..) => {
+            string_bytes(array.as_map().entries(), within(array.as_map().value_offsets()))
+        }
+        _ => 0,
     }
 }
 

@@ -6,46 +6,20 @@ use arrow::array::{
     Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryViewArray, PrimitiveArray, new_null_array,
 };
 use arrow::datatypes::{
-    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
-    Int64Type, TimestampMicrosecondType,
+    Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
+    TimestampMicrosecondType,
 };
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::file::ParquetFile;
+use super::{Calendar, Rebase};
 use crate::file::layout::Annotation;
-use crate::time::{self, MICROS_PER_DAY, Zone};
+use crate::time::{MICROS_PER_DAY, Zone};
 use crate::types::{DataType, Decimal};
 use crate::{Error, Result};
 
 /// The Julian day number of 1970-01-01.
 const EPOCH_JULIAN_DAY: i64 = 2_440_588;
-
-/// Which of a file's values count days in the hybrid Julian calendar of Spark 2.
-#[derive(Debug, Clone)]
-pub struct Calendar {
-    legacy: bool,
-    legacy_int96: bool,
-    zone: Zone,
-}
-
-impl Calendar {
-    /// `zone` stands in for the writer's when the file does not name it.
-    pub fn of(file: &ParquetFile, zone: &Zone) -> Result<Self> {
-        // Spark compares the versions as text too.
-        let legacy = |since: &str, key| {
-            let version = file.property("org.apache.spark.version");
-            version.is_some_and(|version| version < since || file.property(key).is_some())
-        };
-        let legacy_int96 = legacy("3.1.0", "org.apache.spark.legacyINT96");
-        let legacy = legacy("3.0.0", "org.apache.spark.legacyDateTime");
-        let zone = match file.property("org.apache.spark.timeZone") {
-            Some(name) if legacy || legacy_int96 => Zone::parse(name)?,
-            _ => zone.clone(),
-        };
-        Ok(Self { legacy, legacy_int96, zone })
-    }
-}
 
 #[derive(Debug, Clone)]
 pub struct Conversion {
@@ -66,12 +40,11 @@ enum Step {
     FromFixedBytes,
     /// Multiplies the unscaled value.
     Rescale(i128),
-    Days {
-        legacy: bool,
-    },
+    Days(Rebase),
     Instants {
         micros_per_unit: i64,
-        legacy: Option<Zone>,
+        rebase: Rebase,
+        zone: Zone,
     },
 }
 
@@ -81,10 +54,10 @@ impl Conversion {
         use {DataType as T, Physical as P};
         let (physical, annotation) = (column.physical_type(), Annotation::of(column));
         let unsigned = matches!(annotation, Annotation::Integer { signed: false, .. });
-        let instants = |micros_per_unit, legacy: bool| {
+        let instants = |micros_per_unit, rebase| {
             // TIMESTAMP_NTZ is younger than the legacy calendar.
-            let legacy = (legacy && *target == T::Timestamp).then(|| calendar.zone.clone());
-            Step::Instants { micros_per_unit, legacy }
+            let rebase = if *target == T::Timestamp { rebase } else { Rebase::Corrected };
+            Step::Instants { micros_per_unit, rebase, zone: calendar.zone.clone() }
         };
         let step = match (physical, annotation, target) {
             (_, Annotation::AlwaysNull, _) => Step::Null,
@@ -104,14 +77,14 @@ impl Conversion {
             (P::FLOAT, _, T::Double) => Step::FromFloat,
             (P::FIXED_LEN_BYTE_ARRAY, _, T::String | T::Binary) => Step::FromFixedBytes,
             (P::INT32, _, T::Date) | (P::INT32, Annotation::Date, T::TimestampNtz) => {
-                Step::Days { legacy: calendar.legacy }
+                Step::Days(calendar.datetimes)
             }
             (
                 P::INT64,
                 Annotation::Timestamp { micros_per_unit, .. },
                 T::Timestamp | T::TimestampNtz,
-            ) => instants(micros_per_unit, calendar.legacy),
-            (P::INT96, _, T::Timestamp | T::TimestampNtz) => instants(1, calendar.legacy_int96),
+            ) => instants(micros_per_unit, calendar.datetimes),
+            (P::INT96, _, T::Timestamp | T::TimestampNtz) => instants(1, calendar.int96),
             (_, _, T::Decimal(wanted)) => {
                 let stored = match (physical, annotation) {
                     (_, Annotation::Decimal(stored)) => stored,
@@ -131,7 +104,7 @@ impl Conversion {
         };
         let keeps_order = match (&step, target, annotation) {
             _ if unsigned || physical == P::INT96 => false,
-            (Step::Instants { legacy, .. }, ..) => legacy.is_none(),
+            (Step::Instants { rebase, .. }, ..) => *rebase != Rebase::Legacy,
             (_, T::Byte, _) => annotation == Annotation::Integer { bits: 8, signed: true },
             (_, T::Short, _) => matches!(annotation, Annotation::Integer { bits: 8 | 16, .. }),
             (_, T::String | T::Binary, _) => {
@@ -181,12 +154,8 @@ impl Conversion {
             (Step::Rescale(factor), _) => self.typed::<Decimal128Type>(
                 unscaled(&values).unary(|value| value.wrapping_mul(*factor)),
             ),
-            (Step::Days { legacy }, target) => {
-                let days = if *legacy {
-                    int32().unary(time::rebase_days)
-                } else {
-                    int32().reinterpret_cast::<Date32Type>()
-                };
+            (Step::Days(rebase), target) => {
+                let days = rebase.days(int32().reinterpret_cast())?;
                 match target {
                     DataType::Date => self.typed(days),
                     _ => self.typed::<TimestampMicrosecondType>(
@@ -194,7 +163,7 @@ impl Conversion {
                     ),
                 }
             }
-            (Step::Instants { micros_per_unit, legacy }, _) => {
+            (Step::Instants { micros_per_unit, rebase, zone }, _) => {
                 let micros: PrimitiveArray<TimestampMicrosecondType> = match values
                     .as_primitive_opt::<Int64Type>()
                 {
@@ -206,12 +175,7 @@ impl Conversion {
                         PrimitiveArray::new(micros.collect(), values.nulls().cloned())
                     }
                 };
-                match legacy {
-                    Some(zone) => self.typed::<TimestampMicrosecondType>(
-                        micros.unary(|value| time::rebase_micros(value, zone)),
-                    ),
-                    None => self.typed(micros),
-                }
+                self.typed(rebase.micros(micros, zone)?)
             }
         })
     }

@@ -4,6 +4,7 @@
 //! follow one: [`FusedReader`] for flat plain and dictionary chunks, and [`StockReader`], the
 //! parquet crate's, for the rest. Both produce physical values and share one [`Conversion`].
 
+mod calendar;
 mod convert;
 mod fused;
 mod page;
@@ -11,10 +12,11 @@ mod reading;
 mod resolve;
 mod statistics;
 mod stock;
+mod vet;
 
-pub use convert::Calendar;
+pub use calendar::{Calendar, Rebase};
 use convert::Conversion;
 pub use fused::FusedReader;
 pub use reading::{Leaf, Lookup, Reading};
-pub use resolve::Resolver;
+pub use resolve::{ReadRules, Resolver};
 pub use stock::StockReader;

@@ -57,7 +57,7 @@ impl FlatPage {
     }
 }
 
-fn split(bytes: &mut Bytes, length: usize) -> Result<Bytes> {
+pub fn split(bytes: &mut Bytes, length: usize) -> Result<Bytes> {
     if length > bytes.len() {
         return Err(Error::corrupt("a page ends in the middle of its levels"));
     }

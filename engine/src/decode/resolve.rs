@@ -4,21 +4,47 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::reading::{Kind, Leaf, Reading};
-use super::{Calendar, Conversion};
+use super::{Calendar, Conversion, Rebase};
 use crate::file::layout::{Node, Shape};
+use crate::time::Zone;
 use crate::types::{DataType, Field, name_key, variant_fields};
 use crate::{Error, Result};
+
+/// The points on which Spark's versions and settings read a file differently.
+#[derive(Debug, Clone)]
+pub struct ReadRules {
+    /// For files in the legacy calendar that do not say in which zone they were written.
+    pub zone: Zone,
+    /// For files that Spark did not write.
+    pub unmarked_datetimes: Rebase,
+    pub unmarked_int96: Rebase,
+    /// Up to Spark 4.0, a struct is NULL when the file has none of its wanted fields.
+    pub absent_fields_null_the_struct: bool,
+}
+
+impl ReadRules {
+    /// Spark 4.1's defaults.
+    pub fn new(zone: Zone) -> Self {
+        Self {
+            zone,
+            unmarked_datetimes: Rebase::Corrected,
+            unmarked_int96: Rebase::Corrected,
+            absent_fields_null_the_struct: false,
+        }
+    }
+}
 
 /// The fields of a file, or of one struct in it.
 pub struct Resolver<'a> {
     nodes: &'a [Node],
     calendar: &'a Calendar,
+    rules: &'a ReadRules,
     by_name: HashMap<String, Vec<&'a Node>>,
     by_id: HashMap<i32, Vec<&'a Node>>,
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(nodes: &'a [Node], calendar: &'a Calendar) -> Self {
+    pub fn new(nodes: &'a [Node], calendar: &'a Calendar, rules: &'a ReadRules) -> Self {
         let (mut by_name, mut by_id) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
         for node in nodes {
             by_name.entry(name_key(&node.name)).or_default().push(node);
@@ -26,7 +52,7 @@ impl<'a> Resolver<'a> {
                 by_id.entry(id).or_default().push(node);
             }
         }
-        Self { nodes, calendar, by_name, by_id }
+        Self { nodes, calendar, rules, by_name, by_id }
     }
 
     /// How to read a top-level column, or `None` when the file does not have it.
@@ -47,7 +73,13 @@ impl<'a> Resolver<'a> {
         match found.map_or(&[][..], Vec::as_slice) {
             _ if field.data_type == DataType::Void => Ok(None),
             [] => Ok(None),
-            [node] => self.reading(node, &field.data_type, path).map(Some),
+            [node] => {
+                let reading = self.reading(node, &field.data_type, path)?;
+                let absent = || {
+                    reading.leaves().iter().all(|leaf| *leaf.conversion.target() == DataType::Void)
+                };
+                Ok((!(self.rules.absent_fields_null_the_struct && absent())).then_some(reading))
+            }
             [first, second, ..] => Err(Error::spark(
                 "AMBIGUOUS_COLUMN_OR_FIELD",
                 format!("column `{path}` matches both `{}` and `{}`", first.name, second.name),
@@ -99,7 +131,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn structure(&self, nodes: &[Node], fields: Arc<[Field]>, path: &str) -> Result<Kind> {
-        let inner = Resolver::new(nodes, self.calendar);
+        let inner = Resolver::new(nodes, self.calendar, self.rules);
         let (mut places, mut stored) = (Vec::new(), Vec::new());
         for field in fields.iter() {
             let reading = inner.field(field, &format!("{path}.{}", field.name))?;

@@ -15,9 +15,10 @@ use parquet::basic::{ConvertedType, Repetition, Type as Physical};
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
-use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
-use super::reading::{Kind, Reading};
+use super::reading::{Kind, Leaf, Reading};
+use super::vet::vet;
 use crate::bits::Bits;
 use crate::file::{Pages, ParquetFile};
 use crate::mask::Mask;
@@ -50,9 +51,14 @@ impl StockReader {
             Some(&vec![hint].into()),
         )?;
         let failure = Failure::default();
-        let chunk = |pages| Some(Chunk { pages, failure: failure.clone() });
-        let chunks =
-            Chunks { file, group, chunks: RefCell::new(pages.into_iter().map(chunk).collect()) };
+        let chunk = |(pages, leaf): (_, &Leaf)| {
+            Some(Chunk { pages, column: leaf.column.clone(), failure: failure.clone() })
+        };
+        let chunks = Chunks {
+            file,
+            group,
+            chunks: RefCell::new(pages.into_iter().zip(reading.leaves()).map(chunk).collect()),
+        };
         let selection = match mask {
             Mask::Mixed { bits, .. } => {
                 Some(RowSelection::from_boolean_buffer(Bits::clone(bits).into()))
@@ -159,11 +165,12 @@ impl PageIterator for OneChunk {}
 
 struct Chunk {
     pages: Pages,
+    column: ColumnDescPtr,
     failure: Failure,
 }
 
 impl Chunk {
-    fn call<T>(&mut self, method: fn(&mut Pages) -> Result<T>) -> ParquetResult<T> {
+    fn call<T>(&mut self, method: impl FnOnce(&mut Pages) -> Result<T>) -> ParquetResult<T> {
         method(&mut self.pages).map_err(|error| {
             let text = ParquetError::General(error.to_string());
             if let Ok(mut failure) = self.failure.lock() {
@@ -184,7 +191,8 @@ impl Iterator for Chunk {
 
 impl PageReader for Chunk {
     fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
-        self.call(Pages::read)
+        let column = self.column.clone();
+        self.call(|pages| pages.read()?.map(|page| vet(&page, &column).map(|()| page)).transpose())
     }
 
     fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {

@@ -35,7 +35,12 @@ pub struct DeletionVector {
 impl DeletionVector {
     /// Reads a portable or legacy payload, magic number included, that should hold `cardinality` rows.
     pub fn parse(payload: Bytes, cardinality: u64) -> Result<Self> {
-        let containers = payload::decode(payload)?;
+        // As in Spark, an empty vector's payload is not looked at, so a host need not load it.
+        let containers = if cardinality == 0 && payload.is_empty() {
+            Vec::new()
+        } else {
+            payload::decode(payload)?
+        };
         let found: u64 = containers.iter().map(|container| container.cardinality() as u64).sum();
         if found != cardinality {
             return Err(Error::corrupt(format!(

@@ -2,6 +2,7 @@
 
 use parquet::basic::Encoding;
 
+use crate::bits::varint;
 use crate::{Error, Result};
 
 /// Deeper than any header; it only stops a damaged one from exhausting the stack.
@@ -144,15 +145,9 @@ impl Input<'_> {
     }
 
     fn varint(&mut self) -> Option<u64> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.take(1)?[0];
-            value |= u64::from(byte & 0x7F) << shift;
-            if byte < 0x80 {
-                return Some(value);
-            }
-        }
-        None
+        // Without an end, it is taken as one byte more than there is.
+        let (value, length) = varint(self.rest).unwrap_or((0, self.rest.len() + 1));
+        self.take(length).map(|_| value)
     }
 
     fn integer(&mut self) -> Option<i64> {

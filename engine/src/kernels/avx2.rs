@@ -9,14 +9,13 @@ use std::arch::x86_64::*;
 use arrow::buffer::MutableBuffer;
 
 use super::runs::{Run, Runs};
-use super::{PlainStrings, keep_word, scalar};
+use super::{MAX_INLINE_STRING, PlainStrings, keep_word, scalar};
 use crate::Result;
 use crate::bits::{BitSlice, Bits, set_bits};
 
 const VECTOR_BYTES: usize = 32;
 /// A wider value may start so late in its first byte that it does not end within four.
 const MAX_UNPACK_WIDTH: usize = 25;
-const MAX_INLINE_STRING: usize = 12;
 
 /// For each mask, the 32-bit lanes to take. A negative one means zero.
 type LaneOrders<const MASKS: usize> = [[i8; 8]; MASKS];
@@ -303,6 +302,19 @@ pub fn views(
     unsafe { out.set_len(written) };
     strings.position = position;
     scalar::views(strings, count - done, keep.map(|keep| keep.slice(done..count)), out)
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn inline_is_ascii(views: &[u128]) -> bool {
+    let (pairs, last) = views.as_chunks::<2>();
+    let mut bits = _mm256_setzero_si256();
+    for &pair in pairs {
+        let pair = bytemuck::cast(pair);
+        let lengths = _mm256_shuffle_epi32::<0>(pair);
+        let long = _mm256_cmpgt_epi32(lengths, _mm256_set1_epi32(MAX_INLINE_STRING as i32));
+        bits = _mm256_or_si256(bits, _mm256_andnot_si256(long, pair));
+    }
+    _mm256_movemask_epi8(bits) == 0 && scalar::inline_is_ascii(last)
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]

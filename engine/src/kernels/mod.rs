@@ -17,6 +17,8 @@ pub use runs::Runs;
 use crate::Result;
 use crate::bits::{BitSlice, Bits};
 
+const MAX_INLINE_STRING: usize = 12;
+
 /// The instructions that the kernels use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Simd {
@@ -112,6 +114,11 @@ impl Simd {
         out: &mut Vec<u128>,
     ) -> Result<()> {
         dispatch!(self.views(strings, count, keep, out))
+    }
+
+    /// Whether the strings that are short enough to lie inside their views are ASCII.
+    pub fn inline_is_ascii(self, views: &[u128]) -> bool {
+        dispatch!(self.inline_is_ascii(views))
     }
 
     /// Appends those of `bits` at which `keep` is set.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::bits::{Bits, load_word};
+use crate::bits::{Bits, load_word, low_bits, varint};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -52,6 +52,13 @@ impl Runs {
         Ok(bits)
     }
 
+    pub fn skip(&mut self, mut count: usize) -> Result<()> {
+        while count > 0 {
+            count -= self.take(count)?.1;
+        }
+        Ok(())
+    }
+
     /// Takes at least one and at most `most` values, all from one run.
     #[inline(always)]
     pub(super) fn take(&mut self, most: usize) -> Result<(Run, usize)> {
@@ -81,7 +88,7 @@ impl Runs {
             let length = self.width.div_ceil(8);
             self.next_header += length;
             self.data.get(start..self.next_header)?;
-            let value = load_word(&self.data, start) & crate::bits::low_bits(length * 8);
+            let value = load_word(&self.data, start) & low_bits(length * 8);
             (self.current, self.left) = (Run::Repeated(value as u32), header >> 1);
         }
         Some(())
@@ -89,16 +96,9 @@ impl Runs {
 
     #[inline(always)]
     fn read_header(&mut self) -> Option<usize> {
-        let mut header = 0;
-        for shift in [0, 7, 14, 21, 28] {
-            let byte = *self.data.get(self.next_header)?;
-            self.next_header += 1;
-            header |= usize::from(byte & 0x7F) << shift;
-            if byte < 0x80 {
-                return Some(header);
-            }
-        }
-        None
+        let (header, length) = varint(self.data.get(self.next_header..)?)?;
+        self.next_header += length;
+        Some(u32::try_from(header).ok()? as usize)
     }
 }
 

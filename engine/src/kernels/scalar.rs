@@ -4,7 +4,7 @@ use arrow::array::builder::make_view;
 use arrow::buffer::MutableBuffer;
 
 use super::runs::{Run, Runs};
-use super::{PlainStrings, keep_word};
+use super::{MAX_INLINE_STRING, PlainStrings, keep_word};
 use crate::bits::{BitSlice, Bits, load_word, low_bits, set_bits};
 use crate::{Error, Result};
 
@@ -99,6 +99,11 @@ pub fn views(
 #[cold]
 pub fn string_past_page() -> Error {
     Error::corrupt("a string runs past the end of its page")
+}
+
+pub fn inline_is_ascii(views: &[u128]) -> bool {
+    let inline = views.iter().filter(|&&view| view as u32 as usize <= MAX_INLINE_STRING);
+    inline.fold(0, |bits, view| bits | view).to_le_bytes().is_ascii()
 }
 
 pub fn extract_bits(bits: BitSlice<'_>, keep: BitSlice<'_>, out: &mut Bits) {

@@ -159,6 +159,22 @@ fn views_point_at_the_kept_strings() {
 }
 
 #[test]
+fn one_high_bit_in_a_short_string_is_found() {
+    for_each_case(200, |simd, rng| {
+        let mut strings: Vec<_> =
+            (0..rng.random_range(1..9)).map(|_| vec![b'a'; rng.random_range(1..20)]).collect();
+        let views = |strings: &[Vec<u8>]| -> Vec<_> {
+            strings.iter().map(|string| make_view(string, 0x80, 0x80)).collect()
+        };
+        assert!(simd.inline_is_ascii(&views(&strings)));
+        let changed = strings.choose_mut(rng).unwrap();
+        *changed.choose_mut(rng).unwrap() = 0x80;
+        let is_long = changed.len() > 12;
+        assert_eq!(simd.inline_is_ascii(&views(&strings)), is_long);
+    });
+}
+
+#[test]
 fn bits_are_extracted_and_deposited() {
     for_each_case(200, |simd, rng| {
         let count = rng.random_range(0..400);

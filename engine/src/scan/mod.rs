@@ -20,9 +20,10 @@ use crate::batch::Batch;
 use crate::dv::RowFilter;
 use crate::exec::{Context, Source, Step};
 use crate::expr::Expr;
-use crate::time::Zone;
 use crate::types::Field;
 use split::SplitReader;
+
+pub use crate::decode::{ReadRules, Rebase};
 
 #[derive(Debug, Clone)]
 pub struct ScanPlan {
@@ -34,8 +35,7 @@ pub struct ScanPlan {
     pub split_filter: Option<Expr>,
     /// Sees only rows that the deletion vector kept.
     pub row_filter: Option<Expr>,
-    /// For files in the legacy calendar that do not say in which zone they were written.
-    pub zone: Zone,
+    pub rules: ReadRules,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -46,6 +46,9 @@ pub enum ScanColumn {
     Constant(usize),
     /// The physical position in the file.
     RowIndex,
+    /// A TINYINT that is 1 for the rows that the split's row filters would drop. With this column,
+    /// the scan marks those rows and keeps them.
+    Dropped,
 }
 
 /// Part of one data file.

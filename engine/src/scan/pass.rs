@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array};
+use arrow::array::{Array, ArrayRef, Int8Array, Int64Array};
 
 use super::split::{OpenSplit, Origin};
 use crate::batch::{Batch, join, repeat};
@@ -37,6 +37,9 @@ enum Reader {
     RowIndex {
         first: u64,
     },
+    Dropped {
+        live: Mask,
+    },
 }
 
 /// Arrays of kept rows, cut again to the lengths that the pass asks for.
@@ -68,6 +71,7 @@ impl Pass {
             }
             let reading = match &split.columns[column] {
                 Origin::Stored(reading) => reading,
+                Origin::Dropped => return Ok(Reader::Dropped { live: split.live_rows(group) }),
                 Origin::Constant(value) => return Ok(Reader::Constant(repeat(value, batch_rows)?)),
                 Origin::RowIndex => {
                     return Ok(Reader::RowIndex { first: file.group_rows(group).start });
@@ -149,13 +153,14 @@ impl Reader {
             Self::Pieces(pieces) => pieces.take(kept),
             Self::Constant(values) => Ok(values.slice(0, kept)),
             Self::RowIndex { first } => {
-                let start = *first as i64 + rows.start as i64;
                 let mut positions = Vec::with_capacity(kept);
-                match mask.bits(rows) {
-                    Some(bits) => bits.ones().for_each(|row| positions.push(start + row as i64)),
-                    None => positions.extend(start..start + kept as i64),
-                }
+                mask.for_each_kept(rows, |row| positions.push(*first as i64 + row as i64));
                 Ok(Arc::new(Int64Array::from(positions)))
+            }
+            Self::Dropped { live } => {
+                let mut flags = Vec::with_capacity(kept);
+                mask.for_each_kept(rows, |row| flags.push(i8::from(!live.keeps_any(row..row + 1))));
+                Ok(Arc::new(Int8Array::from(flags)))
             }
         }
     }

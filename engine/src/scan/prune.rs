@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::Int64Array;
 
+use super::ScanColumn;
 use super::split::{OpenSplit, Origin};
 use crate::Result;
 use crate::decode::{Leaf, Lookup};
@@ -26,9 +27,8 @@ pub fn candidates(split: &OpenSplit, group: usize, index: &mut PageIndex) -> Res
     if rows == 0 || filter.is_some_and(|filter| !of_chunks(filter).as_slice().any()) {
         return Ok(Mask::None { rows });
     }
-    let filters = split.split.row_filters.iter();
-    let live = filters
-        .fold(Mask::All { rows }, |mask, filter| mask.intersect(filter.mask(positions.clone())));
+    let marking = split.plan.columns.contains(&ScanColumn::Dropped);
+    let live = if marking { Mask::All { rows } } else { split.live_rows(group) };
     split.context.metrics.add(Counter::RowsDeleted, (rows - live.kept()) as u64);
     let Some(filter) = filter.filter(|_| live.kept() > 0) else { return Ok(live) };
 
@@ -59,6 +59,7 @@ fn bounds(
         },
         Origin::Constant(value) if value.logical_null_count() > 0 => all_null(),
         Origin::Constant(value) => path.is_empty().then(|| Bounds::exactly(value)),
+        Origin::Dropped => None,
         Origin::RowIndex => {
             let rows = split.file.group_rows(group);
             let [min, max] = [rows.start, rows.end - 1]

@@ -9,6 +9,7 @@ use super::{ScanColumn, ScanPlan, Split};
 use crate::decode::{Calendar, Reading, Resolver};
 use crate::exec::{Context, Counter, Step};
 use crate::file::{ParquetFile, blame};
+use crate::mask::Mask;
 use crate::{Error, Result};
 
 /// A split whose file is open and whose columns are found.
@@ -27,6 +28,7 @@ pub enum Origin {
     /// A constant of the split, or NULL for a column that the file does not have.
     Constant(ArrayRef),
     RowIndex,
+    Dropped,
 }
 
 pub struct SplitReader {
@@ -72,6 +74,16 @@ impl OpenSplit {
         blame(&self.split.location, work)
     }
 
+    /// The rows of a row group that pass the split's row filters.
+    pub fn live_rows(&self, group: usize) -> Mask {
+        let positions = self.file.group_rows(group);
+        let all = Mask::All { rows: (positions.end - positions.start) as usize };
+        self.split
+            .row_filters
+            .iter()
+            .fold(all, |mask, filter| mask.intersect(filter.mask(positions.clone())))
+    }
+
     /// The file's leaves under these of the plan's columns.
     pub fn leaves(&self, columns: impl IntoIterator<Item = usize>) -> Vec<usize> {
         let leaves = columns.into_iter().flat_map(|column| match &self.columns[column] {
@@ -83,8 +95,8 @@ impl OpenSplit {
 }
 
 fn find_columns(plan: &ScanPlan, split: &Split, file: &ParquetFile) -> Result<Vec<Origin>> {
-    let calendar = Calendar::of(file, &plan.zone)?;
-    let resolver = Resolver::new(file.columns(), &calendar);
+    let calendar = Calendar::of(file, &plan.rules)?;
+    let resolver = Resolver::new(file.columns(), &calendar, &plan.rules);
     let origin = |column: &ScanColumn| match column {
         ScanColumn::Data(field) => Ok(match resolver.column(field)? {
             Some(reading) => Origin::Stored(reading),
@@ -95,6 +107,7 @@ fn find_columns(plan: &ScanPlan, split: &Split, file: &ParquetFile) -> Result<Ve
             None => Err(Error::Internal(format!("the split lacks constant {number}"))),
         },
         ScanColumn::RowIndex => Ok(Origin::RowIndex),
+        ScanColumn::Dropped => Ok(Origin::Dropped),
     };
     plan.columns.iter().map(origin).collect()
 }

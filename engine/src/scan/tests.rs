@@ -12,7 +12,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersi
 use rand::prelude::*;
 use tempfile::NamedTempFile;
 
-use super::{ScanColumn, ScanPlan, Split};
+use super::{ReadRules, ScanColumn, ScanPlan, Split};
 use crate::batch::{Batch, nested};
 use crate::dv::{DeletionVector, FilterType, RowFilter};
 use crate::exec::{Context, Counter, Feed, Input, MemoryBudget, Stage, Task};
@@ -257,7 +257,7 @@ impl Case {
             columns,
             split_filter: None,
             row_filter,
-            zone: Zone::utc(),
+            rules: ReadRules::new(Zone::utc()),
         };
         let stage = Stage {
             name: "test",

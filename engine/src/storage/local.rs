@@ -26,11 +26,19 @@ impl Storage for LocalStorage {
 
     fn create(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
         let path = std::path::absolute(location)?;
+        let permissions =
+            path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
         // Spark ignores names that start with a dot. The umask narrows the permissions.
         let draft = tempfile::Builder::new()
             .prefix(".weir-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder_of(&path))?;
+            .permissions(permissions)
+            .tempfile_in(folder_of(&path))
+            .map_err(|error| {
+                io::Error::new(
+                    error.kind(),
+                    format!("its folder cannot be written to: {}", error.kind()),
+                )
+            })?;
         Ok(Box::new(LocalWriter { draft, path }))
     }
 }

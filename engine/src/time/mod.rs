@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 use jiff::civil::{Date, date};
 
 pub use parse::{parse_date, parse_local_timestamp, parse_timestamp};
-pub use rebase::{rebase_days, rebase_micros};
+pub(crate) use rebase::{GREGORIAN_START, ZONE_HISTORY_START, rebase_days, rebase_micros};
 pub use zone::Zone;
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;

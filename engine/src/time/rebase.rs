@@ -3,12 +3,12 @@
 use super::{MICROS_PER_DAY, Zone, days_from_civil};
 
 /// 1582-10-15. From this day the two calendars agree.
-const GREGORIAN_START: i32 = -141_427;
+pub(crate) const GREGORIAN_START: i32 = -141_427;
 /// 1 March of year 0 in the Julian calendar.
 const JULIAN_MARCH_0: i64 = -719_470;
 const DAYS_IN_FOUR_YEARS: i64 = 1461;
 /// 1900-01-01. Before this, Java's old time zones know no history.
-const ZONE_HISTORY_START: i64 = -25_567 * MICROS_PER_DAY;
+pub(crate) const ZONE_HISTORY_START: i64 = -25_567 * MICROS_PER_DAY;
 /// A day in January and one in July of 2036, where a zone has only its present rules.
 const PRESENT_WINTER_AND_SUMMER: [i64; 2] = [24_120 * MICROS_PER_DAY, 24_302 * MICROS_PER_DAY];
 

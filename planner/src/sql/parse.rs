@@ -101,6 +101,14 @@ fn as_spark_reads(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                 number.push_str(&suffix.value);
                 continue;
             }
+            (Token::Gt, Some(bang @ Token::ExclamationMark)) => {
+                *bang = Token::LtEq;
+                continue;
+            }
+            (Token::Lt, Some(bang @ Token::ExclamationMark)) => {
+                *bang = Token::GtEq;
+                continue;
+            }
             (Token::Number(number, true), _) => Token::Number(number + "L", false),
             (
                 Token::SingleQuotedString(raw) | Token::DoubleQuotedString(raw),

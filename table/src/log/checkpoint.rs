@@ -8,9 +8,9 @@ use delta_kernel::scan::StatsOptions;
 use delta_kernel::schema::{DataType, MapType};
 use delta_kernel::{KernelResult, Snapshot};
 use weir_engine::dv::Descriptor;
+use weir_planner::actions::Add;
 
 use super::Version;
-use super::actions::Add;
 use crate::Result;
 
 impl Version {

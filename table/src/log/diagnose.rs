@@ -1,12 +1,11 @@
 //! Finds out what is wrong with a log. The kernel's errors seldom name the file at fault.
 
-use std::sync::Arc;
-
 use delta_kernel::KernelError;
 use delta_kernel::history_manager::error::LogHistoryError;
-use weir_engine::FileRole;
-use weir_engine::exec::Context;
-use weir_engine::file::ParquetFile;
+use delta_kernel::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use weir_engine::storage::Storage;
+use weir_engine::{FileRole, catch_panic};
+use weir_planner::TableSchema;
 
 use super::{Log, actions};
 use crate::Error;
@@ -39,20 +38,38 @@ impl Log {
         let mut paths: Vec<_> =
             entries.filter_map(|entry| entry.path().into_os_string().into_string().ok()).collect();
         paths.sort();
-        paths.iter().rev().find_map(|path| check_file(path, &self.context).err())
+        paths.iter().rev().find_map(|path| check_file(path, &*self.context.storage).err())
     }
 }
 
-fn check_file(path: &str, context: &Arc<Context>) -> weir_engine::Result<()> {
-    if path.ends_with(".json") {
-        actions::for_each(&*context.storage, path, drop)?;
-    } else if path.ends_with(".parquet") {
-        ParquetFile::open(path, context).map_err(|error| match error {
-            weir_engine::Error::InFile { cause, .. } => cause.in_file(FileRole::Log, path),
-            other => other,
-        })?;
-    }
-    Ok(())
+fn check_file(path: &str, storage: &dyn Storage) -> weir_engine::Result<()> {
+    let checked = match path.rsplit('.').next() {
+        Some("json") => actions::for_each(storage, path, drop),
+        Some("parquet") => catch_panic(|| read_parquet(path, storage))
+            .unwrap_or_else(|panic| Err(weir_engine::Error::Corrupt(panic))),
+        Some("crc") => {
+            match actions::checksum(storage, path).map(|mut checksum| checksum["metadata"].take()) {
+                Some(metadata)
+                    if metadata.is_object()
+                        && TableSchema::from_metadata(metadata.to_string().as_bytes()).is_err() =>
+                {
+                    Err(std::io::Error::other(
+                        "its copy of the schema is not valid. The table can do without this file",
+                    )
+                    .into())
+                }
+                _ => Ok(()),
+            }
+        }
+        _ => Ok(()),
+    };
+    checked.map_err(|error| error.in_file(FileRole::Log, path))
+}
+
+fn read_parquet(path: &str, storage: &dyn Storage) -> weir_engine::Result<()> {
+    let mut batches =
+        ParquetRecordBatchReaderBuilder::try_new(actions::read_all(storage, path)?)?.build()?;
+    batches.try_for_each(|batch| batch.map(drop).map_err(weir_engine::Error::corrupt))
 }
 
 pub(super) fn is_out_of_range(error: &KernelError) -> bool {

@@ -1,6 +1,7 @@
 //! What the latest commits say of themselves.
 
 use serde_json::Value;
+use weir_planner::actions::Action;
 
 use super::{Version, actions};
 use crate::Result;
@@ -19,7 +20,7 @@ impl Version {
         let mut commits = Vec::new();
         for version in (0..=self.number()).rev().take(count) {
             let mut info = None;
-            let keep_first = |action: actions::Action| info = info.take().or(action.commit_info);
+            let keep_first = |action: Action| info = info.take().or(action.commit_info);
             match actions::for_each(
                 &*self.log.context.storage,
                 &self.log.commit_path(version),

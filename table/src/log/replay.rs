@@ -7,9 +7,10 @@ use std::collections::HashMap;
 
 use weir_engine::dv::Descriptor;
 use weir_planner::DataFile;
+use weir_planner::actions::Add;
 
 use super::Version;
-use super::actions::{self, Add};
+use super::actions;
 use crate::location::{canonical_uri, spark_uri};
 use crate::{Error, Result};
 
@@ -42,7 +43,7 @@ impl Version {
                 }
             })?;
         }
-        self.check_file_count(live.len())?;
+        self.check_totals(live.values())?;
         let mut live: Vec<_> = live.into_iter().collect();
         live.sort_unstable_by(|(a_id, a), (b_id, b)| {
             (a.modification_time, a_id).cmp(&(b.modification_time, b_id))
@@ -90,34 +91,31 @@ impl Version {
     }
 
     /// A commit that was cut at the end of a line still parses. Its checksum file, if any, tells.
-    fn check_file_count(&self, listed: usize) -> Result<()> {
-        match self.snapshot.get_file_stats_if_present().map(|stats| stats.num_files()) {
-            Some(expected) if expected != listed as i64 => Err(Error::Log {
-                location: self.log.name.clone(),
-                cause: format!(
-                    "it lists {listed} files, but {:020}.crc says that there are {expected}",
-                    self.number()
-                ),
-            }),
-            _ => Ok(()),
+    fn check_totals<'a>(&self, files: impl ExactSizeIterator<Item = &'a Add>) -> Result<()> {
+        let path = self.log.root.join(&format!("_delta_log/{:020}.crc", self.number()));
+        let Some(checksum) = actions::checksum(&*self.log.context.storage, &path) else {
+            return Ok(());
+        };
+        let count = files.len() as i64;
+        let deleted = files
+            .filter_map(|add| add.deletion_vector.as_ref())
+            .fold(0, |sum, vector| vector.cardinality.saturating_add(sum));
+        for (what, found, key) in
+            [("files", count, "numFiles"), ("deleted rows", deleted, "numDeletedRecordsOpt")]
+        {
+            if let Some(expected) = checksum[key].as_i64().filter(|&expected| expected != found) {
+                let cause =
+                    format!("its commits add up to {found} {what}, but {path} says {expected}");
+                return Err(Error::Log { location: self.log.name.clone(), cause });
+            }
         }
+        Ok(())
     }
 
     fn data_file(&self, add: Add) -> Result<DataFile> {
         let location = self.log.root.resolve(&add.path)?;
-        let partition_values = add.partition_values.into_iter().flatten();
-        Ok(DataFile {
-            uri: spark_uri(&location),
-            location,
-            size: add.size,
-            partition_values: partition_values
-                .filter_map(|(name, value)| Some((name, value?)))
-                .collect(),
-            statistics: add.stats,
-            deletion_vector: add.deletion_vector,
-            base_row_id: add.base_row_id,
-            default_row_commit_version: add.default_row_commit_version,
-        })
+        let uri = spark_uri(&location);
+        Ok(add.locate(location, uri))
     }
 }
 

@@ -1,0 +1,77 @@
+//! Which calendar a file's dates and timestamps are in.
+
+use arrow::array::{Date32Array, TimestampMicrosecondArray};
+use arrow::compute::min;
+
+use super::ReadRules;
+use crate::file::ParquetFile;
+use crate::time::{self, GREGORIAN_START, ZONE_HISTORY_START, Zone};
+use crate::{Error, Result};
+
+/// Spark's rebase modes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rebase {
+    Corrected,
+    /// The hybrid Julian calendar of Spark 2.
+    Legacy,
+    /// Unknown, so a value that the two calendars disagree on is an error.
+    Exception,
+}
+
+#[derive(Debug, Clone)]
+pub struct Calendar {
+    pub(super) datetimes: Rebase,
+    pub(super) int96: Rebase,
+    pub(super) zone: Zone,
+}
+
+impl Calendar {
+    pub fn of(file: &ParquetFile, rules: &ReadRules) -> Result<Self> {
+        // Spark compares the versions as text too.
+        let rebase = |since: &str, key, unmarked| match file.property("org.apache.spark.version") {
+            Some(version) if version < since || file.property(key).is_some() => Rebase::Legacy,
+            Some(_) => Rebase::Corrected,
+            None => unmarked,
+        };
+        let datetimes =
+            rebase("3.0.0", "org.apache.spark.legacyDateTime", rules.unmarked_datetimes);
+        let int96 = rebase("3.1.0", "org.apache.spark.legacyINT96", rules.unmarked_int96);
+        let zone = match file.property("org.apache.spark.timeZone") {
+            Some(name) if [datetimes, int96].contains(&Rebase::Legacy) => Zone::parse(name)?,
+            _ => rules.zone.clone(),
+        };
+        Ok(Self { datetimes, int96, zone })
+    }
+}
+
+impl Rebase {
+    pub(super) fn days(self, days: Date32Array) -> Result<Date32Array> {
+        match self {
+            Self::Legacy => Ok(days.unary(time::rebase_days)),
+            Self::Exception if min(&days).is_some_and(|day| day < GREGORIAN_START) => {
+                Err(ambiguous())
+            }
+            _ => Ok(days),
+        }
+    }
+
+    pub(super) fn micros(
+        self,
+        micros: TimestampMicrosecondArray,
+        zone: &Zone,
+    ) -> Result<TimestampMicrosecondArray> {
+        match self {
+            Self::Legacy => Ok(micros.unary(|micros| time::rebase_micros(micros, zone))),
+            Self::Exception if min(&micros).is_some_and(|micros| micros < ZONE_HISTORY_START) => {
+                Err(ambiguous())
+            }
+            _ => Ok(micros),
+        }
+    }
+}
+
+fn ambiguous() -> Error {
+    let message = "it has a date before 1582-10-15 or a timestamp before 1900, and does not say in which calendar. \
+        Set spark.sql.parquet.datetimeRebaseModeInRead and int96RebaseModeInRead to CORRECTED or LEGACY";
+    Error::spark("INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME", message)
+}

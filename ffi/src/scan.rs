@@ -1,0 +1,187 @@
+//! Scans, of a table by its path or of splits that the host feeds.
+
+use std::ffi::c_char;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::RecordBatch;
+use arrow::ffi_stream::FFI_ArrowArrayStream;
+use weir_engine::batch::Exporter;
+use weir_engine::exec::{Context, Feed, Task};
+use weir_engine::storage::{LocalStorage, Storage};
+use weir_planner::{Command, Plan, Request, StringLayout, TableSchema, metrics_json};
+use weir_table::{Query, Session, Table, TableOptions};
+
+use crate::error::{Result, WeirError, WeirStatus, c_string, guard, take, text};
+use crate::splits::{HostSplits, WeirSplitSource};
+use crate::storage::{HostStorage, WeirStorage};
+use crate::stream::Batches;
+
+/// A planned scan. Its functions may be called from any thread.
+pub struct WeirScan {
+    context: Arc<Context>,
+    /// Until `weir_scan_stream` takes them.
+    batches: Mutex<Option<Batches>>,
+}
+
+impl WeirScan {
+    fn new(
+        context: Arc<Context>,
+        exporter: &Exporter,
+        batches: impl Iterator<Item = weir_engine::Result<RecordBatch>> + Send + 'static,
+    ) -> *mut Self {
+        let batches = Mutex::new(Some(Batches::new(exporter.schema().clone(), batches)));
+        Box::into_raw(Box::new(Self { context, batches }))
+    }
+}
+
+fn scan_request(json: &str) -> Result<Request> {
+    let request = Request::from_json(json.as_bytes()).map_err(WeirError::bad_argument)?;
+    match request.command {
+        Command::Scan(_) => Ok(request),
+        _ => Err(WeirError::bad_argument("the request is not a scan")),
+    }
+}
+
+fn exporter(request: &Request, views: Exporter) -> Exporter {
+    if request.strings == StringLayout::Offsets { views.with_offsets() } else { views }
+}
+
+/// Plans a scan of the Delta table or Parquet file at `location`, to run on Weir's own threads.
+/// `request` and `options` are JSON; `options` may be NULL. Free `*out` with weir_scan_free.
+///
+/// # Safety
+/// Each pointer is valid or NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scan_new_for_table(
+    location: *const c_char,
+    request: *const c_char,
+    options: *const c_char,
+    out: *mut *mut WeirScan,
+    error: *mut *mut WeirError,
+) -> WeirStatus {
+    // SAFETY: the caller vouches for each pointer that is not NULL.
+    unsafe {
+        guard(out, error, || {
+            let (location, request) =
+                (text(location, "location")?, scan_request(text(request, "request")?)?);
+            let options = if options.is_null() { "{}" } else { text(options, "options")? };
+            let options = TableOptions::from_json(options).map_err(WeirError::bad_argument)?;
+            let session =
+                Session::new(Arc::new(LocalStorage), options.threads, options.memory_limit);
+            let as_of = options.as_of(&request.zone()?).map_err(WeirError::bad_argument)?;
+            let query = Query::plan(&Table::open(location, as_of, &session)?, &request)?;
+            let exporter = exporter(&request, Exporter::new(query.output()));
+            Ok(WeirScan::new(session.context, &exporter, query.run(exporter.clone())?))
+        })
+    }
+}
+
+/// Plans one task, for a host that reads the log itself. `metadata` is the JSON of the table's
+/// `metaData` action. With NULL for `storage`, locations are local paths. Free `*out` with
+/// weir_scan_free.
+///
+/// The task runs only inside the stream's functions, on the thread that calls them, and so do the
+/// callbacks. `splits` and `storage` are copied. Their contexts stay the host's, and must live
+/// until the stream is released.
+///
+/// # Safety
+/// Each pointer is valid or NULL, and the callbacks keep their contracts.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scan_new_for_splits(
+    metadata: *const c_char,
+    request: *const c_char,
+    splits: *const WeirSplitSource,
+    storage: *const WeirStorage,
+    out: *mut *mut WeirScan,
+    error: *mut *mut WeirError,
+) -> WeirStatus {
+    // SAFETY: the caller vouches for each pointer that is not NULL, and for the callbacks.
+    unsafe {
+        guard(out, error, || {
+            let request = scan_request(text(request, "request")?)?;
+            let schema = TableSchema::from_metadata(text(metadata, "metadata")?.as_bytes());
+            let plan = Plan::new(&request, &schema.map_err(WeirError::bad_argument)?)?;
+            let storage: Arc<dyn Storage> = match storage.as_ref() {
+                Some(callbacks) => Arc::new(HostStorage::new(callbacks)?),
+                None => Arc::new(LocalStorage),
+            };
+            let context = Arc::new(Context::new(storage));
+            let splits = HostSplits::new(
+                splits.as_ref().ok_or_else(|| WeirError::null("splits"))?,
+                plan.clone(),
+            )?;
+            let mut task =
+                Task::new(&plan.stages[0], Feed::Splits(Box::new(splits)), context.clone())?;
+            let exporter = exporter(&request, Exporter::new(plan.output()));
+            let mut own = exporter.clone();
+            let next =
+                move || Some(task.next_batch().transpose()?.and_then(|batch| own.export(&batch)));
+            Ok(WeirScan::new(context, &exporter, std::iter::from_fn(next)))
+        })
+    }
+}
+
+/// Gives the scan's rows, once. Nothing is read until the first `get_next`. The caller releases the
+/// stream and each array; they may outlive the scan and one another. Releasing the stream stops the
+/// work. After an error, every `get_next` fails.
+///
+/// # Safety
+/// Each pointer is valid or NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scan_stream(
+    scan: *const WeirScan,
+    out: *mut FFI_ArrowArrayStream,
+    error: *mut *mut WeirError,
+) -> WeirStatus {
+    // SAFETY: the caller vouches for each pointer that is not NULL.
+    unsafe {
+        guard(out, error, || {
+            let scan = scan.as_ref().ok_or_else(|| WeirError::null("scan"))?;
+            let batches = scan.batches.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let batches = batches
+                .ok_or_else(|| WeirError::bad_argument("the scan's stream was taken already"))?;
+            Ok(FFI_ArrowArrayStream::new(Box::new(batches)))
+        })
+    }
+}
+
+/// Makes the stream fail soon, even while another thread is in `get_next`. `scan` may be NULL.
+///
+/// # Safety
+/// `scan` is NULL, or has not been freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scan_cancel(scan: *const WeirScan) {
+    // SAFETY: the caller vouches for `scan`.
+    if let Some(scan) = unsafe { scan.as_ref() } {
+        scan.context.cancellation.cancel();
+    }
+}
+
+/// Gives the metrics so far, as JSON. Free `*out` with weir_string_free.
+///
+/// # Safety
+/// Each pointer is valid or NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scan_metrics(
+    scan: *const WeirScan,
+    out: *mut *mut c_char,
+    error: *mut *mut WeirError,
+) -> WeirStatus {
+    // SAFETY: the caller vouches for each pointer that is not NULL.
+    unsafe {
+        guard(out, error, || {
+            let scan = scan.as_ref().ok_or_else(|| WeirError::null("scan"))?;
+            Ok(c_string(metrics_json(&scan.context)).into_raw())
+        })
+    }
+}
+
+/// Frees `*scan` and sets it to NULL. Either pointer may be NULL. A stream that was taken goes on.
+///
+/// # Safety
+/// `*scan` is NULL, or came from Weir, has not been freed, and is in use on no other thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scan_free(scan: *mut *mut WeirScan) {
+    // SAFETY: the pointer came from `Box::into_raw` in `WeirScan::new`.
+    drop(unsafe { take(scan).map(|scan| Box::from_raw(scan)) });
+}

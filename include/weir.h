@@ -1,0 +1,234 @@
+/*
+ * Weir's C interface. docs/c.md is its manual.
+ *
+ * Strings are UTF-8 and end with a zero byte. Arguments are borrowed for the call, unless it says
+ * otherwise. A function that can fail returns a status. On success it writes its outputs; on failure
+ * it writes only `*error`, which the caller frees with weir_error_free. `error` may be NULL.
+ */
+
+#ifndef WEIR_H
+#define WEIR_H
+
+/* Generated from ffi/src by `make headers`. Do not edit. */
+
+#include <stddef.h>
+#include <stdint.h>
+#include "weir_arrow.h"
+
+/**
+ * Rises when the interface gains something. Nothing is ever taken away.
+ */
+#define WEIR_ABI_VERSION 1
+
+/**
+ * Every row is kept.
+ */
+#define WEIR_DROP_NONE 0
+
+/**
+ * The rows in the deletion vector are dropped, as in any scan of a version.
+ */
+#define WEIR_DROP_IF_CONTAINED 1
+
+/**
+ * Only the rows in the deletion vector are kept.
+ */
+#define WEIR_DROP_IF_NOT_CONTAINED 2
+
+typedef enum WeirStatus {
+  WEIR_STATUS_OK = 0,
+  /**
+   * The request could not be planned or run. The message names the cause.
+   */
+  WEIR_STATUS_FAILED = 1,
+  /**
+   * An argument was NULL or malformed, or a call came out of order.
+   */
+  WEIR_STATUS_BAD_ARGUMENT = 2,
+} WeirStatus;
+
+/**
+ * Why a call failed.
+ */
+typedef struct WeirError WeirError;
+
+/**
+ * A planned scan. Its functions may be called from any thread.
+ */
+typedef struct WeirScan WeirScan;
+
+/**
+ * Part of one data file. Weir zeroes it before asking, and copies what it points to before it
+ * calls the host again.
+ */
+typedef struct WeirSplit {
+  /**
+   * For the storage to open, and the value of `_metadata.file_path`.
+   */
+  const char *location;
+  /**
+   * The split owns the row groups whose midpoints lie in `length` bytes from `start`.
+   */
+  uint64_t start;
+  /**
+   * UINT64_MAX reaches to the end of the file.
+   */
+  uint64_t length;
+  /**
+   * The JSON of the file's `add` action, for its partition values, size and row ids. It may be
+   * NULL when the request uses none of those. Its `deletionVector` is not loaded.
+   */
+  const char *add;
+  /**
+   * One of the WEIR_DROP constants.
+   */
+  uint32_t drop;
+  /**
+   * The whole file's deletion vector: its magic number and bitmap, without the size and checksum
+   * that surround them in a file. It may be NULL when the cardinality is 0.
+   */
+  const uint8_t *deletion_vector;
+  size_t deletion_vector_length;
+  uint64_t cardinality;
+} WeirSplit;
+
+typedef struct WeirSplitSource {
+  void *context;
+  /**
+   * Called only when the scan is about to read another split. Returns 0 after filling `split`,
+   * or leaving it untouched when there are no more. Any other result is an errno, and fails the scan.
+   */
+  int (*next)(void *context, struct WeirSplit *split);
+} WeirSplitSource;
+
+/**
+ * How to read data files. A callback that returns an int gives 0 or an errno.
+ */
+typedef struct WeirStorage {
+  void *context;
+  /**
+   * Sets `*file` to whatever the other callbacks should be given, and `*size` to its length.
+   */
+  int (*open)(void *context, const char *location, void **file, uint64_t *size);
+  /**
+   * May be NULL. Says that this range will probably be read soon, so that the host can start on it.
+   */
+  void (*prefetch)(void *context, void *file, uint64_t offset, size_t length);
+  /**
+   * Fills the whole of `buffer`, which stays Weir's.
+   */
+  int (*read)(void *context, void *file, uint64_t offset, uint8_t *buffer, size_t length);
+  /**
+   * May be NULL. Called once for each `open` that succeeded.
+   */
+  void (*close)(void *context, void *file);
+} WeirStorage;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * The WEIR_ABI_VERSION of the library that was loaded. It must be at least the header's.
+ */
+uint32_t weir_abi_version(void);
+
+/**
+ * The message, which belongs to `error`. It is empty for NULL.
+ *
+ * # Safety
+ * `error` is NULL, or has not been freed.
+ */
+const char *weir_error_message(const struct WeirError *error);
+
+/**
+ * Frees `*error` and sets it to NULL. Either pointer may be NULL.
+ *
+ * # Safety
+ * `*error` is NULL, or came from Weir and has not been freed.
+ */
+void weir_error_free(struct WeirError **error);
+
+/**
+ * Frees `*string` and sets it to NULL. Either pointer may be NULL.
+ *
+ * # Safety
+ * `*string` is NULL, or is a string that Weir gave to the caller and that has not been freed.
+ */
+void weir_string_free(char **string);
+
+/**
+ * Plans a scan of the Delta table or Parquet file at `location`, to run on Weir's own threads.
+ * `request` and `options` are JSON; `options` may be NULL. Free `*out` with weir_scan_free.
+ *
+ * # Safety
+ * Each pointer is valid or NULL.
+ */
+enum WeirStatus weir_scan_new_for_table(const char *location,
+                                        const char *request,
+                                        const char *options,
+                                        struct WeirScan **out,
+                                        struct WeirError **error);
+
+/**
+ * Plans one task, for a host that reads the log itself. `metadata` is the JSON of the table's
+ * `metaData` action. With NULL for `storage`, locations are local paths. Free `*out` with
+ * weir_scan_free.
+ *
+ * The task runs only inside the stream's functions, on the thread that calls them, and so do the
+ * callbacks. `splits` and `storage` are copied. Their contexts stay the host's, and must live
+ * until the stream is released.
+ *
+ * # Safety
+ * Each pointer is valid or NULL, and the callbacks keep their contracts.
+ */
+enum WeirStatus weir_scan_new_for_splits(const char *metadata,
+                                         const char *request,
+                                         const struct WeirSplitSource *splits,
+                                         const struct WeirStorage *storage,
+                                         struct WeirScan **out,
+                                         struct WeirError **error);
+
+/**
+ * Gives the scan's rows, once. Nothing is read until the first `get_next`. The caller releases the
+ * stream and each array; they may outlive the scan and one another. Releasing the stream stops the
+ * work. After an error, every `get_next` fails.
+ *
+ * # Safety
+ * Each pointer is valid or NULL.
+ */
+enum WeirStatus weir_scan_stream(const struct WeirScan *scan,
+                                 struct ArrowArrayStream *out,
+                                 struct WeirError **error);
+
+/**
+ * Makes the stream fail soon, even while another thread is in `get_next`. `scan` may be NULL.
+ *
+ * # Safety
+ * `scan` is NULL, or has not been freed.
+ */
+void weir_scan_cancel(const struct WeirScan *scan);
+
+/**
+ * Gives the metrics so far, as JSON. Free `*out` with weir_string_free.
+ *
+ * # Safety
+ * Each pointer is valid or NULL.
+ */
+enum WeirStatus weir_scan_metrics(const struct WeirScan *scan,
+                                  char **out,
+                                  struct WeirError **error);
+
+/**
+ * Frees `*scan` and sets it to NULL. Either pointer may be NULL. A stream that was taken goes on.
+ *
+ * # Safety
+ * `*scan` is NULL, or came from Weir, has not been freed, and is in use on no other thread.
+ */
+void weir_scan_free(struct WeirScan **scan);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* WEIR_H */

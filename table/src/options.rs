@@ -1,0 +1,42 @@
+//! Which version of a table to open, and with what resources. The JSON form is public.
+
+use std::num::NonZeroUsize;
+
+use serde::Deserialize;
+use weir_engine::time::{Zone, parse_timestamp};
+
+use crate::{AsOf, Error, Result};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TableOptions {
+    pub version: Option<u64>,
+    pub timestamp: Option<String>,
+    pub threads: Option<NonZeroUsize>,
+    /// In bytes.
+    pub memory_limit: Option<usize>,
+}
+
+impl TableOptions {
+    pub fn from_json(json: &str) -> Result<Self> {
+        serde_json::from_str(json)
+            .map_err(|error| Error::Options(format!("the options are not valid: {error}")))
+    }
+
+    /// `zone` applies to a timestamp that names none.
+    pub fn as_of(&self, zone: &Zone) -> Result<AsOf> {
+        match (self.version, &self.timestamp) {
+            (version, None) => Ok(version.map_or(AsOf::Latest, AsOf::Version)),
+            (None, Some(text)) => {
+                parse_timestamp(text.trim(), zone).map(AsOf::Timestamp).ok_or_else(|| {
+                    Error::Options(format!(
+                        "the timestamp '{text}' is not a time. Write it as '2026-01-31 12:00:00'"
+                    ))
+                })
+            }
+            (Some(_), Some(_)) => {
+                Err(Error::Options("give a version or a timestamp, not both".into()))
+            }
+        }
+    }
+}
