@@ -4,6 +4,8 @@
  * Strings are UTF-8 and end with a zero byte. Arguments are borrowed for the call, unless it says
  * otherwise. A function that can fail returns a status. On success it writes its outputs; on failure
  * it writes only `*error`, which the caller frees with weir_error_free. `error` may be NULL.
+ *
+ * The structures never change. What is added later comes in new ones, with new functions.
  */
 
 #ifndef WEIR_H
@@ -21,7 +23,7 @@
 #define WEIR_ABI_VERSION 1
 
 /**
- * Every row is kept.
+ * The file has no deletion vector.
  */
 #define WEIR_DROP_NONE 0
 
@@ -76,7 +78,8 @@ typedef struct WeirSplit {
   uint64_t length;
   /**
    * The JSON of the file's `add` action, for its partition values, size and row ids. It may be
-   * NULL when the request uses none of those. Its `deletionVector` is not loaded.
+   * NULL when the request uses none of those. Weir does not load its `deletionVector`: the host
+   * passes that below.
    */
   const char *add;
   /**

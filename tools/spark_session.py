@@ -1,14 +1,21 @@
 """The one way that the project's scripts start Spark."""
 
+from collections.abc import Mapping, Sequence
+
 from delta import configure_spark_with_delta_pip
 from pyspark.sql import SparkSession
 
 
-def start_spark(cores: int) -> SparkSession:
+def start_spark(
+    cores: int, settings: Mapping[str, str] = {}, extensions: Sequence[str] = ()
+) -> SparkSession:
     """A local session with Delta, in UTC, with ANSI mode on."""
     builder = (
         SparkSession.builder.master(f"local[{cores}]")
-        .config("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension")
+        .config(
+            "spark.sql.extensions",
+            ",".join(["io.delta.sql.DeltaSparkSessionExtension", *extensions]),
+        )
         .config(
             "spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog"
         )
@@ -22,6 +29,8 @@ def start_spark(cores: int) -> SparkSession:
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
     )
+    for key, value in settings.items():
+        builder = builder.config(key, value)
     spark: SparkSession = configure_spark_with_delta_pip(builder).getOrCreate()
     spark.sparkContext.setLogLevel("OFF")
     return spark

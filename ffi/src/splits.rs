@@ -11,7 +11,7 @@ use weir_planner::{DataFile, Plan};
 
 use crate::error::{Result, WeirError, text};
 
-/// Every row is kept.
+/// The file has no deletion vector.
 pub const WEIR_DROP_NONE: u32 = 0;
 /// The rows in the deletion vector are dropped, as in any scan of a version.
 pub const WEIR_DROP_IF_CONTAINED: u32 = 1;
@@ -29,7 +29,8 @@ pub struct WeirSplit {
     /// UINT64_MAX reaches to the end of the file.
     length: u64,
     /// The JSON of the file's `add` action, for its partition values, size and row ids. It may be
-    /// NULL when the request uses none of those. Its `deletionVector` is not loaded.
+    /// NULL when the request uses none of those. Weir does not load its `deletionVector`: the host
+    /// passes that below.
     add: *const c_char,
     /// One of the WEIR_DROP constants.
     drop: u32,
@@ -89,7 +90,14 @@ impl HostSplits {
             None => DataFile { uri: location.clone(), ..DataFile::default() },
         };
         let drop = match split.drop {
-            WEIR_DROP_NONE if payload.is_empty() && split.cardinality == 0 => None,
+            // A host that forgot the vector of its `add` must not be given the deleted rows.
+            WEIR_DROP_NONE
+                if payload.is_empty()
+                    && split.cardinality == 0
+                    && file.deleted_rows() == Some(0) =>
+            {
+                None
+            }
             WEIR_DROP_IF_CONTAINED => Some(FilterType::IfContained),
             WEIR_DROP_IF_NOT_CONTAINED => Some(FilterType::IfNotContained),
             _ => {

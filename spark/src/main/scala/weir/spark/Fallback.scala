@@ -1,0 +1,136 @@
+package weir.spark
+
+import org.apache.spark.sql.catalyst.trees.TreeNodeTag
+import org.apache.spark.sql.delta.DeltaParquetFileFormat
+import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan}
+import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
+import org.apache.spark.sql.internal.SQLConf
+import org.apache.spark.sql.types._
+
+/** Decides which scans stay on Spark. It is decided while planning, and never in a task. */
+private[spark] object Fallback {
+
+  /** Why a Delta scan in a plan is still Spark's. */
+  val Reason: TreeNodeTag[String] = TreeNodeTag[String]("weir.fallback")
+
+  private val ReaderFeatures = Set(
+    "catalogManaged",
+    "catalogOwned-preview",
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "typeWidening",
+    "typeWidening-preview",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantShredding",
+    "variantShredding-preview",
+    "variantType",
+    "variantType-preview"
+  )
+
+  private val FlatTypes: Set[DataType] = Set(
+    NullType,
+    BooleanType,
+    ByteType,
+    ShortType,
+    IntegerType,
+    LongType,
+    FloatType,
+    DoubleType,
+    StringType,
+    BinaryType,
+    DateType,
+    TimestampType,
+    TimestampNTZType)
+
+  /** By name: vendors subclass the format, and Delta may be absent. The log's own scans are Parquet. */
+  def isDelta(scan: FileSourceScanExec): Boolean =
+    scan.relation.fileFormat.getClass.getName == "org.apache.spark.sql.delta.DeltaParquetFileFormat"
+
+  /** Gives a reason to the scans that concern Delta without being of its file format. */
+  def explainOtherScan(plan: SparkPlan): Unit = plan match {
+    case scan: FileSourceScanExec
+        if scan.relation.location.getClass.getName.endsWith("DeltaLogFileIndex") =>
+      // Every query has these, so they earn no warning.
+      scan.setTagValue(Reason, "it reads the log")
+    case scan: FileSourceScanExec if scan.relation.fileFormat.getClass.getName.contains("Delta") =>
+      record(scan, s"its file format is ${scan.relation.fileFormat.getClass.getName}")
+    case scan: BatchScanExec if scan.scan.getClass.getName.startsWith("io.delta.") =>
+      record(scan, "it uses Delta's DataSource V2 connector")
+    case _ =>
+  }
+
+  def record(scan: SparkPlan, reason: String): Unit = {
+    scan.setTagValue(Reason, reason)
+    Availability.warnOnce(s"Weir leaves a Delta scan to Spark: $reason")
+  }
+
+  def reason(scan: FileSourceScanExec): Option[String] = {
+    val format = scan.relation.fileFormat.asInstanceOf[DeltaParquetFileFormat]
+    val unknown = format.protocol.readerFeatureNames -- ReaderFeatures
+    val obstacles = Seq(
+      io.delta.VERSION.matches("([12]|3\\.[0-2])\\..*") -> "Delta is older than 3.3",
+      format.isCDCRead -> "it reads the change feed",
+      scan.logicalLink.exists(_.isStreaming) -> "it is part of a stream",
+      scan.relation.bucketSpec.nonEmpty -> "the table is bucketed",
+      scan.relation.location.getClass.getName.contains(".sharing.") -> "the table is shared",
+      unknown.nonEmpty -> s"the table has the reader feature ${unknown.mkString(", ")}"
+    )
+    obstacles
+      .collectFirst { case (true, reason) => reason }
+      .orElse(setting(scan, scan.conf))
+      .orElse(
+        scan.requiredSchema
+          .flatMap(field => unknownColumn(field, format).orElse(unreadable(field)))
+          .headOption)
+  }
+
+  private def setting(scan: FileSourceScanExec, conf: SQLConf): Option[String] = {
+    def option(name: String): Option[String] =
+      scan.relation.options.collectFirst {
+        case (key, value) if key.equalsIgnoreCase(name) => value
+      }
+    val encryption = "parquet.crypto.factory.class"
+    val hadoop = scan.relation.sparkSession.sparkContext.hadoopConfiguration
+    Seq(
+      option("ignoreCorruptFiles").fold(conf.ignoreCorruptFiles)(
+        _.toBoolean) -> "ignoreCorruptFiles",
+      option("ignoreMissingFiles").fold(conf.ignoreMissingFiles)(
+        _.toBoolean) -> "ignoreMissingFiles",
+      !conf.parquetVectorizedReaderEnabled -> SQLConf.PARQUET_VECTORIZED_READER_ENABLED.key,
+      !conf.parquetVectorizedReaderNestedColumnEnabled -> SQLConf.PARQUET_VECTORIZED_READER_NESTED_COLUMN_ENABLED.key,
+      conf.legacyParquetNanosAsLong -> SQLConf.LEGACY_PARQUET_NANOS_AS_LONG.key,
+      conf.isParquetINT96TimestampConversion -> SQLConf.PARQUET_INT96_TIMESTAMP_CONVERSION.key,
+      conf.ignoreMissingParquetFieldId -> SQLConf.IGNORE_MISSING_PARQUET_FIELD_ID.key,
+      conf.caseSensitiveAnalysis -> SQLConf.CASE_SENSITIVE.key,
+      (option(encryption).nonEmpty || conf.contains(encryption) || hadoop.get(
+        encryption) != null) -> encryption
+    ).collectFirst { case (true, name) => s"$name is set" }
+  }
+
+  /** Row tracking's columns are generated too, but they are simply read from the file. */
+  private def unknownColumn(field: StructField, format: DeltaParquetFileFormat): Option[String] = {
+    val generated = field.metadata.contains("__file_source_generated_metadata_col")
+    val stored = format.metadata.configuration.exists { case (key, name) =>
+      key.startsWith("delta.rowTracking.materialized") && name == field.name
+    }
+    Some(s"it asks for the metadata column ${field.name}").filter(_ =>
+      generated && !stored && Role.of(field) == Role.Data)
+  }
+
+  private def unreadable(field: StructField): Option[String] = {
+    def within(dataType: DataType): Option[String] = dataType match {
+      case struct: StructType => struct.flatMap(unreadable).headOption
+      case array: ArrayType => within(array.elementType)
+      case map: MapType => within(map.keyType).orElse(within(map.valueType))
+      case _: DecimalType => None
+      case flat if FlatTypes(flat) => None
+      case other => Some(s"column ${field.name} has the type ${other.catalogString}")
+    }
+    if (field.metadata.contains("__VARIANT_METADATA_KEY")) Some("it extracts from a variant")
+    else if (field.metadata.contains("EXISTS_DEFAULT"))
+      Some(s"column ${field.name} has a default for old rows")
+    else within(field.dataType)
+  }
+}

@@ -1,0 +1,23 @@
+package weir.spark
+
+import org.apache.spark.sql.delta.actions.DeletionVectorDescriptor
+import org.apache.spark.sql.delta.storage.dv.DeletionVectorStore
+import org.apache.spark.sql.execution.datasources.{FileScanRDD, PartitionedFile}
+import org.apache.spark.sql.execution.vectorized.ColumnVectorUtils
+
+/** Looks, while falling back is still possible, for the methods that only execution calls. */
+private[spark] object Linkage {
+  private lazy val missing: Option[String] = Seq[(Class[_], String)](
+    DeletionVectorDescriptor.getClass -> "deserializeFromBase64",
+    classOf[DeletionVectorDescriptor] -> "absolutePath",
+    classOf[DeletionVectorDescriptor] -> "inlineData",
+    DeletionVectorStore.getClass -> "readRangeFromStream",
+    classOf[FileScanRDD] -> "filePartitions",
+    classOf[PartitionedFile] -> "otherConstantMetadataColumnValues",
+    classOf[ColumnVectorUtils] -> "populate"
+  ).collectFirst {
+    case (owner, name) if !owner.getMethods.exists(_.getName == name) => s"${owner.getName}.$name"
+  }
+
+  def check(): Unit = missing.foreach(method => throw new NoSuchMethodError(method))
+}

@@ -1,0 +1,101 @@
+package weir.spark
+
+import java.math.BigDecimal
+
+import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.types._
+import org.apache.spark.unsafe.types.UTF8String
+
+/**
+ * Spells the predicates that Weir evaluates exactly as Spark does. None of them can fail or depends
+ * on a setting, so evaluating them earlier than Spark would changes nothing.
+ */
+private[spark] class NativeSql(columns: Seq[FileColumn]) {
+  private val numbers = columns.map(_.attribute.exprId).zipWithIndex.toMap
+
+  def condition(test: Expression): Option[String] = test match {
+    case And(left, right) => both(condition(left), "AND", condition(right))
+    case Or(left, right) => both(condition(left), "OR", condition(right))
+    case Not(child) => condition(child).map(sql => s"(NOT $sql)")
+    case IsNull(child) => value(child).map(sql => s"($sql IS NULL)")
+    case IsNotNull(child) => value(child).map(sql => s"($sql IS NOT NULL)")
+    case comparison @ BinaryComparison(left, right)
+        if left.dataType == right.dataType && isFlat(left.dataType) =>
+      both(value(left), comparison.symbol, value(right))
+    case In(child, list) if list.forall(_.isInstanceOf[Literal]) => in(child, list)
+    case InSet(child, set) => in(child, set.toSeq.map(Literal(_, child.dataType)))
+    case StartsWith(child, Literal(text: UTF8String, _)) => like(child, "", text, "%")
+    case EndsWith(child, Literal(text: UTF8String, _)) => like(child, "%", text, "")
+    case Contains(child, Literal(text: UTF8String, _)) => like(child, "%", text, "%")
+    case flag if flag.dataType == BooleanType => value(flag)
+    case _ => None
+  }
+
+  private def both(left: Option[String], operator: String, right: Option[String]): Option[String] =
+    left.flatMap(left => right.map(right => s"($left $operator $right)"))
+
+  /** Spark's sets of floats tell the two zeros apart only sometimes. */
+  private def in(child: Expression, list: Seq[Expression]): Option[String] = {
+    val (items, dataType) = (list.flatMap(value), child.dataType)
+    val exact = isFlat(dataType) && dataType != FloatType && dataType != DoubleType
+    both(value(child), "IN", Some(items.mkString("(", ", ", ")")))
+      .filter(_ =>
+        exact && items.nonEmpty && items.size == list.size && list.forall(_.dataType == dataType))
+  }
+
+  private def like(
+      child: Expression,
+      before: String,
+      text: UTF8String,
+      after: String): Option[String] = {
+    val pattern = before + text.toString.replaceAll("[\\\\%_]", "\\\\$0") + after
+    val isUtf8 = UTF8String.fromString(text.toString) == text
+    both(value(child), "LIKE", literal(UTF8String.fromString(pattern), StringType))
+      .filter(_ => isUtf8 && child.dataType == StringType)
+  }
+
+  private def value(expression: Expression): Option[String] = expression match {
+    case Literal(constant, dataType) if isFlat(dataType) => literal(constant, dataType)
+    case cast: Cast
+        if Seq(cast, cast.child).forall(_.dataType.isInstanceOf[NumericType]) &&
+          Cast.canUpCast(cast.child.dataType, cast.dataType) =>
+      value(cast.child).map(sql => s"cast($sql AS ${cast.dataType.sql})")
+    case _ => path(expression).map(_._1)
+  }
+
+  /** A column or a field under it, with its type as it is stored. */
+  private def path(expression: Expression): Option[(String, DataType)] = expression match {
+    case attribute: Attribute =>
+      numbers
+        .get(attribute.exprId)
+        .filter(columns(_).role != Role.Dropped)
+        .map(n => (s"c$n", columns(n).stored.dataType))
+    case GetStructField(parent, ordinal, _) =>
+      path(parent).collect { case (sql, struct: StructType) =>
+        (s"$sql.`${struct(ordinal).name.replace("`", "``")}`", struct(ordinal).dataType)
+      }
+    case _ => None
+  }
+
+  private def literal(constant: Any, dataType: DataType): Option[String] = Option(
+    (constant, dataType) match {
+      case (null, _) => s"cast(NULL AS ${dataType.sql})"
+      case (text: UTF8String, _) => s"string(${hex(text.getBytes)})"
+      case (bytes: Array[Byte], _) => hex(bytes)
+      case (days: Int, DateType) => s"(DATE '1970-01-01' + $days)"
+      case (micros: Long, TimestampType | TimestampNTZType) =>
+        s"cast(timestamp(${BigDecimal.valueOf(micros, 6).toPlainString}) AS ${dataType.sql})"
+      case (_, BooleanType | IntegerType) => constant.toString
+      case (_, LongType) => s"${constant}L"
+      case (_, _: NumericType) => s"cast('$constant' AS ${dataType.sql})"
+      case _ => null
+    })
+
+  private def hex(bytes: Array[Byte]): String = bytes.map("%02X".format(_)).mkString("X'", "", "'")
+
+  private def isFlat(dataType: DataType): Boolean = dataType match {
+    case _: NumericType | BooleanType | BinaryType | DateType | TimestampType | TimestampNTZType =>
+      true
+    case other => other == StringType
+  }
+}

@@ -1,0 +1,17 @@
+package weir.spark
+
+import org.apache.spark.sql.internal.SQLConf
+
+private[spark] object Settings {
+  val Enabled: String = "spark.weir.enabled"
+  val ScanEnabled: String = "spark.weir.scan.enabled"
+  val ScanFilters: String = "spark.weir.scan.filters.enabled"
+
+  def scansEnabled(conf: SQLConf): Boolean = isOn(conf, Enabled) && isOn(conf, ScanEnabled)
+
+  def filtersEnabled(conf: SQLConf): Boolean = isOn(conf, ScanFilters)
+
+  /** For a setting that some versions of Spark do not define. */
+  def isOn(conf: SQLConf, key: String, default: Boolean = true): Boolean =
+    conf.getAllConfs.get(key).fold(default)(_.trim.toBoolean)
+}

@@ -1,0 +1,84 @@
+"""The plugin's jars as users deploy them. `make test-spark` builds them and runs this."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+import zipfile
+from pathlib import Path
+
+import pyspark
+
+PROJECT = Path(__file__).resolve().parents[2]
+EXAMPLE = PROJECT / "examples" / "pyspark_scan.py"
+LARGE_ORDERS = ["1007", "1008", "1009", "1011", "1012"]
+
+
+def jar_for(spark):
+    [jar] = (PROJECT / "spark" / "target" / spark).glob("weir-spark-*.jar")
+    return jar
+
+
+def class_path(name):
+    return (PROJECT / "spark" / "target" / name / "class-path").read_text()
+
+
+def run(command, **environment):
+    environment |= {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
+    done = subprocess.run(
+        command,
+        cwd=PROJECT,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done
+
+
+def run_example(jar, options=""):
+    return run(
+        [sys.executable, EXAMPLE],
+        WEIR_JAR=str(jar),
+        PYSPARK_SUBMIT_ARGS=f"--conf spark.databricks.delta.snapshotPartitions=1 {options} pyspark-shell",
+        SPARK_HOME=str(Path(pyspark.__file__).parent),
+        SPARK_SCALA_VERSION="2.13",
+    )
+
+
+class Deployments(unittest.TestCase):
+    def assert_scanned(self, done, natively, warning=None):
+        self.assertEqual(sorted(re.findall(r"^\|(\d+)\|", done.stdout, re.MULTILINE)), LARGE_ORDERS)
+        self.assertEqual("WeirDeltaScan" in done.stdout, natively, done.stdout)
+        warnings = re.findall(r"Weir is off.*", done.stderr + done.stdout)
+        self.assertEqual(
+            [warning in line for line in warnings], [True] if warning else [], warnings
+        )
+
+    def test_the_readmes_instructions(self):
+        self.assertIn(EXAMPLE.read_text(), (PROJECT / "README.md").read_text())
+        self.assert_scanned(run_example(jar_for("4.1")), natively=True)
+
+    def test_executors_in_processes_of_their_own(self):
+        done = run_example(jar_for("4.1"), "--master local-cluster[2,1,1024]")
+        self.assert_scanned(done, natively=True)
+
+    def test_a_library_that_does_not_load(self):
+        with tempfile.TemporaryDirectory() as folder:
+            broken = Path(folder) / "broken.jar"
+            with zipfile.ZipFile(jar_for("4.1")) as good, zipfile.ZipFile(broken, "w") as copy:
+                for name in good.namelist():
+                    copy.writestr(name, b"no library" if name.endswith(".so") else good.read(name))
+            self.assert_scanned(run_example(broken), natively=False, warning="did not load")
+
+    def test_spark_3_4_runs_as_before(self):
+        options = PROJECT / "spark" / "src" / "test" / "resources" / "jvm.options"
+        jars = f"{jar_for('3.5')}:{class_path('3.4')}"
+        done = run(
+            ["java", f"@{options}", "-cp", jars, Path(__file__).with_name("ScanOrders.java")]
+        )
+        self.assert_scanned(done, natively=False, warning="this is Spark 3.4")

@@ -1,0 +1,85 @@
+"""Prints scans inside Spark, with Weir beside stock Spark and Comet: bench_spark.py JARS TABLES.
+
+One session has both plugins, and each is switched on in turn. Comet leaves Delta scans to Spark, so
+it reads the same files as plain Parquet, and only where they have no deletion vectors.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+from bench import print_row
+from pyspark.sql import DataFrame, Row, SparkSession
+from spark_session import start_spark
+
+RUNS = 3
+TABLES = ["plain", "dv1", "dv20", "dv50", "runs"]
+HEADER = ["Table", "Query", "Weir", "Spark", "Lead", "Comet, scan only", "Comet, all"]
+COMET = {
+    "spark.plugins": "org.apache.spark.CometPlugin",
+    "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
+    "spark.memory.offHeap.enabled": "true",
+    "spark.memory.offHeap.size": "4g",
+}
+
+
+def q6(rows: DataFrame) -> DataFrame:
+    shipped = "l_shipdate >= date'1994-01-01' AND l_shipdate < date'1995-01-01'"
+    chosen = rows.where(f"{shipped} AND l_discount BETWEEN 0.05 AND 0.07 AND l_quantity < 24")
+    return chosen.selectExpr("sum(l_extendedprice * l_discount)")
+
+
+def wide(rows: DataFrame) -> DataFrame:
+    values = [f"length({name})" if kind == "string" else name for name, kind in rows.dtypes]
+    return rows.selectExpr(*[f"max({value})" for value in values])
+
+
+def measure(spark: SparkSession, engine: str, table: Path, query: str) -> tuple[float, list[Row]]:
+    """The best seconds after one warming run, and the answer."""
+    comet = engine.startswith("comet")
+    spark.conf.set("spark.weir.enabled", engine in ("weir", "comet with weir"))
+    spark.conf.set("spark.comet.enabled", comet)
+    for operator in ("aggregate", "filter", "project"):
+        spark.conf.set(f"spark.comet.exec.{operator}.enabled", engine != "comet scan")
+    source = "parquet" if engine in ("comet scan", "comet all") else "delta"
+    node = {"spark": "FileScan", "comet scan": "Comet", "comet all": "Comet"}.get(
+        engine, "WeirDeltaScan"
+    )
+    seconds = []
+    for _ in range(RUNS + 1):
+        started = time.perf_counter()
+        result = {"Q6": q6, "wide": wide}[query](spark.read.format(source).load(str(table)))
+        answer = result.collect()
+        seconds.append(time.perf_counter() - started)
+    if node not in result._jdf.queryExecution().executedPlan().toString():
+        sys.exit(f"{engine} did not run {query} on {table}")
+    return min(seconds[1:]), answer
+
+
+def main() -> None:
+    jars, folder = sys.argv[1:]
+    # Comet's shuffle manager must be on the class path as the JVM starts.
+    settings = COMET | {"spark.driver.extraClassPath": jars.replace(",", ":")}
+    spark = start_spark(cores=2, settings=settings, extensions=["weir.spark.WeirExtension"])
+    print(f"\nInside Spark. Milliseconds, best of {RUNS}. A lead is over stock Spark.\n")
+    print_row(HEADER, HEADER)
+    print_row(["---:"] * len(HEADER), HEADER)
+    for query in ("Q6", "wide"):
+        for name in TABLES:
+            engines = ["weir", "spark", *(["comet scan", "comet all"] if name == "plain" else [])]
+            # Not printed: it shows that the two plugins work when both are on.
+            engines += ["comet with weir"] if (name, query) == ("dv20", "Q6") else []
+            runs = {
+                engine: measure(spark, engine, Path(folder).resolve() / name, query)
+                for engine in engines
+            }
+            if any(answer != runs["spark"][1] for _, answer in runs.values()):
+                sys.exit(f"the answers to {query} on {name} differ: {runs}")
+            times = {engine: f"{seconds * 1000:.0f}" for engine, (seconds, _) in runs.items()}
+            lead = f"{runs['spark'][0] / runs['weir'][0]:.2f}x"
+            comets = [times.get("comet scan", ""), times.get("comet all", "")]
+            print_row([name, query, times["weir"], times["spark"], lead, *comets], HEADER)
+
+
+if __name__ == "__main__":
+    main()
