@@ -95,7 +95,7 @@ bench-spark: $(TOOLS)/installed $(TABLES)/written
 	$(MAVEN) dependency:copy -Dartifact=org.apache.datafusion:comet-spark-spark4.1_2.13:1.2.0 \
 		-DoutputDirectory=$(CURDIR)/target/comet -Dmdep.stripVersion
 	$(TOOLS)/bin/python tools/bench_spark.py \
-		spark/target/weir-spark-4.1_2.13-$(VERSION).jar,target/comet/comet-spark-spark4.1_2.13.jar $(TABLES)
+		spark/target/weir-spark-4.1_2.13-$(VERSION).jar target/comet/comet-spark-spark4.1_2.13.jar $(TABLES)
 
 # ONLY=unpack measures just the benchmarks whose names match.
 bench-kernels:

@@ -1,4 +1,6 @@
-"""Prints scans inside Spark, with Weir beside stock Spark and Comet: bench_spark.py JARS TABLES.
+"""Prints scans inside Spark, with Weir beside stock Spark and Comet.
+
+bench_spark.py WEIR_JAR COMET_JAR TABLES
 
 One session has both plugins, and each is switched on in turn. Comet leaves Delta scans to Spark, so
 it reads the same files as plain Parquet, and only where they have no deletion vectors.
@@ -57,9 +59,9 @@ def measure(spark: SparkSession, engine: str, table: Path, query: str) -> tuple[
 
 
 def main() -> None:
-    jars, folder = sys.argv[1:]
+    weir, comet, folder = sys.argv[1:]
     # Comet's shuffle manager must be on the class path as the JVM starts.
-    settings = COMET | {"spark.driver.extraClassPath": jars.replace(",", ":")}
+    settings = COMET | {"spark.driver.extraClassPath": comet, "spark.jars": weir}
     spark = start_spark(cores=2, settings=settings, extensions=["weir.spark.WeirExtension"])
     print(f"\nInside Spark. Milliseconds, best of {RUNS}. A lead is over stock Spark.\n")
     print_row(HEADER, HEADER)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,6 @@ from pathlib import Path
 import pyspark
 
 PROJECT = Path(__file__).resolve().parents[2]
-EXAMPLE = PROJECT / "examples" / "pyspark_scan.py"
 LARGE_ORDERS = ["1007", "1008", "1009", "1011", "1012"]
 
 
@@ -40,12 +40,19 @@ def run(command, **environment):
     return done
 
 
-def run_example(jar, options=""):
+def run_example(jar, *options):
+    """Runs the README's command, with the jar that the tests built."""
+    [command] = re.findall(
+        r"^spark-submit .*?\.py$", (PROJECT / "README.md").read_text(), re.MULTILINE | re.DOTALL
+    )
+    arguments = shlex.split(command.replace("\\\n", ""))[1:]
+    arguments[arguments.index(f"spark/target/{jar_for('4.1').name}")] = str(jar)
+    home = Path(pyspark.__file__).parent
+    quick = ["--conf", "spark.databricks.delta.snapshotPartitions=1"]
     return run(
-        [sys.executable, EXAMPLE],
-        WEIR_JAR=str(jar),
-        PYSPARK_SUBMIT_ARGS=f"--conf spark.databricks.delta.snapshotPartitions=1 {options} pyspark-shell",
-        SPARK_HOME=str(Path(pyspark.__file__).parent),
+        [home / "bin" / "spark-submit", *quick, *options, *arguments],
+        PYSPARK_PYTHON=sys.executable,
+        SPARK_HOME=str(home),
         SPARK_SCALA_VERSION="2.13",
     )
 
@@ -60,11 +67,10 @@ class Deployments(unittest.TestCase):
         )
 
     def test_the_readmes_instructions(self):
-        self.assertIn(EXAMPLE.read_text(), (PROJECT / "README.md").read_text())
         self.assert_scanned(run_example(jar_for("4.1")), natively=True)
 
     def test_executors_in_processes_of_their_own(self):
-        done = run_example(jar_for("4.1"), "--master local-cluster[2,1,1024]")
+        done = run_example(jar_for("4.1"), "--master", "local-cluster[2,1,1024]")
         self.assert_scanned(done, natively=True)
 
     def test_a_library_that_does_not_load(self):
