@@ -139,6 +139,15 @@ fn a_commit_that_lost_whole_lines() {
 }
 
 #[test]
+fn a_checksum_file_with_a_damaged_schema() {
+    let table = orders();
+    let path = table.commit_path(2).with_extension("crc");
+    fs::write(&path, fs::read_to_string(&path).unwrap().replacen("nullable", "nullabls", 1))
+        .unwrap();
+    assert_refused(&table, &[], &["00000000000000000002.crc", "can do without"]);
+}
+
+#[test]
 fn a_damaged_checkpoint() {
     let Some(table) = shared("corpus/delta/dat-no_replay") else { return };
     assert_each_refused(

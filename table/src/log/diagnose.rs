@@ -3,9 +3,9 @@
 use delta_kernel::KernelError;
 use delta_kernel::history_manager::error::LogHistoryError;
 use delta_kernel::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use delta_kernel::schema::StructType;
 use weir_engine::storage::Storage;
 use weir_engine::{FileRole, catch_panic};
-use weir_planner::TableSchema;
 
 use super::{Log, actions};
 use crate::Error;
@@ -47,23 +47,19 @@ fn check_file(path: &str, storage: &dyn Storage) -> weir_engine::Result<()> {
         Some("json") => actions::for_each(storage, path, drop),
         Some("parquet") => catch_panic(|| read_parquet(path, storage))
             .unwrap_or_else(|panic| Err(weir_engine::Error::Corrupt(panic))),
-        Some("crc") => {
-            match actions::checksum(storage, path).map(|mut checksum| checksum["metadata"].take()) {
-                Some(metadata)
-                    if metadata.is_object()
-                        && TableSchema::from_metadata(metadata.to_string().as_bytes()).is_err() =>
-                {
-                    Err(std::io::Error::other(
-                        "its copy of the schema is not valid. The table can do without this file",
-                    )
-                    .into())
-                }
-                _ => Ok(()),
-            }
+        Some("crc") if has_invalid_schema(path, storage) => {
+            let cause = "its copy of the schema is not valid. The table can do without this file";
+            Err(std::io::Error::other(cause).into())
         }
         _ => Ok(()),
     };
     checked.map_err(|error| error.in_file(FileRole::Log, path))
+}
+
+fn has_invalid_schema(checksum_path: &str, storage: &dyn Storage) -> bool {
+    let checksum = actions::checksum(storage, checksum_path).unwrap_or_default();
+    let schema = checksum["metadata"]["schemaString"].as_str();
+    schema.is_some_and(|schema| serde_json::from_str::<StructType>(schema).is_err())
 }
 
 fn read_parquet(path: &str, storage: &dyn Storage) -> weir_engine::Result<()> {
