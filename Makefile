@@ -101,8 +101,9 @@ bench-spark: $(TOOLS)/installed $(TABLES)/written
 bench-kernels:
 	cargo bench --workspace --bench kernels --locked -- $(ONLY)
 
+# ONLY="expressions dml" records just those parts.
 spark-data: $(TOOLS)/installed
-	$(TOOLS)/bin/python tools/spark_data.py
+	$(TOOLS)/bin/python tools/spark_data.py $(ONLY)
 
 $(TABLES)/written: tools/bench_tables.py | $(TOOLS)/installed
 	rm -rf $(TABLES)

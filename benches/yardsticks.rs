@@ -57,10 +57,9 @@ impl LoadedFile {
                 Err(weir_engine::Error::Unsupported(format!("{uri} in a benchmark")))
             }
         };
-        let deleted = file
-            .deletion_vector
+        let deleted = file.add.deletion_vector
             .as_ref()
-            .map(|vector| vector.load(&LocalStorage, locate))
+            .map(|vector| vector.0.load(&LocalStorage, locate))
             .transpose()?;
         let rows = reader.metadata().file_metadata().num_rows() as u64;
         let live = deleted.and_then(|deleted| {

@@ -5,6 +5,7 @@
 mod bad_input;
 mod commands;
 mod corpus;
+mod dml;
 mod expressions;
 mod formats;
 mod hard_cases;

@@ -2,6 +2,9 @@
 
 import itertools
 import random
+import re
+
+from generated_sql import FORMS, expression, split
 
 # Each column's type, and its value in each row as text to cast.
 # fmt: off
@@ -85,7 +88,62 @@ isnan(d) ; isnan(f) ; isnull(s) ; isnotnull(i) ; lower(s) ; upper(s) ; coalesce(
 coalesce(NULL, s) ; coalesce(t, z) ; coalesce(b, i) ; int(m) ; date(z) ; decimal(d) ; string(t) ; i::string
 DATE '2020-13-01' ; TIMESTAMP 'x' ; i > ; (i ; i 3 ; cast(i AS long) ; cast(d AS real) ; int(i, l)
 """
+FUNCTIONS = r"""
+CASE WHEN i > 0 THEN 'p' WHEN i < 0 THEN s END ; CASE i WHEN 0 THEN m WHEN 3 THEN 1 ELSE l END ; if(b, i, d)
+CASE WHEN i = 0 THEN 0 ELSE 10 div i END ; CASE WHEN id > 9 THEN 1 div 0 ELSE 1 END ; if(i, 1, 2) ; if(NULL, 1, 2)
+if(b, r, NULL).a ; if(b, t, z) ; if(b, i, s) ; if(b, b, i) ; coalesce(id, 1 div 0) ; nullif(i, 3) ; nullif(m, 10)
+nullif(s, '') ; nullif(y, l) ; nvl(i, m) ; ifnull(s, 'x') ; nvl2(i, s, 'none') ; nanvl(d, f) ; nanvl(f, 1F)
+greatest(i, l, NULL) ; least(d, f) ; greatest(d, 0D) ; least(s, 'a') ; greatest(t, z) ; least(m, 1) ; greatest(i)
+array(i, l)[1] ; array(s, NULL)[0] ; size(array()) ; size(a) ; size(p) ; cardinality(a) ; map('a', i, 'b', m).b
+named_struct('k', i, 'v', s).v ; struct(i, s AS t).t ; struct(i + 1, r.a).col1 ; struct(r.a).a ; map(s, 1)['10']
+if(b, a, array(l))[0] ; coalesce(r, named_struct('a', 1L, 'in ner', named_struct('B', 'z'))).a ; map(1)
+concat(s, i, m) ; concat() ; concat(x, x) ; concat(s, x) ; s || '-' || t ; 1 + 2 || 3 ; concat_ws('-', s, i, NULL)
+concat_ws(s, 'a', 'b') ; concat_ws(NULL, s) ; s || 'a' = '10a' ; 'a' || 2 * 3 ; concat(NULL, s)
+substring(s, 2) ; substring(s, 0, 2) ; substr(s, -2, 1) ; substring(s, -9, 8) ; substring(s, y, h) ; substring(s, i, i)
+substring(s FROM 2 FOR 2) ; substring(x, 2, 1) ; substring(l, 2, 3) ; substring(s, 2, -1) ; substring(s, 1.9)
+left(s, 2) ; left(s, y) ; right(s, 2) ; right(s, y) ; right(s, 0) ; length(s) ; length(x) ; char_length(m) ; len(s)
+octet_length(s) ; lcase(s) ; ucase(s) ; initcap(s || ' aB  éa') ; ascii(s) ; reverse(s) ; repeat(s, y % 4)
+trim(s) ; ltrim(s) ; rtrim(s) ; trim('\t a ') ; btrim(s, '1é2') ; trim(BOTH '20' FROM s) ; trim(LEADING 'a' FROM s)
+trim(TRAILING FROM s) ; ltrim('1a', s) ; rtrim('0X', s) ; trim('1', s) ; trim(s FROM '10') ; trim(i)
+lpad(s, 5, 'é-') ; rpad(s, 5) ; lpad(s, y % 9, s) ; rpad(s, 4, '') ; lpad(i, 4, 0) ; replace(s, '0') ; replace(s, '', 'x')
+replace(s, '0', '00') ; replace('aaa', 'aa', s) ; translate(s, '0é0a', 'xyz') ; instr(s, '0') ; instr(s, '') ; instr(s, 'X')
+locate('0', s) ; locate('0', s, 3) ; locate('', s, y) ; locate('0', s, y) ; position('0' IN s) ; position('0', s, 3)
+contains(s, '0') ; startswith(s, '') ; endswith(s, 'X') ; split_part(s, '-', 2) ; split_part(s, '0', -1)
+split_part(s, '', 1) ; split_part(s, '-', y) ; substring_index(s, '0', 2) ; substring_index(s, '0', -1)
+substring_index(s, '-', y) ; substring_index('aaaa', 'aa', 2) ; substring_index(s, '', 1) ; length(s, s)
+abs(y) ; abs(l) ; abs(m) ; abs(d) ; abs(s) ; sign(m) ; signum(d) ; sqrt(d) ; sqrt(i) ; exp(m) ; ln(d) ; log(m) ; log2(l)
+log(2, i) ; log(m, 8) ; pow(d, 2) ; power(m, 0.3) ; pow(1, d) ; pow(-1, d) ; mod(i, 7) ; pmod(i, 7) ; pmod(l, -7) ; pmod(i, y)
+pmod(m, 0.7) ; pmod(d, 3) ; pmod(y, 100Y) ; pmod(m, i) ; pmod(w, 7) ; pmod(-1, i) ; negative(i) ; positive(i)
+round(m) ; round(m, 1) ; round(m, 5) ; round(m, -1) ; round(m, -9) ; round(w, 9) ; round(w, -28) ; round(w) ; round(w, -40)
+round(y, -1) ; round(h, -2) ; round(i, -1) ; round(l, -1) ; round(l, -19) ; round(i, 2) ; round(d) ; round(d, -2) ; round(f, 3)
+round(f) ; round(2.675D, 2) ; round(-0.4D) ; round(1e300, -299) ; round(d, 400) ; round(s, 1) ; round(m, NULL) ; round(m, i)
+bround(m, 1) ; bround(2.5) ; bround(d) ; bround(f) ; bround(25, -1) ; bround(0.125D, 2) ; round(0.5) ; round(9.99, 1)
+floor(m) ; ceil(m) ; ceiling(w) ; floor(d) ; ceil(f) ; floor(i) ; ceil(l) ; floor(s) ; ceil(decimal(y)) ; floor(-0.5)
+year(t) ; month(t) ; day(t) ; dayofmonth(z) ; quarter(n) ; dayofweek(t) ; weekday(t) ; dayofyear(t) ; weekofyear(t) ; year(s)
+hour(z) ; minute(n) ; second(z) ; hour(t) ; hour(s) ; year(i) ; extract(YEAR FROM z) ; extract(DOW FROM t) ; extract(HOUR FROM n)
+extract(WEEK FROM z) ; extract(DOY FROM t) ; date_add(t, y) ; date_sub(t, 1) ; date_add(z, 1) ; date_add(t, l) ; date_add(s, 1)
+dateadd(t, 1) ; date_add(t, '1') ; datediff(t, z) ; date_diff(t, '2020-01-01') ; add_months(t, y) ; add_months('2020-01-31', id)
+last_day(t) ; last_day(z) ; trunc(t, 'YEAR') ; trunc(t, 'mm') ; trunc(z, 'week') ; trunc(t, 'quarter') ; trunc(t, 'day')
+date_trunc('year', z) ; date_trunc('DAY', z) ; date_trunc('hour', z) ; date_trunc('minute', n) ; date_trunc('week', t)
+date_trunc('second', z) ; date_trunc('millisecond', n) ; date_trunc('nope', z) ; make_date(2020, id, 30) ; make_date(h, 2, 29)
+to_date(s) ; to_date(z) ; to_timestamp(s) ; to_timestamp(t) ; to_timestamp(n) ; unix_timestamp(z) ; unix_timestamp(t)
+date_format(z, 'yyyy-MM-dd HH:mm:ss.SSS') ; date_format(t, 'yyyyMM') ; date_format(n, "d/M/yy 'at' H") ; date_format(z, 'yyyy-MM-dd-HH')
+t + INTERVAL 1 DAY ; t - INTERVAL 1 MONTH ; INTERVAL 2 YEARS + t ; t + INTERVAL 1 HOUR ; t + INTERVAL '2' DAY ; t + INTERVAL 1 WEEK
+z + INTERVAL 1 DAY ; z - INTERVAL 25 HOURS ; z + INTERVAL 1 MONTH ; n + INTERVAL 1 DAY ; n - INTERVAL -90 SECONDS ; z - INTERVAL 1 DAY
+z + INTERVAL '3 days' ; z + INTERVAL 30 MINUTE ; z - INTERVAL 1 HOUR ; i + INTERVAL 1 DAY ; z - INTERVAL 1 DAY < z AND b
+current_date() > '2025-01-01' ; current_timestamp = now() ; current_date = date(current_timestamp())
+"""
 # fmt: on
+KINDS = {
+    "int": ["y", "h", "i", "l", "id"],
+    "decimal": ["m", "w"],
+    "double": ["d"],
+    "string": ["s"],
+    "bool": ["b"],
+    "date": ["t"],
+    "time": ["z"],
+}
+GENERATED = 250
 ROWS = 8
 OPERATORS = ["=", "<>", "<", "<=", ">", ">=", "<=>", "+", "-", "*", "/", "div", "%"]
 OTHER_ZONE = "America/Los_Angeles"
@@ -123,8 +181,11 @@ def cases() -> list[tuple[str, str]]:
     casts = [case for case in casts if case not in ("cast(l AS timestamp)", "cast(w AS timestamp)")]
     casts += [f"try_cast({name} AS {target})" for name in "dsw" for target in TYPES[1:9]]
     casts += [f"cast('{text}' AS {target})" for target, texts in TEXTS.items() for text in texts]
-    written = [case.strip() for line in WRITTEN.strip().splitlines() for case in line.split(" ; ")]
-    in_utc = [*written, *LITERALS, *casts, *binary_cases(random.Random(1))]
+    rng = random.Random(2)
+    generated = [expression(rng, KINDS, rng.choice(list(FORMS)), 3) for _ in range(GENERATED)]
+    written = split(WRITTEN) + split(FUNCTIONS)
+    in_utc = [*written, *LITERALS, *casts, *binary_cases(random.Random(1)), *generated]
     zoned = [case for case in casts if "timestamp" in case or case.startswith(("cast(z", "cast(n"))]
     zoned += ["z = n", "t < z", "z > '2021-03-14 02:30:00'", "date(z) = '1969-12-31'"]
+    zoned += [case for case in split(FUNCTIONS) if re.search(r"\b[zn]\b|HOUR|timestamp", case)]
     return [(case, "UTC") for case in in_utc] + [(case, OTHER_ZONE) for case in zoned]

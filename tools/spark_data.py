@@ -1,16 +1,24 @@
-"""Has real Spark write the example table, and the tables and answers in tests/data."""
+"""Has real Spark write the example table, and the tables and answers in tests/data.
+
+spark_data.py [scans] [expressions] [dml] records those parts, or all. An expression that already
+has an answer keeps it: delete expressions.jsonl to ask again.
+"""
 
 import json
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import dml_cases
 import expression_cases
+from delta.tables import DeltaTable
+from py4j.protocol import Py4JJavaError
 from pyarrow import ipc
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
-from spark_session import start_spark
+from spark_session import error_class, start_spark
 
 PROJECT = Path(__file__).resolve().parent.parent
 DATA = PROJECT / "tests" / "data"
@@ -76,7 +84,14 @@ def write_delta_tables(spark: SparkSession) -> None:
         CREATE TABLE @widened@ USING delta TBLPROPERTIES (delta.enableTypeWidening = true) AS
           SELECT 0.1F AS f, concat(repeat('a', 32), '😀 and more') AS text;
         ALTER TABLE @widened@ ALTER COLUMN f TYPE double"""
+    run_statements(spark, statements)
+
+
+def run_statements(spark: SparkSession, statements: str) -> None:
+    """Each table that they create replaces any older one."""
     for statement in statements.split(";"):
+        if statement.strip().startswith("CREATE"):
+            shutil.rmtree(TABLES / statement.split("@")[1], ignore_errors=True)
         pieces = statement.split("@")
         pieces[1::2] = [f"delta.`{TABLES / name}`" for name in pieces[1::2]]
         spark.sql("".join(pieces))
@@ -132,19 +147,55 @@ def record_scan(spark: SparkSession, scan: dict[str, Any]) -> dict[str, Any]:
     # Not `toArrow` in another zone, which would label the timestamps with it.
     rows = rows.localCheckpoint()
     spark.conf.set("spark.sql.session.timeZone", "UTC")
-    table, name = rows.toArrow(), f"rows/{scan['name']}.arrow"
+    return {**scan, "rows": write_rows(rows, scan["name"])}
+
+
+def write_rows(rows: DataFrame, case: str) -> str:
+    table, name = rows.toArrow(), f"rows/{case}.arrow"
     options = ipc.IpcWriteOptions(compression="zstd")
     with ipc.new_file(DATA / name, table.schema, options=options) as writer:
         writer.write_table(table)
-    return {**scan, "rows": name}
+    return name
+
+
+def record_statement(spark: SparkSession, case: dict[str, Any]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copytree(TABLES / case["table"], Path(folder) / "copy")
+        commits = set(copy.glob("_delta_log/*.json"))
+        try:
+            spark.sql(dml_cases.statement_sql(case, f"delta.`{copy}`"))
+        except (PySparkException, Py4JJavaError) as error:
+            return {**case, "error": error_class(error)}
+        metrics = {}
+        for commit in set(copy.glob("_delta_log/*.json")) - commits:
+            info = json.loads(commit.read_text().splitlines()[0])["commitInfo"]
+            counts = info["operationMetrics"].items()
+            metrics = {key: int(n) for key, n in counts if not key.endswith(("Ms", "Bytes"))}
+        rows = write_rows(spark.read.format("delta").load(str(copy)), case["name"])
+        return {**case, "rows": rows, "metrics": metrics}
+
+
+def record_statements(spark: SparkSession) -> list[dict[str, Any]]:
+    spark.conf.set("spark.sql.session.timeZone", "UTC")
+    run_statements(spark, dml_cases.TABLES)
+    # SQL cannot declare generated columns.
+    shutil.rmtree(TABLES / "derived", ignore_errors=True)
+    builder = DeltaTable.create(spark).location(str(TABLES / "derived")).partitionedBy("day")
+    builder.addColumn("id", "int").addColumn("at", "timestamp")
+    builder.addColumn("day", "date", generatedAlwaysAs="CAST(at AS DATE)", nullable=False)
+    builder.addColumn("twice", "bigint", generatedAlwaysAs="id * 2L").execute()
+    rows = "SELECT int(id), timestamp'2020-01-01' + make_dt_interval(0, id * 9) AS at FROM range(6)"
+    spark.sql(rows).write.format("delta").mode("append").save(str(TABLES / "derived"))
+    run_statements(spark, "ALTER TABLE @derived@ ADD CONSTRAINT small CHECK (twice < 100)")
+    return [record_statement(spark, case) for case in dml_cases.cases()]
 
 
 def texts_of(rows: DataFrame, sql: str) -> list[Any]:
     """The value in each row as text; or, for a single row that fails, its error class."""
     try:
         return [row[0] for row in rows.selectExpr(f"cast(({sql}) AS string)").collect()]
-    except PySparkException as error:
-        return [{"error": error.getCondition()}]
+    except (PySparkException, Py4JJavaError) as error:
+        return [{"error": error_class(error)}]
 
 
 def record_expression(rows: list[DataFrame], whole: DataFrame, sql: str) -> dict[str, Any]:
@@ -160,7 +211,11 @@ def record_expression(rows: list[DataFrame], whole: DataFrame, sql: str) -> dict
 
 def record_expressions(spark: SparkSession) -> list[dict[str, Any]]:
     queries = [expression_cases.row_sql(row) for row in range(expression_cases.ROWS)]
-    write_parquet(spark, " UNION ALL ".join(queries), "values.parquet", {})
+    answers = DATA / "expressions.jsonl"
+    lines = answers.read_text(encoding="utf-8").split("\n")[:-1] if answers.exists() else []
+    known = {(case["sql"], case.get("zone", "UTC")): case for case in map(json.loads, lines)}
+    if not known:
+        write_parquet(spark, " UNION ALL ".join(queries), "values.parquet", {})
     # Local relations are evaluated without a job, and their values are not folded as constants.
     stored = spark.read.parquet(str(TABLES / "values.parquet")).orderBy("id").toArrow()
     schema = spark.read.parquet(str(TABLES / "values.parquet")).schema
@@ -170,7 +225,8 @@ def record_expressions(spark: SparkSession) -> list[dict[str, Any]]:
     for sql, zone in expression_cases.cases():
         spark.conf.set("spark.sql.session.timeZone", zone)
         records.append(
-            record_expression(rows, whole, sql) | ({} if zone == "UTC" else {"zone": zone})
+            known.get((sql, zone))
+            or record_expression(rows, whole, sql) | ({} if zone == "UTC" else {"zone": zone})
         )
     return records
 
@@ -180,19 +236,27 @@ def write_lines(name: str, records: list[dict[str, Any]]) -> None:
     (DATA / name).write_text("".join(lines), encoding="utf-8")
 
 
-def main() -> None:
-    for folder in [EXAMPLE, TABLES, DATA / "rows"]:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-    spark = start_spark(cores=1)
+def record_scans(spark: SparkSession) -> list[dict[str, Any]]:
+    shutil.rmtree(EXAMPLE, ignore_errors=True)
     write_example(spark)
     write_delta_tables(spark)
     write_parquet(
         spark, NESTED_ROWS, "legacy_layout.parquet", {"spark.sql.parquet.writeLegacyFormat": "true"}
     )
     scans = SCANS + write_legacy_calendars(spark)
-    write_lines("scan.jsonl", [record_scan(spark, scan) for scan in scans])
-    write_lines("expressions.jsonl", record_expressions(spark))
+    return [record_scan(spark, scan) for scan in scans]
+
+
+def main() -> None:
+    parts = {
+        "scans": ("scan.jsonl", record_scans),
+        "expressions": ("expressions.jsonl", record_expressions),
+        "dml": ("dml.jsonl", record_statements),
+    }
+    spark = start_spark(cores=1)
+    for part in sys.argv[1:] or parts:
+        name, record = parts[part]
+        write_lines(name, record(spark))
     for checksum in [*EXAMPLE.rglob(".*.crc"), *TABLES.rglob(".*.crc")]:
         checksum.unlink()
 

@@ -1,5 +1,6 @@
 """The one way that the project's scripts start Spark."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from delta import configure_spark_with_delta_pip
@@ -34,3 +35,9 @@ def start_spark(
     spark: SparkSession = configure_spark_with_delta_pip(builder).getOrCreate()
     spark.sparkContext.setLogLevel("OFF")
     return spark
+
+
+def error_class(error: Exception) -> str | None:
+    """The class of the failure itself, and not of the job or the write that it ended."""
+    classes = re.findall(r"\[([A-Z][A-Z_.]+)\]", str(error))
+    return next((name for name in classes if name != "TASK_WRITE_FAILED"), None)

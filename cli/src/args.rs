@@ -26,6 +26,10 @@ pub enum Command {
     Count(Count),
     /// Show a table's schema, features, files, deleted rows and recent commits
     Inspect(Inspect),
+    /// Give new values to the rows that match a condition, in one commit
+    Update(Update),
+    /// Delete the rows that match a condition, in one commit
+    Delete(Delete),
 }
 
 #[derive(Args)]
@@ -37,7 +41,7 @@ pub struct Common {
     /// Threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
-    /// Memory to stay within, such as 512MB or 4GiB
+    /// Memory to stay within, such as 512MB or 4GiB [default: a quarter of the machine]
     #[arg(long, global = true, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
     pub memory_limit: Option<u64>,
     /// Print the plan, and read no rows
@@ -100,6 +104,50 @@ pub struct Count {
 pub struct Inspect {
     #[command(flatten)]
     pub source: Source,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Update {
+    /// A Delta table's folder
+    pub table: String,
+    /// A column or a struct's field, and its new value in Spark SQL. Every value reads the old row
+    #[arg(long, value_name = "COLUMN = EXPR", required = true)]
+    pub set: Vec<String>,
+    /// Update the rows for which this Spark SQL condition is true [default: all rows]
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    pub condition: Option<String>,
+    #[command(flatten)]
+    pub commit: Commit,
+}
+
+#[derive(Args)]
+pub struct Delete {
+    /// A Delta table's folder
+    pub table: String,
+    /// Delete the rows for which this Spark SQL condition is true
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true, required_unless_present = "all")]
+    pub condition: Option<String>,
+    /// Delete every row
+    #[arg(long, conflicts_with = "condition")]
+    pub all: bool,
+    #[command(flatten)]
+    pub commit: Commit,
+}
+
+#[derive(Args)]
+pub struct Commit {
+    /// Say what would change, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The job that this run belongs to, so that a repeated batch does nothing
+    #[arg(long, value_name = "NAME", requires = "batch_id")]
+    pub app_id: Option<String>,
+    /// This run's number within that job. It must rise from run to run
+    #[arg(long, value_name = "N", requires = "app_id")]
+    pub batch_id: Option<i64>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

@@ -1,17 +1,18 @@
 //! Runs the command that the arguments name.
 
-use std::io::{Write, stdout};
+use std::io::{Write as _, stdout};
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::json;
 use weir_engine::storage::LocalStorage;
-use weir_planner::{CountRequest, Request, ScanRequest, metrics_json, split_list};
-use weir_table::{Query, Session, Table};
+use weir_planner::{CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, UpdateRequest, metrics_json, split_list};
+use weir_table::{Query, Session, Table, Write};
 
-use crate::args::{Arguments, Command, Common, Count, Scan, Source};
-use crate::error::Result;
-use crate::inspect;
+use crate::args::{Arguments, Command, Commit, Common, Count, Delete, Scan, Source, Update};
+use crate::error::{Result, UNKNOWN_OUTCOME};
+use crate::interrupt::cancel_on_interrupt;
+use crate::{inspect, summary};
 use crate::output::Output;
 use crate::progress::Progress;
 use crate::screen::print_lines;
@@ -24,6 +25,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let rows = match &arguments.command {
         Command::Scan(scan) => run.scan(scan)?,
         Command::Count(count) => run.count(count)?,
+        Command::Update(Update { table, set, condition, commit }) => {
+            let request = UpdateRequest { set: set.clone(), condition: condition.clone() };
+            run.write(table, weir_planner::Command::Update(request), commit)?
+        }
+        Command::Delete(Delete { table, condition, all, commit }) => {
+            let request = DeleteRequest { condition: condition.clone(), all: *all };
+            run.write(table, weir_planner::Command::Delete(request), commit)?
+        }
         Command::Inspect(_) if common.explain => {
             print_lines(["read the log, and no data file"]).map(|()| None)?
         }
@@ -36,7 +45,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         metrics["threads"] = run.session.threads().into();
         metrics["elapsed_ms"] = (started.elapsed().as_micros() as f64 / 1000.0).into();
         metrics["rows"] = rows.into();
-        writeln!(std::io::stderr(), "{metrics}")?;
+        // The command is done, and may have committed, so this cannot fail it.
+        let _ = writeln!(std::io::stderr(), "{metrics}");
     }
     Ok(())
 }
@@ -87,22 +97,33 @@ impl Run<'_> {
 
     /// `None` when the plan was only to be shown.
     fn plan(&self, table: &Table, command: weir_planner::Command) -> Result<Option<Query>> {
-        let query = Query::plan(
-            table,
-            &Request {
-                time_zone: Some(self.common.time_zone.to_string()),
-                ..Request::new(command)
-            },
-        )?;
-        if self.common.explain {
-            print_lines(
-                table
-                    .version()
-                    .map(|version| format!("version {version}"))
-                    .into_iter()
-                    .chain(query.explain()),
-            )?;
+        let query = Query::plan(table, &self.request(command))?;
+        Ok((!self.explained(table.version(), &query)?).then_some(query))
+    }
+
+    fn write(&self, table: &str, command: weir_planner::Command, options: &Commit) -> Result<Option<u64>> {
+        cancel_on_interrupt(&self.session, UNKNOWN_OUTCOME.into())?;
+        let commit = CommitOptions { dry_run: options.dry_run, app_id: options.app_id.clone(), batch_id: options.batch_id };
+        let write = Write::plan(table, &Request { commit, ..self.request(command) }, &self.session)?;
+        if !self.explained(write.read_version(), write.query())? {
+            let progress = Progress::start(write.query(), &self.session);
+            let written = write.run()?;
+            drop(progress);
+            summary::print(&written, options);
         }
-        Ok((!self.common.explain).then_some(query))
+        Ok(None)
+    }
+
+    fn request(&self, command: weir_planner::Command) -> Request {
+        Request { time_zone: Some(self.common.time_zone.to_string()), ..Request::new(command) }
+    }
+
+    /// Shows the plan, if that is all that was asked for.
+    fn explained(&self, version: Option<u64>, query: &Query) -> Result<bool> {
+        if self.common.explain {
+            let version = version.map(|version| format!("version {version}"));
+            print_lines(version.into_iter().chain(query.explain()))?;
+        }
+        Ok(self.common.explain)
     }
 }

@@ -3,6 +3,8 @@
 use std::io;
 use std::process::ExitCode;
 
+pub const UNKNOWN_OUTCOME: u8 = 4;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -24,7 +26,12 @@ impl Error {
     }
 
     pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(if matches!(self, Self::Usage(_)) { 2 } else { 1 })
+        ExitCode::from(match self {
+            Self::Usage(_) => 2,
+            Self::Table(weir_table::Error::Conflict(_)) => 3,
+            Self::Table(weir_table::Error::UnknownOutcome { .. }) => UNKNOWN_OUTCOME,
+            _ => 1,
+        })
     }
 }
 

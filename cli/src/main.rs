@@ -4,9 +4,11 @@ mod args;
 mod commands;
 mod error;
 mod inspect;
+mod interrupt;
 mod output;
 mod progress;
 mod screen;
+mod summary;
 
 use std::io::Write;
 use std::process::ExitCode;

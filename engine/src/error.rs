@@ -93,7 +93,10 @@ impl Error {
 
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
-        Self::corrupt(error)
+        match error {
+            ParquetError::External(cause) => cause.downcast().map_or_else(Self::corrupt, |cause| Self::Io(*cause)),
+            other => Self::corrupt(other),
+        }
     }
 }
 

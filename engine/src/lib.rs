@@ -1,4 +1,4 @@
-//! Weir's engine runs tasks: files and bitmaps in, Arrow batches out.
+//! Weir's engine runs tasks: files and bitmaps in, Arrow batches or new files out.
 //!
 //! A host builds a [`Task`](exec::Task) from a [`Stage`](exec::Stage) and pulls batches from it
 //! on a thread of its own choosing. The engine knows nothing of the Delta log, of SQL text or of
@@ -8,6 +8,7 @@ pub mod batch;
 pub mod bits;
 mod decode;
 pub mod dv;
+pub mod edit;
 mod error;
 pub mod exec;
 pub mod expr;
@@ -19,5 +20,6 @@ pub mod storage;
 pub mod text;
 pub mod time;
 pub mod types;
+pub mod write;
 
 pub use error::{Error, FileRole, Result, catch_panic};

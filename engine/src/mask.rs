@@ -49,6 +49,13 @@ impl Mask {
         }
     }
 
+    pub fn into_bits(self) -> Bits {
+        match self {
+            Self::Mixed { bits, .. } => Arc::unwrap_or_clone(bits),
+            whole => Bits::filled(whole.kept() > 0, whole.rows()),
+        }
+    }
+
     pub fn intersect(self, other: Self) -> Self {
         match (self, other) {
             (Self::All { .. }, mask) | (mask, Self::All { .. }) => mask,

@@ -2,8 +2,9 @@
 
 use std::fmt::{Display, LowerExp};
 use std::io::Write;
+use std::ops::Range;
 
-use arrow::array::{Array, ArrowPrimitiveType, AsArray};
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray};
 use arrow::datatypes::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, TimestampMicrosecondType,
@@ -51,7 +52,51 @@ pub fn speller<'a>(
     })
 }
 
-/// The same, but with timestamps in ISO 8601, which leaves no doubt about their zone.
+/// As [`speller`], and for arrays, maps and structs too.
+pub(crate) fn nested_speller<'a>(array: &'a dyn Array, data_type: &DataType, zone: &'a Zone) -> Option<Speller<'a>> {
+    let part = |array: &'a ArrayRef, data_type: &DataType| -> Option<Speller<'a>> {
+        let (spell, nulls) = (nested_speller(array, data_type, zone)?, array.logical_nulls());
+        Some(Box::new(move |row, out| match &nulls {
+            Some(nulls) if nulls.is_null(row) => out.extend(b"null"),
+            _ => spell(row, out),
+        }))
+    };
+    let within = |offsets: &[i32], row: usize| offsets[row] as usize..offsets[row + 1] as usize;
+    Some(match data_type {
+        DataType::Array(element) => {
+            let (lists, element) = (array.as_list::<i32>(), part(array.as_list::<i32>().values(), element)?);
+            Box::new(move |row, out| write_list(b"[]", within(lists.value_offsets(), row), out, &element))
+        }
+        DataType::Map(key, value) => {
+            let maps = array.as_map();
+            let (key, value) = (part(maps.keys(), key)?, part(maps.values(), value)?);
+            Box::new(move |row, out| {
+                write_list(b"{}", within(maps.value_offsets(), row), out, |entry, out| {
+                    key(entry, out);
+                    out.extend(b" -> ");
+                    value(entry, out);
+                })
+            })
+        }
+        DataType::Struct(fields) => {
+            let columns = array.as_struct().columns().iter().zip(fields.iter());
+            let fields = columns.map(|(column, field)| part(column, &field.data_type)).collect::<Option<Vec<_>>>()?;
+            Box::new(move |row, out| write_list(b"{}", 0..fields.len(), out, |field, out| fields[field](row, out)))
+        }
+        _ => return speller(array, data_type, zone),
+    })
+}
+
+fn write_list(brackets: &[u8; 2], items: Range<usize>, out: &mut Vec<u8>, write: impl Fn(usize, &mut Vec<u8>)) {
+    out.push(brackets[0]);
+    for item in items.clone() {
+        out.extend(if item > items.start { &b", "[..] } else { b"" });
+        write(item, out);
+    }
+    out.push(brackets[1]);
+}
+
+/// As [`speller`], but with timestamps in ISO 8601, which leaves no doubt about their zone.
 pub fn iso_speller<'a>(
     array: &'a dyn Array,
     data_type: &DataType,

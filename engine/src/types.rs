@@ -53,7 +53,7 @@ pub struct Field {
     pub string_rule: StringRule,
 }
 
-/// How the strings of a field compare.
+/// How the strings of a field compare: its own, or those of its array or of its map's values.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub enum StringRule {
     #[default]
@@ -70,6 +70,8 @@ pub(crate) enum Strings {
     Bytes,
     Views,
     Offsets,
+    /// As inside the engine, but with a variant's parts required, as Spark wants them in a file.
+    Stored,
 }
 
 impl Field {
@@ -183,6 +185,10 @@ impl DataType {
             Self::Date => ArrowType::Date32,
             Self::Timestamp => ArrowType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
             Self::TimestampNtz => ArrowType::Timestamp(TimeUnit::Microsecond, None),
+            Self::Variant if strings == Strings::Stored => {
+                let part = |part: Field| ArrowField::new(part.name, ArrowType::BinaryView, false);
+                ArrowType::Struct(variant_fields().map(part).into_iter().collect())
+            }
             Self::Variant => ArrowType::Struct(arrow_fields(&variant_fields(), strings)),
             Self::Array(element) => ArrowType::List(element_field(element.to_arrow_with(strings))),
             Self::Map(key, value) => {

@@ -13,6 +13,10 @@ pub enum WeirStatus {
     Failed = 1,
     /// An argument was NULL or malformed, or a call came out of order.
     BadArgument = 2,
+    /// A concurrent commit won, and nothing was committed. The command may be planned and run again.
+    Conflict = 3,
+    /// The commit may or may not have landed. The message says how to find out.
+    UnknownOutcome = 4,
 }
 
 /// Why a call failed.
@@ -30,6 +34,15 @@ impl WeirError {
 
     pub fn null(argument: &str) -> Self {
         Self::bad_argument(format!("`{argument}` is NULL"))
+    }
+
+    pub fn of_commit(error: weir_table::Error) -> Self {
+        let status = match error {
+            weir_table::Error::Conflict(_) => WeirStatus::Conflict,
+            weir_table::Error::UnknownOutcome { .. } => WeirStatus::UnknownOutcome,
+            _ => WeirStatus::Failed,
+        };
+        Self { status, message: c_string(error) }
     }
 
     pub fn message(&self) -> String {

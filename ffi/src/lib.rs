@@ -4,10 +4,13 @@
 //! The library keeps the system allocator, so that a host's own `malloc` and its tools see it all.
 
 mod error;
+mod options;
+mod output;
 mod scan;
 mod splits;
 mod storage;
 mod stream;
+mod write;
 
 /// Rises when the interface gains something. Nothing is ever taken away.
 pub const WEIR_ABI_VERSION: u32 = 1;

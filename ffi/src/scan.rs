@@ -7,11 +7,12 @@ use arrow::array::RecordBatch;
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use weir_engine::batch::Exporter;
 use weir_engine::exec::{Context, Feed, Task};
-use weir_engine::storage::{LocalStorage, Storage};
+use weir_planner::actions::Metadata;
 use weir_planner::{Command, Plan, Request, StringLayout, TableSchema, metrics_json};
-use weir_table::{Query, Session, Table, TableOptions};
+use weir_table::{Query, Table};
 
 use crate::error::{Result, WeirError, WeirStatus, c_string, guard, take, text};
+use crate::options::table_session;
 use crate::splits::{HostSplits, WeirSplitSource};
 use crate::storage::{HostStorage, WeirStorage};
 use crate::stream::Batches;
@@ -64,10 +65,7 @@ pub unsafe extern "C" fn weir_scan_new_for_table(
         guard(out, error, || {
             let (location, request) =
                 (text(location, "location")?, scan_request(text(request, "request")?)?);
-            let options = if options.is_null() { "{}" } else { text(options, "options")? };
-            let options = TableOptions::from_json(options).map_err(WeirError::bad_argument)?;
-            let session =
-                Session::new(Arc::new(LocalStorage), options.threads, options.memory_limit);
+            let (options, session) = table_session(options)?;
             let as_of = options.as_of(&request.zone()?).map_err(WeirError::bad_argument)?;
             let query = Query::plan(&Table::open(location, as_of, &session)?, &request)?;
             let exporter = exporter(&request, Exporter::new(query.output()));
@@ -99,13 +97,10 @@ pub unsafe extern "C" fn weir_scan_new_for_splits(
     unsafe {
         guard(out, error, || {
             let request = scan_request(text(request, "request")?)?;
-            let schema = TableSchema::from_metadata(text(metadata, "metadata")?.as_bytes());
+            let metadata = Metadata::from_json(text(metadata, "metadata")?.as_bytes());
+            let schema = metadata.and_then(|metadata| TableSchema::of_delta(&metadata));
             let plan = Plan::new(&request, &schema.map_err(WeirError::bad_argument)?)?;
-            let storage: Arc<dyn Storage> = match storage.as_ref() {
-                Some(callbacks) => Arc::new(HostStorage::new(callbacks)?),
-                None => Arc::new(LocalStorage),
-            };
-            let context = Arc::new(Context::new(storage));
+            let context = Arc::new(Context::new(Arc::new(HostStorage::new(storage.as_ref(), None)?)));
             let splits = HostSplits::new(
                 splits.as_ref().ok_or_else(|| WeirError::null("splits"))?,
                 plan.clone(),

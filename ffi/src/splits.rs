@@ -29,7 +29,7 @@ pub struct WeirSplit {
     /// UINT64_MAX reaches to the end of the file.
     length: u64,
     /// The JSON of the file's `add` action, for its partition values, size and row ids. It may be
-    /// NULL when the request uses none of those. Weir does not load its `deletionVector`: the host
+    /// NULL when the request is a scan that uses none of those. Weir does not load its `deletionVector`: the host
     /// passes that below.
     add: *const c_char,
     /// One of the WEIR_DROP constants.
@@ -71,7 +71,7 @@ impl HostSplits {
 
     /// # Safety
     /// The split's pointers are valid or NULL.
-    unsafe fn convert(&self, split: &WeirSplit) -> Result<Split> {
+    unsafe fn convert(&self, split: &WeirSplit) -> Result<(DataFile, Split)> {
         // SAFETY: the caller vouches for each pointer that is not NULL.
         let (location, add, payload) = unsafe {
             let payload = match (split.deletion_vector.is_null(), split.deletion_vector_length) {
@@ -111,12 +111,26 @@ impl HostSplits {
             rows.map(|rows| RowFilter { drop, rows })
                 .map_err(|error| error.in_file(FileRole::LogEntry, &location))
         };
-        Ok(Split {
+        Ok((file.clone(), Split {
             row_filters: drop.into_iter().map(filter).collect::<weir_engine::Result<_>>()?,
             bytes: split.start..split.start.saturating_add(split.length),
             constants: self.plan.constants_of(&file)?,
             location,
-        })
+        }))
+    }
+
+    pub fn next_file(&mut self) -> weir_engine::Result<Option<(DataFile, Split)>> {
+        // SAFETY: all zeros is a valid split, and `new`'s caller vouched for the callback and for
+        // the pointers that it writes.
+        let split = unsafe {
+            let mut split: WeirSplit = std::mem::zeroed();
+            match (self.next)(self.context, &mut split) {
+                0 if split.location.is_null() && split.length == 0 => return Ok(None),
+                0 => self.convert(&split).map_err(|error| error.message()),
+                errno => Err(format!("the host gave no split: {}", std::io::Error::from_raw_os_error(errno))),
+            }
+        };
+        split.map(Some).map_err(|message| Error::Io(std::io::Error::other(message)))
     }
 }
 
@@ -124,19 +138,6 @@ impl Iterator for HostSplits {
     type Item = weir_engine::Result<Split>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        // SAFETY: all zeros is a valid split, and `new`'s caller vouched for the callback and for
-        // the pointers that it writes.
-        unsafe {
-            let mut split: WeirSplit = std::mem::zeroed();
-            let split = match (self.next)(self.context, &mut split) {
-                0 if split.location.is_null() && split.length == 0 => return None,
-                0 => self.convert(&split).map_err(|error| error.message()),
-                errno => Err(format!(
-                    "the host gave no split: {}",
-                    std::io::Error::from_raw_os_error(errno)
-                )),
-            };
-            Some(split.map_err(|message| Error::Io(std::io::Error::other(message))))
-        }
+        Some(self.next_file().transpose()?.map(|(_, split)| split))
     }
 }

@@ -6,9 +6,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weir_engine::storage::{FileWriter, PendingRead, ReadableFile, Storage};
+use weir_engine::storage::{FileWriter, LocalStorage, PendingRead, ReadableFile, Storage};
 
 use crate::error::{Result, WeirError};
+use crate::output::WeirOutput;
 
 /// The host's store may be remote, where few large reads beat many small ones.
 const READ_SIZE: u64 = 4 << 20;
@@ -45,7 +46,11 @@ pub struct WeirStorage {
     close: Option<unsafe extern "C" fn(context: *mut c_void, file: *mut c_void)>,
 }
 
-pub struct HostStorage(WeirStorage);
+/// Where the host gives no callbacks, locations are local paths.
+pub struct HostStorage {
+    input: Option<WeirStorage>,
+    output: Option<WeirOutput>,
+}
 
 struct HostFile {
     storage: WeirStorage,
@@ -54,7 +59,7 @@ struct HostFile {
 }
 
 // SAFETY: these pointers go only to the host's callbacks, on the thread with which the host itself
-// calls the stream.
+// calls the stream, or runs the command.
 unsafe impl Send for HostStorage {}
 // SAFETY: as above.
 unsafe impl Sync for HostStorage {}
@@ -66,31 +71,35 @@ unsafe impl Sync for HostFile {}
 impl HostStorage {
     /// # Safety
     /// The callbacks keep their contracts for as long as the result and its files live.
-    pub unsafe fn new(storage: &WeirStorage) -> Result<Self> {
-        storage.open.ok_or_else(|| WeirError::null("storage->open"))?;
-        storage.read.ok_or_else(|| WeirError::null("storage->read"))?;
-        Ok(Self(*storage))
+    pub unsafe fn new(input: Option<&WeirStorage>, output: Option<&WeirOutput>) -> Result<Self> {
+        if let Some(input) = input {
+            input.open.ok_or_else(|| WeirError::null("storage->open"))?;
+            input.read.ok_or_else(|| WeirError::null("storage->read"))?;
+        }
+        Ok(Self { input: input.copied(), output: output.map(WeirOutput::checked).transpose()? })
     }
 }
 
-fn check(errno: c_int) -> io::Result<()> {
+pub fn check(errno: c_int) -> io::Result<()> {
     if errno == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(errno)) }
 }
 
 impl Storage for HostStorage {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>> {
+        let Some(storage) = self.input else { return LocalStorage.open(location) };
         let (location, mut file, mut size) = (CString::new(location)?, std::ptr::null_mut(), 0);
-        let open = self.0.open.ok_or(io::ErrorKind::Unsupported)?;
+        let open = storage.open.ok_or(io::ErrorKind::Unsupported)?;
         // SAFETY: `new`'s caller vouched for the callback, and its arguments outlive the call.
-        check(unsafe { open(self.0.context, location.as_ptr(), &mut file, &mut size) })?;
-        Ok(Arc::new(SharedFile(Arc::new(HostFile { storage: self.0, file, size }))))
+        check(unsafe { open(storage.context, location.as_ptr(), &mut file, &mut size) })?;
+        Ok(Arc::new(SharedFile(Arc::new(HostFile { storage, file, size }))))
     }
 
-    fn create(&self, _: &str) -> io::Result<Box<dyn FileWriter>> {
-        Err(io::Error::new(
-            io::ErrorKind::Unsupported,
-            "a host's storage has no callback for writing",
-        ))
+    fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+        match &self.output {
+            // SAFETY: `new`'s caller vouched for the callbacks.
+            Some(output) => unsafe { output.start(location) },
+            None => LocalStorage.create_new(location),
+        }
     }
 }
 

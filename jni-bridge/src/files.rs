@@ -30,7 +30,7 @@ impl Storage for Files {
         }
     }
 
-    fn create(&self, _: &str) -> io::Result<Box<dyn FileWriter>> {
+    fn create_new(&self, _: &str) -> io::Result<Box<dyn FileWriter>> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "a scan writes no files"))
     }
 }

@@ -1,65 +1,170 @@
-//! The log's actions, as far as Weir reads them. Fields that it does not know are ignored.
+//! The log's actions. Fields that Weir does not know are ignored.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 use weir_engine::dv::Descriptor;
 
-use crate::{DataFile, Error, Result, TableSchema};
+use crate::{DataFile, Error, Result};
+
+/// Text by name, where a value may be NULL.
+pub type Values = BTreeMap<String, Option<String>>;
 
 /// One line of a commit. Actions of other kinds leave every field empty.
-#[derive(Deserialize)]
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Action {
     pub add: Option<Add>,
     pub remove: Option<Remove>,
+    pub cdc: Option<Cdc>,
+    pub protocol: Option<Protocol>,
+    pub meta_data: Option<Metadata>,
+    pub txn: Option<Txn>,
+    pub domain_metadata: Option<Domain>,
     /// Any JSON is allowed here.
     pub commit_info: Option<Value>,
 }
 
-#[derive(Deserialize)]
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Add {
+    /// A URI, which may be relative to the table's folder.
     pub path: String,
+    /// By physical name.
+    #[serde(default, deserialize_with = "or_default")]
+    pub partition_values: Values,
     pub size: u64,
-    pub modification_time: Option<i64>,
-    pub partition_values: Option<HashMap<String, Option<String>>>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub modification_time: i64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub data_change: bool,
+    /// JSON.
     pub stats: Option<String>,
-    #[serde(default, deserialize_with = "descriptor")]
-    pub deletion_vector: Option<Descriptor>,
+    pub tags: Option<Values>,
+    pub deletion_vector: Option<Vector>,
     pub base_row_id: Option<i64>,
     pub default_row_commit_version: Option<i64>,
 }
 
-#[derive(Deserialize)]
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Remove {
     pub path: String,
-    #[serde(default, deserialize_with = "descriptor")]
-    pub deletion_vector: Option<Descriptor>,
+    pub deletion_timestamp: Option<i64>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub data_change: bool,
+    pub extended_file_metadata: Option<bool>,
+    pub partition_values: Option<Values>,
+    pub size: Option<u64>,
+    pub stats: Option<String>,
+    pub tags: Option<Values>,
+    pub deletion_vector: Option<Vector>,
+    pub base_row_id: Option<i64>,
+    pub default_row_commit_version: Option<i64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Metadata {
-    schema_string: String,
+pub struct Cdc {
+    pub path: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub partition_values: Values,
+    pub size: u64,
     #[serde(default)]
-    partition_columns: Vec<String>,
-    #[serde(default)]
-    configuration: HashMap<String, String>,
+    pub data_change: bool,
 }
 
-impl TableSchema {
-    /// From the JSON of a `metaData` action.
-    pub fn from_metadata(json: &[u8]) -> Result<Self> {
-        let metadata: Metadata =
-            serde_json::from_slice(json).map_err(|error| Error::Schema(error.to_string()))?;
-        Self::of_delta(
-            &metadata.schema_string,
-            &metadata.partition_columns,
-            &metadata.configuration,
-        )
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Protocol {
+    pub min_reader_version: i32,
+    pub min_writer_version: i32,
+    pub reader_features: Option<Vec<String>>,
+    pub writer_features: Option<Vec<String>>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    #[serde(default)]
+    pub id: String,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    #[serde(default)]
+    pub format: Value,
+    #[serde(default)]
+    pub schema_string: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub partition_columns: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub configuration: Values,
+    pub created_time: Option<i64>,
+}
+
+/// The last batch that an application committed.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Txn {
+    pub app_id: String,
+    pub version: i64,
+    pub last_updated: Option<i64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Domain {
+    pub domain: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub configuration: String,
+    #[serde(default)]
+    pub removed: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Vector(#[serde(with = "DescriptorFields")] pub Descriptor);
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Descriptor", rename_all = "camelCase")]
+struct DescriptorFields {
+    storage_type: String,
+    #[serde(rename = "pathOrInlineDv")]
+    path_or_inline: String,
+    offset: Option<i64>,
+    size_in_bytes: i64,
+    cardinality: i64,
+}
+
+macro_rules! actions_from {
+    ($($field:ident: $kind:ty),*) => {$(
+        impl From<$kind> for Action {
+            fn from(action: $kind) -> Self {
+                Self { $field: Some(action), ..Self::default() }
+            }
+        }
+    )*};
+}
+
+actions_from!(add: Add, remove: Remove, cdc: Cdc, protocol: Protocol, meta_data: Metadata, txn: Txn, domain_metadata: Domain);
+
+impl Metadata {
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        serde_json::from_slice(json).map_err(|error| Error::Schema(error.to_string()))
+    }
+
+    pub fn property(&self, key: &str) -> Option<&str> {
+        self.configuration.get(key)?.as_deref()
+    }
+
+    pub fn is_on(&self, key: &str) -> bool {
+        self.property(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 }
 
@@ -71,35 +176,10 @@ impl Add {
 
     /// The file, once the host has resolved its path.
     pub fn locate(self, location: String, uri: String) -> DataFile {
-        let partition_values = self.partition_values.into_iter().flatten();
-        DataFile {
-            location,
-            uri,
-            size: self.size,
-            partition_values: partition_values
-                .filter_map(|(name, value)| Some((name, value?)))
-                .collect(),
-            statistics: self.stats,
-            deletion_vector: self.deletion_vector,
-            base_row_id: self.base_row_id,
-            default_row_commit_version: self.default_row_commit_version,
-        }
+        DataFile { location, uri, add: self }
     }
 }
 
-fn descriptor<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Option<Descriptor>, D::Error> {
-    #[derive(Deserialize)]
-    struct Stored(#[serde(with = "Fields")] Descriptor);
-
-    #[derive(Deserialize)]
-    #[serde(remote = "Descriptor", rename_all = "camelCase")]
-    struct Fields {
-        storage_type: String,
-        #[serde(rename = "pathOrInlineDv")]
-        path_or_inline: String,
-        offset: Option<i64>,
-        size_in_bytes: i64,
-        cardinality: i64,
-    }
-    Ok(Option::<Stored>::deserialize(json)?.map(|stored| stored.0))
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(json: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(json)?.unwrap_or_default())
 }

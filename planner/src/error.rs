@@ -8,6 +8,8 @@ pub enum Error {
     Request(String),
     #[error("the table's schema is not valid: {0}")]
     Schema(String),
+    #[error("{what} cannot be enforced: {cause}")]
+    Rule { what: String, cause: Box<Error> },
     /// Spark's analysis errors and refusals by name, which the engine raises too.
     #[error(transparent)]
     Engine(#[from] weir_engine::Error),

@@ -1,7 +1,9 @@
 //! A plan as text for people.
 
 use weir_engine::exec::{Input, OperatorPlan, Stage};
+use weir_engine::expr::Op;
 use weir_engine::scan::{ScanColumn, ScanPlan};
+use weir_engine::write::Route;
 
 use crate::scope::FileConstant;
 use crate::{Command, Plan, Selection};
@@ -9,7 +11,7 @@ use crate::{Command, Plan, Selection};
 impl Plan {
     pub fn explain(&self, selection: &Selection) -> Vec<String> {
         let with_vectors =
-            selection.files.iter().filter(|file| file.deletion_vector.is_some()).count();
+            selection.files.iter().filter(|file| file.add.deletion_vector.is_some()).count();
         let mut lines = vec![format!(
             "files: {} of {} to read, {} bytes, {with_vectors} with deletion vectors",
             selection.files.len(),
@@ -19,6 +21,9 @@ impl Plan {
         if matches!(self.command, Command::Count(_)) && self.scan.row_filter.is_none() {
             lines.push(format!("rows counted from the log: {}", selection.counted));
         }
+        if self.stages.is_empty() {
+ lines.push("remove these files, and read no rows".into());
+}
         lines.extend(self.stages.iter().flat_map(|stage| self.explain_stage(stage)));
         lines
     }
@@ -27,6 +32,17 @@ impl Plan {
         let mut lines = vec![format!("stage {}", stage.name)];
         match &stage.input {
             Input::Splits(scan) => lines.extend(self.explain_scan(scan)),
+            Input::Files(edit) => {
+                lines.extend(self.explain_scan(&edit.scan));
+                let changed = |route: &Route| list(route.columns.iter().filter(|value| !matches!(value.op, Op::Column { .. })));
+                lines.extend(edit.new_rows.iter().map(|route| format!("  write the matched rows, with {}", changed(route))));
+                lines.extend(edit.change_rows.first().map(|_| "  write change files".into()));
+                lines.push(match &edit.rewrite {
+                    None => "  add the matched rows to deletion vectors".into(),
+                    Some(rewrite) if rewrite.route.filter.is_some() => "  rewrite each file without its matched rows".into(),
+                    Some(rewrite) => format!("  rewrite each file that has a match, with {}", changed(&rewrite.route)),
+                });
+            }
             Input::Rows { from, .. } => {
                 lines.push(format!("  receive from stage {from}, in one task"))
             }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryViewArray, BooleanArray, Int64Array};
 use weir_engine::batch::Batch;
-use weir_engine::dv::Descriptor;
-use weir_engine::expr::{Cast, CastMode};
+use weir_engine::expr::{Cast, CastMode, Expr};
+use weir_engine::scan::ScanColumn;
 use weir_engine::types::DataType;
 
+use crate::actions::Add;
 use crate::scope::FileConstant;
 use crate::statistics::LogStatistics;
 use crate::{Command, Plan, Result};
@@ -19,14 +20,7 @@ pub struct DataFile {
     pub location: String,
     /// As Spark spells it in `_metadata.file_path`.
     pub uri: String,
-    pub size: u64,
-    /// By physical name. A NULL may be absent.
-    pub partition_values: Vec<(String, String)>,
-    /// JSON.
-    pub statistics: Option<String>,
-    pub deletion_vector: Option<Descriptor>,
-    pub base_row_id: Option<i64>,
-    pub default_row_commit_version: Option<i64>,
+    pub add: Add,
 }
 
 #[derive(Debug)]
@@ -47,10 +41,10 @@ impl DataFile {
     }
 
     pub fn deleted_rows(&self) -> Option<u64> {
-        self.deletion_vector.as_ref().map_or(Some(0), |vector| vector.cardinality.try_into().ok())
+        self.add.deletion_vector.as_ref().map_or(Some(0), |vector| vector.0.cardinality.try_into().ok())
     }
 
-    fn live_rows(&self) -> Option<u64> {
+    pub(crate) fn live_rows(&self) -> Option<u64> {
         self.physical_rows()?.checked_sub(self.deleted_rows()?)
     }
 }
@@ -58,7 +52,7 @@ impl DataFile {
 impl Plan {
     /// Whether the host should list its files with their statistics.
     pub fn uses_statistics(&self) -> bool {
-        self.scan.row_filter.is_some() || matches!(self.command, Command::Count(_))
+        self.scan.row_filter.is_some() || !matches!(self.command, Command::Scan(_))
     }
 
     /// Rules files out by their partition values, then by their statistics.
@@ -87,9 +81,22 @@ impl Plan {
         Ok(selection)
     }
 
+    /// Whether the file's partition is among those that the plan reads. When in doubt, it is.
+    pub(crate) fn may_choose_partition(&self, add: &Add) -> bool {
+        let is_partition = |column: &usize| {
+            matches!(self.scan.columns[*column], ScanColumn::Constant(number) if matches!(self.constants[number], FileConstant::Partition(_)))
+        };
+        let filter = self.scan.split_filter.as_ref().filter(|filter| filter.columns().iter().all(is_partition));
+        let matches = |filter: &Expr| -> Result<bool> {
+            let constants = self.constants_of(&DataFile { add: add.clone(), ..DataFile::default() })?;
+            Ok(filter.matches(&self.scan.constant_batch(&constants, 1))?.value(0))
+        };
+        filter.is_none_or(|filter| matches(filter).unwrap_or(true))
+    }
+
     /// Whether the result depends on what only a file's `add` action says.
     pub fn uses_log_values(&self) -> bool {
-        self.constants
+        self.command.writes() || self.constants
             .iter()
             .any(|constant| !matches!(constant, FileConstant::Path | FileConstant::Name))
     }
@@ -112,11 +119,7 @@ impl Plan {
         Ok(match constant {
             FileConstant::Partition(field) => {
                 let texts = strings(&|file| {
-                    let (_, text) = file
-                        .partition_values
-                        .iter()
-                        .find(|(name, _)| *name == field.physical_name)?;
-                    Some(text.as_str()).filter(|text| !text.is_empty())
+file.add.partition_values.get(&field.physical_name)?.as_deref().filter(|text| !text.is_empty())
                 });
                 let cast =
                     Cast { mode: CastMode::PartitionValue, zone: self.scan.rules.zone.clone() };
@@ -124,9 +127,9 @@ impl Plan {
             }
             FileConstant::Path => strings(&|file| Some(&file.uri)),
             FileConstant::Name => strings(&|file| file.uri.rsplit('/').next()),
-            FileConstant::Size => longs(|file| file.size.try_into().ok()),
-            FileConstant::BaseRowId => longs(|file| file.base_row_id),
-            FileConstant::DefaultRowCommitVersion => longs(|file| file.default_row_commit_version),
+            FileConstant::Size => longs(|file| file.add.size.try_into().ok()),
+            FileConstant::BaseRowId => longs(|file| file.add.base_row_id),
+            FileConstant::DefaultRowCommitVersion => longs(|file| file.add.default_row_commit_version),
         })
     }
 }
@@ -138,7 +141,7 @@ impl Selection {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.files.iter().fold(0, |sum, file| file.size.saturating_add(sum))
+        self.files.iter().fold(0, |sum, file| file.add.size.saturating_add(sum))
     }
 
     fn retain(&mut self, keep: BooleanArray) -> Result<()> {

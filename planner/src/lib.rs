@@ -1,9 +1,13 @@
 //! The planner decides, and does no I/O: a request, a schema and a list of files go in; stages
-//! and splits come out. Every host calls these same functions, so no rule is written twice.
+//! and splits come out, and later the actions to commit. Every host calls these same functions, so
+//! no rule is written twice.
 
 pub mod actions;
+pub mod commit;
+mod edit;
 mod error;
 mod explain;
+mod features;
 mod files;
 mod metrics;
 mod request;
@@ -14,11 +18,15 @@ mod spark;
 mod splits;
 mod sql;
 mod statistics;
+mod write;
 
+pub use commit::{Metrics, Transaction};
+pub use edit::Edit;
+pub use features::TableState;
 pub use error::{Error, Result};
 pub use files::{DataFile, Selection};
 pub use metrics::metrics_json;
-pub use request::{Command, CountRequest, Request, ScanRequest, StringLayout};
+pub use request::{Command, CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, StringLayout, UpdateRequest};
 pub use scan::Plan;
 pub use schema::TableSchema;
 pub use spark::spark_scan;

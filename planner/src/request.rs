@@ -13,6 +13,7 @@ pub struct Request {
     /// For timestamps that are written without a zone. UTC when absent.
     pub time_zone: Option<String>,
     pub strings: StringLayout,
+    pub commit: CommitOptions,
 }
 
 /// How Arrow output holds strings and binary values.
@@ -28,6 +29,8 @@ pub enum StringLayout {
 pub enum Command {
     Scan(ScanRequest),
     Count(CountRequest),
+    Update(UpdateRequest),
+    Delete(DeleteRequest),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -47,6 +50,60 @@ pub struct CountRequest {
     pub condition: Option<String>,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UpdateRequest {
+    /// Each is `column = expression`.
+    pub set: Vec<String>,
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DeleteRequest {
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    /// Stands in for a condition, so that a forgotten one deletes nothing.
+    #[serde(default)]
+    pub all: bool,
+}
+
+/// How a command that writes makes its commit.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CommitOptions {
+    #[serde(default)]
+    pub dry_run: bool,
+    /// With both, the command does nothing if the application has committed this batch or a later one.
+    pub app_id: Option<String>,
+    pub batch_id: Option<i64>,
+}
+
+impl Command {
+    pub fn writes(&self) -> bool {
+        !matches!(self, Self::Scan(_) | Self::Count(_))
+    }
+}
+
+impl DeleteRequest {
+    pub(crate) fn condition(&self) -> Result<&Option<String>> {
+        if self.all == self.condition.is_some() {
+            return Err(Error::Request("a delete needs exactly one of `where` and `all`".into()));
+        }
+        Ok(&self.condition)
+    }
+}
+
+impl CommitOptions {
+    pub fn batch(&self) -> Result<Option<(&str, i64)>> {
+        if self.app_id.is_some() != self.batch_id.is_some() {
+            return Err(Error::Request("`app_id` and `batch_id` go together".into()));
+        }
+        Ok(self.app_id.as_deref().zip(self.batch_id))
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Json {
@@ -56,11 +113,14 @@ struct Json {
     strings: StringLayout,
     scan: Option<ScanRequest>,
     count: Option<CountRequest>,
+    update: Option<UpdateRequest>,
+    delete: Option<DeleteRequest>,
+    commit: Option<CommitOptions>,
 }
 
 impl Request {
     pub fn new(command: Command) -> Self {
-        Self { command, time_zone: None, strings: StringLayout::default() }
+        Self { command, time_zone: None, strings: StringLayout::default(), commit: CommitOptions::default() }
     }
 
     pub fn from_json(json: &[u8]) -> Result<Self> {
@@ -75,12 +135,19 @@ impl Request {
                 json.version
             )));
         }
-        let command = match (json.scan, json.count) {
-            (Some(scan), None) => Command::Scan(scan),
-            (None, Some(count)) => Command::Count(count),
-            _ => return Err(Error::Request("it needs exactly one of `scan` and `count`".into())),
+        let commands = [
+            json.scan.map(Command::Scan),
+            json.count.map(Command::Count),
+            json.update.map(Command::Update),
+            json.delete.map(Command::Delete),
+        ];
+        let Ok([command]) = <[_; 1]>::try_from(Vec::from_iter(commands.into_iter().flatten())) else {
+            return Err(Error::Request("it needs exactly one command, such as `scan` or `update`".into()));
         };
-        Ok(Self { command, time_zone: json.time_zone, strings: json.strings })
+        if json.commit.is_some() && !command.writes() {
+            return Err(Error::Request("`commit` is for the commands that write".into()));
+        }
+        Ok(Self { command, time_zone: json.time_zone, strings: json.strings, commit: json.commit.unwrap_or_default() })
     }
 
     pub fn zone(&self) -> Result<Zone> {

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
 use weir_engine::expr::{Expr, Op};
-use weir_engine::scan::{ReadRules, ScanColumn, ScanPlan};
-use weir_engine::time::Zone;
+use weir_engine::scan::ScanPlan;
 use weir_engine::types::{DataType, Field};
 
 use crate::scope::{FileConstant, Scope};
-use crate::sql::{Binder, as_read};
+use crate::sql::{Binder, Builder, Clock, as_read};
 use crate::{Command, Error, Request, Result, TableSchema};
 
 #[derive(Debug, Clone)]
@@ -24,36 +23,26 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(request: &Request, schema: &TableSchema) -> Result<Self> {
-        let zone = request.zone()?;
-        let mut scope = Scope::new(schema);
+        let clock = Clock::start(request.zone()?);
+ let (mut scope, build) = (Scope::new(schema), Builder::new(&clock));
         let (outputs, condition) = match &request.command {
             Command::Scan(scan) => {
-                (select(scan.columns.as_deref(), schema, &mut scope, &zone)?, &scan.condition)
+                (select(scan.columns.as_deref(), schema, &mut scope, build)?, &scan.condition)
             }
             Command::Count(count) => (Vec::new(), &count.condition),
+ _ => return Err(Error::Request("it is neither a scan nor a count".into())),
         };
         let (projection, fields): (Vec<Expr>, Vec<Field>) = outputs.into_iter().unzip();
         let scanned = scope.columns.len();
         let condition = condition
             .as_deref()
-            .map(|text| Binder::new(&mut scope, &zone).condition(text))
+            .map(|text| Binder::new(&mut scope, build).condition(text))
             .transpose()?;
         scope.prune_fields(projection.iter().chain(&condition))?;
 
-        let is_constant =
-            |column: &usize| matches!(scope.columns[*column], ScanColumn::Constant(_));
-        let (of_splits, of_rows) = conjuncts(condition)
-            .into_iter()
-            .partition(|part| part.columns().iter().all(is_constant));
-        let scan = Arc::new(ScanPlan {
-            split_filter: all_of(of_splits),
-            row_filter: all_of(of_rows),
-            columns: scope.columns,
-            outputs: scanned,
-            rules: ReadRules::new(zone),
-        });
+        let (scan, constants) = scope.into_scan(condition, (0..scanned).collect(), clock.zone.clone());
         let stages = stages(&request.command, &scan, projection, fields.into());
-        Ok(Self { stages, scan, constants: scope.constants, command: request.command.clone() })
+        Ok(Self { stages, scan, constants, command: request.command.clone() })
     }
 
     /// The columns of the result.
@@ -66,7 +55,7 @@ fn select(
     columns: Option<&[String]>,
     schema: &TableSchema,
     scope: &mut Scope<'_>,
-    zone: &Zone,
+    build: Builder<'_>,
 ) -> Result<Vec<(Expr, Field)>> {
     match columns {
         None => {
@@ -76,7 +65,7 @@ fn select(
             Ok(schema.fields.iter().enumerate().map(column).collect())
         }
         Some([]) => Err(Error::Request("its list of columns is empty".into())),
-        Some(columns) => columns.iter().map(|text| Binder::new(scope, zone).output(text)).collect(),
+        Some(columns) => columns.iter().map(|text| Binder::new(scope, build).output(text)).collect(),
     }
 }
 
@@ -91,7 +80,7 @@ fn stages(
         Command::Scan(scan) => {
             (scan.limit.map(OperatorPlan::Limit), scan.limit.map(OperatorPlan::Limit), fields)
         }
-        Command::Count(_) => (
+        _ => (
             Some(OperatorPlan::Count { partial: None }),
             Some(OperatorPlan::Count { partial: Some(0) }),
             [Field::new("count", DataType::Long)].into(),
@@ -117,19 +106,3 @@ fn stages(
     std::iter::once(read).chain(combine).collect()
 }
 
-fn conjuncts(condition: Option<Expr>) -> Vec<Expr> {
-    match condition {
-        Some(Expr { op: Op::And, args, .. }) => {
-            args.into_iter().flat_map(|arg| conjuncts(Some(arg))).collect()
-        }
-        other => other.into_iter().collect(),
-    }
-}
-
-fn all_of(mut conjuncts: Vec<Expr>) -> Option<Expr> {
-    if conjuncts.len() > 1 {
-        Some(Expr::new(Op::And, conjuncts, DataType::Boolean))
-    } else {
-        conjuncts.pop()
-    }
-}

@@ -1,11 +1,10 @@
 //! A table's columns, from Spark's JSON form of a schema and Delta's table properties.
 
-use std::collections::HashMap;
-
 use serde_json::Value;
 use weir_engine::types::{DataType, Field, StringRule, name_key};
 
-use crate::sql::atomic_type;
+use crate::actions::Metadata;
+use crate::sql::{atomic_type, declared_columns, declared_type};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -14,6 +13,7 @@ pub struct TableSchema {
     /// Places in `fields`. These values come from the log, never from the data files.
     pub partition_columns: Vec<usize>,
     pub(crate) row_tracking: Option<RowTracking>,
+    pub(crate) is_mapped: bool,
 }
 
 /// The hidden columns in which rewritten rows keep their identity.
@@ -33,13 +33,8 @@ enum Mapping {
 }
 
 impl TableSchema {
-    /// From the fields of Delta's `metaData` action.
-    pub fn of_delta(
-        schema: &str,
-        partition_columns: &[String],
-        properties: &HashMap<String, String>,
-    ) -> Result<Self> {
-        let property = |key: &str| properties.get(key).cloned();
+    pub fn of_delta(metadata: &Metadata) -> Result<Self> {
+        let property = |key: &str| metadata.property(key).map(str::to_owned);
         let mapping =
             match property("delta.columnMapping.mode").map(|mode| mode.to_lowercase()).as_deref() {
                 None | Some("none") => Mapping::None,
@@ -49,24 +44,35 @@ impl TableSchema {
                     return Err(Error::unsupported(format!("the column mapping mode '{other}'")));
                 }
             };
-        let fields = parse_schema(schema, mapping)?;
+        let fields = parse_schema(&metadata.schema_string, mapping)?;
         let place = |name: &String| {
             let place = fields.iter().position(|field| name_key(&field.name) == name_key(name));
             place.ok_or_else(|| Error::Schema(format!("it lacks the partition column `{name}`")))
         };
-        let tracked = property("delta.enableRowTracking")
-            .is_some_and(|value| value.eq_ignore_ascii_case("true"));
-        let row_tracking = tracked.then(|| RowTracking {
+        let row_tracking = metadata.is_on("delta.enableRowTracking").then(|| RowTracking {
             id_column: property("delta.rowTracking.materializedRowIdColumnName"),
             commit_version_column: property(
                 "delta.rowTracking.materializedRowCommitVersionColumnName",
             ),
         });
         Ok(Self {
-            partition_columns: partition_columns.iter().map(place).collect::<Result<_>>()?,
+            is_mapped: mapping != Mapping::None,
+partition_columns: metadata.partition_columns.iter().map(place).collect::<Result<_>>()?,
             fields,
             row_tracking,
         })
+    }
+
+    /// From a list such as `id bigint, name string`.
+    pub fn of_ddl(text: &str) -> Result<Self> {
+        Ok(Self::of_parquet(None, parse_fields(&declared_columns(text)?, Mapping::None)?))
+    }
+
+    /// The schema's JSON, and the fields as new files hold them: with their ids under any mapping.
+    pub(crate) fn as_written(&self, metadata: &Metadata) -> Result<(Value, Vec<Field>)> {
+        let json = parse_json(&metadata.schema_string)?;
+        let fields = parse_fields(&json, if self.is_mapped { Mapping::Id } else { Mapping::None })?;
+        Ok((json, fields))
     }
 
     /// As in Spark, the schema that Spark left in the footer wins over the inferred one, if it parses.
@@ -74,7 +80,7 @@ impl TableSchema {
         let fields = spark_schema
             .and_then(|json| parse_schema(json, Mapping::None).ok())
             .unwrap_or(inferred);
-        Self { fields, partition_columns: Vec::new(), row_tracking: None }
+        Self { fields, partition_columns: Vec::new(), row_tracking: None, is_mapped: false }
     }
 }
 
@@ -83,10 +89,11 @@ pub(crate) fn physical_fields(json: &Value) -> Result<Vec<Field>> {
 }
 
 fn parse_schema(json: &str, mapping: Mapping) -> Result<Vec<Field>> {
-    parse_fields(
-        &serde_json::from_str(json).map_err(|error| Error::Schema(error.to_string()))?,
-        mapping,
-    )
+    parse_fields(&parse_json(json)?, mapping)
+}
+
+fn parse_json(json: &str) -> Result<Value> {
+    serde_json::from_str(json).map_err(|error| Error::Schema(error.to_string()))
 }
 
 fn parse_fields(json: &Value, mapping: Mapping) -> Result<Vec<Field>> {
@@ -114,11 +121,8 @@ fn parse_field(json: &Value, mapping: Mapping) -> Result<Field> {
         let id = metadata["delta.columnMapping.id"].as_i64().and_then(|id| id.try_into().ok());
         field.id = Some(id.ok_or_else(|| lacks("id"))?);
     }
-    let declared = metadata["__CHAR_VARCHAR_TYPE_STRING"].as_str().or(json["type"].as_str());
-    if let Some(length) =
-        declared.and_then(|text| text.strip_prefix("char(")?.strip_suffix(')')?.parse().ok())
-    {
-        field.string_rule = StringRule::Char(length);
+    if let Ok(declared) = raw_type(json) {
+        field.data_type = with_chars(&field.data_type, &declared, &mut field.string_rule);
     }
     let collations = metadata["__COLLATIONS"].as_object().into_iter().flatten();
     if let Some(collation) = collations
@@ -128,6 +132,58 @@ fn parse_field(json: &Value, mapping: Mapping) -> Result<Field> {
         field.string_rule = StringRule::Collated(collation.into());
     }
     Ok(field)
+}
+
+/// A field's type with its `CHAR(n)` and `VARCHAR(n)`, which Spark keeps aside as DDL.
+pub(crate) fn raw_type(field: &Value) -> Result<Value> {
+    field["metadata"]["__CHAR_VARCHAR_TYPE_STRING"].as_str().map_or(Ok(field["type"].clone()), declared_type)
+}
+
+pub(crate) fn length_limit(declared: &Value) -> Option<i32> {
+    declared.as_str()?.trim_start_matches("var").strip_prefix("char(")?.strip_suffix(')')?.parse().ok()
+}
+
+/// The types of a type's parts, and whether each may be NULL.
+pub(crate) fn declared_parts(declared: &Value) -> Vec<(&Value, bool)> {
+    match (declared["fields"].as_array(), declared["type"].as_str()) {
+        (Some(fields), _) => fields.iter().map(|field| (&field["type"], field["nullable"] != false)).collect(),
+        (_, Some("array")) => vec![(&declared["elementType"], declared["containsNull"] != false)],
+        (_, Some("map")) => vec![(&declared["keyType"], true), (&declared["valueType"], declared["valueContainsNull"] != false)],
+        _ => Vec::new(),
+    }
+}
+
+/// Notes each `CHAR(n)` in the nearest field around it. `rule` is that of the field of this type.
+fn with_chars(data_type: &DataType, declared: &Value, rule: &mut StringRule) -> DataType {
+    match (data_type, declared_parts(declared).as_slice()) {
+        (DataType::Struct(fields), parts) if fields.len() == parts.len() => {
+            let field = |(field, (declared, _)): (&Field, &(&Value, bool))| {
+                let mut field = field.clone();
+                field.data_type = with_chars(&field.data_type, declared, &mut field.string_rule);
+                field
+            };
+            DataType::Struct(fields.iter().zip(parts).map(field).collect())
+        }
+        (DataType::Array(element), [(declared, _)]) => DataType::Array(with_chars(element, declared, rule).into()),
+        (DataType::Map(key, value), [_, (declared, _)]) => DataType::Map(key.clone(), with_chars(value, declared, rule).into()),
+        _ => {
+            if let Some(length) = length_limit(declared).filter(|_| declared.as_str().is_some_and(|name| name.starts_with("char"))) {
+                *rule = StringRule::Char(length as usize);
+            }
+            data_type.clone()
+        }
+    }
+}
+
+/// The name that Spark's JSON gives a type without parts.
+pub(crate) fn type_name(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Byte => "byte".into(),
+        DataType::Short => "short".into(),
+        DataType::Int => "integer".into(),
+        DataType::Long => "long".into(),
+        other => other.to_string(),
+    }
 }
 
 fn parse_type(json: &Value, mapping: Mapping) -> Result<DataType> {

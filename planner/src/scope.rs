@@ -1,9 +1,11 @@
 //! Resolves column names against a table, and gathers what the scan must then read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use weir_engine::expr::{Arithmetic, Expr, Op};
-use weir_engine::scan::ScanColumn;
+use weir_engine::scan::{ReadRules, ScanColumn, ScanPlan};
+use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field, name_key};
 
 use crate::schema::TableSchema;
@@ -78,6 +80,29 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
+    /// The number of the column that has each row's position.
+    pub fn row_index(&mut self) -> usize {
+        place_in(&mut self.columns, ScanColumn::RowIndex)
+    }
+
+    /// Whether the value is the same for every row of a file.
+    pub fn is_constant(&self, value: &Expr) -> bool {
+        value.columns().iter().all(|&column| matches!(self.columns[column], ScanColumn::Constant(_)))
+    }
+
+    /// The scan, and what its constants are.
+    pub fn into_scan(self, condition: Option<Expr>, outputs: BTreeSet<usize>, zone: Zone) -> (Arc<ScanPlan>, Vec<FileConstant>) {
+        let (of_splits, of_rows) = conjuncts(condition).into_iter().partition(|part| self.is_constant(part));
+        let scan = ScanPlan {
+            split_filter: all_of(of_splits),
+            row_filter: all_of(of_rows),
+            columns: self.columns,
+            outputs,
+            rules: ReadRules::new(zone),
+        };
+        (Arc::new(scan), self.constants)
+    }
+
     fn generated(&mut self, column: ScanColumn, name: &str, data_type: DataType) -> Expr {
         Expr::column(place_in(&mut self.columns, column), name, data_type)
     }
@@ -88,7 +113,7 @@ impl<'a> Scope<'a> {
     }
 
     /// A field of Spark's `_metadata` column.
-    fn metadata(&mut self, name: &str) -> Result<Expr> {
+    pub fn metadata(&mut self, name: &str) -> Result<Expr> {
         let tracking = || {
             self.schema.row_tracking.as_ref().ok_or_else(|| {
                 let message =
@@ -151,12 +176,18 @@ impl Columns for Scope<'_> {
                 "AMBIGUOUS_REFERENCE",
                 format!("several columns are named `{first}`"),
             )),
-            (None, _) => Err(Error::spark(
-                "UNRESOLVED_COLUMN.WITH_SUGGESTION",
-                format!("there is no column `{first}`. {}", suggest(&self.schema.fields, first)),
-            )),
+            (None, _) => Err(unresolved(&self.schema.fields, first)),
         }
     }
+}
+
+pub fn place_of(fields: &[Field], name: &str) -> Option<usize> {
+    let key = name_key(name);
+    fields.iter().position(|field| name_key(&field.name) == key)
+}
+
+pub fn unresolved(fields: &[Field], name: &str) -> Error {
+    Error::spark("UNRESOLVED_COLUMN.WITH_SUGGESTION", format!("there is no column `{name}`. {}", suggest(fields, name)))
 }
 
 fn place_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
@@ -198,5 +229,22 @@ fn pruned(data_type: &DataType, paths: &[&[&str]]) -> DataType {
             DataType::Struct(fields.iter().filter_map(read).collect())
         }
         _ => data_type.clone(),
+    }
+}
+
+fn conjuncts(condition: Option<Expr>) -> Vec<Expr> {
+    match condition {
+        Some(Expr { op: Op::And, args, .. }) => {
+            args.into_iter().flat_map(|arg| conjuncts(Some(arg))).collect()
+        }
+        other => other.into_iter().collect(),
+    }
+}
+
+fn all_of(mut conjuncts: Vec<Expr>) -> Option<Expr> {
+    if conjuncts.len() > 1 {
+        Some(Expr::new(Op::And, conjuncts, DataType::Boolean))
+    } else {
+        conjuncts.pop()
     }
 }

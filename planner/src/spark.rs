@@ -11,7 +11,7 @@ use weir_engine::time::Zone;
 use weir_engine::types::Field;
 
 use crate::schema::physical_fields;
-use crate::sql::{Binder, Columns};
+use crate::sql::{Binder, Builder, Clock, Columns};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -58,7 +58,8 @@ pub fn spark_scan(json: &[u8]) -> Result<Stage> {
     let output = output
         .ok_or_else(|| Error::Request("its columns, roles and outputs disagree".into()))?
         .into();
-    let bind = |text: &String| Binder::new(&mut Numbered(&fields), &Zone::utc()).condition(text);
+    let clock = Clock::start(Zone::utc());
+ let bind = |text: &String| Binder::new(&mut Numbered(&fields), Builder::new(&clock)).condition(text);
     let column = |(field, role): (&Field, &Role)| match role {
         Role::Data => ScanColumn::Data(field.clone()),
         Role::RowIndex => ScanColumn::RowIndex,
@@ -66,7 +67,7 @@ pub fn spark_scan(json: &[u8]) -> Result<Stage> {
     };
     let plan = ScanPlan {
         columns: fields.iter().zip(&scan.roles).map(column).collect(),
-        outputs: scan.outputs,
+        outputs: (0..scan.outputs).collect(),
         split_filter: None,
         row_filter: scan.filter.as_ref().map(bind).transpose()?,
         rules: ReadRules {

@@ -36,9 +36,11 @@ impl Plan {
         } else {
             (total / (threads as u64 * TASKS_PER_THREAD)).clamp(MIN_TASK_BYTES, MAX_TASK_BYTES)
         };
+        // A file that is changed gets one deletion vector or one replacement, and so one task.
+        let most_pieces = if self.command.writes() { 1 } else { MAX_SPLITS_PER_FILE };
         let (mut tasks, mut room) = (Vec::<Vec<FileSplit>>::new(), 0);
-        for (file, size) in selection.files.iter().map(|file| file.size).enumerate() {
-            let pieces = (size.saturating_add(target / 2) / target).clamp(1, MAX_SPLITS_PER_FILE);
+        for (file, size) in selection.files.iter().map(|file| file.add.size).enumerate() {
+            let pieces = (size.saturating_add(target / 2) / target).clamp(1, most_pieces);
             let length = size / pieces;
             for piece in 1..=pieces {
                 // The last split has no end, so that a size that is too small loses no rows.

@@ -15,6 +15,7 @@ use weir_engine::time::{MICROS_PER_DAY, MICROS_PER_SECOND};
 use weir_engine::types::{DataType, Field};
 
 use crate::DataFile;
+use crate::actions::Add;
 
 /// 1973. Until then some zones had offsets with seconds, which writers leave out of a bound.
 const WHOLE_MINUTE_OFFSETS_FROM: i64 = 1096 * MICROS_PER_DAY;
@@ -27,17 +28,22 @@ const DIGITS_IN_A_DOUBLE: u8 = 15;
 pub struct LogStatistics<'a> {
     pub num_records: Option<u64>,
     #[serde(borrow)]
-    min_values: Option<&'a RawValue>,
+    pub min_values: Option<&'a RawValue>,
     #[serde(borrow)]
-    max_values: Option<&'a RawValue>,
+    pub max_values: Option<&'a RawValue>,
     #[serde(borrow)]
-    null_count: Option<&'a RawValue>,
+    pub null_count: Option<&'a RawValue>,
+    pub tight_bounds: Option<bool>,
 }
 
 impl<'a> LogStatistics<'a> {
-    /// As in Spark, statistics that do not parse say nothing.
     pub fn parse(file: &'a DataFile) -> Self {
-        file.statistics
+        Self::of(&file.add)
+    }
+
+    /// As in Spark, statistics that do not parse say nothing.
+    pub fn of(add: &'a Add) -> Self {
+        add.stats
             .as_deref()
             .and_then(|json| serde_json::from_str(json).ok())
             .unwrap_or_default()
@@ -106,11 +112,11 @@ fn bounds(
     Bounds::from_counts(min.zip(max), counts)
 }
 
-fn find<'a>(object: Option<&'a RawValue>, names: &[&str]) -> Option<&'a str> {
-    let member = |object: &'a RawValue, name: &&str| {
-        serde_json::from_str::<HashMap<String, &RawValue>>(object.get()).ok()?.remove(*name)
+pub fn find<'a>(object: Option<&'a RawValue>, names: &[impl AsRef<str>]) -> Option<&'a str> {
+    let member = |object: &'a RawValue, name: &str| {
+        serde_json::from_str::<HashMap<String, &RawValue>>(object.get()).ok()?.remove(name)
     };
-    names.iter().try_fold(object?, member).map(RawValue::get)
+    names.iter().map(AsRef::as_ref).try_fold(object?, member).map(RawValue::get)
 }
 
 /// A string bound may be a prefix, and a maximum may end in a character that was meant to be

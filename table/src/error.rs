@@ -1,4 +1,4 @@
-//! Why a table cannot be opened or read.
+//! Why a table cannot be opened, read or changed.
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -18,6 +18,12 @@ pub enum Error {
         "the log of {location} cannot be read: {cause}. Restore its _delta_log folder from a backup, or read an earlier version"
     )]
     Log { location: String, cause: String },
+    #[error(transparent)]
+    Conflict(#[from] weir_planner::commit::Conflict),
+    #[error(
+        "version {version} may or may not be committed: {cause}. If that version's commitInfo has the txnId {id}, it is"
+    )]
+    UnknownOutcome { version: u64, id: String, cause: String },
     #[error("{0}")]
     Options(String),
     #[error(transparent)]

@@ -2,7 +2,7 @@
 //! this machine's threads.
 //!
 //! [`Table::open`] fixes a version, [`Query::plan`] chooses the files for a request, and
-//! [`Query::run`] gives the rows.
+//! [`Query::run`] gives the rows. [`Write`] does the same for a request that changes the table.
 
 mod driver;
 mod error;
@@ -13,6 +13,7 @@ mod query;
 mod session;
 mod summary;
 mod table;
+mod write;
 
 pub use driver::{Encoder, Stream};
 pub use error::{Error, Result};
@@ -22,3 +23,4 @@ pub use query::Query;
 pub use session::Session;
 pub use summary::{DeltaSummary, Summary};
 pub use table::{AsOf, Table};
+pub use write::{Write, Written, commit};

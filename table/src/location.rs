@@ -40,6 +40,14 @@ impl Root {
         Self(path.trim_end_matches('/').into())
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn commit(&self, version: u64) -> String {
+        self.join(&format!("_delta_log/{version:020}.json"))
+    }
+
     pub fn join(&self, relative: &str) -> String {
         format!("{}/{relative}", self.0)
     }

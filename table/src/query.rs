@@ -9,6 +9,7 @@ use weir_engine::dv::{FilterType, RowFilter};
 use weir_engine::exec::{Context, Counter, Feed, Input, Partitioning, Stage, Task};
 use weir_engine::scan::Split;
 use weir_engine::types::Field;
+use weir_planner::actions::Vector;
 use weir_planner::{FileSplit, Plan, Request, Selection};
 
 use crate::driver::Unchanged;
@@ -24,7 +25,10 @@ pub struct Query {
 
 impl Query {
     pub fn plan(table: &Table, request: &Request) -> Result<Self> {
-        let plan = Plan::new(request, &table.schema)?;
+        Self::of(table, Plan::new(request, &table.schema)?)
+    }
+
+    pub(crate) fn of(table: &Table, plan: Plan) -> Result<Self> {
         let selection = plan.select_files(table.files(plan.uses_statistics())?)?;
         let metrics = &table.session.context.metrics;
         metrics.add(Counter::FilesListed, selection.listed as u64);
@@ -39,6 +43,10 @@ impl Query {
 
     pub fn output(&self) -> Arc<[Field]> {
         self.plan.output()
+    }
+
+    pub(crate) fn selection(&self) -> &Selection {
+        &self.selection
     }
 
     pub fn explain(&self) -> Vec<String> {
@@ -70,7 +78,7 @@ impl Query {
         let stage =
             stage.ok_or_else(|| weir_engine::Error::Internal("the plan lacks a stage".into()))?;
         let feeds = match &stage.input {
-            Input::Splits(_) => {
+            Input::Splits(_) | Input::Files(_) => {
                 let tasks = self.plan.tasks(&self.selection, self.session.threads);
                 tasks.into_iter().map(|splits| self.feed(splits)).collect()
             }
@@ -101,7 +109,7 @@ fn load(
     context: &Context,
 ) -> weir_engine::Result<Split> {
     let file = &selection.files[split.file];
-    let row_filters = file.deletion_vector.iter().map(|descriptor| {
+    let row_filters = file.add.deletion_vector.iter().map(|Vector(descriptor)| {
         context.metrics.add(Counter::DeletionVectorsLoaded, 1);
         let rows = descriptor.load(&*context.storage, |place| root.deletion_vector(place));
         let rows = rows.map_err(|error| error.in_file(FileRole::LogEntry, &file.location))?;

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use weir_engine::exec::{Context, MemoryBudget};
 use weir_engine::storage::Storage;
 
@@ -16,7 +17,8 @@ pub struct Session {
 }
 
 impl Session {
-    /// Without `threads`, there is one for each core. A `memory_limit` may leave fewer.
+    /// Without `threads`, there is one for each core. A `memory_limit` may leave fewer; without
+    /// one, it is a quarter of the machine.
     pub fn new(
         storage: Arc<dyn Storage>,
         threads: Option<NonZeroUsize>,
@@ -24,14 +26,26 @@ impl Session {
     ) -> Self {
         let threads =
             threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let memory_limit = memory_limit.unwrap_or(usize::MAX);
+        let memory_limit = memory_limit.unwrap_or_else(|| machine_memory() / 4);
         let threads = threads.min(memory_limit / BYTES_PER_THREAD).max(1);
         let mut context = Context::new(storage);
         context.memory = MemoryBudget::new(memory_limit.saturating_sub(threads * BYTES_PER_THREAD));
         Self { context: Arc::new(context), threads }
     }
 
+    /// The same resources and counters, over other storage.
+    pub(crate) fn with_storage(&self, storage: Arc<dyn Storage>) -> Self {
+        Self { context: Arc::new(self.context.with_storage(storage)), threads: self.threads }
+    }
+
     pub fn threads(&self) -> usize {
         self.threads
     }
+}
+
+/// In a container, the container's. A machine that will not tell is taken to be a small one.
+fn machine_memory() -> usize {
+    let system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+    let total = |system: System| system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    system.map_or(1 << 30, total) as usize
 }

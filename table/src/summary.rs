@@ -63,9 +63,9 @@ impl Table {
             files: files.len(),
             files_with_deletion_vectors: files
                 .iter()
-                .filter(|file| file.deletion_vector.is_some())
+                .filter(|file| file.add.deletion_vector.is_some())
                 .count(),
-            bytes: files.iter().map(|file| file.size).fold(0, u64::saturating_add),
+            bytes: files.iter().map(|file| file.add.size).fold(0, u64::saturating_add),
             physical_rows: files
                 .iter()
                 .try_fold(0, |sum, file| file.physical_rows()?.checked_add(sum)),

@@ -1,7 +1,9 @@
 //! A Delta table at one version, or a Parquet file that stands for a table.
 
 use weir_engine::file::ParquetFile;
-use weir_planner::{DataFile, TableSchema};
+use weir_planner::actions::Add;
+use weir_planner::{DataFile, TableSchema, TableState};
+use weir_planner::commit::Tip;
 
 use crate::location::{Root, spark_uri, user_path};
 use crate::log::{Log, Version};
@@ -51,13 +53,8 @@ impl Table {
             .into());
         } else {
             let file = ParquetFile::open(text, &session.context)?;
-            let listed = DataFile {
-                location: text.into(),
-                uri: spark_uri(text),
-                size: file.size(),
-                statistics: Some(format!(r#"{{"numRecords":{}}}"#, file.rows())),
-                ..DataFile::default()
-            };
+            let stats = Some(format!(r#"{{"numRecords":{}}}"#, file.rows()));
+            let listed = Add { size: file.size(), stats, ..Add::default() }.locate(text.into(), spark_uri(text));
             (
                 TableSchema::of_parquet(file.property(SPARK_SCHEMA_KEY), file.inferred_fields()),
                 Contents::Parquet(listed),
@@ -76,6 +73,18 @@ impl Table {
             Contents::Delta(version) => Some(version.number()),
             Contents::Parquet(_) => None,
         }
+    }
+
+    pub(crate) fn delta(&self) -> Result<&Version> {
+        match &self.contents {
+            Contents::Delta(version) => Ok(version),
+            Contents::Parquet(file) => Err(weir_engine::Error::Unsupported(format!("changing {}, which is a Parquet file and no Delta table", file.location)).into()),
+        }
+    }
+
+    /// The protocol and the metadata, and where the next commit goes.
+    pub fn head(&self) -> Result<(TableState, Tip)> {
+        Ok((self.delta()?.state()?, self.delta()?.tip()?))
     }
 
     /// The live files, oldest first.

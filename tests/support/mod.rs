@@ -1,3 +1,4 @@
+pub mod changes;
 pub mod recorder;
 pub mod rows;
 pub mod tables;

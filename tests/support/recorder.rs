@@ -81,8 +81,8 @@ impl Storage for Recorder {
         Ok(Arc::new(RecordedFile(file, self.clone())))
     }
 
-    fn create(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
-        LocalStorage.create(location)
+    fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+        LocalStorage.create_new(location)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tables that tests may change: copies, and new ones that are written action by action.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,9 @@ use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use weir_engine::dv::{FileEncoder, encode};
+use weir_table::{AsOf, Table};
+
+use super::{json_lines, session};
 
 pub struct Scratch {
     folder: TempDir,
@@ -68,6 +72,28 @@ impl Scratch {
             actions.iter().map(|action| format!("{action}\n")).collect::<String>(),
         )
         .unwrap();
+    }
+
+    pub fn actions(&self, version: u64) -> Vec<Value> {
+        json_lines(&self.commit_path(version))
+    }
+
+    pub fn open(&self) -> Table {
+        Table::open(self.path().to_str().unwrap(), AsOf::Latest, &session(1)).unwrap()
+    }
+
+    /// Every file under the table's folder, with its size.
+    pub fn listing(&self) -> BTreeMap<PathBuf, u64> {
+        let (mut files, mut folders) = (BTreeMap::new(), vec![self.path().to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                match path.metadata().unwrap() {
+                    found if found.is_dir() => folders.push(path),
+                    found => drop(files.insert(path, found.len())),
+                }
+            }
+        }
+        files
     }
 
     /// Writes a data file, and gives its `add` action.

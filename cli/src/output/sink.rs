@@ -9,6 +9,7 @@ use weir_engine::storage::FileWriter;
 use weir_table::Session;
 
 use crate::error::Result;
+use crate::interrupt::cancel_on_interrupt;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -37,18 +38,12 @@ impl Sink {
                 OpenOptions::new().write(true).open(path)?,
             )));
         }
-        // An interrupt must unwind, so that the unfinished file is removed. A second one cannot wait.
-        let cancellation = session.context.cancellation.clone();
-        ctrlc::set_handler(move || match cancellation.check() {
-            Ok(()) => cancellation.cancel(),
-            Err(_) => std::process::exit(1),
-        })
-        .map_err(io::Error::other)?;
+        cancel_on_interrupt(session, 1)?;
         // A link stays, and its target is replaced.
         let target = std::fs::canonicalize(path)
             .ok()
             .and_then(|target| target.into_os_string().into_string().ok());
-        let file = session.context.storage.create(target.as_deref().unwrap_or(path))?;
+        let file = session.context.storage.replace(target.as_deref().unwrap_or(path))?;
         Ok(Self::File(BufWriter::with_capacity(BUFFER_BYTES, file), path.into()))
     }
 

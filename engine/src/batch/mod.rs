@@ -6,8 +6,8 @@ pub(crate) mod nested;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, NullArray, UInt32Array};
-use arrow::compute::{FilterBuilder, concat, take};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, UInt32Array, make_array};
+use arrow::compute::{FilterBuilder, concat, take, take_arrays};
 use arrow::datatypes::DataType as ArrowType;
 
 pub use export::Exporter;
@@ -51,11 +51,38 @@ impl Batch {
         std::iter::successors(Some(self.rows), |rows| Some(rows / 2)).find(fits).unwrap_or(0).max(1)
     }
 
+    pub fn take(&self, rows: &UInt32Array) -> Result<Self> {
+        Ok(Self { columns: take_arrays(&self.columns, rows, None)?, rows: rows.len() })
+    }
+
+    /// A copy that keeps nothing else alive, such as the pages that its strings came from.
+    pub fn compacted(&self) -> Result<Self> {
+        let own = self.take(&UInt32Array::from_iter_values(0..self.rows as u32))?;
+        Ok(Self { columns: own.columns.iter().map(with_own_strings).collect::<Result<_>>()?, ..own })
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.columns.iter().map(|column| column.get_array_memory_size()).sum()
+    }
+
     pub fn filter(&self, keep: &BooleanArray) -> Result<Self> {
         let filter = FilterBuilder::new(keep).optimize().build();
         let columns = self.columns.iter().map(|column| filter.filter(column));
         Ok(Self { columns: columns.collect::<Result<_, _>>()?, rows: filter.count() })
     }
+}
+
+fn with_own_strings(array: &ArrayRef) -> Result<ArrayRef> {
+    if let Some(strings) = array.as_binary_view_opt() {
+        return Ok(Arc::new(strings.gc()));
+    }
+    if !array.data_type().is_nested() {
+        return Ok(array.clone());
+    }
+    let data = array.to_data();
+    let child = |child: &ArrayData| Ok(with_own_strings(&make_array(child.clone()))?.to_data());
+    let children = data.child_data().iter().map(child).collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().child_data(children).build()?))
 }
 
 fn string_bytes(array: &dyn Array, rows: Range<usize>) -> usize {

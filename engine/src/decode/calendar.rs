@@ -42,6 +42,10 @@ impl Calendar {
         };
         Ok(Self { datetimes, int96, zone })
     }
+
+    pub fn is_todays(&self) -> bool {
+        self.datetimes == Rebase::Corrected && self.int96 == Rebase::Corrected
+    }
 }
 
 impl Rebase {

@@ -59,11 +59,9 @@ impl Leaf {
         ) -> Vec<Option<T>> {
             bounds.iter().map(|bytes| Some(from((*bytes)?.try_into().ok()?))).collect()
         }
-        // Writers other than Spark's have ordered the bytes of decimals without their sign.
-        let writer = file.metadata().file_metadata().created_by().unwrap_or_default();
         let decimal_bytes =
             self.is_bytes() && matches!(self.conversion.target(), DataType::Decimal(_));
-        if !self.conversion.keeps_order || (decimal_bytes && !writer.starts_with("parquet-mr")) {
+        if !self.conversion.keeps_order || (decimal_bytes && !file.orders_decimal_bytes()) {
             return None;
         }
         let physical: ArrayRef = match self.column.physical_type() {

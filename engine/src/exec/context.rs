@@ -1,9 +1,12 @@
 //! What the tasks of one request share.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{MemoryBudget, Metrics};
+use crate::edit::TouchedFile;
+use crate::write::WrittenFile;
 use crate::kernels::Simd;
 use crate::storage::Storage;
 use crate::{Error, Result};
@@ -14,12 +17,23 @@ pub struct Context {
     pub storage: Arc<dyn Storage>,
     pub cancellation: Cancellation,
     pub memory: MemoryBudget,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
     pub simd: Simd,
     /// The most rows in a batch.
     pub batch_rows: usize,
     /// Off only where the stock reader is the oracle for the fused one.
     pub(crate) fused: bool,
+    pub(crate) outcome: Mutex<Outcome>,
+}
+
+/// What the tasks wrote, and what they did to the table's files. It holds once they have all ended.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub files: Vec<WrittenFile>,
+    pub touched: Vec<TouchedFile>,
+    /// The tasks' time in all, and the part of it in which they looked for rows.
+    pub working: Duration,
+    pub finding: Duration,
 }
 
 impl Context {
@@ -28,11 +42,26 @@ impl Context {
             storage,
             cancellation: Cancellation::default(),
             memory: MemoryBudget::new(usize::MAX),
-            metrics: Metrics::default(),
+            metrics: Arc::default(),
             simd: Simd::from_environment(),
             batch_rows: BATCH_ROWS,
             fused: true,
+            outcome: Mutex::default(),
         }
+    }
+
+    /// The same limits and counters, over other storage and with an outcome of its own.
+    pub fn with_storage(&self, storage: Arc<dyn Storage>) -> Self {
+        let (cancellation, memory) = (self.cancellation.clone(), self.memory.clone());
+        Self { storage, cancellation, memory, metrics: self.metrics.clone(), outcome: Mutex::default(), ..*self }
+    }
+
+    pub fn take_outcome(&self) -> Outcome {
+        self.report(std::mem::take)
+    }
+
+    pub(crate) fn report<T>(&self, change: impl FnOnce(&mut Outcome) -> T) -> T {
+        change(&mut self.outcome.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

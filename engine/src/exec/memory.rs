@@ -38,6 +38,11 @@ impl Reservation {
         granted
     }
 
+    /// Grows to `bytes`, unless it has that much.
+    pub fn try_reach(&mut self, bytes: usize) -> bool {
+        self.try_grow(bytes.saturating_sub(self.bytes))
+    }
+
     pub fn release(&mut self) {
         self.budget.free.fetch_add(std::mem::take(&mut self.bytes), Ordering::Relaxed);
     }

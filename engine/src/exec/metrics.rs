@@ -31,6 +31,9 @@ counters! {
     BytesCovered = "bytes_covered",
     /// Dropped by deletion vectors, in the row groups that statistics kept.
     RowsDeleted = "rows_deleted",
+    ChunksCopied = "chunks_copied",
+    ChunksEncoded = "chunks_encoded",
+    BytesWritten = "bytes_written",
 }
 
 #[derive(Debug, Default)]

@@ -7,7 +7,7 @@ mod operators;
 mod stage;
 mod task;
 
-pub use context::{Cancellation, Context};
+pub use context::{Cancellation, Context, Outcome};
 pub use memory::{MemoryBudget, Reservation};
 pub use metrics::{Counter, Metrics, OperatorMetrics};
 pub use stage::{Feed, Input, OperatorPlan, Partitioning, Stage};

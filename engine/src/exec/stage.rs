@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::operators::{Count, Limit, Project};
 use super::{Operator, Source};
+use crate::edit::EditPlan;
 use crate::expr::Expr;
 use crate::scan::{ScanPlan, Splits};
 use crate::types::Field;
@@ -21,6 +22,8 @@ pub struct Stage {
 pub enum Input {
     /// Splits, shared among tasks as the host likes.
     Splits(Arc<ScanPlan>),
+    /// Whole files, to be changed. The stage gives no rows.
+    Files(Arc<EditPlan>),
     /// The output of the stage of this name, which the host moves.
     Rows { from: &'static str, partitioning: Partitioning },
 }

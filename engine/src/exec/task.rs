@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Context, Feed, Input, Operator, OperatorMetrics, Source, Stage, Step};
 use crate::batch::Batch;
+use crate::edit::Editor;
 use crate::scan::Scan;
 use crate::{Error, Result, catch_panic};
 
@@ -25,6 +26,9 @@ impl Task {
         let (source, name): (Box<dyn Source>, _) = match (&stage.input, feed) {
             (Input::Splits(plan), Feed::Splits(splits)) => {
                 (Box::new(Scan::new(plan.clone(), splits, context.clone())), "scan")
+            }
+            (Input::Files(plan), Feed::Splits(splits)) => {
+                (Box::new(Editor::new(plan.clone(), splits, context.clone())), "edit")
             }
             (Input::Rows { .. }, Feed::Rows(rows)) => (rows, "receive"),
             _ => {

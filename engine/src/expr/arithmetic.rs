@@ -50,7 +50,7 @@ pub fn apply(
         _ => return Err(Error::Internal(format!("there is no arithmetic on {result}"))),
     };
     array.map_err(|fault| match fault {
-        Fault::ByZero if op == Arithmetic::Remainder => {
+        Fault::ByZero if matches!(op, Arithmetic::Remainder | Arithmetic::PositiveRemainder) => {
             Error::spark("REMAINDER_BY_ZERO", "remainder by zero")
         }
         Fault::ByZero => Error::spark("DIVIDE_BY_ZERO", "division by zero"),
@@ -93,6 +93,10 @@ fn plain<T: ArrowNativeTypeOp>(op: Arithmetic, a: T, b: T) -> Result<T, Fault> {
         Arithmetic::Divide | Arithmetic::IntegralDivide => a.div_checked(b),
         // The least integer modulo -1 is 0, and no overflow.
         Arithmetic::Remainder => Ok(a.mod_wrapping(b)),
+        Arithmetic::PositiveRemainder => Ok(match a.mod_wrapping(b) {
+            rest if rest.is_lt(T::ZERO) && !rest.is_zero() => rest.add_wrapping(b).mod_wrapping(b),
+            rest => rest,
+        }),
     };
     result.map_err(|_| Fault::Overflow)
 }

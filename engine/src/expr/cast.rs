@@ -1,4 +1,4 @@
-//! Spark's casts between atomic types.
+//! Spark's casts between atomic types, and from any type to text.
 //!
 //! Each conversion gives NULL for a value that it cannot convert. [`Cast::apply`] then turns the
 //! first such NULL into Spark's error, when the mode asks for one.
@@ -14,7 +14,7 @@ use arrow::datatypes::{
 };
 
 use super::{numbers, parse_decimal};
-use crate::text::{spell, speller};
+use crate::text::{nested_speller, spell};
 use crate::time::{self, MICROS_PER_DAY, Zone};
 use crate::types::{DataType, Decimal, MAX_PRECISION};
 use crate::{Error, Result};
@@ -41,6 +41,7 @@ impl Cast {
             |other: &DataType| other.is_numeric() || matches!(other, Boolean | Timestamp);
         match (from, to) {
             _ if from == to || *from == Void => true,
+            (DataType::Array(_) | DataType::Map(..) | DataType::Struct(_), String) => true,
             _ if !from.is_atomic() || !to.is_atomic() || *to == Void => false,
             (String, _) | (_, String) => true,
             (Binary, _) | (_, Binary) => false,
@@ -50,6 +51,11 @@ impl Cast {
                     || (number_like(from) && to.is_numeric())
             }
         }
+    }
+
+    /// Whether every number of one type has a counterpart in the other.
+    pub fn widens(from: &DataType, to: &DataType) -> bool {
+        numbers::widens(from, to)
     }
 
     pub(super) fn can_fail(&self, from: &DataType, to: &DataType) -> bool {
@@ -76,7 +82,7 @@ impl Cast {
                 return Err(Error::Unsupported(format!("a cast from {from} to {to}")));
             }
             (DataType::Void, _) => return Ok(new_null_array(&to.to_arrow(), values.len())),
-            (_, DataType::String) => self.to_strings(values, from),
+            (_, DataType::String) => self.to_strings(values, from)?,
             (DataType::String, _) => self.parse(values, to)?,
             _ if from.is_datetime() && to.is_datetime() => self.between_datetimes(values, from, to),
             _ => numbers::cast(values, from, to)?,
@@ -89,16 +95,16 @@ impl Cast {
         failed.find_map(|row| failure(values, row, from, to)).map_or(Ok(converted), Err)
     }
 
-    fn to_strings(&self, values: &ArrayRef, from: &DataType) -> ArrayRef {
+    fn to_strings(&self, values: &ArrayRef, from: &DataType) -> Result<ArrayRef> {
         let (mut strings, mut text) = (BinaryViewBuilder::with_capacity(values.len()), Vec::new());
-        let spell = speller(values, from, &self.zone);
+        let spell = nested_speller(values, from, &self.zone).ok_or_else(|| Error::Unsupported(format!("a cast from {from} to string")))?;
         for row in 0..values.len() {
             text.clear();
             let spelled =
-                spell.as_ref().filter(|_| values.is_valid(row)).map(|spell| spell(row, &mut text));
+                values.is_valid(row).then(|| spell(row, &mut text));
             strings.append_option(spelled.map(|()| &text));
         }
-        Arc::new(strings.finish())
+        Ok(Arc::new(strings.finish()))
     }
 
     fn parse(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {

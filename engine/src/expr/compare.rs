@@ -1,10 +1,12 @@
 //! Comparisons in Spark's order: NaN equals NaN and is above every number, and the zeros are equal.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, DynComparator, make_comparator};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::kernels::cmp;
+use arrow::compute::kernels::zip::zip;
 use arrow::compute::{SortOptions, filter, is_not_null, sort};
 use arrow::datatypes::{Float32Type, Float64Type};
 
@@ -28,6 +30,16 @@ pub(super) fn compare(op: Comparison, left: &Operand, right: &Operand) -> Result
     let [left, right] = [left, right]
         .map(|side| Operand { array: canonical(&side.array), constant: side.constant });
     Ok(kernel(&left, &right)?)
+}
+
+/// Of two equal values, the first. A NULL loses to any value.
+pub(super) fn extreme(greatest: bool, first: ArrayRef, second: ArrayRef) -> Result<ArrayRef> {
+    let order = comparator(&first, &second)?;
+    let wanted = if greatest { Ordering::Less } else { Ordering::Greater };
+    let second_wins = BooleanBuffer::collect_bool(first.len(), |row| {
+        second.is_valid(row) && (first.is_null(row) || order(row, row) == wanted)
+    });
+    Ok(zip(&second_wins.into(), &second, &first)?)
 }
 
 /// Orders a row of `left` against a row of `right`.

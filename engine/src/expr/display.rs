@@ -35,7 +35,21 @@ impl Display for Expr {
             Op::Like { .. } => write!(f, "({})", joined(" LIKE ")),
             Op::Negate => write!(f, "(-{})", joined("")),
             Op::Coalesce => write!(f, "coalesce({})", joined(", ")),
-            Op::Function(function) => write!(f, "{}({})", function.name(), joined(", ")),
+            Op::Case => {
+                f.write_str("CASE")?;
+                self.args.chunks(2).try_for_each(|branch| match branch {
+                    [condition, result] => write!(f, " WHEN {condition} THEN {result}"),
+                    _ => write!(f, " ELSE {} END", branch[0]),
+                })
+            }
+            Op::Extreme { greatest: true } => write!(f, "greatest({})", joined(", ")),
+            Op::Extreme { greatest: false } => write!(f, "least({})", joined(", ")),
+            Op::Construct => write!(f, "{}({})", self.data_type, joined(", ")),
+            Op::Rebuild(_) => write!(f, "cast({} AS {})", joined(""), self.data_type),
+            Op::AllParts => write!(f, "all({})", joined("")),
+            Op::Size => write!(f, "size({})", joined("")),
+            Op::Store(_) => f.write_str(&joined("")),
+            Op::Function(_, name) => write!(f, "{name}({})", joined(", ")),
         }
     }
 }
@@ -63,6 +77,7 @@ impl Display for Arithmetic {
             Self::Divide => "/",
             Self::IntegralDivide => "div",
             Self::Remainder => "%",
+ Self::PositiveRemainder => "pmod",
         })
     }
 }

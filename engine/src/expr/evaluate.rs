@@ -7,8 +7,9 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{and_kleene, is_null, not, or_kleene, take};
 
-use super::{Arithmetic, Comparison, Expr, Op, access, arithmetic, compare, like};
+use super::{Arithmetic, Comparison, Expr, Op, access, arithmetic, compare, construct, like};
 use crate::batch::{Batch, repeat};
+use crate::types::DataType;
 use crate::{Error, Result};
 
 /// A value for each row, or one that stands for them all.
@@ -102,8 +103,22 @@ impl Expr {
                     )?)
                 })?
             }
-            (Op::Function(function), args) => function
-                .apply(&args.iter().map(|arg| arg.evaluate(batch)).collect::<Result<Vec<_>>>()?)?,
+            (Op::Case, [branches @ .., otherwise]) => choose(branches, otherwise, batch)?,
+            (Op::Extreme { greatest }, [first, rest @ ..]) => {
+                rest.iter().try_fold(first.evaluate(batch)?, |best, next| {
+                    compare::extreme(*greatest, best, next.evaluate(batch)?)
+                })?
+            }
+            (Op::Construct, _) => construct::construct(self.arguments(batch, false)?, result_type, batch.rows)?,
+            (Op::Rebuild(parts), [value]) => construct::rebuild(&value.evaluate(batch)?, parts, result_type)?,
+            (Op::AllParts, [value]) => construct::all_parts(&value.evaluate(batch)?),
+            (Op::Size, [value]) => construct::size(&value.evaluate(batch)?),
+            (Op::Store(column), [value]) => {
+                return value.operand(batch).map_err(|error| in_store(error, column, result_type));
+            }
+            (Op::Function(function, _), [_, ..]) => {
+                function.apply(&self.arguments(batch, function.stops_at_null())?, result_type)?
+            }
             (op, args) => {
                 return Err(Error::Internal(format!(
                     "{op:?} cannot take {} arguments",
@@ -112,6 +127,18 @@ impl Expr {
             }
         };
         Ok(Operand { array, constant: false })
+    }
+
+    fn arguments(&self, batch: &Batch, stop_at_null: bool) -> Result<Vec<ArrayRef>> {
+        let mut open = BooleanBuffer::new_set(batch.rows);
+        let evaluate = |arg: &Expr| {
+            let values = arg.evaluate_among(batch, &open)?;
+            if let Some(nulls) = values.nulls().filter(|_| stop_at_null) {
+                open = &open & nulls.inner();
+            }
+            Ok(values)
+        };
+        self.args.iter().map(evaluate).collect()
     }
 
     /// AND, which FALSE decides, or OR, which TRUE decides.
@@ -149,6 +176,34 @@ impl Expr {
             &UInt32Array::new(places.into(), Some(NullBuffer::new(rows.clone()))),
             None,
         )?)
+    }
+}
+
+/// CASE: a condition sees the rows that no earlier one took, and a result those of its condition.
+fn choose(branches: &[Expr], otherwise: &Expr, batch: &Batch) -> Result<ArrayRef> {
+    let (mut open, mut taken) = (BooleanBuffer::new_set(batch.rows), Vec::new());
+    for [condition, result] in branches.as_chunks().0 {
+        let rows = &open & &rows_that_are(true, condition.evaluate_among(batch, &open)?.as_boolean());
+        open = &open ^ &rows;
+        taken.push((result.evaluate_among(batch, &rows)?, rows));
+    }
+    taken.into_iter().try_fold(otherwise.evaluate_among(batch, &open)?, |others, (values, rows)| {
+        Ok(match rows.count_set_bits() {
+            0 => others,
+            all if all == batch.rows => values,
+            _ => zip(&rows.into(), &values, &others)?,
+        })
+    })
+}
+
+fn in_store(error: Error, column: &str, data_type: &DataType) -> Error {
+    let arithmetic = |class: &str| ["OVERFLOW", "BY_ZERO", "NUMERIC_"].iter().any(|word| class.contains(word));
+    match error.class() {
+        Some(class) if arithmetic(class) && !class.starts_with("DELTA_") => Error::spark(
+            "DELTA_CAST_OVERFLOW_IN_TABLE_WRITE",
+            format!("a value cannot be stored in the {data_type} column `{column}`: {error}"),
+        ),
+        _ => error,
     }
 }
 

@@ -7,6 +7,7 @@ mod access;
 mod arithmetic;
 mod cast;
 mod compare;
+mod construct;
 mod decimal;
 mod display;
 mod evaluate;
@@ -16,13 +17,14 @@ mod numbers;
 mod prune;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
 pub use cast::{Cast, CastMode};
 pub use compare::ValueSet;
 pub use decimal::parse_decimal;
-pub use function::Function;
+pub use function::{Dates, FormatPiece, Function, Maths, Rounding, Strings, TimePart};
 pub use prune::Bounds;
 
 use crate::types::DataType;
@@ -62,7 +64,25 @@ pub enum Op {
     Arithmetic(Arithmetic),
     Negate,
     Coalesce,
-    Function(Function),
+    /// Conditions and their results by turns, and last the result for the other rows.
+    Case,
+    /// The greatest or the least of the arguments that are not NULL.
+    Extreme { greatest: bool },
+    /// A struct, an array or a map of the arguments.
+    Construct,
+    /// Its one argument with new parts, and its NULLs and lengths as they were. The parts are
+    /// computed from columns of their own: a whole struct, an array's elements, or a map's keys
+    /// and its values.
+    Rebuild(Arc<[Expr]>),
+    /// Whether every part of a struct, an array or a map of booleans is TRUE. NULL has no parts.
+    AllParts,
+    /// The length of an array or a map.
+    Size,
+    /// Its one argument, on the way into this column. Delta gives any arithmetic error under a
+    /// narrowing cast a class of its own.
+    Store(String),
+    /// The name is for people.
+    Function(Function, &'static str),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,6 +106,8 @@ pub enum Arithmetic {
     /// `div`, whose result is a BIGINT.
     IntegralDivide,
     Remainder,
+    /// `pmod`: a negative remainder has the divisor added.
+    PositiveRemainder,
 }
 
 impl Expr {
@@ -134,6 +156,9 @@ impl Expr {
         let own = match (&self.op, self.args.as_slice()) {
             (Op::Cast(cast), [from]) => cast.can_fail(&from.data_type, &self.data_type),
             (Op::Like { .. }, [_, pattern]) => pattern.as_literal().is_none(),
+            (Op::Function(function, _), _) => function.can_fail(),
+            (Op::Construct, _) => matches!(self.data_type, DataType::Map(..)),
+            (Op::Rebuild(parts), _) => parts.iter().any(Self::can_fail),
             (op, _) => matches!(op, Op::Arithmetic(_) | Op::Negate | Op::Element),
         };
         own || self.args.iter().any(Self::can_fail)

@@ -4,6 +4,7 @@
 //! decoders.
 
 mod codec;
+mod copy;
 mod index;
 pub(crate) mod layout;
 mod page_header;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
+pub(crate) use copy::StoredColumn;
 pub(crate) use index::PageIndex;
 pub(crate) use pages::Pages;
 
@@ -101,6 +103,11 @@ impl ParquetFile {
     pub fn property(&self, key: &str) -> Option<&str> {
         let mut pairs = self.metadata.file_metadata().key_value_metadata()?.iter();
         pairs.find(|pair| pair.key == key).map(|pair| pair.value.as_deref().unwrap_or_default())
+    }
+
+    /// Writers other than Spark's have ordered the bytes of decimals without their sign.
+    pub(crate) fn orders_decimal_bytes(&self) -> bool {
+        self.metadata.file_metadata().created_by().is_some_and(|name| name.starts_with("parquet-mr"))
     }
 
     pub(crate) fn metadata(&self) -> &ParquetMetaData {

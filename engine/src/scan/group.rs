@@ -44,14 +44,14 @@ impl GroupReader {
         if mask.kept() == 0 {
             return Ok(None);
         }
-        let outputs = split.plan.outputs;
+        let outputs = &split.plan.outputs;
         let (columns, filtering) = match &split.plan.row_filter {
-            None => ((0..outputs).collect(), None),
+            None => (outputs.clone(), None),
             Some(filter) => {
                 let columns = filter.columns();
                 let stored = |column: &&usize| matches!(split.columns[**column], Origin::Stored(_));
                 let saved = columns
-                    .range(..outputs)
+                    .intersection(outputs)
                     .filter(stored)
                     .map(|&column| (column, Vec::new()))
                     .collect();
@@ -93,8 +93,8 @@ impl GroupReader {
         if mask.kept() == 0 {
             return Ok(Step::Done);
         }
-        let columns = (0..split.plan.outputs).collect();
-        self.pass = Pass::open(split, self.group, &mut self.index, mask, &columns, saved)?;
+        let columns = &split.plan.outputs;
+        self.pass = Pass::open(split, self.group, &mut self.index, mask, columns, saved)?;
         Ok(Step::Busy)
     }
 }

@@ -10,18 +10,19 @@ mod split;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use crate::Result;
+use crate::{Error, Result};
 use crate::batch::Batch;
-use crate::dv::RowFilter;
+use crate::dv::{FilterType, RowFilter};
 use crate::exec::{Context, Source, Step};
 use crate::expr::Expr;
 use crate::types::Field;
-use split::SplitReader;
+pub(crate) use split::SplitReader;
 
 pub use crate::decode::{ReadRules, Rebase};
 
@@ -29,8 +30,8 @@ pub use crate::decode::{ReadRules, Rebase};
 pub struct ScanPlan {
     /// What the filters' column numbers refer to.
     pub columns: Vec<ScanColumn>,
-    /// The scan outputs this many leading columns. The others serve the filters alone.
-    pub outputs: usize,
+    /// A batch ends with the last of these. Any other column before it only holds its place.
+    pub outputs: BTreeSet<usize>,
     /// Reads constants alone, so it decides for a whole split before the file is opened.
     pub split_filter: Option<Expr>,
     /// Sees only rows that the deletion vector kept.
@@ -66,6 +67,20 @@ pub struct Split {
 /// The scan asks for a split only when it is about to read it, so the host can load its deletion
 /// vector that late.
 pub type Splits = Box<dyn Iterator<Item = Result<Split>> + Send>;
+
+impl Split {
+    /// Refuses a split that does not have all of its file's live rows.
+    pub fn into_whole_file(self) -> Result<Self> {
+        let only_deletions = matches!(self.row_filters[..], [] | [RowFilter { drop: FilterType::IfContained, .. }]);
+        if self.bytes != (0..u64::MAX) || !only_deletions {
+            return Err(Error::Unsupported(format!(
+                "changing part of {}. Give the whole file, with the rows that are deleted from it",
+                self.location
+            )));
+        }
+        Ok(self)
+    }
+}
 
 impl ScanPlan {
     /// Puts arrays of `constants`, one row for each file, at their column numbers.

@@ -40,6 +40,11 @@ pub struct SplitReader {
 impl SplitReader {
     pub fn open(plan: &Arc<ScanPlan>, split: Split, context: &Arc<Context>) -> Result<Self> {
         let file = ParquetFile::open(&split.location, context)?;
+        Self::over(plan, split, file, context)
+    }
+
+    /// For a split whose file is open already.
+    pub fn over(plan: &Arc<ScanPlan>, split: Split, file: ParquetFile, context: &Arc<Context>) -> Result<Self> {
         let columns = blame(&split.location, || {
             split.row_filters.iter().try_for_each(|filter| filter.check_within(file.rows()))?;
             find_columns(plan, &split, &file)
@@ -49,6 +54,14 @@ impl SplitReader {
         let split =
             OpenSplit { plan: plan.clone(), split, file, columns, context: context.clone() };
         Ok(Self { split, groups, current: None })
+    }
+
+    pub fn file(&self) -> &ParquetFile {
+        &self.split.file
+    }
+
+    pub fn into_parts(self) -> (Split, ParquetFile) {
+        (self.split.split, self.split.file)
     }
 
     pub fn next(&mut self) -> Result<Step> {

@@ -253,7 +253,7 @@ impl Case {
             .chain([ScanColumn::RowIndex])
             .collect();
         let plan = ScanPlan {
-            outputs: columns.len(),
+            outputs: (0..columns.len()).collect(),
             columns,
             split_filter: None,
             row_filter,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tempfile::NamedTempFile;
 
-use super::{FileWriter, PendingRead, ReadableFile, Storage};
+use super::{FileWriter, NotDurable, PendingRead, ReadableFile, Storage};
 
 /// Small enough to be still in the processor's cache when it is decompressed.
 const READ_SIZE: u64 = 256 << 10;
@@ -24,23 +24,40 @@ impl Storage for LocalStorage {
         Ok(Arc::new(LocalFile { size: file.metadata()?.len(), file: Arc::new(file) }))
     }
 
-    fn create(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+    fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
         let path = std::path::absolute(location)?;
-        let permissions =
-            path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
-        // Spark ignores names that start with a dot. The umask narrows the permissions.
-        let draft = tempfile::Builder::new()
-            .prefix(".weir-")
-            .permissions(permissions)
-            .tempfile_in(folder_of(&path))
-            .map_err(|error| {
-                io::Error::new(
-                    error.kind(),
-                    format!("its folder cannot be written to: {}", error.kind()),
-                )
-            })?;
-        Ok(Box::new(LocalWriter { draft, path }))
+        create_folder(folder_of(&path))?;
+        // VACUUM removes a draft that a killed process left, but not if its name is hidden.
+        let draft = draft_beside(&path, "weir-draft-")?;
+        Ok(Box::new(LocalWriter { draft, path, replaces: false }))
     }
+
+    fn replace(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+        let path = std::path::absolute(location)?;
+        // Spark ignores names that start with a dot.
+        Ok(Box::new(LocalWriter { draft: draft_beside(&path, ".weir-")?, path, replaces: true }))
+    }
+
+    fn delete(&self, location: &str) -> io::Result<()> {
+        std::fs::remove_file(location)
+    }
+}
+
+fn draft_beside(path: &Path, prefix: &str) -> io::Result<NamedTempFile> {
+    // The umask narrows the permissions.
+    let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
+    let draft = tempfile::Builder::new().prefix(prefix).permissions(permissions).tempfile_in(folder_of(path));
+    draft.map_err(|error| {
+        io::Error::new(error.kind(), format!("its folder cannot be written to: {}", error.kind()))
+    })
+}
+
+/// A new folder must be as durable as the files in it.
+fn create_folder(folder: &Path) -> io::Result<()> {
+    let Some(parent) = folder.parent().filter(|_| !folder.exists()) else { return Ok(()) };
+    create_folder(parent)?;
+    std::fs::create_dir_all(folder)?;
+    File::open(parent)?.sync_all()
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -102,6 +119,7 @@ impl PendingRead for LocalRead {
 struct LocalWriter {
     draft: NamedTempFile,
     path: PathBuf,
+    replaces: bool,
 }
 
 impl Write for LocalWriter {
@@ -117,11 +135,8 @@ impl Write for LocalWriter {
 impl FileWriter for LocalWriter {
     fn finish(self: Box<Self>) -> io::Result<()> {
         self.draft.as_file().sync_all()?;
-        self.draft.persist(&self.path)?;
-        File::open(folder_of(&self.path))?.sync_all()
-    }
-
-    fn abort(self: Box<Self>) -> io::Result<()> {
-        self.draft.close()
+        if self.replaces { self.draft.persist(&self.path) } else { self.draft.persist_noclobber(&self.path) }?;
+        let synced = File::open(folder_of(&self.path)).and_then(|folder| folder.sync_all());
+        synced.map_err(|error| io::Error::other(NotDurable(error)))
     }
 }

@@ -16,8 +16,18 @@ pub use local::LocalStorage;
 pub trait Storage: Send + Sync {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>>;
 
-    /// Starts a file, which appears at `location` only when it is finished.
-    fn create(&self, location: &str) -> io::Result<Box<dyn FileWriter>>;
+    /// Starts a file, which appears at `location`, in any folders that it needs, only when it is
+    /// finished. If another is there by then, finishing fails with `AlreadyExists`.
+    fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>>;
+
+    /// Starts a file, which takes the place of any other at `location` when it is finished.
+    fn replace(&self, _location: &str) -> io::Result<Box<dyn FileWriter>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn delete(&self, _location: &str) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 pub trait ReadableFile: Send + Sync {
@@ -40,7 +50,29 @@ pub trait PendingRead: Send {
 pub trait FileWriter: io::Write + Send {
     /// Makes the file durable and visible, whole.
     fn finish(self: Box<Self>) -> io::Result<()>;
+}
 
-    /// Removes what was written.
-    fn abort(self: Box<Self>) -> io::Result<()>;
+/// The cause inside an error from [`FileWriter::finish`] when the file is there, but a crash of the
+/// machine might still lose it.
+#[derive(Debug, thiserror::Error)]
+#[error("it was written, but could not be made durable: {0}")]
+pub struct NotDurable(pub io::Error);
+
+/// A file that goes nowhere.
+pub struct Discard;
+
+impl io::Write for Discard {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl FileWriter for Discard {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -71,6 +71,13 @@ impl Zone {
         local.checked_sub(self.offsets_of(local).0)
     }
 
+    /// Sets the clock of `instant` to `local`. In an overlap, it keeps its offset if it can.
+    pub(crate) fn with_local(&self, instant: i64, local: i64) -> Option<i64> {
+        let offset = self.offset_at(instant);
+        let kept = local.checked_sub(offset).filter(|&moved| self.offset_at(moved) == offset);
+        kept.or_else(|| self.to_instant(local))
+    }
+
     /// The offsets before and after a change at this local time; twice the same at any other.
     pub(super) fn offsets_of(&self, local: i64) -> (i64, i64) {
         let civil = EPOCH.at(0, 0, 0, 0).saturating_add(folded(local));

@@ -4,13 +4,13 @@ use sqlparser::ast::{
     AccessExpr, BinaryOperator as Binary, CastKind, DataType as SqlType, Expr as Sql, InTarget,
     Subscript, UnaryOperator as Unary, Value,
 };
-use weir_engine::expr::{Arithmetic, CastMode, Comparison, Expr, Function, Op};
-use weir_engine::time::Zone;
+use weir_engine::expr::{Arithmetic, CastMode, Comparison, Expr, Op};
 use weir_engine::types::{DataType, Field, StringRule};
 
 use super::build::{Builder, not};
+use super::calls::interval;
 use super::names::{as_read, struct_field};
-use super::parse::{split_path, with_parsed};
+use super::parse::{split_path, with_assignments, with_parsed};
 use super::{Columns, atomic_type, literal};
 use crate::{Error, Result};
 
@@ -24,18 +24,44 @@ pub struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(columns: &'a mut dyn Columns, zone: &'a Zone) -> Self {
-        Self { columns, build: Builder { zone }, depth: 0 }
+    pub fn new(columns: &'a mut dyn Columns, build: Builder<'a>) -> Self {
+        Self { columns, build, depth: 0 }
+    }
+
+    pub fn value(&mut self, text: &str) -> Result<Expr> {
+        with_parsed(text, |sql| self.bind(sql))
+    }
+
+    /// Each path of names, with its value.
+    pub fn assignments(&mut self, text: &str) -> Result<Vec<(Vec<String>, Expr)>> {
+        with_assignments(text, |path, sql| match sql {
+            // A table whose columns have defaults is not written to, so each one's default is NULL.
+            Sql::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default") => {
+                Ok((path, self.bind(sql).unwrap_or(literal::null())))
+            }
+            _ => Ok((path, self.bind(sql)?)),
+        })
+    }
+
+    pub(super) fn lazily(&mut self, bind: impl FnOnce(&mut Self) -> Result<Expr>) -> Result<Expr> {
+        let eager = self.build;
+        self.build = eager.lazy();
+        let bound = bind(self);
+        self.build = eager;
+        bound
     }
 
     pub fn condition(&mut self, text: &str) -> Result<Expr> {
-        let condition = with_parsed(text, |sql| self.bind(sql))?;
-        if !matches!(condition.data_type, DataType::Boolean | DataType::Void | DataType::String) {
-            let message =
-                format!("the condition {condition} is {}, not boolean", condition.data_type);
-            return Err(Error::spark("DATATYPE_MISMATCH.FILTER_NOT_BOOLEAN", message));
+        let condition = self.value(text)?;
+        match condition.data_type {
+            DataType::Void | DataType::String => self.build.cast(condition, &DataType::Boolean),
+            _ => only_boolean(condition),
         }
-        self.build.cast(condition, &DataType::Boolean)
+    }
+
+    /// UPDATE and DELETE do not cast their condition.
+    pub fn strict_condition(&mut self, text: &str) -> Result<Expr> {
+        only_boolean(self.value(text)?)
     }
 
     /// A column or a path of fields, named after its last part.
@@ -60,8 +86,10 @@ impl<'a> Binder<'a> {
             Sql::UnaryOp { op, expr } => self.unary(op, expr),
             Sql::BinaryOp { left, op, right } => self.binary(left, op, right),
             Sql::Cast { kind, expr, data_type, format: None } => self.cast(kind, expr, data_type),
-            Sql::Function(call) => self.function(call),
-            _ => self.predicate(sql),
+            Sql::Subquery(_) | Sql::Exists { .. } | Sql::In { target: InTarget::Subquery(_), .. } => {
+                Err(Error::spark("DELTA_UNSUPPORTED_SUBQUERY", "an expression cannot have a subquery"))
+            }
+            _ => self.call(sql).transpose().unwrap_or_else(|| self.predicate(sql)),
         };
         self.depth -= 1;
         bound
@@ -84,7 +112,7 @@ impl<'a> Binder<'a> {
                     (Some(data_type), Value::SingleQuotedString(text))
                         if data_type.is_datetime() =>
                     {
-                        literal::typed(text, data_type, self.build.zone)
+                        literal::typed(text, data_type, &self.build.clock.zone)
                     }
                     _ => Err(unsupported(sql)),
                 }
@@ -109,8 +137,16 @@ impl<'a> Binder<'a> {
     }
 
     fn binary(&mut self, left: &Sql, op: &Binary, right: &Sql) -> Result<Expr> {
-        if matches!(op, Binary::And | Binary::Or) {
-            return self.connective(left, op, right);
+        match (left, op, right) {
+            (_, Binary::And | Binary::Or, _) => return self.connective(left, op, right),
+            (_, Binary::StringConcat, _) => return self.named("concat", &[left, right]),
+            (value, Binary::Plus, Sql::Interval(added)) | (Sql::Interval(added), Binary::Plus, value) => {
+                return interval(added)?.add_to(self.bind(value)?, self.build);
+            }
+            (value, Binary::Minus, Sql::Interval(taken)) => {
+                return interval(taken)?.negated().add_to(self.bind(value)?, self.build);
+            }
+            _ => {}
         }
         let (left, right, build) = (self.bind(left)?, self.bind(right)?, self.build);
         match op {
@@ -180,9 +216,7 @@ impl<'a> Binder<'a> {
             Sql::Like { negated, any: false, expr, pattern, escape_char }
             | Sql::ILike { negated, any: false, expr, pattern, escape_char } => {
                 let cased = |text| match sql {
-                    Sql::ILike { .. } => {
-                        build.node(Op::Function(Function::Lower), vec![text], DataType::String)
-                    }
+                    Sql::ILike { .. } => build.call("lower", || Ok(vec![text])),
                     _ => Ok(text),
                 };
                 let (value, pattern) = (cased(self.string(expr)?)?, cased(self.string(pattern)?)?);
@@ -278,6 +312,14 @@ impl<'a> Binder<'a> {
             field,
         ))
     }
+}
+
+fn only_boolean(condition: Expr) -> Result<Expr> {
+    if condition.data_type != DataType::Boolean {
+        let message = format!("the condition {condition} is {}, not boolean", condition.data_type);
+        return Err(Error::spark("DATATYPE_MISMATCH.FILTER_NOT_BOOLEAN", message));
+    }
+    Ok(condition)
 }
 
 fn escape(clause: Option<&Sql>) -> Result<char> {

@@ -1,35 +1,69 @@
 //! Builds nodes from bound operands: inserts the casts that coercion asks for, and folds constants.
 
+use std::time::SystemTime;
+
 use arrow::array::Array;
 use arrow::compute::concat;
 use weir_engine::batch::Batch;
-use weir_engine::expr::{Arithmetic, Cast, CastMode, Comparison, Expr, Function, Op, ValueSet};
+use weir_engine::expr::{Arithmetic, Cast, CastMode, Comparison, Expr, Function, Op, Strings, ValueSet};
 use weir_engine::time::Zone;
 use weir_engine::types::DataType;
 
 use super::coerce::{arithmetic_types, common_type, operand_type};
 use super::literal;
+use super::names::pad_char;
+use super::nested::{parts_of, rebuild, same_shape};
 use crate::{Error, Result};
 
-/// BETWEEN and IN copy their operand, so nesting them could double a tree at each level.
+/// BETWEEN and its like copy their operand, so nesting them could double a tree at each level.
 const MAX_COPIED_NODES: usize = 100_000;
+
+/// The time zone of a request, and its one value of `current_timestamp`.
+#[derive(Debug, Clone)]
+pub struct Clock {
+    pub zone: Zone,
+    pub now: i64,
+}
 
 #[derive(Clone, Copy)]
 pub struct Builder<'a> {
-    pub zone: &'a Zone,
+    pub clock: &'a Clock,
+    /// Whether a constant that fails should do so only when a row reaches it.
+    lazy: bool,
+}
+
+impl Clock {
+    pub fn start(zone: Zone) -> Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
+        Self { zone, now }
+    }
 }
 
 pub fn not(test: Expr) -> Expr {
     Expr::new(Op::Not, vec![test], DataType::Boolean)
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    pub fn new(clock: &'a Clock) -> Self {
+        Self { clock, lazy: false }
+    }
+
+    pub fn lazy(self) -> Self {
+        Self { lazy: true, ..self }
+    }
+
     pub fn node(self, op: Op, args: Vec<Expr>, data_type: DataType) -> Result<Expr> {
-        let node = Expr::new(op, args, data_type);
+        self.folded(Expr::new(op, args, data_type))
+    }
+
+    fn folded(self, node: Expr) -> Result<Expr> {
         if node.args.iter().any(|arg| arg.as_literal().is_none()) {
             return Ok(node);
         }
-        Ok(Expr::literal(node.evaluate(&Batch { columns: Vec::new(), rows: 1 })?, node.data_type))
+        match node.evaluate(&Batch { columns: Vec::new(), rows: 1 }) {
+            Err(_) if self.lazy => Ok(node),
+            value => Ok(Expr::literal(value?, node.data_type)),
+        }
     }
 
     pub fn cast(self, value: Expr, to: &DataType) -> Result<Expr> {
@@ -44,9 +78,13 @@ impl Builder<'_> {
         let from = &value.data_type;
         match Cast::exists(from, to) {
             true => {
-                self.node(Op::Cast(Cast { mode, zone: self.zone.clone() }), vec![value], to.clone())
+                self.node(Op::Cast(Cast { mode, zone: self.clock.zone.clone() }), vec![value], to.clone())
             }
-            false if from.is_atomic() && to.is_atomic() => Err(Error::spark(
+            false if same_shape(from, to) => {
+                let parts = parts_of(from);
+                self.folded(rebuild(value, parts, to, |part, to| self.explicit_cast(part, to, mode))?)
+            }
+            false if *to != DataType::String && *from != DataType::Variant && *to != DataType::Variant => Err(Error::spark(
                 "DATATYPE_MISMATCH.CAST_WITHOUT_SUGGESTION",
                 format!("{value} is {from}, which cannot be cast to {to}"),
             )),
@@ -75,8 +113,8 @@ impl Builder<'_> {
         self.cast(value, wanted)
     }
 
-    /// Casts `values` to the one type in which they can all meet.
-    pub fn unify(self, values: Vec<Expr>) -> Result<(Vec<Expr>, DataType)> {
+    /// The one type in which `values` can all meet.
+    pub fn common_type(self, values: &[Expr]) -> Result<DataType> {
         let widen = |common: DataType, value: &Expr| {
             common_type(&common, &value.data_type).ok_or_else(|| {
                 let message = format!(
@@ -86,11 +124,26 @@ impl Builder<'_> {
                 Error::spark("DATATYPE_MISMATCH.DATA_DIFF_TYPES", message)
             })
         };
-        let common = values.iter().try_fold(DataType::Void, widen)?;
+        values.iter().try_fold(DataType::Void, widen)
+    }
+
+    /// Casts `values` to their common type.
+    pub fn unify(self, values: Vec<Expr>) -> Result<(Vec<Expr>, DataType)> {
+        let common = self.common_type(&values)?;
         Ok((
             values.into_iter().map(|value| self.cast(value, &common)).collect::<Result<_>>()?,
             common,
         ))
+    }
+
+    pub fn case(self, branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Result<Expr> {
+        let (conditions, results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
+        let (mut results, common) = self.lazy().unify(results.into_iter().chain([otherwise]).collect())?;
+        let (otherwise, mut args) = (results.pop(), Vec::new());
+        for (condition, result) in conditions.into_iter().zip(results) {
+            args.extend([self.expect(condition, &DataType::Boolean)?, result]);
+        }
+        self.node(Op::Case, args.into_iter().chain(otherwise).collect(), common)
     }
 
     pub fn is_null(self, value: Expr) -> Result<Expr> {
@@ -210,7 +263,7 @@ impl Builder<'_> {
     /// Spark compares a `CHAR(n)` column with literals, or with its like, at the greatest length.
     fn pad_chars(self, operands: Vec<Expr>) -> Result<Vec<Expr>> {
         let declared = |operand: &Expr| match operand.op {
-            Op::Function(Function::PadChar(length)) => Some(length),
+            Op::Function(Function::Strings(Strings::PadChar(length)), _) => Some(length),
             _ => None,
         };
         let applies = operands
@@ -222,15 +275,15 @@ impl Builder<'_> {
         let length = |operand| {
             declared(operand).or_else(|| Some(literal::as_text(operand)?.chars().count()))
         };
-        let pad = Function::PadChar(operands.iter().filter_map(length).max().unwrap_or(0));
+        let longest = operands.iter().filter_map(length).max().unwrap_or(0);
         operands
             .into_iter()
-            .map(|operand| self.node(Op::Function(pad.clone()), vec![operand], DataType::String))
+            .map(|operand| self.folded(pad_char(operand, longest)))
             .collect()
     }
 }
 
-fn comparable(data_type: DataType) -> Result<DataType> {
+pub fn comparable(data_type: DataType) -> Result<DataType> {
     match data_type {
         // Two NULLs may as well be of any type.
         DataType::Void => Ok(DataType::Boolean),
@@ -239,12 +292,12 @@ fn comparable(data_type: DataType) -> Result<DataType> {
     }
 }
 
-fn check_copies(value: &Expr, copies: usize) -> Result<()> {
+pub fn check_copies(value: &Expr, copies: usize) -> Result<()> {
     fn nodes(expression: &Expr) -> usize {
         1 + expression.args.iter().map(nodes).sum::<usize>()
     }
     if nodes(value) * copies > MAX_COPIED_NODES {
-        return Err(Error::unsupported("a BETWEEN or an IN over so large an expression"));
+        return Err(Error::unsupported("so large an expression where it must be used several times, as in BETWEEN, IN or nullif"));
     }
     Ok(())
 }

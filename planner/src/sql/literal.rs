@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BinaryViewArray, BooleanArray, NullArray};
+use arrow::array::{AsArray, BinaryViewArray, BooleanArray, Int32Array, NullArray};
 use arrow::datatypes::Decimal128Type;
 use weir_engine::expr::{Cast, CastMode, Expr};
 use weir_engine::time::Zone;
@@ -16,6 +16,10 @@ pub fn null() -> Expr {
 
 pub fn boolean(value: bool) -> Expr {
     Expr::literal(Arc::new(BooleanArray::from(vec![value])), DataType::Boolean)
+}
+
+pub fn int(value: i32) -> Expr {
+    Expr::literal(Arc::new(Int32Array::from(vec![value])), DataType::Int)
 }
 
 pub fn bytes(value: &[u8], data_type: DataType) -> Expr {

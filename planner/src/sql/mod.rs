@@ -2,18 +2,24 @@
 
 mod bind;
 mod build;
+mod calls;
 mod coerce;
+mod ddl;
 mod functions;
-mod literal;
+pub mod literal;
 mod names;
+pub mod nested;
 mod parse;
 
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Decimal, Field};
 
 pub use bind::Binder;
-pub use names::{as_read, suggest};
-pub use parse::split_list;
+pub use build::{Builder, Clock, not};
+pub use ddl::{declared_columns, declared_type};
+pub use functions::Interval;
+pub use names::{as_read, struct_field, suggest};
+pub use parse::{split_list, split_path};
 
 use crate::Result;
 

@@ -1,8 +1,9 @@
 //! Fields by name, and what their declarations add to reading them.
 
-use weir_engine::expr::{Expr, Function, Op};
+use weir_engine::expr::{Expr, Function, Op, Strings};
 use weir_engine::types::{DataType, Field, StringRule, name_key};
 
+use super::nested::parts_of;
 use crate::{Error, Result};
 
 const SUGGESTIONS: usize = 5;
@@ -55,10 +56,27 @@ pub fn suggest(fields: &[Field], wanted: &str) -> String {
 
 /// Spark pads a `CHAR(n)` as it reads it, since another writer may not have.
 pub fn as_read(value: Expr, field: &Field) -> Expr {
-    match field.string_rule {
-        StringRule::Char(length) if value.data_type == DataType::String => {
-            Expr::new(Op::Function(Function::PadChar(length)), vec![value], DataType::String)
-        }
-        _ => value,
-    }
+    padded(&value, field).unwrap_or(value)
+}
+
+/// `None` when nothing in the value needs padding.
+fn padded(value: &Expr, field: &Field) -> Option<Expr> {
+    let owners: Vec<_> = match (&value.data_type, &field.string_rule) {
+        (DataType::String, StringRule::Char(length)) => return Some(pad_char(value.clone(), *length)),
+        (DataType::Struct(fields), _) => fields.iter().map(Some).collect(),
+        (DataType::Array(_), _) => vec![Some(field)],
+        (DataType::Map(..), _) => vec![None, Some(field)],
+        _ => return None,
+    };
+    let parts = parts_of(&value.data_type);
+    let changed: Vec<_> = parts.iter().zip(owners).map(|(part, owner)| padded(part, owner?)).collect();
+    changed.iter().any(Option::is_some).then(|| {
+        let parts = changed.into_iter().zip(parts).map(|(changed, part)| changed.unwrap_or(part));
+        Expr::new(Op::Rebuild(parts.collect()), vec![value.clone()], value.data_type.clone())
+    })
+}
+
+pub fn pad_char(value: Expr, length: usize) -> Expr {
+    let pad = Op::Function(Function::Strings(Strings::PadChar(length)), "pad_char");
+    Expr::new(pad, vec![value], DataType::String)
 }

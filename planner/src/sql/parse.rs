@@ -1,7 +1,7 @@
 //! Parses with sqlparser, after teaching it the parts of Spark's syntax that it lacks.
 
-use sqlparser::ast::Expr;
-use sqlparser::dialect::{Dialect, SparkSqlDialect};
+use sqlparser::ast::{Expr, Ident};
+use sqlparser::dialect::{Dialect, Precedence, SparkSqlDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
@@ -48,6 +48,19 @@ impl Dialect for Spark {
         true
     }
 
+    fn supports_aliased_function_args(&self) -> bool {
+        true
+    }
+
+    fn supports_comma_separated_trim(&self) -> bool {
+        true
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        let concatenates = parser.peek_token_ref().token == Token::StringConcat;
+        concatenates.then(|| Ok(self.prec_value(Precedence::PlusMinus)))
+    }
+
     fn parse_infix(
         &self,
         parser: &mut Parser,
@@ -60,10 +73,32 @@ impl Dialect for Spark {
 
 /// Lends the syntax tree of `text` to `bind`, on a stack that is deep enough for it.
 pub fn with_parsed<T>(text: &str, bind: impl FnOnce(&Expr) -> Result<T>) -> Result<T> {
-    stacker::grow(STACK_BYTES, || bind(&parse(text)?))
+    stacker::grow(STACK_BYTES, || bind(&parse(text, Parser::parse_expr)?))
 }
 
-fn parse(text: &str) -> Result<Expr> {
+/// The same for `path = value`, or for several with commas between.
+pub fn with_assignments<T>(
+    text: &str,
+    mut bind: impl FnMut(Vec<String>, &Expr) -> Result<T>,
+) -> Result<Vec<T>> {
+    let assignment = |parser: &mut Parser<'_>| {
+        let mut path = vec![parser.parse_identifier()?];
+        while parser.consume_token(&Token::Period) {
+            path.push(parser.parse_identifier()?);
+        }
+        parser.expect_token(&Token::Eq)?;
+        Ok((path.into_iter().map(|part: Ident| part.value).collect(), parser.parse_expr()?))
+    };
+    stacker::grow(STACK_BYTES, || {
+        let assignments = parse(text, |parser| parser.parse_comma_separated(assignment))?;
+        assignments.into_iter().map(|(path, value)| bind(path, &value)).collect()
+    })
+}
+
+pub(super) fn parse<T>(
+    text: &str,
+    read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
+) -> Result<T> {
     let syntax =
         |cause: String| Error::spark("PARSE_SYNTAX_ERROR", cause.replace("sql parser error: ", ""));
     let tokens = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
@@ -81,7 +116,7 @@ fn parse(text: &str) -> Result<Expr> {
     }
     let mut parser = Parser::new(&Spark).with_tokens_with_locations(tokens);
     let parsed =
-        parser.parse_expr().and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
+        read(&mut parser).and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
     parsed.map_err(|error| match error {
         ParserError::RecursionLimitExceeded => {
             Error::unsupported("expressions that are nested so deep")

@@ -1,113 +1,128 @@
-//! The files in a version's checkpoint, in whichever of the protocol's forms it is.
+//! Writes a version's checkpoint, as one Parquet file. The kernel would refuse to for any table that
+//! merely could have CHECK constraints or generated columns.
 
-use std::sync::{Arc, LazyLock};
+use std::collections::{BTreeMap, HashMap};
+use std::io::Write;
+use std::sync::Arc;
 
-use delta_kernel::engine_data::{GetData, RowVisitor, TypedGetData};
-use delta_kernel::expressions::ColumnName;
-use delta_kernel::scan::StatsOptions;
-use delta_kernel::schema::{DataType, MapType};
-use delta_kernel::{KernelResult, Snapshot};
-use weir_engine::dv::Descriptor;
-use weir_planner::actions::Add;
+use arrow::datatypes::SchemaRef;
+use arrow::json::{LineDelimitedWriter, ReaderBuilder};
+use delta_kernel::engine::arrow_conversion::TryIntoKernel;
+use delta_kernel::engine::arrow_data::ArrowEngineData;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use serde::Serialize;
+use serde_json::json;
+use weir_engine::FileRole;
+use weir_engine::batch::Exporter;
+use weir_planner::TableSchema;
+use weir_planner::actions::{Action, Add, Remove};
+use weir_planner::commit::now_millis;
 
-use super::Version;
+use super::replay::file_id;
+use super::{Version, actions};
 use crate::Result;
 
+const BATCH_ACTIONS: usize = 4096;
+const ROW_GROUP_BYTES: usize = 32 << 20;
+const FILE: &str = "path string, dataChange boolean, partitionValues map<string, string>, size long, \
+    tags map<string, string>, baseRowId long, defaultRowCommitVersion long, deletionVector struct<\
+    storageType string, pathOrInlineDv string, offset int, sizeInBytes int, cardinality long>";
+const CARRIED: &str = "txn struct<appId string, version long, lastUpdated long>, \
+    domainMetadata struct<domain string, configuration string, removed boolean>";
+const STATE: &str = "protocol struct<minReaderVersion int, minWriterVersion int, \
+    readerFeatures array<string>, writerFeatures array<string>>, metaData struct<id string, \
+    name string, description string, format struct<provider string, options map<string, string>>, \
+    schemaString string, partitionColumns array<string>, configuration map<string, string>, createdTime long>";
+
 impl Version {
-    pub(super) fn checkpoint_files(&self, with_statistics: bool) -> Result<Vec<Add>> {
-        let mut segment = self.snapshot.log_segment().clone();
-        if segment.checkpoint_version.is_none() {
-            return Ok(Vec::new());
+    pub fn write_checkpoint(&self) -> Result<()> {
+        let (state, version) = (self.state()?, self.number());
+        let mut actions = vec![state.protocol.clone().into(), state.metadata.clone().into()];
+        actions.extend(self.carried_actions(now_millis().saturating_sub(state.file_retention()))?);
+        let files = self.files(true)?.into_iter();
+        actions.extend(files.map(|file| Action::from(Add { data_change: false, ..file.add })));
+
+        // Under this name, a checkpoint in the second format needs only to say that it is one.
+        let second_format = state.metadata.property("delta.checkpointPolicy") == Some("v2");
+        let marks = Vec::from_iter(second_format.then(|| json!({"checkpointMetadata": {"version": version}})));
+        let mark = if second_format { ", checkpointMetadata struct<version long, tags map<string, string>>" } else { "" };
+        let schema = schema(&format!("add struct<{FILE}, modificationTime long, stats string>, {}, {STATE}{mark}", carried_columns()))?;
+
+        let (storage, root) = (&self.log.context.storage, &self.log.root);
+        let path = root.join(&format!("_delta_log/{version:020}.checkpoint.parquet"));
+        let write = || -> weir_engine::Result<()> {
+            let properties = WriterProperties::builder()
+                .set_compression(Compression::SNAPPY)
+                .set_coerce_types(true)
+                .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
+            let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+            let mut file = ArrowWriter::try_new_with_options(storage.create_new(&path)?, schema.clone(), options)?;
+            write_rows(&mut file, &marks, &schema)?;
+            write_rows(&mut file, &actions, &schema)?;
+            file.into_inner()?.finish()?;
+
+            // Hadoop would check the new hint against the old one's checksum.
+            drop(storage.delete(&root.join("_delta_log/._last_checkpoint.crc")));
+            let mut hint = storage.replace(&root.join("_delta_log/_last_checkpoint"))?;
+            writeln!(hint, "{}", json!({"version": version, "size": marks.len() + actions.len()}))?;
+            Ok(hint.finish()?)
+        };
+        Ok(write().map_err(|error| error.in_file(FileRole::Output, &path))?)
+    }
+
+    /// The latest batch of each application, the live domains, and the files removed after `since`.
+    fn carried_actions(&self, since: i64) -> Result<Vec<Action>> {
+        let (mut removed, mut batches, mut domains) = (HashMap::new(), BTreeMap::new(), BTreeMap::new());
+        let mut visit = |action: Action| {
+            if let Some(add) = action.add {
+                removed.remove(&file_id(&add.path, add.deletion_vector.as_ref()));
+            }
+            removed.extend(action.remove.map(|remove| (file_id(&remove.path, remove.deletion_vector.as_ref()), remove)));
+            batches.extend(action.txn.map(|txn| (txn.app_id.clone(), txn)));
+            domains.extend(action.domain_metadata.map(|domain| (domain.domain.clone(), domain)));
+        };
+        self.visit_checkpoint(schema(&carried_columns())?, &mut visit)?;
+        for path in self.json_files()? {
+            actions::for_each(&*self.log.context.storage, &path, &mut visit)?;
         }
-        segment.listed.ascending_commit_files.clear();
-        segment.listed.ascending_compaction_files.clear();
-        let mut listing = Listing::default();
-        let statistics =
-            if with_statistics { StatsOptions::json_only() } else { StatsOptions::none() };
+        let recent = removed.into_values().filter(|remove| remove.deletion_timestamp.unwrap_or(0) > since);
+        let live = domains.into_values().filter(|domain| !domain.removed).map(Action::from);
+        let recent = recent.map(|remove| Remove { data_change: false, ..remove }.into());
+        Ok(batches.into_values().map(Action::from).chain(live).chain(recent).collect())
+    }
+
+    /// Gives each row of the last checkpoint, with only these columns, to `visit`.
+    fn visit_checkpoint(&self, columns: SchemaRef, mut visit: impl FnMut(Action)) -> Result<()> {
+        let Some(segment) = self.checkpoint_segment() else { return Ok(()) };
         self.log.call(|| {
-            let checkpoint =
-                Arc::new(Snapshot::new(segment, self.snapshot.table_configuration().clone())?);
-            let scan = checkpoint
-                .scan_builder()
-                .with_stats(statistics)
-                .without_row_transforms()
-                .build()?;
-            scan.scan_metadata(&*self.log.kernel)?.try_for_each(|batch| {
-                let (rows, selected) = batch?.scan_files.into_parts();
-                listing.selected = selected;
-                listing.visit_rows_of(&*rows)
+            let columns = Arc::new(columns.as_ref().try_into_kernel()?);
+            segment.read_actions(&*self.log.kernel, columns)?.try_for_each(|batch| {
+                let mut json = LineDelimitedWriter::new(Vec::new());
+                json.write(ArrowEngineData::try_from_engine_data(batch?.actions)?.record_batch())?;
+                let json = json.into_inner();
+                let mut actions = serde_json::Deserializer::from_slice(&json).into_iter();
+                Ok(actions.try_for_each(|action| action.map(&mut visit))?)
             })
-        })?;
-        Ok(listing.files)
+        })
     }
 }
 
-#[derive(Default)]
-struct Listing {
-    /// Which rows of the current batch are live files. Rows past its end are.
-    selected: Vec<bool>,
-    files: Vec<Add>,
+fn carried_columns() -> String {
+    format!("remove struct<{FILE}, deletionTimestamp long, extendedFileMetadata boolean>, {CARRIED}")
 }
 
-static COLUMNS: LazyLock<(Vec<ColumnName>, Vec<DataType>)> = LazyLock::new(|| {
-    let columns = [
-        ("path", DataType::STRING),
-        ("size", DataType::LONG),
-        ("modificationTime", DataType::LONG),
-        ("stats", DataType::STRING),
-        ("deletionVector.storageType", DataType::STRING),
-        ("deletionVector.pathOrInlineDv", DataType::STRING),
-        ("deletionVector.offset", DataType::INTEGER),
-        ("deletionVector.sizeInBytes", DataType::INTEGER),
-        ("deletionVector.cardinality", DataType::LONG),
-        (
-            "fileConstantValues.partitionValues",
-            MapType::new(DataType::STRING, DataType::STRING, true).into(),
-        ),
-        ("fileConstantValues.baseRowId", DataType::LONG),
-        ("fileConstantValues.defaultRowCommitVersion", DataType::LONG),
-    ];
-    columns
-        .into_iter()
-        .map(|(name, data_type)| (ColumnName::new(name.split('.')), data_type))
-        .unzip()
-});
+fn schema(columns: &str) -> Result<SchemaRef> {
+    Ok(Exporter::new(TableSchema::of_ddl(columns)?.fields.into()).with_offsets().schema().clone())
+}
 
-impl RowVisitor for Listing {
-    fn selected_column_names_and_types(&self) -> (&'static [ColumnName], &'static [DataType]) {
-        (&COLUMNS.0, &COLUMNS.1)
+fn write_rows(file: &mut ArrowWriter<impl Write + Send>, rows: &[impl Serialize], schema: &SchemaRef) -> weir_engine::Result<()> {
+    let mut decoder = ReaderBuilder::new(schema.clone()).build_decoder()?;
+    for rows in rows.chunks(BATCH_ACTIONS) {
+        decoder.serialize(rows)?;
+        decoder.flush()?.iter().try_for_each(|batch| file.write(batch))?;
     }
-
-    fn visit<'a>(&mut self, rows: usize, columns: &[&'a dyn GetData<'a>]) -> KernelResult<()> {
-        for row in (0..rows).filter(|&row| self.selected.get(row) != Some(&false)) {
-            let Some(path) = columns[0].get_opt(row, "path")? else { continue };
-            let descriptor = |storage_type| -> KernelResult<_> {
-                Ok(Descriptor {
-                    storage_type,
-                    path_or_inline: columns[5].get(row, "pathOrInlineDv")?,
-                    offset: columns[6].get_int(row, "offset")?.map(i64::from),
-                    size_in_bytes: TypedGetData::<i32>::get(columns[7], row, "sizeInBytes")?.into(),
-                    cardinality: columns[8].get(row, "cardinality")?,
-                })
-            };
-            let partition_values =
-                columns[9].get_map(row, "partitionValues")?.map(|values| values.materialize());
-            self.files.push(Add {
-                path,
-                modification_time: columns[2].get_opt(row, "modificationTime")?,
-                size: columns[1].get_long(row, "size")?.unwrap_or(0).max(0) as u64,
-                stats: columns[3].get_opt(row, "stats")?,
-                deletion_vector: columns[4]
-                    .get_opt(row, "storageType")?
-                    .map(descriptor)
-                    .transpose()?,
-                partition_values: partition_values.map(|values| {
-                    values.into_iter().map(|(name, value)| (name, Some(value))).collect()
-                }),
-                base_row_id: columns[10].get_opt(row, "baseRowId")?,
-                default_row_commit_version: columns[11].get_opt(row, "defaultRowCommitVersion")?,
-            });
-        }
-        Ok(())
-    }
+    Ok(())
 }

@@ -23,7 +23,7 @@ impl Version {
             let keep_first = |action: Action| info = info.take().or(action.commit_info);
             match actions::for_each(
                 &*self.log.context.storage,
-                &self.log.commit_path(version),
+                &self.log.root.commit(version),
                 keep_first,
             ) {
                 Err(error) if error.is_not_found() => break,

@@ -4,7 +4,9 @@ mod actions;
 mod checkpoint;
 mod diagnose;
 mod history;
+mod listing;
 mod replay;
+mod state;
 
 use std::sync::Arc;
 
@@ -18,8 +20,8 @@ use weir_engine::catch_panic;
 use weir_engine::exec::Context;
 use weir_engine::text::write_iso_instant;
 use weir_engine::time::Zone;
-use weir_planner::TableSchema;
 
+pub use actions::for_each as read_actions;
 pub use history::Commit;
 
 use crate::location::Root;
@@ -128,10 +130,6 @@ impl Log {
         }
     }
 
-    fn commit_path(&self, version: u64) -> String {
-        self.root.join(&format!("_delta_log/{version:020}.json"))
-    }
-
     /// Calls the kernel, and explains its failure in terms of the table's files.
     fn call<T>(&self, work: impl FnOnce() -> KernelResult<T>) -> Result<T> {
         let result = catch_panic(work).unwrap_or_else(|panic| Err(KernelError::Generic(panic)));
@@ -142,15 +140,6 @@ impl Log {
 impl Version {
     pub fn number(&self) -> u64 {
         self.snapshot.version()
-    }
-
-    pub fn schema(&self) -> Result<TableSchema> {
-        let metadata = self.snapshot.table_configuration().metadata();
-        Ok(TableSchema::of_delta(
-            metadata.schema_string(),
-            metadata.partition_columns(),
-            metadata.configuration(),
-        )?)
     }
 
     pub fn snapshot(&self) -> &Snapshot {

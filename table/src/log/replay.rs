@@ -5,9 +5,8 @@
 
 use std::collections::HashMap;
 
-use weir_engine::dv::Descriptor;
 use weir_planner::DataFile;
-use weir_planner::actions::Add;
+use weir_planner::actions::{Add, Vector};
 
 use super::Version;
 use super::actions;
@@ -17,10 +16,10 @@ use crate::{Error, Result};
 /// A logical file is a path together with its deletion vector's id.
 type FileId = (String, Option<(String, String, Option<i64>)>);
 
-fn file_id(path: &str, vector: Option<&Descriptor>) -> FileId {
+pub(super) fn file_id(path: &str, vector: Option<&Vector>) -> FileId {
     (
         canonical_uri(path).into(),
-        vector.map(|vector| {
+        vector.map(|Vector(vector)| {
             (vector.storage_type.clone(), vector.path_or_inline.clone(), vector.offset)
         }),
     )
@@ -53,7 +52,7 @@ impl Version {
 
     /// The commits after the checkpoint. As in Spark, the shortest compaction that starts at a
     /// version stands in for the commits that it covers.
-    fn json_files(&self) -> Result<Vec<String>> {
+    pub(super) fn json_files(&self) -> Result<Vec<String>> {
         let segment = self.snapshot.log_segment();
         let mut next = segment.checkpoint_version.map_or(0, |version| version + 1);
         let mut compactions = HashMap::new();
@@ -83,7 +82,7 @@ impl Version {
                 Some(last) => {
                     self.log.root.join(&format!("_delta_log/{next:020}.{last:020}.compacted.json"))
                 }
-                None => self.log.commit_path(next),
+                None => self.log.root.commit(next),
             });
             next = last.unwrap_or(&next) + 1;
         }
@@ -99,7 +98,7 @@ impl Version {
         let count = files.len() as i64;
         let deleted = files
             .filter_map(|add| add.deletion_vector.as_ref())
-            .fold(0, |sum, vector| vector.cardinality.saturating_add(sum));
+            .fold(0, |sum, vector| vector.0.cardinality.saturating_add(sum));
         for (what, found, key) in
             [("files", count, "numFiles"), ("deleted rows", deleted, "numDeletedRecordsOpt")]
         {

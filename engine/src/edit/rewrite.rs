@@ -1,0 +1,178 @@
+//! Writes the replacement of a file whose matching rows are known.
+//!
+//! When every row stays, in its place and its partition, the columns that do not change are copied
+//! without being decoded, and the new file keeps the old one's row groups.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, NullArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::Int64Type;
+use roaring::RoaringTreemap;
+
+use crate::Result;
+use crate::batch::Batch;
+use crate::decode::Calendar;
+use crate::dv::DeletionVector;
+use crate::exec::{Context, Reservation, Step};
+use crate::expr::{Expr, Op};
+use crate::file::{ParquetFile, StoredColumn};
+use crate::scan::{ScanColumn, ScanPlan, Split, SplitReader};
+use crate::types::DataType;
+use crate::write::{Copies, FileBuilder, Layout, Route, TableWriter, partition_values};
+
+/// What encoding one row group may hold without asking the budget.
+const FREE_BYTES: u64 = 32 << 20;
+/// For a column whose new values have no size to go by, such as row ids.
+const BYTES_PER_NEW_VALUE: u64 = 4;
+
+#[derive(Debug, Clone)]
+pub struct RewritePlan {
+    /// Reads every live row. Its outputs are chosen for each file.
+    pub scan: ScanPlan,
+    pub position: usize,
+    /// It may read one column more than the scan has: whether the row matched.
+    pub route: Route,
+}
+
+pub struct Rewrite {
+    reader: SplitReader,
+    route: Route,
+    position: usize,
+    matched_column: usize,
+    matched: DeletionVector,
+    /// Present when columns are copied.
+    splice: Option<Splice>,
+}
+
+struct Splice {
+    file: FileBuilder,
+    /// The next row group to end.
+    group: usize,
+    _memory: Reservation,
+}
+
+impl Rewrite {
+    pub fn start(
+        plan: &RewritePlan,
+        layout: &Arc<Layout>,
+        (split, file): (Split, ParquetFile),
+        matched: &RoaringTreemap,
+        context: &Arc<Context>,
+    ) -> Result<Self> {
+        let mut memory = context.memory.reservation();
+        let copies = plan.copies(layout, &split, &file)?.filter(|copies| {
+            memory.try_grow(encoded_bytes(copies, &file).saturating_sub(FREE_BYTES) as usize)
+        });
+        let mut route = plan.route.clone();
+        let splice = match copies {
+            None => None,
+            Some(columns) => {
+                let constants = plan.scan.constant_batch(&split.constants, 1);
+                let values = route.columns.drain(columns.len()..).map(|value| value.evaluate(&constants));
+                let values = partition_values(&layout.partitions, &values.collect::<Result<Vec<_>>>()?, 0)?;
+                for (column, _) in route.columns.iter_mut().zip(&columns).filter(|(_, copy)| copy.is_some()) {
+                    *column = Expr::literal(Arc::new(NullArray::new(1)), DataType::Void);
+                }
+                let copies = Copies { location: split.location.clone(), columns };
+                let file = FileBuilder::create(layout, values, Some(copies), context)?;
+                Some(Splice { file, group: 0, _memory: memory })
+            }
+        };
+        let matched_column = plan.scan.columns.len();
+        let mut outputs = route.reads();
+        outputs.remove(&matched_column);
+        outputs.insert(plan.position);
+        let scan = Arc::new(ScanPlan { outputs, ..plan.scan.clone() });
+        Ok(Self {
+            reader: SplitReader::over(&scan, split, file, context)?,
+            route,
+            position: plan.position,
+            matched_column,
+            matched: DeletionVector::from_set(matched)?,
+            splice,
+        })
+    }
+
+    /// Does a step of the work. `None` when there is no more.
+    pub fn advance(mut self: Box<Self>, writer: &mut TableWriter) -> Result<Option<Box<Self>>> {
+        match self.reader.next()? {
+            Step::Batch(batch) => {
+                let rows = self.route.apply(&self.marked(batch))?;
+                match &mut self.splice {
+                    Some(splice) => splice.write(&rows, self.reader.file())?,
+                    None => writer.write(rows)?,
+                }
+            }
+            Step::Busy => {}
+            Step::Done => return self.splice.map(|splice| splice.file.finish()).transpose().map(|_| None),
+        }
+        Ok(Some(self))
+    }
+
+    fn marked(&self, batch: Batch) -> Batch {
+        let positions = batch.columns[self.position].as_primitive::<Int64Type>().values();
+        let (first, last) = (positions[0], positions[batch.rows - 1]);
+        let members = self.matched.members(first as u64..last as u64 + 1).into_bits();
+        let mut flags = BooleanBuffer::from(members);
+        if flags.len() > batch.rows {
+            flags = positions.iter().map(|position| flags.value((position - first) as usize)).collect();
+        }
+        let flags: ArrayRef = Arc::new(BooleanArray::from(flags));
+        let columns = batch.columns.into_iter().map(Some).chain(std::iter::repeat(None));
+        Batch::sparse(columns.take(self.matched_column).chain([Some(flags)]), batch.rows)
+    }
+}
+
+impl Splice {
+    fn write(&mut self, rows: &Batch, source: &ParquetFile) -> Result<()> {
+        // No batch spans two row groups. An empty row group gives none, and is left out.
+        while source.group_rows(self.group).end <= self.file.rows() {
+            self.group += 1;
+        }
+        self.file.write(rows)?;
+        if self.file.rows() == source.group_rows(self.group).end {
+            self.file.end_group(Some((source, self.group)))?;
+        }
+        Ok(())
+    }
+}
+
+impl RewritePlan {
+    /// For each of the layout's fields, the column to copy. `None` if none can be.
+    fn copies(
+        &self,
+        layout: &Layout,
+        split: &Split,
+        file: &ParquetFile,
+    ) -> Result<Option<Vec<Option<StoredColumn>>>> {
+        let unchanged = |value: &Expr| match value.op {
+            Op::Column { index, .. } => self.scan.columns.get(index),
+            _ => None,
+        };
+        let (stored, partitions) = self.route.columns.split_at(layout.fields.len());
+        let keeps_rows = self.route.filter.is_none()
+            && split.row_filters.iter().all(|filter| filter.rows.cardinality() == 0)
+            && partitions.iter().all(|value| unchanged(value).is_some());
+        let today = Calendar::of(file, &self.scan.rules)?.is_todays();
+        let copy = |value| match unchanged(value) {
+            Some(ScanColumn::Data(field)) if keeps_rows => file.stored_as(field, today),
+            _ => None,
+        };
+        let copies: Vec<_> = stored.iter().map(copy).collect();
+        let mixed = copies.iter().any(Option::is_some) && copies.iter().any(Option::is_none);
+        Ok(mixed.then_some(copies))
+    }
+}
+
+    /// About what the encoded columns of the largest row group will take.
+    fn encoded_bytes(copies: &[Option<StoredColumn>], file: &ParquetFile) -> u64 {
+        let of_group = |group| {
+            let leaves = copies.iter().flatten().flat_map(|column| &column.leaves);
+            let copied: u64 = leaves.map(|&leaf| file.chunk(group, leaf).compressed_size().max(0) as u64).sum();
+            let (rows, columns) = (file.group_rows(group), copies.iter().filter(|copy| copy.is_none()).count());
+            let values = (rows.end - rows.start) * columns as u64;
+            file.group_bytes(group).saturating_sub(copied).saturating_add(values * BYTES_PER_NEW_VALUE)
+        };
+        (0..file.metadata().num_row_groups()).map(of_group).max().unwrap_or(0)
+}

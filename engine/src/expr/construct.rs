@@ -1,0 +1,107 @@
+//! Makes structs, arrays and maps: from their parts, or from others whose parts are changed.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, UInt32Array, new_empty_array};
+use arrow::buffer::{BooleanBuffer, OffsetBuffer};
+use arrow::compute::{interleave, take};
+
+use super::Expr;
+use super::compare::comparator;
+use crate::batch::{Batch, nested};
+use crate::types::DataType;
+use crate::{Error, Result};
+
+/// A struct of `parts`, an array of them, or a map in which they are keys and values by turns.
+pub fn construct(parts: Vec<ArrayRef>, result: &DataType, rows: usize) -> Result<ArrayRef> {
+    let lengths = |length| OffsetBuffer::from_repeated_length(length, rows);
+    match result {
+        DataType::Struct(fields) => nested::structs(fields, parts, None, rows),
+        DataType::Array(element) => {
+            nested::lists(&lengths(parts.len()), by_row(parts.iter(), element, rows)?, None)
+        }
+        DataType::Map(key, value) => {
+            let keys = by_row(parts.iter().step_by(2), key, rows)?;
+            let values = by_row(parts.iter().skip(1).step_by(2), value, rows)?;
+            let offsets = lengths(parts.len() / 2);
+            check_keys(&keys, &offsets)?;
+            nested::maps(&offsets, keys, values, None)
+        }
+        _ => Err(Error::Internal(format!("{result} has no parts"))),
+    }
+}
+
+/// The same structs, arrays or maps, with each part computed as [`Op::Rebuild`](super::Op) says.
+pub fn rebuild(values: &ArrayRef, parts: &[Expr], result: &DataType) -> Result<ArrayRef> {
+    let compute = |columns: Vec<ArrayRef>| {
+        let batch = Batch { rows: columns[0].len(), columns };
+        parts.iter().map(|part| part.evaluate(&batch)).collect::<Result<Vec<_>>>()
+    };
+    if let DataType::Struct(fields) = result {
+        return nested::structs(fields, compute(vec![values.clone()])?, values.nulls(), values.len());
+    }
+    // This drops the elements that belong to no row, which must raise no error.
+    let values = take(values, &UInt32Array::from_iter_values(0..values.len() as u32), None)?;
+    if let Some(lists) = values.as_list_opt::<i32>() {
+        let elements = compute(vec![lists.values().clone()])?.remove(0);
+        return nested::lists(lists.offsets(), elements, lists.nulls());
+    }
+    let maps = values.as_map();
+    let entries = compute(vec![maps.keys().clone(), maps.values().clone()])?;
+    nested::maps(maps.offsets(), entries[0].clone(), entries[1].clone(), maps.nulls())
+}
+
+/// The number of elements or entries.
+pub fn size(values: &ArrayRef) -> ArrayRef {
+    let lengths = parts(values).0.lengths().map(|length| length as i32).collect();
+    Arc::new(Int32Array::new(lengths, values.nulls().cloned()))
+}
+
+pub fn all_parts(values: &ArrayRef) -> ArrayRef {
+    let (offsets, parts) = parts(values);
+    let holds = |row: usize| {
+        let mut places = offsets[row] as usize..offsets[row + 1] as usize;
+        values.is_null(row) || places.all(|place| parts.iter().all(|part| part.as_boolean().value(place)))
+    };
+    Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(values.len(), holds)))
+}
+
+/// The arrays of the parts, and where each row's parts lie in them.
+fn parts(values: &ArrayRef) -> (OffsetBuffer<i32>, &[ArrayRef]) {
+    match (values.as_list_opt::<i32>(), values.as_map_opt()) {
+        (Some(lists), _) => (lists.offsets().clone(), std::slice::from_ref(lists.values())),
+        (_, Some(maps)) => (maps.offsets().clone(), maps.entries().columns()),
+        _ => (OffsetBuffer::from_repeated_length(1, values.len()), values.as_struct().columns()),
+    }
+}
+
+fn by_row<'a>(
+    parts: impl Iterator<Item = &'a ArrayRef>,
+    data_type: &DataType,
+    rows: usize,
+) -> Result<ArrayRef> {
+    let parts: Vec<&dyn Array> = parts.map(AsRef::as_ref).collect();
+    if parts.is_empty() {
+        return Ok(new_empty_array(&data_type.to_arrow()));
+    }
+    let places = (0..rows).flat_map(|row| (0..parts.len()).map(move |part| (part, row)));
+    Ok(interleave(&parts, &places.collect::<Vec<_>>())?)
+}
+
+fn check_keys(keys: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<()> {
+    if keys.logical_null_count() > 0 {
+        return Err(Error::spark("NULL_MAP_KEY", "a map's key cannot be NULL"));
+    }
+    if keys.is_empty() {
+        return Ok(());
+    }
+    let order = comparator(keys, keys)?;
+    for ends in offsets.windows(2) {
+        let mut entries: Vec<_> = (ends[0] as usize..ends[1] as usize).collect();
+        entries.sort_unstable_by(|&a, &b| order(a, b));
+        if entries.windows(2).any(|pair| order(pair[0], pair[1]).is_eq()) {
+            return Err(Error::spark("DUPLICATED_MAP_KEY", "a map is given one key twice"));
+        }
+    }
+    Ok(())
+}

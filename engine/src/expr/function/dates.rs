@@ -1,0 +1,183 @@
+//! Functions of dates and times. A TIMESTAMP_NTZ is taken as a time in UTC.
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType as ArrowType, Date32Type, TimestampMicrosecondType};
+
+use super::{Call, Text};
+use crate::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, civil_from_days, days_from_civil};
+use crate::{Error, Result};
+
+const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
+const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
+
+#[derive(Debug, Clone)]
+pub enum Dates {
+    AddMonths,
+    Difference,
+    /// Of a TIMESTAMP_NTZ.
+    Format(Vec<FormatPiece>),
+    LastDay,
+    MakeDate,
+    /// Of a DATE or a TIMESTAMP_NTZ.
+    Part(TimePart),
+    /// Months and whole days move the local clock, and the rest is elapsed time.
+    Shift { months: i64, micros: i64, zone: Zone },
+    /// Of a DATE or a timestamp.
+    Truncate(TimePart, Zone),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TimePart {
+    Year,
+    Quarter,
+    Month,
+    /// As ISO 8601 counts them.
+    Week,
+    Day,
+    DayOfYear,
+    /// Sunday is 1.
+    DayOfWeek,
+    /// Monday is 0.
+    Weekday,
+    Hour,
+    Minute,
+    Second,
+    /// The first digits, this many, of a second's fraction.
+    Fraction(u32),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum FormatPiece {
+    Text(String),
+    /// With zeros before it, up to this many digits.
+    Number(TimePart, usize),
+    ShortYear,
+}
+
+impl Dates {
+    pub(super) fn apply(&self, call: Call<'_>) -> Result<ArrayRef> {
+        let is_date = *call.arrays[0].data_type() == ArrowType::Date32;
+        let days = |argument, row: usize| i64::from(call.values::<Date32Type>(argument)[row]);
+        let micros = |row: usize| call.values::<TimestampMicrosecondType>(0)[row];
+        let overflow = || Error::spark("ARITHMETIC_OVERFLOW", "a date or a time is out of range");
+        let dates = |compute: &dyn Fn(usize) -> Option<i64>| {
+            let fitted = |row| compute(row)?.try_into().ok();
+            call.numbers::<Date32Type>(|row| fitted(row).map(Some).ok_or_else(overflow))
+        };
+        let times = |compute: &dyn Fn(i64) -> Option<i64>| {
+            call.numbers::<TimestampMicrosecondType>(|row| {
+                compute(micros(row)).map(Some).ok_or_else(overflow)
+            })
+        };
+        match self {
+            Self::AddMonths => dates(&|row| add_months(days(0, row), call.int(1, row))),
+            Self::Difference => call.ints(|row| days(0, row) - days(1, row)),
+            Self::Format(pieces) => call.strings(|row, out| {
+                pieces.iter().try_for_each(|piece| piece.write(micros(row), out))
+            }),
+            Self::LastDay => {
+                dates(&|row| Some(add_months(TimePart::Month.first_day(days(0, row))?, 1)? - 1))
+            }
+            Self::MakeDate => call.numbers::<Date32Type>(|row| {
+                make_date([0, 1, 2].map(|part| call.int(part, row))).map(Some)
+            }),
+            Self::Part(part) if is_date => call.ints(|row| part.of(days(0, row), 0)),
+            Self::Part(part) => call.ints(|row| part.of_time(micros(row))),
+            Self::Shift { months, micros, zone } => {
+                times(&|instant| shift(instant, *months, *micros, zone))
+            }
+            Self::Truncate(part, _) if is_date => dates(&|row| part.first_day(days(0, row))),
+            Self::Truncate(part, zone) => times(&|instant| part.truncate(instant, zone)),
+        }
+    }
+}
+
+impl TimePart {
+    fn of_time(self, local: i64) -> i64 {
+        self.of(local.div_euclid(MICROS_PER_DAY), local.rem_euclid(MICROS_PER_DAY))
+    }
+
+    fn of(self, days: i64, micros: i64) -> i64 {
+        match self {
+            Self::Year => civil_from_days(days).0,
+            Self::Quarter => (Self::Month.of(days, 0) + 2) / 3,
+            Self::Month => civil_from_days(days).1.into(),
+            // A week belongs to the year of its Thursday.
+            Self::Week => (Self::DayOfYear.of(days - Self::Weekday.of(days, 0) + 3, 0) + 6) / 7,
+            Self::Day => civil_from_days(days).2.into(),
+            Self::DayOfYear => days - Self::Year.first_day(days).unwrap_or(days) + 1,
+            Self::DayOfWeek => (days + 4).rem_euclid(7) + 1,
+            Self::Weekday => (days + 3).rem_euclid(7),
+            Self::Hour => micros / MICROS_PER_HOUR,
+            Self::Minute => micros / MICROS_PER_MINUTE % 60,
+            Self::Second => micros / MICROS_PER_SECOND % 60,
+            Self::Fraction(digits) => micros % MICROS_PER_SECOND / 10i64.pow(6 - digits),
+        }
+    }
+
+    /// The first day of the year, quarter, month or week that `days` is in.
+    fn first_day(self, days: i64) -> Option<i64> {
+        let (year, month, _) = civil_from_days(days);
+        match self {
+            Self::Year => days_from_civil(year, 1, 1),
+            Self::Quarter => days_from_civil(year, month - (month - 1) % 3, 1),
+            Self::Month => days_from_civil(year, month, 1),
+            _ => Some(days - Self::Weekday.of(days, 0)),
+        }
+    }
+
+    fn truncate(self, instant: i64, zone: &Zone) -> Option<i64> {
+        let local = zone.to_local(instant);
+        let unit = match self {
+            Self::Fraction(digits) => 10i64.pow(6 - digits),
+            Self::Second => MICROS_PER_SECOND,
+            Self::Minute => MICROS_PER_MINUTE,
+            Self::Hour => MICROS_PER_HOUR,
+            Self::Day => MICROS_PER_DAY,
+            _ => {
+                let first = self.first_day(local.div_euclid(MICROS_PER_DAY))?;
+                return zone.to_instant(first.checked_mul(MICROS_PER_DAY)?);
+            }
+        };
+        zone.with_local(instant, local.checked_sub(local.rem_euclid(unit))?)
+    }
+}
+
+impl FormatPiece {
+    fn write(&self, local: i64, out: &mut Text) -> Result<()> {
+        let (number, width) = match self {
+            Self::Text(text) => return out.push(text.as_bytes()),
+            Self::Number(part, width) => (part.of_time(local), *width),
+            Self::ShortYear => (TimePart::Year.of_time(local).abs() % 100, 2),
+        };
+        let sign = match number {
+            ..0 => "-",
+            10_000.. if *self == Self::Number(TimePart::Year, 4) => "+",
+            _ => "",
+        };
+        out.push(format!("{sign}{:0width$}", number.abs()).as_bytes())
+    }
+}
+
+/// A day that the new month lacks becomes its last.
+fn add_months(days: i64, months: i64) -> Option<i64> {
+    let (year, month, day) = civil_from_days(days);
+    let months = (year * 12 + i64::from(month) - 1).checked_add(months)?;
+    let (year, month) = (months.div_euclid(12), months.rem_euclid(12) as i8 + 1);
+    (1..=day).rev().find_map(|day| days_from_civil(year, month, day))
+}
+
+fn shift(instant: i64, months: i64, micros: i64, zone: &Zone) -> Option<i64> {
+    let local = zone.to_local(instant);
+    let days = add_months(local.div_euclid(MICROS_PER_DAY), months)? + micros / MICROS_PER_DAY;
+    let moved = days.checked_mul(MICROS_PER_DAY)?.checked_add(local.rem_euclid(MICROS_PER_DAY))?;
+    zone.with_local(instant, moved)?.checked_add(micros % MICROS_PER_DAY)
+}
+
+fn make_date([year, month, day]: [i64; 3]) -> Result<i32> {
+    let days = || days_from_civil(year, month.try_into().ok()?, day.try_into().ok()?)?.try_into().ok();
+    days().ok_or_else(|| {
+        let message = format!("there is no day {day} in month {month} of the year {year}");
+        Error::spark("DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION", message)
+    })
+}

@@ -1,0 +1,138 @@
+//! Functions of values that are evaluated first. Unless it says otherwise, each is NULL when any
+//! argument is, and its arguments have the types that the planner's table of functions gives.
+
+mod dates;
+mod maths;
+mod strings;
+
+use std::sync::Arc;
+
+use arrow::array::builder::BinaryViewBuilder;
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::Int32Type;
+
+pub use dates::{Dates, FormatPiece, TimePart};
+pub use maths::{Maths, Rounding};
+pub use strings::Strings;
+
+use crate::types::DataType;
+use crate::{Error, Result};
+
+/// What one call may make for one batch.
+const MAX_STRING_BYTES: usize = 1 << 30;
+
+#[derive(Debug, Clone)]
+pub enum Function {
+    Strings(Strings),
+    Maths(Maths),
+    Dates(Dates),
+}
+
+impl Function {
+    /// Whether Spark leaves the later arguments alone once it meets a NULL.
+    pub(super) fn stops_at_null(&self) -> bool {
+        !matches!(self, Self::Strings(Strings::Concat | Strings::ConcatWs))
+    }
+
+    pub(super) fn can_fail(&self) -> bool {
+        !matches!(
+            self,
+            Self::Strings(Strings::Lower | Strings::Upper | Strings::PadChar(_))
+                | Self::Maths(Maths::IsNan)
+        )
+    }
+
+    pub(super) fn apply(&self, arrays: &[ArrayRef], result: &DataType) -> Result<ArrayRef> {
+        let nulls = arrays
+            .iter()
+            .fold(None, |nulls, array| NullBuffer::union(nulls.as_ref(), array.nulls()));
+        let call = Call { arrays, nulls, result };
+        match self {
+            Self::Strings(function) => function.apply(call),
+            Self::Maths(function) => function.apply(call),
+            Self::Dates(function) => function.apply(call),
+        }
+    }
+}
+
+/// One or more arguments, and ways to make a result from the rows in which none is NULL.
+struct Call<'a> {
+    arrays: &'a [ArrayRef],
+    nulls: Option<NullBuffer>,
+    result: &'a DataType,
+}
+
+impl<'a> Call<'a> {
+    fn text(&self, argument: usize, row: usize) -> &'a [u8] {
+        self.arrays[argument].as_binary_view().value(row)
+    }
+
+    fn values<T: ArrowPrimitiveType>(&self, argument: usize) -> &'a [T::Native] {
+        self.arrays[argument].as_primitive::<T>().values()
+    }
+
+    fn int(&self, argument: usize, row: usize) -> i64 {
+        self.values::<Int32Type>(argument)[row].into()
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Option<usize>> {
+        let valid = |row: &usize| self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row));
+        (0..self.arrays[0].len()).map(move |row| Some(row).filter(valid))
+    }
+
+    fn booleans(&self, test: impl Fn(usize) -> bool) -> Result<ArrayRef> {
+        Ok(Arc::new(self.rows().map(|row| row.map(&test)).collect::<BooleanArray>()))
+    }
+
+    fn numbers<T: ArrowPrimitiveType>(
+        &self,
+        compute: impl Fn(usize) -> Result<Option<T::Native>>,
+    ) -> Result<ArrayRef> {
+        let values = self.rows().map(|row| row.map_or(Ok(None), &compute));
+        let values = values.collect::<Result<PrimitiveArray<T>>>()?;
+        Ok(Arc::new(values.with_data_type(self.result.to_arrow())))
+    }
+
+    fn ints(&self, compute: impl Fn(usize) -> i64) -> Result<ArrayRef> {
+        self.numbers::<Int32Type>(|row| Ok(Some(compute(row) as i32)))
+    }
+
+    /// Each result is a part of the first argument.
+    fn slices(&self, cut: impl Fn(&'a [u8], usize) -> &'a [u8]) -> Result<ArrayRef> {
+        self.strings(|row, out| out.push(cut(self.text(0, row), row)))
+    }
+
+    fn strings(&self, write: impl Fn(usize, &mut Text) -> Result<()>) -> Result<ArrayRef> {
+        let mut strings = BinaryViewBuilder::with_capacity(self.arrays[0].len());
+        let mut text = Text { bytes: Vec::new(), room: MAX_STRING_BYTES };
+        for row in self.rows() {
+            text.bytes.clear();
+            let written = row.map(|row| write(row, &mut text)).transpose()?;
+            strings.append_option(written.map(|()| &text.bytes));
+        }
+        Ok(Arc::new(strings.finish()))
+    }
+}
+
+/// One row's string as it is built.
+struct Text {
+    bytes: Vec<u8>,
+    /// What is left for this row and the later ones.
+    room: usize,
+}
+
+impl Text {
+    fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        self.repeat(bytes, 1)
+    }
+
+    fn repeat(&mut self, bytes: &[u8], times: usize) -> Result<()> {
+        let length = bytes.len().saturating_mul(times);
+        self.room = self.room.checked_sub(length).ok_or_else(|| {
+            Error::Unsupported("a function that makes over 1 GiB of text from one batch".into())
+        })?;
+        (0..times.min(length)).for_each(|_| self.bytes.extend_from_slice(bytes));
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! Copies a column's chunks into another file byte for byte, with their page indexes.
+
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::sync::Mutex;
+
+use bytes::{Buf, Bytes};
+use parquet::basic::{ColumnOrder, Type as Physical};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::page_index::offset_index::{OffsetIndexMetaData, PageLocation};
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::writer::SerializedRowGroupWriter;
+use parquet::schema::types::TypePtr;
+
+use super::index::PageSpan;
+use super::layout::{Node, Shape};
+use super::ranges::RangeReader;
+use super::{PageIndex, ParquetFile};
+use crate::types::{DataType, Field, name_key};
+use crate::{Error, Result};
+
+/// A top-level column of a file.
+#[derive(Debug, Clone)]
+pub struct StoredColumn {
+    pub schema: TypePtr,
+    pub leaves: Vec<usize>,
+}
+
+impl ParquetFile {
+    /// The column, if it is stored as a new file would store `field`: with its name and type, all
+    /// of its fields and no others. Dates and times count only in today's calendar.
+    pub(crate) fn stored_as(&self, field: &Field, today: bool) -> Option<StoredColumn> {
+        let key = name_key(&field.physical_name);
+        let mut named = self.columns.iter().enumerate().filter(|(_, node)| name_key(&node.name) == key);
+        let (place, node) = named.next().filter(|_| named.next().is_none())?;
+        let schema = self.metadata.file_metadata().schema_descr();
+        let leaves = (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == place);
+        is_field(node, field, today).then(|| StoredColumn {
+            schema: schema.root_schema().get_fields()[place].clone(),
+            leaves: leaves.collect(),
+        })
+    }
+
+    pub(crate) fn copy_column<W: Write + Send>(
+        &self,
+        column: &StoredColumn,
+        group: usize,
+        into: &mut SerializedRowGroupWriter<'_, W>,
+    ) -> Result<()> {
+        let mut index = PageIndex::default();
+        index.load_spans(self, group, &column.leaves)?;
+        index.load_bounds(self, group, &column.leaves)?;
+        for &leaf in &column.leaves {
+            let (chunk, rows) = (self.chunk(group, leaf), self.group_rows(group));
+            let (range, ordered) = (self.chunk_range(chunk)?, self.keeps_order(chunk, leaf));
+            let dictionary = Some(range.start as i64).filter(|&start| start < chunk.data_page_offset());
+            let metadata = chunk.clone().into_builder().set_dictionary_page_offset(dictionary);
+            let copy = ColumnCloseResult {
+                bytes_written: range.end - range.start,
+                rows_written: rows.end - rows.start,
+                metadata: if ordered { metadata } else { metadata.clear_statistics() }.build()?,
+                bloom_filter: None,
+                column_index: index.bounds(leaf).filter(|_| ordered).cloned(),
+                offset_index: index.spans(leaf).map(|spans| offset_index(spans)),
+            };
+            into.append_column(&OneChunk(Mutex::new(Some(self.chunk_bytes(range)))), copy)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the chunk's bounds will mean the same under the new footer's order and writer.
+    fn keeps_order(&self, chunk: &ColumnChunkMetaData, leaf: usize) -> bool {
+        let (file, column) = (self.metadata.file_metadata(), chunk.column_descr());
+        let order = ColumnOrder::column_order_for_type(column.logical_type_ref(), column.converted_type(), column.physical_type());
+        let decimal_bytes = column.type_precision() > 0 && !matches!(chunk.column_type(), Physical::INT32 | Physical::INT64);
+        file.column_orders().and_then(|orders| orders.get(leaf)) == Some(&order)
+            && chunk.statistics().is_none_or(|statistics| !statistics.is_min_max_deprecated())
+            && (!decimal_bytes || self.orders_decimal_bytes())
+    }
+
+    fn chunk_bytes(&self, range: Range<u64>) -> ChunkBytes {
+        let block = self.source.file.preferred_read_size().max(1);
+        let blocks = range.clone().step_by(block as usize).map(|start| start..range.end.min(start + block));
+        let reader = RangeReader::new(self.source.clone(), blocks, block);
+        ChunkBytes { reader, left: range, block: Bytes::new() }
+    }
+}
+
+fn is_field(node: &Node, field: &Field, today: bool) -> bool {
+    node.name == field.physical_name
+        && (field.id.is_none() || node.id == field.id)
+        && has_type(node, &field.data_type, today)
+}
+
+fn has_type(node: &Node, data_type: &DataType, today: bool) -> bool {
+    match (&node.shape, data_type) {
+        (Shape::Leaf(..), _) => node.inferred_type() == *data_type && (today || !data_type.is_datetime()),
+        (Shape::Struct(nodes), DataType::Struct(fields)) => {
+            nodes.len() == fields.len()
+                && nodes.iter().zip(fields.iter()).all(|(node, field)| is_field(node, field, today))
+        }
+        (Shape::List(node), DataType::Array(element)) => has_type(node, element, today),
+        (Shape::Map(keys, values), DataType::Map(key, value)) => {
+            has_type(keys, key, today) && has_type(values, value, today)
+        }
+        _ => false,
+    }
+}
+
+fn offset_index(spans: &[PageSpan]) -> OffsetIndexMetaData {
+    let location = |span: &PageSpan| PageLocation {
+        offset: span.bytes.start as i64,
+        compressed_page_size: (span.bytes.end - span.bytes.start) as i32,
+        first_row_index: span.rows.start as i64,
+    };
+    OffsetIndexMetaData {
+        page_locations: spans.iter().map(location).collect(),
+        unencoded_byte_array_data_bytes: None,
+    }
+}
+
+struct ChunkBytes {
+    reader: RangeReader,
+    left: Range<u64>,
+    block: Bytes,
+}
+
+impl Read for ChunkBytes {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.block.is_empty() && !self.left.is_empty() {
+            self.block = self.reader.read_some(self.left.clone()).map_err(|error| {
+                io::Error::other(format!("the file that it replaces cannot be read: {error}"))
+            })?;
+            self.left.start += self.block.len() as u64;
+        }
+        (&mut self.block).reader().read(buffer)
+    }
+}
+
+/// The parquet crate asks a whole file for the bytes from the chunk's start, once.
+struct OneChunk(Mutex<Option<ChunkBytes>>);
+
+impl Length for OneChunk {
+    fn len(&self) -> u64 {
+        u64::MAX
+    }
+}
+
+impl ChunkReader for OneChunk {
+    type T = ChunkBytes;
+
+    fn get_read(&self, _: u64) -> Result<ChunkBytes, ParquetError> {
+        self.0.lock().ok().and_then(|mut bytes| bytes.take()).ok_or_else(read_twice)
+    }
+
+    fn get_bytes(&self, _: u64, _: usize) -> Result<Bytes, ParquetError> {
+        Err(read_twice())
+    }
+}
+
+fn read_twice() -> ParquetError {
+    ParquetError::External(Error::Internal("a copied chunk can be read only once".into()).into())
+}

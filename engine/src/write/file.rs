@@ -1,0 +1,180 @@
+//! One new Parquet file. Each column is encoded from batches, or copied from another file.
+
+use std::io::{self, BufWriter};
+use std::sync::Arc;
+
+use arrow::compute::cast;
+use arrow::datatypes::{Field as ArrowField, Schema, SchemaRef};
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::Compression;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
+
+use super::{ColumnStatistics, Layout, WrittenFile, schema};
+use crate::batch::Batch;
+use crate::exec::{Context, Counter};
+use crate::file::{ParquetFile, StoredColumn};
+use crate::storage::FileWriter;
+use crate::types::Strings;
+use crate::{FileRole, Result};
+
+const BUFFER_BYTES: usize = 256 << 10;
+/// Spark takes a file with this key to be in today's calendar. Without it, Spark 3 refuses old dates.
+const CALENDAR_MARK: (&str, &str) = ("org.apache.spark.version", "3.5.0");
+
+/// The columns to take from another file, whose row groups the new one then follows.
+pub struct Copies {
+    pub location: String,
+    /// By place in the layout's fields.
+    pub columns: Vec<Option<StoredColumn>>,
+}
+
+pub struct FileBuilder {
+    layout: Arc<Layout>,
+    context: Arc<Context>,
+    location: String,
+    file: SerializedFileWriter<BufWriter<Box<dyn FileWriter>>>,
+    copied: Vec<Option<StoredColumn>>,
+    /// Of the encoded columns alone.
+    encoded: SchemaRef,
+    factory: ArrowRowGroupWriterFactory,
+    /// The row group in progress, by leaf. Empty when there is none.
+    encoders: Vec<ArrowColumnWriter>,
+    /// For each of the layout's fields, how many of `encoders` are its own.
+    leaves: Vec<usize>,
+    written: WrittenFile,
+}
+
+impl FileBuilder {
+    pub fn create(
+        layout: &Arc<Layout>,
+        partition_values: Vec<Option<String>>,
+        copies: Option<Copies>,
+        context: &Arc<Context>,
+    ) -> Result<Self> {
+        let (copied_from, copied) = match copies {
+            Some(copies) => (Some(copies.location), copies.columns),
+            None => (None, vec![None; layout.fields.len()]),
+        };
+        let fields = || layout.fields.iter().zip(&copied).filter(|(_, copy)| copy.is_none()).map(|(field, _)| field);
+        let encoded = fields().map(|field| {
+            ArrowField::new(&field.name, field.data_type.to_arrow_with(Strings::Stored), true)
+        });
+        let encoded = Arc::new(Schema::new(encoded.collect::<Vec<_>>()));
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_key_value_metadata(Some(vec![KeyValue::new(CALENDAR_MARK.0.into(), CALENDAR_MARK.1.to_owned())]));
+        let properties = Arc::new(properties.build());
+        // The parquet crate makes encoders for all of a file's columns, so it is shown a narrower file.
+        let own = schema::root(schema::columns(fields())?)?;
+        let narrow = SerializedFileWriter::new(io::sink(), own.clone(), properties.clone())?;
+        let factory = ArrowRowGroupWriterFactory::try_new(&narrow, encoded.clone())?;
+
+        let mut own = own.get_fields().iter().cloned();
+        let all = copied.iter().filter_map(|copy| copy.as_ref().map(|copy| copy.schema.clone()).or_else(|| own.next()));
+        let all = schema::root(all.collect())?;
+        let (descriptor, mut leaves) = (SchemaDescriptor::new(all.clone()), vec![0; copied.len()]);
+        (0..descriptor.num_columns()).for_each(|leaf| leaves[descriptor.get_column_root_idx(leaf)] += 1);
+
+        let path = layout.new_path(&partition_values);
+        let location = format!("{}/{path}", layout.root);
+        let file = naming(&location, || {
+            let sink = BufWriter::with_capacity(BUFFER_BYTES, context.storage.create_new(&location)?);
+            Ok(SerializedFileWriter::new(sink, all, properties)?)
+        })?;
+        let statistics = layout.statistics.iter().map(|path| {
+            path.columns().iter().all(|&column| copied[column].is_none()).then(ColumnStatistics::default)
+        });
+        let written = WrittenFile {
+            kind: layout.kind,
+            path,
+            size: 0,
+            rows: 0,
+            partition_values,
+            statistics: statistics.collect(),
+            copied_from,
+        };
+        let (layout, context, encoders) = (layout.clone(), context.clone(), Vec::new());
+        Ok(Self { layout, context, location, file, copied, encoded, factory, encoders, leaves, written })
+    }
+
+    /// `batch` has the layout's columns. The copied ones only hold their places.
+    pub fn write(&mut self, batch: &Batch) -> Result<()> {
+        if self.encoders.is_empty() {
+            self.encoders = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        }
+        let columns = batch.columns.iter().zip(&self.copied).filter(|(_, copy)| copy.is_none());
+        let mut encoders = self.encoders.iter_mut();
+        for ((column, _), field) in columns.zip(self.encoded.fields()) {
+            let leaves = compute_leaves(field, &cast(column, field.data_type())?)?;
+            leaves.iter().zip(&mut encoders).try_for_each(|(leaf, encoder)| encoder.write(leaf))?;
+        }
+        for (path, statistics) in self.layout.statistics.iter().zip(&mut self.written.statistics) {
+            if let Some(statistics) = statistics {
+                statistics.add(&path.evaluate(batch)?, &path.data_type)?;
+            }
+        }
+        self.written.rows += batch.rows as u64;
+        Ok(())
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.written.rows
+    }
+
+    /// What the row group in progress holds.
+    pub fn memory_bytes(&self) -> usize {
+        self.encoders.iter().map(ArrowColumnWriter::memory_size).sum()
+    }
+
+    /// About the size that the file would have if it ended here.
+    pub fn file_bytes(&self) -> usize {
+        let pending: usize = self.encoders.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
+        self.file.bytes_written() + pending
+    }
+
+    /// Ends the row group in progress. A file with copied columns needs the row group to copy.
+    pub fn end_group(&mut self, source: Option<(&ParquetFile, usize)>) -> Result<()> {
+        if self.encoders.is_empty() {
+            return Ok(());
+        }
+        naming(&self.location, || {
+            let (mut group, mut encoders) = (self.file.next_row_group()?, self.encoders.drain(..));
+            for (copy, &leaves) in self.copied.iter().zip(&self.leaves) {
+                self.context.cancellation.check()?;
+                if let Some((column, (file, number))) = copy.as_ref().zip(source) {
+                    file.copy_column(column, number, &mut group)?;
+                    self.context.metrics.add(Counter::ChunksCopied, leaves as u64);
+                    continue;
+                }
+                for encoder in encoders.by_ref().take(leaves) {
+                    encoder.close()?.append_to_row_group(&mut group)?;
+                }
+                self.context.metrics.add(Counter::ChunksEncoded, leaves as u64);
+            }
+            Ok(group.close().map(drop)?)
+        })
+    }
+
+    /// Makes the file durable, and reports it.
+    pub fn finish(mut self) -> Result<()> {
+        self.end_group(None)?;
+        self.written.size = naming(&self.location, || {
+            self.file.finish()?;
+            let size = self.file.bytes_written() as u64;
+            let discarded = BufWriter::new(Box::new(crate::storage::Discard) as _);
+            let sink = std::mem::replace(self.file.inner_mut(), discarded);
+            sink.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
+            Ok(size)
+        })?;
+        self.context.metrics.add(Counter::BytesWritten, self.written.size);
+        self.context.report(|outcome| outcome.files.push(self.written));
+        Ok(())
+    }
+}
+
+pub(super) fn naming<T>(location: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    work().map_err(|error| error.in_file(FileRole::Output, location))
+}

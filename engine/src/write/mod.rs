@@ -1,0 +1,62 @@
+//! Writes a table's new files: data, changes and deletion vectors.
+//!
+//! A [`Route`] turns rows into the columns of a [`Layout`] and checks them. A `TableWriter` sorts
+//! them into partitions and files. Each finished file is reported through the task's context, and
+//! counts for nothing until a host commits it.
+
+mod file;
+mod names;
+mod route;
+mod schema;
+mod statistics;
+mod table;
+mod vectors;
+
+use std::sync::Arc;
+
+pub(crate) use file::{Copies, FileBuilder};
+pub(crate) use names::partition_values;
+pub use route::{Check, Route};
+pub use statistics::ColumnStatistics;
+pub(crate) use table::TableWriter;
+pub(crate) use vectors::VectorWriter;
+
+use crate::expr::Expr;
+use crate::types::Field;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileKind {
+    Data,
+    Changes,
+}
+
+/// Where files go, and what is in them. Its rows have `fields`, and then `partitions`.
+#[derive(Debug, Clone)]
+pub struct Layout {
+    pub kind: FileKind,
+    /// The location of the table's folder.
+    pub root: String,
+    pub fields: Arc<[Field]>,
+    pub partitions: Vec<Field>,
+    /// The length of a random folder name that stands in for the partition's folders.
+    pub random_prefix: Option<usize>,
+    /// The paths, under `fields`, whose bounds and NULLs are reported.
+    pub statistics: Vec<Expr>,
+    /// A file is closed once it has about this many bytes.
+    pub target_bytes: usize,
+}
+
+#[derive(Debug, Clone)]
+pub struct WrittenFile {
+    pub kind: FileKind,
+    /// Under the table's folder, with no URI escapes.
+    pub path: String,
+    pub size: u64,
+    pub rows: u64,
+    /// As the log spells them.
+    pub partition_values: Vec<Option<String>>,
+    /// One for each of the layout's paths. `None` where the column was copied.
+    pub statistics: Vec<Option<ColumnStatistics>>,
+    /// The location of the file that columns were copied from.
+    pub copied_from: Option<String>,
+}

@@ -1,0 +1,84 @@
+//! The paths of new files, and the partition values that they stand for.
+
+use arrow::array::{Array, ArrayRef};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use uuid::Uuid;
+
+use super::{FileKind, Layout};
+use crate::text::{iso_speller, speller};
+use crate::time::Zone;
+use crate::types::{DataType, Field};
+use crate::{Error, Result};
+
+const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+/// File systems stop at 255. Readers take partition values from the log, so a name may be cut.
+const MAX_FOLDER_BYTES: usize = 200;
+const ESCAPED_BY_HIVE: &AsciiSet = &CONTROLS
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'\'')
+    .add(b'*')
+    .add(b'/')
+    .add(b':')
+    .add(b'=')
+    .add(b'?')
+    .add(b'[')
+    .add(b'\\')
+    .add(b']')
+    .add(b'^')
+    .add(b'{');
+
+/// The values at one row, as the log spells them.
+pub fn partition_values(
+    fields: &[Field],
+    columns: &[ArrayRef],
+    row: usize,
+) -> Result<Vec<Option<String>>> {
+    let zone = Zone::utc();
+    let value = |(field, column): (&Field, &ArrayRef)| {
+        // An instant names its zone, so that no reader's own zone changes it.
+        let speller = if field.data_type == DataType::Timestamp { iso_speller } else { speller };
+        let unsupported = |what| Error::Unsupported(format!("{what}, as in `{}`", field.name));
+        let spell = speller(column, &field.data_type, &zone)
+            .ok_or_else(|| unsupported("partition values that have parts"))?;
+        let mut text = Vec::new();
+        if column.is_valid(row) {
+            spell(row, &mut text);
+        }
+        let text = String::from_utf8(text)
+            .map_err(|_| unsupported("partition values that are not UTF-8"))?;
+        // Spark reads a value back from the name of its folder, where these two mean NULL.
+        Ok(Some(text).filter(|text| !text.is_empty() && text != NULL_FOLDER))
+    };
+    fields.iter().zip(columns).map(value).collect()
+}
+
+impl Layout {
+    /// A path under the table's folder that no other file has.
+    pub(super) fn new_path(&self, partition_values: &[Option<String>]) -> String {
+        let (top, stem) = match self.kind {
+            FileKind::Data => ("", "part"),
+            FileKind::Changes => ("_change_data/", "cdc"),
+        };
+        let folders: String = match self.random_prefix {
+            Some(length) => Uuid::new_v4().simple().to_string().chars().take(length).chain(['/']).collect(),
+            None => self.partitions.iter().zip(partition_values).map(folder).collect(),
+        };
+        format!("{top}{folders}{stem}-00000-{}.c000.snappy.parquet", Uuid::new_v4())
+    }
+}
+
+fn folder((field, value): (&Field, &Option<String>)) -> String {
+    let mut name = [&field.physical_name, value.as_deref().unwrap_or(NULL_FOLDER)].map(escape).join("=");
+    name.truncate(name.floor_char_boundary(MAX_FOLDER_BYTES));
+    name + "/"
+}
+
+fn escape(text: &str) -> String {
+    let character = |piece: &str| match piece.is_ascii() {
+        true => utf8_percent_encode(piece, ESCAPED_BY_HIVE).to_string(),
+        false => piece.to_owned(),
+    };
+    text.split_inclusive(|_| true).map(character).collect()
+}

@@ -1,0 +1,64 @@
+//! What becomes of rows on their way into files.
+
+use std::collections::BTreeSet;
+
+use crate::batch::Batch;
+use crate::expr::Expr;
+use crate::text::spell;
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub struct Route {
+    /// Only the rows for which this is TRUE take the route.
+    pub filter: Option<Expr>,
+    /// One for each of the layout's columns.
+    pub columns: Vec<Expr>,
+    pub checks: Vec<Check>,
+}
+
+/// A rule that every written row must keep.
+#[derive(Debug, Clone)]
+pub struct Check {
+    /// NULL fails, as in Delta.
+    pub condition: Expr,
+    pub class: &'static str,
+    pub message: String,
+    /// The values that the message adds, with their names.
+    pub shown: Vec<(String, Expr)>,
+}
+
+impl Route {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let conditions = self.checks.iter().map(|check| &check.condition);
+        self.columns.iter().chain(conditions).chain(&self.filter)
+    }
+
+    /// The numbers of the input's columns that it reads.
+    pub fn reads(&self) -> BTreeSet<usize> {
+        self.expressions().flat_map(Expr::columns).collect()
+    }
+
+    pub(crate) fn apply(&self, batch: &Batch) -> Result<Batch> {
+        let kept = self.filter.as_ref().map(|filter| batch.filter(&filter.matches(batch)?.into()));
+        let kept = kept.transpose()?;
+        let batch = kept.as_ref().unwrap_or(batch);
+        let columns = self.columns.iter().map(|column| column.evaluate(batch));
+        let columns = columns.collect::<Result<_>>()?;
+        self.checks.iter().try_for_each(|check| check.apply(batch))?;
+        Ok(Batch { columns, rows: batch.rows })
+    }
+}
+
+impl Check {
+    fn apply(&self, batch: &Batch) -> Result<()> {
+        let Some(row) = (!&self.condition.matches(batch)?).set_indices().next() else {
+            return Ok(());
+        };
+        let mut message = self.message.clone();
+        for (place, (name, value)) in self.shown.iter().enumerate() {
+            let text = spell(&value.evaluate(&batch.slice(row, 1))?, 0, &value.data_type);
+            message += &format!("{} {name} = {text}", if place == 0 { ": a row has" } else { "," });
+        }
+        Err(Error::spark(self.class, message))
+    }
+}

@@ -1,0 +1,47 @@
+//! The exact bounds of a column in one file, and its NULLs.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, ArrowNumericType, AsArray, BinaryViewArray, PrimitiveArray,
+    downcast_primitive_array,
+};
+use arrow::compute::{concat, max, max_binary_view, min, min_binary_view};
+
+use crate::Result;
+use crate::types::DataType;
+
+#[derive(Debug, Clone, Default)]
+pub struct ColumnStatistics {
+    pub nulls: u64,
+    /// The least value and the greatest, for a type that Delta keeps them of. They are NULL when
+    /// every row is. A NaN may be at either end.
+    pub bounds: Option<ArrayRef>,
+}
+
+impl ColumnStatistics {
+    pub(super) fn add(&mut self, values: &ArrayRef, data_type: &DataType) -> Result<()> {
+        self.nulls += values.logical_null_count() as u64;
+        if data_type.is_numeric() || data_type.is_datetime() || *data_type == DataType::String {
+            self.bounds = match (&self.bounds, bounds(values)) {
+                (Some(earlier), Some(these)) => bounds(&concat(&[earlier, &these])?),
+                (_, these) => these,
+            };
+        }
+        Ok(())
+    }
+}
+
+fn bounds(values: &dyn Array) -> Option<ArrayRef> {
+    fn of_numbers<T: ArrowNumericType>(values: &PrimitiveArray<T>) -> ArrayRef {
+        let bounds = PrimitiveArray::<T>::from_iter([min(values), max(values)]);
+        Arc::new(bounds.with_data_type(values.data_type().clone()))
+    }
+    Some(downcast_primitive_array! {
+        values => of_numbers(values),
+        _ => {
+            let strings = values.as_binary_view_opt()?;
+            Arc::new(BinaryViewArray::from_iter([min_binary_view(strings), max_binary_view(strings)]))
+        }
+    })
+}

@@ -1,0 +1,113 @@
+//! A transaction: the actions that a command wants committed, and what it read to decide on them.
+//!
+//! A host offers [`Transaction::lines`] as the next version. If another commit has that version, it
+//! passes the winner to [`Transaction::follow`], and offers the same files as the one after.
+
+mod conflict;
+
+use std::time::SystemTime;
+
+use serde_json::{Map, Value, json};
+
+pub use conflict::Conflict;
+pub(crate) use conflict::Reads;
+
+use crate::TableState;
+use crate::actions::{Action, Domain, Txn};
+use crate::statistics::LogStatistics;
+
+pub const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
+const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
+
+/// Numbers under Delta's names.
+pub type Metrics = Vec<(&'static str, u64)>;
+
+#[derive(Debug, Clone)]
+pub struct Transaction {
+    pub operation: &'static str,
+    pub parameters: Value,
+    pub metrics: Metrics,
+    /// They may create the table, or change its metadata.
+    pub actions: Vec<Action>,
+    pub(crate) reads: Reads,
+    /// As it will be after the commit.
+    pub state: TableState,
+}
+
+/// The end of the log, as far as a commit builds on it.
+#[derive(Debug, Clone)]
+pub struct Tip {
+    /// What the command read. `None` when there was no table.
+    pub read_version: Option<u64>,
+    pub next_version: u64,
+    /// The configuration of [`ROW_TRACKING_DOMAIN`].
+    pub row_tracking: Option<String>,
+    pub commit_timestamp: Option<i64>,
+}
+
+pub fn now_millis() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+}
+
+impl Transaction {
+    /// A transaction that read the whole table, if there is one, and so loses to any change of rows.
+    pub fn new(operation: &'static str, state: TableState, actions: Vec<Action>) -> Self {
+        Self { operation, parameters: json!({}), metrics: Vec::new(), actions, reads: Reads::Everything, state }
+    }
+
+    /// Records that an application's batch is applied.
+    pub fn record_batch(&mut self, app_id: &str, version: i64) {
+        self.actions.push(Txn { app_id: app_id.into(), version, last_updated: Some(now_millis()) }.into());
+    }
+
+    /// The commit's actions, with the row ids and the timestamp that follow `tip`.
+    pub fn lines(&self, tip: &Tip, id: &str) -> Vec<Action> {
+        let mut lines = vec![Action { commit_info: Some(self.commit_info(tip, id)), ..Action::default() }];
+        lines.extend(self.actions.iter().cloned());
+        if self.state.assigns_row_ids() {
+            let mark = assign_row_ids(&mut lines, tip);
+            lines.extend(mark.map(Action::from));
+        }
+        lines
+    }
+
+    fn commit_info(&self, tip: &Tip, id: &str) -> Value {
+        let (mut info, mut timestamp) = (json!({}), now_millis());
+        if self.state.has_commit_timestamps() {
+            timestamp = timestamp.max(tip.commit_timestamp.map_or(0, |last| last.saturating_add(1)));
+            info["inCommitTimestamp"] = timestamp.into();
+        }
+        info["timestamp"] = timestamp.into();
+        info["operation"] = self.operation.into();
+        info["operationParameters"] = self.parameters.clone();
+        if let Some(version) = tip.read_version {
+            info["readVersion"] = version.into();
+        }
+        info["isolationLevel"] = "Serializable".into();
+        info["isBlindAppend"] = false.into();
+        let metrics = self.metrics.iter().map(|(name, value)| (name.to_string(), value.to_string().into()));
+        info["operationMetrics"] = metrics.collect::<Map<_, _>>().into();
+        if self.state.metadata.is_on("delta.enableRowTracking") {
+            info["tags"] = json!({"delta.rowTracking.preserved": "true"});
+        }
+        info["engineInfo"] = concat!("Weir/", env!("CARGO_PKG_VERSION")).into();
+        info["txnId"] = id.into();
+        info
+    }
+}
+
+/// Gives ids to the files that have none, and the new high-water mark if it rose.
+fn assign_row_ids(actions: &mut [Action], tip: &Tip) -> Option<Domain> {
+    let configuration: Value = tip.row_tracking.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let old_mark = configuration[HIGH_WATER_MARK].as_i64().unwrap_or(-1);
+    let mut mark = old_mark;
+    for add in actions.iter_mut().filter_map(|action| action.add.as_mut()) {
+        add.default_row_commit_version.get_or_insert(tip.next_version as i64);
+        if add.base_row_id.is_none() {
+            add.base_row_id = Some(mark.saturating_add(1));
+            mark = mark.saturating_add_unsigned(LogStatistics::of(add).num_records.unwrap_or(0));
+        }
+    }
+    let configuration = json!({HIGH_WATER_MARK: mark}).to_string();
+    (mark > old_mark).then(|| Domain { domain: ROW_TRACKING_DOMAIN.into(), configuration, removed: false })
+}

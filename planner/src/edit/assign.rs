@@ -1,0 +1,99 @@
+//! The SET clause. Every value is computed from the old row.
+
+use weir_engine::batch::Batch;
+use weir_engine::expr::{Expr, Op};
+use weir_engine::types::{DataType, Field};
+
+use crate::scope::{Scope, place_of, unresolved};
+use crate::sql::nested::field_of;
+use crate::sql::{Binder, Builder, as_read, struct_field};
+use crate::write::{Target, store};
+use crate::{Error, Result};
+
+struct Assignment {
+    /// The place of a column in the table, then those of fields in their structs.
+    places: Vec<usize>,
+    name: String,
+    value: Expr,
+}
+
+/// For each of the table's columns, its new value, or `None` if it keeps the old one.
+pub fn new_values(
+    texts: &[String],
+    old: &[Expr],
+    target: &Target,
+    scope: &mut Scope<'_>,
+    build: Builder<'_>,
+) -> Result<Vec<Option<Expr>>> {
+    let mut assignments = Vec::new();
+    for text in texts {
+        // A constant that fails must do so inside its cast, which decides the error's class.
+        for (path, value) in Binder::new(scope, build.lazy()).assignments(text)? {
+            assignments.push(resolve(&path, value, target, build.lazy())?);
+        }
+    }
+    assignments.sort_by(|a, b| a.places.cmp(&b.places));
+    if let Some([a, b]) = assignments.array_windows().find(|[a, b]| b.places.starts_with(&a.places)) {
+        let message = format!("`{}` and `{}` are both assigned, and they overlap", a.name, b.name);
+        return Err(Error::spark("DELTA_CONFLICT_SET_COLUMN", message));
+    }
+    if assignments.is_empty() {
+        return Err(Error::Request("an update needs something to set".into()));
+    }
+    let mut new = assigned(old, &assignments, 0);
+    let row = merged(old, &new);
+    for (place, value) in new.iter_mut().enumerate().filter(|(_, value)| value.is_none()) {
+        *value = target.generated(place, &row, build)?;
+    }
+    Ok(new)
+}
+
+pub fn merged(old: &[Expr], new: &[Option<Expr>]) -> Vec<Expr> {
+    old.iter().zip(new).map(|(old, new)| new.as_ref().unwrap_or(old).clone()).collect()
+}
+
+fn resolve(path: &[String], value: Expr, target: &Target, build: Builder<'_>) -> Result<Assignment> {
+    let (columns, name) = (&target.schema.fields, path.join("."));
+    let column = place_of(columns, &path[0]).ok_or_else(|| unresolved(columns, &path[0]))?;
+    if target.is_identity(column) {
+        let message = format!("`{name}` is an identity column, so it cannot be assigned");
+        return Err(Error::spark("DELTA_IDENTITY_COLUMNS_UPDATE_NOT_SUPPORTED", message));
+    }
+    let (mut places, mut field) = (vec![column], columns[column].clone());
+    for part in &path[1..] {
+        let (parent, inner) = (Expr::column(0, &field.name, field.data_type.clone()), &field.data_type);
+        if matches!(inner, DataType::Array(_) | DataType::Map(..)) {
+            let message = format!("`{name}` lies in an array or a map, which can be assigned only whole");
+            return Err(Error::spark("DELTA_UNSUPPORTED_NESTED_FIELD_IN_UPDATE", message));
+        }
+        let found = struct_field(parent, part)?.1;
+        places.extend(place_of(fields_of(inner), &found.name));
+        field = found;
+    }
+    let value = as_read(store(value, &field.data_type, &name, build)?, &field);
+    // As in Spark, a bad constant is an error even when no row matches.
+    if value.columns().is_empty() {
+        value.evaluate(&Batch { columns: Vec::new(), rows: 1 })?;
+    }
+    Ok(Assignment { places, name, value })
+}
+
+fn fields_of(data_type: &DataType) -> &[Field] {
+    if let DataType::Struct(fields) = data_type { fields } else { &[] }
+}
+
+/// The new values of the columns or fields `old`, which lie at `depth` in the sorted `assignments`.
+fn assigned(old: &[Expr], assignments: &[Assignment], depth: usize) -> Vec<Option<Expr>> {
+    let mut new = vec![None; old.len()];
+    for under in assignments.chunk_by(|a, b| a.places[depth] == b.places[depth]) {
+        let (place, is_whole) = (under[0].places[depth], under[0].places.len() == depth + 1);
+        let whole = &old[place];
+        new[place] = Some(if is_whole {
+            under[0].value.clone()
+        } else {
+            let fields: Vec<_> = fields_of(&whole.data_type).iter().map(|field| field_of(whole.clone(), field)).collect();
+            Expr::new(Op::Construct, merged(&fields, &assigned(&fields, under, depth + 1)), whole.data_type.clone())
+        });
+    }
+    new
+}

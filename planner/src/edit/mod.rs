@@ -1,0 +1,140 @@
+//! Plans UPDATE and DELETE, and turns what their tasks did into a transaction.
+
+mod assign;
+mod result;
+
+use std::sync::Arc;
+
+use weir_engine::edit::{EditPlan, RewritePlan};
+use weir_engine::exec::{Input, Stage};
+use weir_engine::expr::{Expr, Op};
+use weir_engine::scan::ScanPlan;
+use weir_engine::types::DataType;
+use weir_engine::write::Route;
+
+use crate::scope::Scope;
+use crate::sql::{Binder, Builder, Clock, literal, not};
+use crate::write::Target;
+use crate::{Command, Error, Plan, Request, Result, TableState};
+
+#[derive(Debug, Clone)]
+pub struct Edit {
+    /// It has no stage when the log alone says which rows go.
+    pub plan: Plan,
+    target: Target,
+    method: Method,
+    condition: Option<String>,
+    updates: bool,
+}
+
+/// How matched rows leave their files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Method {
+    /// The condition names no data column, so every row of a chosen file matches.
+    WholeFiles,
+    DeletionVectors,
+    Rewrite,
+}
+
+/// The values that the command's routes are made of.
+struct Rows {
+    old: Vec<Expr>,
+    /// Present for an UPDATE. `None` for a column that keeps its value.
+    new: Option<Vec<Option<Expr>>>,
+    /// The row id and the commit version, when rows are tracked.
+    identity: Vec<Expr>,
+}
+
+impl Edit {
+    /// `root` is the location of the table's folder.
+    pub fn new(request: &Request, state: TableState, root: &str) -> Result<Self> {
+        let (assignments, text) = match &request.command {
+            Command::Update(update) => (Some(&update.set), &update.condition),
+            Command::Delete(delete) => (None, delete.condition()?),
+            _ => return Err(Error::Request("it is neither an update nor a delete".into())),
+        };
+        let (target, clock) = (Target::new(state, root)?, Clock::start(request.zone()?));
+        target.state.check_removable()?;
+        let (mut scope, build) = (Scope::new(&target.schema), Builder::new(&clock));
+        let condition = text.as_deref().map(|text| Binder::new(&mut scope, build).strict_condition(text)).transpose()?;
+        let method = match condition.as_ref().is_some_and(|condition| !scope.is_constant(condition)) {
+            false => Method::WholeFiles,
+            true if target.state.writes_deletion_vectors() => Method::DeletionVectors,
+            true => Method::Rewrite,
+        };
+        let position = scope.row_index();
+        let writes_rows = assignments.is_some() || method == Method::Rewrite;
+        let rows = writes_rows.then(|| Rows::read(assignments, &target, &mut scope, build)).transpose()?;
+        let (new_rows, change_rows, rewrite) = match &rows {
+            None => (None, Vec::new(), None),
+            Some(rows) => {
+                let matched = Expr::column(scope.columns.len(), "matched", DataType::Boolean);
+                let vectors = method == Method::DeletionVectors;
+                (
+                    vectors.then(|| rows.data_route(None, &target, build)).transpose()?,
+                    rows.change_routes(&target),
+                    (!vectors).then(|| rows.data_route(Some(&matched), &target, build)).transpose()?,
+                )
+            }
+        };
+        let read = rows.iter().flat_map(|rows| rows.old.iter().chain(&rows.identity));
+        scope.prune_fields(read.chain(&condition))?;
+
+        let outputs = new_rows.iter().chain(&change_rows).flat_map(Route::reads).chain([position]).collect();
+        let (scan, constants) = scope.into_scan(condition, outputs, clock.zone.clone());
+        let every_row = ScanPlan { row_filter: None, ..ScanPlan::clone(&scan) };
+        let files = EditPlan {
+            scan: scan.clone(),
+            position,
+            data: target.data.clone(),
+            changes: target.changes.clone(),
+            new_rows,
+            change_rows,
+            rewrite: rewrite.map(|route| RewritePlan { scan: every_row, position, route }),
+        };
+        let stage = Stage { name: "edit", input: Input::Files(Arc::new(files)), operators: Vec::new(), output: [].into() };
+        let stages = Vec::from_iter((writes_rows || method != Method::WholeFiles).then_some(stage));
+        let plan = Plan { stages, scan, constants, command: request.command.clone() };
+        Ok(Self { plan, target, method, condition: text.clone(), updates: assignments.is_some() })
+    }
+}
+
+impl Rows {
+    fn read(assignments: Option<&Vec<String>>, target: &Target, scope: &mut Scope<'_>, build: Builder<'_>) -> Result<Self> {
+        let old: Vec<_> = (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
+        let names = if target.schema.row_tracking.is_some() { &["row_id", "row_commit_version"][..] } else { &[] };
+        let identity = names.iter().map(|name| scope.metadata(name)).collect::<Result<_>>()?;
+        let new = assignments.map(|texts| assign::new_values(texts, &old, target, scope, build)).transpose()?;
+        Ok(Self { old, new, identity })
+    }
+
+    /// With `matched`, the route is for all of a file's rows. Without, it is for the matched ones.
+    fn data_route(&self, matched: Option<&Expr>, target: &Target, build: Builder<'_>) -> Result<Route> {
+        let Some(new) = &self.new else {
+            let route = target.data_route(&self.old, &self.identity, target.checks(&self.old, build)?);
+            return Ok(Route { filter: matched.cloned().map(not), ..route });
+        };
+        let choose = |old: &Expr, new: Option<&Expr>| match (new, matched) {
+            (Some(new), Some(matched)) => Expr::new(Op::Case, vec![matched.clone(), new.clone(), old.clone()], old.data_type.clone()),
+            _ => new.unwrap_or(old).clone(),
+        };
+        let row: Vec<_> = self.old.iter().zip(new).map(|(old, new)| choose(old, new.as_ref())).collect();
+        let mut identity = self.identity.clone();
+        // An updated row takes the version of its new file.
+        if let Some(version) = identity.last_mut() {
+            *version = choose(version, Some(&build.cast(literal::null(), &DataType::Long)?));
+        }
+        Ok(target.data_route(&row, &identity, target.checks(&row, build)?))
+    }
+
+    fn change_routes(&self, target: &Target) -> Vec<Route> {
+        match &self.new {
+            _ if !target.state.has_change_feed() => Vec::new(),
+            None => vec![target.change_route(&self.old, "delete")],
+            Some(new) => vec![
+                target.change_route(&self.old, "update_preimage"),
+                target.change_route(&assign::merged(&self.old, new), "update_postimage"),
+            ],
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The actions and the metrics of an UPDATE or a DELETE, as Delta's own commands give them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde_json::json;
+use weir_engine::edit::TouchedFile;
+use weir_engine::exec::Outcome;
+use weir_engine::write::{FileKind, WrittenFile};
+
+use super::{Edit, Method};
+use crate::actions::{Action, Add, Vector};
+use crate::commit::{Reads, now_millis};
+use crate::write::widened;
+use crate::{DataFile, Error, Metrics, Result, Selection, Transaction};
+
+/// A file that the command retires. Nothing is known of one that was not opened.
+type Retired<'a> = (&'a DataFile, Option<&'a TouchedFile>);
+
+impl Edit {
+    /// `elapsed` is the whole command's time so far. The transaction is empty if no row matched.
+    pub fn finish(&self, selection: &Selection, outcome: &Outcome, elapsed: Duration) -> Result<Transaction> {
+        let files: HashMap<_, _> = selection.files.iter().map(|file| (&file.location, file)).collect();
+        if files.len() < selection.files.len() {
+            return Err(Error::unsupported("changing a table that lists one data file twice"));
+        }
+        let retired: Vec<Retired<'_>> = match self.plan.stages.is_empty() {
+            true => selection.files.iter().map(|file| (file, None)).collect(),
+            false => outcome.touched.iter().filter_map(|touched| Some((*files.get(&touched.location)?, Some(touched)))).collect(),
+        };
+        let (now, mut actions) = (now_millis(), Vec::<Action>::new());
+        for (file, touched) in &retired {
+            actions.push(file.removal(now).into());
+            actions.extend(touched.and_then(|touched| with_new_vector(file, touched)).map(Action::from));
+        }
+        actions.extend(outcome.files.iter().map(|file| {
+            let source = file.copied_from.as_ref().and_then(|location| files.get(location).copied());
+            self.target.publish(file, source, now)
+        }));
+        let predicate = json!(Vec::from_iter(&self.condition)).to_string();
+        Ok(Transaction {
+            operation: if self.updates { "UPDATE" } else { "DELETE" },
+            parameters: json!({"predicate": predicate}),
+            metrics: self.metrics(&retired, outcome, elapsed)?,
+            actions,
+            reads: Reads::of(&self.plan, selection),
+            state: self.target.state.clone(),
+        })
+    }
+
+    fn metrics(&self, retired: &[Retired<'_>], outcome: &Outcome, elapsed: Duration) -> Result<Metrics> {
+        let written = |kind| outcome.files.iter().filter(move |file| file.kind == kind);
+        let bytes = |kind| written(kind).map(|file: &WrittenFile| file.size).sum::<u64>();
+        let count = |test: &dyn Fn(bool, bool) -> bool| {
+            let stays = |touched: &Option<&TouchedFile>| touched.is_some_and(|touched| touched.deletion_vector.is_some());
+            retired.iter().filter(|(file, touched)| test(file.add.deletion_vector.is_some(), stays(touched))).count() as u64
+        };
+        let vectors = self.method == Method::DeletionVectors;
+        let matched: Option<u64> = retired.iter().map(|(file, touched)| touched.map_or(file.live_rows(), |touched| Some(touched.matched_rows))).sum();
+        let others = outcome.touched.iter().map(|touched| touched.live_rows - touched.matched_rows);
+        let copied = if vectors { 0 } else { others.sum() };
+        let (expected, found) = (copied + matched.filter(|_| self.updates).unwrap_or(0), written(FileKind::Data).map(|file| file.rows).sum::<u64>());
+        if found != expected {
+            return Err(Error::spark("DELTA_NUM_RECORDS_MISMATCH", format!("{found} rows were written in place of {expected}")));
+        }
+
+        let unsized_files = vectors || (self.updates && self.target.state.writes_deletion_vectors());
+        let removed_bytes = if unsized_files { 0 } else { retired.iter().fold(0, |sum, (file, _)| file.add.size.saturating_add(sum)) };
+        let total = elapsed.as_millis() as u64;
+        let share = |part: Duration| if vectors && !self.updates { 0 } else { (total as f64 * part.div_duration_f64(outcome.working)) as u64 };
+        let metrics = [
+            (if self.updates { "numUpdatedRows" } else { "numDeletedRows" }, matched),
+            ("numCopiedRows", matched.and(Some(copied))),
+            ("numAddedFiles", matched.and(Some(written(FileKind::Data).count() as u64))),
+            ("numAddedBytes", Some(bytes(FileKind::Data))),
+            ("numRemovedFiles", Some(count(&|_, stays| self.updates || !stays))),
+            // Delta's UPDATE counts its change files here too.
+            ("numRemovedBytes", Some(removed_bytes.saturating_add(if self.updates { bytes(FileKind::Changes) } else { 0 }))),
+            ("numAddedChangeFiles", Some(written(FileKind::Changes).count() as u64)),
+            ("numDeletionVectorsAdded", Some(count(&|_, stays| stays))),
+            ("numDeletionVectorsRemoved", Some(count(&|had_one, _| had_one && (vectors || !self.updates)))),
+            ("numDeletionVectorsUpdated", Some(count(&|had_one, stays| had_one && stays))),
+            ("executionTimeMs", Some(total)),
+            ("scanTimeMs", Some(share(outcome.finding))),
+            ("rewriteTimeMs", Some(share(outcome.working.saturating_sub(outcome.finding)))),
+        ];
+        Ok(metrics.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+    }
+}
+
+fn with_new_vector(file: &DataFile, touched: &TouchedFile) -> Option<Add> {
+    Some(Add {
+        deletion_vector: Some(Vector(touched.deletion_vector.clone()?)),
+        stats: widened(file, touched.physical_rows),
+        data_change: true,
+        ..file.add.clone()
+    })
+}

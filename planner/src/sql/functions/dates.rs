@@ -1,0 +1,182 @@
+//! The functions of dates and times, and the intervals that can be added to them.
+
+use std::sync::Arc;
+
+use arrow::array::TimestampMicrosecondArray;
+use weir_engine::expr::{Arithmetic, Dates, Expr, FormatPiece, Function, TimePart};
+use weir_engine::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone};
+use weir_engine::types::DataType::{self, Date, Int, Timestamp, TimestampNtz};
+
+use super::Call;
+use crate::sql::build::Builder;
+use crate::sql::literal;
+use crate::{Error, Result};
+
+pub const NAMES: &str = "add_months current_date current_timestamp date_add date_diff date_format \
+    date_sub date_trunc dateadd datediff day dayofmonth dayofweek dayofyear hour last_day make_date \
+    minute month now quarter second to_date to_timestamp trunc unix_timestamp weekday weekofyear year";
+
+pub fn bind(mut call: Call<'_>) -> Result<Expr> {
+    let (build, name) = (call.build, call.name);
+    let (function, parameters, result): (_, &[DataType], _) = match name {
+        "add_months" => (Dates::AddMonths, &[Date, Int], Date),
+        "current_date" | "current_timestamp" | "now" => {
+            let [] = call.take()?;
+            let now = TimestampMicrosecondArray::from(vec![build.clock.now]).with_data_type(Timestamp.to_arrow());
+            return build.cast(Expr::literal(Arc::new(now), Timestamp), if name == "current_date" { &Date } else { &Timestamp });
+        }
+        "date_add" | "dateadd" | "date_sub" => {
+            let [date, days] = call.take()?;
+            let days = if days.data_type.is_numeric() { days } else { build.expect(days, &Int)? };
+            let op = if name == "date_sub" { Arithmetic::Subtract } else { Arithmetic::Add };
+            return build.arithmetic(op, build.expect(date, &Date)?, days);
+        }
+        "date_diff" | "datediff" => (Dates::Difference, &[Date, Date], Int),
+        "date_format" => {
+            let pattern = literal::as_text(&call.constant(1, &DataType::String)?);
+            let Some(pattern) = pattern else { return build.cast(literal::null(), &DataType::String) };
+            call = through_instant(call)?;
+            (Dates::Format(format(&pattern)?), &[TimestampNtz], DataType::String)
+        }
+        "date_trunc" | "trunc" => return truncate(call),
+        "hour" | "minute" | "second" => {
+            if call.first_type() != TimestampNtz {
+                call = through_instant(call)?;
+            }
+            (Dates::Part(unit(name).unwrap_or(TimePart::Second)), &[TimestampNtz], Int)
+        }
+        "last_day" => (Dates::LastDay, &[Date], Date),
+        "make_date" => (Dates::MakeDate, &[Int, Int, Int], Date),
+        "to_date" | "to_timestamp" | "unix_timestamp" if call.args.len() == 2 => {
+            return Err(Error::unsupported(format!("{name} with a format")));
+        }
+        "to_date" => return build.call("date", || Ok(call.args)),
+        "to_timestamp" => return build.call("timestamp", || Ok(call.args)),
+        "unix_timestamp" if call.first_type().is_datetime() => {
+            return build.cast(build.call("timestamp", || Ok(call.args))?, &DataType::Long);
+        }
+        "unix_timestamp" => return Err(Error::unsupported("unix_timestamp of anything but a date or a time")),
+        "dayofweek" => (Dates::Part(TimePart::DayOfWeek), &[Date], Int),
+        "dayofyear" => (Dates::Part(TimePart::DayOfYear), &[Date], Int),
+        "weekday" => (Dates::Part(TimePart::Weekday), &[Date], Int),
+        "weekofyear" => (Dates::Part(TimePart::Week), &[Date], Int),
+        _ => (Dates::Part(unit(name).unwrap_or(TimePart::Day)), &[Date], Int),
+    };
+    call.apply(Function::Dates(function), parameters, result)
+}
+
+/// Spark first makes the argument an instant, which moves a time that the local clock skipped.
+fn through_instant(mut call: Call<'_>) -> Result<Call<'_>> {
+    let [value] = call.take()?;
+    Ok(Call { args: vec![call.build.expect(value, &Timestamp)?], ..call })
+}
+
+fn unit(name: &str) -> Option<TimePart> {
+    Some(match name.to_lowercase().as_str() {
+        "year" | "yyyy" | "yy" => TimePart::Year,
+        "quarter" => TimePart::Quarter,
+        "month" | "mon" | "mm" => TimePart::Month,
+        "week" => TimePart::Week,
+        "day" | "dd" => TimePart::Day,
+        "hour" => TimePart::Hour,
+        "minute" => TimePart::Minute,
+        "second" => TimePart::Second,
+        "millisecond" => TimePart::Fraction(3),
+        "microsecond" => TimePart::Fraction(6),
+        _ => return None,
+    })
+}
+
+/// A unit that Spark does not know gives NULL.
+fn truncate(mut call: Call<'_>) -> Result<Expr> {
+    let (place, data_type) = if call.name == "trunc" { (1, Date) } else { (0, Timestamp) };
+    let part = literal::as_text(&call.constant(place, &DataType::String)?).as_deref().and_then(unit);
+    let suits = |part: &TimePart| {
+        data_type == Timestamp || matches!(part, TimePart::Year | TimePart::Quarter | TimePart::Month | TimePart::Week)
+    };
+    let Some(part) = part.filter(suits) else { return call.build.cast(literal::null(), &data_type) };
+    let function = Function::Dates(Dates::Truncate(part, call.build.clock.zone.clone()));
+    call.apply(function, &[data_type.clone()], data_type)
+}
+
+fn format(pattern: &str) -> Result<Vec<FormatPiece>> {
+    let unsupported = |piece: &str| Error::unsupported(format!("`{piece}` in the date format '{pattern}'"));
+    let (mut pieces, mut rest) = (Vec::new(), pattern);
+    while let Some(first) = rest.chars().next() {
+        if let Some(quoted) = rest.strip_prefix('\'') {
+            let (text, after) = quoted.split_once('\'').ok_or_else(|| unsupported("'"))?;
+            if text.is_empty() || after.starts_with('\'') {
+                return Err(unsupported("''"));
+            }
+            pieces.push(FormatPiece::Text(text.into()));
+            rest = after;
+            continue;
+        }
+        let (run, after) = rest.split_at(rest.len() - rest.trim_start_matches(first).len());
+        let number = |part| FormatPiece::Number(part, run.len());
+        pieces.push(match (first, run.len()) {
+            ('y', 2) => FormatPiece::ShortYear,
+            ('y', 4) => number(TimePart::Year),
+            ('M', ..=2) => number(TimePart::Month),
+            ('d', ..=2) => number(TimePart::Day),
+            ('H', ..=2) => number(TimePart::Hour),
+            ('m', ..=2) => number(TimePart::Minute),
+            ('s', ..=2) => number(TimePart::Second),
+            ('S', digits @ ..=6) => number(TimePart::Fraction(digits as u32)),
+            _ if first.is_ascii_alphabetic() || "[]{}#".contains(first) => return Err(unsupported(run)),
+            _ => FormatPiece::Text(run.into()),
+        });
+        rest = after;
+    }
+    Ok(pieces)
+}
+
+/// A whole number of one unit.
+#[derive(Clone, Copy)]
+pub struct Interval {
+    months: i64,
+    micros: i64,
+    within_a_day: bool,
+}
+
+impl Interval {
+    /// From text such as `-3 days`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let [count, unit] = text.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
+        let (count, unit) = (i64::from(count.parse::<i32>().ok()?), unit.to_lowercase());
+        let (months, micros) = match unit.strip_suffix('s').unwrap_or(&unit) {
+            "year" => (12, 0),
+            "month" => (1, 0),
+            "week" => (0, 7 * MICROS_PER_DAY),
+            "day" => (0, MICROS_PER_DAY),
+            "hour" => (0, 3600 * MICROS_PER_SECOND),
+            "minute" => (0, 60 * MICROS_PER_SECOND),
+            "second" => (0, MICROS_PER_SECOND),
+            _ => return None,
+        };
+        let within_a_day = micros % MICROS_PER_DAY != 0;
+        Some(Self { months: months * count, micros: count.checked_mul(micros)?, within_a_day })
+    }
+
+    /// `None` for months, which have no fixed length.
+    pub fn millis(self) -> Option<i64> {
+        (self.months == 0).then_some(self.micros / 1000)
+    }
+
+    pub fn negated(self) -> Self {
+        Self { months: -self.months, micros: -self.micros, ..self }
+    }
+
+    pub fn add_to(self, value: Expr, build: Builder<'_>) -> Result<Expr> {
+        let (data_type, zone) = match &value.data_type {
+            Date if !self.within_a_day => {
+                return build.cast(self.add_to(build.cast(value, &TimestampNtz)?, build)?, &Date);
+            }
+            Date | Timestamp => (Timestamp, build.clock.zone.clone()),
+            TimestampNtz => (TimestampNtz, Zone::utc()),
+            other => return Err(Error::unsupported(format!("adding an interval to {value}, which is {other}"))),
+        };
+        let shift = Dates::Shift { months: self.months, micros: self.micros, zone };
+        Call { name: "add_interval", args: vec![value], build }.apply(Function::Dates(shift), &[data_type.clone()], data_type)
+    }
+}

@@ -1,0 +1,110 @@
+//! The functions that Weir knows, by name. Any other is refused.
+
+mod dates;
+mod general;
+mod maths;
+mod strings;
+
+use weir_engine::expr::{CastMode, Expr, Function, Op};
+use weir_engine::types::DataType;
+
+pub use dates::Interval;
+
+use super::atomic_type;
+use super::build::Builder;
+use crate::{Error, Result};
+
+/// Each is a cast to the type of its name.
+const CASTS: &str =
+    "boolean tinyint smallint int bigint float double decimal string binary date timestamp";
+
+type Family = (&'static str, fn(Call<'_>) -> Result<Expr>);
+
+const FAMILIES: [Family; 5] = [
+    (general::NAMES, general::bind),
+    (strings::NAMES, strings::bind),
+    (maths::NAMES, maths::bind),
+    (dates::NAMES, dates::bind),
+    (CASTS, cast),
+];
+
+/// A known function with its arguments, which are bound but not yet cast.
+pub struct Call<'a> {
+    pub name: &'static str,
+    pub args: Vec<Expr>,
+    pub build: Builder<'a>,
+}
+
+fn known() -> impl Iterator<Item = (&'static str, Family)> {
+    FAMILIES.into_iter().flat_map(|family| family.0.split_whitespace().map(move |name| (name, family)))
+}
+
+impl<'a> Builder<'a> {
+    /// Refuses an unknown function before its arguments are looked at.
+    pub fn call(self, name: &str, args: impl FnOnce() -> Result<Vec<Expr>>) -> Result<Expr> {
+        let Some((name, (_, bind))) = known().find(|(known, _)| *known == name) else {
+            return Err(Error::unsupported(format!(
+                "the function `{name}`. The manual's page on expressions lists those that it knows"
+            )));
+        };
+        bind(Call { name, args: args()?, build: self })
+    }
+}
+
+impl Call<'_> {
+    fn wrong_count(&self) -> Error {
+        let message = format!("{} cannot take {} arguments", self.name, self.args.len());
+        Error::spark("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message)
+    }
+
+    fn take<const N: usize>(&mut self) -> Result<[Expr; N]> {
+        let error = self.wrong_count();
+        std::mem::take(&mut self.args).try_into().map_err(|_| error)
+    }
+
+    /// Adds the last argument of `count`, if the call leaves it out.
+    fn or_last(mut self, count: usize, default: Expr) -> Self {
+        if self.args.len() + 1 == count {
+            self.args.push(default);
+        }
+        self
+    }
+
+    /// Casts the arguments to `parameters`, where Spark would do so unasked.
+    fn apply(self, function: Function, parameters: &[DataType], result: DataType) -> Result<Expr> {
+        if self.args.len() != parameters.len() {
+            return Err(self.wrong_count());
+        }
+        let args = self.args.into_iter().zip(parameters).map(|(arg, wanted)| self.build.expect(arg, wanted));
+        self.build.node(Op::Function(function, self.name), args.collect::<Result<_>>()?, result)
+    }
+
+    /// Takes out an argument that must be a constant.
+    fn constant(&mut self, place: usize, data_type: &DataType) -> Result<Expr> {
+        if place >= self.args.len() {
+            return Err(self.wrong_count());
+        }
+        let value = self.build.expect(self.args.remove(place), data_type)?;
+        if value.as_literal().is_none() {
+            return Err(Error::unsupported(format!("{} with {value} where it takes a constant", self.name)));
+        }
+        Ok(value)
+    }
+
+    fn first_type(&self) -> DataType {
+        self.args.first().map_or(DataType::Void, |arg| arg.data_type.clone())
+    }
+}
+
+fn cast(mut call: Call<'_>) -> Result<Expr> {
+    let [value] = call.take()?;
+    let data_type = atomic_type(call.name).unwrap_or(DataType::Void);
+    call.build.explicit_cast(value, &data_type, CastMode::Ansi)
+}
+
+#[test]
+fn the_manual_lists_every_function() {
+    let manual = include_str!("../../../../docs/expressions.md");
+    let missing: Vec<_> = known().map(|(name, _)| name).filter(|name| !manual.contains(&format!("`{name}`"))).collect();
+    assert_eq!(missing, [""; 0]);
+}

@@ -1,0 +1,158 @@
+//! What a table declares of its rows: NOT NULL, lengths, CHECK, and generated and identity columns.
+
+use serde_json::Value;
+use weir_engine::expr::{Comparison, Expr, Op};
+use weir_engine::types::{DataType, Field};
+use weir_engine::write::Check;
+
+use super::{Target, store};
+use crate::schema::{declared_parts, length_limit, raw_type};
+use crate::scope::unresolved;
+use crate::sql::nested::{field_of, parts_of, with_parts};
+use crate::sql::{Binder, Builder, Columns, literal, not};
+use crate::{Error, Result};
+
+const CONSTRAINT_PREFIX: &str = "delta.constraints.";
+const VIOLATED: &str = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES";
+const NOT_NULL: &str = "DELTA_NOT_NULL_CONSTRAINT_VIOLATED";
+
+/// The table's columns as names for the values of a row.
+struct Row<'a> {
+    fields: &'a [Field],
+    values: &'a [Expr],
+    /// The atomic columns that were named.
+    named: Vec<(String, Expr)>,
+}
+
+impl Columns for Row<'_> {
+    fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
+        let place = crate::scope::place_of(self.fields, &path[0]).ok_or_else(|| unresolved(self.fields, &path[0]))?;
+        let (field, value) = (&self.fields[place], &self.values[place]);
+        if field.data_type.is_atomic() && self.named.iter().all(|(name, _)| *name != field.name) {
+            self.named.push((field.name.clone(), value.clone()));
+        }
+        Ok((value.clone(), field.clone(), 1))
+    }
+}
+
+impl Target {
+    pub fn is_identity(&self, place: usize) -> bool {
+        !self.declared["fields"][place]["metadata"]["delta.identity.start"].is_null()
+    }
+
+    /// The value that the column at `place` must have in `row`, if it is a generated one.
+    pub fn generated(&self, place: usize, row: &[Expr], build: Builder<'_>) -> Result<Option<Expr>> {
+        let (field, Some(text)) = (&self.schema.fields[place], self.generation(place)) else { return Ok(None) };
+        let (value, _) = self.bind(text, row, build, &format!("the generated column `{}`", field.name))?;
+        store(value, &field.data_type, &field.name, build).map(Some)
+    }
+
+    /// What must hold of `row`, which has a value for each of the table's columns.
+    pub fn checks(&self, row: &[Expr], build: Builder<'_>) -> Result<Vec<Check>> {
+        let (mut checks, mut conditions) = (Vec::new(), Vec::new());
+        for (place, (field, value)) in self.schema.fields.iter().zip(row).enumerate() {
+            let declared = &self.declared["fields"][place];
+            add_field_rules(&field.name, value, declared, &mut checks, &mut conditions)?;
+            let too_long = format!("a value is too long for `{}`", field.name);
+            let within = lengths_fit(value.clone(), &raw_type(declared)?, build)?;
+            checks.extend(within.map(|within| check(within, "DELTA_EXCEED_CHAR_VARCHAR_LIMIT", too_long)));
+        }
+        for (key, text) in &self.state.metadata.configuration {
+            if let (Some(name), Some(text)) = (key.strip_prefix(CONSTRAINT_PREFIX), text) {
+                conditions.push((format!("the CHECK constraint {name}"), text.clone()));
+            }
+        }
+        for (place, field) in self.schema.fields.iter().enumerate() {
+            if let Some(text) = self.generation(place) {
+                let column = field.name.replace('`', "``");
+                conditions.push((format!("the rule of the generated column `{column}`"), format!("`{column}` <=> ({text}\n)")));
+            }
+        }
+        for (what, text) in conditions {
+            let (condition, shown) = self.bind(&text, row, build, &what)?;
+            let message = format!("{what}, {}, is violated", text.replace('\n', ""));
+            checks.push(Check { shown, ..check(build.cast(condition, &DataType::Boolean)?, VIOLATED, message) });
+        }
+        Ok(checks)
+    }
+
+    /// Older writers left this key in tables whose protocol gives it no meaning.
+    fn generation(&self, place: usize) -> Option<&str> {
+        let text = self.declared["fields"][place]["metadata"]["delta.generationExpression"].as_str();
+        text.filter(|_| self.state.protocol.supports("generatedColumns"))
+    }
+
+    fn bind(&self, text: &str, row: &[Expr], build: Builder<'_>, what: &str) -> Result<(Expr, Vec<(String, Expr)>)> {
+        let mut row = Row { fields: &self.schema.fields, values: row, named: Vec::new() };
+        let value = Binder::new(&mut row, build.lazy()).value(text).map_err(|cause| Error::Rule { what: what.into(), cause: cause.into() })?;
+        Ok((value, row.named))
+    }
+}
+
+fn check(condition: Expr, class: &'static str, message: String) -> Check {
+    Check { condition, class, message, shown: Vec::new() }
+}
+
+fn is_present(value: Expr) -> Expr {
+    not(Expr::new(Op::IsNull, vec![value], DataType::Boolean))
+}
+
+/// NOT NULL and invariants, of a field and of those under it. As in Delta, a field that is NOT
+/// NULL forbids a NULL struct around it.
+fn add_field_rules(
+    path: &str,
+    value: &Expr,
+    declared: &Value,
+    checks: &mut Vec<Check>,
+    conditions: &mut Vec<(String, String)>,
+) -> Result<()> {
+    if declared["nullable"] == false {
+        checks.push(check(is_present(value.clone()), NOT_NULL, format!("`{path}` cannot be NULL")));
+    }
+    if let Some(invariant) = declared["metadata"]["delta.invariants"].as_str() {
+        let invariant: Value = serde_json::from_str(invariant).unwrap_or_default();
+        let text = invariant["expression"]["expression"].as_str();
+        let text = text.ok_or_else(|| Error::unsupported(format!("the kind of invariant that `{path}` has")))?;
+        conditions.push((format!("the invariant of `{path}`"), text.into()));
+    }
+    let DataType::Struct(fields) = &value.data_type else {
+        let filled = parts_are_present(value.clone(), &declared["type"]);
+        checks.extend(filled.map(|filled| check(filled, NOT_NULL, format!("`{path}` cannot hold a NULL there"))));
+        return Ok(());
+    };
+    fields.iter().enumerate().try_for_each(|(place, field)| {
+        let (path, declared) = (format!("{path}.{}", field.name), &declared["type"]["fields"][place]);
+        add_field_rules(&path, &field_of(value.clone(), field), declared, checks, conditions)
+    })
+}
+
+fn parts_are_present(value: Expr, declared: &Value) -> Option<Expr> {
+    let parts = parts_of(&value.data_type).into_iter().zip(declared_parts(declared));
+    let tests = parts.map(|(part, (declared, nullable))| {
+        let own = (!nullable).then(|| is_present(part.clone()));
+        let tests: Vec<_> = own.into_iter().chain(parts_are_present(part, declared)).collect();
+        (!tests.is_empty()).then(|| Expr::new(Op::And, tests, DataType::Boolean))
+    });
+    for_all_parts(tests.collect(), value)
+}
+
+fn lengths_fit(value: Expr, declared: &Value, build: Builder<'_>) -> Result<Option<Expr>> {
+    if let Some(limit) = length_limit(declared) {
+        let length = build.call("length", || Ok(vec![value]))?;
+        let fits = build.compare(Comparison::LessOrEqual, length, literal::int(limit))?;
+        return Ok(Some(Expr::new(Op::Coalesce, vec![fits, literal::boolean(true)], DataType::Boolean)));
+    }
+    let parts = parts_of(&value.data_type).into_iter().zip(declared_parts(declared));
+    let tests = parts.map(|(part, (declared, _))| lengths_fit(part, declared, build));
+    Ok(for_all_parts(tests.collect::<Result<_>>()?, value))
+}
+
+/// `None` when no part has a test.
+fn for_all_parts(tests: Vec<Option<Expr>>, value: Expr) -> Option<Expr> {
+    tests.iter().any(Option::is_some).then(|| {
+        let answers = with_parts(&value.data_type, vec![DataType::Boolean; tests.len()]);
+        let tests = tests.into_iter().map(|test| test.unwrap_or(literal::boolean(true)));
+        let answers = Expr::new(Op::Rebuild(tests.collect()), vec![value], answers);
+        Expr::new(Op::AllParts, vec![answers], DataType::Boolean)
+    })
+}

@@ -1,0 +1,45 @@
+//! What a writer must know of a version, apart from its files.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use weir_planner::commit::{ROW_TRACKING_DOMAIN, Tip};
+use weir_planner::{TableSchema, TableState};
+
+use super::Version;
+use crate::Result;
+
+impl Version {
+    pub fn state(&self) -> Result<TableState> {
+        let configuration = self.snapshot.table_configuration();
+        Ok(TableState { protocol: self.ours(configuration.protocol())?, metadata: self.ours(configuration.metadata())? })
+    }
+
+    pub fn schema(&self) -> Result<TableSchema> {
+        Ok(TableSchema::of_delta(&self.state()?.metadata)?)
+    }
+
+    pub fn tip(&self) -> Result<Tip> {
+        let state = self.state()?;
+        let timestamp = || self.log.call(|| self.snapshot.get_in_commit_timestamp(&*self.log.kernel));
+        Ok(Tip {
+            read_version: Some(self.number()),
+            next_version: self.number() + 1,
+            row_tracking: state.protocol.supports("rowTracking").then(|| self.domain(ROW_TRACKING_DOMAIN)).transpose()?.flatten(),
+            commit_timestamp: state.has_commit_timestamps().then(timestamp).transpose()?.flatten(),
+        })
+    }
+
+    /// The configuration of a metadata domain.
+    pub fn domain(&self, name: &str) -> Result<Option<String>> {
+        self.log.call(|| self.snapshot.get_domain_metadata_internal(name, &*self.log.kernel))
+    }
+
+    pub fn last_batch(&self, app_id: &str) -> Result<Option<i64>> {
+        self.log.call(|| self.snapshot.get_app_id_version(app_id, &*self.log.kernel))
+    }
+
+    /// The kernel's types for actions and ours have the log's JSON in common.
+    fn ours<T: DeserializeOwned>(&self, action: &impl Serialize) -> Result<T> {
+        self.log.call(|| Ok(serde_json::from_value(serde_json::to_value(action)?)?))
+    }
+}

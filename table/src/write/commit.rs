@@ -1,0 +1,71 @@
+//! The one way that a version is added to a log.
+
+use std::io::{self, BufWriter, Write};
+
+use uuid::Uuid;
+use weir_engine::FileRole;
+use weir_engine::storage::{FileWriter, NotDurable, Storage};
+use weir_planner::Transaction;
+use weir_planner::actions::Action;
+use weir_planner::commit::Tip;
+
+use super::Written;
+use crate::location::Root;
+use crate::log::read_actions;
+use crate::{AsOf, Error, Result, Session, Table};
+
+/// Commits to the table in the folder `root`, after any commits that the transaction can follow.
+pub fn commit(root: &str, mut transaction: Transaction, mut tip: Tip, session: &Session) -> Result<Written> {
+    let (storage, id) = (&*session.context.storage, Uuid::new_v4().to_string());
+    while let Some(winner) = offer(&transaction, &tip, &id, &Root::new(root), session)? {
+        transaction.follow(&winner, &mut tip)?;
+        // Catching up first spares writing a commit for each version that is taken.
+        while let Ok(winner) = read(storage, &Root::new(root).commit(tip.next_version)) {
+            transaction.follow(&winner, &mut tip)?;
+        }
+    }
+    let version = tip.next_version;
+    let checkpoint = || Table::open(root, AsOf::Version(version), session)?.delta()?.write_checkpoint();
+    let failure = transaction.state.is_checkpoint_due(version).then(checkpoint).and_then(Result::err);
+    Ok(Written {
+        version: Some(version),
+        metrics: transaction.metrics,
+        applied_batch: None,
+        warning: failure.map(|error| format!("version {version} is committed, but has no checkpoint: {error}")),
+    })
+}
+
+/// `None` when the version is ours. Otherwise the actions of the commit that has it.
+fn offer(transaction: &Transaction, tip: &Tip, id: &str, root: &Root, session: &Session) -> Result<Option<Vec<Action>>> {
+    let (storage, path) = (&*session.context.storage, root.commit(tip.next_version));
+    let failed = |error| weir_engine::Error::Io(error).in_file(FileRole::Output, &path);
+    let file = draft(storage, &path, &transaction.lines(tip, id)).map_err(failed)?;
+    session.context.cancellation.check()?;
+    let Err(error) = file.finish() else { return Ok(None) };
+    let unknown = |cause: String| Error::UnknownOutcome { version: tip.next_version, id: id.into(), cause };
+    if error.get_ref().is_some_and(|cause| cause.is::<NotDurable>()) {
+        return Err(unknown(error.to_string()));
+    }
+    // An error need not mean that the write failed, so the log decides.
+    let is_ours = |action: &Action| action.commit_info.as_ref().is_some_and(|info| info["txnId"] == id);
+    match read(storage, &path) {
+        Ok(actions) => Ok((!actions.iter().any(is_ours)).then_some(actions)),
+        Err(absent) if absent.is_not_found() => Err(failed(error).into()),
+        Err(unread) if error.kind() == io::ErrorKind::AlreadyExists => Err(unread.into()),
+        Err(unread) => Err(unknown(format!("{error}, and then {unread}"))),
+    }
+}
+
+fn draft(storage: &dyn Storage, path: &str, actions: &[Action]) -> io::Result<Box<dyn FileWriter>> {
+    let mut file = BufWriter::new(storage.create_new(path)?);
+    for action in actions {
+        serde_json::to_writer(&mut file, action)?;
+        file.write_all(b"\n")?;
+    }
+    file.into_inner().map_err(io::IntoInnerError::into_error)
+}
+
+fn read(storage: &dyn Storage, path: &str) -> weir_engine::Result<Vec<Action>> {
+    let mut actions = Vec::new();
+    read_actions(storage, path, |action| actions.push(action)).map(|()| actions)
+}

@@ -1,0 +1,45 @@
+//! Storage that remembers the files that a command has written and not yet committed.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use weir_engine::storage::{Discard, FileWriter, ReadableFile, Storage};
+
+use crate::{Error, Result};
+
+pub struct Drafts {
+    pub storage: Arc<dyn Storage>,
+    /// In a dry run, files go nowhere.
+    discard: bool,
+    locations: Mutex<Vec<String>>,
+}
+
+impl Drafts {
+    pub fn new(storage: Arc<dyn Storage>, discard: bool) -> Self {
+        Self { storage, discard, locations: Mutex::default() }
+    }
+
+    pub fn removed_on_failure<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        work().inspect_err(|error| {
+            if !matches!(error, Error::UnknownOutcome { .. }) {
+                // What cannot be removed here is in no version, so VACUUM will take it.
+                let locations = self.locations.lock().unwrap_or_else(PoisonError::into_inner);
+                locations.iter().for_each(|location| drop(self.storage.delete(location)));
+            }
+        })
+    }
+}
+
+impl Storage for Drafts {
+    fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>> {
+        self.storage.open(location)
+    }
+
+    fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+        if self.discard {
+            return Ok(Box::new(Discard));
+        }
+        self.locations.lock().unwrap_or_else(PoisonError::into_inner).push(location.into());
+        self.storage.create_new(location)
+    }
+}
