@@ -10,7 +10,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progress --file spark/pom.xml
 
 .PHONY: test test-rust test-c test-spark test-spark-main test-spark-others lint headers \
-	build-debug build-release install spark bench bench-scan bench-spark bench-kernels spark-data
+	build-debug build-release install spark bench bench-scan bench-writes bench-spark bench-kernels spark-data
 
 test: test-rust test-c test-spark
 
@@ -45,7 +45,7 @@ lint: $(LINTERS)/installed
 	$(LINTERS)/bin/ruff format --check --config tools/pyproject.toml .
 	$(LINTERS)/bin/ruff check --config tools/pyproject.toml .
 	$(LINTERS)/bin/mypy --config-file tools/pyproject.toml tools
-	$(LINTERS)/bin/clang-format --dry-run --Werror $$(git ls-files '*.c' '*.cpp')
+	$(LINTERS)/bin/clang-format --dry-run --Werror $$(git ls-files '*.c' '*.cpp' 'tests/*.h')
 	$(MAVEN) spotless:check
 	$(MAKE) target/jni/weir_spark_Native.h
 	diff target/jni/weir_spark_Native.h include/weir_jni.h
@@ -84,11 +84,15 @@ spark: native-release
 			-Dnative.folder=$(CURDIR)/target/native/release -Djar.folder=$(CURDIR)/spark/target || exit; \
 	done
 
-bench: bench-scan bench-spark
+bench: bench-scan bench-writes bench-spark
 
 # ONLY="dv20 runs" measures just those tables.
 bench-scan: build-release $(TOOLS)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench.py target/release $(TABLES) $(ONLY)
+
+# ONLY="update delete" measures just that work.
+bench-writes: build-release $(TOOLS)/installed $(TABLES)/written
+	$(TOOLS)/bin/python tools/bench_writes.py target/release/weir $(TABLES) $(ONLY)
 
 bench-spark: $(TOOLS)/installed $(TABLES)/written
 	$(MAKE) spark SPARKS=4.1

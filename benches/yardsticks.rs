@@ -57,7 +57,9 @@ impl LoadedFile {
                 Err(weir_engine::Error::Unsupported(format!("{uri} in a benchmark")))
             }
         };
-        let deleted = file.add.deletion_vector
+        let deleted = file
+            .add
+            .deletion_vector
             .as_ref()
             .map(|vector| vector.0.load(&LocalStorage, locate))
             .transpose()?;

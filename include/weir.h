@@ -47,6 +47,14 @@ typedef enum WeirStatus {
    * An argument was NULL or malformed, or a call came out of order.
    */
   WEIR_STATUS_BAD_ARGUMENT = 2,
+  /**
+   * A concurrent commit won, and nothing was committed. The command may be planned and run again.
+   */
+  WEIR_STATUS_CONFLICT = 3,
+  /**
+   * The commit may or may not have landed. The message says how to find out.
+   */
+  WEIR_STATUS_UNKNOWN_OUTCOME = 4,
 } WeirStatus;
 
 /**
@@ -58,6 +66,11 @@ typedef struct WeirError WeirError;
  * A planned scan. Its functions may be called from any thread.
  */
 typedef struct WeirScan WeirScan;
+
+/**
+ * A planned command that writes. Its functions may be called from any thread.
+ */
+typedef struct WeirWrite WeirWrite;
 
 /**
  * Part of one data file. Weir zeroes it before asking, and copies what it points to before it
@@ -78,7 +91,7 @@ typedef struct WeirSplit {
   uint64_t length;
   /**
    * The JSON of the file's `add` action, for its partition values, size and row ids. It may be
-   * NULL when the request uses none of those. Weir does not load its `deletionVector`: the host
+   * NULL when the request is a scan that uses none of those. Weir does not load its `deletionVector`: the host
    * passes that below.
    */
   const char *add;
@@ -126,6 +139,30 @@ typedef struct WeirStorage {
    */
   void (*close)(void *context, void *file);
 } WeirStorage;
+
+/**
+ * How to write new files. A callback that returns an int gives 0 or an errno. Each `create` that
+ * succeeded is followed by one call of `finish` or of `abort`.
+ */
+typedef struct WeirOutput {
+  void *context;
+  /**
+   * Starts a file, in any folders that it needs, and sets `*file` for the other callbacks.
+   */
+  int (*create)(void *context, const char *location, void **file);
+  /**
+   * Appends all of `bytes`, which stay Weir's.
+   */
+  int (*write)(void *context, void *file, const uint8_t *bytes, size_t length);
+  /**
+   * Makes the file durable, and closes it even on failure.
+   */
+  int (*finish)(void *context, void *file);
+  /**
+   * Closes a file that is not wanted.
+   */
+  void (*abort)(void *context, void *file);
+} WeirOutput;
 
 #ifdef __cplusplus
 extern "C" {
@@ -229,6 +266,71 @@ enum WeirStatus weir_scan_metrics(const struct WeirScan *scan,
  * `*scan` is NULL, or came from Weir, has not been freed, and is in use on no other thread.
  */
 void weir_scan_free(struct WeirScan **scan);
+
+/**
+ * Plans a command against the latest version of the Delta table at `location`, to run on Weir's
+ * own threads and be committed by Weir. `request` and `options` are JSON; `options` may be NULL.
+ * Free `*out` with weir_write_free.
+ *
+ * # Safety
+ * Each pointer is valid or NULL.
+ */
+enum WeirStatus weir_write_new_for_table(const char *location,
+                                         const char *request,
+                                         const char *options,
+                                         struct WeirWrite **out,
+                                         struct WeirError **error);
+
+/**
+ * Plans one task of an update or a delete, for a host that reads the log and commits itself.
+ * `root` is the location of the table's folder. `protocol` and `metadata` are the JSON of those
+ * actions. Each split is a whole file, with its `add`. With NULL for `storage` or `output`, files
+ * are read or written as local paths. Free `*out` with weir_write_free.
+ *
+ * The task and the callbacks run inside weir_write_run, on the thread that calls it. The structs
+ * are copied. Their contexts stay the host's, and must live until that call returns.
+ *
+ * # Safety
+ * Each pointer is valid or NULL, and the callbacks keep their contracts.
+ */
+enum WeirStatus weir_write_new_for_splits(const char *root,
+                                          const char *protocol,
+                                          const char *metadata,
+                                          const char *request,
+                                          const struct WeirSplitSource *splits,
+                                          const struct WeirStorage *storage,
+                                          const struct WeirOutput *output,
+                                          struct WeirWrite **out,
+                                          struct WeirError **error);
+
+/**
+ * Runs the command, once, and gives its result as JSON. For a table that is
+ * `{"version": N or null, "metrics": {...}}`. For splits it is `{"actions": [...], "metrics": {...}}`.
+ * Free `*out` with weir_string_free. Nothing was committed unless the status is WEIR_STATUS_OK or
+ * WEIR_STATUS_UNKNOWN_OUTCOME.
+ *
+ * # Safety
+ * Each pointer is valid or NULL.
+ */
+enum WeirStatus weir_write_run(const struct WeirWrite *write,
+                               char **out,
+                               struct WeirError **error);
+
+/**
+ * Makes weir_write_run fail soon, unless it has committed. `write` may be NULL.
+ *
+ * # Safety
+ * `write` is NULL, or has not been freed.
+ */
+void weir_write_cancel(const struct WeirWrite *write);
+
+/**
+ * Frees `*write` and sets it to NULL. Either pointer may be NULL.
+ *
+ * # Safety
+ * `*write` is NULL, or came from Weir, has not been freed, and is in use on no other thread.
+ */
+void weir_write_free(struct WeirWrite **write);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -29,8 +29,11 @@ fn check(folder: &Path, case: &Value) -> Result<(), String> {
     if let Some(class) = case["error"].as_str() {
         // Spark has many ways to say that a cast does not exist.
         let class = if class.contains("CAST_WITH") { "DATATYPE_MISMATCH.CAST_WITH" } else { class };
-        let failed = output.status.code() == Some(1) && message.starts_with(&format!("weir: [{class}"));
-        return ensure(failed && table.listing() == before, || format!("expected {class}, found: {message}"));
+        let failed =
+            output.status.code() == Some(1) && message.starts_with(&format!("weir: [{class}"));
+        return ensure(failed && table.listing() == before, || {
+            format!("expected {class}, found: {message}")
+        });
     }
     ensure(output.status.success(), || message.to_string())?;
     let summary: Value = serde_json::from_slice(&output.stdout).unwrap();
@@ -44,8 +47,11 @@ fn check(folder: &Path, case: &Value) -> Result<(), String> {
     let logged = &table.actions(version)[0]["commitInfo"]["operationMetrics"];
     for (name, expected) in metrics {
         let found = &summary["metrics"][name];
-        let agrees = found == expected || (LAYOUT_METRICS.contains(&name.as_str()) && (found == 0) == (expected == 0));
-        ensure(agrees && logged[name] == found.to_string(), || format!("{name} is {found}, expected {expected}"))?;
+        let agrees = found == expected
+            || (LAYOUT_METRICS.contains(&name.as_str()) && (found == 0) == (expected == 0));
+        ensure(agrees && logged[name] == found.to_string(), || {
+            format!("{name} is {found}, expected {expected}")
+        })?;
     }
     match case["changes"].is_string() {
         true => stored_changes(&table, version).difference(&rows("changes")).map_or(Ok(()), Err),
@@ -61,7 +67,9 @@ fn check_all(folder: &Path) {
     let cases = json_lines(&folder.join("dml.jsonl"));
     assert!(cases.len() > 50);
     assert_none(cases.iter().filter_map(|case| {
-        check(folder, case).err().map(|failure| format!("{} {} {}: {failure}", case["name"], case["set"], case["where"]))
+        check(folder, case)
+            .err()
+            .map(|failure| format!("{} {} {}: {failure}", case["name"], case["set"], case["where"]))
     }));
 }
 

@@ -4,9 +4,11 @@ use rand::prelude::*;
 use serde_json::json;
 use weir_planner::ScanRequest;
 
+use crate::support::count;
 use crate::support::recorder::Recorder;
 use crate::support::rows::Rows;
 use crate::support::tables::{Scratch, layout, numbered};
+use crate::support::writing::{VECTORS, delete, update};
 use crate::support::{shared, weir};
 
 fn numbers(csv: &str) -> Vec<i64> {
@@ -152,4 +154,56 @@ fn vectors_apply_after_their_writing_was_switched_off_and_a_checkpoint_followed(
     let scan = || weir("scan", oracle.join("tables/dv_disabled"));
     assert_eq!(scan().rows(), Rows::from_file(&oracle.join("rows/dv_disabled-all.arrow")));
     assert_ne!(scan().metrics()["rows_deleted"], 0);
+}
+
+#[test]
+fn a_delete_behind_skipped_pages_takes_exactly_its_row() {
+    let table = Scratch::accounts(&[VECTORS]);
+    table.append(0..9000, "east");
+    let metrics = weir("delete", &table).args(&["--where", "id = 8765"]).metrics();
+    assert!(metrics["pages_read"].as_u64() <= Some(2), "{metrics}");
+    assert_eq!(
+        [count(&table.open(), "id >= 0", "UTC"), count(&table.open(), "id = 8765", "UTC")],
+        [Ok(8999), Ok(0)]
+    );
+}
+
+#[test]
+fn a_second_delete_replaces_only_its_own_files_vector() {
+    let table = Scratch::two_regions(&[VECTORS]);
+    table.run(delete("id IN (1, 21)"));
+    let vectors = |table: &Scratch| -> Vec<_> {
+        table
+            .open()
+            .files(false)
+            .unwrap()
+            .into_iter()
+            .map(|file| json!(file.add.deletion_vector))
+            .collect()
+    };
+    let before = vectors(&table);
+    table.run(delete("id = 2"));
+    assert_eq!(table.actions(4)[1]["remove"]["deletionVector"], before[0]);
+    assert_eq!(vectors(&table)[1], before[1]);
+    assert_eq!(
+        [count(&table.open(), "id >= 0", "UTC"), count(&table.open(), "id IN (1, 2, 21)", "UTC")],
+        [Ok(37), Ok(0)]
+    );
+}
+
+#[test]
+fn rows_whose_condition_is_null_stay_as_they_are() {
+    for properties in [&[VECTORS][..], &[]] {
+        let table = Scratch::two_regions(properties);
+        table.run(update("balance = NULL", "id % 2 = 0"));
+        table.run(update("note = 'hit'", "balance = 0 AND id < 9"));
+        table.run(delete("NOT (balance = 1)"));
+        assert_eq!(
+            [
+                count(&table.open(), "id >= 0", "UTC"),
+                count(&table.open(), "note = string(id)", "UTC")
+            ],
+            [Ok(20), Ok(20)]
+        );
+    }
 }

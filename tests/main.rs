@@ -4,8 +4,12 @@
 
 mod bad_input;
 mod commands;
+mod commits;
 mod corpus;
 mod dml;
+mod dml_faults;
+mod dml_files;
+mod dml_histories;
 mod expressions;
 mod formats;
 mod hard_cases;

@@ -29,7 +29,7 @@ HEADER = [
 class Measured:
     seconds: float
     peak_bytes: int
-    rows: int
+    output: bytes
 
 
 def run_once(command: list[str]) -> Measured:
@@ -39,14 +39,14 @@ def run_once(command: list[str]) -> Measured:
         seconds = time.perf_counter() - started
         if status != 0 or process.stdout is None:
             sys.exit(f"{command} failed")
-        return Measured(seconds, usage.ru_maxrss * 1024, int(process.stdout.read()))
+        return Measured(seconds, usage.ru_maxrss * 1024, process.stdout.read())
 
 
 def measure_weir(weir: Path, table: Path, columns: list[str], threads: int) -> Measured:
     command = [str(weir), "scan", str(table), "--format", "null", "--threads", str(threads)]
     command += ["--columns", ",".join(columns)] if columns else []
     runs = [run_once(command) for _ in range(RUNS)]
-    return Measured(min(r.seconds for r in runs), max(r.peak_bytes for r in runs), runs[0].rows)
+    return Measured(min(r.seconds for r in runs), max(r.peak_bytes for r in runs), runs[0].output)
 
 
 def json_from(command: list[str | Path]) -> dict[str, float]:
@@ -62,7 +62,7 @@ def measure_row(binaries: Path, table: Path, columns: list[str]) -> list[str]:
     both = measure_weir(weir, table, columns, THREADS)
     yardsticks = json_from([binaries / "weir-yardsticks", *job])
     single = measure_weir(weir, table, columns, 1)
-    if not both.rows == single.rows == yardsticks["rows"]:
+    if not int(both.output) == int(single.output) == yardsticks["rows"]:
         sys.exit(f"the stock reader and Weir count different rows in {table}")
     return [
         *[f"{s * 1000:.0f}" for s in (both.seconds, peers["polars"], peers["delta-rs"])],

@@ -35,6 +35,12 @@ def fingerprint(batches: Iterable[Any]) -> tuple[int, int]:
     return rows, hashes % 2**64
 
 
+def fingerprint_of(weir: str, table: str, *options: str) -> tuple[int, int]:
+    command = [weir, "scan", table, "--format", "arrow", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        return fingerprint(ipc.open_stream(process.stdout))
+
+
 def main() -> None:
     weir, table, runs, *columns = sys.argv[1:]
 
@@ -54,10 +60,7 @@ def main() -> None:
         "delta-rs": best_seconds(lambda: sum(b.num_rows for b in with_delta_rs()), int(runs)),
     }
 
-    projection = ["--columns", ",".join(columns)] if columns else []
-    command = [weir, "scan", table, "--format", "arrow", *projection]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        expected = fingerprint(ipc.open_stream(process.stdout))
+    expected = fingerprint_of(weir, table, *(["--columns", ",".join(columns)] if columns else []))
     if fingerprint([with_polars().collect()]) != expected:
         sys.exit(f"polars and Weir read different rows from {table}")
     if fingerprint(with_delta_rs()) != expected:

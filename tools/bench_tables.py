@@ -23,6 +23,8 @@ COPIES = {
     "runs": ("plain", "pmod(l_orderkey div 100000, 8) <> 0"),
     "zstd_nulls_dv20": ("zstd_nulls", SCATTERED.format(20)),
 }
+VECTORS = "delta.enableDeletionVectors = true"
+TO_CHANGE = {"vectors": VECTORS, "vectors_feed": f"{VECTORS}, delta.enableChangeDataFeed = true"}
 
 
 def generate_lineitem(folder: str) -> None:
@@ -43,11 +45,12 @@ def write_table(rows: DataFrame, table: Path, codec: str) -> None:
     rows.write.format("delta").option("compression", codec).save(str(table))
 
 
-def copy_and_delete(spark: SparkSession, source: Path, table: Path, condition: str) -> None:
+def copy_table(spark: SparkSession, source: Path, table: Path, properties: str) -> str:
+    """Gives the copy's name in SQL."""
     shutil.copytree(source, table, copy_function=os.link)
     name = "delta.`{}`".format(str(table).replace("`", "``"))
-    spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES (delta.enableDeletionVectors = true)")
-    spark.sql(f"DELETE FROM {name} WHERE {condition}")
+    spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ({properties})")
+    return name
 
 
 def main() -> None:
@@ -62,7 +65,10 @@ def main() -> None:
         write_table(lineitem, folder / "plain", "snappy")
         write_table(with_nulls(lineitem), folder / "zstd_nulls", "zstd")
     for name, (source, condition) in COPIES.items():
-        copy_and_delete(spark, folder / source, folder / name, condition)
+        table = copy_table(spark, folder / source, folder / name, VECTORS)
+        spark.sql(f"DELETE FROM {table} WHERE {condition}")
+    for name, properties in TO_CHANGE.items():
+        copy_table(spark, folder / "plain", folder / name, properties)
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ if(b, a, array(l))[0] ; coalesce(r, named_struct('a', 1L, 'in ner', named_struct
 concat(s, i, m) ; concat() ; concat(x, x) ; concat(s, x) ; s || '-' || t ; 1 + 2 || 3 ; concat_ws('-', s, i, NULL)
 concat_ws(s, 'a', 'b') ; concat_ws(NULL, s) ; s || 'a' = '10a' ; 'a' || 2 * 3 ; concat(NULL, s)
 substring(s, 2) ; substring(s, 0, 2) ; substr(s, -2, 1) ; substring(s, -9, 8) ; substring(s, y, h) ; substring(s, i, i)
-substring(s FROM 2 FOR 2) ; substring(x, 2, 1) ; substring(l, 2, 3) ; substring(s, 2, -1) ; substring(s, 1.9)
+substring(s FROM 2 FOR 2) ; substring(x, -2, 2) ; substring(l, 2, 3) ; substring(s, 2, -1) ; substring(s, 1.9)
 left(s, 2) ; left(s, y) ; right(s, 2) ; right(s, y) ; right(s, 0) ; length(s) ; length(x) ; char_length(m) ; len(s)
 octet_length(s) ; lcase(s) ; ucase(s) ; initcap(s || ' aB  éa') ; ascii(s) ; reverse(s) ; repeat(s, y % 4)
 trim(s) ; ltrim(s) ; rtrim(s) ; trim('\t a ') ; btrim(s, '1é2') ; trim(BOTH '20' FROM s) ; trim(LEADING 'a' FROM s)
@@ -131,6 +131,7 @@ date_format(z, 'yyyy-MM-dd HH:mm:ss.SSS') ; date_format(t, 'yyyyMM') ; date_form
 t + INTERVAL 1 DAY ; t - INTERVAL 1 MONTH ; INTERVAL 2 YEARS + t ; t + INTERVAL 1 HOUR ; t + INTERVAL '2' DAY ; t + INTERVAL 1 WEEK
 z + INTERVAL 1 DAY ; z - INTERVAL 25 HOURS ; z + INTERVAL 1 MONTH ; n + INTERVAL 1 DAY ; n - INTERVAL -90 SECONDS ; z - INTERVAL 1 DAY
 z + INTERVAL '3 days' ; z + INTERVAL 30 MINUTE ; z - INTERVAL 1 HOUR ; i + INTERVAL 1 DAY ; z - INTERVAL 1 DAY < z AND b
+string(r) ; string(a) ; string(p) ; string(array(z, NULL)) ; cast(r AS int)
 current_date() > '2025-01-01' ; current_timestamp = now() ; current_date = date(current_timestamp())
 """
 # fmt: on

@@ -128,7 +128,12 @@ pub struct Delete {
     /// A Delta table's folder
     pub table: String,
     /// Delete the rows for which this Spark SQL condition is true
-    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true, required_unless_present = "all")]
+    #[arg(
+        long = "where",
+        value_name = "EXPR",
+        allow_hyphen_values = true,
+        required_unless_present = "all"
+    )]
     pub condition: Option<String>,
     /// Delete every row
     #[arg(long, conflicts_with = "condition")]

@@ -6,16 +6,19 @@ use std::time::Instant;
 
 use serde_json::json;
 use weir_engine::storage::LocalStorage;
-use weir_planner::{CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, UpdateRequest, metrics_json, split_list};
+use weir_planner::{
+    CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, UpdateRequest, metrics_json,
+    split_list,
+};
 use weir_table::{Query, Session, Table, Write};
 
 use crate::args::{Arguments, Command, Commit, Common, Count, Delete, Scan, Source, Update};
 use crate::error::{Result, UNKNOWN_OUTCOME};
 use crate::interrupt::cancel_on_interrupt;
-use crate::{inspect, summary};
 use crate::output::Output;
 use crate::progress::Progress;
 use crate::screen::print_lines;
+use crate::{inspect, summary};
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (started, common) = (Instant::now(), &arguments.common);
@@ -101,10 +104,20 @@ impl Run<'_> {
         Ok((!self.explained(table.version(), &query)?).then_some(query))
     }
 
-    fn write(&self, table: &str, command: weir_planner::Command, options: &Commit) -> Result<Option<u64>> {
+    fn write(
+        &self,
+        table: &str,
+        command: weir_planner::Command,
+        options: &Commit,
+    ) -> Result<Option<u64>> {
         cancel_on_interrupt(&self.session, UNKNOWN_OUTCOME.into())?;
-        let commit = CommitOptions { dry_run: options.dry_run, app_id: options.app_id.clone(), batch_id: options.batch_id };
-        let write = Write::plan(table, &Request { commit, ..self.request(command) }, &self.session)?;
+        let commit = CommitOptions {
+            dry_run: options.dry_run,
+            app_id: options.app_id.clone(),
+            batch_id: options.batch_id,
+        };
+        let write =
+            Write::plan(table, &Request { commit, ..self.request(command) }, &self.session)?;
         if !self.explained(write.read_version(), write.query())? {
             let progress = Progress::start(write.query(), &self.session);
             let written = write.run()?;

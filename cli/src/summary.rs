@@ -16,7 +16,8 @@ pub fn print(written: &Written, options: &Commit) {
         true => writeln!(stdout(), "{}", written.to_json()).map_err(Into::into),
         false => print_lines(lines(written, options.dry_run)),
     };
-    let unprinted = printed.err().filter(|error| !error.is_closed_pipe()).map(|error| error.to_string());
+    let unprinted =
+        printed.err().filter(|error| !error.is_closed_pipe()).map(|error| error.to_string());
     for warning in written.warning.iter().chain(&unprinted) {
         let _ = writeln!(stderr(), "weir: warning: {}", printable(warning.as_bytes()));
     }
@@ -38,6 +39,9 @@ fn lines(written: &Written, dry_run: bool) -> Vec<String> {
         None => return vec!["Nothing to commit: no row changes.".into()],
     };
     let width = written.metrics.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    let metrics = written.metrics.iter().map(|(name, value)| format!("  {}  {value}", pad(name, width, false)));
+    let metrics = written
+        .metrics
+        .iter()
+        .map(|(name, value)| format!("  {}  {value}", pad(name, width, false)));
     [headline].into_iter().chain(metrics).collect()
 }

@@ -94,7 +94,9 @@ impl Error {
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
         match error {
-            ParquetError::External(cause) => cause.downcast().map_or_else(Self::corrupt, |cause| Self::Io(*cause)),
+            ParquetError::External(cause) => {
+                cause.downcast().map_or_else(Self::corrupt, |cause| Self::Io(*cause))
+            }
             other => Self::corrupt(other),
         }
     }

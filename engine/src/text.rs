@@ -53,7 +53,11 @@ pub fn speller<'a>(
 }
 
 /// As [`speller`], and for arrays, maps and structs too.
-pub(crate) fn nested_speller<'a>(array: &'a dyn Array, data_type: &DataType, zone: &'a Zone) -> Option<Speller<'a>> {
+pub(crate) fn nested_speller<'a>(
+    array: &'a dyn Array,
+    data_type: &DataType,
+    zone: &'a Zone,
+) -> Option<Speller<'a>> {
     let part = |array: &'a ArrayRef, data_type: &DataType| -> Option<Speller<'a>> {
         let (spell, nulls) = (nested_speller(array, data_type, zone)?, array.logical_nulls());
         Some(Box::new(move |row, out| match &nulls {
@@ -64,8 +68,11 @@ pub(crate) fn nested_speller<'a>(array: &'a dyn Array, data_type: &DataType, zon
     let within = |offsets: &[i32], row: usize| offsets[row] as usize..offsets[row + 1] as usize;
     Some(match data_type {
         DataType::Array(element) => {
-            let (lists, element) = (array.as_list::<i32>(), part(array.as_list::<i32>().values(), element)?);
-            Box::new(move |row, out| write_list(b"[]", within(lists.value_offsets(), row), out, &element))
+            let (lists, element) =
+                (array.as_list::<i32>(), part(array.as_list::<i32>().values(), element)?);
+            Box::new(move |row, out| {
+                write_list(b"[]", within(lists.value_offsets(), row), out, &element)
+            })
         }
         DataType::Map(key, value) => {
             let maps = array.as_map();
@@ -80,14 +87,23 @@ pub(crate) fn nested_speller<'a>(array: &'a dyn Array, data_type: &DataType, zon
         }
         DataType::Struct(fields) => {
             let columns = array.as_struct().columns().iter().zip(fields.iter());
-            let fields = columns.map(|(column, field)| part(column, &field.data_type)).collect::<Option<Vec<_>>>()?;
-            Box::new(move |row, out| write_list(b"{}", 0..fields.len(), out, |field, out| fields[field](row, out)))
+            let fields = columns
+                .map(|(column, field)| part(column, &field.data_type))
+                .collect::<Option<Vec<_>>>()?;
+            Box::new(move |row, out| {
+                write_list(b"{}", 0..fields.len(), out, |field, out| fields[field](row, out))
+            })
         }
         _ => return speller(array, data_type, zone),
     })
 }
 
-fn write_list(brackets: &[u8; 2], items: Range<usize>, out: &mut Vec<u8>, write: impl Fn(usize, &mut Vec<u8>)) {
+fn write_list(
+    brackets: &[u8; 2],
+    items: Range<usize>,
+    out: &mut Vec<u8>,
+    write: impl Fn(usize, &mut Vec<u8>),
+) {
     out.push(brackets[0]);
     for item in items.clone() {
         out.extend(if item > items.start { &b", "[..] } else { b"" });

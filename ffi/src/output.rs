@@ -15,9 +15,22 @@ use crate::storage::check;
 pub struct WeirOutput {
     context: *mut c_void,
     /// Starts a file, in any folders that it needs, and sets `*file` for the other callbacks.
-    create: Option<unsafe extern "C" fn(context: *mut c_void, location: *const c_char, file: *mut *mut c_void) -> c_int>,
+    create: Option<
+        unsafe extern "C" fn(
+            context: *mut c_void,
+            location: *const c_char,
+            file: *mut *mut c_void,
+        ) -> c_int,
+    >,
     /// Appends all of `bytes`, which stay Weir's.
-    write: Option<unsafe extern "C" fn(context: *mut c_void, file: *mut c_void, bytes: *const u8, length: usize) -> c_int>,
+    write: Option<
+        unsafe extern "C" fn(
+            context: *mut c_void,
+            file: *mut c_void,
+            bytes: *const u8,
+            length: usize,
+        ) -> c_int,
+    >,
     /// Makes the file durable, and closes it even on failure.
     finish: Option<unsafe extern "C" fn(context: *mut c_void, file: *mut c_void) -> c_int>,
     /// Closes a file that is not wanted.
@@ -35,8 +48,13 @@ unsafe impl Send for HostWriter {}
 
 impl WeirOutput {
     pub(crate) fn checked(&self) -> Result<Self> {
-        let complete = self.create.is_some() && self.write.is_some() && self.finish.is_some() && self.abort.is_some();
-        complete.then_some(*self).ok_or_else(|| WeirError::bad_argument("a callback of `output` is NULL"))
+        let complete = self.create.is_some()
+            && self.write.is_some()
+            && self.finish.is_some()
+            && self.abort.is_some();
+        complete
+            .then_some(*self)
+            .ok_or_else(|| WeirError::bad_argument("a callback of `output` is NULL"))
     }
 
     /// # Safety

@@ -100,7 +100,8 @@ pub unsafe extern "C" fn weir_scan_new_for_splits(
             let metadata = Metadata::from_json(text(metadata, "metadata")?.as_bytes());
             let schema = metadata.and_then(|metadata| TableSchema::of_delta(&metadata));
             let plan = Plan::new(&request, &schema.map_err(WeirError::bad_argument)?)?;
-            let context = Arc::new(Context::new(Arc::new(HostStorage::new(storage.as_ref(), None)?)));
+            let context =
+                Arc::new(Context::new(Arc::new(HostStorage::new(storage.as_ref(), None)?)));
             let splits = HostSplits::new(
                 splits.as_ref().ok_or_else(|| WeirError::null("splits"))?,
                 plan.clone(),

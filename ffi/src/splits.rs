@@ -111,12 +111,15 @@ impl HostSplits {
             rows.map(|rows| RowFilter { drop, rows })
                 .map_err(|error| error.in_file(FileRole::LogEntry, &location))
         };
-        Ok((file.clone(), Split {
-            row_filters: drop.into_iter().map(filter).collect::<weir_engine::Result<_>>()?,
-            bytes: split.start..split.start.saturating_add(split.length),
-            constants: self.plan.constants_of(&file)?,
-            location,
-        }))
+        Ok((
+            file.clone(),
+            Split {
+                row_filters: drop.into_iter().map(filter).collect::<weir_engine::Result<_>>()?,
+                bytes: split.start..split.start.saturating_add(split.length),
+                constants: self.plan.constants_of(&file)?,
+                location,
+            },
+        ))
     }
 
     pub fn next_file(&mut self) -> weir_engine::Result<Option<(DataFile, Split)>> {
@@ -127,7 +130,10 @@ impl HostSplits {
             match (self.next)(self.context, &mut split) {
                 0 if split.location.is_null() && split.length == 0 => return Ok(None),
                 0 => self.convert(&split).map_err(|error| error.message()),
-                errno => Err(format!("the host gave no split: {}", std::io::Error::from_raw_os_error(errno))),
+                errno => Err(format!(
+                    "the host gave no split: {}",
+                    std::io::Error::from_raw_os_error(errno)
+                )),
             }
         };
         split.map(Some).map_err(|message| Error::Io(std::io::Error::other(message)))

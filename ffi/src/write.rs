@@ -26,7 +26,10 @@ pub struct WeirWrite {
 }
 
 impl WeirWrite {
-    fn new(context: Arc<Context>, work: impl FnOnce() -> Result<Value> + Send + 'static) -> *mut Self {
+    fn new(
+        context: Arc<Context>,
+        work: impl FnOnce() -> Result<Value> + Send + 'static,
+    ) -> *mut Self {
         Box::into_raw(Box::new(Self { context, work: Mutex::new(Some(Box::new(work))) }))
     }
 }
@@ -56,13 +59,18 @@ pub unsafe extern "C" fn weir_write_new_for_table(
     // SAFETY: the caller vouches for each pointer that is not NULL.
     unsafe {
         guard(out, error, || {
-            let (location, request) = (text(location, "location")?, write_request(text(request, "request")?)?);
+            let (location, request) =
+                (text(location, "location")?, write_request(text(request, "request")?)?);
             let (options, session) = table_session(options)?;
             if options.version.is_some() || options.timestamp.is_some() {
-                return Err(WeirError::bad_argument("only a table's latest version can be changed"));
+                return Err(WeirError::bad_argument(
+                    "only a table's latest version can be changed",
+                ));
             }
             let write = Write::plan(location, &request, &session)?;
-            Ok(WeirWrite::new(session.context, move || Ok(write.run().map_err(WeirError::of_commit)?.to_json())))
+            Ok(WeirWrite::new(session.context, move || {
+                Ok(write.run().map_err(WeirError::of_commit)?.to_json())
+            }))
         })
     }
 }
@@ -96,12 +104,25 @@ pub unsafe extern "C" fn weir_write_new_for_splits(
             if request.commit != Default::default() {
                 return Err(WeirError::bad_argument("`commit` is for a command that Weir commits"));
             }
-            let protocol: Protocol = serde_json::from_str(text(protocol, "protocol")?)
-                .map_err(|error| WeirError::bad_argument(format!("`protocol` is not valid: {error}")))?;
-            let metadata = Metadata::from_json(text(metadata, "metadata")?.as_bytes()).map_err(WeirError::bad_argument)?;
-            let edit = Edit::new(&request, TableState { protocol, metadata }, text(root, "root")?.trim_end_matches('/'))?;
-            let context = Arc::new(Context::new(Arc::new(HostStorage::new(storage.as_ref(), output.as_ref())?)));
-            let splits = HostSplits::new(splits.as_ref().ok_or_else(|| WeirError::null("splits"))?, edit.plan.clone())?;
+            let protocol: Protocol =
+                serde_json::from_str(text(protocol, "protocol")?).map_err(|error| {
+                    WeirError::bad_argument(format!("`protocol` is not valid: {error}"))
+                })?;
+            let metadata = Metadata::from_json(text(metadata, "metadata")?.as_bytes())
+                .map_err(WeirError::bad_argument)?;
+            let edit = Edit::new(
+                &request,
+                TableState { protocol, metadata },
+                text(root, "root")?.trim_end_matches('/'),
+            )?;
+            let context = Arc::new(Context::new(Arc::new(HostStorage::new(
+                storage.as_ref(),
+                output.as_ref(),
+            )?)));
+            let splits = HostSplits::new(
+                splits.as_ref().ok_or_else(|| WeirError::null("splits"))?,
+                edit.plan.clone(),
+            )?;
             Ok(WeirWrite::new(context.clone(), move || run_task(&edit, splits, context)))
         })
     }
@@ -117,11 +138,14 @@ fn run_task(edit: &Edit, mut splits: HostSplits, context: Arc<Context>) -> Resul
         }
     }
     if let Some(stage) = edit.plan.stages.first() {
-        Task::new(stage, Feed::Splits(Box::new(chosen.into_iter().map(Ok))), context.clone())?.next_batch()?;
+        Task::new(stage, Feed::Splits(Box::new(chosen.into_iter().map(Ok))), context.clone())?
+            .next_batch()?;
     }
     context.cancellation.check()?;
-    let transaction = edit.finish(&edit.plan.select_files(files)?, &context.take_outcome(), started.elapsed())?;
-    let metrics = Written { metrics: transaction.metrics, ..Written::default() }.to_json()["metrics"].take();
+    let transaction =
+        edit.finish(&edit.plan.select_files(files)?, &context.take_outcome(), started.elapsed())?;
+    let metrics =
+        Written { metrics: transaction.metrics, ..Written::default() }.to_json()["metrics"].take();
     Ok(json!({"actions": transaction.actions, "metrics": metrics}))
 }
 
@@ -133,13 +157,18 @@ fn run_task(edit: &Edit, mut splits: HostSplits, context: Arc<Context>) -> Resul
 /// # Safety
 /// Each pointer is valid or NULL.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_write_run(write: *const WeirWrite, out: *mut *mut c_char, error: *mut *mut WeirError) -> WeirStatus {
+pub unsafe extern "C" fn weir_write_run(
+    write: *const WeirWrite,
+    out: *mut *mut c_char,
+    error: *mut *mut WeirError,
+) -> WeirStatus {
     // SAFETY: the caller vouches for each pointer that is not NULL.
     unsafe {
         guard(out, error, || {
             let write = write.as_ref().ok_or_else(|| WeirError::null("write"))?;
             let work = write.work.lock().unwrap_or_else(PoisonError::into_inner).take();
-            let work = work.ok_or_else(|| WeirError::bad_argument("the command was run already"))?;
+            let work =
+                work.ok_or_else(|| WeirError::bad_argument("the command was run already"))?;
             Ok(c_string(work()?).into_raw())
         })
     }

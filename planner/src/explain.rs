@@ -22,8 +22,8 @@ impl Plan {
             lines.push(format!("rows counted from the log: {}", selection.counted));
         }
         if self.stages.is_empty() {
- lines.push("remove these files, and read no rows".into());
-}
+            lines.push("remove these files, and read no rows".into());
+        }
         lines.extend(self.stages.iter().flat_map(|stage| self.explain_stage(stage)));
         lines
     }
@@ -34,13 +34,26 @@ impl Plan {
             Input::Splits(scan) => lines.extend(self.explain_scan(scan)),
             Input::Files(edit) => {
                 lines.extend(self.explain_scan(&edit.scan));
-                let changed = |route: &Route| list(route.columns.iter().filter(|value| !matches!(value.op, Op::Column { .. })));
-                lines.extend(edit.new_rows.iter().map(|route| format!("  write the matched rows, with {}", changed(route))));
+                let changed = |route: &Route| {
+                    list(
+                        route.columns.iter().filter(|value| !matches!(value.op, Op::Column { .. })),
+                    )
+                };
+                lines.extend(
+                    edit.new_rows
+                        .iter()
+                        .map(|route| format!("  write the matched rows, with {}", changed(route))),
+                );
                 lines.extend(edit.change_rows.first().map(|_| "  write change files".into()));
                 lines.push(match &edit.rewrite {
                     None => "  add the matched rows to deletion vectors".into(),
-                    Some(rewrite) if rewrite.route.filter.is_some() => "  rewrite each file without its matched rows".into(),
-                    Some(rewrite) => format!("  rewrite each file that has a match, with {}", changed(&rewrite.route)),
+                    Some(rewrite) if rewrite.route.filter.is_some() => {
+                        "  rewrite each file without its matched rows".into()
+                    }
+                    Some(rewrite) => format!(
+                        "  rewrite each file that has a match, with {}",
+                        changed(&rewrite.route)
+                    ),
                 });
             }
             Input::Rows { from, .. } => {

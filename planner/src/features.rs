@@ -47,10 +47,14 @@ impl Protocol {
     pub(crate) fn check_writable(&self) -> Result<()> {
         if self.min_writer_version > FEATURE_LISTS {
             let version = self.min_writer_version;
-            return Err(Error::unsupported(format!("writer version {version}, which the table needs")));
+            return Err(Error::unsupported(format!(
+                "writer version {version}, which the table needs"
+            )));
         }
         let unknown = self.writer_features.iter().flatten().map(String::as_str);
-        let unknown: Vec<_> = unknown.filter(|listed| WRITER_FEATURES.iter().all(|(name, _)| name != listed)).collect();
+        let unknown: Vec<_> = unknown
+            .filter(|listed| WRITER_FEATURES.iter().all(|(name, _)| name != listed))
+            .collect();
         if unknown.is_empty() {
             return Ok(());
         }
@@ -70,7 +74,8 @@ impl Protocol {
 impl TableState {
     /// Delta's `shouldWritePersistentDeletionVectors`.
     pub(crate) fn writes_deletion_vectors(&self) -> bool {
-        self.protocol.supports("deletionVectors") && self.metadata.is_on("delta.enableDeletionVectors")
+        self.protocol.supports("deletionVectors")
+            && self.metadata.is_on("delta.enableDeletionVectors")
     }
 
     pub(crate) fn has_change_feed(&self) -> bool {
@@ -102,8 +107,11 @@ impl TableState {
     /// How long removed files are kept, in milliseconds. A value that does not parse keeps them all.
     pub fn file_retention(&self) -> i64 {
         let text = self.metadata.property("delta.deletedFileRetentionDuration").unwrap_or("1 week");
-        let words: Vec<_> = text.split_whitespace().filter(|word| !word.eq_ignore_ascii_case("interval")).collect();
-        let add = |sum: i64, part: &[&str]| sum.checked_add(crate::sql::Interval::parse(&part.join(" "))?.millis()?);
+        let words: Vec<_> =
+            text.split_whitespace().filter(|word| !word.eq_ignore_ascii_case("interval")).collect();
+        let add = |sum: i64, part: &[&str]| {
+            sum.checked_add(crate::sql::Interval::parse(&part.join(" "))?.millis()?)
+        };
         words.chunks(2).try_fold(0, add).filter(|_| !words.is_empty()).unwrap_or(i64::MAX)
     }
 

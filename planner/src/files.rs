@@ -41,7 +41,10 @@ impl DataFile {
     }
 
     pub fn deleted_rows(&self) -> Option<u64> {
-        self.add.deletion_vector.as_ref().map_or(Some(0), |vector| vector.0.cardinality.try_into().ok())
+        self.add
+            .deletion_vector
+            .as_ref()
+            .map_or(Some(0), |vector| vector.0.cardinality.try_into().ok())
     }
 
     pub(crate) fn live_rows(&self) -> Option<u64> {
@@ -83,12 +86,15 @@ impl Plan {
 
     /// Whether the file's partition is among those that the plan reads. When in doubt, it is.
     pub(crate) fn may_choose_partition(&self, add: &Add) -> bool {
-        let is_partition = |column: &usize| {
-            matches!(self.scan.columns[*column], ScanColumn::Constant(number) if matches!(self.constants[number], FileConstant::Partition(_)))
-        };
-        let filter = self.scan.split_filter.as_ref().filter(|filter| filter.columns().iter().all(is_partition));
+        let is_partition = |column: &usize| matches!(self.scan.columns[*column], ScanColumn::Constant(number) if matches!(self.constants[number], FileConstant::Partition(_)));
+        let filter = self
+            .scan
+            .split_filter
+            .as_ref()
+            .filter(|filter| filter.columns().iter().all(is_partition));
         let matches = |filter: &Expr| -> Result<bool> {
-            let constants = self.constants_of(&DataFile { add: add.clone(), ..DataFile::default() })?;
+            let constants =
+                self.constants_of(&DataFile { add: add.clone(), ..DataFile::default() })?;
             Ok(filter.matches(&self.scan.constant_batch(&constants, 1))?.value(0))
         };
         filter.is_none_or(|filter| matches(filter).unwrap_or(true))
@@ -96,9 +102,11 @@ impl Plan {
 
     /// Whether the result depends on what only a file's `add` action says.
     pub fn uses_log_values(&self) -> bool {
-        self.command.writes() || self.constants
-            .iter()
-            .any(|constant| !matches!(constant, FileConstant::Path | FileConstant::Name))
+        self.command.writes()
+            || self
+                .constants
+                .iter()
+                .any(|constant| !matches!(constant, FileConstant::Path | FileConstant::Name))
     }
 
     /// The constants for a split of `file`, for a host that chooses its files itself.
@@ -119,7 +127,11 @@ impl Plan {
         Ok(match constant {
             FileConstant::Partition(field) => {
                 let texts = strings(&|file| {
-file.add.partition_values.get(&field.physical_name)?.as_deref().filter(|text| !text.is_empty())
+                    file.add
+                        .partition_values
+                        .get(&field.physical_name)?
+                        .as_deref()
+                        .filter(|text| !text.is_empty())
                 });
                 let cast =
                     Cast { mode: CastMode::PartitionValue, zone: self.scan.rules.zone.clone() };
@@ -129,7 +141,9 @@ file.add.partition_values.get(&field.physical_name)?.as_deref().filter(|text| !t
             FileConstant::Name => strings(&|file| file.uri.rsplit('/').next()),
             FileConstant::Size => longs(|file| file.add.size.try_into().ok()),
             FileConstant::BaseRowId => longs(|file| file.add.base_row_id),
-            FileConstant::DefaultRowCommitVersion => longs(|file| file.add.default_row_commit_version),
+            FileConstant::DefaultRowCommitVersion => {
+                longs(|file| file.add.default_row_commit_version)
+            }
         })
     }
 }

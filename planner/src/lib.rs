@@ -22,11 +22,14 @@ mod write;
 
 pub use commit::{Metrics, Transaction};
 pub use edit::Edit;
-pub use features::TableState;
 pub use error::{Error, Result};
+pub use features::TableState;
 pub use files::{DataFile, Selection};
 pub use metrics::metrics_json;
-pub use request::{Command, CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, StringLayout, UpdateRequest};
+pub use request::{
+    Command, CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, StringLayout,
+    UpdateRequest,
+};
 pub use scan::Plan;
 pub use schema::TableSchema;
 pub use spark::spark_scan;

@@ -120,7 +120,12 @@ struct Json {
 
 impl Request {
     pub fn new(command: Command) -> Self {
-        Self { command, time_zone: None, strings: StringLayout::default(), commit: CommitOptions::default() }
+        Self {
+            command,
+            time_zone: None,
+            strings: StringLayout::default(),
+            commit: CommitOptions::default(),
+        }
     }
 
     pub fn from_json(json: &[u8]) -> Result<Self> {
@@ -141,13 +146,21 @@ impl Request {
             json.update.map(Command::Update),
             json.delete.map(Command::Delete),
         ];
-        let Ok([command]) = <[_; 1]>::try_from(Vec::from_iter(commands.into_iter().flatten())) else {
-            return Err(Error::Request("it needs exactly one command, such as `scan` or `update`".into()));
+        let Ok([command]) = <[_; 1]>::try_from(Vec::from_iter(commands.into_iter().flatten()))
+        else {
+            return Err(Error::Request(
+                "it needs exactly one command, such as `scan` or `update`".into(),
+            ));
         };
         if json.commit.is_some() && !command.writes() {
             return Err(Error::Request("`commit` is for the commands that write".into()));
         }
-        Ok(Self { command, time_zone: json.time_zone, strings: json.strings, commit: json.commit.unwrap_or_default() })
+        Ok(Self {
+            command,
+            time_zone: json.time_zone,
+            strings: json.strings,
+            commit: json.commit.unwrap_or_default(),
+        })
     }
 
     pub fn zone(&self) -> Result<Zone> {

@@ -24,13 +24,13 @@ pub struct Plan {
 impl Plan {
     pub fn new(request: &Request, schema: &TableSchema) -> Result<Self> {
         let clock = Clock::start(request.zone()?);
- let (mut scope, build) = (Scope::new(schema), Builder::new(&clock));
+        let (mut scope, build) = (Scope::new(schema), Builder::new(&clock));
         let (outputs, condition) = match &request.command {
             Command::Scan(scan) => {
                 (select(scan.columns.as_deref(), schema, &mut scope, build)?, &scan.condition)
             }
             Command::Count(count) => (Vec::new(), &count.condition),
- _ => return Err(Error::Request("it is neither a scan nor a count".into())),
+            _ => return Err(Error::Request("it is neither a scan nor a count".into())),
         };
         let (projection, fields): (Vec<Expr>, Vec<Field>) = outputs.into_iter().unzip();
         let scanned = scope.columns.len();
@@ -40,7 +40,8 @@ impl Plan {
             .transpose()?;
         scope.prune_fields(projection.iter().chain(&condition))?;
 
-        let (scan, constants) = scope.into_scan(condition, (0..scanned).collect(), clock.zone.clone());
+        let (scan, constants) =
+            scope.into_scan(condition, (0..scanned).collect(), clock.zone.clone());
         let stages = stages(&request.command, &scan, projection, fields.into());
         Ok(Self { stages, scan, constants, command: request.command.clone() })
     }
@@ -65,7 +66,9 @@ fn select(
             Ok(schema.fields.iter().enumerate().map(column).collect())
         }
         Some([]) => Err(Error::Request("its list of columns is empty".into())),
-        Some(columns) => columns.iter().map(|text| Binder::new(scope, build).output(text)).collect(),
+        Some(columns) => {
+            columns.iter().map(|text| Binder::new(scope, build).output(text)).collect()
+        }
     }
 }
 
@@ -105,4 +108,3 @@ fn stages(
     });
     std::iter::once(read).chain(combine).collect()
 }
-

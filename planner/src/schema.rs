@@ -57,7 +57,11 @@ impl TableSchema {
         });
         Ok(Self {
             is_mapped: mapping != Mapping::None,
-partition_columns: metadata.partition_columns.iter().map(place).collect::<Result<_>>()?,
+            partition_columns: metadata
+                .partition_columns
+                .iter()
+                .map(place)
+                .collect::<Result<_>>()?,
             fields,
             row_tracking,
         })
@@ -136,19 +140,32 @@ fn parse_field(json: &Value, mapping: Mapping) -> Result<Field> {
 
 /// A field's type with its `CHAR(n)` and `VARCHAR(n)`, which Spark keeps aside as DDL.
 pub(crate) fn raw_type(field: &Value) -> Result<Value> {
-    field["metadata"]["__CHAR_VARCHAR_TYPE_STRING"].as_str().map_or(Ok(field["type"].clone()), declared_type)
+    field["metadata"]["__CHAR_VARCHAR_TYPE_STRING"]
+        .as_str()
+        .map_or(Ok(field["type"].clone()), declared_type)
 }
 
 pub(crate) fn length_limit(declared: &Value) -> Option<i32> {
-    declared.as_str()?.trim_start_matches("var").strip_prefix("char(")?.strip_suffix(')')?.parse().ok()
+    declared
+        .as_str()?
+        .trim_start_matches("var")
+        .strip_prefix("char(")?
+        .strip_suffix(')')?
+        .parse()
+        .ok()
 }
 
 /// The types of a type's parts, and whether each may be NULL.
 pub(crate) fn declared_parts(declared: &Value) -> Vec<(&Value, bool)> {
     match (declared["fields"].as_array(), declared["type"].as_str()) {
-        (Some(fields), _) => fields.iter().map(|field| (&field["type"], field["nullable"] != false)).collect(),
+        (Some(fields), _) => {
+            fields.iter().map(|field| (&field["type"], field["nullable"] != false)).collect()
+        }
         (_, Some("array")) => vec![(&declared["elementType"], declared["containsNull"] != false)],
-        (_, Some("map")) => vec![(&declared["keyType"], true), (&declared["valueType"], declared["valueContainsNull"] != false)],
+        (_, Some("map")) => vec![
+            (&declared["keyType"], true),
+            (&declared["valueType"], declared["valueContainsNull"] != false),
+        ],
         _ => Vec::new(),
     }
 }
@@ -164,10 +181,16 @@ fn with_chars(data_type: &DataType, declared: &Value, rule: &mut StringRule) -> 
             };
             DataType::Struct(fields.iter().zip(parts).map(field).collect())
         }
-        (DataType::Array(element), [(declared, _)]) => DataType::Array(with_chars(element, declared, rule).into()),
-        (DataType::Map(key, value), [_, (declared, _)]) => DataType::Map(key.clone(), with_chars(value, declared, rule).into()),
+        (DataType::Array(element), [(declared, _)]) => {
+            DataType::Array(with_chars(element, declared, rule).into())
+        }
+        (DataType::Map(key, value), [_, (declared, _)]) => {
+            DataType::Map(key.clone(), with_chars(value, declared, rule).into())
+        }
         _ => {
-            if let Some(length) = length_limit(declared).filter(|_| declared.as_str().is_some_and(|name| name.starts_with("char"))) {
+            if let Some(length) = length_limit(declared)
+                .filter(|_| declared.as_str().is_some_and(|name| name.starts_with("char")))
+            {
                 *rule = StringRule::Char(length as usize);
             }
             data_type.clone()

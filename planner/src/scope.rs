@@ -87,12 +87,21 @@ impl<'a> Scope<'a> {
 
     /// Whether the value is the same for every row of a file.
     pub fn is_constant(&self, value: &Expr) -> bool {
-        value.columns().iter().all(|&column| matches!(self.columns[column], ScanColumn::Constant(_)))
+        value
+            .columns()
+            .iter()
+            .all(|&column| matches!(self.columns[column], ScanColumn::Constant(_)))
     }
 
     /// The scan, and what its constants are.
-    pub fn into_scan(self, condition: Option<Expr>, outputs: BTreeSet<usize>, zone: Zone) -> (Arc<ScanPlan>, Vec<FileConstant>) {
-        let (of_splits, of_rows) = conjuncts(condition).into_iter().partition(|part| self.is_constant(part));
+    pub fn into_scan(
+        self,
+        condition: Option<Expr>,
+        outputs: BTreeSet<usize>,
+        zone: Zone,
+    ) -> (Arc<ScanPlan>, Vec<FileConstant>) {
+        let (of_splits, of_rows) =
+            conjuncts(condition).into_iter().partition(|part| self.is_constant(part));
         let scan = ScanPlan {
             split_filter: all_of(of_splits),
             row_filter: all_of(of_rows),
@@ -187,7 +196,10 @@ pub fn place_of(fields: &[Field], name: &str) -> Option<usize> {
 }
 
 pub fn unresolved(fields: &[Field], name: &str) -> Error {
-    Error::spark("UNRESOLVED_COLUMN.WITH_SUGGESTION", format!("there is no column `{name}`. {}", suggest(fields, name)))
+    Error::spark(
+        "UNRESOLVED_COLUMN.WITH_SUGGESTION",
+        format!("there is no column `{name}`. {}", suggest(fields, name)),
+    )
 }
 
 fn place_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {

@@ -59,7 +59,8 @@ pub fn spark_scan(json: &[u8]) -> Result<Stage> {
         .ok_or_else(|| Error::Request("its columns, roles and outputs disagree".into()))?
         .into();
     let clock = Clock::start(Zone::utc());
- let bind = |text: &String| Binder::new(&mut Numbered(&fields), Builder::new(&clock)).condition(text);
+    let bind =
+        |text: &String| Binder::new(&mut Numbered(&fields), Builder::new(&clock)).condition(text);
     let column = |(field, role): (&Field, &Role)| match role {
         Role::Data => ScanColumn::Data(field.clone()),
         Role::RowIndex => ScanColumn::RowIndex,

@@ -43,10 +43,7 @@ impl<'a> LogStatistics<'a> {
 
     /// As in Spark, statistics that do not parse say nothing.
     pub fn of(add: &'a Add) -> Self {
-        add.stats
-            .as_deref()
-            .and_then(|json| serde_json::from_str(json).ok())
-            .unwrap_or_default()
+        add.stats.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 }
 

@@ -45,7 +45,11 @@ impl Session {
 
 /// In a container, the container's. A machine that will not tell is taken to be a small one.
 fn machine_memory() -> usize {
-    let system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
-    let total = |system: System| system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    let total = |system: System| {
+        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    };
     system.map_or(1 << 30, total) as usize
 }

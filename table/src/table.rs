@@ -2,8 +2,8 @@
 
 use weir_engine::file::ParquetFile;
 use weir_planner::actions::Add;
-use weir_planner::{DataFile, TableSchema, TableState};
 use weir_planner::commit::Tip;
+use weir_planner::{DataFile, TableSchema, TableState};
 
 use crate::location::{Root, spark_uri, user_path};
 use crate::log::{Log, Version};
@@ -54,7 +54,8 @@ impl Table {
         } else {
             let file = ParquetFile::open(text, &session.context)?;
             let stats = Some(format!(r#"{{"numRecords":{}}}"#, file.rows()));
-            let listed = Add { size: file.size(), stats, ..Add::default() }.locate(text.into(), spark_uri(text));
+            let listed = Add { size: file.size(), stats, ..Add::default() }
+                .locate(text.into(), spark_uri(text));
             (
                 TableSchema::of_parquet(file.property(SPARK_SCHEMA_KEY), file.inferred_fields()),
                 Contents::Parquet(listed),
@@ -78,7 +79,11 @@ impl Table {
     pub(crate) fn delta(&self) -> Result<&Version> {
         match &self.contents {
             Contents::Delta(version) => Ok(version),
-            Contents::Parquet(file) => Err(weir_engine::Error::Unsupported(format!("changing {}, which is a Parquet file and no Delta table", file.location)).into()),
+            Contents::Parquet(file) => Err(weir_engine::Error::Unsupported(format!(
+                "changing {}, which is a Parquet file and no Delta table",
+                file.location
+            ))
+            .into()),
         }
     }
 

@@ -2,14 +2,8 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include <weir.h>
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define REFUSED(call, status, words) refused((call) == (status), words, __LINE__)
+#include "checks.h"
 
 static const char ALL[] = "{\"version\": 1, \"scan\": {}}";
 static const char METADATA[] =
@@ -19,22 +13,6 @@ static const char METADATA[] =
 static const char ADD[] = "{\"path\": \"a\", \"size\": 1, \"partitionValues\": {\"p\": \"7\"}}";
 static const uint8_t ROW_3[] = {0xd1, 0xd3, 0x39, 0x64, 1, 0, 0, 0, 0, 0, 0, 0,  0, 0, 0, 0, 0x3a,
                                 0x30, 0,    0,    1,    0, 0, 0, 0, 0, 0, 0, 16, 0, 0, 0, 3, 0};
-
-static WeirError *error;
-static char stream_error[1000];
-
-static void check(int holds, const char *text, int line) {
-  if (!holds) {
-    fprintf(stderr, "line %d: %s\n%s\n%s\n", line, text, weir_error_message(error), stream_error);
-    exit(1);
-  }
-}
-
-static void refused(int right_status, const char *words, int line) {
-  check(right_status && strstr(weir_error_message(error), words) != NULL, words, line);
-  weir_error_free(&error);
-  CHECK(error == NULL);
-}
 
 /* The number of rows, or -1 with the message in stream_error. */
 static int64_t drain(const WeirScan *scan) {

@@ -10,7 +10,11 @@ use super::weir;
 pub fn stored_changes(table: &Scratch, version: u64) -> Rows {
     let actions = table.actions(version);
     let files: Vec<_> = actions.iter().filter_map(|action| action.get("cdc")).collect();
-    let mut changes = if files.is_empty() { deleted_rows(table, version) } else { change_files(table, version, &files) };
+    let mut changes = if files.is_empty() {
+        deleted_rows(table, version)
+    } else {
+        change_files(table, version, &files)
+    };
     changes.columns.push("_commit_version: Int64".into());
     changes.rows.iter_mut().for_each(|row| *row += &format!(" {version}"));
     changes.rows.sort();
@@ -19,7 +23,8 @@ pub fn stored_changes(table: &Scratch, version: u64) -> Rows {
 
 /// Without change files, a commit's feed is the rows that it added and removed.
 fn deleted_rows(table: &Scratch, version: u64) -> Rows {
-    let [mut before, after] = [version - 1, version].map(|version| weir("scan", table).args(&["--version", &version.to_string()]).rows());
+    let [mut before, after] = [version - 1, version]
+        .map(|version| weir("scan", table).args(&["--version", &version.to_string()]).rows());
     let mut kept = after.rows.iter().peekable();
     before.rows.retain(|row| kept.next_if_eq(&row).is_none());
     assert_eq!(kept.next(), None, "rows were added without change files");
@@ -37,12 +42,17 @@ fn change_files(table: &Scratch, version: u64, files: &[&Value]) -> Rows {
     if state.metadata.property("delta.columnMapping.mode").is_some() {
         mapping = json!({"delta.columnMapping.physicalName": "_change_type", "delta.columnMapping.id": 1000});
     }
-    schema["fields"].as_array_mut().unwrap().push(json!({"name": "_change_type", "type": "string", "nullable": true, "metadata": mapping}));
+    schema["fields"].as_array_mut().unwrap().push(
+        json!({"name": "_change_type", "type": "string", "nullable": true, "metadata": mapping}),
+    );
     let mut metadata = json!(state.metadata);
     metadata["schemaString"] = schema.to_string().into();
     metadata["configuration"]["delta.enableChangeDataFeed"] = "false".into();
     let old = copy.open().files(false).unwrap().into_iter().map(|file| json!({"remove": file.add}));
     let new = files.iter().map(|file| json!({"add": file}));
-    copy.commit(version + 1, &[json!({"metaData": metadata})].into_iter().chain(old).chain(new).collect::<Vec<_>>());
+    copy.commit(
+        version + 1,
+        &[json!({"metaData": metadata})].into_iter().chain(old).chain(new).collect::<Vec<_>>(),
+    );
     weir("scan", &copy).rows()
 }

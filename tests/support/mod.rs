@@ -1,7 +1,9 @@
 pub mod changes;
+pub mod faults;
 pub mod recorder;
 pub mod rows;
 pub mod tables;
+pub mod writing;
 
 use std::ffi::OsStr;
 use std::io::Write;

@@ -6,7 +6,9 @@ pub(crate) mod nested;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, UInt32Array, make_array};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, UInt32Array, make_array,
+};
 use arrow::compute::{FilterBuilder, concat, take, take_arrays};
 use arrow::datatypes::DataType as ArrowType;
 
@@ -58,7 +60,10 @@ impl Batch {
     /// A copy that keeps nothing else alive, such as the pages that its strings came from.
     pub fn compacted(&self) -> Result<Self> {
         let own = self.take(&UInt32Array::from_iter_values(0..self.rows as u32))?;
-        Ok(Self { columns: own.columns.iter().map(with_own_strings).collect::<Result<_>>()?, ..own })
+        Ok(Self {
+            columns: own.columns.iter().map(with_own_strings).collect::<Result<_>>()?,
+            ..own
+        })
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -13,12 +13,12 @@ use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use roaring::RoaringTreemap;
 
+use crate::Result;
 use crate::batch::Batch;
 use crate::dv::Descriptor;
 use crate::exec::{Context, Source, Step};
 use crate::scan::{ScanPlan, SplitReader, Splits};
 use crate::write::{Layout, Route, TableWriter, VectorWriter};
-use crate::Result;
 use rewrite::Rewrite;
 
 pub use rewrite::RewritePlan;
@@ -119,7 +119,8 @@ impl Editor {
         let has_others = touched.matched_rows < touched.live_rows;
         let state = match &self.plan.rewrite {
             Some(plan) if has_others || plan.route.filter.is_none() => {
-                let rewrite = Rewrite::start(plan, &self.plan.data, (split, file), &matched, &self.context)?;
+                let rewrite =
+                    Rewrite::start(plan, &self.plan.data, (split, file), &matched, &self.context)?;
                 State::Rewriting(Box::new(rewrite))
             }
             None if has_others => {

@@ -69,9 +69,13 @@ impl Rewrite {
             None => None,
             Some(columns) => {
                 let constants = plan.scan.constant_batch(&split.constants, 1);
-                let values = route.columns.drain(columns.len()..).map(|value| value.evaluate(&constants));
-                let values = partition_values(&layout.partitions, &values.collect::<Result<Vec<_>>>()?, 0)?;
-                for (column, _) in route.columns.iter_mut().zip(&columns).filter(|(_, copy)| copy.is_some()) {
+                let values =
+                    route.columns.drain(columns.len()..).map(|value| value.evaluate(&constants));
+                let values =
+                    partition_values(&layout.partitions, &values.collect::<Result<Vec<_>>>()?, 0)?;
+                for (column, _) in
+                    route.columns.iter_mut().zip(&columns).filter(|(_, copy)| copy.is_some())
+                {
                     *column = Expr::literal(Arc::new(NullArray::new(1)), DataType::Void);
                 }
                 let copies = Copies { location: split.location.clone(), columns };
@@ -105,7 +109,9 @@ impl Rewrite {
                 }
             }
             Step::Busy => {}
-            Step::Done => return self.splice.map(|splice| splice.file.finish()).transpose().map(|_| None),
+            Step::Done => {
+                return self.splice.map(|splice| splice.file.finish()).transpose().map(|_| None);
+            }
         }
         Ok(Some(self))
     }
@@ -116,7 +122,8 @@ impl Rewrite {
         let members = self.matched.members(first as u64..last as u64 + 1).into_bits();
         let mut flags = BooleanBuffer::from(members);
         if flags.len() > batch.rows {
-            flags = positions.iter().map(|position| flags.value((position - first) as usize)).collect();
+            flags =
+                positions.iter().map(|position| flags.value((position - first) as usize)).collect();
         }
         let flags: ArrayRef = Arc::new(BooleanArray::from(flags));
         let columns = batch.columns.into_iter().map(Some).chain(std::iter::repeat(None));
@@ -165,14 +172,16 @@ impl RewritePlan {
     }
 }
 
-    /// About what the encoded columns of the largest row group will take.
-    fn encoded_bytes(copies: &[Option<StoredColumn>], file: &ParquetFile) -> u64 {
-        let of_group = |group| {
-            let leaves = copies.iter().flatten().flat_map(|column| &column.leaves);
-            let copied: u64 = leaves.map(|&leaf| file.chunk(group, leaf).compressed_size().max(0) as u64).sum();
-            let (rows, columns) = (file.group_rows(group), copies.iter().filter(|copy| copy.is_none()).count());
-            let values = (rows.end - rows.start) * columns as u64;
-            file.group_bytes(group).saturating_sub(copied).saturating_add(values * BYTES_PER_NEW_VALUE)
-        };
-        (0..file.metadata().num_row_groups()).map(of_group).max().unwrap_or(0)
+/// About what the encoded columns of the largest row group will take.
+fn encoded_bytes(copies: &[Option<StoredColumn>], file: &ParquetFile) -> u64 {
+    let of_group = |group| {
+        let leaves = copies.iter().flatten().flat_map(|column| &column.leaves);
+        let copied: u64 =
+            leaves.map(|&leaf| file.chunk(group, leaf).compressed_size().max(0) as u64).sum();
+        let (rows, columns) =
+            (file.group_rows(group), copies.iter().filter(|copy| copy.is_none()).count());
+        let values = (rows.end - rows.start) * columns as u64;
+        file.group_bytes(group).saturating_sub(copied).saturating_add(values * BYTES_PER_NEW_VALUE)
+    };
+    (0..file.metadata().num_row_groups()).map(of_group).max().unwrap_or(0)
 }

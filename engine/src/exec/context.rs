@@ -1,14 +1,14 @@
 //! What the tasks of one request share.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{MemoryBudget, Metrics};
 use crate::edit::TouchedFile;
-use crate::write::WrittenFile;
 use crate::kernels::Simd;
 use crate::storage::Storage;
+use crate::write::WrittenFile;
 use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 4096;
@@ -53,7 +53,14 @@ impl Context {
     /// The same limits and counters, over other storage and with an outcome of its own.
     pub fn with_storage(&self, storage: Arc<dyn Storage>) -> Self {
         let (cancellation, memory) = (self.cancellation.clone(), self.memory.clone());
-        Self { storage, cancellation, memory, metrics: self.metrics.clone(), outcome: Mutex::default(), ..*self }
+        Self {
+            storage,
+            cancellation,
+            memory,
+            metrics: self.metrics.clone(),
+            outcome: Mutex::default(),
+            ..*self
+        }
     }
 
     pub fn take_outcome(&self) -> Outcome {

@@ -97,11 +97,11 @@ impl Cast {
 
     fn to_strings(&self, values: &ArrayRef, from: &DataType) -> Result<ArrayRef> {
         let (mut strings, mut text) = (BinaryViewBuilder::with_capacity(values.len()), Vec::new());
-        let spell = nested_speller(values, from, &self.zone).ok_or_else(|| Error::Unsupported(format!("a cast from {from} to string")))?;
+        let spell = nested_speller(values, from, &self.zone)
+            .ok_or_else(|| Error::Unsupported(format!("a cast from {from} to string")))?;
         for row in 0..values.len() {
             text.clear();
-            let spelled =
-                values.is_valid(row).then(|| spell(row, &mut text));
+            let spelled = values.is_valid(row).then(|| spell(row, &mut text));
             strings.append_option(spelled.map(|()| &text));
         }
         Ok(Arc::new(strings.finish()))

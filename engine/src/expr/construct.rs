@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, UInt32Array, new_empty_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int32Array, UInt32Array, new_empty_array,
+};
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::{interleave, take};
 
@@ -38,7 +40,12 @@ pub fn rebuild(values: &ArrayRef, parts: &[Expr], result: &DataType) -> Result<A
         parts.iter().map(|part| part.evaluate(&batch)).collect::<Result<Vec<_>>>()
     };
     if let DataType::Struct(fields) = result {
-        return nested::structs(fields, compute(vec![values.clone()])?, values.nulls(), values.len());
+        return nested::structs(
+            fields,
+            compute(vec![values.clone()])?,
+            values.nulls(),
+            values.len(),
+        );
     }
     // This drops the elements that belong to no row, which must raise no error.
     let values = take(values, &UInt32Array::from_iter_values(0..values.len() as u32), None)?;
@@ -61,7 +68,8 @@ pub fn all_parts(values: &ArrayRef) -> ArrayRef {
     let (offsets, parts) = parts(values);
     let holds = |row: usize| {
         let mut places = offsets[row] as usize..offsets[row + 1] as usize;
-        values.is_null(row) || places.all(|place| parts.iter().all(|part| part.as_boolean().value(place)))
+        values.is_null(row)
+            || places.all(|place| parts.iter().all(|part| part.as_boolean().value(place)))
     };
     Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(values.len(), holds)))
 }

@@ -77,7 +77,7 @@ impl Display for Arithmetic {
             Self::Divide => "/",
             Self::IntegralDivide => "div",
             Self::Remainder => "%",
- Self::PositiveRemainder => "pmod",
+            Self::PositiveRemainder => "pmod",
         })
     }
 }

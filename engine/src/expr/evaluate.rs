@@ -109,8 +109,12 @@ impl Expr {
                     compare::extreme(*greatest, best, next.evaluate(batch)?)
                 })?
             }
-            (Op::Construct, _) => construct::construct(self.arguments(batch, false)?, result_type, batch.rows)?,
-            (Op::Rebuild(parts), [value]) => construct::rebuild(&value.evaluate(batch)?, parts, result_type)?,
+            (Op::Construct, _) => {
+                construct::construct(self.arguments(batch, false)?, result_type, batch.rows)?
+            }
+            (Op::Rebuild(parts), [value]) => {
+                construct::rebuild(&value.evaluate(batch)?, parts, result_type)?
+            }
             (Op::AllParts, [value]) => construct::all_parts(&value.evaluate(batch)?),
             (Op::Size, [value]) => construct::size(&value.evaluate(batch)?),
             (Op::Store(column), [value]) => {
@@ -183,7 +187,8 @@ impl Expr {
 fn choose(branches: &[Expr], otherwise: &Expr, batch: &Batch) -> Result<ArrayRef> {
     let (mut open, mut taken) = (BooleanBuffer::new_set(batch.rows), Vec::new());
     for [condition, result] in branches.as_chunks().0 {
-        let rows = &open & &rows_that_are(true, condition.evaluate_among(batch, &open)?.as_boolean());
+        let rows =
+            &open & &rows_that_are(true, condition.evaluate_among(batch, &open)?.as_boolean());
         open = &open ^ &rows;
         taken.push((result.evaluate_among(batch, &rows)?, rows));
     }
@@ -197,7 +202,8 @@ fn choose(branches: &[Expr], otherwise: &Expr, batch: &Batch) -> Result<ArrayRef
 }
 
 fn in_store(error: Error, column: &str, data_type: &DataType) -> Error {
-    let arithmetic = |class: &str| ["OVERFLOW", "BY_ZERO", "NUMERIC_"].iter().any(|word| class.contains(word));
+    let arithmetic =
+        |class: &str| ["OVERFLOW", "BY_ZERO", "NUMERIC_"].iter().any(|word| class.contains(word));
     match error.class() {
         Some(class) if arithmetic(class) && !class.starts_with("DELTA_") => Error::spark(
             "DELTA_CAST_OVERFLOW_IN_TABLE_WRITE",

@@ -67,7 +67,9 @@ pub enum Op {
     /// Conditions and their results by turns, and last the result for the other rows.
     Case,
     /// The greatest or the least of the arguments that are not NULL.
-    Extreme { greatest: bool },
+    Extreme {
+        greatest: bool,
+    },
     /// A struct, an array or a map of the arguments.
     Construct,
     /// Its one argument with new parts, and its NULLs and lengths as they were. The parts are

@@ -33,10 +33,12 @@ impl ParquetFile {
     /// of its fields and no others. Dates and times count only in today's calendar.
     pub(crate) fn stored_as(&self, field: &Field, today: bool) -> Option<StoredColumn> {
         let key = name_key(&field.physical_name);
-        let mut named = self.columns.iter().enumerate().filter(|(_, node)| name_key(&node.name) == key);
+        let mut named =
+            self.columns.iter().enumerate().filter(|(_, node)| name_key(&node.name) == key);
         let (place, node) = named.next().filter(|_| named.next().is_none())?;
         let schema = self.metadata.file_metadata().schema_descr();
-        let leaves = (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == place);
+        let leaves =
+            (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == place);
         is_field(node, field, today).then(|| StoredColumn {
             schema: schema.root_schema().get_fields()[place].clone(),
             leaves: leaves.collect(),
@@ -55,7 +57,8 @@ impl ParquetFile {
         for &leaf in &column.leaves {
             let (chunk, rows) = (self.chunk(group, leaf), self.group_rows(group));
             let (range, ordered) = (self.chunk_range(chunk)?, self.keeps_order(chunk, leaf));
-            let dictionary = Some(range.start as i64).filter(|&start| start < chunk.data_page_offset());
+            let dictionary =
+                Some(range.start as i64).filter(|&start| start < chunk.data_page_offset());
             let metadata = chunk.clone().into_builder().set_dictionary_page_offset(dictionary);
             let copy = ColumnCloseResult {
                 bytes_written: range.end - range.start,
@@ -73,8 +76,13 @@ impl ParquetFile {
     /// Whether the chunk's bounds will mean the same under the new footer's order and writer.
     fn keeps_order(&self, chunk: &ColumnChunkMetaData, leaf: usize) -> bool {
         let (file, column) = (self.metadata.file_metadata(), chunk.column_descr());
-        let order = ColumnOrder::column_order_for_type(column.logical_type_ref(), column.converted_type(), column.physical_type());
-        let decimal_bytes = column.type_precision() > 0 && !matches!(chunk.column_type(), Physical::INT32 | Physical::INT64);
+        let order = ColumnOrder::column_order_for_type(
+            column.logical_type_ref(),
+            column.converted_type(),
+            column.physical_type(),
+        );
+        let decimal_bytes = column.type_precision() > 0
+            && !matches!(chunk.column_type(), Physical::INT32 | Physical::INT64);
         file.column_orders().and_then(|orders| orders.get(leaf)) == Some(&order)
             && chunk.statistics().is_none_or(|statistics| !statistics.is_min_max_deprecated())
             && (!decimal_bytes || self.orders_decimal_bytes())
@@ -82,7 +90,8 @@ impl ParquetFile {
 
     fn chunk_bytes(&self, range: Range<u64>) -> ChunkBytes {
         let block = self.source.file.preferred_read_size().max(1);
-        let blocks = range.clone().step_by(block as usize).map(|start| start..range.end.min(start + block));
+        let blocks =
+            range.clone().step_by(block as usize).map(|start| start..range.end.min(start + block));
         let reader = RangeReader::new(self.source.clone(), blocks, block);
         ChunkBytes { reader, left: range, block: Bytes::new() }
     }
@@ -96,7 +105,9 @@ fn is_field(node: &Node, field: &Field, today: bool) -> bool {
 
 fn has_type(node: &Node, data_type: &DataType, today: bool) -> bool {
     match (&node.shape, data_type) {
-        (Shape::Leaf(..), _) => node.inferred_type() == *data_type && (today || !data_type.is_datetime()),
+        (Shape::Leaf(..), _) => {
+            node.inferred_type() == *data_type && (today || !data_type.is_datetime())
+        }
         (Shape::Struct(nodes), DataType::Struct(fields)) => {
             nodes.len() == fields.len()
                 && nodes.iter().zip(fields.iter()).all(|(node, field)| is_field(node, field, today))

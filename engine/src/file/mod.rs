@@ -107,7 +107,10 @@ impl ParquetFile {
 
     /// Writers other than Spark's have ordered the bytes of decimals without their sign.
     pub(crate) fn orders_decimal_bytes(&self) -> bool {
-        self.metadata.file_metadata().created_by().is_some_and(|name| name.starts_with("parquet-mr"))
+        self.metadata
+            .file_metadata()
+            .created_by()
+            .is_some_and(|name| name.starts_with("parquet-mr"))
     }
 
     pub(crate) fn metadata(&self) -> &ParquetMetaData {

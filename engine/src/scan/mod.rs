@@ -16,12 +16,12 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use crate::{Error, Result};
 use crate::batch::Batch;
 use crate::dv::{FilterType, RowFilter};
 use crate::exec::{Context, Source, Step};
 use crate::expr::Expr;
 use crate::types::Field;
+use crate::{Error, Result};
 pub(crate) use split::SplitReader;
 
 pub use crate::decode::{ReadRules, Rebase};
@@ -71,7 +71,8 @@ pub type Splits = Box<dyn Iterator<Item = Result<Split>> + Send>;
 impl Split {
     /// Refuses a split that does not have all of its file's live rows.
     pub fn into_whole_file(self) -> Result<Self> {
-        let only_deletions = matches!(self.row_filters[..], [] | [RowFilter { drop: FilterType::IfContained, .. }]);
+        let only_deletions =
+            matches!(self.row_filters[..], [] | [RowFilter { drop: FilterType::IfContained, .. }]);
         if self.bytes != (0..u64::MAX) || !only_deletions {
             return Err(Error::Unsupported(format!(
                 "changing part of {}. Give the whole file, with the rows that are deleted from it",

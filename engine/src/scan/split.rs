@@ -44,7 +44,12 @@ impl SplitReader {
     }
 
     /// For a split whose file is open already.
-    pub fn over(plan: &Arc<ScanPlan>, split: Split, file: ParquetFile, context: &Arc<Context>) -> Result<Self> {
+    pub fn over(
+        plan: &Arc<ScanPlan>,
+        split: Split,
+        file: ParquetFile,
+        context: &Arc<Context>,
+    ) -> Result<Self> {
         let columns = blame(&split.location, || {
             split.row_filters.iter().try_for_each(|filter| filter.check_within(file.rows()))?;
             find_columns(plan, &split, &file)

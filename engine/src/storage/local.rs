@@ -45,8 +45,12 @@ impl Storage for LocalStorage {
 
 fn draft_beside(path: &Path, prefix: &str) -> io::Result<NamedTempFile> {
     // The umask narrows the permissions.
-    let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
-    let draft = tempfile::Builder::new().prefix(prefix).permissions(permissions).tempfile_in(folder_of(path));
+    let permissions =
+        path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
+    let draft = tempfile::Builder::new()
+        .prefix(prefix)
+        .permissions(permissions)
+        .tempfile_in(folder_of(path));
     draft.map_err(|error| {
         io::Error::new(error.kind(), format!("its folder cannot be written to: {}", error.kind()))
     })
@@ -135,7 +139,11 @@ impl Write for LocalWriter {
 impl FileWriter for LocalWriter {
     fn finish(self: Box<Self>) -> io::Result<()> {
         self.draft.as_file().sync_all()?;
-        if self.replaces { self.draft.persist(&self.path) } else { self.draft.persist_noclobber(&self.path) }?;
+        if self.replaces {
+            self.draft.persist(&self.path)
+        } else {
+            self.draft.persist_noclobber(&self.path)
+        }?;
         let synced = File::open(folder_of(&self.path)).and_then(|folder| folder.sync_all());
         synced.map_err(|error| io::Error::other(NotDurable(error)))
     }

@@ -58,14 +58,24 @@ impl FileBuilder {
             Some(copies) => (Some(copies.location), copies.columns),
             None => (None, vec![None; layout.fields.len()]),
         };
-        let fields = || layout.fields.iter().zip(&copied).filter(|(_, copy)| copy.is_none()).map(|(field, _)| field);
+        let fields = || {
+            layout
+                .fields
+                .iter()
+                .zip(&copied)
+                .filter(|(_, copy)| copy.is_none())
+                .map(|(field, _)| field)
+        };
         let encoded = fields().map(|field| {
             ArrowField::new(&field.name, field.data_type.to_arrow_with(Strings::Stored), true)
         });
         let encoded = Arc::new(Schema::new(encoded.collect::<Vec<_>>()));
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
-            .set_key_value_metadata(Some(vec![KeyValue::new(CALENDAR_MARK.0.into(), CALENDAR_MARK.1.to_owned())]));
+            .set_key_value_metadata(Some(vec![KeyValue::new(
+                CALENDAR_MARK.0.into(),
+                CALENDAR_MARK.1.to_owned(),
+            )]));
         let properties = Arc::new(properties.build());
         // The parquet crate makes encoders for all of a file's columns, so it is shown a narrower file.
         let own = schema::root(schema::columns(fields())?)?;
@@ -73,19 +83,26 @@ impl FileBuilder {
         let factory = ArrowRowGroupWriterFactory::try_new(&narrow, encoded.clone())?;
 
         let mut own = own.get_fields().iter().cloned();
-        let all = copied.iter().filter_map(|copy| copy.as_ref().map(|copy| copy.schema.clone()).or_else(|| own.next()));
+        let all = copied.iter().filter_map(|copy| {
+            copy.as_ref().map(|copy| copy.schema.clone()).or_else(|| own.next())
+        });
         let all = schema::root(all.collect())?;
         let (descriptor, mut leaves) = (SchemaDescriptor::new(all.clone()), vec![0; copied.len()]);
-        (0..descriptor.num_columns()).for_each(|leaf| leaves[descriptor.get_column_root_idx(leaf)] += 1);
+        (0..descriptor.num_columns())
+            .for_each(|leaf| leaves[descriptor.get_column_root_idx(leaf)] += 1);
 
         let path = layout.new_path(&partition_values);
         let location = format!("{}/{path}", layout.root);
         let file = naming(&location, || {
-            let sink = BufWriter::with_capacity(BUFFER_BYTES, context.storage.create_new(&location)?);
+            let sink =
+                BufWriter::with_capacity(BUFFER_BYTES, context.storage.create_new(&location)?);
             Ok(SerializedFileWriter::new(sink, all, properties)?)
         })?;
         let statistics = layout.statistics.iter().map(|path| {
-            path.columns().iter().all(|&column| copied[column].is_none()).then(ColumnStatistics::default)
+            path.columns()
+                .iter()
+                .all(|&column| copied[column].is_none())
+                .then(ColumnStatistics::default)
         });
         let written = WrittenFile {
             kind: layout.kind,
@@ -97,13 +114,25 @@ impl FileBuilder {
             copied_from,
         };
         let (layout, context, encoders) = (layout.clone(), context.clone(), Vec::new());
-        Ok(Self { layout, context, location, file, copied, encoded, factory, encoders, leaves, written })
+        Ok(Self {
+            layout,
+            context,
+            location,
+            file,
+            copied,
+            encoded,
+            factory,
+            encoders,
+            leaves,
+            written,
+        })
     }
 
     /// `batch` has the layout's columns. The copied ones only hold their places.
     pub fn write(&mut self, batch: &Batch) -> Result<()> {
         if self.encoders.is_empty() {
-            self.encoders = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+            self.encoders =
+                self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         }
         let columns = batch.columns.iter().zip(&self.copied).filter(|(_, copy)| copy.is_none());
         let mut encoders = self.encoders.iter_mut();
@@ -131,7 +160,8 @@ impl FileBuilder {
 
     /// About the size that the file would have if it ended here.
     pub fn file_bytes(&self) -> usize {
-        let pending: usize = self.encoders.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
+        let pending: usize =
+            self.encoders.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
         self.file.bytes_written() + pending
     }
 

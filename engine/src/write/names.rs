@@ -62,7 +62,9 @@ impl Layout {
             FileKind::Changes => ("_change_data/", "cdc"),
         };
         let folders: String = match self.random_prefix {
-            Some(length) => Uuid::new_v4().simple().to_string().chars().take(length).chain(['/']).collect(),
+            Some(length) => {
+                Uuid::new_v4().simple().to_string().chars().take(length).chain(['/']).collect()
+            }
             None => self.partitions.iter().zip(partition_values).map(folder).collect(),
         };
         format!("{top}{folders}{stem}-00000-{}.c000.snappy.parquet", Uuid::new_v4())
@@ -70,7 +72,8 @@ impl Layout {
 }
 
 fn folder((field, value): (&Field, &Option<String>)) -> String {
-    let mut name = [&field.physical_name, value.as_deref().unwrap_or(NULL_FOLDER)].map(escape).join("=");
+    let mut name =
+        [&field.physical_name, value.as_deref().unwrap_or(NULL_FOLDER)].map(escape).join("=");
     name.truncate(name.floor_char_boundary(MAX_FOLDER_BYTES));
     name + "/"
 }

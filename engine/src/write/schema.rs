@@ -39,7 +39,10 @@ fn declared_type(data_type: &DataType, owner: &Field) -> Result<ArrowType> {
             ArrowType::Map(entries_field(entry), false)
         }
         DataType::Void | DataType::Struct(_) | DataType::Unsupported(_) => {
-            return Err(Error::Unsupported(format!("writing {data_type}, which `{}` holds", owner.name)));
+            return Err(Error::Unsupported(format!(
+                "writing {data_type}, which `{}` holds",
+                owner.name
+            )));
         }
         DataType::String => ArrowType::Utf8View,
         other => other.to_arrow_with(Strings::Stored),

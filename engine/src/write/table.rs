@@ -88,7 +88,9 @@ impl TableWriter {
     }
 
     fn add(&mut self, key: Key, batch: Batch) -> Result<()> {
-        if self.open.is_empty() && self.waiting.is_empty() || self.open.iter().any(|(open, _)| *open == key) {
+        if self.open.is_empty() && self.waiting.is_empty()
+            || self.open.iter().any(|(open, _)| *open == key)
+        {
             return self.encode(&key, &batch);
         }
         let batch = batch.compacted()?;
@@ -108,7 +110,9 @@ impl TableWriter {
     fn encode(&mut self, key: &Key, batch: &Batch) -> Result<()> {
         let (key, mut file) = match self.open.iter().position(|(open, _)| open == key) {
             Some(place) => self.open.remove(place),
-            None => (key.clone(), FileBuilder::create(&self.layout, key.clone(), None, &self.context)?),
+            None => {
+                (key.clone(), FileBuilder::create(&self.layout, key.clone(), None, &self.context)?)
+            }
         };
         file.write(batch)?;
         if file.file_bytes() >= self.layout.target_bytes {

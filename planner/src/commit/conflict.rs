@@ -10,7 +10,9 @@ use crate::{Plan, Selection};
 
 /// A commit that won the race, and that the transaction cannot follow.
 #[derive(Debug, thiserror::Error)]
-#[error("[{class}] {exception}: version {version} was committed meanwhile, and it {cause}. Nothing was changed; run the command again")]
+#[error(
+    "[{class}] {exception}: version {version} was committed meanwhile, and it {cause}. Nothing was changed; run the command again"
+)]
 pub struct Conflict {
     class: &'static str,
     exception: &'static str,
@@ -22,7 +24,10 @@ pub struct Conflict {
 pub enum Reads {
     Everything,
     /// The partitions that `plan` chooses, and the files in them that were candidates.
-    Files { plan: Box<Plan>, paths: HashSet<String> },
+    Files {
+        plan: Box<Plan>,
+        paths: HashSet<String>,
+    },
 }
 
 impl Reads {
@@ -35,7 +40,12 @@ impl Reads {
 impl Transaction {
     /// Moves `tip` past `winner`, the actions of the version that it wanted.
     pub fn follow(&mut self, winner: &[Action], tip: &mut Tip) -> Result<(), Conflict> {
-        if let Some((class, exception, cause)) = winner.iter().filter_map(|action| self.clash(action, tip)).min_by_key(|(rank, _)| *rank).map(|(_, clash)| clash) {
+        if let Some((class, exception, cause)) = winner
+            .iter()
+            .filter_map(|action| self.clash(action, tip))
+            .min_by_key(|(rank, _)| *rank)
+            .map(|(_, clash)| clash)
+        {
             return Err(Conflict { class, exception, version: tip.next_version, cause });
         }
         for action in winner {
@@ -45,10 +55,15 @@ impl Transaction {
             if let Some(metadata) = &action.meta_data {
                 self.state.metadata = metadata.clone();
             }
-            if let Some(domain) = action.domain_metadata.as_ref().filter(|domain| domain.domain == ROW_TRACKING_DOMAIN) {
+            if let Some(domain) = action
+                .domain_metadata
+                .as_ref()
+                .filter(|domain| domain.domain == ROW_TRACKING_DOMAIN)
+            {
                 tip.row_tracking = Some(domain.configuration.clone());
             }
-            let timestamp = action.commit_info.as_ref().and_then(|info| info["inCommitTimestamp"].as_i64());
+            let timestamp =
+                action.commit_info.as_ref().and_then(|info| info["inCommitTimestamp"].as_i64());
             tip.commit_timestamp = tip.commit_timestamp.max(timestamp);
         }
         tip.next_version += 1;
@@ -56,19 +71,43 @@ impl Transaction {
     }
 
     /// What is wrong with one of the winner's actions, after its place in the order of Delta's checks.
-    fn clash(&self, theirs: &Action, tip: &Tip) -> Option<(u8, (&'static str, &'static str, String))> {
+    fn clash(
+        &self,
+        theirs: &Action,
+        tip: &Tip,
+    ) -> Option<(u8, (&'static str, &'static str, String))> {
         let ours = || self.actions.iter();
-        let transaction = |cause| Some((5, ("DELTA_CONCURRENT_TRANSACTION", "ConcurrentTransactionException", cause)));
+        let transaction = |cause| {
+            Some((5, ("DELTA_CONCURRENT_TRANSACTION", "ConcurrentTransactionException", cause)))
+        };
         match theirs {
             Action { protocol: Some(protocol), .. }
-                if tip.read_version.is_none() || ours().any(|ours| ours.protocol.is_some()) || !protocol.only_adds_to(&self.state.protocol) =>
+                if tip.read_version.is_none()
+                    || ours().any(|ours| ours.protocol.is_some())
+                    || !protocol.only_adds_to(&self.state.protocol) =>
             {
-                Some((0, ("DELTA_PROTOCOL_CHANGED", "ProtocolChangedException", "changed the table's protocol".into())))
+                Some((
+                    0,
+                    (
+                        "DELTA_PROTOCOL_CHANGED",
+                        "ProtocolChangedException",
+                        "changed the table's protocol".into(),
+                    ),
+                ))
             }
             Action { meta_data: Some(metadata), .. }
-                if ours().any(|ours| ours.meta_data.is_some()) || without_identity_marks(metadata) != without_identity_marks(&self.state.metadata) =>
+                if ours().any(|ours| ours.meta_data.is_some())
+                    || without_identity_marks(metadata)
+                        != without_identity_marks(&self.state.metadata) =>
             {
-                Some((1, ("DELTA_METADATA_CHANGED", "MetadataChangedException", "changed the table's schema or properties".into())))
+                Some((
+                    1,
+                    (
+                        "DELTA_METADATA_CHANGED",
+                        "MetadataChangedException",
+                        "changed the table's schema or properties".into(),
+                    ),
+                ))
             }
             Action { add: Some(add), .. } => {
                 let overlaps = match &self.reads {
@@ -76,19 +115,26 @@ impl Transaction {
                     Reads::Files { plan, .. } => plan.may_choose_partition(add),
                 };
                 let cause = || format!("added {} where the command read", add.path);
-                overlaps.then(|| (2, ("DELTA_CONCURRENT_APPEND", "ConcurrentAppendException", cause())))
+                overlaps
+                    .then(|| (2, ("DELTA_CONCURRENT_APPEND", "ConcurrentAppendException", cause())))
             }
             // Whatever a command removes, it has read.
             Action { remove: Some(remove), .. } => {
                 let read = !matches!(&self.reads, Reads::Files { paths, .. } if !paths.contains(&remove.path));
                 let cause = || format!("removed {}, which the command read", remove.path);
-                read.then(|| (3, ("DELTA_CONCURRENT_DELETE_READ", "ConcurrentDeleteReadException", cause())))
+                read.then(|| {
+                    (3, ("DELTA_CONCURRENT_DELETE_READ", "ConcurrentDeleteReadException", cause()))
+                })
             }
-            Action { txn: Some(txn), .. } if ours().flat_map(|ours| &ours.txn).any(|ours| ours.app_id == txn.app_id) => {
+            Action { txn: Some(txn), .. }
+                if ours().flat_map(|ours| &ours.txn).any(|ours| ours.app_id == txn.app_id) =>
+            {
                 transaction(format!("applied a batch of the application '{}'", txn.app_id))
             }
             Action { domain_metadata: Some(domain), .. }
-                if ours().flat_map(|ours| &ours.domain_metadata).any(|ours| ours.domain == domain.domain) =>
+                if ours()
+                    .flat_map(|ours| &ours.domain_metadata)
+                    .any(|ours| ours.domain == domain.domain) =>
             {
                 transaction(format!("changed the domain {}", domain.domain))
             }

@@ -52,17 +52,26 @@ pub fn now_millis() -> i64 {
 impl Transaction {
     /// A transaction that read the whole table, if there is one, and so loses to any change of rows.
     pub fn new(operation: &'static str, state: TableState, actions: Vec<Action>) -> Self {
-        Self { operation, parameters: json!({}), metrics: Vec::new(), actions, reads: Reads::Everything, state }
+        Self {
+            operation,
+            parameters: json!({}),
+            metrics: Vec::new(),
+            actions,
+            reads: Reads::Everything,
+            state,
+        }
     }
 
     /// Records that an application's batch is applied.
     pub fn record_batch(&mut self, app_id: &str, version: i64) {
-        self.actions.push(Txn { app_id: app_id.into(), version, last_updated: Some(now_millis()) }.into());
+        self.actions
+            .push(Txn { app_id: app_id.into(), version, last_updated: Some(now_millis()) }.into());
     }
 
     /// The commit's actions, with the row ids and the timestamp that follow `tip`.
     pub fn lines(&self, tip: &Tip, id: &str) -> Vec<Action> {
-        let mut lines = vec![Action { commit_info: Some(self.commit_info(tip, id)), ..Action::default() }];
+        let mut lines =
+            vec![Action { commit_info: Some(self.commit_info(tip, id)), ..Action::default() }];
         lines.extend(self.actions.iter().cloned());
         if self.state.assigns_row_ids() {
             let mark = assign_row_ids(&mut lines, tip);
@@ -74,7 +83,8 @@ impl Transaction {
     fn commit_info(&self, tip: &Tip, id: &str) -> Value {
         let (mut info, mut timestamp) = (json!({}), now_millis());
         if self.state.has_commit_timestamps() {
-            timestamp = timestamp.max(tip.commit_timestamp.map_or(0, |last| last.saturating_add(1)));
+            timestamp =
+                timestamp.max(tip.commit_timestamp.map_or(0, |last| last.saturating_add(1)));
             info["inCommitTimestamp"] = timestamp.into();
         }
         info["timestamp"] = timestamp.into();
@@ -85,7 +95,8 @@ impl Transaction {
         }
         info["isolationLevel"] = "Serializable".into();
         info["isBlindAppend"] = false.into();
-        let metrics = self.metrics.iter().map(|(name, value)| (name.to_string(), value.to_string().into()));
+        let metrics =
+            self.metrics.iter().map(|(name, value)| (name.to_string(), value.to_string().into()));
         info["operationMetrics"] = metrics.collect::<Map<_, _>>().into();
         if self.state.metadata.is_on("delta.enableRowTracking") {
             info["tags"] = json!({"delta.rowTracking.preserved": "true"});
@@ -98,7 +109,11 @@ impl Transaction {
 
 /// Gives ids to the files that have none, and the new high-water mark if it rose.
 fn assign_row_ids(actions: &mut [Action], tip: &Tip) -> Option<Domain> {
-    let configuration: Value = tip.row_tracking.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let configuration: Value = tip
+        .row_tracking
+        .as_deref()
+        .and_then(|json| serde_json::from_str(json).ok())
+        .unwrap_or_default();
     let old_mark = configuration[HIGH_WATER_MARK].as_i64().unwrap_or(-1);
     let mut mark = old_mark;
     for add in actions.iter_mut().filter_map(|action| action.add.as_mut()) {
@@ -109,5 +124,9 @@ fn assign_row_ids(actions: &mut [Action], tip: &Tip) -> Option<Domain> {
         }
     }
     let configuration = json!({HIGH_WATER_MARK: mark}).to_string();
-    (mark > old_mark).then(|| Domain { domain: ROW_TRACKING_DOMAIN.into(), configuration, removed: false })
+    (mark > old_mark).then(|| Domain {
+        domain: ROW_TRACKING_DOMAIN.into(),
+        configuration,
+        removed: false,
+    })
 }

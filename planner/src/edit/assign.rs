@@ -33,7 +33,8 @@ pub fn new_values(
         }
     }
     assignments.sort_by(|a, b| a.places.cmp(&b.places));
-    if let Some([a, b]) = assignments.array_windows().find(|[a, b]| b.places.starts_with(&a.places)) {
+    if let Some([a, b]) = assignments.array_windows().find(|[a, b]| b.places.starts_with(&a.places))
+    {
         let message = format!("`{}` and `{}` are both assigned, and they overlap", a.name, b.name);
         return Err(Error::spark("DELTA_CONFLICT_SET_COLUMN", message));
     }
@@ -52,7 +53,12 @@ pub fn merged(old: &[Expr], new: &[Option<Expr>]) -> Vec<Expr> {
     old.iter().zip(new).map(|(old, new)| new.as_ref().unwrap_or(old).clone()).collect()
 }
 
-fn resolve(path: &[String], value: Expr, target: &Target, build: Builder<'_>) -> Result<Assignment> {
+fn resolve(
+    path: &[String],
+    value: Expr,
+    target: &Target,
+    build: Builder<'_>,
+) -> Result<Assignment> {
     let (columns, name) = (&target.schema.fields, path.join("."));
     let column = place_of(columns, &path[0]).ok_or_else(|| unresolved(columns, &path[0]))?;
     if target.is_identity(column) {
@@ -61,9 +67,11 @@ fn resolve(path: &[String], value: Expr, target: &Target, build: Builder<'_>) ->
     }
     let (mut places, mut field) = (vec![column], columns[column].clone());
     for part in &path[1..] {
-        let (parent, inner) = (Expr::column(0, &field.name, field.data_type.clone()), &field.data_type);
+        let (parent, inner) =
+            (Expr::column(0, &field.name, field.data_type.clone()), &field.data_type);
         if matches!(inner, DataType::Array(_) | DataType::Map(..)) {
-            let message = format!("`{name}` lies in an array or a map, which can be assigned only whole");
+            let message =
+                format!("`{name}` lies in an array or a map, which can be assigned only whole");
             return Err(Error::spark("DELTA_UNSUPPORTED_NESTED_FIELD_IN_UPDATE", message));
         }
         let found = struct_field(parent, part)?.1;
@@ -91,8 +99,15 @@ fn assigned(old: &[Expr], assignments: &[Assignment], depth: usize) -> Vec<Optio
         new[place] = Some(if is_whole {
             under[0].value.clone()
         } else {
-            let fields: Vec<_> = fields_of(&whole.data_type).iter().map(|field| field_of(whole.clone(), field)).collect();
-            Expr::new(Op::Construct, merged(&fields, &assigned(&fields, under, depth + 1)), whole.data_type.clone())
+            let fields: Vec<_> = fields_of(&whole.data_type)
+                .iter()
+                .map(|field| field_of(whole.clone(), field))
+                .collect();
+            Expr::new(
+                Op::Construct,
+                merged(&fields, &assigned(&fields, under, depth + 1)),
+                whole.data_type.clone(),
+            )
         });
     }
     new

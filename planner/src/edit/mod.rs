@@ -56,15 +56,20 @@ impl Edit {
         let (target, clock) = (Target::new(state, root)?, Clock::start(request.zone()?));
         target.state.check_removable()?;
         let (mut scope, build) = (Scope::new(&target.schema), Builder::new(&clock));
-        let condition = text.as_deref().map(|text| Binder::new(&mut scope, build).strict_condition(text)).transpose()?;
-        let method = match condition.as_ref().is_some_and(|condition| !scope.is_constant(condition)) {
+        let condition = text
+            .as_deref()
+            .map(|text| Binder::new(&mut scope, build).strict_condition(text))
+            .transpose()?;
+        let method = match condition.as_ref().is_some_and(|condition| !scope.is_constant(condition))
+        {
             false => Method::WholeFiles,
             true if target.state.writes_deletion_vectors() => Method::DeletionVectors,
             true => Method::Rewrite,
         };
         let position = scope.row_index();
         let writes_rows = assignments.is_some() || method == Method::Rewrite;
-        let rows = writes_rows.then(|| Rows::read(assignments, &target, &mut scope, build)).transpose()?;
+        let rows =
+            writes_rows.then(|| Rows::read(assignments, &target, &mut scope, build)).transpose()?;
         let (new_rows, change_rows, rewrite) = match &rows {
             None => (None, Vec::new(), None),
             Some(rows) => {
@@ -73,14 +78,17 @@ impl Edit {
                 (
                     vectors.then(|| rows.data_route(None, &target, build)).transpose()?,
                     rows.change_routes(&target),
-                    (!vectors).then(|| rows.data_route(Some(&matched), &target, build)).transpose()?,
+                    (!vectors)
+                        .then(|| rows.data_route(Some(&matched), &target, build))
+                        .transpose()?,
                 )
             }
         };
         let read = rows.iter().flat_map(|rows| rows.old.iter().chain(&rows.identity));
         scope.prune_fields(read.chain(&condition))?;
 
-        let outputs = new_rows.iter().chain(&change_rows).flat_map(Route::reads).chain([position]).collect();
+        let outputs =
+            new_rows.iter().chain(&change_rows).flat_map(Route::reads).chain([position]).collect();
         let (scan, constants) = scope.into_scan(condition, outputs, clock.zone.clone());
         let every_row = ScanPlan { row_filter: None, ..ScanPlan::clone(&scan) };
         let files = EditPlan {
@@ -92,7 +100,12 @@ impl Edit {
             change_rows,
             rewrite: rewrite.map(|route| RewritePlan { scan: every_row, position, route }),
         };
-        let stage = Stage { name: "edit", input: Input::Files(Arc::new(files)), operators: Vec::new(), output: [].into() };
+        let stage = Stage {
+            name: "edit",
+            input: Input::Files(Arc::new(files)),
+            operators: Vec::new(),
+            output: [].into(),
+        };
         let stages = Vec::from_iter((writes_rows || method != Method::WholeFiles).then_some(stage));
         let plan = Plan { stages, scan, constants, command: request.command.clone() };
         Ok(Self { plan, target, method, condition: text.clone(), updates: assignments.is_some() })
@@ -100,25 +113,48 @@ impl Edit {
 }
 
 impl Rows {
-    fn read(assignments: Option<&Vec<String>>, target: &Target, scope: &mut Scope<'_>, build: Builder<'_>) -> Result<Self> {
-        let old: Vec<_> = (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
-        let names = if target.schema.row_tracking.is_some() { &["row_id", "row_commit_version"][..] } else { &[] };
+    fn read(
+        assignments: Option<&Vec<String>>,
+        target: &Target,
+        scope: &mut Scope<'_>,
+        build: Builder<'_>,
+    ) -> Result<Self> {
+        let old: Vec<_> =
+            (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
+        let names = if target.schema.row_tracking.is_some() {
+            &["row_id", "row_commit_version"][..]
+        } else {
+            &[]
+        };
         let identity = names.iter().map(|name| scope.metadata(name)).collect::<Result<_>>()?;
-        let new = assignments.map(|texts| assign::new_values(texts, &old, target, scope, build)).transpose()?;
+        let new = assignments
+            .map(|texts| assign::new_values(texts, &old, target, scope, build))
+            .transpose()?;
         Ok(Self { old, new, identity })
     }
 
     /// With `matched`, the route is for all of a file's rows. Without, it is for the matched ones.
-    fn data_route(&self, matched: Option<&Expr>, target: &Target, build: Builder<'_>) -> Result<Route> {
+    fn data_route(
+        &self,
+        matched: Option<&Expr>,
+        target: &Target,
+        build: Builder<'_>,
+    ) -> Result<Route> {
         let Some(new) = &self.new else {
-            let route = target.data_route(&self.old, &self.identity, target.checks(&self.old, build)?);
+            let route =
+                target.data_route(&self.old, &self.identity, target.checks(&self.old, build)?);
             return Ok(Route { filter: matched.cloned().map(not), ..route });
         };
         let choose = |old: &Expr, new: Option<&Expr>| match (new, matched) {
-            (Some(new), Some(matched)) => Expr::new(Op::Case, vec![matched.clone(), new.clone(), old.clone()], old.data_type.clone()),
+            (Some(new), Some(matched)) => Expr::new(
+                Op::Case,
+                vec![matched.clone(), new.clone(), old.clone()],
+                old.data_type.clone(),
+            ),
             _ => new.unwrap_or(old).clone(),
         };
-        let row: Vec<_> = self.old.iter().zip(new).map(|(old, new)| choose(old, new.as_ref())).collect();
+        let row: Vec<_> =
+            self.old.iter().zip(new).map(|(old, new)| choose(old, new.as_ref())).collect();
         let mut identity = self.identity.clone();
         // An updated row takes the version of its new file.
         if let Some(version) = identity.last_mut() {

@@ -19,22 +19,35 @@ type Retired<'a> = (&'a DataFile, Option<&'a TouchedFile>);
 
 impl Edit {
     /// `elapsed` is the whole command's time so far. The transaction is empty if no row matched.
-    pub fn finish(&self, selection: &Selection, outcome: &Outcome, elapsed: Duration) -> Result<Transaction> {
-        let files: HashMap<_, _> = selection.files.iter().map(|file| (&file.location, file)).collect();
+    pub fn finish(
+        &self,
+        selection: &Selection,
+        outcome: &Outcome,
+        elapsed: Duration,
+    ) -> Result<Transaction> {
+        let files: HashMap<_, _> =
+            selection.files.iter().map(|file| (&file.location, file)).collect();
         if files.len() < selection.files.len() {
             return Err(Error::unsupported("changing a table that lists one data file twice"));
         }
         let retired: Vec<Retired<'_>> = match self.plan.stages.is_empty() {
             true => selection.files.iter().map(|file| (file, None)).collect(),
-            false => outcome.touched.iter().filter_map(|touched| Some((*files.get(&touched.location)?, Some(touched)))).collect(),
+            false => outcome
+                .touched
+                .iter()
+                .filter_map(|touched| Some((*files.get(&touched.location)?, Some(touched))))
+                .collect(),
         };
         let (now, mut actions) = (now_millis(), Vec::<Action>::new());
         for (file, touched) in &retired {
             actions.push(file.removal(now).into());
-            actions.extend(touched.and_then(|touched| with_new_vector(file, touched)).map(Action::from));
+            actions.extend(
+                touched.and_then(|touched| with_new_vector(file, touched)).map(Action::from),
+            );
         }
         actions.extend(outcome.files.iter().map(|file| {
-            let source = file.copied_from.as_ref().and_then(|location| files.get(location).copied());
+            let source =
+                file.copied_from.as_ref().and_then(|location| files.get(location).copied());
             self.target.publish(file, source, now)
         }));
         let predicate = json!(Vec::from_iter(&self.condition)).to_string();
@@ -48,26 +61,58 @@ impl Edit {
         })
     }
 
-    fn metrics(&self, retired: &[Retired<'_>], outcome: &Outcome, elapsed: Duration) -> Result<Metrics> {
+    fn metrics(
+        &self,
+        retired: &[Retired<'_>],
+        outcome: &Outcome,
+        elapsed: Duration,
+    ) -> Result<Metrics> {
         let written = |kind| outcome.files.iter().filter(move |file| file.kind == kind);
         let bytes = |kind| written(kind).map(|file: &WrittenFile| file.size).sum::<u64>();
         let count = |test: &dyn Fn(bool, bool) -> bool| {
-            let stays = |touched: &Option<&TouchedFile>| touched.is_some_and(|touched| touched.deletion_vector.is_some());
-            retired.iter().filter(|(file, touched)| test(file.add.deletion_vector.is_some(), stays(touched))).count() as u64
+            let stays = |touched: &Option<&TouchedFile>| {
+                touched.is_some_and(|touched| touched.deletion_vector.is_some())
+            };
+            retired
+                .iter()
+                .filter(|(file, touched)| test(file.add.deletion_vector.is_some(), stays(touched)))
+                .count() as u64
         };
         let vectors = self.method == Method::DeletionVectors;
-        let matched: Option<u64> = retired.iter().map(|(file, touched)| touched.map_or(file.live_rows(), |touched| Some(touched.matched_rows))).sum();
+        let matched: Option<u64> = retired
+            .iter()
+            .map(|(file, touched)| {
+                touched.map_or(file.live_rows(), |touched| Some(touched.matched_rows))
+            })
+            .sum();
         let others = outcome.touched.iter().map(|touched| touched.live_rows - touched.matched_rows);
         let copied = if vectors { 0 } else { others.sum() };
-        let (expected, found) = (copied + matched.filter(|_| self.updates).unwrap_or(0), written(FileKind::Data).map(|file| file.rows).sum::<u64>());
+        let (expected, found) = (
+            copied + matched.filter(|_| self.updates).unwrap_or(0),
+            written(FileKind::Data).map(|file| file.rows).sum::<u64>(),
+        );
         if found != expected {
-            return Err(Error::spark("DELTA_NUM_RECORDS_MISMATCH", format!("{found} rows were written in place of {expected}")));
+            return Err(Error::spark(
+                "DELTA_NUM_RECORDS_MISMATCH",
+                format!("{found} rows were written in place of {expected}"),
+            ));
         }
 
-        let unsized_files = vectors || (self.updates && self.target.state.writes_deletion_vectors());
-        let removed_bytes = if unsized_files { 0 } else { retired.iter().fold(0, |sum, (file, _)| file.add.size.saturating_add(sum)) };
+        let unsized_files =
+            vectors || (self.updates && self.target.state.writes_deletion_vectors());
+        let removed_bytes = if unsized_files {
+            0
+        } else {
+            retired.iter().fold(0, |sum, (file, _)| file.add.size.saturating_add(sum))
+        };
         let total = elapsed.as_millis() as u64;
-        let share = |part: Duration| if vectors && !self.updates { 0 } else { (total as f64 * part.div_duration_f64(outcome.working)) as u64 };
+        let share = |part: Duration| {
+            if vectors && !self.updates {
+                0
+            } else {
+                (total as f64 * part.div_duration_f64(outcome.working)) as u64
+            }
+        };
         let metrics = [
             (if self.updates { "numUpdatedRows" } else { "numDeletedRows" }, matched),
             ("numCopiedRows", matched.and(Some(copied))),
@@ -75,10 +120,20 @@ impl Edit {
             ("numAddedBytes", Some(bytes(FileKind::Data))),
             ("numRemovedFiles", Some(count(&|_, stays| self.updates || !stays))),
             // Delta's UPDATE counts its change files here too.
-            ("numRemovedBytes", Some(removed_bytes.saturating_add(if self.updates { bytes(FileKind::Changes) } else { 0 }))),
+            (
+                "numRemovedBytes",
+                Some(removed_bytes.saturating_add(if self.updates {
+                    bytes(FileKind::Changes)
+                } else {
+                    0
+                })),
+            ),
             ("numAddedChangeFiles", Some(written(FileKind::Changes).count() as u64)),
             ("numDeletionVectorsAdded", Some(count(&|_, stays| stays))),
-            ("numDeletionVectorsRemoved", Some(count(&|had_one, _| had_one && (vectors || !self.updates)))),
+            (
+                "numDeletionVectorsRemoved",
+                Some(count(&|had_one, _| had_one && (vectors || !self.updates))),
+            ),
             ("numDeletionVectorsUpdated", Some(count(&|had_one, stays| had_one && stays))),
             ("executionTimeMs", Some(total)),
             ("scanTimeMs", Some(share(outcome.finding))),

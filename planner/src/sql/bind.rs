@@ -36,7 +36,9 @@ impl<'a> Binder<'a> {
     pub fn assignments(&mut self, text: &str) -> Result<Vec<(Vec<String>, Expr)>> {
         with_assignments(text, |path, sql| match sql {
             // A table whose columns have defaults is not written to, so each one's default is NULL.
-            Sql::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default") => {
+            Sql::Identifier(word)
+                if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default") =>
+            {
                 Ok((path, self.bind(sql).unwrap_or(literal::null())))
             }
             _ => Ok((path, self.bind(sql)?)),
@@ -86,9 +88,12 @@ impl<'a> Binder<'a> {
             Sql::UnaryOp { op, expr } => self.unary(op, expr),
             Sql::BinaryOp { left, op, right } => self.binary(left, op, right),
             Sql::Cast { kind, expr, data_type, format: None } => self.cast(kind, expr, data_type),
-            Sql::Subquery(_) | Sql::Exists { .. } | Sql::In { target: InTarget::Subquery(_), .. } => {
-                Err(Error::spark("DELTA_UNSUPPORTED_SUBQUERY", "an expression cannot have a subquery"))
-            }
+            Sql::Subquery(_)
+            | Sql::Exists { .. }
+            | Sql::In { target: InTarget::Subquery(_), .. } => Err(Error::spark(
+                "DELTA_UNSUPPORTED_SUBQUERY",
+                "an expression cannot have a subquery",
+            )),
             _ => self.call(sql).transpose().unwrap_or_else(|| self.predicate(sql)),
         };
         self.depth -= 1;
@@ -140,7 +145,8 @@ impl<'a> Binder<'a> {
         match (left, op, right) {
             (_, Binary::And | Binary::Or, _) => return self.connective(left, op, right),
             (_, Binary::StringConcat, _) => return self.named("concat", &[left, right]),
-            (value, Binary::Plus, Sql::Interval(added)) | (Sql::Interval(added), Binary::Plus, value) => {
+            (value, Binary::Plus, Sql::Interval(added))
+            | (Sql::Interval(added), Binary::Plus, value) => {
                 return interval(added)?.add_to(self.bind(value)?, self.build);
             }
             (value, Binary::Minus, Sql::Interval(taken)) => {

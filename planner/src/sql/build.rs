@@ -5,7 +5,9 @@ use std::time::SystemTime;
 use arrow::array::Array;
 use arrow::compute::concat;
 use weir_engine::batch::Batch;
-use weir_engine::expr::{Arithmetic, Cast, CastMode, Comparison, Expr, Function, Op, Strings, ValueSet};
+use weir_engine::expr::{
+    Arithmetic, Cast, CastMode, Comparison, Expr, Function, Op, Strings, ValueSet,
+};
 use weir_engine::time::Zone;
 use weir_engine::types::DataType;
 
@@ -77,17 +79,27 @@ impl<'a> Builder<'a> {
     pub fn explicit_cast(self, value: Expr, to: &DataType, mode: CastMode) -> Result<Expr> {
         let from = &value.data_type;
         match Cast::exists(from, to) {
-            true => {
-                self.node(Op::Cast(Cast { mode, zone: self.clock.zone.clone() }), vec![value], to.clone())
-            }
+            true => self.node(
+                Op::Cast(Cast { mode, zone: self.clock.zone.clone() }),
+                vec![value],
+                to.clone(),
+            ),
             false if same_shape(from, to) => {
                 let parts = parts_of(from);
-                self.folded(rebuild(value, parts, to, |part, to| self.explicit_cast(part, to, mode))?)
+                self.folded(rebuild(value, parts, to, |part, to| {
+                    self.explicit_cast(part, to, mode)
+                })?)
             }
-            false if *to != DataType::String && *from != DataType::Variant && *to != DataType::Variant => Err(Error::spark(
-                "DATATYPE_MISMATCH.CAST_WITHOUT_SUGGESTION",
-                format!("{value} is {from}, which cannot be cast to {to}"),
-            )),
+            false
+                if *to != DataType::String
+                    && *from != DataType::Variant
+                    && *to != DataType::Variant =>
+            {
+                Err(Error::spark(
+                    "DATATYPE_MISMATCH.CAST_WITHOUT_SUGGESTION",
+                    format!("{value} is {from}, which cannot be cast to {to}"),
+                ))
+            }
             false => Err(Error::unsupported(format!("a cast from {from} to {to}"))),
         }
     }
@@ -138,7 +150,8 @@ impl<'a> Builder<'a> {
 
     pub fn case(self, branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Result<Expr> {
         let (conditions, results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
-        let (mut results, common) = self.lazy().unify(results.into_iter().chain([otherwise]).collect())?;
+        let (mut results, common) =
+            self.lazy().unify(results.into_iter().chain([otherwise]).collect())?;
         let (otherwise, mut args) = (results.pop(), Vec::new());
         for (condition, result) in conditions.into_iter().zip(results) {
             args.extend([self.expect(condition, &DataType::Boolean)?, result]);
@@ -276,10 +289,7 @@ impl<'a> Builder<'a> {
             declared(operand).or_else(|| Some(literal::as_text(operand)?.chars().count()))
         };
         let longest = operands.iter().filter_map(length).max().unwrap_or(0);
-        operands
-            .into_iter()
-            .map(|operand| self.folded(pad_char(operand, longest)))
-            .collect()
+        operands.into_iter().map(|operand| self.folded(pad_char(operand, longest))).collect()
     }
 }
 
@@ -297,7 +307,9 @@ pub fn check_copies(value: &Expr, copies: usize) -> Result<()> {
         1 + expression.args.iter().map(nodes).sum::<usize>()
     }
     if nodes(value) * copies > MAX_COPIED_NODES {
-        return Err(Error::unsupported("so large an expression where it must be used several times, as in BETWEEN, IN or nullif"));
+        return Err(Error::unsupported(
+            "so large an expression where it must be used several times, as in BETWEEN, IN or nullif",
+        ));
     }
     Ok(())
 }

@@ -23,11 +23,17 @@ impl Binder<'_> {
         let (name, args): (_, Vec<&Sql>) = match sql {
             Sql::Function(call) => return self.function(call).map(Some),
             Sql::Case { operand, conditions, else_result, .. } => {
-                return self.lazily(|binder| binder.case(operand.as_deref(), conditions, else_result.as_deref())).map(Some);
+                return self
+                    .lazily(|binder| {
+                        binder.case(operand.as_deref(), conditions, else_result.as_deref())
+                    })
+                    .map(Some);
             }
             Sql::Ceil { expr, field } if *field == WHOLE => ("ceil", vec![expr]),
             Sql::Floor { expr, field } if *field == WHOLE => ("floor", vec![expr]),
-            Sql::Extract { field, expr, .. } => (extracted(field).ok_or_else(|| unsupported(sql))?, vec![expr]),
+            Sql::Extract { field, expr, .. } => {
+                (extracted(field).ok_or_else(|| unsupported(sql))?, vec![expr])
+            }
             Sql::Position { expr, r#in } => ("position", vec![expr, r#in]),
             Sql::Substring { expr, substring_from: Some(from), substring_for, .. } => {
                 ("substring", [&**expr, from].into_iter().chain(substring_for.as_deref()).collect())
@@ -38,7 +44,15 @@ impl Binder<'_> {
                     Some(TrimWhereField::Trailing) => "rtrim",
                     _ => "trim",
                 };
-                (name, trim_what.as_deref().into_iter().chain([&**expr]).chain(trim_characters.iter().flatten()).collect())
+                (
+                    name,
+                    trim_what
+                        .as_deref()
+                        .into_iter()
+                        .chain([&**expr])
+                        .chain(trim_characters.iter().flatten())
+                        .collect(),
+                )
             }
             _ => return Ok(None),
         };
@@ -63,7 +77,11 @@ impl Binder<'_> {
             && call.within_group.is_empty();
         let list = match &call.args {
             FunctionArguments::None => &[][..],
-            FunctionArguments::List(list) if plain && list.duplicate_treatment.is_none() && list.clauses.is_empty() => &list.args,
+            FunctionArguments::List(list)
+                if plain && list.duplicate_treatment.is_none() && list.clauses.is_empty() =>
+            {
+                &list.args
+            }
             _ => return Err(unsupported(call)),
         };
         let args = list.iter().map(|arg| match arg {
@@ -88,12 +106,19 @@ impl Binder<'_> {
         args.iter().enumerate().map(field).collect()
     }
 
-    fn case(&mut self, operand: Option<&Sql>, branches: &[CaseWhen], otherwise: Option<&Sql>) -> Result<Expr> {
+    fn case(
+        &mut self,
+        operand: Option<&Sql>,
+        branches: &[CaseWhen],
+        otherwise: Option<&Sql>,
+    ) -> Result<Expr> {
         let (build, operand) = (self.build, operand.map(|operand| self.bind(operand)).transpose()?);
         operand.iter().try_for_each(|operand| check_copies(operand, branches.len()))?;
         let branch = |branch: &CaseWhen| {
             let condition = match (&operand, self.bind(&branch.condition)?) {
-                (Some(operand), value) => build.compare(Comparison::Equal, operand.clone(), value)?,
+                (Some(operand), value) => {
+                    build.compare(Comparison::Equal, operand.clone(), value)?
+                }
                 (None, condition) => condition,
             };
             Ok((condition, self.bind(&branch.result)?))

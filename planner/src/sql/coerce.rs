@@ -17,7 +17,11 @@ pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
     Some(match (a, b) {
         _ if a == b => a.clone(),
         (Void, other) | (other, Void) => other.clone(),
-        (Struct(a), Struct(b)) if a.iter().zip(b.iter()).any(|(a, b)| name_key(&a.name) != name_key(&b.name)) => return None,
+        (Struct(a), Struct(b))
+            if a.iter().zip(b.iter()).any(|(a, b)| name_key(&a.name) != name_key(&b.name)) =>
+        {
+            return None;
+        }
         _ if same_shape(a, b) => {
             let parts = part_types(a).into_iter().zip(part_types(b));
             with_parts(a, parts.map(|(a, b)| common_type(&a, &b)).collect::<Option<_>>()?)
@@ -97,7 +101,9 @@ fn decimal_result(op: Arithmetic, a: Decimal, b: Decimal) -> Option<Decimal> {
         Arithmetic::Divide => {
             (a.integer_digits() + b.scale, MIN_ADJUSTED_SCALE.max(a.scale + b.precision + 1))
         }
-        Arithmetic::Remainder | Arithmetic::PositiveRemainder => (a.integer_digits().min(b.integer_digits()), a.scale.max(b.scale)),
+        Arithmetic::Remainder | Arithmetic::PositiveRemainder => {
+            (a.integer_digits().min(b.integer_digits()), a.scale.max(b.scale))
+        }
         Arithmetic::IntegralDivide => return None,
     };
     if digits + scale <= MAX_PRECISION {

@@ -25,7 +25,9 @@ pub fn declared_columns(text: &str) -> Result<Value> {
 /// The tokenizer would take `>>` and `<>` for operators.
 fn spaced(text: &str) -> String {
     let pieces = text.split('`').enumerate();
-    let pieces = pieces.map(|(place, piece)| if place % 2 == 0 { piece.replace('>', " > ") } else { piece.into() });
+    let pieces = pieces.map(
+        |(place, piece)| if place % 2 == 0 { piece.replace('>', " > ") } else { piece.into() },
+    );
     pieces.collect::<Vec<_>>().join("`")
 }
 
@@ -36,7 +38,9 @@ fn data_type(parser: &mut Parser<'_>, depth: usize) -> Result<Value, ParserError
     let mut name = parser.parse_identifier()?.value.to_lowercase();
     if parser.consume_token(&Token::Lt) {
         let json = match name.as_str() {
-            "array" => json!({"type": "array", "elementType": data_type(parser, depth + 1)?, "containsNull": true}),
+            "array" => {
+                json!({"type": "array", "elementType": data_type(parser, depth + 1)?, "containsNull": true})
+            }
             "map" => {
                 let key = data_type(parser, depth + 1)?;
                 parser.expect_token(&Token::Comma)?;
@@ -48,7 +52,8 @@ fn data_type(parser: &mut Parser<'_>, depth: usize) -> Result<Value, ParserError
         return parser.expect_token(&Token::Gt).map(|_| json);
     }
     if parser.consume_token(&Token::LParen) {
-        let sizes = parser.parse_comma_separated(|parser| Ok(parser.parse_literal_uint()?.to_string()))?;
+        let sizes =
+            parser.parse_comma_separated(|parser| Ok(parser.parse_literal_uint()?.to_string()))?;
         parser.expect_token(&Token::RParen)?;
         name = format!("{name}({})", sizes.join(","));
     }

@@ -62,14 +62,17 @@ pub fn as_read(value: Expr, field: &Field) -> Expr {
 /// `None` when nothing in the value needs padding.
 fn padded(value: &Expr, field: &Field) -> Option<Expr> {
     let owners: Vec<_> = match (&value.data_type, &field.string_rule) {
-        (DataType::String, StringRule::Char(length)) => return Some(pad_char(value.clone(), *length)),
+        (DataType::String, StringRule::Char(length)) => {
+            return Some(pad_char(value.clone(), *length));
+        }
         (DataType::Struct(fields), _) => fields.iter().map(Some).collect(),
         (DataType::Array(_), _) => vec![Some(field)],
         (DataType::Map(..), _) => vec![None, Some(field)],
         _ => return None,
     };
     let parts = parts_of(&value.data_type);
-    let changed: Vec<_> = parts.iter().zip(owners).map(|(part, owner)| padded(part, owner?)).collect();
+    let changed: Vec<_> =
+        parts.iter().zip(owners).map(|(part, owner)| padded(part, owner?)).collect();
     changed.iter().any(Option::is_some).then(|| {
         let parts = changed.into_iter().zip(parts).map(|(changed, part)| changed.unwrap_or(part));
         Expr::new(Op::Rebuild(parts.collect()), vec![value.clone()], value.data_type.clone())

@@ -45,7 +45,9 @@ pub fn with_parts(data_type: &DataType, parts: Vec<DataType>) -> DataType {
             DataType::Struct(fields.iter().zip(parts).map(field).collect())
         }
         (DataType::Array(_), [element]) => DataType::Array(element.clone().into()),
-        (DataType::Map(..), [key, value]) => DataType::Map(key.clone().into(), value.clone().into()),
+        (DataType::Map(..), [key, value]) => {
+            DataType::Map(key.clone().into(), value.clone().into())
+        }
         _ => data_type.clone(),
     }
 }

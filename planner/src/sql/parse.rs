@@ -115,8 +115,7 @@ pub(super) fn parse<T>(
         )));
     }
     let mut parser = Parser::new(&Spark).with_tokens_with_locations(tokens);
-    let parsed =
-        read(&mut parser).and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
+    let parsed = read(&mut parser).and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
     parsed.map_err(|error| match error {
         ParserError::RecursionLimitExceeded => {
             Error::unsupported("expressions that are nested so deep")

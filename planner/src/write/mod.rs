@@ -46,24 +46,38 @@ impl Target {
         state.protocol.check_writable()?;
         let (schema, metadata) = (TableSchema::of_delta(&state.metadata)?, &state.metadata);
         let (declared, fields) = schema.as_written(metadata)?;
-        let is_stored = |place: &usize| !schema.partition_columns.contains(place) && fields[*place].data_type != DataType::Void;
+        let is_stored = |place: &usize| {
+            !schema.partition_columns.contains(place) && fields[*place].data_type != DataType::Void
+        };
         let stored: Vec<_> = (0..fields.len()).filter(is_stored).collect();
         let own: Vec<_> = stored.iter().map(|&place| fields[place].clone()).collect();
         let (statistics, paths) = statistics::indexed_columns(&own, &state).into_iter().unzip();
 
-        let hidden = schema.row_tracking.iter().flat_map(|tracking| [&tracking.id_column, &tracking.commit_version_column]);
+        let hidden = schema
+            .row_tracking
+            .iter()
+            .flat_map(|tracking| [&tracking.id_column, &tracking.commit_version_column]);
         let hidden = hidden.map(|name| match name {
             Some(name) => Ok(Field::new(name, DataType::Long)),
-            None => Err(Error::Schema("it has row tracking, but no names for the hidden columns".into())),
+            None => Err(Error::Schema(
+                "it has row tracking, but no names for the hidden columns".into(),
+            )),
         });
         let random = schema.is_mapped || metadata.is_on("delta.randomizeFilePrefixes");
-        let target_bytes = metadata.property("delta.targetFileSize").and_then(|size| parse_size::parse_size(size).ok());
+        let target_bytes = metadata
+            .property("delta.targetFileSize")
+            .and_then(|size| parse_size::parse_size(size).ok());
         let data = Layout {
             kind: FileKind::Data,
             root: root.into(),
             fields: own.iter().cloned().map(Ok).chain(hidden).collect::<Result<_>>()?,
-            partitions: schema.partition_columns.iter().map(|&place| fields[place].clone()).collect(),
-            random_prefix: random.then(|| state.number("delta.randomPrefixLength").unwrap_or(2).max(1) as usize),
+            partitions: schema
+                .partition_columns
+                .iter()
+                .map(|&place| fields[place].clone())
+                .collect(),
+            random_prefix: random
+                .then(|| state.number("delta.randomPrefixLength").unwrap_or(2).max(1) as usize),
             statistics: paths,
             target_bytes: target_bytes.unwrap_or(DEFAULT_TARGET_BYTES) as usize,
         };
@@ -73,7 +87,15 @@ impl Target {
             statistics: Vec::new(),
             ..data.clone()
         };
-        Ok(Self { state, schema, declared, data: data.into(), changes: changes.into(), stored, statistics })
+        Ok(Self {
+            state,
+            schema,
+            declared,
+            data: data.into(),
+            changes: changes.into(),
+            stored,
+            statistics,
+        })
     }
 
     /// `row` has a value for each of the table's columns. With row tracking, `identity` has the
@@ -89,19 +111,35 @@ impl Target {
 
     fn in_layout(&self, row: &[Expr], extra: &[Expr]) -> Vec<Expr> {
         let partitions = self.schema.partition_columns.iter().map(|&place| &row[place]);
-        self.stored.iter().map(|&place| &row[place]).chain(extra).chain(partitions).cloned().collect()
+        self.stored
+            .iter()
+            .map(|&place| &row[place])
+            .chain(extra)
+            .chain(partitions)
+            .cloned()
+            .collect()
     }
 
     /// `source` is the file that columns were copied from, if any were. `now` is in milliseconds.
     pub fn publish(&self, file: &WrittenFile, source: Option<&DataFile>, now: i64) -> Action {
         let names = self.data.partitions.iter().map(|field| field.physical_name.clone());
         let partition_values = names.zip(file.partition_values.iter().cloned()).collect();
-        let (path, size) = (utf8_percent_encode(&file.path, ESCAPED_IN_URIS).to_string(), file.size);
+        let (path, size) =
+            (utf8_percent_encode(&file.path, ESCAPED_IN_URIS).to_string(), file.size);
         match file.kind {
             FileKind::Changes => Cdc { path, partition_values, size, data_change: false }.into(),
             FileKind::Data => {
                 let stats = Some(self.statistics_json(file, source));
-                Add { path, partition_values, size, modification_time: now, data_change: true, stats, ..Add::default() }.into()
+                Add {
+                    path,
+                    partition_values,
+                    size,
+                    modification_time: now,
+                    data_change: true,
+                    stats,
+                    ..Add::default()
+                }
+                .into()
             }
         }
     }

@@ -26,7 +26,8 @@ struct Row<'a> {
 
 impl Columns for Row<'_> {
     fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
-        let place = crate::scope::place_of(self.fields, &path[0]).ok_or_else(|| unresolved(self.fields, &path[0]))?;
+        let place = crate::scope::place_of(self.fields, &path[0])
+            .ok_or_else(|| unresolved(self.fields, &path[0]))?;
         let (field, value) = (&self.fields[place], &self.values[place]);
         if field.data_type.is_atomic() && self.named.iter().all(|(name, _)| *name != field.name) {
             self.named.push((field.name.clone(), value.clone()));
@@ -41,9 +42,17 @@ impl Target {
     }
 
     /// The value that the column at `place` must have in `row`, if it is a generated one.
-    pub fn generated(&self, place: usize, row: &[Expr], build: Builder<'_>) -> Result<Option<Expr>> {
-        let (field, Some(text)) = (&self.schema.fields[place], self.generation(place)) else { return Ok(None) };
-        let (value, _) = self.bind(text, row, build, &format!("the generated column `{}`", field.name))?;
+    pub fn generated(
+        &self,
+        place: usize,
+        row: &[Expr],
+        build: Builder<'_>,
+    ) -> Result<Option<Expr>> {
+        let (field, Some(text)) = (&self.schema.fields[place], self.generation(place)) else {
+            return Ok(None);
+        };
+        let (value, _) =
+            self.bind(text, row, build, &format!("the generated column `{}`", field.name))?;
         store(value, &field.data_type, &field.name, build).map(Some)
     }
 
@@ -55,7 +64,9 @@ impl Target {
             add_field_rules(&field.name, value, declared, &mut checks, &mut conditions)?;
             let too_long = format!("a value is too long for `{}`", field.name);
             let within = lengths_fit(value.clone(), &raw_type(declared)?, build)?;
-            checks.extend(within.map(|within| check(within, "DELTA_EXCEED_CHAR_VARCHAR_LIMIT", too_long)));
+            checks.extend(
+                within.map(|within| check(within, "DELTA_EXCEED_CHAR_VARCHAR_LIMIT", too_long)),
+            );
         }
         for (key, text) in &self.state.metadata.configuration {
             if let (Some(name), Some(text)) = (key.strip_prefix(CONSTRAINT_PREFIX), text) {
@@ -65,26 +76,41 @@ impl Target {
         for (place, field) in self.schema.fields.iter().enumerate() {
             if let Some(text) = self.generation(place) {
                 let column = field.name.replace('`', "``");
-                conditions.push((format!("the rule of the generated column `{column}`"), format!("`{column}` <=> ({text}\n)")));
+                conditions.push((
+                    format!("the rule of the generated column `{column}`"),
+                    format!("`{column}` <=> ({text}\n)"),
+                ));
             }
         }
         for (what, text) in conditions {
             let (condition, shown) = self.bind(&text, row, build, &what)?;
             let message = format!("{what}, {}, is violated", text.replace('\n', ""));
-            checks.push(Check { shown, ..check(build.cast(condition, &DataType::Boolean)?, VIOLATED, message) });
+            checks.push(Check {
+                shown,
+                ..check(build.cast(condition, &DataType::Boolean)?, VIOLATED, message)
+            });
         }
         Ok(checks)
     }
 
     /// Older writers left this key in tables whose protocol gives it no meaning.
     fn generation(&self, place: usize) -> Option<&str> {
-        let text = self.declared["fields"][place]["metadata"]["delta.generationExpression"].as_str();
+        let text =
+            self.declared["fields"][place]["metadata"]["delta.generationExpression"].as_str();
         text.filter(|_| self.state.protocol.supports("generatedColumns"))
     }
 
-    fn bind(&self, text: &str, row: &[Expr], build: Builder<'_>, what: &str) -> Result<(Expr, Vec<(String, Expr)>)> {
+    fn bind(
+        &self,
+        text: &str,
+        row: &[Expr],
+        build: Builder<'_>,
+        what: &str,
+    ) -> Result<(Expr, Vec<(String, Expr)>)> {
         let mut row = Row { fields: &self.schema.fields, values: row, named: Vec::new() };
-        let value = Binder::new(&mut row, build.lazy()).value(text).map_err(|cause| Error::Rule { what: what.into(), cause: cause.into() })?;
+        let value = Binder::new(&mut row, build.lazy())
+            .value(text)
+            .map_err(|cause| Error::Rule { what: what.into(), cause: cause.into() })?;
         Ok((value, row.named))
     }
 }
@@ -112,16 +138,23 @@ fn add_field_rules(
     if let Some(invariant) = declared["metadata"]["delta.invariants"].as_str() {
         let invariant: Value = serde_json::from_str(invariant).unwrap_or_default();
         let text = invariant["expression"]["expression"].as_str();
-        let text = text.ok_or_else(|| Error::unsupported(format!("the kind of invariant that `{path}` has")))?;
+        let text = text.ok_or_else(|| {
+            Error::unsupported(format!("the kind of invariant that `{path}` has"))
+        })?;
         conditions.push((format!("the invariant of `{path}`"), text.into()));
     }
     let DataType::Struct(fields) = &value.data_type else {
         let filled = parts_are_present(value.clone(), &declared["type"]);
-        checks.extend(filled.map(|filled| check(filled, NOT_NULL, format!("`{path}` cannot hold a NULL there"))));
+        checks.extend(
+            filled.map(|filled| {
+                check(filled, NOT_NULL, format!("`{path}` cannot hold a NULL there"))
+            }),
+        );
         return Ok(());
     };
     fields.iter().enumerate().try_for_each(|(place, field)| {
-        let (path, declared) = (format!("{path}.{}", field.name), &declared["type"]["fields"][place]);
+        let (path, declared) =
+            (format!("{path}.{}", field.name), &declared["type"]["fields"][place]);
         add_field_rules(&path, &field_of(value.clone(), field), declared, checks, conditions)
     })
 }
@@ -140,7 +173,11 @@ fn lengths_fit(value: Expr, declared: &Value, build: Builder<'_>) -> Result<Opti
     if let Some(limit) = length_limit(declared) {
         let length = build.call("length", || Ok(vec![value]))?;
         let fits = build.compare(Comparison::LessOrEqual, length, literal::int(limit))?;
-        return Ok(Some(Expr::new(Op::Coalesce, vec![fits, literal::boolean(true)], DataType::Boolean)));
+        return Ok(Some(Expr::new(
+            Op::Coalesce,
+            vec![fits, literal::boolean(true)],
+            DataType::Boolean,
+        )));
     }
     let parts = parts_of(&value.data_type).into_iter().zip(declared_parts(declared));
     let tests = parts.map(|(part, (declared, _))| lengths_fit(part, declared, build));

@@ -25,22 +25,29 @@ const STRING_PREFIX: usize = 32;
 pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>, Expr)> {
     let mut leaves = Vec::new();
     for (place, field) in fields.iter().enumerate() {
-        add_leaves(&[field], Expr::column(place, &field.name, field.data_type.clone()), &mut leaves);
+        add_leaves(
+            &[field],
+            Expr::column(place, &field.name, field.data_type.clone()),
+            &mut leaves,
+        );
     }
     match state.metadata.property("delta.dataSkippingStatsColumns") {
         Some(listed) => {
-            let listed: Vec<_> = split_list(listed).iter().map(|path| split_path(&name_key(path))).collect();
+            let listed: Vec<_> =
+                split_list(listed).iter().map(|path| split_path(&name_key(path))).collect();
             leaves.retain(|(path, _)| {
                 let names: Vec<_> = path.iter().map(|field| name_key(&field.name)).collect();
                 listed.iter().any(|listed| names.starts_with(listed))
             });
         }
         None => {
-            let count = state.number("delta.dataSkippingNumIndexedCols").unwrap_or(DEFAULT_INDEXED_COLUMNS);
+            let count =
+                state.number("delta.dataSkippingNumIndexedCols").unwrap_or(DEFAULT_INDEXED_COLUMNS);
             leaves.truncate(count.try_into().unwrap_or(usize::MAX));
         }
     }
-    let physical = |path: Vec<&Field>| path.iter().map(|field| field.physical_name.clone()).collect();
+    let physical =
+        |path: Vec<&Field>| path.iter().map(|field| field.physical_name.clone()).collect();
     leaves.into_iter().map(|(path, value)| (physical(path), value)).collect()
 }
 
@@ -95,7 +102,12 @@ fn object(values: &[(&[String], String)]) -> String {
     let members = values.chunk_by(|a, b| a.0[0] == b.0[0]).map(|members| {
         let value = match members {
             [([_], value)] => value.clone(),
-            _ => object(&members.iter().map(|(path, value)| (&path[1..], value.clone())).collect::<Vec<_>>()),
+            _ => object(
+                &members
+                    .iter()
+                    .map(|(path, value)| (&path[1..], value.clone()))
+                    .collect::<Vec<_>>(),
+            ),
         };
         format!("{}:{value}", Value::from(members[0].0[0].as_str()))
     });
@@ -103,10 +115,13 @@ fn object(values: &[(&[String], String)]) -> String {
 }
 
 fn bound(column: &ColumnStatistics, data_type: &DataType, upper: bool) -> Option<String> {
-    let (bounds, row) = (column.bounds.as_ref().filter(|bounds| bounds.is_valid(0))?, usize::from(upper));
+    let (bounds, row) =
+        (column.bounds.as_ref().filter(|bounds| bounds.is_valid(0))?, usize::from(upper));
     let has_four_digits = |days| (1..=9999).contains(&civil_from_days(days).0);
     let text = match data_type {
-        DataType::String => string_bound(str::from_utf8(bounds.as_binary_view().value(row)).ok()?, upper)?,
+        DataType::String => {
+            string_bound(str::from_utf8(bounds.as_binary_view().value(row)).ok()?, upper)?
+        }
         DataType::Date => {
             has_four_digits(bounds.as_primitive::<Date32Type>().value(row).into()).then_some(())?;
             spell(bounds, row, data_type).replace('\'', "")
@@ -117,8 +132,13 @@ fn bound(column: &ColumnStatistics, data_type: &DataType, upper: bool) -> Option
             let mut text = Vec::new();
             speller(bounds, &DataType::TimestampNtz, &Zone::utc())?(row, &mut text);
             // Readers allow for the microseconds that are cut from a maximum.
-            let (seconds, millis) = (String::from_utf8_lossy(&text[..19]), micros.rem_euclid(1_000_000) / 1000);
-            format!("{}.{millis:03}{}", seconds.replace(' ', "T"), if *data_type == DataType::Timestamp { "Z" } else { "" })
+            let (seconds, millis) =
+                (String::from_utf8_lossy(&text[..19]), micros.rem_euclid(1_000_000) / 1000);
+            format!(
+                "{}.{millis:03}{}",
+                seconds.replace(' ', "T"),
+                if *data_type == DataType::Timestamp { "Z" } else { "" }
+            )
         }
         _ => {
             // Readers disagree on how NaN sorts, and JSON has no number for an infinity.
@@ -132,7 +152,9 @@ fn bound(column: &ColumnStatistics, data_type: &DataType, upper: bool) -> Option
 
 /// A cut maximum ends in a character that is greater than the first one cut.
 fn string_bound(text: &str, upper: bool) -> Option<String> {
-    let Some((cut, next)) = text.char_indices().nth(STRING_PREFIX) else { return Some(text.into()) };
+    let Some((cut, next)) = text.char_indices().nth(STRING_PREFIX) else {
+        return Some(text.into());
+    };
     let ending = match next {
         _ if !upper => "",
         ..'\u{7F}' => "\u{7F}",

@@ -9,13 +9,17 @@ use crate::{Error, Result};
 
 /// `column` names the place in messages.
 pub fn store(value: Expr, to: &DataType, column: &str, build: Builder<'_>) -> Result<Expr> {
-    let (from, convert) = (value.data_type.clone(), |part, to: &DataType| store(part, to, column, build));
+    let (from, convert) =
+        (value.data_type.clone(), |part, to: &DataType| store(part, to, column, build));
     match (&from, to) {
         _ if from == *to => Ok(value),
         (DataType::Struct(given), DataType::Struct(wanted)) => {
             let by_name = |whole: &Expr| {
-                let find = |wanted: &Field| given.iter().find(|given| name_key(&given.name) == name_key(&wanted.name));
-                let parts = wanted.iter().map(|wanted| Some(field_of(whole.clone(), find(wanted)?)));
+                let find = |wanted: &Field| {
+                    given.iter().find(|given| name_key(&given.name) == name_key(&wanted.name))
+                };
+                let parts =
+                    wanted.iter().map(|wanted| Some(field_of(whole.clone(), find(wanted)?)));
                 parts.collect::<Option<Vec<_>>>().filter(|_| given.len() == wanted.len()).ok_or_else(|| {
                     let message = format!("{from} cannot be stored in `{column}`, which is {to}: their fields' names differ");
                     Error::spark("DELTA_UPDATE_SCHEMA_MISMATCH_EXPRESSION", message)
@@ -27,7 +31,11 @@ pub fn store(value: Expr, to: &DataType, column: &str, build: Builder<'_>) -> Re
         _ => {
             let narrows = is_exact_number(to) && from != DataType::Void && !Cast::widens(&from, to);
             let cast = build.cast(value, to)?;
-            Ok(if narrows { Expr::new(Op::Store(column.into()), vec![cast], to.clone()) } else { cast })
+            Ok(if narrows {
+                Expr::new(Op::Store(column.into()), vec![cast], to.clone())
+            } else {
+                cast
+            })
         }
     }
 }

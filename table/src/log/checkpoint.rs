@@ -47,9 +47,18 @@ impl Version {
 
         // Under this name, a checkpoint in the second format needs only to say that it is one.
         let second_format = state.metadata.property("delta.checkpointPolicy") == Some("v2");
-        let marks = Vec::from_iter(second_format.then(|| json!({"checkpointMetadata": {"version": version}})));
-        let mark = if second_format { ", checkpointMetadata struct<version long, tags map<string, string>>" } else { "" };
-        let schema = schema(&format!("add struct<{FILE}, modificationTime long, stats string>, {}, {STATE}{mark}", carried_columns()))?;
+        let marks = Vec::from_iter(
+            second_format.then(|| json!({"checkpointMetadata": {"version": version}})),
+        );
+        let mark = if second_format {
+            ", checkpointMetadata struct<version long, tags map<string, string>>"
+        } else {
+            ""
+        };
+        let schema = schema(&format!(
+            "add struct<{FILE}, modificationTime long, stats string>, {}, {STATE}{mark}",
+            carried_columns()
+        ))?;
 
         let (storage, root) = (&self.log.context.storage, &self.log.root);
         let path = root.join(&format!("_delta_log/{version:020}.checkpoint.parquet"));
@@ -58,8 +67,14 @@ impl Version {
                 .set_compression(Compression::SNAPPY)
                 .set_coerce_types(true)
                 .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
-            let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-            let mut file = ArrowWriter::try_new_with_options(storage.create_new(&path)?, schema.clone(), options)?;
+            let options = ArrowWriterOptions::new()
+                .with_properties(properties.build())
+                .with_skip_arrow_metadata(true);
+            let mut file = ArrowWriter::try_new_with_options(
+                storage.create_new(&path)?,
+                schema.clone(),
+                options,
+            )?;
             write_rows(&mut file, &marks, &schema)?;
             write_rows(&mut file, &actions, &schema)?;
             file.into_inner()?.finish()?;
@@ -75,12 +90,17 @@ impl Version {
 
     /// The latest batch of each application, the live domains, and the files removed after `since`.
     fn carried_actions(&self, since: i64) -> Result<Vec<Action>> {
-        let (mut removed, mut batches, mut domains) = (HashMap::new(), BTreeMap::new(), BTreeMap::new());
+        let (mut removed, mut batches, mut domains) =
+            (HashMap::new(), BTreeMap::new(), BTreeMap::new());
         let mut visit = |action: Action| {
             if let Some(add) = action.add {
                 removed.remove(&file_id(&add.path, add.deletion_vector.as_ref()));
             }
-            removed.extend(action.remove.map(|remove| (file_id(&remove.path, remove.deletion_vector.as_ref()), remove)));
+            removed.extend(
+                action
+                    .remove
+                    .map(|remove| (file_id(&remove.path, remove.deletion_vector.as_ref()), remove)),
+            );
             batches.extend(action.txn.map(|txn| (txn.app_id.clone(), txn)));
             domains.extend(action.domain_metadata.map(|domain| (domain.domain.clone(), domain)));
         };
@@ -88,7 +108,8 @@ impl Version {
         for path in self.json_files()? {
             actions::for_each(&*self.log.context.storage, &path, &mut visit)?;
         }
-        let recent = removed.into_values().filter(|remove| remove.deletion_timestamp.unwrap_or(0) > since);
+        let recent =
+            removed.into_values().filter(|remove| remove.deletion_timestamp.unwrap_or(0) > since);
         let live = domains.into_values().filter(|domain| !domain.removed).map(Action::from);
         let recent = recent.map(|remove| Remove { data_change: false, ..remove }.into());
         Ok(batches.into_values().map(Action::from).chain(live).chain(recent).collect())
@@ -111,14 +132,20 @@ impl Version {
 }
 
 fn carried_columns() -> String {
-    format!("remove struct<{FILE}, deletionTimestamp long, extendedFileMetadata boolean>, {CARRIED}")
+    format!(
+        "remove struct<{FILE}, deletionTimestamp long, extendedFileMetadata boolean>, {CARRIED}"
+    )
 }
 
 fn schema(columns: &str) -> Result<SchemaRef> {
     Ok(Exporter::new(TableSchema::of_ddl(columns)?.fields.into()).with_offsets().schema().clone())
 }
 
-fn write_rows(file: &mut ArrowWriter<impl Write + Send>, rows: &[impl Serialize], schema: &SchemaRef) -> weir_engine::Result<()> {
+fn write_rows(
+    file: &mut ArrowWriter<impl Write + Send>,
+    rows: &[impl Serialize],
+    schema: &SchemaRef,
+) -> weir_engine::Result<()> {
     let mut decoder = ReaderBuilder::new(schema.clone()).build_decoder()?;
     for rows in rows.chunks(BATCH_ACTIONS) {
         decoder.serialize(rows)?;

@@ -26,7 +26,10 @@ impl Version {
     pub(super) fn checkpoint_files(&self, with_statistics: bool) -> Result<Vec<Add>> {
         let Some(segment) = self.checkpoint_segment() else { return Ok(Vec::new()) };
         let schema = self.schema()?;
-        let nulls = schema.partition_columns.iter().map(|&place| (schema.fields[place].physical_name.clone(), None));
+        let nulls = schema
+            .partition_columns
+            .iter()
+            .map(|&place| (schema.fields[place].physical_name.clone(), None));
         let mut listing = Listing { null_partition: nulls.collect(), ..Listing::default() };
         let statistics =
             if with_statistics { StatsOptions::json_only() } else { StatsOptions::none() };
@@ -74,7 +77,7 @@ static COLUMNS: LazyLock<(Vec<ColumnName>, Vec<DataType>)> = LazyLock::new(|| {
         ),
         ("fileConstantValues.baseRowId", DataType::LONG),
         ("fileConstantValues.defaultRowCommitVersion", DataType::LONG),
-("fileConstantValues.tags", MapType::new(DataType::STRING, DataType::STRING, true).into()),
+        ("fileConstantValues.tags", MapType::new(DataType::STRING, DataType::STRING, true).into()),
     ];
     columns
         .into_iter()
@@ -97,19 +100,21 @@ impl RowVisitor for Listing {
                     offset: columns[6].get_int(row, "offset")?.map(i64::from),
                     size_in_bytes: TypedGetData::<i32>::get(columns[7], row, "sizeInBytes")?.into(),
                     cardinality: columns[8].get(row, "cardinality")?,
- }))
+                }))
             };
             let values = |column: usize, name| -> KernelResult<Option<Values>> {
                 let values = columns[column].get_map(row, name)?.map(|values| values.materialize());
-                Ok(values.map(|values| values.into_iter().map(|(name, value)| (name, Some(value))).collect()))
+                Ok(values.map(|values| {
+                    values.into_iter().map(|(name, value)| (name, Some(value))).collect()
+                }))
             };
             let mut partition_values = self.null_partition.clone();
             partition_values.extend(values(9, "partitionValues")?.unwrap_or_default());
             self.files.push(Add {
                 path,
                 modification_time: columns[2].get_long(row, "modificationTime")?.unwrap_or(0),
-data_change: false,
-tags: values(12, "tags")?,
+                data_change: false,
+                tags: values(12, "tags")?,
                 size: columns[1].get_long(row, "size")?.unwrap_or(0).max(0) as u64,
                 stats: columns[3].get_opt(row, "stats")?,
                 deletion_vector: columns[4]

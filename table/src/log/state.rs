@@ -11,7 +11,10 @@ use crate::Result;
 impl Version {
     pub fn state(&self) -> Result<TableState> {
         let configuration = self.snapshot.table_configuration();
-        Ok(TableState { protocol: self.ours(configuration.protocol())?, metadata: self.ours(configuration.metadata())? })
+        Ok(TableState {
+            protocol: self.ours(configuration.protocol())?,
+            metadata: self.ours(configuration.metadata())?,
+        })
     }
 
     pub fn schema(&self) -> Result<TableSchema> {
@@ -20,11 +23,17 @@ impl Version {
 
     pub fn tip(&self) -> Result<Tip> {
         let state = self.state()?;
-        let timestamp = || self.log.call(|| self.snapshot.get_in_commit_timestamp(&*self.log.kernel));
+        let timestamp =
+            || self.log.call(|| self.snapshot.get_in_commit_timestamp(&*self.log.kernel));
         Ok(Tip {
             read_version: Some(self.number()),
             next_version: self.number() + 1,
-            row_tracking: state.protocol.supports("rowTracking").then(|| self.domain(ROW_TRACKING_DOMAIN)).transpose()?.flatten(),
+            row_tracking: state
+                .protocol
+                .supports("rowTracking")
+                .then(|| self.domain(ROW_TRACKING_DOMAIN))
+                .transpose()?
+                .flatten(),
             commit_timestamp: state.has_commit_timestamps().then(timestamp).transpose()?.flatten(),
         })
     }

@@ -15,7 +15,12 @@ use crate::log::read_actions;
 use crate::{AsOf, Error, Result, Session, Table};
 
 /// Commits to the table in the folder `root`, after any commits that the transaction can follow.
-pub fn commit(root: &str, mut transaction: Transaction, mut tip: Tip, session: &Session) -> Result<Written> {
+pub fn commit(
+    root: &str,
+    mut transaction: Transaction,
+    mut tip: Tip,
+    session: &Session,
+) -> Result<Written> {
     let (storage, id) = (&*session.context.storage, Uuid::new_v4().to_string());
     while let Some(winner) = offer(&transaction, &tip, &id, &Root::new(root), session)? {
         transaction.follow(&winner, &mut tip)?;
@@ -25,29 +30,40 @@ pub fn commit(root: &str, mut transaction: Transaction, mut tip: Tip, session: &
         }
     }
     let version = tip.next_version;
-    let checkpoint = || Table::open(root, AsOf::Version(version), session)?.delta()?.write_checkpoint();
-    let failure = transaction.state.is_checkpoint_due(version).then(checkpoint).and_then(Result::err);
+    let checkpoint =
+        || Table::open(root, AsOf::Version(version), session)?.delta()?.write_checkpoint();
+    let failure =
+        transaction.state.is_checkpoint_due(version).then(checkpoint).and_then(Result::err);
     Ok(Written {
         version: Some(version),
         metrics: transaction.metrics,
         applied_batch: None,
-        warning: failure.map(|error| format!("version {version} is committed, but has no checkpoint: {error}")),
+        warning: failure
+            .map(|error| format!("version {version} is committed, but has no checkpoint: {error}")),
     })
 }
 
 /// `None` when the version is ours. Otherwise the actions of the commit that has it.
-fn offer(transaction: &Transaction, tip: &Tip, id: &str, root: &Root, session: &Session) -> Result<Option<Vec<Action>>> {
+fn offer(
+    transaction: &Transaction,
+    tip: &Tip,
+    id: &str,
+    root: &Root,
+    session: &Session,
+) -> Result<Option<Vec<Action>>> {
     let (storage, path) = (&*session.context.storage, root.commit(tip.next_version));
     let failed = |error| weir_engine::Error::Io(error).in_file(FileRole::Output, &path);
     let file = draft(storage, &path, &transaction.lines(tip, id)).map_err(failed)?;
     session.context.cancellation.check()?;
     let Err(error) = file.finish() else { return Ok(None) };
-    let unknown = |cause: String| Error::UnknownOutcome { version: tip.next_version, id: id.into(), cause };
+    let unknown =
+        |cause: String| Error::UnknownOutcome { version: tip.next_version, id: id.into(), cause };
     if error.get_ref().is_some_and(|cause| cause.is::<NotDurable>()) {
         return Err(unknown(error.to_string()));
     }
     // An error need not mean that the write failed, so the log decides.
-    let is_ours = |action: &Action| action.commit_info.as_ref().is_some_and(|info| info["txnId"] == id);
+    let is_ours =
+        |action: &Action| action.commit_info.as_ref().is_some_and(|info| info["txnId"] == id);
     match read(storage, &path) {
         Ok(actions) => Ok((!actions.iter().any(is_ours)).then_some(actions)),
         Err(absent) if absent.is_not_found() => Err(failed(error).into()),

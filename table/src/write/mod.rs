@@ -69,7 +69,8 @@ impl Write {
                 self.query.run(Unchanged)?.try_for_each(|batch| batch.map(drop))?;
             }
             let outcome = self.table.session.context.take_outcome();
-            let mut transaction = self.edit.finish(self.query.selection(), &outcome, self.started.elapsed())?;
+            let mut transaction =
+                self.edit.finish(self.query.selection(), &outcome, self.started.elapsed())?;
             if let Some((app_id, batch_id)) = batch {
                 transaction.record_batch(app_id, batch_id);
             }
@@ -81,14 +82,20 @@ impl Write {
         if self.options.dry_run || transaction.actions.is_empty() {
             return Ok(Written { metrics: transaction.metrics, ..Written::default() });
         }
-        commit(self.table.root.as_str(), transaction, tip, &self.table.session.with_storage(self.drafts.storage.clone()))
+        commit(
+            self.table.root.as_str(),
+            transaction,
+            tip,
+            &self.table.session.with_storage(self.drafts.storage.clone()),
+        )
     }
 }
 
 impl Written {
     /// The public form, which the CLI and the C library both give.
     pub fn to_json(&self) -> Value {
-        let metrics: Map<_, _> = self.metrics.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let metrics: Map<_, _> =
+            self.metrics.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let mut json = json!({"version": self.version, "metrics": metrics});
         if let Some(batch) = self.applied_batch {
             json["applied_batch_id"] = batch.into();

@@ -21,7 +21,11 @@ pub enum Dates {
     /// Of a DATE or a TIMESTAMP_NTZ.
     Part(TimePart),
     /// Months and whole days move the local clock, and the rest is elapsed time.
-    Shift { months: i64, micros: i64, zone: Zone },
+    Shift {
+        months: i64,
+        micros: i64,
+        zone: Zone,
+    },
     /// Of a DATE or a timestamp.
     Truncate(TimePart, Zone),
 }
@@ -175,7 +179,8 @@ fn shift(instant: i64, months: i64, micros: i64, zone: &Zone) -> Option<i64> {
 }
 
 fn make_date([year, month, day]: [i64; 3]) -> Result<i32> {
-    let days = || days_from_civil(year, month.try_into().ok()?, day.try_into().ok()?)?.try_into().ok();
+    let days =
+        || days_from_civil(year, month.try_into().ok()?, day.try_into().ok()?)?.try_into().ok();
     days().ok_or_else(|| {
         let message = format!("there is no day {day} in month {month} of the year {year}");
         Error::spark("DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION", message)

@@ -61,7 +61,9 @@ impl Maths {
                 Ok(Arc::new(tests.collect::<BooleanArray>()))
             }
             Self::Ln => doubles(|value| (value > 0.0 || value.is_nan()).then(|| libm::log(value))),
-            Self::LogRatio => call.numbers::<Float64Type>(|row| Ok(Some(double(1, row) / double(0, row)))),
+            Self::LogRatio => {
+                call.numbers::<Float64Type>(|row| Ok(Some(double(1, row) / double(0, row))))
+            }
             Self::Pow => {
                 call.numbers::<Float64Type>(|row| Ok(Some(power(double(0, row), double(1, row)))))
             }
@@ -80,14 +82,17 @@ fn power(base: f64, exponent: f64) -> f64 {
 impl Rounding {
     fn apply(self, call: &Call<'_>, decimals: i64) -> Result<ArrayRef> {
         let (values, result) = (&call.arrays[0], call.result);
-        let overflow = |class| Error::spark(class, format!("a rounded value does not fit in {result}"));
+        let overflow =
+            |class| Error::spark(class, format!("a rounded value does not fit in {result}"));
         match (values.data_type(), result) {
             (&ArrowType::Decimal128(_, scale), DataType::Decimal(target)) => {
                 let unscaled = call.values::<Decimal128Type>(0);
                 call.numbers::<Decimal128Type>(|row| {
                     let rounded = self.round(unscaled[row], i64::from(scale) - decimals);
                     let fitted = rescale(rounded, scale as u8, *target);
-                    fitted.map(Some).ok_or_else(|| overflow("NUMERIC_VALUE_OUT_OF_RANGE.WITHOUT_SUGGESTION"))
+                    fitted
+                        .map(Some)
+                        .ok_or_else(|| overflow("NUMERIC_VALUE_OUT_OF_RANGE.WITHOUT_SUGGESTION"))
                 })
             }
             (ArrowType::Float64, DataType::Long) => {
@@ -97,16 +102,21 @@ impl Rounding {
             }
             (ArrowType::Float64, _) => {
                 let doubles = call.values::<Float64Type>(0);
-                call.numbers::<Float64Type>(|row| Ok(self.digits(doubles[row], decimals).parse().ok()))
+                call.numbers::<Float64Type>(|row| {
+                    Ok(self.digits(doubles[row], decimals).parse().ok())
+                })
             }
             (ArrowType::Float32, _) => {
                 let floats = call.values::<Float32Type>(0);
-                call.numbers::<Float32Type>(|row| Ok(self.digits(floats[row].into(), decimals).parse().ok()))
+                call.numbers::<Float32Type>(|row| {
+                    Ok(self.digits(floats[row].into(), decimals).parse().ok())
+                })
             }
             _ => {
                 let longs = cast(values, &ArrowType::Int64)?;
                 let round = |value: Option<i64>| self.round(value?.into(), -decimals).to_i128();
-                let rounded = integers(longs.as_primitive::<Int64Type>().iter().map(round), result)?;
+                let rounded =
+                    integers(longs.as_primitive::<Int64Type>().iter().map(round), result)?;
                 let fits = rounded.null_count() == values.null_count();
                 fits.then_some(rounded).ok_or_else(|| overflow("ARITHMETIC_OVERFLOW"))
             }
@@ -115,7 +125,8 @@ impl Rounding {
 
     /// Turns the last `dropped` digits to zeros.
     fn round(self, value: i128, dropped: i64) -> i256 {
-        let (value, unit) = (i256::from_i128(value), power_of_ten(dropped.clamp(0, ALL_DIGITS) as u8));
+        let (value, unit) =
+            (i256::from_i128(value), power_of_ten(dropped.clamp(0, ALL_DIGITS) as u8));
         let (units, rest) = (value / unit, (value % unit).wrapping_abs());
         let away_from_zero = match self {
             _ if rest == i256::ZERO => false,

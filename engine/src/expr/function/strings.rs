@@ -22,7 +22,9 @@ pub enum Strings {
     Locate,
     Lower,
     OctetLength,
-    Pad { left: bool },
+    Pad {
+        left: bool,
+    },
     /// Adds spaces up to this many characters, as `CHAR(n)` does. It never cuts.
     PadChar(usize),
     Repeat,
@@ -35,7 +37,10 @@ pub enum Strings {
     SubstringIndex,
     Translate,
     /// A string, and the characters to take off it.
-    Trim { left: bool, right: bool },
+    Trim {
+        left: bool,
+        right: bool,
+    },
     Upper,
 }
 
@@ -195,7 +200,9 @@ fn substring_index<'a>(text: &'a [u8], separator: &[u8], count: i64) -> &'a [u8]
     let mut starts = (0..text.len()).filter(|&at| text[at..].starts_with(separator));
     match count {
         1.. => starts.nth(count as usize - 1).map_or(text, |at| &text[..at]),
-        _ => starts.nth_back((-count - 1) as usize).map_or(text, |at| &text[at + separator.len()..]),
+        _ => {
+            starts.nth_back((-count - 1) as usize).map_or(text, |at| &text[at + separator.len()..])
+        }
     }
 }
 
@@ -213,6 +220,7 @@ fn trim<'a>(text: &'a [u8], unwanted: &[u8], left: bool, right: bool) -> &'a [u8
     let listed = |character: &&[u8]| characters(unwanted).any(|listed| listed == *character);
     let start = characters(text).take_while(|c| left && listed(c)).map(<[u8]>::len).sum();
     let rest = &text[start..];
-    let cut: usize = characters(rest).rev().take_while(|c| right && listed(c)).map(<[u8]>::len).sum();
+    let cut: usize =
+        characters(rest).rev().take_while(|c| right && listed(c)).map(<[u8]>::len).sum();
     &rest[..rest.len() - cut]
 }

@@ -7,6 +7,8 @@ use weir_engine::expr::{Arithmetic, Dates, Expr, FormatPiece, Function, TimePart
 use weir_engine::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone};
 use weir_engine::types::DataType::{self, Date, Int, Timestamp, TimestampNtz};
 
+use weir_engine::types::Decimal;
+
 use super::Call;
 use crate::sql::build::Builder;
 use crate::sql::literal;
@@ -22,8 +24,12 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         "add_months" => (Dates::AddMonths, &[Date, Int], Date),
         "current_date" | "current_timestamp" | "now" => {
             let [] = call.take()?;
-            let now = TimestampMicrosecondArray::from(vec![build.clock.now]).with_data_type(Timestamp.to_arrow());
-            return build.cast(Expr::literal(Arc::new(now), Timestamp), if name == "current_date" { &Date } else { &Timestamp });
+            let now = TimestampMicrosecondArray::from(vec![build.clock.now])
+                .with_data_type(Timestamp.to_arrow());
+            return build.cast(
+                Expr::literal(Arc::new(now), Timestamp),
+                if name == "current_date" { &Date } else { &Timestamp },
+            );
         }
         "date_add" | "dateadd" | "date_sub" => {
             let [date, days] = call.take()?;
@@ -34,7 +40,9 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         "date_diff" | "datediff" => (Dates::Difference, &[Date, Date], Int),
         "date_format" => {
             let pattern = literal::as_text(&call.constant(1, &DataType::String)?);
-            let Some(pattern) = pattern else { return build.cast(literal::null(), &DataType::String) };
+            let Some(pattern) = pattern else {
+                return build.cast(literal::null(), &DataType::String);
+            };
             call = through_instant(call)?;
             (Dates::Format(format(&pattern)?), &[TimestampNtz], DataType::String)
         }
@@ -53,9 +61,14 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         "to_date" => return build.call("date", || Ok(call.args)),
         "to_timestamp" => return build.call("timestamp", || Ok(call.args)),
         "unix_timestamp" if call.first_type().is_datetime() => {
-            return build.cast(build.call("timestamp", || Ok(call.args))?, &DataType::Long);
+            // Unlike a cast of the timestamp itself, this cuts towards zero.
+            let seconds = DataType::Decimal(Decimal::new(20, 6));
+            let seconds = build.cast(build.call("timestamp", || Ok(call.args))?, &seconds)?;
+            return build.cast(seconds, &DataType::Long);
         }
-        "unix_timestamp" => return Err(Error::unsupported("unix_timestamp of anything but a date or a time")),
+        "unix_timestamp" => {
+            return Err(Error::unsupported("unix_timestamp of anything but a date or a time"));
+        }
         "dayofweek" => (Dates::Part(TimePart::DayOfWeek), &[Date], Int),
         "dayofyear" => (Dates::Part(TimePart::DayOfYear), &[Date], Int),
         "weekday" => (Dates::Part(TimePart::Weekday), &[Date], Int),
@@ -90,17 +103,22 @@ fn unit(name: &str) -> Option<TimePart> {
 /// A unit that Spark does not know gives NULL.
 fn truncate(mut call: Call<'_>) -> Result<Expr> {
     let (place, data_type) = if call.name == "trunc" { (1, Date) } else { (0, Timestamp) };
-    let part = literal::as_text(&call.constant(place, &DataType::String)?).as_deref().and_then(unit);
+    let part =
+        literal::as_text(&call.constant(place, &DataType::String)?).as_deref().and_then(unit);
     let suits = |part: &TimePart| {
-        data_type == Timestamp || matches!(part, TimePart::Year | TimePart::Quarter | TimePart::Month | TimePart::Week)
+        data_type == Timestamp
+            || matches!(part, TimePart::Year | TimePart::Quarter | TimePart::Month | TimePart::Week)
     };
-    let Some(part) = part.filter(suits) else { return call.build.cast(literal::null(), &data_type) };
+    let Some(part) = part.filter(suits) else {
+        return call.build.cast(literal::null(), &data_type);
+    };
     let function = Function::Dates(Dates::Truncate(part, call.build.clock.zone.clone()));
     call.apply(function, &[data_type.clone()], data_type)
 }
 
 fn format(pattern: &str) -> Result<Vec<FormatPiece>> {
-    let unsupported = |piece: &str| Error::unsupported(format!("`{piece}` in the date format '{pattern}'"));
+    let unsupported =
+        |piece: &str| Error::unsupported(format!("`{piece}` in the date format '{pattern}'"));
     let (mut pieces, mut rest) = (Vec::new(), pattern);
     while let Some(first) = rest.chars().next() {
         if let Some(quoted) = rest.strip_prefix('\'') {
@@ -123,7 +141,9 @@ fn format(pattern: &str) -> Result<Vec<FormatPiece>> {
             ('m', ..=2) => number(TimePart::Minute),
             ('s', ..=2) => number(TimePart::Second),
             ('S', digits @ ..=6) => number(TimePart::Fraction(digits as u32)),
-            _ if first.is_ascii_alphabetic() || "[]{}#".contains(first) => return Err(unsupported(run)),
+            _ if first.is_ascii_alphabetic() || "[]{}#".contains(first) => {
+                return Err(unsupported(run));
+            }
             _ => FormatPiece::Text(run.into()),
         });
         rest = after;
@@ -174,9 +194,17 @@ impl Interval {
             }
             Date | Timestamp => (Timestamp, build.clock.zone.clone()),
             TimestampNtz => (TimestampNtz, Zone::utc()),
-            other => return Err(Error::unsupported(format!("adding an interval to {value}, which is {other}"))),
+            other => {
+                return Err(Error::unsupported(format!(
+                    "adding an interval to {value}, which is {other}"
+                )));
+            }
         };
         let shift = Dates::Shift { months: self.months, micros: self.micros, zone };
-        Call { name: "add_interval", args: vec![value], build }.apply(Function::Dates(shift), &[data_type.clone()], data_type)
+        Call { name: "add_interval", args: vec![value], build }.apply(
+            Function::Dates(shift),
+            &[data_type.clone()],
+            data_type,
+        )
     }
 }

@@ -34,7 +34,11 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         ("greatest" | "least", 2..) => {
             let common = comparable(build.common_type(&call.args)?)?;
             let args = call.args.into_iter().map(|arg| build.cast(arg, &common));
-            build.node(Op::Extreme { greatest: call.name == "greatest" }, args.collect::<Result<_>>()?, common)
+            build.node(
+                Op::Extreme { greatest: call.name == "greatest" },
+                args.collect::<Result<_>>()?,
+                common,
+            )
         }
         ("if", _) => {
             let [condition, then, otherwise] = call.take()?;
@@ -55,8 +59,12 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
             let (names, values) = by_turns(call.args);
             let field = |(name, value): (&Expr, &Expr)| {
                 let name = literal::as_text(name).ok_or_else(|| {
-                    let message = format!("{name} is no constant string, so it cannot name a field");
-                    Error::spark("DATATYPE_MISMATCH.CREATE_NAMED_STRUCT_WITHOUT_FOLDABLE_STRING", message)
+                    let message =
+                        format!("{name} is no constant string, so it cannot name a field");
+                    Error::spark(
+                        "DATATYPE_MISMATCH.CREATE_NAMED_STRUCT_WITHOUT_FOLDABLE_STRING",
+                        message,
+                    )
                 })?;
                 Ok(Field::new(name, value.data_type.clone()))
             };

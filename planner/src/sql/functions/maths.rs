@@ -16,7 +16,8 @@ pub const NAMES: &str = "abs bround ceil ceiling exp floor isnan ln log log2 mod
 
 pub fn bind(mut call: Call<'_>) -> Result<Expr> {
     let (build, name) = (call.build, call.name);
-    let of_doubles = |call: Call<'_>, function| call.apply(Function::Maths(function), &[Double], Double);
+    let of_doubles =
+        |call: Call<'_>, function| call.apply(Function::Maths(function), &[Double], Double);
     let ln = |value| of_doubles(Call { name: "ln", args: vec![value], build }, Maths::Ln);
     match name {
         "abs" => abs(call),
@@ -28,7 +29,11 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         "log" if call.args.len() == 2 => {
             let [base, value] = call.take()?;
             let logarithms = vec![ln(base)?, ln(value)?];
-            Call { args: logarithms, ..call }.apply(Function::Maths(Maths::LogRatio), &[Double, Double], Double)
+            Call { args: logarithms, ..call }.apply(
+                Function::Maths(Maths::LogRatio),
+                &[Double, Double],
+                Double,
+            )
         }
         "log2" => {
             let [value] = call.take()?;
@@ -37,16 +42,23 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         "ln" | "log" => of_doubles(call, Maths::Ln),
         "mod" | "pmod" => {
             let [left, right] = call.take()?;
-            build.arithmetic(if name == "mod" { Arithmetic::Remainder } else { Arithmetic::PositiveRemainder }, left, right)
+            build.arithmetic(
+                if name == "mod" { Arithmetic::Remainder } else { Arithmetic::PositiveRemainder },
+                left,
+                right,
+            )
         }
         "nanvl" => {
             let floats = call.args.iter().all(|arg| arg.data_type == Float);
-            let [value, other] = call.take()?.map(|arg| build.expect(arg, if floats { &Float } else { &Double }));
+            let [value, other] =
+                call.take()?.map(|arg| build.expect(arg, if floats { &Float } else { &Double }));
             let value = value?;
             check_copies(&value, 2)?;
             build.case(vec![(build.call("isnan", || Ok(vec![value.clone()]))?, other?)], value)
         }
-        "negative" | "positive" => call.take().and_then(|[value]| build.signed(name == "negative", value)),
+        "negative" | "positive" => {
+            call.take().and_then(|[value]| build.signed(name == "negative", value))
+        }
         "pow" | "power" => call.apply(Function::Maths(Maths::Pow), &[Double, Double], Double),
         "round" => round(call, Rounding::HalfUp),
         "sign" | "signum" => of_doubles(call, Maths::Sign),
@@ -73,21 +85,26 @@ fn abs(mut call: Call<'_>) -> Result<Expr> {
 fn round(call: Call<'_>, rounding: Rounding) -> Result<Expr> {
     let mut call = call.or_last(2, literal::int(0));
     let decimals = call.constant(1, &DataType::Int)?;
-    let decimals = decimals.as_literal().and_then(|value| value.as_primitive::<Int32Type>().iter().next()?);
+    let decimals =
+        decimals.as_literal().and_then(|value| value.as_primitive::<Int32Type>().iter().next()?);
     let data_type = number_type(&call);
     let result = match data_type {
         DataType::Decimal(decimal) => DataType::Decimal(rounded(decimal, decimals.unwrap_or(0))),
         _ => data_type.clone(),
     };
     match decimals {
-        Some(decimals) => call.apply(Function::Maths(Maths::Round(rounding, decimals)), &[data_type], result),
+        Some(decimals) => {
+            call.apply(Function::Maths(Maths::Round(rounding, decimals)), &[data_type], result)
+        }
         None => call.build.cast(literal::null(), &result),
     }
 }
 
 fn whole(call: Call<'_>, rounding: Rounding) -> Result<Expr> {
     let (parameter, result) = match call.first_type() {
-        DataType::Decimal(decimal) if decimal.scale > 0 => (call.first_type(), DataType::Decimal(rounded(decimal, 0))),
+        DataType::Decimal(decimal) if decimal.scale > 0 => {
+            (call.first_type(), DataType::Decimal(rounded(decimal, 0)))
+        }
         same @ (DataType::Decimal(_) | Long) => (same.clone(), same),
         _ => (Double, Long),
     };

@@ -36,7 +36,9 @@ pub struct Call<'a> {
 }
 
 fn known() -> impl Iterator<Item = (&'static str, Family)> {
-    FAMILIES.into_iter().flat_map(|family| family.0.split_whitespace().map(move |name| (name, family)))
+    FAMILIES
+        .into_iter()
+        .flat_map(|family| family.0.split_whitespace().map(move |name| (name, family)))
 }
 
 impl<'a> Builder<'a> {
@@ -75,7 +77,11 @@ impl Call<'_> {
         if self.args.len() != parameters.len() {
             return Err(self.wrong_count());
         }
-        let args = self.args.into_iter().zip(parameters).map(|(arg, wanted)| self.build.expect(arg, wanted));
+        let args = self
+            .args
+            .into_iter()
+            .zip(parameters)
+            .map(|(arg, wanted)| self.build.expect(arg, wanted));
         self.build.node(Op::Function(function, self.name), args.collect::<Result<_>>()?, result)
     }
 
@@ -86,7 +92,10 @@ impl Call<'_> {
         }
         let value = self.build.expect(self.args.remove(place), data_type)?;
         if value.as_literal().is_none() {
-            return Err(Error::unsupported(format!("{} with {value} where it takes a constant", self.name)));
+            return Err(Error::unsupported(format!(
+                "{} with {value} where it takes a constant",
+                self.name
+            )));
         }
         Ok(value)
     }
@@ -105,6 +114,9 @@ fn cast(mut call: Call<'_>) -> Result<Expr> {
 #[test]
 fn the_manual_lists_every_function() {
     let manual = include_str!("../../../../docs/expressions.md");
-    let missing: Vec<_> = known().map(|(name, _)| name).filter(|name| !manual.contains(&format!("`{name}`"))).collect();
+    let missing: Vec<_> = known()
+        .map(|(name, _)| name)
+        .filter(|name| !manual.contains(&format!("`{name}`")))
+        .collect();
     assert_eq!(missing, [""; 0]);
 }

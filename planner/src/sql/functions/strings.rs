@@ -23,7 +23,11 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
                 call.args.reverse();
             }
             call = call.or_last(2, text(" "));
-            (Strings::Trim { left: name != "rtrim", right: name != "ltrim" }, &[String, String], String)
+            (
+                Strings::Trim { left: name != "rtrim", right: name != "ltrim" },
+                &[String, String],
+                String,
+            )
         }
         "concat" if count == 0 => return Ok(text("")),
         "concat" => {
@@ -46,7 +50,8 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
                 let unknown = call.build.is_null(start.clone())?;
                 call.args.push(start);
                 let build = call.build;
-                let found = call.apply(Function::Strings(Strings::Locate), &[String, String, Int], Int)?;
+                let found =
+                    call.apply(Function::Strings(Strings::Locate), &[String, String, Int], Int)?;
                 return build.case(vec![(unknown, literal::int(0))], found);
             }
             (Strings::Locate, &[String, String, Int], Int)
@@ -57,7 +62,9 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
             call.args.insert(1, literal::int(1));
             (Strings::Substring, &[String, Int, Int], first)
         }
-        "lpad" | "rpad" if binary => return Err(Error::unsupported(format!("{name} of a binary value"))),
+        "lpad" | "rpad" if binary => {
+            return Err(Error::unsupported(format!("{name} of a binary value")));
+        }
         "lpad" | "rpad" => {
             call = call.or_last(3, text(" "));
             (Strings::Pad { left: name == "lpad" }, &[String, Int, String], String)

@@ -1,0 +1,135 @@
+/* What weir.h promises about the commands that write. It changes the table that it is given. */
+
+#include <errno.h>
+
+#include "checks.h"
+
+#define DELETE(condition) "{\"version\": 1, \"delete\": {\"where\": \"" condition "\"}}"
+
+static const char UPDATE[] =
+    "{\"version\": 1, \"update\": {\"set\": [\"id = -id\"], \"where\": \"id < 1004\"}}";
+static const char PROTOCOL[] =
+    "{\"minReaderVersion\": 3, \"minWriterVersion\": 7, \"writerFeatures\": [\"deletionVectors\"]}";
+static const char METADATA[] =
+    "{\"configuration\": {\"delta.enableDeletionVectors\": \"true\"}, \"schemaString\": "
+    "\"{\\\"fields\\\": [{\\\"name\\\": \\\"id\\\", \\\"type\\\": \\\"long\\\"}]}\"}";
+
+static WeirWrite *planned(const char *table, const char *request) {
+  WeirWrite *write = NULL;
+  CHECK(weir_write_new_for_table(table, request, NULL, &write, &error) == WEIR_STATUS_OK);
+  return write;
+}
+
+static int gives(WeirWrite *write, const char *some, const char *more) {
+  char *result = NULL;
+  CHECK(weir_write_run(write, &result, &error) == WEIR_STATUS_OK);
+  const int found = strstr(result, some) != NULL && strstr(result, more) != NULL;
+  weir_string_free(&result);
+  REFUSED(weir_write_run(write, &result, &error), WEIR_STATUS_BAD_ARGUMENT, "run already");
+  weir_write_free(&write);
+  return found && write == NULL;
+}
+
+static void fails(WeirWrite *write, WeirStatus status, const char *words) {
+  char *result = NULL;
+  REFUSED(weir_write_run(write, &result, &error), status, words);
+  CHECK(result == NULL);
+  weir_write_free(&write);
+}
+
+static void table_level(const char *table) {
+  WeirWrite *write = NULL;
+  const WeirStatus bad = WEIR_STATUS_BAD_ARGUMENT;
+  REFUSED(weir_write_new_for_table(table, "{\"version\": 1, \"scan\": {}}", NULL, &write, &error),
+          bad, "not a command that writes");
+  REFUSED(weir_write_new_for_table(table, UPDATE, "{\"version\": 1}", &write, &error), bad,
+          "latest");
+  REFUSED(weir_write_new_for_table(table, "{\"version\": 1, \"delete\": {}}", NULL, &write, &error),
+          WEIR_STATUS_FAILED, "`all`");
+  CHECK(weir_write_run(NULL, NULL, NULL) == bad && write == NULL);
+  weir_write_cancel(NULL);
+  weir_write_free(NULL);
+
+  fails(planned(table, DELETE("1 div (id - 1001) = 1")), WEIR_STATUS_FAILED, "DIVIDE_BY_ZERO");
+  write = planned(table, UPDATE);
+  weir_write_cancel(write);
+  fails(write, WEIR_STATUS_FAILED, "cancelled");
+
+  write = planned(table, DELETE("id = 1003"));
+  CHECK(gives(planned(table, UPDATE), "\"version\":3", "\"numUpdatedRows\":2"));
+  fails(write, WEIR_STATUS_CONFLICT, "ConcurrentAppendException");
+  CHECK(gives(planned(table, DELETE("id < 0")), "\"version\":4", "\"numDeletedRows\":2"));
+  CHECK(gives(planned(table, DELETE("id < 0")), "\"version\":null", "\"numDeletedRows\":0"));
+}
+
+/* Feeds one split, and counts what becomes of the files that it is asked to write. */
+struct Host {
+  WeirSplit split;
+  int write_result;
+  int created, finished, aborted;
+};
+
+static int next_split(void *context, WeirSplit *split) {
+  struct Host *host = context;
+  *split = host->split;
+  memset(&host->split, 0, sizeof host->split);
+  return 0;
+}
+
+static int create(void *context, const char *location, void **file) {
+  CHECK(strncmp(location, "store/t/", 8) == 0);
+  ((struct Host *)context)->created++;
+  *file = malloc(1);
+  return 0;
+}
+
+static int append(void *context, void *file, const uint8_t *bytes, size_t length) {
+  CHECK(file != NULL && bytes != NULL && length > 0);
+  return ((struct Host *)context)->write_result;
+}
+
+static int finish(void *context, void *file) {
+  ((struct Host *)context)->finished++;
+  free(file);
+  return 0;
+}
+
+static void abandon(void *context, void *file) {
+  ((struct Host *)context)->aborted++;
+  free(file);
+}
+
+static WeirWrite *task(struct Host *host, const char *request) {
+  const WeirSplitSource splits = {host, next_split};
+  const WeirOutput output = {host, create, append, finish, abandon};
+  WeirWrite *write = NULL;
+  CHECK(weir_write_new_for_splits("store/t", PROTOCOL, METADATA, request, &splits, NULL, &output,
+                                  &write, &error) == WEIR_STATUS_OK);
+  return write;
+}
+
+static void task_level(const char *file) {
+  const WeirSplit split = {file,           0,    UINT64_MAX, "{\"path\": \"a\", \"size\": 1}",
+                           WEIR_DROP_NONE, NULL, 0,          0};
+  const struct Host good = {split, 0, 0, 0, 0};
+  struct Host host = good;
+  CHECK(gives(task(&host, UPDATE), "{\"remove\":{\"path\":\"a\"", "\"cardinality\":3"));
+  CHECK(host.created == 2 && host.finished == 2 && host.aborted == 0);
+  host = good;
+  CHECK(gives(task(&host, DELETE("true")), "{\"remove\":{\"path\":\"a\"", "\"numRemovedFiles\":1"));
+  CHECK(host.created == 0);
+  host = good, host.write_result = ENOSPC;
+  fails(task(&host, UPDATE), WEIR_STATUS_FAILED, "No space");
+  CHECK(host.created == 1 && host.finished == 0 && host.aborted == 1);
+  host = good, host.split.length = 100;
+  fails(task(&host, UPDATE), WEIR_STATUS_FAILED, "whole file");
+  host = good, host.split.add = NULL;
+  fails(task(&host, UPDATE), WEIR_STATUS_FAILED, "`split->add` is NULL");
+}
+
+int main(int argc, char **argv) {
+  CHECK(argc == 3);
+  table_level(argv[1]);
+  task_level(argv[2]);
+  return 0;
+}

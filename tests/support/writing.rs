@@ -1,0 +1,138 @@
+//! Tables of accounts that Weir's own commit path creates, and commands run without a process.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, StringArray};
+use serde_json::{Value, json};
+use weir_planner::actions::Action;
+use weir_planner::commit::Tip;
+use weir_planner::{Request, TableState, Transaction};
+use weir_table::{Session, Write, Written, commit};
+
+use super::session;
+use super::tables::{Scratch, batch, layout};
+
+pub const VECTORS: (&str, &str) = ("delta.enableDeletionVectors", "true");
+pub const CHANGE_FEED: (&str, &str) = ("delta.enableChangeDataFeed", "true");
+pub const ROW_TRACKING: (&str, &str) = ("delta.enableRowTracking", "true");
+pub const TIMESTAMPS: (&str, &str) = ("delta.enableInCommitTimestamps", "true");
+
+pub fn action(json: Value) -> Action {
+    serde_json::from_value(json).unwrap()
+}
+
+pub fn field(name: &str, data_type: &str) -> Value {
+    json!({"name": name, "type": data_type, "nullable": true, "metadata": {}})
+}
+
+/// The columns are `id`, `balance`, `note`, and `region`, which partitions the table.
+pub fn creation(properties: &[(&str, &str)]) -> (Transaction, Tip) {
+    let mut configuration = json!({
+        "delta.rowTracking.materializedRowIdColumnName": "_row-id",
+        "delta.rowTracking.materializedRowCommitVersionColumnName": "_row-version",
+    });
+    properties.iter().for_each(|&(key, value)| configuration[key] = value.into());
+    let fields = [
+        field("id", "long"),
+        field("balance", "long"),
+        field("note", "string"),
+        field("region", "string"),
+    ];
+    let features = [
+        "deletionVectors",
+        "changeDataFeed",
+        "rowTracking",
+        "domainMetadata",
+        "inCommitTimestamp",
+        "checkConstraints",
+    ];
+    let protocol = json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": ["deletionVectors"], "writerFeatures": features});
+    let metadata = json!({
+        "id": "accounts", "format": {"provider": "parquet", "options": {}}, "partitionColumns": ["region"],
+        "schemaString": json!({"type": "struct", "fields": fields}).to_string(), "configuration": configuration,
+    });
+    let state = TableState {
+        protocol: serde_json::from_value(protocol).unwrap(),
+        metadata: serde_json::from_value(metadata).unwrap(),
+    };
+    let actions = vec![state.protocol.clone().into(), state.metadata.clone().into()];
+    let tip =
+        Tip { read_version: None, next_version: 0, row_tracking: None, commit_timestamp: None };
+    (Transaction::new("CREATE TABLE", state, actions), tip)
+}
+
+impl Scratch {
+    pub fn accounts(properties: &[(&str, &str)]) -> Self {
+        let table = Self::empty();
+        table.try_commit(creation(properties)).unwrap();
+        table
+    }
+
+    /// Ids from 0 to 20 in the region `east`, and from 20 to 40 in `west`, at version 2.
+    pub fn two_regions(properties: &[(&str, &str)]) -> Self {
+        let table = Self::accounts(properties);
+        table.append(0..20, "east");
+        table.append(20..40, "west");
+        table
+    }
+
+    /// Each new row has a balance of 0, and its id as its note.
+    pub fn append(&self, ids: Range<i64>, region: &str) -> u64 {
+        let rows = batch(&[
+            ("id", Arc::new(Int64Array::from_iter_values(ids.clone()))),
+            ("balance", Arc::new(Int64Array::from_iter_values(ids.clone().map(|_| 0)))),
+            ("note", Arc::new(StringArray::from_iter_values(ids.clone().map(|id| id.to_string())))),
+        ]);
+        let length = rows.num_rows();
+        let mut add = self.data_file(
+            &format!("from-{}.parquet", ids.start),
+            &rows,
+            layout(length / 3 + 1, length / 9 + 1),
+        );
+        add["add"]["partitionValues"] = json!({"region": region});
+        self.commit_actions(vec![action(add)])
+    }
+
+    pub fn transaction(&self, actions: Vec<Action>) -> (Transaction, Tip) {
+        let (mut state, tip) = self.open().head().unwrap();
+        actions
+            .iter()
+            .flat_map(|action| &action.meta_data)
+            .for_each(|new| state.metadata = new.clone());
+        (Transaction::new("WRITE", state, actions), tip)
+    }
+
+    pub fn commit_actions(&self, actions: Vec<Action>) -> u64 {
+        self.try_commit(self.transaction(actions)).unwrap()
+    }
+
+    pub fn try_commit(&self, (transaction, tip): (Transaction, Tip)) -> Result<u64, String> {
+        let written = commit(self.path().to_str().unwrap(), transaction, tip, &session(1))
+            .map_err(|error| error.to_string())?;
+        assert_eq!(written.warning, None);
+        Ok(written.version.unwrap())
+    }
+
+    /// `request` lacks only its version.
+    pub fn plan(&self, mut request: Value, session: &Session) -> weir_table::Result<Write> {
+        request["version"] = 1.into();
+        Write::plan(
+            self.path().to_str().unwrap(),
+            &Request::from_json(request.to_string().as_bytes())?,
+            session,
+        )
+    }
+
+    pub fn run(&self, request: Value) -> Written {
+        self.plan(request, &session(2)).unwrap().run().unwrap()
+    }
+}
+
+pub fn update(assignment: &str, condition: &str) -> Value {
+    json!({"update": {"set": [assignment], "where": condition}})
+}
+
+pub fn delete(condition: &str) -> Value {
+    json!({"delete": {"where": condition}})
+}
