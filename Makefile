@@ -10,7 +10,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progress --file spark/pom.xml
 
 .PHONY: test test-rust test-c test-spark test-spark-main test-spark-others lint headers \
-	build-debug build-release install spark bench bench-scan bench-writes bench-spark bench-kernels spark-data
+	build-debug build-release install spark bench bench-scan bench-writes bench-history bench-spark bench-kernels spark-data
 
 test: test-rust test-c test-spark
 
@@ -84,7 +84,7 @@ spark: native-release
 			-Dnative.folder=$(CURDIR)/target/native/release -Djar.folder=$(CURDIR)/spark/target || exit; \
 	done
 
-bench: bench-scan bench-writes bench-spark
+bench: bench-scan bench-writes bench-history bench-spark
 
 # ONLY="dv20 runs" measures just those tables.
 bench-scan: build-release $(TOOLS)/installed $(TABLES)/written
@@ -93,6 +93,10 @@ bench-scan: build-release $(TOOLS)/installed $(TABLES)/written
 # ONLY="update delete" measures just that work.
 bench-writes: build-release $(TOOLS)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench_writes.py target/release/weir $(TABLES) $(ONLY)
+
+# ONLY=scd2 or ONLY=changes measures just that.
+bench-history: build-release $(TOOLS)/installed $(TABLES)/written
+	$(TOOLS)/bin/python tools/bench_history.py target/release/weir $(TABLES) $(ONLY)
 
 bench-spark: $(TOOLS)/installed $(TABLES)/written
 	$(MAKE) spark SPARKS=4.1

@@ -198,7 +198,8 @@ void weir_error_free(struct WeirError **error);
 void weir_string_free(char **string);
 
 /**
- * Plans a scan of the Delta table or Parquet file at `location`, to run on Weir's own threads.
+ * Plans a scan of the Delta table or Parquet file at `location`, or a read of a table's changes, to
+ * run on Weir's own threads.
  * `request` and `options` are JSON; `options` may be NULL. Free `*out` with weir_scan_free.
  *
  * # Safety

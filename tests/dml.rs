@@ -49,7 +49,7 @@ fn check(folder: &Path, case: &Value) -> Result<(), String> {
         let found = &summary["metrics"][name];
         let agrees = found == expected
             || (LAYOUT_METRICS.contains(&name.as_str()) && (found == 0) == (expected == 0));
-        ensure(agrees && logged[name] == found.to_string(), || {
+        ensure(agrees && logged[name].as_str() == Some(&found.to_string()), || {
             format!("{name} is {found}, expected {expected}")
         })?;
     }

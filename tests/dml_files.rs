@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::tables::{Scratch, batch, layout};
 use crate::support::writing::{CHANGE_FEED, ROW_TRACKING, VECTORS, delete, update};
-use crate::support::{count, project, weir};
+use crate::support::{count, project, shared, weir};
 
 fn added(table: &Scratch, version: u64) -> Vec<Value> {
     table.actions(version).into_iter().filter_map(|action| action.get("add").cloned()).collect()
@@ -212,4 +212,43 @@ fn bad_commands_say_why() {
     weir("update", &table).args(&["--set", "note = repeat(note, 2000000000)"]).fails(1, &["1 GiB"]);
     weir("delete", table.join("from-0.parquet")).args(&["--all"]).fails(1, &["no Delta table"]);
     assert_eq!(table.open().version(), Some(2));
+}
+
+/// The spellings are those that Spark logs. Its VACUUM deletes a live file that is spelled otherwise.
+#[test]
+fn paths_are_spelled_as_spark_spells_them() {
+    for (value, folder) in [
+        ("AT&T (é), a+b@c!$;", "region=AT&T%20(é),%20a+b@c!$;/"),
+        ("a:b%|", "region=a%253Ab%2525%7C/"),
+    ] {
+        let table = Scratch::two_regions(&[VECTORS]);
+        table.run(update(&format!("region = '{value}'"), "id = 1"));
+        assert!(
+            added(&table, 3).iter().any(|add| add["path"].as_str().unwrap().starts_with(folder)),
+            "{value}"
+        );
+    }
+}
+
+#[test]
+fn rules_see_an_empty_partition_value_as_null() {
+    let table = Scratch::two_regions(&[("delta.constraints.placed", "region IS NOT NULL")]);
+    for set in ["region = ''", "region = '__HIVE_DEFAULT_PARTITION__'"] {
+        weir("update", &table)
+            .args(&["--set", set])
+            .fails(1, &["DELTA_VIOLATE_CONSTRAINT_WITH_VALUES"]);
+    }
+}
+
+#[test]
+fn statistics_that_a_checkpoint_has_only_as_a_struct_survive() {
+    let Some(path) = shared("corpus/delta/delta-1.2.1-only-struct-stats") else { return };
+    let table = Scratch::copy_of(&path);
+    while !table.commit_actions(Vec::new()).is_multiple_of(10) {}
+    let files = table.open().files(true).unwrap();
+    let bounds: Vec<_> = files
+        .iter()
+        .filter_map(|file| statistics(&json!(file.add))["maxValues"]["integer"].as_i64())
+        .collect();
+    assert_eq!((files.len(), bounds.len(), bounds.iter().max()), (12, 12, Some(&11)));
 }

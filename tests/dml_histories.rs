@@ -12,7 +12,7 @@ const STEPS: i64 = 14;
 const REGIONS: [&str; 3] = ["east", "a b/%", "é"];
 
 #[derive(Clone)]
-struct Account {
+pub struct Account {
     id: i64,
     balance: Option<i64>,
     note: String,
@@ -37,7 +37,7 @@ impl Account {
 type Condition = (String, Box<dyn Fn(&Account) -> bool>);
 type Assignment = (String, Box<dyn Fn(&mut Account)>);
 
-fn condition(rng: &mut StdRng) -> Condition {
+pub fn condition(rng: &mut StdRng) -> Condition {
     let (n, region) = (rng.random_range(2..9), *REGIONS.choose(rng).unwrap());
     match rng.random_range(0..6) {
         0 => (format!("region = '{region}'"), Box::new(move |row| row.region == Some(region))),
@@ -61,7 +61,7 @@ fn condition(rng: &mut StdRng) -> Condition {
     }
 }
 
-fn assignment(rng: &mut StdRng) -> Assignment {
+pub fn assignment(rng: &mut StdRng) -> Assignment {
     let region = *REGIONS.choose(rng).unwrap();
     match rng.random_range(0..5) {
         0 => ("note = note || '!'".into(), Box::new(|row| row.note.push('!'))),

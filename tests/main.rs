@@ -2,7 +2,13 @@
 
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod autocdc;
+mod autocdc_faults;
+mod autocdc_model;
+mod autocdc_sources;
 mod bad_input;
+mod changes;
+mod changes_histories;
 mod commands;
 mod commits;
 mod corpus;
@@ -13,6 +19,7 @@ mod dml_histories;
 mod expressions;
 mod formats;
 mod hard_cases;
+mod manual;
 mod oracle;
 mod parquet_rules;
 mod reads;

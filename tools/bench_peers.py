@@ -35,9 +35,9 @@ def fingerprint(batches: Iterable[Any]) -> tuple[int, int]:
     return rows, hashes % 2**64
 
 
-def fingerprint_of(weir: str, table: str, *options: str) -> tuple[int, int]:
-    command = [weir, "scan", table, "--format", "arrow", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+def fingerprint_of(weir: str, table: str, *options: str, command: str = "scan") -> tuple[int, int]:
+    arguments = [weir, command, table, "--format", "arrow", *options]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE) as process:
         return fingerprint(ipc.open_stream(process.stdout))
 
 

@@ -1,4 +1,4 @@
-"""Writes the benchmark's lineitem tables with Spark: bench_tables.py FOLDER."""
+"""Writes the benchmarks' tables with Spark: bench_tables.py FOLDER."""
 
 import os
 import shutil
@@ -25,6 +25,27 @@ COPIES = {
 }
 VECTORS = "delta.enableDeletionVectors = true"
 TO_CHANGE = {"vectors": VECTORS, "vectors_feed": f"{VECTORS}, delta.enableChangeDataFeed = true"}
+
+TRACKED = "delta.enableRowTracking = true"
+# Each table with a history: its properties, and the statements of its last commits.
+HISTORIES = {
+    "history": (
+        f"{TO_CHANGE['vectors_feed']}, {TRACKED}",
+        [
+            "UPDATE {} SET l_discount = l_discount + 0.01 WHERE l_partkey % 100 = 7",
+            "UPDATE {} SET l_shipmode = 'DRONE' WHERE l_partkey % 100 = 8",
+            "DELETE FROM {} WHERE l_partkey % 100 = 9",
+        ],
+    ),
+    "history_rewritten": (
+        TRACKED,
+        ["UPDATE {} SET l_shipmode = 'DRONE' WHERE l_partkey % 100 = 7 AND l_orderkey < 1000000"],
+    ),
+}
+CUSTOMERS = """SELECT id, concat('Customer ', id) AS name,
+    concat('City ', pmod(xxhash64(id, {seq}), 1000)) AS city, sha1(string(id + {seq})) AS address,
+    cast(pmod(xxhash64(id), 10000000) / 100 AS decimal(12,2)) AS balance, {seq}L AS seq
+    FROM range(0, 5000000, {step}, {files})"""
 
 
 def generate_lineitem(folder: str) -> None:
@@ -53,6 +74,16 @@ def copy_table(spark: SparkSession, source: Path, table: Path, properties: str) 
     return name
 
 
+def write_dimension(spark: SparkSession, folder: Path) -> None:
+    """The first load and a batch, as Parquet, and the table that a hand-written MERGE keeps."""
+    first = spark.sql(CUSTOMERS.format(seq=1, step=1, files=FILES))
+    first.write.parquet(str(folder / "customers"))
+    spark.sql(CUSTOMERS.format(seq=2, step=50, files=1)).write.parquet(str(folder / "moves"))
+    rows = first.selectExpr("* EXCEPT (seq)", "seq AS __START_AT", "bigint(NULL) AS __END_AT")
+    writer = rows.write.format("delta").option("delta.enableDeletionVectors", "true")
+    writer.save(str(folder / "merged"))
+
+
 def main() -> None:
     folder = Path(sys.argv[1]).resolve()
     folder.mkdir(parents=True)
@@ -69,6 +100,11 @@ def main() -> None:
         spark.sql(f"DELETE FROM {table} WHERE {condition}")
     for name, properties in TO_CHANGE.items():
         copy_table(spark, folder / "plain", folder / name, properties)
+    for name, (properties, statements) in HISTORIES.items():
+        table = copy_table(spark, folder / "plain", folder / name, properties)
+        for statement in statements:
+            spark.sql(statement.format(table))
+    write_dimension(spark, folder)
 
 
 if __name__ == "__main__":

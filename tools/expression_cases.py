@@ -111,6 +111,7 @@ locate('0', s) ; locate('0', s, 3) ; locate('', s, y) ; locate('0', s, y) ; posi
 contains(s, '0') ; startswith(s, '') ; endswith(s, 'X') ; split_part(s, '-', 2) ; split_part(s, '0', -1)
 split_part(s, '', 1) ; split_part(s, '-', y) ; substring_index(s, '0', 2) ; substring_index(s, '0', -1)
 substring_index(s, '-', y) ; substring_index('aaaa', 'aa', 2) ; substring_index(s, '', 1) ; length(s, s)
+-w ; -(w / 7) ; abs(0 - w / 3) ; -(id * 10000 + 10000000000000000000000000000000005000)
 abs(y) ; abs(l) ; abs(m) ; abs(d) ; abs(s) ; sign(m) ; signum(d) ; sqrt(d) ; sqrt(i) ; exp(m) ; ln(d) ; log(m) ; log2(l)
 log(2, i) ; log(m, 8) ; pow(d, 2) ; power(m, 0.3) ; pow(1, d) ; pow(-1, d) ; mod(i, 7) ; pmod(i, 7) ; pmod(l, -7) ; pmod(i, y)
 pmod(m, 0.7) ; pmod(d, 3) ; pmod(y, 100Y) ; pmod(m, i) ; pmod(w, 7) ; pmod(-1, i) ; negative(i) ; positive(i)

@@ -1,7 +1,7 @@
 """Has real Spark write the example table, and the tables and answers in tests/data.
 
-spark_data.py [scans] [expressions] [dml] records those parts, or all. An expression that already
-has an answer keeps it: delete expressions.jsonl to ask again.
+spark_data.py [scans] [expressions] [dml] [feeds] [histories] records those parts, or all. An
+expression that already has an answer keeps it: delete expressions.jsonl to ask again.
 """
 
 import json
@@ -13,12 +13,14 @@ from typing import Any
 
 import dml_cases
 import expression_cases
+import history_cases
+from corpus_feeds import record_feeds
 from delta.tables import DeltaTable
 from py4j.protocol import Py4JJavaError
 from pyarrow import ipc
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
-from spark_session import error_class, start_spark
+from spark_session import QUICK, error_class, start_spark
 
 PROJECT = Path(__file__).resolve().parent.parent
 DATA = PROJECT / "tests" / "data"
@@ -252,9 +254,13 @@ def main() -> None:
         "scans": ("scan.jsonl", record_scans),
         "expressions": ("expressions.jsonl", record_expressions),
         "dml": ("dml.jsonl", record_statements),
+        "feeds": ("feeds.jsonl", record_feeds),
     }
-    spark = start_spark(cores=1)
-    for part in sys.argv[1:] or parts:
+    spark = start_spark(1, QUICK)
+    for part in sys.argv[1:] or [*parts, "histories"]:
+        if part == "histories":
+            run_statements(spark, history_cases.statements())
+            continue
         name, record = parts[part]
         write_lines(name, record(spark))
     for checksum in [*EXAMPLE.rglob(".*.crc"), *TABLES.rglob(".*.crc")]:

@@ -6,6 +6,14 @@ from collections.abc import Mapping, Sequence
 from delta import configure_spark_with_delta_pip
 from pyspark.sql import SparkSession
 
+# For small tables, on which compiling costs more than it saves.
+QUICK = {
+    "spark.driver.extraJavaOptions": "-Duser.timezone=UTC -XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.databricks.delta.retentionDurationCheck.enabled": "false",
+}
+
 
 def start_spark(
     cores: int, settings: Mapping[str, str] = {}, extensions: Sequence[str] = ()

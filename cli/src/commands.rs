@@ -10,9 +10,11 @@ use weir_planner::{
     CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, UpdateRequest, metrics_json,
     split_list,
 };
-use weir_table::{Query, Session, Table, Write};
+use weir_table::{AsOf, Query, Session, Table, Write};
 
-use crate::args::{Arguments, Command, Commit, Common, Count, Delete, Scan, Source, Update};
+use crate::args::{
+    Arguments, Changes, Command, Commit, Common, Count, Delete, Rows, Scan, Source, Update,
+};
 use crate::error::{Result, UNKNOWN_OUTCOME};
 use crate::interrupt::cancel_on_interrupt;
 use crate::output::Output;
@@ -27,6 +29,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Run { common, session: Session::new(Arc::new(LocalStorage), common.threads, memory_limit) };
     let rows = match &arguments.command {
         Command::Scan(scan) => run.scan(scan)?,
+        Command::Changes(changes) => run.changes(changes)?,
         Command::Count(count) => run.count(count)?,
         Command::Update(Update { table, set, condition, commit }) => {
             let request = UpdateRequest { set: set.clone(), condition: condition.clone() };
@@ -36,6 +39,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             let request = DeleteRequest { condition: condition.clone(), all: *all };
             run.write(table, weir_planner::Command::Delete(request), commit)?
         }
+        Command::Autocdc(args) => run.write(
+            &args.target,
+            weir_planner::Command::AutoCdc(args.request()?.into()),
+            &args.commit,
+        )?,
         Command::Inspect(_) if common.explain => {
             print_lines(["read the log, and no data file"]).map(|()| None)?
         }
@@ -61,19 +69,35 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn scan(&self, scan: &Scan) -> Result<Option<u64>> {
-        let output = Output::choose(scan, &self.common.time_zone)?;
-        let columns = scan.columns.as_deref().map(split_list);
-        let request = ScanRequest {
+        self.print_rows(&scan.rows, |rows| {
+            Ok((weir_planner::Command::Scan(rows), self.open(&scan.source)?))
+        })
+    }
+
+    fn changes(&self, changes: &Changes) -> Result<Option<u64>> {
+        self.print_rows(&changes.rows, |rows| {
+            let request = changes.request(rows, &self.common.time_zone)?;
+            Ok((
+                weir_planner::Command::Changes(request),
+                Table::open(&changes.table, AsOf::Latest, &self.session)?,
+            ))
+        })
+    }
+
+    /// `prepare` makes the command that gives the chosen rows, and opens its table.
+    fn print_rows(
+        &self,
+        args: &Rows,
+        prepare: impl FnOnce(ScanRequest) -> Result<(weir_planner::Command, Table)>,
+    ) -> Result<Option<u64>> {
+        let output = Output::choose(args, &self.common.time_zone)?;
+        let columns = args.columns.as_deref().map(split_list);
+        let (command, table) = prepare(ScanRequest {
             columns,
-            condition: scan.condition.clone(),
-            limit: output.rows_to_read(scan.limit),
-        };
-        let Some(query) =
-            self.plan(&self.open(&scan.source)?, weir_planner::Command::Scan(request))?
-        else {
-            return Ok(None);
-        };
-        output.write(&query, &self.session).map(Some)
+            condition: args.condition.clone(),
+            limit: output.rows_to_read(args.limit),
+        })?;
+        self.plan(&table, command)?.map(|query| output.write(&query, &self.session)).transpose()
     }
 
     fn count(&self, count: &Count) -> Result<Option<u64>> {
@@ -82,7 +106,7 @@ impl Run<'_> {
         let Some(query) = self.plan(&table, weir_planner::Command::Count(request))? else {
             return Ok(None);
         };
-        let progress = Progress::start(&query, &self.session);
+        let progress = Progress::start(query.bytes(), &self.session);
         let rows = query.count()?;
         drop(progress);
         let result = if count.json {
@@ -101,7 +125,11 @@ impl Run<'_> {
     /// `None` when the plan was only to be shown.
     fn plan(&self, table: &Table, command: weir_planner::Command) -> Result<Option<Query>> {
         let query = Query::plan(table, &self.request(command))?;
-        Ok((!self.explained(table.version(), &query)?).then_some(query))
+        if !self.common.explain {
+            return Ok(Some(query));
+        }
+        let version = table.version().map(|version| format!("version {version}"));
+        print_lines(version.into_iter().chain(query.explain())).map(|()| None)
     }
 
     fn write(
@@ -118,25 +146,17 @@ impl Run<'_> {
         };
         let write =
             Write::plan(table, &Request { commit, ..self.request(command) }, &self.session)?;
-        if !self.explained(write.read_version(), write.query())? {
-            let progress = Progress::start(write.query(), &self.session);
-            let written = write.run()?;
-            drop(progress);
-            summary::print(&written, options);
+        if self.common.explain {
+            return print_lines(write.explain()?).map(|()| None);
         }
+        let progress = Progress::start(write.bytes(), &self.session);
+        let written = write.run()?;
+        drop(progress);
+        summary::print(&written, options);
         Ok(None)
     }
 
     fn request(&self, command: weir_planner::Command) -> Request {
         Request { time_zone: Some(self.common.time_zone.to_string()), ..Request::new(command) }
-    }
-
-    /// Shows the plan, if that is all that was asked for.
-    fn explained(&self, version: Option<u64>, query: &Query) -> Result<bool> {
-        if self.common.explain {
-            let version = version.map(|version| format!("version {version}"));
-            print_lines(version.into_iter().chain(query.explain()))?;
-        }
-        Ok(self.common.explain)
     }
 }

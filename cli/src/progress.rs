@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use weir_engine::exec::Counter;
-use weir_table::{Query, Session};
+use weir_table::Session;
 
 const QUIET_START: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
@@ -16,8 +16,9 @@ const TICK: Duration = Duration::from_millis(100);
 pub struct Progress(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Progress {
-    pub fn start(query: &Query, session: &Session) -> Self {
-        let (total, context, (stop, stopped)) = (query.bytes(), session.context.clone(), channel());
+    /// `total` is the size of the files to read.
+    pub fn start(total: u64, session: &Session) -> Self {
+        let (context, (stop, stopped)) = (session.context.clone(), channel());
         let draw = move || {
             let running = |wait| stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
             if !running(QUIET_START) {

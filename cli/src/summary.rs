@@ -8,7 +8,13 @@ use crate::args::Commit;
 use crate::error::Result;
 use crate::screen::{pad, print_lines, printable};
 
-const COUNTS: [(&str, &str); 2] = [("numUpdatedRows", "updated"), ("numDeletedRows", "deleted")];
+const COUNTS: [(&str, &str); 5] = [
+    ("numUpdatedRows", "updated"),
+    ("numDeletedRows", "deleted"),
+    ("numTargetRowsInserted", "inserted"),
+    ("numTargetRowsUpdated", "updated"),
+    ("numTargetRowsDeleted", "deleted"),
+];
 
 /// The exit status speaks of the commit alone, so a summary that cannot be printed is no failure.
 pub fn print(written: &Written, options: &Commit) {

@@ -13,6 +13,8 @@ pub enum Error {
     /// Another error, with the file in which it arose.
     #[error("{role} {location}: {cause}{}", cause.advice(*role))]
     InFile { role: FileRole, location: String, cause: Box<Error> },
+    #[error("the changes of version {version} cannot be read: {cause}")]
+    InVersion { version: u64, cause: Box<Error> },
     #[error("{0}")]
     Io(#[from] std::io::Error),
     /// Stored bytes break the rules of their format.
@@ -41,6 +43,10 @@ pub enum FileRole {
     /// What the log says of the data file that is named.
     LogEntry,
     Output,
+    /// A file of change events.
+    Source,
+    /// The folder of temporary files.
+    Spill,
 }
 
 impl Error {
@@ -55,7 +61,7 @@ impl Error {
     /// Names the file, unless the error already names one or no file is at fault.
     pub fn in_file(self, role: FileRole, location: &str) -> Self {
         match self {
-            Self::InFile { .. } | Self::Cancelled => self,
+            Self::InFile { .. } | Self::InVersion { .. } | Self::Cancelled => self,
             cause => Self::InFile { role, location: location.to_owned(), cause: Box::new(cause) },
         }
     }
@@ -64,7 +70,7 @@ impl Error {
     pub fn class(&self) -> Option<&'static str> {
         match self {
             Self::Spark { class, .. } => Some(class),
-            Self::InFile { cause, .. } => cause.class(),
+            Self::InFile { cause, .. } | Self::InVersion { cause, .. } => cause.class(),
             _ => None,
         }
     }
@@ -79,7 +85,10 @@ impl Error {
 
     fn advice(&self, role: FileRole) -> &'static str {
         match self {
-            _ if role == FileRole::Output => "",
+            _ if matches!(role, FileRole::Output | FileRole::Source) => "",
+            _ if role == FileRole::Spill => {
+                ". Set TMPDIR to a folder with room, or raise the memory limit"
+            }
             _ if self.is_not_found() => {
                 ". If VACUUM removed it, read a later version; otherwise restore it from a backup"
             }
@@ -110,6 +119,8 @@ impl fmt::Display for FileRole {
             Self::Log => "log file",
             Self::LogEntry => "the log's entry for",
             Self::Output => "output file",
+            Self::Source => "source file",
+            Self::Spill => "a temporary file under",
         })
     }
 }

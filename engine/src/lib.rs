@@ -4,6 +4,7 @@
 //! on a thread of its own choosing. The engine knows nothing of the Delta log, of SQL text or of
 //! any host, and it starts no threads.
 
+pub mod autocdc;
 pub mod batch;
 pub mod bits;
 mod decode;
@@ -15,6 +16,7 @@ pub mod expr;
 pub mod file;
 pub mod kernels;
 pub mod mask;
+pub mod pairing;
 pub mod scan;
 pub mod storage;
 pub mod text;

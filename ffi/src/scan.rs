@@ -9,7 +9,7 @@ use weir_engine::batch::Exporter;
 use weir_engine::exec::{Context, Feed, Task};
 use weir_planner::actions::Metadata;
 use weir_planner::{Command, Plan, Request, StringLayout, TableSchema, metrics_json};
-use weir_table::{Query, Table};
+use weir_table::{AsOf, Query, Table};
 
 use crate::error::{Result, WeirError, WeirStatus, c_string, guard, take, text};
 use crate::options::table_session;
@@ -38,8 +38,8 @@ impl WeirScan {
 fn scan_request(json: &str) -> Result<Request> {
     let request = Request::from_json(json.as_bytes()).map_err(WeirError::bad_argument)?;
     match request.command {
-        Command::Scan(_) => Ok(request),
-        _ => Err(WeirError::bad_argument("the request is not a scan")),
+        Command::Scan(_) | Command::Changes(_) => Ok(request),
+        _ => Err(WeirError::bad_argument("the request is not a scan or a read of changes")),
     }
 }
 
@@ -47,7 +47,8 @@ fn exporter(request: &Request, views: Exporter) -> Exporter {
     if request.strings == StringLayout::Offsets { views.with_offsets() } else { views }
 }
 
-/// Plans a scan of the Delta table or Parquet file at `location`, to run on Weir's own threads.
+/// Plans a scan of the Delta table or Parquet file at `location`, or a read of a table's changes, to
+/// run on Weir's own threads.
 /// `request` and `options` are JSON; `options` may be NULL. Free `*out` with weir_scan_free.
 ///
 /// # Safety
@@ -67,9 +68,21 @@ pub unsafe extern "C" fn weir_scan_new_for_table(
                 (text(location, "location")?, scan_request(text(request, "request")?)?);
             let (options, session) = table_session(options)?;
             let as_of = options.as_of(&request.zone()?).map_err(WeirError::bad_argument)?;
+            if matches!(request.command, Command::Changes(_)) && as_of != AsOf::Latest {
+                return Err(WeirError::bad_argument(
+                    "a read of changes has its versions in the request",
+                ));
+            }
             let query = Query::plan(&Table::open(location, as_of, &session)?, &request)?;
             let exporter = exporter(&request, Exporter::new(query.output()));
-            Ok(WeirScan::new(session.context, &exporter, query.run(exporter.clone())?))
+            // Starting a read of changes runs its passes, which belongs in `get_next`.
+            let (own, mut stream) = (exporter.clone(), None);
+            let next =
+                move || match stream.get_or_insert_with(|| query.run(own.clone()).map_err(Some)) {
+                    Ok(stream) => stream.next(),
+                    Err(error) => error.take().map(Err),
+                };
+            Ok(WeirScan::new(session.context, &exporter, std::iter::from_fn(next)))
         })
     }
 }

@@ -2,12 +2,31 @@
 
 use std::collections::BTreeMap;
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 use weir_engine::dv::Descriptor;
 
 use crate::{DataFile, Error, Result};
+
+/// What Java escapes in the path of a URI. It leaves letters outside ASCII alone.
+const ESCAPED_BY_JAVA: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'<')
+    .add(b'>')
+    .add(b'?')
+    .add(b'[')
+    .add(b'\\')
+    .add(b']')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
 
 /// Text by name, where a value may be NULL.
 pub type Values = BTreeMap<String, Option<String>>;
@@ -154,6 +173,14 @@ macro_rules! actions_from {
 
 actions_from!(add: Add, remove: Remove, cdc: Cdc, protocol: Protocol, meta_data: Metadata, txn: Txn, domain_metadata: Domain);
 
+impl Action {
+    /// Whether it adds or removes rows, and does not only move them between files.
+    pub fn changes_data(&self) -> bool {
+        self.add.as_ref().is_some_and(|add| add.data_change)
+            || self.remove.as_ref().is_some_and(|remove| remove.data_change)
+    }
+}
+
 impl Metadata {
     pub fn from_json(json: &[u8]) -> Result<Self> {
         serde_json::from_slice(json).map_err(|error| Error::Schema(error.to_string()))
@@ -161,6 +188,10 @@ impl Metadata {
 
     pub fn property(&self, key: &str) -> Option<&str> {
         self.configuration.get(key)?.as_deref()
+    }
+
+    pub(crate) fn set(&mut self, key: &str, value: impl ToString) {
+        self.configuration.insert(key.into(), Some(value.to_string()));
     }
 
     pub fn is_on(&self, key: &str) -> bool {
@@ -176,8 +207,20 @@ impl Add {
 
     /// The file, once the host has resolved its path.
     pub fn locate(self, location: String, uri: String) -> DataFile {
-        DataFile { location, uri, add: self }
+        DataFile { location, uri, add: self, ..DataFile::default() }
     }
+}
+
+/// A path exactly as Spark spells it in a URI. Any spelling would be read, but VACUUM compares the
+/// text, and deletes a live file that the log spells otherwise.
+pub fn uri_path(path: &str) -> String {
+    let escape = |piece: &str| match piece.is_ascii()
+        || piece.contains(|character: char| character.is_whitespace() || character.is_control())
+    {
+        true => utf8_percent_encode(piece, ESCAPED_BY_JAVA).to_string(),
+        false => piece.to_owned(),
+    };
+    path.split_inclusive(|_| true).map(escape).collect()
 }
 
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(

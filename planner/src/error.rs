@@ -30,3 +30,13 @@ impl From<arrow::error::ArrowError> for Error {
         Self::Engine(error.into())
     }
 }
+
+/// For planning that happens while a task runs.
+impl From<Error> for weir_engine::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Engine(error) => error,
+            other => Self::corrupt(other),
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! A plan as text for people.
 
-use weir_engine::exec::{Input, OperatorPlan, Stage};
+use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
 use weir_engine::expr::Op;
 use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::write::Route;
@@ -28,7 +28,7 @@ impl Plan {
         lines
     }
 
-    fn explain_stage(&self, stage: &Stage) -> Vec<String> {
+    pub(crate) fn explain_stage(&self, stage: &Stage) -> Vec<String> {
         let mut lines = vec![format!("stage {}", stage.name)];
         match &stage.input {
             Input::Splits(scan) => lines.extend(self.explain_scan(scan)),
@@ -56,14 +56,26 @@ impl Plan {
                     ),
                 });
             }
-            Input::Rows { from, .. } => {
-                lines.push(format!("  receive from stage {from}, in one task"))
+            Input::Rows { from, partitioning } => {
+                let how =
+                    if *partitioning == Partitioning::Single { "in one task" } else { "by key" };
+                lines.push(format!("  receive from stage {from}, {how}"))
             }
         }
         lines.extend(stage.operators.iter().map(|operator| match operator {
             OperatorPlan::Project(expressions) => format!("  project {}", list(expressions.iter())),
             OperatorPlan::Limit(rows) => format!("  limit {rows}"),
-            OperatorPlan::Count { .. } => "  count".into(),
+            OperatorPlan::Pair(passes) => {
+                let later = [
+                    (passes.computes_updates, ", pair updates"),
+                    (passes.is_net, ", keep net changes"),
+                ];
+                format!(
+                    "  drop carry-overs{}",
+                    later.map(|(runs, pass)| if runs { pass } else { "" }).concat()
+                )
+            }
+            other => format!("  {}", other.name()),
         }));
         lines
     }
@@ -79,6 +91,10 @@ impl Plan {
                 }
                 FileConstant::Path => "file path".into(),
                 FileConstant::Name => "file name".into(),
+                FileConstant::Number => "file number".into(),
+                FileConstant::ChangeType => "change type".into(),
+                FileConstant::CommitVersion => "commit version".into(),
+                FileConstant::CommitTimestamp => "commit timestamp".into(),
                 FileConstant::Size => "file size".into(),
                 FileConstant::BaseRowId => "base row id".into(),
                 FileConstant::DefaultRowCommitVersion => "default row commit version".into(),

@@ -44,6 +44,21 @@ impl Protocol {
         WRITER_FEATURES.iter().any(|&(name, since)| name == feature && since.is_some_and(implied))
     }
 
+    /// Of a protocol that lists its features.
+    pub(crate) fn add_writer_feature(&mut self, feature: &str) {
+        if !self.supports(feature) {
+            self.writer_features.get_or_insert_default().push(feature.into());
+        }
+    }
+
+    /// A feature of readers is one of writers too.
+    pub(crate) fn add_reader_feature(&mut self, feature: &str) {
+        if !self.supports(feature) {
+            self.reader_features.get_or_insert_default().push(feature.into());
+            self.add_writer_feature(feature);
+        }
+    }
+
     pub(crate) fn check_writable(&self) -> Result<()> {
         if self.min_writer_version > FEATURE_LISTS {
             let version = self.min_writer_version;

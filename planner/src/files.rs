@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryViewArray, BooleanArray, Int64Array};
 use weir_engine::batch::Batch;
+use weir_engine::dv::Descriptor;
 use weir_engine::expr::{Cast, CastMode, Expr};
 use weir_engine::scan::ScanColumn;
 use weir_engine::types::DataType;
 
 use crate::actions::Add;
-use crate::scope::FileConstant;
+use crate::changes::ChangeOf;
+use crate::scope::{FileConstant, conjuncts};
 use crate::statistics::LogStatistics;
 use crate::{Command, Plan, Result};
 
@@ -21,6 +23,10 @@ pub struct DataFile {
     /// As Spark spells it in `_metadata.file_path`.
     pub uri: String,
     pub add: Add,
+    /// If present, only the live rows that are in here are read.
+    pub only: Option<Descriptor>,
+    /// Present when its rows are read as changes.
+    pub change: Option<ChangeOf>,
 }
 
 #[derive(Debug)]
@@ -84,20 +90,21 @@ impl Plan {
         Ok(selection)
     }
 
-    /// Whether the file's partition is among those that the plan reads. When in doubt, it is.
-    pub(crate) fn may_choose_partition(&self, add: &Add) -> bool {
-        let is_partition = |column: &usize| matches!(self.scan.columns[*column], ScanColumn::Constant(number) if matches!(self.constants[number], FileConstant::Partition(_)));
-        let filter = self
-            .scan
-            .split_filter
-            .as_ref()
-            .filter(|filter| filter.columns().iter().all(is_partition));
+    /// Whether the plan may read the file, as far as the constants that are `known` tell.
+    pub(crate) fn may_choose(
+        &self,
+        file: &DataFile,
+        known: impl Fn(&FileConstant) -> bool,
+    ) -> bool {
+        let is_known = |column: &usize| matches!(self.scan.columns[*column], ScanColumn::Constant(number) if known(&self.constants[number]));
         let matches = |filter: &Expr| -> Result<bool> {
-            let constants =
-                self.constants_of(&DataFile { add: add.clone(), ..DataFile::default() })?;
-            Ok(filter.matches(&self.scan.constant_batch(&constants, 1))?.value(0))
+            Ok(filter.matches(&self.scan.constant_batch(&self.constants_of(file)?, 1))?.value(0))
         };
-        filter.is_none_or(|filter| matches(filter).unwrap_or(true))
+        let filters = conjuncts(self.scan.split_filter.clone());
+        filters
+            .iter()
+            .filter(|filter| filter.columns().iter().all(is_known))
+            .all(|filter| matches(filter).unwrap_or(true))
     }
 
     /// Whether the result depends on what only a file's `add` action says.
@@ -139,6 +146,13 @@ impl Plan {
             }
             FileConstant::Path => strings(&|file| Some(&file.uri)),
             FileConstant::Name => strings(&|file| file.uri.rsplit('/').next()),
+            FileConstant::Number => Arc::new(Int64Array::from_iter_values(0..files.len() as i64)),
+            FileConstant::ChangeType => strings(&|file| file.change?.change_type()),
+            FileConstant::CommitVersion => longs(|file| Some(file.change?.version as i64)),
+            FileConstant::CommitTimestamp => arrow::compute::cast(
+                &longs(|file| file.change?.timestamp.checked_mul(1000)),
+                &DataType::Timestamp.to_arrow(),
+            )?,
             FileConstant::Size => longs(|file| file.add.size.try_into().ok()),
             FileConstant::BaseRowId => longs(|file| file.add.base_row_id),
             FileConstant::DefaultRowCommitVersion => {

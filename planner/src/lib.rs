@@ -3,9 +3,12 @@
 //! no rule is written twice.
 
 pub mod actions;
+pub mod autocdc;
+pub mod changes;
 pub mod commit;
 mod edit;
 mod error;
+mod evolve;
 mod explain;
 mod features;
 mod files;
@@ -27,8 +30,8 @@ pub use features::TableState;
 pub use files::{DataFile, Selection};
 pub use metrics::metrics_json;
 pub use request::{
-    Command, CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, StringLayout,
-    UpdateRequest,
+    AutoCdcRequest, ChangesRequest, Command, CommitOptions, CountRequest, Dedup, DeleteRequest,
+    Reader, Request, ScanRequest, StringLayout, UpdateRequest,
 };
 pub use scan::Plan;
 pub use schema::TableSchema;

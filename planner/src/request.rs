@@ -29,8 +29,10 @@ pub enum StringLayout {
 pub enum Command {
     Scan(ScanRequest),
     Count(CountRequest),
+    Changes(ChangesRequest),
     Update(UpdateRequest),
     Delete(DeleteRequest),
+    AutoCdc(Box<AutoCdcRequest>),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -48,6 +50,42 @@ pub struct ScanRequest {
 pub struct CountRequest {
     #[serde(rename = "where")]
     pub condition: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ChangesRequest {
+    pub from_version: Option<u64>,
+    pub from_timestamp: Option<String>,
+    pub to_version: Option<u64>,
+    pub to_timestamp: Option<String>,
+    pub from_exclusive: bool,
+    pub to_exclusive: bool,
+    pub reader: Reader,
+    /// When absent, the tracked reader drops carry-overs.
+    pub dedup: Option<Dedup>,
+    pub compute_updates: bool,
+    /// These three are as in a scan.
+    pub columns: Option<Vec<String>>,
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    pub limit: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reader {
+    #[default]
+    Tracked,
+    Feed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Dedup {
+    None,
+    DropCarryovers,
+    NetChanges,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -69,6 +107,32 @@ pub struct DeleteRequest {
     pub all: bool,
 }
 
+/// Each list names top-level columns.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AutoCdcRequest {
+    /// The location of the events: a file, a folder or a Delta table.
+    pub source: String,
+    /// The types of the source's columns, as DDL.
+    pub schema: Option<String>,
+    pub scd: u8,
+    pub keys: Vec<String>,
+    pub sequence_by: String,
+    pub delete_when: Option<String>,
+    pub columns: Option<Vec<String>>,
+    pub except_columns: Option<Vec<String>>,
+    pub track_history: Option<Vec<String>>,
+    pub track_history_except: Option<Vec<String>>,
+    pub ignore_null: Option<Vec<String>>,
+    pub ignore_null_except: Option<Vec<String>>,
+    #[serde(default)]
+    pub ignore_null_all: bool,
+    #[serde(default)]
+    pub full_refresh: bool,
+    #[serde(default)]
+    pub accept_outside_changes: bool,
+}
+
 /// How a command that writes makes its commit.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -82,7 +146,7 @@ pub struct CommitOptions {
 
 impl Command {
     pub fn writes(&self) -> bool {
-        !matches!(self, Self::Scan(_) | Self::Count(_))
+        !matches!(self, Self::Scan(_) | Self::Count(_) | Self::Changes(_))
     }
 }
 
@@ -100,6 +164,9 @@ impl CommitOptions {
         if self.app_id.is_some() != self.batch_id.is_some() {
             return Err(Error::Request("`app_id` and `batch_id` go together".into()));
         }
+        if self.app_id.as_deref() == Some("") {
+            return Err(Error::Request("its application id is empty".into()));
+        }
         Ok(self.app_id.as_deref().zip(self.batch_id))
     }
 }
@@ -113,8 +180,10 @@ struct Json {
     strings: StringLayout,
     scan: Option<ScanRequest>,
     count: Option<CountRequest>,
+    changes: Option<ChangesRequest>,
     update: Option<UpdateRequest>,
     delete: Option<DeleteRequest>,
+    autocdc: Option<Box<AutoCdcRequest>>,
     commit: Option<CommitOptions>,
 }
 
@@ -143,8 +212,10 @@ impl Request {
         let commands = [
             json.scan.map(Command::Scan),
             json.count.map(Command::Count),
+            json.changes.map(Command::Changes),
             json.update.map(Command::Update),
             json.delete.map(Command::Delete),
+            json.autocdc.map(Command::AutoCdc),
         ];
         let Ok([command]) = <[_; 1]>::try_from(Vec::from_iter(commands.into_iter().flatten()))
         else {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
 use weir_engine::expr::{Expr, Op};
-use weir_engine::scan::ScanPlan;
+use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::types::{DataType, Field};
 
 use crate::scope::{FileConstant, Scope};
-use crate::sql::{Binder, Builder, Clock, as_read};
+use crate::sql::{Binder, Builder, Clock};
 use crate::{Command, Error, Request, Result, TableSchema};
 
 #[derive(Debug, Clone)]
@@ -33,17 +33,24 @@ impl Plan {
             _ => return Err(Error::Request("it is neither a scan nor a count".into())),
         };
         let (projection, fields): (Vec<Expr>, Vec<Field>) = outputs.into_iter().unzip();
-        let scanned = scope.columns.len();
         let condition = condition
             .as_deref()
             .map(|text| Binder::new(&mut scope, build).condition(text))
             .transpose()?;
         scope.prune_fields(projection.iter().chain(&condition))?;
 
-        let (scan, constants) =
-            scope.into_scan(condition, (0..scanned).collect(), clock.zone.clone());
+        let (scan, constants) = scope.into_scan(
+            condition,
+            projection.iter().flat_map(Expr::columns).collect(),
+            clock.zone.clone(),
+        );
         let stages = stages(&request.command, &scan, projection, fields.into());
         Ok(Self { stages, scan, constants, command: request.command.clone() })
+    }
+
+    /// What its scan reads or makes for each row.
+    pub fn scan_columns(&self) -> &[ScanColumn] {
+        &self.scan.columns
     }
 
     /// The columns of the result.
@@ -60,9 +67,8 @@ fn select(
 ) -> Result<Vec<(Expr, Field)>> {
     match columns {
         None => {
-            let column = |(place, field): (usize, &Field)| {
-                (as_read(scope.table_column(place), field), field.clone())
-            };
+            let column =
+                |(place, field): (usize, &Field)| (scope.column_as_read(place), field.clone());
             Ok(schema.fields.iter().enumerate().map(column).collect())
         }
         Some([]) => Err(Error::Request("its list of columns is empty".into())),

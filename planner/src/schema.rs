@@ -1,11 +1,11 @@
 //! A table's columns, from Spark's JSON form of a schema and Delta's table properties.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use weir_engine::types::{DataType, Field, StringRule, name_key};
 
 use crate::actions::Metadata;
 use crate::sql::{atomic_type, declared_columns, declared_type};
-use crate::{Error, Result};
+use crate::{Error, Reader, Result};
 
 #[derive(Debug, Clone)]
 pub struct TableSchema {
@@ -14,6 +14,8 @@ pub struct TableSchema {
     pub partition_columns: Vec<usize>,
     pub(crate) row_tracking: Option<RowTracking>,
     pub(crate) is_mapped: bool,
+    /// If present, these are a table's changes, and the last three fields say which.
+    pub(crate) changes: Option<Reader>,
 }
 
 /// The hidden columns in which rewritten rows keep their identity.
@@ -64,12 +66,27 @@ impl TableSchema {
                 .collect::<Result<_>>()?,
             fields,
             row_tracking,
+            changes: None,
         })
     }
 
     /// From a list such as `id bigint, name string`.
     pub fn of_ddl(text: &str) -> Result<Self> {
-        Ok(Self::of_parquet(None, parse_fields(&declared_columns(text)?, Mapping::None)?))
+        Self::of_json(&declared_columns(text)?)
+    }
+
+    pub(crate) fn of_json(json: &Value) -> Result<Self> {
+        Ok(Self::of_fields(parse_fields(json, Mapping::None)?))
+    }
+
+    pub fn of_fields(fields: Vec<Field>) -> Self {
+        Self {
+            fields,
+            partition_columns: Vec::new(),
+            row_tracking: None,
+            is_mapped: false,
+            changes: None,
+        }
     }
 
     /// The schema's JSON, and the fields as new files hold them: with their ids under any mapping.
@@ -84,8 +101,28 @@ impl TableSchema {
         let fields = spark_schema
             .and_then(|json| parse_schema(json, Mapping::None).ok())
             .unwrap_or(inferred);
-        Self { fields, partition_columns: Vec::new(), row_tracking: None, is_mapped: false }
+        Self::of_fields(fields)
     }
+}
+
+/// The JSON of a struct of these names and types, with nothing else declared.
+pub(crate) fn declared_struct(fields: &[Field]) -> Value {
+    json!({"type": "struct", "fields": fields.iter().map(|field| declared_field(&field.name, &field.data_type)).collect::<Value>()})
+}
+
+pub(crate) fn declared_field(name: &str, data_type: &DataType) -> Value {
+    let inner = |data_type| declared_field("", data_type)["type"].take();
+    let declared = match data_type {
+        DataType::Struct(fields) => declared_struct(fields),
+        DataType::Array(element) => {
+            json!({"type": "array", "elementType": inner(element), "containsNull": true})
+        }
+        DataType::Map(key, value) => {
+            json!({"type": "map", "keyType": inner(key), "valueType": inner(value), "valueContainsNull": true})
+        }
+        other => type_name(other).into(),
+    };
+    json!({"name": name, "type": declared, "nullable": true, "metadata": {}})
 }
 
 pub(crate) fn physical_fields(json: &Value) -> Result<Vec<Field>> {
@@ -96,7 +133,7 @@ fn parse_schema(json: &str, mapping: Mapping) -> Result<Vec<Field>> {
     parse_fields(&parse_json(json)?, mapping)
 }
 
-fn parse_json(json: &str) -> Result<Value> {
+pub(crate) fn parse_json(json: &str) -> Result<Value> {
     serde_json::from_str(json).map_err(|error| Error::Schema(error.to_string()))
 }
 

@@ -9,8 +9,8 @@ use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field, name_key};
 
 use crate::schema::TableSchema;
-use crate::sql::{Columns, suggest};
-use crate::{Error, Result};
+use crate::sql::{Columns, as_read, suggest};
+use crate::{Error, Reader, Result};
 
 const METADATA_FIELDS: &str =
     "row_index, row_id, row_commit_version, file_path, file_name and file_size";
@@ -22,8 +22,13 @@ pub enum FileConstant {
     Path,
     Name,
     Size,
+    /// Its place among the files that the host listed.
+    Number,
     BaseRowId,
     DefaultRowCommitVersion,
+    ChangeType,
+    CommitVersion,
+    CommitTimestamp,
 }
 
 /// Columns get their numbers in the order in which they are first named.
@@ -55,11 +60,41 @@ impl<'a> Scope<'a> {
                 field.data_type.clone(),
             );
         }
+        let of_commit =
+            [FileConstant::CommitTimestamp, FileConstant::CommitVersion, FileConstant::ChangeType];
+        let constant = of_commit
+            .get(self.schema.fields.len() - 1 - place)
+            .filter(|_| self.schema.changes.is_some());
+        let Some(constant) = constant else { return self.data_column(place) };
+        let value = self.constant(constant.clone(), &field.name, field.data_type.clone());
+        match (constant, self.schema.changes) {
+            // The rows of a change file have their own.
+            (FileConstant::ChangeType, Some(Reader::Feed)) => {
+                Expr::new(Op::Coalesce, vec![value, self.data_column(place)], DataType::String)
+            }
+            _ => value,
+        }
+    }
+
+    fn data_column(&mut self, place: usize) -> Expr {
+        let field = &self.schema.fields[place];
         let number = *self.numbers.entry(place).or_insert_with(|| {
             self.columns.push(ScanColumn::Data(field.clone()));
             self.columns.len() - 1
         });
         Expr::column(number, &field.name, field.data_type.clone())
+    }
+
+    pub fn column_as_read(&mut self, place: usize) -> Expr {
+        as_read(self.table_column(place), &self.schema.fields[place])
+    }
+
+    pub fn place_of(&self, name: &str) -> Option<usize> {
+        self.places.get(&name_key(name))?.first().copied()
+    }
+
+    pub fn file_number(&mut self) -> Expr {
+        self.constant(FileConstant::Number, "file_number", DataType::Long)
     }
 
     /// Drops the struct fields that none of `expressions` reads, and refuses types that Weir lacks.
@@ -110,6 +145,15 @@ impl<'a> Scope<'a> {
             rules: ReadRules::new(zone),
         };
         (Arc::new(scan), self.constants)
+    }
+
+    fn is_identity(&self, column: &str) -> bool {
+        let stored = self
+            .schema
+            .row_tracking
+            .iter()
+            .flat_map(|tracking| [&tracking.id_column, &tracking.commit_version_column]);
+        column == "_metadata" || stored.flatten().any(|name| name_key(name) == column)
     }
 
     fn generated(&mut self, column: ScanColumn, name: &str, data_type: DataType) -> Expr {
@@ -173,6 +217,15 @@ impl Columns for Scope<'_> {
         match (self.places.get(&name_key(first)).map(Vec::as_slice), keys.as_slice()) {
             (Some(&[place]), _) => {
                 Ok((self.table_column(place), self.schema.fields[place].clone(), 1))
+            }
+            (None, [column, ..]) if self.schema.changes.is_some() && self.is_identity(column) => {
+                Err(Error::spark(
+                    "UNSUPPORTED_FEATURE.CHANGELOG_METADATA_COLUMN",
+                    format!(
+                        "`{}` is internal to a read of changes, and cannot be named",
+                        path.join("`.`")
+                    ),
+                ))
             }
             (None, [column, name, ..]) if column == "_metadata" => {
                 let value = self.metadata(name)?;
@@ -244,7 +297,7 @@ fn pruned(data_type: &DataType, paths: &[&[&str]]) -> DataType {
     }
 }
 
-fn conjuncts(condition: Option<Expr>) -> Vec<Expr> {
+pub fn conjuncts(condition: Option<Expr>) -> Vec<Expr> {
     match condition {
         Some(Expr { op: Op::And, args, .. }) => {
             args.into_iter().flat_map(|arg| conjuncts(Some(arg))).collect()

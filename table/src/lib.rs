@@ -11,6 +11,7 @@ mod log;
 mod options;
 mod query;
 mod session;
+mod source;
 mod summary;
 mod table;
 mod write;

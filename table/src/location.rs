@@ -3,27 +3,10 @@
 use std::borrow::Cow;
 use std::path::PathBuf;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use weir_engine::dv::Place;
 use weir_engine::{Error, Result};
-
-/// What Java escapes in the path of a URI. It leaves letters outside ASCII alone.
-const ESCAPED_BY_JAVA: &AsciiSet = &CONTROLS
-    .add(b' ')
-    .add(b'"')
-    .add(b'#')
-    .add(b'%')
-    .add(b'<')
-    .add(b'>')
-    .add(b'?')
-    .add(b'[')
-    .add(b'\\')
-    .add(b']')
-    .add(b'^')
-    .add(b'`')
-    .add(b'{')
-    .add(b'|')
-    .add(b'}');
+use weir_planner::actions::uri_path;
 
 /// The absolute path of a table's folder, with no slash at its end.
 #[derive(Debug, Clone)]
@@ -71,11 +54,7 @@ impl Root {
 
 /// A path as Spark spells it in `_metadata.file_path`.
 pub fn spark_uri(path: &str) -> String {
-    let escape = |piece: &str| match piece.is_ascii() {
-        true => utf8_percent_encode(piece, ESCAPED_BY_JAVA).to_string(),
-        false => piece.to_owned(),
-    };
-    std::iter::once("file:".into()).chain(path.split_inclusive(|_| true).map(escape)).collect()
+    format!("file:{}", uri_path(path))
 }
 
 /// A colon alone makes no scheme, since some writers leave it unescaped in partition folders.

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use weir_engine::FileRole;
 use weir_engine::dv::{FilterType, RowFilter};
-use weir_engine::exec::{Context, Counter, Feed, Input, Partitioning, Stage, Task};
+use weir_engine::exec::{Context, Counter, Feed, Input, Stage, Task};
 use weir_engine::scan::Split;
 use weir_engine::types::Field;
+use weir_engine::{Error, FileRole};
 use weir_planner::actions::Vector;
-use weir_planner::{FileSplit, Plan, Request, Selection};
+use weir_planner::changes::{ChangeOf, Changes, Options};
+use weir_planner::{ChangesRequest, Command, DataFile, FileSplit, Plan, Request, Selection};
 
 use crate::driver::Unchanged;
 use crate::location::Root;
@@ -21,23 +22,58 @@ pub struct Query {
     selection: Arc<Selection>,
     root: Root,
     session: Session,
+    /// For changes that passes must decide on. `selection` then has every file that may be read.
+    passes: Option<Box<(Changes, Query)>>,
 }
 
 impl Query {
     pub fn plan(table: &Table, request: &Request) -> Result<Self> {
-        Self::of(table, Plan::new(request, &table.schema)?)
+        match &request.command {
+            Command::Changes(changes) => Self::of_changes(table, request, changes),
+            _ => Self::of(table, Plan::new(request, &table.schema)?),
+        }
+    }
+
+    fn of_changes(table: &Table, request: &Request, changes: &ChangesRequest) -> Result<Self> {
+        let (log, root, session) = (table.delta()?, &table.root, &table.session);
+        let versions = Options::new(changes, &request.zone()?)?.versions(log)?;
+        session.context.metrics.versions.get_or_init(|| versions.clone().into_inner());
+        let locate = |file: &mut DataFile| {
+            file.location = root.resolve(&file.add.path)?;
+            Ok(())
+        };
+        let changes = Changes::new(request, changes, log.history_of(versions)?, locate)?;
+        let over = |plan: &Plan, files| Self::over(plan.clone(), files, root.clone(), session);
+        let mut query = over(&changes.plan, [&changes.settled[..], &changes.unsettled].concat())?;
+        if !changes.unsettled.is_empty() {
+            let pairing = over(&changes.pairing, changes.unsettled.clone())?;
+            query.passes = Some(Box::new((changes, pairing)));
+        }
+        Ok(query)
     }
 
     pub(crate) fn of(table: &Table, plan: Plan) -> Result<Self> {
-        let selection = plan.select_files(table.files(plan.uses_statistics())?)?;
-        let metrics = &table.session.context.metrics;
+        let files = table.files(plan.uses_statistics())?;
+        Ok(Self::over(plan, files, table.root.clone(), &table.session)?)
+    }
+
+    /// `root` is the folder of the files' deletion vectors.
+    pub(crate) fn over(
+        plan: Plan,
+        files: Vec<DataFile>,
+        root: Root,
+        session: &Session,
+    ) -> weir_planner::Result<Self> {
+        let selection = plan.select_files(files)?;
+        let metrics = &session.context.metrics;
         metrics.add(Counter::FilesListed, selection.listed as u64);
         metrics.add(Counter::FilesSkipped, (selection.listed - selection.files.len()) as u64);
         Ok(Self {
             plan,
             selection: Arc::new(selection),
-            root: table.root.clone(),
-            session: table.session.clone(),
+            root,
+            session: session.clone(),
+            passes: None,
         })
     }
 
@@ -50,17 +86,46 @@ impl Query {
     }
 
     pub fn explain(&self) -> Vec<String> {
-        self.plan.explain(&self.selection)
+        let versions = self
+            .session
+            .context
+            .metrics
+            .versions
+            .get()
+            .map(|(from, to)| format!("changes of versions {from} to {to}"));
+        let passes =
+            self.passes.iter().flat_map(|passes| passes.1.plan.explain(&passes.1.selection));
+        versions.into_iter().chain(passes).chain(self.plan.explain(&self.selection)).collect()
     }
 
     /// The size of the files to read. [`Counter::BytesCovered`] approaches it.
     pub fn bytes(&self) -> u64 {
-        self.selection.bytes()
+        self.passes
+            .iter()
+            .fold(self.selection.bytes(), |sum, passes| sum.saturating_add(passes.1.bytes()))
     }
 
     /// Starts the work. Its batches come in no fixed order, unless there is one task or one thread.
-    pub fn run<E: Encoder>(&self, encoder: E) -> Result<Stream<E>> {
-        self.start(self.plan.stages.last(), encoder)
+    pub fn run<E: Encoder>(&self, encoder: E) -> weir_engine::Result<Stream<E>> {
+        let Some((changes, pairing)) = self.passes.as_deref() else {
+            return self.start(self.plan.stages.last(), encoder);
+        };
+        pairing.complete()?;
+        let files = changes.files(self.session.context.take_outcome().survivors)?;
+        let selection = self.plan.select_files(files)?.into();
+        Self {
+            plan: self.plan.clone(),
+            selection,
+            root: self.root.clone(),
+            session: self.session.clone(),
+            passes: None,
+        }
+        .run(encoder)
+    }
+
+    /// Runs a plan that gives no rows.
+    pub(crate) fn complete(&self) -> weir_engine::Result<()> {
+        self.run(Unchanged)?.try_for_each(|batch| batch.map(drop))
     }
 
     /// Runs a `count` request.
@@ -74,7 +139,11 @@ impl Query {
         })
     }
 
-    fn start<E: Encoder>(&self, stage: Option<&Stage>, encoder: E) -> Result<Stream<E>> {
+    fn start<E: Encoder>(
+        &self,
+        stage: Option<&Stage>,
+        encoder: E,
+    ) -> weir_engine::Result<Stream<E>> {
         let stage =
             stage.ok_or_else(|| weir_engine::Error::Internal("the plan lacks a stage".into()))?;
         let feeds = match &stage.input {
@@ -83,14 +152,14 @@ impl Query {
                 tasks.into_iter().map(|splits| self.feed(splits)).collect()
             }
             // One task runs on the caller's thread, so no thread of the pool ever waits for rows.
-            Input::Rows { from, partitioning: Partitioning::Single } => {
+            Input::Rows { from, .. } => {
                 let earlier = self.plan.stages.iter().find(|earlier| earlier.name == *from);
                 vec![Feed::Rows(Box::new(self.start(earlier, Unchanged)?))]
             }
         };
         let tasks =
             feeds.into_iter().map(|feed| Task::new(stage, feed, self.session.context.clone()));
-        Ok(Stream::start(tasks.collect::<Result<_, _>>()?, encoder, self.session.threads)?)
+        Stream::start(tasks.collect::<Result<_, _>>()?, encoder, self.session.threads)
     }
 
     fn feed(&self, splits: Vec<FileSplit>) -> Feed {
@@ -109,16 +178,30 @@ fn load(
     context: &Context,
 ) -> weir_engine::Result<Split> {
     let file = &selection.files[split.file];
-    let row_filters = file.add.deletion_vector.iter().map(|Vector(descriptor)| {
+    let deleted =
+        file.add.deletion_vector.iter().map(|Vector(rows)| (FilterType::IfContained, rows));
+    let only = file.only.iter().map(|rows| (FilterType::IfNotContained, rows));
+    let row_filters = deleted.chain(only).map(|(drop, descriptor)| {
         context.metrics.add(Counter::DeletionVectorsLoaded, 1);
         let rows = descriptor.load(&*context.storage, |place| root.deletion_vector(place));
         let rows = rows.map_err(|error| error.in_file(FileRole::LogEntry, &file.location))?;
-        Ok(RowFilter { drop: FilterType::IfContained, rows })
+        Ok(RowFilter { drop, rows })
     });
+    let mut row_filters = row_filters.collect::<weir_engine::Result<_>>();
+    // A file that VACUUM took is found here, where its version is still known.
+    if let Some(ChangeOf { version, .. }) = file.change {
+        let opened = context
+            .storage
+            .open(&file.location)
+            .map_err(|error| Error::Io(error).in_file(FileRole::Data, &file.location));
+        row_filters = opened
+            .and(row_filters)
+            .map_err(|cause| Error::InVersion { version, cause: cause.into() });
+    }
     Ok(Split {
         location: file.location.clone(),
         bytes: split.bytes,
-        row_filters: row_filters.collect::<weir_engine::Result<_>>()?,
+        row_filters: row_filters?,
         constants: selection.constants(split.file),
     })
 }

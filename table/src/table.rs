@@ -1,5 +1,8 @@
 //! A Delta table at one version, or a Parquet file that stands for a table.
 
+use std::sync::Arc;
+
+use weir_engine::exec::Context;
 use weir_engine::file::ParquetFile;
 use weir_planner::actions::Add;
 use weir_planner::commit::Tip;
@@ -29,7 +32,7 @@ pub struct Table {
 
 pub(crate) enum Contents {
     Delta(Version),
-    Parquet(DataFile),
+    Parquet(Box<DataFile>),
 }
 
 impl Table {
@@ -52,14 +55,8 @@ impl Table {
             ))
             .into());
         } else {
-            let file = ParquetFile::open(text, &session.context)?;
-            let stats = Some(format!(r#"{{"numRecords":{}}}"#, file.rows()));
-            let listed = Add { size: file.size(), stats, ..Add::default() }
-                .locate(text.into(), spark_uri(text));
-            (
-                TableSchema::of_parquet(file.property(SPARK_SCHEMA_KEY), file.inferred_fields()),
-                Contents::Parquet(listed),
-            )
+            let (schema, file) = parquet_file(text, &session.context)?;
+            (schema, Contents::Parquet(file.into()))
         };
         Ok(Self { session: session.clone(), root, schema, contents })
     }
@@ -80,7 +77,7 @@ impl Table {
         match &self.contents {
             Contents::Delta(version) => Ok(version),
             Contents::Parquet(file) => Err(weir_engine::Error::Unsupported(format!(
-                "changing {}, which is a Parquet file and no Delta table",
+                "this command on {}, which is a Parquet file and no Delta table",
                 file.location
             ))
             .into()),
@@ -96,7 +93,18 @@ impl Table {
     pub fn files(&self, with_statistics: bool) -> Result<Vec<DataFile>> {
         match &self.contents {
             Contents::Delta(version) => version.files(with_statistics),
-            Contents::Parquet(file) => Ok(vec![file.clone()]),
+            Contents::Parquet(file) => Ok(vec![DataFile::clone(file)]),
         }
     }
+}
+
+pub(crate) fn parquet_file(
+    location: &str,
+    context: &Arc<Context>,
+) -> Result<(TableSchema, DataFile)> {
+    let file = ParquetFile::open(location, context)?;
+    let stats = Some(format!(r#"{{"numRecords":{}}}"#, file.rows()));
+    let listed = Add { size: file.size(), stats, ..Add::default() }
+        .locate(location.into(), spark_uri(location));
+    Ok((TableSchema::of_parquet(file.property(SPARK_SCHEMA_KEY), file.inferred_fields()), listed))
 }

@@ -62,6 +62,28 @@ static void table_level(const char *table) {
   CHECK(gives(planned(table, DELETE("id < 0")), "\"version\":null", "\"numDeletedRows\":0"));
 }
 
+/* The table's own data file is the batch, and its changes are read back. */
+static void history(const char *table, const char *file) {
+  char target[4096], request[4096 + 200];
+  snprintf(target, sizeof target, "%s/_history", table);
+  snprintf(request, sizeof request,
+           "{\"version\": 1, \"autocdc\": {\"source\": \"%s\", \"scd\": 2, "
+           "\"keys\": [\"city\"], \"sequence_by\": \"id\"}}",
+           file);
+  CHECK(gives(planned(target, request), "\"version\":0", "\"numTargetRowsInserted\":12"));
+
+  WeirScan *scan = NULL;
+  struct ArrowArrayStream stream;
+  struct ArrowArray array;
+  const char *changes = "{\"version\": 1, \"changes\": {\"from_version\": 0}}";
+  CHECK(weir_scan_new_for_table(target, changes, NULL, &scan, &error) == WEIR_STATUS_OK);
+  CHECK(weir_scan_stream(scan, &stream, &error) == WEIR_STATUS_OK);
+  CHECK(stream.get_next(&stream, &array) == 0 && array.length == 12 && array.n_children == 11);
+  array.release(&array);
+  stream.release(&stream);
+  weir_scan_free(&scan);
+}
+
 /* Feeds one split, and counts what becomes of the files that it is asked to write. */
 struct Host {
   WeirSplit split;
@@ -130,6 +152,7 @@ static void task_level(const char *file) {
 int main(int argc, char **argv) {
   CHECK(argc == 3);
   table_level(argv[1]);
+  history(argv[1], argv[2]);
   task_level(argv[2]);
   return 0;
 }

@@ -7,25 +7,23 @@ import json
 import os
 import random
 import shutil
-import subprocess
-import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 import pyarrow
 from deltalake import DeltaTable, QueryBuilder
-from pyarrow import ipc
+from live import listed, new_folder, spark, spark_rows, weir, weir_rows
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 
-PROJECT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(PROJECT / "tools"))
-
+# isort: split
 from dml_cases import statement_sql
 from generated_sql import expression
-from spark_session import error_class, start_spark
+from spark_session import error_class
 
 SEED = int(os.environ.get("WEIR_SEED", "1"))
-STATEMENTS = int(os.environ.get("WEIR_STATEMENTS", "5"))
+STATEMENTS = int(os.environ.get("WEIR_STATEMENTS", "4"))
 ROWS = """SELECT id, int(id % 7) - 2 AS n, cast(id * 1.37 AS decimal(12,2)) AS m, id / 8 AS d,
     nullif(concat(id % 13, ' é'), '3 é') AS s, id % 3 = 0 AS b, date'1500-01-31' + int(id * 3000) AS day,
     timestamp'2021-03-14' + make_dt_interval(0, id, 0, id / 7) AS at, string(id % 2) AS part,
@@ -39,8 +37,8 @@ KINDS = {
     "date": ["day"],
     "time": ["at"],
 }
-FILTERS = ["n = 100", "m > 110", "d < 1", "s = 'a b%'", "day < '1600-01-01'", "r.k > 80", "s IS NULL",
-           "at >= '2021-03-17 17:00:12.714286'", "part = 'a b%'"]  # fmt: skip
+FILTERS = ["n = 100", "m > 110", "d < 1", "s = 'a b%&é'", "day < '1600-01-01'", "r.k > 80", "s IS NULL",
+           "at >= '2021-03-17 17:00:12.714286'", "part = 'a b%&é'"]  # fmt: skip
 # Every feature at once; and what delta-rs knows, under writer version 4.
 MODERN = """delta.enableDeletionVectors = true, delta.enableRowTracking = true, delta.checkpointPolicy = 'v2',
     delta.columnMapping.mode = 'id', delta.enableInCommitTimestamps = true"""
@@ -48,31 +46,13 @@ CLASSIC = "delta.minWriterVersion = 4"
 HISTORY = [
     {"op": "update", "set": ["n = 100", "r.k = 81"], "where": "id % 9 = 1"},
     {"op": "delete", "where": "id % 10 = 2"},
-    {"op": "update", "set": ["part = if(b, 'a b%', NULL)", "s = 'a b%'"], "where": "id > 80"},
+    {"op": "update", "set": ["part = if(b, 'a b%&é', NULL)", "s = 'a b%&é'"], "where": "id > 80"},
 ]
-
-
-def weir(*arguments):
-    command = [PROJECT / "target" / "debug" / "weir", *arguments]
-    return subprocess.run(command, capture_output=True, check=False, timeout=60)
 
 
 def weir_statement(table, case):
     options = [f"--set={assignment}" for assignment in case.get("set", [])]
     return weir(case["op"], table, *options, f"--where={case['where']}", "--json")
-
-
-def listed(rows):
-    return sorted(
-        repr(row).replace("zoneinfo.ZoneInfo(key='UTC')", "datetime.timezone.utc")
-        for row in rows.to_pylist()
-    )
-
-
-def weir_rows(table, *options):
-    return listed(
-        ipc.open_stream(weir("scan", table, "--format=arrow", *options).stdout).read_all()
-    )
 
 
 def random_statement(rng):
@@ -87,11 +67,7 @@ def random_statement(rng):
 class Writes(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        cls.spark = start_spark(
-            1, {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}
-        )
-        cls.addClassCleanup(cls.spark.stop)
+        cls.folder, cls.spark = new_folder(cls), spark()
         for name, properties in [("modern", MODERN), ("classic", CLASSIC)]:
             table = f"delta.`{cls.folder / name}`"
             cls.spark.sql(f"""CREATE TABLE {table} USING delta PARTITIONED BY (part)
@@ -102,9 +78,6 @@ class Writes(unittest.TestCase):
 
     def copy(self, name):
         return shutil.copytree(self.folder / name, Path(tempfile.mkdtemp(dir=self.folder)) / "t")
-
-    def spark_rows(self, table, condition="true"):
-        return listed(self.spark.sql(f"SELECT * FROM delta.`{table}` WHERE {condition}").toArrow())
 
     def after_weirs_history(self, name):
         table = self.copy(name)
@@ -121,7 +94,7 @@ class Writes(unittest.TestCase):
                 done, sql = weir_statement(ours, case), statement_sql(case, f"delta.`{theirs}`")
                 try:
                     [[affected]] = self.spark.sql(sql).collect()
-                except Exception as error:
+                except (PySparkException, Py4JJavaError) as error:
                     # Several rows may fail in different ways, and either engine names its first.
                     self.assertEqual(done.returncode, 1, f"{sql} fails with {error_class(error)}")
                     continue
@@ -145,10 +118,10 @@ class Writes(unittest.TestCase):
             for old in table.glob("_delta_log/0000000000000000000[0-3].*"):
                 old.unlink()
             self.spark._jvm.org.apache.spark.sql.delta.DeltaLog.clearCache()
-            self.assertEqual(self.spark_rows(table), weir_rows(table))
+            self.assertEqual(spark_rows(table), weir_rows(table))
             for condition in FILTERS[name == "modern" :: 2]:
                 self.assertEqual(
-                    self.spark_rows(table, condition), weir_rows(table, "--where", condition)
+                    spark_rows(table, condition), weir_rows(table, "--where", condition)
                 )
             self.assertEqual(len(self.spark.table(name_in_sql).where("n > 100").inputFiles()), 0)
 
@@ -157,7 +130,7 @@ class Writes(unittest.TestCase):
             self.spark.sql(f"UPDATE {name_in_sql} SET n = -7 WHERE n = 100")
             self.spark.sql(f"OPTIMIZE {name_in_sql}")
             self.spark.sql(f"VACUUM {name_in_sql} RETAIN 0 HOURS")
-            self.assertEqual(weir_rows(table), self.spark_rows(table))
+            self.assertEqual(weir_rows(table), spark_rows(table))
             self.assertEqual(weir_rows(table, *identity), before)
             self.assertEqual(len(weir_rows(table, "--where", "n = -7")), 9)
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use weir_engine::storage::{FileWriter, LocalStorage, ReadableFile, Storage};
+use weir_engine::storage::{FileWriter, Listed, LocalStorage, ReadableFile, Storage};
 use weir_table::Session;
 
 #[derive(Clone)]
@@ -62,6 +62,10 @@ impl Storage for Faulty {
 
     fn replace(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
         self.start(|| LocalStorage.replace(location))
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
+        self.reachable().and_then(|()| LocalStorage.list(folder))
     }
 
     fn delete(&self, location: &str) -> io::Result<()> {

@@ -1,4 +1,5 @@
 pub mod changes;
+pub mod dimension;
 pub mod faults;
 pub mod recorder;
 pub mod rows;
@@ -12,6 +13,7 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 
 use serde_json::Value;
+use weir_engine::exec::MemoryBudget;
 use weir_engine::storage::LocalStorage;
 use weir_planner::{CountRequest, Request};
 use weir_table::{Query, Session, Table};
@@ -46,6 +48,14 @@ pub fn json_lines(path: &Path) -> Vec<Value> {
 
 pub fn session(threads: usize) -> Session {
     Session::new(Arc::new(LocalStorage), threads.try_into().ok(), None)
+}
+
+/// Its batches are tiny, and it has no memory, so whatever can spill does.
+pub fn starved_session() -> Session {
+    let mut session = session(2);
+    let context = Arc::get_mut(&mut session.context).unwrap();
+    (context.memory, context.unbudgeted_bytes, context.batch_rows) = (MemoryBudget::new(0), 0, 3);
+    session
 }
 
 /// `weir count`, without a process.

@@ -57,9 +57,7 @@ pub fn creation(properties: &[(&str, &str)]) -> (Transaction, Tip) {
         metadata: serde_json::from_value(metadata).unwrap(),
     };
     let actions = vec![state.protocol.clone().into(), state.metadata.clone().into()];
-    let tip =
-        Tip { read_version: None, next_version: 0, row_tracking: None, commit_timestamp: None };
-    (Transaction::new("CREATE TABLE", state, actions), tip)
+    (Transaction::new("CREATE TABLE", state, actions), Tip::default())
 }
 
 impl Scratch {

@@ -17,7 +17,7 @@ use weir_engine::time::Zone;
 use weir_engine::types::{Field, name_key};
 use weir_table::{Encoder, Query, Session};
 
-use crate::args::{Format, Scan};
+use crate::args::{Format, Rows};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
 use sink::Sink;
@@ -26,16 +26,16 @@ use sink::Sink;
 const PREVIEW_ROWS: u64 = 50;
 
 pub struct Output<'a> {
-    scan: &'a Scan,
+    args: &'a Rows,
     zone: &'a Zone,
     format: Format,
     on_terminal: bool,
 }
 
 impl<'a> Output<'a> {
-    pub fn choose(scan: &'a Scan, zone: &'a Zone) -> Result<Self> {
-        let on_terminal = scan.output.is_none() && stdout().is_terminal();
-        let format = match (scan.format, &scan.output) {
+    pub fn choose(args: &'a Rows, zone: &'a Zone) -> Result<Self> {
+        let on_terminal = args.output.is_none() && stdout().is_terminal();
+        let format = match (args.format, &args.output) {
             (Some(format), _) => format,
             (None, Some(path)) => format_of(path)?,
             (None, None) => {
@@ -51,10 +51,10 @@ impl<'a> Output<'a> {
                 "this format is binary. Add --output FILE, or pipe it to another program".into(),
             ));
         }
-        if scan.escape_formulas && format != Format::Csv {
+        if args.escape_formulas && format != Format::Csv {
             return Err(Error::Usage("--escape-formulas is for --format csv".into()));
         }
-        Ok(Self { scan, zone, format, on_terminal })
+        Ok(Self { args, zone, format, on_terminal })
     }
 
     /// A preview reads one row more than it shows, to know whether there are more.
@@ -65,11 +65,11 @@ impl<'a> Output<'a> {
     /// Gives the number of rows that were written.
     pub fn write(&self, query: &Query, session: &Session) -> Result<u64> {
         self.check_names(&query.output())?;
-        let mut sink = Sink::open(self.scan.output.as_deref(), session)?;
+        let mut sink = Sink::open(self.args.output.as_deref(), session)?;
         // A bar would be drawn among the rows.
         let rows_on_screen = self.on_terminal && self.format != Format::Null;
-        let progress =
-            (!rows_on_screen || self.preview().is_some()).then(|| Progress::start(query, session));
+        let progress = (!rows_on_screen || self.preview().is_some())
+            .then(|| Progress::start(query.bytes(), session));
         let (fields, zone) = (query.output(), self.zone.clone());
         let rows = match self.format {
             Format::Table => {
@@ -83,7 +83,7 @@ impl<'a> Output<'a> {
                 let encoder = csv::Csv {
                     fields,
                     zone,
-                    escape_formulas: self.scan.escape_formulas,
+                    escape_formulas: self.args.escape_formulas,
                     on_terminal: self.on_terminal,
                 };
                 sink.write_all(&encoder.header())?;
@@ -115,7 +115,7 @@ impl<'a> Output<'a> {
     }
 
     fn preview(&self) -> Option<u64> {
-        (self.on_terminal && self.scan.format.is_none() && self.scan.limit.is_none())
+        (self.on_terminal && self.args.format.is_none() && self.args.limit.is_none())
             .then_some(PREVIEW_ROWS)
     }
 }

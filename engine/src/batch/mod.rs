@@ -1,7 +1,8 @@
 //! Rows in flight between operators.
 
 mod export;
-pub(crate) mod nested;
+pub(crate) mod keys;
+pub mod nested;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, UInt32Array, make_array,
 };
-use arrow::compute::{FilterBuilder, concat, take, take_arrays};
+use arrow::compute::{FilterBuilder, concat, interleave, take, take_arrays};
 use arrow::datatypes::DataType as ArrowType;
 
 pub use export::Exporter;
@@ -60,10 +61,65 @@ impl Batch {
     /// A copy that keeps nothing else alive, such as the pages that its strings came from.
     pub fn compacted(&self) -> Result<Self> {
         let own = self.take(&UInt32Array::from_iter_values(0..self.rows as u32))?;
-        Ok(Self {
-            columns: own.columns.iter().map(with_own_strings).collect::<Result<_>>()?,
-            ..own
+        let own_strings = |leaf: &ArrayRef| {
+            leaf.as_binary_view_opt().map_or(leaf.clone(), |strings| Arc::new(strings.gc()))
+        };
+        let columns = own.columns.iter().map(|column| map_leaves(column, &own_strings));
+        Ok(Self { columns: columns.collect::<Result<_>>()?, ..own })
+    }
+
+    /// Slices whose strings have at most `bytes` in all, or that have one row.
+    pub(crate) fn pieces(self, bytes: usize) -> impl Iterator<Item = Self> {
+        let mut rest = self;
+        std::iter::from_fn(move || {
+            let rows = (rest.rows > 0).then(|| rest.rows_within(bytes))?;
+            let piece = rest.slice(0, rows);
+            rest = rest.slice(rows, rest.rows - rows);
+            Some(piece)
         })
+    }
+
+    pub(crate) fn select(&self, columns: &[usize]) -> Vec<ArrayRef> {
+        columns.iter().map(|&column| self.columns[column].clone()).collect()
+    }
+
+    /// `None` when there are no batches.
+    pub(crate) fn concat(batches: &[Self]) -> Result<Option<Self>> {
+        let Some(first) = batches.first() else { return Ok(None) };
+        let column = |column: usize| {
+            join(&batches.iter().map(|batch| batch.columns[column].clone()).collect::<Vec<_>>())
+        };
+        let rows = batches.iter().map(|batch| batch.rows).sum();
+        Ok(Some(Self {
+            columns: (0..first.columns.len()).map(column).collect::<Result<_>>()?,
+            rows,
+        }))
+    }
+
+    /// The rows at `places`, each a batch's number and a row in it. `None` when there are none.
+    pub(crate) fn gather(
+        batches: &[Self],
+        mut places: Vec<(usize, usize)>,
+    ) -> Result<Option<Self>> {
+        // Arrow's cost follows the number of arrays that it is given, so it gets only those in use.
+        let (mut used, mut numbers) = (Vec::new(), foldhash::HashMap::default());
+        for (batch, _) in &mut places {
+            *batch = *numbers.entry(*batch).or_insert_with(|| {
+                used.push(&batches[*batch]);
+                used.len() - 1
+            });
+        }
+        let Some(first) = used.first() else { return Ok(None) };
+        let column = |column: usize| {
+            interleave(
+                &used.iter().map(|batch| batch.columns[column].as_ref()).collect::<Vec<_>>(),
+                &places,
+            )
+        };
+        Ok(Some(Self {
+            columns: (0..first.columns.len()).map(column).collect::<Result<_, _>>()?,
+            rows: places.len(),
+        }))
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -77,15 +133,13 @@ impl Batch {
     }
 }
 
-fn with_own_strings(array: &ArrayRef) -> Result<ArrayRef> {
-    if let Some(strings) = array.as_binary_view_opt() {
-        return Ok(Arc::new(strings.gc()));
-    }
+/// The same structs, arrays and maps, over leaves that are changed but keep their types and NULLs.
+fn map_leaves(array: &ArrayRef, change: &dyn Fn(&ArrayRef) -> ArrayRef) -> Result<ArrayRef> {
     if !array.data_type().is_nested() {
-        return Ok(array.clone());
+        return Ok(change(array));
     }
     let data = array.to_data();
-    let child = |child: &ArrayData| Ok(with_own_strings(&make_array(child.clone()))?.to_data());
+    let child = |child: &ArrayData| Ok(map_leaves(&make_array(child.clone()), change)?.to_data());
     let children = data.child_data().iter().map(child).collect::<Result<_>>()?;
     Ok(make_array(data.into_builder().child_data(children).build()?))
 }

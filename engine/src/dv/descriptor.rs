@@ -1,8 +1,9 @@
 //! Descriptors: where a deletion vector is stored, and what it should hold.
 
+use roaring::RoaringTreemap;
 use uuid::Uuid;
 
-use super::{DeletionVector, file};
+use super::{DeletionVector, encode, file};
 use crate::storage::Storage;
 use crate::{Error, FileRole, Result};
 
@@ -28,6 +29,20 @@ pub enum Place<'a> {
 }
 
 impl Descriptor {
+    /// A vector that is stored in its descriptor.
+    pub fn inline(rows: RoaringTreemap) -> Result<Self> {
+        let (cardinality, mut payload) = (rows.len() as i64, encode(rows)?);
+        let size_in_bytes = payload.len() as i64;
+        payload.resize(payload.len().next_multiple_of(4), 0);
+        Ok(Self {
+            storage_type: "i".into(),
+            path_or_inline: z85::encode(payload),
+            offset: None,
+            size_in_bytes,
+            cardinality,
+        })
+    }
+
     /// The file that holds the vector, or `None` when it is inline.
     pub fn place(&self) -> Result<Option<Place<'_>>> {
         match self.storage_type.as_str() {
@@ -51,7 +66,11 @@ impl Descriptor {
             return Ok(DeletionVector::default());
         }
         let Some(place) = place else {
-            return DeletionVector::parse(self.inline_payload(size)?.into(), cardinality);
+            let vector = DeletionVector::parse(self.inline_payload(size)?.into(), cardinality)?;
+            return Ok(DeletionVector {
+                is_misread: crate_padding(&self.path_or_inline).is_some(),
+                ..vector
+            });
         };
         let offset =
             self.offset.map_or(Ok(file::FIRST_OFFSET), |offset| unsigned("offset", offset))?;
@@ -68,8 +87,10 @@ impl Descriptor {
         let invalid = || Error::corrupt(format!("'{text}' does not name a deletion vector file"));
         let prefix_length = text.len().checked_sub(UUID_CHARACTERS).ok_or_else(invalid)?;
         let (prefix, id) = text.split_at_checked(prefix_length).ok_or_else(invalid)?;
-        let id =
-            decode_z85(id).and_then(|bytes| Uuid::from_slice(&bytes).ok()).ok_or_else(invalid)?;
+        let id = decode_z85(id)
+            .filter(|_| crate_padding(id).is_none())
+            .and_then(|bytes| Uuid::from_slice(&bytes).ok())
+            .ok_or_else(invalid)?;
         let separator = if prefix.is_empty() { "" } else { "/" };
         Ok(format!("{prefix}{separator}deletion_vector_{id}.bin"))
     }
@@ -87,11 +108,20 @@ impl Descriptor {
     }
 }
 
+/// The text before and after the `#` with which the z85 crate starts a padded last group. In Z85
+/// proper no group starts so: its value would not fit in 32 bits.
+fn crate_padding(text: &str) -> Option<(&str, &str)> {
+    let (before, group) = text.split_at_checked(text.len().checked_sub(5)?)?;
+    Some((before, group.strip_prefix('#')?))
+}
+
+/// As in Spark, a last group that does not fit in 32 bits wraps around.
 fn decode_z85(text: &str) -> Option<Vec<u8>> {
-    // The crate reads a last group that starts with '#' as its own kind of padding. In Z85 proper
-    // no group starts with it: the value would not fit in 32 bits.
-    let padded = text.len() >= 5 && text.as_bytes()[text.len() - 5] == b'#';
-    z85::decode(Some(text).filter(|_| !padded)?).ok()
+    let Some((before, after)) = crate_padding(text) else { return z85::decode(text).ok() };
+    let mut bytes = z85::decode(format!("{before}0{after}")).ok()?;
+    let last = bytes.last_chunk_mut()?;
+    *last = u32::from_be_bytes(*last).wrapping_add(85u32.pow(4).wrapping_mul(84)).to_be_bytes();
+    Some(bytes)
 }
 
 fn unsigned(what: &str, value: i64) -> Result<u64> {

@@ -30,6 +30,9 @@ pub struct DeletionVector {
     /// In ascending order, and none is empty.
     containers: Vec<Container>,
     cardinality: u64,
+    /// Whether its last bytes are Spark's reading of padding that is not Z85. Spark ignores the row
+    /// that they then name, which no file has.
+    is_misread: bool,
 }
 
 impl DeletionVector {
@@ -47,7 +50,7 @@ impl DeletionVector {
                 "the deletion vector holds {found} rows, but its descriptor says {cardinality}"
             )));
         }
-        Ok(Self { containers, cardinality })
+        Ok(Self { containers, cardinality, is_misread: false })
     }
 
     pub fn from_set(rows: &RoaringTreemap) -> Result<Self> {
@@ -120,9 +123,9 @@ impl RowFilter {
     /// Refuses a vector that cannot belong to a file of `file_rows` rows.
     pub(crate) fn check_within(&self, file_rows: u64) -> Result<()> {
         match self.rows.containers.last().map(Container::last) {
-            Some(last) if last >= file_rows => Err(Error::corrupt(format!(
-                "its deletion vector names row {last}, but it has only {file_rows} rows"
-            ))),
+            Some(last) if last >= file_rows && !self.rows.is_misread => Err(Error::corrupt(
+                format!("its deletion vector names row {last}, but it has only {file_rows} rows"),
+            )),
             _ => Ok(()),
         }
     }

@@ -15,7 +15,7 @@ use roaring::RoaringTreemap;
 
 use crate::Result;
 use crate::batch::Batch;
-use crate::dv::Descriptor;
+use crate::dv::{Descriptor, FilterType};
 use crate::exec::{Context, Source, Step};
 use crate::scan::{ScanPlan, SplitReader, Splits};
 use crate::write::{Layout, Route, TableWriter, VectorWriter};
@@ -25,7 +25,8 @@ pub use rewrite::RewritePlan;
 
 #[derive(Debug, Clone)]
 pub struct EditPlan {
-    /// Finds the rows. Its outputs are those that the matched rows' routes read, and `position`.
+    /// Finds the rows. A split is a whole file, and drops its deleted rows with one filter.
+    /// Its outputs are those that the matched rows' routes read, and `position`.
     pub scan: Arc<ScanPlan>,
     pub position: usize,
     pub data: Arc<Layout>,
@@ -108,7 +109,11 @@ impl Editor {
 
     fn retire(&mut self, reader: SplitReader, matched: RoaringTreemap) -> Result<State> {
         let (split, file) = reader.into_parts();
-        let old = split.row_filters.first().map(|filter| &filter.rows);
+        let old = split
+            .row_filters
+            .iter()
+            .find(|filter| filter.drop == FilterType::IfContained)
+            .map(|filter| &filter.rows);
         let mut touched = TouchedFile {
             location: split.location.clone(),
             physical_rows: file.rows(),
@@ -140,7 +145,7 @@ impl Editor {
             self.changes.finish()?;
             return self.vectors.finish().map(|()| None);
         };
-        let reader = SplitReader::open(&self.plan.scan, split.into_whole_file()?, &self.context)?;
+        let reader = SplitReader::open(&self.plan.scan, split, &self.context)?;
         Ok(Some(State::Finding(Box::new(reader), RoaringTreemap::new())))
     }
 }

@@ -5,13 +5,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::{MemoryBudget, Metrics};
+use crate::autocdc::{Merged, Survey};
 use crate::edit::TouchedFile;
 use crate::kernels::Simd;
+use crate::pairing::Survivors;
 use crate::storage::Storage;
 use crate::write::WrittenFile;
 use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 4096;
+const UNBUDGETED_BYTES: usize = 8 << 20;
 
 pub struct Context {
     pub storage: Arc<dyn Storage>,
@@ -21,6 +24,8 @@ pub struct Context {
     pub simd: Simd,
     /// The most rows in a batch.
     pub batch_rows: usize,
+    /// What an operator that can spill holds without asking the budget.
+    pub unbudgeted_bytes: usize,
     /// Off only where the stock reader is the oracle for the fused one.
     pub(crate) fused: bool,
     pub(crate) outcome: Mutex<Outcome>,
@@ -34,6 +39,9 @@ pub struct Outcome {
     /// The tasks' time in all, and the part of it in which they looked for rows.
     pub working: Duration,
     pub finding: Duration,
+    pub survey: Survey,
+    pub merged: Merged,
+    pub survivors: Survivors,
 }
 
 impl Context {
@@ -45,6 +53,7 @@ impl Context {
             metrics: Arc::default(),
             simd: Simd::from_environment(),
             batch_rows: BATCH_ROWS,
+            unbudgeted_bytes: UNBUDGETED_BYTES,
             fused: true,
             outcome: Mutex::default(),
         }
@@ -67,7 +76,7 @@ impl Context {
         self.report(std::mem::take)
     }
 
-    pub(crate) fn report<T>(&self, change: impl FnOnce(&mut Outcome) -> T) -> T {
+    pub fn report<T>(&self, change: impl FnOnce(&mut Outcome) -> T) -> T {
         change(&mut self.outcome.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -20,6 +20,10 @@ impl MemoryBudget {
         Self { free: Arc::new(AtomicUsize::new(bytes)) }
     }
 
+    pub fn available(&self) -> usize {
+        self.free.load(Ordering::Relaxed)
+    }
+
     pub fn reservation(&self) -> Reservation {
         Reservation { budget: self.clone(), bytes: 0 }
     }

@@ -1,7 +1,7 @@
 //! Counts and timings, which any thread may read while tasks run.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 /// Declares the counters with the names under which they are reported.
@@ -34,12 +34,15 @@ counters! {
     ChunksCopied = "chunks_copied",
     ChunksEncoded = "chunks_encoded",
     BytesWritten = "bytes_written",
+    BytesSpilled = "bytes_spilled",
 }
 
 #[derive(Debug, Default)]
 pub struct Metrics {
     counters: [AtomicU64; NAMES.len()],
     operators: Mutex<Vec<OperatorMetrics>>,
+    /// The first and the last version of a read of changes.
+    pub versions: OnceLock<(u64, u64)>,
 }
 
 /// The work of one step of a stage, summed over the tasks that have ended.

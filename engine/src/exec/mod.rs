@@ -1,15 +1,20 @@
 //! Stages, the operators in them, and the task that drives one stage over one share of its input.
 
 mod context;
+mod groups;
 mod memory;
 mod metrics;
 mod operators;
+mod sort;
+mod spill;
 mod stage;
 mod task;
 
 pub use context::{Cancellation, Context, Outcome};
+pub(crate) use groups::ByGroup;
 pub use memory::{MemoryBudget, Reservation};
 pub use metrics::{Counter, Metrics, OperatorMetrics};
+pub(crate) use operators::ByBatch;
 pub use stage::{Feed, Input, OperatorPlan, Partitioning, Stage};
 pub use task::Task;
 

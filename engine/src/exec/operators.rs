@@ -10,121 +10,100 @@ use crate::Result;
 use crate::batch::Batch;
 use crate::expr::Expr;
 
-/// Holds an operator's one finished batch until the task takes it.
-#[derive(Default)]
-struct Outbox {
-    batch: Option<Batch>,
-    closed: bool,
-}
+/// Work that gives at most one batch for each that it takes, and perhaps one at the end.
+pub trait ByBatch: Send {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>>;
 
-impl Outbox {
-    fn has_room(&self) -> bool {
-        self.batch.is_none() && !self.closed
+    fn finish(&mut self) -> Result<Option<Batch>> {
+        Ok(None)
     }
 
-    fn take(&mut self) -> Step {
-        self.batch.take().map_or(if self.closed { Step::Done } else { Step::Busy }, Step::Batch)
+    /// Whether it wants no more input.
+    fn is_satisfied(&self) -> bool {
+        false
     }
 }
 
-pub struct Project {
-    expressions: Arc<[Expr]>,
-    outbox: Outbox,
+/// Holds the one finished batch until the task takes it.
+pub struct Streaming<W> {
+    work: W,
+    ready: Option<Batch>,
+    finished: bool,
 }
 
-impl Project {
-    pub fn new(expressions: Arc<[Expr]>) -> Self {
-        Self { expressions, outbox: Outbox::default() }
+impl<W: ByBatch + 'static> Streaming<W> {
+    pub fn start(work: W) -> Box<dyn Operator> {
+        Box::new(Self { work, ready: None, finished: false })
+    }
+
+    fn is_closed(&self) -> bool {
+        self.finished || self.work.is_satisfied()
     }
 }
 
-impl Operator for Project {
+impl<W: ByBatch + 'static> Operator for Streaming<W> {
     fn needs_input(&self) -> bool {
-        self.outbox.has_room()
+        self.ready.is_none() && !self.is_closed()
     }
 
     fn add_input(&mut self, batch: Batch) -> Result<()> {
-        let columns = self.expressions.iter().map(|expression| expression.evaluate(&batch));
-        self.outbox.batch =
-            Some(Batch { columns: columns.collect::<Result<_>>()?, rows: batch.rows });
+        self.ready = self.work.apply(batch)?.filter(|batch| batch.rows > 0);
         Ok(())
     }
 
     fn next_output(&mut self) -> Result<Step> {
-        Ok(self.outbox.take())
+        Ok(self
+            .ready
+            .take()
+            .map_or(if self.is_closed() { Step::Done } else { Step::Busy }, Step::Batch))
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.outbox.closed = true;
+        (self.ready, self.finished) = (self.work.finish()?, true);
         Ok(())
+    }
+}
+
+pub struct Project(pub Arc<[Expr]>);
+
+impl ByBatch for Project {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        let columns = self.0.iter().map(|expression| expression.evaluate(&batch));
+        Ok(Some(Batch { columns: columns.collect::<Result<_>>()?, rows: batch.rows }))
     }
 }
 
 pub struct Limit {
-    left: u64,
-    outbox: Outbox,
+    pub left: u64,
 }
 
-impl Limit {
-    pub fn new(rows: u64) -> Self {
-        Self { left: rows, outbox: Outbox { batch: None, closed: rows == 0 } }
-    }
-}
-
-impl Operator for Limit {
-    fn needs_input(&self) -> bool {
-        self.outbox.has_room()
-    }
-
-    fn add_input(&mut self, batch: Batch) -> Result<()> {
+impl ByBatch for Limit {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
         let rows = self.left.min(batch.rows as u64);
         self.left -= rows;
-        self.outbox = Outbox { batch: Some(batch.slice(0, rows as usize)), closed: self.left == 0 };
-        Ok(())
+        Ok(Some(batch.slice(0, rows as usize)))
     }
 
-    fn next_output(&mut self) -> Result<Step> {
-        Ok(self.outbox.take())
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.outbox.closed = true;
-        Ok(())
+    fn is_satisfied(&self) -> bool {
+        self.left == 0
     }
 }
 
 pub struct Count {
-    partial: Option<usize>,
-    total: i64,
-    outbox: Outbox,
+    pub partial: Option<usize>,
+    pub total: i64,
 }
 
-impl Count {
-    pub fn new(partial: Option<usize>) -> Self {
-        Self { partial, total: 0, outbox: Outbox::default() }
-    }
-}
-
-impl Operator for Count {
-    fn needs_input(&self) -> bool {
-        self.outbox.has_room()
-    }
-
-    fn add_input(&mut self, batch: Batch) -> Result<()> {
+impl ByBatch for Count {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
         self.total += match self.partial {
             Some(column) => batch.columns[column].as_primitive::<Int64Type>().values().iter().sum(),
             None => batch.rows as i64,
         };
-        Ok(())
+        Ok(None)
     }
 
-    fn next_output(&mut self) -> Result<Step> {
-        Ok(self.outbox.take())
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        let batch = Batch { columns: vec![Arc::new(Int64Array::from(vec![self.total]))], rows: 1 };
-        self.outbox = Outbox { batch: Some(batch), closed: true };
-        Ok(())
+    fn finish(&mut self) -> Result<Option<Batch>> {
+        Ok(Some(Batch { columns: vec![Arc::new(Int64Array::from(vec![self.total]))], rows: 1 }))
     }
 }

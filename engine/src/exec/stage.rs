@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
-use super::operators::{Count, Limit, Project};
-use super::{Operator, Source};
+use super::groups::Grouped;
+use super::operators::{Count, Limit, Project, Streaming};
+use super::sort::Sort;
+use super::{Context, Operator, Source};
+use crate::autocdc::{Merge, MergePlan, Retire, Surveyor};
 use crate::edit::EditPlan;
 use crate::expr::Expr;
+use crate::pairing::{Pairing, PairingPlan};
 use crate::scan::{ScanPlan, Splits};
 use crate::types::Field;
+use crate::write::{FileKind, Layout, Route, TableWriter, Write};
 
 #[derive(Debug, Clone)]
 pub struct Stage {
@@ -32,11 +37,14 @@ pub enum Input {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Partitioning {
     Single,
+    /// Those that are equal in these columns.
+    ByKey(Vec<usize>),
 }
 
 /// One task's share of the stage's [`Input`].
 pub enum Feed {
     Splits(Splits),
+    /// An earlier stage's. Or, in place of splits, rows with the scan's columns, from a source that is not Parquet.
     Rows(Box<dyn Source>),
 }
 
@@ -48,6 +56,19 @@ pub enum OperatorPlan {
     Count {
         partial: Option<usize>,
     },
+    /// By these columns, ascending.
+    Sort(Vec<usize>),
+    /// Sends rows down each route into files, and passes them on.
+    Write(Arc<Layout>, Vec<Route>),
+    Survey {
+        plan: Arc<MergePlan>,
+        with_keys: bool,
+    },
+    /// Of rows that are sorted by key.
+    Merge(Arc<MergePlan>),
+    Retire(Arc<MergePlan>),
+    /// Of rows that are sorted by row id.
+    Pair(Arc<PairingPlan>),
 }
 
 impl OperatorPlan {
@@ -56,14 +77,35 @@ impl OperatorPlan {
             Self::Project(_) => "project",
             Self::Limit(_) => "limit",
             Self::Count { .. } => "count",
+            Self::Sort(_) => "sort",
+            Self::Write(layout, _) => match layout.kind {
+                FileKind::Data => "write",
+                FileKind::Changes => "write changes",
+                FileKind::State => "write state",
+            },
+            Self::Survey { .. } => "survey",
+            Self::Merge(_) => "merge",
+            Self::Retire(_) => "retire",
+            Self::Pair(_) => "pair",
         }
     }
 
-    pub(super) fn start(&self) -> Box<dyn Operator> {
-        match self {
-            Self::Project(expressions) => Box::new(Project::new(expressions.clone())),
-            Self::Limit(rows) => Box::new(Limit::new(*rows)),
-            Self::Count { partial } => Box::new(Count::new(*partial)),
+    pub(super) fn start(&self, context: &Arc<Context>) -> Box<dyn Operator> {
+        let context = context.clone();
+        match self.clone() {
+            Self::Project(expressions) => Streaming::start(Project(expressions)),
+            Self::Limit(left) => Streaming::start(Limit { left }),
+            Self::Count { partial } => Streaming::start(Count { partial, total: 0 }),
+            Self::Sort(keys) => Box::new(Sort::new(keys, &context)),
+            Self::Write(layout, routes) => {
+                Streaming::start(Write { writer: TableWriter::new(&layout, &context), routes })
+            }
+            Self::Survey { plan, with_keys } => {
+                Streaming::start(Surveyor { plan, context, with_keys })
+            }
+            Self::Merge(plan) => Box::new(Grouped::new(plan.keys.clone(), Merge { plan, context })),
+            Self::Pair(plan) => Box::new(Grouped::new(vec![0], Pairing { plan, context })),
+            Self::Retire(plan) => Streaming::start(Retire { plan, context }),
         }
     }
 }

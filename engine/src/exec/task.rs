@@ -30,7 +30,7 @@ impl Task {
             (Input::Files(plan), Feed::Splits(splits)) => {
                 (Box::new(Editor::new(plan.clone(), splits, context.clone())), "edit")
             }
-            (Input::Rows { .. }, Feed::Rows(rows)) => (rows, "receive"),
+            (Input::Rows { .. } | Input::Splits(_), Feed::Rows(rows)) => (rows, "receive"),
             _ => {
                 return Err(Error::Internal(format!(
                     "stage {} was fed the wrong kind of input",
@@ -48,7 +48,7 @@ impl Task {
         };
         Ok(Self {
             source: Some(source),
-            operators: stage.operators.iter().map(|operator| operator.start()).collect(),
+            operators: stage.operators.iter().map(|operator| operator.start(&context)).collect(),
             metrics: names.map(metrics).collect(),
             ended: 0,
             failed: false,

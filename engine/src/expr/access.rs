@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::{is_null, nullif, take};
 use arrow::datatypes::Int32Type;
 
-use super::compare::comparator;
+use crate::batch::keys::comparator;
 use crate::batch::nested;
 use crate::{Error, Result};
 

@@ -65,13 +65,35 @@ pub fn apply(
     })
 }
 
+/// Spark negates a decimal through Scala, which keeps this many digits.
+const NEGATED_DIGITS: u8 = 34;
+
 pub fn negate(values: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    if let DataType::Decimal(decimal) = *data_type
+        && decimal.precision > NEGATED_DIGITS
+    {
+        let negated = values.as_primitive::<Decimal128Type>().try_unary::<_, Decimal128Type, _>(|value| {
+            Some(-to_negated_digits(value)).filter(|rounded| rounded.abs() < 10i128.pow(decimal.precision.into())).ok_or_else(|| {
+                Error::spark("NUMERIC_VALUE_OUT_OF_RANGE.WITHOUT_SUGGESTION", format!("the negated value, rounded as in Spark, does not fit in {data_type}"))
+            })
+        });
+        return Ok(Arc::new(negated?.with_data_type(data_type.to_arrow())));
+    }
     neg(values).map_err(|_| {
         Error::spark(
             "ARITHMETIC_OVERFLOW",
             format!("the negated value does not fit in {data_type}"),
         )
     })
+}
+
+/// Rounds half to even.
+fn to_negated_digits(value: i128) -> i128 {
+    let digits = value.unsigned_abs().checked_ilog10().map_or(0, |log| log + 1);
+    let unit = 10i128.pow(digits.saturating_sub(NEGATED_DIGITS.into()));
+    let (kept, cut) = (value / unit, (value % unit).abs());
+    let rounds_away = 2 * cut > unit || (2 * cut == unit && kept % 2 != 0);
+    (kept + if rounds_away { value.signum() } else { 0 }).saturating_mul(unit).max(-i128::MAX)
 }
 
 fn same_type<T: ArrowPrimitiveType>(

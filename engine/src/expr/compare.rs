@@ -1,18 +1,17 @@
 //! Comparisons in Spark's order: NaN equals NaN and is above every number, and the zeros are equal.
 
 use std::cmp::Ordering;
-use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, DynComparator, make_comparator};
+use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::kernels::cmp;
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{SortOptions, filter, is_not_null, sort};
-use arrow::datatypes::{Float32Type, Float64Type};
+use arrow::compute::{filter, is_not_null, sort};
 
 use super::Comparison;
 use super::evaluate::Operand;
 use crate::Result;
+use crate::batch::keys::{canonical, comparator};
 
 /// Up to this many values, one vectorized comparison with each beats a search for each row.
 const SHORT_LIST: usize = 16;
@@ -28,8 +27,8 @@ pub(super) fn compare(op: Comparison, left: &Operand, right: &Operand) -> Result
         Comparison::NullSafeEqual => cmp::not_distinct,
     };
     let [left, right] = [left, right]
-        .map(|side| Operand { array: canonical(&side.array), constant: side.constant });
-    Ok(kernel(&left, &right)?)
+        .map(|side| canonical(&side.array).map(|array| Operand { array, constant: side.constant }));
+    Ok(kernel(&left?, &right?)?)
 }
 
 /// Of two equal values, the first. A NULL loses to any value.
@@ -42,30 +41,6 @@ pub(super) fn extreme(greatest: bool, first: ArrayRef, second: ArrayRef) -> Resu
     Ok(zip(&second_wins.into(), &second, &first)?)
 }
 
-/// Orders a row of `left` against a row of `right`.
-pub(super) fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
-    Ok(make_comparator(&canonical(left), &canonical(right), SortOptions::default())?)
-}
-
-/// With one NaN and one zero, Arrow's total order of floats is Spark's.
-fn canonical(array: &ArrayRef) -> ArrayRef {
-    if let Some(values) = array.as_primitive_opt::<Float64Type>() {
-        Arc::new(
-            values.unary::<_, Float64Type>(
-                |value| if value.is_nan() { f64::NAN } else { value + 0.0 },
-            ),
-        )
-    } else if let Some(values) = array.as_primitive_opt::<Float32Type>() {
-        Arc::new(
-            values.unary::<_, Float32Type>(
-                |value| if value.is_nan() { f32::NAN } else { value + 0.0 },
-            ),
-        )
-    } else {
-        array.clone()
-    }
-}
-
 /// The constant list of an IN.
 #[derive(Debug, Clone)]
 pub struct ValueSet {
@@ -76,13 +51,13 @@ pub struct ValueSet {
 
 impl ValueSet {
     pub fn new(values: &ArrayRef) -> Result<Self> {
-        let present = filter(&canonical(values), &is_not_null(values)?)?;
+        let present = filter(&canonical(values)?, &is_not_null(values)?)?;
         Ok(Self { has_null: present.len() < values.len(), values: sort(&present, None)? })
     }
 
     pub(super) fn contains(&self, array: &ArrayRef) -> Result<BooleanArray> {
         let found = if self.values.len() <= SHORT_LIST {
-            let rows = canonical(array);
+            let rows = canonical(array)?;
             (0..self.values.len()).try_fold(
                 BooleanBuffer::new_unset(array.len()),
                 |found, place| {

@@ -9,7 +9,7 @@ use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::{interleave, take};
 
 use super::Expr;
-use super::compare::comparator;
+use crate::batch::keys::comparator;
 use crate::batch::{Batch, nested};
 use crate::types::DataType;
 use crate::{Error, Result};

@@ -47,6 +47,16 @@ impl Display for Expr {
             Op::Construct => write!(f, "{}({})", self.data_type, joined(", ")),
             Op::Rebuild(_) => write!(f, "cast({} AS {})", joined(""), self.data_type),
             Op::AllParts => write!(f, "all({})", joined("")),
+            Op::Hint => write!(
+                f,
+                "skipping by {}",
+                self.args
+                    .iter()
+                    .flat_map(|test| &test.args)
+                    .map(Self::to_string)
+                    .collect::<String>()
+            ),
+            Op::Wanted(_) => write!(f, "in_batch({})", joined(", ")),
             Op::Size => write!(f, "size({})", joined("")),
             Op::Store(_) => f.write_str(&joined("")),
             Op::Function(_, name) => write!(f, "{name}({})", joined(", ")),

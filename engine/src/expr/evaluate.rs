@@ -116,6 +116,11 @@ impl Expr {
                 construct::rebuild(&value.evaluate(batch)?, parts, result_type)?
             }
             (Op::AllParts, [value]) => construct::all_parts(&value.evaluate(batch)?),
+            (Op::Hint, _) => Arc::new(BooleanArray::from(BooleanBuffer::new_set(batch.rows))),
+            (Op::Wanted(rows), [keys @ .., _]) => {
+                let args = self.arguments(batch, false)?;
+                Arc::new(rows.test(&args[..keys.len()], &args[keys.len()])?)
+            }
             (Op::Size, [value]) => construct::size(&value.evaluate(batch)?),
             (Op::Store(column), [value]) => {
                 return value.operand(batch).map_err(|error| in_store(error, column, result_type));

@@ -3,7 +3,7 @@
 //! Whoever builds a tree resolves its names and inserts its casts. The operands of a comparison
 //! have one type, and so do those of arithmetic, except that decimals keep their own.
 
-mod access;
+pub(crate) mod access;
 mod arithmetic;
 mod cast;
 mod compare;
@@ -27,6 +27,7 @@ pub use decimal::parse_decimal;
 pub use function::{Dates, FormatPiece, Function, Maths, Rounding, Strings, TimePart};
 pub use prune::Bounds;
 
+use crate::autocdc::WantedRows;
 use crate::types::DataType;
 
 #[derive(Debug, Clone)]
@@ -83,6 +84,11 @@ pub enum Op {
     /// Its one argument, on the way into this column. Delta gives any arithmetic error under a
     /// narrowing cast a class of its own.
     Store(String),
+    /// TRUE, without looking. For skipping, it stands for its argument, which the rest of the
+    /// condition must imply.
+    Hint,
+    /// Of a stored row's keys, and then its end.
+    Wanted(Arc<WantedRows>),
     /// The name is for people.
     Function(Function, &'static str),
 }

@@ -164,7 +164,7 @@ impl Expr {
         let args = self.args.iter().map(|arg| arg.outcome(length, statistics));
         let always = Outcome::everywhere(length, true, false);
         match &self.op {
-            Op::And => args.fold(always, Outcome::and),
+            Op::And | Op::Hint => args.fold(always, Outcome::and),
             Op::Or => args.map(Outcome::not).fold(always, Outcome::and).not(),
             Op::Not => args.fold(always, Outcome::and).not(),
             Op::Literal(value) => {

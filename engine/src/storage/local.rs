@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tempfile::NamedTempFile;
+use walkdir::WalkDir;
 
-use super::{FileWriter, NotDurable, PendingRead, ReadableFile, Storage};
+use super::{FileWriter, Listed, NotDurable, PendingRead, ReadableFile, Storage};
 
 /// Small enough to be still in the processor's cache when it is decompressed.
 const READ_SIZE: u64 = 256 << 10;
@@ -36,6 +37,22 @@ impl Storage for LocalStorage {
         let path = std::path::absolute(location)?;
         // Spark ignores names that start with a dot.
         Ok(Box::new(LocalWriter { draft: draft_beside(&path, ".weir-")?, path, replaces: true }))
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
+        let mut files = Vec::new();
+        for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name() {
+            let entry = entry?;
+            let (metadata, location) = (entry.metadata()?, entry.path().to_string_lossy().into());
+            if metadata.is_file() {
+                files.push(Listed {
+                    location,
+                    size: metadata.len(),
+                    modified: metadata.modified()?,
+                });
+            }
+        }
+        Ok(files)
     }
 
     fn delete(&self, location: &str) -> io::Result<()> {

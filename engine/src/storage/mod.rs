@@ -8,6 +8,7 @@ mod local;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 
@@ -25,9 +26,21 @@ pub trait Storage: Send + Sync {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    /// The files under a folder, at any depth, in the order of their locations.
+    fn list(&self, _folder: &str) -> io::Result<Vec<Listed>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     fn delete(&self, _location: &str) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
+}
+
+#[derive(Debug, Clone)]
+pub struct Listed {
+    pub location: String,
+    pub size: u64,
+    pub modified: SystemTime,
 }
 
 pub trait ReadableFile: Send + Sync {

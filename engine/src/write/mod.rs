@@ -15,7 +15,9 @@ mod vectors;
 use std::sync::Arc;
 
 pub(crate) use file::{Copies, FileBuilder};
+pub use names::NULL_FOLDER;
 pub(crate) use names::partition_values;
+pub(crate) use route::Write;
 pub use route::{Check, Route};
 pub use statistics::ColumnStatistics;
 pub(crate) use table::TableWriter;
@@ -28,6 +30,8 @@ use crate::types::Field;
 pub enum FileKind {
     Data,
     Changes,
+    /// Rows that are no part of the table, in a folder of their own.
+    State,
 }
 
 /// Where files go, and what is in them. Its rows have `fields`, and then `partitions`.

@@ -10,7 +10,7 @@ use crate::time::Zone;
 use crate::types::{DataType, Field};
 use crate::{Error, Result};
 
-const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 /// File systems stop at 255. Readers take partition values from the log, so a name may be cut.
 const MAX_FOLDER_BYTES: usize = 200;
 const ESCAPED_BY_HIVE: &AsciiSet = &CONTROLS
@@ -58,7 +58,7 @@ impl Layout {
     /// A path under the table's folder that no other file has.
     pub(super) fn new_path(&self, partition_values: &[Option<String>]) -> String {
         let (top, stem) = match self.kind {
-            FileKind::Data => ("", "part"),
+            FileKind::Data | FileKind::State => ("", "part"),
             FileKind::Changes => ("_change_data/", "cdc"),
         };
         let folders: String = match self.random_prefix {
@@ -79,7 +79,8 @@ fn folder((field, value): (&Field, &Option<String>)) -> String {
 }
 
 fn escape(text: &str) -> String {
-    let character = |piece: &str| match piece.is_ascii() {
+    // Java respells some of the other spaces in a URI, so no folder has them.
+    let character = |piece: &str| match piece.is_ascii() || piece.contains(char::is_whitespace) {
         true => utf8_percent_encode(piece, ESCAPED_BY_HIVE).to_string(),
         false => piece.to_owned(),
     };

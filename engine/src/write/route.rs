@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::TableWriter;
 use crate::batch::Batch;
+use crate::exec::ByBatch;
 use crate::expr::Expr;
 use crate::text::spell;
 use crate::{Error, Result};
@@ -46,6 +48,23 @@ impl Route {
         let columns = columns.collect::<Result<_>>()?;
         self.checks.iter().try_for_each(|check| check.apply(batch))?;
         Ok(Batch { columns, rows: batch.rows })
+    }
+}
+
+/// The operator that writes.
+pub struct Write {
+    pub writer: TableWriter,
+    pub routes: Vec<Route>,
+}
+
+impl ByBatch for Write {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        self.routes.iter().try_for_each(|route| self.writer.write(route.apply(&batch)?))?;
+        Ok(Some(batch))
+    }
+
+    fn finish(&mut self) -> Result<Option<Batch>> {
+        self.writer.finish().map(|()| None)
     }
 }
 

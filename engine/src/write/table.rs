@@ -52,14 +52,12 @@ impl TableWriter {
         }
     }
 
-    pub fn write(&mut self, mut batch: Batch) -> Result<()> {
-        while batch.rows > 0 {
-            let rows = batch.rows_within(PIECE_BYTES);
-            for (key, rows) in self.by_partition(batch.slice(0, rows))? {
+    pub fn write(&mut self, batch: Batch) -> Result<()> {
+        for piece in batch.pieces(PIECE_BYTES) {
+            for (key, rows) in self.by_partition(piece)? {
                 self.add(key, rows)?;
             }
             self.limit_memory()?;
-            batch = batch.slice(rows, batch.rows - rows);
         }
         Ok(())
     }

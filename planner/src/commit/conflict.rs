@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{ROW_TRACKING_DOMAIN, Tip, Transaction};
 use crate::actions::{Action, Metadata};
-use crate::{Plan, Selection};
+use crate::scope::FileConstant;
+use crate::{DataFile, Plan, Selection};
 
 /// A commit that won the race, and that the transaction cannot follow.
 #[derive(Debug, thiserror::Error)]
@@ -112,7 +113,12 @@ impl Transaction {
             Action { add: Some(add), .. } => {
                 let overlaps = match &self.reads {
                     Reads::Everything => true,
-                    Reads::Files { plan, .. } => plan.may_choose_partition(add),
+                    Reads::Files { plan, .. } => {
+                        let file = DataFile { add: add.clone(), ..DataFile::default() };
+                        plan.may_choose(&file, |constant| {
+                            matches!(constant, FileConstant::Partition(_))
+                        })
+                    }
                 };
                 let cause = || format!("added {} where the command read", add.path);
                 overlaps

@@ -35,7 +35,7 @@ pub struct Transaction {
 }
 
 /// The end of the log, as far as a commit builds on it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Tip {
     /// What the command read. `None` when there was no table.
     pub read_version: Option<u64>,

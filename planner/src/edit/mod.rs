@@ -158,7 +158,7 @@ impl Rows {
         let mut identity = self.identity.clone();
         // An updated row takes the version of its new file.
         if let Some(version) = identity.last_mut() {
-            *version = choose(version, Some(&build.cast(literal::null(), &DataType::Long)?));
+            *version = choose(version, Some(&literal::null_of(&DataType::Long)));
         }
         Ok(target.data_route(&row, &identity, target.checks(&row, build)?))
     }

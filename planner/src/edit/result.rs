@@ -9,9 +9,8 @@ use weir_engine::exec::Outcome;
 use weir_engine::write::{FileKind, WrittenFile};
 
 use super::{Edit, Method};
-use crate::actions::{Action, Add, Vector};
+use crate::actions::Action;
 use crate::commit::{Reads, now_millis};
-use crate::write::widened;
 use crate::{DataFile, Error, Metrics, Result, Selection, Transaction};
 
 /// A file that the command retires. Nothing is known of one that was not opened.
@@ -28,7 +27,9 @@ impl Edit {
         let files: HashMap<_, _> =
             selection.files.iter().map(|file| (&file.location, file)).collect();
         if files.len() < selection.files.len() {
-            return Err(Error::unsupported("changing a table that lists one data file twice"));
+            return Err(Error::unsupported(
+                "changing a table whose log lists one data file twice, with different deletion vectors. Change it with Spark",
+            ));
         }
         let retired: Vec<Retired<'_>> = match self.plan.stages.is_empty() {
             true => selection.files.iter().map(|file| (file, None)).collect(),
@@ -40,10 +41,7 @@ impl Edit {
         };
         let (now, mut actions) = (now_millis(), Vec::<Action>::new());
         for (file, touched) in &retired {
-            actions.push(file.removal(now).into());
-            actions.extend(
-                touched.and_then(|touched| with_new_vector(file, touched)).map(Action::from),
-            );
+            actions.extend(file.retirement(*touched, now));
         }
         actions.extend(outcome.files.iter().map(|file| {
             let source =
@@ -141,13 +139,4 @@ impl Edit {
         ];
         Ok(metrics.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
     }
-}
-
-fn with_new_vector(file: &DataFile, touched: &TouchedFile) -> Option<Add> {
-    Some(Add {
-        deletion_vector: Some(Vector(touched.deletion_vector.clone()?)),
-        stats: widened(file, touched.physical_rows),
-        data_change: true,
-        ..file.add.clone()
-    })
 }

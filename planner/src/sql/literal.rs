@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BinaryViewArray, BooleanArray, Int32Array, NullArray};
+use arrow::array::{AsArray, BinaryViewArray, BooleanArray, Int32Array, NullArray, new_null_array};
 use arrow::datatypes::Decimal128Type;
 use weir_engine::expr::{Cast, CastMode, Expr};
 use weir_engine::time::Zone;
@@ -12,6 +12,10 @@ use crate::{Error, Result};
 
 pub fn null() -> Expr {
     Expr::literal(Arc::new(NullArray::new(1)), DataType::Void)
+}
+
+pub fn null_of(data_type: &DataType) -> Expr {
+    Expr::literal(new_null_array(&data_type.to_arrow(), 1), data_type.clone())
 }
 
 pub fn boolean(value: bool) -> Expr {

@@ -14,6 +14,7 @@ const MAX_TOKENS: usize = 20_000;
 /// To sqlparser a chain of operators is a tree as deep as it is long, which it clones, prints and
 /// drops by recursion. Only the part of this stack that is used is ever mapped.
 const STACK_BYTES: usize = MAX_TOKENS * (16 << 10);
+const SHOWN_BYTES: usize = 200;
 
 /// Unlike sqlparser's Spark dialect, it has backslashes in strings and lets any keyword be a name.
 #[derive(Debug)]
@@ -99,8 +100,13 @@ pub(super) fn parse<T>(
     text: &str,
     read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
 ) -> Result<T> {
-    let syntax =
-        |cause: String| Error::spark("PARSE_SYNTAX_ERROR", cause.replace("sql parser error: ", ""));
+    let syntax = |cause: String| {
+        let (cause, shown) = (
+            cause.replace("sql parser error: ", ""),
+            &text[..text.floor_char_boundary(SHOWN_BYTES)],
+        );
+        Error::spark("PARSE_SYNTAX_ERROR", format!("{cause}, in: {shown}"))
+    };
     let tokens = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
     let tokens = as_spark_reads(tokens.map_err(|error| syntax(error.to_string()))?);
     let in_lists = |token: &Token| {

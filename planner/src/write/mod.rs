@@ -7,24 +7,21 @@ mod store;
 
 use std::sync::Arc;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+use weir_engine::edit::TouchedFile;
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Field};
 use weir_engine::write::{Check, FileKind, Layout, Route, WrittenFile};
 
-pub use statistics::widened;
+pub use statistics::unindexed;
 pub use store::store;
 
-use crate::actions::{Action, Add, Cdc, Remove};
+use crate::actions::{Action, Add, Cdc, Remove, Vector, uri_path};
+use crate::changes::CHANGE_TYPE;
 use crate::sql::literal;
 use crate::{DataFile, Error, Result, TableSchema, TableState};
 
 const DEFAULT_TARGET_BYTES: u64 = 256 << 20;
-const CHANGE_TYPE: &str = "_change_type";
-/// Every reader decodes an escape, but they differ on what may go without one.
-const ESCAPED_IN_URIS: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'/').remove(b'=').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 #[derive(Debug, Clone)]
 pub struct Target {
@@ -98,6 +95,33 @@ impl Target {
         })
     }
 
+    /// Rows of `fields` that are kept in a folder of this table's, with statistics of `indexed`.
+    pub fn beside(&self, folder: &str, fields: &[Field], indexed: &[usize]) -> Self {
+        let stored: Vec<_> =
+            (0..fields.len()).filter(|&place| fields[place].data_type != DataType::Void).collect();
+        let own: Vec<_> = stored.iter().map(|&place| fields[place].clone()).collect();
+        let leaves = statistics::leaves(&own).into_iter();
+        let leaves = leaves
+            .filter(|(path, _)| indexed.iter().any(|&place| fields[place].name == path[0].name));
+        let (statistics, paths) = leaves.map(statistics::physical).unzip();
+        let data = Layout {
+            kind: FileKind::State,
+            root: format!("{}/{folder}", self.data.root),
+            fields: own.into(),
+            partitions: Vec::new(),
+            random_prefix: None,
+            statistics: paths,
+            target_bytes: DEFAULT_TARGET_BYTES as usize,
+        };
+        Self {
+            schema: TableSchema::of_fields(fields.into()),
+            data: data.into(),
+            stored,
+            statistics,
+            ..self.clone()
+        }
+    }
+
     /// `row` has a value for each of the table's columns. With row tracking, `identity` has the
     /// row's id and its commit version.
     pub fn data_route(&self, row: &[Expr], identity: &[Expr], checks: Vec<Check>) -> Route {
@@ -124,11 +148,10 @@ impl Target {
     pub fn publish(&self, file: &WrittenFile, source: Option<&DataFile>, now: i64) -> Action {
         let names = self.data.partitions.iter().map(|field| field.physical_name.clone());
         let partition_values = names.zip(file.partition_values.iter().cloned()).collect();
-        let (path, size) =
-            (utf8_percent_encode(&file.path, ESCAPED_IN_URIS).to_string(), file.size);
+        let (path, size) = (uri_path(&file.path), file.size);
         match file.kind {
             FileKind::Changes => Cdc { path, partition_values, size, data_change: false }.into(),
-            FileKind::Data => {
+            FileKind::Data | FileKind::State => {
                 let stats = Some(self.statistics_json(file, source));
                 Add {
                     path,
@@ -146,6 +169,25 @@ impl Target {
 }
 
 impl DataFile {
+    /// Its removal, and if some of its rows stay, the `add` that keeps them.
+    pub(crate) fn retirement(
+        &self,
+        touched: Option<&TouchedFile>,
+        now: i64,
+    ) -> impl Iterator<Item = Action> {
+        let kept = touched.and_then(|touched| self.with_new_vector(touched));
+        [self.removal(now).into()].into_iter().chain(kept.map(Action::from))
+    }
+
+    pub(crate) fn with_new_vector(&self, touched: &TouchedFile) -> Option<Add> {
+        Some(Add {
+            deletion_vector: Some(Vector(touched.deletion_vector.clone()?)),
+            stats: statistics::widened(self, touched.physical_rows),
+            data_change: true,
+            ..self.add.clone()
+        })
+    }
+
     /// The path and the deletion vector are the `add`'s own, or the file would stay live.
     pub(crate) fn removal(&self, now: i64) -> Remove {
         let add = self.add.clone();

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::types::{DataType, Field};
-use weir_engine::write::Check;
+use weir_engine::write::{Check, NULL_FOLDER};
 
 use super::{Target, store};
 use crate::schema::{declared_parts, length_limit, raw_type};
@@ -41,6 +41,19 @@ impl Target {
         !self.declared["fields"][place]["metadata"]["delta.identity.start"].is_null()
     }
 
+    /// For a command that writes whole rows as its source has them.
+    pub fn check_all_given(&self) -> Result<()> {
+        let is_derived =
+            |&place: &usize| self.is_identity(place) || self.generation(place).is_some();
+        match (0..self.schema.fields.len()).find(is_derived) {
+            Some(place) => Err(Error::unsupported(format!(
+                "new rows in a table with a generated or an identity column, such as `{}`",
+                self.schema.fields[place].name
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The value that the column at `place` must have in `row`, if it is a generated one.
     pub fn generated(
         &self,
@@ -58,11 +71,13 @@ impl Target {
 
     /// What must hold of `row`, which has a value for each of the table's columns.
     pub fn checks(&self, row: &[Expr], build: Builder<'_>) -> Result<Vec<Check>> {
-        let (mut checks, mut conditions) = (Vec::new(), Vec::new());
+        let (row, mut checks, mut conditions) = (&self.as_stored(row), Vec::new(), Vec::new());
         for (place, (field, value)) in self.schema.fields.iter().zip(row).enumerate() {
             let declared = &self.declared["fields"][place];
             add_field_rules(&field.name, value, declared, &mut checks, &mut conditions)?;
-            let too_long = format!("a value is too long for `{}`", field.name);
+            let limits =
+                declared["metadata"]["__CHAR_VARCHAR_TYPE_STRING"].as_str().unwrap_or_default();
+            let too_long = format!("a value is too long for `{}`, which is {limits}", field.name);
             let within = lengths_fit(value.clone(), &raw_type(declared)?, build)?;
             checks.extend(
                 within.map(|within| check(within, "DELTA_EXCEED_CHAR_VARCHAR_LIMIT", too_long)),
@@ -91,6 +106,30 @@ impl Target {
             });
         }
         Ok(checks)
+    }
+
+    /// The log cannot tell some partition values from NULL, so the rules must see them as that.
+    fn as_stored(&self, row: &[Expr]) -> Vec<Expr> {
+        let mut row = row.to_vec();
+        for &place in &self.schema.partition_columns {
+            let (value, data_type) = (row[place].clone(), row[place].data_type.clone());
+            if matches!(data_type, DataType::String | DataType::Binary) {
+                let is = |text: &str| {
+                    Expr::new(
+                        Op::Compare(Comparison::Equal),
+                        vec![value.clone(), literal::bytes(text.as_bytes(), data_type.clone())],
+                        DataType::Boolean,
+                    )
+                };
+                let is_lost = Expr::new(Op::Or, vec![is(""), is(NULL_FOLDER)], DataType::Boolean);
+                row[place] = Expr::new(
+                    Op::Case,
+                    vec![is_lost, literal::null_of(&data_type), value],
+                    data_type,
+                );
+            }
+        }
+        row
     }
 
     /// Older writers left this key in tables whose protocol gives it no meaning.

@@ -21,8 +21,13 @@ use crate::{DataFile, TableState};
 const DEFAULT_INDEXED_COLUMNS: i64 = 32;
 const STRING_PREFIX: usize = 32;
 
-/// The leaves that have statistics: each one's physical path, and the way to its values.
-pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>, Expr)> {
+/// One of a column's statistics, as JSON.
+type Spelling = fn(&ColumnStatistics, &DataType) -> Option<String>;
+
+/// The fields along a path through structs, and the way to its values.
+type Leaf<'a> = (Vec<&'a Field>, Expr);
+
+pub fn leaves(fields: &[Field]) -> Vec<Leaf<'_>> {
     let mut leaves = Vec::new();
     for (place, field) in fields.iter().enumerate() {
         add_leaves(
@@ -31,6 +36,22 @@ pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>
             &mut leaves,
         );
     }
+    leaves
+}
+
+pub fn physical((path, value): Leaf<'_>) -> (Vec<String>, Expr) {
+    (path.iter().map(|field| field.physical_name.clone()).collect(), value)
+}
+
+/// How many leaves must have statistics for `columns` to have them, if that is more than by default.
+pub fn unindexed(fields: &[Field], columns: &[String]) -> Option<usize> {
+    let last = leaves(fields).iter().rposition(|(path, _)| columns.contains(&path[0].name))?;
+    Some(last + 1).filter(|&count| count as i64 > DEFAULT_INDEXED_COLUMNS)
+}
+
+/// The leaves that have statistics, each by its physical path.
+pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>, Expr)> {
+    let mut leaves = leaves(fields);
     match state.metadata.property("delta.dataSkippingStatsColumns") {
         Some(listed) => {
             let listed: Vec<_> =
@@ -46,12 +67,10 @@ pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>
             leaves.truncate(count.try_into().unwrap_or(usize::MAX));
         }
     }
-    let physical =
-        |path: Vec<&Field>| path.iter().map(|field| field.physical_name.clone()).collect();
-    leaves.into_iter().map(|(path, value)| (physical(path), value)).collect()
+    leaves.into_iter().map(physical).collect()
 }
 
-fn add_leaves<'a>(path: &[&'a Field], value: Expr, leaves: &mut Vec<(Vec<&'a Field>, Expr)>) {
+fn add_leaves<'a>(path: &[&'a Field], value: Expr, leaves: &mut Vec<Leaf<'a>>) {
     match path.last().map(|field| &field.data_type) {
         Some(DataType::Struct(fields)) => fields.iter().for_each(|field| {
             add_leaves(&[path, &[field]].concat(), field_of(value.clone(), field), leaves)
@@ -65,7 +84,7 @@ impl Target {
     pub(super) fn statistics_json(&self, file: &WrittenFile, source: Option<&DataFile>) -> String {
         let old = source.map(LogStatistics::parse).unwrap_or_default();
         let mut json = format!(r#"{{"numRecords":{}"#, file.rows);
-        let parts: [(_, _, fn(&ColumnStatistics, &DataType) -> Option<String>); 3] = [
+        let parts: [(_, _, Spelling); 3] = [
             ("minValues", old.min_values, |column, data_type| bound(column, data_type, false)),
             ("maxValues", old.max_values, |column, data_type| bound(column, data_type, true)),
             ("nullCount", old.null_count, |column, _| Some(column.nulls.to_string())),

@@ -22,6 +22,11 @@ pub fn for_each(storage: &dyn Storage, path: &str, mut visit: impl FnMut(Action)
     read().map_err(|error| error.in_file(FileRole::Log, path))
 }
 
+pub fn read_commit(storage: &dyn Storage, path: &str) -> Result<Vec<Action>> {
+    let mut actions = Vec::new();
+    for_each(storage, path, |action| actions.push(action)).map(|()| actions)
+}
+
 /// A version's `.crc` file. It is optional, so as in Spark one that does not parse is ignored.
 pub fn checksum(storage: &dyn Storage, path: &str) -> Option<Value> {
     serde_json::from_slice(&read_all(storage, path).ok()?).ok()

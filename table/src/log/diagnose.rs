@@ -1,9 +1,9 @@
 //! Finds out what is wrong with a log. The kernel's errors seldom name the file at fault.
 
-use delta_kernel::KernelError;
 use delta_kernel::history_manager::error::LogHistoryError;
 use delta_kernel::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use delta_kernel::schema::StructType;
+use delta_kernel::{KernelError, KernelResult};
 use weir_engine::storage::Storage;
 use weir_engine::{FileRole, catch_panic};
 
@@ -68,8 +68,16 @@ fn read_parquet(path: &str, storage: &dyn Storage) -> weir_engine::Result<()> {
     batches.try_for_each(|batch| batch.map(drop).map_err(weir_engine::Error::corrupt))
 }
 
-pub(super) fn is_out_of_range(error: &KernelError) -> bool {
-    matches!(cause_of(error), KernelError::LogHistory(error) if matches!(**error, LogHistoryError::TimestampOutOfRange { .. }))
+/// `None` when a search by time found no commit.
+pub(super) fn in_range<T>(found: KernelResult<T>) -> KernelResult<Option<T>> {
+    match found.as_ref().map_err(cause_of) {
+        Err(KernelError::LogHistory(error))
+            if matches!(**error, LogHistoryError::TimestampOutOfRange { .. }) =>
+        {
+            Ok(None)
+        }
+        _ => found.map(Some),
+    }
 }
 
 fn cause_of(error: &KernelError) -> &KernelError {

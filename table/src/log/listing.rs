@@ -31,8 +31,17 @@ impl Version {
             .iter()
             .map(|&place| (schema.fields[place].physical_name.clone(), None));
         let mut listing = Listing { null_partition: nulls.collect(), ..Listing::default() };
-        let statistics =
-            if with_statistics { StatsOptions::json_only() } else { StatsOptions::none() };
+        // The kernel makes JSON of a checkpoint's struct only if it is asked for the struct too.
+        let lacks_json = self
+            .state()?
+            .metadata
+            .property("delta.checkpoint.writeStatsAsJson")
+            .is_some_and(|value| value.eq_ignore_ascii_case("false"));
+        let statistics = match (with_statistics, lacks_json) {
+            (false, _) => StatsOptions::none(),
+            (true, false) => StatsOptions::json_only(),
+            (true, true) => StatsOptions::all(),
+        };
         self.log.call(|| {
             let checkpoint =
                 Arc::new(Snapshot::new(segment, self.snapshot.table_configuration().clone())?);

@@ -1,6 +1,7 @@
 //! A version of a Delta table. delta_kernel finds its log files, its protocol and its metadata.
 
 mod actions;
+mod changes;
 mod checkpoint;
 mod diagnose;
 mod history;
@@ -21,12 +22,13 @@ use weir_engine::exec::Context;
 use weir_engine::text::write_iso_instant;
 use weir_engine::time::Zone;
 
-pub use actions::for_each as read_actions;
+pub use actions::{read_all, read_commit};
 pub use history::Commit;
 
 use crate::location::Root;
 use crate::{AsOf, Error, Result};
 
+#[derive(Clone)]
 pub struct Log {
     /// As the user gave it.
     name: String,
@@ -106,17 +108,9 @@ impl Log {
             );
             Err(weir_engine::Error::spark(class, message).into())
         };
-        let found = self.call(|| {
-            match latest_version_as_of(
-                &latest,
-                &*self.kernel,
-                millis,
-                HistoryCommitType::Recreatable,
-            ) {
-                Err(error) if diagnose::is_out_of_range(&error) => Ok(None),
-                found => found.map(Some),
-            }
-        })?;
+        let search =
+            || latest_version_as_of(&latest, &*self.kernel, millis, HistoryCommitType::Recreatable);
+        let found = self.call(|| diagnose::in_range(search()))?;
         match found {
             None => refuse(
                 "DELTA_TIMESTAMP_EARLIER_THAN_COMMIT_RETENTION",

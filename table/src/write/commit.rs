@@ -11,7 +11,7 @@ use weir_planner::commit::Tip;
 
 use super::Written;
 use crate::location::Root;
-use crate::log::read_actions;
+use crate::log::read_commit;
 use crate::{AsOf, Error, Result, Session, Table};
 
 /// Commits to the table in the folder `root`, after any commits that the transaction can follow.
@@ -25,7 +25,7 @@ pub fn commit(
     while let Some(winner) = offer(&transaction, &tip, &id, &Root::new(root), session)? {
         transaction.follow(&winner, &mut tip)?;
         // Catching up first spares writing a commit for each version that is taken.
-        while let Ok(winner) = read(storage, &Root::new(root).commit(tip.next_version)) {
+        while let Ok(winner) = read_commit(storage, &Root::new(root).commit(tip.next_version)) {
             transaction.follow(&winner, &mut tip)?;
         }
     }
@@ -64,7 +64,7 @@ fn offer(
     // An error need not mean that the write failed, so the log decides.
     let is_ours =
         |action: &Action| action.commit_info.as_ref().is_some_and(|info| info["txnId"] == id);
-    match read(storage, &path) {
+    match read_commit(storage, &path) {
         Ok(actions) => Ok((!actions.iter().any(is_ours)).then_some(actions)),
         Err(absent) if absent.is_not_found() => Err(failed(error).into()),
         Err(unread) if error.kind() == io::ErrorKind::AlreadyExists => Err(unread.into()),
@@ -79,9 +79,4 @@ fn draft(storage: &dyn Storage, path: &str, actions: &[Action]) -> io::Result<Bo
         file.write_all(b"\n")?;
     }
     file.into_inner().map_err(io::IntoInnerError::into_error)
-}
-
-fn read(storage: &dyn Storage, path: &str) -> weir_engine::Result<Vec<Action>> {
-    let mut actions = Vec::new();
-    read_actions(storage, path, |action| actions.push(action)).map(|()| actions)
 }

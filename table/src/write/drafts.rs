@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use weir_engine::storage::{Discard, FileWriter, ReadableFile, Storage};
+use weir_engine::storage::{Discard, FileWriter, Listed, ReadableFile, Storage};
 
 use crate::{Error, Result};
 
@@ -33,6 +33,10 @@ impl Drafts {
 impl Storage for Drafts {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>> {
         self.storage.open(location)
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
+        self.storage.list(folder)
     }
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {

@@ -1,28 +1,54 @@
 //! A request that changes a table: its tasks write new files, and one commit publishes them.
 
+mod autocdc;
 mod commit;
 mod drafts;
+mod edit;
+mod target;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Map, Value, json};
 use weir_planner::commit::Tip;
-use weir_planner::{CommitOptions, Edit, Metrics, Request, Transaction};
+use weir_planner::{Command, CommitOptions, Metrics, Request, Transaction};
 
 pub use commit::commit;
 
-use crate::driver::Unchanged;
-use crate::{AsOf, Query, Result, Session, Table};
+use crate::location::Root;
+use crate::{Result, Session};
 use drafts::Drafts;
 
 pub struct Write {
-    table: Table,
+    planned: Planned,
     drafts: Arc<Drafts>,
-    edit: Edit,
-    query: Query,
+    session: Session,
     options: CommitOptions,
     started: Instant,
+}
+
+enum Planned {
+    /// The application's last batch, which makes this one needless.
+    Applied(i64),
+    Work {
+        root: Root,
+        tip: Tip,
+        work: Box<dyn Work>,
+    },
+}
+
+/// What one command does before its commit, and after.
+trait Work: Send {
+    fn explain(&self) -> Result<Vec<String>>;
+
+    fn bytes(&self) -> u64;
+
+    /// Writes the new files. `batch` is an application's name and its batch id.
+    fn run(&mut self, batch: Option<(&str, i64)>, started: Instant) -> Result<Transaction>;
+
+    fn tidy(&self, _session: &Session) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What a command that writes has done.
@@ -41,53 +67,71 @@ impl Write {
     pub fn plan(location: &str, request: &Request, session: &Session) -> Result<Self> {
         let started = Instant::now();
         let drafts = Arc::new(Drafts::new(session.context.storage.clone(), request.commit.dry_run));
-        let table = Table::open(location, AsOf::Latest, &session.with_storage(drafts.clone()))?;
-        let edit = Edit::new(request, table.delta()?.state()?, table.root.as_str())?;
-        let query = Query::of(&table, edit.plan.clone())?;
-        Ok(Self { table, drafts, edit, query, options: request.commit.clone(), started })
+        let drafting = session.with_storage(drafts.clone());
+        let planned = match &request.command {
+            Command::AutoCdc(batch) => autocdc::plan(location, request, batch, drafting)?,
+            _ => edit::plan(location, request, drafting)?,
+        };
+        Ok(Self {
+            planned,
+            drafts,
+            session: session.clone(),
+            options: request.commit.clone(),
+            started,
+        })
     }
 
-    /// The read that finds the rows.
-    pub fn query(&self) -> &Query {
-        &self.query
+    pub fn explain(&self) -> Result<Vec<String>> {
+        Ok(match &self.planned {
+            Planned::Applied(last) => {
+                vec![format!("do nothing: the application has applied batch {last}")]
+            }
+            Planned::Work { tip, work, .. } => tip
+                .read_version
+                .iter()
+                .map(|version| format!("version {version}"))
+                .chain(work.explain()?)
+                .collect(),
+        })
     }
 
-    pub fn read_version(&self) -> Option<u64> {
-        self.table.version()
+    /// The size of the files to read.
+    pub fn bytes(&self) -> u64 {
+        if let Planned::Work { work, .. } = &self.planned { work.bytes() } else { 0 }
     }
 
     /// On failure it removes the files that it wrote, unless its commit may have landed.
     pub fn run(self) -> Result<Written> {
-        let (version, batch) = (self.table.delta()?, self.options.batch()?);
-        if let Some((app_id, batch_id)) = batch
-            && let Some(last) = version.last_batch(app_id)?.filter(|&last| last >= batch_id)
-        {
-            return Ok(Written { applied_batch: Some(last), ..Written::default() });
+        let (root, tip, mut work) = match self.planned {
+            Planned::Applied(last) => {
+                return Ok(Written { applied_batch: Some(last), ..Written::default() });
+            }
+            Planned::Work { root, tip, work } => (root, tip, work),
+        };
+        let mut written = self.drafts.removed_on_failure(|| {
+            let transaction = work.run(self.options.batch()?, self.started)?;
+            if self.options.dry_run || transaction.actions.is_empty() {
+                return Ok(Written { metrics: transaction.metrics, ..Written::default() });
+            }
+            commit(root.as_str(), transaction, tip, &self.session)
+        })?;
+        if let Some(Err(error)) = written.version.map(|_| work.tidy(&self.session)) {
+            written
+                .warning
+                .get_or_insert(format!("the commit is done, but old files are left: {error}"));
         }
-        self.drafts.removed_on_failure(|| {
-            if !self.edit.plan.stages.is_empty() {
-                self.query.run(Unchanged)?.try_for_each(|batch| batch.map(drop))?;
-            }
-            let outcome = self.table.session.context.take_outcome();
-            let mut transaction =
-                self.edit.finish(self.query.selection(), &outcome, self.started.elapsed())?;
-            if let Some((app_id, batch_id)) = batch {
-                transaction.record_batch(app_id, batch_id);
-            }
-            self.publish(transaction, version.tip()?)
-        })
+        Ok(written)
     }
+}
 
-    fn publish(&self, transaction: Transaction, tip: Tip) -> Result<Written> {
-        if self.options.dry_run || transaction.actions.is_empty() {
-            return Ok(Written { metrics: transaction.metrics, ..Written::default() });
-        }
-        commit(
-            self.table.root.as_str(),
-            transaction,
-            tip,
-            &self.table.session.with_storage(self.drafts.storage.clone()),
-        )
+impl Planned {
+    /// `None` unless the request's batch is applied. `last_batch` tells an application's last one.
+    fn if_applied(
+        request: &Request,
+        last_batch: impl FnOnce(&str) -> Result<Option<i64>>,
+    ) -> Result<Option<Self>> {
+        let Some((app_id, batch_id)) = request.commit.batch()? else { return Ok(None) };
+        Ok(last_batch(app_id)?.filter(|&last| last >= batch_id).map(Self::Applied))
     }
 }
 

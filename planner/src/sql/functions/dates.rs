@@ -113,7 +113,7 @@ fn truncate(mut call: Call<'_>) -> Result<Expr> {
         return call.build.cast(literal::null(), &data_type);
     };
     let function = Function::Dates(Dates::Truncate(part, call.build.clock.zone.clone()));
-    call.apply(function, &[data_type.clone()], data_type)
+    call.apply(function, std::slice::from_ref(&data_type), data_type.clone())
 }
 
 fn format(pattern: &str) -> Result<Vec<FormatPiece>> {
@@ -203,8 +203,8 @@ impl Interval {
         let shift = Dates::Shift { months: self.months, micros: self.micros, zone };
         Call { name: "add_interval", args: vec![value], build }.apply(
             Function::Dates(shift),
-            &[data_type.clone()],
-            data_type,
+            std::slice::from_ref(&data_type),
+            data_type.clone(),
         )
     }
 }

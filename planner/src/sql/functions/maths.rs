@@ -74,7 +74,11 @@ fn number_type(call: &Call<'_>) -> DataType {
 fn abs(mut call: Call<'_>) -> Result<Expr> {
     let (build, data_type) = (call.build, number_type(&call));
     if data_type.is_floating() {
-        return call.apply(Function::Maths(Maths::AbsFloating), &[data_type.clone()], data_type);
+        return call.apply(
+            Function::Maths(Maths::AbsFloating),
+            std::slice::from_ref(&data_type),
+            data_type.clone(),
+        );
     }
     let [value] = call.take()?;
     check_copies(&value, 3)?;

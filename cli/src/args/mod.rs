@@ -1,10 +1,16 @@
 //! The command line. These comments are the help text.
 
+mod autocdc;
+mod changes;
+
 use std::num::NonZeroUsize;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use weir_engine::time::Zone;
 use weir_table::{AsOf, TableOptions};
+
+pub use autocdc::AutoCdc;
+pub use changes::Changes;
 
 use crate::error::{Error, Result};
 
@@ -30,6 +36,10 @@ pub enum Command {
     Update(Update),
     /// Delete the rows that match a condition, in one commit
     Delete(Delete),
+    /// Apply a batch of change events to a table that keeps their history, or their latest state
+    Autocdc(Box<AutoCdc>),
+    /// Print the rows that some commits inserted, deleted and updated
+    Changes(Changes),
 }
 
 #[derive(Args)]
@@ -68,7 +78,13 @@ pub struct Source {
 pub struct Scan {
     #[command(flatten)]
     pub source: Source,
-    /// Columns to print, in order. A dot reaches into a struct, or into _metadata
+    #[command(flatten)]
+    pub rows: Rows,
+}
+
+#[derive(Args)]
+pub struct Rows {
+    /// Columns to print, in order. A dot reaches into a struct
     #[arg(long, value_name = "A,B")]
     pub columns: Option<String>,
     /// Keep the rows for which this Spark SQL condition is true

@@ -1,0 +1,93 @@
+//! The arguments of `weir changes`. These comments are the help text.
+
+use clap::{Args, ValueEnum};
+use weir_engine::time::Zone;
+use weir_planner::changes::Options;
+use weir_planner::{ChangesRequest, ScanRequest};
+
+use super::Rows;
+use crate::error::{Error, Result};
+
+#[derive(Args)]
+pub struct Changes {
+    /// A Delta table's folder
+    pub table: String,
+    /// The first version whose changes are read
+    #[arg(long, value_name = "N")]
+    from_version: Option<u64>,
+    /// Start at this time, such as '2026-01-31 12:00:00'
+    #[arg(long, value_name = "T")]
+    from_timestamp: Option<String>,
+    /// The last version whose changes are read [default: the latest]
+    #[arg(long, value_name = "N")]
+    to_version: Option<u64>,
+    /// End at this time
+    #[arg(long, value_name = "T")]
+    to_timestamp: Option<String>,
+    /// Leave out the commit at the start
+    #[arg(long)]
+    from_exclusive: bool,
+    /// Leave out the commit at the end
+    #[arg(long)]
+    to_exclusive: bool,
+    #[arg(long, default_value = "tracked")]
+    reader: Reader,
+    /// What the tracked reader drops [default: drop-carryovers]
+    #[arg(long)]
+    dedup: Option<Dedup>,
+    /// Show a row's delete and its insert as update_preimage and update_postimage
+    #[arg(long)]
+    compute_updates: bool,
+    #[command(flatten)]
+    pub rows: Rows,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Reader {
+    /// From row ids. It needs delta.enableRowTracking
+    Tracked,
+    /// The change data feed. It needs delta.enableChangeDataFeed
+    Feed,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Dedup {
+    /// Nothing: every row of every added and removed file
+    None,
+    /// Rows that were only copied
+    DropCarryovers,
+    /// Those, and every change between a row's first and its last
+    NetChanges,
+}
+
+impl Changes {
+    pub fn request(
+        &self,
+        ScanRequest { columns, condition, limit }: ScanRequest,
+        zone: &Zone,
+    ) -> Result<ChangesRequest> {
+        let request = ChangesRequest {
+            from_version: self.from_version,
+            from_timestamp: self.from_timestamp.clone(),
+            to_version: self.to_version,
+            to_timestamp: self.to_timestamp.clone(),
+            from_exclusive: self.from_exclusive,
+            to_exclusive: self.to_exclusive,
+            reader: match self.reader {
+                Reader::Tracked => weir_planner::Reader::Tracked,
+                Reader::Feed => weir_planner::Reader::Feed,
+            },
+            dedup: self.dedup.map(|dedup| match dedup {
+                Dedup::None => weir_planner::Dedup::None,
+                Dedup::DropCarryovers => weir_planner::Dedup::DropCarryovers,
+                Dedup::NetChanges => weir_planner::Dedup::NetChanges,
+            }),
+            compute_updates: self.compute_updates,
+            columns,
+            condition,
+            limit,
+        };
+        Options::new(&request, zone).map_err(|error| Error::Usage(error.to_string()))?;
+        Ok(request)
+    }
+}

@@ -1,0 +1,179 @@
+//! The rows of some whole keys, and the results that the merge makes of them.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, DynComparator, Int8Array, Int64Array, UInt32Array, make_comparator,
+};
+use arrow::compute::{SortOptions, take};
+use arrow::datatypes::{Int8Type, Int64Type};
+use arrow::row::{Row, Rows};
+
+use super::{MergePlan, ROLES, Role, Slot};
+use crate::Result;
+use crate::batch::{Batch, join, keys};
+
+/// A sequence: a row's start, its end or its own.
+#[derive(Debug, Clone, Copy)]
+pub struct At(u32);
+
+/// Something that happened to a key.
+#[derive(Debug, Clone, Copy)]
+pub struct Event {
+    /// The row that has its key and its values.
+    pub row: usize,
+    pub at: At,
+    pub is_delete: bool,
+    /// Whether `row` is stored, and stands for this event.
+    pub is_stored: bool,
+    pub begins_key: bool,
+}
+
+pub struct Chunk<'a> {
+    pub plan: &'a MergePlan,
+    pub batch: &'a Batch,
+    /// The starts, the ends and the sequences, one after another.
+    sequences: ArrayRef,
+    order: Rows,
+    roles: &'a [i8],
+    files: &'a Int64Array,
+    positions: &'a Int64Array,
+}
+
+/// A row that is made from an event.
+pub struct NewRow {
+    pub event: usize,
+    pub role: Role,
+    pub start: At,
+    pub end: Option<At>,
+    /// The stored row whose id it keeps.
+    pub replaces: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Results {
+    pub new: Vec<NewRow>,
+    /// Rows of the input as they are, but for their role.
+    pub relabelled: Vec<(usize, Role)>,
+    /// The events that lost to another with the same key and sequence.
+    pub ties: u64,
+}
+
+impl<'a> Chunk<'a> {
+    pub fn new(plan: &'a MergePlan, batch: &'a Batch) -> Result<Self> {
+        let column = |slot| &batch.columns[plan.column(slot)];
+        let sequences =
+            join(&[Slot::Start, Slot::End, Slot::Sequence].map(|slot| column(slot).clone()))?;
+        Ok(Self {
+            plan,
+            batch,
+            order: keys::encode(std::slice::from_ref(&sequences))?,
+            sequences,
+            roles: column(Slot::Role).as_primitive::<Int8Type>().values(),
+            files: column(Slot::File).as_primitive::<Int64Type>(),
+            positions: column(Slot::Position).as_primitive::<Int64Type>(),
+        })
+    }
+
+    pub fn role(&self, row: usize) -> Role {
+        ROLES[self.roles[row] as usize]
+    }
+
+    pub fn is_event(&self, row: usize) -> bool {
+        matches!(self.role(row), Role::Upsert | Role::Delete)
+    }
+
+    /// Greater for an event that came later in the input.
+    pub fn ordinal(&self, row: usize) -> (i64, i64) {
+        (self.files.value(row), self.positions.value(row))
+    }
+
+    pub fn start(&self, row: usize) -> At {
+        At(row as u32)
+    }
+
+    pub fn end(&self, row: usize) -> Option<At> {
+        let place = self.batch.rows + row;
+        self.sequences.is_valid(place).then_some(At(place as u32))
+    }
+
+    pub fn sequence(&self, row: usize) -> At {
+        At((2 * self.batch.rows + row) as u32)
+    }
+
+    /// What a sequence compares by.
+    pub fn order(&self, at: At) -> Row<'_> {
+        self.order.row(at.0 as usize)
+    }
+
+    /// The event that a row of the input stands for.
+    pub fn event(&self, row: usize) -> Event {
+        let is_delete = matches!(self.role(row), Role::Delete | Role::Tombstone);
+        Event {
+            row,
+            at: self.sequence(row),
+            is_delete,
+            is_stored: !self.is_event(row),
+            begins_key: false,
+        }
+    }
+
+    /// Leaves a stored row as it is.
+    pub fn keep(&self, row: usize, results: &mut Results) {
+        if self.files.is_null(row) {
+            results.relabelled.push((row, self.role(row)));
+        }
+    }
+
+    pub fn retire(&self, row: usize, results: &mut Results) {
+        let role = if self.role(row) == Role::Visible { Role::Deleted } else { Role::Dropped };
+        results.relabelled.push((row, role));
+    }
+
+    /// Tells whether a row of the input has, bit for bit, an event's new values in `columns`.
+    pub fn sameness(
+        &self,
+        columns: &[usize],
+        values: &[ArrayRef],
+    ) -> Result<impl Fn(usize, usize) -> bool + use<>> {
+        let compare = |&column: &usize| {
+            make_comparator(&self.batch.columns[column], &values[column], SortOptions::default())
+        };
+        let orders: Vec<DynComparator> = columns.iter().map(compare).collect::<Result<_, _>>()?;
+        Ok(move |row, event| orders.iter().all(|order| order(row, event).is_eq()))
+    }
+
+    /// `values` has the input's columns, with a row for each of `events`.
+    pub fn into_batches(
+        self,
+        results: &Results,
+        events: &[Event],
+        values: Batch,
+    ) -> Result<Vec<Batch>> {
+        let (new, plan) = (&results.new, self.plan);
+        let roles = |roles: &mut dyn Iterator<Item = Role>| {
+            Arc::new(Int8Array::from_iter_values(roles.map(|role| role as i8)))
+        };
+        let sequences = |at: &dyn Fn(&NewRow) -> Option<At>| {
+            take(
+                &self.sequences,
+                &new.iter().map(|row| Some(at(row)?.0)).collect::<UInt32Array>(),
+                None,
+            )
+        };
+        let mut made = values.take(&new.iter().map(|row| row.event as u32).collect())?;
+        let replaced: UInt32Array = new.iter().map(|row| Some(row.replaces? as u32)).collect();
+        made.columns[plan.column(Slot::Start)] = sequences(&|row| Some(row.start))?;
+        made.columns[plan.column(Slot::End)] = sequences(&|row| row.end)?;
+        made.columns[plan.column(Slot::Sequence)] = sequences(&|row| Some(events[row.event].at))?;
+        made.columns[plan.column(Slot::Role)] = roles(&mut new.iter().map(|row| row.role));
+        made.columns[plan.column(Slot::RowId)] =
+            take(&self.batch.columns[plan.column(Slot::RowId)], &replaced, None)?;
+
+        let mut relabelled =
+            self.batch.take(&results.relabelled.iter().map(|&(row, _)| row as u32).collect())?;
+        relabelled.columns[plan.column(Slot::Role)] =
+            roles(&mut results.relabelled.iter().map(|&(_, role)| role));
+        Ok(vec![made, relabelled])
+    }
+}

@@ -1,0 +1,181 @@
+//! Ignore-null. A leaf that an upsert did not author takes its value from the nearest earlier upsert
+//! that did, unless a delete lies between them.
+//!
+//! A stored row holds filled values, so its version map says what its event authored: `false` for a
+//! leaf that is inherited, and `true` for a NULL that was meant.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, UInt32Array};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::compute::take;
+
+use super::Slot;
+use super::chunk::{Chunk, Event};
+use crate::Result;
+use crate::batch::{Batch, nested};
+use crate::expr::access::field;
+use crate::types::{DataType, Field};
+
+pub struct Filled {
+    /// The input's columns, with a row for each event.
+    pub values: Batch,
+    /// For each selected leaf, the row that each event's value comes from. NULL where it has none.
+    sources: Vec<UInt32Array>,
+}
+
+struct Leaf {
+    /// As the version map spells it.
+    path: String,
+    column: usize,
+    values: ArrayRef,
+    is_selected: bool,
+    /// For each event.
+    entries: Vec<Option<bool>>,
+}
+
+impl Filled {
+    pub fn new(chunk: &Chunk<'_>, events: &[Event]) -> Result<Self> {
+        let (plan, mut sources) = (chunk.plan, Vec::new());
+        let mut values =
+            chunk.batch.take(&events.iter().map(|event| event.row as u32).collect())?;
+        let Some(selected) = &plan.ignore_null else { return Ok(Self { values, sources }) };
+        let mut all = Vec::new();
+        for column in (0..plan.fields.len()).filter(|column| !plan.keys.contains(column)) {
+            let leaf = |(path, values)| Leaf {
+                path,
+                column,
+                values,
+                is_selected: selected.contains(&column),
+                entries: vec![None; events.len()],
+            };
+            all.extend(
+                leaves(&chunk.batch.columns[column], &plan.fields[column], "")?
+                    .into_iter()
+                    .map(leaf),
+            );
+        }
+        read_entries(chunk, events, &mut all);
+        for own in all.chunk_by_mut(|a, b| a.column == b.column).filter(|own| own[0].is_selected) {
+            let (column, mut filled) = (own[0].column, Vec::new());
+            for leaf in own {
+                let rows = leaf.inherit(events, plan.tracked.is_some());
+                filled.push(take(&leaf.values, &rows, None)?);
+                sources.push(rows);
+            }
+            values.columns[column] =
+                assemble(&values.columns[column], &plan.fields[column], &mut filled.into_iter())?.0;
+        }
+        values.columns[plan.column(Slot::VersionMap)] = version_maps(events, &all)?;
+        Ok(Self { values, sources })
+    }
+
+    /// The rows that an event's selected leaves have their values from.
+    pub fn authors(&self, event: usize) -> impl Iterator<Item = usize> {
+        self.sources
+            .iter()
+            .filter(move |rows| rows.is_valid(event))
+            .map(move |rows| rows.value(event) as usize)
+    }
+}
+
+/// What is reached by descending through structs, with each one's path after `above`.
+pub fn leaves(values: &ArrayRef, declared: &Field, above: &str) -> Result<Vec<(String, ArrayRef)>> {
+    let path = format!("{above}`{}`", declared.name.replace('`', "``"));
+    let DataType::Struct(fields) = &declared.data_type else {
+        return Ok(vec![(path, values.clone())]);
+    };
+    let under =
+        fields.iter().map(|inner| leaves(&field(values, &inner.name)?, inner, &format!("{path}.")));
+    Ok(under.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// A row without a map gets the one that it would get as an event today.
+fn read_entries(chunk: &Chunk<'_>, events: &[Event], leaves: &mut [Leaf]) {
+    let maps = chunk.batch.columns[chunk.plan.column(Slot::VersionMap)].as_map();
+    let (paths, authored) = (maps.keys().as_binary_view(), maps.values().as_boolean());
+    let places: HashMap<Vec<u8>, usize> =
+        leaves.iter().map(|leaf| leaf.path.clone().into()).zip(0..).collect();
+    for (number, Event { row, .. }) in events.iter().enumerate() {
+        if maps.is_null(*row) {
+            let nulls = leaves.iter_mut().filter(|leaf| leaf.values.is_null(*row));
+            nulls.for_each(|leaf| leaf.entries[number] = Some(!leaf.is_selected));
+            continue;
+        }
+        for entry in maps.value_offsets()[*row] as usize..maps.value_offsets()[row + 1] as usize {
+            if let Some(&place) = places.get(paths.value(entry)) {
+                leaves[place].entries[number] = Some(authored.value(entry));
+            }
+        }
+    }
+}
+
+impl Leaf {
+    /// `anchored` means that a key's first stored row may have inherited from rows that were not read.
+    fn inherit(&mut self, events: &[Event], anchored: bool) -> UInt32Array {
+        let mut source = None;
+        let rows = events.iter().zip(&mut self.entries).map(|(event, entry)| {
+            let has_value = self.values.is_valid(event.row);
+            // With no entry, a NULL means that the leaf joined the table after the row was written.
+            if entry.unwrap_or(has_value) || (anchored && event.begins_key && event.is_stored) {
+                source = has_value.then_some(event.row as u32);
+            } else if event.begins_key {
+                source = None;
+            } else if source.is_some() {
+                *entry = Some(false);
+            }
+            source = source.filter(|_| !event.is_delete);
+            source
+        });
+        rows.collect()
+    }
+}
+
+/// A column from its filled leaves, with where any of them has a value, and where any had one before.
+fn assemble(
+    old: &ArrayRef,
+    declared: &Field,
+    filled: &mut impl Iterator<Item = ArrayRef>,
+) -> Result<(ArrayRef, BooleanBuffer, BooleanBuffer)> {
+    let valid = |array: &ArrayRef| {
+        array.nulls().map_or(BooleanBuffer::new_set(array.len()), |nulls| nulls.inner().clone())
+    };
+    let DataType::Struct(fields) = &declared.data_type else {
+        let leaf = filled.next().unwrap_or_else(|| old.clone());
+        return Ok((leaf.clone(), valid(&leaf), valid(old)));
+    };
+    let (mut children, mut has, mut had) =
+        (Vec::new(), BooleanBuffer::new_unset(old.len()), BooleanBuffer::new_unset(old.len()));
+    for inner in fields.iter() {
+        let (child, child_has, child_had) = assemble(&field(old, &inner.name)?, inner, filled)?;
+        (has, had) = (&has | &child_has, &had | &child_had);
+        children.push(child);
+    }
+    // A struct that existed only for what it inherited goes when that does.
+    let nulls = NullBuffer::new(&has | &(&valid(old) & &!&had));
+    Ok((nested::structs(fields, children, Some(&nulls), old.len())?, has, had))
+}
+
+fn version_maps(events: &[Event], leaves: &[Leaf]) -> Result<ArrayRef> {
+    let (mut lengths, mut places, mut authored) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, event) in events.iter().enumerate() {
+        let before = places.len();
+        for (leaf, place) in leaves.iter().zip(0u32..).filter(|_| !event.is_delete) {
+            places.extend(leaf.entries[number].map(|_| place));
+            authored.extend(leaf.entries[number]);
+        }
+        lengths.push(places.len() - before);
+    }
+    let paths = BinaryViewArray::from_iter_values(leaves.iter().map(|leaf| &leaf.path));
+    let (paths, upserts) = (
+        take(&paths, &UInt32Array::from(places), None)?,
+        events.iter().map(|event| !event.is_delete).collect(),
+    );
+    nested::maps(
+        &OffsetBuffer::from_lengths(lengths),
+        paths,
+        Arc::new(BooleanArray::from(authored)),
+        Some(&upserts),
+    )
+}

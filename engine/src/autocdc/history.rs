@@ -1,0 +1,204 @@
+//! SCD2. A key's stored rows are turned back into events, the new events join them, and each run of
+//! upserts with equal tracked columns becomes one visible row.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use arrow::array::DynComparator;
+
+use super::chunk::{At, Chunk, Event, NewRow, Results};
+use super::fill::{Filled, leaves};
+use super::{Role, Slot};
+use crate::Result;
+use crate::batch::keys;
+
+/// Where an event comes from. Of those with one sequence, the first in this order wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    Tombstone,
+    /// A visible row's end, which is a delete unless a stored row begins there.
+    End,
+    Delete,
+    Visible,
+    Hidden,
+    /// A visible row's start. It counts only where the hidden row that belongs there was lost.
+    Start,
+    Upsert,
+}
+
+/// The events of each key in order, without those that lose a tie.
+pub fn events(chunk: &Chunk<'_>, groups: &[Range<usize>], results: &mut Results) -> Vec<Event> {
+    let (mut events, mut candidates) = (Vec::with_capacity(chunk.batch.rows), Vec::new());
+    for rows in groups {
+        candidates.clear();
+        add_candidates(chunk, rows.clone(), &mut candidates, results);
+        candidates.sort_unstable_by_key(|(origin, event)| {
+            (chunk.order(event.at), *origin, Reverse(chunk.ordinal(event.row)))
+        });
+        let first = events.len();
+        for tied in candidates.chunk_by(|a, b| chunk.order(a.1.at) == chunk.order(b.1.at)) {
+            let has_row = tied.iter().any(|(_, event)| event.is_stored);
+            let has_start = tied.iter().any(|(origin, _)| *origin == Origin::Start);
+            let mut real = tied.iter().filter(|(origin, _)| match origin {
+                Origin::End => !has_row && !has_start,
+                Origin::Start => !has_row,
+                _ => true,
+            });
+            events.extend(
+                real.next().map(|(_, event)| Event { begins_key: events.len() == first, ..*event }),
+            );
+            for (_, loser) in real {
+                results.ties += 1;
+                if loser.is_stored {
+                    chunk.retire(loser.row, results);
+                }
+            }
+        }
+    }
+    events
+}
+
+fn add_candidates(
+    chunk: &Chunk<'_>,
+    rows: Range<usize>,
+    candidates: &mut Vec<(Origin, Event)>,
+    results: &mut Results,
+) {
+    let (start, sequence) =
+        (|row| chunk.order(chunk.start(row)), |row| chunk.order(chunk.sequence(row)));
+    let Some(least) = rows.clone().filter(|&row| chunk.is_event(row)).map(sequence).min() else {
+        return rows.for_each(|row| chunk.keep(row, results));
+    };
+    let is_needed = |row| chunk.end(row).is_none_or(|end| chunk.order(end) >= least);
+    // By their starts, the runs that have hidden rows: each one's last sequence, and whether one came.
+    let has_hidden_rows =
+        |&row: &usize| chunk.role(row) == Role::Visible && start(row) < sequence(row);
+    let mut runs: BTreeMap<_, _> = rows
+        .clone()
+        .filter(has_hidden_rows)
+        .map(|row| (start(row), (sequence(row), false)))
+        .collect();
+    for row in rows.clone() {
+        let implied =
+            |at: At, is_delete| Event { at, is_delete, is_stored: false, ..chunk.event(row) };
+        let origin = match chunk.role(row) {
+            Role::Upsert => Origin::Upsert,
+            Role::Delete => Origin::Delete,
+            _ if !is_needed(row) => {
+                chunk.keep(row, results);
+                continue;
+            }
+            Role::Tombstone => Origin::Tombstone,
+            Role::Hidden => {
+                match runs.get_mut(&start(row)).filter(|(last, _)| sequence(row) < *last) {
+                    Some((_, came)) => {
+                        *came = true;
+                        Origin::Hidden
+                    }
+                    // Its visible row was changed from outside, and must not come back.
+                    None => {
+                        chunk.retire(row, results);
+                        continue;
+                    }
+                }
+            }
+            _ => {
+                candidates.extend(chunk.end(row).map(|end| (Origin::End, implied(end, true))));
+                Origin::Visible
+            }
+        };
+        candidates.push((origin, chunk.event(row)));
+    }
+    for row in rows.filter(has_hidden_rows).filter(|&row| sequence(row) >= least) {
+        if start(row) >= least || runs.get(&start(row)).is_some_and(|(_, came)| !came) {
+            candidates.push((
+                Origin::Start,
+                Event { at: chunk.start(row), is_stored: false, ..chunk.event(row) },
+            ));
+        }
+    }
+}
+
+/// Compares the rows that the events should have with those that are stored.
+pub fn decide(
+    chunk: &Chunk<'_>,
+    tracked: &[usize],
+    events: &[Event],
+    filled: &Filled,
+    results: &mut Results,
+) -> Result<()> {
+    let (plan, values) = (chunk.plan, &filled.values.columns);
+    let orders = tracked_orders(chunk, tracked, filled)?;
+    let filled_columns: Vec<_> = plan
+        .ignore_null
+        .iter()
+        .flat_map(|selected| selected.iter().copied().chain([plan.column(Slot::VersionMap)]))
+        .collect();
+    let has_values = chunk.sameness(&filled_columns, values)?;
+    let mut run_start = None;
+    for (number, event) in events.iter().enumerate() {
+        let next = events.get(number + 1).filter(|next| !next.begins_key);
+        let (role, start, end) = if event.is_delete {
+            // After an upsert, a delete is only that row's end.
+            let closes = !event.begins_key && !events[number - 1].is_delete;
+            ((!closes).then_some(Role::Tombstone), event.at, Some(event.at))
+        } else {
+            // The first stored row may belong to a run that began among the rows that were not read.
+            let own_start =
+                if event.begins_key && event.is_stored { chunk.start(event.row) } else { event.at };
+            let start = run_start.unwrap_or(own_start);
+            let goes_on = next.is_some_and(|next| !next.is_delete)
+                && orders.iter().all(|order| order(number, number + 1).is_eq());
+            run_start = goes_on.then_some(start);
+            (
+                Some(if goes_on { Role::Hidden } else { Role::Visible }),
+                start,
+                next.map(|next| next.at),
+            )
+        };
+        let stored = event.is_stored.then(|| chunk.role(event.row));
+        let same = |a: Option<At>, b: Option<At>| {
+            a.map(|at| chunk.order(at)) == b.map(|at| chunk.order(at))
+        };
+        let new_row = |role, replaces| NewRow { event: number, role, start, end, replaces };
+        match (stored, role) {
+            (Some(old), Some(new))
+                if old == new
+                    && same(Some(chunk.start(event.row)), Some(start))
+                    && same(chunk.end(event.row), end)
+                    && (event.is_delete || has_values(event.row, number)) =>
+            {
+                chunk.keep(event.row, results)
+            }
+            (Some(Role::Visible), Some(Role::Visible)) => {
+                results.relabelled.push((event.row, Role::Replaced));
+                results.new.push(new_row(Role::Updated, Some(event.row)));
+            }
+            _ => {
+                stored.into_iter().for_each(|_| chunk.retire(event.row, results));
+                results.new.extend(role.map(|role| new_row(role, None)));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Under ignore-null, a NULL struct and a struct of NULLs are alike, so its leaves are compared.
+fn tracked_orders(
+    chunk: &Chunk<'_>,
+    tracked: &[usize],
+    filled: &Filled,
+) -> Result<Vec<DynComparator>> {
+    let mut arrays = Vec::new();
+    for &column in tracked {
+        let values = &filled.values.columns[column];
+        match chunk.plan.ignore_null.as_ref().is_some_and(|selected| selected.contains(&column)) {
+            true => arrays.extend(
+                leaves(values, &chunk.plan.fields[column], "")?.into_iter().map(|(_, leaf)| leaf),
+            ),
+            false => arrays.push(values.clone()),
+        }
+    }
+    arrays.iter().map(|array| keys::comparator(array, array)).collect()
+}

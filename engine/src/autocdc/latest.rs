@@ -1,0 +1,115 @@
+//! SCD1. A key's row is its latest event.
+//!
+//! Under ignore-null, a late event can still change that row. So the upserts that it inherits from
+//! are kept as hidden rows, unfilled, with the last delete and with its own event.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::Role;
+use super::chunk::{Chunk, Event, NewRow, Results};
+use super::fill::Filled;
+use crate::Result;
+
+/// The events of each key in order, and for each key that has any, its visible row.
+pub fn events(
+    chunk: &Chunk<'_>,
+    groups: &[Range<usize>],
+    results: &mut Results,
+) -> (Vec<Event>, Vec<Option<usize>>) {
+    let (mut events, mut visible_rows, mut candidates) = (Vec::new(), Vec::new(), Vec::new());
+    let sequence = |row| chunk.order(chunk.sequence(row));
+    for rows in groups {
+        if !rows.clone().any(|row| chunk.is_event(row)) {
+            rows.clone().for_each(|row| chunk.keep(row, results));
+            continue;
+        }
+        let visible = rows
+            .clone()
+            .filter(|&row| chunk.role(row) == Role::Visible)
+            .max_by_key(|&row| sequence(row));
+        candidates.clear();
+        for row in rows.clone() {
+            // Only a change from outside leaves two visible rows, or a hidden one ahead of them.
+            let is_stray = match chunk.role(row) {
+                Role::Visible => Some(row) != visible,
+                Role::Hidden => visible.is_none_or(|visible| sequence(visible) < sequence(row)),
+                _ => false,
+            };
+            if is_stray { chunk.retire(row, results) } else { candidates.push(row) }
+        }
+        // Stored rows first, a hidden one before its visible twin; then the events, the latest first.
+        candidates.sort_unstable_by_key(|&row| {
+            let rank = if chunk.is_event(row) { Role::Upsert } else { chunk.role(row) };
+            (sequence(row), Reverse(rank), Reverse(chunk.ordinal(row)))
+        });
+        let first = events.len();
+        for tied in candidates.chunk_by(|&a, &b| sequence(a) == sequence(b)) {
+            let (stored, incoming) =
+                tied.split_at(tied.partition_point(|&row| !chunk.is_event(row)));
+            // As in Spark, an upsert replaces whatever an earlier batch left at its sequence.
+            let winner = incoming
+                .first()
+                .filter(|&&row| chunk.role(row) == Role::Upsert)
+                .unwrap_or(&tied[0]);
+            results.ties += (incoming.len() + stored.len().min(1) - 1) as u64;
+            stored
+                .iter()
+                .filter(|&row| row != winner && Some(*row) != visible)
+                .for_each(|&row| chunk.retire(row, results));
+            events.push(Event { begins_key: events.len() == first, ..chunk.event(*winner) });
+        }
+        visible_rows.push(visible);
+    }
+    (events, visible_rows)
+}
+
+pub fn decide(
+    chunk: &Chunk<'_>,
+    events: &[Event],
+    visible_rows: &[Option<usize>],
+    filled: &Filled,
+    results: &mut Results,
+) -> Result<()> {
+    let has_values =
+        chunk.sameness(&Vec::from_iter(0..chunk.plan.fields.len()), &filled.values.columns)?;
+    let mut end = 0;
+    for (events, &visible) in events.chunk_by(|_, next| !next.begins_key).zip(visible_rows) {
+        end += events.len();
+        let (number, last) = (end - 1, events[events.len() - 1]);
+        let new_row =
+            |role| NewRow { event: number, role, start: last.at, end: None, replaces: visible };
+        match visible {
+            _ if last.is_delete => visible.into_iter().for_each(|row| chunk.retire(row, results)),
+            None => results.new.push(new_row(Role::Visible)),
+            Some(row)
+                if chunk.order(chunk.sequence(row)) == chunk.order(last.at)
+                    && has_values(row, number) => {}
+            Some(row) => {
+                results.relabelled.push((row, Role::Replaced));
+                results.new.push(new_row(Role::Updated));
+            }
+        }
+        let last_delete = events.iter().rfind(|event| event.is_delete).map(|event| event.row);
+        let authors: Vec<_> = filled.authors(number).filter(|&row| row != last.row).collect();
+        for event in events {
+            let is_needed = match event.is_delete {
+                true => {
+                    Some(event.row) == last_delete
+                        && (last.is_delete || chunk.plan.ignore_null.is_some())
+                }
+                false => {
+                    authors.contains(&event.row) || (event.row == last.row && !authors.is_empty())
+                }
+            };
+            let role = if event.is_delete { Role::Tombstone } else { Role::Hidden };
+            match (chunk.role(event.row) == role, is_needed) {
+                (true, true) => chunk.keep(event.row, results),
+                (true, false) => chunk.retire(event.row, results),
+                (false, true) => results.relabelled.push((event.row, role)),
+                (false, false) => {}
+            }
+        }
+    }
+    Ok(())
+}

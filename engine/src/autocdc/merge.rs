@@ -1,0 +1,82 @@
+//! The merge as an operator, and the one after it that takes note of its results.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::{Int8Type, Int64Type};
+use roaring::RoaringTreemap;
+
+use super::chunk::{Chunk, Results};
+use super::fill::Filled;
+use super::{MergePlan, ROLES, Role, Slot, history, latest};
+use crate::Result;
+use crate::batch::Batch;
+use crate::exec::{ByBatch, ByGroup, Context};
+
+#[derive(Debug, Default)]
+pub struct Merged {
+    rows: [u64; ROLES.len()],
+    /// The events that lost to another with the same key and sequence.
+    pub ties: u64,
+    /// By file number, the rows that leave the target, and those that leave the hidden state.
+    pub retired: [BTreeMap<usize, RoaringTreemap>; 2],
+}
+
+impl Merged {
+    pub fn rows(&self, role: Role) -> u64 {
+        self.rows[role as usize]
+    }
+}
+
+pub struct Merge {
+    pub plan: Arc<MergePlan>,
+    pub context: Arc<Context>,
+}
+
+impl ByGroup for Merge {
+    fn apply(&mut self, batch: &Batch, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
+        let (chunk, mut results) = (Chunk::new(&self.plan, batch)?, Results::default());
+        let (events, visible_rows) = match self.plan.tracked {
+            Some(_) => (history::events(&chunk, groups, &mut results), Vec::new()),
+            None => latest::events(&chunk, groups, &mut results),
+        };
+        let filled = Filled::new(&chunk, &events)?;
+        match &self.plan.tracked {
+            Some(tracked) => history::decide(&chunk, tracked, &events, &filled, &mut results)?,
+            None => latest::decide(&chunk, &events, &visible_rows, &filled, &mut results)?,
+        }
+        self.context.report(|outcome| outcome.merged.ties += results.ties);
+        chunk.into_batches(&results, &events, filled.values)
+    }
+}
+
+/// It gives no rows.
+pub struct Retire {
+    pub plan: Arc<MergePlan>,
+    pub context: Arc<Context>,
+}
+
+impl ByBatch for Retire {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        let column = |slot| &batch.columns[self.plan.column(slot)];
+        let roles = column(Slot::Role)
+            .as_primitive::<Int8Type>()
+            .values()
+            .iter()
+            .map(|&role| ROLES[role as usize]);
+        let [files, positions] =
+            [Slot::File, Slot::Position].map(|slot| column(slot).as_primitive::<Int64Type>());
+        self.context.report(|outcome| {
+            for ((role, file), &position) in roles.zip(files).zip(positions.values()) {
+                outcome.merged.rows[role as usize] += 1;
+                if let (Role::Replaced | Role::Deleted | Role::Dropped, Some(file)) = (role, file) {
+                    let files = &mut outcome.merged.retired[usize::from(role == Role::Dropped)];
+                    files.entry(file as usize).or_default().insert(position as u64);
+                }
+            }
+        });
+        Ok(None)
+    }
+}

@@ -1,0 +1,116 @@
+//! Decides which raw change rows survive, from their identities alone. For each row id it drops
+//! carry-overs, then pairs updates, and then keeps the net change. No data column is compared.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::Int64Type;
+use roaring::RoaringTreemap;
+
+use crate::batch::Batch;
+use crate::exec::{ByGroup, Context};
+use crate::{Error, Result};
+
+/// Its input has four BIGINT columns: the row id, the row's version, a file's number and a position.
+#[derive(Debug, Clone)]
+pub struct PairingPlan {
+    /// By file number. They come in the order of their commits, with deletes before inserts.
+    pub sides: Vec<Side>,
+    pub computes_updates: bool,
+    pub is_net: bool,
+}
+
+/// What a file's rows are: the deletes or the inserts of one commit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Side {
+    pub commit: u64,
+    pub is_insert: bool,
+}
+
+/// The positions that survive, by a file's number and whether they are halves of updates.
+pub type Survivors = BTreeMap<(usize, bool), RoaringTreemap>;
+
+/// It gives no rows: the survivors are in the context's outcome.
+pub(crate) struct Pairing {
+    pub plan: Arc<PairingPlan>,
+    pub context: Arc<Context>,
+}
+
+#[derive(Clone, Copy)]
+struct Change {
+    side: Side,
+    row: usize,
+    is_update: bool,
+}
+
+impl ByGroup for Pairing {
+    fn apply(&mut self, batch: &Batch, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
+        let [ids, versions, files, positions] =
+            [0, 1, 2, 3].map(|column| batch.columns[column].as_primitive::<Int64Type>());
+        let (mut raw, mut kept) = (Vec::new(), Vec::new());
+        for rows in groups {
+            raw.clear();
+            raw.extend(rows.clone().map(|row| Change {
+                side: self.plan.sides[files.value(row) as usize],
+                row,
+                is_update: false,
+            }));
+            raw.sort_unstable_by_key(|change| change.side);
+            let first = kept.len();
+            for commit in raw.chunk_by(|a, b| a.side.commit == b.side.commit) {
+                match *commit {
+                    [old, new] if old.side != new.side => {
+                        let is_copy = versions.is_valid(old.row)
+                            && versions.is_valid(new.row)
+                            && versions.value(old.row) == versions.value(new.row);
+                        let is_update = self.plan.computes_updates;
+                        kept.extend(
+                            [old, new]
+                                .into_iter()
+                                .filter(|_| !is_copy)
+                                .map(|half| Change { is_update, ..half }),
+                        );
+                    }
+                    [change, _, ..] if self.plan.computes_updates => {
+                        return Err(repeated(ids.value(change.row), change.side.commit));
+                    }
+                    _ => kept.extend(commit),
+                }
+            }
+            if self.plan.is_net {
+                keep_net(&mut kept, first, self.plan.computes_updates);
+            }
+        }
+        self.context.report(|outcome| {
+            for Change { row, is_update, .. } in kept {
+                outcome
+                    .survivors
+                    .entry((files.value(row) as usize, is_update))
+                    .or_default()
+                    .insert(positions.value(row) as u64);
+            }
+        });
+        Ok(Vec::new())
+    }
+}
+
+/// Of one row's changes, which begin at `start`, a first delete and a last insert remain.
+fn keep_net(changes: &mut Vec<Change>, start: usize, computes_updates: bool) {
+    let before = changes[start..].first().copied().filter(|first| !first.side.is_insert);
+    let after = changes[start..].last().copied().filter(|last| last.side.is_insert);
+    let is_update = computes_updates && before.is_some() && after.is_some();
+    changes.truncate(start);
+    changes.extend(before.into_iter().chain(after).map(|change| Change { is_update, ..change }));
+}
+
+fn repeated(id: i64, commit: u64) -> Error {
+    let message = format!(
+        "version {commit} deletes or inserts the row id {id} more than once, so its updates cannot be told"
+    );
+    Error::spark(
+        "CHANGELOG_CONTRACT_VIOLATION.UNEXPECTED_MULTIPLE_CHANGES_PER_ROW_VERSION",
+        message,
+    )
+}

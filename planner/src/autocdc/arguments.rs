@@ -1,0 +1,226 @@
+//! The arguments of AutoCDC, once they are known to agree with each other and with the source.
+
+use weir_engine::types::{Field, name_key};
+
+use super::columns::{END, RESERVED_PREFIX, START};
+use crate::scope::place_of;
+use crate::sql::{split_list, split_path, suggest};
+use crate::{AutoCdcRequest, Error, Result, TableSchema};
+
+#[derive(Debug, Clone)]
+pub struct Arguments {
+    pub keys: Vec<String>,
+    pub(super) sequence_by: String,
+    pub(super) delete_when: Option<String>,
+    pub schema: Option<TableSchema>,
+    columns: Choice,
+    /// `None` for SCD1.
+    tracked: Option<Choice>,
+    ignore_null: Option<Choice>,
+    pub full_refresh: bool,
+    pub accept_outside_changes: bool,
+}
+
+#[derive(Debug, Clone)]
+enum Choice {
+    Only(Vec<String>),
+    Except(Vec<String>),
+}
+
+/// What the arguments select of a source.
+#[derive(Debug, Clone)]
+pub struct Chosen {
+    pub columns: Vec<Field>,
+    pub keys: Vec<String>,
+    pub tracked: Option<Vec<String>>,
+    pub ignore_null: Option<Vec<String>>,
+}
+
+impl Arguments {
+    pub fn new(request: &AutoCdcRequest) -> Result<Self> {
+        let keys = names(&request.keys)?;
+        if keys.is_empty() {
+            return Err(Error::spark("AUTOCDC_EMPTY_KEYS", "name at least one key column"));
+        }
+        if let Some(key) = repeated(&keys) {
+            return Err(Error::spark(
+                "COLUMN_ALREADY_EXISTS",
+                format!("the key `{key}` is named twice"),
+            ));
+        }
+        let columns = Choice::new(
+            &request.columns,
+            &request.except_columns,
+            "AUTOCDC_BOTH_COLUMN_LIST_AND_EXCEPT_COLUMN_LIST",
+        )?;
+        let tracked = Choice::new(
+            &request.track_history,
+            &request.track_history_except,
+            "AUTOCDC_BOTH_TRACK_HISTORY_COLUMN_LIST_AND_EXCEPT_COLUMN_LIST",
+        )?;
+        let tracked = match (request.scd, tracked) {
+            (1, None) => None,
+            (1, Some(_)) => {
+                return Err(Error::spark(
+                    "AUTOCDC_TRACK_HISTORY_REQUIRES_SCD2",
+                    "only SCD type 2 tracks history",
+                ));
+            }
+            (2, tracked) => Some(tracked.unwrap_or(Choice::ALL)),
+            (other, _) => {
+                return Err(Error::Request(format!("the SCD type is 1 or 2, not {other}")));
+            }
+        };
+        Ok(Self {
+            keys,
+            sequence_by: request.sequence_by.clone(),
+            delete_when: request.delete_when.clone(),
+            schema: request.schema.as_deref().map(TableSchema::of_ddl).transpose()?,
+            columns: columns.unwrap_or(Choice::ALL),
+            tracked,
+            ignore_null: ignore_null(request)?,
+            full_refresh: request.full_refresh,
+            accept_outside_changes: request.accept_outside_changes,
+        })
+    }
+
+    /// The columns whose own order is the order of events: the sequence, or those of its `struct`.
+    pub fn ordering_columns(&self) -> Vec<String> {
+        let text = name_key(self.sequence_by.trim());
+        let parts = text.strip_prefix("struct(").and_then(|parts| parts.strip_suffix(')'));
+        split_list(parts.unwrap_or(&text)).iter().map(|path| split_path(path).join(".")).collect()
+    }
+
+    pub(super) fn choose(&self, source: &[Field]) -> Result<Chosen> {
+        self.check_names(source)?;
+        let columns = self.columns.of(source, "the source's columns")?;
+        let key = |key: &String| {
+            place_of(&columns, key).map(|place| columns[place].name.clone()).ok_or_else(|| {
+                let message = format!(
+                    "the key `{key}` is not among the selected columns. {}",
+                    suggest(&columns, key)
+                );
+                Error::spark("AUTOCDC_KEY_NOT_IN_SELECTED_SCHEMA", message)
+            })
+        };
+        let keys: Vec<_> = self.keys.iter().map(key).collect::<Result<_>>()?;
+        let values: Vec<_> =
+            columns.iter().filter(|field| !keys.contains(&field.name)).cloned().collect();
+        let among_values = |choice: &Choice| -> Result<_> {
+            Ok(choice
+                .of(&values, "the selected columns that are not keys")?
+                .into_iter()
+                .map(|field| field.name)
+                .collect())
+        };
+        Ok(Chosen {
+            tracked: self.tracked.as_ref().map(among_values).transpose()?,
+            ignore_null: self.ignore_null.as_ref().map(among_values).transpose()?,
+            columns,
+            keys,
+        })
+    }
+
+    fn check_names(&self, source: &[Field]) -> Result<()> {
+        for Field { name, .. } in source {
+            if name_key(name).starts_with(RESERVED_PREFIX) {
+                let message = format!(
+                    "the source has a column `{name}`, and names that start with {RESERVED_PREFIX} are reserved"
+                );
+                return Err(Error::spark("AUTOCDC_RESERVED_COLUMN_NAME_PREFIX_CONFLICT", message));
+            }
+            if self.tracked.is_some()
+                && [START, END].iter().any(|reserved| reserved.eq_ignore_ascii_case(name))
+            {
+                let message =
+                    format!("the source has a column `{name}`, which SCD type 2 adds itself");
+                return Err(Error::spark("AUTOCDC_RESERVED_COLUMN_NAME_CONFLICT", message));
+            }
+        }
+        repeated(source.iter().map(|field| &field.name)).map_or(Ok(()), |name| {
+            Err(Error::spark(
+                "COLUMN_ALREADY_EXISTS",
+                format!("the source has two columns named `{name}`"),
+            ))
+        })
+    }
+}
+
+impl Choice {
+    const ALL: Self = Self::Except(Vec::new());
+
+    /// As in Spark's Python API, an empty list counts as none.
+    fn new(
+        only: &Option<Vec<String>>,
+        except: &Option<Vec<String>>,
+        conflict: &'static str,
+    ) -> Result<Option<Self>> {
+        let [only, except] = [only, except].map(|list| names(list.as_deref().unwrap_or_default()));
+        match (only?, except?) {
+            (only, except) if except.is_empty() => {
+                Ok((!only.is_empty()).then_some(Self::Only(only)))
+            }
+            (only, except) if only.is_empty() => Ok(Some(Self::Except(except))),
+            _ => Err(Error::spark(
+                conflict,
+                "list the columns to take or those to leave out, not both",
+            )),
+        }
+    }
+
+    /// In the order of `fields`.
+    fn of(&self, fields: &[Field], what: &str) -> Result<Vec<Field>> {
+        let (Self::Only(names) | Self::Except(names)) = self;
+        let mut is_listed = vec![false; fields.len()];
+        for name in names {
+            let place = place_of(fields, name).ok_or_else(|| {
+                let message = format!("`{name}` is not among {what}. {}", suggest(fields, name));
+                Error::spark("AUTOCDC_COLUMNS_NOT_FOUND_IN_SCHEMA", message)
+            })?;
+            is_listed[place] = true;
+        }
+        let chosen = fields
+            .iter()
+            .zip(is_listed)
+            .filter(|(_, is_listed)| *is_listed == matches!(self, Self::Only(_)));
+        Ok(chosen.map(|(field, _)| field.clone()).collect())
+    }
+}
+
+fn ignore_null(request: &AutoCdcRequest) -> Result<Option<Choice>> {
+    const CONFLICT: &str = "AUTOCDC_CONFLICTING_IGNORE_NULL_UPDATES_OPTIONS";
+    let (only, except) = (&request.ignore_null, &request.ignore_null_except);
+    match [only.is_some(), except.is_some(), request.ignore_null_all]
+        .into_iter()
+        .filter(|&given| given)
+        .count()
+    {
+        0 => Ok(None),
+        1 if request.ignore_null_all => Ok(Some(Choice::ALL)),
+        1 => Choice::new(only, except, CONFLICT)?
+            .map(Some)
+            .ok_or_else(|| Error::Request("its ignore-null list is empty".into())),
+        _ => Err(Error::spark(
+            CONFLICT,
+            "ignore NULLs in all columns, in the listed ones, or in all but the listed ones: give only one",
+        )),
+    }
+}
+
+fn names(list: &[String]) -> Result<Vec<String>> {
+    let name = |text: &String| match <[_; 1]>::try_from(split_path(text)) {
+        Ok([name]) => Ok(name),
+        Err(_) => {
+            let message = format!(
+                "{text} is not a top-level column. Put backticks around a name that has a dot"
+            );
+            Err(Error::spark("AUTOCDC_MULTIPART_COLUMN_IDENTIFIER", message))
+        }
+    };
+    list.iter().filter(|text| !text.is_empty()).map(name).collect()
+}
+
+fn repeated<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
+    let mut seen = std::collections::HashSet::new();
+    names.into_iter().find(|name| !seen.insert(name_key(name)))
+}

@@ -1,0 +1,211 @@
+//! The columns that AutoCDC adds to a target, and the merge's layout, which has them apart.
+
+use std::sync::Arc;
+
+use weir_engine::autocdc::{MergePlan, Role, Slot};
+use weir_engine::expr::{Expr, Op};
+use weir_engine::types::{DataType, Field, name_key};
+
+use super::arguments::Chosen;
+use crate::scope::place_of;
+use crate::sql::{literal, struct_field};
+use crate::{Error, Result};
+
+pub const RESERVED_PREFIX: &str = "__spark_autocdc_";
+pub const START: &str = "__START_AT";
+pub const END: &str = "__END_AT";
+const METADATA: &str = "__spark_autocdc_metadata";
+const RECORD_START: &str = "__RECORD_START_AT";
+const VERSION_MAP: &str = "__VERSION_MAP";
+const UPSERT_SEQUENCE: &str = "upsertSequence";
+
+/// After [`RESERVED_PREFIX`]. Files of hidden state have the slots up to the role, under these names.
+const SLOT_NAMES: [&str; 8] =
+    ["start", "end", "sequence", "version_map", "role", "file", "position", "row_id"];
+
+/// What follows the selected columns in a target.
+pub fn added_columns(scd: u8, sequence: &DataType) -> Vec<Field> {
+    let of_sequence = |name| Field::new(name, sequence.clone());
+    let metadata = |fields: [Field; 2]| Field::new(METADATA, DataType::Struct(fields.into()));
+    match scd {
+        1 => vec![metadata([of_sequence("deleteSequence"), of_sequence(UPSERT_SEQUENCE)])],
+        _ => vec![
+            of_sequence(START),
+            of_sequence(END),
+            metadata([of_sequence(RECORD_START), Field::new(VERSION_MAP, version_map())]),
+        ],
+    }
+}
+
+/// The SCD type and the type of sequences that a table's columns show, if AutoCDC made them.
+pub fn kind_of(fields: &[Field]) -> Option<(u8, &DataType)> {
+    let DataType::Struct(parts) = &fields[place_of(fields, METADATA)?].data_type else {
+        return None;
+    };
+    let with = |scd, name| Some((scd, &parts[place_of(parts, name)?].data_type));
+    with(2, RECORD_START).or(with(1, UPSERT_SEQUENCE))
+}
+
+pub fn is_own(field: &Field, scd: u8) -> bool {
+    let names = if scd == 1 { &[METADATA][..] } else { &[METADATA, START, END] };
+    names.iter().all(|name| !name.eq_ignore_ascii_case(&field.name))
+}
+
+fn version_map() -> DataType {
+    DataType::Map(DataType::String.into(), DataType::Boolean.into())
+}
+
+pub fn is_orderable(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().all(|field| is_orderable(&field.data_type)),
+        DataType::Array(element) => is_orderable(element),
+        other => other.is_atomic(),
+    }
+}
+
+/// The values of some slots.
+pub type Slots = Vec<(Slot, Expr)>;
+
+/// The rows that go through the merge.
+#[derive(Debug, Clone)]
+pub struct MergeLayout {
+    pub plan: Arc<MergePlan>,
+    /// The target's own columns, and then the slots.
+    pub fields: Arc<[Field]>,
+    scd: u8,
+}
+
+impl MergeLayout {
+    /// `target` has every chosen column, and the added ones.
+    pub fn new(target: &[Field], chosen: &Chosen) -> Result<Self> {
+        let (scd, sequence) = kind_of(target)
+            .ok_or_else(|| Error::Schema(format!("`{METADATA}` is not as AutoCDC makes it")))?;
+        let own: Arc<[Field]> = target.iter().filter(|field| is_own(field, scd)).cloned().collect();
+        let by_name: std::collections::HashMap<_, usize> =
+            own.iter().map(|field| name_key(&field.name)).zip(0..).collect();
+        let places = |names: &Vec<String>| {
+            names
+                .iter()
+                .filter_map(|name| by_name.get(&name_key(name)).copied())
+                .collect::<Vec<_>>()
+        };
+        let (keys, tracked) = (places(&chosen.keys), chosen.tracked.as_ref().map(places));
+        let mut compared = keys.iter().chain(tracked.iter().flatten()).map(|&place| &own[place]);
+        if let Some(Field { name, data_type, .. }) =
+            compared.find(|field| !is_orderable(&field.data_type))
+        {
+            let message = format!(
+                "`{name}` is {data_type}, whose values cannot be compared. It can be neither a key nor tracked"
+            );
+            return Err(Error::spark("DATATYPE_MISMATCH.INVALID_ORDERING_TYPE", message));
+        }
+        let types = [
+            sequence,
+            sequence,
+            sequence,
+            &version_map(),
+            &DataType::Byte,
+            &DataType::Long,
+            &DataType::Long,
+            &DataType::Long,
+        ];
+        let slots = SLOT_NAMES.iter().zip(types).map(|(name, data_type)| {
+            Field::new(format!("{RESERVED_PREFIX}{name}"), data_type.clone())
+        });
+        let fields = own.iter().cloned().chain(slots).collect();
+        let plan = MergePlan {
+            fields: own,
+            keys,
+            tracked,
+            ignore_null: chosen.ignore_null.as_ref().map(places),
+        };
+        Ok(Self { plan: plan.into(), fields, scd })
+    }
+
+    pub fn state_fields(&self) -> &[Field] {
+        &self.fields[..=self.plan.column(Slot::Role)]
+    }
+
+    pub fn column(&self, place: usize) -> Expr {
+        Expr::column(place, &self.fields[place].name, self.fields[place].data_type.clone())
+    }
+
+    pub fn slot(&self, slot: Slot) -> Expr {
+        self.column(self.plan.column(slot))
+    }
+
+    /// A row of the layout from its own columns and some slots. The other slots are NULL.
+    pub fn row(&self, own: Vec<Expr>, slots: Slots) -> Vec<Expr> {
+        let empty = self.fields[own.len()..].iter().map(|field| literal::null_of(&field.data_type));
+        let mut row: Vec<_> = own.into_iter().chain(empty).collect();
+        slots.into_iter().for_each(|(slot, value)| row[self.plan.column(slot)] = value);
+        row
+    }
+
+    /// The own columns and the slots of a target's row, which has a value for each of `target`.
+    pub fn take_apart(&self, target: &[Field], row: Vec<Expr>) -> Result<(Vec<Expr>, Slots)> {
+        let column = |name| {
+            place_of(target, name)
+                .map(|place| row[place].clone())
+                .ok_or_else(|| Error::Schema(format!("it lacks `{name}`")))
+        };
+        let part = |name| Ok::<_, Error>(struct_field(column(METADATA)?, name)?.0);
+        let mut slots = match self.scd {
+            1 => vec![(Slot::Sequence, part(UPSERT_SEQUENCE)?)],
+            _ => vec![
+                (Slot::Start, column(START)?),
+                (Slot::End, column(END)?),
+                (Slot::Sequence, part(RECORD_START)?),
+                (Slot::VersionMap, part(VERSION_MAP)?),
+            ],
+        };
+        slots.push((Slot::Role, role(Role::Visible)));
+        Ok((
+            row.into_iter()
+                .zip(target)
+                .filter(|(_, field)| is_own(field, self.scd))
+                .map(|(value, _)| value)
+                .collect(),
+            slots,
+        ))
+    }
+
+    /// A value for each of `target`, from the layout's columns.
+    pub fn put_together(&self, target: &[Field]) -> Vec<Expr> {
+        let mut own = (0..).map(|place| self.column(place));
+        target
+            .iter()
+            .filter_map(|field| {
+                if is_own(field, self.scd) { own.next() } else { Some(self.added_value(field)) }
+            })
+            .collect()
+    }
+
+    fn added_value(&self, field: &Field) -> Expr {
+        let slots = [
+            (START, Slot::Start),
+            (END, Slot::End),
+            (RECORD_START, Slot::Sequence),
+            (UPSERT_SEQUENCE, Slot::Sequence),
+            (VERSION_MAP, Slot::VersionMap),
+        ];
+        match (
+            slots.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(&field.name)),
+            &field.data_type,
+        ) {
+            (Some((_, slot)), _) => self.slot(slot),
+            (None, DataType::Struct(parts)) if field.name.eq_ignore_ascii_case(METADATA) => {
+                Expr::new(
+                    Op::Construct,
+                    parts.iter().map(|part| self.added_value(part)).collect(),
+                    field.data_type.clone(),
+                )
+            }
+            (None, other) => literal::null_of(other),
+        }
+    }
+}
+
+pub fn role(role: Role) -> Expr {
+    Expr::literal(Arc::new(arrow::array::Int8Array::from(vec![role as i8])), DataType::Byte)
+}

@@ -1,0 +1,237 @@
+//! Plans one batch of AutoCDC. A host takes these steps:
+//!
+//! 1. Run [`AutoCdc::events`] over the source.
+//! 2. Pass its survey to [`AutoCdc::stored_reads`], and run those scans.
+//! 3. Send the rows of both through [`AutoCdc::merge_stage`].
+//! 4. Run [`AutoCdc::retirements`], which write deletion vectors.
+//! 5. Store the manifest that [`AutoCdc::finish`] gives, and commit its transaction.
+
+mod arguments;
+mod columns;
+mod record;
+mod result;
+mod stages;
+mod target;
+
+use std::collections::BTreeMap;
+
+use weir_engine::autocdc::{Merged, Survey};
+use weir_engine::dv::Descriptor;
+use weir_engine::exec::OperatorPlan;
+use weir_engine::types::DataType;
+
+pub use arguments::Arguments;
+pub use record::{DOMAIN, Manifest, Record, STATE_FOLDER};
+pub use result::Finished;
+pub use target::Existing;
+
+use crate::evolve::Change;
+use crate::scope::Scope;
+use crate::sql::{Binder, Builder, Clock, literal};
+use crate::write::Target;
+use crate::{DataFile, Error, Plan, Request, Result, TableSchema};
+use arguments::Chosen;
+use columns::{MergeLayout, is_orderable};
+use stages::{Keys, Stored};
+
+/// Files of hidden state are merged when this many are of about one size. So a row is written again
+/// only a few times, and a batch opens few files.
+const FILES_PER_TIER: usize = 8;
+const SMALLEST_TIER_BYTES: u64 = 8 << 10;
+/// A file of this size is left as it is, until most of its rows are gone.
+const SETTLED_BYTES: u64 = 32 << 20;
+
+#[derive(Debug, Clone)]
+pub struct AutoCdc {
+    /// Reads the source. A host whose source is no table gives rows with the scan's columns.
+    pub events: Plan,
+    arguments: Arguments,
+    chosen: Chosen,
+    source: TableSchema,
+    existing: Option<Existing>,
+    /// The target as it will be, and its hidden state as a table of its own.
+    target: Target,
+    hidden: Target,
+    schema_changes: Vec<Change>,
+    layout: MergeLayout,
+    clock: Clock,
+}
+
+/// A plan, the files to choose from, and the folder that has their deletion vectors.
+pub struct Work {
+    pub plan: Plan,
+    pub files: Vec<DataFile>,
+    pub root: String,
+}
+
+impl AutoCdc {
+    /// `root` is the location of the target's folder.
+    pub fn new(
+        request: &Request,
+        arguments: Arguments,
+        source: TableSchema,
+        existing: Option<Existing>,
+        root: &str,
+    ) -> Result<Self> {
+        let (chosen, clock) = (arguments.choose(&source.fields)?, Clock::start(request.zone()?));
+        let (mut scope, build) = (Scope::new(&source), Builder::new(&clock));
+        let sequence = Binder::new(&mut scope, build).value(&arguments.sequence_by)?;
+        let is_delete = arguments
+            .delete_when
+            .as_deref()
+            .map(|text| Binder::new(&mut scope, build).strict_condition(text));
+        let is_delete = is_delete.transpose()?.unwrap_or(literal::boolean(false));
+        check_sequence(&sequence.data_type)?;
+
+        if let Some(existing) = existing.as_ref().filter(|_| !arguments.full_refresh) {
+            existing.check_continues(&arguments, &chosen, &sequence.data_type)?;
+        }
+        let old = existing.as_ref().map(|existing| &existing.state);
+        let (state, schema_changes) =
+            target::evolved(old, &chosen, &sequence.data_type, arguments.full_refresh)?;
+        let target = Target::new(state, root)?;
+        target.check_all_given()?;
+        let layout = MergeLayout::new(&target.schema.fields, &chosen)?;
+        let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);
+        let row = layout.events(&mut scope, &chosen.columns, sequence, is_delete)?;
+        let events = layout.scan("events", scope, row, None, &clock)?;
+
+        let mut batch = Self {
+            events,
+            arguments,
+            chosen,
+            source,
+            existing,
+            target,
+            hidden,
+            schema_changes,
+            layout,
+            clock,
+        };
+        let (files, state_files) = batch.stored_files();
+        let survey = OperatorPlan::Survey {
+            plan: batch.layout.plan.clone(),
+            with_keys: files.len() + state_files.len() > 0,
+        };
+        batch.events.stages.iter_mut().for_each(|stage| stage.operators.push(survey.clone()));
+        Ok(batch)
+    }
+
+    /// Rejects a batch with a NULL key or sequence, and otherwise gives the scans of stored rows.
+    pub fn stored_reads(&self, survey: &mut Survey) -> Result<Vec<Work>> {
+        let rejected = |class, counts: String| {
+            Err(Error::spark(
+                class,
+                format!("{counts}, of {} in the batch. Nothing was written", survey.events),
+            ))
+        };
+        if survey.null_sequences > 0 {
+            let counts = format!(
+                "the sequence {} is NULL in {}",
+                self.arguments.sequence_by,
+                events(survey.null_sequences)
+            );
+            return rejected("AUTOCDC_MICROBATCH_VALIDATION.NULL_SEQUENCE", counts);
+        }
+        let null_keys =
+            self.chosen.keys.iter().zip(&survey.null_keys).filter(|(_, count)| **count > 0);
+        let null_keys: Vec<_> = null_keys
+            .map(|(key, &count)| format!("the key `{key}` is NULL in {}", events(count)))
+            .collect();
+        if !null_keys.is_empty() {
+            return rejected("AUTOCDC_MICROBATCH_VALIDATION.NULL_KEY", null_keys.join(" and "));
+        }
+        if survey.events == 0 {
+            return Ok(Vec::new());
+        }
+        let keys = survey.take_keys()?.map(|(wanted, sets)| Keys(wanted.into(), sets));
+        let (small, others) = self.state_files();
+        let work = |from, keys, files, table: &Target| {
+            Ok(Work { plan: self.stored_scan(from, keys)?, files, root: table.data.root.clone() })
+        };
+        [
+            work(Stored::Target, keys.as_ref(), self.stored_files().0.to_vec(), &self.target),
+            work(Stored::State, keys.as_ref(), others, &self.hidden),
+            work(Stored::SmallState, None, small, &self.hidden),
+        ]
+        .into_iter()
+        .collect()
+    }
+
+    /// Takes the positions of the rows that go from `merged`.
+    pub fn retirements(&self, merged: &mut Merged) -> Result<Vec<Work>> {
+        let tables = [(&self.target, self.stored_files().0), (&self.hidden, &self.state_files().1)];
+        let work = tables.into_iter().zip(std::mem::take(&mut merged.retired)).map(
+            |((table, files), retired)| {
+                let file = |(number, rows): (usize, _)| {
+                    Ok(DataFile { only: Some(Descriptor::inline(rows)?), ..files[number].clone() })
+                };
+                let files = retired.into_iter().map(file).collect::<Result<_>>()?;
+                Ok(Work { plan: self.retire_plan(table), files, root: table.data.root.clone() })
+            },
+        );
+        work.collect()
+    }
+
+    pub fn explain(&self) -> Result<Vec<String>> {
+        let (files, state_files) = self.stored_files();
+        let mut lines = vec![match &self.existing {
+            None => "create the target".into(),
+            Some(_) if self.arguments.full_refresh => {
+                "replace the target's rows and its hidden state".into()
+            }
+            Some(_) => format!(
+                "read the batch's keys from up to {} files, and {} of hidden state",
+                files.len(),
+                state_files.len()
+            ),
+        }];
+        lines.extend(self.schema_changes.iter().map(|change| format!("  {change}")));
+        lines.extend(
+            self.events
+                .stages
+                .iter()
+                .chain([&self.merge_stage()?])
+                .flat_map(|stage| self.events.explain_stage(stage)),
+        );
+        Ok(lines)
+    }
+
+    /// The target's files and those of its hidden state, unless the history starts again.
+    fn stored_files(&self) -> (&[DataFile], &[DataFile]) {
+        let existing = self.existing.as_ref().filter(|_| !self.arguments.full_refresh);
+        existing.map_or((&[], &[]), |existing| (&existing.files, &existing.state_files))
+    }
+
+    /// Those that a batch with events merges into one, and the others.
+    fn state_files(&self) -> (Vec<DataFile>, Vec<DataFile>) {
+        let files = self.stored_files().1;
+        let tier = |file: &DataFile| {
+            (file.add.size / SMALLEST_TIER_BYTES).checked_ilog(FILES_PER_TIER as u64)
+        };
+        let mut counts = BTreeMap::<_, usize>::new();
+        files.iter().for_each(|file| *counts.entry(tier(file)).or_default() += 1);
+        files.iter().cloned().partition(|file| {
+            (file.add.size < SETTLED_BYTES && counts[&tier(file)] >= FILES_PER_TIER)
+                || file.deleted_rows() > file.live_rows()
+        })
+    }
+}
+
+fn check_sequence(data_type: &DataType) -> Result<()> {
+    match data_type {
+        DataType::Void => Err(Error::spark(
+            "AUTOCDC_MICROBATCH_VALIDATION.NULL_SEQUENCE",
+            "the sequence is NULL in every event",
+        )),
+        _ if is_orderable(data_type) => Ok(()),
+        _ => Err(Error::spark(
+            "AUTOCDC_MICROBATCH_VALIDATION.NON_ORDERABLE_SEQUENCE",
+            format!("the sequence is {data_type}, which has no order"),
+        )),
+    }
+}
+
+fn events(count: u64) -> String {
+    format!("{count} {}", if count == 1 { "event" } else { "events" })
+}

@@ -1,0 +1,257 @@
+//! The stages of a batch: the scans that feed the merge, the merge itself, and the deletion vectors.
+
+use std::sync::Arc;
+
+use weir_engine::autocdc::{Role, Slot, WantedRows};
+use weir_engine::edit::EditPlan;
+use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
+use weir_engine::expr::{Comparison, Expr, Op, ValueSet};
+use weir_engine::types::{DataType, Field};
+use weir_engine::write::Route;
+
+use super::AutoCdc;
+use super::columns::{MergeLayout, role};
+use crate::scope::{Scope, place_of};
+use crate::sql::nested::{field_of, parts_of, rebuild, same_shape};
+use crate::sql::{Builder, Clock, as_read, literal};
+use crate::write::Target;
+use crate::{Command, DeleteRequest, Plan, Result, ScanRequest};
+
+/// The keys of a batch: the test of stored rows, and the values of each key column.
+pub(super) struct Keys(pub Arc<WantedRows>, pub Vec<Option<ValueSet>>);
+
+/// Where stored rows come from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stored {
+    Target,
+    State,
+    /// Files of hidden state that are merged into one, so that all their rows are written again.
+    SmallState,
+}
+
+impl MergeLayout {
+    /// Events, from the source's `selected` columns.
+    pub(super) fn events(
+        &self,
+        scope: &mut Scope<'_>,
+        selected: &[Field],
+        sequence: Expr,
+        is_delete: Expr,
+    ) -> Result<Vec<Expr>> {
+        let own = self.plan.fields.iter().map(|field| {
+            match place_of(selected, &field.name).and(scope.place_of(&field.name)) {
+                Some(place) => {
+                    Ok(as_read(conform(scope.column_as_read(place), &field.data_type)?, field))
+                }
+                None => Ok(literal::null_of(&field.data_type)),
+            }
+        });
+        let own = own.collect::<Result<_>>()?;
+        let slots = [
+            (Slot::Sequence, conform(sequence, &self.slot(Slot::Sequence).data_type)?),
+            (
+                Slot::Role,
+                Expr::new(
+                    Op::Case,
+                    vec![is_delete, role(Role::Delete), role(Role::Upsert)],
+                    DataType::Byte,
+                ),
+            ),
+            (Slot::File, scope.file_number()),
+            (Slot::Position, scope.metadata("row_index")?),
+        ];
+        Ok(self.row(own, slots.into()))
+    }
+
+    /// A scan whose rows are in this layout.
+    pub(super) fn scan(
+        &self,
+        name: &'static str,
+        mut scope: Scope<'_>,
+        row: Vec<Expr>,
+        condition: Option<Expr>,
+        clock: &Clock,
+    ) -> Result<Plan> {
+        scope.prune_fields(row.iter().chain(&condition))?;
+        let (scan, constants) = scope.into_scan(
+            condition,
+            row.iter().flat_map(Expr::columns).collect(),
+            clock.zone.clone(),
+        );
+        let operators = vec![OperatorPlan::Project(row.into())];
+        let stage = Stage {
+            name,
+            input: Input::Splits(scan.clone()),
+            operators,
+            output: self.fields.clone(),
+        };
+        Ok(Plan {
+            stages: vec![stage],
+            scan,
+            constants,
+            command: Command::Scan(ScanRequest::default()),
+        })
+    }
+
+    fn has_role(&self, roles: &[Role]) -> Option<Expr> {
+        let is = |&wanted: &Role| {
+            Expr::new(
+                Op::Compare(Comparison::Equal),
+                vec![self.slot(Slot::Role), role(wanted)],
+                DataType::Boolean,
+            )
+        };
+        Some(Expr::new(Op::Or, roles.iter().map(is).collect(), DataType::Boolean))
+    }
+}
+
+impl AutoCdc {
+    /// Without `keys`, it gives every row.
+    pub(super) fn stored_scan(&self, from: Stored, keys: Option<&Keys>) -> Result<Plan> {
+        let (layout, schema) = (
+            &self.layout,
+            if from == Stored::Target { &self.target.schema } else { &self.hidden.schema },
+        );
+        let mut scope = Scope::new(schema);
+        let columns: Vec<_> =
+            (0..schema.fields.len()).map(|place| scope.column_as_read(place)).collect();
+        let (own, mut slots) = if from == Stored::Target {
+            layout.take_apart(&schema.fields, columns)?
+        } else {
+            (columns, Vec::new())
+        };
+        if from != Stored::SmallState {
+            slots.extend([
+                (Slot::File, scope.file_number()),
+                (Slot::Position, scope.metadata("row_index")?),
+            ]);
+        }
+        if schema.row_tracking.is_some() {
+            slots.push((Slot::RowId, scope.metadata("row_id")?));
+        }
+        let row = layout.row(own, slots);
+        let condition = keys.map(|Keys(wanted, sets)| {
+            let keys: Vec<_> = layout.plan.keys.iter().map(|&place| row[place].clone()).collect();
+            let skipping = keys.iter().zip(sets).filter_map(|(key, set)| {
+                let test = Expr::new(Op::In(set.clone()?), vec![key.clone()], DataType::Boolean);
+                Some(if scope.is_constant(key) {
+                    test
+                } else {
+                    Expr::new(Op::Hint, vec![test], DataType::Boolean)
+                })
+            });
+            let args = keys.iter().chain([&row[layout.plan.column(Slot::End)]]).cloned().collect();
+            let wanted = Expr::new(Op::Wanted(wanted.clone()), args, DataType::Boolean);
+            Expr::new(Op::And, skipping.chain([wanted]).collect(), DataType::Boolean)
+        });
+        layout.scan(
+            if from == Stored::Target { "target" } else { "hidden state" },
+            scope,
+            row,
+            condition,
+            &self.clock,
+        )
+    }
+
+    /// It takes the events and the stored rows together, and gives no rows.
+    pub fn merge_stage(&self) -> Result<Stage> {
+        let (layout, target, plan) = (&self.layout, &self.target, &self.layout.plan);
+        let row = layout.put_together(&target.schema.fields);
+        let identity = [layout.slot(Slot::RowId), literal::null_of(&DataType::Long)];
+        let identity = if target.schema.row_tracking.is_some() { &identity[..] } else { &[] };
+        let only = |roles: &[Role], route| Route { filter: layout.has_role(roles), ..route };
+        let visible =
+            target.data_route(&row, identity, target.checks(&row, Builder::new(&self.clock))?);
+
+        let hidden: Vec<_> =
+            (0..layout.state_fields().len()).map(|place| layout.column(place)).collect();
+        let mut tombstone = hidden.clone();
+        for place in (0..plan.fields.len())
+            .filter(|place| !plan.keys.contains(place))
+            .chain([plan.column(Slot::VersionMap)])
+        {
+            tombstone[place] = literal::null_of(&hidden[place].data_type);
+        }
+        let state = [(Role::Hidden, hidden), (Role::Tombstone, tombstone)];
+        let state =
+            state.map(|(role, row)| only(&[role], self.hidden.data_route(&row, &[], Vec::new())));
+
+        let changes = [
+            (Role::Visible, "insert"),
+            (Role::Replaced, "update_preimage"),
+            (Role::Updated, "update_postimage"),
+            (Role::Deleted, "delete"),
+        ];
+        let changes = changes
+            .map(|(role, change_type)| only(&[role], target.change_route(&row, change_type)));
+        // Where every row comes or goes, the added and the removed files are the feed.
+        let has_changes = target.state.has_change_feed() && !self.stored_files().0.is_empty();
+        let operators = [
+            Some(OperatorPlan::Sort(plan.keys.clone())),
+            Some(OperatorPlan::Merge(plan.clone())),
+            Some(OperatorPlan::Write(
+                target.data.clone(),
+                vec![only(&[Role::Visible, Role::Updated], visible)],
+            )),
+            Some(OperatorPlan::Write(self.hidden.data.clone(), state.into())),
+            has_changes.then(|| OperatorPlan::Write(target.changes.clone(), changes.into())),
+            Some(OperatorPlan::Retire(plan.clone())),
+        ];
+        let input =
+            Input::Rows { from: "events", partitioning: Partitioning::ByKey(plan.keys.clone()) };
+        Ok(Stage {
+            name: "merge",
+            input,
+            operators: operators.into_iter().flatten().collect(),
+            output: [].into(),
+        })
+    }
+
+    /// Deletes from each file the rows that its split keeps.
+    pub(super) fn retire_plan(&self, table: &Target) -> Plan {
+        let mut scope = Scope::new(&table.schema);
+        let position = scope.row_index();
+        let (scan, constants) = scope.into_scan(None, [position].into(), self.clock.zone.clone());
+        let (data, changes) = (table.data.clone(), table.changes.clone());
+        let edit = EditPlan {
+            scan: scan.clone(),
+            position,
+            data,
+            changes,
+            new_rows: None,
+            change_rows: Vec::new(),
+            rewrite: None,
+        };
+        let stage = Stage {
+            name: "retire",
+            input: Input::Files(edit.into()),
+            operators: Vec::new(),
+            output: [].into(),
+        };
+        Plan {
+            stages: vec![stage],
+            scan,
+            constants,
+            command: Command::Delete(DeleteRequest::default()),
+        }
+    }
+}
+
+/// `value` as a `to`, which has all its fields and perhaps more, in any order and any case.
+fn conform(value: Expr, to: &DataType) -> Result<Expr> {
+    let from = value.data_type.clone();
+    match (&from, to) {
+        _ if from == *to => Ok(value),
+        (DataType::Struct(given), DataType::Struct(wanted)) => {
+            let whole = Expr::column(0, "struct", from.clone());
+            let part = |field: &Field| {
+                place_of(given, &field.name)
+                    .map_or(literal::null(), |place| field_of(whole.clone(), &given[place]))
+            };
+            rebuild(value, wanted.iter().map(part).collect(), to, conform)
+        }
+        _ if same_shape(&from, to) => rebuild(value, parts_of(&from), to, conform),
+        (DataType::Void, _) => Ok(literal::null_of(to)),
+        _ => Err(weir_engine::Error::Internal(format!("{from} does not fit {to}")).into()),
+    }
+}

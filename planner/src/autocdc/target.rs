@@ -1,0 +1,285 @@
+//! The target as a batch finds it, whether the batch may go on, and the schema that it leaves.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::{Value, json};
+use uuid::Uuid;
+use weir_engine::types::{DataType, Field, name_key};
+
+use super::arguments::{Arguments, Chosen};
+use super::columns::{added_columns, is_own, kind_of};
+use super::record::{Manifest, Record};
+use crate::actions::{Metadata, Protocol};
+use crate::commit::now_millis;
+use crate::evolve::{Change, ChangeKind, diff};
+use crate::schema::{declared_struct, parse_json};
+use crate::sql::nested::part_types;
+use crate::write::unindexed;
+use crate::{DataFile, Error, Result, TableSchema, TableState};
+
+const RESTART: &str = "Start the history again with --full-refresh";
+
+/// A target that exists.
+#[derive(Debug, Clone)]
+pub struct Existing {
+    pub version: u64,
+    pub state: TableState,
+    pub files: Vec<DataFile>,
+    pub record: Option<Record>,
+    pub manifest: Manifest,
+    /// The manifest's files.
+    pub state_files: Vec<DataFile>,
+    /// What happened to its rows since the last batch, as a clause.
+    pub outside_change: Option<String>,
+}
+
+impl Existing {
+    /// What is known of a text source's columns: those of the last source, and then the target's
+    /// others. The number tells how many of them a source has even if no line shows them.
+    pub fn known_columns(&self, arguments: &Arguments) -> Result<(Vec<Field>, usize)> {
+        let mut own = TableSchema::of_delta(&self.state.metadata)?.fields;
+        let scd = kind_of(&own).map_or(2, |(scd, _)| scd);
+        own.retain(|field| is_own(field, scd));
+        let own = TableSchema::of_json(&declared_struct(&own))?.fields;
+        let mut known =
+            TableSchema::of_json(&self.manifest.source).map_or(Vec::new(), |source| source.fields);
+        let places: HashMap<_, usize> =
+            known.iter().map(|field| name_key(&field.name)).zip(0..).collect();
+        for field in own {
+            match places.get(&name_key(&field.name)) {
+                Some(&place) => known[place] = field,
+                None => known.push(field),
+            }
+        }
+        let expected = if places.is_empty() { known.len() } else { places.len() };
+        Ok((known, if arguments.full_refresh { 0 } else { expected }))
+    }
+
+    pub(super) fn check_continues(
+        &self,
+        arguments: &Arguments,
+        chosen: &Chosen,
+        sequence: &DataType,
+    ) -> Result<()> {
+        let fields = TableSchema::of_delta(&self.state.metadata)?.fields;
+        let has_rows = !self.files.is_empty();
+        let Some((scd, old_sequence)) = kind_of(&fields) else {
+            let message = format!(
+                "the target has rows, and lacks the columns that AutoCDC adds. {RESTART}, which deletes them, or name another target"
+            );
+            return if has_rows { Err(missing_state(message)) } else { Ok(()) };
+        };
+        let unrecorded = (has_rows && self.record.is_none())
+            .then_some("has rows, but no record of the batches that made them, as after a clone");
+        if let Some(cause) = unrecorded
+            .or(self.outside_change.as_deref())
+            .filter(|_| !arguments.accept_outside_changes)
+        {
+            let message = format!(
+                "the target {cause}, so its rows may disagree with its hidden state. {RESTART}, or go on from the rows as they are with --accept-outside-changes"
+            );
+            return Err(if unrecorded.is_some() {
+                missing_state(message)
+            } else {
+                Error::spark("AUTOCDC_INVALID_STATE.OUTSIDE_CHANGE", message)
+            });
+        }
+        unchanged("AUTOCDC_INVALID_STATE.SCD_TYPE_DRIFT", "the SCD type", scd, chosen.scd())?;
+        if let Some(record) = &self.record {
+            unchanged(
+                "AUTOCDC_INVALID_STATE.KEY_SCHEMA_DRIFT",
+                "the keys",
+                as_set(&record.keys),
+                as_set(&chosen.keys),
+            )?;
+        }
+        if let Some(change) = diff(&fields, &chosen.columns)
+            .iter()
+            .find(|change| chosen.keys.iter().any(|key| change.concerns(key)))
+        {
+            let message = format!("the source would {change}, and a key cannot change. {RESTART}");
+            return Err(Error::spark("AUTOCDC_INVALID_STATE.KEY_SCHEMA_DRIFT", message));
+        }
+        let [old_sequence, sequence] =
+            [old_sequence, sequence].map(|data_type| name_key(&data_type.to_string()));
+        unchanged(
+            "AUTOCDC_INVALID_STATE.SEQUENCING_TYPE_DRIFT",
+            "the sequence's type",
+            old_sequence,
+            sequence,
+        )?;
+        match self
+            .record
+            .as_ref()
+            .and_then(|record| record.tracked.as_ref())
+            .zip(chosen.tracked.as_ref())
+        {
+            Some((old, new)) => unchanged(
+                "AUTOCDC_INVALID_STATE.TRACK_HISTORY_DRIFT",
+                "the tracked columns",
+                as_set(old),
+                as_set(new),
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Chosen {
+    pub(super) fn scd(&self) -> u8 {
+        if self.tracked.is_some() { 2 } else { 1 }
+    }
+}
+
+/// The target's protocol and metadata after the batch, and how its schema changes.
+pub(super) fn evolved(
+    old: Option<&TableState>,
+    chosen: &Chosen,
+    sequence: &DataType,
+    restarts: bool,
+) -> Result<(TableState, Vec<Change>)> {
+    let mut state = old.cloned().unwrap_or_else(|| new_table(chosen));
+    state.protocol.check_writable()?;
+    if !state.writes_deletion_vectors() {
+        return Err(Error::unsupported(
+            "AutoCDC into a table without deletion vectors. Set delta.enableDeletionVectors = true",
+        ));
+    }
+    state.protocol.add_writer_feature("domainMetadata");
+    let wanted = [chosen.columns.clone(), added_columns(chosen.scd(), sequence)].concat();
+    let (fields, mut schema) = (
+        TableSchema::of_delta(&state.metadata)?.fields,
+        parse_json(&state.metadata.schema_string)?,
+    );
+    let mut changes = diff(&fields, &wanted);
+    if restarts {
+        schema = restarted(&schema, &wanted, &changes);
+    } else {
+        changes.iter().try_for_each(|change| {
+            check_dropped(change, chosen, &fields).and(change.unite(&mut schema))
+        })?;
+        changes.retain(|change| change.kind != ChangeKind::Dropped);
+    }
+    changes.iter().try_for_each(check_storable)?;
+    if !changes.is_empty() {
+        state.set_schema(schema, old.is_none())?;
+    }
+    Ok((state, changes))
+}
+
+fn new_table(chosen: &Chosen) -> TableState {
+    let mut protocol = Protocol {
+        min_reader_version: 3,
+        min_writer_version: 7,
+        reader_features: None,
+        writer_features: None,
+    };
+    protocol.add_reader_feature("deletionVectors");
+    ["rowTracking", "appendOnly", "invariants"]
+        .into_iter()
+        .for_each(|feature| protocol.add_writer_feature(feature));
+    let mut metadata = Metadata {
+        id: Uuid::new_v4().to_string(),
+        name: None,
+        description: None,
+        format: json!({"provider": "parquet", "options": {}}),
+        schema_string: declared_struct(&[]).to_string(),
+        partition_columns: Vec::new(),
+        configuration: Default::default(),
+        created_time: Some(now_millis()),
+    };
+    metadata.set("delta.enableDeletionVectors", true);
+    metadata.set("delta.enableRowTracking", true);
+    metadata.set(
+        "delta.rowTracking.materializedRowIdColumnName",
+        format!("_row-id-col-{}", Uuid::new_v4()),
+    );
+    metadata.set(
+        "delta.rowTracking.materializedRowCommitVersionColumnName",
+        format!("_row-commit-version-col-{}", Uuid::new_v4()),
+    );
+    // Files are skipped by their keys, which need statistics wherever they stand.
+    if let Some(leaves) = unindexed(&chosen.columns, &chosen.keys) {
+        metadata.set("delta.dataSkippingNumIndexedCols", leaves);
+    }
+    TableState { protocol, metadata }
+}
+
+/// Exactly the wanted columns. One that does not change keeps its comment and its rules.
+fn restarted(old: &Value, wanted: &[Field], changes: &[Change]) -> Value {
+    let old: HashMap<_, _> = old["fields"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|field| (field["name"].as_str().map(name_key), field))
+        .collect();
+    let mut schema = declared_struct(wanted);
+    for (place, field) in wanted
+        .iter()
+        .enumerate()
+        .filter(|(_, field)| !changes.iter().any(|change| change.concerns(&field.name)))
+    {
+        old.get(&Some(name_key(&field.name)))
+            .into_iter()
+            .for_each(|&kept| schema["fields"][place] = kept.clone());
+    }
+    schema
+}
+
+/// As in Spark, SCD1 does not overwrite a struct's field with NULL because the source lost it.
+fn check_dropped(change: &Change, chosen: &Chosen, fields: &[Field]) -> Result<()> {
+    let is_ignored = chosen.ignore_null.iter().flatten().any(|name| change.concerns(name));
+    let is_selected = fields.iter().any(|field| change.concerns(&field.name) && is_own(field, 1));
+    if chosen.scd() == 1
+        && change.kind == ChangeKind::Dropped
+        && change.path.len() > 1
+        && is_selected
+        && !is_ignored
+    {
+        let message =
+            format!("the source would {change}, which SCD type 1 allows only under ignore-null");
+        return Err(Error::spark("INCOMPATIBLE_DATA_FOR_TABLE.CANNOT_FIND_DATA", message));
+    }
+    Ok(())
+}
+
+fn check_storable(change: &Change) -> Result<()> {
+    fn has_no_values(data_type: &DataType) -> bool {
+        let parts = part_types(data_type);
+        *data_type == DataType::Void
+            || (matches!(data_type, DataType::Struct(_)) && parts.is_empty())
+            || parts.iter().any(has_no_values)
+    }
+    match &change.kind {
+        ChangeKind::Added(new) | ChangeKind::Retyped { to: new, .. } if has_no_values(new) => {
+            Err(Error::unsupported(format!(
+                "a column that can hold no value, and the source would {change}. Give its type with --schema, or leave it out"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn missing_state(message: String) -> Error {
+    Error::spark("AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MISSING", message)
+}
+
+fn unchanged<T: PartialEq + std::fmt::Display>(
+    class: &'static str,
+    what: &str,
+    old: T,
+    new: T,
+) -> Result<()> {
+    if old == new {
+        return Ok(());
+    }
+    Err(Error::spark(
+        class,
+        format!("{what} would change from {old} to {new}. {RESTART}, or keep to the old"),
+    ))
+}
+
+fn as_set(names: &[String]) -> String {
+    let names: BTreeSet<_> = names.iter().map(|name| name_key(name)).collect();
+    format!("({})", Vec::from_iter(names).join(", "))
+}

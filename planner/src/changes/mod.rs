@@ -1,0 +1,260 @@
+//! Plans a read of what some commits changed.
+//!
+//! The commits' actions give raw change rows. Where a pass could drop or relabel some, a narrow scan
+//! of their identities decides first. The wide scan then reads only the survivors, each file with
+//! one label. The request's filter is on that scan alone, so it never hides half of a pair.
+
+mod fit;
+mod listing;
+mod range;
+
+use std::collections::BTreeSet;
+
+use weir_engine::dv::Descriptor;
+use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
+use weir_engine::expr::Expr;
+use weir_engine::pairing::{PairingPlan, Survivors};
+use weir_engine::time::Zone;
+use weir_engine::types::{DataType, Field};
+
+pub use range::{Options, Timeline};
+
+use crate::actions::{Action, Metadata};
+use crate::scope::{FileConstant, Scope, place_of};
+use crate::{
+    ChangesRequest, Command, DataFile, Dedup, Error, Plan, Reader, Request, Result, ScanRequest,
+    TableSchema,
+};
+
+pub(crate) const CHANGE_TYPE: &str = "_change_type";
+/// How far before a range the feed looks, to make the times of files rise.
+pub const EARLIER_COMMITS: u64 = 100;
+
+#[derive(Debug, Clone)]
+pub struct Commit {
+    pub version: u64,
+    /// When its file was last modified, in milliseconds since 1970.
+    pub timestamp: i64,
+    pub actions: Vec<Action>,
+}
+
+/// What the log says of a range of versions.
+#[derive(Debug, Clone)]
+pub struct History {
+    pub commits: Vec<Commit>,
+    /// The times of the files of up to [`EARLIER_COMMITS`] commits before them, in order.
+    pub earlier_times: Vec<i64>,
+    /// After the first commit, and at the table's latest version.
+    pub at_start: Metadata,
+    pub latest: Metadata,
+}
+
+/// Which change the rows of a file are.
+#[derive(Debug, Clone, Copy)]
+pub struct ChangeOf {
+    pub version: u64,
+    /// In milliseconds since 1970.
+    pub(crate) timestamp: i64,
+    /// `None` for a change file, in which each row has its own type.
+    pub(crate) is_insert: Option<bool>,
+    pub(crate) is_update: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Changes {
+    /// The wide scan, and the files that it reads as they are.
+    pub plan: Plan,
+    pub settled: Vec<DataFile>,
+    /// The narrow scan and the passes, and the files whose rows they decide on.
+    pub pairing: Plan,
+    pub unsettled: Vec<DataFile>,
+}
+
+impl Changes {
+    /// `locate` gives a file its location, from its path in the log.
+    pub fn new(
+        request: &Request,
+        changes: &ChangesRequest,
+        mut history: History,
+        locate: impl Fn(&mut DataFile) -> Result<()>,
+    ) -> Result<Self> {
+        let options = Options::new(changes, &request.zone()?)?;
+        let schema = history.check(options.reader)?;
+        history.settle_times(options.reader);
+        let scan = ScanRequest {
+            columns: changes.columns.clone(),
+            condition: changes.condition.clone(),
+            limit: changes.limit,
+        };
+        let plan = Plan::new(
+            &Request { command: Command::Scan(scan), ..request.clone() },
+            &with_change_columns(&schema, options.reader)?,
+        )?;
+
+        let mut files = Vec::new();
+        for commit in &history.commits {
+            files.extend(commit.raw_files(&options, &schema)?);
+        }
+        files.iter_mut().try_for_each(locate)?;
+        let is_net = options.dedup == Dedup::NetChanges;
+        // A pass sets deletes against inserts: within a commit, or for net changes within the range.
+        let group = |file: &DataFile, other_side: bool| {
+            file.side()
+                .map(|side| (Some(side.commit).filter(|_| !is_net), side.is_insert != other_side))
+        };
+        let sides: BTreeSet<_> = files.iter().filter_map(|file| group(file, false)).collect();
+        let is_of_commit = |constant: &FileConstant| {
+            matches!(constant, FileConstant::CommitVersion | FileConstant::CommitTimestamp)
+        };
+        let (mut unsettled, settled): (Vec<_>, _) = files.into_iter().partition(|file| {
+            options.dedup != Dedup::None
+                && group(file, true).is_some_and(|other| sides.contains(&other))
+        });
+        unsettled.retain(|file| is_net || plan.may_choose(file, is_of_commit));
+
+        let passes = PairingPlan {
+            sides: unsettled.iter().filter_map(DataFile::side).collect(),
+            computes_updates: options.computes_updates,
+            is_net,
+        };
+        let pairing = if unsettled.is_empty() {
+            Plan { stages: Vec::new(), ..plan.clone() }
+        } else {
+            pairing(&schema, passes, request.zone()?)?
+        };
+        Ok(Self { plan, settled, pairing, unsettled })
+    }
+
+    /// All that the wide scan must choose from, in the order of the commits.
+    pub fn files(&self, survivors: Survivors) -> Result<Vec<DataFile>> {
+        let mut files = self.settled.clone();
+        for ((number, is_update), rows) in survivors {
+            let file = &self.unsettled[number];
+            files.push(DataFile {
+                only: Some(Descriptor::inline(rows)?),
+                change: file.change.map(|change| ChangeOf { is_update, ..change }),
+                ..file.clone()
+            });
+        }
+        files.sort_by_key(|file| file.change.map(|change| (change.version, change.is_insert)));
+        Ok(files)
+    }
+}
+
+impl History {
+    /// The schema in which the range is read.
+    fn check(&self, reader: Reader) -> Result<TableSchema> {
+        let later = self
+            .commits
+            .iter()
+            .skip(1)
+            .filter_map(|commit| Some((commit.version, commit.metadata()?)));
+        let versions: Vec<_> = self
+            .commits
+            .first()
+            .map(|first| (first.version, &self.at_start))
+            .into_iter()
+            .chain(later)
+            .collect();
+        let is_mapped = TableSchema::of_delta(&self.latest)?.is_mapped;
+        let at_end = versions.last().map(|&(_, metadata)| metadata);
+        let read =
+            at_end.filter(|_| reader == Reader::Tracked || is_mapped).unwrap_or(&self.latest);
+        fit::check(reader, &versions, read)?;
+        TableSchema::of_delta(read)
+    }
+
+    /// A commit's own timestamp wins over its file's. Only the feed makes the times of files rise.
+    fn settle_times(&mut self, reader: Reader) {
+        let rising = |last: i64, time: i64| time.max(last.saturating_add(1));
+        let (mut last, mut has_own) =
+            (self.earlier_times.iter().copied().fold(i64::MIN, rising), false);
+        for (place, commit) in self.commits.iter_mut().enumerate() {
+            let metadata = if place == 0 { Some(&self.at_start) } else { commit.metadata() };
+            has_own = metadata
+                .map_or(has_own, |metadata| metadata.is_on("delta.enableInCommitTimestamps"));
+            let own = commit
+                .actions
+                .iter()
+                .find_map(|action| action.commit_info.as_ref()?["inCommitTimestamp"].as_i64());
+            last = rising(last, commit.timestamp);
+            commit.timestamp = own.filter(|_| has_own).unwrap_or(if reader == Reader::Feed {
+                last
+            } else {
+                commit.timestamp
+            });
+        }
+    }
+}
+
+impl Commit {
+    pub fn metadata(&self) -> Option<&Metadata> {
+        self.actions.iter().rev().find_map(|action| action.meta_data.as_ref())
+    }
+}
+
+impl ChangeOf {
+    pub(crate) fn change_type(self) -> Option<&'static str> {
+        Some(match (self.is_insert?, self.is_update) {
+            (false, false) => "delete",
+            (true, false) => "insert",
+            (false, true) => "update_preimage",
+            (true, true) => "update_postimage",
+        })
+    }
+}
+
+fn with_change_columns(table: &TableSchema, reader: Reader) -> Result<TableSchema> {
+    let added = [
+        (CHANGE_TYPE, DataType::String),
+        ("_commit_version", DataType::Long),
+        ("_commit_timestamp", DataType::Timestamp),
+    ];
+    if let Some((name, _)) = added.iter().find(|(name, _)| place_of(&table.fields, name).is_some())
+    {
+        return Err(Error::spark(
+            "RESERVED_CDC_COLUMNS_ON_WRITE",
+            format!("the table has a column `{name}`, and so would its changes"),
+        ));
+    }
+    let fields = table
+        .fields
+        .iter()
+        .cloned()
+        .chain(added.map(|(name, data_type)| Field::new(name, data_type)));
+    Ok(TableSchema { fields: fields.collect(), changes: Some(reader), ..table.clone() })
+}
+
+fn pairing(schema: &TableSchema, passes: PairingPlan, zone: Zone) -> Result<Plan> {
+    let mut scope = Scope::new(schema);
+    let row = [
+        scope.metadata("row_id")?,
+        scope.metadata("row_commit_version")?,
+        scope.file_number(),
+        scope.metadata("row_index")?,
+    ];
+    let (scan, constants) =
+        scope.into_scan(None, row.iter().flat_map(Expr::columns).collect(), zone);
+    let output = ["row_id", "row_version", "file", "position"]
+        .map(|name| Field::new(name, DataType::Long))
+        .into();
+    let identities = Stage {
+        name: "identities",
+        input: Input::Splits(scan.clone()),
+        operators: vec![OperatorPlan::Project(row.into())],
+        output,
+    };
+    let input = Input::Rows { from: identities.name, partitioning: Partitioning::ByKey(vec![0]) };
+    let pair = Stage {
+        name: "pair",
+        input,
+        operators: vec![OperatorPlan::Sort(vec![0]), OperatorPlan::Pair(passes.into())],
+        output: [].into(),
+    };
+    Ok(Plan {
+        stages: vec![identities, pair],
+        scan,
+        constants,
+        command: Command::Scan(ScanRequest::default()),
+    })
+}

@@ -1,0 +1,193 @@
+//! Turns the bounds of a request into versions. Delta's two readers do that differently.
+
+use std::ops::RangeInclusive;
+
+use weir_engine::time::{Zone, parse_timestamp};
+
+use crate::{ChangesRequest, Dedup, Error, Reader, Result};
+
+/// The options of a request, once they are known to agree.
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub reader: Reader,
+    pub(super) dedup: Dedup,
+    pub(super) computes_updates: bool,
+    from: Bound,
+    to: Option<Bound>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Bound {
+    at: At,
+    is_exclusive: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum At {
+    Version(u64),
+    /// In milliseconds since 1970.
+    Time(i64),
+}
+
+/// What a host knows of the times of a table's commits, in milliseconds since 1970.
+pub trait Timeline {
+    type Error: From<Error>;
+
+    fn latest(&self) -> u64;
+
+    fn last_at_or_before(&self, time: i64) -> Result<Option<u64>, Self::Error>;
+
+    fn first_at_or_after(&self, time: i64) -> Result<Option<u64>, Self::Error>;
+}
+
+impl Options {
+    pub fn new(request: &ChangesRequest, zone: &Zone) -> Result<Self> {
+        let from = Bound::new(
+            request.from_version,
+            &request.from_timestamp,
+            request.from_exclusive,
+            zone,
+        )?;
+        let to = Bound::new(request.to_version, &request.to_timestamp, request.to_exclusive, zone)?;
+        let (reader, computes_updates) = (request.reader, request.compute_updates);
+        let dedup = request.dedup.unwrap_or(if reader == Reader::Feed {
+            Dedup::None
+        } else {
+            Dedup::DropCarryovers
+        });
+        let no_start = match (reader, to.map(|to| to.at)) {
+            (Reader::Feed, _) => "DELTA_NO_START_FOR_CDC_READ",
+            (_, None) => "DELTA_CHANGELOG_UNBOUNDED_RANGE",
+            (_, Some(At::Version(_))) => "INVALID_CDC_OPTION.MISSING_STARTING_VERSION",
+            (_, Some(At::Time(_))) => "INVALID_CDC_OPTION.MISSING_STARTING_TIMESTAMP",
+        };
+        let from = from.ok_or_else(|| {
+            Error::spark(no_start, "give the version or the time from which to read")
+        })?;
+        let is_mixed =
+            to.is_some_and(|to| matches!(to.at, At::Time(_)) != matches!(from.at, At::Time(_)));
+        let (class, message) = match reader {
+            _ if request.to_exclusive && to.is_none() => {
+                return Err(Error::Request("only an end that is given can be exclusive".into()));
+            }
+            Reader::Feed if dedup != Dedup::None || computes_updates => (
+                "DELTA_CHANGELOG_UNSUPPORTED_OPTION",
+                "the feed has the changes as their writer recorded them. Only the tracked reader drops or pairs rows",
+            ),
+            Reader::Tracked if is_mixed => {
+                (CONFLICTING, "give two versions or two times, not one of each")
+            }
+            Reader::Tracked if dedup == Dedup::None && computes_updates => (
+                "INVALID_CDC_OPTION.UPDATE_DETECTION_REQUIRES_CARRY_OVER_REMOVAL",
+                "unless carry-overs are dropped, every copied row would look like an update",
+            ),
+            _ => return Ok(Self { reader, dedup, computes_updates, from, to }),
+        };
+        Err(Error::spark(class, message))
+    }
+
+    /// The commits whose changes are wanted. There may be none between two times.
+    pub fn versions<T: Timeline>(&self, log: &T) -> Result<RangeInclusive<u64>, T::Error> {
+        let (latest, is_feed) = (log.latest(), self.reader == Reader::Feed);
+        let start = self.resolve(self.from, 1, log)?;
+        let end = self.to.map(|to| self.resolve(to, -1, log)).transpose()?;
+        let are_ordered_times = matches!((self.from.at, self.to.map(|to| to.at)), (At::Time(from), Some(At::Time(to))) if from <= to);
+        let after_latest = || {
+            Error::spark(
+                "DELTA_CDC_START_VERSION_AFTER_LATEST",
+                format!("the range starts at version {start}, and the latest is {latest}"),
+            )
+        };
+        let (end, latest) = (end.unwrap_or(latest.into()), i128::from(latest));
+        Err(match () {
+            () if is_feed && start > latest && (self.to.is_none() || start <= end) => {
+                after_latest()
+            }
+            () if is_feed && start > end && are_ordered_times => {
+                return Ok(start.max(1) as u64..=end.max(0) as u64);
+            }
+            () if start > end => Error::spark(
+                "DELTA_INVALID_CDC_RANGE",
+                format!("the range starts at version {start}, after its end at version {end}"),
+            ),
+            () if start > latest => after_latest(),
+            () if end > latest && !is_feed => Error::spark(
+                "VERSION_NOT_FOUND",
+                format!("the range ends at version {end}, and the latest is {latest}"),
+            ),
+            () => return Ok(start as u64..=end.min(latest) as u64),
+        }
+        .into())
+    }
+
+    /// `inwards` is the step from an exclusive bound into the range.
+    fn resolve<T: Timeline>(&self, bound: Bound, inwards: i8, log: &T) -> Result<i128, T::Error> {
+        let (step, is_start) = (if bound.is_exclusive { inwards } else { 0 }, inwards > 0);
+        let time = match bound.at {
+            At::Version(version) => return Ok(i128::from(version) + i128::from(step)),
+            At::Time(time) => time,
+        };
+        let (which, is_feed) =
+            (if is_start { "start" } else { "end" }, self.reader == Reader::Feed);
+        let refuse = |class, relation| {
+            Error::spark(
+                class,
+                format!(
+                    "the range's {which} is {relation}. `weir inspect` shows the times of the commits"
+                ),
+            )
+        };
+        let too_late = || refuse("DELTA_TIMESTAMP_GREATER_THAN_COMMIT", "after the latest commit");
+        let too_early = || {
+            refuse(
+                "DELTA_TIMESTAMP_EARLIER_THAN_COMMIT_RETENTION",
+                "before the earliest commit in the log",
+            )
+        };
+        if (is_feed || is_start) && log.first_at_or_after(time)?.is_none() {
+            return Err(too_late().into());
+        }
+        // The feed has no exclusive bounds in Delta. Here they leave out only a commit at that very time.
+        Ok(match (is_feed, is_start) {
+            (true, true) => {
+                log.first_at_or_after(time + i64::from(step))?.ok_or_else(too_late)?.into()
+            }
+            (true, false) => {
+                log.last_at_or_before(time + i64::from(step))?.ok_or_else(too_early)?.into()
+            }
+            (false, _) => {
+                i128::from(log.last_at_or_before(time)?.ok_or_else(too_early)?) + i128::from(step)
+            }
+        })
+    }
+}
+
+const CONFLICTING: &str = "INVALID_CDC_OPTION.CONFLICTING_RANGE_TYPES";
+
+impl Bound {
+    fn new(
+        version: Option<u64>,
+        time: &Option<String>,
+        is_exclusive: bool,
+        zone: &Zone,
+    ) -> Result<Option<Self>> {
+        let at = match (version, time) {
+            (version, None) => version.map(At::Version),
+            (None, Some(text)) => {
+                let invalid = || {
+                    Error::spark(
+                        "INVALID_CDC_OPTION.INVALID_TIMESTAMP",
+                        format!("'{text}' is not a time. Write it as '2026-01-31 12:00:00'"),
+                    )
+                };
+                Some(At::Time(
+                    parse_timestamp(text.trim(), zone).ok_or_else(invalid)?.div_euclid(1000),
+                ))
+            }
+            (Some(_), Some(_)) => {
+                return Err(Error::spark(CONFLICTING, "a bound is a version or a time, not both"));
+            }
+        };
+        Ok(at.map(|at| Self { at, is_exclusive }))
+    }
+}

@@ -1,0 +1,334 @@
+//! Finds the types of text that nothing declares. A column gets a type only if that holds every value
+//! as it is written; otherwise it stays text.
+
+use weir_engine::time::{Zone, parse_date, parse_timestamp};
+use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION};
+
+use super::json::{self, Places};
+
+const MAX_DEPTH: usize = 50;
+/// Where values differ in their decimal places, later batches may have more of them.
+const ROOMY_SCALE: usize = 9;
+/// A double holds the shortest spelling of any double, which is at most this long.
+const DOUBLE_DIGITS: usize = 17;
+
+/// The kinds of value, as bits.
+mod kind {
+    pub const BOOLEAN: u16 = 1;
+    pub const INTEGER: u16 = 1 << 1;
+    /// A whole number beyond BIGINT.
+    pub const HUGE: u16 = 1 << 2;
+    pub const FRACTION: u16 = 1 << 3;
+    pub const EXPONENT: u16 = 1 << 4;
+    /// Digits that are no number, such as `007`.
+    pub const CODE: u16 = 1 << 5;
+    pub const DATE: u16 = 1 << 6;
+    pub const TIMESTAMP: u16 = 1 << 7;
+    /// A number or a date as some country writes it.
+    pub const LOCAL: u16 = 1 << 8;
+    pub const TEXT: u16 = 1 << 9;
+    pub const OBJECT: u16 = 1 << 10;
+    pub const ARRAY: u16 = 1 << 11;
+}
+
+/// What one column or field was seen to hold.
+#[derive(Debug, Clone, Default)]
+pub struct Seen {
+    known: Option<DataType>,
+    /// Whether events are ordered by it, so that its JSON strings are looked into.
+    orders: bool,
+    kinds: u16,
+    is_json_number: bool,
+    whole_digits: usize,
+    significant_digits: usize,
+    /// The least and the greatest of the fractions' lengths, and of the values' lengths.
+    scales: Option<(usize, usize)>,
+    lengths: Option<(usize, usize)>,
+    local_example: Option<String>,
+    fields: Vec<(String, Seen)>,
+    places: Places,
+    /// An array's elements, or a map's values.
+    parts: Option<Box<Seen>>,
+}
+
+impl Seen {
+    /// Of a known type. It can still gain fields.
+    pub fn of(data_type: &DataType) -> Self {
+        let mut seen = Self { known: Some(data_type.clone()), ..Self::default() };
+        match data_type {
+            DataType::Struct(fields) => fields
+                .iter()
+                .for_each(|field| *seen.field(&field.name, |_| None) = Self::of(&field.data_type)),
+            DataType::Array(part) | DataType::Map(_, part) => {
+                seen.parts = Some(Self::of(part).into())
+            }
+            _ => {}
+        }
+        seen
+    }
+
+    /// Adds the field if it is new. `known` may have its spelling and its type.
+    pub fn field<'a>(
+        &mut self,
+        name: &str,
+        known: impl FnOnce(&str) -> Option<&'a (String, Self)>,
+    ) -> &mut Self {
+        let place = self.places.get(name).unwrap_or_else(|| {
+            self.places.insert(name, self.fields.len());
+            self.fields.push(match known(name).cloned() {
+                Some((spelling, seen)) if seen.known.is_some() => (spelling, seen),
+                other => (name.into(), other.map(|(_, seen)| seen).unwrap_or_default()),
+            });
+            self.fields.len() - 1
+        });
+        &mut self.fields[place].1
+    }
+
+    /// Says that events are ordered by the field of this name, if there is ever one.
+    pub fn ordering_field(&mut self, name: &str) {
+        self.field(name, |_| None).orders = true;
+    }
+
+    pub fn find(&self, name: &str) -> Option<&(String, Self)> {
+        Some(&self.fields[self.places.get(name)?])
+    }
+
+    /// Whether values can tell nothing more.
+    pub fn is_settled(&self) -> bool {
+        self.known.as_ref().is_some_and(DataType::is_atomic)
+    }
+
+    pub fn note_csv(&mut self, text: &str) -> Result<(), String> {
+        match &self.known {
+            Some(_) => self.note_json(text, 0),
+            None => {
+                self.note_text(text);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn note_json(&mut self, text: &str, depth: usize) -> Result<(), String> {
+        match text.as_bytes().first() {
+            _ if self.is_settled() => {}
+            _ if depth > MAX_DEPTH => {
+                return Err(format!("it is nested more than {MAX_DEPTH} deep"));
+            }
+            Some(b'n') | None => {}
+            Some(b'{') => {
+                self.kinds |= kind::OBJECT;
+                for (name, value) in json::members(text)?.0 {
+                    match (&self.known, &mut self.parts) {
+                        (Some(DataType::Map(..)), Some(values)) => {
+                            values.note_json(value, depth + 1)?
+                        }
+                        _ => self.field(&name, |_| None).note_json(value, depth + 1)?,
+                    }
+                }
+            }
+            Some(b'[') => {
+                self.kinds |= kind::ARRAY;
+                let parts = self.parts.get_or_insert_default();
+                json::elements(text)?
+                    .into_iter()
+                    .try_for_each(|element| parts.note_json(element, depth + 1))?;
+            }
+            Some(b'"') if self.orders => self.note_text(&json::unquoted(text)?),
+            Some(b'"') => self.kinds |= kind::TEXT,
+            _ => {
+                self.is_json_number = true;
+                self.note_text(text);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_text(&mut self, text: &str) {
+        let widen = |range: Option<(usize, usize)>, value: usize| {
+            Some(range.map_or((value, value), |(least, most)| (least.min(value), most.max(value))))
+        };
+        self.lengths = widen(self.lengths, text.len());
+        self.kinds |= match Number::parse(text) {
+            _ if self.kinds & kind::TEXT != 0 => return,
+            Some(number)
+                if number.has_leading_zero()
+                    || text.starts_with('+')
+                    || number.whole.is_empty() =>
+            {
+                kind::CODE
+            }
+            Some(number) => {
+                self.whole_digits = self.whole_digits.max(number.whole.len());
+                let digits = number
+                    .whole
+                    .bytes()
+                    .chain(number.fraction.bytes())
+                    .skip_while(|&digit| digit == b'0');
+                self.significant_digits = self.significant_digits.max(digits.count());
+                match (number.exponent, number.fraction.len()) {
+                    (Some(_), _) => kind::EXPONENT,
+                    (None, 0) if text.parse::<i64>().is_ok() => kind::INTEGER,
+                    (None, 0) => kind::HUGE,
+                    (None, scale) => {
+                        self.scales = widen(self.scales, scale);
+                        kind::FRACTION
+                    }
+                }
+            }
+            None if looks_local(text) => {
+                self.local_example.get_or_insert_with(|| text.into());
+                kind::LOCAL
+            }
+            None => word_kind(text),
+        };
+    }
+
+    pub fn fields(&self) -> Vec<Field> {
+        self.fields.iter().map(|(name, seen)| Field::new(name, seen.data_type())).collect()
+    }
+
+    fn data_type(&self) -> DataType {
+        let only = |kinds: u16| self.kinds != 0 && self.kinds & !kinds == 0;
+        let parts =
+            || self.parts.as_ref().map_or(DataType::String, |parts| parts.data_type()).into();
+        // Without quotes, JSON says that these are numbers. Elsewhere `12E3` and 30 digits may be ids.
+        let is_number = self.is_json_number || self.kinds & kind::FRACTION != 0;
+        let numbers = kind::INTEGER | kind::HUGE | kind::FRACTION;
+        match &self.known {
+            Some(DataType::Struct(_)) => DataType::Struct(self.fields().into()),
+            Some(DataType::Array(_)) => DataType::Array(parts()),
+            Some(DataType::Map(key, _)) => DataType::Map(key.clone(), parts()),
+            Some(known) => known.clone(),
+            None if only(kind::OBJECT) && !self.fields.is_empty() => {
+                DataType::Struct(self.fields().into())
+            }
+            None if only(kind::ARRAY) => DataType::Array(parts()),
+            None if only(kind::BOOLEAN) => DataType::Boolean,
+            None if only(kind::INTEGER) => DataType::Long,
+            None if only(kind::DATE) => DataType::Date,
+            None if only(kind::DATE | kind::TIMESTAMP) => DataType::Timestamp,
+            None if only(numbers) && is_number => {
+                self.decimal().map_or(DataType::String, DataType::Decimal)
+            }
+            None if only(numbers | kind::EXPONENT)
+                && is_number
+                && self.significant_digits <= DOUBLE_DIGITS
+                && self.whole_digits < 16 =>
+            {
+                DataType::Double
+            }
+            None => DataType::String,
+        }
+    }
+
+    fn decimal(&self) -> Option<Decimal> {
+        let room = usize::from(MAX_PRECISION).checked_sub(self.whole_digits)?;
+        let (needed, wanted) = match self.scales {
+            None => (0, 0),
+            Some((least, most)) if least == most && most >= 2 => (most, most),
+            Some((_, most)) => (most, most.max(ROOMY_SCALE)),
+        };
+        (needed <= room).then(|| Decimal::new(MAX_PRECISION, wanted.min(room) as u8))
+    }
+
+    /// Why the user must choose its type, if text may not be what was meant.
+    pub fn doubt(&self) -> Option<String> {
+        if self.known.is_some()
+            || self.kinds & kind::TEXT != 0
+            || self.data_type() != DataType::String
+        {
+            return None;
+        }
+        let is_uneven = self.orders && self.lengths.is_some_and(|(least, most)| least != most);
+        let local = self.local_example.as_ref().map(|example| format!("'{example}' may be a number or a date in a local spelling. Write them as 1234.5 and 2026-01-31"));
+        local.or(is_uneven.then(|| "its values differ in length and fit no one type, so as text they may sort wrongly. Write them alike".into()))
+    }
+}
+
+/// A decimal number, taken apart.
+pub struct Number<'a> {
+    whole: &'a str,
+    fraction: &'a str,
+    exponent: Option<i32>,
+}
+
+impl<'a> Number<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let (digits, exponent) = match unsigned.split_once(['e', 'E']) {
+            Some((digits, exponent)) => (digits, Some(exponent.parse().ok()?)),
+            None => (unsigned, None),
+        };
+        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+        let is_number = is_digits(whole)
+            && is_digits(fraction)
+            && digits.ends_with(|last: char| last.is_ascii_digit());
+        is_number.then_some(Self { whole, fraction, exponent })
+    }
+
+    pub fn has_leading_zero(&self) -> bool {
+        self.whole.len() > 1 && self.whole.starts_with('0')
+    }
+
+    /// The decimal places that hold it exactly.
+    pub fn needed_scale(&self) -> i64 {
+        let digits = self.whole.bytes().chain(self.fraction.bytes());
+        let zeros = digits.rev().position(|digit| digit != b'0');
+        zeros.map_or(0, |zeros| {
+            self.fraction.len() as i64 - zeros as i64 - i64::from(self.exponent.unwrap_or(0))
+        })
+    }
+}
+
+/// What follows a whole date with its year first. Spark's casts would take `45123` for a year.
+pub fn iso_date_rest(text: &str) -> Option<&str> {
+    let (date, rest) = text.split_at(text.find([' ', 'T']).unwrap_or(text.len()));
+    (date.trim_start_matches('-').matches('-').count() == 2).then_some(rest)
+}
+
+fn word_kind(text: &str) -> u16 {
+    let fraction = text
+        .split_once('.')
+        .map_or(0, |(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
+    match iso_date_rest(text).filter(|rest| text.len() - rest.len() == "2026-01-31".len()) {
+        Some("") if parse_date(text).is_some() => kind::DATE,
+        Some(time) if time.contains(':') && parse_timestamp(text, &Zone::utc()).is_some() => {
+            if fraction <= 6 {
+                kind::TIMESTAMP
+            } else {
+                kind::CODE
+            }
+        }
+        _ if ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word)) => kind::BOOLEAN,
+        _ => kind::TEXT,
+    }
+}
+
+/// Such as `31.01.2026`, `1/31/26 9:00`, `12,5` and `1,234.50`.
+fn looks_local(text: &str) -> bool {
+    let lengths = |text: &str, separators: &[char]| {
+        text.split(separators)
+            .map(|part| Some(part.len()).filter(|_| is_digits(part)))
+            .collect::<Option<Vec<_>>>()
+    };
+    let first_word = text.split(' ').next().unwrap_or(text);
+    let is_date = match lengths(first_word, &['/', '.', '-']).as_deref() {
+        Some([1..=2, 1..=2, 4]) => true,
+        Some([1..=2, 1..=2, 2] | [4, 1..=2, 1..=2]) => first_word.contains('/'),
+        _ => false,
+    };
+    let groups = lengths(text.trim_start_matches('-'), &[',', '.', '\'', '\u{a0}', '\u{202f}']);
+    let is_number = match groups.as_deref() {
+        Some([whole, fraction]) => *whole > 0 && *fraction > 0,
+        Some([1..=3, middle @ .., 1..=9]) => {
+            middle.iter().all(|&length| length == 3)
+                && text.contains(|mark: char| mark != '.' && !mark.is_ascii_digit())
+        }
+        _ => false,
+    };
+    is_date || is_number
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}

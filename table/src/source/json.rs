@@ -1,0 +1,83 @@
+//! JSON one level at a time. Values stay text until their type is known, so no number is rounded.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use foldhash::HashMap;
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use weir_engine::types::name_key;
+
+/// Each name with the text of its value.
+pub struct Members<'a>(pub Vec<(Cow<'a, str>, &'a str)>);
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+pub fn members(text: &str) -> Result<Members<'_>, String> {
+    parse(text)
+}
+
+pub fn elements(text: &str) -> Result<Vec<&str>, String> {
+    Ok(parse::<Vec<&RawValue>>(text)?.into_iter().map(RawValue::get).collect())
+}
+
+/// A string's contents, or any other value as it is written.
+pub fn unquoted(text: &str) -> Result<Cow<'_, str>, String> {
+    if text.starts_with('"') { parse(text).map(|Text(contents)| contents) } else { Ok(text.into()) }
+}
+
+pub fn present(text: &str) -> Option<&str> {
+    Some(text).filter(|&text| text != "null")
+}
+
+fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
+    // The parser sees one line at a time, so its own line numbers would mislead.
+    serde_json::from_str(text)
+        .map_err(|error| error.to_string().replace(" at line 1 column ", " at character "))
+}
+
+impl<'a> Deserialize<'a> for Members<'a> {
+    fn deserialize<D: Deserializer<'a>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for Members<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some((Text(name), value)) = object.next_entry::<_, &RawValue>()? {
+            self.0.push((name, value.get()));
+        }
+        Ok(self)
+    }
+}
+
+/// The places of fields, by their names in any case.
+#[derive(Debug, Clone, Default)]
+pub struct Places(HashMap<String, usize>);
+
+impl Places {
+    pub fn insert(&mut self, name: &str, place: usize) {
+        // With its own spelling too, so that most lookups need no lower-case copy.
+        self.0.extend([(name_key(name), place), (name.into(), place)]);
+    }
+
+    pub fn get(&self, name: &str) -> Option<usize> {
+        self.0.get(name).or_else(|| self.0.get(&name_key(name))).copied()
+    }
+}
+
+impl<'a> FromIterator<&'a String> for Places {
+    fn from_iter<I: IntoIterator<Item = &'a String>>(names: I) -> Self {
+        let mut places = Self::default();
+        names.into_iter().enumerate().for_each(|(place, name)| places.insert(name, place));
+        places
+    }
+}

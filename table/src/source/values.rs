@@ -1,0 +1,207 @@
+//! Turns text into values of a type. What the type cannot hold exactly is an error.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BinaryViewArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use weir_engine::batch::nested;
+use weir_engine::expr::{Cast, CastMode};
+use weir_engine::time::Zone;
+use weir_engine::types::{DataType, Field};
+
+use super::infer::{Number, iso_date_rest};
+use super::json::{self, Places};
+
+const SHOWN_CHARACTERS: usize = 60;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    /// A value that has parts is JSON.
+    Csv,
+    Json,
+}
+
+/// A value that is not of its type.
+pub struct Misfit {
+    pub row: usize,
+    /// The names of the fields around it, from the inside out.
+    pub path: Vec<String>,
+    pub cause: String,
+}
+
+#[derive(Clone)]
+pub struct Converter {
+    pub zone: Zone,
+    /// Whether the user chose the types, and so means `007` to be a number.
+    pub is_declared: bool,
+}
+
+type Cells<'a> = [Option<&'a str>];
+
+impl Converter {
+    pub fn column(
+        &self,
+        cells: &Cells<'_>,
+        syntax: Syntax,
+        field: &Field,
+    ) -> Result<ArrayRef, Misfit> {
+        self.values(cells, syntax, &field.data_type).map_err(|mut misfit| {
+            misfit.path.push(field.name.clone());
+            misfit
+        })
+    }
+
+    /// A column for each of `fields`, from JSON objects.
+    pub fn members(&self, objects: &Cells<'_>, fields: &[Field]) -> Result<Vec<ArrayRef>, Misfit> {
+        let places: Places = fields.iter().map(|field| &field.name).collect();
+        let mut columns = vec![vec![None; objects.len()]; fields.len()];
+        for (row, object) in present(objects) {
+            for (name, value) in json::members(object).map_err(at(row))?.0 {
+                if places
+                    .get(&name)
+                    .is_some_and(|place| columns[place][row].replace(value).is_some())
+                {
+                    return Err(at(row)(format!("an object has two fields named `{name}`")));
+                }
+            }
+        }
+        let column = |(mut cells, field): (Vec<Option<&str>>, _)| {
+            cells.iter_mut().for_each(|cell| *cell = cell.and_then(json::present));
+            self.column(&cells, Syntax::Json, field)
+        };
+        columns.into_iter().zip(fields).map(column).collect()
+    }
+
+    fn values(&self, cells: &Cells<'_>, syntax: Syntax, to: &DataType) -> Result<ArrayRef, Misfit> {
+        let nulls = || NullBuffer::from_iter(cells.iter().map(Option::is_some));
+        let built = match to {
+            DataType::Struct(fields) => {
+                nested::structs(fields, self.members(cells, fields)?, Some(&nulls()), cells.len())
+            }
+            DataType::Array(element) => {
+                let (offsets, parts) = split(cells, json::elements)?;
+                let parts: Vec<_> = parts.into_iter().map(json::present).collect();
+                nested::lists(
+                    &offsets,
+                    self.values(&parts, Syntax::Json, element).map_err(within(&offsets))?,
+                    Some(&nulls()),
+                )
+            }
+            DataType::Map(key, value) => {
+                let (offsets, entries) = split(cells, distinct_members)?;
+                let (keys, values): (Vec<_>, Vec<_>) = entries
+                    .into_iter()
+                    .map(|(key, value)| (Some(key), json::present(value)))
+                    .unzip();
+                let keys = self.atoms(&keys, key).map_err(within(&offsets))?;
+                nested::maps(
+                    &offsets,
+                    keys,
+                    self.values(&values, Syntax::Json, value).map_err(within(&offsets))?,
+                    Some(&nulls()),
+                )
+            }
+            _ => {
+                let text = |(row, cell): (usize, &Option<_>)| match (*cell, syntax) {
+                    (Some(cell), Syntax::Json) => json::unquoted(cell).map(Some).map_err(at(row)),
+                    (cell, _) => Ok(cell.map(Cow::Borrowed)),
+                };
+                return self.atoms(
+                    &cells.iter().enumerate().map(text).collect::<Result<Vec<_>, _>>()?,
+                    to,
+                );
+            }
+        };
+        built.map_err(|error| at(0)(error.to_string()))
+    }
+
+    fn atoms(&self, cells: &[Option<Cow<'_, str>>], to: &DataType) -> Result<ArrayRef, Misfit> {
+        let texts = || cells.iter().map(Option::as_deref);
+        let values: ArrayRef = match to {
+            DataType::Binary => Arc::new(
+                texts().map(|text| BASE64_STANDARD.decode(text?).ok()).collect::<BinaryViewArray>(),
+            ),
+            _ => {
+                let cast = Cast { mode: CastMode::PartitionValue, zone: self.zone.clone() };
+                let strings: ArrayRef = Arc::new(texts().collect::<BinaryViewArray>());
+                cast.apply(&strings, &DataType::String, to)
+                    .map_err(|error| at(0)(error.to_string()))?
+            }
+        };
+        for (row, text) in texts()
+            .enumerate()
+            .filter(|_| *to != DataType::String)
+            .filter_map(|(row, text)| Some((row, text?)))
+        {
+            if let Some(fault) =
+                self.damage(text.trim(), to).or(values.is_null(row).then_some("is not a value of"))
+            {
+                let shown: String = text.chars().take(SHOWN_CHARACTERS).collect();
+                return Err(at(row)(format!("'{shown}' {fault} the type {to}{}", spelling(to))));
+            }
+        }
+        Ok(values)
+    }
+
+    /// What a cast would lose in silence.
+    fn damage(&self, text: &str, to: &DataType) -> Option<&'static str> {
+        if to.is_datetime() {
+            let Some(rest) = iso_date_rest(text) else { return Some("is not a value of") };
+            let has_time = rest.bytes().any(|byte| !b" T0:.Z".contains(&byte));
+            return (*to == DataType::Date && has_time).then_some("would lose its time in");
+        }
+        let number = to.is_numeric().then(|| Number::parse(text))??;
+        if number.has_leading_zero() && !self.is_declared {
+            return Some("would lose its leading zeros in");
+        }
+        (number.needed_scale() > to.as_decimal()?.scale.into()).then_some("would be rounded in")
+    }
+}
+
+fn spelling(data_type: &DataType) -> &'static str {
+    match data_type {
+        DataType::Date => ", which is written as 2026-01-31",
+        DataType::Timestamp | DataType::TimestampNtz => ", which is written as 2026-01-31 12:00:00",
+        DataType::Binary => ", which is written in Base64",
+        _ => "",
+    }
+}
+
+fn present<'a>(cells: &Cells<'a>) -> impl Iterator<Item = (usize, &'a str)> {
+    cells.iter().enumerate().filter_map(|(row, cell)| Some((row, (*cell)?)))
+}
+
+fn at(row: usize) -> impl Fn(String) -> Misfit {
+    move |cause| Misfit { row, path: Vec::new(), cause }
+}
+
+/// From a misfit among the parts of rows to its row.
+fn within(offsets: &OffsetBuffer<i32>) -> impl Fn(Misfit) -> Misfit {
+    |misfit| Misfit {
+        row: offsets[1..].partition_point(|&end| end as usize <= misfit.row),
+        ..misfit
+    }
+}
+
+fn split<'a, T>(
+    cells: &Cells<'a>,
+    parts_of: impl Fn(&'a str) -> Result<Vec<T>, String>,
+) -> Result<(OffsetBuffer<i32>, Vec<T>), Misfit> {
+    let (mut lengths, mut parts) = (vec![0; cells.len()], Vec::new());
+    for (row, cell) in present(cells) {
+        let own = parts_of(cell).map_err(at(row))?;
+        lengths[row] = own.len();
+        parts.extend(own);
+    }
+    Ok((OffsetBuffer::from_lengths(lengths), parts))
+}
+
+fn distinct_members(text: &str) -> Result<Vec<(Cow<'_, str>, &str)>, String> {
+    let (members, mut seen) = (json::members(text)?.0, foldhash::HashSet::default());
+    match members.iter().find(|(key, _)| !seen.insert(key.clone())) {
+        Some((key, _)) => Err(format!("a map has the key '{key}' twice")),
+        None => Ok(members),
+    }
+}

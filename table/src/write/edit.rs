@@ -1,0 +1,49 @@
+//! Runs an UPDATE or a DELETE.
+
+use std::time::Instant;
+
+use weir_planner::{Edit, Request, Transaction};
+
+use super::{Planned, Work};
+use crate::{AsOf, Query, Result, Session, Table};
+
+struct Editing {
+    edit: Edit,
+    query: Query,
+    session: Session,
+}
+
+pub(super) fn plan(location: &str, request: &Request, session: Session) -> Result<Planned> {
+    let table = Table::open(location, AsOf::Latest, &session)?;
+    if let Some(applied) = Planned::if_applied(request, |app_id| table.delta()?.last_batch(app_id))?
+    {
+        return Ok(applied);
+    }
+    let (state, tip) = table.head()?;
+    let edit = Edit::new(request, state, table.root.as_str())?;
+    let query = Query::of(&table, edit.plan.clone())?;
+    Ok(Planned::Work { root: table.root, tip, work: Box::new(Editing { edit, query, session }) })
+}
+
+impl Work for Editing {
+    fn explain(&self) -> Result<Vec<String>> {
+        Ok(self.query.explain())
+    }
+
+    fn bytes(&self) -> u64 {
+        self.query.bytes()
+    }
+
+    fn run(&mut self, batch: Option<(&str, i64)>, started: Instant) -> Result<Transaction> {
+        if !self.edit.plan.stages.is_empty() {
+            self.query.complete()?;
+        }
+        let outcome = self.session.context.take_outcome();
+        let mut transaction =
+            self.edit.finish(self.query.selection(), &outcome, started.elapsed())?;
+        if let Some((app_id, batch_id)) = batch {
+            transaction.record_batch(app_id, batch_id);
+        }
+        Ok(transaction)
+    }
+}
