@@ -34,7 +34,7 @@ test-spark-main:
 
 test-spark-others: $(TOOLS)/installed
 	for spark in 3.5 4.0 4.2; do \
-		$(MAVEN) -Pspark-$$spark package -Dsuites=weir.spark.DeletionVectorSuite || exit; \
+		$(MAVEN) -Pspark-$$spark package -Dsuites=weir.spark.DeletionVectorSuite,weir.spark.CommandSuite || exit; \
 	done
 	$(MAVEN) -Pspark-3.4 dependency:build-classpath -Dmdep.outputFile=target/3.4/class-path
 	$(TOOLS)/bin/python -m unittest discover --start-directory tests/spark --verbose
@@ -57,9 +57,9 @@ headers: target/jni/weir_spark_Native.h
 target/jni/weir_spark_Native.h: spark/src/main/java/weir/spark/Native.java
 	javac -d $(@D) -h $(@D) $<
 
-# Always the whole workspace, so that every target shares one build of the dependencies.
+# Always the whole workspace, and in debug its tests too, so that every target shares one build of the dependencies.
 build-debug:
-	cargo build --workspace --locked
+	cargo build --workspace --all-targets --locked
 
 build-release:
 	cargo build --workspace --locked --release

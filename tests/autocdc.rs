@@ -304,6 +304,8 @@ fn a_batch_id_is_applied_once() {
             .map(|done| (done.version, done.applied_batch)),
         [(None, Some(5)); 2]
     );
+    let retried = json!({"full_refresh": true, "commit": {"app_id": "one", "batch_id": 5}});
+    assert_eq!(target.apply_with(&events("U10 a"), retried).applied_batch, Some(5));
     let repeated = target.apply(&events("U10 a, U20 b, U20 b"));
     assert_eq!((repeated.version, metric(&repeated, "numEqualSequences")), (None, 3));
     let files = target.table.listing();
@@ -371,6 +373,12 @@ fn a_table_that_the_user_made_keeps_its_partitions_rules_and_feed() {
             "'c' 1 '3' 30 NULL (30 NULL) 'delete' 2",
         ]
     );
+    // The log has no empty partition value, so that is NULL from the start.
+    let regions = Dimension::new(LETTERS, json!({}));
+    regions.precreate(&[("id", "long"), ("c", "string")], &["c"], json!({"delta.enableDeletionVectors": "true"}));
+    regions.refuses(&[json!({"id": 1, "seq": 1, "c": ""})], json!({"keys": ["c"]}), &["NULL_KEY"]);
+    (1..3).for_each(|seq| drop(regions.apply(&[json!({"id": 1, "seq": seq, "c": ""})])));
+    assert_eq!(spelled(regions.rows()), "--[1,)@2");
     let plain = Dimension::new(LETTERS, json!({}));
     plain.precreate(&[("id", "long")], &[], json!({}));
     plain.refuses(&events("U10 a"), json!({}), &["delta.enableDeletionVectors"]);

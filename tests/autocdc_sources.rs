@@ -76,8 +76,8 @@ fn a_bad_line_rejects_the_batch_and_is_named() {
     from_file(&target, &folder, "a.csv", CLEAN).text();
     let files = target.listing();
     for (row, cause) in [
-        (&b"3,x,1.50,2026-01-01"[..], "4 fields"),
-        (b"3,x,1,50,2026-01-01,3", "6 fields"),
+        (&b"3,x,1.50,2026-01-01"[..], "5 fields, and it has 4"),
+        (b"3,x,1,50,2026-01-01,3", "5 fields, and it has 6"),
         (b"3,x,1.505,2026-01-01,3", "column `price`: '1.505' would be rounded"),
         (b"3,x,1.50,01/02/2026,3", "column `day`: '01/02/2026'"),
         (b"3,x,1.50,45123,3", "column `day`: '45123'"),
@@ -102,6 +102,7 @@ fn a_bad_line_rejects_the_batch_and_is_named() {
         from_file(&target, &folder, "b.jsonl", format!("{{\"id\": 1, \"seq\": 9}}\n\n{line}\n"))
             .fails(1, &["b.jsonl", "line 3", cause]);
     }
+    from_file(&target, &folder, "b.csv", format!("3,x,1,2026-01-01,3\n{CLEAN}")).fails(1, &["line 1", "header is on line 2"]);
     from_file(&target, &folder, "b.xlsx", "").fails(1, &["tells no format"]);
     latest(&target, &folder.join("absent.csv")).fails(1, &["absent.csv", "No such file"]);
     assert_eq!(target.listing(), files);
@@ -140,10 +141,13 @@ fn inference_damages_no_value() {
         ("id;v;seq\n1;12,5;1", "'12,5'"),
         ("id,v,seq\n1,01/02/2026,1", "'01/02/2026'"),
         ("id,v,seq\n1,a,9\n1,b,010", "`seq`"),
+        ("id,v,seq\n", "no values"),
+        ("id,v,seq\n1,a,31-Dec-2025\n1,b,02-Jan-2026", "may sort wrongly"),
+        ("id,v,seq\n1.1,a,1\n1.10,b,1", "1.1 and 1.10"),
     ] {
         let target = Scratch::empty();
         from_file(&target, &folder, "a.csv", text).fails(1, &[cause, "--schema"]);
-        from_file(&target, &folder, "a.csv", text).args(&["--schema", "v string, seq int"]).text();
+        from_file(&target, &folder, "a.csv", text).args(&["--schema", "id string, v string, seq string"]).text();
     }
 
     let target = Scratch::empty();

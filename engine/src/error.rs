@@ -87,7 +87,7 @@ impl Error {
         match self {
             _ if matches!(role, FileRole::Output | FileRole::Source) => "",
             _ if role == FileRole::Spill => {
-                ". Set TMPDIR to a folder with room, or raise the memory limit"
+                ". Make room there, or raise the memory limit"
             }
             _ if self.is_not_found() => {
                 ". If VACUUM removed it, read a later version; otherwise restore it from a backup"

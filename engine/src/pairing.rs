@@ -1,13 +1,11 @@
 //! Decides which raw change rows survive, from their identities alone. For each row id it drops
 //! carry-overs, then pairs updates, and then keeps the net change. No data column is compared.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::Int64Type;
-use roaring::RoaringTreemap;
 
 use crate::batch::Batch;
 use crate::exec::{ByGroup, Context};
@@ -28,9 +26,6 @@ pub struct Side {
     pub commit: u64,
     pub is_insert: bool,
 }
-
-/// The positions that survive, by a file's number and whether they are halves of updates.
-pub type Survivors = BTreeMap<(usize, bool), RoaringTreemap>;
 
 /// It gives no rows: the survivors are in the context's outcome.
 pub(crate) struct Pairing {

@@ -3,10 +3,12 @@
 //! The JVM owns the splits and their deletion vectors, and calls from the task's own thread. Every
 //! error and panic becomes a `WeirException`.
 
-mod files;
+mod host;
+mod jobs;
 mod layout;
 mod memory;
-mod scan;
+mod rows;
+mod task;
 
 use jni::errors::ThrowRuntimeExAndDefault;
 use jni::objects::{JByteArray, JClass, JLongArray, JObject, JString};
@@ -18,11 +20,11 @@ use weir_engine::catch_panic;
 use weir_engine::dv::{DeletionVector, FilterType, RowFilter};
 use weir_engine::scan::Split;
 
-use files::JvmFile;
-use scan::Scan;
+use host::Host;
+use task::NativeTask;
 
 /// The jar refuses a library with another number.
-const ABI_VERSION: jint = 1;
+const ABI_VERSION: jint = 2;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -32,6 +34,10 @@ enum Error {
     Plan(#[from] weir_planner::Error),
     #[error(transparent)]
     Jni(#[from] jni::errors::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("the plugin's message is not valid: {0}")]
+    Json(#[from] serde_json::Error),
 }
 
 type Result<T> = std::result::Result<T, Error>;
@@ -59,11 +65,11 @@ fn guard<'local, T: Default>(
 }
 
 /// # Safety
-/// `handle` is 0, or came from `open`, is not closed, and is in use on no other thread.
-unsafe fn scan<'a>(handle: jlong) -> Result<&'a mut Scan> {
+/// `handle` is 0, or came from `openScan` or `openJob`, is not closed, and is in use on no other thread.
+unsafe fn task<'a>(handle: jlong) -> Result<&'a mut NativeTask> {
     // SAFETY: the caller vouches for a handle that is not 0.
-    unsafe { (handle as *mut Scan).as_mut() }
-        .ok_or_else(|| weir_engine::Error::Internal("the scan is closed".into()).into())
+    unsafe { (handle as *mut NativeTask).as_mut() }
+        .ok_or_else(|| weir_engine::Error::Internal("the task is closed".into()).into())
 }
 
 #[unsafe(no_mangle)]
@@ -80,13 +86,27 @@ extern "system" fn Java_weir_spark_Native_allocatedBytes(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_weir_spark_Native_open<'local>(
-    env: EnvUnowned<'local>,
-    _: JClass<'local>,
-    plan: JByteArray<'local>,
-) -> jlong {
+extern "system" fn Java_weir_spark_Native_call<'local>(env: EnvUnowned<'local>, _: JClass<'local>, name: JString<'local>, job: JByteArray<'local>, argument: JByteArray<'local>, host: JObject<'local>) -> JByteArray<'local> {
     guard(env, |env| {
-        Ok(Box::into_raw(Box::new(Scan::new(&env.convert_byte_array(&plan)?)?)) as jlong)
+        let (job, argument) = (env.convert_byte_array(&job)?, env.convert_byte_array(&argument)?);
+        let result = jobs::call(&name.try_to_string(env)?, &job, &argument, Host::new(env, &host)?)?;
+        Ok(env.byte_array_from_slice(&serde_json::to_vec(&result)?)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_weir_spark_Native_openScan<'local>(env: EnvUnowned<'local>, _: JClass<'local>, plan: JByteArray<'local>, host: JObject<'local>) -> jlong {
+    guard(env, |env| {
+        let task = NativeTask::of_scan(&env.convert_byte_array(&plan)?, Host::new(env, &host)?)?;
+        Ok(Box::into_raw(Box::new(task)) as jlong)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_weir_spark_Native_openJob<'local>(env: EnvUnowned<'local>, _: JClass<'local>, job: JByteArray<'local>, assignment: JByteArray<'local>, host: JObject<'local>) -> jlong {
+    guard(env, |env| {
+        let (job, assignment) = (env.convert_byte_array(&job)?, env.convert_byte_array(&assignment)?);
+        Ok(Box::into_raw(Box::new(NativeTask::of_job(&job, &assignment, Host::new(env, &host)?)?)) as jlong)
     })
 }
 
@@ -98,15 +118,14 @@ unsafe extern "system" fn Java_weir_spark_Native_startSplit<'local>(
     location: JString<'local>,
     start: jlong,
     length: jlong,
-    file: JObject<'local>,
     vector: JByteArray<'local>,
     cardinality: jlong,
     keep_members: bool,
 ) {
     guard(env, |env| {
-        // SAFETY: `NativeScan` holds the handle, and calls under its own lock.
-        let scan = unsafe { scan(handle) }?;
-        scan.metered(|scan| {
+        // SAFETY: `NativeTask` holds the handle, and calls under its own lock.
+        let task = unsafe { task(handle) }?;
+        task.metered(|task| {
             let location = location.try_to_string(env)?;
             let mut row_filters = Vec::new();
             if !vector.is_null() {
@@ -121,9 +140,8 @@ unsafe extern "system" fn Java_weir_spark_Native_startSplit<'local>(
                     rows: rows.map_err(|error| error.in_file(FileRole::LogEntry, &location))?,
                 });
             }
-            let file = (!file.is_null()).then(|| JvmFile::new(env, &file)).transpose()?;
             let bytes = start as u64..(start as u64).saturating_add(length as u64);
-            Ok(scan.start(Split { location, bytes, row_filters, constants: Vec::new() }, file)?)
+            Ok(task.start(Split { location, bytes, row_filters, constants: Vec::new() })?)
         })
     });
 }
@@ -137,10 +155,10 @@ unsafe extern "system" fn Java_weir_spark_Native_step<'local>(
 ) -> jint {
     guard(env, |env| {
         // SAFETY: as in `startSplit`.
-        let scan = unsafe { scan(handle) }?;
-        let rows = scan.metered(Scan::step)?;
+        let task = unsafe { task(handle) }?;
+        let rows = task.metered(NativeTask::step)?;
         if rows > 0 {
-            layout.set_region(env, 0, scan.layout())?;
+            layout.set_region(env, 0, task.layout())?;
         }
         Ok(rows)
     })
@@ -154,7 +172,7 @@ unsafe extern "system" fn Java_weir_spark_Native_metrics<'local>(
     out: JLongArray<'local>,
 ) {
     // SAFETY: as in `startSplit`.
-    guard(env, |env| Ok(out.set_region(env, 0, &unsafe { scan(handle) }?.metrics())?));
+    guard(env, |env| Ok(out.set_region(env, 0, &unsafe { task(handle) }?.metrics())?));
 }
 
 #[unsafe(no_mangle)]
@@ -163,6 +181,6 @@ unsafe extern "system" fn Java_weir_spark_Native_close<'local>(
     _: JClass<'local>,
     handle: jlong,
 ) {
-    // SAFETY: the handle came from `Box::into_raw` in `open`, and `NativeScan` closes it once.
-    guard(env, |_| unsafe { scan(handle).map(|scan| drop(Box::from_raw(scan))) });
+    // SAFETY: the handle came from `Box::into_raw` in `openScan` or `openJob`, and `NativeTask` closes it once.
+    guard(env, |_| unsafe { task(handle).map(|task| drop(Box::from_raw(task))) });
 }

@@ -12,14 +12,15 @@ static ALLOCATOR: Counting = Counting;
 static IN_PROCESS: AtomicI64 = AtomicI64::new(0);
 
 thread_local! {
-    /// Bytes allocated less bytes freed on this thread, since it last settled.
-    static UNSETTLED: Cell<i64> = const { Cell::new(0) };
+    /// Bytes allocated less bytes freed on this thread, and that count when it last settled.
+    static ON_THREAD: Cell<i64> = const { Cell::new(0) };
+    static SETTLED: Cell<i64> = const { Cell::new(0) };
 }
 
 struct Counting;
 
 fn count(bytes: i64) {
-    UNSETTLED.set(UNSETTLED.get() + bytes);
+    ON_THREAD.set(ON_THREAD.get() + bytes);
 }
 
 // SAFETY: every call goes to mimalloc unchanged, and counting allocates nothing.
@@ -49,13 +50,13 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-pub fn unsettled() -> i64 {
-    UNSETTLED.get()
+pub fn on_thread() -> i64 {
+    ON_THREAD.get()
 }
 
 /// Adds this thread's count to the process's. Once for each call is far cheaper than for each allocation.
 pub fn settle() {
-    IN_PROCESS.fetch_add(UNSETTLED.take(), Ordering::Relaxed);
+    IN_PROCESS.fetch_add(on_thread() - SETTLED.replace(on_thread()), Ordering::Relaxed);
 }
 
 pub fn in_process() -> i64 {

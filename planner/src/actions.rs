@@ -147,19 +147,7 @@ pub struct Domain {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Vector(#[serde(with = "DescriptorFields")] pub Descriptor);
-
-#[skip_serializing_none]
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Descriptor", rename_all = "camelCase")]
-struct DescriptorFields {
-    storage_type: String,
-    #[serde(rename = "pathOrInlineDv")]
-    path_or_inline: String,
-    offset: Option<i64>,
-    size_in_bytes: i64,
-    cardinality: i64,
-}
+pub struct Vector(pub Descriptor);
 
 macro_rules! actions_from {
     ($($field:ident: $kind:ty),*) => {$(
@@ -192,6 +180,12 @@ impl Metadata {
 
     pub(crate) fn set(&mut self, key: &str, value: impl ToString) {
         self.configuration.insert(key.into(), Some(value.to_string()));
+    }
+
+    /// The first version whose commit has a timestamp of its own.
+    pub fn timestamps_since(&self) -> Option<u64> {
+        let since = self.property("delta.inCommitTimestampEnablementVersion").and_then(|version| version.parse().ok());
+        self.is_on("delta.enableInCommitTimestamps").then(|| since.unwrap_or(0))
     }
 
     pub fn is_on(&self, key: &str) -> bool {

@@ -1,5 +1,6 @@
 //! Which tables Weir may write to. A writer feature that is not listed here means no.
 
+use serde::{Deserialize, Serialize};
 use crate::actions::{Metadata, Protocol};
 use crate::{Error, Result};
 
@@ -29,7 +30,7 @@ const WRITER_FEATURES: [(&str, Option<i32>); 18] = [
 ];
 
 /// What a version's protocol and metadata say of how the table is written.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TableState {
     pub protocol: Protocol,
     pub metadata: Metadata,

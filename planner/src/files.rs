@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryViewArray, BooleanArray, Int64Array};
+use serde::{Deserialize, Serialize};
 use weir_engine::batch::Batch;
 use weir_engine::dv::Descriptor;
 use weir_engine::expr::{Cast, CastMode, Expr};
@@ -16,7 +17,7 @@ use crate::statistics::LogStatistics;
 use crate::{Command, Plan, Result};
 
 /// What the log's `add` action says of a live file.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct DataFile {
     /// Where the host's storage finds it.
     pub location: String,

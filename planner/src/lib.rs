@@ -34,7 +34,7 @@ pub use request::{
     Reader, Request, ScanRequest, StringLayout, UpdateRequest,
 };
 pub use scan::Plan;
-pub use schema::TableSchema;
+pub use schema::{TableSchema, declared_struct};
 pub use spark::spark_scan;
 pub use splits::FileSplit;
 pub use sql::split_list;

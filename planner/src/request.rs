@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use weir_engine::time::Zone;
 
+use crate::sql::Clock;
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
@@ -14,6 +15,8 @@ pub struct Request {
     pub time_zone: Option<String>,
     pub strings: StringLayout,
     pub commit: CommitOptions,
+    /// For a host that plans in several places: `current_timestamp`, in microseconds since 1970.
+    pub now: Option<i64>,
 }
 
 /// How Arrow output holds strings and binary values.
@@ -194,6 +197,7 @@ impl Request {
             time_zone: None,
             strings: StringLayout::default(),
             commit: CommitOptions::default(),
+            now: None,
         }
     }
 
@@ -231,7 +235,13 @@ impl Request {
             time_zone: json.time_zone,
             strings: json.strings,
             commit: json.commit.unwrap_or_default(),
+            now: None,
         })
+    }
+
+    pub(crate) fn clock(&self) -> Result<Clock> {
+        let started = Clock::start(self.zone()?);
+        Ok(Clock { now: self.now.unwrap_or(started.now), ..started })
     }
 
     pub fn zone(&self) -> Result<Zone> {

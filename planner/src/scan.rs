@@ -8,7 +8,7 @@ use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::types::{DataType, Field};
 
 use crate::scope::{FileConstant, Scope};
-use crate::sql::{Binder, Builder, Clock};
+use crate::sql::{Binder, Builder};
 use crate::{Command, Error, Request, Result, TableSchema};
 
 #[derive(Debug, Clone)]
@@ -23,7 +23,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(request: &Request, schema: &TableSchema) -> Result<Self> {
-        let clock = Clock::start(request.zone()?);
+        let clock = request.clock()?;
         let (mut scope, build) = (Scope::new(schema), Builder::new(&clock));
         let (outputs, condition) = match &request.command {
             Command::Scan(scan) => {

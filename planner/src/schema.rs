@@ -75,7 +75,7 @@ impl TableSchema {
         Self::of_json(&declared_columns(text)?)
     }
 
-    pub(crate) fn of_json(json: &Value) -> Result<Self> {
+    pub fn of_json(json: &Value) -> Result<Self> {
         Ok(Self::of_fields(parse_fields(json, Mapping::None)?))
     }
 
@@ -106,7 +106,7 @@ impl TableSchema {
 }
 
 /// The JSON of a struct of these names and types, with nothing else declared.
-pub(crate) fn declared_struct(fields: &[Field]) -> Value {
+pub fn declared_struct(fields: &[Field]) -> Value {
     json!({"type": "struct", "fields": fields.iter().map(|field| declared_field(&field.name, &field.data_type)).collect::<Value>()})
 }
 

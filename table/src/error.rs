@@ -13,10 +13,6 @@ pub enum Error {
     #[error("the source {location} cannot be read: {cause}")]
     Source { location: String, cause: String },
     #[error(
-        "[AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MISSING] the target's hidden state is listed in {location}, which cannot be read: {cause}. Restore its folder, go on without it with --accept-outside-changes, or start again with --full-refresh"
-    )]
-    State { location: String, cause: String },
-    #[error(
         "[VERSION_NOT_FOUND] {location} has no version {version} to read. Choose one from {earliest} to {latest}"
     )]
     VersionNotFound { location: String, version: u64, earliest: u64, latest: u64 },
@@ -28,10 +24,6 @@ pub enum Error {
         "the log of {location} cannot be read: {cause}. Restore its _delta_log folder from a backup, or read an earlier version"
     )]
     Log { location: String, cause: String },
-    #[error(
-        "[VERSION_NOT_FOUND] the changes of version {version} cannot be read: its commit has left the log of {location}. Start at a later version"
-    )]
-    CommitGone { location: String, version: u64 },
     #[error(transparent)]
     Conflict(#[from] weir_planner::commit::Conflict),
     #[error(

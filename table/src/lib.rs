@@ -6,7 +6,6 @@
 
 mod driver;
 mod error;
-mod location;
 mod log;
 mod options;
 mod query;

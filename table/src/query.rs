@@ -4,17 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use weir_engine::dv::{FilterType, RowFilter};
-use weir_engine::exec::{Context, Counter, Feed, Input, Stage, Task};
-use weir_engine::scan::Split;
+use weir_engine::exec::{Counter, Feed, Input, Stage, Task};
 use weir_engine::types::Field;
-use weir_engine::{Error, FileRole};
-use weir_planner::actions::Vector;
-use weir_planner::changes::{ChangeOf, Changes, Options};
-use weir_planner::{ChangesRequest, Command, DataFile, FileSplit, Plan, Request, Selection};
+use weir_host::{Commits, feed};
+use weir_planner::changes::{Changes, Options};
+use weir_planner::{ChangesRequest, Command, DataFile, Plan, Request, Selection};
+use weir_host::location::Root;
 
 use crate::driver::Unchanged;
-use crate::location::Root;
 use crate::{Encoder, Result, Session, Stream, Table};
 
 pub struct Query {
@@ -36,13 +33,14 @@ impl Query {
 
     fn of_changes(table: &Table, request: &Request, changes: &ChangesRequest) -> Result<Self> {
         let (log, root, session) = (table.delta()?, &table.root, &table.session);
-        let versions = Options::new(changes, &request.zone()?)?.versions(log)?;
+        let commits = Commits::list(root, log.number(), log.state()?.metadata, &session.context)?;
+        let versions = Options::new(changes, &request.zone()?)?.versions(&commits)?;
         session.context.metrics.versions.get_or_init(|| versions.clone().into_inner());
         let locate = |file: &mut DataFile| {
             file.location = root.resolve(&file.add.path)?;
             Ok(())
         };
-        let changes = Changes::new(request, changes, log.history_of(versions)?, locate)?;
+        let changes = Changes::new(request, changes, commits.history(versions, |version| log.metadata_at(version))?, locate)?;
         let over = |plan: &Plan, files| Self::over(plan.clone(), files, root.clone(), session);
         let mut query = over(&changes.plan, [&changes.settled[..], &changes.unsettled].concat())?;
         if !changes.unsettled.is_empty() {
@@ -149,7 +147,7 @@ impl Query {
         let feeds = match &stage.input {
             Input::Splits(_) | Input::Files(_) => {
                 let tasks = self.plan.tasks(&self.selection, self.session.threads);
-                tasks.into_iter().map(|splits| self.feed(splits)).collect()
+                tasks.into_iter().map(|splits| feed(splits, &self.selection, &self.root, &self.session.context)).collect()
             }
             // One task runs on the caller's thread, so no thread of the pool ever waits for rows.
             Input::Rows { from, .. } => {
@@ -161,47 +159,4 @@ impl Query {
             feeds.into_iter().map(|feed| Task::new(stage, feed, self.session.context.clone()));
         Stream::start(tasks.collect::<Result<_, _>>()?, encoder, self.session.threads)
     }
-
-    fn feed(&self, splits: Vec<FileSplit>) -> Feed {
-        let (selection, root, context) =
-            (self.selection.clone(), self.root.clone(), self.session.context.clone());
-        Feed::Splits(Box::new(
-            splits.into_iter().map(move |split| load(split, &selection, &root, &context)),
-        ))
-    }
-}
-
-fn load(
-    split: FileSplit,
-    selection: &Selection,
-    root: &Root,
-    context: &Context,
-) -> weir_engine::Result<Split> {
-    let file = &selection.files[split.file];
-    let deleted =
-        file.add.deletion_vector.iter().map(|Vector(rows)| (FilterType::IfContained, rows));
-    let only = file.only.iter().map(|rows| (FilterType::IfNotContained, rows));
-    let row_filters = deleted.chain(only).map(|(drop, descriptor)| {
-        context.metrics.add(Counter::DeletionVectorsLoaded, 1);
-        let rows = descriptor.load(&*context.storage, |place| root.deletion_vector(place));
-        let rows = rows.map_err(|error| error.in_file(FileRole::LogEntry, &file.location))?;
-        Ok(RowFilter { drop, rows })
-    });
-    let mut row_filters = row_filters.collect::<weir_engine::Result<_>>();
-    // A file that VACUUM took is found here, where its version is still known.
-    if let Some(ChangeOf { version, .. }) = file.change {
-        let opened = context
-            .storage
-            .open(&file.location)
-            .map_err(|error| Error::Io(error).in_file(FileRole::Data, &file.location));
-        row_filters = opened
-            .and(row_filters)
-            .map_err(|cause| Error::InVersion { version, cause: cause.into() });
-    }
-    Ok(Split {
-        location: file.location.clone(),
-        bytes: split.bytes,
-        row_filters: row_filters?,
-        constants: selection.constants(split.file),
-    })
 }

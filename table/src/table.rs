@@ -7,8 +7,8 @@ use weir_engine::file::ParquetFile;
 use weir_planner::actions::Add;
 use weir_planner::commit::Tip;
 use weir_planner::{DataFile, TableSchema, TableState};
+use weir_host::location::{Root, spark_uri, user_path};
 
-use crate::location::{Root, spark_uri, user_path};
 use crate::log::{Log, Version};
 use crate::{Error, Result, Session};
 

@@ -11,14 +11,10 @@ import zipfile
 from pathlib import Path
 
 import pyspark
+from live import PROJECT, jar_for
 
-PROJECT = Path(__file__).resolve().parents[2]
+SPARK_HOME = {"PYSPARK_PYTHON": sys.executable, "SPARK_HOME": str(Path(pyspark.__file__).parent), "SPARK_SCALA_VERSION": "2.13"}
 LARGE_ORDERS = ["1007", "1008", "1009", "1011", "1012"]
-
-
-def jar_for(spark):
-    [jar] = (PROJECT / "spark" / "target" / spark).glob("weir-spark-*.jar")
-    return jar
 
 
 def class_path(name):
@@ -40,21 +36,15 @@ def run(command, **environment):
     return done
 
 
-def run_example(jar, *options):
+def run_example(jar):
     """Runs the README's command, with the jar that the tests built."""
     [command] = re.findall(
         r"^spark-submit .*?\.py$", (PROJECT / "README.md").read_text(), re.MULTILINE | re.DOTALL
     )
     arguments = shlex.split(command.replace("\\\n", ""))[1:]
     arguments[arguments.index(f"spark/target/{jar_for('4.1').name}")] = str(jar)
-    home = Path(pyspark.__file__).parent
     quick = ["--conf", "spark.databricks.delta.snapshotPartitions=1"]
-    return run(
-        [home / "bin" / "spark-submit", *quick, *options, *arguments],
-        PYSPARK_PYTHON=sys.executable,
-        SPARK_HOME=str(home),
-        SPARK_SCALA_VERSION="2.13",
-    )
+    return run([f"{SPARK_HOME['SPARK_HOME']}/bin/spark-submit", *quick, *arguments], **SPARK_HOME)
 
 
 class Deployments(unittest.TestCase):
@@ -70,8 +60,8 @@ class Deployments(unittest.TestCase):
         self.assert_scanned(run_example(jar_for("4.1")), natively=True)
 
     def test_executors_in_processes_of_their_own(self):
-        done = run_example(jar_for("4.1"), "--master", "local-cluster[2,1,1024]")
-        self.assert_scanned(done, natively=True)
+        with tempfile.TemporaryDirectory() as folder:
+            run([sys.executable, Path(__file__).with_name("cluster.py"), folder], **SPARK_HOME)
 
     def test_a_library_that_does_not_load(self):
         with tempfile.TemporaryDirectory() as folder:

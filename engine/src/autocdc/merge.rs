@@ -1,27 +1,25 @@
 //! The merge as an operator, and the one after it that takes note of its results.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Int8Type, Int64Type};
-use roaring::RoaringTreemap;
 
 use super::chunk::{Chunk, Results};
 use super::fill::Filled;
 use super::{MergePlan, ROLES, Role, Slot, history, latest};
 use crate::Result;
 use crate::batch::Batch;
-use crate::exec::{ByBatch, ByGroup, Context};
+use crate::exec::{ByBatch, ByGroup, Context, Positions};
 
 #[derive(Debug, Default)]
 pub struct Merged {
     rows: [u64; ROLES.len()],
     /// The events that lost to another with the same key and sequence.
     pub ties: u64,
-    /// By file number, the rows that leave the target, and those that leave the hidden state.
-    pub retired: [BTreeMap<usize, RoaringTreemap>; 2],
+    /// The rows that go. The flag marks files of hidden state.
+    pub retired: Positions,
 }
 
 impl Merged {
@@ -72,8 +70,8 @@ impl ByBatch for Retire {
             for ((role, file), &position) in roles.zip(files).zip(positions.values()) {
                 outcome.merged.rows[role as usize] += 1;
                 if let (Role::Replaced | Role::Deleted | Role::Dropped, Some(file)) = (role, file) {
-                    let files = &mut outcome.merged.retired[usize::from(role == Role::Dropped)];
-                    files.entry(file as usize).or_default().insert(position as u64);
+                    let rows = outcome.merged.retired.entry((file as usize, role == Role::Dropped));
+                    rows.or_default().insert(position as u64);
                 }
             }
         });

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, UInt32Array, make_array,
+    Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, UInt32Array, make_array,
 };
 use arrow::compute::{FilterBuilder, concat, interleave, take, take_arrays};
 use arrow::datatypes::DataType as ArrowType;
@@ -122,6 +122,10 @@ impl Batch {
         }))
     }
 
+    pub(crate) fn unnamed(self) -> Result<RecordBatch> {
+        Ok(RecordBatch::try_from_iter_with_nullable(self.columns.into_iter().map(|column| ("", column, true)))?)
+    }
+
     pub fn memory_bytes(&self) -> usize {
         self.columns.iter().map(|column| column.get_array_memory_size()).sum()
     }
@@ -130,6 +134,12 @@ impl Batch {
         let filter = FilterBuilder::new(keep).optimize().build();
         let columns = self.columns.iter().map(|column| filter.filter(column));
         Ok(Self { columns: columns.collect::<Result<_, _>>()?, rows: filter.count() })
+    }
+}
+
+impl From<RecordBatch> for Batch {
+    fn from(batch: RecordBatch) -> Self {
+        Self { rows: batch.num_rows(), columns: batch.into_parts().1 }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Descriptors: where a deletion vector is stored, and what it should hold.
 
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{DeletionVector, encode, file};
@@ -10,10 +11,13 @@ use crate::{Error, FileRole, Result};
 const UUID_CHARACTERS: usize = 20;
 
 /// The fields of Delta's `deletionVector`, not yet validated.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Descriptor {
     pub storage_type: String,
+    #[serde(rename = "pathOrInlineDv")]
     pub path_or_inline: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<i64>,
     pub size_in_bytes: i64,
     pub cardinality: i64,

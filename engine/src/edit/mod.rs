@@ -12,6 +12,7 @@ use std::time::Instant;
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::batch::Batch;
@@ -39,7 +40,7 @@ pub struct EditPlan {
 }
 
 /// A file in which rows matched.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TouchedFile {
     pub location: String,
     pub physical_rows: u64,

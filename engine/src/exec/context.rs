@@ -1,14 +1,17 @@
 //! What the tasks of one request share.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
+
+use roaring::RoaringTreemap;
 
 use super::{MemoryBudget, Metrics};
 use crate::autocdc::{Merged, Survey};
 use crate::edit::TouchedFile;
 use crate::kernels::Simd;
-use crate::pairing::Survivors;
 use crate::storage::Storage;
 use crate::write::WrittenFile;
 use crate::{Error, Result};
@@ -26,10 +29,14 @@ pub struct Context {
     pub batch_rows: usize,
     /// What an operator that can spill holds without asking the budget.
     pub unbudgeted_bytes: usize,
+    pub spill_folder: PathBuf,
     /// Off only where the stock reader is the oracle for the fused one.
     pub(crate) fused: bool,
     pub(crate) outcome: Mutex<Outcome>,
 }
+
+/// Rows of files, by a file's number and a flag.
+pub type Positions = BTreeMap<(usize, bool), RoaringTreemap>;
 
 /// What the tasks wrote, and what they did to the table's files. It holds once they have all ended.
 #[derive(Debug, Default)]
@@ -41,7 +48,8 @@ pub struct Outcome {
     pub finding: Duration,
     pub survey: Survey,
     pub merged: Merged,
-    pub survivors: Survivors,
+    /// Of a pairing. The flag marks halves of updates.
+    pub survivors: Positions,
 }
 
 impl Context {
@@ -54,6 +62,7 @@ impl Context {
             simd: Simd::from_environment(),
             batch_rows: BATCH_ROWS,
             unbudgeted_bytes: UNBUDGETED_BYTES,
+            spill_folder: std::env::temp_dir(),
             fused: true,
             outcome: Mutex::default(),
         }
@@ -67,6 +76,7 @@ impl Context {
             cancellation,
             memory,
             metrics: self.metrics.clone(),
+            spill_folder: self.spill_folder.clone(),
             outcome: Mutex::default(),
             ..*self
         }

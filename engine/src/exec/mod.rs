@@ -1,6 +1,7 @@
 //! Stages, the operators in them, and the task that drives one stage over one share of its input.
 
 mod context;
+mod exchange;
 mod groups;
 mod memory;
 mod metrics;
@@ -10,7 +11,8 @@ mod spill;
 mod stage;
 mod task;
 
-pub use context::{Cancellation, Context, Outcome};
+pub use context::{Cancellation, Context, Outcome, Positions};
+pub use exchange::{ExchangePlan, messages, received};
 pub(crate) use groups::ByGroup;
 pub use memory::{MemoryBudget, Reservation};
 pub use metrics::{Counter, Metrics, OperatorMetrics};

@@ -73,6 +73,14 @@ impl ByBatch for Project {
     }
 }
 
+pub struct Discard;
+
+impl ByBatch for Discard {
+    fn apply(&mut self, _: Batch) -> Result<Option<Batch>> {
+        Ok(None)
+    }
+}
+
 pub struct Limit {
     pub left: u64,
 }

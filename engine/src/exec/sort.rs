@@ -70,7 +70,7 @@ impl Sort {
             let mut run = SpillWriter::default();
             while let Some(batch) = rows.next(&self.context)? {
                 self.context.cancellation.check()?;
-                run.write(&batch)?;
+                run.write(&batch, &self.context)?;
             }
             self.runs.push((level, run.finish(&self.context)?));
             let first = self.runs.partition_point(|(merges, _)| *merges > level);

@@ -2,10 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Seek};
-use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -23,22 +20,16 @@ pub struct SpillWriter(Option<StreamWriter<BufWriter<File>>>);
 pub struct SpillReader(Option<StreamReader<BufReader<File>>>);
 
 impl SpillWriter {
-    pub fn write(&mut self, batch: &Batch) -> Result<()> {
-        let fields =
-            batch.columns.iter().map(|column| Field::new("", column.data_type().clone(), true));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let writer = match &mut self.0 {
-            Some(writer) => writer,
-            none => {
-                let file = tempfile::tempfile().map_err(|error| failed(error.into()))?;
-                none.insert(StreamWriter::try_new_buffered(file, &schema).map_err(failed)?)
-            }
-        };
+    pub fn write(&mut self, batch: &Batch, context: &Context) -> Result<()> {
         let whole = batch.compacted()?;
         let rows = (batch.rows * PIECE_BYTES / whole.memory_bytes().max(1)).max(1);
         for start in (0..batch.rows).step_by(rows) {
-            let piece = whole.slice(start, rows.min(batch.rows - start)).compacted()?;
-            writer.write(&RecordBatch::try_new(schema.clone(), piece.columns)?).map_err(failed)?;
+            let piece = whole.slice(start, rows.min(batch.rows - start)).compacted()?.unnamed()?;
+            let mut write = || match &mut self.0 {
+                Some(writer) => writer.write(&piece),
+                none => none.insert(StreamWriter::try_new_buffered(tempfile::tempfile_in(&context.spill_folder)?, piece.schema_ref())?).write(&piece),
+            };
+            write().map_err(|error| failed(error, context))?;
         }
         Ok(())
     }
@@ -50,21 +41,20 @@ impl SpillWriter {
             file.rewind()?;
             StreamReader::try_new_buffered(file, None)
         };
-        Ok(SpillReader(self.0.map(reopen).transpose().map_err(failed)?))
+        Ok(SpillReader(self.0.map(reopen).transpose().map_err(|error| failed(error, context))?))
     }
 }
 
 impl SpillReader {
     pub fn read(&mut self) -> Result<Option<Batch>> {
-        let batch = self.0.as_mut().and_then(Iterator::next).transpose().map_err(failed)?;
-        Ok(batch.map(|batch| Batch { rows: batch.num_rows(), columns: batch.into_parts().1 }))
+        Ok(self.0.as_mut().and_then(Iterator::next).transpose()?.map(Batch::from))
     }
 }
 
-fn failed(error: ArrowError) -> Error {
+fn failed(error: ArrowError, context: &Context) -> Error {
     let cause = match error {
         ArrowError::IoError(_, error) => Error::Io(error),
         other => other.into(),
     };
-    cause.in_file(FileRole::Spill, &std::env::temp_dir().to_string_lossy())
+    cause.in_file(FileRole::Spill, &context.spill_folder.to_string_lossy())
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::exchange::{Exchange, ExchangePlan};
 use super::groups::Grouped;
-use super::operators::{Count, Limit, Project, Streaming};
+use super::operators::{Count, Discard, Limit, Project, Streaming};
 use super::sort::Sort;
 use super::{Context, Operator, Source};
 use crate::autocdc::{Merge, MergePlan, Retire, Surveyor};
@@ -69,6 +70,8 @@ pub enum OperatorPlan {
     Retire(Arc<MergePlan>),
     /// Of rows that are sorted by row id.
     Pair(Arc<PairingPlan>),
+    Exchange(ExchangePlan),
+    Discard,
 }
 
 impl OperatorPlan {
@@ -87,6 +90,8 @@ impl OperatorPlan {
             Self::Merge(_) => "merge",
             Self::Retire(_) => "retire",
             Self::Pair(_) => "pair",
+Self::Exchange(_) => "exchange",
+Self::Discard => "discard",
         }
     }
 
@@ -94,6 +99,8 @@ impl OperatorPlan {
         let context = context.clone();
         match self.clone() {
             Self::Project(expressions) => Streaming::start(Project(expressions)),
+            Self::Exchange(plan) => Streaming::start(Exchange { plan, held: Vec::new(), held_bytes: 0 }),
+            Self::Discard => Streaming::start(Discard),
             Self::Limit(left) => Streaming::start(Limit { left }),
             Self::Count { partial } => Streaming::start(Count { partial, total: 0 }),
             Self::Sort(keys) => Box::new(Sort::new(keys, &context)),

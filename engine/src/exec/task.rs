@@ -120,6 +120,12 @@ impl Task {
     }
 }
 
+impl Source for Task {
+    fn next(&mut self) -> Result<Step> {
+        self.step()
+    }
+}
+
 impl Drop for Task {
     fn drop(&mut self) {
         self.metrics.iter().for_each(|work| self.context.metrics.add_operator(work));

@@ -1,6 +1,6 @@
 //! Plans one batch of AutoCDC. A host takes these steps:
 //!
-//! 1. Run [`AutoCdc::events`] over the source.
+//! 1. Run [`AutoCdc::events`] over the source, and [`AutoCdc::survey`] over its rows.
 //! 2. Pass its survey to [`AutoCdc::stored_reads`], and run those scans.
 //! 3. Send the rows of both through [`AutoCdc::merge_stage`].
 //! 4. Run [`AutoCdc::retirements`], which write deletion vectors.
@@ -9,19 +9,21 @@
 mod arguments;
 mod columns;
 mod record;
+mod report;
 mod result;
 mod stages;
 mod target;
 
 use std::collections::BTreeMap;
 
-use weir_engine::autocdc::{Merged, Survey};
+use weir_engine::autocdc::{Slot, Survey};
 use weir_engine::dv::Descriptor;
-use weir_engine::exec::OperatorPlan;
+use weir_engine::exec::{OperatorPlan, Positions};
 use weir_engine::types::DataType;
 
 pub use arguments::Arguments;
 pub use record::{DOMAIN, Manifest, Record, STATE_FOLDER};
+pub use report::Report;
 pub use result::Finished;
 pub use target::Existing;
 
@@ -29,7 +31,7 @@ use crate::evolve::Change;
 use crate::scope::Scope;
 use crate::sql::{Binder, Builder, Clock, literal};
 use crate::write::Target;
-use crate::{DataFile, Error, Plan, Request, Result, TableSchema};
+use crate::{DataFile, Error, Plan, Request, Result, TableSchema, TableState};
 use arguments::Chosen;
 use columns::{MergeLayout, is_orderable};
 use stages::{Keys, Stored};
@@ -65,15 +67,17 @@ pub struct Work {
 }
 
 impl AutoCdc {
-    /// `root` is the location of the target's folder.
+    /// `root` is the location of the target's folder. A new schema has random names, so a host that plans
+    /// in several places passes the first plan's [`state`](Self::state) to the others as `settled`.
     pub fn new(
         request: &Request,
         arguments: Arguments,
         source: TableSchema,
         existing: Option<Existing>,
+        settled: Option<TableState>,
         root: &str,
     ) -> Result<Self> {
-        let (chosen, clock) = (arguments.choose(&source.fields)?, Clock::start(request.zone()?));
+        let (chosen, clock) = (arguments.choose(&source.fields)?, request.clock()?);
         let (mut scope, build) = (Scope::new(&source), Builder::new(&clock));
         let sequence = Binder::new(&mut scope, build).value(&arguments.sequence_by)?;
         let is_delete = arguments
@@ -89,36 +93,42 @@ impl AutoCdc {
         let old = existing.as_ref().map(|existing| &existing.state);
         let (state, schema_changes) =
             target::evolved(old, &chosen, &sequence.data_type, arguments.full_refresh)?;
-        let target = Target::new(state, root)?;
+        let target = Target::new(settled.unwrap_or(state), root)?;
         target.check_all_given()?;
         let layout = MergeLayout::new(&target.schema.fields, &chosen)?;
         let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);
         let row = layout.events(&mut scope, &chosen.columns, sequence, is_delete)?;
+        let row = row.into_iter().zip(&*layout.fields).map(|(value, field)| target.as_stored(&field.name, value)).collect();
         let events = layout.scan("events", scope, row, None, &clock)?;
 
-        let mut batch = Self {
-            events,
-            arguments,
-            chosen,
-            source,
-            existing,
-            target,
-            hidden,
-            schema_changes,
-            layout,
-            clock,
-        };
-        let (files, state_files) = batch.stored_files();
-        let survey = OperatorPlan::Survey {
-            plan: batch.layout.plan.clone(),
-            with_keys: files.len() + state_files.len() > 0,
-        };
-        batch.events.stages.iter_mut().for_each(|stage| stage.operators.push(survey.clone()));
-        Ok(batch)
+        Ok(Self { events, arguments, chosen, source, existing, target, hidden, schema_changes, layout, clock })
     }
 
-    /// Rejects a batch with a NULL key or sequence, and otherwise gives the scans of stored rows.
-    pub fn stored_reads(&self, survey: &mut Survey) -> Result<Vec<Work>> {
+    /// The target's protocol and metadata after the batch.
+    pub fn state(&self) -> &TableState {
+        &self.target.state
+    }
+
+    pub fn stored_file_count(&self) -> usize {
+        self.stored_files().0.len() + self.stored_files().1.len()
+    }
+
+    /// Their numbers among the columns of events and of stored rows.
+    pub fn keys(&self) -> Vec<usize> {
+        self.layout.plan.keys.clone()
+    }
+
+    /// Without keys it only counts, which is not enough for [`stored_reads`](Self::stored_reads).
+    pub fn survey(&self, with_keys: bool) -> OperatorPlan {
+        OperatorPlan::Survey { plan: self.layout.plan.clone(), with_keys }
+    }
+
+    pub fn surveyed_columns(&self) -> Vec<usize> {
+        [self.keys(), vec![self.layout.plan.column(Slot::Sequence)]].concat()
+    }
+
+    /// Rejects a batch with a NULL key or sequence.
+    pub fn check_events(&self, survey: &Report) -> Result<()> {
         let rejected = |class, counts: String| {
             Err(Error::spark(
                 class,
@@ -141,6 +151,10 @@ impl AutoCdc {
         if !null_keys.is_empty() {
             return rejected("AUTOCDC_MICROBATCH_VALIDATION.NULL_KEY", null_keys.join(" and "));
         }
+        Ok(())
+    }
+
+    pub fn stored_reads(&self, survey: &mut Survey) -> Result<Vec<Work>> {
         if survey.events == 0 {
             return Ok(Vec::new());
         }
@@ -158,19 +172,14 @@ impl AutoCdc {
         .collect()
     }
 
-    /// Takes the positions of the rows that go from `merged`.
-    pub fn retirements(&self, merged: &mut Merged) -> Result<Vec<Work>> {
+    pub fn retirements(&self, retired: Positions) -> Result<Vec<Work>> {
         let tables = [(&self.target, self.stored_files().0), (&self.hidden, &self.state_files().1)];
-        let work = tables.into_iter().zip(std::mem::take(&mut merged.retired)).map(
-            |((table, files), retired)| {
-                let file = |(number, rows): (usize, _)| {
-                    Ok(DataFile { only: Some(Descriptor::inline(rows)?), ..files[number].clone() })
-                };
-                let files = retired.into_iter().map(file).collect::<Result<_>>()?;
-                Ok(Work { plan: self.retire_plan(table), files, root: table.data.root.clone() })
-            },
-        );
-        work.collect()
+        let mut work = tables.map(|(table, _)| Work { plan: self.retire_plan(table), files: Vec::new(), root: table.data.root.clone() });
+        for ((number, is_state), rows) in retired {
+            let file = tables[usize::from(is_state)].1[number].clone();
+            work[usize::from(is_state)].files.push(DataFile { only: Some(Descriptor::inline(rows)?), ..file });
+        }
+        Ok(work.into())
     }
 
     pub fn explain(&self) -> Result<Vec<String>> {
@@ -219,6 +228,9 @@ impl AutoCdc {
 }
 
 fn check_sequence(data_type: &DataType) -> Result<()> {
+    if let Some(name) = data_type.find_unsupported() {
+        return Err(Error::unsupported(format!("the type {name}, which the sequence has. Write the source with a type of Spark's")));
+    }
     match data_type {
         DataType::Void => Err(Error::spark(
             "AUTOCDC_MICROBATCH_VALIDATION.NULL_SEQUENCE",

@@ -1,14 +1,14 @@
 //! What a target remembers between batches: a record in its log, which names a manifest of the files
 //! of its hidden state. Both are stored formats.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use weir_engine::dv::Place;
 
+use super::Arguments;
 use crate::actions::{Action, Add};
 use crate::{Error, Result, TableState};
 
@@ -31,7 +31,7 @@ pub struct Record {
     pub(super) keys: Vec<String>,
     pub(super) tracked: Option<Vec<String>>,
     /// The last batch id of each application.
-    pub batches: BTreeMap<String, i64>,
+    pub(super) batches: BTreeMap<String, i64>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -44,29 +44,37 @@ pub struct Manifest {
 }
 
 impl Record {
-    /// `None` for the record of another table, which a copy of its log can bring along.
-    pub fn parse(json: &str, state: &TableState) -> Result<Option<Self>> {
-        let record: Self = parse(json.as_bytes(), &format!("the domain {DOMAIN}"))?;
+    /// `None` too for the record of another table, which a copy of its log can bring along, and for a
+    /// damaged one when the history starts again.
+    pub fn parse(json: Option<&str>, state: &TableState, arguments: &Arguments) -> Result<Option<Self>> {
+        let record: Self = match json.map(|json| parse(json.as_bytes(), &format!("the domain {DOMAIN}"))) {
+            None => return Ok(None),
+            Some(Err(Error::Engine(weir_engine::Error::Spark { .. }))) if arguments.full_refresh => return Ok(None),
+            Some(record) => record?,
+        };
         Ok(Some(record).filter(|record| record.table_id == state.metadata.id))
     }
 
-    /// The commits in which something else may have changed rows. The first after the one that was
-    /// read is left out: it is the batch's own, or one that the batch followed without a conflict.
-    pub fn later_versions(&self, latest: u64) -> RangeInclusive<u64> {
-        self.read_version.map_or(1, |read| read.saturating_add(2))..=latest
+    /// The application's last batch, if that is this one or a later one.
+    pub fn has_applied(&self, (app_id, batch_id): (&str, i64)) -> Option<i64> {
+        self.batches.get(app_id).copied().filter(|&last| last >= batch_id)
     }
 
-    /// The operation of a commit that changed rows and was no batch.
-    pub fn outside_change(actions: &[Action]) -> Option<&str> {
-        let operation =
-            actions.iter().find_map(|action| action.commit_info.as_ref()?["operation"].as_str());
-        let is_batch = operation == Some(OPERATION)
-            && actions
-                .iter()
-                .flat_map(|action| &action.domain_metadata)
-                .any(|domain| domain.domain == DOMAIN);
-        (!is_batch && actions.iter().any(Action::changes_data))
-            .then(|| operation.unwrap_or("an unnamed operation"))
+    /// The commits that the last batch did not see. One of them is its own.
+    pub fn later_versions(&self, latest: u64) -> RangeInclusive<u64> {
+        self.read_version.map_or(0, |read| read.saturating_add(1))..=latest
+    }
+
+    /// What one of those did to the rows, as a clause. `actions` is `None` if it has left the log.
+    pub fn outside_change(&self, version: u64, actions: Option<&[Action]>) -> Option<String> {
+        let Some(actions) = actions else {
+            // Without a race, the first is the batch's own.
+            let is_first = version == *self.later_versions(version).start();
+            return (!is_first).then(|| format!("may have been changed after its last batch, by version {version}, which has left the log"));
+        };
+        let operation = actions.iter().find_map(|action| action.commit_info.as_ref()?["operation"].as_str()).unwrap_or("an unnamed operation");
+        let is_batch = operation == OPERATION && actions.iter().flat_map(|action| &action.domain_metadata).any(|domain| domain.domain == DOMAIN);
+        (!is_batch && actions.iter().any(Action::changes_data)).then(|| format!("was changed after its last batch, by {operation} in version {version}"))
     }
 }
 
@@ -75,15 +83,9 @@ impl Manifest {
         parse(json, location)
     }
 
-    /// The names of the files that it needs in [`STATE_FOLDER`].
-    pub fn needed_names(&self) -> Result<HashSet<String>> {
-        let mut names: HashSet<_> = self.files.iter().map(|file| file.path.clone()).collect();
-        for vector in self.files.iter().flat_map(|file| &file.deletion_vector) {
-            if let Some(Place::InTable(name)) = vector.0.place()? {
-                names.insert(name);
-            }
-        }
-        Ok(names)
+    pub fn missing(location: &str) -> Error {
+        let message = format!("{location}, which lists the target's hidden state, is gone. Restore its folder, go on without it with --accept-outside-changes, or start again with --full-refresh");
+        Error::spark("AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MISSING", message)
     }
 }
 

@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use uuid::Uuid;
-use weir_engine::autocdc::Role;
+use weir_engine::dv::Place;
 use weir_engine::edit::TouchedFile;
-use weir_engine::exec::Outcome;
-use weir_engine::write::FileKind;
 
 use super::record::{FORMAT, OPERATION};
-use super::{AutoCdc, DOMAIN, Manifest, Record};
+use super::{AutoCdc, DOMAIN, Manifest, Record, Report};
 use crate::actions::{Action, Domain};
 use crate::commit::now_millis;
 use crate::evolve::diff;
@@ -30,17 +28,17 @@ pub struct Finished {
 type Touched<'a> = HashMap<&'a str, &'a TouchedFile>;
 
 impl AutoCdc {
-    /// `outcome` is that of all the stages. `batch` is an application's name and its batch id.
+    /// `report` is that of all the stages. `batch` is an application's name and its batch id.
     pub fn finish(
         &self,
-        outcome: &Outcome,
+        report: &Report,
         batch: Option<(&str, i64)>,
         elapsed: Duration,
     ) -> Result<Finished> {
         let touched: Touched<'_> =
-            outcome.touched.iter().map(|file| (file.location.as_str(), file)).collect();
-        let mut actions = self.file_actions(outcome, &touched)?;
-        let metrics = self.metrics(outcome, &actions, elapsed);
+            report.touched.iter().map(|file| (file.location.as_str(), file)).collect();
+        let mut actions = self.file_actions(report, &touched)?;
+        let metrics = self.metrics(report, &actions, elapsed);
         let (old, state) = (self.existing.as_ref(), &self.target.state);
         if old.is_none_or(|old| old.state.metadata != state.metadata) {
             actions.insert(0, state.metadata.clone().into());
@@ -49,7 +47,7 @@ impl AutoCdc {
             actions.insert(0, state.protocol.clone().into());
         }
 
-        let manifest = self.manifest(outcome, &touched);
+        let manifest = self.manifest(report, &touched);
         let past = old
             .filter(|_| !self.arguments.full_refresh)
             .and_then(|old| Some((old, old.record.as_ref()?)));
@@ -93,7 +91,7 @@ impl AutoCdc {
         Ok(Finished { transaction, record, manifest, is_manifest_new: kept_name.is_none() })
     }
 
-    fn file_actions(&self, outcome: &Outcome, touched: &Touched<'_>) -> Result<Vec<Action>> {
+    fn file_actions(&self, report: &Report, touched: &Touched<'_>) -> Result<Vec<Action>> {
         let (now, mut actions) = (now_millis(), Vec::new());
         for file in self.existing.iter().flat_map(|old| &old.files) {
             let touched = touched.get(file.location.as_str()).copied();
@@ -102,13 +100,12 @@ impl AutoCdc {
                 actions.extend(file.retirement(touched, now));
             }
         }
-        let written = outcome.files.iter().filter(|file| file.kind != FileKind::State);
-        actions.extend(written.map(|file| self.target.publish(file, None, now)));
+        actions.extend(report.files.iter().cloned());
         Ok(actions)
     }
 
-    fn manifest(&self, outcome: &Outcome, touched: &Touched<'_>) -> Manifest {
-        let kept = if outcome.survey.events == 0 {
+    fn manifest(&self, report: &Report, touched: &Touched<'_>) -> Manifest {
+        let kept = if report.events == 0 {
             self.stored_files().1.to_vec()
         } else {
             self.state_files().1
@@ -117,8 +114,7 @@ impl AutoCdc {
             Some(touched) => file.with_new_vector(touched),
             None => Some(file.add),
         };
-        let written = outcome.files.iter().filter(|file| file.kind == FileKind::State);
-        let written = written.filter_map(|file| self.hidden.publish(file, None, now_millis()).add);
+        let written = report.state_files.iter().cloned();
         // A source whose columns only changed their order or their case needs no commit.
         let old = self.existing.as_ref().map(|old| &old.manifest.source);
         let is_same = |old: &&Value| {
@@ -135,30 +131,40 @@ impl AutoCdc {
     }
 
     /// The first ones have the names that Delta's MERGE gives them.
-    fn metrics(&self, outcome: &Outcome, actions: &[Action], elapsed: Duration) -> Metrics {
-        let (merged, count) = (&outcome.merged, |test: fn(&Action) -> bool| {
-            actions.iter().filter(|action| test(action)).count() as u64
-        });
-        let written = |kind| outcome.files.iter().filter(move |file| file.kind == kind);
-        let vectors =
-            count(|action| action.add.as_ref().is_some_and(|add| add.deletion_vector.is_some()));
-        let replaced =
-            self.existing.iter().filter(|_| self.arguments.full_refresh).flat_map(|old| &old.files);
-        let replaced_rows = replaced.filter_map(DataFile::live_rows).fold(0, u64::saturating_add);
+    fn metrics(&self, report: &Report, actions: &[Action], elapsed: Duration) -> Metrics {
+        let ([inserted, updated, hidden, tombstones, deleted], count) = (report.rows, |test: fn(&Action) -> bool| actions.iter().filter(|action| test(action)).count() as u64);
+        let added = || report.files.iter().flat_map(|action| &action.add);
+        let vectors = count(|action| action.add.as_ref().is_some_and(|add| add.deletion_vector.is_some()));
+        let replaced = self.existing.iter().filter(|_| self.arguments.full_refresh).flat_map(|old| &old.files);
         vec![
-            ("numSourceRows", outcome.survey.events),
-            ("numTargetRowsInserted", merged.rows(Role::Visible)),
-            ("numTargetRowsUpdated", merged.rows(Role::Updated)),
-            ("numTargetRowsDeleted", merged.rows(Role::Deleted).saturating_add(replaced_rows)),
-            ("numTargetFilesAdded", written(FileKind::Data).count() as u64),
-            ("numTargetBytesAdded", written(FileKind::Data).map(|file| file.size).sum()),
+            ("numSourceRows", report.events),
+            ("numTargetRowsInserted", inserted),
+            ("numTargetRowsUpdated", updated),
+            ("numTargetRowsDeleted", replaced.filter_map(DataFile::live_rows).fold(deleted, u64::saturating_add)),
+            ("numTargetFilesAdded", added().count() as u64),
+            ("numTargetBytesAdded", added().map(|file| file.size).sum()),
             ("numTargetFilesRemoved", count(|action| action.remove.is_some()) - vectors),
-            ("numTargetChangeFilesAdded", written(FileKind::Changes).count() as u64),
+            ("numTargetChangeFilesAdded", count(|action| action.cdc.is_some())),
             ("numTargetDeletionVectorsAdded", vectors),
-            ("numEqualSequences", merged.ties),
-            ("numHiddenRowsWritten", merged.rows(Role::Hidden)),
-            ("numTombstonesWritten", merged.rows(Role::Tombstone)),
+            ("numEqualSequences", report.ties),
+            ("numHiddenRowsWritten", hidden),
+            ("numTombstonesWritten", tombstones),
             ("executionTimeMs", elapsed.as_millis() as u64),
         ]
+    }
+}
+
+impl Finished {
+    /// The names of the files that it needs in the folder of hidden state, in order.
+    pub fn needed_names(&self) -> Result<Vec<String>> {
+        let mut names = vec![self.record.manifest.clone()];
+        for file in &self.manifest.files {
+            names.push(file.path.clone());
+            if let Some(Some(Place::InTable(name))) = file.deletion_vector.as_ref().map(|vector| vector.0.place()).transpose()? {
+                names.push(name);
+            }
+        }
+        names.sort();
+        Ok(names)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 use weir_engine::types::{DataType, Field, name_key};
@@ -20,7 +21,7 @@ use crate::{DataFile, Error, Result, TableSchema, TableState};
 const RESTART: &str = "Start the history again with --full-refresh";
 
 /// A target that exists.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Existing {
     pub version: u64,
     pub state: TableState,
@@ -34,6 +35,11 @@ pub struct Existing {
 }
 
 impl Existing {
+    /// Without what the record leads to, which the host reads next.
+    pub fn new(version: u64, state: TableState, files: Vec<DataFile>, record: Option<Record>) -> Self {
+        Self { version, state, files, record, manifest: Manifest::default(), state_files: Vec::new(), outside_change: None }
+    }
+
     /// What is known of a text source's columns: those of the last source, and then the target's
     /// others. The number tells how many of them a source has even if no line shows them.
     pub fn known_columns(&self, arguments: &Arguments) -> Result<(Vec<Field>, usize)> {

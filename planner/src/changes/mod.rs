@@ -10,10 +10,11 @@ mod range;
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
 use weir_engine::dv::Descriptor;
-use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
+use weir_engine::exec::{Input, OperatorPlan, Partitioning, Positions, Stage};
 use weir_engine::expr::Expr;
-use weir_engine::pairing::{PairingPlan, Survivors};
+use weir_engine::pairing::PairingPlan;
 use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field};
 
@@ -30,7 +31,7 @@ pub(crate) const CHANGE_TYPE: &str = "_change_type";
 /// How far before a range the feed looks, to make the times of files rise.
 pub const EARLIER_COMMITS: u64 = 100;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Commit {
     pub version: u64,
     /// When its file was last modified, in milliseconds since 1970.
@@ -39,7 +40,7 @@ pub struct Commit {
 }
 
 /// What the log says of a range of versions.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct History {
     pub commits: Vec<Commit>,
     /// The times of the files of up to [`EARLIER_COMMITS`] commits before them, in order.
@@ -50,7 +51,7 @@ pub struct History {
 }
 
 /// Which change the rows of a file are.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct ChangeOf {
     pub version: u64,
     /// In milliseconds since 1970.
@@ -126,7 +127,7 @@ impl Changes {
     }
 
     /// All that the wide scan must choose from, in the order of the commits.
-    pub fn files(&self, survivors: Survivors) -> Result<Vec<DataFile>> {
+    pub fn files(&self, survivors: Positions) -> Result<Vec<DataFile>> {
         let mut files = self.settled.clone();
         for ((number, is_update), rows) in survivors {
             let file = &self.unsettled[number];
@@ -166,28 +167,30 @@ impl History {
 
     /// A commit's own timestamp wins over its file's. Only the feed makes the times of files rise.
     fn settle_times(&mut self, reader: Reader) {
-        let rising = |last: i64, time: i64| time.max(last.saturating_add(1));
-        let (mut last, mut has_own) =
-            (self.earlier_times.iter().copied().fold(i64::MIN, rising), false);
+        let times = self.earlier_times.iter().copied().chain(self.commits.iter().map(|commit| commit.timestamp));
+        let (risen, mut has_own) = (Vec::from_iter(rising(times).skip(self.earlier_times.len())), false);
         for (place, commit) in self.commits.iter_mut().enumerate() {
             let metadata = if place == 0 { Some(&self.at_start) } else { commit.metadata() };
-            has_own = metadata
-                .map_or(has_own, |metadata| metadata.is_on("delta.enableInCommitTimestamps"));
-            let own = commit
-                .actions
-                .iter()
-                .find_map(|action| action.commit_info.as_ref()?["inCommitTimestamp"].as_i64());
-            last = rising(last, commit.timestamp);
-            commit.timestamp = own.filter(|_| has_own).unwrap_or(if reader == Reader::Feed {
-                last
-            } else {
-                commit.timestamp
-            });
+            has_own = metadata.map_or(has_own, |metadata| metadata.timestamps_since().is_some());
+            let of_file = if reader == Reader::Feed { risen[place] } else { commit.timestamp };
+            commit.timestamp = commit.own_timestamp().filter(|_| has_own).unwrap_or(of_file);
         }
     }
 }
 
+/// The times of commits' files, each made later than the one before.
+pub fn rising(times: impl Iterator<Item = i64>) -> impl Iterator<Item = i64> {
+    times.scan(i64::MIN, |last, time| {
+        *last = time.max(last.saturating_add(1));
+        Some(*last)
+    })
+}
+
 impl Commit {
+    pub fn own_timestamp(&self) -> Option<i64> {
+        self.actions.iter().find_map(|action| action.commit_info.as_ref()?["inCommitTimestamp"].as_i64())
+    }
+
     pub fn metadata(&self) -> Option<&Metadata> {
         self.actions.iter().rev().find_map(|action| action.meta_data.as_ref())
     }

@@ -31,13 +31,10 @@ enum At {
 
 /// What a host knows of the times of a table's commits, in milliseconds since 1970.
 pub trait Timeline {
-    type Error: From<Error>;
-
     fn latest(&self) -> u64;
 
-    fn last_at_or_before(&self, time: i64) -> Result<Option<u64>, Self::Error>;
-
-    fn first_at_or_after(&self, time: i64) -> Result<Option<u64>, Self::Error>;
+    /// The last commit at or before this time, and the first one after it.
+    fn around(&self, time: i64) -> Result<[Option<u64>; 2]>;
 }
 
 impl Options {
@@ -87,7 +84,7 @@ impl Options {
     }
 
     /// The commits whose changes are wanted. There may be none between two times.
-    pub fn versions<T: Timeline>(&self, log: &T) -> Result<RangeInclusive<u64>, T::Error> {
+    pub fn versions(&self, log: &impl Timeline) -> Result<RangeInclusive<u64>> {
         let (latest, is_feed) = (log.latest(), self.reader == Reader::Feed);
         let start = self.resolve(self.from, 1, log)?;
         let end = self.to.map(|to| self.resolve(to, -1, log)).transpose()?;
@@ -108,7 +105,7 @@ impl Options {
             }
             () if start > end => Error::spark(
                 "DELTA_INVALID_CDC_RANGE",
-                format!("the range starts at version {start}, after its end at version {end}"),
+                format!("the range starts at version {start}, which is after its end"),
             ),
             () if start > latest => after_latest(),
             () if end > latest && !is_feed => Error::spark(
@@ -116,12 +113,11 @@ impl Options {
                 format!("the range ends at version {end}, and the latest is {latest}"),
             ),
             () => return Ok(start as u64..=end.min(latest) as u64),
-        }
-        .into())
+        })
     }
 
     /// `inwards` is the step from an exclusive bound into the range.
-    fn resolve<T: Timeline>(&self, bound: Bound, inwards: i8, log: &T) -> Result<i128, T::Error> {
+    fn resolve(&self, bound: Bound, inwards: i8, log: &impl Timeline) -> Result<i128> {
         let (step, is_start) = (if bound.is_exclusive { inwards } else { 0 }, inwards > 0);
         let time = match bound.at {
             At::Version(version) => return Ok(i128::from(version) + i128::from(step)),
@@ -144,19 +140,19 @@ impl Options {
                 "before the earliest commit in the log",
             )
         };
-        if (is_feed || is_start) && log.first_at_or_after(time)?.is_none() {
-            return Err(too_late().into());
+        if (is_feed || is_start) && log.around(time - 1)?[1].is_none() {
+            return Err(too_late());
         }
         // The feed has no exclusive bounds in Delta. Here they leave out only a commit at that very time.
         Ok(match (is_feed, is_start) {
             (true, true) => {
-                log.first_at_or_after(time + i64::from(step))?.ok_or_else(too_late)?.into()
+                log.around(time - 1 + i64::from(step))?[1].ok_or_else(too_late)?.into()
             }
             (true, false) => {
-                log.last_at_or_before(time + i64::from(step))?.ok_or_else(too_early)?.into()
+                log.around(time + i64::from(step))?[0].ok_or_else(too_early)?.into()
             }
             (false, _) => {
-                i128::from(log.last_at_or_before(time)?.ok_or_else(too_early)?) + i128::from(step)
+                i128::from(log.around(time)?[0].ok_or_else(too_early)?) + i128::from(step)
             }
         })
     }

@@ -13,7 +13,7 @@ use weir_engine::types::DataType;
 use weir_engine::write::Route;
 
 use crate::scope::Scope;
-use crate::sql::{Binder, Builder, Clock, literal, not};
+use crate::sql::{Binder, Builder, literal, not};
 use crate::write::Target;
 use crate::{Command, Error, Plan, Request, Result, TableState};
 
@@ -53,7 +53,7 @@ impl Edit {
             Command::Delete(delete) => (None, delete.condition()?),
             _ => return Err(Error::Request("it is neither an update nor a delete".into())),
         };
-        let (target, clock) = (Target::new(state, root)?, Clock::start(request.zone()?));
+        let (target, clock) = (Target::new(state, root)?, request.clock()?);
         target.state.check_removable()?;
         let (mut scope, build) = (Scope::new(&target.schema), Builder::new(&clock));
         let condition = text

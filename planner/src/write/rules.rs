@@ -71,7 +71,8 @@ impl Target {
 
     /// What must hold of `row`, which has a value for each of the table's columns.
     pub fn checks(&self, row: &[Expr], build: Builder<'_>) -> Result<Vec<Check>> {
-        let (row, mut checks, mut conditions) = (&self.as_stored(row), Vec::new(), Vec::new());
+        let stored = self.schema.fields.iter().zip(row).map(|(field, value)| self.as_stored(&field.name, value.clone()));
+        let (row, mut checks, mut conditions) = (&stored.collect::<Vec<_>>(), Vec::new(), Vec::new());
         for (place, (field, value)) in self.schema.fields.iter().zip(row).enumerate() {
             let declared = &self.declared["fields"][place];
             add_field_rules(&field.name, value, declared, &mut checks, &mut conditions)?;
@@ -108,28 +109,15 @@ impl Target {
         Ok(checks)
     }
 
-    /// The log cannot tell some partition values from NULL, so the rules must see them as that.
-    fn as_stored(&self, row: &[Expr]) -> Vec<Expr> {
-        let mut row = row.to_vec();
-        for &place in &self.schema.partition_columns {
-            let (value, data_type) = (row[place].clone(), row[place].data_type.clone());
-            if matches!(data_type, DataType::String | DataType::Binary) {
-                let is = |text: &str| {
-                    Expr::new(
-                        Op::Compare(Comparison::Equal),
-                        vec![value.clone(), literal::bytes(text.as_bytes(), data_type.clone())],
-                        DataType::Boolean,
-                    )
-                };
-                let is_lost = Expr::new(Op::Or, vec![is(""), is(NULL_FOLDER)], DataType::Boolean);
-                row[place] = Expr::new(
-                    Op::Case,
-                    vec![is_lost, literal::null_of(&data_type), value],
-                    data_type,
-                );
-            }
+    /// The log cannot tell some partition values from NULL, so whatever judges a row must see them as that.
+    pub fn as_stored(&self, column: &str, value: Expr) -> Expr {
+        let data_type = value.data_type.clone();
+        if !matches!(data_type, DataType::String | DataType::Binary) || !self.data.partitions.iter().any(|field| field.name == column) {
+            return value;
         }
-        row
+        let is = |text: &str| Expr::new(Op::Compare(Comparison::Equal), vec![value.clone(), literal::bytes(text.as_bytes(), data_type.clone())], DataType::Boolean);
+        let is_lost = Expr::new(Op::Or, vec![is(""), is(NULL_FOLDER)], DataType::Boolean);
+        Expr::new(Op::Case, vec![is_lost, literal::null_of(&data_type), value], data_type)
     }
 
     /// Older writers left this key in tables whose protocol gives it no meaning.

@@ -1,7 +1,6 @@
 //! What the latest commits say of themselves.
 
 use serde_json::Value;
-use weir_planner::actions::Action;
 
 use super::{Version, actions};
 use crate::Result;
@@ -15,19 +14,11 @@ pub struct Commit {
 }
 
 impl Version {
-    /// The actions of any one commit. `None` when the log does not have it.
-    pub fn actions_of(&self, version: u64) -> Result<Option<Vec<Action>>> {
-        match actions::read_commit(&*self.log.context.storage, &self.log.root.commit(version)) {
-            Err(error) if error.is_not_found() => Ok(None),
-            actions => Ok(Some(actions?)),
-        }
-    }
-
     /// Up to `count` commits, from this one backwards, as far as the log still has them.
     pub fn history(&self, count: usize) -> Result<Vec<Commit>> {
         let mut commits = Vec::new();
         for version in (0..=self.number()).rev().take(count) {
-            let Some(actions) = self.actions_of(version)? else { break };
+            let Some(actions) = actions::find_commit(&*self.log.context.storage, &self.log.root, version)? else { break };
             let info: Value =
                 actions.into_iter().find_map(|action| action.commit_info).unwrap_or_default();
             let timestamp = info["inCommitTimestamp"].as_i64().or(info["timestamp"].as_i64());

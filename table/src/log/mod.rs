@@ -1,7 +1,5 @@
 //! A version of a Delta table. delta_kernel finds its log files, its protocol and its metadata.
 
-mod actions;
-mod changes;
 mod checkpoint;
 mod diagnose;
 mod history;
@@ -22,10 +20,11 @@ use weir_engine::exec::Context;
 use weir_engine::text::write_iso_instant;
 use weir_engine::time::Zone;
 
-pub use actions::{read_all, read_commit};
 pub use history::Commit;
+use weir_host::actions;
+use weir_host::location::Root;
+use weir_planner::actions::Metadata;
 
-use crate::location::Root;
 use crate::{AsOf, Error, Result};
 
 #[derive(Clone)]
@@ -134,6 +133,11 @@ impl Log {
 impl Version {
     pub fn number(&self) -> u64 {
         self.snapshot.version()
+    }
+
+    /// Of any version of this one's table.
+    pub fn metadata_at(&self, version: u64) -> Result<Metadata> {
+        Ok(self.log.clone().version(AsOf::Version(version))?.state()?.metadata)
     }
 
     pub fn snapshot(&self) -> &Snapshot {

@@ -7,10 +7,10 @@ use std::collections::HashMap;
 
 use weir_planner::DataFile;
 use weir_planner::actions::{Add, Vector};
+use weir_host::location::{canonical_uri, spark_uri};
 
 use super::Version;
 use super::actions;
-use crate::location::{canonical_uri, spark_uri};
 use crate::{Error, Result};
 
 /// A logical file is a path together with its deletion vector's id.

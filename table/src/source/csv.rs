@@ -41,8 +41,12 @@ impl CsvFile {
         let (place, delimiter) =
             best.map_or((0, b','), |((_, place, ..), delimiter)| (place.0, delimiter));
         let mut records = Records::new(open()?, delimiter);
-        (0..place).try_for_each(|_| records.next().map(drop))?;
+        let above = (0..place).filter_map(|_| records.next().transpose()).collect::<Result<Vec<_>>>()?;
         let (line, header) = records.next_text()?.unwrap_or_default();
+        let filled = |fields: &ByteRecord| fields.iter().filter(|field| !field.is_empty()).count();
+        if let Some(row) = above.iter().find(|row| filled(&row.fields) >= filled(header.as_byte_record()).max(2)) {
+            return Err(at_line(row.line, format!("it looks like a row, but the header is on line {line}. Put the header first")));
+        }
         let names: Vec<_> = header.iter().map(|name| name.trim().to_owned()).collect();
         let mut seen = std::collections::HashSet::new();
         if let Some(name) =
@@ -74,7 +78,7 @@ impl CsvFile {
             let names = self.names.iter().filter(|name| !name.is_empty()).count();
             return Err(at_line(
                 line,
-                format!("it has {} fields, and the header names {names}", row.len()),
+                format!("the header names {names} fields, and it has {}", row.len()),
             ));
         }
         if row.iter().zip(&self.names).all(|(field, name)| field.trim().eq_ignore_ascii_case(name))

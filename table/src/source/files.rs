@@ -7,9 +7,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use weir_engine::exec::{Context, Counter};
 use weir_engine::storage::{Listed, ReadableFile};
+use weir_host::location::user_path;
 
 use super::values::Syntax;
-use crate::location::user_path;
 use crate::{Error, Result, Session};
 
 const BUFFER_BYTES: usize = 256 << 10;

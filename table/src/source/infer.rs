@@ -36,7 +36,9 @@ mod kind {
 pub struct Seen {
     known: Option<DataType>,
     /// Whether events are ordered by it, so that its JSON strings are looked into.
-    orders: bool,
+    pub orders: bool,
+    /// Whether it is a key.
+    pub identifies: bool,
     kinds: u16,
     is_json_number: bool,
     whole_digits: usize,
@@ -82,11 +84,6 @@ impl Seen {
             self.fields.len() - 1
         });
         &mut self.fields[place].1
-    }
-
-    /// Says that events are ordered by the field of this name, if there is ever one.
-    pub fn ordering_field(&mut self, name: &str) {
-        self.field(name, |_| None).orders = true;
     }
 
     pub fn find(&self, name: &str) -> Option<&(String, Self)> {
@@ -231,17 +228,19 @@ impl Seen {
         (needed <= room).then(|| Decimal::new(MAX_PRECISION, wanted.min(room) as u8))
     }
 
-    /// Why the user must choose its type, if text may not be what was meant.
+    /// Why the user must choose its type, if the one that was found may order, join or store wrongly.
     pub fn doubt(&self) -> Option<String> {
-        if self.known.is_some()
-            || self.kinds & kind::TEXT != 0
-            || self.data_type() != DataType::String
-        {
-            return None;
-        }
-        let is_uneven = self.orders && self.lengths.is_some_and(|(least, most)| least != most);
-        let local = self.local_example.as_ref().map(|example| format!("'{example}' may be a number or a date in a local spelling. Write them as 1234.5 and 2026-01-31"));
-        local.or(is_uneven.then(|| "its values differ in length and fit no one type, so as text they may sort wrongly. Write them alike".into()))
+        let is_even = |range: Option<(usize, usize)>| range.is_none_or(|(least, most)| least == most);
+        let is_text = self.data_type() == DataType::String;
+        let is_padded_number = self.kinds & !(kind::INTEGER | kind::HUGE | kind::CODE) == 0 && is_even(self.lengths);
+        Some(match &self.local_example {
+            _ if self.known.is_some() => return None,
+            _ if self.kinds == 0 && (self.orders || self.identifies) => "it has no values".into(),
+            Some(example) if self.kinds & kind::TEXT == 0 => format!("'{example}' may be a number or a date in a local spelling, and not as in 1234.5 and 2026-01-31"),
+            _ if self.orders && is_text && !is_padded_number => "it is neither numbers nor times, and as text it may sort wrongly".into(),
+            _ if self.identifies && !is_text && !self.is_json_number && !is_even(self.scales) => "as numbers, keys such as 1.1 and 1.10 would be one".into(),
+            _ => return None,
+        })
     }
 }
 
@@ -293,11 +292,7 @@ fn word_kind(text: &str) -> u16 {
     match iso_date_rest(text).filter(|rest| text.len() - rest.len() == "2026-01-31".len()) {
         Some("") if parse_date(text).is_some() => kind::DATE,
         Some(time) if time.contains(':') && parse_timestamp(text, &Zone::utc()).is_some() => {
-            if fraction <= 6 {
-                kind::TIMESTAMP
-            } else {
-                kind::CODE
-            }
+            if fraction <= 6 { kind::TIMESTAMP } else { kind::TEXT }
         }
         _ if ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word)) => kind::BOOLEAN,
         _ => kind::TEXT,

@@ -12,9 +12,9 @@ use weir_engine::storage::Listed;
 use weir_engine::time::Zone;
 use weir_planner::autocdc::{Arguments, Existing};
 use weir_planner::{DataFile, Plan, TableSchema};
+use weir_host::location::Root;
 
 use crate::driver::Unchanged;
-use crate::location::Root;
 use crate::table::parquet_file;
 use crate::{AsOf, Error, Query, Result, Session, Stream, Table};
 use files::Format;

@@ -31,6 +31,7 @@ pub struct TextFiles {
     syntax: Syntax,
     keys: Vec<String>,
     columns: Seen,
+    declared: Places,
     converter: Converter,
 }
 
@@ -52,36 +53,41 @@ impl TextFiles {
         let declared = arguments.schema.as_ref().map_or(&[][..], |schema| &schema.fields);
         let mut types =
             Seen::of(&DataType::Struct(known.iter().chain(declared).cloned().collect()));
-        arguments.ordering_columns().iter().for_each(|name| types.ordering_field(name));
+        arguments.ordering_columns().iter().for_each(|name| types.field(name, |_| None).orders = true);
+        arguments.keys.iter().for_each(|name| types.field(name, |_| None).identifies = true);
         let converter = Converter { zone, is_declared: !declared.is_empty() };
         let mut text = Self {
             files,
             syntax,
             keys: arguments.keys.clone(),
-            columns: Seen::default(),
+            columns: Seen::default(), declared: declared.iter().map(|field| &field.name).collect(),
             converter,
         };
         let expect = |columns: &mut Seen, fields: &[Field]| {
             fields.iter().for_each(|field| _ = columns.field(&field.name, |name| types.find(name)))
         };
-        expect(&mut text.columns, declared);
-        // A CSV file's header says which columns it has, but a line of JSON may leave out its NULLs.
-        if syntax == Syntax::Json {
-            expect(&mut text.columns, &known[..expected]);
-        }
         for Listed { location, .. } in &text.files {
             let noted = Rows::open(location, syntax, &text.keys, &session.context, false)
                 .and_then(|rows| rows.note(&mut text.columns, &types, declared, &session.context));
             noted.map_err(|error| error.in_file(FileRole::Source, location))?;
         }
+        // A CSV file's header says which columns it has, but a line of JSON may leave out its NULLs.
+        if syntax == Syntax::Json || text.fields().is_empty() {
+            expect(&mut text.columns, &[declared, &known[..expected]].concat());
+        }
         if text.fields().is_empty() {
-            expect(&mut text.columns, &known[..expected]);
+            return Err(Error::corrupt("it is empty, so it names no columns").in_file(FileRole::Source, &text.files[0].location));
         }
         Ok(text)
     }
 
+    /// In the order of the schema if that names them all, and otherwise in the order of the files.
     pub fn fields(&self) -> Vec<Field> {
-        self.columns.fields()
+        let mut fields = self.columns.fields();
+        if fields.iter().all(|field| self.declared.get(&field.name).is_some()) {
+            fields.sort_by_key(|field| self.declared.get(&field.name));
+        }
+        fields
     }
 
     /// One for each file. Their rows have `columns`, in which the one constant is the file's number.
@@ -99,7 +105,7 @@ impl TextFiles {
         for Field { name, .. } in fields.iter() {
             if let Some(doubt) = self.columns.find(name).and_then(|(_, seen)| seen.doubt()) {
                 let message = format!(
-                    "the type of column `{name}` is in doubt: {doubt}, or keep them as text with --schema '`{name}` string'"
+                    "the type of column `{name}` is in doubt: {doubt}. Give its type, as in --schema '`{name}` string'"
                 );
                 return Err(
                     Error::corrupt(message).in_file(FileRole::Source, &self.files[0].location)

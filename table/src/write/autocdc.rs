@@ -1,19 +1,18 @@
 //! Runs a batch of AutoCDC. The scans run on every thread, and feed one merge on the caller's.
 
-use std::io::Write as _;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
-use weir_engine::FileRole;
 use weir_engine::exec::{Feed, Source as Rows, Step, Task};
-use weir_planner::autocdc::{self, Arguments, AutoCdc, Finished, STATE_FOLDER};
+use weir_planner::autocdc::{self, Arguments, AutoCdc, Finished};
 use weir_planner::commit::Tip;
 use weir_planner::{AutoCdcRequest, Request, Transaction};
+use weir_host::hidden;
+use weir_host::location::Root;
 
 use super::target::{Found, find};
 use super::{Planned, Work};
 use crate::driver::Unchanged;
-use crate::location::Root;
 use crate::source::Source;
 use crate::{Query, Result, Session, Stream};
 
@@ -21,7 +20,7 @@ struct Batch {
     plan: Arc<AutoCdc>,
     source: Source,
     bytes: u64,
-    state_root: Root,
+    root: Root,
     session: Session,
     planned_at: SystemTime,
     finished: Option<Finished>,
@@ -33,16 +32,15 @@ pub(super) fn plan(
     batch: &AutoCdcRequest,
     session: Session,
 ) -> Result<Planned> {
-    let (planned_at, arguments) = (SystemTime::now(), Arguments::new(batch)?);
+    let (planned_at, arguments, commit) = (SystemTime::now(), Arguments::new(batch)?, request.commit.batch()?);
     let (root, existing, tip) = match find(location, &arguments, &session)? {
         Found::Nothing(root) => (root, None, Tip::default()),
         Found::Target(target) => {
-            if let Some(applied) =
-                Planned::if_applied(request, |app_id| Ok(target.last_batch(app_id)))?
-            {
-                return Ok(applied);
+            if let Some(last) = target.record.as_ref().zip(commit).and_then(|(record, batch)| record.has_applied(batch)) {
+                return Ok(Planned::Applied(last));
             }
-            (target.table.root.clone(), Some(target.read(&arguments)?), target.table.head()?.1)
+            let (root, (_, tip)) = (target.table.root.clone(), target.table.head()?);
+            (root, Some(target.read(&arguments)?), tip)
         }
     };
     let source =
@@ -51,12 +49,12 @@ pub(super) fn plan(
         existing.iter().flat_map(|existing| existing.files.iter().chain(&existing.state_files));
     let bytes = stored.fold(source.bytes(), |sum, file| file.add.size.saturating_add(sum));
     let plan =
-        AutoCdc::new(request, arguments, source.schema.clone(), existing, root.as_str())?.into();
+        AutoCdc::new(request, arguments, source.schema.clone(), existing, None, root.as_str())?.into();
     let batch = Batch {
         plan,
         source,
         bytes,
-        state_root: Root::new(&root.join(STATE_FOLDER)),
+        root: root.clone(),
         session,
         planned_at,
         finished: None,
@@ -75,7 +73,9 @@ impl Work for Batch {
 
     fn run(&mut self, batch: Option<(&str, i64)>, started: Instant) -> Result<Transaction> {
         let (plan, session, context) = (&self.plan, &self.session, &self.session.context);
-        let events = self.source.run(&plan.events, session)?;
+        let mut events = plan.events.clone();
+        events.stages.iter_mut().for_each(|stage| stage.operators.push(plan.survey(plan.stored_file_count() > 0)));
+        let events = self.source.run(&events, session)?;
         let input = MergeInput {
             plan: plan.clone(),
             session: session.clone(),
@@ -84,47 +84,18 @@ impl Work for Batch {
         };
         Task::new(&plan.merge_stage()?, Feed::Rows(Box::new(input)), context.clone())?
             .next_batch()?;
-        for work in context.report(|outcome| plan.retirements(&mut outcome.merged))? {
+        for work in plan.retirements(context.report(|outcome| std::mem::take(&mut outcome.merged.retired)))? {
             query(work, session)?.complete()?;
         }
-        let finished = plan.finish(&context.take_outcome(), batch, started.elapsed())?;
-        if finished.is_manifest_new {
-            let location = self.state_root.join(&finished.record.manifest);
-            let store = || {
-                let mut file = context.storage.create_new(&location)?;
-                file.write_all(&serde_json::to_vec(&finished.manifest)?)?;
-                file.finish()
-            };
-            store().map_err(|error| {
-                weir_engine::Error::Io(error).in_file(FileRole::Output, &location)
-            })?;
-        }
+        let finished = plan.finish(&plan.report(&context.take_outcome()), batch, started.elapsed())?;
+        hidden::store(&finished, &self.root, &*context.storage)?;
         Ok(self.finished.insert(finished).transaction.clone())
     }
 
-    /// Deletes old files of hidden state that nothing names. A batch that wrote its own before this one
-    /// was planned cannot commit any more, so no retention is too short.
     fn tidy(&self, session: &Session) -> Result<()> {
-        let Some(Finished { transaction, record, manifest, .. }) = &self.finished else {
-            return Ok(());
-        };
-        let Some(limit) = self
-            .planned_at
-            .checked_sub(Duration::from_millis(transaction.state.file_retention().unsigned_abs()))
-        else {
-            return Ok(());
-        };
-        let (storage, folder, needed) =
-            (&session.context.storage, self.state_root.join(""), manifest.needed_names()?);
-        for file in storage.list(self.state_root.as_str()).map_err(weir_engine::Error::Io)? {
-            let is_spare = |name: &str| {
-                !name.contains('/') && !needed.contains(name) && name != record.manifest
-            };
-            if file.modified < limit && file.location.strip_prefix(&folder).is_some_and(is_spare) {
-                storage.delete(&file.location).map_err(weir_engine::Error::Io)?;
-            }
-        }
-        Ok(())
+        let Some(finished) = &self.finished else { return Ok(()) };
+        let retention = finished.transaction.state.file_retention();
+        Ok(hidden::tidy(&finished.needed_names()?, retention, self.planned_at, &self.root, &*session.context.storage)?)
     }
 }
 
@@ -150,7 +121,7 @@ impl Rows for MergeInput {
             none => none.insert(
                 self.session
                     .context
-                    .report(|outcome| self.plan.stored_reads(&mut outcome.survey))?,
+                    .report(|outcome| self.plan.check_events(&self.plan.report(outcome)).and_then(|()| self.plan.stored_reads(&mut outcome.survey)))?,
             ),
         };
         let Some(work) = stored.pop() else { return Ok(Step::Done) };

@@ -8,10 +8,10 @@ use weir_engine::storage::{FileWriter, NotDurable, Storage};
 use weir_planner::Transaction;
 use weir_planner::actions::Action;
 use weir_planner::commit::Tip;
+use weir_host::actions::read_commit;
+use weir_host::location::Root;
 
 use super::Written;
-use crate::location::Root;
-use crate::log::read_commit;
 use crate::{AsOf, Error, Result, Session, Table};
 
 /// Commits to the table in the folder `root`, after any commits that the transaction can follow.

@@ -15,9 +15,10 @@ struct Editing {
 
 pub(super) fn plan(location: &str, request: &Request, session: Session) -> Result<Planned> {
     let table = Table::open(location, AsOf::Latest, &session)?;
-    if let Some(applied) = Planned::if_applied(request, |app_id| table.delta()?.last_batch(app_id))?
+    if let Some((app_id, batch_id)) = request.commit.batch()?
+        && let Some(last) = table.delta()?.last_batch(app_id)?.filter(|&last| last >= batch_id)
     {
-        return Ok(applied);
+        return Ok(Planned::Applied(last));
     }
     let (state, tip) = table.head()?;
     let edit = Edit::new(request, state, table.root.as_str())?;

@@ -14,8 +14,8 @@ use weir_planner::commit::Tip;
 use weir_planner::{Command, CommitOptions, Metrics, Request, Transaction};
 
 pub use commit::commit;
+use weir_host::location::Root;
 
-use crate::location::Root;
 use crate::{Result, Session};
 use drafts::Drafts;
 
@@ -121,17 +121,6 @@ impl Write {
                 .get_or_insert(format!("the commit is done, but old files are left: {error}"));
         }
         Ok(written)
-    }
-}
-
-impl Planned {
-    /// `None` unless the request's batch is applied. `last_batch` tells an application's last one.
-    fn if_applied(
-        request: &Request,
-        last_batch: impl FnOnce(&str) -> Result<Option<i64>>,
-    ) -> Result<Option<Self>> {
-        let Some((app_id, batch_id)) = request.commit.batch()? else { return Ok(None) };
-        Ok(last_batch(app_id)?.filter(|&last| last >= batch_id).map(Self::Applied))
     }
 }
 

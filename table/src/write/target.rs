@@ -1,10 +1,10 @@
 //! Finds an AutoCDC target, and reads what earlier batches left there.
 
 use weir_engine::storage::Listed;
-use weir_planner::autocdc::{Arguments, DOMAIN, Existing, Manifest, Record, STATE_FOLDER};
+use weir_planner::autocdc::{Arguments, DOMAIN, Existing, Record, STATE_FOLDER};
+use weir_host::hidden;
+use weir_host::location::{Root, user_path};
 
-use crate::location::{Root, user_path};
-use crate::log::read_all;
 use crate::{AsOf, Error, Result, Session, Table};
 
 pub enum Found {
@@ -15,8 +15,7 @@ pub enum Found {
 
 pub struct Target {
     pub table: Table,
-    /// `None` too when the history starts again.
-    record: Option<Record>,
+    pub record: Option<Record>,
 }
 
 pub fn find(location: &str, arguments: &Arguments, session: &Session) -> Result<Found> {
@@ -31,11 +30,7 @@ pub fn find(location: &str, arguments: &Arguments, session: &Session) -> Result<
         .then(|| version.domain(DOMAIN))
         .transpose()?
         .flatten();
-    let record = json
-        .filter(|_| !arguments.full_refresh)
-        .map(|json| Record::parse(&json, &state))
-        .transpose()?
-        .flatten();
+    let record = Record::parse(json.as_deref(), &state, arguments)?;
     Ok(Found::Target(Target { table, record }.into()))
 }
 
@@ -72,57 +67,9 @@ fn vacant_root(location: &str, session: &Session) -> Result<Option<Root>> {
 }
 
 impl Target {
-    pub fn last_batch(&self, app_id: &str) -> Option<i64> {
-        self.record.as_ref()?.batches.get(app_id).copied()
-    }
-
-    pub fn read(&self, arguments: &Arguments) -> Result<Existing> {
-        let (version, state_root) =
-            (self.table.delta()?, Root::new(&self.table.root.join(STATE_FOLDER)));
-        let (mut record, mut manifest) = (self.record.clone(), Manifest::default());
-        if let Some(location) = record.as_ref().map(|record| state_root.join(&record.manifest)) {
-            match read_all(&*self.table.session.context.storage, &location) {
-                // As after a copy that left the folder behind. The rows are then like a clone's.
-                Err(error) if error.is_not_found() && arguments.accept_outside_changes => {
-                    record = None
-                }
-                Err(error) => return Err(Error::State { location, cause: error.to_string() }),
-                Ok(json) => manifest = Manifest::parse(&json, &location)?,
-            }
-        }
-        let state_files = manifest
-            .files
-            .iter()
-            .map(|add| Ok(add.clone().locate(state_root.resolve(&add.path)?, String::new())));
-        Ok(Existing {
-            version: version.number(),
-            state: version.state()?,
-            files: self.table.files(true)?,
-            state_files: state_files.collect::<Result<_>>()?,
-            outside_change: record
-                .as_ref()
-                .map(|record| self.outside_change(record))
-                .transpose()?
-                .flatten(),
-            record,
-            manifest,
-        })
-    }
-
-    fn outside_change(&self, record: &Record) -> Result<Option<String>> {
-        let log = self.table.delta()?;
-        for version in record.later_versions(log.number()).rev() {
-            let Some(actions) = log.actions_of(version)? else {
-                return Ok(Some(format!(
-                    "may have been changed after its last batch, by version {version}, which has left the log"
-                )));
-            };
-            if let Some(operation) = Record::outside_change(&actions) {
-                return Ok(Some(format!(
-                    "was changed after its last batch, by {operation} in version {version}"
-                )));
-            }
-        }
-        Ok(None)
+    pub fn read(self, arguments: &Arguments) -> Result<Existing> {
+        let (table, version) = (&self.table, self.table.delta()?);
+        let target = Existing::new(version.number(), version.state()?, table.files(true)?, self.record);
+        Ok(hidden::read(target, arguments, &table.root, &*table.session.context.storage)?)
     }
 }

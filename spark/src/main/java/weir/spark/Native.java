@@ -1,13 +1,14 @@
 package weir.spark;
 
-/** The functions of the native library. Only {@code NativeScan} calls those that take a handle. */
+/** The functions of the native library. Only {@code NativeTask} calls those that take a handle. */
 final class Native {
-  static final int ABI_VERSION = 1;
+  static final int ABI_VERSION = 2;
 
   /** What {@link #step} gives when it has no batch. */
   static final int BUSY = 0;
 
-  static final int END_OF_SPLIT = -1;
+  /** The end of a scan's split, or of a job's task. */
+  static final int END = -1;
 
   /** The places in the array that {@link #metrics} fills. */
   static final int BYTES_HELD = 0;
@@ -17,33 +18,63 @@ final class Native {
   static final int ROW_GROUPS_SKIPPED = 3;
   static final int CHUNKS_FUSED = 4;
   static final int CHUNKS_STOCK = 5;
-  static final int METRICS = 6;
+  static final int BYTES_SPILLED = 6;
+  static final int METRICS = 7;
 
-  /** A data file that native code cannot open for itself. */
-  interface File {
-    long size();
+  /** What native code calls back. In place of throwing, a method gives {@code FAILED} or null. */
+  interface Host {
+    long FAILED = -1;
+    long ABSENT = -2;
 
-    /** Copies bytes of the file to {@code address}. It gives false in place of throwing. */
-    boolean read(long offset, long address, long length);
+    /** Gives the number of a stream, or {@code ABSENT}. */
+    long open(String location);
+
+    long size(long stream);
+
+    long read(long stream, long offset, long address, long length);
+
+    long create(String location);
+
+    long write(long stream, long address, long length);
+
+    /** Closes a new file, which is then whole. */
+    long finish(long stream);
+
+    long release(long stream);
+
+    long delete(String location);
+
+    /** JSON with the name, the size and the time of each file in the folder. */
+    byte[] list(String folder);
+
+    byte[] metadataAt(String version);
+
+    /** It is empty at the end. The argument is only there so that it is called like the others. */
+    byte[] nextInput(String unused);
   }
 
   private Native() {}
 
   static native int abiVersion();
 
-  /** The native memory of all scans in this process. */
+  /** The native memory of all tasks in this process. */
   static native long allocatedBytes();
 
-  /** Gives a handle, which must be closed exactly once. */
-  static native long open(byte[] plan);
+  /** Plans on the driver. The job, the argument and the result are JSON. */
+  static native byte[] call(String name, byte[] job, byte[] argument, Host host);
 
-  /** With no {@code file}, the location is a local path. With no {@code vector}, all rows live. */
+  /** Gives a handle, which must be closed exactly once. */
+  static native long openScan(byte[] plan, Host host);
+
+  /** The same, for one task of a job. */
+  static native long openJob(byte[] job, byte[] assignment, Host host);
+
+  /** A local file's location is its path. With no {@code vector}, all rows live. */
   static native void startSplit(
       long handle,
       String location,
       long start,
       long length,
-      File file,
       byte[] vector,
       long cardinality,
       boolean keepMembers);

@@ -21,7 +21,7 @@ import org.apache.spark.unsafe.types.UTF8String;
  * bridge describes the slots. It is public for Spark's generated code alone.
  */
 public final class NativeVector extends ColumnVector {
-  private static final int SLOTS = 4;
+  static final int SLOTS = 4;
   private static final int MAX_INLINE_STRING = 12;
   private static final int MAX_LONG_DIGITS = 18;
 
@@ -71,7 +71,7 @@ public final class NativeVector extends ColumnVector {
     return next;
   }
 
-  /** The scan owns the memory. */
+  /** The native task owns the memory. */
   @Override
   public void close() {}
 

@@ -22,7 +22,8 @@ private[spark] class Batches(
     new NativeVector(dataType)
   }
   private val layout = new Array[Long](natives.map(_.slots()).sum)
-  private val scan = new NativeScan(task.plan, context)
+  private val host = new HadoopHost(hadoop)
+  private val scan = new NativeTask(host, context)(Native.openScan(task.plan, host))
   private var batch: Option[ColumnarBatch] = None
   private var ready = false
   private var closed = false
@@ -54,13 +55,13 @@ private[spark] class Batches(
     vectorNanos += System.nanoTime() - started
     vector.foreach(vector => task.metrics.addVector(vector.payload.length))
     SparkInternals.setInputFile(split)
-    scan.start(split, vector, hadoop)
+    scan.start(split, vector)
     batch = Some(new ColumnarBatch(vectors(split)))
   }
 
   private def step(current: ColumnarBatch): Unit = scan.step(layout) match {
     case Native.BUSY =>
-    case Native.END_OF_SPLIT => batch = None
+    case Native.END => batch = None
     case rows =>
       natives.foldLeft(0)((slot, vector) => vector.load(layout, slot, rows))
       current.setNumRows(rows)
@@ -93,6 +94,5 @@ private[spark] class Batches(
     SparkInternals.unsetInputFile()
     val totals = scan.close()
     task.metrics.addTotals(totals, scan.peakBytes, scanNanos, vectorNanos)
-    SparkInternals.addInput(context, totals(Native.BYTES_READ), 0)
   }
 }

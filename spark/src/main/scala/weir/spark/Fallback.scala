@@ -1,7 +1,9 @@
 package weir.spark
 
+import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.delta.DeltaParquetFileFormat
+import org.apache.spark.sql.delta.actions.Protocol
 import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan}
 import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
 import org.apache.spark.sql.internal.SQLConf
@@ -61,38 +63,41 @@ private[spark] object Fallback {
     case _ =>
   }
 
-  def record(scan: SparkPlan, reason: String): Unit = {
+  def record(scan: SparkPlan, reason: String, what: String = "a Delta scan"): Unit = {
     scan.setTagValue(Reason, reason)
-    Availability.warnOnce(s"Weir leaves a Delta scan to Spark: $reason")
+    Availability.warnOnce(s"Weir leaves $what to Spark: $reason")
   }
 
   def reason(scan: FileSourceScanExec): Option[String] = {
     val format = scan.relation.fileFormat.asInstanceOf[DeltaParquetFileFormat]
-    val unknown = format.protocol.readerFeatureNames -- ReaderFeatures
     val obstacles = Seq(
-      io.delta.VERSION.matches("([12]|3\\.[0-2])\\..*") -> "Delta is older than 3.3",
-      format.isCDCRead -> "it reads the change feed",
       scan.logicalLink.exists(_.isStreaming) -> "it is part of a stream",
       scan.relation.bucketSpec.nonEmpty -> "the table is bucketed",
-      scan.relation.location.getClass.getName.contains(".sharing.") -> "the table is shared",
-      unknown.nonEmpty -> s"the table has the reader feature ${unknown.mkString(", ")}"
+      scan.relation.location.getClass.getName.contains(".sharing.") -> "the table is shared"
     )
-    obstacles
-      .collectFirst { case (true, reason) => reason }
-      .orElse(setting(scan, scan.conf))
+    oldDelta
+      .orElse(obstacles.collectFirst { case (true, reason) => reason })
+      .orElse(unknownFeatures(format.protocol))
+      .orElse(setting(scan.relation.options, scan.session))
       .orElse(
         scan.requiredSchema
           .flatMap(field => unknownColumn(field, format).orElse(unreadable(field)))
           .headOption)
   }
 
-  private def setting(scan: FileSourceScanExec, conf: SQLConf): Option[String] = {
+  def oldDelta: Option[String] = Some("Delta is older than 3.3").filter(_ => io.delta.VERSION.matches("([12]|3\\.[0-2])\\..*"))
+
+  def unknownFeatures(protocol: Protocol): Option[String] =
+    (protocol.readerFeatureNames -- ReaderFeatures).headOption.map(name => s"the table has the reader feature $name")
+
+  def setting(options: Map[String, String], spark: SparkSession): Option[String] = {
+    val conf = spark.sessionState.conf
     def option(name: String): Option[String] =
-      scan.relation.options.collectFirst {
+      options.collectFirst {
         case (key, value) if key.equalsIgnoreCase(name) => value
       }
     val encryption = "parquet.crypto.factory.class"
-    val hadoop = scan.relation.sparkSession.sparkContext.hadoopConfiguration
+    val hadoop = spark.sparkContext.hadoopConfiguration
     Seq(
       option("ignoreCorruptFiles").fold(conf.ignoreCorruptFiles)(
         _.toBoolean) -> "ignoreCorruptFiles",
@@ -119,7 +124,7 @@ private[spark] object Fallback {
       generated && !stored && Role.of(field) == Role.Data)
   }
 
-  private def unreadable(field: StructField): Option[String] = {
+  def unreadable(field: StructField): Option[String] = {
     def within(dataType: DataType): Option[String] = dataType match {
       case struct: StructType => struct.flatMap(unreadable).headOption
       case array: ArrayType => within(array.elementType)

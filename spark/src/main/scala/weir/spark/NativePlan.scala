@@ -63,7 +63,7 @@ private[spark] object NativePlan {
     columns.foreach(column => roles.add(column.role.toString))
     plan.put("outputs", outputs.size)
     if (filters.nonEmpty) {
-      val sql = new NativeSql(columns)
+      val sql = NativeSql.numbering(columns)
       plan.put(
         "filter",
         filters

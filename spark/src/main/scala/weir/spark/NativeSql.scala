@@ -1,18 +1,17 @@
 package weir.spark
 
-import java.math.BigDecimal
-
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.types._
 import org.apache.spark.unsafe.types.UTF8String
+import weir.spark.SqlText.{isFlat, literal}
 
 /**
  * Spells the predicates that Weir evaluates exactly as Spark does. None of them can fail or depends
  * on a setting, so evaluating them earlier than Spark would changes nothing.
+ *
+ * @param columns how each column is spelled, and its type as it is stored
  */
-private[spark] class NativeSql(columns: Seq[FileColumn]) {
-  private val numbers = columns.map(_.attribute.exprId).zipWithIndex.toMap
-
+private[spark] class NativeSql(columns: Map[ExprId, (String, DataType)]) {
   def condition(test: Expression): Option[String] = test match {
     case And(left, right) => both(condition(left), "AND", condition(right))
     case Or(left, right) => both(condition(left), "OR", condition(right))
@@ -65,37 +64,19 @@ private[spark] class NativeSql(columns: Seq[FileColumn]) {
 
   /** A column or a field under it, with its type as it is stored. */
   private def path(expression: Expression): Option[(String, DataType)] = expression match {
-    case attribute: Attribute =>
-      numbers
-        .get(attribute.exprId)
-        .filter(columns(_).role != Role.Dropped)
-        .map(n => (s"c$n", columns(n).stored.dataType))
+    case attribute: Attribute => columns.get(attribute.exprId)
     case GetStructField(parent, ordinal, _) =>
       path(parent).collect { case (sql, struct: StructType) =>
-        (s"$sql.`${struct(ordinal).name.replace("`", "``")}`", struct(ordinal).dataType)
+        (s"$sql.${SqlText.name(struct(ordinal).name)}", struct(ordinal).dataType)
       }
     case _ => None
   }
+}
 
-  private def literal(constant: Any, dataType: DataType): Option[String] = Option(
-    (constant, dataType) match {
-      case (null, _) => s"cast(NULL AS ${dataType.sql})"
-      case (text: UTF8String, _) => s"string(${hex(text.getBytes)})"
-      case (bytes: Array[Byte], _) => hex(bytes)
-      case (days: Int, DateType) => s"(DATE '1970-01-01' + $days)"
-      case (micros: Long, TimestampType | TimestampNTZType) =>
-        s"cast(timestamp(${BigDecimal.valueOf(micros, 6).toPlainString}) AS ${dataType.sql})"
-      case (_, BooleanType | IntegerType) => constant.toString
-      case (_, LongType) => s"${constant}L"
-      case (_, _: NumericType) => s"cast('$constant' AS ${dataType.sql})"
-      case _ => null
-    })
+private[spark] object NativeSql {
 
-  private def hex(bytes: Array[Byte]): String = bytes.map("%02X".format(_)).mkString("X'", "", "'")
-
-  private def isFlat(dataType: DataType): Boolean = dataType match {
-    case _: NumericType | BooleanType | BinaryType | DateType | TimestampType | TimestampNTZType =>
-      true
-    case other => other == StringType
-  }
+  /** A scan's column `n` is named `cn`. */
+  def numbering(columns: Seq[FileColumn]): NativeSql = new NativeSql(columns.zipWithIndex.collect {
+    case (column, number) if column.role != Role.Dropped => column.attribute.exprId -> (s"c$number" -> column.stored.dataType)
+  }.toMap)
 }

@@ -76,7 +76,7 @@ private[spark] object ScanRewrite extends PredicateHelper {
         else inPlaceOf(top, ProjectExec(top.output, stripped))
       plan.collectFirst { case built: WeirDeltaScanExec => built }.flatMap(_.refusal()).toLeft(plan)
     }
-    val sql = new NativeSql(columns)
+    val sql = NativeSql.numbering(columns)
     // A predicate can be past the native parser's limits. Then Spark keeps them all.
     attempt(movable.filter(sql.condition(_).nonEmpty)).left.flatMap(_ => attempt(Nil))
   }

@@ -1,11 +1,19 @@
 package weir.spark
 
+import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.internal.SQLConf
 
 private[spark] object Settings {
   val Enabled: String = "spark.weir.enabled"
   val ScanEnabled: String = "spark.weir.scan.enabled"
   val ScanFilters: String = "spark.weir.scan.filters.enabled"
+  val DmlEnabled: String = "spark.weir.dml.enabled"
+  val TaskMemory: String = "spark.weir.task.memory"
+
+  def dmlEnabled(conf: SQLConf): Boolean = isOn(conf, Enabled) && isOn(conf, DmlEnabled)
+
+  /** What a task may hold in rows that it sorts, before it spills them. */
+  def taskMemory(conf: SQLConf): Long = JavaUtils.byteStringAsBytes(conf.getConfString(TaskMemory, "256m"))
 
   def scansEnabled(conf: SQLConf): Boolean = isOn(conf, Enabled) && isOn(conf, ScanEnabled)
 

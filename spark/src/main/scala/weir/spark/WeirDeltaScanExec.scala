@@ -87,7 +87,7 @@ private[spark] case class WeirDeltaScanExec(
   /** Why native code cannot run this scan. It lists no files. */
   def refusal(): Option[String] =
     try {
-      Native.close(Native.open(task(currentScan).plan))
+      Native.close(Native.openScan(task(currentScan).plan, new HadoopHost(null)))
       None
     } catch { case error: WeirException => Some(error.getMessage) }
 

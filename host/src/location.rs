@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use percent_encoding::percent_decode_str;
 use weir_engine::dv::Place;
 use weir_engine::{Error, Result};
-use weir_planner::actions::uri_path;
+use weir_planner::DataFile;
+use weir_planner::actions::{Add, uri_path};
 
-/// The absolute path of a table's folder, with no slash at its end.
+/// The absolute path of a table's folder, or under Spark its URL without escapes, with no slash at its end.
 #[derive(Debug, Clone)]
 pub struct Root(String);
 
@@ -27,6 +28,16 @@ impl Root {
         &self.0
     }
 
+    pub fn folder(&self, name: &str) -> Self {
+        Self(self.join(name))
+    }
+
+    pub fn locate(&self, add: Add) -> Result<DataFile> {
+        let location = self.resolve(&add.path)?;
+        let uri = spark_uri(&location);
+        Ok(add.locate(location, uri))
+    }
+
     pub fn commit(&self, version: u64) -> String {
         self.join(&format!("_delta_log/{version:020}.json"))
     }
@@ -37,7 +48,9 @@ impl Root {
 
     /// The file of an action's `path`: a percent-encoded URI, relative to the table or not.
     pub fn resolve(&self, uri: &str) -> Result<String> {
-        if uri.starts_with('/') || scheme(uri).is_some() {
+        if scheme(&self.0).is_some() && scheme(canonical_uri(uri)).is_some() {
+            Ok(decode(uri)?.into())
+        } else if uri.starts_with('/') || scheme(uri).is_some() {
             absolute(uri)
         } else {
             Ok(self.join(&decode(uri)?))
@@ -54,7 +67,7 @@ impl Root {
 
 /// A path as Spark spells it in `_metadata.file_path`.
 pub fn spark_uri(path: &str) -> String {
-    format!("file:{}", uri_path(path))
+    format!("{}{}", if path.starts_with('/') { "file:" } else { "" }, uri_path(path))
 }
 
 /// A colon alone makes no scheme, since some writers leave it unescaped in partition folders.

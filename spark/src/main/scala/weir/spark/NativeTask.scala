@@ -1,46 +1,38 @@
 package weir.spark
 
-import org.apache.hadoop.conf.Configuration
 import org.apache.spark.TaskContext
 import org.apache.spark.sql.execution.datasources.PartitionedFile
 import org.apache.spark.sql.weir.SparkInternals
 
-/** Owns a native handle, the file that it reads, and the memory that the task is charged for it. */
-private[spark] class NativeScan(plan: Array[Byte], context: TaskContext) {
+/** Owns a native handle, its open files, and the memory that the task is charged for it. */
+private[spark] class NativeTask(host: HadoopHost, context: TaskContext)(open: => Long) {
   Availability.requireLibrary()
 
   private val account = SparkInternals.offHeapAccount(context)
   private val totals = new Array[Long](Native.METRICS)
-  private var file: Option[HadoopFile] = None
   private var peak = 0L
   private var reader = Thread.currentThread()
-  private var handle = Native.open(plan)
+  private var handle = host.serving(open)
 
   def peakBytes: Long = synchronized(peak)
 
-  def start(split: PartitionedFile, vector: Option[DeletionVector], hadoop: Configuration): Unit =
-    synchronized {
-      closeFile()
-      val path = split.toPath
-      val local = path.toUri.getScheme == "file"
-      file = if (local) None else Some(new HadoopFile(path, split.fileSize, hadoop))
-      Native.startSplit(
-        handle,
-        if (local) path.toUri.getPath else path.toString,
-        split.start,
-        split.length,
-        file.orNull,
-        vector.map(_.payload).orNull,
-        vector.fold(0L)(_.cardinality),
-        vector.exists(_.keepsMembers)
-      )
-    }
+  def start(split: PartitionedFile, vector: Option[DeletionVector]): Unit = synchronized {
+    val location = HadoopHost.location(split.toPath)
+    host.expected = Some((location, split.fileSize))
+    Native.startSplit(
+      handle,
+      location,
+      split.start,
+      split.length,
+      vector.map(_.payload).orNull,
+      vector.fold(0L)(_.cardinality),
+      vector.exists(_.keepsMembers)
+    )
+  }
 
   def step(layout: Array[Long]): Int = synchronized {
     reader = Thread.currentThread()
-    val rows =
-      try Native.step(handle, layout)
-      catch { case error: WeirException => throw file.flatMap(_.failure).getOrElse(error) }
+    val rows = host.serving(Native.step(handle, layout))
     Native.metrics(handle, totals)
     charge(totals(Native.BYTES_HELD))
     rows
@@ -51,10 +43,12 @@ private[spark] class NativeScan(plan: Array[Byte], context: TaskContext) {
     val closing = handle
     handle = 0
     account.foreach(account => account.freeMemory(account.getUsed))
+    host.close()
     // A thread that feeds a pipe can outlive its task, and may be in the middle of the last batch.
     if (reader == Thread.currentThread() || !reader.isAlive) Native.close(closing)
     else closeAfter(reader, closing)
-    closeFile()
+    SparkInternals.addInput(context, totals(Native.BYTES_READ), 0)
+    SparkInternals.addSpill(context, totals(Native.BYTES_SPILLED), peak)
     totals
   }
 
@@ -69,14 +63,9 @@ private[spark] class NativeScan(plan: Array[Byte], context: TaskContext) {
     account.foreach { account =>
       if (account.acquireMemory(held - peak) < held - peak) {
         throw new WeirException(
-          s"a scan needs $held bytes of off-heap memory. Raise spark.memory.offHeap.size")
+          s"a task needs $held bytes of off-heap memory. Raise spark.memory.offHeap.size")
       }
     }
     peak = held
-  }
-
-  private def closeFile(): Unit = {
-    file.foreach(_.close())
-    file = None
   }
 }

@@ -6,6 +6,8 @@ use weir_engine::storage::Storage;
 use weir_engine::{Error, FileRole, Result};
 use weir_planner::actions::Action;
 
+use crate::location::Root;
+
 /// Gives each action of the file at `path` to `visit`, in order.
 pub fn for_each(storage: &dyn Storage, path: &str, mut visit: impl FnMut(Action)) -> Result<()> {
     let mut read = || {
@@ -25,6 +27,14 @@ pub fn for_each(storage: &dyn Storage, path: &str, mut visit: impl FnMut(Action)
 pub fn read_commit(storage: &dyn Storage, path: &str) -> Result<Vec<Action>> {
     let mut actions = Vec::new();
     for_each(storage, path, |action| actions.push(action)).map(|()| actions)
+}
+
+/// `None` when the log does not have the version.
+pub fn find_commit(storage: &dyn Storage, root: &Root, version: u64) -> Result<Option<Vec<Action>>> {
+    match read_commit(storage, &root.commit(version)) {
+        Err(error) if error.is_not_found() => Ok(None),
+        actions => actions.map(Some),
+    }
 }
 
 /// A version's `.crc` file. It is optional, so as in Spark one that does not parse is ignored.

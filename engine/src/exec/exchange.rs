@@ -1,0 +1,78 @@
+//! Rows as bytes, for a host that moves them between machines.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow::array::{BinaryViewArray, Int32Array, UInt32Array};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use foldhash::quality::FixedState;
+
+use super::ByBatch;
+use crate::Result;
+use crate::batch::{Batch, keys};
+
+/// Rows wait until there are this many bytes of them, so that each partition's message is not tiny.
+const GATHERED_BYTES: usize = 8 << 20;
+
+#[derive(Debug, Clone)]
+pub struct ExchangePlan {
+    /// Rows that are equal in these columns go to one partition.
+    pub keys: Vec<usize>,
+    pub partitions: usize,
+    /// If any, these columns of every row also go to the partition after the last.
+    pub copied: Vec<usize>,
+}
+
+/// It gives [`messages`].
+pub(super) struct Exchange {
+    pub plan: ExchangePlan,
+    pub held: Vec<Batch>,
+    pub held_bytes: usize,
+}
+
+/// A row for each message: the number of its partition, and its bytes.
+pub fn messages(messages: &[(usize, Vec<u8>)]) -> Batch {
+    let partitions = Int32Array::from_iter_values(messages.iter().map(|(partition, _)| *partition as i32));
+    let bytes = BinaryViewArray::from_iter_values(messages.iter().map(|(_, bytes)| bytes));
+    Batch { columns: vec![Arc::new(partitions), Arc::new(bytes)], rows: messages.len() }
+}
+
+/// The rows of a message that an exchange made.
+pub fn received(message: &[u8]) -> Result<Option<Batch>> {
+    Ok(StreamReader::try_new(message, None)?.next().transpose()?.map(Batch::from))
+}
+
+fn encode(rows: &Batch) -> Result<Vec<u8>> {
+    let rows = rows.compacted()?.unnamed()?;
+    let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
+    writer.write(&rows)?;
+    Ok(writer.into_inner()?)
+}
+
+impl ByBatch for Exchange {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        let batch = batch.compacted()?;
+        self.held_bytes += batch.memory_bytes();
+        self.held.push(batch);
+        if self.held_bytes < GATHERED_BYTES { Ok(None) } else { self.finish() }
+    }
+
+    fn finish(&mut self) -> Result<Option<Batch>> {
+        self.held_bytes = 0;
+        let Some(batch) = Batch::concat(&std::mem::take(&mut self.held))? else { return Ok(None) };
+        let (ExchangePlan { keys, partitions, copied }, mut sent) = (&self.plan, Vec::new());
+        let mut rows = vec![Vec::new(); *partitions];
+        for (key, row) in keys::encode(&batch.select(keys))?.iter().zip(0u32..) {
+            rows[(FixedState::default().hash_one(key.data()) % *partitions as u64) as usize].push(row);
+        }
+        for (partition, rows) in rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
+            sent.push((partition, encode(&batch.take(&UInt32Array::from(rows))?)?));
+        }
+        if !copied.is_empty() {
+            let columns = batch.columns.iter().enumerate().map(|(place, column)| copied.contains(&place).then(|| column.clone()));
+            sent.push((*partitions, encode(&Batch::sparse(columns, batch.rows))?));
+        }
+        Ok(Some(messages(&sent)))
+    }
+}

@@ -1,0 +1,11 @@
+//! The reading and writing that every host needs between the planner and the engine, over any
+//! `Storage`. It builds no snapshot, makes no commit and starts no thread.
+
+pub mod actions;
+mod commits;
+pub mod hidden;
+pub mod location;
+mod splits;
+
+pub use commits::Commits;
+pub use splits::feed;

@@ -1,0 +1,54 @@
+//! Feeds a task its splits, and loads each one's deletion vectors only when the task comes to it.
+
+use std::sync::Arc;
+
+use weir_engine::dv::{FilterType, RowFilter};
+use weir_engine::exec::{Context, Counter, Feed};
+use weir_engine::scan::Split;
+use weir_engine::{Error, FileRole, Result};
+use weir_planner::actions::Vector;
+use weir_planner::changes::ChangeOf;
+use weir_planner::{FileSplit, Selection};
+
+use crate::location::Root;
+
+/// `root` is the folder of the files' deletion vectors.
+pub fn feed(splits: Vec<FileSplit>, selection: &Arc<Selection>, root: &Root, context: &Arc<Context>) -> Feed {
+    let (selection, root, context) = (selection.clone(), root.clone(), context.clone());
+    Feed::Splits(Box::new(splits.into_iter().map(move |split| load(split, &selection, &root, &context))))
+}
+
+fn load(
+    split: FileSplit,
+    selection: &Selection,
+    root: &Root,
+    context: &Context,
+) -> Result<Split> {
+    let file = &selection.files[split.file];
+    let deleted =
+        file.add.deletion_vector.iter().map(|Vector(rows)| (FilterType::IfContained, rows));
+    let only = file.only.iter().map(|rows| (FilterType::IfNotContained, rows));
+    let row_filters = deleted.chain(only).map(|(drop, descriptor)| {
+        context.metrics.add(Counter::DeletionVectorsLoaded, 1);
+        let rows = descriptor.load(&*context.storage, |place| root.deletion_vector(place));
+        let rows = rows.map_err(|error| error.in_file(FileRole::LogEntry, &file.location))?;
+        Ok(RowFilter { drop, rows })
+    });
+    let mut row_filters = row_filters.collect::<Result<_>>();
+    // A file that VACUUM took is found here, where its version is still known.
+    if let Some(ChangeOf { version, .. }) = file.change {
+        let opened = context
+            .storage
+            .open(&file.location)
+            .map_err(|error| Error::Io(error).in_file(FileRole::Data, &file.location));
+        row_filters = opened
+            .and(row_filters)
+            .map_err(|cause| Error::InVersion { version, cause: cause.into() });
+    }
+    Ok(Split {
+        location: file.location.clone(),
+        bytes: split.bytes,
+        row_filters: row_filters?,
+        constants: selection.constants(split.file),
+    })
+}

@@ -1,0 +1,181 @@
+//! Calls back into a `weir.spark.Native.Host`, on the task's own thread. When a callback fails, the JVM
+//! keeps the exception, and throws it in place of the error that is made here.
+
+use std::io::{self, BufWriter, Write};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use jni::objects::{JByteArray, JObject, JValue};
+use jni::refs::Global;
+use jni::signature::MethodSignature;
+use jni::strings::JNIStr;
+use jni::{Env, JavaVM, jni_sig, jni_str};
+use weir_engine::storage::{Discard, FileWriter, Listed, LocalStorage, PendingRead, ReadableFile, Storage};
+
+/// A Hadoop file system may be remote, where few large requests beat many small ones.
+const READ_SIZE: u64 = 4 << 20;
+const WRITE_SIZE: usize = 1 << 20;
+/// What `open` gives for a file that is not there. This is `Native.Host.ABSENT`.
+const ABSENT: i64 = -2;
+
+#[derive(Clone)]
+pub struct Host {
+    vm: JavaVM,
+    object: Arc<Global<JObject<'static>>>,
+    /// In a dry run, files go nowhere.
+    pub discards: bool,
+}
+
+impl Host {
+    pub fn new(env: &mut Env<'_>, host: &JObject<'_>) -> jni::errors::Result<Self> {
+        Ok(Self { vm: env.get_java_vm()?, object: Arc::new(env.new_global_ref(host)?), discards: false })
+    }
+
+    /// The next message of the task's input.
+    pub fn next_input(&self) -> io::Result<Option<Vec<u8>>> {
+        Ok(Some(self.bytes(jni_str!("nextInput"), "")?).filter(|message| !message.is_empty()))
+    }
+
+    /// The JSON of a version's `metaData` action.
+    pub fn metadata_at(&self, version: u64) -> io::Result<Vec<u8>> {
+        self.bytes(jni_str!("metadataAt"), &version.to_string())
+    }
+
+    fn call<T>(&self, work: impl FnOnce(&mut Env<'_>, &JObject<'_>) -> jni::errors::Result<Option<T>>) -> io::Result<T> {
+        let result = self.vm.attach_current_thread(|env| work(env, self.object.as_obj()));
+        result.map_err(io::Error::other)?.ok_or_else(|| io::Error::other("the JVM failed"))
+    }
+
+    fn bytes(&self, method: &JNIStr, argument: &str) -> io::Result<Vec<u8>> {
+        self.call(|env, host| {
+            let argument = env.new_string(argument)?;
+            let bytes = env.call_method(host, method, jni_sig!("(Ljava/lang/String;)[B"), &[JValue::Object(&argument)])?.l()?;
+            let bytes = env.cast_local::<JByteArray<'_>>(bytes)?;
+            (!bytes.is_null()).then(|| env.convert_byte_array(&bytes)).transpose()
+        })
+    }
+
+    fn on_location(&self, method: &JNIStr, location: &str) -> io::Result<i64> {
+        let number = self.call(|env, host| {
+            let location = env.new_string(location)?;
+            let number = env.call_method(host, method, jni_sig!("(Ljava/lang/String;)J"), &[JValue::Object(&location)])?.j()?;
+            Ok(Some(number).filter(|&number| number >= 0 || number == ABSENT))
+        })?;
+        if number == ABSENT { Err(io::ErrorKind::NotFound.into()) } else { Ok(number) }
+    }
+
+    fn on_file(&self, method: &JNIStr, signature: MethodSignature<'_, '_>, arguments: &[i64]) -> io::Result<i64> {
+        let arguments: Vec<_> = arguments.iter().copied().map(JValue::Long).collect();
+        self.call(|env, host| Ok(Some(env.call_method(host, method, &signature, &arguments)?.j()?).filter(|&number| number >= 0)))
+    }
+}
+
+impl Storage for Host {
+    fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>> {
+        if location.starts_with('/') {
+            return LocalStorage.open(location);
+        }
+        let file = Arc::new(Opened { host: self.clone(), number: self.on_location(jni_str!("open"), location)? });
+        Ok(Arc::new(Input { size: self.on_file(jni_str!("size"), jni_sig!("(J)J"), &[file.number])? as u64, file }))
+    }
+
+    fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+        if self.discards {
+            return Ok(Box::new(Discard));
+        }
+        let file = Opened { host: self.clone(), number: self.on_location(jni_str!("create"), location)? };
+        Ok(Box::new(Output(BufWriter::with_capacity(WRITE_SIZE, file))))
+    }
+
+    /// Only the files that lie directly in the folder.
+    fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
+        let files: Vec<(String, u64, u64)> = serde_json::from_slice(&self.bytes(jni_str!("list"), folder)?)?;
+        let listed = |(name, size, millis)| Listed {
+            location: format!("{}/{name}", folder.trim_end_matches('/')),
+            size,
+            modified: SystemTime::UNIX_EPOCH + Duration::from_millis(millis),
+        };
+        Ok(files.into_iter().map(listed).collect())
+    }
+
+    fn delete(&self, location: &str) -> io::Result<()> {
+        self.on_location(jni_str!("delete"), location).map(drop)
+    }
+}
+
+/// A stream of the host's.
+struct Opened {
+    host: Host,
+    number: i64,
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        // The host closes whatever is left when its task ends.
+        let _ = self.host.on_file(jni_str!("release"), jni_sig!("(J)J"), &[self.number]);
+    }
+}
+
+impl Write for Opened {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let arguments = [self.number, bytes.as_ptr().expose_provenance() as i64, bytes.len().min(WRITE_SIZE) as i64];
+        Ok(self.host.on_file(jni_str!("write"), jni_sig!("(JJJ)J"), &arguments)? as usize)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Output(BufWriter<Opened>);
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl FileWriter for Output {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        let file = self.0.into_inner().map_err(io::IntoInnerError::into_error)?;
+        file.host.on_file(jni_str!("finish"), jni_sig!("(J)J"), &[file.number]).map(drop)
+    }
+}
+
+struct Input {
+    file: Arc<Opened>,
+    size: u64,
+}
+
+impl ReadableFile for Input {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn preferred_read_size(&self) -> u64 {
+        READ_SIZE
+    }
+
+    fn submit(&self, range: Range<u64>) -> Box<dyn PendingRead> {
+        Box::new(Read(self.file.clone(), range))
+    }
+}
+
+/// It runs when it is waited for, on the task's thread, which has Spark's context and class loader.
+struct Read(Arc<Opened>, Range<u64>);
+
+impl PendingRead for Read {
+    fn wait(self: Box<Self>) -> io::Result<Bytes> {
+        let Self(file, range) = *self;
+        let mut bytes = vec![0u8; (range.end - range.start) as usize];
+        let arguments = [file.number, range.start as i64, bytes.as_mut_ptr().expose_provenance() as i64, bytes.len() as i64];
+        file.host.on_file(jni_str!("read"), jni_sig!("(JJJJ)J"), &arguments)?;
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,87 @@
+//! Requests from the options of Spark's readers and writers, whose names are in lower case here.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use weir_planner::{AutoCdcRequest, ChangesRequest, CommitOptions, Dedup, Error, Reader, Result, split_list};
+
+#[derive(Clone, Deserialize)]
+pub struct Options(BTreeMap<String, String>);
+
+impl Options {
+    pub fn autocdc(mut self) -> Result<(AutoCdcRequest, CommitOptions)> {
+        let request = AutoCdcRequest {
+            source: String::new(),
+            schema: None,
+            scd: self.required("scd")?,
+            keys: self.list("keys").unwrap_or_default(),
+            sequence_by: self.required("sequenceBy")?,
+            delete_when: self.take("deleteWhen"),
+            columns: self.list("columns"),
+            except_columns: self.list("exceptColumns"),
+            track_history: self.list("trackHistory"),
+            track_history_except: self.list("trackHistoryExcept"),
+            ignore_null: self.list("ignoreNull"),
+            ignore_null_except: self.list("ignoreNullExcept"),
+            ignore_null_all: self.flag("ignoreNullAll", false)?,
+            full_refresh: self.flag("fullRefresh", false)?,
+            accept_outside_changes: self.flag("acceptOutsideChanges", false)?,
+        };
+        let commit = CommitOptions { dry_run: self.flag("dryRun", false)?, app_id: self.take("appId"), batch_id: self.value("batchId")? };
+        self.finish((request, commit))
+    }
+
+    pub fn changes(mut self) -> Result<ChangesRequest> {
+        let dedup = self.take("deduplicationMode").map(|mode| match mode.to_lowercase().as_str() {
+            "none" => Ok(Dedup::None),
+            "dropcarryovers" => Ok(Dedup::DropCarryovers),
+            "netchanges" => Ok(Dedup::NetChanges),
+            _ => Err(weir_engine::Error::spark("INVALID_CDC_OPTION.INVALID_DEDUPLICATION_MODE", format!("'{mode}' is not none, dropCarryovers or netChanges"))),
+        });
+        let request = ChangesRequest {
+            from_version: self.value("startingVersion")?,
+            from_timestamp: self.take("startingTimestamp"),
+            to_version: self.value("endingVersion")?,
+            to_timestamp: self.take("endingTimestamp"),
+            from_exclusive: !self.flag("startingBoundInclusive", true)?,
+            to_exclusive: !self.flag("endingBoundInclusive", true)?,
+            reader: match self.take("reader").map(|name| name.to_lowercase()).as_deref() {
+                None | Some("tracked") => Reader::Tracked,
+                Some("feed") => Reader::Feed,
+                Some(other) => return Err(Error::Request(format!("the reader is tracked or feed, not '{other}'"))),
+            },
+            dedup: dedup.transpose()?,
+            compute_updates: self.flag("computeUpdates", false)?,
+            ..ChangesRequest::default()
+        };
+        self.finish(request)
+    }
+
+    fn take(&mut self, name: &str) -> Option<String> {
+        self.0.remove(&name.to_lowercase())
+    }
+
+    fn list(&mut self, name: &str) -> Option<Vec<String>> {
+        self.take(name).as_deref().map(split_list)
+    }
+
+    fn value<T: FromStr>(&mut self, name: &str) -> Result<Option<T>> {
+        let parse = |text: String| text.trim().parse().map_err(|_| Error::Request(format!("the option {name} cannot be '{text}'")));
+        self.take(name).map(parse).transpose()
+    }
+
+    fn required<T: FromStr>(&mut self, name: &str) -> Result<T> {
+        self.value(name)?.ok_or_else(|| Error::Request(format!("it needs the option {name}")))
+    }
+
+    fn flag(&mut self, name: &str, default: bool) -> Result<bool> {
+        self.0.entry(name.to_lowercase()).and_modify(|text| text.make_ascii_lowercase());
+        Ok(self.value(name)?.unwrap_or(default))
+    }
+
+    /// A misspelt option would otherwise change the result in silence.
+    fn finish<T>(self, request: T) -> Result<T> {
+        self.0.into_keys().next().map_or(Ok(request), |name| Err(Error::Request(format!("it has the unknown option {name}"))))
+    }
+}

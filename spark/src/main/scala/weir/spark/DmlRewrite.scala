@@ -1,0 +1,77 @@
+package weir.spark
+
+import org.apache.spark.sql.SparkSession
+import org.apache.spark.sql.catalyst.analysis.EliminateSubqueryAliases
+import org.apache.spark.sql.catalyst.expressions.{Alias, Expression, Literal}
+import org.apache.spark.sql.catalyst.optimizer.{ComputeCurrentTime, ReplaceExpressions}
+import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Project}
+import org.apache.spark.sql.delta.commands.{DeleteCommand, UpdateCommand}
+import org.apache.spark.sql.execution.SparkPlan
+import org.apache.spark.sql.execution.command.ExecutedCommandExec
+import org.apache.spark.sql.execution.datasources.LogicalRelation
+import org.apache.spark.sql.internal.SQLConf
+
+/** Replaces Delta's UPDATE and DELETE where Weir can run them exactly. */
+private[spark] object DmlRewrite {
+
+  /** Each makes Spark compute or write in a way that Weir does not, unless it has one of these values. */
+  private val Defaults = Map(
+    "spark.sql.decimalOperations.allowPrecisionLoss" -> Set("true"),
+    "spark.sql.mapKeyDedupPolicy" -> Set("exception"),
+    "spark.sql.parquet.compression.codec" -> Set("snappy"),
+    "spark.sql.parquet.datetimeRebaseModeInRead" -> Set("corrected", "exception"),
+    "spark.sql.parquet.datetimeRebaseModeInWrite" -> Set("corrected", "exception"),
+    "spark.sql.parquet.int96RebaseModeInRead" -> Set("corrected", "exception"),
+    "spark.sql.parquet.int96RebaseModeInWrite" -> Set("corrected", "exception"),
+    "spark.sql.parquet.writeLegacyFormat" -> Set("false")
+  )
+
+  /** Old behaviours that concern neither expressions nor files. */
+  private val HarmlessLegacy = Seq("createHiveTableByDefault", "execution.", "setCommandRejects", "allowNonEmptyLocation")
+
+  def apply(plan: SparkPlan): SparkPlan = plan match {
+    // By name first, since Delta may be absent.
+    case ExecutedCommandExec(command) if command.getClass.getName.startsWith("org.apache.spark.sql.delta.commands.") =>
+      try statement(command, plan.session).filter(_.readsRows).fold(plan)(WeirDmlExec(_))
+      catch {
+        case refusal @ (_: Refusal | _: WeirException) =>
+          Fallback.record(plan, refusal.getMessage, "an UPDATE or a DELETE")
+          plan
+      }
+    case _ => plan
+  }
+
+  private def statement(command: LogicalPlan, spark: SparkSession): Option[Statement] = command match {
+    case update: UpdateCommand =>
+      val changed = update.target.output.zip(update.updateExpressions).filterNot { case (column, value) => value.semanticEquals(column) }
+      // `SET a = a` still gives its rows a new version.
+      val assigned = if (changed.isEmpty) update.target.output.take(1).map(column => (column, column)) else changed
+      val (condition, sql) = spell(update.target, update.condition, assigned.map(_._2), spark)
+      val set = assigned.zip(sql.tail).map { case ((column, _), value) => s"${SqlText.name(column.name)} = $value" }
+      Some(new Statement(spark, Left(update), condition, sql.head, Some(set)))
+    case delete: DeleteCommand =>
+      val (condition, sql) = spell(delete.target, delete.condition, Nil, spark)
+      Some(new Statement(spark, Right(delete), condition, sql.head, None))
+    case _ => None
+  }
+
+  /** The condition with its `current_timestamp` fixed; and as SQL, it and then each value. */
+  private def spell(target: LogicalPlan, condition: Option[Expression], values: Seq[Expression], spark: SparkSession): (Expression, Seq[String]) = {
+    val relation = Some(EliminateSubqueryAliases(target)).collect { case relation: LogicalRelation => relation }
+    val obstacle = if (relation.isEmpty) Some("its target is a view, or has a CHAR column") else setting(spark)
+    obstacle.foreach(reason => throw new Refusal(reason))
+    val all = Project((condition.getOrElse(Literal.TrueLiteral) +: values).map(Alias(_, "value")()), target)
+    val timed = ComputeCurrentTime(all)
+    val sql = new StatementSql(target.outputSet)
+    (timed.expressions.head.children.head, ComputeCurrentTime(ReplaceExpressions(timed)).expressions.map(sql(_)))
+  }
+
+  private def setting(spark: SparkSession): Option[String] = {
+    val conf: SQLConf = spark.sessionState.conf
+    val changed = conf.getAllConfs.collectFirst {
+      case (key, value) if Defaults.get(key).exists(!_.contains(value.trim.toLowerCase)) => s"$key is set"
+      case (key, _) if key.startsWith("spark.sql.legacy.") && !HarmlessLegacy.exists(key.contains) => s"$key is set"
+    }
+    Fallback.oldDelta.orElse(changed).orElse(Fallback.setting(Map.empty, spark))
+  }
+}

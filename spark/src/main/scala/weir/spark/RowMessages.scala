@@ -1,0 +1,42 @@
+package weir.spark
+
+import java.util.Arrays
+
+import org.apache.spark.sql.catalyst.expressions.UnsafeRow
+import org.apache.spark.unsafe.Platform
+
+/** Gathers rows into the messages that `rows.rs` in the JNI bridge reads. */
+private[spark] class RowMessages {
+  private var buffer = new Array[Byte](RowMessages.Bytes)
+  private var used = 0
+
+  def isEmpty: Boolean = used == 0
+
+  def isFull: Boolean = used >= RowMessages.Bytes
+
+  def add(row: UnsafeRow): Unit = {
+    val end = used + Integer.BYTES + row.getSizeInBytes
+    if (end > buffer.length) buffer = Arrays.copyOf(buffer, end.max(2 * RowMessages.Bytes))
+    Platform.putInt(buffer, Platform.BYTE_ARRAY_OFFSET.toLong + used, row.getSizeInBytes)
+    row.writeToMemory(buffer, Platform.BYTE_ARRAY_OFFSET.toLong + used + Integer.BYTES)
+    used = end
+  }
+
+  def take(): Array[Byte] = {
+    val message = Arrays.copyOf(buffer, used)
+    used = 0
+    message
+  }
+}
+
+private[spark] object RowMessages {
+  private val Bytes = 256 << 10
+
+  def of(rows: Iterator[UnsafeRow]): Iterator[Array[Byte]] = {
+    val messages = new RowMessages
+    Iterator.continually(rows).takeWhile(_.hasNext).map { _ =>
+      while (!messages.isFull && rows.hasNext) messages.add(rows.next())
+      messages.take()
+    }
+  }
+}

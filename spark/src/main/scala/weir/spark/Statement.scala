@@ -1,0 +1,110 @@
+package weir.spark
+
+import java.util.concurrent.TimeUnit.NANOSECONDS
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.commons.lang3.exception.ExceptionUtils
+import org.apache.spark.sql.{Row, SparkSession}
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
+import org.apache.spark.sql.delta.{DeltaOperations, DeltaTableUtils, OptimisticTransaction}
+import org.apache.spark.sql.delta.actions.{AddFile, Metadata, Protocol}
+import org.apache.spark.sql.delta.commands.{DeleteCommand, DeltaCommand, UpdateCommand}
+import org.apache.spark.sql.execution.command.RunnableCommand
+import org.apache.spark.sql.execution.datasources.v2.LeafV2CommandExec
+import org.apache.spark.sql.execution.metric.SQLMetric
+import org.apache.spark.sql.weir.SparkInternals
+
+private[spark] case class WeirDmlExec(@transient statement: Statement) extends LeafV2CommandExec {
+  override def nodeName: String = if (statement.isUpdate) "WeirUpdate" else "WeirDelete"
+
+  override def output: Seq[Attribute] = statement.command.output
+
+  override lazy val metrics: Map[String, SQLMetric] = statement.command.metrics
+
+  override protected def run(): Seq[InternalRow] = statement.run().map(row => InternalRow(row.getLong(0)))
+}
+
+/** An UPDATE or a DELETE whose files Delta chooses, Weir's tasks change, and Delta commits. */
+private[spark] class Statement(spark: SparkSession, original: Either[UpdateCommand, DeleteCommand], condition: Expression, conditionSql: String, set: Option[Seq[String]])
+    extends DeltaCommand {
+  private val TaskBytes = 128L << 20
+  private val table = original.fold(_.tahoeFileIndex.deltaLog, _.deltaLog)
+
+  val isUpdate: Boolean = original.isLeft
+  val command: RunnableCommand = original.fold[RunnableCommand](identity, identity)
+
+  override def toString: String = s"${table.dataPath}, where ${condition.sql}"
+
+  /** Whether the log alone cannot decide. It throws if Weir cannot run the statement on this table. */
+  def readsRows: Boolean = {
+    val snapshot = table.update(stalenessAcceptable = true)
+    job(snapshot.protocol, snapshot.metadata).call("check edit").get("readsRows").asBoolean
+  }
+
+  /** If a row is at fault, nothing was committed, and Delta's command raises its own error for it. */
+  def run(): Seq[Row] =
+    try table.withNewTransaction(original.fold(_.catalogTable, _.catalogTable))(runIn)
+    catch {
+      case error: Exception if isAboutData(error) =>
+        Availability.warnOnce("Weir leaves an UPDATE or a DELETE to Spark: it failed on a row, for which Delta has its own error")
+        command.run(spark)
+    }
+
+  private def isAboutData(error: Throwable): Boolean = ExceptionUtils.getThrowables(error).exists {
+    case own: WeirException => own.getCondition != null || own.getMessage.contains("Weir does not support")
+    case _ => false
+  }
+
+  private def job(protocol: Protocol, metadata: Metadata): Job =
+    Job(spark, table, "state" -> Json.state(protocol, metadata), "condition" -> conditionSql, "set" -> set)
+
+  private def runIn(txn: OptimisticTransaction): Seq[Row] = if (hasBeenExecuted(txn, spark)) Nil
+  else {
+    val started = System.nanoTime()
+    val writesVectors = original.fold(_.shouldWritePersistentDeletionVectors(spark, txn), _.shouldWritePersistentDeletionVectors(spark, txn))
+    val configuration = txn.metadata.configuration + ("delta.enableDeletionVectors" -> writesVectors.toString)
+    val edit = job(txn.protocol, txn.metadata.copy(configuration = configuration))
+    edit.call("check edit")
+    val reports = change(edit, candidates(txn))
+    val actions = reports.flatMap(report => Json.actions(report.get("actions")))
+    setMetrics(reports.map(_.get("metrics")), NANOSECONDS.toMillis(System.nanoTime() - started))
+    txn.registerSQLMetrics(spark, command.metrics)
+
+    val batch = if (isUpdate || actions.nonEmpty) createSetTransaction(spark, table).toSeq else Nil
+    val operation = original.fold[DeltaOperations.Operation](update => DeltaOperations.Update(update.condition), delete => DeltaOperations.Delete(delete.condition.toSeq))
+    txn.commitIfNeeded(batch ++ actions, operation, Tables.commitTags(txn.metadata))
+    sendDriverMetrics(spark, command.metrics)
+    SparkInternals.recache(spark, original.fold(_.target, _.target))
+    Seq(Row(command.metrics(if (isUpdate) "numUpdatedRows" else "numDeletedRows").value))
+  }
+
+  /** `filterFiles` records what the transaction read, but drops the statistics that new actions keep. */
+  private def candidates(txn: OptimisticTransaction): Seq[AddFile] = {
+    val (ofPartitions, ofRows) = DeltaTableUtils.splitMetadataAndDataPredicates(condition, txn.metadata.partitionColumns, spark)
+    val paths = txn.filterFiles(ofPartitions ++ ofRows, keepNumRecords = true).map(_.path)
+    if (paths.isEmpty) Nil else txn.snapshot.getSpecificFilesWithStats(paths)
+  }
+
+  private def change(edit: Job, files: Seq[AddFile]): Seq[JsonNode] = if (files.isEmpty) Nil
+  else {
+    val bytes = files.map(_.size).sum
+    val forCores = math.min(spark.sparkContext.defaultParallelism.toLong, bytes / (TaskBytes / 32))
+    val tasks = math.min(files.size.toLong, forCores.max(bytes / TaskBytes).max(1)).toInt
+    val shares = files.sortBy(-_.size).zipWithIndex.groupBy(_._2 % tasks).values.map(_.map(file => Json.bytes(Json.of(file._1))).toArray)
+    Job.reports(edit.messages("edit", spark.sparkContext.parallelize(shares.toSeq, tasks).flatMap(_.iterator), 1).values)
+  }
+
+  private def setMetrics(reports: Seq[JsonNode], millis: Long): Unit = {
+    def sum(name: String): Long = reports.map(_.path(name).asLong).sum
+    command.metrics.foreach { case (name, metric) =>
+      metric.set(name match {
+        case "executionTimeMs" => millis
+        case "scanTimeMs" | "rewriteTimeMs" => sum(name) * millis / sum("executionTimeMs").max(1)
+        // Delta adds the updated ones to these as it commits.
+        case "numDeletionVectorsAdded" | "numDeletionVectorsRemoved" => sum(name) - sum("numDeletionVectorsUpdated")
+        case _ => sum(name)
+      })
+    }
+  }
+}

@@ -1,0 +1,45 @@
+package weir.spark
+
+import java.util.Locale
+
+import org.apache.hadoop.fs.Path
+import org.apache.spark.sql.SparkSession
+import org.apache.spark.sql.catalyst.analysis.EliminateSubqueryAliases
+import org.apache.spark.sql.catalyst.catalog.CatalogTable
+import org.apache.spark.sql.catalyst.plans.logical.View
+import org.apache.spark.sql.delta.DeltaLog
+import org.apache.spark.sql.delta.actions.Metadata
+import org.apache.spark.sql.delta.files.TahoeFileIndex
+import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRelation}
+
+/** Finds the Delta table that the options of a reader or a writer name. */
+private[spark] object Tables {
+  case class Found(log: DeltaLog, catalog: Option[CatalogTable], otherOptions: Map[String, String])
+
+  def find(spark: SparkSession, anyCase: Map[String, String]): Found = {
+    Availability.requireUsable()
+    val options = lowerCase(anyCase)
+    val others = options -- Seq("path", "table", "checkpointlocation", "queryname")
+    (options.get("path"), options.get("table")) match {
+      case (Some(path), None) => Found(DeltaLog.forTable(spark, new Path(path)), None, others)
+      case (None, Some(name)) => named(spark, name).copy(otherOptions = others)
+      case _ => throw new WeirException("give a Delta table's path, or its name as the option table")
+    }
+  }
+
+  def lowerCase(options: Map[String, String]): Map[String, String] =
+    options.toSeq.map { case (name, value) => name.toLowerCase(Locale.ROOT) -> value }.toMap
+
+  /** Says that a commit keeps the ids of the rows that it rewrites. */
+  def commitTags(metadata: Metadata): Map[String, String] =
+    if (metadata.configuration.get("delta.enableRowTracking").exists(_.toBoolean)) Map("delta.rowTracking.preserved" -> "true") else Map.empty
+
+  private def named(spark: SparkSession, name: String): Found = {
+    val plan = EliminateSubqueryAliases(spark.table(name).queryExecution.analyzed)
+    val relation = plan.collectFirst { case relation: LogicalRelation if !plan.isInstanceOf[View] => relation }
+    val found = relation.map(own => (own.relation, own.catalogTable)).collect { case (files: HadoopFsRelation, catalog) => (files.location, catalog) }
+    found
+      .collect { case (index: TahoeFileIndex, catalog) => Found(index.deltaLog, catalog, Map.empty) }
+      .getOrElse(throw new WeirException(s"$name is not a Delta table"))
+  }
+}
