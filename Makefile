@@ -10,7 +10,8 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progress --file spark/pom.xml
 
 .PHONY: test test-rust test-c test-spark test-spark-main test-spark-others lint headers \
-	build-debug build-release install spark bench bench-scan bench-writes bench-history bench-spark bench-kernels spark-data
+	build-debug build-release install spark bench bench-scan bench-writes bench-history bench-skew \
+	bench-spark bench-commands bench-kernels spark-data
 
 test: test-rust test-c test-spark
 
@@ -34,7 +35,7 @@ test-spark-main:
 
 test-spark-others: $(TOOLS)/installed
 	for spark in 3.5 4.0 4.2; do \
-		$(MAVEN) -Pspark-$$spark package -Dsuites=weir.spark.DeletionVectorSuite,weir.spark.CommandSuite || exit; \
+		$(MAVEN) -Pspark-$$spark package -Dsuites=weir.spark.DeletionVectorSuite,weir.spark.CommandSuite,weir.spark.SkewSuite || exit; \
 	done
 	$(MAVEN) -Pspark-3.4 dependency:build-classpath -Dmdep.outputFile=target/3.4/class-path
 	$(TOOLS)/bin/python -m unittest discover --start-directory tests/spark --verbose
@@ -84,7 +85,7 @@ spark: native-release
 			-Dnative.folder=$(CURDIR)/target/native/release -Djar.folder=$(CURDIR)/spark/target || exit; \
 	done
 
-bench: bench-scan bench-writes bench-history bench-spark
+bench: bench-scan bench-writes bench-history bench-skew bench-spark bench-commands
 
 # ONLY="dv20 runs" measures just those tables.
 bench-scan: build-release $(TOOLS)/installed $(TABLES)/written
@@ -97,6 +98,14 @@ bench-writes: build-release $(TOOLS)/installed $(TABLES)/written
 # ONLY=scd2 or ONLY=changes measures just that.
 bench-history: build-release $(TOOLS)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench_history.py target/release/weir $(TABLES) $(ONLY)
+
+bench-skew: build-release $(TOOLS)/installed
+	$(TOOLS)/bin/python tools/bench_skew.py target/release/weir
+
+# ONLY="scd2 join" measures just that work.
+bench-commands: $(TOOLS)/installed $(TABLES)/written
+	$(MAKE) spark SPARKS=4.1
+	$(TOOLS)/bin/python tools/bench_commands.py spark/target/weir-spark-4.1_2.13-$(VERSION).jar $(TABLES) $(ONLY)
 
 bench-spark: $(TOOLS)/installed $(TABLES)/written
 	$(MAKE) spark SPARKS=4.1

@@ -269,6 +269,32 @@ enum WeirStatus weir_scan_metrics(const struct WeirScan *scan,
 void weir_scan_free(struct WeirScan **scan);
 
 /**
+ * Counts the keys of the Delta table or Parquet file at `location`, on Weir's own threads, and gives
+ * the report as JSON. `request` and `options` are JSON; `options` may be NULL. Free `*out` with
+ * weir_string_free.
+ *
+ * # Safety
+ * Each pointer is valid or NULL.
+ */
+enum WeirStatus weir_skew_of_table(const char *location,
+                                   const char *request,
+                                   const char *options,
+                                   char **out,
+                                   struct WeirError **error);
+
+/**
+ * The same for all the rows of `stream`, on the calling thread. The request has no `where`. Weir takes
+ * the stream and releases it, even on failure.
+ *
+ * # Safety
+ * Each pointer is valid or NULL, and the stream's arrays are valid Arrow.
+ */
+enum WeirStatus weir_skew_of_stream(struct ArrowArrayStream *stream,
+                                    const char *request,
+                                    char **out,
+                                    struct WeirError **error);
+
+/**
  * Plans a command against the latest version of the Delta table at `location`, to run on Weir's
  * own threads and be committed by Weir. `request` and `options` are JSON; `options` may be NULL.
  * Free `*out` with weir_write_free.

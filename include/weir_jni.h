@@ -8,11 +8,11 @@
 extern "C" {
 #endif
 #undef weir_spark_Native_ABI_VERSION
-#define weir_spark_Native_ABI_VERSION 1L
+#define weir_spark_Native_ABI_VERSION 2L
 #undef weir_spark_Native_BUSY
 #define weir_spark_Native_BUSY 0L
-#undef weir_spark_Native_END_OF_SPLIT
-#define weir_spark_Native_END_OF_SPLIT -1L
+#undef weir_spark_Native_END
+#define weir_spark_Native_END -1L
 #undef weir_spark_Native_BYTES_HELD
 #define weir_spark_Native_BYTES_HELD 0L
 #undef weir_spark_Native_BYTES_READ
@@ -25,8 +25,10 @@ extern "C" {
 #define weir_spark_Native_CHUNKS_FUSED 4L
 #undef weir_spark_Native_CHUNKS_STOCK
 #define weir_spark_Native_CHUNKS_STOCK 5L
+#undef weir_spark_Native_BYTES_SPILLED
+#define weir_spark_Native_BYTES_SPILLED 6L
 #undef weir_spark_Native_METRICS
-#define weir_spark_Native_METRICS 6L
+#define weir_spark_Native_METRICS 7L
 /*
  * Class:     weir_spark_Native
  * Method:    abiVersion
@@ -45,19 +47,35 @@ JNIEXPORT jlong JNICALL Java_weir_spark_Native_allocatedBytes
 
 /*
  * Class:     weir_spark_Native
- * Method:    open
- * Signature: ([B)J
+ * Method:    call
+ * Signature: (Ljava/lang/String;[B[BLweir/spark/Native/Host;)[B
  */
-JNIEXPORT jlong JNICALL Java_weir_spark_Native_open
-  (JNIEnv *, jclass, jbyteArray);
+JNIEXPORT jbyteArray JNICALL Java_weir_spark_Native_call
+  (JNIEnv *, jclass, jstring, jbyteArray, jbyteArray, jobject);
+
+/*
+ * Class:     weir_spark_Native
+ * Method:    openScan
+ * Signature: ([BLweir/spark/Native/Host;)J
+ */
+JNIEXPORT jlong JNICALL Java_weir_spark_Native_openScan
+  (JNIEnv *, jclass, jbyteArray, jobject);
+
+/*
+ * Class:     weir_spark_Native
+ * Method:    openJob
+ * Signature: ([B[BLweir/spark/Native/Host;)J
+ */
+JNIEXPORT jlong JNICALL Java_weir_spark_Native_openJob
+  (JNIEnv *, jclass, jbyteArray, jbyteArray, jobject);
 
 /*
  * Class:     weir_spark_Native
  * Method:    startSplit
- * Signature: (JLjava/lang/String;JJLweir/spark/Native/File;[BJZ)V
+ * Signature: (JLjava/lang/String;JJ[BJZ)V
  */
 JNIEXPORT void JNICALL Java_weir_spark_Native_startSplit
-  (JNIEnv *, jclass, jlong, jstring, jlong, jlong, jobject, jbyteArray, jlong, jboolean);
+  (JNIEnv *, jclass, jlong, jstring, jlong, jlong, jbyteArray, jlong, jboolean);
 
 /*
  * Class:     weir_spark_Native
@@ -81,6 +99,38 @@ JNIEXPORT void JNICALL Java_weir_spark_Native_metrics
  * Signature: (J)V
  */
 JNIEXPORT void JNICALL Java_weir_spark_Native_close
+  (JNIEnv *, jclass, jlong);
+
+/*
+ * Class:     weir_spark_Native
+ * Method:    openCounter
+ * Signature: ([B)J
+ */
+JNIEXPORT jlong JNICALL Java_weir_spark_Native_openCounter
+  (JNIEnv *, jclass, jbyteArray);
+
+/*
+ * Class:     weir_spark_Native
+ * Method:    count
+ * Signature: (J[B)V
+ */
+JNIEXPORT void JNICALL Java_weir_spark_Native_count
+  (JNIEnv *, jclass, jlong, jbyteArray);
+
+/*
+ * Class:     weir_spark_Native
+ * Method:    counterState
+ * Signature: (J)[B
+ */
+JNIEXPORT jbyteArray JNICALL Java_weir_spark_Native_counterState
+  (JNIEnv *, jclass, jlong);
+
+/*
+ * Class:     weir_spark_Native
+ * Method:    closeCounter
+ * Signature: (J)V
+ */
+JNIEXPORT void JNICALL Java_weir_spark_Native_closeCounter
   (JNIEnv *, jclass, jlong);
 
 #ifdef __cplusplus

@@ -375,7 +375,11 @@ fn a_table_that_the_user_made_keeps_its_partitions_rules_and_feed() {
     );
     // The log has no empty partition value, so that is NULL from the start.
     let regions = Dimension::new(LETTERS, json!({}));
-    regions.precreate(&[("id", "long"), ("c", "string")], &["c"], json!({"delta.enableDeletionVectors": "true"}));
+    regions.precreate(
+        &[("id", "long"), ("c", "string")],
+        &["c"],
+        json!({"delta.enableDeletionVectors": "true"}),
+    );
     regions.refuses(&[json!({"id": 1, "seq": 1, "c": ""})], json!({"keys": ["c"]}), &["NULL_KEY"]);
     (1..3).for_each(|seq| drop(regions.apply(&[json!({"id": 1, "seq": seq, "c": ""})])));
     assert_eq!(spelled(regions.rows()), "--[1,)@2");

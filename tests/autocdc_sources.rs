@@ -102,7 +102,8 @@ fn a_bad_line_rejects_the_batch_and_is_named() {
         from_file(&target, &folder, "b.jsonl", format!("{{\"id\": 1, \"seq\": 9}}\n\n{line}\n"))
             .fails(1, &["b.jsonl", "line 3", cause]);
     }
-    from_file(&target, &folder, "b.csv", format!("3,x,1,2026-01-01,3\n{CLEAN}")).fails(1, &["line 1", "header is on line 2"]);
+    from_file(&target, &folder, "b.csv", format!("3,x,1,2026-01-01,3\n{CLEAN}"))
+        .fails(1, &["line 1", "header is on line 2"]);
     from_file(&target, &folder, "b.xlsx", "").fails(1, &["tells no format"]);
     latest(&target, &folder.join("absent.csv")).fails(1, &["absent.csv", "No such file"]);
     assert_eq!(target.listing(), files);
@@ -147,7 +148,9 @@ fn inference_damages_no_value() {
     ] {
         let target = Scratch::empty();
         from_file(&target, &folder, "a.csv", text).fails(1, &[cause, "--schema"]);
-        from_file(&target, &folder, "a.csv", text).args(&["--schema", "id string, v string, seq string"]).text();
+        from_file(&target, &folder, "a.csv", text)
+            .args(&["--schema", "id string, v string, seq string"])
+            .text();
     }
 
     let target = Scratch::empty();

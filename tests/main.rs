@@ -23,4 +23,5 @@ mod manual;
 mod oracle;
 mod parquet_rules;
 mod reads;
+mod skew;
 mod support;

@@ -7,20 +7,20 @@ use std::time::Instant;
 use serde_json::json;
 use weir_engine::storage::LocalStorage;
 use weir_planner::{
-    CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, UpdateRequest, metrics_json,
-    split_list,
+    CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, SkewRequest, UpdateRequest,
+    metrics_json, split_list,
 };
 use weir_table::{AsOf, Query, Session, Table, Write};
 
 use crate::args::{
-    Arguments, Changes, Command, Commit, Common, Count, Delete, Rows, Scan, Source, Update,
+    Arguments, Changes, Command, Commit, Common, Count, Delete, Rows, Scan, Skew, Source, Update,
 };
 use crate::error::{Result, UNKNOWN_OUTCOME};
 use crate::interrupt::cancel_on_interrupt;
 use crate::output::Output;
 use crate::progress::Progress;
 use crate::screen::print_lines;
-use crate::{inspect, summary};
+use crate::{inspect, skew, summary};
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (started, common) = (Instant::now(), &arguments.common);
@@ -30,6 +30,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let rows = match &arguments.command {
         Command::Scan(scan) => run.scan(scan)?,
         Command::Changes(changes) => run.changes(changes)?,
+        Command::Skew(args) => run.skew(args)?,
         Command::Count(count) => run.count(count)?,
         Command::Update(Update { table, set, condition, commit }) => {
             let request = UpdateRequest { set: set.clone(), condition: condition.clone() };
@@ -116,6 +117,23 @@ impl Run<'_> {
         };
         writeln!(stdout(), "{result}")?;
         Ok(Some(rows))
+    }
+
+    fn skew(&self, args: &Skew) -> Result<Option<u64>> {
+        let request = SkewRequest {
+            by: split_list(&args.by),
+            top: args.top,
+            condition: args.condition.clone(),
+        };
+        let Some(query) =
+            self.plan(&self.open(&args.source)?, weir_planner::Command::Skew(request))?
+        else {
+            return Ok(None);
+        };
+        let progress = Progress::start(query.bytes(), &self.session);
+        let report = query.count_keys()?;
+        drop(progress);
+        skew::print(&report, args.json).map(|()| Some(report.rows))
     }
 
     fn open(&self, source: &Source) -> Result<Table> {

@@ -8,6 +8,7 @@ mod interrupt;
 mod output;
 mod progress;
 mod screen;
+mod skew;
 mod summary;
 
 use std::io::Write;

@@ -3,25 +3,9 @@
 use std::io::{Write, stdout};
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+pub use weir_engine::text::printable;
 
 use crate::error::Result;
-
-/// Escapes what a terminal would act on, and bytes that are not UTF-8.
-pub fn printable(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            let reorders = matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-            if character.is_control() || reorders {
-                text.extend(character.escape_default())
-            } else {
-                text.push(character)
-            }
-        }
-        text.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
-    text
-}
 
 pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
     let mut out = stdout().lock();

@@ -86,9 +86,7 @@ impl Error {
     fn advice(&self, role: FileRole) -> &'static str {
         match self {
             _ if matches!(role, FileRole::Output | FileRole::Source) => "",
-            _ if role == FileRole::Spill => {
-                ". Make room there, or raise the memory limit"
-            }
+            _ if role == FileRole::Spill => ". Make room there, or raise the memory limit",
             _ if self.is_not_found() => {
                 ". If VACUUM removed it, read a later version; otherwise restore it from a backup"
             }

@@ -18,6 +18,7 @@ pub mod kernels;
 pub mod mask;
 pub mod pairing;
 pub mod scan;
+pub mod skew;
 pub mod storage;
 pub mod text;
 pub mod time;

@@ -129,6 +129,23 @@ pub fn iso_speller<'a>(
     }
 }
 
+/// Escapes what a terminal or a log would act on, and bytes that are not UTF-8.
+pub fn printable(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            let reorders = matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+            if character.is_control() || reorders {
+                text.extend(character.escape_default())
+            } else {
+                text.push(character)
+            }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
 /// One value, for a message.
 pub fn spell(array: &dyn Array, row: usize, data_type: &DataType) -> String {
     let (mut text, zone) = (Vec::new(), Zone::utc());

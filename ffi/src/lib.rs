@@ -7,6 +7,7 @@ mod error;
 mod options;
 mod output;
 mod scan;
+mod skew;
 mod splits;
 mod storage;
 mod stream;

@@ -30,7 +30,11 @@ pub fn read_commit(storage: &dyn Storage, path: &str) -> Result<Vec<Action>> {
 }
 
 /// `None` when the log does not have the version.
-pub fn find_commit(storage: &dyn Storage, root: &Root, version: u64) -> Result<Option<Vec<Action>>> {
+pub fn find_commit(
+    storage: &dyn Storage,
+    root: &Root,
+    version: u64,
+) -> Result<Option<Vec<Action>>> {
     match read_commit(storage, &root.commit(version)) {
         Err(error) if error.is_not_found() => Ok(None),
         actions => actions.map(Some),

@@ -24,34 +24,63 @@ pub struct Commits<'a> {
 
 impl<'a> Commits<'a> {
     /// Those up to `latest`, at which the table has `metadata`.
-    pub fn list(root: &'a Root, latest: u64, metadata: Metadata, context: &'a Context) -> Result<Self> {
+    pub fn list(
+        root: &'a Root,
+        latest: u64,
+        metadata: Metadata,
+        context: &'a Context,
+    ) -> Result<Self> {
         let folder = root.join("_delta_log/");
-        let files = context.storage.list(&folder).map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Log, &folder))?;
+        let files = context
+            .storage
+            .list(&folder)
+            .map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Log, &folder))?;
         let commits = files.iter().filter_map(|file| {
-            let version = file.location.strip_prefix(&folder)?.strip_suffix(".json")?.parse().ok()?;
-            Some((version, file.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64))
+            let version =
+                file.location.strip_prefix(&folder)?.strip_suffix(".json")?.parse().ok()?;
+            Some((
+                version,
+                file.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis()
+                    as i64,
+            ))
         });
-        Ok(Self { root, context, latest, metadata, file_times: commits.filter(|(version, _)| *version <= latest).collect() })
+        Ok(Self {
+            root,
+            context,
+            latest,
+            metadata,
+            file_times: commits.filter(|(version, _)| *version <= latest).collect(),
+        })
     }
 
     /// `metadata_at` builds the snapshot of a version, and is called at most once.
-    pub fn history<E: From<Error>>(self, versions: RangeInclusive<u64>, metadata_at: impl FnOnce(u64) -> Result<Metadata, E>) -> Result<History, E> {
+    pub fn history<E: From<Error>>(
+        self,
+        versions: RangeInclusive<u64>,
+        metadata_at: impl FnOnce(u64) -> Result<Metadata, E>,
+    ) -> Result<History, E> {
         let (start, end) = versions.clone().into_inner();
         let commits: Vec<_> = versions.map(|version| self.read(version)).collect::<Result<_>>()?;
         // The end's snapshot can be built even where a checkpoint has taken the place of the start's.
-        let at_start = match commits.iter().find_map(|commit| Some((commit.version, commit.metadata()?))) {
-            Some((version, metadata)) if version == start => metadata.clone(),
-            Some(_) => metadata_at(start)?,
-            None if end == self.latest => self.metadata.clone(),
-            None => metadata_at(end)?,
-        };
-        let earlier_times = self.file_times.range(start.saturating_sub(EARLIER_COMMITS)..start).map(|(_, &time)| time).collect();
+        let at_start =
+            match commits.iter().find_map(|commit| Some((commit.version, commit.metadata()?))) {
+                Some((version, metadata)) if version == start => metadata.clone(),
+                Some(_) => metadata_at(start)?,
+                None if end == self.latest => self.metadata.clone(),
+                None => metadata_at(end)?,
+            };
+        let earlier_times = self
+            .file_times
+            .range(start.saturating_sub(EARLIER_COMMITS)..start)
+            .map(|(_, &time)| time)
+            .collect();
         Ok(History { commits, earlier_times, at_start, latest: self.metadata })
     }
 
     fn read(&self, version: u64) -> Result<Commit> {
         self.context.cancellation.check()?;
-        let found = find_commit(&*self.context.storage, self.root, version)?.zip(self.file_times.get(&version));
+        let found = find_commit(&*self.context.storage, self.root, version)?
+            .zip(self.file_times.get(&version));
         let (actions, &timestamp) = found.ok_or_else(|| {
             let message = format!("the changes of version {version} cannot be read: its commit has left the log. Start at a later version");
             weir_engine::Error::spark("VERSION_NOT_FOUND", message)
@@ -68,15 +97,23 @@ impl Timeline for Commits<'_> {
     /// Commits with timestamps of their own are searched first, and read only as the search needs them.
     fn around(&self, time: i64) -> Result<[Option<u64>; 2]> {
         let versions: Vec<_> = self.file_times.keys().copied().collect();
-        let first_timed = versions.partition_point(|&version| self.metadata.timestamps_since().is_none_or(|since| version < since));
+        let first_timed = versions.partition_point(|&version| {
+            self.metadata.timestamps_since().is_none_or(|since| version < since)
+        });
         let (mut low, mut high) = (first_timed, versions.len());
         while low < high {
             let middle = low.midpoint(high);
             let commit = self.read(versions[middle])?;
-            if commit.own_timestamp().unwrap_or(commit.timestamp) <= time { low = middle + 1 } else { high = middle }
+            if commit.own_timestamp().unwrap_or(commit.timestamp) <= time {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
         if low == first_timed {
-            low = rising(self.file_times.values().copied().take(first_timed)).take_while(|&own| own <= time).count();
+            low = rising(self.file_times.values().copied().take(first_timed))
+                .take_while(|&own| own <= time)
+                .count();
         }
         Ok([low.checked_sub(1).map(|last| versions[last]), versions.get(low).copied()])
     }

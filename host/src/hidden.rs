@@ -13,13 +13,24 @@ use crate::actions::{find_commit, read_all};
 use crate::location::Root;
 
 /// Fills in what the target's record leads to: its hidden state, and any change from outside.
-pub fn read(mut target: Existing, arguments: &Arguments, root: &Root, storage: &dyn Storage) -> Result<Existing> {
-    let (Some(record), folder) = (target.record.as_ref().filter(|_| !arguments.full_refresh), root.folder(STATE_FOLDER)) else { return Ok(target) };
+pub fn read(
+    mut target: Existing,
+    arguments: &Arguments,
+    root: &Root,
+    storage: &dyn Storage,
+) -> Result<Existing> {
+    let (Some(record), folder) =
+        (target.record.as_ref().filter(|_| !arguments.full_refresh), root.folder(STATE_FOLDER))
+    else {
+        return Ok(target);
+    };
     let location = folder.join(&record.manifest);
     target.manifest = match read_all(storage, &location) {
         Ok(json) => Manifest::parse(&json, &location)?,
         // As after a copy that left the folder behind. The rows are then like a clone's.
-        Err(error) if error.is_not_found() && arguments.accept_outside_changes => return Ok(Existing { record: None, ..target }),
+        Err(error) if error.is_not_found() && arguments.accept_outside_changes => {
+            return Ok(Existing { record: None, ..target });
+        }
         Err(error) if error.is_not_found() => return Err(Manifest::missing(&location)),
         Err(error) => return Err(error.in_file(FileRole::Data, &location).into()),
     };
@@ -30,9 +41,16 @@ pub fn read(mut target: Existing, arguments: &Arguments, root: &Root, storage: &
     Ok(target)
 }
 
-fn outside_change(record: &Record, latest: u64, root: &Root, storage: &dyn Storage) -> Result<Option<String>> {
+fn outside_change(
+    record: &Record,
+    latest: u64,
+    root: &Root,
+    storage: &dyn Storage,
+) -> Result<Option<String>> {
     for version in record.later_versions(latest).rev() {
-        if let Some(change) = record.outside_change(version, find_commit(storage, root, version)?.as_deref()) {
+        if let Some(change) =
+            record.outside_change(version, find_commit(storage, root, version)?.as_deref())
+        {
             return Ok(Some(change));
         }
     }
@@ -48,16 +66,30 @@ pub fn store(batch: &Finished, root: &Root, storage: &dyn Storage) -> Result<()>
         file.finish()
     };
     let written = if batch.is_manifest_new { write() } else { Ok(()) };
-    Ok(written.map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Output, &location))?)
+    Ok(written
+        .map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Output, &location))?)
 }
 
 /// For after the commit. A rival that wrote a file before this batch was planned cannot commit any more,
 /// so no retention is too short.
-pub fn tidy(needed: &[String], retention_millis: i64, planned_at: SystemTime, root: &Root, storage: &dyn Storage) -> Result<()> {
-    let Some(limit) = planned_at.checked_sub(Duration::from_millis(retention_millis.unsigned_abs())) else { return Ok(()) };
+pub fn tidy(
+    needed: &[String],
+    retention_millis: i64,
+    planned_at: SystemTime,
+    root: &Root,
+    storage: &dyn Storage,
+) -> Result<()> {
+    let Some(limit) =
+        planned_at.checked_sub(Duration::from_millis(retention_millis.unsigned_abs()))
+    else {
+        return Ok(());
+    };
     let folder = root.folder(STATE_FOLDER).join("");
     for file in storage.list(&folder).map_err(weir_engine::Error::Io)? {
-        let is_spare = |name: &str| !name.contains('/') && needed.binary_search_by(|known| known.as_str().cmp(name)).is_err();
+        let is_spare = |name: &str| {
+            !name.contains('/')
+                && needed.binary_search_by(|known| known.as_str().cmp(name)).is_err()
+        };
         if file.modified < limit && file.location.strip_prefix(&folder).is_some_and(is_spare) {
             storage.delete(&file.location).map_err(weir_engine::Error::Io)?;
         }

@@ -13,17 +13,19 @@ use weir_planner::{FileSplit, Selection};
 use crate::location::Root;
 
 /// `root` is the folder of the files' deletion vectors.
-pub fn feed(splits: Vec<FileSplit>, selection: &Arc<Selection>, root: &Root, context: &Arc<Context>) -> Feed {
+pub fn feed(
+    splits: Vec<FileSplit>,
+    selection: &Arc<Selection>,
+    root: &Root,
+    context: &Arc<Context>,
+) -> Feed {
     let (selection, root, context) = (selection.clone(), root.clone(), context.clone());
-    Feed::Splits(Box::new(splits.into_iter().map(move |split| load(split, &selection, &root, &context))))
+    Feed::Splits(Box::new(
+        splits.into_iter().map(move |split| load(split, &selection, &root, &context)),
+    ))
 }
 
-fn load(
-    split: FileSplit,
-    selection: &Selection,
-    root: &Root,
-    context: &Context,
-) -> Result<Split> {
+fn load(split: FileSplit, selection: &Selection, root: &Root, context: &Context) -> Result<Split> {
     let file = &selection.files[split.file];
     let deleted =
         file.add.deletion_vector.iter().map(|Vector(rows)| (FilterType::IfContained, rows));

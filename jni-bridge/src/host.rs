@@ -12,7 +12,9 @@ use jni::refs::Global;
 use jni::signature::MethodSignature;
 use jni::strings::JNIStr;
 use jni::{Env, JavaVM, jni_sig, jni_str};
-use weir_engine::storage::{Discard, FileWriter, Listed, LocalStorage, PendingRead, ReadableFile, Storage};
+use weir_engine::storage::{
+    Discard, FileWriter, Listed, LocalStorage, PendingRead, ReadableFile, Storage,
+};
 
 /// A Hadoop file system may be remote, where few large requests beat many small ones.
 const READ_SIZE: u64 = 4 << 20;
@@ -30,7 +32,11 @@ pub struct Host {
 
 impl Host {
     pub fn new(env: &mut Env<'_>, host: &JObject<'_>) -> jni::errors::Result<Self> {
-        Ok(Self { vm: env.get_java_vm()?, object: Arc::new(env.new_global_ref(host)?), discards: false })
+        Ok(Self {
+            vm: env.get_java_vm()?,
+            object: Arc::new(env.new_global_ref(host)?),
+            discards: false,
+        })
     }
 
     /// The next message of the task's input.
@@ -43,7 +49,10 @@ impl Host {
         self.bytes(jni_str!("metadataAt"), &version.to_string())
     }
 
-    fn call<T>(&self, work: impl FnOnce(&mut Env<'_>, &JObject<'_>) -> jni::errors::Result<Option<T>>) -> io::Result<T> {
+    fn call<T>(
+        &self,
+        work: impl FnOnce(&mut Env<'_>, &JObject<'_>) -> jni::errors::Result<Option<T>>,
+    ) -> io::Result<T> {
         let result = self.vm.attach_current_thread(|env| work(env, self.object.as_obj()));
         result.map_err(io::Error::other)?.ok_or_else(|| io::Error::other("the JVM failed"))
     }
@@ -51,7 +60,14 @@ impl Host {
     fn bytes(&self, method: &JNIStr, argument: &str) -> io::Result<Vec<u8>> {
         self.call(|env, host| {
             let argument = env.new_string(argument)?;
-            let bytes = env.call_method(host, method, jni_sig!("(Ljava/lang/String;)[B"), &[JValue::Object(&argument)])?.l()?;
+            let bytes = env
+                .call_method(
+                    host,
+                    method,
+                    jni_sig!("(Ljava/lang/String;)[B"),
+                    &[JValue::Object(&argument)],
+                )?
+                .l()?;
             let bytes = env.cast_local::<JByteArray<'_>>(bytes)?;
             (!bytes.is_null()).then(|| env.convert_byte_array(&bytes)).transpose()
         })
@@ -60,15 +76,30 @@ impl Host {
     fn on_location(&self, method: &JNIStr, location: &str) -> io::Result<i64> {
         let number = self.call(|env, host| {
             let location = env.new_string(location)?;
-            let number = env.call_method(host, method, jni_sig!("(Ljava/lang/String;)J"), &[JValue::Object(&location)])?.j()?;
+            let number = env
+                .call_method(
+                    host,
+                    method,
+                    jni_sig!("(Ljava/lang/String;)J"),
+                    &[JValue::Object(&location)],
+                )?
+                .j()?;
             Ok(Some(number).filter(|&number| number >= 0 || number == ABSENT))
         })?;
         if number == ABSENT { Err(io::ErrorKind::NotFound.into()) } else { Ok(number) }
     }
 
-    fn on_file(&self, method: &JNIStr, signature: MethodSignature<'_, '_>, arguments: &[i64]) -> io::Result<i64> {
+    fn on_file(
+        &self,
+        method: &JNIStr,
+        signature: MethodSignature<'_, '_>,
+        arguments: &[i64],
+    ) -> io::Result<i64> {
         let arguments: Vec<_> = arguments.iter().copied().map(JValue::Long).collect();
-        self.call(|env, host| Ok(Some(env.call_method(host, method, &signature, &arguments)?.j()?).filter(|&number| number >= 0)))
+        self.call(|env, host| {
+            Ok(Some(env.call_method(host, method, &signature, &arguments)?.j()?)
+                .filter(|&number| number >= 0))
+        })
     }
 }
 
@@ -77,21 +108,29 @@ impl Storage for Host {
         if location.starts_with('/') {
             return LocalStorage.open(location);
         }
-        let file = Arc::new(Opened { host: self.clone(), number: self.on_location(jni_str!("open"), location)? });
-        Ok(Arc::new(Input { size: self.on_file(jni_str!("size"), jni_sig!("(J)J"), &[file.number])? as u64, file }))
+        let file = Arc::new(Opened {
+            host: self.clone(),
+            number: self.on_location(jni_str!("open"), location)?,
+        });
+        Ok(Arc::new(Input {
+            size: self.on_file(jni_str!("size"), jni_sig!("(J)J"), &[file.number])? as u64,
+            file,
+        }))
     }
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
         if self.discards {
             return Ok(Box::new(Discard));
         }
-        let file = Opened { host: self.clone(), number: self.on_location(jni_str!("create"), location)? };
+        let file =
+            Opened { host: self.clone(), number: self.on_location(jni_str!("create"), location)? };
         Ok(Box::new(Output(BufWriter::with_capacity(WRITE_SIZE, file))))
     }
 
     /// Only the files that lie directly in the folder.
     fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
-        let files: Vec<(String, u64, u64)> = serde_json::from_slice(&self.bytes(jni_str!("list"), folder)?)?;
+        let files: Vec<(String, u64, u64)> =
+            serde_json::from_slice(&self.bytes(jni_str!("list"), folder)?)?;
         let listed = |(name, size, millis)| Listed {
             location: format!("{}/{name}", folder.trim_end_matches('/')),
             size,
@@ -120,7 +159,11 @@ impl Drop for Opened {
 
 impl Write for Opened {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let arguments = [self.number, bytes.as_ptr().expose_provenance() as i64, bytes.len().min(WRITE_SIZE) as i64];
+        let arguments = [
+            self.number,
+            bytes.as_ptr().expose_provenance() as i64,
+            bytes.len().min(WRITE_SIZE) as i64,
+        ];
         Ok(self.host.on_file(jni_str!("write"), jni_sig!("(JJJ)J"), &arguments)? as usize)
     }
 
@@ -174,7 +217,12 @@ impl PendingRead for Read {
     fn wait(self: Box<Self>) -> io::Result<Bytes> {
         let Self(file, range) = *self;
         let mut bytes = vec![0u8; (range.end - range.start) as usize];
-        let arguments = [file.number, range.start as i64, bytes.as_mut_ptr().expose_provenance() as i64, bytes.len() as i64];
+        let arguments = [
+            file.number,
+            range.start as i64,
+            bytes.as_mut_ptr().expose_provenance() as i64,
+            bytes.len() as i64,
+        ];
         file.host.on_file(jni_str!("read"), jni_sig!("(JJJJ)J"), &arguments)?;
         Ok(bytes.into())
     }

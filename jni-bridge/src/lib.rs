@@ -3,6 +3,7 @@
 //! The JVM owns the splits and their deletion vectors, and calls from the task's own thread. Every
 //! error and panic becomes a `WeirException`.
 
+mod counter;
 mod host;
 mod jobs;
 mod layout;
@@ -20,6 +21,7 @@ use weir_engine::catch_panic;
 use weir_engine::dv::{DeletionVector, FilterType, RowFilter};
 use weir_engine::scan::Split;
 
+use counter::Counter;
 use host::Host;
 use task::NativeTask;
 
@@ -65,10 +67,10 @@ fn guard<'local, T: Default>(
 }
 
 /// # Safety
-/// `handle` is 0, or came from `openScan` or `openJob`, is not closed, and is in use on no other thread.
-unsafe fn task<'a>(handle: jlong) -> Result<&'a mut NativeTask> {
+/// `handle` is 0, or is a boxed `T` that is not closed and is in use on no other thread.
+unsafe fn held<'a, T>(handle: jlong) -> Result<&'a mut T> {
     // SAFETY: the caller vouches for a handle that is not 0.
-    unsafe { (handle as *mut NativeTask).as_mut() }
+    unsafe { (handle as *mut T).as_mut() }
         .ok_or_else(|| weir_engine::Error::Internal("the task is closed".into()).into())
 }
 
@@ -86,16 +88,29 @@ extern "system" fn Java_weir_spark_Native_allocatedBytes(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_weir_spark_Native_call<'local>(env: EnvUnowned<'local>, _: JClass<'local>, name: JString<'local>, job: JByteArray<'local>, argument: JByteArray<'local>, host: JObject<'local>) -> JByteArray<'local> {
+extern "system" fn Java_weir_spark_Native_call<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    name: JString<'local>,
+    job: JByteArray<'local>,
+    argument: JByteArray<'local>,
+    host: JObject<'local>,
+) -> JByteArray<'local> {
     guard(env, |env| {
         let (job, argument) = (env.convert_byte_array(&job)?, env.convert_byte_array(&argument)?);
-        let result = jobs::call(&name.try_to_string(env)?, &job, &argument, Host::new(env, &host)?)?;
+        let result =
+            jobs::call(&name.try_to_string(env)?, &job, &argument, Host::new(env, &host)?)?;
         Ok(env.byte_array_from_slice(&serde_json::to_vec(&result)?)?)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_weir_spark_Native_openScan<'local>(env: EnvUnowned<'local>, _: JClass<'local>, plan: JByteArray<'local>, host: JObject<'local>) -> jlong {
+extern "system" fn Java_weir_spark_Native_openScan<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    plan: JByteArray<'local>,
+    host: JObject<'local>,
+) -> jlong {
     guard(env, |env| {
         let task = NativeTask::of_scan(&env.convert_byte_array(&plan)?, Host::new(env, &host)?)?;
         Ok(Box::into_raw(Box::new(task)) as jlong)
@@ -103,10 +118,18 @@ extern "system" fn Java_weir_spark_Native_openScan<'local>(env: EnvUnowned<'loca
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_weir_spark_Native_openJob<'local>(env: EnvUnowned<'local>, _: JClass<'local>, job: JByteArray<'local>, assignment: JByteArray<'local>, host: JObject<'local>) -> jlong {
+extern "system" fn Java_weir_spark_Native_openJob<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    job: JByteArray<'local>,
+    assignment: JByteArray<'local>,
+    host: JObject<'local>,
+) -> jlong {
     guard(env, |env| {
-        let (job, assignment) = (env.convert_byte_array(&job)?, env.convert_byte_array(&assignment)?);
-        Ok(Box::into_raw(Box::new(NativeTask::of_job(&job, &assignment, Host::new(env, &host)?)?)) as jlong)
+        let (job, assignment) =
+            (env.convert_byte_array(&job)?, env.convert_byte_array(&assignment)?);
+        Ok(Box::into_raw(Box::new(NativeTask::of_job(&job, &assignment, Host::new(env, &host)?)?))
+            as jlong)
     })
 }
 
@@ -124,7 +147,7 @@ unsafe extern "system" fn Java_weir_spark_Native_startSplit<'local>(
 ) {
     guard(env, |env| {
         // SAFETY: `NativeTask` holds the handle, and calls under its own lock.
-        let task = unsafe { task(handle) }?;
+        let task = unsafe { held::<NativeTask>(handle) }?;
         task.metered(|task| {
             let location = location.try_to_string(env)?;
             let mut row_filters = Vec::new();
@@ -155,7 +178,7 @@ unsafe extern "system" fn Java_weir_spark_Native_step<'local>(
 ) -> jint {
     guard(env, |env| {
         // SAFETY: as in `startSplit`.
-        let task = unsafe { task(handle) }?;
+        let task = unsafe { held::<NativeTask>(handle) }?;
         let rows = task.metered(NativeTask::step)?;
         if rows > 0 {
             layout.set_region(env, 0, task.layout())?;
@@ -172,7 +195,9 @@ unsafe extern "system" fn Java_weir_spark_Native_metrics<'local>(
     out: JLongArray<'local>,
 ) {
     // SAFETY: as in `startSplit`.
-    guard(env, |env| Ok(out.set_region(env, 0, &unsafe { task(handle) }?.metrics())?));
+    guard(env, |env| {
+        Ok(out.set_region(env, 0, &unsafe { held::<NativeTask>(handle) }?.metrics())?)
+    });
 }
 
 #[unsafe(no_mangle)]
@@ -182,5 +207,50 @@ unsafe extern "system" fn Java_weir_spark_Native_close<'local>(
     handle: jlong,
 ) {
     // SAFETY: the handle came from `Box::into_raw` in `openScan` or `openJob`, and `NativeTask` closes it once.
-    guard(env, |_| unsafe { task(handle).map(|task| drop(Box::from_raw(task))) });
+    guard(env, |_| unsafe { held::<NativeTask>(handle).map(|task| drop(Box::from_raw(task))) });
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_weir_spark_Native_openCounter<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    settings: JByteArray<'local>,
+) -> jlong {
+    guard(env, |env| {
+        Ok(Box::into_raw(Box::new(Counter::new(&env.convert_byte_array(&settings)?)?)) as jlong)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_weir_spark_Native_count<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    handle: jlong,
+    rows: JByteArray<'local>,
+) {
+    // SAFETY: `TaskCounter` holds the handle, and calls under its own lock.
+    guard(env, |env| unsafe { held::<Counter>(handle) }?.add(&env.convert_byte_array(&rows)?));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_weir_spark_Native_counterState<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    handle: jlong,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        // SAFETY: as in `count`.
+        let counter = unsafe { held::<Counter>(handle) }?;
+        Ok(env.byte_array_from_slice(&counter.state()?)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_weir_spark_Native_closeCounter<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    handle: jlong,
+) {
+    // SAFETY: the handle came from `Box::into_raw` in `openCounter`, and `TaskCounter` closes it once.
+    guard(env, |_| unsafe { held::<Counter>(handle).map(|counter| drop(Box::from_raw(counter))) });
 }

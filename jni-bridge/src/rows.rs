@@ -9,7 +9,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryViewArray, BooleanArray, NullArray, PrimitiveArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
-    ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
+    ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type,
+    Int32Type, Int64Type, TimestampMicrosecondType,
 };
 use weir_engine::batch::nested;
 use weir_engine::types::DataType;
@@ -24,7 +25,8 @@ pub type Cells<'a> = Vec<Option<&'a [u8]>>;
 pub fn rows(mut message: &[u8]) -> Result<Cells<'_>> {
     let mut rows = Vec::new();
     while let Some((length, rest)) = message.split_first_chunk() {
-        let (row, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(damaged)?;
+        let (row, rest) =
+            rest.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(damaged)?;
         rows.push(Some(row));
         message = rest;
     }
@@ -32,8 +34,14 @@ pub fn rows(mut message: &[u8]) -> Result<Cells<'_>> {
 }
 
 /// The field at `place`, of rows that have `count` fields.
-pub fn field(rows: &Cells<'_>, count: usize, place: usize, data_type: &DataType) -> Result<ArrayRef> {
-    let cell = |row| value(row, 0, place, bits(count) + place * WORD, data_type).ok_or_else(damaged);
+pub fn field(
+    rows: &Cells<'_>,
+    count: usize,
+    place: usize,
+    data_type: &DataType,
+) -> Result<ArrayRef> {
+    let cell =
+        |row| value(row, 0, place, bits(count) + place * WORD, data_type).ok_or_else(damaged);
     column(rows.iter().map(|row| row.map_or(Ok(None), cell)).collect::<Result<_>>()?, data_type)
 }
 
@@ -41,26 +49,44 @@ fn column(cells: Cells<'_>, data_type: &DataType) -> Result<ArrayRef> {
     let nulls = || NullBuffer::from_iter(cells.iter().map(Option::is_some));
     Ok(match data_type {
         DataType::Void => Arc::new(NullArray::new(cells.len())),
-        DataType::Boolean => Arc::new(cells.iter().map(|cell| Some(*cell.as_ref()? != [0])).collect::<BooleanArray>()),
+        DataType::Boolean => Arc::new(
+            cells.iter().map(|cell| Some(*cell.as_ref()? != [0])).collect::<BooleanArray>(),
+        ),
         DataType::Byte => fixed::<Int8Type, 1>(&cells, data_type, i8::from_le_bytes),
         DataType::Short => fixed::<Int16Type, 2>(&cells, data_type, i16::from_le_bytes),
         DataType::Int => fixed::<Int32Type, 4>(&cells, data_type, i32::from_le_bytes),
         DataType::Date => fixed::<Date32Type, 4>(&cells, data_type, i32::from_le_bytes),
         DataType::Long => fixed::<Int64Type, 8>(&cells, data_type, i64::from_le_bytes),
-        DataType::Timestamp | DataType::TimestampNtz => fixed::<TimestampMicrosecondType, 8>(&cells, data_type, i64::from_le_bytes),
+        DataType::Timestamp | DataType::TimestampNtz => {
+            fixed::<TimestampMicrosecondType, 8>(&cells, data_type, i64::from_le_bytes)
+        }
         DataType::Float => fixed::<Float32Type, 4>(&cells, data_type, f32::from_le_bytes),
         DataType::Double => fixed::<Float64Type, 8>(&cells, data_type, f64::from_le_bytes),
-        DataType::Decimal(_) if width(data_type).is_some() => fixed::<Decimal128Type, 8>(&cells, data_type, |bytes| i64::from_le_bytes(bytes).into()),
-        DataType::Decimal(_) => {
-            let values = cells.iter().map(|cell| {
-                let (first, rest) = cell.as_ref()?.split_first()?;
-                Some(rest.iter().fold(i128::from(*first as i8), |value, &byte| value << 8 | i128::from(byte)))
-            });
-            Arc::new(values.collect::<PrimitiveArray<Decimal128Type>>().with_data_type(data_type.to_arrow()))
+        DataType::Decimal(_) if width(data_type).is_some() => {
+            fixed::<Decimal128Type, 8>(&cells, data_type, |bytes| i64::from_le_bytes(bytes).into())
         }
-        DataType::String | DataType::Binary => Arc::new(cells.into_iter().collect::<BinaryViewArray>()),
+        DataType::Decimal(_) => {
+            let values =
+                cells.iter().map(|cell| {
+                    let (first, rest) = cell.as_ref()?.split_first()?;
+                    Some(rest.iter().fold(i128::from(*first as i8), |value, &byte| {
+                        value << 8 | i128::from(byte)
+                    }))
+                });
+            Arc::new(
+                values
+                    .collect::<PrimitiveArray<Decimal128Type>>()
+                    .with_data_type(data_type.to_arrow()),
+            )
+        }
+        DataType::String | DataType::Binary => {
+            Arc::new(cells.into_iter().collect::<BinaryViewArray>())
+        }
         DataType::Struct(fields) => {
-            let children = fields.iter().enumerate().map(|(place, own)| field(&cells, fields.len(), place, &own.data_type));
+            let children = fields
+                .iter()
+                .enumerate()
+                .map(|(place, own)| field(&cells, fields.len(), place, &own.data_type));
             nested::structs(fields, children.collect::<Result<_>>()?, Some(&nulls()), cells.len())?
         }
         DataType::Array(element) => {
@@ -71,12 +97,22 @@ fn column(cells: Cells<'_>, data_type: &DataType) -> Result<ArrayRef> {
         DataType::Map(key, value) => {
             let halves = |map: &&'_ [u8]| Some(word(map, 0)? as usize);
             let [keys, values]: [Cells<'_>; 2] = [true, false].map(|is_keys| {
-                cells.iter().map(|map| (*map)?.get(WORD..)?.split_at_checked(halves(map.as_ref()?)?).map(|(keys, values)| if is_keys { keys } else { values })).collect()
+                cells
+                    .iter()
+                    .map(|map| {
+                        (*map)?
+                            .get(WORD..)?
+                            .split_at_checked(halves(map.as_ref()?)?)
+                            .map(|(keys, values)| if is_keys { keys } else { values })
+                    })
+                    .collect()
             });
             let (offsets, keys) = elements(&keys, key)?;
             nested::maps(&offsets, keys, elements(&values, value)?.1, Some(&nulls()))?
         }
-        DataType::Variant | DataType::Unsupported(_) => return Err(Error::Unsupported(format!("rows from Spark that hold {data_type}"))),
+        DataType::Variant | DataType::Unsupported(_) => {
+            return Err(Error::Unsupported(format!("rows from Spark that hold {data_type}")));
+        }
     })
 }
 
@@ -84,8 +120,13 @@ fn elements(arrays: &Cells<'_>, data_type: &DataType) -> Result<(OffsetBuffer<i3
     let (mut lengths, mut cells, step) = (Vec::new(), Vec::new(), width(data_type).unwrap_or(WORD));
     for array in arrays {
         let length = array.map_or(Some(0), |array| word(array, 0)).ok_or_else(damaged)? as usize;
-        for (array, place) in array.iter().flat_map(|array| (0..length).map(move |place| (array, place))) {
-            cells.push(value(array, WORD, place, WORD + bits(length) + place * step, data_type).ok_or_else(damaged)?);
+        for (array, place) in
+            array.iter().flat_map(|array| (0..length).map(move |place| (array, place)))
+        {
+            cells.push(
+                value(array, WORD, place, WORD + bits(length) + place * step, data_type)
+                    .ok_or_else(damaged)?,
+            );
         }
         lengths.push(length);
     }
@@ -93,7 +134,13 @@ fn elements(arrays: &Cells<'_>, data_type: &DataType) -> Result<(OffsetBuffer<i3
 }
 
 /// The value of a row or an array whose NULL bits begin at `nulls`. `None` if it is out of bounds.
-fn value<'a>(bytes: &'a [u8], nulls: usize, place: usize, slot: usize, data_type: &DataType) -> Option<Option<&'a [u8]>> {
+fn value<'a>(
+    bytes: &'a [u8],
+    nulls: usize,
+    place: usize,
+    slot: usize,
+    data_type: &DataType,
+) -> Option<Option<&'a [u8]>> {
     if bytes.get(nulls + place / 8)? >> (place % 8) & 1 == 1 {
         return Some(None);
     }
@@ -109,13 +156,21 @@ fn width(data_type: &DataType) -> Option<usize> {
         DataType::Boolean | DataType::Byte => Some(1),
         DataType::Short => Some(2),
         DataType::Int | DataType::Float | DataType::Date => Some(4),
-        DataType::Void | DataType::Long | DataType::Double | DataType::Timestamp | DataType::TimestampNtz => Some(WORD),
+        DataType::Void
+        | DataType::Long
+        | DataType::Double
+        | DataType::Timestamp
+        | DataType::TimestampNtz => Some(WORD),
         DataType::Decimal(decimal) if decimal.precision <= MAX_LONG_DIGITS => Some(WORD),
         _ => None,
     }
 }
 
-fn fixed<T: ArrowPrimitiveType, const N: usize>(cells: &Cells<'_>, data_type: &DataType, read: impl Fn([u8; N]) -> T::Native) -> ArrayRef {
+fn fixed<T: ArrowPrimitiveType, const N: usize>(
+    cells: &Cells<'_>,
+    data_type: &DataType,
+    read: impl Fn([u8; N]) -> T::Native,
+) -> ArrayRef {
     let values = cells.iter().map(|cell| Some(read(*cell.as_ref()?.first_chunk()?)));
     Arc::new(values.collect::<PrimitiveArray<T>>().with_data_type(data_type.to_arrow()))
 }

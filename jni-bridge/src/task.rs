@@ -39,7 +39,11 @@ pub struct NativeTask {
 
 impl NativeTask {
     pub fn of_scan(plan: &[u8], host: Host) -> crate::Result<Self> {
-        Ok(Self::new(Some(weir_planner::spark_scan(plan)?), None, Arc::new(Context::new(Arc::new(host)))))
+        Ok(Self::new(
+            Some(weir_planner::spark_scan(plan)?),
+            None,
+            Arc::new(Context::new(Arc::new(host))),
+        ))
     }
 
     pub fn of_job(job: &[u8], assignment: &[u8], host: Host) -> crate::Result<Self> {
@@ -61,7 +65,8 @@ impl NativeTask {
 
     pub fn start(&mut self, split: Split) -> Result<()> {
         (self.source, self.batch) = (None, None);
-        let stage = self.scan.as_ref().ok_or_else(|| Error::Internal("only a scan takes splits".into()))?;
+        let stage =
+            self.scan.as_ref().ok_or_else(|| Error::Internal("only a scan takes splits".into()))?;
         let splits = Feed::Splits(Box::new(std::iter::once(Ok(split))));
         self.source = Some(Box::new(Task::new(stage, splits, self.context.clone())?));
         Ok(())

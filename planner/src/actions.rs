@@ -184,7 +184,9 @@ impl Metadata {
 
     /// The first version whose commit has a timestamp of its own.
     pub fn timestamps_since(&self) -> Option<u64> {
-        let since = self.property("delta.inCommitTimestampEnablementVersion").and_then(|version| version.parse().ok());
+        let since = self
+            .property("delta.inCommitTimestampEnablementVersion")
+            .and_then(|version| version.parse().ok());
         self.is_on("delta.enableInCommitTimestamps").then(|| since.unwrap_or(0))
     }
 

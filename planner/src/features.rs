@@ -1,8 +1,8 @@
 //! Which tables Weir may write to. A writer feature that is not listed here means no.
 
-use serde::{Deserialize, Serialize};
 use crate::actions::{Metadata, Protocol};
 use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 /// The first version that lists its features.
 const FEATURE_LISTS: i32 = 7;

@@ -62,7 +62,8 @@ impl DataFile {
 impl Plan {
     /// Whether the host should list its files with their statistics.
     pub fn uses_statistics(&self) -> bool {
-        self.scan.row_filter.is_some() || !matches!(self.command, Command::Scan(_))
+        self.scan.row_filter.is_some()
+            || !matches!(self.command, Command::Scan(_) | Command::Skew(_))
     }
 
     /// Rules files out by their partition values, then by their statistics.

@@ -17,6 +17,7 @@ mod request;
 mod scan;
 mod schema;
 mod scope;
+mod skew;
 mod spark;
 mod splits;
 mod sql;
@@ -31,10 +32,11 @@ pub use files::{DataFile, Selection};
 pub use metrics::metrics_json;
 pub use request::{
     AutoCdcRequest, ChangesRequest, Command, CommitOptions, CountRequest, Dedup, DeleteRequest,
-    Reader, Request, ScanRequest, StringLayout, UpdateRequest,
+    Reader, Request, ScanRequest, SkewRequest, StringLayout, UpdateRequest,
 };
 pub use scan::Plan;
 pub use schema::{TableSchema, declared_struct};
+pub use skew::{Skew, SkewReport};
 pub use spark::spark_scan;
 pub use splits::FileSplit;
 pub use sql::split_list;

@@ -33,6 +33,7 @@ pub enum Command {
     Scan(ScanRequest),
     Count(CountRequest),
     Changes(ChangesRequest),
+    Skew(SkewRequest),
     Update(UpdateRequest),
     Delete(DeleteRequest),
     AutoCdc(Box<AutoCdcRequest>),
@@ -93,6 +94,17 @@ pub enum Dedup {
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
+pub struct SkewRequest {
+    /// The key's columns, or paths of fields.
+    pub by: Vec<String>,
+    /// How many keys to report. Ten when absent.
+    pub top: Option<usize>,
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct UpdateRequest {
     /// Each is `column = expression`.
     pub set: Vec<String>,
@@ -149,7 +161,7 @@ pub struct CommitOptions {
 
 impl Command {
     pub fn writes(&self) -> bool {
-        !matches!(self, Self::Scan(_) | Self::Count(_) | Self::Changes(_))
+        !matches!(self, Self::Scan(_) | Self::Count(_) | Self::Changes(_) | Self::Skew(_))
     }
 }
 
@@ -184,6 +196,7 @@ struct Json {
     scan: Option<ScanRequest>,
     count: Option<CountRequest>,
     changes: Option<ChangesRequest>,
+    skew: Option<SkewRequest>,
     update: Option<UpdateRequest>,
     delete: Option<DeleteRequest>,
     autocdc: Option<Box<AutoCdcRequest>>,
@@ -217,6 +230,7 @@ impl Request {
             json.scan.map(Command::Scan),
             json.count.map(Command::Count),
             json.changes.map(Command::Changes),
+            json.skew.map(Command::Skew),
             json.update.map(Command::Update),
             json.delete.map(Command::Delete),
             json.autocdc.map(Command::AutoCdc),

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
+use weir_engine::exec::{Input, OperatorPlan, Outcome, Partitioning, Stage};
 use weir_engine::expr::{Expr, Op};
 use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::types::{DataType, Field};
 
 use crate::scope::{FileConstant, Scope};
+use crate::skew::SHUFFLE_PARTITIONS;
 use crate::sql::{Binder, Builder};
-use crate::{Command, Error, Request, Result, TableSchema};
+use crate::{Command, Error, Request, Result, Skew, SkewReport, TableSchema};
 
 #[derive(Debug, Clone)]
 pub struct Plan {
@@ -30,7 +31,10 @@ impl Plan {
                 (select(scan.columns.as_deref(), schema, &mut scope, build)?, &scan.condition)
             }
             Command::Count(count) => (Vec::new(), &count.condition),
-            _ => return Err(Error::Request("it is neither a scan nor a count".into())),
+            Command::Skew(skew) => {
+                (select(Some(&skew.by), schema, &mut scope, build)?, &skew.condition)
+            }
+            _ => return Err(Error::Request("it is no scan and no count".into())),
         };
         let (projection, fields): (Vec<Expr>, Vec<Field>) = outputs.into_iter().unzip();
         let condition = condition
@@ -44,8 +48,34 @@ impl Plan {
             projection.iter().flat_map(Expr::columns).collect(),
             clock.zone.clone(),
         );
-        let stages = stages(&request.command, &scan, projection, fields.into());
+        let stages = match &request.command {
+            Command::Skew(skew) => {
+                let counter =
+                    Skew::new(&fields, skew.top, SHUFFLE_PARTITIONS, clock.zone)?.plan.into();
+                let operators = vec![
+                    OperatorPlan::Project(projection.into()),
+                    OperatorPlan::CountKeys(counter),
+                    OperatorPlan::Discard,
+                ];
+                vec![Stage {
+                    name: "read",
+                    input: Input::Splits(scan.clone()),
+                    operators,
+                    output: fields.into(),
+                }]
+            }
+            command => stages(command, &scan, projection, fields.into()),
+        };
         Ok(Self { stages, scan, constants, command: request.command.clone() })
+    }
+
+    /// For a count of keys, once its tasks are gone.
+    pub fn skew_report(&self, outcome: &Outcome) -> Result<SkewReport> {
+        let Command::Skew(skew) = &self.command else {
+            return Err(Error::Request("it is no count of keys".into()));
+        };
+        Skew::new(&self.output(), skew.top, SHUFFLE_PARTITIONS, self.scan.rules.zone.clone())?
+            .report(&outcome.key_counts)
     }
 
     /// What its scan reads or makes for each row.

@@ -6,10 +6,10 @@ use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use weir_engine::exec::{Counter, Feed, Input, Stage, Task};
 use weir_engine::types::Field;
+use weir_host::location::Root;
 use weir_host::{Commits, feed};
 use weir_planner::changes::{Changes, Options};
-use weir_planner::{ChangesRequest, Command, DataFile, Plan, Request, Selection};
-use weir_host::location::Root;
+use weir_planner::{ChangesRequest, Command, DataFile, Plan, Request, Selection, SkewReport};
 
 use crate::driver::Unchanged;
 use crate::{Encoder, Result, Session, Stream, Table};
@@ -40,7 +40,12 @@ impl Query {
             file.location = root.resolve(&file.add.path)?;
             Ok(())
         };
-        let changes = Changes::new(request, changes, commits.history(versions, |version| log.metadata_at(version))?, locate)?;
+        let changes = Changes::new(
+            request,
+            changes,
+            commits.history(versions, |version| log.metadata_at(version))?,
+            locate,
+        )?;
         let over = |plan: &Plan, files| Self::over(plan.clone(), files, root.clone(), session);
         let mut query = over(&changes.plan, [&changes.settled[..], &changes.unsettled].concat())?;
         if !changes.unsettled.is_empty() {
@@ -126,6 +131,12 @@ impl Query {
         self.run(Unchanged)?.try_for_each(|batch| batch.map(drop))
     }
 
+    /// Runs a `skew` request.
+    pub fn count_keys(&self) -> Result<SkewReport> {
+        self.complete()?;
+        Ok(self.plan.skew_report(&self.session.context.take_outcome())?)
+    }
+
     /// Runs a `count` request.
     pub fn count(&self) -> Result<u64> {
         self.run(Unchanged)?.try_fold(self.selection.counted, |total, batch| {
@@ -147,7 +158,10 @@ impl Query {
         let feeds = match &stage.input {
             Input::Splits(_) | Input::Files(_) => {
                 let tasks = self.plan.tasks(&self.selection, self.session.threads);
-                tasks.into_iter().map(|splits| feed(splits, &self.selection, &self.root, &self.session.context)).collect()
+                tasks
+                    .into_iter()
+                    .map(|splits| feed(splits, &self.selection, &self.root, &self.session.context))
+                    .collect()
             }
             // One task runs on the caller's thread, so no thread of the pool ever waits for rows.
             Input::Rows { from, .. } => {

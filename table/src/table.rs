@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use weir_engine::exec::Context;
 use weir_engine::file::ParquetFile;
+use weir_host::location::{Root, spark_uri, user_path};
 use weir_planner::actions::Add;
 use weir_planner::commit::Tip;
 use weir_planner::{DataFile, TableSchema, TableState};
-use weir_host::location::{Root, spark_uri, user_path};
 
 use crate::log::{Log, Version};
 use crate::{Error, Result, Session};

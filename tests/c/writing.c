@@ -62,7 +62,7 @@ static void table_level(const char *table) {
   CHECK(gives(planned(table, DELETE("id < 0")), "\"version\":null", "\"numDeletedRows\":0"));
 }
 
-/* The table's own data file is the batch, and its changes are read back. */
+/* The table's own data file is the batch, and then its changes are read and its keys counted. */
 static void history(const char *table, const char *file) {
   char target[4096], request[4096 + 200];
   snprintf(target, sizeof target, "%s/_history", table);
@@ -81,6 +81,19 @@ static void history(const char *table, const char *file) {
   CHECK(stream.get_next(&stream, &array) == 0 && array.length == 12 && array.n_children == 11);
   array.release(&array);
   stream.release(&stream);
+  weir_scan_free(&scan);
+
+  char *of_table = NULL, *of_stream = NULL;
+  const char *skew = "{\"version\": 1, \"skew\": {\"by\": [\"city\"], \"top\": 1}}";
+  const char *all = "{\"version\": 1, \"strings\": \"offsets\", \"scan\": {}}";
+  CHECK(weir_skew_of_table(target, skew, NULL, &of_table, &error) == WEIR_STATUS_OK);
+  CHECK(strstr(of_table, "[{\"key\":[\"Lisbon\"],\"lower\":3,\"upper\":3}]") != NULL);
+  CHECK(weir_scan_new_for_table(target, all, NULL, &scan, &error) == WEIR_STATUS_OK);
+  CHECK(weir_scan_stream(scan, &stream, &error) == WEIR_STATUS_OK);
+  CHECK(weir_skew_of_stream(&stream, skew, &of_stream, &error) == WEIR_STATUS_OK);
+  CHECK(strcmp(of_table, of_stream) == 0 && stream.release == NULL);
+  weir_string_free(&of_table);
+  weir_string_free(&of_stream);
   weir_scan_free(&scan);
 }
 

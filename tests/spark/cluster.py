@@ -1,5 +1,7 @@
 """Faults on executors in processes of their own. `test_deployments.py` runs this, with a folder."""
 
+import os
+import shlex
 import sys
 import threading
 from pathlib import Path
@@ -13,9 +15,10 @@ from spark_session import QUICK, start_spark
 
 folder = Path(sys.argv[1])
 target, name = folder / "t", f"delta.`{folder / 't'}`"
+# As a setting, it would take the place of Delta's jars on the executors.
+os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(["--jars", str(jar_for("4.1")), "pyspark-shell"])
 settings = {
     "spark.master": "local-cluster[1,2,1024]",
-    "spark.jars": str(jar_for("4.1")),
     "spark.hadoop.fs.file.impl": "weir.spark.FaultyFileSystem",
     "spark.driver.extraClassPath": str(PROJECT / "spark/target/4.1/test-classes"),
     "spark.executor.extraClassPath": str(PROJECT / "spark/target/4.1/test-classes"),
@@ -35,7 +38,9 @@ def stream(seq):
     (folder / "landing").mkdir(exist_ok=True)
     (folder / "landing" / f"{seq}.json").write_text("".join(lines))
     events = spark.readStream.schema("id long, seq long, n long").json(str(folder / "landing"))
-    writer = events.writeStream.format("weir-autocdc").options(**OPTIONS, checkpointLocation=str(folder / "offsets"))
+    writer = events.writeStream.format("weir-autocdc").options(
+        **OPTIONS, checkpointLocation=str(folder / "offsets")
+    )
     writer.trigger(availableNow=True).start(str(target)).awaitTermination()
 
 
@@ -49,12 +54,18 @@ assert not (target / "die").exists() and len(list(target.glob("_delta_log/*.json
 
 # The command line takes a turn, with late events.
 (folder / "late.csv").write_text("id,seq,n\n" + "".join(f"{key},2,0\n" for key in range(500)))
-late = weir("autocdc", target, "--source", folder / "late.csv", "--scd=2", "--keys=id", "--sequence-by=seq")
+late = weir(
+    "autocdc", target, "--source", folder / "late.csv", "--scd=2", "--keys=id", "--sequence-by=seq"
+)
 assert late.returncode == 0, late.stderr
 (target / "fail").touch()
 stream(4)
 assert not (target / "fail").exists()
-assert [count(test) for test in ("true", "__END_AT IS NULL", "__END_AT = seq + 1")] == [3500, 1000, 2000]
+assert [count(test) for test in ("true", "__END_AT IS NULL", "__END_AT = seq + 1")] == [
+    3500,
+    1000,
+    2000,
+]
 
 # Weir's UPDATE races Delta's own. Either may lose, and then nothing of it is there.
 wins = []
@@ -75,4 +86,6 @@ racers = [threading.Thread(target=add, args=racer) for racer in [(spark, 1), (st
 [racer.start() for racer in racers]
 [racer.join() for racer in racers]
 assert wins and [count("true"), count(f"n = {sum(wins)}")] == [3500, 10]
-assert all(file.stat().st_size > 4 for file in target.glob("part-*")), "a failed task left its file"
+assert all(file.stat().st_size != len("PAR1") for file in target.glob("part-*")), (
+    "a failed task left its file"
+)

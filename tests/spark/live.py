@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -49,9 +50,15 @@ def spark():
     """The plugin is loaded, but switched off."""
     # PySpark leaves the sockets of its results to the garbage collector.
     warnings.simplefilter("ignore", ResourceWarning)
+    # It also logs each error that a test expects.
+    logging.disable(logging.ERROR)
     warehouse = tempfile.TemporaryDirectory()
     atexit.register(warehouse.cleanup)
-    settings = {"spark.jars": str(jar_for("4.1")), "spark.weir.enabled": "false", "spark.sql.warehouse.dir": warehouse.name}
+    settings = {
+        "spark.jars": str(jar_for("4.1")),
+        "spark.weir.enabled": "false",
+        "spark.sql.warehouse.dir": warehouse.name,
+    }
     session = start_spark(2, QUICK | settings, ["weir.spark.WeirExtension"])
     atexit.register(session.stop)
     return session

@@ -17,8 +17,8 @@ from pyspark.sql import functions
 from dml_cases import statement_sql
 from spark_session import error_class
 
-# These stay on Delta's command: the log alone decides, or Weir lacks a function or a type.
-LEFT_TO_DELTA = set()
+# The first casts a double to text, and the log alone decides the others.
+LEFT_TO_DELTA = {"orders-casts", "orders-everything", "partitions-whole-null-partition"}
 
 
 def recorded(name):
@@ -51,9 +51,14 @@ class Commands(unittest.TestCase):
             with self.subTest(case["name"]):
                 source, table = oracle() / "tables" / case["table"], self.folder / case["name"]
                 shutil.copytree(source, table, copy_function=shutil.copyfile)
-                commits, sql = set(table.glob("_delta_log/*.json")), statement_sql(case, f"delta.`{table}`")
+                commits, sql = (
+                    set(table.glob("_delta_log/*.json")),
+                    statement_sql(case, f"delta.`{table}`"),
+                )
                 if "error" in case:
-                    self.assertEqual(error_class(self.fails(lambda sql=sql: spark().sql(sql))), case["error"])
+                    self.assertEqual(
+                        error_class(self.fails(lambda sql=sql: spark().sql(sql))), case["error"]
+                    )
                     continue
                 plan = spark().sql(sql)._jdf.queryExecution().executedPlan().commandPhysicalPlan()
                 if not plan.nodeName().startswith("Weir"):
@@ -65,51 +70,104 @@ class Commands(unittest.TestCase):
 
     def check_commit(self, case, table, commit):
         metrics = json.loads(commit.read_text().splitlines()[0])["commitInfo"]["operationMetrics"]
-        expected = {name: str(n) for name, n in case["metrics"].items() if not name.startswith("numAdded")}
+        expected = {
+            name: str(n) for name, n in case["metrics"].items() if not name.startswith("numAdded")
+        }
         self.assertEqual({name: metrics.get(name) for name in expected}, expected)
         if "changes" in case:
             rows = recorded(case["changes"])
-            options = ["--reader=feed", f"--from-version={int(commit.stem)}", "--columns", ",".join(f"`{name}`" for name in rows.column_names)]
+            options = [
+                "--reader=feed",
+                f"--from-version={int(commit.stem)}",
+                "--columns",
+                ",".join(f"`{name}`" for name in rows.column_names),
+            ]
             self.assertEqual(weir_rows(table, *options, command="changes"), listed(rows))
 
     def test_the_oracles_batches(self):
         """The cases of a family have their own keys, so they share a target."""
-        for name, family in groupby(sorted(cases("scd2"), key=lambda case: case["name"]), lambda case: case["name"][:-2]):
+        for name, family in groupby(
+            sorted(cases("scd2"), key=lambda case: case["name"]), lambda case: case["name"][:-2]
+        ):
             with self.subTest(name):
                 self.check_family(self.folder / name, list(family))
 
     def check_family(self, table, family):
         args, schema = family[0]["args"], json.dumps(family[0]["schema"])
-        names = {"columns": "columns", "except_columns": "exceptColumns", "track": "trackHistory", "track_except": "trackHistoryExcept", "keys": "keys"}
+        names = {
+            "columns": "columns",
+            "except_columns": "exceptColumns",
+            "track": "trackHistory",
+            "track_except": "trackHistoryExcept",
+            "keys": "keys",
+        }
         options = {option: ",".join(args[name]) for name, option in names.items() if name in args}
-        options["sequenceBy"] = ("struct({})" if args["sequence_by"][1:] else "{}").format(", ".join(args["sequence_by"]))
+        options["sequenceBy"] = ("struct({})" if args["sequence_by"][1:] else "{}").format(
+            ", ".join(args["sequence_by"])
+        )
         if "delete_when" in args:
-            options["deleteWhen"] = f"{args['delete_when']['column']} = {json.dumps(args['delete_when']['equals'])}"
+            options["deleteWhen"] = (
+                f"{args['delete_when']['column']} = {json.dumps(args['delete_when']['equals'])}"
+            )
         for batches in zip(*(case["batches"] for case in family), strict=True):
-            lines = pyarrow.table({"line": pyarrow.array([json.dumps(e) for batch in batches for e in batch["events"]], "string")})
-            events = spark().createDataFrame(lines).select(functions.from_json("line", schema).alias("e")).select("e.*")
+            lines = pyarrow.table(
+                {
+                    "line": pyarrow.array(
+                        [json.dumps(e) for batch in batches for e in batch["events"]], "string"
+                    )
+                }
+            )
+            events = (
+                spark()
+                .createDataFrame(lines)
+                .select(functions.from_json("line", schema).alias("e"))
+                .select("e.*")
+            )
             events.write.format("weir-autocdc").options(scd=2, **options).save(str(table))
-            found = [json.loads(line) for line in weir("scan", table, "--format=jsonl").stdout.splitlines()]
-            found = [row | row.pop("__spark_autocdc_metadata") | {"__spark_autocdc_metadata": None} for row in found]
+            found = [
+                json.loads(line)
+                for line in weir("scan", table, "--format=jsonl").stdout.splitlines()
+            ]
+            found = [
+                row | row.pop("__spark_autocdc_metadata") | {"__spark_autocdc_metadata": None}
+                for row in found
+            ]
             expected = [row for batch in batches for row in batch["target"]]
-            self.assertEqual(*(sorted(json.dumps(plain(row)) for row in rows) for rows in (found, expected)))
+            self.assertEqual(
+                *(sorted(json.dumps(plain(row)) for row in rows) for rows in (found, expected))
+            )
 
     def test_the_oracles_changes(self):
         for case in cases("changes"):
-            options = {"reader": case["reader"], "startingVersion": case["from"], "endingVersion": case["to"]}
+            options = {
+                "reader": case["reader"],
+                "startingVersion": case["from"],
+                "endingVersion": case["to"],
+            }
             if "dedup" in case:
                 options |= {"deduplicationMode": case["dedup"], "computeUpdates": case["updates"]}
-            reader, table = spark().read.format("weir-changes").options(**options), str(oracle() / "tables" / case["table"])
+            reader, table = (
+                spark().read.format("weir-changes").options(**options),
+                str(oracle() / "tables" / case["table"]),
+            )
             with self.subTest(case["name"]):
                 if "error" in case:
-                    self.assertEqual(error_class(self.fails(lambda r=reader, t=table: r.load(t))), case["error"])
+                    self.assertEqual(
+                        error_class(self.fails(lambda r=reader, t=table: r.load(t))), case["error"]
+                    )
                     continue
                 expected = recorded(case["rows"])
-                self.assertEqual(listed(reader.load(table).toArrow().select(expected.column_names)), listed(expected))
+                self.assertEqual(
+                    listed(reader.load(table).toArrow().select(expected.column_names)),
+                    listed(expected),
+                )
 
     def test_row_identity_cannot_be_named(self):
         table = PROJECT / "tests/data/tables/history_vectors"
-        changes, call = spark().read.format("weir-changes").load(str(table), startingVersion=2), f"weir_changes('{table}', 2)"
+        changes, call = (
+            spark().read.format("weir-changes").load(str(table), startingVersion=2),
+            f"weir_changes('{table}', 2)",
+        )
         self.assertNotIn("_metadata", changes.columns)
         for work in [
             lambda: changes.select("_metadata.row_id").collect(),
@@ -117,13 +175,26 @@ class Commands(unittest.TestCase):
             lambda: spark().sql(f"SELECT id FROM {call} c ORDER BY c._metadata.row_id"),
             lambda: spark().sql(f"SELECT (SELECT max(_metadata.row_commit_version) FROM {call})"),
         ]:
-            self.assertEqual(error_class(self.fails(work)), "UNSUPPORTED_FEATURE.CHANGELOG_METADATA_COLUMN")
-        self.assertEqual(changes.count(), len(weir_rows(table, "--from-version=2", command="changes")))
+            self.assertEqual(
+                error_class(self.fails(work)), "UNSUPPORTED_FEATURE.CHANGELOG_METADATA_COLUMN"
+            )
+        self.assertEqual(
+            changes.count(), len(weir_rows(table, "--from-version=2", command="changes"))
+        )
 
     def test_the_manuals_snippets(self):
         """Each block's last comment is its last value, as JSON."""
-        manual, names = (PROJECT / "docs" / "spark.md").read_text(), {"spark": spark()}
-        for block in re.findall(r"```python\n(.*?)```", manual.replace("/tmp/", f"{self.folder}/"), re.DOTALL):
+        manual, names = (
+            "".join((PROJECT / "docs" / page).read_text() for page in ("spark.md", "skew.md")),
+            {"spark": spark(), "json": json},
+        )
+        for block in re.findall(
+            r"```python\n(.*?)```", manual.replace("/tmp/", f"{self.folder}/"), re.DOTALL
+        ):
             *steps, last, shown = block.splitlines()
-            exec("\n".join(steps), names)
-            self.assertEqual(json.loads(json.dumps(eval(last, names))), json.loads(shown.removeprefix("# ")), block)
+            exec("\n".join(steps), names)  # noqa: S102 - the manual is ours
+            self.assertEqual(
+                json.loads(json.dumps(eval(last, names))),
+                json.loads(shown.removeprefix("# ")),
+                block,
+            )

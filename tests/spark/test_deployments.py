@@ -13,7 +13,11 @@ from pathlib import Path
 import pyspark
 from live import PROJECT, jar_for
 
-SPARK_HOME = {"PYSPARK_PYTHON": sys.executable, "SPARK_HOME": str(Path(pyspark.__file__).parent), "SPARK_SCALA_VERSION": "2.13"}
+SPARK_HOME = {
+    "PYSPARK_PYTHON": sys.executable,
+    "SPARK_HOME": str(Path(pyspark.__file__).parent),
+    "SPARK_SCALA_VERSION": "2.13",
+}
 LARGE_ORDERS = ["1007", "1008", "1009", "1011", "1012"]
 
 

@@ -40,6 +40,8 @@ pub enum Command {
     Autocdc(Box<AutoCdc>),
     /// Print the rows that some commits inserted, deleted and updated
     Changes(Changes),
+    /// Find the most frequent keys, which make a join or a grouping slow
+    Skew(Skew),
 }
 
 #[derive(Args)]
@@ -108,6 +110,24 @@ pub struct Rows {
 pub struct Count {
     #[command(flatten)]
     pub source: Source,
+    /// Count the rows for which this Spark SQL condition is true
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    pub condition: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Skew {
+    #[command(flatten)]
+    pub source: Source,
+    /// The key's columns
+    #[arg(long, value_name = "A,B")]
+    pub by: String,
+    /// How many keys to print [default: 10]
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
     /// Count the rows for which this Spark SQL condition is true
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     pub condition: Option<String>,

@@ -1,6 +1,7 @@
 //! Rows in flight between operators.
 
 mod export;
+mod import;
 pub(crate) mod keys;
 pub mod nested;
 
@@ -8,12 +9,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, UInt32Array, make_array,
+    Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, UInt32Array,
+    make_array,
 };
 use arrow::compute::{FilterBuilder, concat, interleave, take, take_arrays};
 use arrow::datatypes::DataType as ArrowType;
 
 pub use export::Exporter;
+pub use import::{import, imported_type};
 
 use crate::Result;
 
@@ -123,7 +126,9 @@ impl Batch {
     }
 
     pub(crate) fn unnamed(self) -> Result<RecordBatch> {
-        Ok(RecordBatch::try_from_iter_with_nullable(self.columns.into_iter().map(|column| ("", column, true)))?)
+        Ok(RecordBatch::try_from_iter_with_nullable(
+            self.columns.into_iter().map(|column| ("", column, true)),
+        )?)
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -12,6 +12,7 @@ use super::{MemoryBudget, Metrics};
 use crate::autocdc::{Merged, Survey};
 use crate::edit::TouchedFile;
 use crate::kernels::Simd;
+use crate::skew::KeyCounts;
 use crate::storage::Storage;
 use crate::write::WrittenFile;
 use crate::{Error, Result};
@@ -48,6 +49,7 @@ pub struct Outcome {
     pub finding: Duration,
     pub survey: Survey,
     pub merged: Merged,
+    pub key_counts: KeyCounts,
     /// Of a pairing. The flag marks halves of updates.
     pub survivors: Positions,
 }

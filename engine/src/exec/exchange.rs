@@ -33,7 +33,8 @@ pub(super) struct Exchange {
 
 /// A row for each message: the number of its partition, and its bytes.
 pub fn messages(messages: &[(usize, Vec<u8>)]) -> Batch {
-    let partitions = Int32Array::from_iter_values(messages.iter().map(|(partition, _)| *partition as i32));
+    let partitions =
+        Int32Array::from_iter_values(messages.iter().map(|(partition, _)| *partition as i32));
     let bytes = BinaryViewArray::from_iter_values(messages.iter().map(|(_, bytes)| bytes));
     Batch { columns: vec![Arc::new(partitions), Arc::new(bytes)], rows: messages.len() }
 }
@@ -64,13 +65,18 @@ impl ByBatch for Exchange {
         let (ExchangePlan { keys, partitions, copied }, mut sent) = (&self.plan, Vec::new());
         let mut rows = vec![Vec::new(); *partitions];
         for (key, row) in keys::encode(&batch.select(keys))?.iter().zip(0u32..) {
-            rows[(FixedState::default().hash_one(key.data()) % *partitions as u64) as usize].push(row);
+            rows[(FixedState::default().hash_one(key.data()) % *partitions as u64) as usize]
+                .push(row);
         }
         for (partition, rows) in rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
             sent.push((partition, encode(&batch.take(&UInt32Array::from(rows))?)?));
         }
         if !copied.is_empty() {
-            let columns = batch.columns.iter().enumerate().map(|(place, column)| copied.contains(&place).then(|| column.clone()));
+            let columns = batch
+                .columns
+                .iter()
+                .enumerate()
+                .map(|(place, column)| copied.contains(&place).then(|| column.clone()));
             sent.push((*partitions, encode(&Batch::sparse(columns, batch.rows))?));
         }
         Ok(Some(messages(&sent)))

@@ -38,6 +38,17 @@ pub trait Source: Send {
     fn next(&mut self) -> Result<Step>;
 }
 
+/// A source whose function gives each batch, and then `None`.
+pub struct FromFn<F>(pub F);
+
+impl<F: FnMut() -> Result<Option<Batch>> + Send> Source for FromFn<F> {
+    fn next(&mut self) -> Result<Step> {
+        Ok(self.0()?.map_or(Step::Done, |batch| {
+            if batch.rows > 0 { Step::Batch(batch) } else { Step::Busy }
+        }))
+    }
+}
+
 /// A step of a pipeline. It holds only its own state: the task moves the batches, checks for
 /// cancellation and takes the timings. Each call does a bounded amount of work.
 pub trait Operator: Send {

@@ -27,7 +27,12 @@ impl SpillWriter {
             let piece = whole.slice(start, rows.min(batch.rows - start)).compacted()?.unnamed()?;
             let mut write = || match &mut self.0 {
                 Some(writer) => writer.write(&piece),
-                none => none.insert(StreamWriter::try_new_buffered(tempfile::tempfile_in(&context.spill_folder)?, piece.schema_ref())?).write(&piece),
+                none => none
+                    .insert(StreamWriter::try_new_buffered(
+                        tempfile::tempfile_in(&context.spill_folder)?,
+                        piece.schema_ref(),
+                    )?)
+                    .write(&piece),
             };
             write().map_err(|error| failed(error, context))?;
         }

@@ -12,6 +12,7 @@ use crate::edit::EditPlan;
 use crate::expr::Expr;
 use crate::pairing::{Pairing, PairingPlan};
 use crate::scan::{ScanPlan, Splits};
+use crate::skew::{CountPlan, KeyCounter, KeyCounts};
 use crate::types::Field;
 use crate::write::{FileKind, Layout, Route, TableWriter, Write};
 
@@ -72,6 +73,8 @@ pub enum OperatorPlan {
     Pair(Arc<PairingPlan>),
     Exchange(ExchangePlan),
     Discard,
+    /// Of the first columns. It passes its rows on.
+    CountKeys(Arc<CountPlan>),
 }
 
 impl OperatorPlan {
@@ -90,8 +93,9 @@ impl OperatorPlan {
             Self::Merge(_) => "merge",
             Self::Retire(_) => "retire",
             Self::Pair(_) => "pair",
-Self::Exchange(_) => "exchange",
-Self::Discard => "discard",
+            Self::Exchange(_) => "exchange",
+            Self::Discard => "discard",
+            Self::CountKeys(_) => "count keys",
         }
     }
 
@@ -99,7 +103,12 @@ Self::Discard => "discard",
         let context = context.clone();
         match self.clone() {
             Self::Project(expressions) => Streaming::start(Project(expressions)),
-            Self::Exchange(plan) => Streaming::start(Exchange { plan, held: Vec::new(), held_bytes: 0 }),
+            Self::Exchange(plan) => {
+                Streaming::start(Exchange { plan, held: Vec::new(), held_bytes: 0 })
+            }
+            Self::CountKeys(plan) => {
+                Streaming::start(KeyCounter { plan, counts: KeyCounts::default(), context })
+            }
             Self::Discard => Streaming::start(Discard),
             Self::Limit(left) => Streaming::start(Limit { left }),
             Self::Count { partial } => Streaming::start(Count { partial, total: 0 }),

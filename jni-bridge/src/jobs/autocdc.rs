@@ -15,7 +15,7 @@ use arrow::array::{ArrayRef, Int64Array};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use weir_engine::batch::Batch;
-use weir_engine::exec::{Context, Feed, OperatorPlan, Stage, Task};
+use weir_engine::exec::{Context, Feed, FromFn, OperatorPlan, Stage, Task};
 use weir_engine::scan::ScanColumn;
 use weir_host::hidden;
 use weir_host::location::Root;
@@ -24,7 +24,7 @@ use weir_planner::autocdc::{Arguments, AutoCdc, Existing, Record, Report};
 use weir_planner::{Command, CommitOptions, TableSchema, TableState};
 
 use super::options::Options;
-use super::parts::{FromFn, Parts, Work, first_stage, json_message, over_files, position_messages};
+use super::parts::{Parts, Work, first_stage, json_message, over_files, position_messages};
 use super::{Common, parse};
 use crate::host::Host;
 use crate::{Result, rows};
@@ -54,7 +54,17 @@ impl Job {
         let (request, commit) = self.options.autocdc()?;
         let (arguments, source) = (Arguments::new(&request)?, TableSchema::of_json(&self.source)?);
         let request = self.common.request(Command::AutoCdc(request.into()));
-        Ok((AutoCdc::new(&request, arguments, source, self.existing, self.state, &self.common.root)?, commit))
+        Ok((
+            AutoCdc::new(
+                &request,
+                arguments,
+                source,
+                self.existing,
+                self.state,
+                &self.common.root,
+            )?,
+            commit,
+        ))
     }
 }
 
@@ -65,14 +75,24 @@ pub fn prepare(job: &[u8], snapshot: &[u8], context: &Context) -> Result<Value> 
     let (arguments, batch) = (Arguments::new(&request)?, commit.batch()?);
     if let Some(Snapshot { version, state, domain, files }) = parse(snapshot)? {
         let record = Record::parse(domain.as_deref(), &state, &arguments)?;
-        if let Some(last) = record.as_ref().zip(batch).and_then(|(record, batch)| record.has_applied(batch)) {
+        if let Some(last) =
+            record.as_ref().zip(batch).and_then(|(record, batch)| record.has_applied(batch))
+        {
             return Ok(json!({"applied": last}));
         }
-        let files = files.into_iter().map(|add| root.locate(add)).collect::<weir_engine::Result<_>>()?;
-        job.existing = Some(hidden::read(Existing::new(version, state, files, record), &arguments, &root, &*context.storage)?);
+        let files =
+            files.into_iter().map(|add| root.locate(add)).collect::<weir_engine::Result<_>>()?;
+        job.existing = Some(hidden::read(
+            Existing::new(version, state, files, record),
+            &arguments,
+            &root,
+            &*context.storage,
+        )?);
     }
     let (existing, (plan, _)) = (json!(job.existing), job.plan()?);
-    Ok(json!({"existing": existing, "state": plan.state(), "storedFiles": plan.stored_file_count(), "dryRun": commit.dry_run}))
+    Ok(
+        json!({"existing": existing, "state": plan.state(), "storedFiles": plan.stored_file_count(), "dryRun": commit.dry_run}),
+    )
 }
 
 pub fn check_events(job: &[u8], reports: &[u8]) -> Result<Value> {
@@ -83,13 +103,18 @@ pub fn check_events(job: &[u8], reports: &[u8]) -> Result<Value> {
 /// Stores the manifest, and gives what Delta's transaction needs.
 pub fn finish(job: &[u8], reports: &[u8], mut host: Host) -> Result<Value> {
     let job: Job = parse(job)?;
-    let (root, elapsed) = (Root::new(&job.common.root), started(&job.common).elapsed().unwrap_or_default());
+    let (root, elapsed) =
+        (Root::new(&job.common.root), started(&job.common).elapsed().unwrap_or_default());
     let (plan, commit) = job.plan()?;
     let finished = plan.finish(&sum(reports)?, commit.batch()?, elapsed)?;
     host.discards = commit.dry_run;
     hidden::store(&finished, &root, &host)?;
     let transaction = &finished.transaction;
-    let actions: Vec<_> = transaction.actions.iter().filter(|action| action.protocol.is_none() && action.meta_data.is_none()).collect();
+    let actions: Vec<_> = transaction
+        .actions
+        .iter()
+        .filter(|action| action.protocol.is_none() && action.meta_data.is_none())
+        .collect();
     Ok(json!({
         "operation": transaction.operation,
         "parameters": transaction.parameters,
@@ -100,37 +125,59 @@ pub fn finish(job: &[u8], reports: &[u8], mut host: Host) -> Result<Value> {
 }
 
 pub fn tidy(job: &[u8], argument: &[u8], context: &Context) -> Result<Value> {
-    let (Job { common, .. }, (needed, retention)): (_, (Vec<String>, _)) = (parse(job)?, parse(argument)?);
-    hidden::tidy(&needed, retention, started(&common), &Root::new(&common.root), &*context.storage)?;
+    let (Job { common, .. }, (needed, retention)): (_, (Vec<String>, _)) =
+        (parse(job)?, parse(argument)?);
+    hidden::tidy(
+        &needed,
+        retention,
+        started(&common),
+        &Root::new(&common.root),
+        &*context.storage,
+    )?;
     Ok(Value::Null)
 }
 
 pub fn task(job: &[u8], work: &Work) -> Result<Parts> {
     let job: Job = parse(job)?;
     let source = TableSchema::of_json(&job.source)?;
-    let (plan, context, partitions) = (Arc::new(job.plan()?.0), work.context.clone(), work.assignment.partitions);
+    let (plan, context, partitions) =
+        (Arc::new(job.plan()?.0), work.context.clone(), work.assignment.partitions);
     let (parts, reports_to) = match work.assignment.stage.as_str() {
         "events" => (events(&plan, source, work)?, partitions + 1),
         "stored" => return stored(plan, work),
         "merge" => {
             let context = context.clone();
-            let positions = move || position_messages(context.report(|outcome| std::mem::take(&mut outcome.merged.retired)), partitions);
+            let positions = move || {
+                position_messages(
+                    context.report(|outcome| std::mem::take(&mut outcome.merged.retired)),
+                    partitions,
+                )
+            };
             (Parts::of([work.receive(&plan.merge_stage()?)?]).then_send(positions), partitions)
         }
         _ => {
             let tasks = plan.retirements(work.receive_positions()?)?.into_iter().map(|retired| {
                 let selection = Arc::new(retired.plan.select_files(retired.files)?);
-                over_files(first_stage(&retired.plan)?, &selection, |_| true, &retired.root, &context)
+                over_files(
+                    first_stage(&retired.plan)?,
+                    &selection,
+                    |_| true,
+                    &retired.root,
+                    &context,
+                )
             });
             (Parts::of(tasks.collect::<weir_engine::Result<Vec<_>>>()?), 0)
         }
     };
-    Ok(parts.then_send(move || Ok(vec![json_message(reports_to, &plan.report(&context.take_outcome()))?])))
+    Ok(parts.then_send(move || {
+        Ok(vec![json_message(reports_to, &plan.report(&context.take_outcome()))?])
+    }))
 }
 
 /// An event's place in the input is its partition's number and its own in there.
 fn events(plan: &AutoCdc, source: TableSchema, work: &Work) -> Result<Parts> {
-    let (columns, host, share, mut seen) = (plan.events.scan_columns().to_vec(), work.host.clone(), work.assignment.share as i64, 0);
+    let (columns, host, share, mut seen) =
+        (plan.events.scan_columns().to_vec(), work.host.clone(), work.assignment.share as i64, 0);
     let batches = move || {
         let Some(message) = host.next_input()? else { return Ok(None) };
         let (rows, first) = (rows::rows(&message)?, seen);
@@ -138,19 +185,30 @@ fn events(plan: &AutoCdc, source: TableSchema, work: &Work) -> Result<Parts> {
         let column = |column: &ScanColumn| -> weir_engine::Result<ArrayRef> {
             match column {
                 ScanColumn::Data(wanted) => {
-                    let place = source.fields.iter().position(|field| field.name == wanted.name).unwrap_or_default();
+                    let place = source
+                        .fields
+                        .iter()
+                        .position(|field| field.name == wanted.name)
+                        .unwrap_or_default();
                     rows::field(&rows, source.fields.len(), place, &source.fields[place].data_type)
                 }
                 ScanColumn::Constant(_) => Ok(Arc::new(Int64Array::from_value(share, rows.len()))),
                 _ => Ok(Arc::new(Int64Array::from_iter_values(first..seen))),
             }
         };
-        Ok(Some(Batch { columns: columns.iter().map(column).collect::<weir_engine::Result<_>>()?, rows: rows.len() }))
+        Ok(Some(Batch {
+            columns: columns.iter().map(column).collect::<weir_engine::Result<_>>()?,
+            rows: rows.len(),
+        }))
     };
     let mut stage = first_stage(&plan.events)?.clone();
     stage.operators.push(plan.survey(false));
     let copied = if plan.stored_file_count() > 0 { plan.surveyed_columns() } else { Vec::new() };
-    Ok(Parts::of([Task::new(&work.exchanging(&stage, plan.keys(), copied), Feed::Rows(Box::new(FromFn(batches))), work.context.clone())?]))
+    Ok(Parts::of([Task::new(
+        &work.exchanging(&stage, plan.keys(), copied),
+        Feed::Rows(Box::new(FromFn(batches))),
+        work.context.clone(),
+    )?]))
 }
 
 fn stored(plan: Arc<AutoCdc>, work: &Work) -> Result<Parts> {
@@ -158,13 +216,26 @@ fn stored(plan: Arc<AutoCdc>, work: &Work) -> Result<Parts> {
     let keys = work.receive(&Stage { name: "keys", operators, ..plan.merge_stage()? })?;
     let work = work.clone();
     Ok(Parts::of([keys]).then(move || {
-        let scans = work.context.report(|outcome| plan.stored_reads(&mut outcome.survey))?.into_iter().map(|scan| {
-            // Files are shared out before any is skipped, so that all tasks agree whatever they skip.
-            let owned = scan.files.iter().enumerate().filter(|(number, _)| work.owns(*number));
-            let owned: HashSet<_> = owned.map(|(_, file)| file.location.clone()).collect();
-            let (stage, selection) = (work.exchanging(first_stage(&scan.plan)?, plan.keys(), Vec::new()), Arc::new(scan.plan.select_files(scan.files)?));
-            over_files(&stage, &selection, |file| owned.contains(&selection.files[file].location), &scan.root, &work.context)
-        });
+        let scans = work
+            .context
+            .report(|outcome| plan.stored_reads(&mut outcome.survey))?
+            .into_iter()
+            .map(|scan| {
+                // Files are shared out before any is skipped, so that all tasks agree whatever they skip.
+                let owned = scan.files.iter().enumerate().filter(|(number, _)| work.owns(*number));
+                let owned: HashSet<_> = owned.map(|(_, file)| file.location.clone()).collect();
+                let (stage, selection) = (
+                    work.exchanging(first_stage(&scan.plan)?, plan.keys(), Vec::new()),
+                    Arc::new(scan.plan.select_files(scan.files)?),
+                );
+                over_files(
+                    &stage,
+                    &selection,
+                    |file| owned.contains(&selection.files[file].location),
+                    &scan.root,
+                    &work.context,
+                )
+            });
         Ok(Parts::of(scans.collect::<weir_engine::Result<Vec<_>>>()?))
     }))
 }

@@ -49,7 +49,8 @@ pub fn task(job: &[u8], work: &Work) -> Result<Parts> {
     let task = over_files(first_stage(&edit.plan)?, &selection, |_| true, root.as_str(), &context)?;
     Ok(Parts::of([task]).then_send(move || {
         let transaction = edit.finish(&selection, &context.take_outcome(), started.elapsed())?;
-        let metrics: Map<_, _> = transaction.metrics.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let metrics: Map<_, _> =
+            transaction.metrics.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         Ok(vec![json_message(0, &json!({"actions": transaction.actions, "metrics": metrics}))?])
     }))
 }

@@ -19,6 +19,7 @@ use weir_engine::exec::{Context, MemoryBudget, Source};
 use weir_planner::{Command, Request};
 
 use crate::Result;
+use crate::counter::Counter;
 use crate::host::Host;
 
 /// What every job has.
@@ -56,15 +57,21 @@ pub fn call(name: &str, job: &[u8], argument: &[u8], host: Host) -> Result<Value
         "tidy" => autocdc::tidy(job, argument, &context),
         "list changes" => changes::list(job, argument, &host, &context),
         "describe changes" => changes::describe(job, argument),
+        "merge counts" => Counter::merged(job, argument),
         _ => Err(unknown(name)),
     }
 }
 
-pub fn start(job: &[u8], assignment: &[u8], mut host: Host) -> Result<(Box<dyn Source>, Arc<Context>)> {
+pub fn start(
+    job: &[u8],
+    assignment: &[u8],
+    mut host: Host,
+) -> Result<(Box<dyn Source>, Arc<Context>)> {
     let assignment: Assignment = parse(assignment)?;
     host.discards = assignment.details["dryRun"] == true;
     let mut context = Context::new(Arc::new(host.clone()));
-    (context.memory, context.spill_folder) = (MemoryBudget::new(assignment.memory), assignment.spill.clone().into());
+    (context.memory, context.spill_folder) =
+        (MemoryBudget::new(assignment.memory), assignment.spill.clone().into());
     let work = parts::Work { assignment, host, context: Arc::new(context) };
     let parts = match work.assignment.stage.as_str() {
         "edit" => edit::task(job, &work)?,
@@ -77,7 +84,11 @@ pub fn start(job: &[u8], assignment: &[u8], mut host: Host) -> Result<(Box<dyn S
 
 impl Common {
     fn request(&self, command: Command) -> Request {
-        Request { time_zone: Some(self.time_zone.clone()), now: Some(self.now), ..Request::new(command) }
+        Request {
+            time_zone: Some(self.time_zone.clone()),
+            now: Some(self.now),
+            ..Request::new(command)
+        }
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::Deserialize;
-use weir_planner::{AutoCdcRequest, ChangesRequest, CommitOptions, Dedup, Error, Reader, Result, split_list};
+use weir_planner::{
+    AutoCdcRequest, ChangesRequest, CommitOptions, Dedup, Error, Reader, Result, split_list,
+};
 
 #[derive(Clone, Deserialize)]
 pub struct Options(BTreeMap<String, String>);
@@ -28,7 +30,11 @@ impl Options {
             full_refresh: self.flag("fullRefresh", false)?,
             accept_outside_changes: self.flag("acceptOutsideChanges", false)?,
         };
-        let commit = CommitOptions { dry_run: self.flag("dryRun", false)?, app_id: self.take("appId"), batch_id: self.value("batchId")? };
+        let commit = CommitOptions {
+            dry_run: self.flag("dryRun", false)?,
+            app_id: self.take("appId"),
+            batch_id: self.value("batchId")?,
+        };
         self.finish((request, commit))
     }
 
@@ -37,7 +43,10 @@ impl Options {
             "none" => Ok(Dedup::None),
             "dropcarryovers" => Ok(Dedup::DropCarryovers),
             "netchanges" => Ok(Dedup::NetChanges),
-            _ => Err(weir_engine::Error::spark("INVALID_CDC_OPTION.INVALID_DEDUPLICATION_MODE", format!("'{mode}' is not none, dropCarryovers or netChanges"))),
+            _ => Err(weir_engine::Error::spark(
+                "INVALID_CDC_OPTION.INVALID_DEDUPLICATION_MODE",
+                format!("'{mode}' is not none, dropCarryovers or netChanges"),
+            )),
         });
         let request = ChangesRequest {
             from_version: self.value("startingVersion")?,
@@ -49,7 +58,11 @@ impl Options {
             reader: match self.take("reader").map(|name| name.to_lowercase()).as_deref() {
                 None | Some("tracked") => Reader::Tracked,
                 Some("feed") => Reader::Feed,
-                Some(other) => return Err(Error::Request(format!("the reader is tracked or feed, not '{other}'"))),
+                Some(other) => {
+                    return Err(Error::Request(format!(
+                        "the reader is tracked or feed, not '{other}'"
+                    )));
+                }
             },
             dedup: dedup.transpose()?,
             compute_updates: self.flag("computeUpdates", false)?,
@@ -67,7 +80,11 @@ impl Options {
     }
 
     fn value<T: FromStr>(&mut self, name: &str) -> Result<Option<T>> {
-        let parse = |text: String| text.trim().parse().map_err(|_| Error::Request(format!("the option {name} cannot be '{text}'")));
+        let parse = |text: String| {
+            text.trim()
+                .parse()
+                .map_err(|_| Error::Request(format!("the option {name} cannot be '{text}'")))
+        };
         self.take(name).map(parse).transpose()
     }
 
@@ -82,6 +99,8 @@ impl Options {
 
     /// A misspelt option would otherwise change the result in silence.
     fn finish<T>(self, request: T) -> Result<T> {
-        self.0.into_keys().next().map_or(Ok(request), |name| Err(Error::Request(format!("it has the unknown option {name}"))))
+        self.0.into_keys().next().map_or(Ok(request), |name| {
+            Err(Error::Request(format!("it has the unknown option {name}")))
+        })
     }
 }

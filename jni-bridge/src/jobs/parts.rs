@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use roaring::RoaringTreemap;
 use serde::Serialize;
-use weir_engine::batch::Batch;
-use weir_engine::exec::{Context, ExchangePlan, Feed, OperatorPlan, Positions, Source, Stage, Step, Task, messages, received};
+use weir_engine::exec::{
+    Context, ExchangePlan, Feed, FromFn, OperatorPlan, Positions, Source, Stage, Step, Task,
+    messages, received,
+};
 use weir_engine::{Error, Result};
 use weir_host::location::Root;
 use weir_planner::{FileSplit, Plan, Selection};
@@ -31,7 +33,10 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub fn then<S: Source + 'static>(mut self, part: impl FnOnce() -> Result<S> + Send + 'static) -> Self {
+    pub fn then<S: Source + 'static>(
+        mut self,
+        part: impl FnOnce() -> Result<S> + Send + 'static,
+    ) -> Self {
         self.waiting.push_back(Box::new(|| Ok(Box::new(part()?))));
         self
     }
@@ -41,9 +46,12 @@ impl Parts {
     }
 
     /// Ends with some messages, each with its partition.
-    pub fn then_send(self, make: impl FnOnce() -> Result<Vec<(usize, Vec<u8>)>> + Send + 'static) -> Self {
+    pub fn then_send(
+        self,
+        make: impl FnOnce() -> Result<Vec<(usize, Vec<u8>)>> + Send + 'static,
+    ) -> Self {
         self.then(|| {
-            let mut batch = Some(messages(&make()?)).filter(|batch| batch.rows > 0);
+            let mut batch = Some(messages(&make()?));
             Ok(FromFn(move || Ok(batch.take())))
         })
     }
@@ -62,19 +70,12 @@ impl Source for Parts {
     }
 }
 
-pub struct FromFn<F>(pub F);
-
-impl<F: FnMut() -> Result<Option<Batch>> + Send> Source for FromFn<F> {
-    fn next(&mut self) -> Result<Step> {
-        Ok(self.0()?.map_or(Step::Done, Step::Batch))
-    }
-}
-
 impl Work {
     /// Runs `stage` over the rows that exchanges sent to this task.
     pub fn receive(&self, stage: &Stage) -> Result<Task> {
         let host = self.host.clone();
-        let rows = FromFn(move || host.next_input()?.map_or(Ok(None), |message| received(&message)));
+        let rows =
+            FromFn(move || host.next_input()?.map_or(Ok(None), |message| received(&message)));
         Task::new(stage, Feed::Rows(Box::new(rows)), self.context.clone())
     }
 
@@ -82,9 +83,12 @@ impl Work {
     pub fn receive_positions(&self) -> Result<Positions> {
         let mut positions = Positions::new();
         while let Some(message) = self.host.next_input()? {
-            let (tag, rows) = message.split_first_chunk().ok_or_else(|| Error::Internal("a message is cut".into()))?;
+            let (tag, rows) = message
+                .split_first_chunk()
+                .ok_or_else(|| Error::Internal("a message is cut".into()))?;
             let tag = usize::from_le_bytes(*tag);
-            *positions.entry((tag / 2, tag % 2 == 1)).or_default() |= RoaringTreemap::deserialize_from(rows)?;
+            *positions.entry((tag / 2, tag % 2 == 1)).or_default() |=
+                RoaringTreemap::deserialize_from(rows)?;
         }
         Ok(positions)
     }
@@ -96,15 +100,31 @@ impl Work {
     /// `stage`, with its rows sent on by their `keys`.
     pub fn exchanging(&self, stage: &Stage, keys: Vec<usize>, copied: Vec<usize>) -> Stage {
         let mut stage = stage.clone();
-        stage.operators.push(OperatorPlan::Exchange(ExchangePlan { keys, partitions: self.assignment.partitions, copied }));
+        stage.operators.push(OperatorPlan::Exchange(ExchangePlan {
+            keys,
+            partitions: self.assignment.partitions,
+            copied,
+        }));
         stage
     }
 }
 
 /// Runs `stage` over the whole of each selected file that `is_ours`, by its place in the selection.
-pub fn over_files(stage: &Stage, selection: &Arc<Selection>, is_ours: impl Fn(usize) -> bool, root: &str, context: &Arc<Context>) -> Result<Task> {
-    let splits = (0..selection.files.len()).filter(|&file| is_ours(file)).map(|file| FileSplit { file, bytes: 0..u64::MAX });
-    Task::new(stage, weir_host::feed(splits.collect(), selection, &Root::new(root), context), context.clone())
+pub fn over_files(
+    stage: &Stage,
+    selection: &Arc<Selection>,
+    is_ours: impl Fn(usize) -> bool,
+    root: &str,
+    context: &Arc<Context>,
+) -> Result<Task> {
+    let splits = (0..selection.files.len())
+        .filter(|&file| is_ours(file))
+        .map(|file| FileSplit { file, bytes: 0..u64::MAX });
+    Task::new(
+        stage,
+        weir_host::feed(splits.collect(), selection, &Root::new(root), context),
+        context.clone(),
+    )
 }
 
 pub fn first_stage(plan: &Plan) -> Result<&Stage> {

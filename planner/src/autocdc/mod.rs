@@ -98,10 +98,25 @@ impl AutoCdc {
         let layout = MergeLayout::new(&target.schema.fields, &chosen)?;
         let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);
         let row = layout.events(&mut scope, &chosen.columns, sequence, is_delete)?;
-        let row = row.into_iter().zip(&*layout.fields).map(|(value, field)| target.as_stored(&field.name, value)).collect();
+        let row = row
+            .into_iter()
+            .zip(&*layout.fields)
+            .map(|(value, field)| target.as_stored(&field.name, value))
+            .collect();
         let events = layout.scan("events", scope, row, None, &clock)?;
 
-        Ok(Self { events, arguments, chosen, source, existing, target, hidden, schema_changes, layout, clock })
+        Ok(Self {
+            events,
+            arguments,
+            chosen,
+            source,
+            existing,
+            target,
+            hidden,
+            schema_changes,
+            layout,
+            clock,
+        })
     }
 
     /// The target's protocol and metadata after the batch.
@@ -174,10 +189,16 @@ impl AutoCdc {
 
     pub fn retirements(&self, retired: Positions) -> Result<Vec<Work>> {
         let tables = [(&self.target, self.stored_files().0), (&self.hidden, &self.state_files().1)];
-        let mut work = tables.map(|(table, _)| Work { plan: self.retire_plan(table), files: Vec::new(), root: table.data.root.clone() });
+        let mut work = tables.map(|(table, _)| Work {
+            plan: self.retire_plan(table),
+            files: Vec::new(),
+            root: table.data.root.clone(),
+        });
         for ((number, is_state), rows) in retired {
             let file = tables[usize::from(is_state)].1[number].clone();
-            work[usize::from(is_state)].files.push(DataFile { only: Some(Descriptor::inline(rows)?), ..file });
+            work[usize::from(is_state)]
+                .files
+                .push(DataFile { only: Some(Descriptor::inline(rows)?), ..file });
         }
         Ok(work.into())
     }
@@ -229,7 +250,9 @@ impl AutoCdc {
 
 fn check_sequence(data_type: &DataType) -> Result<()> {
     if let Some(name) = data_type.find_unsupported() {
-        return Err(Error::unsupported(format!("the type {name}, which the sequence has. Write the source with a type of Spark's")));
+        return Err(Error::unsupported(format!(
+            "the type {name}, which the sequence has. Write the source with a type of Spark's"
+        )));
     }
     match data_type {
         DataType::Void => Err(Error::spark(

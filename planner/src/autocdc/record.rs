@@ -46,12 +46,21 @@ pub struct Manifest {
 impl Record {
     /// `None` too for the record of another table, which a copy of its log can bring along, and for a
     /// damaged one when the history starts again.
-    pub fn parse(json: Option<&str>, state: &TableState, arguments: &Arguments) -> Result<Option<Self>> {
-        let record: Self = match json.map(|json| parse(json.as_bytes(), &format!("the domain {DOMAIN}"))) {
-            None => return Ok(None),
-            Some(Err(Error::Engine(weir_engine::Error::Spark { .. }))) if arguments.full_refresh => return Ok(None),
-            Some(record) => record?,
-        };
+    pub fn parse(
+        json: Option<&str>,
+        state: &TableState,
+        arguments: &Arguments,
+    ) -> Result<Option<Self>> {
+        let record: Self =
+            match json.map(|json| parse(json.as_bytes(), &format!("the domain {DOMAIN}"))) {
+                None => return Ok(None),
+                Some(Err(Error::Engine(weir_engine::Error::Spark { .. })))
+                    if arguments.full_refresh =>
+                {
+                    return Ok(None);
+                }
+                Some(record) => record?,
+            };
         Ok(Some(record).filter(|record| record.table_id == state.metadata.id))
     }
 
@@ -72,9 +81,18 @@ impl Record {
             let is_first = version == *self.later_versions(version).start();
             return (!is_first).then(|| format!("may have been changed after its last batch, by version {version}, which has left the log"));
         };
-        let operation = actions.iter().find_map(|action| action.commit_info.as_ref()?["operation"].as_str()).unwrap_or("an unnamed operation");
-        let is_batch = operation == OPERATION && actions.iter().flat_map(|action| &action.domain_metadata).any(|domain| domain.domain == DOMAIN);
-        (!is_batch && actions.iter().any(Action::changes_data)).then(|| format!("was changed after its last batch, by {operation} in version {version}"))
+        let operation = actions
+            .iter()
+            .find_map(|action| action.commit_info.as_ref()?["operation"].as_str())
+            .unwrap_or("an unnamed operation");
+        let is_batch = operation == OPERATION
+            && actions
+                .iter()
+                .flat_map(|action| &action.domain_metadata)
+                .any(|domain| domain.domain == DOMAIN);
+        (!is_batch && actions.iter().any(Action::changes_data)).then(|| {
+            format!("was changed after its last batch, by {operation} in version {version}")
+        })
     }
 }
 
@@ -84,7 +102,9 @@ impl Manifest {
     }
 
     pub fn missing(location: &str) -> Error {
-        let message = format!("{location}, which lists the target's hidden state, is gone. Restore its folder, go on without it with --accept-outside-changes, or start again with --full-refresh");
+        let message = format!(
+            "{location}, which lists the target's hidden state, is gone. Restore its folder, go on without it with --accept-outside-changes, or start again with --full-refresh"
+        );
         Error::spark("AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MISSING", message)
     }
 }

@@ -26,16 +26,21 @@ pub struct Report {
 
 impl AutoCdc {
     pub fn report(&self, outcome: &Outcome) -> Report {
-        let (state_files, files): (Vec<_>, Vec<_>) = outcome.files.iter().partition(|file| file.kind == FileKind::State);
+        let (state_files, files): (Vec<_>, Vec<_>) =
+            outcome.files.iter().partition(|file| file.kind == FileKind::State);
         let now = now_millis();
         Report {
             events: outcome.survey.events,
             null_sequences: outcome.survey.null_sequences,
             null_keys: outcome.survey.null_keys.clone(),
-            rows: [Role::Visible, Role::Updated, Role::Hidden, Role::Tombstone, Role::Deleted].map(|role| outcome.merged.rows(role)),
+            rows: [Role::Visible, Role::Updated, Role::Hidden, Role::Tombstone, Role::Deleted]
+                .map(|role| outcome.merged.rows(role)),
             ties: outcome.merged.ties,
             files: files.into_iter().map(|file| self.target.publish(file, None, now)).collect(),
-            state_files: state_files.into_iter().filter_map(|file| self.hidden.publish(file, None, now).add).collect(),
+            state_files: state_files
+                .into_iter()
+                .filter_map(|file| self.hidden.publish(file, None, now).add)
+                .collect(),
             touched: outcome.touched.clone(),
         }
     }
@@ -44,7 +49,9 @@ impl AutoCdc {
 impl std::iter::Sum for Report {
     fn sum<I: Iterator<Item = Self>>(reports: I) -> Self {
         reports.fold(Self::default(), |mut sum, report| {
-            let add = |sums: &mut [u64], counts: &[u64]| sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+            let add = |sums: &mut [u64], counts: &[u64]| {
+                sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count)
+            };
             sum.null_keys.resize(sum.null_keys.len().max(report.null_keys.len()), 0);
             add(&mut sum.null_keys, &report.null_keys);
             add(&mut sum.rows, &report.rows);

@@ -105,11 +105,8 @@ impl AutoCdc {
     }
 
     fn manifest(&self, report: &Report, touched: &Touched<'_>) -> Manifest {
-        let kept = if report.events == 0 {
-            self.stored_files().1.to_vec()
-        } else {
-            self.state_files().1
-        };
+        let kept =
+            if report.events == 0 { self.stored_files().1.to_vec() } else { self.state_files().1 };
         let remainder = |file: DataFile| match touched.get(file.location.as_str()) {
             Some(touched) => file.with_new_vector(touched),
             None => Some(file.add),
@@ -132,15 +129,23 @@ impl AutoCdc {
 
     /// The first ones have the names that Delta's MERGE gives them.
     fn metrics(&self, report: &Report, actions: &[Action], elapsed: Duration) -> Metrics {
-        let ([inserted, updated, hidden, tombstones, deleted], count) = (report.rows, |test: fn(&Action) -> bool| actions.iter().filter(|action| test(action)).count() as u64);
+        let ([inserted, updated, hidden, tombstones, deleted], count) =
+            (report.rows, |test: fn(&Action) -> bool| {
+                actions.iter().filter(|action| test(action)).count() as u64
+            });
         let added = || report.files.iter().flat_map(|action| &action.add);
-        let vectors = count(|action| action.add.as_ref().is_some_and(|add| add.deletion_vector.is_some()));
-        let replaced = self.existing.iter().filter(|_| self.arguments.full_refresh).flat_map(|old| &old.files);
+        let vectors =
+            count(|action| action.add.as_ref().is_some_and(|add| add.deletion_vector.is_some()));
+        let replaced =
+            self.existing.iter().filter(|_| self.arguments.full_refresh).flat_map(|old| &old.files);
         vec![
             ("numSourceRows", report.events),
             ("numTargetRowsInserted", inserted),
             ("numTargetRowsUpdated", updated),
-            ("numTargetRowsDeleted", replaced.filter_map(DataFile::live_rows).fold(deleted, u64::saturating_add)),
+            (
+                "numTargetRowsDeleted",
+                replaced.filter_map(DataFile::live_rows).fold(deleted, u64::saturating_add),
+            ),
             ("numTargetFilesAdded", added().count() as u64),
             ("numTargetBytesAdded", added().map(|file| file.size).sum()),
             ("numTargetFilesRemoved", count(|action| action.remove.is_some()) - vectors),
@@ -160,7 +165,9 @@ impl Finished {
         let mut names = vec![self.record.manifest.clone()];
         for file in &self.manifest.files {
             names.push(file.path.clone());
-            if let Some(Some(Place::InTable(name))) = file.deletion_vector.as_ref().map(|vector| vector.0.place()).transpose()? {
+            if let Some(Some(Place::InTable(name))) =
+                file.deletion_vector.as_ref().map(|vector| vector.0.place()).transpose()?
+            {
                 names.push(name);
             }
         }

@@ -36,8 +36,21 @@ pub struct Existing {
 
 impl Existing {
     /// Without what the record leads to, which the host reads next.
-    pub fn new(version: u64, state: TableState, files: Vec<DataFile>, record: Option<Record>) -> Self {
-        Self { version, state, files, record, manifest: Manifest::default(), state_files: Vec::new(), outside_change: None }
+    pub fn new(
+        version: u64,
+        state: TableState,
+        files: Vec<DataFile>,
+        record: Option<Record>,
+    ) -> Self {
+        Self {
+            version,
+            state,
+            files,
+            record,
+            manifest: Manifest::default(),
+            state_files: Vec::new(),
+            outside_change: None,
+        }
     }
 
     /// What is known of a text source's columns: those of the last source, and then the target's

@@ -167,8 +167,13 @@ impl History {
 
     /// A commit's own timestamp wins over its file's. Only the feed makes the times of files rise.
     fn settle_times(&mut self, reader: Reader) {
-        let times = self.earlier_times.iter().copied().chain(self.commits.iter().map(|commit| commit.timestamp));
-        let (risen, mut has_own) = (Vec::from_iter(rising(times).skip(self.earlier_times.len())), false);
+        let times = self
+            .earlier_times
+            .iter()
+            .copied()
+            .chain(self.commits.iter().map(|commit| commit.timestamp));
+        let (risen, mut has_own) =
+            (Vec::from_iter(rising(times).skip(self.earlier_times.len())), false);
         for (place, commit) in self.commits.iter_mut().enumerate() {
             let metadata = if place == 0 { Some(&self.at_start) } else { commit.metadata() };
             has_own = metadata.map_or(has_own, |metadata| metadata.timestamps_since().is_some());
@@ -188,7 +193,9 @@ pub fn rising(times: impl Iterator<Item = i64>) -> impl Iterator<Item = i64> {
 
 impl Commit {
     pub fn own_timestamp(&self) -> Option<i64> {
-        self.actions.iter().find_map(|action| action.commit_info.as_ref()?["inCommitTimestamp"].as_i64())
+        self.actions
+            .iter()
+            .find_map(|action| action.commit_info.as_ref()?["inCommitTimestamp"].as_i64())
     }
 
     pub fn metadata(&self) -> Option<&Metadata> {

@@ -145,12 +145,8 @@ impl Options {
         }
         // The feed has no exclusive bounds in Delta. Here they leave out only a commit at that very time.
         Ok(match (is_feed, is_start) {
-            (true, true) => {
-                log.around(time - 1 + i64::from(step))?[1].ok_or_else(too_late)?.into()
-            }
-            (true, false) => {
-                log.around(time + i64::from(step))?[0].ok_or_else(too_early)?.into()
-            }
+            (true, true) => log.around(time - 1 + i64::from(step))?[1].ok_or_else(too_late)?.into(),
+            (true, false) => log.around(time + i64::from(step))?[0].ok_or_else(too_early)?.into(),
             (false, _) => {
                 i128::from(log.around(time)?[0].ok_or_else(too_early)?) + i128::from(step)
             }

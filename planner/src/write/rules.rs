@@ -71,8 +71,14 @@ impl Target {
 
     /// What must hold of `row`, which has a value for each of the table's columns.
     pub fn checks(&self, row: &[Expr], build: Builder<'_>) -> Result<Vec<Check>> {
-        let stored = self.schema.fields.iter().zip(row).map(|(field, value)| self.as_stored(&field.name, value.clone()));
-        let (row, mut checks, mut conditions) = (&stored.collect::<Vec<_>>(), Vec::new(), Vec::new());
+        let stored = self
+            .schema
+            .fields
+            .iter()
+            .zip(row)
+            .map(|(field, value)| self.as_stored(&field.name, value.clone()));
+        let (row, mut checks, mut conditions) =
+            (&stored.collect::<Vec<_>>(), Vec::new(), Vec::new());
         for (place, (field, value)) in self.schema.fields.iter().zip(row).enumerate() {
             let declared = &self.declared["fields"][place];
             add_field_rules(&field.name, value, declared, &mut checks, &mut conditions)?;
@@ -112,10 +118,18 @@ impl Target {
     /// The log cannot tell some partition values from NULL, so whatever judges a row must see them as that.
     pub fn as_stored(&self, column: &str, value: Expr) -> Expr {
         let data_type = value.data_type.clone();
-        if !matches!(data_type, DataType::String | DataType::Binary) || !self.data.partitions.iter().any(|field| field.name == column) {
+        if !matches!(data_type, DataType::String | DataType::Binary)
+            || !self.data.partitions.iter().any(|field| field.name == column)
+        {
             return value;
         }
-        let is = |text: &str| Expr::new(Op::Compare(Comparison::Equal), vec![value.clone(), literal::bytes(text.as_bytes(), data_type.clone())], DataType::Boolean);
+        let is = |text: &str| {
+            Expr::new(
+                Op::Compare(Comparison::Equal),
+                vec![value.clone(), literal::bytes(text.as_bytes(), data_type.clone())],
+                DataType::Boolean,
+            )
+        };
         let is_lost = Expr::new(Op::Or, vec![is(""), is(NULL_FOLDER)], DataType::Boolean);
         Expr::new(Op::Case, vec![is_lost, literal::null_of(&data_type), value], data_type)
     }

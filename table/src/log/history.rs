@@ -18,7 +18,11 @@ impl Version {
     pub fn history(&self, count: usize) -> Result<Vec<Commit>> {
         let mut commits = Vec::new();
         for version in (0..=self.number()).rev().take(count) {
-            let Some(actions) = actions::find_commit(&*self.log.context.storage, &self.log.root, version)? else { break };
+            let Some(actions) =
+                actions::find_commit(&*self.log.context.storage, &self.log.root, version)?
+            else {
+                break;
+            };
             let info: Value =
                 actions.into_iter().find_map(|action| action.commit_info).unwrap_or_default();
             let timestamp = info["inCommitTimestamp"].as_i64().or(info["timestamp"].as_i64());

@@ -5,9 +5,9 @@
 
 use std::collections::HashMap;
 
+use weir_host::location::{canonical_uri, spark_uri};
 use weir_planner::DataFile;
 use weir_planner::actions::{Add, Vector};
-use weir_host::location::{canonical_uri, spark_uri};
 
 use super::Version;
 use super::actions;

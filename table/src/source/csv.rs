@@ -41,11 +41,19 @@ impl CsvFile {
         let (place, delimiter) =
             best.map_or((0, b','), |((_, place, ..), delimiter)| (place.0, delimiter));
         let mut records = Records::new(open()?, delimiter);
-        let above = (0..place).filter_map(|_| records.next().transpose()).collect::<Result<Vec<_>>>()?;
+        let above =
+            (0..place).filter_map(|_| records.next().transpose()).collect::<Result<Vec<_>>>()?;
         let (line, header) = records.next_text()?.unwrap_or_default();
         let filled = |fields: &ByteRecord| fields.iter().filter(|field| !field.is_empty()).count();
-        if let Some(row) = above.iter().find(|row| filled(&row.fields) >= filled(header.as_byte_record()).max(2)) {
-            return Err(at_line(row.line, format!("it looks like a row, but the header is on line {line}. Put the header first")));
+        if let Some(row) =
+            above.iter().find(|row| filled(&row.fields) >= filled(header.as_byte_record()).max(2))
+        {
+            return Err(at_line(
+                row.line,
+                format!(
+                    "it looks like a row, but the header is on line {line}. Put the header first"
+                ),
+            ));
         }
         let names: Vec<_> = header.iter().map(|name| name.trim().to_owned()).collect();
         let mut seen = std::collections::HashSet::new();

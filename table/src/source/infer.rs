@@ -230,15 +230,23 @@ impl Seen {
 
     /// Why the user must choose its type, if the one that was found may order, join or store wrongly.
     pub fn doubt(&self) -> Option<String> {
-        let is_even = |range: Option<(usize, usize)>| range.is_none_or(|(least, most)| least == most);
+        let is_even =
+            |range: Option<(usize, usize)>| range.is_none_or(|(least, most)| least == most);
         let is_text = self.data_type() == DataType::String;
-        let is_padded_number = self.kinds & !(kind::INTEGER | kind::HUGE | kind::CODE) == 0 && is_even(self.lengths);
+        let is_padded_number =
+            self.kinds & !(kind::INTEGER | kind::HUGE | kind::CODE) == 0 && is_even(self.lengths);
         Some(match &self.local_example {
             _ if self.known.is_some() => return None,
             _ if self.kinds == 0 && (self.orders || self.identifies) => "it has no values".into(),
-            Some(example) if self.kinds & kind::TEXT == 0 => format!("'{example}' may be a number or a date in a local spelling, and not as in 1234.5 and 2026-01-31"),
-            _ if self.orders && is_text && !is_padded_number => "it is neither numbers nor times, and as text it may sort wrongly".into(),
-            _ if self.identifies && !is_text && !self.is_json_number && !is_even(self.scales) => "as numbers, keys such as 1.1 and 1.10 would be one".into(),
+            Some(example) if self.kinds & kind::TEXT == 0 => format!(
+                "'{example}' may be a number or a date in a local spelling, and not as in 1234.5 and 2026-01-31"
+            ),
+            _ if self.orders && is_text && !is_padded_number => {
+                "it is neither numbers nor times, and as text it may sort wrongly".into()
+            }
+            _ if self.identifies && !is_text && !self.is_json_number && !is_even(self.scales) => {
+                "as numbers, keys such as 1.1 and 1.10 would be one".into()
+            }
             _ => return None,
         })
     }
@@ -292,7 +300,11 @@ fn word_kind(text: &str) -> u16 {
     match iso_date_rest(text).filter(|rest| text.len() - rest.len() == "2026-01-31".len()) {
         Some("") if parse_date(text).is_some() => kind::DATE,
         Some(time) if time.contains(':') && parse_timestamp(text, &Zone::utc()).is_some() => {
-            if fraction <= 6 { kind::TIMESTAMP } else { kind::TEXT }
+            if fraction <= 6 {
+                kind::TIMESTAMP
+            } else {
+                kind::TEXT
+            }
         }
         _ if ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word)) => kind::BOOLEAN,
         _ => kind::TEXT,

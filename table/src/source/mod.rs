@@ -10,9 +10,9 @@ mod values;
 use weir_engine::exec::{Feed, Task};
 use weir_engine::storage::Listed;
 use weir_engine::time::Zone;
+use weir_host::location::Root;
 use weir_planner::autocdc::{Arguments, Existing};
 use weir_planner::{DataFile, Plan, TableSchema};
-use weir_host::location::Root;
 
 use crate::driver::Unchanged;
 use crate::table::parquet_file;

@@ -53,14 +53,18 @@ impl TextFiles {
         let declared = arguments.schema.as_ref().map_or(&[][..], |schema| &schema.fields);
         let mut types =
             Seen::of(&DataType::Struct(known.iter().chain(declared).cloned().collect()));
-        arguments.ordering_columns().iter().for_each(|name| types.field(name, |_| None).orders = true);
+        arguments
+            .ordering_columns()
+            .iter()
+            .for_each(|name| types.field(name, |_| None).orders = true);
         arguments.keys.iter().for_each(|name| types.field(name, |_| None).identifies = true);
         let converter = Converter { zone, is_declared: !declared.is_empty() };
         let mut text = Self {
             files,
             syntax,
             keys: arguments.keys.clone(),
-            columns: Seen::default(), declared: declared.iter().map(|field| &field.name).collect(),
+            columns: Seen::default(),
+            declared: declared.iter().map(|field| &field.name).collect(),
             converter,
         };
         let expect = |columns: &mut Seen, fields: &[Field]| {
@@ -76,7 +80,8 @@ impl TextFiles {
             expect(&mut text.columns, &[declared, &known[..expected]].concat());
         }
         if text.fields().is_empty() {
-            return Err(Error::corrupt("it is empty, so it names no columns").in_file(FileRole::Source, &text.files[0].location));
+            return Err(Error::corrupt("it is empty, so it names no columns")
+                .in_file(FileRole::Source, &text.files[0].location));
         }
         Ok(text)
     }

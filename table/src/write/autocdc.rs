@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use weir_engine::exec::{Feed, Source as Rows, Step, Task};
+use weir_host::hidden;
+use weir_host::location::Root;
 use weir_planner::autocdc::{self, Arguments, AutoCdc, Finished};
 use weir_planner::commit::Tip;
 use weir_planner::{AutoCdcRequest, Request, Transaction};
-use weir_host::hidden;
-use weir_host::location::Root;
 
 use super::target::{Found, find};
 use super::{Planned, Work};
@@ -32,11 +32,17 @@ pub(super) fn plan(
     batch: &AutoCdcRequest,
     session: Session,
 ) -> Result<Planned> {
-    let (planned_at, arguments, commit) = (SystemTime::now(), Arguments::new(batch)?, request.commit.batch()?);
+    let (planned_at, arguments, commit) =
+        (SystemTime::now(), Arguments::new(batch)?, request.commit.batch()?);
     let (root, existing, tip) = match find(location, &arguments, &session)? {
         Found::Nothing(root) => (root, None, Tip::default()),
         Found::Target(target) => {
-            if let Some(last) = target.record.as_ref().zip(commit).and_then(|(record, batch)| record.has_applied(batch)) {
+            if let Some(last) = target
+                .record
+                .as_ref()
+                .zip(commit)
+                .and_then(|(record, batch)| record.has_applied(batch))
+            {
                 return Ok(Planned::Applied(last));
             }
             let (root, (_, tip)) = (target.table.root.clone(), target.table.head()?);
@@ -49,16 +55,10 @@ pub(super) fn plan(
         existing.iter().flat_map(|existing| existing.files.iter().chain(&existing.state_files));
     let bytes = stored.fold(source.bytes(), |sum, file| file.add.size.saturating_add(sum));
     let plan =
-        AutoCdc::new(request, arguments, source.schema.clone(), existing, None, root.as_str())?.into();
-    let batch = Batch {
-        plan,
-        source,
-        bytes,
-        root: root.clone(),
-        session,
-        planned_at,
-        finished: None,
-    };
+        AutoCdc::new(request, arguments, source.schema.clone(), existing, None, root.as_str())?
+            .into();
+    let batch =
+        Batch { plan, source, bytes, root: root.clone(), session, planned_at, finished: None };
     Ok(Planned::Work { root, tip, work: Box::new(batch) })
 }
 
@@ -74,7 +74,10 @@ impl Work for Batch {
     fn run(&mut self, batch: Option<(&str, i64)>, started: Instant) -> Result<Transaction> {
         let (plan, session, context) = (&self.plan, &self.session, &self.session.context);
         let mut events = plan.events.clone();
-        events.stages.iter_mut().for_each(|stage| stage.operators.push(plan.survey(plan.stored_file_count() > 0)));
+        events
+            .stages
+            .iter_mut()
+            .for_each(|stage| stage.operators.push(plan.survey(plan.stored_file_count() > 0)));
         let events = self.source.run(&events, session)?;
         let input = MergeInput {
             plan: plan.clone(),
@@ -84,10 +87,13 @@ impl Work for Batch {
         };
         Task::new(&plan.merge_stage()?, Feed::Rows(Box::new(input)), context.clone())?
             .next_batch()?;
-        for work in plan.retirements(context.report(|outcome| std::mem::take(&mut outcome.merged.retired)))? {
+        for work in
+            plan.retirements(context.report(|outcome| std::mem::take(&mut outcome.merged.retired)))?
+        {
             query(work, session)?.complete()?;
         }
-        let finished = plan.finish(&plan.report(&context.take_outcome()), batch, started.elapsed())?;
+        let finished =
+            plan.finish(&plan.report(&context.take_outcome()), batch, started.elapsed())?;
         hidden::store(&finished, &self.root, &*context.storage)?;
         Ok(self.finished.insert(finished).transaction.clone())
     }
@@ -95,7 +101,13 @@ impl Work for Batch {
     fn tidy(&self, session: &Session) -> Result<()> {
         let Some(finished) = &self.finished else { return Ok(()) };
         let retention = finished.transaction.state.file_retention();
-        Ok(hidden::tidy(&finished.needed_names()?, retention, self.planned_at, &self.root, &*session.context.storage)?)
+        Ok(hidden::tidy(
+            &finished.needed_names()?,
+            retention,
+            self.planned_at,
+            &self.root,
+            &*session.context.storage,
+        )?)
     }
 }
 
@@ -118,11 +130,11 @@ impl Rows for MergeInput {
         }
         let stored = match &mut self.stored {
             Some(stored) => stored,
-            none => none.insert(
-                self.session
-                    .context
-                    .report(|outcome| self.plan.check_events(&self.plan.report(outcome)).and_then(|()| self.plan.stored_reads(&mut outcome.survey)))?,
-            ),
+            none => none.insert(self.session.context.report(|outcome| {
+                self.plan
+                    .check_events(&self.plan.report(outcome))
+                    .and_then(|()| self.plan.stored_reads(&mut outcome.survey))
+            })?),
         };
         let Some(work) = stored.pop() else { return Ok(Step::Done) };
         self.current = query(work, &self.session)?.run(Unchanged)?;

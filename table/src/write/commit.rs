@@ -5,11 +5,11 @@ use std::io::{self, BufWriter, Write};
 use uuid::Uuid;
 use weir_engine::FileRole;
 use weir_engine::storage::{FileWriter, NotDurable, Storage};
+use weir_host::actions::read_commit;
+use weir_host::location::Root;
 use weir_planner::Transaction;
 use weir_planner::actions::Action;
 use weir_planner::commit::Tip;
-use weir_host::actions::read_commit;
-use weir_host::location::Root;
 
 use super::Written;
 use crate::{AsOf, Error, Result, Session, Table};

@@ -1,9 +1,9 @@
 //! Finds an AutoCDC target, and reads what earlier batches left there.
 
 use weir_engine::storage::Listed;
-use weir_planner::autocdc::{Arguments, DOMAIN, Existing, Record, STATE_FOLDER};
 use weir_host::hidden;
 use weir_host::location::{Root, user_path};
+use weir_planner::autocdc::{Arguments, DOMAIN, Existing, Record, STATE_FOLDER};
 
 use crate::{AsOf, Error, Result, Session, Table};
 
@@ -69,7 +69,8 @@ fn vacant_root(location: &str, session: &Session) -> Result<Option<Root>> {
 impl Target {
     pub fn read(self, arguments: &Arguments) -> Result<Existing> {
         let (table, version) = (&self.table, self.table.delta()?);
-        let target = Existing::new(version.number(), version.state()?, table.files(true)?, self.record);
+        let target =
+            Existing::new(version.number(), version.state()?, table.files(true)?, self.record);
         Ok(hidden::read(target, arguments, &table.root, &*table.session.context.storage)?)
     }
 }

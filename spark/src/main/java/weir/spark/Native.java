@@ -1,6 +1,6 @@
 package weir.spark;
 
-/** The functions of the native library. Only {@code NativeTask} calls those that take a handle. */
+/** The functions of the native library. Only a handle's owner calls those that take one. */
 final class Native {
   static final int ABI_VERSION = 2;
 
@@ -85,4 +85,13 @@ final class Native {
   static native void metrics(long handle, long[] out);
 
   static native void close(long handle);
+
+  /** Gives a handle of another kind, for the next three functions. */
+  static native long openCounter(byte[] settings);
+
+  static native void count(long handle, byte[] rows);
+
+  static native byte[] counterState(long handle);
+
+  static native void closeCounter(long handle);
 }

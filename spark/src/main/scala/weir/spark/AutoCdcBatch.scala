@@ -18,16 +18,28 @@ private[spark] object AutoCdcBatch {
 
   def apply(events: DataFrame, options: Map[String, String]): Unit = {
     val spark = events.sparkSession
-    Tables.lowerCase(options).get("table").filterNot(spark.catalog.tableExists).foreach(create(spark, _))
+    Tables
+      .lowerCase(options)
+      .get("table")
+      .filterNot(spark.catalog.tableExists)
+      .foreach(create(spark, _))
     val table = Tables.find(spark, options)
-    val job = Job(spark, table.log, "options" -> table.otherOptions, "source" -> Json.parse(events.schema.json))
+    val job = Job(
+      spark,
+      table.log,
+      "options" -> table.otherOptions,
+      "source" -> Json.parse(events.schema.json))
     table.log.withNewTransaction(table.catalog) { txn =>
       val prepared = job.call("prepare batch", describe(txn))
       if (!prepared.has("applied")) {
         settle(txn, prepared.get("state"))
-        val settled = job.including("existing" -> prepared.get("existing"), "state" -> Json.state(txn.protocol, txn.metadata))
+        val settled = job.including(
+          "existing" -> prepared.get("existing"),
+          "state" -> Json.state(txn.protocol, txn.metadata))
         val isDry = prepared.get("dryRun").asBoolean
-        val finished = settled.call("finish batch", run(settled, events, prepared.get("storedFiles").asInt, isDry))
+        val finished = settled.call(
+          "finish batch",
+          run(settled, events, prepared.get("storedFiles").asInt, isDry))
         if (!isDry && !finished.get("actions").isEmpty) {
           commit(spark, txn, finished)
           job.call("tidy", finished.get("tidy"))
@@ -39,30 +51,38 @@ private[spark] object AutoCdcBatch {
 
   /** The catalog chooses the folder. The first batch adds the columns. */
   private def create(spark: SparkSession, name: String): Unit = {
-    val table = spark.sessionState.sqlParser.parseMultipartIdentifier(name).map(SqlText.name).mkString(".")
+    val table =
+      spark.sessionState.sqlParser.parseMultipartIdentifier(name).map(SqlText.name).mkString(".")
     spark.sql(s"""CREATE TABLE IF NOT EXISTS $table USING delta
       TBLPROPERTIES (delta.enableDeletionVectors = true, delta.enableRowTracking = true)""")
   }
 
-  private def describe(txn: OptimisticTransaction): Option[Map[String, Any]] = Some(txn.snapshot).filter(_.version >= 0).map { snapshot =>
-    txn.readWholeTable()
-    Map(
-      "version" -> snapshot.version,
-      "state" -> Json.state(snapshot.protocol, snapshot.metadata),
-      "domain" -> snapshot.domainMetadata.find(domain => domain.domain == Domain && !domain.removed).map(_.configuration),
-      "files" -> snapshot.allFiles.collect().toSeq.map(Json.of)
-    )
-  }
+  private def describe(txn: OptimisticTransaction): Option[Map[String, Any]] =
+    Some(txn.snapshot).filter(_.version >= 0).map { snapshot =>
+      txn.readWholeTable()
+      Map(
+        "version" -> snapshot.version,
+        "state" -> Json.state(snapshot.protocol, snapshot.metadata),
+        "domain" -> snapshot.domainMetadata
+          .find(domain => domain.domain == Domain && !domain.removed)
+          .map(_.configuration),
+        "files" -> snapshot.allFiles.collect().toSeq.map(Json.of)
+      )
+    }
 
   /** Delta works out the protocol, and may add the session's defaults and names of its own. */
   private def settle(txn: OptimisticTransaction, state: JsonNode): Unit = {
-    val wanted = Action.fromJson(s"""{"metaData": ${state.get("metadata")}}""").asInstanceOf[Metadata]
-    val hasDomains = txn.readVersion >= 0 && txn.protocol.writerFeatureNames.contains("domainMetadata")
-    val asked = wanted.copy(configuration = wanted.configuration + ("delta.feature.domainMetadata" -> "supported"))
+    val wanted =
+      Action.fromJson(s"""{"metaData": ${state.get("metadata")}}""").asInstanceOf[Metadata]
+    val hasDomains =
+      txn.readVersion >= 0 && txn.protocol.writerFeatureNames.contains("domainMetadata")
+    val asked = wanted.copy(configuration =
+      wanted.configuration + ("delta.feature.domainMetadata" -> "supported"))
     if (txn.readVersion < 0) {
       txn.deltaLog.createLogDirectoriesIfNotExists()
       txn.updateMetadataForNewTable(asked)
-    } else if (!hasDomains || wanted.schemaString != txn.metadata.schemaString) txn.updateMetadata(asked)
+    } else if (!hasDomains || wanted.schemaString != txn.metadata.schemaString)
+      txn.updateMetadata(asked)
   }
 
   /** Gives the tasks' reports. */
@@ -75,17 +95,27 @@ private[spark] object AutoCdcBatch {
     job.call("check events", surveys)
 
     val count = surveys.map(_.get("events").asLong).sum
-    val merges = (count / LeastEventsPerTask).min(spark.sparkContext.defaultParallelism.toLong).max(count / MostEventsPerTask).max(1).min(buckets.toLong).toInt
+    val merges = (count / LeastEventsPerTask)
+      .min(spark.sparkContext.defaultParallelism.toLong)
+      .max(count / MostEventsPerTask)
+      .max(1)
+      .min(buckets.toLong)
+      .toInt
     val groups = (0 until merges).map(_ until buckets by merges)
     val shares = job.sharesOf(storedFiles)
-    val input = if (storedFiles == 0) Job.regroup(byKey, groups)
-    else {
-      val stored = Job.shuffle(job.messages("stored", Job.regroup(byKey, Seq.fill(shares)(Seq(keys))), buckets), buckets)
-      Job.regroup(stored.union(byKey), groups.map(group => group ++ group.map(_ + buckets)))
-    }
+    val input =
+      if (storedFiles == 0) Job.regroup(byKey, groups)
+      else {
+        val stored = Job.shuffle(
+          job.messages("stored", Job.regroup(byKey, Seq.fill(shares)(Seq(keys))), buckets),
+          buckets)
+        Job.regroup(stored.union(byKey), groups.map(group => group ++ group.map(_ + buckets)))
+      }
     val byFile = Job.shuffle(job.messages("merge", input, shares, details), shares + 1)
-    val retired = job.messages("retire", Job.regroup(byFile, (0 until shares).map(Seq(_))), 1, details).values
-    if (count == 0) surveys else surveys ++ Job.reports(retired.union(Job.regroup(byFile, Seq(Seq(shares)))))
+    val retired =
+      job.messages("retire", Job.regroup(byFile, (0 until shares).map(Seq(_))), 1, details).values
+    if (count == 0) surveys
+    else surveys ++ Job.reports(retired.union(Job.regroup(byFile, Seq(Seq(shares)))))
   }
 
   private def rowsOf(events: DataFrame): RDD[Array[Byte]] = {
@@ -97,18 +127,24 @@ private[spark] object AutoCdcBatch {
   }
 
   private def commit(spark: SparkSession, txn: OptimisticTransaction, finished: JsonNode): Unit = {
-    val metrics: Map[String, SQLMetric] = Json.members(finished.get("metrics")).map { case (name, value) =>
-      val metric = SQLMetrics.createMetric(spark.sparkContext, name)
-      metric.set(value.asLong)
-      name -> metric
-    }
+    val metrics: Map[String, SQLMetric] =
+      Json.members(finished.get("metrics")).map { case (name, value) =>
+        val metric = SQLMetrics.createMetric(spark.sparkContext, name)
+        metric.set(value.asLong)
+        name -> metric
+      }
     txn.registerSQLMetrics(spark, metrics)
-    txn.commit(Json.actions(finished.get("actions")), new Operation(finished), Tables.commitTags(txn.metadata))
+    txn.commit(
+      Json.actions(finished.get("actions")),
+      new Operation(finished),
+      Tables.commitTags(txn.metadata))
   }
 
   /** Not every Delta declares the members that lack `override`. */
-  private class Operation(finished: JsonNode) extends DeltaOperations.OperationWithPredicates(finished.get("operation").asText, Nil) {
-    override val parameters: Map[String, Any] = Json.members(finished.get("parameters")).map { case (name, value) => name -> value.asText }
+  private class Operation(finished: JsonNode)
+      extends DeltaOperations.OperationWithPredicates(finished.get("operation").asText, Nil) {
+    override val parameters: Map[String, Any] =
+      Json.members(finished.get("parameters")).map { case (name, value) => name -> value.asText }
     override val operationMetrics: Set[String] = Json.members(finished.get("metrics")).keySet
     override def changesData: Boolean = true
     override def checkAddFileWithDeletionVectorStatsAreNotTightBounds: Boolean = true

@@ -2,17 +2,30 @@ package weir.spark
 
 import org.apache.spark.sql.{DataFrame, SQLContext, SaveMode}
 import org.apache.spark.sql.execution.streaming.Sink
-import org.apache.spark.sql.sources.{BaseRelation, CreatableRelationProvider, DataSourceRegister, StreamSinkProvider}
+import org.apache.spark.sql.sources.{
+  BaseRelation,
+  CreatableRelationProvider,
+  DataSourceRegister,
+  StreamSinkProvider
+}
 import org.apache.spark.sql.streaming.OutputMode
 import org.apache.spark.sql.types.StructType
 
 /** `format("weir-autocdc")`. Spark loads this class to look up any format, so it links to little. */
-class AutoCdcSource extends DataSourceRegister with CreatableRelationProvider with StreamSinkProvider {
+class AutoCdcSource
+    extends DataSourceRegister
+    with CreatableRelationProvider
+    with StreamSinkProvider {
   override def shortName(): String = "weir-autocdc"
 
-  override def createRelation(context: SQLContext, mode: SaveMode, options: Map[String, String], events: DataFrame): BaseRelation = {
+  override def createRelation(
+      context: SQLContext,
+      mode: SaveMode,
+      options: Map[String, String],
+      events: DataFrame): BaseRelation = {
     if (mode == SaveMode.Overwrite || mode == SaveMode.Ignore) {
-      throw new WeirException(s"AutoCDC has no mode $mode. To start the history again, set the option fullRefresh")
+      throw new WeirException(
+        s"AutoCDC has no mode $mode. To start the history again, set the option fullRefresh")
     }
     AutoCdcBatch.apply(events, options)
     new BaseRelation {
@@ -21,8 +34,13 @@ class AutoCdcSource extends DataSourceRegister with CreatableRelationProvider wi
     }
   }
 
-  override def createSink(context: SQLContext, options: Map[String, String], partitionColumns: Seq[String], mode: OutputMode): Sink = {
-    if (partitionColumns.nonEmpty) throw new WeirException("to partition an AutoCDC target, create it first")
+  override def createSink(
+      context: SQLContext,
+      options: Map[String, String],
+      partitionColumns: Seq[String],
+      mode: OutputMode): Sink = {
+    if (partitionColumns.nonEmpty)
+      throw new WeirException("to partition an AutoCDC target, create it first")
     new AutoCdcSink(Tables.lowerCase(options))
   }
 }
@@ -30,13 +48,16 @@ class AutoCdcSource extends DataSourceRegister with CreatableRelationProvider wi
 /** A batch's id is committed with its rows, so one that a restart repeats does nothing. */
 private class AutoCdcSink(options: Map[String, String]) extends Sink {
   if (options.contains("appid") || options.contains("batchid")) {
-    throw new WeirException("a stream's application id is its query's id, and it numbers its own batches")
+    throw new WeirException(
+      "a stream's application id is its query's id, and it numbers its own batches")
   }
 
   override def addBatch(batchId: Long, events: DataFrame): Unit = {
     val query = events.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
     val firstOnly = if (batchId == 0) Nil else Seq("fullrefresh")
-    AutoCdcBatch.apply(events, options -- firstOnly ++ Map("appid" -> query, "batchid" -> batchId.toString))
+    AutoCdcBatch.apply(
+      events,
+      options -- firstOnly ++ Map("appid" -> query, "batchid" -> batchId.toString))
   }
 
   override def toString: String = "WeirAutoCdc"

@@ -20,7 +20,9 @@ private[spark] object Availability {
   }
 
   /** For what only Weir can do. */
-  def requireUsable(): Unit = wrongSpark.orElse(libraryFailure).foreach(reason => throw new WeirException(s"Weir is off, because $reason"))
+  def requireUsable(): Unit = wrongSpark
+    .orElse(libraryFailure)
+    .foreach(reason => throw new WeirException(s"Weir is off, because $reason"))
 
   /** On an executor it is too late to fall back, so the task fails. */
   def requireLibrary(): Unit =

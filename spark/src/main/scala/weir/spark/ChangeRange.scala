@@ -7,11 +7,19 @@ import org.apache.spark.sql.types.{DataType, LongType, StructType}
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 /** The commits whose changes a query reads, fixed when it is analyzed. `jobs/changes.rs` has the stages. */
-private[spark] class ChangeRange private (@transient private val job: Job, name: String, val comparesPlainly: Boolean) extends Serializable {
-  val schema: StructType = DataType.fromJson(job.call("describe changes", Map.empty).get("schema").toString).asInstanceOf[StructType]
+private[spark] class ChangeRange private (
+    @transient private val job: Job,
+    name: String,
+    val comparesPlainly: Boolean)
+    extends Serializable {
+  val schema: StructType = DataType
+    .fromJson(job.call("describe changes", Map.empty).get("schema").toString)
+    .asInstanceOf[StructType]
 
   /** It can be named only so that naming it fails as the specification says. */
-  val identity: Attribute = MetadataAttribute("_metadata", new StructType().add("row_id", LongType).add("row_commit_version", LongType))
+  val identity: Attribute = MetadataAttribute(
+    "_metadata",
+    new StructType().add("row_id", LongType).add("row_commit_version", LongType))
 
   override def toString: String = name
 
@@ -21,17 +29,21 @@ private[spark] class ChangeRange private (@transient private val job: Job, name:
 
   def read(columns: Seq[String], condition: Option[String]): RDD[ColumnarBatch] = {
     val fields = columns.map(schema(_))
-    fields.flatMap(Fallback.unreadable).foreach(reason => throw new WeirException(s"Weir cannot give Spark these changes: $reason"))
+    fields
+      .flatMap(Fallback.unreadable)
+      .foreach(reason => throw new WeirException(s"Weir cannot give Spark these changes: $reason"))
     val names = if (columns.isEmpty) Seq("_commit_version") else columns
     val wanted = Map[String, Any]("columns" -> names.map(SqlText.name), "condition" -> condition)
     val sizes = job.call("describe changes", wanted)
     val (shares, unsettled) = (job.sharesOf(sizes.get("files").asInt), sizes.get("unsettled").asInt)
-    val survivors = if (unsettled == 0) job.nothing(shares)
-    else {
-      val pairs = job.sharesOf(unsettled)
-      val identities = Job.shuffle(job.messages("identities", job.nothing(pairs), pairs, wanted), pairs)
-      Job.shuffle(job.messages("pair", identities, shares, wanted), shares)
-    }
+    val survivors =
+      if (unsettled == 0) job.nothing(shares)
+      else {
+        val pairs = job.sharesOf(unsettled)
+        val identities =
+          Job.shuffle(job.messages("identities", job.nothing(pairs), pairs, wanted), pairs)
+        Job.shuffle(job.messages("pair", identities, shares, wanted), shares)
+      }
     job.batches("rows", survivors, fields.map(_.dataType), 1, wanted)
   }
 }
@@ -41,9 +53,14 @@ private[spark] object ChangeRange {
     val table = Tables.find(spark, options)
     val latest = table.log.update()
     if (latest.version < 0) throw new WeirException(s"${table.log.dataPath} is not a Delta table")
-    Fallback.unknownFeatures(latest.protocol).foreach(reason => throw new WeirException(s"Weir cannot read changes: $reason"))
+    Fallback
+      .unknownFeatures(latest.protocol)
+      .foreach(reason => throw new WeirException(s"Weir cannot read changes: $reason"))
     val job = Job(spark, table.log, "options" -> table.otherOptions)
-    val history = job.call("list changes", Seq[Any](latest.version, Json.of(latest.metadata)), version => Json.bytes(Json.of(table.log.getSnapshotAt(version).metadata)))
+    val history = job.call(
+      "list changes",
+      Seq[Any](latest.version, Json.of(latest.metadata)),
+      version => Json.bytes(Json.of(table.log.getSnapshotAt(version).metadata)))
     // Weir pads a literal beside a CHAR column, and Spark would not in these rows.
     val isPlain = !history.toString.contains("__CHAR_VARCHAR_TYPE_STRING")
     new ChangeRange(job.including("history" -> history), table.log.dataPath.toString, isPlain)

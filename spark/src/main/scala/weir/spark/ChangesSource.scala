@@ -14,9 +14,12 @@ class ChangesSource extends DataSourceRegister with RelationProvider {
 }
 
 /** It stands in the plan only until the extension replaces it with [[WeirChanges]]. */
-private[spark] class ChangesRelation(override val sqlContext: SQLContext, val range: ChangeRange) extends BaseRelation with TableScan {
+private[spark] class ChangesRelation(override val sqlContext: SQLContext, val range: ChangeRange)
+    extends BaseRelation
+    with TableScan {
   override def schema: StructType = range.schema
 
   override def buildScan(): RDD[Row] =
-    throw new WeirException(s"to read changes, add ${classOf[WeirExtension].getName} to spark.sql.extensions")
+    throw new WeirException(
+      s"to read changes, add ${classOf[WeirExtension].getName} to spark.sql.extensions")
 }

@@ -27,11 +27,13 @@ private[spark] object DmlRewrite {
   )
 
   /** Old behaviours that concern neither expressions nor files. */
-  private val HarmlessLegacy = Seq("createHiveTableByDefault", "execution.", "setCommandRejects", "allowNonEmptyLocation")
+  private val HarmlessLegacy =
+    Seq("createHiveTableByDefault", "execution.", "setCommandRejects", "allowNonEmptyLocation")
 
   def apply(plan: SparkPlan): SparkPlan = plan match {
     // By name first, since Delta may be absent.
-    case ExecutedCommandExec(command) if command.getClass.getName.startsWith("org.apache.spark.sql.delta.commands.") =>
+    case ExecutedCommandExec(command)
+        if command.getClass.getName.startsWith("org.apache.spark.sql.delta.commands.") =>
       try statement(command, plan.session).filter(_.readsRows).fold(plan)(WeirDmlExec(_))
       catch {
         case refusal @ (_: Refusal | _: WeirException) =>
@@ -41,36 +43,56 @@ private[spark] object DmlRewrite {
     case _ => plan
   }
 
-  private def statement(command: LogicalPlan, spark: SparkSession): Option[Statement] = command match {
-    case update: UpdateCommand =>
-      val changed = update.target.output.zip(update.updateExpressions).filterNot { case (column, value) => value.semanticEquals(column) }
-      // `SET a = a` still gives its rows a new version.
-      val assigned = if (changed.isEmpty) update.target.output.take(1).map(column => (column, column)) else changed
-      val (condition, sql) = spell(update.target, update.condition, assigned.map(_._2), spark)
-      val set = assigned.zip(sql.tail).map { case ((column, _), value) => s"${SqlText.name(column.name)} = $value" }
-      Some(new Statement(spark, Left(update), condition, sql.head, Some(set)))
-    case delete: DeleteCommand =>
-      val (condition, sql) = spell(delete.target, delete.condition, Nil, spark)
-      Some(new Statement(spark, Right(delete), condition, sql.head, None))
-    case _ => None
-  }
+  private def statement(command: LogicalPlan, spark: SparkSession): Option[Statement] =
+    command match {
+      case update: UpdateCommand =>
+        val changed = update.target.output.zip(update.updateExpressions).filterNot {
+          case (column, value) => value.semanticEquals(column)
+        }
+        // `SET a = a` still gives its rows a new version.
+        val assigned =
+          if (changed.isEmpty) update.target.output.take(1).map(column => (column, column))
+          else changed
+        val (condition, sql) = spell(update.target, update.condition, assigned.map(_._2), spark)
+        val set = assigned.zip(sql.tail).map { case ((column, _), value) =>
+          s"${SqlText.name(column.name)} = $value"
+        }
+        Some(new Statement(spark, Left(update), condition, sql.head, Some(set)))
+      case delete: DeleteCommand =>
+        val (condition, sql) = spell(delete.target, delete.condition, Nil, spark)
+        Some(new Statement(spark, Right(delete), condition, sql.head, None))
+      case _ => None
+    }
 
   /** The condition with its `current_timestamp` fixed; and as SQL, it and then each value. */
-  private def spell(target: LogicalPlan, condition: Option[Expression], values: Seq[Expression], spark: SparkSession): (Expression, Seq[String]) = {
-    val relation = Some(EliminateSubqueryAliases(target)).collect { case relation: LogicalRelation => relation }
-    val obstacle = if (relation.isEmpty) Some("its target is a view, or has a CHAR column") else setting(spark)
+  private def spell(
+      target: LogicalPlan,
+      condition: Option[Expression],
+      values: Seq[Expression],
+      spark: SparkSession): (Expression, Seq[String]) = {
+    val relation = Some(EliminateSubqueryAliases(target)).collect {
+      case relation: LogicalRelation => relation
+    }
+    val obstacle =
+      if (relation.isEmpty) Some("its target is a view, or has a CHAR column") else setting(spark)
     obstacle.foreach(reason => throw new Refusal(reason))
-    val all = Project((condition.getOrElse(Literal.TrueLiteral) +: values).map(Alias(_, "value")()), target)
+    val all =
+      Project((condition.getOrElse(Literal.TrueLiteral) +: values).map(Alias(_, "value")()), target)
     val timed = ComputeCurrentTime(all)
     val sql = new StatementSql(target.outputSet)
-    (timed.expressions.head.children.head, ComputeCurrentTime(ReplaceExpressions(timed)).expressions.map(sql(_)))
+    (
+      timed.expressions.head.children.head,
+      ComputeCurrentTime(ReplaceExpressions(timed)).expressions.map(sql(_)))
   }
 
   private def setting(spark: SparkSession): Option[String] = {
     val conf: SQLConf = spark.sessionState.conf
     val changed = conf.getAllConfs.collectFirst {
-      case (key, value) if Defaults.get(key).exists(!_.contains(value.trim.toLowerCase)) => s"$key is set"
-      case (key, _) if key.startsWith("spark.sql.legacy.") && !HarmlessLegacy.exists(key.contains) => s"$key is set"
+      case (key, value) if Defaults.get(key).exists(!_.contains(value.trim.toLowerCase)) =>
+        s"$key is set"
+      case (key, _)
+          if key.startsWith("spark.sql.legacy.") && !HarmlessLegacy.exists(key.contains) =>
+        s"$key is set"
     }
     Fallback.oldDelta.orElse(changed).orElse(Fallback.setting(Map.empty, spark))
   }

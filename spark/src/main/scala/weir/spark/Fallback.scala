@@ -79,16 +79,17 @@ private[spark] object Fallback {
       .orElse(obstacles.collectFirst { case (true, reason) => reason })
       .orElse(unknownFeatures(format.protocol))
       .orElse(setting(scan.relation.options, scan.session))
-      .orElse(
-        scan.requiredSchema
-          .flatMap(field => unknownColumn(field, format).orElse(unreadable(field)))
-          .headOption)
+      .orElse(scan.requiredSchema
+        .flatMap(field => unknownColumn(field, format).orElse(unreadable(field)))
+        .headOption)
   }
 
-  def oldDelta: Option[String] = Some("Delta is older than 3.3").filter(_ => io.delta.VERSION.matches("([12]|3\\.[0-2])\\..*"))
+  def oldDelta: Option[String] =
+    Some("Delta is older than 3.3").filter(_ => io.delta.VERSION.matches("([12]|3\\.[0-2])\\..*"))
 
   def unknownFeatures(protocol: Protocol): Option[String] =
-    (protocol.readerFeatureNames -- ReaderFeatures).headOption.map(name => s"the table has the reader feature $name")
+    (protocol.readerFeatureNames -- ReaderFeatures).headOption.map(name =>
+      s"the table has the reader feature $name")
 
   def setting(options: Map[String, String], spark: SparkSession): Option[String] = {
     val conf = spark.sessionState.conf

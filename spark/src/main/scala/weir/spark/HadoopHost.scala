@@ -38,12 +38,16 @@ private[spark] class HadoopHost(
 
   override def size(stream: Long): Long = number {
     val path = streams(stream)._1
-    val known = expected.collect { case (location, size) if HadoopHost.path(location) == path => size }
+    val known = expected.collect {
+      case (location, size) if HadoopHost.path(location) == path => size
+    }
     known.getOrElse(path.getFileSystem(hadoop).getFileStatus(path).getLen)
   }
 
   override def read(stream: Long, offset: Long, address: Long, length: Long): Long = number {
-    streams(stream)._2.asInstanceOf[FSDataInputStream].readFully(offset, room(length), 0, length.toInt)
+    streams(stream)._2
+      .asInstanceOf[FSDataInputStream]
+      .readFully(offset, room(length), 0, length.toInt)
     Platform.copyMemory(buffer, Platform.BYTE_ARRAY_OFFSET.toLong, null, address, length)
     length
   }
@@ -79,7 +83,8 @@ private[spark] class HadoopHost(
   override def list(folder: String): Array[Byte] = bytes {
     val path = HadoopHost.path(folder)
     val files = path.getFileSystem(hadoop).listStatus(path).filter(_.isFile).toSeq
-    Json.bytes(files.map(file => Seq[Any](file.getPath.getName, file.getLen, file.getModificationTime)))
+    Json.bytes(
+      files.map(file => Seq[Any](file.getPath.getName, file.getLen, file.getModificationTime)))
   }
 
   override def metadataAt(version: String): Array[Byte] = bytes(metadata(version.toLong))
@@ -125,7 +130,9 @@ private[spark] class HadoopHost(
 private[spark] object HadoopHost {
 
   /** Native code reads a local file directly, and knows one by its leading slash. */
-  def location(path: Path): String = if (path.toUri.getScheme == "file") path.toUri.getPath else path.toString
+  def location(path: Path): String =
+    if (path.toUri.getScheme == "file") path.toUri.getPath else path.toString
 
-  private def path(location: String): Path = new Path(if (location.startsWith("/")) s"file:$location" else location)
+  private def path(location: String): Path = new Path(
+    if (location.startsWith("/")) s"file:$location" else location)
 }

@@ -14,13 +14,21 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 import org.apache.spark.util.SerializableConfiguration
 
 /** A command as `jobs` in the JNI bridge takes it: the driver's calls, and the stages of its tasks. */
-private[spark] class Job private (spark: SparkSession, hadoop: Configuration, members: Map[String, Any]) {
+private[spark] class Job private (
+    spark: SparkSession,
+    hadoop: Configuration,
+    members: Map[String, Any]) {
   private lazy val description = Json.bytes(members)
-  private lazy val shared = (spark.sparkContext.broadcast(description), spark.sparkContext.broadcast(new SerializableConfiguration(hadoop)))
+  private lazy val shared = (
+    spark.sparkContext.broadcast(description),
+    spark.sparkContext.broadcast(new SerializableConfiguration(hadoop)))
 
   def including(more: (String, Any)*): Job = new Job(spark, hadoop, members ++ more)
 
-  def call(name: String, argument: Any = null, metadataAt: Long => Array[Byte] = _ => null): JsonNode = {
+  def call(
+      name: String,
+      argument: Any = null,
+      metadataAt: Long => Array[Byte] = _ => null): JsonNode = {
     Availability.requireLibrary()
     val host = new HadoopHost(hadoop, metadata = metadataAt)
     try Json.parse(host.serving(Native.call(name, description, Json.bytes(argument), host)))
@@ -28,18 +36,40 @@ private[spark] class Job private (spark: SparkSession, hadoop: Configuration, me
   }
 
   /** The messages of a stage that has a task for each partition of `input`, each with its partition. */
-  def messages(stage: String, input: RDD[Array[Byte]], partitions: Int, details: Map[String, Any] = Map.empty): RDD[(Int, Array[Byte])] =
+  def messages(
+      stage: String,
+      input: RDD[Array[Byte]],
+      partitions: Int,
+      details: Map[String, Any] = Map.empty): RDD[(Int, Array[Byte])] =
     batches(stage, input, Seq(IntegerType, BinaryType), partitions, details).flatMap { batch =>
-      Array.tabulate(batch.numRows)(row => (batch.column(0).getInt(row), batch.column(1).getBinary(row))).iterator
+      Array
+        .tabulate(batch.numRows)(row =>
+          (batch.column(0).getInt(row), batch.column(1).getBinary(row)))
+        .iterator
     }
 
-  def batches(stage: String, input: RDD[Array[Byte]], types: Seq[DataType], partitions: Int, details: Map[String, Any]): RDD[ColumnarBatch] = {
+  def batches(
+      stage: String,
+      input: RDD[Array[Byte]],
+      types: Seq[DataType],
+      partitions: Int,
+      details: Map[String, Any]): RDD[ColumnarBatch] = {
     val (job, hadoop) = shared
     val memory = Settings.taskMemory(spark.sessionState.conf)
-    val assignment = Map[String, Any]("stage" -> stage, "shares" -> input.getNumPartitions, "partitions" -> partitions, "details" -> details)
+    val assignment = Map[String, Any](
+      "stage" -> stage,
+      "shares" -> input.getNumPartitions,
+      "partitions" -> partitions,
+      "details" -> details)
     input.mapPartitionsWithIndex { (share, messages) =>
       val host = new HadoopHost(hadoop.value.value, messages)
-      new JobBatches(job.value, assignment + ("share" -> share), types, memory, host, TaskContext.get())
+      new JobBatches(
+        job.value,
+        assignment + ("share" -> share),
+        types,
+        memory,
+        host,
+        TaskContext.get())
     }
   }
 
@@ -50,7 +80,8 @@ private[spark] class Job private (spark: SparkSession, hadoop: Configuration, me
   }
 
   /** The input of tasks that take no messages. */
-  def nothing(shares: Int): RDD[Array[Byte]] = spark.sparkContext.parallelize(Seq.empty[Array[Byte]], shares)
+  def nothing(shares: Int): RDD[Array[Byte]] =
+    spark.sparkContext.parallelize(Seq.empty[Array[Byte]], shares)
 }
 
 private[spark] object Job {
@@ -60,7 +91,8 @@ private[spark] object Job {
     val common = Map[String, Any](
       "root" -> HadoopHost.location(log.dataPath),
       "timeZone" -> spark.sessionState.conf.sessionLocalTimeZone,
-      "now" -> ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now()))
+      "now" -> ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now())
+    )
     new Job(spark, log.newDeltaHadoopConf(), members.toMap + ("common" -> common))
   }
 
@@ -76,13 +108,16 @@ private[spark] object Job {
 
   private case class Group(index: Int, parents: Vector[Partition]) extends Partition
 
-  private class Groups(parent: RDD[Array[Byte]], groups: Vector[Vector[Int]]) extends NarrowDependency(parent) {
+  private class Groups(parent: RDD[Array[Byte]], groups: Vector[Vector[Int]])
+      extends NarrowDependency(parent) {
     override def getParents(partition: Int): Seq[Int] = groups(partition)
   }
 
-  private class Regrouped(parent: RDD[Array[Byte]], groups: Vector[Vector[Int]]) extends RDD[Array[Byte]](parent.context, Seq(new Groups(parent, groups))) {
+  private class Regrouped(parent: RDD[Array[Byte]], groups: Vector[Vector[Int]])
+      extends RDD[Array[Byte]](parent.context, Seq(new Groups(parent, groups))) {
     override protected def getPartitions: Array[Partition] =
-      Array.tabulate[Partition](groups.size)(index => Group(index, groups(index).map(parent.partitions(_))))
+      Array.tabulate[Partition](groups.size)(index =>
+        Group(index, groups(index).map(parent.partitions(_))))
 
     override def compute(group: Partition, context: TaskContext): Iterator[Array[Byte]] =
       group.asInstanceOf[Group].parents.iterator.flatMap(parent.iterator(_, context))

@@ -20,8 +20,11 @@ private[spark] class JobBatches(
 
   /** A query that wants no column is still sent one. */
   private val layout = new Array[Long](vectors.map(_.slots()).sum.max(NativeVector.SLOTS))
-  private val resources = Map[String, Any]("memory" -> SparkInternals.offHeapShare.fold(memory)(_.min(memory)), "spill" -> SparkInternals.localFolder())
-  private val task = new NativeTask(host, context)(Native.openJob(job, Json.bytes(assignment ++ resources), host))
+  private val resources = Map[String, Any](
+    "memory" -> SparkInternals.offHeapShare.fold(memory)(_.min(memory)),
+    "spill" -> SparkInternals.localFolder())
+  private val task = new NativeTask(host, context)(
+    Native.openJob(job, Json.bytes(assignment ++ resources), host))
   private var ready = false
   private var ended = false
   context.addTaskFailureListener((_, _) => synchronized(host.removeCreated()))

@@ -20,7 +20,8 @@ private[spark] object Json {
   def state(protocol: Protocol, metadata: Metadata): Map[String, JsonNode] =
     Map("protocol" -> of(protocol), "metadata" -> of(metadata))
 
-  def actions(array: JsonNode): Seq[Action] = (0 until array.size).map(place => Action.fromJson(array.get(place).toString))
+  def actions(array: JsonNode): Seq[Action] =
+    (0 until array.size).map(place => Action.fromJson(array.get(place).toString))
 
   def members(json: JsonNode): Map[String, JsonNode] = {
     val names = json.fieldNames()

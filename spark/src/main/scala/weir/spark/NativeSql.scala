@@ -77,6 +77,7 @@ private[spark] object NativeSql {
 
   /** A scan's column `n` is named `cn`. */
   def numbering(columns: Seq[FileColumn]): NativeSql = new NativeSql(columns.zipWithIndex.collect {
-    case (column, number) if column.role != Role.Dropped => column.attribute.exprId -> (s"c$number" -> column.stored.dataType)
+    case (column, number) if column.role != Role.Dropped =>
+      column.attribute.exprId -> (s"c$number" -> column.stored.dataType)
   }.toMap)
 }

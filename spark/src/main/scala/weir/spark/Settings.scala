@@ -8,12 +8,21 @@ private[spark] object Settings {
   val ScanEnabled: String = "spark.weir.scan.enabled"
   val ScanFilters: String = "spark.weir.scan.filters.enabled"
   val DmlEnabled: String = "spark.weir.dml.enabled"
+  val SkewAllJoins: String = "spark.weir.skew.allJoins"
+  val SkewJoinInputs: String = "spark.weir.skew.joinInputs"
+  val SkewTop: String = "spark.weir.skew.top"
+  val SkewShowValues: String = "spark.weir.skew.showValues"
+  val SkewLogInterval: String = "spark.weir.skew.logInterval"
   val TaskMemory: String = "spark.weir.task.memory"
+
+  def countsAllJoins(conf: SQLConf): Boolean =
+    isOn(conf, Enabled) && isOn(conf, SkewAllJoins, default = false)
 
   def dmlEnabled(conf: SQLConf): Boolean = isOn(conf, Enabled) && isOn(conf, DmlEnabled)
 
   /** What a task may hold in rows that it sorts, before it spills them. */
-  def taskMemory(conf: SQLConf): Long = JavaUtils.byteStringAsBytes(conf.getConfString(TaskMemory, "256m"))
+  def taskMemory(conf: SQLConf): Long =
+    JavaUtils.byteStringAsBytes(conf.getConfString(TaskMemory, "256m"))
 
   def scansEnabled(conf: SQLConf): Boolean = isOn(conf, Enabled) && isOn(conf, ScanEnabled)
 

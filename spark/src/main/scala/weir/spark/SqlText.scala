@@ -10,25 +10,30 @@ import org.apache.spark.unsafe.types.UTF8String
 private[spark] object SqlText {
   def name(name: String): String = s"`${name.replace("`", "``")}`"
 
-  def literal(constant: Any, dataType: DataType): Option[String] = Option((constant, dataType) match {
-    case (null, _) => s"cast(NULL AS ${dataType.sql})"
-    case (text: UTF8String, _) => s"string(${hex(text.getBytes)})"
-    case (bytes: Array[Byte], _) => hex(bytes)
-    case (days: Int, DateType) => s"(DATE '1970-01-01' + $days)"
-    case (micros: Long, TimestampType) => s"timestamp(${BigDecimal.valueOf(micros, 6).toPlainString})"
-    case (micros: Long, TimestampNTZType) => s"cast('${DateTimeUtils.microsToLocalDateTime(micros)}' AS TIMESTAMP_NTZ)"
-    case (_, BooleanType | IntegerType) => constant.toString
-    case (_, LongType) => s"${constant}L"
-    case (_, _: NumericType) => s"cast('$constant' AS ${dataType.sql})"
-    case _ => null
-  })
+  def literal(constant: Any, dataType: DataType): Option[String] = Option(
+    (constant, dataType) match {
+      case (null, _) => s"cast(NULL AS ${dataType.sql})"
+      case (text: UTF8String, _) => s"string(${hex(text.getBytes)})"
+      case (bytes: Array[Byte], _) => hex(bytes)
+      case (days: Int, DateType) => s"(DATE '1970-01-01' + $days)"
+      case (micros: Long, TimestampType) =>
+        s"timestamp(${BigDecimal.valueOf(micros, 6).toPlainString})"
+      case (micros: Long, TimestampNTZType) =>
+        s"cast('${DateTimeUtils.microsToLocalDateTime(micros)}' AS TIMESTAMP_NTZ)"
+      case (_, BooleanType | IntegerType) => constant.toString
+      case (_, LongType) => s"${constant}L"
+      case (_, _: NumericType) => s"cast('$constant' AS ${dataType.sql})"
+      case _ => null
+    })
 
   def isFlat(dataType: DataType): Boolean = dataType match {
-    case _: NumericType | BooleanType | BinaryType | DateType | TimestampType | TimestampNTZType => true
+    case _: NumericType | BooleanType | BinaryType | DateType | TimestampType | TimestampNTZType =>
+      true
     case other => other == StringType
   }
 
-  def isIntegral(dataType: DataType): Boolean = Seq(ByteType, ShortType, IntegerType, LongType).contains(dataType)
+  def isIntegral(dataType: DataType): Boolean =
+    Seq(ByteType, ShortType, IntegerType, LongType).contains(dataType)
 
   private def hex(bytes: Array[Byte]): String = bytes.map("%02X".format(_)).mkString("X'", "", "'")
 }

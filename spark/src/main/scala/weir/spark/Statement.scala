@@ -22,11 +22,17 @@ private[spark] case class WeirDmlExec(@transient statement: Statement) extends L
 
   override lazy val metrics: Map[String, SQLMetric] = statement.command.metrics
 
-  override protected def run(): Seq[InternalRow] = statement.run().map(row => InternalRow(row.getLong(0)))
+  override protected def run(): Seq[InternalRow] =
+    statement.run().map(row => InternalRow(row.getLong(0)))
 }
 
 /** An UPDATE or a DELETE whose files Delta chooses, Weir's tasks change, and Delta commits. */
-private[spark] class Statement(spark: SparkSession, original: Either[UpdateCommand, DeleteCommand], condition: Expression, conditionSql: String, set: Option[Seq[String]])
+private[spark] class Statement(
+    spark: SparkSession,
+    original: Either[UpdateCommand, DeleteCommand],
+    condition: Expression,
+    conditionSql: String,
+    set: Option[Seq[String]])
     extends DeltaCommand {
   private val TaskBytes = 128L << 20
   private val table = original.fold(_.tahoeFileIndex.deltaLog, _.deltaLog)
@@ -47,23 +53,33 @@ private[spark] class Statement(spark: SparkSession, original: Either[UpdateComma
     try table.withNewTransaction(original.fold(_.catalogTable, _.catalogTable))(runIn)
     catch {
       case error: Exception if isAboutData(error) =>
-        Availability.warnOnce("Weir leaves an UPDATE or a DELETE to Spark: it failed on a row, for which Delta has its own error")
+        Availability.warnOnce(
+          "Weir leaves an UPDATE or a DELETE to Spark: it failed on a row, for which Delta has its own error")
         command.run(spark)
     }
 
   private def isAboutData(error: Throwable): Boolean = ExceptionUtils.getThrowables(error).exists {
-    case own: WeirException => own.getCondition != null || own.getMessage.contains("Weir does not support")
+    case own: WeirException =>
+      own.getCondition != null || own.getMessage.contains("Weir does not support")
     case _ => false
   }
 
   private def job(protocol: Protocol, metadata: Metadata): Job =
-    Job(spark, table, "state" -> Json.state(protocol, metadata), "condition" -> conditionSql, "set" -> set)
+    Job(
+      spark,
+      table,
+      "state" -> Json.state(protocol, metadata),
+      "condition" -> conditionSql,
+      "set" -> set)
 
   private def runIn(txn: OptimisticTransaction): Seq[Row] = if (hasBeenExecuted(txn, spark)) Nil
   else {
     val started = System.nanoTime()
-    val writesVectors = original.fold(_.shouldWritePersistentDeletionVectors(spark, txn), _.shouldWritePersistentDeletionVectors(spark, txn))
-    val configuration = txn.metadata.configuration + ("delta.enableDeletionVectors" -> writesVectors.toString)
+    val writesVectors = original.fold(
+      _.shouldWritePersistentDeletionVectors(spark, txn),
+      _.shouldWritePersistentDeletionVectors(spark, txn))
+    val configuration =
+      txn.metadata.configuration + ("delta.enableDeletionVectors" -> writesVectors.toString)
     val edit = job(txn.protocol, txn.metadata.copy(configuration = configuration))
     edit.call("check edit")
     val reports = change(edit, candidates(txn))
@@ -72,7 +88,9 @@ private[spark] class Statement(spark: SparkSession, original: Either[UpdateComma
     txn.registerSQLMetrics(spark, command.metrics)
 
     val batch = if (isUpdate || actions.nonEmpty) createSetTransaction(spark, table).toSeq else Nil
-    val operation = original.fold[DeltaOperations.Operation](update => DeltaOperations.Update(update.condition), delete => DeltaOperations.Delete(delete.condition.toSeq))
+    val operation = original.fold[DeltaOperations.Operation](
+      update => DeltaOperations.Update(update.condition),
+      delete => DeltaOperations.Delete(delete.condition.toSeq))
     txn.commitIfNeeded(batch ++ actions, operation, Tables.commitTags(txn.metadata))
     sendDriverMetrics(spark, command.metrics)
     SparkInternals.recache(spark, original.fold(_.target, _.target))
@@ -81,7 +99,10 @@ private[spark] class Statement(spark: SparkSession, original: Either[UpdateComma
 
   /** `filterFiles` records what the transaction read, but drops the statistics that new actions keep. */
   private def candidates(txn: OptimisticTransaction): Seq[AddFile] = {
-    val (ofPartitions, ofRows) = DeltaTableUtils.splitMetadataAndDataPredicates(condition, txn.metadata.partitionColumns, spark)
+    val (ofPartitions, ofRows) = DeltaTableUtils.splitMetadataAndDataPredicates(
+      condition,
+      txn.metadata.partitionColumns,
+      spark)
     val paths = txn.filterFiles(ofPartitions ++ ofRows, keepNumRecords = true).map(_.path)
     if (paths.isEmpty) Nil else txn.snapshot.getSpecificFilesWithStats(paths)
   }
@@ -91,8 +112,15 @@ private[spark] class Statement(spark: SparkSession, original: Either[UpdateComma
     val bytes = files.map(_.size).sum
     val forCores = math.min(spark.sparkContext.defaultParallelism.toLong, bytes / (TaskBytes / 32))
     val tasks = math.min(files.size.toLong, forCores.max(bytes / TaskBytes).max(1)).toInt
-    val shares = files.sortBy(-_.size).zipWithIndex.groupBy(_._2 % tasks).values.map(_.map(file => Json.bytes(Json.of(file._1))).toArray)
-    Job.reports(edit.messages("edit", spark.sparkContext.parallelize(shares.toSeq, tasks).flatMap(_.iterator), 1).values)
+    val shares = files
+      .sortBy(-_.size)
+      .zipWithIndex
+      .groupBy(_._2 % tasks)
+      .values
+      .map(_.map(file => Json.bytes(Json.of(file._1))).toArray)
+    Job.reports(edit
+      .messages("edit", spark.sparkContext.parallelize(shares.toSeq, tasks).flatMap(_.iterator), 1)
+      .values)
   }
 
   private def setMetrics(reports: Seq[JsonNode], millis: Long): Unit = {
@@ -102,7 +130,8 @@ private[spark] class Statement(spark: SparkSession, original: Either[UpdateComma
         case "executionTimeMs" => millis
         case "scanTimeMs" | "rewriteTimeMs" => sum(name) * millis / sum("executionTimeMs").max(1)
         // Delta adds the updated ones to these as it commits.
-        case "numDeletionVectorsAdded" | "numDeletionVectorsRemoved" => sum(name) - sum("numDeletionVectorsUpdated")
+        case "numDeletionVectorsAdded" | "numDeletionVectorsRemoved" =>
+          sum(name) - sum("numDeletionVectorsUpdated")
         case _ => sum(name)
       })
     }

@@ -20,8 +20,11 @@ private[spark] class StatementSql(columns: AttributeSet, shared: Map[Any, Expres
     case column: Attribute if columns.contains(column) => SqlText.name(column.name)
     case Literal(null, dataType) if !SqlText.isFlat(dataType) => "NULL"
     case _ if expression.foldable && SqlText.isFlat(expression.dataType) =>
-      Try(expression.eval()).toOption.flatMap(SqlText.literal(_, expression.dataType)).getOrElse(refuse(expression))
-    case _ if expression.children.exists(_.dataType.catalogString.contains("collate")) => refuse(expression)
+      Try(expression.eval()).toOption
+        .flatMap(SqlText.literal(_, expression.dataType))
+        .getOrElse(refuse(expression))
+    case _ if expression.children.exists(_.dataType.catalogString.contains("collate")) =>
+      refuse(expression)
     case cast: Cast => this.cast(cast)
     case And(left, right) => infix(left, "AND", right)
     case Or(left, right) => infix(left, "OR", right)
@@ -29,44 +32,68 @@ private[spark] class StatementSql(columns: AttributeSet, shared: Map[Any, Expres
     case comparison @ BinaryComparison(left, right) => infix(left, comparison.symbol, right)
     case In(value, list) if list.nonEmpty => s"(${apply(value)} IN ${arguments(list)})"
     case like: Like if like.escapeChar == '\\' => infix(like.left, "LIKE", like.right)
-    case field: GetStructField => s"${apply(field.child)}.${SqlText.name(field.childSchema(field.ordinal).name)}"
+    case field: GetStructField =>
+      s"${apply(field.child)}.${SqlText.name(field.childSchema(field.ordinal).name)}"
     case CaseWhen(branches, otherwise) =>
-      val cases = branches.map { case (test, result) => s"WHEN ${apply(test)} THEN ${apply(result)}" }
+      val cases = branches.map { case (test, result) =>
+        s"WHEN ${apply(test)} THEN ${apply(result)}"
+      }
       s"(CASE ${cases.mkString(" ")} ELSE ${otherwise.fold("NULL")(apply)} END)"
     case pmod: Pmod if isExact(pmod) => s"pmod${arguments(pmod.children)}"
-    case arithmetic: BinaryArithmetic if Operators.contains(kind(arithmetic)) && isExact(arithmetic) =>
+    case arithmetic: BinaryArithmetic
+        if Operators.contains(kind(arithmetic)) && isExact(arithmetic) =>
       infix(arithmetic.left, Operators(kind(arithmetic)), arithmetic.right)
     case _ => byKind(expression)
   }
 
   /** By name, since not every Spark has these classes. */
-  private def byKind(expression: Expression): String = (kind(expression), expression.children.toList) match {
-    case ("Alias" | "UnaryPositive" | "CheckOverflowInTableWrite", child :: _) => apply(child)
-    case ("With", child :: definitions) =>
-      new StatementSql(columns, shared ++ definitions.map(own => own.productElement(1) -> own.children.head))(child)
-    case ("CommonExpressionRef", _) => apply(shared(expression.productElement(0)))
-    case ("UnaryMinus" | "Abs", child :: _) if !SQLConf.get.ansiEnabled && SqlText.isIntegral(child.dataType) => refuse(expression)
-    case ("StringTrim" | "StringTrimLeft" | "StringTrimRight", _ :: _ :: _) => refuse(expression)
-    case (name, children) if Functions.contains(name) && children.forall(_.dataType != BinaryType) => Functions(name) + arguments(children)
-    case _ => refuse(expression)
-  }
+  private def byKind(expression: Expression): String =
+    (kind(expression), expression.children.toList) match {
+      case ("Alias" | "UnaryPositive" | "CheckOverflowInTableWrite", child :: _) => apply(child)
+      case ("With", child :: definitions) =>
+        new StatementSql(
+          columns,
+          shared ++ definitions.map(own => own.productElement(1) -> own.children.head))(child)
+      case ("CommonExpressionRef", _) => apply(shared(expression.productElement(0)))
+      case ("UnaryMinus" | "Abs", child :: _)
+          if !SQLConf.get.ansiEnabled && SqlText.isIntegral(child.dataType) =>
+        refuse(expression)
+      case ("StringTrim" | "StringTrimLeft" | "StringTrimRight", _ :: _ :: _) => refuse(expression)
+      case (name, children)
+          if Functions.contains(name) && children.forall(_.dataType != BinaryType) =>
+        Functions(name) + arguments(children)
+      case _ => refuse(expression)
+    }
 
-  private def cast(cast: Cast): String = (cast.child.dataType, cast.dataType, cast.evalMode.toString) match {
-    case (from, to, _) if from.catalogString == to.catalogString || (from == NullType && !SqlText.isFlat(to)) => apply(cast.child)
-    // Java before 19 spells some floats with more digits, and Spark reads a time of day as a timestamp.
-    case (FloatType | DoubleType, StringType, _) | (StringType, TimestampType, "TRY") => refuse(cast)
-    case (from, to, _) if !SqlText.isFlat(to) || !(SqlText.isFlat(from) || from == NullType) => refuse(cast)
-    case (from, to, "LEGACY") if !Cast.canUpCast(from, to) => refuse(cast)
-    case (_, to, mode) => s"${if (mode == "TRY") "try_cast" else "cast"}(${apply(cast.child)} AS ${to.sql})"
-  }
+  private def cast(cast: Cast): String =
+    (cast.child.dataType, cast.dataType, cast.evalMode.toString) match {
+      case (from, to, _)
+          if from.catalogString == to.catalogString || (from == NullType && !SqlText.isFlat(to)) =>
+        apply(cast.child)
+      // Java before 19 spells some floats with more digits, and Spark reads a time of day as a timestamp.
+      case (FloatType | DoubleType, StringType, _) | (StringType, TimestampType, "TRY") =>
+        refuse(cast)
+      case (from, to, _) if !SqlText.isFlat(to) || !(SqlText.isFlat(from) || from == NullType) =>
+        refuse(cast)
+      case (from, to, "LEGACY") if !Cast.canUpCast(from, to) => refuse(cast)
+      case (_, to, mode) =>
+        s"${if (mode == "TRY") "try_cast" else "cast"}(${apply(cast.child)} AS ${to.sql})"
+    }
 
-  private def infix(left: Expression, operator: String, right: Expression): String = s"(${apply(left)} $operator ${apply(right)})"
+  private def infix(left: Expression, operator: String, right: Expression): String =
+    s"(${apply(left)} $operator ${apply(right)})"
 
   private def arguments(list: Seq[Expression]): String = list.map(apply).mkString("(", ", ", ")")
 }
 
 private object StatementSql {
-  private val Operators = Map("Add" -> "+", "Subtract" -> "-", "Multiply" -> "*", "Divide" -> "/", "IntegralDivide" -> "div", "Remainder" -> "%")
+  private val Operators = Map(
+    "Add" -> "+",
+    "Subtract" -> "-",
+    "Multiply" -> "*",
+    "Divide" -> "/",
+    "IntegralDivide" -> "div",
+    "Remainder" -> "%")
 
   /** Catalyst's classes, with the functions that take their children as arguments. */
   private val Functions: Map[String, String] = """
@@ -86,19 +113,33 @@ private object StatementSql {
 
   /** Empty for a class of a user's, whatever its name. */
   private def kind(expression: Expression): String =
-    if (expression.getClass.getName.startsWith("org.apache.spark.sql.")) expression.getClass.getSimpleName else ""
+    if (expression.getClass.getName.startsWith("org.apache.spark.sql."))
+      expression.getClass.getSimpleName
+    else ""
 
   private def isExact(arithmetic: BinaryArithmetic): Boolean = {
     val divides = !Seq("Add", "Subtract", "Multiply").contains(kind(arithmetic))
-    val divisor = Some(arithmetic.right).filter(_.foldable).flatMap(right => Try(right.eval().toString.toDouble).toOption)
+    val divisor = Some(arithmetic.right)
+      .filter(_.foldable)
+      .flatMap(right => Try(right.eval().toString.toDouble).toOption)
     val cannotOverflow = arithmetic.dataType match {
       case decimal: DecimalType => decimal.precision < DecimalType.MAX_PRECISION
       case other => divides || !SqlText.isIntegral(other)
     }
     // The method is not public in every Spark.
-    arithmetic.getClass.getMethod("evalMode").invoke(arithmetic).toString == "ANSI" || (cannotOverflow && (!divides || divisor.exists(_ > 0)))
+    arithmetic.getClass
+      .getMethod("evalMode")
+      .invoke(arithmetic)
+      .toString == "ANSI" || (cannotOverflow && (!divides || divisor.exists(_ > 0)))
   }
 
-  private def refuse(expression: Expression): Nothing =
-    throw new Refusal(s"it has ${expression.prettyName}, which Weir cannot run exactly here")
+  /** Not its text, which may hold users' values. */
+  private def nameOf(expression: Expression): String = expression match {
+    case operator: BinaryOperator => operator.symbol
+    case function: UserDefinedExpression => function.name
+    case other => other.prettyName
+  }
+
+  private def refuse(expression: Expression): Nothing = throw new Refusal(
+    s"it has ${nameOf(expression)}, which Weir cannot run exactly here")
 }

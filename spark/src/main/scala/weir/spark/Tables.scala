@@ -23,7 +23,8 @@ private[spark] object Tables {
     (options.get("path"), options.get("table")) match {
       case (Some(path), None) => Found(DeltaLog.forTable(spark, new Path(path)), None, others)
       case (None, Some(name)) => named(spark, name).copy(otherOptions = others)
-      case _ => throw new WeirException("give a Delta table's path, or its name as the option table")
+      case _ =>
+        throw new WeirException("give a Delta table's path, or its name as the option table")
     }
   }
 
@@ -32,14 +33,22 @@ private[spark] object Tables {
 
   /** Says that a commit keeps the ids of the rows that it rewrites. */
   def commitTags(metadata: Metadata): Map[String, String] =
-    if (metadata.configuration.get("delta.enableRowTracking").exists(_.toBoolean)) Map("delta.rowTracking.preserved" -> "true") else Map.empty
+    if (metadata.configuration.get("delta.enableRowTracking").exists(_.toBoolean))
+      Map("delta.rowTracking.preserved" -> "true")
+    else Map.empty
 
   private def named(spark: SparkSession, name: String): Found = {
     val plan = EliminateSubqueryAliases(spark.table(name).queryExecution.analyzed)
-    val relation = plan.collectFirst { case relation: LogicalRelation if !plan.isInstanceOf[View] => relation }
-    val found = relation.map(own => (own.relation, own.catalogTable)).collect { case (files: HadoopFsRelation, catalog) => (files.location, catalog) }
+    val relation = plan.collectFirst {
+      case relation: LogicalRelation if !plan.isInstanceOf[View] => relation
+    }
+    val found = relation.map(own => (own.relation, own.catalogTable)).collect {
+      case (files: HadoopFsRelation, catalog) => (files.location, catalog)
+    }
     found
-      .collect { case (index: TahoeFileIndex, catalog) => Found(index.deltaLog, catalog, Map.empty) }
+      .collect { case (index: TahoeFileIndex, catalog) =>
+        Found(index.deltaLog, catalog, Map.empty)
+      }
       .getOrElse(throw new WeirException(s"$name is not a Delta table"))
   }
 }

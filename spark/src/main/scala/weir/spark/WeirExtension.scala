@@ -13,19 +13,31 @@ class WeirExtension extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
     replace(extensions, new WeirRule(Settings.scansEnabled, ScanRewrite(_)))
     replace(extensions, new WeirRule(Settings.dmlEnabled, DmlRewrite(_)))
-    extensions.injectResolutionRule { _ =>
-      new Rule[LogicalPlan] {
-        override def apply(plan: LogicalPlan): LogicalPlan = if (Availability.usable) WeirChanges.resolve(plan) else plan
-      }
-    }
+    extensions.injectResolutionRule(_ =>
+      logical(plan => KeyCountRules.resolveHints(WeirChanges.resolve(plan))))
+    extensions.injectPreCBORule(_ =>
+      logical(plan =>
+        if (Settings.countsAllJoins(SQLConf.get)) KeyCountRules.countAllJoins(plan) else plan))
     extensions.injectPlannerStrategy { _ =>
       new SparkStrategy {
-        override def apply(plan: LogicalPlan): Seq[SparkPlan] = if (Availability.usable) WeirChanges.plan(plan) else Nil
+        override def apply(plan: LogicalPlan): Seq[SparkPlan] = if (Availability.usable)
+          WeirChanges.plan(plan) ++ KeyCountRules.plan(plan, planLater)
+        else Nil
       }
     }
     val changes = "weir_changes"
-    extensions.injectTableFunction((FunctionIdentifier(changes), new ExpressionInfo(getClass.getName, changes), (arguments: Seq[Expression]) => WeirChanges.ofArguments(arguments)))
+    extensions.injectTableFunction(
+      (
+        FunctionIdentifier(changes),
+        new ExpressionInfo(getClass.getName, changes),
+        (arguments: Seq[Expression]) => WeirChanges.ofArguments(arguments)))
   }
+
+  private def logical(rewrite: LogicalPlan => LogicalPlan): Rule[LogicalPlan] =
+    new Rule[LogicalPlan] {
+      override def apply(plan: LogicalPlan): LogicalPlan =
+        if (Availability.usable) rewrite(plan) else plan
+    }
 
   private def replace(extensions: SparkSessionExtensions, rule: WeirRule): Unit =
     extensions.injectColumnar { _ =>
@@ -36,7 +48,8 @@ class WeirExtension extends (SparkSessionExtensions => Unit) {
 }
 
 /** Applies `rewrite` where it is switched on and can work. It links to nothing else of Spark's. */
-private[spark] class WeirRule(isOn: SQLConf => Boolean, rewrite: SparkPlan => SparkPlan) extends Rule[SparkPlan] {
+private[spark] class WeirRule(isOn: SQLConf => Boolean, rewrite: SparkPlan => SparkPlan)
+    extends Rule[SparkPlan] {
   @volatile private var unlinked = false
 
   override def apply(plan: SparkPlan): SparkPlan =

@@ -1,11 +1,8 @@
 package weir.spark
 
-import org.apache.spark.sql.execution.CommandResultExec
-
 /** One of each command, for every version of Spark. It needs no shared data. */
 class CommandSuite extends SparkSuite {
-  private def ranAs(statement: String) =
-    spark.sql(statement).queryExecution.executedPlan.asInstanceOf[CommandResultExec].commandPhysicalPlan.nodeName
+  private def ranAs(statement: String) = commandPlan(statement).nodeName
 
   test("AutoCDC, UPDATE, DELETE and their changes, through another file system") {
     val table = s"watched://${newFolder()}"
@@ -15,17 +12,29 @@ class CommandSuite extends SparkSuite {
       .format("weir-autocdc")
       .options(Map("scd" -> "2", "keys" -> "id", "sequenceBy" -> "seq", "exceptColumns" -> "seq"))
       .save(table)
-    apply("(1, 10, 1.50, array('a', NULL)), (1, 30, 1.50, array('a', NULL)), (2, 10, NULL, array())")
+    apply(
+      "(1, 10, 1.50, array('a', NULL)), (1, 30, 1.50, array('a', NULL)), (2, 10, NULL, array())")
     apply("(1, 20, 2.25, array('b'))")
-    assert(ranAs(s"UPDATE delta.`$table` SET price = price * 2 WHERE __END_AT BETWEEN 25 AND 35") == "WeirUpdate" || !spark.sessionState.conf.ansiEnabled)
-    assert(ranAs(s"UPDATE delta.`$table` SET price = 0 WHERE price IS NULL") == "WeirUpdate")
-    assert(ranAs(s"DELETE FROM delta.`$table` WHERE __START_AT % 20 = 10 AND __END_AT = 20") == "WeirDelete")
-    val rows = withoutWeir(rowsOf(read(table).select("id", "price", "tags", "__START_AT", "__END_AT")))
-    assert(rows == Seq("(1, 1.50, ['a', null], 30, null)", "(1, 4.50, ['b'], 20, 30)", "(2, 0.00, [], 10, null)"))
+    withSettings("spark.sql.ansi.enabled" -> "true") {
+      assert(ranAs(
+        s"UPDATE delta.`$table` SET price = price * 2 WHERE __END_AT BETWEEN 25 AND 35") == "WeirUpdate")
+    }
+    assert(ranAs(s"UPDATE delta.`$table` SET price = 0.00 WHERE price IS NULL") == "WeirUpdate")
+    assert(
+      ranAs(
+        s"DELETE FROM delta.`$table` WHERE __START_AT % 20 = 10 AND __END_AT = 20") == "WeirDelete")
+    val rows =
+      withoutWeir(rowsOf(read(table).select("id", "price", "tags", "__START_AT", "__END_AT")))
+    assert(
+      rows == Seq(
+        "(1, 1.50, ['a', null], 30, null)",
+        "(1, 4.50, ['b'], 20, 30)",
+        "(2, 0.00, [], 10, null)"))
 
     val changes = s"weir_changes('$table', 2, NULL, map('computeUpdates', 'true'))"
     assert(
-      rowsOf(spark.sql(s"SELECT _commit_version, _change_type, price FROM $changes WHERE id = 1")) ==
+      rowsOf(
+        spark.sql(s"SELECT _commit_version, _change_type, price FROM $changes WHERE id = 1")) ==
         Seq("(2, 'update_postimage', 4.50)", "(2, 'update_preimage', 2.25)", "(4, 'delete', 1.50)"))
     val refused = intercept[WeirException](spark.sql(s"SELECT _metadata.row_id FROM $changes"))
     assert(refused.getCondition == "UNSUPPORTED_FEATURE.CHANGELOG_METADATA_COLUMN")
@@ -35,10 +44,17 @@ class CommandSuite extends SparkSuite {
     assume(spark.version.startsWith("4.2"))
     val table = own("tests/data/tables/history_vectors")
     withSettings("spark.databricks.delta.changelogV2.enabled" -> "true") {
-      Seq("'deduplicationMode', 'none'", "'computeUpdates', 'true'", "'deduplicationMode', 'netChanges'").foreach { option =>
+      Seq(
+        "'deduplicationMode', 'none'",
+        "'computeUpdates', 'true'",
+        "'deduplicationMode', 'netChanges'").foreach { option =>
         val columns = "id, n, _change_type, _commit_version"
         val deltas = s"delta.`$table` CHANGES FROM VERSION 2 WITH (${option.replace(",", " =")})"
-        assert(rowsOf(spark.sql(s"SELECT $columns FROM weir_changes('$table', 2, NULL, map($option))")) == rowsOf(spark.sql(s"SELECT $columns FROM $deltas")))
+        assert(
+          rowsOf(
+            spark.sql(
+              s"SELECT $columns FROM weir_changes('$table', 2, NULL, map($option))")) == rowsOf(
+            spark.sql(s"SELECT $columns FROM $deltas")))
       }
     }
   }

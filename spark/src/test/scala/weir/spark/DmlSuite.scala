@@ -13,7 +13,8 @@ object DmlSuite {
       (if (statement.startsWith("OPTIMIZE")) Nil else result, rows)
     }
     val expected = withoutWeir(run())
-    assert(nativeTasks(assert(withSettings(Settings.DmlEnabled -> "false")(run()) == expected)).nonEmpty)
+    assert(
+      nativeTasks(assert(withSettings(Settings.DmlEnabled -> "false")(run()) == expected)).nonEmpty)
   }
 }
 

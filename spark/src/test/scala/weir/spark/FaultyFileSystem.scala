@@ -8,7 +8,8 @@ import org.apache.hadoop.fs.{FSDataOutputStream, LocalFileSystem, Path}
 class FaultyFileSystem extends LocalFileSystem {
   override def create(path: Path, overwrite: Boolean): FSDataOutputStream = {
     val stream = super.create(path, overwrite)
-    def isAsked(fault: String) = path.getName.startsWith("part-") && new File(path.getParent.toUri.getPath, fault).delete()
+    def isAsked(fault: String) =
+      path.getName.startsWith("part-") && new File(path.getParent.toUri.getPath, fault).delete()
     if (isAsked("die")) Runtime.getRuntime.halt(1)
     if (isAsked("fail")) {
       stream.writeBytes("PAR1")

@@ -134,14 +134,17 @@ class PlanSuite extends SparkSuite {
 
   test("Delta's change feed reads through Weir, differences of vectors included") {
     Seq("tracked_dv", "big_dv").foreach { table =>
-      val feed = spark.read.format("delta").option("readChangeFeed", "true").option("startingVersion", 1L)
+      val feed =
+        spark.read.format("delta").option("readChangeFeed", "true").option("startingVersion", 1L)
       assert(nativeTasks(sameRows(feed.load(oracle(table)))).nonEmpty)
     }
   }
 
   test("a missing method turns the rule off, and the plan stays as it was") {
     var calls = 0
-    val rule = new WeirRule(_ => true, _ => { calls += 1; throw new NoSuchMethodError("a vendor removed it") })
+    val rule = new WeirRule(
+      _ => true,
+      _ => { calls += 1; throw new NoSuchMethodError("a vendor removed it") })
     val plan = withoutWeir(read(tracked).queryExecution.sparkPlan)
     assert((rule(plan) eq plan) && (rule(plan) eq plan) && calls == 1)
   }

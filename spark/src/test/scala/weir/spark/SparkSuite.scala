@@ -8,7 +8,7 @@ import scala.collection.mutable
 import org.apache.commons.io.FileUtils
 import org.apache.spark.scheduler.{SparkListener, SparkListenerTaskEnd}
 import org.apache.spark.sql.{DataFrame, Row, SparkSession}
-import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan}
+import org.apache.spark.sql.execution.{CommandResultExec, FileSourceScanExec, SparkPlan}
 import org.apache.spark.sql.execution.adaptive.AdaptiveSparkPlanHelper
 import org.apache.spark.sql.weir.TestInternals
 import org.scalatest.funsuite.AnyFunSuite
@@ -39,6 +39,7 @@ object SparkSuite {
     .config("spark.memory.offHeap.size", "512m")
     .config("spark.unsafe.exceptionOnMemoryLeak", "true")
     .config("spark.hadoop.fs.watched.impl", classOf[WatchedFileSystem].getName)
+    .config("spark.delta.logStore.watched.impl", "io.delta.storage.LocalLogStore")
     .config("spark.ui.enabled", "false")
     .getOrCreate()
 }
@@ -82,6 +83,15 @@ abstract class SparkSuite extends AnyFunSuite with AdaptiveSparkPlanHelper {
   }
 
   def withoutWeir[T](work: => T) = withSettings(Settings.Enabled -> "false")(work)
+
+  /** Runs a statement, and gives the node that ran it. */
+  def commandPlan(statement: String) =
+    spark
+      .sql(statement)
+      .queryExecution
+      .executedPlan
+      .asInstanceOf[CommandResultExec]
+      .commandPhysicalPlan
 
   def weirScans(plan: SparkPlan) = collectWithSubqueries(plan) { case scan: WeirDeltaScanExec =>
     scan
@@ -137,11 +147,13 @@ abstract class SparkSuite extends AnyFunSuite with AdaptiveSparkPlanHelper {
   }
 
   /** The tasks that ran a native scan during `work`. */
-  def nativeTasks(work: => Any) = {
+  def nativeTasks(work: => Any) =
+    tasksOf(work).filter(_.taskInfo.accumulables.exists(_.name.contains(ScanMetrics.PeakMemory)))
+
+  def tasksOf(work: => Any) = {
     val tasks = mutable.Buffer[SparkListenerTaskEnd]()
     val listener = new SparkListener {
-      override def onTaskEnd(end: SparkListenerTaskEnd) =
-        if (end.taskInfo.accumulables.exists(_.name.contains(ScanMetrics.PeakMemory))) tasks += end
+      override def onTaskEnd(end: SparkListenerTaskEnd) = tasks += end
     }
     TestInternals.drainListeners(spark.sparkContext)
     spark.sparkContext.addSparkListener(listener)

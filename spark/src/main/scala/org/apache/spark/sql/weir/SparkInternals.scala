@@ -22,13 +22,15 @@ object SparkInternals {
   }
 
   /** One of this executor's local directories. */
-  def localFolder(): String = SparkEnv.get.blockManager.diskBlockManager.createTempLocalBlock()._2.getParent
+  def localFolder(): String =
+    SparkEnv.get.blockManager.diskBlockManager.createTempLocalBlock()._2.getParent
 
   /** Half of what each core has of Spark's off-heap pool, if there is one. The rest is for batches. */
   def offHeapShare: Option[Long] = {
     val conf = SparkEnv.get.conf
     val cores = conf.getInt("spark.executor.cores", Runtime.getRuntime.availableProcessors)
-    Some(conf.getSizeAsBytes("spark.memory.offHeap.size", "0") / cores / 2).filter(_ => conf.getBoolean("spark.memory.offHeap.enabled", false))
+    Some(conf.getSizeAsBytes("spark.memory.offHeap.size", "0") / cores / 2).filter(_ =>
+      conf.getBoolean("spark.memory.offHeap.enabled", false))
   }
 
   /** In Spark 4 the cache takes a subclass of the session, which Spark 3 does not have. */

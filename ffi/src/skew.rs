@@ -1,0 +1,108 @@
+//! Counts of keys, over a table or over the host's own rows.
+
+use std::ffi::c_char;
+use std::sync::Arc;
+
+use arrow::array::RecordBatchReader;
+use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use weir_engine::batch::{Batch, import, imported_type};
+use weir_engine::exec::{Context, Feed, FromFn, Task};
+use weir_engine::scan::ScanColumn;
+use weir_engine::storage::LocalStorage;
+use weir_engine::types::Field;
+use weir_planner::{Command, Plan, Request, SkewRequest, TableSchema};
+use weir_table::{Query, Table};
+
+use crate::error::{Result, WeirError, WeirStatus, c_string, guard, text};
+use crate::options::table_session;
+
+fn skew_request(json: &str) -> Result<(Request, SkewRequest)> {
+    let request = Request::from_json(json.as_bytes()).map_err(WeirError::bad_argument)?;
+    match request.command.clone() {
+        Command::Skew(skew) => Ok((request, skew)),
+        _ => Err(WeirError::bad_argument("the request is not a count of keys")),
+    }
+}
+
+/// Counts the keys of the Delta table or Parquet file at `location`, on Weir's own threads, and gives
+/// the report as JSON. `request` and `options` are JSON; `options` may be NULL. Free `*out` with
+/// weir_string_free.
+///
+/// # Safety
+/// Each pointer is valid or NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_skew_of_table(
+    location: *const c_char,
+    request: *const c_char,
+    options: *const c_char,
+    out: *mut *mut c_char,
+    error: *mut *mut WeirError,
+) -> WeirStatus {
+    // SAFETY: the caller vouches for each pointer that is not NULL.
+    unsafe {
+        guard(out, error, || {
+            let (location, (request, _)) =
+                (text(location, "location")?, skew_request(text(request, "request")?)?);
+            let (options, session) = table_session(options)?;
+            let table = Table::open(
+                location,
+                options.as_of(&request.zone()?).map_err(WeirError::bad_argument)?,
+                &session,
+            )?;
+            Ok(c_string(Query::plan(&table, &request)?.count_keys()?.to_json()).into_raw())
+        })
+    }
+}
+
+/// The same for all the rows of `stream`, on the calling thread. The request has no `where`. Weir takes
+/// the stream and releases it, even on failure.
+///
+/// # Safety
+/// Each pointer is valid or NULL, and the stream's arrays are valid Arrow.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_skew_of_stream(
+    stream: *mut FFI_ArrowArrayStream,
+    request: *const c_char,
+    out: *mut *mut c_char,
+    error: *mut *mut WeirError,
+) -> WeirStatus {
+    // SAFETY: the caller vouches for each pointer that is not NULL.
+    unsafe {
+        let stream = (!stream.is_null()).then(|| FFI_ArrowArrayStream::from_raw(stream));
+        guard(out, error, || {
+            let (request, skew) = skew_request(text(request, "request")?)?;
+            if skew.condition.is_some() {
+                return Err(WeirError::bad_argument("`where` is for a table"));
+            }
+            let rows =
+                RecordBatchStreamReader::try_new(stream.ok_or_else(|| WeirError::null("stream"))?)
+                    .map_err(WeirError::bad_argument)?;
+            Ok(c_string(count(rows, &request)?).into_raw())
+        })
+    }
+}
+
+fn count(mut rows: RecordBatchStreamReader, request: &Request) -> Result<String> {
+    let schema = rows.schema();
+    let fields = schema
+        .fields()
+        .iter()
+        .map(|field| Field::new(field.name(), imported_type(field.data_type())));
+    let plan = Plan::new(request, &TableSchema::of_fields(fields.collect()))?;
+    let place = |column: &ScanColumn| match column {
+        ScanColumn::Data(field) => schema.index_of(&field.name).map_err(WeirError::bad_argument),
+        _ => Err(WeirError::bad_argument("a stream has no `_metadata`")),
+    };
+    let places: Vec<_> = plan.scan_columns().iter().map(place).collect::<Result<_>>()?;
+    let batches = FromFn(move || {
+        let Some(batch) = rows.next().transpose()? else { return Ok(None) };
+        let columns = places.iter().map(|&place| import(batch.column(place)));
+        Ok(Some(Batch {
+            columns: columns.collect::<weir_engine::Result<_>>()?,
+            rows: batch.num_rows(),
+        }))
+    });
+    let context = Arc::new(Context::new(Arc::new(LocalStorage)));
+    Task::new(&plan.stages[0], Feed::Rows(Box::new(batches)), context.clone())?.next_batch()?;
+    Ok(plan.skew_report(&context.take_outcome())?.to_json())
+}

@@ -1,0 +1,69 @@
+//! The counts of one Spark task's keys, or on the driver those of all its tasks.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use weir_engine::skew::KeyCounts;
+use weir_engine::time::Zone;
+use weir_planner::{Skew, TableSchema};
+
+use crate::{Result, rows};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Settings {
+    keys: Value,
+    top: usize,
+    partitions: usize,
+    time_zone: String,
+    shows_values: bool,
+}
+
+pub struct Counter {
+    skew: Skew,
+    shows_values: bool,
+    counts: KeyCounts,
+}
+
+impl Counter {
+    pub fn new(settings: &[u8]) -> Result<Self> {
+        let Settings { keys, top, partitions, time_zone, shows_values } =
+            serde_json::from_slice(settings)?;
+        let skew = Skew::new(
+            &TableSchema::of_json(&keys)?.fields,
+            Some(top),
+            partitions,
+            Zone::parse(&time_zone)?,
+        )?;
+        Ok(Self { skew, shows_values, counts: KeyCounts::default() })
+    }
+
+    /// `message` has Spark's rows of keys.
+    pub fn add(&mut self, message: &[u8]) -> Result<()> {
+        let (rows, plan) = (rows::rows(message)?, &self.skew.plan);
+        let columns = plan
+            .types
+            .iter()
+            .enumerate()
+            .map(|(place, data_type)| rows::field(&rows, plan.types.len(), place, data_type));
+        Ok(self.counts.add(plan, &columns.collect::<weir_engine::Result<Vec<_>>>()?)?)
+    }
+
+    pub fn state(&self) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec(&self.counts)?)
+    }
+
+    /// Merges `states` into the counter of `settings`, and gives its state and its report.
+    pub fn merged(settings: &[u8], states: &[u8]) -> Result<Value> {
+        let mut counter = Self::new(settings)?;
+        serde_json::from_slice::<Vec<_>>(states)?
+            .into_iter()
+            .for_each(|state| counter.counts.merge(state, &counter.skew.plan));
+        let mut report = counter.skew.report(&counter.counts)?;
+        if !counter.shows_values {
+            report.hide_values();
+        }
+        Ok(
+            json!({"state": counter.counts, "json": report.to_json(), "lines": report.lines(), "partitions": report.partitions.to_string()}),
+        )
+    }
+}

@@ -1,0 +1,117 @@
+package weir.spark
+
+import java.nio.charset.StandardCharsets.UTF_8
+
+import scala.collection.mutable
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.spark.TaskContext
+import org.apache.spark.sql.catalyst.expressions.UnsafeRow
+import org.apache.spark.util.AccumulatorV2
+import org.slf4j.LoggerFactory
+
+/** The counts of one execution of one counter. It is public for Spark's generated code alone. */
+final class Tally private[spark] (
+    settings: Array[Byte],
+    private[spark] val place: String,
+    logNanos: Long)
+    extends AccumulatorV2[(Int, Array[Byte]), Seq[Array[Byte]]] {
+  private val partitions = mutable.BitSet()
+  private val states = mutable.Buffer[Array[Byte]]()
+
+  def start(): TaskCounter = new TaskCounter(this, settings, logNanos, TaskContext.get())
+
+  override def isZero: Boolean = synchronized(partitions.isEmpty)
+
+  override def copy(): Tally = {
+    val copy = new Tally(settings, place, logNanos)
+    copy.merge(this)
+    copy
+  }
+
+  override def reset(): Unit = synchronized {
+    partitions.clear()
+    states.clear()
+  }
+
+  override def add(state: (Int, Array[Byte])): Unit = synchronized {
+    partitions += state._1
+    states += state._2
+  }
+
+  /** A partition that ran again, after a failure or for a sample, is counted already. */
+  override def merge(other: AccumulatorV2[(Int, Array[Byte]), Seq[Array[Byte]]]): Unit =
+    synchronized {
+      val task = other.asInstanceOf[Tally]
+      if (!task.partitions.exists(partitions)) {
+        partitions ++= task.partitions
+        states ++= task.value
+      }
+      if (states.size > Tally.MostStates) {
+        val merged = Json.bytes(report(value).get("state"))
+        states.clear()
+        states += merged
+      }
+    }
+
+  override def value: Seq[Array[Byte]] = synchronized(states.toList)
+
+  private[spark] def report(states: Seq[Array[Byte]]): JsonNode =
+    Json.parse(
+      Native.call(
+        "merge counts",
+        settings,
+        states.map(new String(_, UTF_8)).mkString("[", ",", "]").getBytes(UTF_8),
+        new HadoopHost(null)))
+}
+
+private object Tally {
+  private val MostStates = 32
+
+  def log(lines: JsonNode, more: String*): Unit =
+    LoggerFactory
+      .getLogger("weir.skew")
+      .info(((0 until lines.size).map(lines.get(_).asText) ++ more).mkString("\n"))
+}
+
+/** Counts one task's keys. It is public for Spark's generated code alone. */
+final class TaskCounter private[spark] (
+    tally: Tally,
+    settings: Array[Byte],
+    logNanos: Long,
+    task: TaskContext) {
+  Availability.requireLibrary()
+
+  private val rows = new RowMessages
+  private var handle = Native.openCounter(settings)
+  private var logged = System.nanoTime()
+  task.addTaskCompletionListener[Unit](_ => finish())
+
+  def add(key: UnsafeRow): Unit = {
+    rows.add(key)
+    if (rows.isFull) {
+      flush()
+      if (System.nanoTime() - logged >= logNanos) log()
+    }
+  }
+
+  private def flush(): Unit = synchronized(Native.count(handle, rows.take()))
+
+  private def log(): Array[Byte] = synchronized {
+    val state = Native.counterState(handle)
+    if (LoggerFactory.getLogger("weir.skew").isInfoEnabled)
+      Tally.log(tally.report(Seq(state)).get("lines"))
+    logged = System.nanoTime()
+    state
+  }
+
+  private def finish(): Unit = synchronized {
+    try {
+      flush()
+      tally.add((task.partitionId(), log()))
+    } finally {
+      Native.closeCounter(handle)
+      handle = 0
+    }
+  }
+}

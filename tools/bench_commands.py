@@ -1,0 +1,125 @@
+"""Prints commands inside Spark, with Weir beside stock Spark: bench_commands.py JAR TABLES [WORK]..."""
+
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from bench import RUNS, THREADS, print_row
+from bench_history import CHANGED, MERGE, STORED
+from bench_peers import best_seconds
+from bench_writes import WORKS, on_copies, seconds_of
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import col
+from spark_session import start_spark
+
+HEADER = ["Work", "Weir", "Spark", "Lead"]
+AUTOCDC = {"scd": "2", "keys": "id", "sequenceBy": "seq", "exceptColumns": "seq"}
+
+# Seconds, and a fingerprint of the result.
+Result = tuple[float, object]
+
+
+def fingerprint(rows: DataFrame) -> object:
+    return rows.selectExpr("count(*)", "sum(decimal(hash(*)))").collect()
+
+
+def on_table(
+    spark: SparkSession,
+    source: Path,
+    scratch: Path,
+    work: Callable[[Path], object],
+    columns: str = "*",
+) -> Result:
+    """The first run only warms the process."""
+    seconds, table = on_copies(
+        source, scratch, RUNS + 1, lambda copy: seconds_of(lambda: work(copy))
+    )
+    return min(seconds[1:]), fingerprint(spark.sql(f"SELECT {columns} FROM delta.`{table}`"))
+
+
+def statement(name: str, spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Result:
+    work = WORKS[name]
+    return on_table(
+        spark,
+        tables / work.table,
+        scratch,
+        lambda table: spark.sql(work.sql.format(table=f"delta.`{table}`")),
+    )
+
+
+def scd2(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Result:
+    def apply(source: str, table: Path) -> None:
+        events = spark.read.parquet(str(tables / source))
+        events.write.format("weir-autocdc").options(**AUTOCDC).save(str(table))
+
+    def merge(table: Path) -> None:
+        spark.sql(MERGE.format(table=table, moves=tables / "moves", changed=CHANGED))
+
+    if not native:
+        return on_table(spark, tables / "merged", scratch, merge, STORED)
+    apply("customers", scratch / "loaded")
+    return on_table(spark, scratch / "loaded", scratch, partial(apply, "moves"), STORED)
+
+
+def drained(query: Callable[[], DataFrame]) -> Result:
+    seconds = best_seconds(lambda: query().write.format("noop").mode("append").save(), RUNS)
+    return seconds, fingerprint(query())
+
+
+def history(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Result:
+    """Spark 4.1 has no reader by row tracking, so the peer is its change feed, which is far faster."""
+    table = str(tables / "history")
+    start = max(int(commit.stem) for commit in (tables / "history").glob("_delta_log/*.json")) - 2
+    name, option = ("weir-changes", "computeUpdates") if native else ("delta", "readChangeFeed")
+    return drained(
+        lambda: spark.read.format(name).option(option, True).load(table, startingVersion=start)
+    )
+
+
+def join(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Result:
+    """Scans are Spark's in both, so the counter is the only difference."""
+    spark.conf.set("spark.weir.scan.enabled", False)
+    items = (
+        spark.read.format("delta")
+        .load(str(tables / "plain"))
+        .select("l_partkey", "l_extendedprice")
+    )
+    joined = items.join(
+        spark.read.parquet(str(tables / "customers")).select("id", "city"),
+        items.l_partkey == col("id"),
+    )
+    result = drained(lambda: joined.hint("inline_columns_count") if native else joined)
+    spark.conf.unset("spark.weir.scan.enabled")
+    return result
+
+
+def main() -> None:
+    jar, folder, *chosen = sys.argv[1:]
+    spark = start_spark(THREADS, {"spark.jars": jar}, ["weir.spark.WeirExtension"])
+    works: dict[str, Callable[[SparkSession, Path, Path, bool], Result]] = {
+        name: partial(statement, name) for name in ("update", "rewrite", "delete")
+    }
+    works |= {"scd2": scd2, "history": history, "join": join}
+    print(f"\nInside Spark. Milliseconds, best of {RUNS}.\n")
+    print_row(HEADER, HEADER)
+    print_row(["---:"] * len(HEADER), HEADER)
+    for name in chosen or works:
+        results = []
+        for native in (False, True):
+            spark.conf.set("spark.weir.enabled", native)
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                results.append(
+                    works[name](spark, Path(folder).resolve(), Path(scratch).resolve(), native)
+                )
+        (theirs, expected), (ours, found) = results
+        if found != expected:
+            sys.exit(f"Weir and Spark differ in {name}")
+        print_row(
+            [name, f"{ours * 1000:.0f}", f"{theirs * 1000:.0f}", f"{theirs / ours:.2f}x"], HEADER
+        )
+
+
+if __name__ == "__main__":
+    main()
