@@ -11,7 +11,7 @@ MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progr
 
 .PHONY: test test-rust test-c test-spark test-spark-main test-spark-others lint headers \
 	build-debug build-release install spark bench bench-scan bench-writes bench-history bench-skew \
-	bench-spark bench-commands bench-kernels spark-data
+	bench-upkeep bench-spark bench-commands bench-kernels spark-data
 
 test: test-rust test-c test-spark
 
@@ -85,7 +85,7 @@ spark: native-release
 			-Dnative.folder=$(CURDIR)/target/native/release -Djar.folder=$(CURDIR)/spark/target || exit; \
 	done
 
-bench: bench-scan bench-writes bench-history bench-skew bench-spark bench-commands
+bench: bench-scan bench-writes bench-history bench-upkeep bench-skew bench-spark bench-commands
 
 # ONLY="dv20 runs" measures just those tables.
 bench-scan: build-release $(TOOLS)/installed $(TABLES)/written
@@ -98,6 +98,9 @@ bench-writes: build-release $(TOOLS)/installed $(TABLES)/written
 # ONLY=scd2 or ONLY=changes measures just that.
 bench-history: build-release $(TOOLS)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench_history.py target/release/weir $(TABLES) $(ONLY)
+
+bench-upkeep: build-release $(TOOLS)/installed
+	$(TOOLS)/bin/python tools/bench_upkeep.py target/release/weir
 
 bench-skew: build-release $(TOOLS)/installed
 	$(TOOLS)/bin/python tools/bench_skew.py target/release/weir

@@ -261,6 +261,17 @@ enum WeirStatus weir_scan_metrics(const struct WeirScan *scan,
                                   struct WeirError **error);
 
 /**
+ * Moves the cursor of a read of changes past its rows, and gives the last version that was read. Call it
+ * when the stream has ended, and its rows are stored durably.
+ *
+ * # Safety
+ * Each pointer is valid or NULL.
+ */
+enum WeirStatus weir_scan_advance_cursor(const struct WeirScan *scan,
+                                         uint64_t *out,
+                                         struct WeirError **error);
+
+/**
  * Frees `*scan` and sets it to NULL. Either pointer may be NULL. A stream that was taken goes on.
  *
  * # Safety

@@ -7,8 +7,8 @@ use std::time::Instant;
 use serde_json::json;
 use weir_engine::storage::LocalStorage;
 use weir_planner::{
-    CommitOptions, CountRequest, DeleteRequest, Request, ScanRequest, SkewRequest, UpdateRequest,
-    metrics_json, split_list,
+    Command as Work, CountRequest, DeleteRequest, ForgetRequest, KeyList, OptimizeRequest, Request,
+    ScanRequest, SkewRequest, UpdateRequest, VacuumRequest, metrics_json, split_list,
 };
 use weir_table::{AsOf, Query, Session, Table, Write};
 
@@ -32,19 +32,39 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Command::Changes(changes) => run.changes(changes)?,
         Command::Skew(args) => run.skew(args)?,
         Command::Count(count) => run.count(count)?,
-        Command::Update(Update { table, set, condition, commit }) => {
+        Command::Update(Update { table, set, condition, keys, commit }) => {
             let request = UpdateRequest { set: set.clone(), condition: condition.clone() };
-            run.write(table, weir_planner::Command::Update(request), commit)?
+            run.write(table, Work::Update(request), keys.list(), commit)?
         }
-        Command::Delete(Delete { table, condition, all, commit }) => {
-            let request = DeleteRequest { condition: condition.clone(), all: *all };
-            run.write(table, weir_planner::Command::Delete(request), commit)?
-        }
-        Command::Autocdc(args) => run.write(
-            &args.target,
-            weir_planner::Command::AutoCdc(args.request()?.into()),
-            &args.commit,
+        Command::Delete(Delete { table, condition, all, keys, commit }) => run.write(
+            table,
+            Work::Delete(DeleteRequest { condition: condition.clone(), all: *all }),
+            keys.list(),
+            commit,
         )?,
+        Command::Autocdc(args) => {
+            run.write(&args.target, Work::AutoCdc(args.request()?.into()), None, &args.commit)?
+        }
+        Command::Forget(args) => {
+            let request = ForgetRequest {
+                keys_from: args.keys_from.clone(),
+                accept_outside_changes: args.accept_outside_changes,
+            };
+            run.write(&args.target, Work::Forget(request), None, &args.commit)?
+        }
+        Command::Optimize(args) => run.write(
+            &args.table,
+            Work::Optimize(OptimizeRequest { purge: args.purge }),
+            None,
+            &args.summary.into(),
+        )?,
+        Command::Vacuum(args) => {
+            let request = VacuumRequest {
+                retain_hours: args.retain_hours,
+                no_retention_check: args.no_retention_check,
+            };
+            run.write(&args.table, Work::Vacuum(request), None, &args.summary.into())?
+        }
         Command::Inspect(_) if common.explain => {
             print_lines(["read the log, and no data file"]).map(|()| None)?
         }
@@ -70,52 +90,58 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn scan(&self, scan: &Scan) -> Result<Option<u64>> {
-        self.print_rows(&scan.rows, |rows| {
-            Ok((weir_planner::Command::Scan(rows), self.open(&scan.source)?))
-        })
+        let (output, rows) = self.output(&scan.rows, false)?;
+        let limit = rows.limit;
+        let Some(query) =
+            self.plan(&self.open(&scan.source)?, Work::Scan(rows), scan.keys.list())?
+        else {
+            return Ok(None);
+        };
+        let rows = output.write(&query, &self.session)?;
+        if limit.is_none_or(|limit| rows + 1 < limit) {
+            summary::print_keys(&query);
+        }
+        Ok(Some(rows))
     }
 
     fn changes(&self, changes: &Changes) -> Result<Option<u64>> {
-        self.print_rows(&changes.rows, |rows| {
-            let request = changes.request(rows, &self.common.time_zone)?;
-            Ok((
-                weir_planner::Command::Changes(request),
-                Table::open(&changes.table, AsOf::Latest, &self.session)?,
-            ))
-        })
+        let (output, rows) = self.output(&changes.rows, changes.cursor.is_some())?;
+        let request = Work::Changes(changes.request(rows, &self.common.time_zone)?);
+        let Some(query) =
+            self.plan(&Table::open(&changes.table, AsOf::Latest, &self.session)?, request, None)?
+        else {
+            return Ok(None);
+        };
+        let rows = output.write(&query, &self.session)?;
+        query.cursor().map(|cursor| cursor.advance(&*self.session.context.storage)).transpose()?;
+        Ok(Some(rows))
     }
 
-    /// `prepare` makes the command that gives the chosen rows, and opens its table.
-    fn print_rows(
-        &self,
-        args: &Rows,
-        prepare: impl FnOnce(ScanRequest) -> Result<(weir_planner::Command, Table)>,
-    ) -> Result<Option<u64>> {
-        let output = Output::choose(args, &self.common.time_zone)?;
-        let columns = args.columns.as_deref().map(split_list);
-        let (command, table) = prepare(ScanRequest {
-            columns,
-            condition: args.condition.clone(),
-            limit: output.rows_to_read(args.limit),
-        })?;
-        self.plan(&table, command)?.map(|query| output.write(&query, &self.session)).transpose()
+    /// Where rows go, and which are wanted.
+    fn output<'o>(&'o self, args: &'o Rows, is_final: bool) -> Result<(Output<'o>, ScanRequest)> {
+        let (output, columns) = (
+            Output::choose(args, &self.common.time_zone, is_final)?,
+            args.columns.as_deref().map(split_list),
+        );
+        let limit = output.rows_to_read(args.limit);
+        Ok((output, ScanRequest { columns, condition: args.condition.clone(), limit }))
     }
 
     fn count(&self, count: &Count) -> Result<Option<u64>> {
         let (table, request) =
             (self.open(&count.source)?, CountRequest { condition: count.condition.clone() });
-        let Some(query) = self.plan(&table, weir_planner::Command::Count(request))? else {
+        let Some(query) = self.plan(&table, Work::Count(request), count.keys.list())? else {
             return Ok(None);
         };
         let progress = Progress::start(query.bytes(), &self.session);
         let rows = query.count()?;
         drop(progress);
-        let result = if count.json {
-            json!({"version": table.version(), "count": rows})
-        } else {
-            json!(rows)
-        };
-        writeln!(stdout(), "{result}")?;
+        let mut result = json!({"version": table.version(), "count": rows});
+        query.keys().iter().for_each(|keys| result["keys_unmatched"] = keys.unmatched().into());
+        writeln!(stdout(), "{}", if count.json { &result } else { &result["count"] })?;
+        if !count.json {
+            summary::print_keys(&query);
+        }
         Ok(Some(rows))
     }
 
@@ -125,9 +151,7 @@ impl Run<'_> {
             top: args.top,
             condition: args.condition.clone(),
         };
-        let Some(query) =
-            self.plan(&self.open(&args.source)?, weir_planner::Command::Skew(request))?
-        else {
+        let Some(query) = self.plan(&self.open(&args.source)?, Work::Skew(request), None)? else {
             return Ok(None);
         };
         let progress = Progress::start(query.bytes(), &self.session);
@@ -141,8 +165,8 @@ impl Run<'_> {
     }
 
     /// `None` when the plan was only to be shown.
-    fn plan(&self, table: &Table, command: weir_planner::Command) -> Result<Option<Query>> {
-        let query = Query::plan(table, &self.request(command))?;
+    fn plan(&self, table: &Table, command: Work, keys: Option<KeyList>) -> Result<Option<Query>> {
+        let query = Query::plan(table, &self.request(command, keys))?;
         if !self.common.explain {
             return Ok(Some(query));
         }
@@ -153,28 +177,31 @@ impl Run<'_> {
     fn write(
         &self,
         table: &str,
-        command: weir_planner::Command,
+        command: Work,
+        keys: Option<KeyList>,
         options: &Commit,
     ) -> Result<Option<u64>> {
         cancel_on_interrupt(&self.session, UNKNOWN_OUTCOME.into())?;
-        let commit = CommitOptions {
-            dry_run: options.dry_run,
-            app_id: options.app_id.clone(),
-            batch_id: options.batch_id,
-        };
-        let write =
-            Write::plan(table, &Request { commit, ..self.request(command) }, &self.session)?;
+        let write = Write::plan(
+            table,
+            &Request { commit: options.options(), ..self.request(command, keys) },
+            &self.session,
+        )?;
         if self.common.explain {
             return print_lines(write.explain()?).map(|()| None);
         }
         let progress = Progress::start(write.bytes(), &self.session);
         let written = write.run()?;
         drop(progress);
-        summary::print(&written, options);
+        summary::print(&written, options.summary);
         Ok(None)
     }
 
-    fn request(&self, command: weir_planner::Command) -> Request {
-        Request { time_zone: Some(self.common.time_zone.to_string()), ..Request::new(command) }
+    fn request(&self, command: Work, keys: Option<KeyList>) -> Request {
+        Request {
+            time_zone: Some(self.common.time_zone.to_string()),
+            keys,
+            ..Request::new(command)
+        }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::io::{Write, stderr, stdout};
 
-use weir_table::Written;
+use weir_table::{Query, Written};
 
-use crate::args::Commit;
+use crate::args::Summary;
 use crate::error::Result;
 use crate::screen::{pad, print_lines, printable};
 
@@ -17,7 +17,7 @@ const COUNTS: [(&str, &str); 5] = [
 ];
 
 /// The exit status speaks of the commit alone, so a summary that cannot be printed is no failure.
-pub fn print(written: &Written, options: &Commit) {
+pub fn print(written: &Written, options: Summary) {
     let printed: Result<()> = match options.json {
         true => writeln!(stdout(), "{}", written.to_json()).map_err(Into::into),
         false => print_lines(lines(written, options.dry_run)),
@@ -33,21 +33,51 @@ fn lines(written: &Written, dry_run: bool) -> Vec<String> {
     if let Some(batch) = written.applied_batch {
         return vec![format!("Nothing to do: this application has already applied batch {batch}.")];
     }
-    let counts = written.metrics.iter().filter_map(|(name, rows)| {
-        let (_, verb) = COUNTS.iter().find(|(known, _)| known == name)?;
-        Some(format!("{rows} {} {verb}", if *rows == 1 { "row" } else { "rows" }))
-    });
-    let counts = Some(counts.collect::<Vec<_>>().join(", ")).filter(|counts| !counts.is_empty());
-    let counts = counts.unwrap_or("whole files deleted".into());
-    let headline = match written.version {
-        Some(version) => format!("Committed version {version}: {counts}."),
-        None if dry_run => format!("Dry run, nothing written. It would commit: {counts}."),
-        None => return vec!["Nothing to commit: no row changes.".into()],
+    let metric = |wanted: &str| {
+        written.metrics.iter().find(|(name, _)| *name == wanted).map(|(_, value)| *value)
+    };
+    let count =
+        |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    let counts = COUNTS
+        .iter()
+        .filter_map(|(name, verb)| Some(format!("{} {verb}", count(metric(name)?, "row"))));
+    let counts = match (
+        counts.reduce(|all, next| format!("{all}, {next}")),
+        metric("numRemovedFiles"),
+        metric("numAddedFiles"),
+    ) {
+        (Some(counts), ..) => counts,
+        (None, Some(old), Some(new)) => format!("{} rewritten as {new}", count(old, "file")),
+        _ => "whole files deleted".into(),
+    };
+    let unmatched = metric("numKeysUnmatched")
+        .map_or(String::new(), |keys| format!(" {} matched nothing.", count(keys, "key")));
+    let headline = match (written.version, metric("numDeletedFiles")) {
+        (_, Some(files)) if dry_run => {
+            format!("Dry run, nothing deleted. It would delete {}.", count(files, "file"))
+        }
+        (_, Some(files)) => format!("Deleted {}.", count(files, "file")),
+        (Some(version), _) => format!("Committed version {version}: {counts}.{unmatched}"),
+        _ if written.metrics.is_empty() => return vec!["Nothing to do: no file is new.".into()],
+        _ if dry_run => format!("Dry run, nothing written. It would commit: {counts}.{unmatched}"),
+        _ => return vec![format!("Nothing to commit: no row changes.{unmatched}")],
     };
     let width = written.metrics.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     let metrics = written
         .metrics
         .iter()
         .map(|(name, value)| format!("  {}  {value}", pad(name, width, false)));
-    [headline].into_iter().chain(metrics).collect()
+    written.files.iter().flatten().cloned().chain([headline]).chain(metrics).collect()
+}
+
+/// For a read of all the rows of a list of keys. It goes beside the rows, and cannot fail them.
+pub fn print_keys(query: &Query) {
+    if let Some(keys) = query.keys() {
+        let _ = writeln!(
+            stderr(),
+            "weir: {} of {} keys matched nothing",
+            keys.unmatched(),
+            keys.count()
+        );
+    }
 }

@@ -1,7 +1,7 @@
 //! Scans, of a table by its path or of splits that the host feeds.
 
 use std::ffi::c_char;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::ffi_stream::FFI_ArrowArrayStream;
@@ -9,7 +9,7 @@ use weir_engine::batch::Exporter;
 use weir_engine::exec::{Context, Feed, Task};
 use weir_planner::actions::Metadata;
 use weir_planner::{Command, Plan, Request, StringLayout, TableSchema, metrics_json};
-use weir_table::{AsOf, Query, Table};
+use weir_table::{AsOf, Cursor, Query, Table};
 
 use crate::error::{Result, WeirError, WeirStatus, c_string, guard, take, text};
 use crate::options::table_session;
@@ -22,16 +22,24 @@ pub struct WeirScan {
     context: Arc<Context>,
     /// Until `weir_scan_stream` takes them.
     batches: Mutex<Option<Batches>>,
+    /// Set when a table's rows have all been read.
+    ended: Arc<OnceLock<Ended>>,
+}
+
+struct Ended {
+    cursor: Option<Cursor>,
+    unmatched_keys: Option<u64>,
 }
 
 impl WeirScan {
     fn new(
         context: Arc<Context>,
+        ended: Arc<OnceLock<Ended>>,
         exporter: &Exporter,
         batches: impl Iterator<Item = weir_engine::Result<RecordBatch>> + Send + 'static,
     ) -> *mut Self {
         let batches = Mutex::new(Some(Batches::new(exporter.schema().clone(), batches)));
-        Box::into_raw(Box::new(Self { context, batches }))
+        Box::into_raw(Box::new(Self { context, batches, ended }))
     }
 }
 
@@ -45,6 +53,32 @@ fn scan_request(json: &str) -> Result<Request> {
 
 fn exporter(request: &Request, views: Exporter) -> Exporter {
     if request.strings == StringLayout::Offsets { views.with_offsets() } else { views }
+}
+
+/// Starting a read of changes runs its passes, so that waits for the first call. Nothing asks again after
+/// an error.
+fn rows_of(
+    query: Query,
+    exporter: Exporter,
+    ended: Arc<OnceLock<Ended>>,
+) -> impl Iterator<Item = weir_engine::Result<RecordBatch>> + Send {
+    let mut started = None;
+    std::iter::from_fn(move || {
+        let stream = match &mut started {
+            Some(stream) => stream,
+            none => match query.run(exporter.clone()) {
+                Ok(stream) => none.insert(stream),
+                Err(error) => return Some(Err(error)),
+            },
+        };
+        Iterator::next(stream).or_else(|| {
+            ended.get_or_init(|| Ended {
+                cursor: query.cursor().cloned(),
+                unmatched_keys: query.keys().map(|keys| keys.unmatched()),
+            });
+            None
+        })
+    })
 }
 
 /// Plans a scan of the Delta table or Parquet file at `location`, or a read of a table's changes, to
@@ -75,14 +109,13 @@ pub unsafe extern "C" fn weir_scan_new_for_table(
             }
             let query = Query::plan(&Table::open(location, as_of, &session)?, &request)?;
             let exporter = exporter(&request, Exporter::new(query.output()));
-            // Starting a read of changes runs its passes, which belongs in `get_next`.
-            let (own, mut stream) = (exporter.clone(), None);
-            let next =
-                move || match stream.get_or_insert_with(|| query.run(own.clone()).map_err(Some)) {
-                    Ok(stream) => stream.next(),
-                    Err(error) => error.take().map(Err),
-                };
-            Ok(WeirScan::new(session.context, &exporter, std::iter::from_fn(next)))
+            let ended = Arc::<OnceLock<_>>::default();
+            Ok(WeirScan::new(
+                session.context,
+                ended.clone(),
+                &exporter,
+                rows_of(query, exporter.clone(), ended),
+            ))
         })
     }
 }
@@ -125,7 +158,7 @@ pub unsafe extern "C" fn weir_scan_new_for_splits(
             let mut own = exporter.clone();
             let next =
                 move || Some(task.next_batch().transpose()?.and_then(|batch| own.export(&batch)));
-            Ok(WeirScan::new(context, &exporter, std::iter::from_fn(next)))
+            Ok(WeirScan::new(context, Arc::default(), &exporter, std::iter::from_fn(next)))
         })
     }
 }
@@ -180,7 +213,38 @@ pub unsafe extern "C" fn weir_scan_metrics(
     unsafe {
         guard(out, error, || {
             let scan = scan.as_ref().ok_or_else(|| WeirError::null("scan"))?;
-            Ok(c_string(metrics_json(&scan.context)).into_raw())
+            let mut metrics = metrics_json(&scan.context);
+            scan.ended
+                .get()
+                .and_then(|ended| ended.unmatched_keys)
+                .into_iter()
+                .for_each(|count| metrics["keys_unmatched"] = count.into());
+            Ok(c_string(metrics).into_raw())
+        })
+    }
+}
+
+/// Moves the cursor of a read of changes past its rows, and gives the last version that was read. Call it
+/// when the stream has ended, and its rows are stored durably.
+///
+/// # Safety
+/// Each pointer is valid or NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scan_advance_cursor(
+    scan: *const WeirScan,
+    out: *mut u64,
+    error: *mut *mut WeirError,
+) -> WeirStatus {
+    // SAFETY: the caller vouches for each pointer that is not NULL.
+    unsafe {
+        guard(out, error, || {
+            let scan = scan.as_ref().ok_or_else(|| WeirError::null("scan"))?;
+            let cursor = scan.ended.get().and_then(|ended| ended.cursor.as_ref());
+            Ok(cursor
+                .ok_or_else(|| {
+                    WeirError::bad_argument("the scan has no cursor, or its stream has not ended")
+                })?
+                .advance(&*scan.context.storage)?)
         })
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::time::SystemTime;
 
 use weir_engine::FileRole;
 use weir_engine::exec::Context;
@@ -38,11 +37,7 @@ impl<'a> Commits<'a> {
         let commits = files.iter().filter_map(|file| {
             let version =
                 file.location.strip_prefix(&folder)?.strip_suffix(".json")?.parse().ok()?;
-            Some((
-                version,
-                file.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis()
-                    as i64,
-            ))
+            Some((version, file.millis()))
         });
         Ok(Self {
             root,

@@ -2,10 +2,9 @@
 //! those that are needed no more.
 
 use std::io::Write;
-use std::time::{Duration, SystemTime};
 
 use weir_engine::FileRole;
-use weir_engine::storage::Storage;
+use weir_engine::storage::{Listed, Storage};
 use weir_planner::Result;
 use weir_planner::autocdc::{Arguments, Existing, Finished, Manifest, Record, STATE_FOLDER};
 
@@ -70,29 +69,33 @@ pub fn store(batch: &Finished, root: &Root, storage: &dyn Storage) -> Result<()>
         .map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Output, &location))?)
 }
 
-/// For after the commit. A rival that wrote a file before this batch was planned cannot commit any more,
-/// so no retention is too short.
-pub fn tidy(
-    needed: &[String],
-    retention_millis: i64,
-    planned_at: SystemTime,
+/// For after a commit, which `record` is of. A rival that wrote a file before that batch was planned cannot
+/// commit any more, so `before` may be as late as then. It is in milliseconds since 1970.
+pub fn tidy(record: &Record, before: i64, root: &Root, storage: &dyn Storage) -> Result<()> {
+    let deleted = spare_of(record, before, root, storage)?
+        .iter()
+        .try_for_each(|file| storage.delete(&file.location));
+    Ok(deleted.map_err(weir_engine::Error::Io)?)
+}
+
+/// The files that are older than `before`, and that the record does not lead to.
+pub fn spare_of(
+    record: &Record,
+    before: i64,
     root: &Root,
     storage: &dyn Storage,
-) -> Result<()> {
-    let Some(limit) =
-        planned_at.checked_sub(Duration::from_millis(retention_millis.unsigned_abs()))
-    else {
-        return Ok(());
-    };
+) -> Result<Vec<Listed>> {
     let folder = root.folder(STATE_FOLDER).join("");
-    for file in storage.list(&folder).map_err(weir_engine::Error::Io)? {
-        let is_spare = |name: &str| {
-            !name.contains('/')
-                && needed.binary_search_by(|known| known.as_str().cmp(name)).is_err()
-        };
-        if file.modified < limit && file.location.strip_prefix(&folder).is_some_and(is_spare) {
-            storage.delete(&file.location).map_err(weir_engine::Error::Io)?;
-        }
-    }
-    Ok(())
+    let location = format!("{folder}{}", record.manifest);
+    let json =
+        read_all(storage, &location).map_err(|error| error.in_file(FileRole::Data, &location))?;
+    let (needed, mut files) = (
+        Manifest::parse(&json, &location)?.needed_names(record)?,
+        storage.list(&folder).map_err(weir_engine::Error::Io)?,
+    );
+    let is_spare = |name: &str| !name.contains('/') && !needed.contains(name);
+    files.retain(|file| {
+        file.millis() < before && file.location.strip_prefix(&folder).is_some_and(is_spare)
+    });
+    Ok(files)
 }

@@ -194,8 +194,8 @@ unsafe extern "system" fn Java_weir_spark_Native_metrics<'local>(
     handle: jlong,
     out: JLongArray<'local>,
 ) {
-    // SAFETY: as in `startSplit`.
     guard(env, |env| {
+        // SAFETY: as in `startSplit`.
         Ok(out.set_region(env, 0, &unsafe { held::<NativeTask>(handle) }?.metrics())?)
     });
 }

@@ -122,7 +122,20 @@ impl TableState {
 
     /// How long removed files are kept, in milliseconds. A value that does not parse keeps them all.
     pub fn file_retention(&self) -> i64 {
-        let text = self.metadata.property("delta.deletedFileRetentionDuration").unwrap_or("1 week");
+        self.duration("delta.deletedFileRetentionDuration", "1 week")
+    }
+
+    /// The same for the log. `None` if it is never cleaned.
+    pub(crate) fn log_retention(&self) -> Option<i64> {
+        let is_cleaned = self
+            .metadata
+            .property("delta.enableExpiredLogCleanup")
+            .is_none_or(|value| value.eq_ignore_ascii_case("true"));
+        is_cleaned.then(|| self.duration("delta.logRetentionDuration", "30 days"))
+    }
+
+    fn duration(&self, key: &str, default: &str) -> i64 {
+        let text = self.metadata.property(key).unwrap_or(default);
         let words: Vec<_> =
             text.split_whitespace().filter(|word| !word.eq_ignore_ascii_case("interval")).collect();
         let add = |sum: i64, part: &[&str]| {

@@ -12,7 +12,9 @@ mod evolve;
 mod explain;
 mod features;
 mod files;
+mod keys;
 mod metrics;
+mod optimize;
 mod request;
 mod scan;
 mod schema;
@@ -22,6 +24,7 @@ mod spark;
 mod splits;
 mod sql;
 mod statistics;
+mod vacuum;
 mod write;
 
 pub use commit::{Metrics, Transaction};
@@ -29,10 +32,13 @@ pub use edit::Edit;
 pub use error::{Error, Result};
 pub use features::TableState;
 pub use files::{DataFile, Selection};
+pub use keys::Keys;
 pub use metrics::metrics_json;
+pub use optimize::Optimize;
 pub use request::{
     AutoCdcRequest, ChangesRequest, Command, CommitOptions, CountRequest, Dedup, DeleteRequest,
-    Reader, Request, ScanRequest, SkewRequest, StringLayout, UpdateRequest,
+    ForgetRequest, KeyList, OptimizeRequest, Reader, Request, ScanRequest, SkewRequest,
+    StringLayout, UpdateRequest, VacuumRequest,
 };
 pub use scan::Plan;
 pub use schema::{TableSchema, declared_struct};
@@ -40,3 +46,4 @@ pub use skew::{Skew, SkewReport};
 pub use spark::spark_scan;
 pub use splits::FileSplit;
 pub use sql::split_list;
+pub use vacuum::Vacuum;

@@ -15,6 +15,8 @@ pub struct Request {
     pub time_zone: Option<String>,
     pub strings: StringLayout,
     pub commit: CommitOptions,
+    /// For a scan, a count, an update or a delete: only the rows that have one of these keys.
+    pub keys: Option<KeyList>,
     /// For a host that plans in several places: `current_timestamp`, in microseconds since 1970.
     pub now: Option<i64>,
 }
@@ -37,6 +39,9 @@ pub enum Command {
     Update(UpdateRequest),
     Delete(DeleteRequest),
     AutoCdc(Box<AutoCdcRequest>),
+    Forget(ForgetRequest),
+    Optimize(OptimizeRequest),
+    Vacuum(VacuumRequest),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -69,6 +74,8 @@ pub struct ChangesRequest {
     /// When absent, the tracked reader drops carry-overs.
     pub dedup: Option<Dedup>,
     pub compute_updates: bool,
+    /// The location of a file that says where to start, if it exists.
+    pub cursor: Option<String>,
     /// These three are as in a scan.
     pub columns: Option<Vec<String>>,
     #[serde(rename = "where")]
@@ -130,6 +137,15 @@ pub struct AutoCdcRequest {
     pub source: String,
     /// The types of the source's columns, as DDL.
     pub schema: Option<String>,
+    /// Each is `name = expression`, or `*` for all of the source's columns. With none, it is `*`.
+    #[serde(default)]
+    pub select: Vec<String>,
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    #[serde(default)]
+    pub new_files: bool,
+    #[serde(default)]
+    pub evolve: bool,
     pub scd: u8,
     pub keys: Vec<String>,
     pub sequence_by: String,
@@ -146,6 +162,37 @@ pub struct AutoCdcRequest {
     pub full_refresh: bool,
     #[serde(default)]
     pub accept_outside_changes: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ForgetRequest {
+    /// The location of a file that has the target's key columns.
+    pub keys_from: String,
+    #[serde(default)]
+    pub accept_outside_changes: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct OptimizeRequest {
+    pub purge: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct VacuumRequest {
+    /// The table's own retention when absent.
+    pub retain_hours: Option<u32>,
+    pub no_retention_check: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyList {
+    /// The location of a file that has the columns `on`.
+    pub from: String,
+    pub on: Vec<String>,
 }
 
 /// How a command that writes makes its commit.
@@ -166,9 +213,9 @@ impl Command {
 }
 
 impl DeleteRequest {
-    pub(crate) fn condition(&self) -> Result<&Option<String>> {
-        if self.all == self.condition.is_some() {
-            return Err(Error::Request("a delete needs exactly one of `where` and `all`".into()));
+    pub(crate) fn condition(&self, has_keys: bool) -> Result<&Option<String>> {
+        if self.all == (self.condition.is_some() || has_keys) {
+            return Err(Error::Request("a delete needs `where` or `keys`, or else `all`".into()));
         }
         Ok(&self.condition)
     }
@@ -200,6 +247,10 @@ struct Json {
     update: Option<UpdateRequest>,
     delete: Option<DeleteRequest>,
     autocdc: Option<Box<AutoCdcRequest>>,
+    forget: Option<ForgetRequest>,
+    optimize: Option<OptimizeRequest>,
+    vacuum: Option<VacuumRequest>,
+    keys: Option<KeyList>,
     commit: Option<CommitOptions>,
 }
 
@@ -210,6 +261,7 @@ impl Request {
             time_zone: None,
             strings: StringLayout::default(),
             commit: CommitOptions::default(),
+            keys: None,
             now: None,
         }
     }
@@ -234,6 +286,9 @@ impl Request {
             json.update.map(Command::Update),
             json.delete.map(Command::Delete),
             json.autocdc.map(Command::AutoCdc),
+            json.forget.map(Command::Forget),
+            json.optimize.map(Command::Optimize),
+            json.vacuum.map(Command::Vacuum),
         ];
         let Ok([command]) = <[_; 1]>::try_from(Vec::from_iter(commands.into_iter().flatten()))
         else {
@@ -244,11 +299,27 @@ impl Request {
         if json.commit.is_some() && !command.writes() {
             return Err(Error::Request("`commit` is for the commands that write".into()));
         }
+        if json.keys.is_some()
+            && !matches!(
+                command,
+                Command::Scan(_) | Command::Count(_) | Command::Update(_) | Command::Delete(_)
+            )
+        {
+            return Err(Error::Request(
+                "`keys` is for a scan, a count, an update or a delete".into(),
+            ));
+        }
+        if matches!(command, Command::Optimize(_) | Command::Vacuum(_))
+            && json.commit.as_ref().is_some_and(|commit| commit.app_id.is_some())
+        {
+            return Err(Error::Request("upkeep can be repeated, and so takes no batch id".into()));
+        }
         Ok(Self {
             command,
             time_zone: json.time_zone,
             strings: json.strings,
             commit: json.commit.unwrap_or_default(),
+            keys: json.keys,
             now: None,
         })
     }

@@ -10,7 +10,7 @@ use weir_engine::types::{DataType, Field};
 use crate::scope::{FileConstant, Scope};
 use crate::skew::SHUFFLE_PARTITIONS;
 use crate::sql::{Binder, Builder};
-use crate::{Command, Error, Request, Result, Skew, SkewReport, TableSchema};
+use crate::{Command, Error, Keys, Request, Result, Skew, SkewReport, TableSchema};
 
 #[derive(Debug, Clone)]
 pub struct Plan {
@@ -24,6 +24,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(request: &Request, schema: &TableSchema) -> Result<Self> {
+        Self::with_keys(request, schema, None)
+    }
+
+    /// `keys` are those of the request's list, if it has one.
+    pub fn with_keys(request: &Request, schema: &TableSchema, keys: Option<&Keys>) -> Result<Self> {
         let clock = request.clock()?;
         let (mut scope, build) = (Scope::new(schema), Builder::new(&clock));
         let (outputs, condition) = match &request.command {
@@ -41,6 +46,7 @@ impl Plan {
             .as_deref()
             .map(|text| Binder::new(&mut scope, build).condition(text))
             .transpose()?;
+        let condition = scope.with_keys(condition, request, keys)?;
         scope.prune_fields(projection.iter().chain(&condition))?;
 
         let (scan, constants) = scope.into_scan(

@@ -93,6 +93,16 @@ impl<'a> Scope<'a> {
         self.places.get(&name_key(name))?.first().copied()
     }
 
+    /// A row's id and its commit version, if rows are tracked.
+    pub fn identity(&mut self) -> Result<Vec<Expr>> {
+        let is_tracked = self.schema.row_tracking.is_some();
+        ["row_id", "row_commit_version"]
+            .into_iter()
+            .filter(|_| is_tracked)
+            .map(|name| self.metadata(name))
+            .collect()
+    }
+
     pub fn file_number(&mut self) -> Expr {
         self.constant(FileConstant::Number, "file_number", DataType::Long)
     }

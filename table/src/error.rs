@@ -10,6 +10,10 @@ pub enum Error {
         "{location} cannot become a target: {cause}. Name a Delta table, or a new or empty folder"
     )]
     NotATarget { location: String, cause: String },
+    #[error(
+        "the cursor {location} cannot be used: {cause}. Name another file to start again from a snapshot"
+    )]
+    Cursor { location: String, cause: String },
     #[error("the source {location} cannot be read: {cause}")]
     Source { location: String, cause: String },
     #[error(

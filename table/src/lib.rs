@@ -4,6 +4,8 @@
 //! [`Table::open`] fixes a version, [`Query::plan`] chooses the files for a request, and
 //! [`Query::run`] gives the rows. [`Write`] does the same for a request that changes the table.
 
+mod changes;
+mod cursor;
 mod driver;
 mod error;
 mod log;
@@ -15,6 +17,7 @@ mod summary;
 mod table;
 mod write;
 
+pub use cursor::Cursor;
 pub use driver::{Encoder, Stream};
 pub use error::{Error, Result};
 pub use log::Commit;

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use weir_engine::exec::{Counter, Feed, Input, Stage, Task};
+use weir_engine::expr::KeySet;
 use weir_engine::types::Field;
+use weir_host::feed;
 use weir_host::location::Root;
-use weir_host::{Commits, feed};
-use weir_planner::changes::{Changes, Options};
-use weir_planner::{ChangesRequest, Command, DataFile, Plan, Request, Selection, SkewReport};
+use weir_planner::changes::Changes;
+use weir_planner::{Command, DataFile, FileSplit, Keys, Plan, Request, Selection, SkewReport};
 
 use crate::driver::Unchanged;
-use crate::{Encoder, Result, Session, Stream, Table};
+use crate::source::read_keys;
+use crate::{Cursor, Encoder, Result, Session, Stream, Table};
 
 pub struct Query {
     plan: Plan,
@@ -21,43 +23,33 @@ pub struct Query {
     session: Session,
     /// For changes that passes must decide on. `selection` then has every file that may be read.
     passes: Option<Box<(Changes, Query)>>,
+    /// `None` when any sharing of the files will do.
+    tasks: Option<Vec<Vec<FileSplit>>>,
+    keys: Option<Keys>,
+    cursor: Option<Cursor>,
 }
 
 impl Query {
     pub fn plan(table: &Table, request: &Request) -> Result<Self> {
-        match &request.command {
-            Command::Changes(changes) => Self::of_changes(table, request, changes),
-            _ => Self::of(table, Plan::new(request, &table.schema)?),
-        }
-    }
-
-    fn of_changes(table: &Table, request: &Request, changes: &ChangesRequest) -> Result<Self> {
-        let (log, root, session) = (table.delta()?, &table.root, &table.session);
-        let commits = Commits::list(root, log.number(), log.state()?.metadata, &session.context)?;
-        let versions = Options::new(changes, &request.zone()?)?.versions(&commits)?;
-        session.context.metrics.versions.get_or_init(|| versions.clone().into_inner());
-        let locate = |file: &mut DataFile| {
-            file.location = root.resolve(&file.add.path)?;
-            Ok(())
+        let Command::Changes(changes) = &request.command else {
+            let keys = read_keys(table, request)?;
+            return Self::of(table, Plan::with_keys(request, &table.schema, keys.as_ref())?, keys);
         };
-        let changes = Changes::new(
-            request,
-            changes,
-            commits.history(versions, |version| log.metadata_at(version))?,
-            locate,
-        )?;
-        let over = |plan: &Plan, files| Self::over(plan.clone(), files, root.clone(), session);
+        let (changes, cursor) = crate::changes::plan(table, request, changes)?;
+        let over = |plan: &Plan, files| {
+            Self::over(plan.clone(), files, table.root.clone(), &table.session)
+        };
         let mut query = over(&changes.plan, [&changes.settled[..], &changes.unsettled].concat())?;
         if !changes.unsettled.is_empty() {
             let pairing = over(&changes.pairing, changes.unsettled.clone())?;
             query.passes = Some(Box::new((changes, pairing)));
         }
-        Ok(query)
+        Ok(Self { cursor, ..query })
     }
 
-    pub(crate) fn of(table: &Table, plan: Plan) -> Result<Self> {
+    pub(crate) fn of(table: &Table, plan: Plan, keys: Option<Keys>) -> Result<Self> {
         let files = table.files(plan.uses_statistics())?;
-        Ok(Self::over(plan, files, table.root.clone(), &table.session)?)
+        Ok(Self { keys, ..Self::over(plan, files, table.root.clone(), &table.session)? })
     }
 
     /// `root` is the folder of the files' deletion vectors.
@@ -71,13 +63,33 @@ impl Query {
         let metrics = &session.context.metrics;
         metrics.add(Counter::FilesListed, selection.listed as u64);
         metrics.add(Counter::FilesSkipped, (selection.listed - selection.files.len()) as u64);
-        Ok(Self {
+        Ok(Self::selected(plan, selection, root, session))
+    }
+
+    fn selected(plan: Plan, selection: Selection, root: Root, session: &Session) -> Self {
+        Self {
             plan,
-            selection: Arc::new(selection),
+            selection: selection.into(),
             root,
             session: session.clone(),
             passes: None,
-        })
+            tasks: None,
+            keys: None,
+            cursor: None,
+        }
+    }
+
+    pub(crate) fn with_tasks(self, tasks: Vec<Vec<FileSplit>>) -> Self {
+        Self { tasks: Some(tasks), ..self }
+    }
+
+    /// The request's list of keys. It tells how many matched nothing, once all rows are read.
+    pub fn keys(&self) -> Option<&Arc<KeySet>> {
+        self.keys.as_ref().map(|keys| &keys.set)
+    }
+
+    pub fn cursor(&self) -> Option<&Cursor> {
+        self.cursor.as_ref()
     }
 
     pub fn output(&self) -> Arc<[Field]> {
@@ -115,14 +127,12 @@ impl Query {
         };
         pairing.complete()?;
         let files = changes.files(self.session.context.take_outcome().survivors)?;
-        let selection = self.plan.select_files(files)?.into();
-        Self {
-            plan: self.plan.clone(),
-            selection,
-            root: self.root.clone(),
-            session: self.session.clone(),
-            passes: None,
-        }
+        Self::selected(
+            self.plan.clone(),
+            self.plan.select_files(files)?,
+            self.root.clone(),
+            &self.session,
+        )
         .run(encoder)
     }
 
@@ -157,7 +167,10 @@ impl Query {
             stage.ok_or_else(|| weir_engine::Error::Internal("the plan lacks a stage".into()))?;
         let feeds = match &stage.input {
             Input::Splits(_) | Input::Files(_) => {
-                let tasks = self.plan.tasks(&self.selection, self.session.threads);
+                let tasks = self
+                    .tasks
+                    .clone()
+                    .unwrap_or_else(|| self.plan.tasks(&self.selection, self.session.threads));
                 tasks
                     .into_iter()
                     .map(|splits| feed(splits, &self.selection, &self.root, &self.session.context))

@@ -97,6 +97,49 @@ static void history(const char *table, const char *file) {
   weir_scan_free(&scan);
 }
 
+static int64_t rows_to_the_end(WeirScan *scan) {
+  struct ArrowArrayStream stream;
+  struct ArrowArray array;
+  int64_t rows = 0;
+  CHECK(weir_scan_stream(scan, &stream, &error) == WEIR_STATUS_OK);
+  for (;;) {
+    CHECK(stream.get_next(&stream, &array) == 0);
+    if (array.release == NULL) {
+      stream.release(&stream);
+      return rows;
+    }
+    rows += array.length;
+    array.release(&array);
+  }
+}
+
+/* On the target that `history` made, a cursor reads the rows, their erasure, and then nothing. */
+static void upkeep(const char *table, const char *file) {
+  char target[4096], changes[4096 + 100], forget[4096 + 100];
+  snprintf(target, sizeof target, "%s/_history", table);
+  snprintf(changes, sizeof changes, "{\"version\": 1, \"changes\": {\"cursor\": \"%s/_cursor\"}}",
+           table);
+  snprintf(forget, sizeof forget, "{\"version\": 1, \"forget\": {\"keys_from\": \"%s\"}}", file);
+  for (uint64_t run = 0; run < 3; run++) {
+    WeirScan *scan = NULL;
+    uint64_t version = 99;
+    CHECK(weir_scan_new_for_table(target, changes, NULL, &scan, &error) == WEIR_STATUS_OK);
+    REFUSED(weir_scan_advance_cursor(scan, &version, &error), WEIR_STATUS_BAD_ARGUMENT,
+            "not ended");
+    CHECK(rows_to_the_end(scan) == (run < 2 ? 12 : 0));
+    CHECK(weir_scan_advance_cursor(scan, &version, &error) == WEIR_STATUS_OK &&
+          version == (run > 0));
+    weir_scan_free(&scan);
+    if (run == 0) {
+      CHECK(gives(planned(target, forget), "\"version\":1", "\"numKeysUnmatched\":0"));
+    }
+  }
+  CHECK(gives(planned(table, "{\"version\": 1, \"optimize\": {\"purge\": true}}"), "\"version\":5",
+              "\"numAddedFiles\":1"));
+  CHECK(gives(planned(table, "{\"version\": 1, \"vacuum\": {}}"), "\"version\":null",
+              "\"numDeletedFiles\":0"));
+}
+
 /* Feeds one split, and counts what becomes of the files that it is asked to write. */
 struct Host {
   WeirSplit split;
@@ -166,6 +209,7 @@ int main(int argc, char **argv) {
   CHECK(argc == 3);
   table_level(argv[1]);
   history(argv[1], argv[2]);
+  upkeep(argv[1], argv[2]);
   task_level(argv[2]);
   return 0;
 }

@@ -14,6 +14,15 @@ pub struct AutoCdc {
     /// The events: a Delta table, or a file or a folder of Parquet, CSV or JSON Lines
     #[arg(long, value_name = "PATH")]
     source: String,
+    /// Take only the files of the source's folder that no earlier batch took
+    #[arg(long)]
+    new_files: bool,
+    /// A column of the events, from the source's. '*' stands for all of those [default: *]
+    #[arg(long, value_name = "NAME = EXPR")]
+    select: Vec<String>,
+    /// Take only the events for which this Spark SQL condition is true
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    condition: Option<String>,
     /// 1 keeps each key's latest row; 2 keeps its history
     #[arg(long, value_name = "1|2")]
     scd: u8,
@@ -41,6 +50,9 @@ pub struct AutoCdc {
     /// Open a new row when any column but these changes
     #[arg(long, value_name = "A,B")]
     track_history_except: Option<String>,
+    /// Let a new column join the tracked ones
+    #[arg(long)]
+    evolve: bool,
     /// In these columns, a NULL keeps the earlier value
     #[arg(long, value_name = "A,B")]
     ignore_null: Option<String>,
@@ -66,6 +78,10 @@ impl AutoCdc {
         let request = AutoCdcRequest {
             source: self.source.clone(),
             schema: self.schema.clone(),
+            select: self.select.clone(),
+            condition: self.condition.clone(),
+            new_files: self.new_files,
+            evolve: self.evolve,
             scd: self.scd,
             keys: split_list(&self.keys),
             sequence_by: self.sequence_by.clone(),

@@ -24,6 +24,9 @@ pub struct Changes {
     /// End at this time
     #[arg(long, value_name = "T")]
     to_timestamp: Option<String>,
+    /// Go on from where this file says, and move it. Without it or a start, begin with all the rows
+    #[arg(long, value_name = "FILE")]
+    pub cursor: Option<String>,
     /// Leave out the commit at the start
     #[arg(long)]
     from_exclusive: bool,
@@ -82,6 +85,7 @@ impl Changes {
                 Dedup::DropCarryovers => weir_planner::Dedup::DropCarryovers,
                 Dedup::NetChanges => weir_planner::Dedup::NetChanges,
             }),
+            cursor: self.cursor.clone(),
             compute_updates: self.compute_updates,
             columns,
             condition,

@@ -2,15 +2,18 @@
 
 mod autocdc;
 mod changes;
+mod upkeep;
 
 use std::num::NonZeroUsize;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use weir_engine::time::Zone;
+use weir_planner::{CommitOptions, KeyList, split_list};
 use weir_table::{AsOf, TableOptions};
 
 pub use autocdc::AutoCdc;
 pub use changes::Changes;
+pub use upkeep::{Forget, Optimize, Vacuum};
 
 use crate::error::{Error, Result};
 
@@ -42,6 +45,12 @@ pub enum Command {
     Changes(Changes),
     /// Find the most frequent keys, which make a join or a grouping slow
     Skew(Skew),
+    /// Erase keys from an AutoCDC target and from its hidden state, in one commit
+    Forget(Forget),
+    /// Merge small files, and change no data
+    Optimize(Optimize),
+    /// Delete the files that no retained version needs
+    Vacuum(Vacuum),
 }
 
 #[derive(Args)]
@@ -82,6 +91,18 @@ pub struct Scan {
     pub source: Source,
     #[command(flatten)]
     pub rows: Rows,
+    #[command(flatten)]
+    pub keys: Keys,
+}
+
+#[derive(Args)]
+pub struct Keys {
+    /// Take only the rows whose keys are in this file of Parquet, CSV or JSON Lines
+    #[arg(long, value_name = "FILE", requires = "on")]
+    keys_from: Option<String>,
+    /// The key's columns, which the table and that file both have
+    #[arg(long, value_name = "A,B", requires = "keys_from")]
+    on: Option<String>,
 }
 
 #[derive(Args)]
@@ -108,6 +129,8 @@ pub struct Rows {
 
 #[derive(Args)]
 pub struct Count {
+    #[command(flatten)]
+    pub keys: Keys,
     #[command(flatten)]
     pub source: Source,
     /// Count the rows for which this Spark SQL condition is true
@@ -156,6 +179,8 @@ pub struct Update {
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     pub condition: Option<String>,
     #[command(flatten)]
+    pub keys: Keys,
+    #[command(flatten)]
     pub commit: Commit,
 }
 
@@ -168,27 +193,35 @@ pub struct Delete {
         long = "where",
         value_name = "EXPR",
         allow_hyphen_values = true,
-        required_unless_present = "all"
+        required_unless_present_any = ["all", "keys_from"]
     )]
     pub condition: Option<String>,
     /// Delete every row
-    #[arg(long, conflicts_with = "condition")]
+    #[arg(long, conflicts_with_all = ["condition", "keys_from"])]
     pub all: bool,
+    #[command(flatten)]
+    pub keys: Keys,
     #[command(flatten)]
     pub commit: Commit,
 }
 
 #[derive(Args)]
 pub struct Commit {
+    /// The job that this run belongs to, so that a repeated batch does nothing
+    #[arg(long, value_name = "NAME", requires = "batch_id")]
+    app_id: Option<String>,
+    /// This run's number within that job. It must rise from run to run
+    #[arg(long, value_name = "N", requires = "app_id")]
+    batch_id: Option<i64>,
+    #[command(flatten)]
+    pub summary: Summary,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Summary {
     /// Say what would change, and write nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// The job that this run belongs to, so that a repeated batch does nothing
-    #[arg(long, value_name = "NAME", requires = "batch_id")]
-    pub app_id: Option<String>,
-    /// This run's number within that job. It must rise from run to run
-    #[arg(long, value_name = "N", requires = "app_id")]
-    pub batch_id: Option<i64>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -206,6 +239,28 @@ pub enum Format {
     Parquet,
     /// Decode everything, and print only the number of rows
     Null,
+}
+
+impl Keys {
+    pub fn list(&self) -> Option<KeyList> {
+        Some(KeyList { from: self.keys_from.clone()?, on: split_list(self.on.as_ref()?) })
+    }
+}
+
+impl Commit {
+    pub fn options(&self) -> CommitOptions {
+        CommitOptions {
+            dry_run: self.summary.dry_run,
+            app_id: self.app_id.clone(),
+            batch_id: self.batch_id,
+        }
+    }
+}
+
+impl From<Summary> for Commit {
+    fn from(summary: Summary) -> Self {
+        Self { app_id: None, batch_id: None, summary }
+    }
 }
 
 impl Source {

@@ -30,10 +30,12 @@ pub struct Output<'a> {
     zone: &'a Zone,
     format: Format,
     on_terminal: bool,
+    /// Whether a cursor will move past the rows, so that none may be left out.
+    is_final: bool,
 }
 
 impl<'a> Output<'a> {
-    pub fn choose(args: &'a Rows, zone: &'a Zone) -> Result<Self> {
+    pub fn choose(args: &'a Rows, zone: &'a Zone, is_final: bool) -> Result<Self> {
         let on_terminal = args.output.is_none() && stdout().is_terminal();
         let format = match (args.format, &args.output) {
             (Some(format), _) => format,
@@ -54,7 +56,7 @@ impl<'a> Output<'a> {
         if args.escape_formulas && format != Format::Csv {
             return Err(Error::Usage("--escape-formulas is for --format csv".into()));
         }
-        Ok(Self { args, zone, format, on_terminal })
+        Ok(Self { args, zone, format, on_terminal, is_final })
     }
 
     /// A preview reads one row more than it shows, to know whether there are more.
@@ -98,7 +100,7 @@ impl<'a> Output<'a> {
                 writeln!(sink, "{rows}").map(|()| rows)?
             }
         };
-        sink.finish().map(|()| rows)
+        sink.finish(self.is_final).map(|()| rows)
     }
 
     /// Readers of these formats find a column by its name alone.
@@ -115,8 +117,11 @@ impl<'a> Output<'a> {
     }
 
     fn preview(&self) -> Option<u64> {
-        (self.on_terminal && self.args.format.is_none() && self.args.limit.is_none())
-            .then_some(PREVIEW_ROWS)
+        (self.on_terminal
+            && !self.is_final
+            && self.args.format.is_none()
+            && self.args.limit.is_none())
+        .then_some(PREVIEW_ROWS)
     }
 }
 

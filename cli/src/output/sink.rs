@@ -47,10 +47,18 @@ impl Sink {
         Ok(Self::File(BufWriter::with_capacity(BUFFER_BYTES, file), path.into()))
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    /// With `durably`, a file that standard output leads to is synced as a named one always is.
+    pub fn finish(mut self, durably: bool) -> Result<()> {
         self.flush()?;
-        let Self::File(file, path) = self else { return Ok(()) };
-        Ok(file.into_parts().0.finish().map_err(|error| naming(&path, error))?)
+        match self {
+            Self::File(file, path) => {
+                Ok(file.into_parts().0.finish().map_err(|error| naming(&path, error))?)
+            }
+            Self::Stream(stream) if durably && stream.get_ref().metadata()?.is_file() => {
+                Ok(stream.get_ref().sync_all()?)
+            }
+            Self::Stream(_) => Ok(()),
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use arrow::datatypes::{Int8Type, Int64Type};
 
 use super::chunk::{Chunk, Results};
 use super::fill::Filled;
+use super::forget::{self, Remaining};
 use super::{MergePlan, ROLES, Role, Slot, history, latest};
 use crate::Result;
 use crate::batch::Batch;
@@ -36,6 +37,10 @@ pub struct Merge {
 impl ByGroup for Merge {
     fn apply(&mut self, batch: &Batch, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
         let (chunk, mut results) = (Chunk::new(&self.plan, batch)?, Results::default());
+        if forget::is_concerned(&chunk) {
+            let (erased, Remaining { batch, groups }) = forget::apply(chunk, groups)?;
+            return Ok([erased, self.apply(&batch, &groups)?].concat());
+        }
         let (events, visible_rows) = match self.plan.tracked {
             Some(_) => (history::events(&chunk, groups, &mut results), Vec::new()),
             None => latest::events(&chunk, groups, &mut results),

@@ -9,6 +9,7 @@
 
 mod chunk;
 mod fill;
+mod forget;
 mod history;
 mod latest;
 mod merge;
@@ -51,6 +52,7 @@ pub enum Slot {
     RowId,
 }
 
+/// Hidden state stores their numbers, so a new one goes last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     // Events.
@@ -67,11 +69,18 @@ pub enum Role {
     Deleted,
     /// A hidden row or a tombstone.
     Dropped,
+    /// An event that erases its key. On the way out, one that found nothing.
+    Forget,
+    /// What is stored of an erased key.
+    Forgotten,
 }
 
-const ROLES: [Role; 9] = {
+const ROLES: [Role; 11] = {
     use Role::*;
-    [Upsert, Delete, Visible, Hidden, Tombstone, Updated, Replaced, Deleted, Dropped]
+    [
+        Upsert, Delete, Visible, Hidden, Tombstone, Updated, Replaced, Deleted, Dropped, Forget,
+        Forgotten,
+    ]
 };
 
 impl MergePlan {

@@ -131,7 +131,7 @@ impl Survey {
             let values = join(
                 &batches.iter().map(|batch| batch.columns[column].clone()).collect::<Vec<_>>(),
             )?;
-            (!values.data_type().is_nested()).then(|| ValueSet::new(&values)).transpose()
+            ValueSet::for_skipping(&values)
         };
         let sets = (0..self.null_keys.len()).map(set).collect::<Result<_>>()?;
         Ok(Some((std::mem::take(&mut known.wanted), sets)))

@@ -73,6 +73,14 @@ impl ByBatch for Project {
     }
 }
 
+pub struct Filter(pub Expr);
+
+impl ByBatch for Filter {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        batch.filter(&self.0.matches(&batch)?.into()).map(Some)
+    }
+}
+
 pub struct Discard;
 
 impl ByBatch for Discard {

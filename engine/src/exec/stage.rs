@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::exchange::{Exchange, ExchangePlan};
 use super::groups::Grouped;
-use super::operators::{Count, Discard, Limit, Project, Streaming};
+use super::operators::{Count, Discard, Filter, Limit, Project, Streaming};
 use super::sort::Sort;
 use super::{Context, Operator, Source};
 use crate::autocdc::{Merge, MergePlan, Retire, Surveyor};
@@ -53,6 +53,7 @@ pub enum Feed {
 #[derive(Debug, Clone)]
 pub enum OperatorPlan {
     Project(Arc<[Expr]>),
+    Filter(Expr),
     Limit(u64),
     /// Gives one row: the number of rows, or the sum of the counts in this column.
     Count {
@@ -81,6 +82,7 @@ impl OperatorPlan {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Project(_) => "project",
+            Self::Filter(_) => "filter",
             Self::Limit(_) => "limit",
             Self::Count { .. } => "count",
             Self::Sort(_) => "sort",
@@ -110,6 +112,7 @@ impl OperatorPlan {
                 Streaming::start(KeyCounter { plan, counts: KeyCounts::default(), context })
             }
             Self::Discard => Streaming::start(Discard),
+            Self::Filter(condition) => Streaming::start(Filter(condition)),
             Self::Limit(left) => Streaming::start(Limit { left }),
             Self::Count { partial } => Streaming::start(Count { partial, total: 0 }),
             Self::Sort(keys) => Box::new(Sort::new(keys, &context)),

@@ -55,6 +55,11 @@ impl ValueSet {
         Ok(Self { has_null: present.len() < values.len(), values: sort(&present, None)? })
     }
 
+    /// `None` for values that have parts, and so no statistics.
+    pub(crate) fn for_skipping(values: &ArrayRef) -> Result<Option<Self>> {
+        (!values.data_type().is_nested()).then(|| Self::new(values)).transpose()
+    }
+
     pub(super) fn contains(&self, array: &ArrayRef) -> Result<BooleanArray> {
         let found = if self.values.len() <= SHORT_LIST {
             let rows = canonical(array)?;

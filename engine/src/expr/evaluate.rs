@@ -121,6 +121,9 @@ impl Expr {
                 let args = self.arguments(batch, false)?;
                 Arc::new(rows.test(&args[..keys.len()], &args[keys.len()])?)
             }
+            (Op::Listed(set), [keys @ .., _]) => {
+                Arc::new(set.test(&self.arguments(batch, false)?[..keys.len()])?)
+            }
             (Op::Size, [value]) => construct::size(&value.evaluate(batch)?),
             (Op::Store(column), [value]) => {
                 return value.operand(batch).map_err(|error| in_store(error, column, result_type));

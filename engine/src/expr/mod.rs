@@ -12,6 +12,7 @@ mod decimal;
 mod display;
 mod evaluate;
 mod function;
+mod key_set;
 mod like;
 mod numbers;
 mod prune;
@@ -25,6 +26,7 @@ pub use cast::{Cast, CastMode};
 pub use compare::ValueSet;
 pub use decimal::parse_decimal;
 pub use function::{Dates, FormatPiece, Function, Maths, Rounding, Strings, TimePart};
+pub use key_set::KeySet;
 pub use prune::Bounds;
 
 use crate::autocdc::WantedRows;
@@ -89,6 +91,8 @@ pub enum Op {
     Hint,
     /// Of a stored row's keys, and then its end.
     Wanted(Arc<WantedRows>),
+    /// Of a key's columns, and one more argument that it ignores.
+    Listed(Arc<KeySet>),
     /// The name is for people.
     Function(Function, &'static str),
 }
@@ -166,6 +170,8 @@ impl Expr {
             (Op::Like { .. }, [_, pattern]) => pattern.as_literal().is_none(),
             (Op::Function(function, _), _) => function.can_fail(),
             (Op::Construct, _) => matches!(self.data_type, DataType::Map(..)),
+            // It notes what it finds, so it too must see only the rows that reach it.
+            (Op::Listed(_), _) => true,
             (Op::Rebuild(parts), _) => parts.iter().any(Self::can_fail),
             (op, _) => matches!(op, Op::Arithmetic(_) | Op::Negate | Op::Element),
         };

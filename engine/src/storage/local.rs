@@ -42,11 +42,21 @@ impl Storage for LocalStorage {
     fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
         let mut files = Vec::new();
         for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name() {
-            let entry = entry?;
-            let (metadata, location) = (entry.metadata()?, entry.path().to_string_lossy().into());
+            let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
+                // Another process renamed or deleted it meanwhile.
+                Err(error)
+                    if error.depth() > 0
+                        && error
+                            .io_error()
+                            .is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound) =>
+                {
+                    continue;
+                }
+                found => found?,
+            };
             if metadata.is_file() {
                 files.push(Listed {
-                    location,
+                    location: entry.path().to_string_lossy().into(),
                     size: metadata.len(),
                     modified: metadata.modified()?,
                 });

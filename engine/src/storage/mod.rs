@@ -43,6 +43,13 @@ pub struct Listed {
     pub modified: SystemTime,
 }
 
+impl Listed {
+    /// Its time, in milliseconds since 1970.
+    pub fn millis(&self) -> i64 {
+        self.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64
+    }
+}
+
 pub trait ReadableFile: Send + Sync {
     fn size(&self) -> u64;
 

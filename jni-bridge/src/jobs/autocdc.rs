@@ -106,7 +106,7 @@ pub fn finish(job: &[u8], reports: &[u8], mut host: Host) -> Result<Value> {
     let (root, elapsed) =
         (Root::new(&job.common.root), started(&job.common).elapsed().unwrap_or_default());
     let (plan, commit) = job.plan()?;
-    let finished = plan.finish(&sum(reports)?, commit.batch()?, elapsed)?;
+    let finished = plan.finish(&sum(reports)?, commit.batch()?, None, elapsed)?;
     host.discards = commit.dry_run;
     hidden::store(&finished, &root, &host)?;
     let transaction = &finished.transaction;
@@ -120,17 +120,15 @@ pub fn finish(job: &[u8], reports: &[u8], mut host: Host) -> Result<Value> {
         "parameters": transaction.parameters,
         "metrics": transaction.metrics.iter().map(|&(name, value)| (name.into(), value.into())).collect::<Map<_, _>>(),
         "actions": actions,
-        "tidy": (finished.needed_names()?, transaction.state.file_retention()),
+        "tidy": (&finished.record, transaction.state.file_retention()),
     }))
 }
 
 pub fn tidy(job: &[u8], argument: &[u8], context: &Context) -> Result<Value> {
-    let (Job { common, .. }, (needed, retention)): (_, (Vec<String>, _)) =
-        (parse(job)?, parse(argument)?);
+    let (Job { common, .. }, (record, retention)) = (parse(job)?, parse(argument)?);
     hidden::tidy(
-        &needed,
-        retention,
-        started(&common),
+        &record,
+        (common.now / 1000).saturating_sub(retention),
         &Root::new(&common.root),
         &*context.storage,
     )?;

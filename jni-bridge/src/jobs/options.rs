@@ -16,6 +16,10 @@ impl Options {
         let request = AutoCdcRequest {
             source: String::new(),
             schema: None,
+            select: self.take("select").into_iter().collect(),
+            condition: self.take("where"),
+            new_files: false,
+            evolve: self.flag("evolve", false)?,
             scd: self.required("scd")?,
             keys: self.list("keys").unwrap_or_default(),
             sequence_by: self.required("sequenceBy")?,

@@ -5,18 +5,24 @@ use weir_engine::types::{Field, name_key};
 use super::columns::{END, RESERVED_PREFIX, START};
 use crate::scope::place_of;
 use crate::sql::{split_list, split_path, suggest};
-use crate::{AutoCdcRequest, Error, Result, TableSchema};
+use crate::{AutoCdcRequest, Error, ForgetRequest, Result, TableSchema};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Arguments {
     pub keys: Vec<String>,
+    pub(super) select: Vec<String>,
+    pub(super) condition: Option<String>,
     pub(super) sequence_by: String,
     pub(super) delete_when: Option<String>,
     pub schema: Option<TableSchema>,
-    columns: Choice,
+    columns: Option<Choice>,
     /// `None` for SCD1.
     tracked: Option<Choice>,
     ignore_null: Option<Choice>,
+    pub(super) evolves: bool,
+    /// Whether the events are keys to erase.
+    pub(super) forgets: bool,
+    pub new_files: bool,
     pub full_refresh: bool,
     pub accept_outside_changes: bool,
 }
@@ -73,15 +79,28 @@ impl Arguments {
         };
         Ok(Self {
             keys,
+            select: request.select.clone(),
+            condition: request.condition.clone(),
+            evolves: request.evolve,
+            forgets: false,
+            new_files: request.new_files,
             sequence_by: request.sequence_by.clone(),
             delete_when: request.delete_when.clone(),
             schema: request.schema.as_deref().map(TableSchema::of_ddl).transpose()?,
-            columns: columns.unwrap_or(Choice::ALL),
+            columns,
             tracked,
             ignore_null: ignore_null(request)?,
             full_refresh: request.full_refresh,
             accept_outside_changes: request.accept_outside_changes,
         })
+    }
+
+    pub fn to_forget(request: &ForgetRequest) -> Self {
+        Self {
+            forgets: true,
+            accept_outside_changes: request.accept_outside_changes,
+            ..Self::default()
+        }
     }
 
     /// The columns whose own order is the order of events: the sequence, or those of its `struct`.
@@ -93,7 +112,8 @@ impl Arguments {
 
     pub(super) fn choose(&self, source: &[Field]) -> Result<Chosen> {
         self.check_names(source)?;
-        let columns = self.columns.of(source, "the source's columns")?;
+        let columns =
+            self.columns.as_ref().unwrap_or(&Choice::ALL).of(source, "the source's columns")?;
         let key = |key: &String| {
             place_of(&columns, key).map(|place| columns[place].name.clone()).ok_or_else(|| {
                 let message = format!(

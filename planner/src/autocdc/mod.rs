@@ -8,6 +8,7 @@
 
 mod arguments;
 mod columns;
+mod events;
 mod record;
 mod report;
 mod result;
@@ -28,12 +29,12 @@ pub use result::Finished;
 pub use target::Existing;
 
 use crate::evolve::Change;
-use crate::scope::Scope;
 use crate::sql::{Binder, Builder, Clock, literal};
 use crate::write::Target;
 use crate::{DataFile, Error, Plan, Request, Result, TableSchema, TableState};
 use arguments::Chosen;
 use columns::{MergeLayout, is_orderable};
+use events::Events;
 use stages::{Keys, Stored};
 
 /// Files of hidden state are merged when this many are of about one size. So a row is written again
@@ -77,18 +78,20 @@ impl AutoCdc {
         settled: Option<TableState>,
         root: &str,
     ) -> Result<Self> {
-        let (chosen, clock) = (arguments.choose(&source.fields)?, request.clock()?);
-        let (mut scope, build) = (Scope::new(&source), Builder::new(&clock));
-        let sequence = Binder::new(&mut scope, build).value(&arguments.sequence_by)?;
+        let clock = request.clock()?;
+        let build = Builder::new(&clock);
+        let mut events = Events::new(&source, &arguments, build)?;
+        let mut chosen = arguments.choose(&events.fields)?;
+        let sequence = Binder::new(&mut events, build).value(&arguments.sequence_by)?;
         let is_delete = arguments
             .delete_when
             .as_deref()
-            .map(|text| Binder::new(&mut scope, build).strict_condition(text));
+            .map(|text| Binder::new(&mut events, build).strict_condition(text));
         let is_delete = is_delete.transpose()?.unwrap_or(literal::boolean(false));
         check_sequence(&sequence.data_type)?;
 
         if let Some(existing) = existing.as_ref().filter(|_| !arguments.full_refresh) {
-            existing.check_continues(&arguments, &chosen, &sequence.data_type)?;
+            existing.check_continues(&arguments, &mut chosen, &sequence.data_type)?;
         }
         let old = existing.as_ref().map(|existing| &existing.state);
         let (state, schema_changes) =
@@ -97,13 +100,13 @@ impl AutoCdc {
         target.check_all_given()?;
         let layout = MergeLayout::new(&target.schema.fields, &chosen)?;
         let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);
-        let row = layout.events(&mut scope, &chosen.columns, sequence, is_delete)?;
-        let row = row
-            .into_iter()
-            .zip(&*layout.fields)
-            .map(|(value, field)| target.as_stored(&field.name, value))
-            .collect();
-        let events = layout.scan("events", scope, row, None, &clock)?;
+        let events = events.into_changes(
+            &chosen.columns,
+            [sequence, is_delete],
+            &layout,
+            &target,
+            &clock,
+        )?;
 
         Ok(Self {
             events,
@@ -119,9 +122,42 @@ impl AutoCdc {
         })
     }
 
+    /// A batch that erases the keys which `source` lists.
+    pub fn to_forget(
+        request: &Request,
+        arguments: Arguments,
+        source: TableSchema,
+        existing: Existing,
+        root: &str,
+    ) -> Result<Self> {
+        existing.check_unchanged(&arguments)?;
+        let (chosen, target, clock) =
+            (existing.recorded()?, Target::new(existing.state.clone(), root)?, request.clock()?);
+        let layout = MergeLayout::new(&target.schema.fields, &chosen)?;
+        let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);
+        let events = events::erasures(&source, &layout, &clock)?;
+        Ok(Self {
+            events,
+            arguments,
+            chosen,
+            source,
+            existing: Some(existing),
+            target,
+            hidden,
+            schema_changes: Vec::new(),
+            layout,
+            clock,
+        })
+    }
+
     /// The target's protocol and metadata after the batch.
     pub fn state(&self) -> &TableState {
         &self.target.state
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        let (files, state_files) = self.stored_files();
+        files.iter().chain(state_files).fold(0, |sum, file| file.add.size.saturating_add(sum))
     }
 
     pub fn stored_file_count(&self) -> usize {
@@ -150,7 +186,7 @@ impl AutoCdc {
                 format!("{counts}, of {} in the batch. Nothing was written", survey.events),
             ))
         };
-        if survey.null_sequences > 0 {
+        if survey.null_sequences > 0 && !self.arguments.forgets {
             let counts = format!(
                 "the sequence {} is NULL in {}",
                 self.arguments.sequence_by,
@@ -233,7 +269,7 @@ impl AutoCdc {
         existing.map_or((&[], &[]), |existing| (&existing.files, &existing.state_files))
     }
 
-    /// Those that a batch with events merges into one, and the others.
+    /// Those that a batch with events merges into one, and the others. Any may hold an erased row.
     fn state_files(&self) -> (Vec<DataFile>, Vec<DataFile>) {
         let files = self.stored_files().1;
         let tier = |file: &DataFile| {
@@ -242,7 +278,8 @@ impl AutoCdc {
         let mut counts = BTreeMap::<_, usize>::new();
         files.iter().for_each(|file| *counts.entry(tier(file)).or_default() += 1);
         files.iter().cloned().partition(|file| {
-            (file.add.size < SETTLED_BYTES && counts[&tier(file)] >= FILES_PER_TIER)
+            self.arguments.forgets
+                || (file.add.size < SETTLED_BYTES && counts[&tier(file)] >= FILES_PER_TIER)
                 || file.deleted_rows() > file.live_rows()
         })
     }

@@ -1,12 +1,13 @@
 //! What a target remembers between batches: a record in its log, which names a manifest of the files
 //! of its hidden state. Both are stored formats.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use weir_engine::dv::Place;
 
 use super::Arguments;
 use crate::actions::{Action, Add};
@@ -41,27 +42,31 @@ pub struct Manifest {
     pub(super) source: Value,
     /// Their paths and their deletion vectors are under [`STATE_FOLDER`].
     pub files: Vec<Add>,
+    /// The size of each file that a batch has taken, by its location, for as long as it is there.
+    #[serde(default)]
+    pub taken: BTreeMap<String, u64>,
 }
 
 impl Record {
-    /// `None` too for the record of another table, which a copy of its log can bring along, and for a
-    /// damaged one when the history starts again.
+    /// `None` too for the record of another table, which a copy of its log can bring along.
+    pub fn of(json: Option<&str>, state: &TableState) -> Result<Option<Self>> {
+        let record: Option<Self> =
+            json.map(|json| parse(json.as_bytes(), &format!("the domain {DOMAIN}"))).transpose()?;
+        Ok(record.filter(|record| record.table_id == state.metadata.id))
+    }
+
+    /// For a batch. One that starts the history again can do without a damaged record.
     pub fn parse(
         json: Option<&str>,
         state: &TableState,
         arguments: &Arguments,
     ) -> Result<Option<Self>> {
-        let record: Self =
-            match json.map(|json| parse(json.as_bytes(), &format!("the domain {DOMAIN}"))) {
-                None => return Ok(None),
-                Some(Err(Error::Engine(weir_engine::Error::Spark { .. })))
-                    if arguments.full_refresh =>
-                {
-                    return Ok(None);
-                }
-                Some(record) => record?,
-            };
-        Ok(Some(record).filter(|record| record.table_id == state.metadata.id))
+        match Self::of(json, state) {
+            Err(Error::Engine(weir_engine::Error::Spark { .. })) if arguments.full_refresh => {
+                Ok(None)
+            }
+            record => record,
+        }
     }
 
     /// The application's last batch, if that is this one or a later one.
@@ -99,6 +104,20 @@ impl Record {
 impl Manifest {
     pub fn parse(json: &[u8], location: &str) -> Result<Self> {
         parse(json, location)
+    }
+
+    /// The names of the files that it needs in [`STATE_FOLDER`], with its own.
+    pub fn needed_names(&self, record: &Record) -> Result<HashSet<String>> {
+        let mut names = HashSet::from([record.manifest.clone()]);
+        for file in &self.files {
+            names.insert(file.path.clone());
+            if let Some(Some(Place::InTable(name))) =
+                file.deletion_vector.as_ref().map(|vector| vector.0.place()).transpose()?
+            {
+                names.insert(name);
+            }
+        }
+        Ok(names)
     }
 
     pub fn missing(location: &str) -> Error {

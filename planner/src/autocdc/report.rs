@@ -16,8 +16,9 @@ pub struct Report {
     pub(super) null_sequences: u64,
     /// For each key column.
     pub(super) null_keys: Vec<u64>,
-    /// The new rows that are visible, updated, hidden and tombstones, and the deleted ones.
-    pub(super) rows: [u64; 5],
+    /// The new rows that are visible, updated, hidden and tombstones, the deleted ones, and the keys
+    /// to erase that had none.
+    pub(super) rows: [u64; 6],
     pub(super) ties: u64,
     pub(super) files: Vec<Action>,
     pub(super) state_files: Vec<Add>,
@@ -33,8 +34,15 @@ impl AutoCdc {
             events: outcome.survey.events,
             null_sequences: outcome.survey.null_sequences,
             null_keys: outcome.survey.null_keys.clone(),
-            rows: [Role::Visible, Role::Updated, Role::Hidden, Role::Tombstone, Role::Deleted]
-                .map(|role| outcome.merged.rows(role)),
+            rows: [
+                Role::Visible,
+                Role::Updated,
+                Role::Hidden,
+                Role::Tombstone,
+                Role::Deleted,
+                Role::Forget,
+            ]
+            .map(|role| outcome.merged.rows(role)),
             ties: outcome.merged.ties,
             files: files.into_iter().map(|file| self.target.publish(file, None, now)).collect(),
             state_files: state_files

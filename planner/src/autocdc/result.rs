@@ -1,11 +1,10 @@
 //! The actions, the manifest and the metrics of a batch.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use uuid::Uuid;
-use weir_engine::dv::Place;
 use weir_engine::edit::TouchedFile;
 
 use super::record::{FORMAT, OPERATION};
@@ -29,10 +28,12 @@ type Touched<'a> = HashMap<&'a str, &'a TouchedFile>;
 
 impl AutoCdc {
     /// `report` is that of all the stages. `batch` is an application's name and its batch id.
+    /// `taken` replaces the manifest's list of the source's files.
     pub fn finish(
         &self,
         report: &Report,
         batch: Option<(&str, i64)>,
+        taken: Option<BTreeMap<String, u64>>,
         elapsed: Duration,
     ) -> Result<Finished> {
         let touched: Touched<'_> =
@@ -47,7 +48,7 @@ impl AutoCdc {
             actions.insert(0, state.protocol.clone().into());
         }
 
-        let manifest = self.manifest(report, &touched);
+        let manifest = self.manifest(report, &touched, taken);
         let past = old
             .filter(|_| !self.arguments.full_refresh)
             .and_then(|old| Some((old, old.record.as_ref()?)));
@@ -82,6 +83,7 @@ impl AutoCdc {
             "keys": json!(self.chosen.keys).to_string(),
             "sequenceBy": self.arguments.sequence_by,
             "fullRefresh": self.arguments.full_refresh.to_string(),
+            "forget": self.arguments.forgets.to_string(),
         });
         let transaction = Transaction {
             parameters,
@@ -104,7 +106,12 @@ impl AutoCdc {
         Ok(actions)
     }
 
-    fn manifest(&self, report: &Report, touched: &Touched<'_>) -> Manifest {
+    fn manifest(
+        &self,
+        report: &Report,
+        touched: &Touched<'_>,
+        taken: Option<BTreeMap<String, u64>>,
+    ) -> Manifest {
         let kept =
             if report.events == 0 { self.stored_files().1.to_vec() } else { self.state_files().1 };
         let remainder = |file: DataFile| match touched.get(file.location.as_str()) {
@@ -115,21 +122,25 @@ impl AutoCdc {
         // A source whose columns only changed their order or their case needs no commit.
         let old = self.existing.as_ref().map(|old| &old.manifest.source);
         let is_same = |old: &&Value| {
-            TableSchema::of_json(old)
-                .is_ok_and(|old| diff(&old.fields, &self.source.fields).is_empty())
+            self.arguments.forgets
+                || TableSchema::of_json(old)
+                    .is_ok_and(|old| diff(&old.fields, &self.source.fields).is_empty())
         };
         let source =
             old.filter(is_same).cloned().unwrap_or_else(|| declared_struct(&self.source.fields));
         Manifest {
             format: FORMAT,
             source,
+            taken: taken
+                .or_else(|| Some(self.existing.as_ref()?.manifest.taken.clone()))
+                .unwrap_or_default(),
             files: kept.into_iter().filter_map(remainder).chain(written).collect(),
         }
     }
 
     /// The first ones have the names that Delta's MERGE gives them.
     fn metrics(&self, report: &Report, actions: &[Action], elapsed: Duration) -> Metrics {
-        let ([inserted, updated, hidden, tombstones, deleted], count) =
+        let ([inserted, updated, hidden, tombstones, deleted, unmatched], count) =
             (report.rows, |test: fn(&Action) -> bool| {
                 actions.iter().filter(|action| test(action)).count() as u64
             });
@@ -138,7 +149,7 @@ impl AutoCdc {
             count(|action| action.add.as_ref().is_some_and(|add| add.deletion_vector.is_some()));
         let replaced =
             self.existing.iter().filter(|_| self.arguments.full_refresh).flat_map(|old| &old.files);
-        vec![
+        let mut metrics = vec![
             ("numSourceRows", report.events),
             ("numTargetRowsInserted", inserted),
             ("numTargetRowsUpdated", updated),
@@ -155,23 +166,8 @@ impl AutoCdc {
             ("numHiddenRowsWritten", hidden),
             ("numTombstonesWritten", tombstones),
             ("executionTimeMs", elapsed.as_millis() as u64),
-        ]
-    }
-}
-
-impl Finished {
-    /// The names of the files that it needs in the folder of hidden state, in order.
-    pub fn needed_names(&self) -> Result<Vec<String>> {
-        let mut names = vec![self.record.manifest.clone()];
-        for file in &self.manifest.files {
-            names.push(file.path.clone());
-            if let Some(Some(Place::InTable(name))) =
-                file.deletion_vector.as_ref().map(|vector| vector.0.place()).transpose()?
-            {
-                names.push(name);
-            }
-        }
-        names.sort();
-        Ok(names)
+        ];
+        metrics.extend(self.arguments.forgets.then_some(("numKeysUnmatched", unmatched)));
+        metrics
     }
 }

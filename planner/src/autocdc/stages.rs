@@ -6,14 +6,13 @@ use weir_engine::autocdc::{Role, Slot, WantedRows};
 use weir_engine::edit::EditPlan;
 use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
 use weir_engine::expr::{Comparison, Expr, Op, ValueSet};
-use weir_engine::types::{DataType, Field};
+use weir_engine::types::DataType;
 use weir_engine::write::Route;
 
 use super::AutoCdc;
 use super::columns::{MergeLayout, role};
-use crate::scope::{Scope, place_of};
-use crate::sql::nested::{field_of, parts_of, rebuild, same_shape};
-use crate::sql::{Builder, Clock, as_read, literal};
+use crate::scope::Scope;
+use crate::sql::{Builder, Clock, literal};
 use crate::write::Target;
 use crate::{Command, DeleteRequest, Plan, Result, ScanRequest};
 
@@ -30,55 +29,27 @@ pub(super) enum Stored {
 }
 
 impl MergeLayout {
-    /// Events, from the source's `selected` columns.
-    pub(super) fn events(
-        &self,
-        scope: &mut Scope<'_>,
-        selected: &[Field],
-        sequence: Expr,
-        is_delete: Expr,
-    ) -> Result<Vec<Expr>> {
-        let own = self.plan.fields.iter().map(|field| {
-            match place_of(selected, &field.name).and(scope.place_of(&field.name)) {
-                Some(place) => {
-                    Ok(as_read(conform(scope.column_as_read(place), &field.data_type)?, field))
-                }
-                None => Ok(literal::null_of(&field.data_type)),
-            }
-        });
-        let own = own.collect::<Result<_>>()?;
-        let slots = [
-            (Slot::Sequence, conform(sequence, &self.slot(Slot::Sequence).data_type)?),
-            (
-                Slot::Role,
-                Expr::new(
-                    Op::Case,
-                    vec![is_delete, role(Role::Delete), role(Role::Upsert)],
-                    DataType::Byte,
-                ),
-            ),
-            (Slot::File, scope.file_number()),
-            (Slot::Position, scope.metadata("row_index")?),
-        ];
-        Ok(self.row(own, slots.into()))
-    }
-
-    /// A scan whose rows are in this layout.
+    /// A scan whose rows are in this layout. `filter` is a condition that the scan itself does not take.
     pub(super) fn scan(
         &self,
         name: &'static str,
         mut scope: Scope<'_>,
         row: Vec<Expr>,
         condition: Option<Expr>,
+        filter: Option<Expr>,
         clock: &Clock,
     ) -> Result<Plan> {
-        scope.prune_fields(row.iter().chain(&condition))?;
+        scope.prune_fields(row.iter().chain(&condition).chain(&filter))?;
         let (scan, constants) = scope.into_scan(
             condition,
-            row.iter().flat_map(Expr::columns).collect(),
+            row.iter().chain(&filter).flat_map(Expr::columns).collect(),
             clock.zone.clone(),
         );
-        let operators = vec![OperatorPlan::Project(row.into())];
+        let operators = filter
+            .map(OperatorPlan::Filter)
+            .into_iter()
+            .chain([OperatorPlan::Project(row.into())])
+            .collect();
         let stage = Stage {
             name,
             input: Input::Splits(scan.clone()),
@@ -132,23 +103,20 @@ impl AutoCdc {
         let row = layout.row(own, slots);
         let condition = keys.map(|Keys(wanted, sets)| {
             let keys: Vec<_> = layout.plan.keys.iter().map(|&place| row[place].clone()).collect();
-            let skipping = keys.iter().zip(sets).filter_map(|(key, set)| {
-                let test = Expr::new(Op::In(set.clone()?), vec![key.clone()], DataType::Boolean);
-                Some(if scope.is_constant(key) {
-                    test
-                } else {
-                    Expr::new(Op::Hint, vec![test], DataType::Boolean)
-                })
-            });
             let args = keys.iter().chain([&row[layout.plan.column(Slot::End)]]).cloned().collect();
             let wanted = Expr::new(Op::Wanted(wanted.clone()), args, DataType::Boolean);
-            Expr::new(Op::And, skipping.chain([wanted]).collect(), DataType::Boolean)
+            Expr::new(
+                Op::And,
+                scope.skipping(&keys, sets).into_iter().chain([wanted]).collect(),
+                DataType::Boolean,
+            )
         });
         layout.scan(
             if from == Stored::Target { "target" } else { "hidden state" },
             scope,
             row,
             condition,
+            None,
             &self.clock,
         )
     }
@@ -172,9 +140,10 @@ impl AutoCdc {
         {
             tombstone[place] = literal::null_of(&hidden[place].data_type);
         }
-        let state = [(Role::Hidden, hidden), (Role::Tombstone, tombstone)];
         let state =
-            state.map(|(role, row)| only(&[role], self.hidden.data_route(&row, &[], Vec::new())));
+            [(&[Role::Hidden][..], hidden), (&[Role::Tombstone, Role::Forgotten], tombstone)];
+        let state =
+            state.map(|(roles, row)| only(roles, self.hidden.data_route(&row, &[], Vec::new())));
 
         let changes = [
             (Role::Visible, "insert"),
@@ -184,8 +153,10 @@ impl AutoCdc {
         ];
         let changes = changes
             .map(|(role, change_type)| only(&[role], target.change_route(&row, change_type)));
-        // Where every row comes or goes, the added and the removed files are the feed.
-        let has_changes = target.state.has_change_feed() && !self.stored_files().0.is_empty();
+        // Where rows only come or go, the files are the feed. So erased rows are not copied again.
+        let has_changes = target.state.has_change_feed()
+            && !self.stored_files().0.is_empty()
+            && !self.arguments.forgets;
         let operators = [
             Some(OperatorPlan::Sort(plan.keys.clone())),
             Some(OperatorPlan::Merge(plan.clone())),
@@ -234,24 +205,5 @@ impl AutoCdc {
             constants,
             command: Command::Delete(DeleteRequest::default()),
         }
-    }
-}
-
-/// `value` as a `to`, which has all its fields and perhaps more, in any order and any case.
-fn conform(value: Expr, to: &DataType) -> Result<Expr> {
-    let from = value.data_type.clone();
-    match (&from, to) {
-        _ if from == *to => Ok(value),
-        (DataType::Struct(given), DataType::Struct(wanted)) => {
-            let whole = Expr::column(0, "struct", from.clone());
-            let part = |field: &Field| {
-                place_of(given, &field.name)
-                    .map_or(literal::null(), |place| field_of(whole.clone(), &given[place]))
-            };
-            rebuild(value, wanted.iter().map(part).collect(), to, conform)
-        }
-        _ if same_shape(&from, to) => rebuild(value, parts_of(&from), to, conform),
-        (DataType::Void, _) => Ok(literal::null_of(to)),
-        _ => Err(weir_engine::Error::Internal(format!("{from} does not fit {to}")).into()),
     }
 }

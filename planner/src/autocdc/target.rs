@@ -8,16 +8,17 @@ use uuid::Uuid;
 use weir_engine::types::{DataType, Field, name_key};
 
 use super::arguments::{Arguments, Chosen};
-use super::columns::{added_columns, is_own, kind_of};
+use super::columns::{END, START, added_columns, is_own, kind_of};
 use super::record::{Manifest, Record};
 use crate::actions::{Metadata, Protocol};
 use crate::commit::now_millis;
 use crate::evolve::{Change, ChangeKind, diff};
 use crate::schema::{declared_struct, parse_json};
+use crate::scope::place_of;
 use crate::sql::nested::part_types;
-use crate::write::unindexed;
-use crate::{DataFile, Error, Result, TableSchema, TableState};
+use crate::{DataFile, Error, Keys, Result, TableSchema, TableState};
 
+const INDEXED_COLUMNS: &str = "delta.dataSkippingStatsColumns";
 const RESTART: &str = "Start the history again with --full-refresh";
 
 /// A target that exists.
@@ -58,7 +59,8 @@ impl Existing {
     pub fn known_columns(&self, arguments: &Arguments) -> Result<(Vec<Field>, usize)> {
         let mut own = TableSchema::of_delta(&self.state.metadata)?.fields;
         let scd = kind_of(&own).map_or(2, |(scd, _)| scd);
-        own.retain(|field| is_own(field, scd));
+        // A selected column may have another type than the source's column of its name.
+        own.retain(|field| is_own(field, scd) && arguments.select.is_empty());
         let own = TableSchema::of_json(&declared_struct(&own))?.fields;
         let mut known =
             TableSchema::of_json(&self.manifest.source).map_or(Vec::new(), |source| source.fields);
@@ -74,21 +76,25 @@ impl Existing {
         Ok((known, if arguments.full_refresh { 0 } else { expected }))
     }
 
-    pub(super) fn check_continues(
-        &self,
-        arguments: &Arguments,
-        chosen: &Chosen,
-        sequence: &DataType,
-    ) -> Result<()> {
-        let fields = TableSchema::of_delta(&self.state.metadata)?.fields;
-        let has_rows = !self.files.is_empty();
-        let Some((scd, old_sequence)) = kind_of(&fields) else {
-            let message = format!(
-                "the target has rows, and lacks the columns that AutoCDC adds. {RESTART}, which deletes them, or name another target"
-            );
-            return if has_rows { Err(missing_state(message)) } else { Ok(()) };
-        };
-        let unrecorded = (has_rows && self.record.is_none())
+    /// The key columns, and what the last batch tracked.
+    pub fn recorded(&self) -> Result<Chosen> {
+        let Record { keys, tracked, .. } = self.record.clone().ok_or_else(|| {
+            missing_state(
+                "the table is no AutoCDC target. `weir delete --keys-from` deletes from any table"
+                    .into(),
+            )
+        })?;
+        let names: Vec<_> = keys.iter().map(|key| quoted(key)).collect();
+        Ok(Chosen {
+            columns: Keys::fields(&TableSchema::of_delta(&self.state.metadata)?, &names)?,
+            keys,
+            tracked,
+            ignore_null: None,
+        })
+    }
+
+    pub(super) fn check_unchanged(&self, arguments: &Arguments) -> Result<()> {
+        let unrecorded = (!self.files.is_empty() && self.record.is_none())
             .then_some("has rows, but no record of the batches that made them, as after a clone");
         if let Some(cause) = unrecorded
             .or(self.outside_change.as_deref())
@@ -103,6 +109,24 @@ impl Existing {
                 Error::spark("AUTOCDC_INVALID_STATE.OUTSIDE_CHANGE", message)
             });
         }
+        Ok(())
+    }
+
+    pub(super) fn check_continues(
+        &self,
+        arguments: &Arguments,
+        chosen: &mut Chosen,
+        sequence: &DataType,
+    ) -> Result<()> {
+        let fields = TableSchema::of_delta(&self.state.metadata)?.fields;
+        let has_rows = !self.files.is_empty();
+        let Some((scd, old_sequence)) = kind_of(&fields) else {
+            let message = format!(
+                "the target has rows, and lacks the columns that AutoCDC adds. {RESTART}, which deletes them, or name another target"
+            );
+            return if has_rows { Err(missing_state(message)) } else { Ok(()) };
+        };
+        self.check_unchanged(arguments)?;
         unchanged("AUTOCDC_INVALID_STATE.SCD_TYPE_DRIFT", "the SCD type", scd, chosen.scd())?;
         if let Some(record) = &self.record {
             unchanged(
@@ -127,20 +151,24 @@ impl Existing {
             old_sequence,
             sequence,
         )?;
-        match self
-            .record
-            .as_ref()
-            .and_then(|record| record.tracked.as_ref())
-            .zip(chosen.tracked.as_ref())
-        {
-            Some((old, new)) => unchanged(
-                "AUTOCDC_INVALID_STATE.TRACK_HISTORY_DRIFT",
-                "the tracked columns",
-                as_set(old),
-                as_set(new),
-            ),
-            None => Ok(()),
+        let (Some(mut old), Some(new)) =
+            (self.record.as_ref().and_then(|record| record.tracked.clone()), &mut chosen.tracked)
+        else {
+            return Ok(());
+        };
+        // A column is NULL in the events that lack it, so tracking it changes none of their runs.
+        if arguments.evolves {
+            new.extend(
+                old.iter().filter(|name| place_of(&chosen.columns, name).is_none()).cloned(),
+            );
+            old.extend(new.iter().filter(|name| place_of(&fields, name).is_none()).cloned());
         }
+        unchanged(
+            "AUTOCDC_INVALID_STATE.TRACK_HISTORY_DRIFT",
+            "the tracked columns, which only --evolve lets a new column join,",
+            as_set(&old),
+            as_set(new),
+        )
     }
 }
 
@@ -157,7 +185,7 @@ pub(super) fn evolved(
     sequence: &DataType,
     restarts: bool,
 ) -> Result<(TableState, Vec<Change>)> {
-    let mut state = old.cloned().unwrap_or_else(|| new_table(chosen));
+    let mut state = old.cloned().unwrap_or_else(new_table);
     state.protocol.check_writable()?;
     if !state.writes_deletion_vectors() {
         return Err(Error::unsupported(
@@ -183,10 +211,33 @@ pub(super) fn evolved(
     if !changes.is_empty() {
         state.set_schema(schema, old.is_none())?;
     }
+    if old.is_none() || (restarts && state.metadata.property(INDEXED_COLUMNS).is_some()) {
+        index_keys(&mut state.metadata, chosen, &wanted);
+    }
     Ok((state, changes))
 }
 
-fn new_table(chosen: &Chosen) -> TableState {
+/// Only keys and intervals get statistics, so that the log never holds a value that must be erased.
+fn index_keys(metadata: &mut Metadata, chosen: &Chosen, fields: &[Field]) {
+    let has_bounds = |data_type: &DataType| {
+        data_type.is_numeric() || data_type.is_datetime() || *data_type == DataType::String
+    };
+    let indexed = fields.iter().filter(|field| {
+        has_bounds(&field.data_type)
+            && (chosen.keys.contains(&field.name) || [START, END].contains(&&*field.name))
+    });
+    metadata.configuration.remove(INDEXED_COLUMNS);
+    match indexed.map(|field| quoted(&field.name)).collect::<Vec<_>>().join(",") {
+        none if none.is_empty() => metadata.set("delta.dataSkippingNumIndexedCols", 0),
+        names => metadata.set(INDEXED_COLUMNS, names),
+    }
+}
+
+fn quoted(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+fn new_table() -> TableState {
     let mut protocol = Protocol {
         min_reader_version: 3,
         min_writer_version: 7,
@@ -217,10 +268,6 @@ fn new_table(chosen: &Chosen) -> TableState {
         "delta.rowTracking.materializedRowCommitVersionColumnName",
         format!("_row-commit-version-col-{}", Uuid::new_v4()),
     );
-    // Files are skipped by their keys, which need statistics wherever they stand.
-    if let Some(leaves) = unindexed(&chosen.columns, &chosen.keys) {
-        metadata.set("delta.dataSkippingNumIndexedCols", leaves);
-    }
     TableState { protocol, metadata }
 }
 

@@ -20,7 +20,7 @@ use weir_engine::types::{DataType, Field};
 
 pub use range::{Options, Timeline};
 
-use crate::actions::{Action, Metadata};
+use crate::actions::{Action, Add, Metadata};
 use crate::scope::{FileConstant, Scope, place_of};
 use crate::{
     ChangesRequest, Command, DataFile, Dedup, Error, Plan, Reader, Request, Result, ScanRequest,
@@ -143,6 +143,20 @@ impl Changes {
 }
 
 impl History {
+    /// Makes its last commit one that inserts the rows of `files`, and does nothing else.
+    pub fn insert_only(&mut self, files: Vec<DataFile>) {
+        let Some(commit) = self.commits.last_mut() else { return };
+        let info = Action {
+            commit_info: Some(serde_json::json!({"inCommitTimestamp": commit.own_timestamp()})),
+            ..Action::default()
+        };
+        commit.actions = files
+            .into_iter()
+            .map(|file| Add { data_change: true, ..file.add }.into())
+            .chain([info])
+            .collect();
+    }
+
     /// The schema in which the range is read.
     fn check(&self, reader: Reader) -> Result<TableSchema> {
         let later = self

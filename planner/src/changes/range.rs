@@ -12,7 +12,8 @@ pub struct Options {
     pub reader: Reader,
     pub(super) dedup: Dedup,
     pub(super) computes_updates: bool,
-    from: Bound,
+    /// `None` only with a cursor.
+    from: Option<Bound>,
     to: Option<Bound>,
 }
 
@@ -58,11 +59,20 @@ impl Options {
             (_, Some(At::Version(_))) => "INVALID_CDC_OPTION.MISSING_STARTING_VERSION",
             (_, Some(At::Time(_))) => "INVALID_CDC_OPTION.MISSING_STARTING_TIMESTAMP",
         };
-        let from = from.ok_or_else(|| {
-            Error::spark(no_start, "give the version or the time from which to read")
-        })?;
-        let is_mixed =
-            to.is_some_and(|to| matches!(to.at, At::Time(_)) != matches!(from.at, At::Time(_)));
+        if from.is_none() && request.cursor.is_none() {
+            return Err(Error::spark(
+                no_start,
+                "give the version or the time from which to read, or a cursor",
+            ));
+        }
+        if request.cursor.is_some() && (to.is_some() || request.limit.is_some()) {
+            return Err(Error::Request(
+                "a cursor moves to the latest version, so it takes no end and no limit".into(),
+            ));
+        }
+        let is_mixed = from.zip(to).is_some_and(|(from, to)| {
+            matches!(to.at, At::Time(_)) != matches!(from.at, At::Time(_))
+        });
         let (class, message) = match reader {
             _ if request.to_exclusive && to.is_none() => {
                 return Err(Error::Request("only an end that is given can be exclusive".into()));
@@ -83,12 +93,17 @@ impl Options {
         Err(Error::spark(class, message))
     }
 
+    pub fn has_start(&self) -> bool {
+        self.from.is_some()
+    }
+
     /// The commits whose changes are wanted. There may be none between two times.
     pub fn versions(&self, log: &impl Timeline) -> Result<RangeInclusive<u64>> {
         let (latest, is_feed) = (log.latest(), self.reader == Reader::Feed);
-        let start = self.resolve(self.from, 1, log)?;
+        let from = self.from.ok_or_else(|| Error::Request("its range has no start".into()))?;
+        let start = self.resolve(from, 1, log)?;
         let end = self.to.map(|to| self.resolve(to, -1, log)).transpose()?;
-        let are_ordered_times = matches!((self.from.at, self.to.map(|to| to.at)), (At::Time(from), Some(At::Time(to))) if from <= to);
+        let are_ordered_times = matches!((from.at, self.to.map(|to| to.at)), (At::Time(from), Some(At::Time(to))) if from <= to);
         let after_latest = || {
             Error::spark(
                 "DELTA_CDC_START_VERSION_AFTER_LATEST",

@@ -4,10 +4,12 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{ROW_TRACKING_DOMAIN, Tip, Transaction};
+use super::{DELETES_BEFORE, ROW_TRACKING_DOMAIN, Tip, Transaction};
 use crate::actions::{Action, Metadata};
 use crate::scope::FileConstant;
 use crate::{DataFile, Plan, Selection};
+
+const COARSEST_FILE_TIME_MILLIS: i64 = 2000;
 
 /// A commit that won the race, and that the transaction cannot follow.
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +26,8 @@ pub struct Conflict {
 #[derive(Debug, Clone)]
 pub enum Reads {
     Everything,
+    /// Just these files, whatever else is added beside them.
+    Only(HashSet<String>),
     /// The partitions that `plan` chooses, and the files in them that were candidates.
     Files {
         plan: Box<Plan>,
@@ -113,6 +117,7 @@ impl Transaction {
             Action { add: Some(add), .. } => {
                 let overlaps = match &self.reads {
                     Reads::Everything => true,
+                    Reads::Only(_) => false,
                     Reads::Files { plan, .. } => {
                         let file = DataFile { add: add.clone(), ..DataFile::default() };
                         plan.may_choose(&file, |constant| {
@@ -126,7 +131,7 @@ impl Transaction {
             }
             // Whatever a command removes, it has read.
             Action { remove: Some(remove), .. } => {
-                let read = !matches!(&self.reads, Reads::Files { paths, .. } if !paths.contains(&remove.path));
+                let read = !matches!(&self.reads, Reads::Files { paths, .. } | Reads::Only(paths) if !paths.contains(&remove.path));
                 let cause = || format!("removed {}, which the command read", remove.path);
                 read.then(|| {
                     (3, ("DELTA_CONCURRENT_DELETE_READ", "ConcurrentDeleteReadException", cause()))
@@ -144,9 +149,28 @@ impl Transaction {
             {
                 transaction(format!("changed the domain {}", domain.domain))
             }
+            Action { commit_info: Some(info), .. }
+                if !self.actions.is_empty() && may_have_deleted(info, tip) =>
+            {
+                Some((
+                    6,
+                    (
+                        "DELTA_CONCURRENT_WRITE",
+                        "ConcurrentWriteException",
+                        "began a VACUUM that can take the command's new files".into(),
+                    ),
+                ))
+            }
             _ => None,
         }
     }
+}
+
+fn may_have_deleted(info: &Value, tip: &Tip) -> bool {
+    let before = info["operationParameters"][DELETES_BEFORE]
+        .as_str()
+        .and_then(|millis| millis.parse::<i64>().ok());
+    before.is_some_and(|before| before >= tip.read_at.saturating_sub(COARSEST_FILE_TIME_MILLIS))
 }
 
 /// An insert into an identity column records its new high-water mark in the schema.

@@ -17,6 +17,8 @@ use crate::actions::{Action, Domain, Txn};
 use crate::statistics::LogStatistics;
 
 pub const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
+/// In the commit that announces a VACUUM, the time before which it deletes.
+pub(crate) const DELETES_BEFORE: &str = "deletesBefore";
 const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
 
 /// Numbers under Delta's names.
@@ -39,6 +41,8 @@ pub struct Transaction {
 pub struct Tip {
     /// What the command read. `None` when there was no table.
     pub read_version: Option<u64>,
+    /// When, in milliseconds since 1970.
+    pub read_at: i64,
     pub next_version: u64,
     /// The configuration of [`ROW_TRACKING_DOMAIN`].
     pub row_tracking: Option<String>,

@@ -15,7 +15,7 @@ use weir_engine::write::Route;
 use crate::scope::Scope;
 use crate::sql::{Binder, Builder, literal, not};
 use crate::write::Target;
-use crate::{Command, Error, Plan, Request, Result, TableState};
+use crate::{Command, Error, Keys, Plan, Request, Result, TableState};
 
 #[derive(Debug, Clone)]
 pub struct Edit {
@@ -48,9 +48,19 @@ struct Rows {
 impl Edit {
     /// `root` is the location of the table's folder.
     pub fn new(request: &Request, state: TableState, root: &str) -> Result<Self> {
+        Self::with_keys(request, state, root, None)
+    }
+
+    /// `keys` are those of the request's list, if it has one.
+    pub fn with_keys(
+        request: &Request,
+        state: TableState,
+        root: &str,
+        keys: Option<&Keys>,
+    ) -> Result<Self> {
         let (assignments, text) = match &request.command {
             Command::Update(update) => (Some(&update.set), &update.condition),
-            Command::Delete(delete) => (None, delete.condition()?),
+            Command::Delete(delete) => (None, delete.condition(request.keys.is_some())?),
             _ => return Err(Error::Request("it is neither an update nor a delete".into())),
         };
         let (target, clock) = (Target::new(state, root)?, request.clock()?);
@@ -60,6 +70,7 @@ impl Edit {
             .as_deref()
             .map(|text| Binder::new(&mut scope, build).strict_condition(text))
             .transpose()?;
+        let condition = scope.with_keys(condition, request, keys)?;
         let method = match condition.as_ref().is_some_and(|condition| !scope.is_constant(condition))
         {
             false => Method::WholeFiles,
@@ -121,12 +132,7 @@ impl Rows {
     ) -> Result<Self> {
         let old: Vec<_> =
             (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
-        let names = if target.schema.row_tracking.is_some() {
-            &["row_id", "row_commit_version"][..]
-        } else {
-            &[]
-        };
-        let identity = names.iter().map(|name| scope.metadata(name)).collect::<Result<_>>()?;
+        let identity = scope.identity()?;
         let new = assignments
             .map(|texts| assign::new_values(texts, &old, target, scope, build))
             .transpose()?;

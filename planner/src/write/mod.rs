@@ -13,7 +13,6 @@ use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Field};
 use weir_engine::write::{Check, FileKind, Layout, Route, WrittenFile};
 
-pub use statistics::unindexed;
 pub use store::store;
 
 use crate::actions::{Action, Add, Cdc, Remove, Vector, uri_path};

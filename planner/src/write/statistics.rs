@@ -43,12 +43,6 @@ pub fn physical((path, value): Leaf<'_>) -> (Vec<String>, Expr) {
     (path.iter().map(|field| field.physical_name.clone()).collect(), value)
 }
 
-/// How many leaves must have statistics for `columns` to have them, if that is more than by default.
-pub fn unindexed(fields: &[Field], columns: &[String]) -> Option<usize> {
-    let last = leaves(fields).iter().rposition(|(path, _)| columns.contains(&path[0].name))?;
-    Some(last + 1).filter(|&count| count as i64 > DEFAULT_INDEXED_COLUMNS)
-}
-
 /// The leaves that have statistics, each by its physical path.
 pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>, Expr)> {
     let mut leaves = leaves(fields);

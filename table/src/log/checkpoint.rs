@@ -89,7 +89,7 @@ impl Version {
     }
 
     /// The latest batch of each application, the live domains, and the files removed after `since`.
-    fn carried_actions(&self, since: i64) -> Result<Vec<Action>> {
+    pub fn carried_actions(&self, since: i64) -> Result<Vec<Action>> {
         let (mut removed, mut batches, mut domains) =
             (HashMap::new(), BTreeMap::new(), BTreeMap::new());
         let mut visit = |action: Action| {

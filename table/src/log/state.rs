@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use weir_planner::commit::{ROW_TRACKING_DOMAIN, Tip};
+use weir_planner::commit::{ROW_TRACKING_DOMAIN, Tip, now_millis};
 use weir_planner::{TableSchema, TableState};
 
 use super::Version;
@@ -27,6 +27,7 @@ impl Version {
             || self.log.call(|| self.snapshot.get_in_commit_timestamp(&*self.log.kernel));
         Ok(Tip {
             read_version: Some(self.number()),
+            read_at: now_millis(),
             next_version: self.number() + 1,
             row_tracking: state
                 .protocol
@@ -40,7 +41,10 @@ impl Version {
 
     /// The configuration of a metadata domain.
     pub fn domain(&self, name: &str) -> Result<Option<String>> {
-        self.log.call(|| self.snapshot.get_domain_metadata_internal(name, &*self.log.kernel))
+        let read = || {
+            self.log.call(|| self.snapshot.get_domain_metadata_internal(name, &*self.log.kernel))
+        };
+        Ok(self.state()?.protocol.supports("domainMetadata").then(read).transpose()?.flatten())
     }
 
     pub fn last_batch(&self, app_id: &str) -> Result<Option<i64>> {

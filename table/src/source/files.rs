@@ -1,5 +1,6 @@
 //! The files of a source, and their format, which their names tell.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
@@ -20,46 +21,71 @@ pub enum Format {
     Text(Syntax),
 }
 
-/// In the order of their names. `None` for a Delta table.
-pub fn list(location: &str, session: &Session) -> Result<Option<(Format, Vec<Listed>)>> {
-    let refuse = |cause: String| Error::Source { location: location.into(), cause };
-    let path = user_path(location)?;
-    if path.join("_delta_log").is_dir() {
-        return Ok(None);
-    }
-    let path = std::path::absolute(&path)
-        .and_then(|path| path.metadata().map(|_| path))
-        .map_err(|error| refuse(error.to_string()))?;
-    let top = path.to_string_lossy();
-    let mut files =
-        session.context.storage.list(&top).map_err(|error| refuse(error.to_string()))?;
-    let below = |file: &Listed| file.location.get(top.len()..).unwrap_or_default().to_owned();
-    files.retain(|file| !below(file).split('/').any(is_hidden));
-    let mut found = None;
-    for file in &files {
-        let name = below(file);
-        if name.rsplit_once('/').is_some_and(|(folders, _)| folders.contains('=')) {
-            return Err(refuse(format!(
-                "{name} lies in a partition folder, whose value would be lost. Name one such folder, or use a Delta table"
-            )));
+/// A file, or those under a folder in the order of their names.
+pub struct Listing {
+    /// The location of the file or the folder, with any links resolved.
+    top: String,
+    pub files: Vec<Listed>,
+}
+
+impl Listing {
+    /// `None` for a Delta table.
+    pub fn of(location: &str, session: &Session) -> Result<Option<Self>> {
+        let refuse = |error: io::Error| Error::Source {
+            location: location.into(),
+            cause: error.to_string(),
+        };
+        let path = user_path(location)?;
+        if path.join("_delta_log").is_dir() {
+            return Ok(None);
         }
-        let format = format_of(&file.location).ok_or_else(|| {
-            refuse(format!("the name {} tells no format. It should end in .parquet, .csv, .tsv, .json, .jsonl or .ndjson", file.location))
-        })?;
-        if *found.get_or_insert(format) != format {
-            return Err(refuse(format!(
-                "{} and {} differ in format",
-                files[0].location, file.location
-            )));
-        }
+        // A link to a file keeps its own name, which tells the format.
+        let top = if path.is_file() { std::path::absolute(path) } else { path.canonicalize() };
+        let top = top.map_err(refuse)?.to_string_lossy().into_owned();
+        let mut files = session.context.storage.list(&top).map_err(refuse)?;
+        files.retain(|file| !file.location[top.len()..].split('/').any(is_hidden));
+        Ok(Some(Self { top, files }))
     }
-    Ok(Some((found.ok_or_else(|| refuse("it has no files".into()))?, files)))
+
+    pub fn is_folder(&self) -> bool {
+        self.files.first().is_none_or(|file| file.location != self.top)
+    }
+
+    /// `taken` with these files, and without those that have left this folder.
+    pub fn added_to(&self, mut taken: BTreeMap<String, u64>) -> BTreeMap<String, u64> {
+        taken.retain(|location, _| {
+            !location.strip_prefix(&self.top).is_some_and(|rest| rest.starts_with('/'))
+        });
+        taken.extend(self.files.iter().map(|file| (file.location.clone(), file.size)));
+        taken
+    }
+
+    pub(super) fn format(&self) -> Result<Format, String> {
+        let mut found = None;
+        for Listed { location, .. } in &self.files {
+            if location[self.top.len()..]
+                .rsplit_once('/')
+                .is_some_and(|(folders, _)| folders.contains('='))
+            {
+                return Err(format!(
+                    "{location} lies in a partition folder, whose value would be lost. Name one such folder, or use a Delta table"
+                ));
+            }
+            let format = format_of(location).ok_or_else(|| format!("the name {location} tells no format. It should end in .parquet, .csv, .tsv, .json, .jsonl or .ndjson"))?;
+            if *found.get_or_insert(format) != format {
+                return Err(format!("{} and {location} differ in format", self.files[0].location));
+            }
+        }
+        found.ok_or_else(|| "it has no files".into())
+    }
 }
 
 /// What Spark skips, and what other programs write before they rename it.
 fn is_hidden(name: &str) -> bool {
     name.starts_with(['.', '_', '~'])
-        || [".tmp", ".part", "._COPYING_", "~"].iter().any(|ending| name.ends_with(ending))
+        || [".tmp", ".temp", ".part", ".partial", ".filepart", ".inprogress", "._COPYING_", "~"]
+            .iter()
+            .any(|ending| name.ends_with(ending))
 }
 
 fn format_of(location: &str) -> Option<Format> {

@@ -4,20 +4,24 @@ mod csv;
 mod files;
 mod infer;
 mod json;
+mod keys;
 mod text;
 mod values;
 
 use weir_engine::exec::{Feed, Task};
 use weir_engine::storage::Listed;
 use weir_engine::time::Zone;
+use weir_engine::types::Field;
 use weir_host::location::Root;
 use weir_planner::autocdc::{Arguments, Existing};
-use weir_planner::{DataFile, Plan, TableSchema};
+use weir_planner::{DataFile, Plan, Request, TableSchema};
 
 use crate::driver::Unchanged;
 use crate::table::parquet_file;
 use crate::{AsOf, Error, Query, Result, Session, Stream, Table};
 use files::Format;
+pub use files::Listing;
+pub use keys::read_keys;
 use text::TextFiles;
 
 pub struct Source {
@@ -30,34 +34,82 @@ enum Contents {
     Text(Box<TextFiles>),
 }
 
-impl Source {
-    /// Text takes its types from the arguments' schema, else from `target`, else from its values.
-    pub fn open(
-        location: &str,
+/// What is known of a source before it is read.
+pub struct Hints {
+    keys: Vec<String>,
+    /// The columns by which events are ordered.
+    ordering: Vec<String>,
+    /// The user's types, and then those from the target or from earlier batches.
+    declared: Vec<Field>,
+    known: Vec<Field>,
+    /// How many of the known columns the source is taken to have, even if no line shows them.
+    expected: usize,
+    zone: Zone,
+}
+
+impl Hints {
+    pub fn of_events(
         arguments: &Arguments,
         target: Option<&Existing>,
-        zone: Zone,
+        request: &Request,
+    ) -> Result<Self> {
+        let (known, expected) =
+            target.map(|target| target.known_columns(arguments)).transpose()?.unwrap_or_default();
+        let declared = arguments.schema.clone().map_or(Vec::new(), |schema| schema.fields);
+        Ok(Self {
+            keys: arguments.keys.clone(),
+            ordering: arguments.ordering_columns(),
+            declared,
+            known,
+            expected,
+            zone: request.zone()?,
+        })
+    }
+
+    pub fn of_keys(fields: &[Field], request: &Request) -> Result<Self> {
+        let keys = fields.iter().map(|field| field.name.clone()).collect();
+        Ok(Self {
+            keys,
+            ordering: Vec::new(),
+            declared: Vec::new(),
+            known: fields.into(),
+            expected: fields.len(),
+            zone: request.zone()?,
+        })
+    }
+}
+
+impl Source {
+    pub fn open(location: &str, hints: &Hints, session: &Session) -> Result<Self> {
+        if let Some(listing) = Listing::of(location, session)? {
+            return Self::of_files(location, listing, hints, session);
+        }
+        if !hints.declared.is_empty() {
+            return Err(Error::Source {
+                location: location.into(),
+                cause: "a Delta table has its own schema, so it takes no other".into(),
+            });
+        }
+        let table = Table::open(location, AsOf::Latest, session)?;
+        Ok(Self {
+            contents: Contents::Parquet(table.files(false)?, table.root),
+            schema: table.schema,
+        })
+    }
+
+    pub fn of_files(
+        location: &str,
+        listing: Listing,
+        hints: &Hints,
         session: &Session,
     ) -> Result<Self> {
-        let refuse = |cause: &str| Error::Source { location: location.into(), cause: cause.into() };
-        let Some((format, files)) = files::list(location, session)? else {
-            if arguments.schema.is_some() {
-                return Err(refuse("a Delta table has its own schema, so it takes no other"));
-            }
-            let table = Table::open(location, AsOf::Latest, session)?;
-            return Ok(Self {
-                contents: Contents::Parquet(table.files(false)?, table.root),
-                schema: table.schema,
-            });
-        };
-        match format {
-            Format::Parquet => Self::of_parquet(&files, arguments, session),
+        match listing
+            .format()
+            .map_err(|cause| Error::Source { location: location.into(), cause })?
+        {
+            Format::Parquet => Self::of_parquet(&listing.files, &hints.declared, session),
             Format::Text(syntax) => {
-                let known = target
-                    .map(|target| target.known_columns(arguments))
-                    .transpose()?
-                    .unwrap_or_default();
-                let files = TextFiles::survey(files, syntax, arguments, known, zone, session)?;
+                let files = TextFiles::survey(listing.files, syntax, hints, session)?;
                 Ok(Self {
                     schema: TableSchema::of_fields(files.fields()),
                     contents: Contents::Text(files.into()),
@@ -66,21 +118,26 @@ impl Source {
         }
     }
 
-    /// As in Spark, a given schema says which columns are read, and as what.
-    fn of_parquet(files: &[Listed], arguments: &Arguments, session: &Session) -> Result<Self> {
+    /// A declared column is read as its type, and is NULL in the files that lack it.
+    fn of_parquet(files: &[Listed], declared: &[Field], session: &Session) -> Result<Self> {
         let (mut schema, mut listed) = (TableSchema::of_fields(Vec::new()), Vec::new());
+        let places: json::Places = declared.iter().map(|field| &field.name).collect();
         for Listed { location, .. } in files {
-            let (own, file) = parquet_file(location, &session.context)?;
-            if arguments.schema.is_none() {
-                schema = schema.union(&own).map_err(|error| Error::Source {
-                    location: location.clone(),
-                    cause: format!("it disagrees with the files before it: {error}"),
-                })?;
-            }
+            let (mut own, file) = parquet_file(location, &session.context)?;
+            own.fields.iter_mut().for_each(|field| {
+                places
+                    .get(&field.name)
+                    .into_iter()
+                    .for_each(|place| *field = declared[place].clone())
+            });
+            schema = schema.union(&own).map_err(|error| Error::Source {
+                location: location.clone(),
+                cause: format!("it disagrees with the files before it: {error}"),
+            })?;
             listed.push(file);
         }
         Ok(Self {
-            schema: arguments.schema.clone().unwrap_or(schema),
+            schema: schema.union(&TableSchema::of_fields(declared.into()))?,
             contents: Contents::Parquet(listed, Root::new("")),
         })
     }

@@ -9,11 +9,10 @@ use weir_engine::batch::Batch;
 use weir_engine::exec::{Context, Source, Step};
 use weir_engine::scan::ScanColumn;
 use weir_engine::storage::Listed;
-use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field};
 use weir_engine::{Error, FileRole, Result};
-use weir_planner::autocdc::Arguments;
 
+use super::Hints;
 use super::csv::CsvFile;
 use super::files::{Text, open_text};
 use super::infer::Seen;
@@ -40,29 +39,22 @@ pub fn at_line(line: u64, cause: impl Display) -> Error {
 }
 
 impl TextFiles {
-    /// `known` has types from earlier batches, and how many of those columns the source is taken to have.
     pub fn survey(
         files: Vec<Listed>,
         syntax: Syntax,
-        arguments: &Arguments,
-        known: (Vec<Field>, usize),
-        zone: Zone,
+        hints: &Hints,
         session: &Session,
     ) -> Result<Self> {
-        let (known, expected) = known;
-        let declared = arguments.schema.as_ref().map_or(&[][..], |schema| &schema.fields);
+        let Hints { keys, ordering, declared, known, expected, zone } = hints;
         let mut types =
             Seen::of(&DataType::Struct(known.iter().chain(declared).cloned().collect()));
-        arguments
-            .ordering_columns()
-            .iter()
-            .for_each(|name| types.field(name, |_| None).orders = true);
-        arguments.keys.iter().for_each(|name| types.field(name, |_| None).identifies = true);
-        let converter = Converter { zone, is_declared: !declared.is_empty() };
+        ordering.iter().for_each(|name| types.field(name, |_| None).orders = true);
+        keys.iter().for_each(|name| types.field(name, |_| None).identifies = true);
+        let converter = Converter { zone: zone.clone(), is_declared: !declared.is_empty() };
         let mut text = Self {
             files,
             syntax,
-            keys: arguments.keys.clone(),
+            keys: keys.clone(),
             columns: Seen::default(),
             declared: declared.iter().map(|field| &field.name).collect(),
             converter,
@@ -77,7 +69,7 @@ impl TextFiles {
         }
         // A CSV file's header says which columns it has, but a line of JSON may leave out its NULLs.
         if syntax == Syntax::Json || text.fields().is_empty() {
-            expect(&mut text.columns, &[declared, &known[..expected]].concat());
+            expect(&mut text.columns, &[declared, &known[..*expected]].concat());
         }
         if text.fields().is_empty() {
             return Err(Error::corrupt("it is empty, so it names no columns")

@@ -1,28 +1,32 @@
 //! Runs a batch of AutoCDC. The scans run on every thread, and feed one merge on the caller's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use weir_engine::exec::{Feed, Source as Rows, Step, Task};
 use weir_host::hidden;
 use weir_host::location::Root;
 use weir_planner::autocdc::{self, Arguments, AutoCdc, Finished};
 use weir_planner::commit::Tip;
-use weir_planner::{AutoCdcRequest, Request, Transaction};
+use weir_planner::{AutoCdcRequest, ForgetRequest, Request, Transaction};
 
-use super::target::{Found, find};
+use super::target::{Target, find};
 use super::{Planned, Work};
 use crate::driver::Unchanged;
-use crate::source::Source;
-use crate::{Query, Result, Session, Stream};
+use crate::source::{Hints, Listing, Source};
+use crate::{Error, Query, Result, Session, Stream};
 
 struct Batch {
     plan: Arc<AutoCdc>,
     source: Source,
+    /// The source's files that will have been taken, if the batch records them.
+    taken: Option<BTreeMap<String, u64>>,
     bytes: u64,
     root: Root,
     session: Session,
-    planned_at: SystemTime,
+    /// In milliseconds since 1970.
+    planned_at: i64,
     finished: Option<Finished>,
 }
 
@@ -32,34 +36,84 @@ pub(super) fn plan(
     batch: &AutoCdcRequest,
     session: Session,
 ) -> Result<Planned> {
-    let (planned_at, arguments, commit) =
-        (SystemTime::now(), Arguments::new(batch)?, request.commit.batch()?);
-    let (root, existing, tip) = match find(location, &arguments, &session)? {
-        Found::Nothing(root) => (root, None, Tip::default()),
-        Found::Target(target) => {
-            if let Some(last) = target
-                .record
-                .as_ref()
-                .zip(commit)
-                .and_then(|(record, batch)| record.has_applied(batch))
-            {
-                return Ok(Planned::Applied(last));
+    let arguments = Arguments::new(batch)?;
+    let Target { root, existing, tip } = match find(location, request, &arguments, &session)? {
+        Ok(target) => target,
+        Err(applied) => return Ok(Planned::Applied(applied)),
+    };
+    let (hints, earlier) = (
+        Hints::of_events(&arguments, existing.as_ref(), request)?,
+        existing.as_ref().map(|existing| &existing.manifest.taken),
+    );
+    let (source, taken) = match Listing::of(&batch.source, &session)? {
+        None if arguments.new_files => {
+            return Err(Error::Options(
+                "only a folder has new files, and the source is a Delta table".into(),
+            ));
+        }
+        None => (Source::open(&batch.source, &hints, &session)?, None),
+        Some(mut listing) => {
+            let taken = (arguments.new_files || listing.is_folder())
+                .then(|| listing.added_to(earlier.cloned().unwrap_or_default()));
+            listing.files.retain(|file| {
+                !arguments.new_files
+                    || earlier.and_then(|earlier| earlier.get(&file.location)) != Some(&file.size)
+            });
+            if arguments.new_files && listing.files.is_empty() {
+                return Ok(Planned::Idle);
             }
-            let (root, (_, tip)) = (target.table.root.clone(), target.table.head()?);
-            (root, Some(target.read(&arguments)?), tip)
+            (Source::of_files(&batch.source, listing, &hints, &session)?, taken)
         }
     };
-    let source =
-        Source::open(&batch.source, &arguments, existing.as_ref(), request.zone()?, &session)?;
-    let stored =
-        existing.iter().flat_map(|existing| existing.files.iter().chain(&existing.state_files));
-    let bytes = stored.fold(source.bytes(), |sum, file| file.add.size.saturating_add(sum));
     let plan =
-        AutoCdc::new(request, arguments, source.schema.clone(), existing, None, root.as_str())?
-            .into();
-    let batch =
-        Batch { plan, source, bytes, root: root.clone(), session, planned_at, finished: None };
-    Ok(Planned::Work { root, tip, work: Box::new(batch) })
+        AutoCdc::new(request, arguments, source.schema.clone(), existing, None, root.as_str())?;
+    Ok(planned(plan, source, taken, (root, tip), session))
+}
+
+pub(super) fn plan_to_forget(
+    location: &str,
+    request: &Request,
+    forget: &ForgetRequest,
+    session: Session,
+) -> Result<Planned> {
+    let arguments = Arguments::to_forget(forget);
+    let Target { root, existing, tip } = match find(location, request, &arguments, &session)? {
+        Ok(target) => target,
+        Err(applied) => return Ok(Planned::Applied(applied)),
+    };
+    let existing = existing.ok_or_else(|| Error::NotATable {
+        location: location.into(),
+        cause: "it has no log".into(),
+    })?;
+    let source = Source::open(
+        &forget.keys_from,
+        &Hints::of_keys(&existing.recorded()?.columns, request)?,
+        &session,
+    )?;
+    let plan =
+        AutoCdc::to_forget(request, arguments, source.schema.clone(), existing, root.as_str())?;
+    Ok(planned(plan, source, None, (root, tip), session))
+}
+
+fn planned(
+    plan: AutoCdc,
+    source: Source,
+    taken: Option<BTreeMap<String, u64>>,
+    (root, tip): (Root, Tip),
+    session: Session,
+) -> Planned {
+    let bytes = source.bytes().saturating_add(plan.stored_bytes());
+    let batch = Batch {
+        plan: plan.into(),
+        source,
+        taken,
+        bytes,
+        root: root.clone(),
+        session,
+        planned_at: tip.read_at,
+        finished: None,
+    };
+    Planned::Work { root, tip, work: Box::new(batch) }
 }
 
 impl Work for Batch {
@@ -92,22 +146,20 @@ impl Work for Batch {
         {
             query(work, session)?.complete()?;
         }
-        let finished =
-            plan.finish(&plan.report(&context.take_outcome()), batch, started.elapsed())?;
+        let finished = plan.finish(
+            &plan.report(&context.take_outcome()),
+            batch,
+            self.taken.take(),
+            started.elapsed(),
+        )?;
         hidden::store(&finished, &self.root, &*context.storage)?;
         Ok(self.finished.insert(finished).transaction.clone())
     }
 
     fn tidy(&self, session: &Session) -> Result<()> {
-        let Some(finished) = &self.finished else { return Ok(()) };
-        let retention = finished.transaction.state.file_retention();
-        Ok(hidden::tidy(
-            &finished.needed_names()?,
-            retention,
-            self.planned_at,
-            &self.root,
-            &*session.context.storage,
-        )?)
+        let Some(Finished { record, transaction, .. }) = &self.finished else { return Ok(()) };
+        let before = self.planned_at.saturating_sub(transaction.state.file_retention());
+        Ok(hidden::tidy(record, before, &self.root, &*session.context.storage)?)
     }
 }
 

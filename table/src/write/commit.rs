@@ -38,6 +38,7 @@ pub fn commit(
         version: Some(version),
         metrics: transaction.metrics,
         applied_batch: None,
+        files: None,
         warning: failure
             .map(|error| format!("version {version} is committed, but has no checkpoint: {error}")),
     })

@@ -5,6 +5,7 @@ use std::time::Instant;
 use weir_planner::{Edit, Request, Transaction};
 
 use super::{Planned, Work};
+use crate::source::read_keys;
 use crate::{AsOf, Query, Result, Session, Table};
 
 struct Editing {
@@ -21,8 +22,9 @@ pub(super) fn plan(location: &str, request: &Request, session: Session) -> Resul
         return Ok(Planned::Applied(last));
     }
     let (state, tip) = table.head()?;
-    let edit = Edit::new(request, state, table.root.as_str())?;
-    let query = Query::of(&table, edit.plan.clone())?;
+    let keys = read_keys(&table, request)?;
+    let edit = Edit::with_keys(request, state, table.root.as_str(), keys.as_ref())?;
+    let query = Query::of(&table, edit.plan.clone(), keys)?;
     Ok(Planned::Work { root: table.root, tip, work: Box::new(Editing { edit, query, session }) })
 }
 
@@ -42,6 +44,9 @@ impl Work for Editing {
         let outcome = self.session.context.take_outcome();
         let mut transaction =
             self.edit.finish(self.query.selection(), &outcome, started.elapsed())?;
+        transaction
+            .metrics
+            .extend(self.query.keys().map(|keys| ("numKeysUnmatched", keys.unmatched())));
         if let Some((app_id, batch_id)) = batch {
             transaction.record_batch(app_id, batch_id);
         }

@@ -4,7 +4,9 @@ mod autocdc;
 mod commit;
 mod drafts;
 mod edit;
+mod optimize;
 mod target;
+mod vacuum;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -18,6 +20,7 @@ use weir_host::location::Root;
 
 use crate::{Result, Session};
 use drafts::Drafts;
+use vacuum::Vacuuming;
 
 pub struct Write {
     planned: Planned,
@@ -30,6 +33,9 @@ pub struct Write {
 enum Planned {
     /// The application's last batch, which makes this one needless.
     Applied(i64),
+    /// No file is new.
+    Idle,
+    Vacuum(Box<Vacuuming>),
     Work {
         root: Root,
         tip: Tip,
@@ -61,6 +67,8 @@ pub struct Written {
     pub applied_batch: Option<i64>,
     /// What went wrong after the commit, and does not undo it.
     pub warning: Option<String>,
+    /// What a dry run of VACUUM would delete, under the table's folder.
+    pub files: Option<Vec<String>>,
 }
 
 impl Write {
@@ -70,6 +78,13 @@ impl Write {
         let drafting = session.with_storage(drafts.clone());
         let planned = match &request.command {
             Command::AutoCdc(batch) => autocdc::plan(location, request, batch, drafting)?,
+            Command::Forget(forget) => {
+                autocdc::plan_to_forget(location, request, forget, drafting)?
+            }
+            Command::Optimize(options) => optimize::plan(location, request, options, drafting)?,
+            Command::Vacuum(options) => {
+                Planned::Vacuum(Vacuuming::plan(location, options, session)?.into())
+            }
             _ => edit::plan(location, request, drafting)?,
         };
         Ok(Self {
@@ -85,6 +100,10 @@ impl Write {
         Ok(match &self.planned {
             Planned::Applied(last) => {
                 vec![format!("do nothing: the application has applied batch {last}")]
+            }
+            Planned::Idle => vec!["do nothing: no file is new".into()],
+            Planned::Vacuum(_) => {
+                vec!["list the table's folder, and delete what no retained version needs".into()]
             }
             Planned::Work { tip, work, .. } => tip
                 .read_version
@@ -106,6 +125,8 @@ impl Write {
             Planned::Applied(last) => {
                 return Ok(Written { applied_batch: Some(last), ..Written::default() });
             }
+            Planned::Idle => return Ok(Written::default()),
+            Planned::Vacuum(vacuum) => return vacuum.run(self.options.dry_run),
             Planned::Work { root, tip, work } => (root, tip, work),
         };
         let mut written = self.drafts.removed_on_failure(|| {
@@ -132,6 +153,9 @@ impl Written {
         let mut json = json!({"version": self.version, "metrics": metrics});
         if let Some(batch) = self.applied_batch {
             json["applied_batch_id"] = batch.into();
+        }
+        if let Some(files) = &self.files {
+            json["files"] = files.clone().into();
         }
         if let Some(warning) = &self.warning {
             json["warning"] = warning.as_str().into();

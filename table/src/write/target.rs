@@ -3,35 +3,47 @@
 use weir_engine::storage::Listed;
 use weir_host::hidden;
 use weir_host::location::{Root, user_path};
+use weir_planner::Request;
 use weir_planner::autocdc::{Arguments, DOMAIN, Existing, Record, STATE_FOLDER};
+use weir_planner::commit::Tip;
 
 use crate::{AsOf, Error, Result, Session, Table};
 
-pub enum Found {
-    /// The folder in which to create it.
-    Nothing(Root),
-    Target(Box<Target>),
-}
-
 pub struct Target {
-    pub table: Table,
-    pub record: Option<Record>,
+    pub root: Root,
+    /// `None` when it is still to be created.
+    pub existing: Option<Existing>,
+    pub tip: Tip,
 }
 
-pub fn find(location: &str, arguments: &Arguments, session: &Session) -> Result<Found> {
+/// The inner error is the application's last batch, when that makes the request's needless.
+pub fn find(
+    location: &str,
+    request: &Request,
+    arguments: &Arguments,
+    session: &Session,
+) -> Result<Result<Target, i64>> {
+    let batch = request.commit.batch()?;
     let table = match Table::open(location, AsOf::Latest, session) {
         Ok(table) => table,
-        Err(error) => return vacant_root(location, session)?.map(Found::Nothing).ok_or(error),
+        Err(error) => {
+            return Ok(Ok(Target {
+                root: vacant_root(location, session)?.ok_or(error)?,
+                existing: None,
+                tip: Tip::default(),
+            }));
+        }
     };
-    let (version, state) = (table.delta()?, table.delta()?.state()?);
-    let json = state
-        .protocol
-        .supports("domainMetadata")
-        .then(|| version.domain(DOMAIN))
-        .transpose()?
-        .flatten();
-    let record = Record::parse(json.as_deref(), &state, arguments)?;
-    Ok(Found::Target(Target { table, record }.into()))
+    let (version, (state, tip)) = (table.delta()?, table.head()?);
+    let record = Record::parse(version.domain(DOMAIN)?.as_deref(), &state, arguments)?;
+    if let Some(last) =
+        record.as_ref().zip(batch).and_then(|(record, batch)| record.has_applied(batch))
+    {
+        return Ok(Err(last));
+    }
+    let existing = Existing::new(version.number(), state, table.files(true)?, record);
+    let existing = Some(hidden::read(existing, arguments, &table.root, &*session.context.storage)?);
+    Ok(Ok(Target { root: table.root, existing, tip }))
 }
 
 /// `None` if a log is there. A folder that holds other files is refused, since VACUUM would take them.
@@ -63,14 +75,5 @@ fn vacant_root(location: &str, session: &Session) -> Result<Option<Root>> {
         Some(file) => {
             Err(refuse(format!("it has no _delta_log folder, and {} is in the way", file.location)))
         }
-    }
-}
-
-impl Target {
-    pub fn read(self, arguments: &Arguments) -> Result<Existing> {
-        let (table, version) = (&self.table, self.table.delta()?);
-        let target =
-            Existing::new(version.number(), version.state()?, table.files(true)?, self.record);
-        Ok(hidden::read(target, arguments, &table.root, &*table.session.context.storage)?)
     }
 }

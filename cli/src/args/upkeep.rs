@@ -1,0 +1,44 @@
+//! The arguments of the commands that erase and tidy. These comments are the help text.
+
+use clap::Args;
+
+use super::{Commit, Summary};
+
+#[derive(Args)]
+pub struct Forget {
+    /// The folder of a table that AutoCDC keeps
+    pub target: String,
+    /// A file of Parquet, CSV or JSON Lines that has the target's key columns
+    #[arg(long, value_name = "FILE")]
+    pub keys_from: String,
+    /// Go on although something else has changed the target's rows
+    #[arg(long)]
+    pub accept_outside_changes: bool,
+    #[command(flatten)]
+    pub commit: Commit,
+}
+
+#[derive(Args)]
+pub struct Optimize {
+    /// A Delta table's folder
+    pub table: String,
+    /// Also rewrite every file that has a deletion vector, without its deleted rows
+    #[arg(long)]
+    pub purge: bool,
+    #[command(flatten)]
+    pub summary: Summary,
+}
+
+#[derive(Args)]
+pub struct Vacuum {
+    /// A Delta table's folder
+    pub table: String,
+    /// Keep the versions of this many hours [default: delta.deletedFileRetentionDuration, or a week]
+    #[arg(long, value_name = "N")]
+    pub retain_hours: Option<u32>,
+    /// Allow fewer hours than the table asks for
+    #[arg(long, requires = "retain_hours")]
+    pub no_retention_check: bool,
+    #[command(flatten)]
+    pub summary: Summary,
+}

@@ -1,0 +1,141 @@
+//! The source's rows as events: reshaped, chosen by a condition, and in the merge's layout.
+
+use weir_engine::autocdc::{Role, Slot};
+use weir_engine::expr::{Expr, Op};
+use weir_engine::types::{DataType, Field};
+
+use super::Arguments;
+use super::columns::{MergeLayout, role};
+use crate::scope::{Scope, place_of};
+use crate::sql::nested::{field_of, parts_of, rebuild, same_shape};
+use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
+use crate::write::Target;
+use crate::{Error, Plan, Result, TableSchema};
+
+/// The columns of events. A name that is not among them is looked for in the source.
+pub struct Events<'a> {
+    scope: Scope<'a>,
+    pub fields: Vec<Field>,
+    /// `None` for a column of the source, which is read only if something uses it.
+    values: Vec<Option<Expr>>,
+    condition: Option<Expr>,
+}
+
+impl Columns for Events<'_> {
+    fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
+        match place_of(&self.fields, &path[0])
+            .and_then(|place| Some((self.values[place].clone()?, place)))
+        {
+            Some((value, place)) => Ok((value, self.fields[place].clone(), 1)),
+            None => self.scope.resolve(path),
+        }
+    }
+}
+
+impl<'a> Events<'a> {
+    pub fn new(source: &'a TableSchema, arguments: &Arguments, build: Builder<'_>) -> Result<Self> {
+        let (mut scope, mut columns) = (Scope::new(source), Vec::<(Field, Option<Expr>)>::new());
+        if arguments.select.is_empty() || arguments.select.iter().any(|text| text.trim() == "*") {
+            columns.extend(source.fields.iter().map(|field| (field.clone(), None)));
+        }
+        for text in arguments.select.iter().filter(|text| text.trim() != "*") {
+            for (path, value) in Binder::new(&mut scope, build).assignments(text)? {
+                let [name] = &*path else {
+                    return Err(Error::spark(
+                        "AUTOCDC_MULTIPART_COLUMN_IDENTIFIER",
+                        format!("{text} does not name a top-level column"),
+                    ));
+                };
+                let selected = (Field::new(name, value.data_type.clone()), Some(value));
+                match columns.iter_mut().find(|(field, value)| {
+                    value.is_none() && place_of(std::slice::from_ref(field), name).is_some()
+                }) {
+                    Some(replaced) => *replaced = selected,
+                    None => columns.push(selected),
+                }
+            }
+        }
+        let (fields, values) = columns.into_iter().unzip();
+        let mut events = Self { scope, fields, values, condition: None };
+        events.condition = arguments
+            .condition
+            .as_deref()
+            .map(|text| Binder::new(&mut events, build).condition(text))
+            .transpose()?;
+        Ok(events)
+    }
+
+    /// Upserts and deletes, with the `chosen` columns.
+    pub fn into_changes(
+        mut self,
+        chosen: &[Field],
+        [sequence, is_delete]: [Expr; 2],
+        layout: &MergeLayout,
+        target: &Target,
+        clock: &Clock,
+    ) -> Result<Plan> {
+        let mut column = |field: &Field| match place_of(chosen, &field.name) {
+            Some(_) => {
+                let (value, own, _) = self.resolve(std::slice::from_ref(&field.name))?;
+                Ok(target.as_stored(
+                    &field.name,
+                    as_read(conform(as_read(value, &own), &field.data_type)?, field),
+                ))
+            }
+            None => Ok(literal::null_of(&field.data_type)),
+        };
+        let own = layout.plan.fields.iter().map(&mut column).collect::<Result<_>>()?;
+        let slots = vec![
+            (Slot::Sequence, conform(sequence, &layout.slot(Slot::Sequence).data_type)?),
+            (
+                Slot::Role,
+                Expr::new(
+                    Op::Case,
+                    vec![is_delete, role(Role::Delete), role(Role::Upsert)],
+                    DataType::Byte,
+                ),
+            ),
+            (Slot::File, self.scope.file_number()),
+            (Slot::Position, self.scope.metadata("row_index")?),
+        ];
+        // Not every source is a scan that could filter for itself.
+        layout.scan("events", self.scope, layout.row(own, slots), None, self.condition, clock)
+    }
+}
+
+/// Requests to erase the keys that `file` lists.
+pub fn erasures(file: &TableSchema, layout: &MergeLayout, clock: &Clock) -> Result<Plan> {
+    let mut scope = Scope::new(file);
+    let column = |(place, field): (usize, &Field)| match layout.plan.keys.contains(&place) {
+        true => scope.key_column(field, Builder::new(clock)),
+        false => Ok(literal::null_of(&field.data_type)),
+    };
+    let own = layout.plan.fields.iter().enumerate().map(column).collect::<Result<_>>()?;
+    layout.scan(
+        "events",
+        scope,
+        layout.row(own, vec![(Slot::Role, role(Role::Forget))]),
+        None,
+        None,
+        clock,
+    )
+}
+
+/// `value` as a `to`, which has all its fields and perhaps more, in any order and any case.
+fn conform(value: Expr, to: &DataType) -> Result<Expr> {
+    let from = value.data_type.clone();
+    match (&from, to) {
+        _ if from == *to => Ok(value),
+        (DataType::Struct(given), DataType::Struct(wanted)) => {
+            let whole = Expr::column(0, "struct", from.clone());
+            let part = |field: &Field| {
+                place_of(given, &field.name)
+                    .map_or(literal::null(), |place| field_of(whole.clone(), &given[place]))
+            };
+            rebuild(value, wanted.iter().map(part).collect(), to, conform)
+        }
+        _ if same_shape(&from, to) => rebuild(value, parts_of(&from), to, conform),
+        (DataType::Void, _) => Ok(literal::null_of(to)),
+        _ => Err(weir_engine::Error::Internal(format!("{from} does not fit {to}")).into()),
+    }
+}

@@ -1,0 +1,140 @@
+//! Plans the merging of small files, and the purging of deleted rows. Neither changes any data.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use weir_engine::exec::{Input, OperatorPlan, Outcome, Stage};
+
+use crate::actions::{Action, Add, Remove};
+use crate::commit::{Reads, now_millis};
+use crate::scope::Scope;
+use crate::write::Target;
+use crate::{
+    DataFile, Error, FileSplit, OptimizeRequest, Plan, Request, Result, TableState, Transaction,
+};
+
+#[derive(Debug, Clone)]
+pub struct Optimize {
+    pub plan: Plan,
+    /// Those that are rewritten, and for each new file, the splits that make it.
+    pub files: Vec<DataFile>,
+    pub tasks: Vec<Vec<FileSplit>>,
+    target: Target,
+    purges: bool,
+}
+
+impl Optimize {
+    /// `root` is the location of the table's folder, and `files` are its live ones.
+    pub fn new(
+        request: &Request,
+        options: &OptimizeRequest,
+        state: TableState,
+        files: Vec<DataFile>,
+        root: &str,
+    ) -> Result<Self> {
+        let target = Target::new(state, root)?;
+        let mut scope = Scope::new(&target.schema);
+        let row: Vec<_> =
+            (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
+        let route = target.data_route(&row, &scope.identity()?, Vec::new());
+        scope.prune_fields(route.expressions())?;
+        let (scan, constants) = scope.into_scan(None, route.reads(), request.zone()?);
+        let operators =
+            vec![OperatorPlan::Write(target.data.clone(), vec![route]), OperatorPlan::Discard];
+        let stage = Stage {
+            name: "rewrite",
+            input: Input::Splits(scan.clone()),
+            operators,
+            output: [].into(),
+        };
+        let plan = Plan { stages: vec![stage], scan, constants, command: request.command.clone() };
+
+        let bins = bins(files, target.data.target_bytes as u64, options.purge);
+        let mut numbers = 0..;
+        let tasks = bins
+            .iter()
+            .map(|bin| {
+                numbers
+                    .by_ref()
+                    .take(bin.len())
+                    .map(|file| FileSplit { file, bytes: 0..u64::MAX })
+                    .collect()
+            })
+            .collect();
+        Ok(Self { plan, files: bins.concat(), tasks, target, purges: options.purge })
+    }
+
+    pub fn finish(&self, outcome: &Outcome) -> Result<Transaction> {
+        let (now, written) =
+            (now_millis(), outcome.files.iter().map(|file| file.rows).sum::<u64>());
+        if let Some(live) = self
+            .files
+            .iter()
+            .map(DataFile::live_rows)
+            .sum::<Option<u64>>()
+            .filter(|&live| live != written)
+        {
+            return Err(Error::spark(
+                "DELTA_NUM_RECORDS_MISMATCH",
+                format!("{written} rows were written in place of {live}"),
+            ));
+        }
+        let removed =
+            self.files.iter().map(|file| Remove { data_change: false, ..file.removal(now) }.into());
+        let added = outcome
+            .files
+            .iter()
+            .filter_map(|file| self.target.publish(file, None, now).add)
+            .map(|add| Action::from(Add { data_change: false, ..add }));
+        let metrics = vec![
+            ("numRemovedFiles", self.files.len() as u64),
+            ("numAddedFiles", outcome.files.len() as u64),
+            (
+                "numRemovedBytes",
+                self.files.iter().fold(0, |sum, file| file.add.size.saturating_add(sum)),
+            ),
+            ("numAddedBytes", outcome.files.iter().map(|file| file.size).sum()),
+            (
+                "numDeletionVectorsRemoved",
+                self.files.iter().filter(|file| file.add.deletion_vector.is_some()).count() as u64,
+            ),
+        ];
+        Ok(Transaction {
+            parameters: json!({"purge": self.purges.to_string()}),
+            metrics,
+            reads: Reads::Only(self.files.iter().map(|file| file.add.path.clone()).collect()),
+            ..Transaction::new(
+                "OPTIMIZE",
+                self.target.state.clone(),
+                removed.chain(added).collect(),
+            )
+        })
+    }
+}
+
+/// Files of one partition that together are of about the target size, oldest first. A file of half that
+/// size is left alone, so that what was merged is not merged again.
+fn bins(files: Vec<DataFile>, target_bytes: u64, purges: bool) -> Vec<Vec<DataFile>> {
+    let is_purged = |file: &DataFile| purges && file.add.deletion_vector.is_some();
+    let mut partitions = BTreeMap::<_, Vec<(u64, Vec<DataFile>)>>::new();
+    for file in files.into_iter().filter(|file| file.add.size < target_bytes / 2 || is_purged(file))
+    {
+        let bins = partitions.entry(file.add.partition_values.clone()).or_default();
+        match bins
+            .last_mut()
+            .filter(|(bytes, _)| bytes.saturating_add(file.add.size) <= target_bytes)
+        {
+            Some((bytes, bin)) => {
+                *bytes += file.add.size;
+                bin.push(file);
+            }
+            None => bins.push((file.add.size, vec![file])),
+        }
+    }
+    partitions
+        .into_values()
+        .flatten()
+        .map(|(_, bin)| bin)
+        .filter(|bin| bin.len() > 1 || bin.iter().any(is_purged))
+        .collect()
+}

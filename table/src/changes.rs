@@ -1,0 +1,35 @@
+//! Plans a read of a table's changes, from a range or from a cursor.
+
+use weir_host::Commits;
+use weir_planner::changes::{Changes, Options};
+use weir_planner::{ChangesRequest, DataFile, Request};
+
+use crate::{Cursor, Result, Table};
+
+pub(crate) fn plan(
+    table: &Table,
+    request: &Request,
+    changes: &ChangesRequest,
+) -> Result<(Changes, Option<Cursor>)> {
+    let (log, root, context) = (table.delta()?, &table.root, &table.session.context);
+    let (metadata, latest, options) =
+        (log.state()?.metadata, log.number(), Options::new(changes, &request.zone()?)?);
+    let open = |location: &String| Cursor::open(location, &metadata.id, latest, &*context.storage);
+    let (cursor, position) = changes.cursor.as_ref().map(open).transpose()?.unzip();
+    let commits = Commits::list(root, latest, metadata, context)?;
+    let is_snapshot = position == Some(None) && !options.has_start();
+    let versions = match position.flatten() {
+        Some(read) => read + 1..=latest,
+        None if is_snapshot => latest..=latest,
+        None => options.versions(&commits)?,
+    };
+    context.metrics.versions.get_or_init(|| versions.clone().into_inner());
+    let mut history = commits.history(versions, |version| log.metadata_at(version))?;
+    if is_snapshot {
+        history.insert_only(table.files(true)?);
+    }
+    let locate = |file: &mut DataFile| {
+        Ok(root.resolve(&file.add.path).map(|location| file.location = location)?)
+    };
+    Ok((Changes::new(request, changes, history, locate)?, cursor))
+}
