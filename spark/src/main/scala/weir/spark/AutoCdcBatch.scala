@@ -18,12 +18,23 @@ private[spark] object AutoCdcBatch {
 
   def apply(events: DataFrame, options: Map[String, String]): Unit = {
     val spark = events.sparkSession
-    Tables
-      .lowerCase(options)
-      .get("table")
-      .filterNot(spark.catalog.tableExists)
-      .foreach(create(spark, _))
+    events.schema.find(_.dataType.catalogString.contains(" collate ")).foreach { column =>
+      throw new WeirException(
+        s"AutoCDC compares strings by their bytes, and `${column.name}` has a collation. Cast it to STRING")
+    }
+    val name = Tables.lowerCase(options).get("table")
+    val created = name.filterNot(spark.catalog.tableExists).map(create(spark, _))
     val table = Tables.find(spark, options)
+    try applyTo(table, events)
+    finally created.filter(_ => table.log.update().version == 0).foreach(drop(spark, _))
+    // Not inside the transaction, where a read is planned from the version before its commit.
+    spark.catalog.refreshByPath(table.log.dataPath.toString)
+    // The catalog's cached relation has the old schema.
+    name.filter(spark.catalog.tableExists).foreach(spark.catalog.refreshTable)
+  }
+
+  private def applyTo(table: Tables.Found, events: DataFrame): Unit = {
+    val spark = events.sparkSession
     val job = Job(
       spark,
       table.log,
@@ -43,19 +54,22 @@ private[spark] object AutoCdcBatch {
         if (!isDry && !finished.get("actions").isEmpty) {
           commit(spark, txn, finished)
           job.call("tidy", finished.get("tidy"))
-          Tables.lowerCase(options).get("table").foreach(spark.catalog.refreshTable)
         }
       }
     }
   }
 
-  /** The catalog chooses the folder. The first batch adds the columns. */
-  private def create(spark: SparkSession, name: String): Unit = {
+  /** The catalog chooses the folder, and the first batch adds the columns. Gives the quoted name. */
+  private def create(spark: SparkSession, name: String): String = {
     val table =
       spark.sessionState.sqlParser.parseMultipartIdentifier(name).map(SqlText.name).mkString(".")
     spark.sql(s"""CREATE TABLE IF NOT EXISTS $table USING delta
       TBLPROPERTIES (delta.enableDeletionVectors = true, delta.enableRowTracking = true)""")
+    table
   }
+
+  /** A dry run or a rejected first batch leaves no empty table. */
+  private def drop(spark: SparkSession, table: String): Unit = spark.sql(s"DROP TABLE $table")
 
   private def describe(txn: OptimisticTransaction): Option[Map[String, Any]] =
     Some(txn.snapshot).filter(_.version >= 0).map { snapshot =>

@@ -25,8 +25,9 @@ class AutoCdcSource
       events: DataFrame): BaseRelation = {
     if (mode == SaveMode.Overwrite || mode == SaveMode.Ignore) {
       throw new WeirException(
-        s"AutoCDC has no mode $mode. To start the history again, set the option fullRefresh")
+        s"AutoCDC has no mode $mode and no saveAsTable. The option table names a catalog's table, and fullRefresh starts the history again")
     }
+    if (options.contains("__partition_columns")) refusePartitions()
     AutoCdcBatch.apply(events, options)
     new BaseRelation {
       override def sqlContext: SQLContext = context
@@ -39,10 +40,12 @@ class AutoCdcSource
       options: Map[String, String],
       partitionColumns: Seq[String],
       mode: OutputMode): Sink = {
-    if (partitionColumns.nonEmpty)
-      throw new WeirException("to partition an AutoCDC target, create it first")
+    if (partitionColumns.nonEmpty) refusePartitions()
     new AutoCdcSink(Tables.lowerCase(options))
   }
+
+  private def refusePartitions(): Nothing =
+    throw new WeirException("to partition an AutoCDC target, create it first")
 }
 
 /** A batch's id is committed with its rows, so one that a restart repeats does nothing. */

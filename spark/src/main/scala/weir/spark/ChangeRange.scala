@@ -3,18 +3,32 @@ package weir.spark
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.catalyst.expressions.{Attribute, MetadataAttribute}
-import org.apache.spark.sql.types.{DataType, LongType, StructType}
+import org.apache.spark.sql.types.{DataType, LongType, MetadataBuilder, StructType}
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 /** The commits whose changes a query reads, fixed when it is analyzed. `jobs/changes.rs` has the stages. */
 private[spark] class ChangeRange private (
     @transient private val job: Job,
     name: String,
+    declared: StructType,
     val comparesPlainly: Boolean)
     extends Serializable {
-  val schema: StructType = DataType
-    .fromJson(job.call("describe changes", Map.empty).get("schema").toString)
-    .asInstanceOf[StructType]
+
+  /** Spark pads what it compares with a CHAR column, which it knows by the field's metadata. */
+  val schema: StructType = StructType(
+    DataType
+      .fromJson(job.call("describe changes", Map.empty).get("schema").toString)
+      .asInstanceOf[StructType]
+      .map { field =>
+        val kept = new MetadataBuilder
+        declared
+          .find(own =>
+            own.name == field.name && own.dataType.catalogString == field.dataType.catalogString)
+          .filter(_.metadata.contains(ChangeRange.CharKey))
+          .foreach(own =>
+            kept.putString(ChangeRange.CharKey, own.metadata.getString(ChangeRange.CharKey)))
+        field.copy(metadata = kept.build())
+      })
 
   /** It can be named only so that naming it fails as the specification says. */
   val identity: Attribute = MetadataAttribute(
@@ -49,6 +63,8 @@ private[spark] class ChangeRange private (
 }
 
 private[spark] object ChangeRange {
+  private val CharKey = "__CHAR_VARCHAR_TYPE_STRING"
+
   def apply(spark: SparkSession, options: Map[String, String]): ChangeRange = {
     val table = Tables.find(spark, options)
     val latest = table.log.update()
@@ -61,8 +77,12 @@ private[spark] object ChangeRange {
       "list changes",
       Seq[Any](latest.version, Json.of(latest.metadata)),
       version => Json.bytes(Json.of(table.log.getSnapshotAt(version).metadata)))
-    // Weir pads a literal beside a CHAR column, and Spark would not in these rows.
-    val isPlain = !history.toString.contains("__CHAR_VARCHAR_TYPE_STRING")
-    new ChangeRange(job.including("history" -> history), table.log.dataPath.toString, isPlain)
+    // Spark has padded the literals beside a CHAR column by its own rules, and Weir's must not apply.
+    val isPlain = !history.toString.contains(CharKey)
+    new ChangeRange(
+      job.including("history" -> history),
+      table.log.dataPath.toString,
+      latest.metadata.schema,
+      isPlain)
   }
 }

@@ -3,6 +3,7 @@ package weir.spark
 import org.apache.spark.sql.Column
 import org.apache.spark.sql.catalyst.analysis.UnresolvedAttribute
 import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.plans.{FullOuter, JoinType, LeftOuter, RightOuter}
 import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.internal.SQLConf
@@ -40,16 +41,16 @@ private[spark] object KeyCountRules extends PredicateHelper {
           .getOrElse(refuse())
   }
 
-  /** For after filters are pushed down. */
-  def countAllJoins(plan: LogicalPlan): LogicalPlan = plan match {
-    case KeyCount(_, JoinOutput, child) =>
-      plan.withNewChildren(Seq(child.mapChildren(countAllJoins)))
-    case _ =>
-      val below = plan.mapChildren(countAllJoins)
-      Some(below)
-        .collect { case join: Join => join }
-        .flatMap(counted(_, Nil, identity))
-        .getOrElse(below)
+  /** For after filters are pushed down, so that a key is computed only where its join computes it. */
+  def countJoins(plan: LogicalPlan, isHinted: Boolean): LogicalPlan = plan match {
+    case join: Join =>
+      val below = join.mapChildren(countJoins(_, isHinted = false)).asInstanceOf[Join]
+      if (isHinted) countInputs(below)
+      else if (Settings.countsAllJoins(SQLConf.get))
+        countOutput(countInputs(below), Nil).getOrElse(below)
+      else below
+    case KeyCount(_, JoinOutput, _) => plan.mapChildren(countJoins(_, isHinted = true))
+    case _ => plan.mapChildren(countJoins(_, isHinted && plan.children.size == 1))
   }
 
   def plan(plan: LogicalPlan, later: LogicalPlan => SparkPlan): Seq[SparkPlan] = plan match {
@@ -66,7 +67,7 @@ private[spark] object KeyCountRules extends PredicateHelper {
     case other => throw new WeirException(s"$Hint takes columns, and not $other")
   }
 
-  /** As high as the columns are known, since a select list may have dropped them. Under a grouping by them. */
+  /** As high as the columns are known, since a select list may have dropped them. */
   private def atColumns(plan: LogicalPlan, columns: Seq[Expression]): Option[LogicalPlan] = {
     val keys = columns.map(_.transformUp { case name: UnresolvedAttribute =>
       plan
@@ -77,15 +78,33 @@ private[spark] object KeyCountRules extends PredicateHelper {
     val areKnown = keys.forall(key =>
       key.find(_.isInstanceOf[UnresolvedAttribute]).isEmpty && key.references.subsetOf(
         plan.outputSet))
-    def here = Some(KeyCount(keys, "rows", plan)).filter(_ => areKnown)
-    def lower = below(plan)(atColumns(_, columns))
-    if (plan.isInstanceOf[Aggregate]) lower.orElse(here) else here.orElse(lower)
+    def here = Some(KeyCount(keys, "rows", plan)).filter(_ => areKnown && !isCorrelated(plan))
+    def lower = below(plan) {
+      // The projection under a ROLLUP has each key twice.
+      case expand @ Expand(_, _, _: Project) => below(expand)(below(_)(atColumns(_, columns)))
+      case child => atColumns(child, columns)
+    }
+    val arePassedOn = keys.forall(_.references.subsetOf(plan.inputSet))
+    if (plan.isInstanceOf[Aggregate] || (arePassedOn && groupsOrSorts(plan))) lower.orElse(here)
+    else here.orElse(lower)
   }
+
+  /** Above a grouping the skew is gone. Above a sort, a limit could no longer spare the shuffle. */
+  private def groupsOrSorts(plan: LogicalPlan): Boolean = plan match {
+    case _: Aggregate | _: Distinct | _: Deduplicate | _: Sort => true
+    case _: Project | _: Filter => groupsOrSorts(plan.children.head)
+    case _ => false
+  }
+
+  /** Spark lifts an outer query's column out of a subquery only through operators that it knows. */
+  private def isCorrelated(plan: LogicalPlan): Boolean =
+    plan.exists(_.expressions.exists(SubExprUtils.containsOuter))
 
   /** Above the join and its WHERE, which may hold the keys too. */
   private def atJoin(plan: LogicalPlan): Option[LogicalPlan] = plan match {
-    case join: Join => counted(join, Nil, identity)
-    case Filter(condition, join: Join) => counted(join, Seq(condition), Filter(condition, _))
+    case join: Join => countOutput(join, Nil)
+    case Filter(condition, join: Join) if !isCorrelated(plan) =>
+      countOutput(join, Seq(condition)).map(_.copy(child = plan))
     case _ => below(plan)(atJoin)
   }
 
@@ -95,28 +114,44 @@ private[spark] object KeyCountRules extends PredicateHelper {
     case _ => None
   }
 
-  private def counted(
-      join: Join,
-      where: Seq[Expression],
-      above: LogicalPlan => LogicalPlan): Option[LogicalPlan] = {
+  private def countInputs(join: Join): Join = keysOf(join, Nil) match {
+    case (left, right)
+        if left.nonEmpty && Settings.isOn(SQLConf.get, Settings.SkewJoinInputs, default = false) =>
+      join.copy(
+        left = KeyCount(left, "left input", join.left),
+        right = KeyCount(right, "right input", join.right))
+    case _ => join
+  }
+
+  private def countOutput(join: Join, where: Seq[Expression]): Option[KeyCount] = {
+    val (left, right) = keysOf(join, where)
+    // A key's expression may fail on the NULLs that an outer join pads with, so its columns stand for it.
+    def safe(keys: Seq[Expression], padding: JoinType) =
+      if (join.joinType == padding || join.joinType == FullOuter)
+        keys.flatMap(key =>
+          if (isPlain(key)) Seq(key) else key.collect { case own: Attribute => own }.distinct)
+      else keys
+    // A semi join or an anti join has only its left keys.
+    val keys = (safe(left, RightOuter) ++ safe(right, LeftOuter)).filter(
+      _.references.subsetOf(join.outputSet))
+    Some(KeyCount(keys, JoinOutput, join)).filter(_ => keys.nonEmpty)
+  }
+
+  private def isPlain(key: Expression): Boolean = key match {
+    case _: Cast | _: GetStructField => isPlain(key.children.head)
+    case _ => key.isInstanceOf[Attribute]
+  }
+
+  private def keysOf(join: Join, where: Seq[Expression]): (Seq[Expression], Seq[Expression]) = {
     def isOf(side: LogicalPlan, key: Expression) =
       key.deterministic && key.references.nonEmpty && key.references.subsetOf(
         side.outputSet) && !SubqueryExpression.hasSubquery(key)
-    val (left, right) = (join.condition.toSeq ++ where)
+    (join.condition.toSeq ++ where)
       .flatMap(splitConjunctivePredicates)
       .collect {
         case Equality(a, b) if isOf(join.left, a) && isOf(join.right, b) => (a, b)
         case Equality(a, b) if isOf(join.left, b) && isOf(join.right, a) => (b, a)
       }
       .unzip
-    val inputs =
-      Seq(KeyCount(left, "left input", join.left), KeyCount(right, "right input", join.right))
-    val rows = above(
-      if (Settings.isOn(SQLConf.get, Settings.SkewJoinInputs, default = false))
-        join.withNewChildren(inputs)
-      else join)
-    // A semi join or an anti join has only its left keys.
-    Some(KeyCount((left ++ right).filter(_.references.subsetOf(join.outputSet)), JoinOutput, rows))
-      .filter(_ => left.nonEmpty)
   }
 }

@@ -1,5 +1,7 @@
 package weir.spark
 
+import scala.util.Try
+
 import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.internal.SQLConf
 
@@ -17,6 +19,11 @@ private[spark] object Settings {
 
   def countsAllJoins(conf: SQLConf): Boolean =
     isOn(conf, Enabled) && isOn(conf, SkewAllJoins, default = false)
+
+  def skewTop(conf: SQLConf): Int =
+    Try(conf.getConfString(SkewTop, "10").trim.toInt)
+      .filter(_ > 0)
+      .getOrElse(throw new WeirException(s"$SkewTop must be a whole number above zero"))
 
   def dmlEnabled(conf: SQLConf): Boolean = isOn(conf, Enabled) && isOn(conf, DmlEnabled)
 

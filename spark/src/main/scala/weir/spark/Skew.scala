@@ -39,7 +39,7 @@ object Skew {
       val (conf, context) = (spark.sessionState.conf, spark.sparkContext)
       val settings = Map[String, Any](
         "keys" -> Json.parse(keys.json),
-        "top" -> conf.getConfString(Settings.SkewTop, "10").trim.toInt,
+        "top" -> Settings.skewTop(conf),
         "partitions" -> conf.numShufflePartitions,
         "timeZone" -> conf.sessionLocalTimeZone,
         "showsValues" -> Settings.isOn(conf, Settings.SkewShowValues)

@@ -36,6 +36,7 @@ private[spark] class Statement(
     extends DeltaCommand {
   private val TaskBytes = 128L << 20
   private val table = original.fold(_.tahoeFileIndex.deltaLog, _.deltaLog)
+  private val target = original.fold(_.target, _.target)
 
   val isUpdate: Boolean = original.isLeft
   val command: RunnableCommand = original.fold[RunnableCommand](identity, identity)
@@ -48,10 +49,15 @@ private[spark] class Statement(
     job(snapshot.protocol, snapshot.metadata).call("check edit").get("readsRows").asBoolean
   }
 
-  /** If a row is at fault, nothing was committed, and Delta's command raises its own error for it. */
+  /** If a row or the schema is at fault, nothing was committed, and Delta's command has its own error. */
   def run(): Seq[Row] =
-    try table.withNewTransaction(original.fold(_.catalogTable, _.catalogTable))(runIn)
-    catch {
+    try {
+      val result = table.withNewTransaction(original.fold(_.catalogTable, _.catalogTable))(runIn)
+      // Not inside the transaction, where a read is planned from the version before its commit.
+      SparkInternals.recache(spark, target)
+      result
+    } catch {
+      case _: Refusal => command.run(spark)
       case error: Exception if isAboutData(error) =>
         Availability.warnOnce(
           "Weir leaves an UPDATE or a DELETE to Spark: it failed on a row, for which Delta has its own error")
@@ -64,13 +70,17 @@ private[spark] class Statement(
     case _ => false
   }
 
-  private def job(protocol: Protocol, metadata: Metadata): Job =
+  private def job(protocol: Protocol, metadata: Metadata): Job = {
+    // The SQL has the names and the casts of the schema that it was analyzed with.
+    if (target.schema.catalogString != metadata.schema.catalogString)
+      throw new Refusal("the table's schema has changed since the statement was analyzed")
     Job(
       spark,
       table,
       "state" -> Json.state(protocol, metadata),
       "condition" -> conditionSql,
       "set" -> set)
+  }
 
   private def runIn(txn: OptimisticTransaction): Seq[Row] = if (hasBeenExecuted(txn, spark)) Nil
   else {
@@ -93,7 +103,6 @@ private[spark] class Statement(
       delete => DeltaOperations.Delete(delete.condition.toSeq))
     txn.commitIfNeeded(batch ++ actions, operation, Tables.commitTags(txn.metadata))
     sendDriverMetrics(spark, command.metrics)
-    SparkInternals.recache(spark, original.fold(_.target, _.target))
     Seq(Row(command.metrics(if (isUpdate) "numUpdatedRows" else "numDeletedRows").value))
   }
 

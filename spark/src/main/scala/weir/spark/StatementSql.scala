@@ -2,7 +2,9 @@ package weir.spark
 
 import scala.util.Try
 
+import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.util.{ArrayData, MapData}
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types._
 
@@ -19,6 +21,16 @@ private[spark] class StatementSql(columns: AttributeSet, shared: Map[Any, Expres
   def apply(expression: Expression): String = expression match {
     case column: Attribute if columns.contains(column) => SqlText.name(column.name)
     case Literal(null, dataType) if !SqlText.isFlat(dataType) => "NULL"
+    case Literal(items: ArrayData, ArrayType(item, _)) if items.numElements() > 0 =>
+      s"array${arguments(literals(items, item))}"
+    case Literal(map: MapData, MapType(key, value, _)) if map.numElements() > 0 =>
+      val entries = Seq(literals(map.keyArray(), key), literals(map.valueArray(), value)).transpose
+      s"map${arguments(entries.flatten)}"
+    case Literal(row: InternalRow, struct: StructType) =>
+      val fields = struct.zip(row.toSeq(struct)).flatMap { case (field, value) =>
+        Seq(Literal(field.name), Literal(value, field.dataType))
+      }
+      s"named_struct${arguments(fields)}"
     case _ if expression.foldable && SqlText.isFlat(expression.dataType) =>
       Try(expression.eval()).toOption
         .flatMap(SqlText.literal(_, expression.dataType))
@@ -116,6 +128,9 @@ private object StatementSql {
     if (expression.getClass.getName.startsWith("org.apache.spark.sql."))
       expression.getClass.getSimpleName
     else ""
+
+  private def literals(values: ArrayData, dataType: DataType): Seq[Literal] =
+    (0 until values.numElements()).map(place => Literal(values.get(place, dataType), dataType))
 
   private def isExact(arithmetic: BinaryArithmetic): Boolean = {
     val divides = !Seq("Add", "Subtract", "Multiply").contains(kind(arithmetic))

@@ -19,7 +19,8 @@ final class Tally private[spark] (
   private val partitions = mutable.BitSet()
   private val states = mutable.Buffer[Array[Byte]]()
 
-  def start(): TaskCounter = new TaskCounter(this, settings, logNanos, TaskContext.get())
+  /** Not the task's own partition: under a Cartesian product, many tasks read this one. */
+  def start(partition: Int): TaskCounter = new TaskCounter(this, settings, logNanos, partition)
 
   override def isZero: Boolean = synchronized(partitions.isEmpty)
 
@@ -79,13 +80,13 @@ final class TaskCounter private[spark] (
     tally: Tally,
     settings: Array[Byte],
     logNanos: Long,
-    task: TaskContext) {
+    partition: Int) {
   Availability.requireLibrary()
 
   private val rows = new RowMessages
   private var handle = Native.openCounter(settings)
   private var logged = System.nanoTime()
-  task.addTaskCompletionListener[Unit](_ => finish())
+  TaskContext.get().addTaskCompletionListener[Unit](_ => finish())
 
   def add(key: UnsafeRow): Unit = {
     rows.add(key)
@@ -108,7 +109,7 @@ final class TaskCounter private[spark] (
   private def finish(): Unit = synchronized {
     try {
       flush()
-      tally.add((task.partitionId(), log()))
+      tally.add((partition, log()))
     } finally {
       Native.closeCounter(handle)
       handle = 0

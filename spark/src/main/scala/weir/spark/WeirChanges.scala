@@ -75,7 +75,10 @@ private[spark] object WeirChanges {
     val isPath = table.contains("/") && !table.contains("`")
     val range =
       ChangeRange(spark, (options ++ bounds).toMap + ((if (isPath) "path" else "table") -> table))
-    WeirChanges(range.schema.map(field => AttributeReference(field.name, field.dataType)()), range)
+    WeirChanges(
+      range.schema.map(field =>
+        AttributeReference(field.name, field.dataType, metadata = field.metadata)()),
+      range)
   }
 
   /** Spark keeps every filter. Those that Weir knows also spare it reading files and pages. */

@@ -15,9 +15,7 @@ class WeirExtension extends (SparkSessionExtensions => Unit) {
     replace(extensions, new WeirRule(Settings.dmlEnabled, DmlRewrite(_)))
     extensions.injectResolutionRule(_ =>
       logical(plan => KeyCountRules.resolveHints(WeirChanges.resolve(plan))))
-    extensions.injectPreCBORule(_ =>
-      logical(plan =>
-        if (Settings.countsAllJoins(SQLConf.get)) KeyCountRules.countAllJoins(plan) else plan))
+    extensions.injectPreCBORule(_ => logical(KeyCountRules.countJoins(_, isHinted = false)))
     extensions.injectPlannerStrategy { _ =>
       new SparkStrategy {
         override def apply(plan: LogicalPlan): Seq[SparkPlan] = if (Availability.usable)

@@ -43,7 +43,7 @@ private[spark] case class WeirKeyCountExec(keys: Seq[Expression], place: String,
     val counter = context.addMutableState(
       classOf[TaskCounter].getName,
       "counter",
-      name => s"$name = $tally.start();",
+      name => s"$name = $tally.start(partitionIndex);",
       forceInline = true)
     context.currentVars = input
     val key = GenerateUnsafeProjection.createCode(context, boundKeys)
@@ -56,7 +56,7 @@ private[spark] case class WeirKeyCountExec(keys: Seq[Expression], place: String,
       .execute()
       .mapPartitionsWithIndex(
         { (partition, rows) =>
-          val (counter, keyOf) = (tally.start(), UnsafeProjection.create(keys))
+          val (counter, keyOf) = (tally.start(partition), UnsafeProjection.create(keys))
           keyOf.initialize(partition)
           rows.map { row =>
             counter.add(keyOf(row))

@@ -32,6 +32,72 @@ class JobSuite extends SparkSuite {
     assert(rowsOf(counts) == Seq("(4, 1)"))
   }
 
+  test("a statement that was analyzed with an older schema is Delta's to refuse") {
+    val table = newFolder()
+    def write(value: String) = spark
+      .sql(s"SELECT 1 AS id, $value AS a")
+      .write
+      .format("delta")
+      .mode("overwrite")
+      .option("overwriteSchema", "true")
+      .save(table)
+    write("10")
+    val handle = DeltaTable.forPath(spark, table)
+    assert(handle.toDF.columns.length == 2)
+    write("10.5D")
+    intercept[Exception](handle.updateExpr("id = 1", Map("a" -> "a * 1.5")))
+    assert(rowsOf(read(table).selectExpr("string(a)")) == Seq("('10.5')"))
+  }
+
+  test("constants with parts are assigned natively, and changes compare CHAR as the table does") {
+    val (table, padded) = (newFolder(), newFolder())
+    spark
+      .sql("SELECT 1 AS id, array(0) AS a, map('', 0) AS m, named_struct('x', 0, 'y', '') AS s")
+      .write
+      .format("delta")
+      .save(table)
+    val update =
+      s"UPDATE delta.`$table` SET a = array(1, NULL), m = map('k', 2), s = named_struct('x', 3, 'y', 'z') WHERE id = 1"
+    assert(commandPlan(update).nodeName == "WeirUpdate")
+    assert(
+      rowsOf(read(table).selectExpr("a", "m['k']", "s.x", "s.y")) == Seq("([1, null], 2, 3, 'z')"))
+
+    spark.sql(
+      s"CREATE TABLE delta.`$padded` (c CHAR(3)) USING delta TBLPROPERTIES (delta.enableChangeDataFeed = true)")
+    spark.sql(s"INSERT INTO delta.`$padded` VALUES ('a')")
+    val options = Map("startingVersion" -> "0", "reader" -> "feed")
+    assert(
+      spark
+        .sql(s"SELECT * FROM weir_changes('$padded', 0, 1, map('reader', 'feed')) WHERE c = 'a'")
+        .count() == 1)
+    assert(
+      spark.read.format("weir-changes").options(options).load(padded).where("c = 'a'").count() == 1)
+  }
+
+  test("commands refresh cached reads, and a batch that commits nothing leaves no table") {
+    val table = newFolder()
+    def writer(id: String) = spark
+      .sql(s"SELECT $id AS id, 1 AS seq")
+      .write
+      .format("weir-autocdc")
+      .options(Map("scd" -> "1", "keys" -> "id", "sequenceBy" -> "seq"))
+    writer("1").save(table)
+    val cached = read(table).cache()
+    assert(cached.count() == 1)
+    writer("2").save(table)
+    assert(cached.count() == 2 && read(table).count() == 2)
+    assert(commandPlan(s"DELETE FROM delta.`$table` WHERE id = 1").nodeName == "WeirDelete")
+    assert(cached.count() == 1)
+    cached.unpersist()
+
+    writer("1").option("table", "unborn").option("dryRun", "true").save()
+    intercept[WeirException](writer("int(NULL)").option("table", "unborn").save())
+    assert(!spark.catalog.tableExists("unborn"))
+    assert(
+      intercept[WeirException](writer("'a' COLLATE utf8_lcase").save(newFolder())).getMessage
+        .contains("collation"))
+  }
+
   test("a large batch spills, and a small one shuffles only the rows of its keys") {
     val table = newFolder()
     def apply(step: Int, seq: Int) = tasksOf {

@@ -93,11 +93,38 @@ class SkewSuite extends SparkSuite {
         .contains("needs columns"))
   }
 
+  test("the hint counts below any grouping, sort or outer reference") {
+    val hinted = "SELECT /*+ INLINE_COLUMNS_COUNT(cust) */"
+    orders.createOrReplaceTempView("skewed")
+    Seq(
+      s"$hinted cust, count(*) FROM skewed GROUP BY cust HAVING sum(id) > 999",
+      s"$hinted cust, count(*) FROM skewed GROUP BY rollup(cust)",
+      s"$hinted DISTINCT cust FROM skewed",
+      s"SELECT * FROM range(3) o WHERE EXISTS ($hinted 1 FROM skewed WHERE cust = o.id + 6)"
+    ).foreach { query =>
+      assert(rowsOf(spark.sql(query)) == withoutWeir(rowsOf(spark.sql(query))), query)
+      assert(first("rows") == ((1000, """{"key":[7],"lower":600,"upper":600}""")), query)
+      buyers.inlineColumnsCount("buyer").collect()
+    }
+    assert(shuffles(orders.orderBy("cust").inlineColumnsCount("cust").limit(3)) == 0)
+  }
+
+  test("a computed key is not computed again for the NULLs that an outer join adds") {
+    withSettings(Settings.SkewAllJoins -> "true", "spark.sql.ansi.enabled" -> "true") {
+      val texts = buyers.selectExpr("nullif(string(buyer), '3') AS text").where("text IS NOT NULL")
+      val joined = orders.join(texts, expr("cust = bigint(coalesce(text, ''))"), "left")
+      assert(joined.collect().length == 1000)
+      assert(first("join output") == ((1000, """{"key":[7,"7"],"lower":600,"upper":600}""")))
+    }
+  }
+
   test("a partition that runs twice counts once, and values can be hidden") {
     withSettings(Settings.SkewShowValues -> "false") {
       val rows = orders.inlineColumnsCount("cust").queryExecution.toRdd
       assert(rows.count() + rows.filter(_ => TaskContext.getPartitionId() > 0).count() == 1667)
       assert(first("rows") == ((1000, """{"key":["<hidden>"],"lower":600,"upper":600}""")))
+      val product = orders.inlineColumnsCount("cust").crossJoin(buyers.hint("shuffle_replicate_nl"))
+      assert(product.count() == 500000 && first("rows")._1 == 1000)
     }
   }
 }
