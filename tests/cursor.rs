@@ -28,6 +28,7 @@ fn a_cursor_gives_each_change_once_and_moves_only_past_stored_rows() {
         table.run(delete("id = 0"));
         table.append(50..51, "east");
         read(&table).args(&["--output=/dev/full", "--format=csv"]).fails(1, &["No space left"]);
+        read(&table).args(&["--output", cursor.to_str().unwrap()]).fails(2, &["same file"]);
         read(&table).args(&["--explain"]).text();
         assert!(!read(&table).args(&["--limit=1"]).output().status.success());
         assert_eq!(read(&table).rows().rows, ["0 'delete' 4", "50 'insert' 5"]);

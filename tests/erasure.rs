@@ -1,13 +1,15 @@
 //! Rows chosen by a file of keys, and keys that a target forgets.
 
 use std::fs;
+use std::sync::Arc;
 
+use arrow::array::{ArrayRef, Decimal128Array, Float64Array, Int32Array, StringArray};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};
 use weir_table::Written;
 
 use crate::support::dimension::{Dimension, events, metric, spelled};
-use crate::support::tables::Scratch;
+use crate::support::tables::{Scratch, batch, layout};
 use crate::support::writing::VECTORS;
 use crate::support::{starved_session, weir};
 
@@ -76,6 +78,25 @@ fn a_file_of_keys_chooses_rows_and_skips_files() {
     key_file(&folder, "id,region\n");
     assert!(with_keys("delete").text().starts_with("Nothing to commit"));
     assert_eq!(with_keys("count").text(), "0\n");
+}
+
+#[test]
+fn a_key_in_parquet_is_never_rounded() {
+    let (table, folder) = (Scratch::two_regions(&[]), Scratch::empty());
+    let count = |key: ArrayRef| {
+        folder.data_file("keys.parquet", &batch(&[("id", key)]), layout(1, 1));
+        weir("count", &table).args(&[
+            "--on=id",
+            "--keys-from",
+            folder.join("keys.parquet").to_str().unwrap(),
+        ])
+    };
+    assert_eq!(count(Arc::new(Int32Array::from(vec![8]))).text(), "1\n");
+    assert_eq!(count(Arc::new(StringArray::from(vec!["8"]))).text(), "1\n");
+    count(Arc::new(StringArray::from(vec!["8.7"]))).fails(1, &["CAST_INVALID_INPUT"]);
+    count(Arc::new(Float64Array::from(vec![8.7]))).fails(1, &["double", "bigint"]);
+    count(Arc::new(Decimal128Array::from(vec![87]).with_precision_and_scale(2, 1).unwrap()))
+        .fails(1, &["decimal(2,1)"]);
 }
 
 #[test]

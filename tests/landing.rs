@@ -1,7 +1,7 @@
 //! Folders in which files keep landing, and sources that grow. The manual's test runs the two recipes.
 
 use std::fs::{self, File};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
@@ -62,6 +62,22 @@ fn each_file_is_taken_once_whatever_its_name_and_time() {
         "Nothing to do: no file is new.\n"
     );
     assert_eq!(target.table.open().version(), Some(1));
+}
+
+#[test]
+fn a_file_is_known_by_its_contents() {
+    let target = Dimension::new("c string, p string", json!({}));
+    for (seconds, text, version) in
+        [(1, "U10 a", Some(0)), (2, "U10 a", None), (3, "U20 b", Some(1))]
+    {
+        land(&target, "batch.json", text);
+        File::open(target.sources.join("batch.json"))
+            .unwrap()
+            .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds))
+            .unwrap();
+        assert_eq!(take_new(&target, &session(1)).unwrap().version, version);
+    }
+    assert_eq!(spelled(target.rows()), "a-[10,20)@10 b-[20,)@20");
 }
 
 #[test]

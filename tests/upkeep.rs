@@ -149,6 +149,14 @@ fn vacuum_takes_only_what_no_retained_version_needs() {
 }
 
 #[test]
+fn vacuum_refuses_a_log_that_is_a_link() {
+    let (table, outside) = (Scratch::two_regions(&[]), Scratch::empty());
+    fs::rename(table.join("_delta_log"), outside.join("log")).unwrap();
+    symlink(outside.join("log"), table.join("_delta_log")).unwrap();
+    weir("vacuum", &table).fails(1, &["_delta_log", "link"]);
+}
+
+#[test]
 fn the_log_expires_up_to_a_checkpoint() {
     let table = Scratch::two_regions(&[VECTORS, ("delta.checkpointInterval", "4")]);
     (0..8).for_each(|id| drop(table.run(delete(&format!("id = {id}")))));

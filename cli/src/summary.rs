@@ -53,10 +53,13 @@ fn lines(written: &Written, dry_run: bool) -> Vec<String> {
     let unmatched = metric("numKeysUnmatched")
         .map_or(String::new(), |keys| format!(" {} matched nothing.", count(keys, "key")));
     let headline = match (written.version, metric("numDeletedFiles")) {
-        (_, Some(files)) if dry_run => {
-            format!("Dry run, nothing deleted. It would delete {}.", count(files, "file"))
+        (_, Some(files)) => {
+            let files = count(files + metric("numDeletedLogFiles").unwrap_or(0), "file");
+            match dry_run {
+                true => format!("Dry run, nothing deleted. It would delete {files}."),
+                false => format!("Deleted {files}."),
+            }
         }
-        (_, Some(files)) => format!("Deleted {}.", count(files, "file")),
         (Some(version), _) => format!("Committed version {version}: {counts}.{unmatched}"),
         _ if written.metrics.is_empty() => return vec!["Nothing to do: no file is new.".into()],
         _ if dry_run => format!("Dry run, nothing written. It would commit: {counts}.{unmatched}"),

@@ -69,7 +69,15 @@ impl Scope<'_> {
                 format!("the file of keys has no column `{}`. CSV needs a header", key.name),
             )
         })?;
-        Ok(as_read(store(self.column_as_read(place), &key.data_type, &key.name, build)?, key))
+        let column = self.column_as_read(place);
+        if !stays_exact(&column.data_type, &key.data_type) {
+            let message = format!(
+                "`{}` is {} in the file of keys, and {} in the table, so it could match another key. Write the file with the table's type, or as CSV",
+                key.name, column.data_type, key.data_type
+            );
+            return Err(Error::spark("DATATYPE_MISMATCH", message));
+        }
+        Ok(as_read(store(column, &key.data_type, &key.name, build)?, key))
     }
 
     /// Conditions that rule out files and pages by the keys' values, and that no row pays for.
@@ -113,5 +121,17 @@ impl Scope<'_> {
             skipping.into_iter().chain(condition).chain([listed]).collect(),
             DataType::Boolean,
         )))
+    }
+}
+
+/// Whether a cast keeps each value, or else fails. It must not round or cut one.
+fn stays_exact(from: &DataType, to: &DataType) -> bool {
+    match (from, to) {
+        (DataType::Void, _) => true,
+        (DataType::String, other) | (other, DataType::String) if other.is_integral() => true,
+        _ => match from.as_decimal().zip(to.as_decimal()) {
+            Some((from, to)) => from.scale <= to.scale,
+            None => from.to_string() == to.to_string(),
+        },
     }
 }

@@ -69,6 +69,10 @@ impl Changes {
         ScanRequest { columns, condition, limit }: ScanRequest,
         zone: &Zone,
     ) -> Result<ChangesRequest> {
+        let absolute = |path: &Option<String>| std::path::absolute(path.as_ref()?).ok();
+        if self.cursor.is_some() && absolute(&self.cursor) == absolute(&self.rows.output) {
+            return Err(Error::Usage("--cursor and --output name the same file".into()));
+        }
         let request = ChangesRequest {
             from_version: self.from_version,
             from_timestamp: self.from_timestamp.clone(),

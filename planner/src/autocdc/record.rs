@@ -42,9 +42,17 @@ pub struct Manifest {
     pub(super) source: Value,
     /// Their paths and their deletion vectors are under [`STATE_FOLDER`].
     pub files: Vec<Add>,
-    /// The size of each file that a batch has taken, by its location, for as long as it is there.
-    #[serde(default)]
-    pub taken: BTreeMap<String, u64>,
+    /// Each file that a batch has taken, by its location, for as long as it is there.
+    pub taken: BTreeMap<String, Taken>,
+}
+
+/// A file of a source. While its size and its time stay, its checksum is not computed again.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Taken {
+    pub size: u64,
+    /// In milliseconds since 1970.
+    pub modified: i64,
+    pub crc32: u32,
 }
 
 impl Record {

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use weir_engine::edit::TouchedFile;
 
 use super::record::{FORMAT, OPERATION};
-use super::{AutoCdc, DOMAIN, Manifest, Record, Report};
+use super::{AutoCdc, DOMAIN, Manifest, Record, Report, Taken};
 use crate::actions::{Action, Domain};
 use crate::commit::now_millis;
 use crate::evolve::diff;
@@ -33,7 +33,7 @@ impl AutoCdc {
         &self,
         report: &Report,
         batch: Option<(&str, i64)>,
-        taken: Option<BTreeMap<String, u64>>,
+        taken: Option<BTreeMap<String, Taken>>,
         elapsed: Duration,
     ) -> Result<Finished> {
         let touched: Touched<'_> =
@@ -110,7 +110,7 @@ impl AutoCdc {
         &self,
         report: &Report,
         touched: &Touched<'_>,
-        taken: Option<BTreeMap<String, u64>>,
+        taken: Option<BTreeMap<String, Taken>>,
     ) -> Manifest {
         let kept =
             if report.events == 0 { self.stored_files().1.to_vec() } else { self.state_files().1 };

@@ -1,6 +1,5 @@
 //! The files of a source, and their format, which their names tell.
 
-use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
@@ -24,7 +23,7 @@ pub enum Format {
 /// A file, or those under a folder in the order of their names.
 pub struct Listing {
     /// The location of the file or the folder, with any links resolved.
-    top: String,
+    pub(super) top: String,
     pub files: Vec<Listed>,
 }
 
@@ -49,15 +48,6 @@ impl Listing {
 
     pub fn is_folder(&self) -> bool {
         self.files.first().is_none_or(|file| file.location != self.top)
-    }
-
-    /// `taken` with these files, and without those that have left this folder.
-    pub fn added_to(&self, mut taken: BTreeMap<String, u64>) -> BTreeMap<String, u64> {
-        taken.retain(|location, _| {
-            !location.strip_prefix(&self.top).is_some_and(|rest| rest.starts_with('/'))
-        });
-        taken.extend(self.files.iter().map(|file| (file.location.clone(), file.size)));
-        taken
     }
 
     pub(super) fn format(&self) -> Result<Format, String> {

@@ -5,6 +5,7 @@ mod files;
 mod infer;
 mod json;
 mod keys;
+mod landing;
 mod text;
 mod values;
 

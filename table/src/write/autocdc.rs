@@ -7,7 +7,7 @@ use std::time::Instant;
 use weir_engine::exec::{Feed, Source as Rows, Step, Task};
 use weir_host::hidden;
 use weir_host::location::Root;
-use weir_planner::autocdc::{self, Arguments, AutoCdc, Finished};
+use weir_planner::autocdc::{self, Arguments, AutoCdc, Finished, Taken};
 use weir_planner::commit::Tip;
 use weir_planner::{AutoCdcRequest, ForgetRequest, Request, Transaction};
 
@@ -21,7 +21,7 @@ struct Batch {
     plan: Arc<AutoCdc>,
     source: Source,
     /// The source's files that will have been taken, if the batch records them.
-    taken: Option<BTreeMap<String, u64>>,
+    taken: Option<BTreeMap<String, Taken>>,
     bytes: u64,
     root: Root,
     session: Session,
@@ -41,10 +41,7 @@ pub(super) fn plan(
         Ok(target) => target,
         Err(applied) => return Ok(Planned::Applied(applied)),
     };
-    let (hints, earlier) = (
-        Hints::of_events(&arguments, existing.as_ref(), request)?,
-        existing.as_ref().map(|existing| &existing.manifest.taken),
-    );
+    let hints = Hints::of_events(&arguments, existing.as_ref(), request)?;
     let (source, taken) = match Listing::of(&batch.source, &session)? {
         None if arguments.new_files => {
             return Err(Error::Options(
@@ -53,13 +50,12 @@ pub(super) fn plan(
         }
         None => (Source::open(&batch.source, &hints, &session)?, None),
         Some(mut listing) => {
+            let none = BTreeMap::new();
+            let earlier = existing.as_ref().map_or(&none, |existing| &existing.manifest.taken);
             let taken = (arguments.new_files || listing.is_folder())
-                .then(|| listing.added_to(earlier.cloned().unwrap_or_default()));
-            listing.files.retain(|file| {
-                !arguments.new_files
-                    || earlier.and_then(|earlier| earlier.get(&file.location)) != Some(&file.size)
-            });
-            if arguments.new_files && listing.files.is_empty() {
+                .then(|| listing.take(earlier, arguments.new_files, &*session.context.storage))
+                .transpose()?;
+            if arguments.new_files && !arguments.full_refresh && listing.files.is_empty() {
                 return Ok(Planned::Idle);
             }
             (Source::of_files(&batch.source, listing, &hints, &session)?, taken)
@@ -98,7 +94,7 @@ pub(super) fn plan_to_forget(
 fn planned(
     plan: AutoCdc,
     source: Source,
-    taken: Option<BTreeMap<String, u64>>,
+    taken: Option<BTreeMap<String, Taken>>,
     (root, tip): (Root, Tip),
     session: Session,
 ) -> Planned {

@@ -9,11 +9,11 @@ use weir_engine::storage::Listed;
 use weir_host::actions::read_commit;
 use weir_host::hidden;
 use weir_planner::actions::{Action, Vector};
-use weir_planner::autocdc::{DOMAIN, Record};
+use weir_planner::autocdc::{DOMAIN, Record, STATE_FOLDER};
 use weir_planner::{Vacuum, VacuumRequest};
 
 use super::{Written, commit};
-use crate::{AsOf, Result, Session, Table};
+use crate::{AsOf, Error, Result, Session, Table};
 
 pub(super) struct Vacuuming {
     table: Table,
@@ -23,6 +23,13 @@ pub(super) struct Vacuuming {
 impl Vacuuming {
     pub fn plan(location: &str, request: &VacuumRequest, session: &Session) -> Result<Self> {
         let table = Table::open(location, AsOf::Latest, session)?;
+        for name in ["_delta_log", STATE_FOLDER] {
+            if Path::new(&table.root.join(name)).is_symlink() {
+                return Err(Error::Options(format!(
+                    "vacuum follows no link, and {name} in {location} is one"
+                )));
+            }
+        }
         Ok(Self { plan: Vacuum::new(request, &table.delta()?.state()?)?, table })
     }
 

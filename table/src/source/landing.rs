@@ -1,0 +1,51 @@
+//! Which files of a landing folder are new.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use weir_engine::storage::{Listed, Storage};
+use weir_planner::autocdc::Taken;
+
+use super::Listing;
+use crate::{Error, Result};
+
+const BLOCK_BYTES: u64 = 1 << 20;
+
+impl Listing {
+    /// Gives `earlier` with these files, and without those that have left this folder. With `only_new`,
+    /// it drops from the listing those that `earlier` has with the same contents.
+    pub fn take(
+        &mut self,
+        earlier: &BTreeMap<String, Taken>,
+        only_new: bool,
+        storage: &dyn Storage,
+    ) -> Result<BTreeMap<String, Taken>> {
+        let mut taken = earlier.clone();
+        taken.retain(|location, _| {
+            !location.strip_prefix(&self.top).is_some_and(|rest| rest.starts_with('/'))
+        });
+        for file in std::mem::take(&mut self.files) {
+            let (old, size, modified) = (earlier.get(&file.location), file.size, file.millis());
+            let crc32 = match old.filter(|old| (old.size, old.modified) == (size, modified)) {
+                Some(old) => old.crc32,
+                None => checksum(&file, storage).map_err(|error| Error::Source {
+                    location: file.location.clone(),
+                    cause: error.to_string(),
+                })?,
+            };
+            taken.insert(file.location.clone(), Taken { size, modified, crc32 });
+            if !only_new || old.is_none_or(|old| (old.size, old.crc32) != (size, crc32)) {
+                self.files.push(file);
+            }
+        }
+        Ok(taken)
+    }
+}
+
+fn checksum(file: &Listed, storage: &dyn Storage) -> io::Result<u32> {
+    let (file, mut hasher) = (storage.open(&file.location)?, crc32fast::Hasher::new());
+    for start in (0..file.size()).step_by(BLOCK_BYTES as usize) {
+        hasher.update(&file.submit(start..file.size().min(start + BLOCK_BYTES)).wait()?);
+    }
+    Ok(hasher.finalize())
+}
