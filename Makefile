@@ -6,6 +6,7 @@ TABLES := target/bench-tables
 PREFIX ?= /usr/local
 PROFILE ?= release
 SPARKS ?= 3.5 4.0 4.1 4.2
+EVERY_SPARK := weir.spark.DeletionVectorSuite,weir.spark.CommandSuite,weir.spark.SkewSuite
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progress --file spark/pom.xml
 
@@ -32,11 +33,10 @@ test-spark: native-debug
 
 test-spark-main:
 	$(MAVEN) -Pspark-4.1 scalatest:test
+	for spark in 4.0 4.2; do $(MAVEN) -Pspark-$$spark package -Dsuites=$(EVERY_SPARK) || exit; done
 
 test-spark-others: $(TOOLS)/installed
-	for spark in 3.5 4.0 4.2; do \
-		$(MAVEN) -Pspark-$$spark package -Dsuites=weir.spark.DeletionVectorSuite,weir.spark.CommandSuite,weir.spark.SkewSuite || exit; \
-	done
+	$(MAVEN) -Pspark-3.5 package -Dsuites=$(EVERY_SPARK)
 	$(MAVEN) -Pspark-3.4 dependency:build-classpath -Dmdep.outputFile=target/3.4/class-path
 	$(TOOLS)/bin/python -m unittest discover --start-directory tests/spark --verbose
 

@@ -19,8 +19,11 @@ PROJECTIONS: dict[str, list[str]] = {
     "16": [],
     "4": ["l_shipdate", "l_discount", "l_quantity", "l_extendedprice"],
 }
+# The leads that are aimed at, with 16 columns and with 4.
+TARGETS = {"plain": ("1.25x", "1.25x"), "runs": ("5x", "5x")}
+TARGETS |= dict.fromkeys(["dv1", "dv20", "dv50"], ("1.75x", "2.5x"))
 HEADER = [
-    *["Table", "Columns", "Weir", "polars", "delta-rs", "Lead", "Peak MB"],
+    *["Table", "Columns", "Weir", "polars", "delta-rs", "Lead", "Target", "Peak MB"],
     *["Weir, 1 thread", "Stock reader", "Floor", "Lead, 1 thread"],
 ]
 
@@ -67,6 +70,7 @@ def measure_row(binaries: Path, table: Path, columns: list[str]) -> list[str]:
     return [
         *[f"{s * 1000:.0f}" for s in (both.seconds, peers["polars"], peers["delta-rs"])],
         f"{min(peers.values()) / both.seconds:.2f}x",
+        TARGETS.get(table.name, ("", ""))[bool(columns)],
         f"{both.peak_bytes / 1e6:.0f}",
         *[f"{s * 1000:.0f}" for s in (single.seconds, yardsticks["stock"], yardsticks["floor"])],
         f"{yardsticks['stock'] / single.seconds:.2f}x",

@@ -14,7 +14,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import col
 from spark_session import start_spark
 
-HEADER = ["Work", "Weir", "Spark", "Lead"]
+HEADER = ["Work", "Weir", "Spark", "Lead", "Target"]
+TARGETS = {"update": "3x", "rewrite": "10x", "delete": "2x", "scd2": "4x", "join": "0.95x"}
 AUTOCDC = {"scd": "2", "keys": "id", "sequenceBy": "seq", "exceptColumns": "seq"}
 
 # Seconds, and a fingerprint of the result.
@@ -117,7 +118,14 @@ def main() -> None:
         if found != expected:
             sys.exit(f"Weir and Spark differ in {name}")
         print_row(
-            [name, f"{ours * 1000:.0f}", f"{theirs * 1000:.0f}", f"{theirs / ours:.2f}x"], HEADER
+            [
+                name,
+                f"{ours * 1000:.0f}",
+                f"{theirs * 1000:.0f}",
+                f"{theirs / ours:.2f}x",
+                TARGETS.get(name, ""),
+            ],
+            HEADER,
         )
 
 

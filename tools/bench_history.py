@@ -10,7 +10,8 @@ from pathlib import Path
 from bench import RUNS, THREADS, Measured, print_row, run_once
 from bench_writes import on_copies, seconds_of
 
-HEADER = ["Work", "Weir", "Peak MB", "Compared with", "Its time", "Lead"]
+HEADER = ["Work", "Weir", "Peak MB", "Compared with", "Its time", "Lead", "Target"]
+TARGETS = {"SCD2 batch": "20x", "Tracked": "1x", "Feed": "20x"}
 SMALL_BATCHES, SMALL_ROWS, CUSTOMERS = 200, 1000, 5_000_000
 STORED = "id,name,city,address,balance,__START_AT,__END_AT"
 # Each changed row comes twice: with its key, to close the open row, and without, to be inserted.
@@ -28,7 +29,7 @@ CHANGED = "(s.name, s.city, s.address, s.balance) <> (t.name, t.city, t.address,
 def print_result(work: str, runs: list[Measured], peer: str, seconds: float) -> None:
     best, peak = min(run.seconds for run in runs), max(run.peak_bytes for run in runs)
     times = [f"{best * 1000:.0f}", f"{peak / 1e6:.0f}", peer, f"{seconds * 1000:.0f}"]
-    print_row([work, *times, f"{seconds / best:.2f}x"], HEADER)
+    print_row([work, *times, f"{seconds / best:.2f}x", TARGETS.get(work, "")], HEADER)
 
 
 def apply_batch(weir: str, target: Path, source: Path) -> Measured:

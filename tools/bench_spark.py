@@ -16,7 +16,9 @@ from spark_session import start_spark
 
 RUNS = 3
 TABLES = ["plain", "dv1", "dv20", "dv50", "runs"]
-HEADER = ["Table", "Query", "Weir", "Spark", "Lead", "Comet, scan only", "Comet, all"]
+HEADER = ["Table", "Query", "Weir", "Spark", "Lead", "Target", "Comet, scan only", "Comet, all"]
+# With deletion vectors. Without, the target is Comet's scan.
+TARGETS = {"Q6": "3x", "wide": "2x"}
 COMET = {
     "spark.plugins": "org.apache.spark.CometPlugin",
     "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
@@ -80,7 +82,8 @@ def main() -> None:
             times = {engine: f"{seconds * 1000:.0f}" for engine, (seconds, _) in runs.items()}
             lead = f"{runs['spark'][0] / runs['weir'][0]:.2f}x"
             comets = [times.get("comet scan", ""), times.get("comet all", "")]
-            print_row([name, query, times["weir"], times["spark"], lead, *comets], HEADER)
+            target = "Comet" if name == "plain" else TARGETS[query]
+            print_row([name, query, times["weir"], times["spark"], lead, target, *comets], HEADER)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ from typing import Any
 
 from bench import RUNS, THREADS, print_row, run_once
 
-HEADER = ["Work", "Weir", "Peak MB", "Spark", "Lead", "delta-rs", "Lead"]
+HEADER = ["Work", "Weir", "Peak MB", "Spark", "Lead", "delta-rs", "Lead", "Target"]
+TARGETS = {"update": "10x", "update, feed": "10x", "delete": "20x", "rewrite": "4x"}
 SET = {"l_discount": "l_discount + 0.01", "l_shipmode": "'DRONE'"}
 WHERE = "l_partkey % 100 = 7"
 ASSIGNMENTS = ", ".join(f"{column} = {value}" for column, value in SET.items())
@@ -109,7 +110,7 @@ def main() -> None:
             ]
             for peer in measure_peers(weir, work, tables / work.table, ours, scratch):
                 cells += [f"{peer * 1000:.0f}", f"{peer / seconds:.1f}x"] if peer else ["", ""]
-            print_row(cells, HEADER)
+            print_row([*cells, TARGETS[name]], HEADER)
 
 
 if __name__ == "__main__":
