@@ -98,6 +98,26 @@ class JobSuite extends SparkSuite {
         .contains("collation"))
   }
 
+  test("the writer reshapes events, and lets a new column join the tracked ones") {
+    val table = newFolder()
+    def apply(events: String, more: (String, String)*) = spark
+      .sql(s"SELECT * FROM VALUES $events")
+      .write
+      .format("weir-autocdc")
+      .options(
+        Map("scd" -> "2", "keys" -> "id", "sequenceBy" -> "seq", "where" -> "seq > 0") ++ more)
+      .save(table)
+    apply("(1, 10, 'a'), (2, 0, 'z') AS e(id, seq, c)", "select" -> "id = id, c = upper(c)")
+    val (later, wider) =
+      ("(1, 20, 'a', 5) AS e(id, seq, c, p)", "select" -> "id = id, c = upper(c), p = p")
+    assert(intercept[WeirException](apply(later, wider)).getMessage.contains("TRACK_HISTORY_DRIFT"))
+    apply(later, wider, "evolve" -> "true")
+    assert(
+      rowsOf(read(table).select("id", "c", "p", "__END_AT")) == Seq(
+        "(1, 'A', 5, null)",
+        "(1, 'A', null, 20)"))
+  }
+
   test("a large batch spills, and a small one shuffles only the rows of its keys") {
     val table = newFolder()
     def apply(step: Int, seq: Int) = tasksOf {
