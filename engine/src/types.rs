@@ -231,6 +231,11 @@ pub fn name_key(name: &str) -> String {
     name.to_lowercase()
 }
 
+/// A name as SQL reads it back, whatever its characters.
+pub fn quoted(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

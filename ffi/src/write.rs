@@ -7,8 +7,8 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use weir_engine::exec::{Context, Feed, Task};
 use weir_planner::actions::{Metadata, Protocol};
-use weir_planner::{Edit, Request, TableState};
-use weir_table::{Write, Written};
+use weir_planner::{Edit, Request, TableState, metrics_object};
+use weir_table::Write;
 
 use crate::error::{Result, WeirError, WeirStatus, c_string, guard, take, text};
 use crate::options::table_session;
@@ -144,9 +144,7 @@ fn run_task(edit: &Edit, mut splits: HostSplits, context: Arc<Context>) -> Resul
     context.cancellation.check()?;
     let transaction =
         edit.finish(&edit.plan.select_files(files)?, &context.take_outcome(), started.elapsed())?;
-    let metrics =
-        Written { metrics: transaction.metrics, ..Written::default() }.to_json()["metrics"].take();
-    Ok(json!({"actions": transaction.actions, "metrics": metrics}))
+    Ok(json!({"actions": transaction.actions, "metrics": metrics_object(&transaction.metrics)}))
 }
 
 /// Runs the command, once, and gives its result as JSON. For a table that is

@@ -27,7 +27,7 @@ mod statistics;
 mod vacuum;
 mod write;
 
-pub use commit::{Metrics, Transaction};
+pub use commit::{Metrics, Transaction, metrics_object};
 pub use edit::Edit;
 pub use error::{Error, Result};
 pub use features::TableState;

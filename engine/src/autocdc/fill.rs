@@ -16,7 +16,7 @@ use super::chunk::{Chunk, Event};
 use crate::Result;
 use crate::batch::{Batch, nested};
 use crate::expr::access::field;
-use crate::types::{DataType, Field};
+use crate::types::{DataType, Field, quoted};
 
 pub struct Filled {
     /// The input's columns, with a row for each event.
@@ -82,7 +82,7 @@ impl Filled {
 
 /// What is reached by descending through structs, with each one's path after `above`.
 pub fn leaves(values: &ArrayRef, declared: &Field, above: &str) -> Result<Vec<(String, ArrayRef)>> {
-    let path = format!("{above}`{}`", declared.name.replace('`', "``"));
+    let path = format!("{above}{}", quoted(&declared.name));
     let DataType::Struct(fields) = &declared.data_type else {
         return Ok(vec![(path, values.clone())]);
     };

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use arrow::array::{ArrayRef, Int64Array};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use weir_engine::batch::Batch;
 use weir_engine::exec::{Context, Feed, FromFn, OperatorPlan, Stage, Task};
 use weir_engine::scan::ScanColumn;
@@ -21,7 +21,7 @@ use weir_host::hidden;
 use weir_host::location::Root;
 use weir_planner::actions::Add;
 use weir_planner::autocdc::{Arguments, AutoCdc, Existing, Record, Report};
-use weir_planner::{Command, CommitOptions, TableSchema, TableState};
+use weir_planner::{Command, CommitOptions, TableSchema, TableState, metrics_object};
 
 use super::options::Options;
 use super::parts::{Parts, Work, first_stage, json_message, over_files, position_messages};
@@ -118,7 +118,7 @@ pub fn finish(job: &[u8], reports: &[u8], mut host: Host) -> Result<Value> {
     Ok(json!({
         "operation": transaction.operation,
         "parameters": transaction.parameters,
-        "metrics": transaction.metrics.iter().map(|&(name, value)| (name.into(), value.into())).collect::<Map<_, _>>(),
+        "metrics": metrics_object(&transaction.metrics),
         "actions": actions,
         "tidy": (&finished.record, transaction.state.file_retention()),
     }))

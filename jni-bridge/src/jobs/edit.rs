@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use weir_host::location::Root;
 use weir_planner::actions::Add;
-use weir_planner::{Command, DeleteRequest, Edit, TableState, UpdateRequest};
+use weir_planner::{Command, DeleteRequest, Edit, TableState, UpdateRequest, metrics_object};
 
 use super::parts::{Parts, Work, first_stage, json_message, over_files};
 use super::{Common, parse};
@@ -49,8 +49,7 @@ pub fn task(job: &[u8], work: &Work) -> Result<Parts> {
     let task = over_files(first_stage(&edit.plan)?, &selection, |_| true, root.as_str(), &context)?;
     Ok(Parts::of([task]).then_send(move || {
         let transaction = edit.finish(&selection, &context.take_outcome(), started.elapsed())?;
-        let metrics: Map<_, _> =
-            transaction.metrics.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let metrics = metrics_object(&transaction.metrics);
         Ok(vec![json_message(0, &json!({"actions": transaction.actions, "metrics": metrics}))?])
     }))
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
-use weir_engine::types::{DataType, Field, name_key};
+use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::arguments::{Arguments, Chosen};
 use super::columns::{END, START, added_columns, is_own, kind_of};
@@ -231,10 +231,6 @@ fn index_keys(metadata: &mut Metadata, chosen: &Chosen, fields: &[Field]) {
         none if none.is_empty() => metadata.set("delta.dataSkippingNumIndexedCols", 0),
         names => metadata.set(INDEXED_COLUMNS, names),
     }
-}
-
-fn quoted(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
 }
 
 fn new_table() -> TableState {

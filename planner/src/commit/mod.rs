@@ -24,6 +24,10 @@ const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
 /// Numbers under Delta's names.
 pub type Metrics = Vec<(&'static str, u64)>;
 
+pub fn metrics_object(metrics: &Metrics) -> Value {
+    metrics.iter().copied().collect()
+}
+
 #[derive(Debug, Clone)]
 pub struct Transaction {
     pub operation: &'static str,

@@ -1,7 +1,7 @@
 //! Fields by name, and what their declarations add to reading them.
 
 use weir_engine::expr::{Expr, Function, Op, Strings};
-use weir_engine::types::{DataType, Field, StringRule, name_key};
+use weir_engine::types::{DataType, Field, StringRule, name_key, quoted};
 
 use super::nested::parts_of;
 use crate::{Error, Result};
@@ -46,11 +46,7 @@ pub fn struct_field(parent: Expr, name: &str) -> Result<(Expr, Field)> {
 pub fn suggest(fields: &[Field], wanted: &str) -> String {
     let mut names: Vec<_> = fields.iter().map(|field| &field.name).collect();
     names.sort_by_cached_key(|name| strsim::levenshtein(&name_key(name), &name_key(wanted)));
-    let names: Vec<_> = names
-        .iter()
-        .take(SUGGESTIONS)
-        .map(|name| format!("`{}`", name.replace('`', "``")))
-        .collect();
+    let names: Vec<_> = names.iter().take(SUGGESTIONS).map(|name| quoted(name)).collect();
     format!("Did you mean one of {}?", names.join(", "))
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use weir_engine::expr::{Comparison, Expr, Op};
-use weir_engine::types::{DataType, Field};
+use weir_engine::types::{DataType, Field, quoted};
 use weir_engine::write::{Check, NULL_FOLDER};
 
 use super::{Target, store};
@@ -97,10 +97,10 @@ impl Target {
         }
         for (place, field) in self.schema.fields.iter().enumerate() {
             if let Some(text) = self.generation(place) {
-                let column = field.name.replace('`', "``");
+                let column = quoted(&field.name);
                 conditions.push((
-                    format!("the rule of the generated column `{column}`"),
-                    format!("`{column}` <=> ({text}\n)"),
+                    format!("the rule of the generated column {column}"),
+                    format!("{column} <=> ({text}\n)"),
                 ));
             }
         }

@@ -11,9 +11,9 @@ mod vacuum;
 use std::sync::Arc;
 use std::time::Instant;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use weir_planner::commit::Tip;
-use weir_planner::{Command, CommitOptions, Metrics, Request, Transaction};
+use weir_planner::{Command, CommitOptions, Metrics, Request, Transaction, metrics_object};
 
 pub use commit::commit;
 use weir_host::location::Root;
@@ -148,9 +148,7 @@ impl Write {
 impl Written {
     /// The public form, which the CLI and the C library both give.
     pub fn to_json(&self) -> Value {
-        let metrics: Map<_, _> =
-            self.metrics.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let mut json = json!({"version": self.version, "metrics": metrics});
+        let mut json = json!({"version": self.version, "metrics": metrics_object(&self.metrics)});
         if let Some(batch) = self.applied_batch {
             json["applied_batch_id"] = batch.into();
         }
