@@ -44,13 +44,11 @@ impl LoadedFile {
         let bytes = Bytes::from(std::fs::read(&file.location)?);
         let reader = ParquetRecordBatchReaderBuilder::try_new(bytes.clone())?;
         let fields = reader.schema().fields();
-        let as_view = |field: &Arc<Field>| match field.data_type() {
-            DataType::Utf8 => Field::clone(field).with_data_type(DataType::Utf8View),
-            _ => Field::clone(field),
-        };
-        let schema = Schema::new(fields.iter().map(as_view).collect::<Vec<_>>());
-        let leaves = (0..fields.len())
-            .filter(|&leaf| columns.is_empty() || columns.contains(fields[leaf].name()));
+        let schema = Schema::new(fields.iter().map(with_views).collect::<Vec<_>>());
+        let stored = reader.parquet_schema();
+        let leaves = (0..stored.num_columns()).filter(|&leaf| {
+            columns.is_empty() || columns.contains(fields[stored.get_column_root_idx(leaf)].name())
+        });
         let locate = |place: Place<'_>| match place {
             Place::InTable(path) => Ok(format!("{table}/{path}")),
             Place::Uri(uri) => {
@@ -128,6 +126,15 @@ impl LoadedFile {
         }
         Ok(bytes)
     }
+}
+
+fn with_views(field: &Arc<Field>) -> Field {
+    Field::clone(field).with_data_type(match field.data_type() {
+        DataType::Utf8 => DataType::Utf8View,
+        DataType::List(element) => DataType::List(with_views(element).into()),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_views).collect()),
+        other => other.clone(),
+    })
 }
 
 fn main() -> Result<()> {

@@ -213,7 +213,7 @@ enum WeirStatus weir_scan_new_for_table(const char *location,
 
 /**
  * Plans one task, for a host that reads the log itself. `metadata` is the JSON of the table's
- * `metaData` action. With NULL for `storage`, locations are local paths. Free `*out` with
+ * `metaData` action. With NULL for `storage`, locations are local paths or URLs. Free `*out` with
  * weir_scan_free.
  *
  * The task runs only inside the stream's functions, on the thread that calls them, and so do the
@@ -323,7 +323,7 @@ enum WeirStatus weir_write_new_for_table(const char *location,
  * Plans one task of an update or a delete, for a host that reads the log and commits itself.
  * `root` is the location of the table's folder. `protocol` and `metadata` are the JSON of those
  * actions. Each split is a whole file, with its `add`. With NULL for `storage` or `output`, files
- * are read or written as local paths. Free `*out` with weir_write_free.
+ * are read or written as local paths or URLs. Free `*out` with weir_write_free.
  *
  * The task and the callbacks run inside weir_write_run, on the thread that calls it. The structs
  * are copied. Their contexts stay the host's, and must live until that call returns.

@@ -215,7 +215,8 @@ fn something_that_is_no_table() {
     assert_refused(&folder, &[], &["is not a table", "no _delta_log"]);
     weir("scan", folder.join("nowhere")).fails(1, &["nowhere is not a table"]);
     weir("scan", project("README.md")).fails(1, &["README.md", "not a Parquet file"]);
-    weir("scan", "s3://key:secret@bucket/table").fails(1, &["s3:// locations"]);
+    weir("scan", "s3://key:secret@bucket/table")
+        .fails(1, &["the s3:// URL must have only a bucket"]);
     fs::create_dir(folder.join("_delta_log")).unwrap();
     assert_refused(&folder, &[], &["no commits"]);
 }

@@ -1,11 +1,10 @@
 //! Runs the command that the arguments name.
 
 use std::io::{Write as _, stdout};
-use std::sync::Arc;
 use std::time::Instant;
 
+use clap::CommandFactory;
 use serde_json::json;
-use weir_engine::storage::LocalStorage;
 use weir_planner::{
     Command as Work, CountRequest, DeleteRequest, ForgetRequest, KeyList, OptimizeRequest, Request,
     ScanRequest, SkewRequest, UpdateRequest, VacuumRequest, metrics_json, split_list,
@@ -24,9 +23,7 @@ use crate::{inspect, skew, summary};
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (started, common) = (Instant::now(), &arguments.common);
-    let memory_limit = common.memory_limit.map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
-    let run =
-        Run { common, session: Session::new(Arc::new(LocalStorage), common.threads, memory_limit) };
+    let run = Run { common, session: Session::open(&common.options()?) };
     let rows = match &arguments.command {
         Command::Scan(scan) => run.scan(scan)?,
         Command::Changes(changes) => run.changes(changes)?,
@@ -64,6 +61,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 no_retention_check: args.no_retention_check,
             };
             run.write(&args.table, Work::Vacuum(request), None, &args.summary.into())?
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "weir", &mut script);
+            stdout().write_all(&script).map(|()| None)?
         }
         Command::Inspect(_) if common.explain => {
             print_lines(["read the log, and no data file"]).map(|()| None)?

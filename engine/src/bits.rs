@@ -179,13 +179,24 @@ impl<'a> BitSlice<'a> {
         })
     }
 
+    /// The stored words that lie wholly inside, and a word each for the bits before and after them.
+    #[inline(always)]
+    fn aligned(self) -> (&'a [u64], [u64; 2]) {
+        let before = (self.start.next_multiple_of(64) - self.start).min(self.len);
+        let (whole, after) = ((self.len - before) / 64, (self.len - before) % 64);
+        let ends = [self.word_at(0, before), self.word_at(self.len - after, after)];
+        (&self.words[(self.start + before) / 64..][..whole], ends)
+    }
+
     #[inline(always)]
     pub fn count_ones(self) -> usize {
-        self.words().map(|(word, _)| word.count_ones() as usize).sum()
+        let (whole, ends) = self.aligned();
+        whole.iter().chain(&ends).map(|word| word.count_ones() as usize).sum()
     }
 
     pub fn any(self) -> bool {
-        self.words().any(|(word, _)| word != 0)
+        let (whole, ends) = self.aligned();
+        ends != [0, 0] || whole.chunks(16).any(|words| words.iter().fold(0, |a, b| a | b) != 0)
     }
 
     /// The positions of the set bits, ascending.
@@ -196,10 +207,21 @@ impl<'a> BitSlice<'a> {
 
     /// The length of the shortest prefix with `ones` set bits; the whole length if there is none.
     pub(crate) fn prefix_with(self, mut ones: usize) -> usize {
-        for (index, (word, _)) in self.words().enumerate() {
+        // A long stretch is counted far faster than its words are walked.
+        const STRETCH: usize = 4096;
+        let mut start = 0;
+        while start + STRETCH <= self.len
+            && let here = self.slice(start..start + STRETCH).count_ones()
+            && here < ones
+        {
+            (start, ones) = (start + STRETCH, ones - here);
+        }
+        for (index, (word, _)) in self.slice(start..self.len).words().enumerate() {
             let here = word.count_ones() as usize;
             if ones <= here {
-                return index * 64 + set_bits(word).take(ones).last().map_or(0, |bit| bit + 1);
+                return start
+                    + index * 64
+                    + set_bits(word).take(ones).last().map_or(0, |bit| bit + 1);
             }
             ones -= here;
         }

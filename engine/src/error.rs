@@ -6,6 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use arrow::error::ArrowError;
 use parquet::errors::ParquetError;
 
+use crate::storage::shown;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +64,7 @@ impl Error {
     pub fn in_file(self, role: FileRole, location: &str) -> Self {
         match self {
             Self::InFile { .. } | Self::InVersion { .. } | Self::Cancelled => self,
-            cause => Self::InFile { role, location: location.to_owned(), cause: Box::new(cause) },
+            cause => Self::InFile { role, location: shown(location), cause: Box::new(cause) },
         }
     }
 

@@ -9,10 +9,10 @@ use weir_engine::batch::Exporter;
 use weir_engine::exec::{Context, Feed, Task};
 use weir_planner::actions::Metadata;
 use weir_planner::{Command, Plan, Request, StringLayout, TableSchema, metrics_json};
-use weir_table::{AsOf, Cursor, Query, Table};
+use weir_table::{Cursor, Query};
 
 use crate::error::{Result, WeirError, WeirStatus, c_string, guard, take, text};
-use crate::options::table_session;
+use crate::options::table_query;
 use crate::splits::{HostSplits, WeirSplitSource};
 use crate::storage::{HostStorage, WeirStorage};
 use crate::stream::Batches;
@@ -100,14 +100,7 @@ pub unsafe extern "C" fn weir_scan_new_for_table(
         guard(out, error, || {
             let (location, request) =
                 (text(location, "location")?, scan_request(text(request, "request")?)?);
-            let (options, session) = table_session(options)?;
-            let as_of = options.as_of(&request.zone()?).map_err(WeirError::bad_argument)?;
-            if matches!(request.command, Command::Changes(_)) && as_of != AsOf::Latest {
-                return Err(WeirError::bad_argument(
-                    "a read of changes has its versions in the request",
-                ));
-            }
-            let query = Query::plan(&Table::open(location, as_of, &session)?, &request)?;
+            let (query, session) = table_query(location, &request, options)?;
             let exporter = exporter(&request, Exporter::new(query.output()));
             let ended = Arc::<OnceLock<_>>::default();
             Ok(WeirScan::new(
@@ -121,7 +114,7 @@ pub unsafe extern "C" fn weir_scan_new_for_table(
 }
 
 /// Plans one task, for a host that reads the log itself. `metadata` is the JSON of the table's
-/// `metaData` action. With NULL for `storage`, locations are local paths. Free `*out` with
+/// `metaData` action. With NULL for `storage`, locations are local paths or URLs. Free `*out` with
 /// weir_scan_free.
 ///
 /// The task runs only inside the stream's functions, on the thread that calls them, and so do the

@@ -11,10 +11,9 @@ use weir_engine::scan::ScanColumn;
 use weir_engine::storage::LocalStorage;
 use weir_engine::types::Field;
 use weir_planner::{Command, Plan, Request, SkewRequest, TableSchema};
-use weir_table::{Query, Table};
 
 use crate::error::{Result, WeirError, WeirStatus, c_string, guard, text};
-use crate::options::table_session;
+use crate::options::table_query;
 
 fn skew_request(json: &str) -> Result<(Request, SkewRequest)> {
     let request = Request::from_json(json.as_bytes()).map_err(WeirError::bad_argument)?;
@@ -43,13 +42,8 @@ pub unsafe extern "C" fn weir_skew_of_table(
         guard(out, error, || {
             let (location, (request, _)) =
                 (text(location, "location")?, skew_request(text(request, "request")?)?);
-            let (options, session) = table_session(options)?;
-            let table = Table::open(
-                location,
-                options.as_of(&request.zone()?).map_err(WeirError::bad_argument)?,
-                &session,
-            )?;
-            Ok(c_string(Query::plan(&table, &request)?.count_keys()?.to_json()).into_raw())
+            let (query, _) = table_query(location, &request, options)?;
+            Ok(c_string(query.count_keys()?.to_json()).into_raw())
         })
     }
 }

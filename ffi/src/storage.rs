@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weir_engine::storage::{FileWriter, LocalStorage, PendingRead, ReadableFile, Storage};
+use weir_engine::storage::{FileWriter, PendingRead, ReadableFile, Storage};
+use weir_table::Stores;
 
 use crate::error::{Result, WeirError};
 use crate::output::WeirOutput;
@@ -46,10 +47,11 @@ pub struct WeirStorage {
     close: Option<unsafe extern "C" fn(context: *mut c_void, file: *mut c_void)>,
 }
 
-/// Where the host gives no callbacks, locations are local paths.
+/// Where the host gives no callbacks, locations are local paths or URLs.
 pub struct HostStorage {
     input: Option<WeirStorage>,
     output: Option<WeirOutput>,
+    own: Stores,
 }
 
 struct HostFile {
@@ -76,7 +78,11 @@ impl HostStorage {
             input.open.ok_or_else(|| WeirError::null("storage->open"))?;
             input.read.ok_or_else(|| WeirError::null("storage->read"))?;
         }
-        Ok(Self { input: input.copied(), output: output.map(WeirOutput::checked).transpose()? })
+        Ok(Self {
+            input: input.copied(),
+            output: output.map(WeirOutput::checked).transpose()?,
+            own: Stores::default(),
+        })
     }
 }
 
@@ -86,7 +92,7 @@ pub fn check(errno: c_int) -> io::Result<()> {
 
 impl Storage for HostStorage {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>> {
-        let Some(storage) = self.input else { return LocalStorage.open(location) };
+        let Some(storage) = self.input else { return self.own.open(location) };
         let (location, mut file, mut size) = (CString::new(location)?, std::ptr::null_mut(), 0);
         let open = storage.open.ok_or(io::ErrorKind::Unsupported)?;
         // SAFETY: `new`'s caller vouched for the callback, and its arguments outlive the call.
@@ -98,7 +104,7 @@ impl Storage for HostStorage {
         match &self.output {
             // SAFETY: `new`'s caller vouched for the callbacks.
             Some(output) => unsafe { output.start(location) },
-            None => LocalStorage.create_new(location),
+            None => self.own.create_new(location),
         }
     }
 }

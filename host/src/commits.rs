@@ -10,6 +10,7 @@ use weir_planner::changes::{Commit, EARLIER_COMMITS, History, Timeline, rising};
 use weir_planner::{Error, Result};
 
 use crate::actions::find_commit;
+use crate::ahead::prefetching;
 use crate::location::Root;
 
 pub struct Commits<'a> {
@@ -55,7 +56,7 @@ impl<'a> Commits<'a> {
         metadata_at: impl FnOnce(u64) -> Result<Metadata, E>,
     ) -> Result<History, E> {
         let (start, end) = versions.clone().into_inner();
-        let commits: Vec<_> = versions.map(|version| self.read(version)).collect::<Result<_>>()?;
+        let commits: Vec<_> = self.read_all(versions)?;
         // The end's snapshot can be built even where a checkpoint has taken the place of the start's.
         let at_start =
             match commits.iter().find_map(|commit| Some((commit.version, commit.metadata()?))) {
@@ -70,6 +71,15 @@ impl<'a> Commits<'a> {
             .map(|(_, &time)| time)
             .collect();
         Ok(History { commits, earlier_times, at_start, latest: self.metadata })
+    }
+
+    fn read_all(&self, versions: RangeInclusive<u64>) -> Result<Vec<Commit>> {
+        // One more than are listed is enough to come to the first that is missing.
+        let versions = versions.take(self.file_times.len() + 1).collect();
+        let storage = self.context.storage.clone();
+        prefetching(versions, storage, |&version| vec![self.root.commit(version)])
+            .map(|version| self.read(version))
+            .collect()
     }
 
     fn read(&self, version: u64) -> Result<Commit> {

@@ -3,16 +3,43 @@
 
 use std::io::Write;
 
+use serde::Deserialize;
 use weir_engine::FileRole;
 use weir_engine::storage::{Listed, Storage};
-use weir_planner::Result;
+use weir_planner::actions::Add;
 use weir_planner::autocdc::{Arguments, Existing, Finished, Manifest, Record, STATE_FOLDER};
+use weir_planner::{Result, TableState};
 
 use crate::actions::{find_commit, read_all};
 use crate::location::Root;
 
+/// What a host's snapshot says of a target.
+#[derive(Deserialize)]
+pub struct Snapshot {
+    pub version: u64,
+    pub state: TableState,
+    pub domain: Option<String>,
+    pub files: Vec<Add>,
+}
+
+/// The inner error is the application's last batch, when that makes `batch` needless.
+pub fn open(
+    Snapshot { version, state, domain, files }: Snapshot,
+    arguments: &Arguments,
+    batch: Option<(&str, i64)>,
+    root: &Root,
+    storage: &dyn Storage,
+) -> Result<Result<Existing, i64>> {
+    let record = Record::parse(domain.as_deref(), &state, arguments)?;
+    if let Some(last) = record.as_ref().zip(batch).and_then(|(own, batch)| own.has_applied(batch)) {
+        return Ok(Err(last));
+    }
+    let files = files.into_iter().map(|add| root.locate(add)).collect::<Result<_, _>>()?;
+    read(Existing::new(version, state, files, record), arguments, root, storage).map(Ok)
+}
+
 /// Fills in what the target's record leads to: its hidden state, and any change from outside.
-pub fn read(
+fn read(
     mut target: Existing,
     arguments: &Arguments,
     root: &Root,
@@ -72,6 +99,8 @@ pub fn store(batch: &Finished, root: &Root, storage: &dyn Storage) -> Result<()>
 /// For after a commit, which `record` is of. A rival that wrote a file before that batch was planned cannot
 /// commit any more, so `before` may be as late as then. It is in milliseconds since 1970.
 pub fn tidy(record: &Record, before: i64, root: &Root, storage: &dyn Storage) -> Result<()> {
+    // An object store cuts a file's time to the second.
+    let before = if root.is_url() { before - before.rem_euclid(1000) } else { before };
     let deleted = spare_of(record, before, root, storage)?
         .iter()
         .try_for_each(|file| storage.delete(&file.location));

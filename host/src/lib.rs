@@ -2,6 +2,7 @@
 //! `Storage`. It builds no snapshot, makes no commit and starts no thread.
 
 pub mod actions;
+pub mod ahead;
 mod commits;
 pub mod hidden;
 pub mod location;

@@ -1,7 +1,6 @@
 //! Turns what users and the log say into locations in storage.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
 use weir_engine::dv::Place;
@@ -9,14 +8,13 @@ use weir_engine::{Error, Result};
 use weir_planner::DataFile;
 use weir_planner::actions::{Add, uri_path};
 
-/// The absolute path of a table's folder, or under Spark its URL without escapes, with no slash at its end.
+/// The absolute path of a table's folder, or its URL without escapes, with no slash at its end.
 #[derive(Debug, Clone)]
 pub struct Root(String);
 
-/// The path that a user means by a path or a URL. Only a URL has escapes.
-pub fn user_path(text: &str) -> Result<PathBuf> {
-    let is_url = text.starts_with("file:/") || (scheme(text).is_some() && text.contains("://"));
-    Ok(if is_url { absolute(text)? } else { text.into() }.into())
+/// The path that a user means by a path or a `file:` URL. Only the URL has escapes.
+pub fn local_path(text: &str) -> Result<String> {
+    if text.starts_with("file:/") { absolute(text) } else { Ok(text.into()) }
 }
 
 impl Root {
@@ -26,6 +24,10 @@ impl Root {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    pub fn is_url(&self) -> bool {
+        scheme(&self.0).is_some()
     }
 
     pub fn folder(&self, name: &str) -> Self {
@@ -48,7 +50,7 @@ impl Root {
 
     /// The file of an action's `path`: a percent-encoded URI, relative to the table or not.
     pub fn resolve(&self, uri: &str) -> Result<String> {
-        if scheme(&self.0).is_some() && scheme(canonical_uri(uri)).is_some() {
+        if scheme(canonical_uri(uri)).is_some_and(|scheme| scheme != "file" || self.is_url()) {
             Ok(decode(uri)?.into())
         } else if uri.starts_with('/') || scheme(uri).is_some() {
             absolute(uri)
@@ -71,7 +73,7 @@ pub fn spark_uri(path: &str) -> String {
 }
 
 /// A colon alone makes no scheme, since some writers leave it unescaped in partition folders.
-fn scheme(uri: &str) -> Option<&str> {
+pub fn scheme(uri: &str) -> Option<&str> {
     let (scheme, _) = uri.split_once(":/")?;
     let valid = scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
     (valid && !scheme.is_empty()).then_some(scheme)
@@ -88,11 +90,7 @@ pub fn canonical_uri(uri: &str) -> &str {
 fn absolute(uri: &str) -> Result<String> {
     match canonical_uri(uri) {
         path if path.starts_with('/') => Ok(decode(path)?.into()),
-        // Only the scheme is named, because the rest of a URL can hold a secret.
-        _ => Err(Error::Unsupported(format!(
-            "{}:// locations. It reads local files",
-            scheme(uri).unwrap_or("such")
-        ))),
+        _ => Err(Error::Unsupported("file:// URLs of another host".into())),
     }
 }
 
@@ -115,17 +113,17 @@ mod tests {
             ("file:/other/a%20b", "/other/a b"),
             ("file:///other/a", "/other/a"),
             ("/other/a", "/other/a"),
+            ("s3://bucket/a%20b", "s3://bucket/a b"),
         ] {
             assert_eq!(root.resolve(uri).unwrap(), path);
         }
-        assert!(root.resolve("s3://bucket/a").unwrap_err().to_string().contains("s3://"));
         assert!(root.resolve("file://elsewhere/a").is_err());
     }
 
     #[test]
     fn only_a_url_has_escapes() {
-        assert_eq!(user_path("a%20b").unwrap(), PathBuf::from("a%20b"));
-        assert_eq!(user_path("file:///a%20b").unwrap(), PathBuf::from("/a b"));
+        assert_eq!(local_path("a%20b").unwrap(), "a%20b");
+        assert_eq!(local_path("file:///a%20b").unwrap(), "/a b");
     }
 
     #[test]

@@ -8,8 +8,9 @@ use weir_engine::scan::Split;
 use weir_engine::{Error, FileRole, Result};
 use weir_planner::actions::Vector;
 use weir_planner::changes::ChangeOf;
-use weir_planner::{FileSplit, Selection};
+use weir_planner::{DataFile, FileSplit, Selection};
 
+use crate::ahead::prefetching;
 use crate::location::Root;
 
 /// `root` is the folder of the files' deletion vectors.
@@ -20,9 +21,18 @@ pub fn feed(
     context: &Arc<Context>,
 ) -> Feed {
     let (selection, root, context) = (selection.clone(), root.clone(), context.clone());
-    Feed::Splits(Box::new(
-        splits.into_iter().map(move |split| load(split, &selection, &root, &context)),
-    ))
+    let (listed, folder) = (selection.clone(), root.clone());
+    let splits = prefetching(splits, context.storage.clone(), move |split| {
+        locations(&listed.files[split.file], &folder)
+    });
+    Feed::Splits(Box::new(splits.map(move |split| load(split, &selection, &root, &context))))
+}
+
+/// What is wrong with a descriptor is found when it is loaded.
+fn locations(file: &DataFile, root: &Root) -> Vec<String> {
+    let vectors = file.add.deletion_vector.iter().map(|Vector(rows)| rows).chain(&file.only);
+    let vectors = vectors.filter_map(|rows| root.deletion_vector(rows.place().ok()??).ok());
+    vectors.chain([file.location.clone()]).collect()
 }
 
 fn load(split: FileSplit, selection: &Selection, root: &Root, context: &Context) -> Result<Split> {

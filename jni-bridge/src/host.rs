@@ -128,7 +128,7 @@ impl Storage for Host {
     }
 
     /// Only the files that lie directly in the folder.
-    fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
+    fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
         let files: Vec<(String, u64, u64)> =
             serde_json::from_slice(&self.bytes(jni_str!("list"), folder)?)?;
         let listed = |(name, size, millis)| Listed {
@@ -136,7 +136,7 @@ impl Storage for Host {
             size,
             modified: SystemTime::UNIX_EPOCH + Duration::from_millis(millis),
         };
-        Ok(files.into_iter().map(listed).collect())
+        Ok(files.into_iter().map(listed).filter(|file| *file.location > *after).collect())
     }
 
     fn delete(&self, location: &str) -> io::Result<()> {

@@ -41,7 +41,7 @@ pub use request::{
     StringLayout, UpdateRequest, VacuumRequest,
 };
 pub use scan::Plan;
-pub use schema::{TableSchema, declared_struct};
+pub use schema::{TableSchema, declared_struct, schema_fault};
 pub use skew::{Skew, SkewReport};
 pub use spark::spark_scan;
 pub use splits::FileSplit;

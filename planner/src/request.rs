@@ -7,6 +7,8 @@ use crate::sql::Clock;
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
+/// Room for an IN list of a million ids.
+const MAX_MEBIBYTES: usize = 16;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Request {
@@ -267,6 +269,10 @@ impl Request {
     }
 
     pub fn from_json(json: &[u8]) -> Result<Self> {
+        if json.len() > MAX_MEBIBYTES << 20 {
+            let cause = format!("it has more than {MAX_MEBIBYTES} MiB. Give a long list as `keys`");
+            return Err(Error::Request(cause));
+        }
         let json: Json =
             simd_json::from_slice(&mut json.to_vec()).map_err(|error| match error.error() {
                 simd_json::ErrorType::Serde(cause) => Error::Request(cause.clone()),

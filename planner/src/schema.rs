@@ -134,7 +134,13 @@ fn parse_schema(json: &str, mapping: Mapping) -> Result<Vec<Field>> {
 }
 
 pub(crate) fn parse_json(json: &str) -> Result<Value> {
-    serde_json::from_str(json).map_err(|error| Error::Schema(error.to_string()))
+    serde_json::from_str(json)
+        .map_err(|error| Error::Schema(schema_fault(&error.to_string()).into()))
+}
+
+/// serde_json stops at 128 levels, and a struct takes three.
+pub fn schema_fault(cause: &str) -> &str {
+    if cause.contains("recursion limit") { "a type nests more than 40 deep" } else { cause }
 }
 
 fn parse_fields(json: &Value, mapping: Mapping) -> Result<Vec<Field>> {

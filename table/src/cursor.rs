@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde::{Deserialize, Serialize};
 use weir_engine::FileRole;
-use weir_engine::storage::Storage;
+use weir_engine::storage::{Storage, shown};
 use weir_host::actions::read_all;
 
 use crate::{Error, Result};
@@ -35,7 +35,7 @@ impl Cursor {
         latest: u64,
         storage: &dyn Storage,
     ) -> Result<(Self, Option<u64>)> {
-        let refuse = |cause: String| Err(Error::Cursor { location: location.into(), cause });
+        let refuse = |cause: String| Err(Error::Cursor { location: shown(location), cause });
         let version = match read_all(storage, location)
             .map(|json| serde_json::from_slice::<Position>(&json))
         {

@@ -10,8 +10,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use arrow::array::RecordBatch;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use weir_engine::batch::{Batch, Exporter};
-use weir_engine::exec::{Source, Step, Task};
+use weir_engine::exec::{Reservation, Source, Step, Task};
 use weir_engine::{Error, Result, catch_panic};
+
+use crate::Session;
 
 /// Workers pause when this much waits for the caller.
 const MAX_READY_BYTES: usize = 16 << 20;
@@ -63,6 +65,7 @@ impl Encoder for Exporter {
 pub struct Stream<E: Encoder> {
     shared: Arc<Shared<E>>,
     pool: Option<ThreadPool>,
+    _memory: Reservation,
 }
 
 struct Shared<E: Encoder> {
@@ -88,7 +91,14 @@ struct Job<E> {
 }
 
 impl<E: Encoder> Stream<E> {
-    pub(crate) fn start(tasks: Vec<Task>, encoder: E, threads: usize) -> Result<Self> {
+    /// Each task reads `columns` at once.
+    pub(crate) fn start(
+        tasks: Vec<Task>,
+        encoder: E,
+        columns: usize,
+        session: &Session,
+    ) -> Result<Self> {
+        let (threads, memory) = session.threads_for(columns);
         let helpers = threads.min(tasks.len()).saturating_sub(1);
         let pool = (helpers > 0).then(|| {
             ThreadPoolBuilder::new().num_threads(helpers).thread_name(|_| "weir".into()).build()
@@ -108,6 +118,7 @@ impl<E: Encoder> Stream<E> {
         Ok(Self {
             shared: Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() }),
             pool: pool.transpose().map_err(std::io::Error::other)?,
+            _memory: memory,
         })
     }
 

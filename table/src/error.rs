@@ -1,5 +1,7 @@
 //! Why a table cannot be opened, read or changed.
 
+use crate::storage::OTHER_WRITERS;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +30,16 @@ pub enum Error {
         "the log of {location} cannot be read: {cause}. Restore its _delta_log folder from a backup, or read an earlier version"
     )]
     Log { location: String, cause: String },
+    #[error("{location} cannot be reached: {cause}")]
+    Unreachable { location: String, cause: String },
+    #[error(
+        "another engine has written {location}. Spark's default log store for S3 does not use conditional puts, so a commit of Spark's at the same moment could overwrite Weir's, and its changes would be lost. If no such writer runs while Weir does, set the storage option {OTHER_WRITERS}=true"
+    )]
+    OtherWriters { location: String },
+    #[error(
+        "the store of {location} does not honour conditional puts (If-None-Match), so two writers could overwrite each other's commits. Weir only reads from it"
+    )]
+    NoConditionalPuts { location: String },
     #[error(transparent)]
     Conflict(#[from] weir_planner::commit::Conflict),
     #[error(

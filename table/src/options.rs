@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use serde::Deserialize;
 use weir_engine::time::{Zone, parse_timestamp};
 
-use crate::{AsOf, Error, Result};
+use crate::{AsOf, Error, Result, StorageOptions};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -15,6 +15,8 @@ pub struct TableOptions {
     pub threads: Option<NonZeroUsize>,
     /// In bytes.
     pub memory_limit: Option<usize>,
+    #[serde(default)]
+    pub storage_options: StorageOptions,
 }
 
 impl TableOptions {

@@ -184,6 +184,11 @@ impl Query {
         };
         let tasks =
             feeds.into_iter().map(|feed| Task::new(stage, feed, self.session.context.clone()));
-        Stream::start(tasks.collect::<Result<_, _>>()?, encoder, self.session.threads)
+        Stream::start(
+            tasks.collect::<Result<_, _>>()?,
+            encoder,
+            self.plan.scan_columns().len(),
+            &self.session,
+        )
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use weir_engine::exec::Context;
 use weir_engine::file::ParquetFile;
-use weir_host::location::{Root, spark_uri, user_path};
+use weir_host::location::{Root, spark_uri};
 use weir_planner::actions::Add;
 use weir_planner::commit::Tip;
 use weir_planner::{DataFile, TableSchema, TableState};
 
 use crate::log::{Log, Version};
+use crate::storage::Spot;
 use crate::{Error, Result, Session};
 
 const SPARK_SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
@@ -36,19 +37,22 @@ pub(crate) enum Contents {
 }
 
 impl Table {
-    /// `location` is a path or a `file:` URL.
+    /// `location` is a path or a URL.
     pub fn open(location: &str, as_of: AsOf, session: &Session) -> Result<Self> {
+        Self::at(location, Spot::find(location, &*session.context.storage)?, as_of, session)
+    }
+
+    /// `location` is what the user calls the spot.
+    pub(crate) fn at(location: &str, spot: Spot, as_of: AsOf, session: &Session) -> Result<Self> {
         let not_a_table =
             |cause: &str| Error::NotATable { location: location.into(), cause: cause.into() };
-        let path =
-            user_path(location)?.canonicalize().map_err(|error| not_a_table(&error.to_string()))?;
-        let text = path.to_str().ok_or_else(|| not_a_table("its full path is not UTF-8"))?;
-        let root = Root::new(text);
-        let (schema, contents) = if path.join("_delta_log").is_dir() {
-            let version = Log::open(location, text, session.context.clone())?.version(as_of)?;
+        let (root, text) = (Root::new(&spot.location), &spot.location);
+        let (schema, contents) = if spot.is_table {
+            let version =
+                Log::new(location, root.clone(), session.context.clone()).version(as_of)?;
             (version.schema()?, Contents::Delta(version))
-        } else if !path.is_file() {
-            return Err(not_a_table("it has no _delta_log folder"));
+        } else if let Some(cause) = spot.lack_of_file(&*session.context.storage) {
+            return Err(not_a_table(&cause));
         } else if as_of != AsOf::Latest {
             return Err(weir_engine::Error::Unsupported(format!(
                 "time travel in {location}: only a Delta table has versions"

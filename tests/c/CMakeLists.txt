@@ -16,6 +16,8 @@ add_executable(contract contract.c)
 target_link_libraries(contract PkgConfig::WEIR pthread)
 add_executable(writing writing.c)
 target_link_libraries(writing PkgConfig::WEIR)
+add_executable(promise promise.c)
+target_link_libraries(promise PkgConfig::WEIR)
 
 file(READ "${examples}/orders/_delta_log/00000000000000000000.json" first_commit)
 string(REGEX MATCH "part-[^\"]*" first_file "${first_commit}")
@@ -23,6 +25,7 @@ string(REGEX MATCH "part-[^\"]*" first_file "${first_commit}")
 add_test(NAME contract COMMAND contract "${examples}/orders" "${examples}/orders/${first_file}")
 add_test(NAME writing COMMAND sh -c "rm -rf copy && cp -r \"$1\" copy && ./writing copy \"$1/$2\""
   sh "${examples}/orders" "${first_file}")
+add_test(NAME promise COMMAND promise)
 add_test(NAME scan_table COMMAND scan_table "${examples}/orders")
 add_test(NAME scan_splits COMMAND scan_splits "${examples}/orders/${first_file}")
 # These match the whole output, so a sanitizer's report fails them.

@@ -64,8 +64,8 @@ impl Storage for Faulty {
         self.start(|| LocalStorage.replace(location))
     }
 
-    fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
-        self.reachable().and_then(|()| LocalStorage.list(folder))
+    fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
+        self.reachable().and_then(|()| LocalStorage.list_after(folder, after))
     }
 
     fn delete(&self, location: &str) -> io::Result<()> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use weir_engine::batch::Batch;
-use weir_engine::storage::{FileWriter, LocalStorage, PendingRead, ReadableFile, Storage};
+use weir_engine::storage::{FileWriter, Listed, LocalStorage, PendingRead, ReadableFile, Storage};
 use weir_planner::{Command, Request, ScanRequest};
 use weir_table::{AsOf, Encoder, Query, Session, Stream, Table};
 
@@ -83,6 +83,10 @@ impl Storage for Recorder {
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
         LocalStorage.create_new(location)
+    }
+
+    fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
+        LocalStorage.list_after(folder, after)
     }
 }
 

@@ -9,7 +9,7 @@ use std::num::NonZeroUsize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use weir_engine::time::Zone;
 use weir_planner::{CommitOptions, KeyList, split_list};
-use weir_table::{AsOf, TableOptions};
+use weir_table::{AsOf, StorageOptions, TableOptions};
 
 pub use autocdc::AutoCdc;
 pub use changes::Changes;
@@ -51,6 +51,8 @@ pub enum Command {
     Optimize(Optimize),
     /// Delete the files that no retained version needs
     Vacuum(Vacuum),
+    /// Print the script with which a shell completes Weir's commands and flags
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -65,6 +67,9 @@ pub struct Common {
     /// Memory to stay within, such as 512MB or 4GiB [default: a quarter of the machine]
     #[arg(long, global = true, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
     pub memory_limit: Option<u64>,
+    /// A setting of the object store, such as aws_region=eu-west-1. It may be repeated
+    #[arg(long, global = true, value_name = "NAME=VALUE")]
+    pub storage_option: Vec<String>,
     /// Print the plan, and read no rows
     #[arg(long, global = true)]
     pub explain: bool,
@@ -239,6 +244,25 @@ pub enum Format {
     Parquet,
     /// Decode everything, and print only the number of rows
     Null,
+}
+
+impl Common {
+    pub fn options(&self) -> Result<TableOptions> {
+        // clap's own error would repeat the value, which can be a secret.
+        let pairs = self
+            .storage_option
+            .iter()
+            .map(|option| option.split_once('=').map(|(name, value)| (name.into(), value.into())));
+        let pairs = pairs.collect::<Option<Vec<_>>>();
+        let pairs = pairs.ok_or_else(|| Error::Usage("a --storage-option is NAME=VALUE".into()))?;
+        Ok(TableOptions {
+            threads: self.threads,
+            memory_limit: self.memory_limit.map(|bytes| bytes.try_into().unwrap_or(usize::MAX)),
+            storage_options: StorageOptions::new(pairs)
+                .map_err(|error| Error::Usage(error.to_string()))?,
+            ..TableOptions::default()
+        })
+    }
 }
 
 impl Keys {

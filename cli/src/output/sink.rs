@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
 
 use weir_engine::FileRole;
-use weir_engine::storage::FileWriter;
+use weir_engine::storage::{FileWriter, shown};
 use weir_table::Session;
 
 use crate::error::Result;
@@ -63,7 +63,7 @@ impl Sink {
 }
 
 fn naming(path: &str, error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("{path}: {error}"))
+    io::Error::new(error.kind(), format!("{}: {error}", shown(path)))
 }
 
 impl Write for Sink {

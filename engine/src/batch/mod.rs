@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, UInt32Array,
-    make_array,
+    make_array, new_null_array,
 };
 use arrow::compute::{FilterBuilder, concat, interleave, take, take_arrays};
 use arrow::datatypes::DataType as ArrowType;
@@ -63,12 +63,16 @@ impl Batch {
 
     /// A copy that keeps nothing else alive, such as the pages that its strings came from.
     pub fn compacted(&self) -> Result<Self> {
-        let own = self.take(&UInt32Array::from_iter_values(0..self.rows as u32))?;
+        self.take(&UInt32Array::from_iter_values(0..self.rows as u32))?.with_own_strings()
+    }
+
+    /// The same rows, with their strings copied into few buffers.
+    pub(crate) fn with_own_strings(&self) -> Result<Self> {
         let own_strings = |leaf: &ArrayRef| {
             leaf.as_binary_view_opt().map_or(leaf.clone(), |strings| Arc::new(strings.gc()))
         };
-        let columns = own.columns.iter().map(|column| map_leaves(column, &own_strings));
-        Ok(Self { columns: columns.collect::<Result<_>>()?, ..own })
+        let columns = self.columns.iter().map(|column| map_leaves(column, &own_strings));
+        Ok(Self { columns: columns.collect::<Result<_>>()?, rows: self.rows })
     }
 
     /// Slices whose strings have at most `bytes` in all, or that have one row.
@@ -114,10 +118,11 @@ impl Batch {
         }
         let Some(first) = used.first() else { return Ok(None) };
         let column = |column: usize| {
-            interleave(
-                &used.iter().map(|batch| batch.columns[column].as_ref()).collect::<Vec<_>>(),
-                &places,
-            )
+            let arrays: Vec<_> = used.iter().map(|batch| batch.columns[column].as_ref()).collect();
+            match arrays.iter().all(|array| array.null_count() == array.len()) {
+                true => Ok(new_null_array(arrays[0].data_type(), places.len())),
+                false => interleave(&arrays, &places),
+            }
         };
         Ok(Some(Self {
             columns: (0..first.columns.len()).map(column).collect::<Result<_, _>>()?,

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, make_array, new_null_array,
+    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, ByteView, make_array, new_null_array,
 };
 use arrow::buffer::{Buffer, MutableBuffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType as ArrowType};
@@ -26,9 +26,12 @@ use super::reading::{Kind, Leaf, Reading};
 use crate::batch::join;
 use crate::bits::{BitSlice, Bits};
 use crate::file::Pages;
-use crate::kernels::{PlainStrings, Simd};
+use crate::kernels::{MAX_INLINE_STRING, PlainStrings, Simd};
 use crate::mask::Mask;
 use crate::{Error, Result};
+
+/// When fewer than one string in this many is kept, copying them costs less than a new page buffer.
+const SPARSE: usize = 8;
 
 pub struct FusedReader {
     pages: Pages,
@@ -232,8 +235,15 @@ impl Kept {
             (Values::Plain { bytes, position }, None) => {
                 let buffer_index = self.viewed_pages.len() as u32;
                 let mut strings = PlainStrings { page: bytes, position: *position, buffer_index };
+                let first = self.views.len();
                 simd.views(&mut strings, count, keep, &mut self.views)?;
-                self.viewed_pages.push(bytes.clone().into());
+                let views = &mut self.views[first..];
+                let few = views.len() * SPARSE < count;
+                self.viewed_pages.push(if few {
+                    copy_out(views, bytes)
+                } else {
+                    bytes.clone().into()
+                });
                 *position = strings.position;
             }
         }
@@ -266,6 +276,17 @@ impl Kept {
             BinaryViewArray::new_unchecked(ScalarBuffer::new(values, 0, rows), pages.into(), nulls)
         }))
     }
+}
+
+/// Moves the strings that `views` have in `page` to a buffer of their own, which takes its place.
+fn copy_out(views: &mut [u128], page: &[u8]) -> Buffer {
+    let mut own = Vec::new();
+    for view in views.iter_mut().filter(|view| **view as u32 as usize > MAX_INLINE_STRING) {
+        let long = ByteView::from(*view);
+        *view = long.with_offset(own.len() as u32).as_u128();
+        own.extend_from_slice(&page[long.offset as usize..][..long.length as usize]);
+    }
+    Buffer::from_vec(own)
 }
 
 fn look_up(

@@ -66,6 +66,7 @@ impl Descriptor {
         let place = self.place()?;
         let cardinality = unsigned("cardinality", self.cardinality)?;
         let size = unsigned("size", self.size_in_bytes)?;
+        super::check_limits(size, cardinality)?;
         if cardinality == 0 {
             return Ok(DeletionVector::default());
         }

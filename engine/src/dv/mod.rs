@@ -25,6 +25,10 @@ use crate::mask::Mask;
 use crate::{Error, Result};
 use container::Container;
 
+/// A file would need billions of rows to come near either.
+const MAX_MEBIBYTES: u64 = 512;
+const MAX_ROWS: u64 = 1 << 32;
+
 #[derive(Debug, Clone, Default)]
 pub struct DeletionVector {
     /// In ascending order, and none is empty.
@@ -38,6 +42,7 @@ pub struct DeletionVector {
 impl DeletionVector {
     /// Reads a portable or legacy payload, magic number included, that should hold `cardinality` rows.
     pub fn parse(payload: Bytes, cardinality: u64) -> Result<Self> {
+        check_limits(payload.len() as u64, cardinality)?;
         // As in Spark, an empty vector's payload is not looked at, so a host need not load it.
         let containers = if cardinality == 0 && payload.is_empty() {
             Vec::new()
@@ -96,6 +101,15 @@ impl DeletionVector {
         let rest = &self.containers[first..];
         &rest[..rest.partition_point(|container| container.span().start < rows.end)]
     }
+}
+
+fn check_limits(bytes: u64, rows: u64) -> Result<()> {
+    if bytes > MAX_MEBIBYTES << 20 || rows > MAX_ROWS {
+        return Err(Error::Unsupported(format!(
+            "deletion vectors of more than {MAX_MEBIBYTES} MiB or {MAX_ROWS} rows"
+        )));
+    }
+    Ok(())
 }
 
 /// When a row is dropped. These are Delta's names.

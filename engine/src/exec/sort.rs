@@ -15,6 +15,11 @@ use crate::batch::{Batch, keys};
 const FAN_IN: usize = 32;
 /// Rows that all point to one long string are taken in pieces.
 const PIECE_BYTES: usize = 4 << 20;
+/// Every batch of output draws on every held one, so those grow with their total, and stay few.
+const GROWTH: usize = 16;
+/// The operators after a sort copy a batch several times, and ask the budget for none of that.
+const OUTPUT_SHARE: usize = 32;
+const MAX_HELD_BATCH_BYTES: usize = 256 << 20;
 
 /// The start of a row's key, and where the row is.
 type Entry = (u128, u32, u32);
@@ -22,7 +27,12 @@ type Entry = (u128, u32, u32);
 pub struct Sort {
     keys: Vec<usize>,
     context: Arc<Context>,
+    /// Fewer than usual when the rows are wide.
+    batch_rows: usize,
     held: Vec<(Batch, Rows)>,
+    /// The latest rows, until there are enough for one of `held`.
+    recent: Vec<Batch>,
+    recent_bytes: usize,
     held_bytes: usize,
     memory: Reservation,
     /// Each with the number of merges behind it.
@@ -41,7 +51,10 @@ impl Sort {
         Self {
             keys,
             context: context.clone(),
+            batch_rows: context.batch_rows,
             held: Vec::new(),
+            recent: Vec::new(),
+            recent_bytes: 0,
             held_bytes: 0,
             memory,
             runs: Vec::new(),
@@ -49,7 +62,17 @@ impl Sort {
         }
     }
 
-    fn sort_held(&mut self) -> Output {
+    fn hold_recent(&mut self) -> Result<()> {
+        self.recent_bytes = 0;
+        let Some(batch) = Batch::concat(&std::mem::take(&mut self.recent))? else { return Ok(()) };
+        let (batch, keys) = (batch.with_own_strings()?, keys::encode(&batch.select(&self.keys))?);
+        self.held_bytes += batch.memory_bytes() + keys.size() + batch.rows * size_of::<Entry>();
+        self.held.push((batch, keys));
+        Ok(())
+    }
+
+    fn sort_held(&mut self) -> Result<Output> {
+        self.hold_recent()?;
         let (batches, keys): (Vec<_>, Vec<_>) = std::mem::take(&mut self.held).into_iter().unzip();
         let mut entries = Vec::with_capacity(batches.iter().map(|batch| batch.rows).sum());
         for (rows, batch) in keys.iter().zip(0..) {
@@ -60,15 +83,17 @@ impl Sort {
         let key = |entry: &Entry| keys[entry.1 as usize].row(entry.2 as usize);
         // The stable sort is the one that gains from runs that are in order already.
         entries.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a).cmp(&key(b))));
-        self.held_bytes = 0;
-        Output::Held(batches, entries.into_iter())
+        let row_bytes = std::mem::take(&mut self.held_bytes) / entries.len().max(1);
+        let bytes = (self.context.memory.available() / OUTPUT_SHARE).max(2 * PIECE_BYTES);
+        self.batch_rows = (bytes / row_bytes.max(1)).clamp(1, self.batch_rows);
+        Ok(Output::Held(batches, entries.into_iter()))
     }
 
     fn spill(&mut self) -> Result<()> {
-        let (mut rows, mut level) = (self.sort_held(), 0);
+        let (mut rows, mut level) = (self.sort_held()?, 0);
         loop {
             let mut run = SpillWriter::default();
-            while let Some(batch) = rows.next(&self.context)? {
+            while let Some(batch) = rows.next(self.batch_rows)? {
                 self.context.cancellation.check()?;
                 run.write(&batch, &self.context)?;
             }
@@ -107,11 +132,16 @@ impl Operator for Sort {
 
     fn add_input(&mut self, batch: Batch) -> Result<()> {
         for piece in batch.pieces(PIECE_BYTES) {
-            let (piece, keys) = (piece.compacted()?, keys::encode(&piece.select(&self.keys))?);
-            self.held_bytes += piece.memory_bytes() + keys.size() + piece.rows * size_of::<Entry>();
-            self.held.push((piece, keys));
-            if !self.memory.try_reach(self.held_bytes.saturating_sub(self.context.unbudgeted_bytes))
+            let piece = piece.compacted()?;
+            self.recent_bytes += piece.memory_bytes();
+            self.recent.push(piece);
+            if self.recent_bytes
+                > (self.held_bytes / GROWTH).clamp(PIECE_BYTES, MAX_HELD_BATCH_BYTES)
             {
+                self.hold_recent()?;
+            }
+            let bytes = self.held_bytes + 2 * self.recent_bytes;
+            if !self.memory.try_reach(bytes.saturating_sub(self.context.unbudgeted_bytes)) {
                 self.spill()?;
             }
         }
@@ -120,12 +150,12 @@ impl Operator for Sort {
 
     fn next_output(&mut self) -> Result<Step> {
         let Some(output) = &mut self.output else { return Ok(Step::Busy) };
-        Ok(output.next(&self.context)?.map_or(Step::Done, Step::Batch))
+        Ok(output.next(self.batch_rows)?.map_or(Step::Done, Step::Batch))
     }
 
     fn finish(&mut self) -> Result<()> {
         self.output = Some(if self.runs.is_empty() {
-            self.sort_held()
+            self.sort_held()?
         } else {
             self.spill()?;
             self.memory.release();
@@ -136,15 +166,14 @@ impl Operator for Sort {
 }
 
 impl Output {
-    fn next(&mut self, context: &Context) -> Result<Option<Batch>> {
+    fn next(&mut self, rows: usize) -> Result<Option<Batch>> {
         match self {
             Self::Held(batches, entries) => {
-                let places = entries
-                    .take(context.batch_rows)
-                    .map(|(_, batch, row)| (batch as usize, row as usize));
+                let places =
+                    entries.take(rows).map(|(_, batch, row)| (batch as usize, row as usize));
                 Batch::gather(batches, places.collect())
             }
-            Self::Merged(merge) => merge.next(context.batch_rows),
+            Self::Merged(merge) => merge.next(rows),
         }
     }
 }

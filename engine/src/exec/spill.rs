@@ -13,6 +13,8 @@ use crate::{Error, FileRole, Result};
 
 /// A reader holds one piece, and many readers are open at once.
 const PIECE_BYTES: usize = 128 << 10;
+/// A piece has a cost for each column, which a wide one must spread over enough rows.
+const PIECE_BYTES_PER_COLUMN: usize = 1 << 10;
 
 #[derive(Default)]
 pub struct SpillWriter(Option<StreamWriter<BufWriter<File>>>);
@@ -22,7 +24,8 @@ pub struct SpillReader(Option<StreamReader<BufReader<File>>>);
 impl SpillWriter {
     pub fn write(&mut self, batch: &Batch, context: &Context) -> Result<()> {
         let whole = batch.compacted()?;
-        let rows = (batch.rows * PIECE_BYTES / whole.memory_bytes().max(1)).max(1);
+        let piece_bytes = PIECE_BYTES.max(batch.columns.len() * PIECE_BYTES_PER_COLUMN);
+        let rows = (batch.rows * piece_bytes / whole.memory_bytes().max(1)).max(1);
         for start in (0..batch.rows).step_by(rows) {
             let piece = whole.slice(start, rows.min(batch.rows - start)).compacted()?.unnamed()?;
             let mut write = || match &mut self.0 {

@@ -12,8 +12,11 @@ use arrow::datatypes::{
     Int64Type, i256,
 };
 
+use strength_reduce::StrengthReducedU64;
+
 use super::Arithmetic;
 use super::decimal::{divide_rounding, power_of_ten, rescale};
+use super::evaluate::Operand;
 use crate::types::{DataType, Decimal, MAX_PRECISION};
 use crate::{Error, Result};
 
@@ -63,6 +66,29 @@ pub fn apply(
             Error::spark(class, format!("the result of {op} does not fit in {result}"))
         }
     })
+}
+
+/// `%` or `pmod` of integers by a positive constant, with multiplications in place of a division.
+pub fn remainder_by_constant(op: Arithmetic, left: &ArrayRef, right: &Operand) -> Option<ArrayRef> {
+    let wraps = op == Arithmetic::PositiveRemainder;
+    if !(wraps || op == Arithmetic::Remainder) || !right.constant || right.array.is_null(0) {
+        return None;
+    }
+    let by = |divisor: i64| {
+        let reduced = StrengthReducedU64::new(u64::try_from(divisor).ok().filter(|&d| d > 0)?);
+        Some(move |value: i64| match (value.unsigned_abs() % reduced) as i64 {
+            rest if value >= 0 => rest,
+            rest if wraps && rest > 0 => divisor - rest,
+            rest => -rest,
+        })
+    };
+    if let Some(values) = left.as_primitive_opt::<Int64Type>() {
+        let rest = by(right.array.as_primitive_opt::<Int64Type>()?.value(0))?;
+        return Some(erase(values.unary::<_, Int64Type>(rest)));
+    }
+    let rest = by(right.array.as_primitive_opt::<Int32Type>()?.value(0).into())?;
+    let values = left.as_primitive_opt::<Int32Type>()?;
+    Some(erase(values.unary::<_, Int32Type>(|value| rest(value.into()) as i32)))
 }
 
 /// Spark negates a decimal through Scala, which keeps this many digits.
@@ -146,7 +172,26 @@ fn decimal(
         _ => (common, common - left_scale, common - right_scale),
     };
     let (left_factor, right_factor) = (power_of_ten(more_left), power_of_ten(more_right));
+    // Most values have 64 bits. Their products, and sums of those, cannot overflow 128.
+    let narrow = |value: i128| i64::try_from(value).ok().map(i128::from);
+    let factors =
+        left_factor.to_i128().and_then(narrow).zip(right_factor.to_i128().and_then(narrow));
+    let (factors, limit) =
+        (factors.filter(|_| scale == target.scale), 10u128.pow(target.precision.into()));
+    let quickly = |a: i128, b: i128| {
+        let (a, b, (left_factor, right_factor)) = (narrow(a)?, narrow(b)?, factors?);
+        let exact = match op {
+            Arithmetic::Add => a * left_factor + b * right_factor,
+            Arithmetic::Subtract => a * left_factor - b * right_factor,
+            Arithmetic::Multiply => a * b,
+            _ => return None,
+        };
+        (exact.unsigned_abs() < limit).then_some(exact)
+    };
     let compute = |a: i128, b: i128| {
+        if let Some(result) = quickly(a, b) {
+            return Ok(result);
+        }
         let widen =
             |value, factor| i256::from_i128(value).checked_mul(factor).ok_or(Fault::Overflow);
         let exact = match op {

@@ -85,12 +85,11 @@ impl Expr {
                     }
                     _ => in_order(right, left, batch).map(|(right, left)| (left, right))?,
                 };
-                arithmetic::apply(
-                    *op,
-                    &left.spread(batch.rows)?,
-                    &right.spread(batch.rows)?,
-                    result_type,
-                )?
+                let left = left.spread(batch.rows)?;
+                match arithmetic::remainder_by_constant(*op, &left, &right) {
+                    Some(rest) => rest,
+                    None => arithmetic::apply(*op, &left, &right.spread(batch.rows)?, result_type)?,
+                }
             }
             (Op::Negate, [value]) => arithmetic::negate(&value.evaluate(batch)?, result_type)?,
             (Op::Coalesce, [first, rest @ ..]) => {

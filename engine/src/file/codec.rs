@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use parquet::basic::CompressionCodec as Codec;
 
+use crate::kernels::Simd;
 use crate::{Error, Result};
 
 /// A batch of strings can still point into the page before the current one.
@@ -18,6 +19,7 @@ thread_local! {
 
 pub struct Decompressor {
     codec: Codec,
+    simd: Simd,
     buffers: Vec<Arc<Vec<u8>>>,
 }
 
@@ -30,8 +32,13 @@ impl AsRef<[u8]> for Shared {
 }
 
 impl Decompressor {
-    pub fn new(codec: Codec) -> Self {
-        Self { codec, buffers: Vec::new() }
+    pub fn new(codec: Codec, simd: Simd) -> Self {
+        Self { codec, simd, buffers: Vec::new() }
+    }
+
+    /// For after a page whose buffer no other would fit.
+    pub fn release_buffers(&mut self) {
+        self.buffers.clear();
     }
 
     /// A page of `size` bytes, of which the first `plain` are stored without compression.
@@ -57,7 +64,8 @@ impl Decompressor {
             buffer = vec![0; size + size / 16];
         }
         buffer[..plain].copy_from_slice(&stored[..plain]);
-        let written = decompress(self.codec, &stored[plain..], &mut buffer[plain..size])?;
+        let written =
+            decompress(self.codec, self.simd, &stored[plain..], &mut buffer[plain..size])?;
         if plain + written != size {
             return Err(Error::corrupt(format!(
                 "a page holds {} bytes, not {size}",
@@ -82,14 +90,12 @@ fn max_ratio(codec: Codec) -> usize {
     }
 }
 
-fn decompress(codec: Codec, input: &[u8], output: &mut [u8]) -> Result<usize> {
+fn decompress(codec: Codec, simd: Simd, input: &[u8], output: &mut [u8]) -> Result<usize> {
     let damaged = |cause: &dyn std::fmt::Display| {
         Error::corrupt(format!("a page does not decompress: {cause}"))
     };
     match codec {
-        Codec::SNAPPY => {
-            snap::raw::Decoder::new().decompress(input, output).map_err(|e| damaged(&e))
-        }
+        Codec::SNAPPY => simd.snappy(input, output).ok_or_else(|| damaged(&"it is not Snappy")),
         Codec::ZSTD => ZSTD
             .with_borrow_mut(|zstd| zstd.decompress_to_buffer(input, output))
             .map_err(|e| damaged(&e)),

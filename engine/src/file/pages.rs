@@ -63,7 +63,7 @@ impl Pages {
         };
         Ok(Self {
             reader,
-            decompressor: Decompressor::new(chunk.compression_codec()),
+            decompressor: Decompressor::new(chunk.compression_codec(), file.source.context.simd),
             context: file.source.context.clone(),
             position: range.start,
             end: spans.as_deref().and_then(<[_]>::last).map_or(range.end, |last| last.bytes.end),
@@ -154,6 +154,7 @@ impl Pages {
             }
             PageKind::Dictionary | PageKind::Other => {
                 let buf = self.decompressor.page(stored, 0, size)?;
+                self.decompressor.release_buffers();
                 if num_values as usize > buf.len() * 8 {
                     return Err(Error::corrupt("a dictionary is smaller than its header says"));
                 }

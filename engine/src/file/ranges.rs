@@ -8,11 +8,13 @@ use bytes::Bytes;
 use super::{Fetch, Source};
 use crate::Result;
 
-/// One block to decode and one on its way. Memory then does not follow the row group's size.
-const BLOCKS_IN_FLIGHT: usize = 2;
+/// One block to decode and one on its way, or a block's worth of smaller ranges. Memory then does not
+/// follow the row group's size.
+const BLOCKS_IN_FLIGHT: u64 = 2;
 
 pub struct RangeReader {
     source: Source,
+    block_size: u64,
     planned: VecDeque<Range<u64>>,
     submitted: VecDeque<(Range<u64>, Fetch)>,
 }
@@ -33,13 +35,19 @@ impl RangeReader {
                 _ => planned.push_back(range),
             }
         }
-        let mut reader = Self { source, planned, submitted: VecDeque::new() };
+        let mut reader = Self { source, block_size, planned, submitted: VecDeque::new() };
         reader.advance_to(0);
         reader
     }
 
-    /// The bytes of `range`, which must not start before an earlier one did.
+    /// The bytes of `range`, which must not start before an earlier one ended.
     pub fn read(&mut self, range: Range<u64>) -> Result<Bytes> {
+        let bytes = self.join(range.clone());
+        self.advance_to(range.end);
+        bytes
+    }
+
+    fn join(&mut self, range: Range<u64>) -> Result<Bytes> {
         let first = self.read_some(range.clone())?;
         let length = (range.end - range.start) as usize;
         if first.len() == length {
@@ -69,10 +77,12 @@ impl RangeReader {
 
     fn advance_to(&mut self, position: u64) {
         self.submitted.retain(|(block, _)| block.end > position);
-        while self.submitted.len() < BLOCKS_IN_FLIGHT
+        let mut bytes: u64 = self.submitted.iter().map(|(block, _)| block.end - block.start).sum();
+        while ((self.submitted.len() as u64) < BLOCKS_IN_FLIGHT || bytes < self.block_size)
             && let Some(block) = self.planned.pop_front()
         {
             if block.end > position {
+                bytes += block.end - block.start;
                 self.submitted.push_back((block.clone(), self.source.submit(block)));
             }
         }

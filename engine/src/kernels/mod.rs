@@ -17,7 +17,7 @@ pub use runs::Runs;
 use crate::Result;
 use crate::bits::{BitSlice, Bits};
 
-const MAX_INLINE_STRING: usize = 12;
+pub(crate) const MAX_INLINE_STRING: usize = 12;
 
 /// The instructions that the kernels use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -133,6 +133,11 @@ impl Simd {
 
     pub fn count_ones(self, bits: BitSlice<'_>) -> usize {
         dispatch!(self.count_ones(bits))
+    }
+
+    /// Decompresses a Snappy block and gives its length, or `None` if it is damaged or too long.
+    pub fn snappy(self, input: &[u8], output: &mut [u8]) -> Option<usize> {
+        dispatch!(self.snappy(input, output))
     }
 }
 

@@ -128,3 +128,7 @@ pub fn deposit_bits(bits: BitSlice<'_>, places: BitSlice<'_>, out: &mut Bits) {
 pub fn count_ones(bits: BitSlice<'_>) -> usize {
     bits.count_ones()
 }
+
+pub fn snappy(input: &[u8], output: &mut [u8]) -> Option<usize> {
+    snap::raw::Decoder::new().decompress(input, output).ok()
+}

@@ -209,3 +209,62 @@ fn random_bytes_give_both_twins_the_same_outcome() {
         assert_eq!(scalar, best, "seed {seed}");
     }
 }
+
+/// A Snappy stream with every kind of element, and what it holds.
+fn random_snappy(rng: &mut StdRng) -> (Vec<u8>, Vec<u8>) {
+    let (mut stream, mut plain) = (Vec::new(), Vec::<u8>::new());
+    let longest = *[4usize, 16, 17, 64].choose(rng).unwrap();
+    let farthest = *[1, 15, 70, 3000, 70_000].choose(rng).unwrap();
+    for _ in 0..*[0, 3, 80, 3000].choose(rng).unwrap() {
+        let mut length = rng.random_range(1..=longest);
+        if plain.is_empty() || rng.random_bool(0.4) {
+            length += if rng.random_bool(0.01) { 2000 } else { 0 };
+            let extra =
+                if length > 60 || rng.random_bool(0.01) { rng.random_range(2..=4) } else { 0 };
+            stream.push(4 * if extra > 0 { 59 + extra } else { length - 1 } as u8);
+            stream.extend(&(length - 1).to_le_bytes()[..extra]);
+            plain.extend(random_bytes(rng, length));
+            stream.extend(&plain[plain.len() - length..]);
+            continue;
+        }
+        let distance = rng.random_range(1..=plain.len().min(farthest));
+        let (tag, extra) = match (length, distance) {
+            (4..12, ..2048) if rng.random() => (distance / 256 * 32 + (length - 4) * 4 + 1, 1),
+            (_, ..65536) if rng.random_bool(0.98) => ((length - 1) * 4 + 2, 2),
+            _ => ((length - 1) * 4 + 3, 4),
+        };
+        stream.push(tag as u8);
+        stream.extend(&distance.to_le_bytes()[..extra]);
+        (0..length).for_each(|_| plain.push(plain[plain.len() - distance]));
+    }
+    let size =
+        [0, 7, 14].map(|shift| (plain.len() >> shift) as u8 | if shift < 14 { 128 } else { 0 });
+    ([&size, &stream[..]].concat(), plain)
+}
+
+#[test]
+fn snappy_gives_what_was_compressed() {
+    for_each_case(300, |simd, rng| {
+        let (stream, plain) = random_snappy(rng);
+        let mut output = vec![0; plain.len()];
+        assert_eq!(simd.snappy(&stream, &mut output), Some(plain.len()));
+        assert_eq!(output, plain);
+    });
+}
+
+#[test]
+fn damaged_snappy_fares_as_in_the_portable_decoder() {
+    for seed in 0..600 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let (mut stream, plain) = random_snappy(rng);
+        match rng.random_range(0..stream.len()) {
+            place if seed % 4 == 0 => stream.truncate(place),
+            place => stream[place] = rng.random(),
+        }
+        let [portable, best] = [Simd::SCALAR, Simd::best()].map(|simd| {
+            let mut output = vec![0; plain.len()];
+            simd.snappy(&stream, &mut output).map(|length| output[..length].to_vec())
+        });
+        assert_eq!(best, portable, "seed {seed}");
+    }
+}

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tempfile::NamedTempFile;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{FileWriter, Listed, NotDurable, PendingRead, ReadableFile, Storage};
 
@@ -39,9 +39,12 @@ impl Storage for LocalStorage {
         Ok(Box::new(LocalWriter { draft: draft_beside(&path, ".weir-")?, path, replaces: true }))
     }
 
-    fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
+    fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
         let mut files = Vec::new();
-        for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name() {
+        let entries = WalkDir::new(folder).follow_links(true).into_iter();
+        let is_wanted =
+            |entry: &DirEntry| entry.file_type().is_dir() || entry.path().as_os_str() > after;
+        for entry in entries.filter_entry(is_wanted) {
             let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
                 // Another process renamed or deleted it meanwhile.
                 Err(error)
@@ -62,6 +65,7 @@ impl Storage for LocalStorage {
                 });
             }
         }
+        files.sort_unstable_by(|a, b| a.location.split('/').cmp(b.location.split('/')));
         Ok(files)
     }
 

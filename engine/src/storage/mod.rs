@@ -17,6 +17,9 @@ pub use local::LocalStorage;
 pub trait Storage: Send + Sync {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>>;
 
+    /// A hint that a file, which never changes, will soon be opened.
+    fn prefetch(&self, _location: &str) {}
+
     /// Starts a file, which appears at `location`, in any folders that it needs, only when it is
     /// finished. If another is there by then, finishing fails with `AlreadyExists`.
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>>;
@@ -27,13 +30,26 @@ pub trait Storage: Send + Sync {
     }
 
     /// The files under a folder, at any depth, in the order of their locations.
-    fn list(&self, _folder: &str) -> io::Result<Vec<Listed>> {
+    fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
+        self.list_after(folder, "")
+    }
+
+    /// Those of them whose locations sort after `after`.
+    fn list_after(&self, _folder: &str, _after: &str) -> io::Result<Vec<Listed>> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
     fn delete(&self, _location: &str) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
+}
+
+/// A location for a message: a URL loses its password and its query, which can hold a signature.
+pub fn shown(location: &str) -> String {
+    let Some((scheme, rest)) = location.split_once("://") else { return location.into() };
+    let has_password = rest.split('/').next().is_some_and(|start| start.contains(':'));
+    let rest = rest.rsplit_once('@').filter(|_| has_password).map_or(rest, |(_, host)| host);
+    format!("{scheme}://{}", rest.split('?').next().unwrap_or_default())
 }
 
 #[derive(Debug, Clone)]

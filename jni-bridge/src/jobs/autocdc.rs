@@ -19,8 +19,7 @@ use weir_engine::exec::{Context, Feed, FromFn, OperatorPlan, Stage, Task};
 use weir_engine::scan::ScanColumn;
 use weir_host::hidden;
 use weir_host::location::Root;
-use weir_planner::actions::Add;
-use weir_planner::autocdc::{Arguments, AutoCdc, Existing, Record, Report};
+use weir_planner::autocdc::{Arguments, AutoCdc, Existing, Report};
 use weir_planner::{Command, CommitOptions, TableSchema, TableState, metrics_object};
 
 use super::options::Options;
@@ -38,15 +37,6 @@ struct Job {
     existing: Option<Existing>,
     /// The target's protocol and metadata, once Delta's transaction has taken them.
     state: Option<TableState>,
-}
-
-/// What Delta's snapshot says of the target.
-#[derive(Deserialize)]
-struct Snapshot {
-    version: u64,
-    state: TableState,
-    domain: Option<String>,
-    files: Vec<Add>,
 }
 
 impl Job {
@@ -73,21 +63,11 @@ pub fn prepare(job: &[u8], snapshot: &[u8], context: &Context) -> Result<Value> 
     let mut job: Job = parse(job)?;
     let ((request, commit), root) = (job.options.clone().autocdc()?, Root::new(&job.common.root));
     let (arguments, batch) = (Arguments::new(&request)?, commit.batch()?);
-    if let Some(Snapshot { version, state, domain, files }) = parse(snapshot)? {
-        let record = Record::parse(domain.as_deref(), &state, &arguments)?;
-        if let Some(last) =
-            record.as_ref().zip(batch).and_then(|(record, batch)| record.has_applied(batch))
-        {
-            return Ok(json!({"applied": last}));
+    if let Some(snapshot) = parse(snapshot)? {
+        match hidden::open(snapshot, &arguments, batch, &root, &*context.storage)? {
+            Ok(existing) => job.existing = Some(existing),
+            Err(last) => return Ok(json!({"applied": last})),
         }
-        let files =
-            files.into_iter().map(|add| root.locate(add)).collect::<weir_engine::Result<_>>()?;
-        job.existing = Some(hidden::read(
-            Existing::new(version, state, files, record),
-            &arguments,
-            &root,
-            &*context.storage,
-        )?);
     }
     let (existing, (plan, _)) = (json!(job.existing), job.plan()?);
     Ok(

@@ -108,3 +108,23 @@ impl Options {
         })
     }
 }
+
+/// Released jobs set these, and an unknown name is an error.
+#[test]
+fn the_promised_options_are_known() {
+    let options = |text: &str| {
+        let pairs = text.split_whitespace().map(|pair| pair.split_once('=').unwrap());
+        Options(pairs.map(|(name, value)| (name.to_lowercase(), value.into())).collect())
+    };
+    let autocdc = "select=a where=a evolve=true scd=2 keys=a sequenceBy=a deleteWhen=a columns=a \
+        exceptColumns=a trackHistory=a trackHistoryExcept=a ignoreNull=a ignoreNullExcept=a \
+        ignoreNullAll=true fullRefresh=true acceptOutsideChanges=true dryRun=true appId=a batchId=1";
+    options(autocdc).autocdc().unwrap();
+    let changes = "startingVersion=1 startingTimestamp=t endingVersion=2 endingTimestamp=t \
+        startingBoundInclusive=false endingBoundInclusive=false computeUpdates=true";
+    for (reader, mode) in [("tracked", "none"), ("feed", "dropCarryovers"), ("feed", "netChanges")]
+    {
+        options(&format!("{changes} reader={reader} deduplicationMode={mode}")).changes().unwrap();
+    }
+    assert!(options("computeUpdate=true").changes().is_err());
+}

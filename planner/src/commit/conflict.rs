@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{DELETES_BEFORE, ROW_TRACKING_DOMAIN, Tip, Transaction};
+use super::{DELETES_BEFORE, ROW_TRACKING_DOMAIN, Tip, Transaction, is_weirs_alone};
 use crate::actions::{Action, Metadata};
 use crate::scope::FileConstant;
 use crate::{DataFile, Plan, Selection};
@@ -71,6 +71,7 @@ impl Transaction {
                 action.commit_info.as_ref().and_then(|info| info["inCommitTimestamp"].as_i64());
             tip.commit_timestamp = tip.commit_timestamp.max(timestamp);
         }
+        tip.has_other_writers |= !is_weirs_alone(winner);
         tip.next_version += 1;
         Ok(())
     }

@@ -19,6 +19,8 @@ use crate::statistics::LogStatistics;
 pub const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
 /// In the commit that announces a VACUUM, the time before which it deletes.
 pub(crate) const DELETES_BEFORE: &str = "deletesBefore";
+/// In a commit, it says that no other engine made an earlier one. So only the last need be read.
+const SOLE_WRITER: &str = "weirIsSoleWriter";
 const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
 
 /// Numbers under Delta's names.
@@ -51,6 +53,13 @@ pub struct Tip {
     /// The configuration of [`ROW_TRACKING_DOMAIN`].
     pub row_tracking: Option<String>,
     pub commit_timestamp: Option<i64>,
+    /// Whether any commit so far is another engine's.
+    pub has_other_writers: bool,
+}
+
+/// Whether this commit and all before it are Weir's own.
+pub fn is_weirs_alone(commit: &[Action]) -> bool {
+    commit.iter().flat_map(|action| &action.commit_info).any(|info| info[SOLE_WRITER] == true)
 }
 
 pub fn now_millis() -> i64 {
@@ -110,6 +119,9 @@ impl Transaction {
             info["tags"] = json!({"delta.rowTracking.preserved": "true"});
         }
         info["engineInfo"] = concat!("Weir/", env!("CARGO_PKG_VERSION")).into();
+        if !tip.has_other_writers {
+            info[SOLE_WRITER] = true.into();
+        }
         info["txnId"] = id.into();
         info
     }

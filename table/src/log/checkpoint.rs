@@ -21,8 +21,8 @@ use weir_planner::TableSchema;
 use weir_planner::actions::{Action, Add, Remove};
 use weir_planner::commit::now_millis;
 
+use super::Version;
 use super::replay::file_id;
-use super::{Version, actions};
 use crate::Result;
 
 const BATCH_ACTIONS: usize = 4096;
@@ -105,9 +105,7 @@ impl Version {
             domains.extend(action.domain_metadata.map(|domain| (domain.domain.clone(), domain)));
         };
         self.visit_checkpoint(schema(&carried_columns())?, &mut visit)?;
-        for path in self.json_files()? {
-            actions::for_each(&*self.log.context.storage, &path, &mut visit)?;
-        }
+        self.visit_commits(&mut visit)?;
         let recent =
             removed.into_values().filter(|remove| remove.deletion_timestamp.unwrap_or(0) > since);
         let live = domains.into_values().filter(|domain| !domain.removed).map(Action::from);

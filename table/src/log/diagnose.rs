@@ -6,8 +6,9 @@ use delta_kernel::schema::StructType;
 use delta_kernel::{KernelError, KernelResult};
 use weir_engine::storage::Storage;
 use weir_engine::{FileRole, catch_panic};
+use weir_planner::schema_fault;
 
-use super::{Log, actions};
+use super::{Log, TABLE_URL, actions};
 use crate::Error;
 
 impl Log {
@@ -26,19 +27,29 @@ impl Log {
             KernelError::MissingVersion(version) => {
                 format!("the commit {version:020}.json is missing")
             }
-            other => other.to_string(),
+            KernelError::GenericError { source } if source.is::<weir_engine::Error>() => {
+                return Error::Unreachable { location, cause: source.to_string() };
+            }
+            other
+                if let cause = other.to_string()
+                    && schema_fault(&cause) != cause =>
+            {
+                return Error::UnsupportedFeature { location, cause: schema_fault(&cause).into() };
+            }
+            other => other.to_string().replace(TABLE_URL, &self.root.join("")),
         };
         self.first_damaged_file().map_or(Error::Log { location, cause }, Error::Engine)
     }
 
     fn first_damaged_file(&self) -> Option<weir_engine::Error> {
-        let folders = ["_delta_log", "_delta_log/_sidecars"]
-            .map(|folder| std::fs::read_dir(self.root.join(folder)));
-        let entries = folders.into_iter().flatten().flatten().flatten();
-        let mut paths: Vec<_> =
-            entries.filter_map(|entry| entry.path().into_os_string().into_string().ok()).collect();
-        paths.sort();
-        paths.iter().rev().find_map(|path| check_file(path, &*self.context.storage).err())
+        let (storage, log) = (&*self.context.storage, self.root.folder("_delta_log"));
+        let is_read = |path: &&String| {
+            let folder = path.rsplit_once('/').unwrap_or_default().0;
+            [log.as_str(), &log.join("_sidecars")].contains(&folder)
+        };
+        let files = storage.list(&log.join("")).ok()?;
+        let paths = files.iter().map(|file| &file.location).filter(is_read);
+        paths.rev().find_map(|path| check_file(path, storage).err())
     }
 }
 

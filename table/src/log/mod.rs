@@ -3,6 +3,7 @@
 mod checkpoint;
 mod diagnose;
 mod history;
+mod kernel;
 mod listing;
 mod replay;
 mod state;
@@ -10,17 +11,15 @@ mod state;
 use std::sync::Arc;
 
 use delta_kernel::history_manager::{HistoryCommitType, get_earliest_commit, latest_version_as_of};
-use delta_kernel::object_store::local::LocalFileSystem;
 use delta_kernel::table_features::Operation;
 use delta_kernel::{Engine, KernelError, KernelResult, Snapshot, SnapshotRef};
-use delta_kernel_default_engine::DefaultEngineBuilder;
-use url::Url;
 use weir_engine::catch_panic;
 use weir_engine::exec::Context;
 use weir_engine::text::write_iso_instant;
 use weir_engine::time::Zone;
 
 pub use history::Commit;
+use kernel::{Files, TABLE_URL};
 use weir_host::actions;
 use weir_host::location::Root;
 use weir_planner::actions::Metadata;
@@ -32,7 +31,6 @@ pub struct Log {
     /// As the user gave it.
     name: String,
     root: Root,
-    url: Url,
     kernel: Arc<dyn Engine>,
     context: Arc<Context>,
 }
@@ -43,17 +41,9 @@ pub struct Version {
 }
 
 impl Log {
-    /// `path` is absolute.
-    pub fn open(name: &str, path: &str, context: Arc<Context>) -> Result<Self> {
-        // The kernel unescapes the paths that it lists, so it must not see one with a percent sign.
-        let (hidden, shown) = if path.contains('%') { (path, "/") } else { ("/", path) };
-        let not_a_table = |cause: String| Error::NotATable { location: name.into(), cause };
-        let store = LocalFileSystem::new_with_prefix(hidden)
-            .map_err(|error| not_a_table(error.to_string()))?;
-        let url =
-            Url::from_directory_path(shown).map_err(|()| not_a_table("it has no URL".into()))?;
-        let kernel = Arc::new(DefaultEngineBuilder::new(Arc::new(store)).build());
-        Ok(Self { name: name.into(), root: Root::new(path), url, kernel, context })
+    pub fn new(name: &str, root: Root, context: Arc<Context>) -> Self {
+        let kernel = Arc::new(Files { root: root.clone(), storage: context.storage.clone() });
+        Self { name: name.into(), root, kernel, context }
     }
 
     pub fn version(self, as_of: AsOf) -> Result<Version> {
@@ -70,7 +60,7 @@ impl Log {
     }
 
     fn snapshot(&self, version: Option<u64>) -> Result<SnapshotRef> {
-        let latest = Snapshot::builder_for(&self.url);
+        let latest = Snapshot::builder_for(TABLE_URL);
         self.call(|| {
             version
                 .into_iter()

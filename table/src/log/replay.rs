@@ -5,9 +5,10 @@
 
 use std::collections::HashMap;
 
-use weir_host::location::{canonical_uri, spark_uri};
+use weir_host::ahead::prefetching;
+use weir_host::location::canonical_uri;
 use weir_planner::DataFile;
-use weir_planner::actions::{Add, Vector};
+use weir_planner::actions::{Action, Add, Vector};
 
 use super::Version;
 use super::actions;
@@ -32,27 +33,32 @@ impl Version {
         let identified = |add: Add| (file_id(&add.path, add.deletion_vector.as_ref()), add);
         let mut live: HashMap<_, _> =
             self.checkpoint_files(with_statistics)?.into_iter().map(identified).collect();
-        for path in self.json_files()? {
-            actions::for_each(&*self.log.context.storage, &path, |action| {
-                live.extend(action.add.map(|add| {
-                    identified(Add { stats: add.stats.filter(|_| with_statistics), ..add })
-                }));
-                if let Some(remove) = action.remove {
-                    live.remove(&file_id(&remove.path, remove.deletion_vector.as_ref()));
-                }
-            })?;
-        }
+        self.visit_commits(|action| {
+            live.extend(action.add.map(|add| {
+                identified(Add { stats: add.stats.filter(|_| with_statistics), ..add })
+            }));
+            if let Some(remove) = action.remove {
+                live.remove(&file_id(&remove.path, remove.deletion_vector.as_ref()));
+            }
+        })?;
         self.check_totals(live.values())?;
         let mut live: Vec<_> = live.into_iter().collect();
         live.sort_unstable_by(|(a_id, a), (b_id, b)| {
             (a.modification_time, a_id).cmp(&(b.modification_time, b_id))
         });
-        live.into_iter().map(|(_, add)| self.data_file(add)).collect()
+        live.into_iter().map(|(_, add)| Ok(self.log.root.locate(add)?)).collect()
+    }
+
+    /// Gives each action after the checkpoint to `visit`, in order.
+    pub(super) fn visit_commits(&self, mut visit: impl FnMut(Action)) -> Result<()> {
+        let storage = &self.log.context.storage;
+        let mut paths = prefetching(self.json_files()?, storage.clone(), |path| vec![path.clone()]);
+        Ok(paths.try_for_each(|path| actions::for_each(&**storage, &path, &mut visit))?)
     }
 
     /// The commits after the checkpoint. As in Spark, the shortest compaction that starts at a
     /// version stands in for the commits that it covers.
-    pub(super) fn json_files(&self) -> Result<Vec<String>> {
+    fn json_files(&self) -> Result<Vec<String>> {
         let segment = self.snapshot.log_segment();
         let mut next = segment.checkpoint_version.map_or(0, |version| version + 1);
         let mut compactions = HashMap::new();
@@ -109,12 +115,6 @@ impl Version {
             }
         }
         Ok(())
-    }
-
-    fn data_file(&self, add: Add) -> Result<DataFile> {
-        let location = self.log.root.resolve(&add.path)?;
-        let uri = spark_uri(&location);
-        Ok(add.locate(location, uri))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use weir_planner::commit::{ROW_TRACKING_DOMAIN, Tip, now_millis};
+use weir_host::actions::find_commit;
+use weir_planner::commit::{ROW_TRACKING_DOMAIN, Tip, is_weirs_alone, now_millis};
 use weir_planner::{TableSchema, TableState};
 
 use super::Version;
@@ -25,6 +26,7 @@ impl Version {
         let state = self.state()?;
         let timestamp =
             || self.log.call(|| self.snapshot.get_in_commit_timestamp(&*self.log.kernel));
+        let last = find_commit(&*self.log.context.storage, &self.log.root, self.number())?;
         Ok(Tip {
             read_version: Some(self.number()),
             read_at: now_millis(),
@@ -36,6 +38,7 @@ impl Version {
                 .transpose()?
                 .flatten(),
             commit_timestamp: state.has_commit_timestamps().then(timestamp).transpose()?.flatten(),
+            has_other_writers: !last.is_some_and(|commit| is_weirs_alone(&commit)),
         })
     }
 

@@ -7,12 +7,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use weir_engine::exec::{Context, Counter};
 use weir_engine::storage::{Listed, ReadableFile};
-use weir_host::location::user_path;
 
 use super::values::Syntax;
+use crate::storage::Spot;
 use crate::{Error, Result, Session};
-
-const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -34,13 +32,10 @@ impl Listing {
             location: location.into(),
             cause: error.to_string(),
         };
-        let path = user_path(location)?;
-        if path.join("_delta_log").is_dir() {
+        let Spot { location: top, is_table } = Spot::find(location, &*session.context.storage)?;
+        if is_table {
             return Ok(None);
         }
-        // A link to a file keeps its own name, which tells the format.
-        let top = if path.is_file() { std::path::absolute(path) } else { path.canonicalize() };
-        let top = top.map_err(refuse)?.to_string_lossy().into_owned();
         let mut files = session.context.storage.list(&top).map_err(refuse)?;
         files.retain(|file| !file.location[top.len()..].split('/').any(is_hidden));
         Ok(Some(Self { top, files }))
@@ -92,12 +87,10 @@ pub type Text = BufReader<Box<dyn Read + Send>>;
 
 /// A file's text, in UTF-8 unless its byte-order mark says otherwise. `counted` makes it progress.
 pub fn open_text(location: &str, context: &Arc<Context>, counted: bool) -> io::Result<Text> {
-    let bytes = Sequential {
-        file: context.storage.open(location)?,
-        offset: 0,
-        progress: counted.then(|| context.clone()),
-    };
-    let bytes = BufReader::with_capacity(BUFFER_BYTES, bytes);
+    let file = context.storage.open(location)?;
+    let block_bytes = file.preferred_read_size() as usize;
+    let bytes = Sequential { file, offset: 0, progress: counted.then(|| context.clone()) };
+    let bytes = BufReader::with_capacity(block_bytes, bytes);
     let bytes: Box<dyn Read + Send> = if location.to_lowercase().ends_with(".gz") {
         Box::new(MultiGzDecoder::new(bytes))
     } else {

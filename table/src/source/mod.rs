@@ -13,6 +13,7 @@ use weir_engine::exec::{Feed, Task};
 use weir_engine::storage::Listed;
 use weir_engine::time::Zone;
 use weir_engine::types::Field;
+use weir_host::ahead::prefetching;
 use weir_host::location::Root;
 use weir_planner::autocdc::{Arguments, Existing};
 use weir_planner::{DataFile, Plan, Request, TableSchema};
@@ -123,7 +124,9 @@ impl Source {
     fn of_parquet(files: &[Listed], declared: &[Field], session: &Session) -> Result<Self> {
         let (mut schema, mut listed) = (TableSchema::of_fields(Vec::new()), Vec::new());
         let places: json::Places = declared.iter().map(|field| &field.name).collect();
-        for Listed { location, .. } in files {
+        let locations = files.iter().map(|file| &file.location).collect();
+        let storage = session.context.storage.clone();
+        for location in prefetching(locations, storage, |location| vec![location.to_string()]) {
             let (mut own, file) = parquet_file(location, &session.context)?;
             own.fields.iter_mut().for_each(|field| {
                 places
@@ -167,6 +170,11 @@ impl Source {
                 .first()
                 .map(|stage| Task::new(stage, Feed::Rows(reader), session.context.clone()))
         });
-        Ok(Stream::start(tasks.collect::<Result<_, _>>()?, Unchanged, session.threads)?)
+        Ok(Stream::start(
+            tasks.collect::<Result<_, _>>()?,
+            Unchanged,
+            plan.scan_columns().len(),
+            session,
+        )?)
     }
 }

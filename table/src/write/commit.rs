@@ -1,6 +1,7 @@
 //! The one way that a version is added to a log.
 
 use std::io::{self, BufWriter, Write};
+use std::time::Duration;
 
 use uuid::Uuid;
 use weir_engine::FileRole;
@@ -11,8 +12,11 @@ use weir_planner::Transaction;
 use weir_planner::actions::Action;
 use weir_planner::commit::Tip;
 
-use super::Written;
+use super::{Written, guard};
+use crate::storage::InDoubt;
 use crate::{AsOf, Error, Result, Session, Table};
+
+const RETRY_PAUSES_MILLIS: [u64; 5] = [50, 100, 200, 400, 800];
 
 /// Commits to the table in the folder `root`, after any commits that the transaction can follow.
 pub fn commit(
@@ -28,6 +32,7 @@ pub fn commit(
         while let Ok(winner) = read_commit(storage, &Root::new(root).commit(tip.next_version)) {
             transaction.follow(&winner, &mut tip)?;
         }
+        guard::check_writers(&Root::new(root), &tip, session)?;
     }
     let version = tip.next_version;
     let checkpoint =
@@ -54,22 +59,40 @@ fn offer(
 ) -> Result<Option<Vec<Action>>> {
     let (storage, path) = (&*session.context.storage, root.commit(tip.next_version));
     let failed = |error| weir_engine::Error::Io(error).in_file(FileRole::Output, &path);
-    let file = draft(storage, &path, &transaction.lines(tip, id)).map_err(failed)?;
-    session.context.cancellation.check()?;
-    let Err(error) = file.finish() else { return Ok(None) };
     let unknown =
         |cause: String| Error::UnknownOutcome { version: tip.next_version, id: id.into(), cause };
-    if error.get_ref().is_some_and(|cause| cause.is::<NotDurable>()) {
-        return Err(unknown(error.to_string()));
-    }
-    // An error need not mean that the write failed, so the log decides.
     let is_ours =
         |action: &Action| action.commit_info.as_ref().is_some_and(|info| info["txnId"] == id);
-    match read_commit(storage, &path) {
-        Ok(actions) => Ok((!actions.iter().any(is_ours)).then_some(actions)),
-        Err(absent) if absent.is_not_found() => Err(failed(error).into()),
-        Err(unread) if error.kind() == io::ErrorKind::AlreadyExists => Err(unread.into()),
-        Err(unread) => Err(unknown(format!("{error}, and then {unread}"))),
+    // Once a request is in doubt it can land at any time, until some commit has the version.
+    let (lines, mut in_doubt) = (transaction.lines(tip, id), false);
+    let mut pauses = RETRY_PAUSES_MILLIS.into_iter();
+    loop {
+        let file = match draft(storage, &path, &lines) {
+            Err(error) if !in_doubt => return Err(failed(error).into()),
+            file => file,
+        };
+        if !in_doubt {
+            session.context.cancellation.check()?;
+        }
+        let Err(error) = file.and_then(FileWriter::finish) else { return Ok(None) };
+        if error.get_ref().is_some_and(|cause| cause.is::<NotDurable>()) {
+            return Err(unknown(error.to_string()));
+        }
+        in_doubt |= InDoubt::is(&error);
+        // An error need not mean that the write failed, so the log decides.
+        let unread = match read_commit(storage, &path) {
+            Ok(actions) => return Ok((!actions.iter().any(is_ours)).then_some(actions)),
+            Err(unread) => unread,
+        };
+        match pauses.next() {
+            Some(pause) if in_doubt => std::thread::sleep(Duration::from_millis(pause)),
+            _ if !in_doubt && unread.is_not_found() => return Err(failed(error).into()),
+            _ if !in_doubt && error.kind() == io::ErrorKind::AlreadyExists => {
+                return Err(unread.into());
+            }
+            _ if unread.is_not_found() => return Err(unknown(error.to_string())),
+            _ => return Err(unknown(format!("{error}, and then {unread}"))),
+        }
     }
 }
 

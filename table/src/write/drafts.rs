@@ -35,8 +35,12 @@ impl Storage for Drafts {
         self.storage.open(location)
     }
 
-    fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
-        self.storage.list(folder)
+    fn prefetch(&self, location: &str) {
+        self.storage.prefetch(location);
+    }
+
+    fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
+        self.storage.list_after(folder, after)
     }
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {

@@ -4,6 +4,7 @@ mod autocdc;
 mod commit;
 mod drafts;
 mod edit;
+mod guard;
 mod optimize;
 mod target;
 mod vacuum;
@@ -129,6 +130,9 @@ impl Write {
             Planned::Vacuum(vacuum) => return vacuum.run(self.options.dry_run),
             Planned::Work { root, tip, work } => (root, tip, work),
         };
+        if !self.options.dry_run {
+            guard::check(&root, &tip, &self.session)?;
+        }
         let mut written = self.drafts.removed_on_failure(|| {
             let transaction = work.run(self.options.batch()?, self.started)?;
             if self.options.dry_run || transaction.actions.is_empty() {

@@ -1,12 +1,13 @@
 //! Finds an AutoCDC target, and reads what earlier batches left there.
 
 use weir_engine::storage::Listed;
-use weir_host::hidden;
-use weir_host::location::{Root, user_path};
+use weir_host::hidden::{self, Snapshot};
+use weir_host::location::Root;
 use weir_planner::Request;
-use weir_planner::autocdc::{Arguments, DOMAIN, Existing, Record, STATE_FOLDER};
+use weir_planner::autocdc::{Arguments, DOMAIN, Existing, STATE_FOLDER};
 use weir_planner::commit::Tip;
 
+use crate::storage::Spot;
 use crate::{AsOf, Error, Result, Session, Table};
 
 pub struct Target {
@@ -24,34 +25,26 @@ pub fn find(
     session: &Session,
 ) -> Result<Result<Target, i64>> {
     let batch = request.commit.batch()?;
-    let table = match Table::open(location, AsOf::Latest, session) {
+    let spot = Spot::find(location, &*session.context.storage)?;
+    let root = Root::new(&spot.location);
+    let table = match Table::at(location, spot, AsOf::Latest, session) {
         Ok(table) => table,
-        Err(error) => {
-            return Ok(Ok(Target {
-                root: vacant_root(location, session)?.ok_or(error)?,
-                existing: None,
-                tip: Tip::default(),
-            }));
+        Err(_) if is_vacant(&root, location, session)? => {
+            return Ok(Ok(Target { root, existing: None, tip: Tip::default() }));
         }
+        Err(error) => return Err(error),
     };
     let (version, (state, tip)) = (table.delta()?, table.head()?);
-    let record = Record::parse(version.domain(DOMAIN)?.as_deref(), &state, arguments)?;
-    if let Some(last) =
-        record.as_ref().zip(batch).and_then(|(record, batch)| record.has_applied(batch))
-    {
-        return Ok(Err(last));
-    }
-    let existing = Existing::new(version.number(), state, table.files(true)?, record);
-    let existing = Some(hidden::read(existing, arguments, &table.root, &*session.context.storage)?);
-    Ok(Ok(Target { root: table.root, existing, tip }))
+    let files = table.files(true)?.into_iter().map(|file| file.add).collect();
+    let snapshot =
+        Snapshot { version: version.number(), state, domain: version.domain(DOMAIN)?, files };
+    let existing = hidden::open(snapshot, arguments, batch, &root, &*session.context.storage)?;
+    Ok(existing.map(|existing| Target { root, existing: Some(existing), tip }))
 }
 
-/// `None` if a log is there. A folder that holds other files is refused, since VACUUM would take them.
-fn vacant_root(location: &str, session: &Session) -> Result<Option<Root>> {
+/// False if a log is there. A folder that holds other files is refused, since VACUUM would take them.
+fn is_vacant(root: &Root, location: &str, session: &Session) -> Result<bool> {
     let refuse = |cause: String| Error::NotATarget { location: location.into(), cause };
-    let path =
-        std::path::absolute(user_path(location)?).map_err(|error| refuse(error.to_string()))?;
-    let root = Root::new(path.to_str().ok_or_else(|| refuse("its full path is not UTF-8".into()))?);
     let files = match session.context.storage.list(root.as_str()) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
         files => files.map_err(|error| refuse(error.to_string()))?,
@@ -66,11 +59,11 @@ fn vacant_root(location: &str, session: &Session) -> Result<Option<Root>> {
     };
     let others: Vec<_> = files.iter().filter(|file| !is_ours(file)).collect();
     match others.first() {
-        None => Ok(Some(root)),
+        None => Ok(true),
         Some(_)
             if others.iter().any(|file| file.location.starts_with(&root.join("_delta_log/"))) =>
         {
-            Ok(None)
+            Ok(false)
         }
         Some(file) => {
             Err(refuse(format!("it has no _delta_log folder, and {} is in the way", file.location)))

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use weir_engine::FileRole;
 use weir_engine::storage::Listed;
@@ -12,7 +13,8 @@ use weir_planner::actions::{Action, Vector};
 use weir_planner::autocdc::{DOMAIN, Record, STATE_FOLDER};
 use weir_planner::{Vacuum, VacuumRequest};
 
-use super::{Written, commit};
+use super::{Written, commit, guard};
+use crate::storage::Address;
 use crate::{AsOf, Error, Result, Session, Table};
 
 pub(super) struct Vacuuming {
@@ -38,14 +40,26 @@ impl Vacuuming {
         let (root, session, mut written) =
             (self.table.root.clone(), self.table.session.clone(), Written::default());
         if let Some(notice) = self.plan.notice.take().filter(|_| !is_dry) {
-            written = commit(root.as_str(), notice, self.table.head()?.1, &session)?;
+            let tip = self.table.head()?.1;
+            guard::check(&root, &tip, &session)?;
+            if root.is_url() {
+                // An object store cuts times to the second, and later files must not look older.
+                std::thread::sleep(Duration::from_secs(1));
+            }
+            written = commit(root.as_str(), notice, tip, &session)?;
             self.table = Table::open(root.as_str(), AsOf::Latest, &session)?;
         }
         let (storage, folder) = (&*session.context.storage, root.join(""));
         let mut all = storage
             .list(&folder)
             .map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Output, &folder))?;
-        all.retain(|file| real_path(&file.location).starts_with(root.as_str()));
+        let inside = real_path(&root.join("file")).with_file_name("");
+        all.retain(|file| real_path(&file.location).starts_with(&inside));
+        // The store's clock may be behind this machine's.
+        let notice = written.version.filter(|_| root.is_url()).map(|version| root.commit(version));
+        if let Some(notice) = all.iter().find(|file| Some(&file.location) == notice.as_ref()) {
+            self.plan.files_before = self.plan.files_before.min(notice.millis());
+        }
         let (log, others): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|file| self.below(file).starts_with("_delta_log/"));
         let record = Record::of(
@@ -65,7 +79,9 @@ impl Vacuuming {
             session.context.cancellation.check()?;
             let (folder, name) = file.location.rsplit_once('/').unwrap_or_default();
             // Hadoop keeps a checksum beside each file that it writes to a local disk.
-            drop(storage.delete(&format!("{folder}/.{name}.crc")));
+            if !root.is_url() {
+                drop(storage.delete(&format!("{folder}/.{name}.crc")));
+            }
             storage.delete(&file.location).or_else(|error| match error.kind() {
                 ErrorKind::NotFound => Ok(()),
                 _ => Err(weir_engine::Error::Io(error).in_file(FileRole::Output, &file.location)),
@@ -136,6 +152,8 @@ impl Vacuuming {
                     .chain(vector.map(|place| root.deletion_vector(place)))
                 {
                     let location = location?;
+                    // A URL that Weir cannot make out could be another name for a file of this table.
+                    Address::parse(&location).map_err(|error| Error::Options(error.to_string()))?;
                     needed.extend(
                         [real_path(&location)]
                             .into_iter()
@@ -183,6 +201,9 @@ fn version_of(file: &Listed) -> Option<(u64, &str)> {
 
 /// With the links in its folders resolved, so that none leads out of the table or gives a file two names.
 fn real_path(location: &str) -> PathBuf {
+    if let Ok(Some(address)) = Address::parse(location) {
+        return address.identity();
+    }
     let path = Path::new(location);
     let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
     folder.zip(path.file_name()).map_or_else(PathBuf::new, |(folder, name)| folder.join(name))

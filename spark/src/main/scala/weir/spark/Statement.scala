@@ -112,8 +112,13 @@ private[spark] class Statement(
       condition,
       txn.metadata.partitionColumns,
       spark)
-    val paths = txn.filterFiles(ofPartitions ++ ofRows, keepNumRecords = true).map(_.path)
-    if (paths.isEmpty) Nil else txn.snapshot.getSpecificFilesWithStats(paths)
+    val chosen = txn.filterFiles(ofPartitions ++ ofRows, keepNumRecords = true)
+    // A small table's checksum lists its files with their statistics, which saves a query.
+    def bare(file: AddFile): AddFile = file.copy(stats = null, dataChange = false)
+    val listed = txn.snapshot.checksumOpt.flatMap(_.allFiles).getOrElse(Nil)
+    val whole = listed.filter(_.stats != null).map(file => bare(file) -> file).toMap
+    if (chosen.forall(file => whole.contains(bare(file)))) chosen.map(file => whole(bare(file)))
+    else txn.snapshot.getSpecificFilesWithStats(chosen.map(_.path))
   }
 
   private def change(edit: Job, files: Seq[AddFile]): Seq[JsonNode] = if (files.isEmpty) Nil

@@ -124,6 +124,15 @@ class PlanSuite extends SparkSuite {
       assert(weirScans(sameRows(read(tracked))).isEmpty))
   }
 
+  test("the settings keep the names that released jobs use") {
+    import Settings._
+    val promised = "enabled scan.enabled scan.filters.enabled dml.enabled task.memory " +
+      "skew.allJoins skew.joinInputs skew.top skew.showValues skew.logInterval"
+    val found = Seq(Enabled, ScanEnabled, ScanFilters, DmlEnabled, TaskMemory) ++
+      Seq(SkewAllJoins, SkewJoinInputs, SkewTop, SkewShowValues, SkewLogInterval)
+    assert(found == promised.split(' ').toSeq.map("spark.weir." + _))
+  }
+
   test("the log and plain Parquet stay on Spark") {
     val tasks = nativeTasks {
       spark.sql(s"DESCRIBE DETAIL delta.`${copyOf(oracle("dv_disabled"))}`").collect()

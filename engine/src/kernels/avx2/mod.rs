@@ -4,9 +4,14 @@
 //! the whole vector is stored. So outputs reserve a vector of slack, and inputs whose last vector
 //! would be read past its end are finished one value at a time.
 
+mod snappy;
+
 use std::arch::x86_64::*;
+use std::mem::MaybeUninit;
 
 use arrow::buffer::MutableBuffer;
+
+pub use snappy::snappy;
 
 use super::runs::{Run, Runs};
 use super::{MAX_INLINE_STRING, PlainStrings, keep_word, scalar};
@@ -184,11 +189,17 @@ pub fn gather<T: Copy>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
         return None;
     }
     let mut out: Vec<T> = Vec::with_capacity(indices.len());
-    for (slot, &index) in out.spare_capacity_mut().iter_mut().zip(indices) {
+    let look_up = |(slot, &index): (&mut MaybeUninit<T>, &u32)| {
         // SAFETY: no index is above `greatest`.
         slot.write(unsafe { *dictionary.get_unchecked(index as usize) });
+    };
+    let (slots, last_slots) = out.spare_capacity_mut()[..indices.len()].as_chunks_mut::<8>();
+    let (groups, last_indices) = indices.as_chunks::<8>();
+    for (slots, indices) in slots.iter_mut().zip(groups) {
+        slots.iter_mut().zip(indices).for_each(look_up);
     }
-    // SAFETY: the loop wrote one value for each index.
+    last_slots.iter_mut().zip(last_indices).for_each(look_up);
+    // SAFETY: the loops wrote one value for each index.
     unsafe { out.set_len(indices.len()) };
     Some(out)
 }

@@ -1,0 +1,246 @@
+//! Snappy, without a branch on the kind of each element.
+//!
+//! A stream is elements, each a literal or a copy of earlier output, and in Parquet's pages most give
+//! only a few bytes. Where one ends is known only from its first byte, so a plain decoder spends its
+//! time waiting for that byte and mispredicting it. Here vectors first decode a window of input as if
+//! an element began at every byte. The real ones are then followed through those tables, two at a time.
+
+use std::arch::x86_64::*;
+
+use crate::bits::varint;
+
+/// The tables of this much input stay in the first cache, beside the recent output.
+const WINDOW: usize = 1024;
+const VECTOR: usize = 32;
+/// The second element of a pair may begin in the vector after the window.
+const ENTRIES: usize = WINDOW + VECTOR;
+/// A short element gives at most this, and is moved as one vector.
+const SHORT: usize = 16;
+/// The most that an element gives, but for a literal whose length has bytes of its own.
+const LONG: usize = 64;
+const LONGEST_TAGGED_LITERAL: usize = 60;
+/// Input that may be read past a window: by the tables, or by a literal that begins in it.
+const INPUT_SLACK: usize = VECTOR + LONG;
+
+/// For each period below 16, the shuffles that repeat it over a vector, and that turn such a vector
+/// into the next.
+static REPEATS: [[[u8; SHORT]; 2]; SHORT] = {
+    let mut repeats = [[[0; SHORT]; 2]; SHORT];
+    let mut entry = SHORT;
+    while entry < SHORT * SHORT {
+        let (period, byte) = (entry / SHORT, entry % SHORT);
+        repeats[period][0][byte] = (byte % period) as u8;
+        repeats[period][1][byte] = ((byte + SHORT) % period) as u8;
+        entry += 1;
+    }
+    repeats
+};
+
+/// The element that would begin at each byte of a window.
+#[repr(C, align(32))]
+struct Elements {
+    /// Its bytes of input if it is short and does not overlap its source, or else zero.
+    size: [u8; ENTRIES],
+    /// The same for it and the next one together.
+    pair_size: [u8; ENTRIES],
+    length: [u8; ENTRIES],
+    /// How far back a copy's source is. Zero for a literal.
+    distance: [u16; ENTRIES],
+}
+
+/// How much has been read and written.
+#[derive(Clone, Copy)]
+struct Position {
+    input: usize,
+    output: usize,
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn snappy(input: &[u8], output: &mut [u8]) -> Option<usize> {
+    // The length is a 32-bit number, and so has at most five bytes.
+    let (length, header) = varint(&input[..input.len().min(5)])?;
+    let output = output.get_mut(..usize::try_from(length).ok()?)?;
+    let mut at = Position { input: header, output: 0 };
+    let (size, distance) = ([0; ENTRIES], [0; ENTRIES]);
+    let mut elements = Elements { size, pair_size: size, length: size, distance };
+    while at.input + VECTOR + INPUT_SLACK <= input.len() && at.output + LONG <= output.len() {
+        let window = ((input.len() - at.input - INPUT_SLACK) / VECTOR * VECTOR).min(WINDOW);
+        elements.decode(&input[at.input..][..window + INPUT_SLACK], window);
+        // SAFETY: the tables were just made from these bytes.
+        at = unsafe { elements.follow(input, output, at, window) }?;
+    }
+    while at.input < input.len() {
+        at = any_element(input, output, at)?;
+    }
+    (at.output == output.len()).then_some(at.output)
+}
+
+impl Elements {
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn decode(&mut self, input: &[u8], window: usize) {
+        let all = |byte: usize| _mm256_set1_epi8(byte as i8);
+        let load = |bytes: &[u8], at: usize| bytemuck::pod_read_unaligned(&bytes[at..][..VECTOR]);
+        let store = |bytes: &mut [u8], at: usize, vector: __m256i| {
+            bytes[at..][..VECTOR].copy_from_slice(bytemuck::bytes_of(&vector));
+        };
+        for at in (0..window + VECTOR).step_by(VECTOR) {
+            let [tag, first, second] = [0, 1, 2].map(|byte| load(input, at + byte));
+            let kind = _mm256_and_si256(tag, all(3));
+            let [literal, near, huge] = [0, 1, 3].map(|code| _mm256_cmpeq_epi8(kind, all(code)));
+            let rest = _mm256_and_si256(_mm256_srli_epi16::<2>(tag), all(63));
+            let near_length = _mm256_add_epi8(_mm256_and_si256(rest, all(7)), all(4));
+            let length = _mm256_blendv_epi8(_mm256_add_epi8(rest, all(1)), near_length, near);
+            let near_high = _mm256_and_si256(_mm256_srli_epi16::<5>(tag), all(7));
+            let high = _mm256_andnot_si256(literal, _mm256_blendv_epi8(second, near_high, near));
+            let low = _mm256_andnot_si256(literal, first);
+
+            let apart = _mm256_cmpeq_epi8(_mm256_max_epu8(low, length), low);
+            let overlaps = _mm256_andnot_si256(
+                _mm256_or_si256(literal, apart),
+                _mm256_cmpeq_epi8(high, all(0)),
+            );
+            let long = _mm256_cmpgt_epi8(length, all(SHORT));
+            let other = _mm256_or_si256(_mm256_or_si256(overlaps, long), huge);
+            let size =
+                _mm256_add_epi8(_mm256_add_epi8(kind, all(1)), _mm256_and_si256(literal, length));
+            store(&mut self.size, at, _mm256_andnot_si256(other, size));
+            store(&mut self.length, at, length);
+            let (even, odd) = (_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high));
+            let distances = bytemuck::cast_slice_mut(&mut self.distance);
+            store(distances, 2 * at, _mm256_permute2x128_si256::<0x20>(even, odd));
+            store(distances, 2 * at + VECTOR, _mm256_permute2x128_si256::<0x31>(even, odd));
+        }
+        // A shuffle sees 16 bytes, so the next element is looked for in these and in the 16 after.
+        let places = bytemuck::cast(std::array::from_fn::<u8, VECTOR, _>(|byte| byte as u8 % 16));
+        for at in (0..window).step_by(VECTOR) {
+            let size = load(&self.size, at);
+            let next = _mm256_add_epi8(size, places);
+            let here = _mm256_shuffle_epi8(size, _mm256_add_epi8(next, all(128 - 16)));
+            let later =
+                _mm256_or_si256(_mm256_sub_epi8(next, all(16)), _mm256_cmpgt_epi8(next, all(31)));
+            let second =
+                _mm256_or_si256(here, _mm256_shuffle_epi8(load(&self.size, at + 16), later));
+            let alone = _mm256_cmpeq_epi8(second, all(0));
+            store(
+                &mut self.pair_size,
+                at,
+                _mm256_andnot_si256(alone, _mm256_add_epi8(size, second)),
+            );
+        }
+    }
+
+    /// Writes the elements that begin in the window, as long as the output has room to spare.
+    ///
+    /// # Safety
+    /// The tables are those of `window` bytes from `start`, after which the input has its slack.
+    #[inline]
+    #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+    unsafe fn follow(
+        &self,
+        input: &[u8],
+        output: &mut [u8],
+        start: Position,
+        window: usize,
+    ) -> Option<Position> {
+        let (mut at, mut written) = (0, start.output);
+        let (window, last) = (window.min(WINDOW), output.len().checked_sub(LONG)?);
+        // SAFETY: `at` is in the window, and a pair's second element is within a vector of it. A turn
+        // of the loop reads at most `LONG` bytes after a tag and writes at most as many, and a copy's
+        // source is checked to lie in the output.
+        unsafe {
+            let source = input.as_ptr().add(start.input);
+            while at < window && written <= last {
+                let target = output.as_mut_ptr();
+                let mut short = |at: usize| {
+                    let distance = usize::from(*self.distance.get_unchecked(at));
+                    let earlier = target.add(written.checked_sub(distance)?).cast_const();
+                    let from =
+                        std::hint::select_unpredictable(distance == 0, source.add(at + 1), earlier);
+                    _mm_storeu_si128(target.add(written).cast(), _mm_loadu_si128(from.cast()));
+                    written += usize::from(*self.length.get_unchecked(at));
+                    Some(())
+                };
+                let (size, pair_size) = (usize::from(self.size[at]), self.pair_size[at]);
+                if pair_size != 0 {
+                    short(at)?;
+                    short(at + size)?;
+                    at += usize::from(pair_size);
+                    continue;
+                }
+                if size != 0 {
+                    short(at)?;
+                    at += size;
+                    continue;
+                }
+                let (length, distance) = (self.length[at].into(), self.distance[at].into());
+                match usize::from(*source.add(at) & 3) {
+                    0 if length <= LONGEST_TAGGED_LITERAL => {
+                        target.add(written).copy_from_nonoverlapping(source.add(at + 1), LONG);
+                        (at, written) = (at + 1 + length, written + length);
+                    }
+                    kind @ (1 | 2) if (1..=written).contains(&distance) => {
+                        long_copy(target.add(written), distance, length);
+                        (at, written) = (at + 1 + kind, written + length);
+                    }
+                    _ => {
+                        let here = Position { input: start.input + at, output: written };
+                        let next = any_element(input, output, here)?;
+                        (at, written) = (next.input - start.input, next.output);
+                    }
+                }
+            }
+        }
+        Some(Position { input: start.input + at, output: written })
+    }
+}
+
+/// # Safety
+/// `distance` is not zero, and the output goes that far back from `target` and `LONG` bytes on.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn long_copy(target: *mut u8, distance: usize, length: usize) {
+    // SAFETY: every load and store lies between those two ends.
+    unsafe {
+        let load = |step: usize| _mm_loadu_si128(target.sub(distance).add(step * SHORT).cast());
+        let store = |step: usize, bytes| _mm_storeu_si128(target.add(step * SHORT).cast(), bytes);
+        let Some(&[first, next]) = REPEATS.get(distance) else {
+            (0..2).for_each(|step| store(step, load(step)));
+            if length > 2 * SHORT {
+                (2..LONG / SHORT).for_each(|step| store(step, load(step)));
+            }
+            return;
+        };
+        let mut bytes = _mm_shuffle_epi8(load(0), bytemuck::cast(first));
+        for step in 0..LONG / SHORT {
+            store(step, bytes);
+            bytes = _mm_shuffle_epi8(bytes, bytemuck::cast(next));
+        }
+    }
+}
+
+/// Writes one element of any kind, and checks all of it.
+fn any_element(input: &[u8], output: &mut [u8], at: Position) -> Option<Position> {
+    let (&tag, mut rest) = input.get(at.input..)?.split_first()?;
+    let mut number = |bytes: usize| {
+        let bytes = rest.split_off(..bytes)?;
+        Some(bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte)))
+    };
+    let code = usize::from(tag >> 2);
+    let (length, distance) = match tag & 3 {
+        0 if code < LONGEST_TAGGED_LITERAL => (code + 1, None),
+        0 => (number(code + 1 - LONGEST_TAGGED_LITERAL)? + 1, None),
+        1 => (code % 8 + 4, Some(code / 8 * 256 + number(1)?)),
+        2 => (code + 1, Some(number(2)?)),
+        _ => (code + 1, Some(number(4)?)),
+    };
+    let output = output.get_mut(..at.output + length)?;
+    match distance {
+        None => output[at.output..].copy_from_slice(rest.split_off(..length)?),
+        Some(distance) if (1..=at.output).contains(&distance) => {
+            (at.output..output.len()).for_each(|byte| output[byte] = output[byte - distance]);
+        }
+        Some(_) => return None,
+    }
+    Some(Position { input: input.len() - rest.len(), output: output.len() })
+}

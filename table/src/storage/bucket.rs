@@ -1,0 +1,154 @@
+//! One bucket of an object store, as storage that callers wait on.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::future::RemoteHandle;
+use futures::{FutureExt, TryStreamExt};
+use object_store::aws::AmazonS3Builder;
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use tokio::runtime::Runtime;
+use weir_engine::storage::{FileWriter, Listed, ReadableFile, Storage};
+
+use super::failure::Censor;
+use super::read::{Object, Tail};
+use super::write::{Exclusive, Upload};
+use super::{Address, Provider, StorageOptions};
+
+const RETRY_TIME: Duration = Duration::from_secs(60);
+/// Past this many, the oldest of the files that were fetched ahead and not opened is dropped.
+const MAX_PREFETCHED: usize = 128;
+
+type Prefetched = (Path, RemoteHandle<object_store::Result<Tail>>);
+
+pub struct Bucket {
+    client: Client,
+    /// The URL up to a key.
+    url: String,
+    provider: Provider,
+    prefetched: Mutex<VecDeque<Prefetched>>,
+}
+
+/// What a request needs. It must not move into a task, which would then own its own runtime.
+#[derive(Clone)]
+pub struct Client {
+    pub store: Arc<dyn ObjectStore>,
+    pub runtime: Arc<Runtime>,
+    pub censor: Censor,
+}
+
+impl Client {
+    pub fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
+        self.runtime.block_on(request).map_err(|error| self.censor.error(&error))
+    }
+}
+
+impl Bucket {
+    pub fn connect(
+        address: &Address<'_>,
+        options: &StorageOptions,
+        runtime: Arc<Runtime>,
+    ) -> io::Result<Self> {
+        // The three builders have the same methods, and no trait in common.
+        macro_rules! build {
+            ($builder:ty) => {{
+                let retry = RetryConfig { retry_timeout: RETRY_TIME, ..RetryConfig::default() };
+                let builder = <$builder>::from_env().with_url(address.bucket).with_retry(retry);
+                let builder =
+                    options.of().fold(builder, |b, (key, value)| b.with_config(key, value));
+                builder.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
+            }};
+        }
+        let store = match address.provider {
+            Provider::S3 => build!(AmazonS3Builder),
+            Provider::Google => build!(GoogleCloudStorageBuilder),
+            Provider::Azure => build!(MicrosoftAzureBuilder),
+        };
+        let censor = Censor::new(options.secrets());
+        Ok(Self {
+            client: Client { store: store.map_err(|error| censor.error(&error))?, runtime, censor },
+            url: address.bucket.into(),
+            provider: address.provider,
+            prefetched: Mutex::default(),
+        })
+    }
+
+    fn path(&self, location: &str) -> io::Result<Path> {
+        Path::parse(location.strip_prefix(&self.url).unwrap_or(location))
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error.to_string()))
+    }
+
+    fn tail(&self, path: &Path) -> impl Future<Output = object_store::Result<Tail>> + use<> {
+        Tail::fetch(self.client.store.clone(), path.clone(), self.provider != Provider::Azure)
+    }
+
+    fn listed(&self, object: ObjectMeta) -> Listed {
+        let location = format!("{}/{}", self.url, object.location);
+        Listed { location, size: object.size, modified: object.last_modified.into() }
+    }
+}
+
+impl Storage for Bucket {
+    fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>> {
+        let path = self.path(location)?;
+        let mut prefetched = self.prefetched.lock().unwrap_or_else(PoisonError::into_inner);
+        let started = prefetched.iter().position(|(ahead, _)| *ahead == path);
+        let started = started.and_then(|place| prefetched.remove(place));
+        drop(prefetched);
+        let tail = match started {
+            Some((_, tail)) => self.client.wait(tail),
+            None => self.client.wait(self.tail(&path)),
+        };
+        Ok(Arc::new(Object::new(self.client.clone(), tail?)))
+    }
+
+    fn prefetch(&self, location: &str) {
+        let Ok(path) = self.path(location) else { return };
+        let mut prefetched = self.prefetched.lock().unwrap_or_else(PoisonError::into_inner);
+        if prefetched.iter().all(|(ahead, _)| *ahead != path) {
+            let (request, tail) = self.tail(&path).remote_handle();
+            self.client.runtime.spawn(request);
+            prefetched.push_back((path, tail));
+        }
+        if prefetched.len() > MAX_PREFETCHED {
+            prefetched.pop_front();
+        }
+    }
+
+    fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+        // An upload in parts cannot be conditional. Only in the log can two writers choose one name.
+        if location.contains("/_delta_log/") {
+            return Ok(Box::new(Exclusive::new(self.client.clone(), self.path(location)?)));
+        }
+        self.replace(location)
+    }
+
+    fn replace(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+        Ok(Box::new(Upload::new(self.client.clone(), self.path(location)?)))
+    }
+
+    fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
+        let (client, path) = (&self.client, self.path(folder)?);
+        let objects = match after {
+            "" => client.store.list(Some(&path)),
+            after => client.store.list_with_offset(Some(&path), &self.path(after)?),
+        };
+        let mut objects: Vec<_> = client.wait(objects.try_collect())?;
+        if objects.is_empty() && !folder.ends_with('/') && !path.is_root() {
+            objects.push(client.wait(client.store.head(&path))?);
+        }
+        // Hadoop and the consoles mark a folder with an empty object.
+        objects.retain(|object| object.size > 0 || object.location.extension().is_some());
+        objects.sort_by(|a, b| a.location.parts().cmp(b.location.parts()));
+        Ok(objects.into_iter().map(|object| self.listed(object)).collect())
+    }
+
+    fn delete(&self, location: &str) -> io::Result<()> {
+        self.client.wait(self.client.store.delete(&self.path(location)?))
+    }
+}

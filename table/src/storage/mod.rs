@@ -1,0 +1,82 @@
+//! Storage for any location that a user can name: a local path, or a URL in an object store.
+
+mod address;
+mod bucket;
+mod failure;
+mod options;
+mod read;
+mod write;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use tokio::runtime::{Builder, Runtime};
+use weir_engine::storage::{FileWriter, Listed, LocalStorage, ReadableFile, Storage};
+
+pub(crate) use address::{Address, Provider, Spot};
+pub(crate) use failure::InDoubt;
+pub(crate) use options::OTHER_WRITERS;
+pub use options::StorageOptions;
+
+use bucket::Bucket;
+
+/// They only move bytes. Two keep up with a fast network's encryption.
+const NETWORK_THREADS: usize = 2;
+
+/// A bucket's client, and the threads for all of them, start when they are first needed.
+#[derive(Default)]
+pub struct Stores {
+    options: StorageOptions,
+    buckets: Mutex<HashMap<String, Arc<Bucket>>>,
+    runtime: OnceLock<io::Result<Arc<Runtime>>>,
+}
+
+impl Stores {
+    pub fn new(options: StorageOptions) -> Self {
+        Self { options, ..Self::default() }
+    }
+
+    fn of(&self, location: &str) -> io::Result<Arc<dyn Storage>> {
+        let Some(address) = Address::parse(location)? else { return Ok(Arc::new(LocalStorage)) };
+        let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(bucket) = buckets.get(address.bucket) {
+            return Ok(bucket.clone());
+        }
+        let runtime = self.runtime.get_or_init(|| {
+            let mut builder = Builder::new_multi_thread();
+            builder.worker_threads(NETWORK_THREADS).thread_name("weir-network");
+            builder.enable_all().build().map(Arc::new)
+        });
+        let runtime = runtime.as_ref().map_err(|error| io::Error::other(error.to_string()))?;
+        let bucket = Arc::new(Bucket::connect(&address, &self.options, runtime.clone())?);
+        buckets.insert(address.bucket.into(), bucket.clone());
+        Ok(bucket)
+    }
+}
+
+impl Storage for Stores {
+    fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>> {
+        self.of(location)?.open(location)
+    }
+
+    fn prefetch(&self, location: &str) {
+        self.of(location).into_iter().for_each(|storage| storage.prefetch(location));
+    }
+
+    fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+        self.of(location)?.create_new(location)
+    }
+
+    fn replace(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+        self.of(location)?.replace(location)
+    }
+
+    fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
+        self.of(folder)?.list_after(folder, after)
+    }
+
+    fn delete(&self, location: &str) -> io::Result<()> {
+        self.of(location)?.delete(location)
+    }
+}

@@ -1,0 +1,142 @@
+//! What programs and stored tables rely on. Entries here are added, and never changed or removed.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use weir_planner::Request;
+use weir_table::TableOptions;
+
+use crate::support::tables::Scratch;
+use crate::support::{project, weir};
+
+const COMMON: &str = "time-zone= threads= memory-limit= storage-option= explain metrics help";
+const ROWS: &str = "columns= where= limit= format= output= escape-formulas";
+const AS_OF: &str = "version= timestamp=";
+const KEYS: &str = "keys-from= on=";
+const COMMIT: &str = "dry-run json app-id= batch-id=";
+const CHANGES: &str = "from-version= from-timestamp= to-version= to-timestamp= from-exclusive \
+    to-exclusive reader= dedup= compute-updates cursor=";
+const AUTOCDC: &str = "source= scd= keys= sequence-by= delete-when= schema= columns= except-columns= \
+    track-history= track-history-except= ignore-null= ignore-null-except= ignore-null-all \
+    full-refresh accept-outside-changes new-files select= where= evolve";
+
+/// A flag that ends in `=` takes a value.
+const COMMANDS: [(&str, &[&str]); 12] = [
+    ("scan", &[ROWS, AS_OF, KEYS]),
+    ("count", &["where= json", AS_OF, KEYS]),
+    ("inspect", &["json", AS_OF]),
+    ("update", &["set= where=", KEYS, COMMIT]),
+    ("delete", &["where= all", KEYS, COMMIT]),
+    ("autocdc", &[AUTOCDC, COMMIT]),
+    ("changes", &[CHANGES, ROWS]),
+    ("skew", &["by= top= where= json", AS_OF]),
+    ("forget", &["keys-from= accept-outside-changes", COMMIT]),
+    ("optimize", &["purge dry-run json"]),
+    ("vacuum", &["retain-hours= no-retention-check dry-run json"]),
+    ("completions", &[]),
+];
+
+#[test]
+fn each_command_has_its_flags_and_a_shell_completes_them() {
+    let completions = weir("completions", "bash").text();
+    for (command, groups) in COMMANDS {
+        let help = weir(command, "-h").text();
+        let found = help.lines().filter(|line| line.trim_start().starts_with('-')).map(|line| {
+            let (name, rest) = line.split_once("--").unwrap().1.split_once(' ').unwrap_or_default();
+            format!("{name}{}", if rest.starts_with('<') { "=" } else { "" })
+        });
+        let promised = groups.iter().chain([&COMMON]).flat_map(|flags| flags.split_whitespace());
+        let promised: BTreeSet<_> = promised.map(str::to_owned).collect();
+        assert_eq!(found.collect::<BTreeSet<_>>(), promised, "{command}");
+        for flag in promised {
+            assert!(completions.contains(&format!("--{}", flag.trim_end_matches('='))), "{flag}");
+        }
+    }
+    for (command, values) in [
+        ("scan", "table csv jsonl arrow parquet null"),
+        ("changes", "tracked feed none drop-carryovers net-changes"),
+    ] {
+        let help = weir(command, "--help").text();
+        values
+            .split(' ')
+            .for_each(|value| assert!(help.contains(&format!("- {value}")), "{value}"));
+    }
+}
+
+/// An unknown field is an error, so each of these fails if one is renamed or takes another type.
+#[test]
+fn requests_and_options_keep_their_fields() {
+    let (list, keys) = (json!(["a"]), json!({"from": "f", "on": ["a"]}));
+    let commit = json!({"dry_run": true, "app_id": "a", "batch_id": 1});
+    let changes = |reader: &str, dedup: &str| {
+        json!({"changes": {"from_version": 1, "from_timestamp": "t", "to_version": 2, "to_timestamp": "t",
+            "from_exclusive": true, "to_exclusive": true, "reader": reader, "dedup": dedup,
+            "compute_updates": true, "cursor": "c", "columns": list, "where": "a", "limit": 1}})
+    };
+    let least_autocdc = json!({"source": "s", "scd": 2, "keys": list, "sequence_by": "a"});
+    for mut request in [
+        json!({"scan": {}, "strings": "views"}),
+        json!({"scan": {"columns": list, "where": "a", "limit": 1}, "keys": keys, "strings": "offsets", "time_zone": "UTC"}),
+        json!({"count": {"where": "a"}, "keys": keys}),
+        changes("tracked", "none"),
+        changes("feed", "drop-carryovers"),
+        changes("feed", "net-changes"),
+        json!({"skew": {"by": list, "top": 1, "where": "a"}}),
+        json!({"update": {"set": list, "where": "a"}, "keys": keys, "commit": commit}),
+        json!({"delete": {"where": "a", "all": false}, "keys": keys, "commit": {}}),
+        json!({"autocdc": least_autocdc}),
+        json!({"autocdc": {"source": "s", "schema": "a int", "select": list, "where": "a", "new_files": true,
+            "evolve": true, "scd": 1, "keys": list, "sequence_by": "a", "delete_when": "a", "columns": list,
+            "except_columns": list, "track_history": list, "track_history_except": list, "ignore_null": list,
+            "ignore_null_except": list, "ignore_null_all": true, "full_refresh": true,
+            "accept_outside_changes": true}, "commit": commit}),
+        json!({"forget": {"keys_from": "f", "accept_outside_changes": true}, "commit": commit}),
+        json!({"optimize": {"purge": true}}),
+        json!({"vacuum": {"retain_hours": 1, "no_retention_check": true}}),
+    ] {
+        request["version"] = 1.into();
+        Request::from_json(request.to_string().as_bytes()).unwrap();
+    }
+    let options = json!({"version": 1, "timestamp": "t", "threads": 1, "memory_limit": 1,
+        "storage_options": {"aws_region": "r", "allow_other_writers": "true"}});
+    TableOptions::from_json(&options.to_string()).unwrap();
+}
+
+/// `tests/data/stored/README.md` has the events that made these files.
+#[test]
+fn a_target_and_a_cursor_in_format_1_are_continued() {
+    let stored = Scratch::copy_of(&project("tests/data/stored/format-1"));
+    let (target, events) = (stored.join("target"), stored.join("events.csv"));
+    let apply = |batch: &str, rows: &str| {
+        std::fs::write(&events, format!("id,city,op,seq\n{rows}")).unwrap();
+        let options = "--scd=2 --keys=id --sequence-by=seq --except-columns=op,seq --ignore-null=city \
+            --delete-when=op='D' --app-id=nightly --json";
+        let command = weir("autocdc", &target).args(&Vec::from_iter(options.split_whitespace()));
+        let printed =
+            command.args(&["--batch-id", batch, "--source", events.to_str().unwrap()]).text();
+        serde_json::from_str::<Value>(&printed).unwrap()["version"].clone()
+    };
+    let lines = |command, options: &[&str]| {
+        let text = weir(command, &target).args(options).text();
+        BTreeSet::from_iter(text.lines().skip(1).map(str::to_owned))
+    };
+    assert_eq!(apply("2", "9,Nowhere,U,1\n"), Value::Null);
+    // Between a hidden event and its row; before a tombstone; of a forgotten key; under an inherited value.
+    assert_eq!(apply("3", "1,Quito,U,15\n2,Lima,U,15\n3,Cusco,U,5\n4,Oslo,U,15\n"), 3);
+    let expected = [
+        "1,Lisbon,10,15",
+        "1,Quito,15,20",
+        "1,Lisbon,20,",
+        "2,Lima,15,20",
+        "4,Nairobi,10,15",
+        "4,Oslo,15,",
+    ];
+    assert_eq!(
+        lines("scan", &["--columns=id,city,__START_AT,__END_AT"]),
+        expected.map(str::to_owned).into()
+    );
+    let cursor = stored.join("cursor.json");
+    let read =
+        lines("changes", &["--columns=_commit_version", "--cursor", cursor.to_str().unwrap()]);
+    assert_eq!(read, ["3".to_owned()].into());
+}
