@@ -1,20 +1,25 @@
 # Everything that a target installs or writes goes under target/ and spark/target/.
 
 TOOLS := target/venv
+TOOLS_4_2 := target/venv-4.2
+PACKERS := target/dist-venv
 LINTERS := target/lint-venv
 TABLES := target/bench-tables
 PREFIX ?= /usr/local
 PROFILE ?= release
+ARCHITECTURES ?= x86_64 aarch64
+FUZZ_SECONDS ?= 60
 SPARKS ?= 3.5 4.0 4.1 4.2
 EVERY_SPARK := weir.spark.DeletionVectorSuite,weir.spark.CommandSuite,weir.spark.SkewSuite
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progress --file spark/pom.xml
 
-.PHONY: test test-rust test-c test-spark test-spark-main test-spark-others lint headers \
-	build-debug build-release install spark bench bench-scan bench-writes bench-history bench-skew \
-	bench-upkeep bench-spark bench-commands bench-kernels spark-data
+.PHONY: test test-rust test-c test-storage test-spark test-spark-main test-spark-others test-dist \
+	test-memory fuzz lint headers build-debug build-release install spark dist bench bench-scan \
+	bench-writes bench-history bench-growth bench-skew bench-upkeep bench-spark bench-commands \
+	bench-docs bench-kernels spark-data
 
-test: test-rust test-c test-spark
+test: test-rust test-c test-storage test-spark
 
 test-rust:
 	cargo test --workspace --locked
@@ -25,6 +30,9 @@ test-c:
 	cmake -S tests/c -B target/c/build -DCMAKE_PREFIX_PATH=$(CURDIR)/target/c/prefix
 	cmake --build target/c/build
 	ctest --test-dir target/c/build --output-on-failure
+
+test-storage: test-c $(TOOLS)/installed
+	$(TOOLS)/bin/python -m unittest discover --start-directory tests/storage --verbose
 
 # Two lanes, one for each core. The first build fetches Maven's plugins for both.
 test-spark: native-debug
@@ -38,11 +46,33 @@ test-spark-main:
 test-spark-others: $(TOOLS)/installed
 	$(MAVEN) -Pspark-3.5 package -Dsuites=$(EVERY_SPARK)
 	$(MAVEN) -Pspark-3.4 dependency:build-classpath -Dmdep.outputFile=target/3.4/class-path
+	for artifact in org.apache.hadoop:hadoop-aws:3.4.2 software.amazon.awssdk:bundle:2.29.52; do \
+		$(MAVEN) dependency:copy -Dartifact=$$artifact -DoutputDirectory=$(CURDIR)/target/s3a || exit; \
+	done
 	$(TOOLS)/bin/python -m unittest discover --start-directory tests/spark --verbose
+
+test-dist: dist
+	for spark in $(SPARKS); do \
+		$(MAVEN) -Pspark-$$spark dependency:build-classpath -Dmdep.outputFile=target/$$spark/class-path || exit; \
+	done
+	python3 -m unittest discover --start-directory tests/packages --verbose
+
+test-memory:
+	cargo test --workspace --locked --lib \
+		--config 'target."cfg(unix)".runner = "valgrind --quiet --error-exitcode=1"' kernels::
+
+# ONLY=parquet runs just that target. The program is built with AddressSanitizer.
+fuzz: $(TOOLS)/installed
+	$(TOOLS)/bin/python tools/fuzz_seeds.py target/fuzz/inputs
+	for target in $(or $(ONLY),vector kernels parquet request expression); do \
+		WEIR_FUZZ=$$target cargo +nightly fuzz run --target-dir target/fuzz --features libfuzzer weir-fuzz \
+			target/fuzz/inputs/$$target -- -max_total_time=$(FUZZ_SECONDS) -max_len=20000 -timeout=10 \
+			-artifact_prefix=target/fuzz/$$target- || exit; \
+	done
 
 lint: $(LINTERS)/installed
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 	$(LINTERS)/bin/ruff format --check --config tools/pyproject.toml .
 	$(LINTERS)/bin/ruff check --config tools/pyproject.toml .
 	$(LINTERS)/bin/mypy --config-file tools/pyproject.toml tools
@@ -70,34 +100,82 @@ native-%: build-%
 	strip -o target/native/$*/$$(uname -s)-$$(uname -m)/libweir_jni.so target/$*/libweir_jni.so
 
 install: build-$(PROFILE)
-	install -D -t "$(PREFIX)/bin" target/$(PROFILE)/weir
-	install -D -t "$(PREFIX)/lib" target/$(PROFILE)/libweir.so
-	install -m 644 -t "$(PREFIX)/lib" target/$(PROFILE)/libweir.a
-	install -D -m 644 -t "$(PREFIX)/include" include/weir.h include/weir_arrow.h
-	install -D -m 644 -t "$(PREFIX)/lib/cmake/Weir" ffi/package/WeirConfig.cmake
-	install -d "$(PREFIX)/lib/pkgconfig"
-	sed 's/@VERSION@/$(VERSION)/' ffi/package/weir.pc > "$(PREFIX)/lib/pkgconfig/weir.pc"
+	$(call install_command,target/$(PROFILE),$(PREFIX),target/$(PROFILE)/weir)
+	$(call install_library,target/$(PROFILE),$(PREFIX))
 
 # SPARKS=4.1 builds just that jar.
 spark: native-release
-	for spark in $(SPARKS); do \
-		$(MAVEN) -Pspark-$$spark package -DskipTests -Dmaven.test.skip \
-			-Dnative.folder=$(CURDIR)/target/native/release -Djar.folder=$(CURDIR)/spark/target || exit; \
+	$(call jars,target/native/release,spark/target)
+
+# ARCHITECTURES=x86_64 builds for just that one.
+dist: $(PACKERS)/installed
+	rm -rf target/dist target/native/dist
+	$(MAKE) $(addprefix dist-,$(ARCHITECTURES))
+	$(call jars,target/native/dist,target/dist)
+	cd target/dist && sha256sum * > SHA256SUMS
+
+dist-%: built = target/$*-unknown-linux-gnu/release
+dist-%: command = target/dist/weir-$(VERSION)-linux-$*
+dist-%: library = target/dist/libweir-$(VERSION)-linux-$*
+dist-%: build-debug
+	rustup target add $*-unknown-linux-gnu
+	PATH="$(CURDIR)/$(PACKERS)/bin:$$PATH" CARGO_PROFILE_RELEASE_STRIP=symbols cargo zigbuild --release \
+		--locked --package weir --package weir-ffi --package weir-jni --target $*-unknown-linux-gnu.2.28
+	install -D -t target/native/dist/Linux-$* $(built)/libweir_jni.so
+	$(call install_command,$(built),$(command),target/debug/weir)
+	$(call install_library,$(built),$(library))
+	for package in $(notdir $(command) $(library)); do \
+		cp -r LICENSE README.md docs examples target/dist/$$package && \
+		tar -C target/dist --remove-files --owner=0 --group=0 -czf target/dist/$$package.tar.gz $$package || exit; \
 	done
 
-bench: bench-scan bench-writes bench-history bench-upkeep bench-skew bench-spark bench-commands
+# From the folder of the native libraries, into a folder.
+define jars
+	for spark in $(SPARKS); do \
+		rm -rf spark/target/$$spark/classes/weir/native && \
+		$(MAVEN) -Pspark-$$spark package -DskipTests -Dmaven.test.skip \
+			-Dnative.folder=$(CURDIR)/$1 -Djar.folder=$(CURDIR)/$2 || exit; \
+	done
+endef
+
+# From a build's folder, into a prefix. The last argument is a `weir` that runs on this machine.
+define install_command
+	install -D -t "$2/bin" $1/weir
+	install -d "$2/share/bash-completion/completions" "$2/share/zsh/site-functions" "$2/share/fish/vendor_completions.d"
+	$3 completions bash > "$2/share/bash-completion/completions/weir"
+	$3 completions zsh > "$2/share/zsh/site-functions/_weir"
+	$3 completions fish > "$2/share/fish/vendor_completions.d/weir.fish"
+endef
+
+define install_library
+	install -D -t "$2/lib" $1/libweir.so
+	install -m 644 -t "$2/lib" $1/libweir.a
+	install -D -m 644 -t "$2/include" include/weir.h include/weir_arrow.h
+	install -D -m 644 -t "$2/lib/cmake/Weir" ffi/package/WeirConfig.cmake
+	install -d "$2/lib/pkgconfig"
+	sed 's/@VERSION@/$(VERSION)/' ffi/package/weir.pc > "$2/lib/pkgconfig/weir.pc"
+endef
+
+bench: bench-scan bench-writes bench-history bench-growth bench-upkeep bench-skew bench-spark bench-commands
+
+chosen = $(if $(ONLY),$(filter $(ONLY),$1),$1)
 
 # ONLY="dv20 runs" measures just those tables.
 bench-scan: build-release $(TOOLS)/installed $(TABLES)/written
-	$(TOOLS)/bin/python tools/bench.py target/release $(TABLES) $(ONLY)
+	$(TOOLS)/bin/python tools/bench_scan.py target/release $(TABLES) $(ONLY)
 
 # ONLY="update delete" measures just that work.
 bench-writes: build-release $(TOOLS)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench_writes.py target/release/weir $(TABLES) $(ONLY)
 
-# ONLY=scd2 or ONLY=changes measures just that.
-bench-history: build-release $(TOOLS)/installed $(TABLES)/written
-	$(TOOLS)/bin/python tools/bench_history.py target/release/weir $(TABLES) $(ONLY)
+# ONLY=scd2 or ONLY=changes measures just that. The peers that read changes are on Spark 4.2.
+bench-history: build-release $(TOOLS)/installed $(TOOLS_4_2)/installed $(TABLES)/written
+	$(if $(call chosen,scd2),$(TOOLS)/bin/python tools/bench_history.py target/release/weir $(TABLES) scd2)
+	$(if $(call chosen,changes),$(TOOLS_4_2)/bin/python tools/bench_history.py target/release/weir $(TABLES) changes)
+
+# ONLY="files columns" grows just those.
+bench-growth: build-release $(TOOLS)/installed
+	$(TOOLS)/bin/python tools/bench_growth.py target/release/weir $(ONLY)
 
 bench-upkeep: build-release $(TOOLS)/installed
 	$(TOOLS)/bin/python tools/bench_upkeep.py target/release/weir
@@ -106,9 +184,11 @@ bench-skew: build-release $(TOOLS)/installed
 	$(TOOLS)/bin/python tools/bench_skew.py target/release/weir
 
 # ONLY="scd2 join" measures just that work.
-bench-commands: $(TOOLS)/installed $(TABLES)/written
-	$(MAKE) spark SPARKS=4.1
-	$(TOOLS)/bin/python tools/bench_commands.py spark/target/weir-spark-4.1_2.13-$(VERSION).jar $(TABLES) $(ONLY)
+bench-commands: works = $(call chosen,update rewrite delete scd2 join)
+bench-commands: $(TOOLS)/installed $(TOOLS_4_2)/installed $(TABLES)/written
+	$(MAKE) spark SPARKS="4.1 4.2"
+	$(if $(works),$(TOOLS)/bin/python tools/bench_commands.py spark/target/weir-spark-4.1_2.13-$(VERSION).jar $(TABLES) $(works))
+	$(if $(call chosen,history),$(TOOLS_4_2)/bin/python tools/bench_commands.py spark/target/weir-spark-4.2_2.13-$(VERSION).jar $(TABLES) history)
 
 bench-spark: $(TOOLS)/installed $(TABLES)/written
 	$(MAKE) spark SPARKS=4.1
@@ -116,6 +196,10 @@ bench-spark: $(TOOLS)/installed $(TABLES)/written
 		-DoutputDirectory=$(CURDIR)/target/comet -Dmdep.stripVersion
 	$(TOOLS)/bin/python tools/bench_spark.py \
 		spark/target/weir-spark-4.1_2.13-$(VERSION).jar target/comet/comet-spark-spark4.1_2.13.jar $(TABLES)
+
+# Puts the last results in docs/performance.md and its chart.
+bench-docs: $(TOOLS)/installed
+	$(TOOLS)/bin/python tools/bench_docs.py
 
 # ONLY=unpack measures just the benchmarks whose names match.
 bench-kernels:
@@ -132,7 +216,15 @@ $(TABLES)/written: tools/bench_tables.py | $(TOOLS)/installed
 
 $(TOOLS)/installed: tools/requirements.txt
 $(LINTERS)/installed: tools/lint-requirements.txt
-$(TOOLS)/installed $(LINTERS)/installed:
+$(PACKERS)/installed: tools/dist-requirements.txt
+$(TOOLS)/installed $(LINTERS)/installed $(PACKERS)/installed:
 	python3 -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+# Delta's package does not list this patch release of Spark, though its jars run on it.
+$(TOOLS_4_2)/installed: tools/requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-deps pyspark==4.2.1
 	touch $@

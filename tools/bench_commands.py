@@ -1,4 +1,4 @@
-"""Prints commands inside Spark, with Weir beside stock Spark: bench_commands.py JAR TABLES [WORK]..."""
+"""Prints commands inside Spark, with Weir beside stock Spark: bench_commands.py JAR TABLES WORK..."""
 
 import sys
 import tempfile
@@ -6,16 +6,24 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import RUNS, THREADS, print_row
 from bench_history import CHANGED, MERGE, STORED
 from bench_peers import best_seconds
-from bench_writes import WORKS, on_copies, seconds_of
+from bench_process import RUNS, THREADS, on_copies, seconds_of
+from bench_report import Report, Row
+from bench_writes import WORKS
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import col
 from spark_session import start_spark
 
-HEADER = ["Work", "Weir", "Spark", "Lead", "Target"]
-TARGETS = {"update": "3x", "rewrite": "10x", "delete": "2x", "scd2": "4x", "join": "0.95x"}
+# Each work: its name in the report, its peer, and its target.
+ROWS: dict[str, tuple[str, str, float]] = {
+    "update": ("update", "Spark", 3),
+    "rewrite": ("rewrite", "Spark", 10),
+    "delete": ("delete", "Spark", 2),
+    "scd2": ("SCD2 batch", "Spark's MERGE", 4),
+    "history": ("changes by row tracking", "Delta's reader", 30),
+    "join": ("join with the counter", "without", 1.05),
+}
 AUTOCDC = {"scd": "2", "keys": "id", "sequenceBy": "seq", "exceptColumns": "seq"}
 
 # Seconds, and a fingerprint of the result.
@@ -70,13 +78,24 @@ def drained(query: Callable[[], DataFrame]) -> Result:
 
 
 def history(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Result:
-    """Spark 4.1 has no reader by row tracking, so the peer is its change feed, which is far faster."""
-    table = str(tables / "history")
-    start = max(int(commit.stem) for commit in (tables / "history").glob("_delta_log/*.json")) - 2
-    name, option = ("weir-changes", "computeUpdates") if native else ("delta", "readChangeFeed")
-    return drained(
-        lambda: spark.read.format(name).option(option, True).load(table, startingVersion=start)
-    )
+    """It needs Spark 4.2. Delta's reader takes minutes, so it runs once, after its feed has warmed the JVM."""
+    table = tables / "history"
+    start = max(int(commit.stem) for commit in table.glob("_delta_log/*.json")) - 2
+
+    def read(source: str, option: str) -> DataFrame:
+        return (
+            spark.read.format(source).option(option, True).load(str(table), startingVersion=start)
+        )
+
+    if native:
+        return drained(lambda: read("weir-changes", "computeUpdates"))
+    drained(lambda: read("delta", "readChangeFeed"))
+    spark.conf.set("spark.databricks.delta.changelogV2.enabled", True)
+    rows = spark.sql(
+        f"SELECT * FROM delta.`{table}` CHANGES FROM VERSION {start} WITH (computeUpdates = 'true')"
+    ).select(read("delta", "readChangeFeed").columns)
+    found: list[object] = []
+    return seconds_of(lambda: found.append(fingerprint(rows))), found[0]
 
 
 def join(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Result:
@@ -103,10 +122,8 @@ def main() -> None:
         name: partial(statement, name) for name in ("update", "rewrite", "delete")
     }
     works |= {"scd2": scd2, "history": history, "join": join}
-    print(f"\nInside Spark. Milliseconds, best of {RUNS}.\n")
-    print_row(HEADER, HEADER)
-    print_row(["---:"] * len(HEADER), HEADER)
-    for name in chosen or works:
+    report = Report("commands")
+    for name in chosen:
         results = []
         for native in (False, True):
             spark.conf.set("spark.weir.enabled", native)
@@ -117,16 +134,8 @@ def main() -> None:
         (theirs, expected), (ours, found) = results
         if found != expected:
             sys.exit(f"Weir and Spark differ in {name}")
-        print_row(
-            [
-                name,
-                f"{ours * 1000:.0f}",
-                f"{theirs * 1000:.0f}",
-                f"{theirs / ours:.2f}x",
-                TARGETS.get(name, ""),
-            ],
-            HEADER,
-        )
+        work, peer, target = ROWS[name]
+        report.add(Row(work, ours, peer, theirs, target, is_cost=name == "join"))
 
 
 if __name__ == "__main__":

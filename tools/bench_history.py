@@ -1,18 +1,14 @@
-"""Prints AutoCDC and reads of changes beside Spark: bench_history.py WEIR TABLES [scd2] [changes]."""
+"""Prints AutoCDC and reads of changes beside Spark: bench_history.py WEIR TABLES scd2|changes..."""
 
 import json
-import random
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from bench import RUNS, THREADS, Measured, print_row, run_once
-from bench_writes import on_copies, seconds_of
+from bench_process import RUNS, THREADS, Measured, best_of, on_copies, run_once, seconds_of
+from bench_report import Report, Row
 
-HEADER = ["Work", "Weir", "Peak MB", "Compared with", "Its time", "Lead", "Target"]
-TARGETS = {"SCD2 batch": "20x", "Tracked": "1x", "Feed": "20x"}
-SMALL_BATCHES, SMALL_ROWS, CUSTOMERS = 200, 1000, 5_000_000
 STORED = "id,name,city,address,balance,__START_AT,__END_AT"
 # Each changed row comes twice: with its key, to close the open row, and without, to be inserted.
 MERGE = """MERGE INTO delta.`{table}` t USING (
@@ -26,25 +22,14 @@ MERGE = """MERGE INTO delta.`{table}` t USING (
 CHANGED = "(s.name, s.city, s.address, s.balance) <> (t.name, t.city, t.address, t.balance)"
 
 
-def print_result(work: str, runs: list[Measured], peer: str, seconds: float) -> None:
-    best, peak = min(run.seconds for run in runs), max(run.peak_bytes for run in runs)
-    times = [f"{best * 1000:.0f}", f"{peak / 1e6:.0f}", peer, f"{seconds * 1000:.0f}"]
-    print_row([work, *times, f"{seconds / best:.2f}x", TARGETS.get(work, "")], HEADER)
+def row_of(work: str, runs: list[Measured], peer: str, seconds: float, target: float | None) -> Row:
+    ours = best_of(runs)
+    return Row(work, ours.seconds, peer, seconds, target, ours.peak_bytes)
 
 
 def apply_batch(weir: str, target: Path, source: Path) -> Measured:
     options = f"--scd 2 --keys id --sequence-by seq --except-columns seq --threads {THREADS}"
     return run_once([weir, "autocdc", str(target), "--source", str(source), *options.split()])
-
-
-def small_batch(folder: Path, number: int) -> Path:
-    """Its keys are scattered, so that no file can be skipped."""
-    keys = random.Random(number).sample(range(CUSTOMERS), SMALL_ROWS)
-    lines = [
-        f"{key},Customer {key},City {number},Street {number},1.50,{number + 1}" for key in keys
-    ]
-    (folder / "small.csv").write_text("\n".join(["id,name,city,address,balance,seq", *lines]))
-    return folder / "small.csv"
 
 
 def measure_scd2(weir: str, tables: Path, scratch: Path) -> list[tuple[str, list[Measured], Path]]:
@@ -55,25 +40,16 @@ def measure_scd2(weir: str, tables: Path, scratch: Path) -> list[tuple[str, list
     batches, changed = on_copies(
         loaded, scratch, RUNS, lambda t: apply_batch(weir, t, tables / "moves")
     )
-    source = small_batch(scratch, 1)
-    firsts, aged = on_copies(loaded, scratch, RUNS, lambda t: apply_batch(weir, t, source))
-    for number in range(2, SMALL_BATCHES):
-        apply_batch(weir, aged, small_batch(scratch, number))
-    source = small_batch(scratch, SMALL_BATCHES)
-    lasts, _ = on_copies(aged, scratch, RUNS, lambda t: apply_batch(weir, t, source))
-    print_result(
-        f"Small batch {SMALL_BATCHES}", lasts, "The first", min(run.seconds for run in firsts)
-    )
-    return [("First load", loads, loaded), ("SCD2 batch", batches, changed)]
+    return [("first load", loads, loaded), ("SCD2 batch", batches, changed)]
 
 
 def compare_scd2(
     weir: str, tables: Path, scratch: Path, work: str, runs: list[Measured], ours: Path
-) -> None:
+) -> Row:
     from bench_peers import fingerprint_of
     from spark_session import start_spark
 
-    spark, is_load = start_spark(THREADS), work == "First load"
+    spark, is_load = start_spark(THREADS), work == "first load"
 
     def with_spark(table: Path) -> float:
         load = f"""CREATE TABLE delta.`{table}` USING delta AS SELECT * EXCEPT (seq), seq AS __START_AT,
@@ -85,7 +61,8 @@ def compare_scd2(
     seconds, theirs = on_copies(start, scratch, RUNS + 1, with_spark)
     if len({fingerprint_of(weir, str(table), "--columns", STORED) for table in (ours, theirs)}) > 1:
         sys.exit(f"Spark and Weir leave different rows after the {work}")
-    print_result(work, runs, "Spark's copy" if is_load else "Spark's MERGE", min(seconds[1:]))
+    peer, target = ("Spark's copy", None) if is_load else ("Spark's MERGE", 20)
+    return row_of(work, runs, peer, min(seconds[1:]), target)
 
 
 def changes_options(weir: str, table: Path, commits: int) -> list[str]:
@@ -93,24 +70,20 @@ def changes_options(weir: str, table: Path, commits: int) -> list[str]:
     return ["--from-version", str(latest + 1 - commits)]
 
 
-def measure_changes(weir: str, tables: Path) -> list[Measured]:
+def measure_changes(weir: str, tables: Path, report: Report) -> list[Measured]:
     def runs(*command: str) -> list[Measured]:
         return [
             run_once([weir, *command, "--format=null", f"--threads={THREADS}"]) for _ in range(RUNS)
         ]
 
-    scan = min(run.seconds for run in runs("scan", str(tables / "plain")))
-    for work, name, commits in [
-        ("Tracked", "history", 3),
-        ("Rewritten file", "history_rewritten", 1),
+    scans = 3 * best_of(runs("scan", str(tables / "plain"))).seconds
+    for work, name, commits, target in [
+        ("changes by row tracking", "history", 3, 1),
+        ("the same, of a rewritten file", "history_rewritten", 1, None),
     ]:
         options = changes_options(weir, tables / name, commits)
-        print_result(
-            work,
-            runs("changes", str(tables / name), *options, "--compute-updates"),
-            "3 full scans",
-            3 * scan,
-        )
+        ours = runs("changes", str(tables / name), *options, "--compute-updates")
+        report.add(row_of(work, ours, "3 full scans", scans, target))
     return runs(
         "changes",
         str(tables / "history"),
@@ -119,7 +92,7 @@ def measure_changes(weir: str, tables: Path) -> list[Measured]:
     )
 
 
-def compare_feed(weir: str, table: Path, runs: list[Measured]) -> None:
+def compare_feed(weir: str, table: Path, runs: list[Measured]) -> Row:
     from bench_peers import best_seconds, fingerprint, fingerprint_of
     from spark_session import start_spark
 
@@ -141,22 +114,21 @@ def compare_feed(weir: str, table: Path, runs: list[Measured]) -> None:
     ]
     if ours != [fingerprint([rows.toArrow()])] * 2:
         sys.exit("Spark's feed and Weir's changes differ")
-    print_result("Feed", runs, "Spark's feed", seconds)
+    return row_of("change feed", runs, f"Spark {spark.version}", seconds, 20)
 
 
 def main() -> None:
     weir, folder, *chosen = sys.argv[1:]
-    tables, groups = Path(folder).resolve(), chosen or ["scd2", "changes"]
-    print(f"Milliseconds, best of {RUNS}.\n")
-    print_row(HEADER, HEADER)
-    print_row(["---:"] * len(HEADER), HEADER)
+    tables, groups = Path(folder).resolve(), chosen
+    report = Report("history")
     with tempfile.TemporaryDirectory(dir=tables) as name:
-        # Weir runs first, while this process is small: a child inherits its parent's memory as its peak.
+        # Weir runs first, and Spark is imported only then.
         scd2 = measure_scd2(weir, tables, Path(name)) if "scd2" in groups else []
         if "changes" in groups:
-            compare_feed(weir, tables / "history", measure_changes(weir, tables))
+            feeds = measure_changes(weir, tables, report)
+            report.add(compare_feed(weir, tables / "history", feeds))
         for work in scd2:
-            compare_scd2(weir, tables, Path(name), *work)
+            report.add(compare_scd2(weir, tables, Path(name), *work))
 
 
 if __name__ == "__main__":

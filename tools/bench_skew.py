@@ -8,9 +8,9 @@ import os
 import sys
 import tempfile
 
-from bench import RUNS, THREADS, print_row, run_once
+from bench_process import RUNS, THREADS, best_of, run_once
+from bench_report import Report, Row
 
-HEADER = ["Keys", "Weir", "Peak MB", "polars", "Its peak MB", "Lead"]
 DISTINCT, HOT_ROWS = 10_000_000, 1_000_000
 
 
@@ -38,9 +38,7 @@ def count_with_polars(path: str, column: str) -> None:
 
 def main() -> None:
     os.environ["POLARS_MAX_THREADS"] = str(THREADS)
-    print(f"Milliseconds, best of {RUNS}.\n")
-    print_row(HEADER, HEADER)
-    print_row(["---:"] * len(HEADER), HEADER)
+    report = Report("skew")
     with tempfile.NamedTemporaryFile(suffix=".parquet") as file:
         run_once([sys.executable, __file__, "write", file.name])
         for column in ("number", "text"):
@@ -65,11 +63,8 @@ def main() -> None:
             )
             if hottest["key"] != [key] or not hottest["lower"] <= count <= hottest["upper"]:
                 sys.exit(f"Weir finds {hottest}, and polars {count} of {key}")
-            best, peak = min(run.seconds for run in runs), max(run.peak_bytes for run in runs)
-            cells = [best * 1000, peak / 1e6, seconds * 1000, peer.peak_bytes / 1e6]
-            print_row(
-                [column, *(f"{cell:.0f}" for cell in cells), f"{seconds / best:.1f}x"], HEADER
-            )
+            ours, name = best_of(runs), f"polars, in {peer.peak_bytes / 1e6:.0f} MB"
+            report.add(Row(f"{column} keys", ours.seconds, name, seconds, None, ours.peak_bytes))
 
 
 if __name__ == "__main__":

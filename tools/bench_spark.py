@@ -10,15 +10,15 @@ import sys
 import time
 from pathlib import Path
 
-from bench import print_row
-from pyspark.sql import DataFrame, Row, SparkSession
+from bench_report import Report, Row
+from pyspark.sql import DataFrame, SparkSession
 from spark_session import start_spark
 
-RUNS = 3
+# Q6 is short, and most of its time is planning, which varies.
+RUNS = {"Q6": 5, "wide": 3}
 TABLES = ["plain", "dv1", "dv20", "dv50", "runs"]
-HEADER = ["Table", "Query", "Weir", "Spark", "Lead", "Target", "Comet, scan only", "Comet, all"]
 # With deletion vectors. Without, the target is Comet's scan.
-TARGETS = {"Q6": "3x", "wide": "2x"}
+TARGETS = {"Q6": 3, "wide": 2}
 COMET = {
     "spark.plugins": "org.apache.spark.CometPlugin",
     "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
@@ -38,7 +38,7 @@ def wide(rows: DataFrame) -> DataFrame:
     return rows.selectExpr(*[f"max({value})" for value in values])
 
 
-def measure(spark: SparkSession, engine: str, table: Path, query: str) -> tuple[float, list[Row]]:
+def measure(spark: SparkSession, engine: str, table: Path, query: str) -> tuple[float, object]:
     """The best seconds after one warming run, and the answer."""
     comet = engine.startswith("comet")
     spark.conf.set("spark.weir.enabled", engine in ("weir", "comet with weir"))
@@ -50,7 +50,7 @@ def measure(spark: SparkSession, engine: str, table: Path, query: str) -> tuple[
         engine, "WeirDeltaScan"
     )
     seconds = []
-    for _ in range(RUNS + 1):
+    for _ in range(RUNS[query] + 1):
         started = time.perf_counter()
         result = {"Q6": q6, "wide": wide}[query](spark.read.format(source).load(str(table)))
         answer = result.collect()
@@ -65,9 +65,10 @@ def main() -> None:
     # Comet's shuffle manager must be on the class path as the JVM starts.
     settings = COMET | {"spark.driver.extraClassPath": comet, "spark.jars": weir}
     spark = start_spark(cores=2, settings=settings, extensions=["weir.spark.WeirExtension"])
-    print(f"\nInside Spark. Milliseconds, best of {RUNS}. A lead is over stock Spark.\n")
-    print_row(HEADER, HEADER)
-    print_row(["---:"] * len(HEADER), HEADER)
+    # Otherwise whoever comes first would pay for compiling Spark's planner.
+    for engine in ("spark", "comet scan", "weir"):
+        measure(spark, engine, Path(folder).resolve() / "plain", "Q6")
+    report = Report("spark")
     for query in ("Q6", "wide"):
         for name in TABLES:
             engines = ["weir", "spark", *(["comet scan", "comet all"] if name == "plain" else [])]
@@ -79,11 +80,17 @@ def main() -> None:
             }
             if any(answer != runs["spark"][1] for _, answer in runs.values()):
                 sys.exit(f"the answers to {query} on {name} differ: {runs}")
-            times = {engine: f"{seconds * 1000:.0f}" for engine, (seconds, _) in runs.items()}
-            lead = f"{runs['spark'][0] / runs['weir'][0]:.2f}x"
-            comets = [times.get("comet scan", ""), times.get("comet all", "")]
-            target = "Comet" if name == "plain" else TARGETS[query]
-            print_row([name, query, times["weir"], times["spark"], lead, target, *comets], HEADER)
+            times, work = (
+                {engine: seconds for engine, (seconds, _) in runs.items()},
+                f"{query}, {name}",
+            )
+            if name == "plain":
+                also = {"Spark": times["spark"], "all of Comet": times["comet all"]}
+                report.add(
+                    Row(work, times["weir"], "Comet's scan", times["comet scan"], 1, also=also)
+                )
+            else:
+                report.add(Row(work, times["weir"], "Spark", times["spark"], TARGETS[query]))
 
 
 if __name__ == "__main__":

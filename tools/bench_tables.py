@@ -22,6 +22,7 @@ COPIES = {
     "dv50": ("plain", SCATTERED.format(50)),
     "runs": ("plain", "pmod(l_orderkey div 100000, 8) <> 0"),
     "zstd_nulls_dv20": ("zstd_nulls", SCATTERED.format(20)),
+    "nested_dv20": ("nested", "pmod(xxhash64(l_orderkey), 100) < 20"),
 }
 VECTORS = "delta.enableDeletionVectors = true"
 TO_CHANGE = {"vectors": VECTORS, "vectors_feed": f"{VECTORS}, delta.enableChangeDataFeed = true"}
@@ -62,6 +63,16 @@ def with_nulls(rows: DataFrame) -> DataFrame:
     )
 
 
+def by_order(rows: DataFrame) -> DataFrame:
+    """A row for each order, with a struct, an array of numbers and an array of structs."""
+    columns = [
+        "struct(min(l_shipdate) AS first, max(l_shipdate) AS last, max(l_shipmode) AS mode) AS shipped",
+        "collect_list(l_partkey) AS parts",
+        "collect_list(struct(l_linenumber, l_quantity, l_extendedprice, l_comment)) AS items",
+    ]
+    return rows.repartition(FILES, KEYS[0]).groupBy(KEYS[0]).agg(*map(functions.expr, columns))
+
+
 def write_table(rows: DataFrame, table: Path, codec: str) -> None:
     rows.write.format("delta").option("compression", codec).save(str(table))
 
@@ -95,6 +106,7 @@ def main() -> None:
         lineitem = spark.read.parquet(f"{generated}/lineitem")
         write_table(lineitem, folder / "plain", "snappy")
         write_table(with_nulls(lineitem), folder / "zstd_nulls", "zstd")
+        write_table(by_order(lineitem), folder / "nested", "snappy")
     for name, (source, condition) in COPIES.items():
         table = copy_table(spark, folder / source, folder / name, VECTORS)
         spark.sql(f"DELETE FROM {table} WHERE {condition}")

@@ -6,10 +6,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import mean
 
-from bench import THREADS, print_row, run_once
+from bench_process import THREADS, run_once
+from bench_report import Report, Row
 
-HEADER = ["Batches", "Mean time", "Mean upkeep", "Most live files", "Most files on disk", "Rows"]
 BATCHES, GROUP, UPKEEP_EVERY, EVENTS, CUSTOMERS = 2000, 100, 50, 100, 200_000
 
 
@@ -22,9 +23,7 @@ def land(folder: Path, number: int) -> None:
 
 def main() -> None:
     weir = sys.argv[1]
-    print(f"Milliseconds. {EVENTS} events in a batch, and upkeep after every {UPKEEP_EVERY}.\n")
-    print_row(HEADER, HEADER)
-    print_row(["---:"] * len(HEADER), HEADER)
+    report = Report("upkeep")
     with tempfile.TemporaryDirectory() as table, tempfile.TemporaryDirectory() as landing:
 
         def seconds(command: str, options: str) -> float:
@@ -38,25 +37,25 @@ def main() -> None:
             return seconds("autocdc", f"--source {landing} {options}")
 
         batch(0)
-        for first in range(1, BATCHES, GROUP):
-            batches, upkeep, live, stored = 0.0, 0.0, 0, 0
-            for number in range(first, first + GROUP):
-                batches += batch(number)
-                if number % UPKEEP_EVERY == 0:
-                    found = json.loads(subprocess.check_output([weir, "inspect", table, "--json"]))
-                    paths = [
-                        path for path in Path(table).rglob("*") if "_delta_log" not in path.parts
-                    ]
-                    live, stored = max(live, found["files"]), max(stored, len(paths))
-                    upkeep += seconds("optimize", "--purge")
-                    upkeep += seconds("vacuum", "--retain-hours 0 --no-retention-check")
-            if first in (1, BATCHES // 2 + 1, BATCHES - GROUP + 1):
-                means = [
-                    f"{batches * 1000 / GROUP:.0f}",
-                    f"{upkeep * 1000 * UPKEEP_EVERY / GROUP:.0f}",
-                ]
-                rows = subprocess.check_output([weir, "count", table], text=True).strip()
-                print_row([f"{first}-{number}", *means, str(live), str(stored), rows], HEADER)
+        batches, upkeep, most_files = [], [], 0
+        for number in range(1, BATCHES + 1):
+            batches.append(batch(number))
+            if number % UPKEEP_EVERY == 0:
+                found = json.loads(subprocess.check_output([weir, "inspect", table, "--json"]))
+                most_files = max(most_files, found["files"])
+                purge = seconds("optimize", "--purge")
+                upkeep.append(purge + seconds("vacuum", "--retain-hours 0 --no-retention-check"))
+        if int(run_once([weir, "count", table, "--where=__END_AT IS NULL"]).output) != CUSTOMERS:
+            sys.exit("the dimension does not have one open row for each customer")
+        if most_files > 2 * UPKEEP_EVERY:
+            sys.exit(f"upkeep let the dimension grow to {most_files} files")
+    for work, times, count, target in [
+        ("a batch", batches, GROUP, 2),
+        ("optimize and vacuum", upkeep, GROUP // UPKEEP_EVERY, None),
+    ]:
+        report.add(
+            Row(work, mean(times[-count:]), "at first", mean(times[:count]), target, is_cost=True)
+        )
 
 
 if __name__ == "__main__":

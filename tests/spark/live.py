@@ -56,6 +56,7 @@ def spark():
     atexit.register(warehouse.cleanup)
     settings = {
         "spark.jars": str(jar_for("4.1")),
+        "spark.driver.extraClassPath": str(PROJECT / "target" / "s3a" / "*"),
         "spark.weir.enabled": "false",
         "spark.sql.warehouse.dir": warehouse.name,
     }

@@ -1,0 +1,88 @@
+"""Prints Weir's scans beside its peers': bench_scan.py BINARIES TABLES [TABLE]..."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from bench_process import THREADS, Measured, best_of, run_once
+from bench_report import Report, Row
+
+# A scan is short enough for one busy moment of the machine to spoil several runs.
+RUNS = 7
+MOST_BYTES = 256_000_000
+SCATTERED = ["dv1", "dv20", "dv50"]
+FLAT = ["plain", *SCATTERED, "runs", "zstd_nulls", "zstd_nulls_dv20"]
+Q6 = ["l_shipdate", "l_discount", "l_quantity", "l_extendedprice"]
+# Each projection: its columns, and the tables to read with their targets.
+PROJECTIONS: dict[str, tuple[list[str], dict[str, float | None]]] = {
+    label: (
+        columns,
+        dict.fromkeys(FLAT) | {"plain": 1.25, "runs": 5} | dict.fromkeys(SCATTERED, scattered),
+    )
+    for label, columns, scattered in [("16 columns", [], 1.75), ("4 columns", Q6, 2.5)]
+} | {"all columns": ([], dict.fromkeys(["nested", "nested_dv20"]))}
+
+
+def scan(weir: Path, table: Path, columns: list[str], threads: int) -> Measured:
+    command = [str(weir), "scan", str(table), "--format", "null", "--threads", str(threads)]
+    return run_once(command + (["--columns", ",".join(columns)] if columns else []))
+
+
+def json_from(command: list[str | Path]) -> dict[str, float]:
+    threads = {"POLARS_MAX_THREADS": str(THREADS), "TOKIO_WORKER_THREADS": str(THREADS)}
+    output = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | threads)
+    result: dict[str, float] = json.loads(output.stdout)
+    return result
+
+
+def against_peers(weir: Path, table: Path, label: str) -> Row:
+    (columns, targets), script = PROJECTIONS[label], Path(__file__).with_name("bench_peers.py")
+    peers = json_from([sys.executable, script, weir, table, str(RUNS), *columns])
+    ours = best_of([scan(weir, table, columns, THREADS) for _ in range(RUNS)])
+    fastest = min(peers, key=peers.__getitem__)
+    row = Row(f"{table.name}, {label}", ours.seconds, fastest, peers.pop(fastest), also=peers)
+    row.target, row.peak_bytes, row.most_bytes = targets[table.name], ours.peak_bytes, MOST_BYTES
+    return row
+
+
+def against_stock_reader(weir: Path, table: Path, label: str) -> Row:
+    columns = PROJECTIONS[label][0]
+    stock = json_from([weir.with_name("weir-yardsticks"), table, str(RUNS), *columns])
+    ours = best_of([scan(weir, table, columns, 1) for _ in range(RUNS)])
+    if int(ours.output) != stock["rows"]:
+        sys.exit(f"the stock reader and Weir count different rows in {table}")
+    row = Row(f"{table.name}, {label}", ours.seconds, "stock reader", stock["stock"])
+    row.target, row.also = 1.3 if table.name in SCATTERED else None, {"floor": stock["floor"]}
+    return row
+
+
+def against_plain(weir: Path, table: Path, label: str) -> Row:
+    """The two take turns, since a few percent is less than the machine drifts."""
+    columns, tables = PROJECTIONS[label][0], (table, table.with_name("plain"))
+    turns = [[scan(weir, each, columns, 1) for each in tables] for _ in range(2 * RUNS)]
+    ours, plain = (best_of(runs).seconds for runs in zip(*turns, strict=True))
+    return Row(f"{table.name}, {label}", ours, "plain", plain, 1.05, is_cost=True)
+
+
+def main() -> None:
+    binaries, folder, *chosen = sys.argv[1:]
+    cells = [
+        (name, label)
+        for label, (_, targets) in PROJECTIONS.items()
+        for name in targets
+        if name in chosen or not chosen
+    ]
+    for group, measure, wanted in [
+        ("scan", against_peers, cells),
+        ("one-thread", against_stock_reader, cells),
+        ("vector-cost", against_plain, [cell for cell in cells if cell[0] in SCATTERED]),
+    ]:
+        report = Report(group)
+        for name, label in wanted:
+            report.add(measure(Path(binaries) / "weir", Path(folder) / name, label))
+
+
+if __name__ == "__main__":
+    main()
