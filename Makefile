@@ -65,7 +65,8 @@ test-memory:
 fuzz: $(TOOLS)/installed
 	$(TOOLS)/bin/python tools/fuzz_seeds.py target/fuzz/inputs
 	for target in $(or $(ONLY),vector kernels parquet request expression); do \
-		WEIR_FUZZ=$$target cargo +nightly fuzz run --target-dir target/fuzz --features libfuzzer weir-fuzz \
+		WEIR_FUZZ=$$target CARGO_PROFILE_RELEASE_OPT_LEVEL=1 cargo +nightly fuzz run weir-fuzz \
+			--codegen-units 16 --target-dir target/fuzz --features libfuzzer \
 			target/fuzz/inputs/$$target -- -max_total_time=$(FUZZ_SECONDS) -max_len=20000 -timeout=10 \
 			-artifact_prefix=target/fuzz/$$target- || exit; \
 	done

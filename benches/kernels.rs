@@ -173,6 +173,20 @@ fn plain_pages(criterion: &mut Criterion) {
     });
 }
 
+/// A page of small 64-bit numbers, which Snappy turns into a literal and a copy each.
+fn snappy(criterion: &mut Criterion) {
+    let numbers = random_bytes(PAGE_ROWS * 2);
+    let page: Vec<_> =
+        numbers.chunks(2).flat_map(|low| [low[0], low[1], 0, 0, 0, 0, 0, 0]).collect();
+    let stored = snap::raw::Encoder::new().compress_vec(&page).unwrap();
+    for (level, simd) in [("scalar", Simd::SCALAR), ("best", Simd::best())] {
+        let mut out = vec![0; page.len()];
+        criterion.bench_function(&format!("snappy/{level}"), |bencher| {
+            bencher.iter(|| simd.snappy(black_box(&stored), &mut out))
+        });
+    }
+}
+
 fn null_bits(criterion: &mut Criterion) {
     let bits: Bits = random_bytes(PAGE_ROWS).into_iter().map(|byte| byte > 76).collect();
     type Kernel = fn(Simd, BitSlice<'_>, BitSlice<'_>, &mut Bits);
@@ -192,6 +206,6 @@ fn null_bits(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(20).nresamples(2000).warm_up_time(Duration::from_millis(50)).measurement_time(Duration::from_millis(150));
-    targets = mask_expansion, dictionary_pages, plain_pages, null_bits
+    targets = mask_expansion, dictionary_pages, plain_pages, snappy, null_bits
 }
 criterion_main!(benches);

@@ -279,3 +279,13 @@ fn an_output_that_cannot_be_written() {
     #[cfg(target_os = "linux")]
     scan("/dev/full").fails(1, &["No space left"]);
 }
+
+#[test]
+fn a_protocol_is_heeded_however_its_json_is_spelt() {
+    let table = Scratch::create_numbered();
+    let body = r#"{"minReaderVersion":3,"minWriterVersion":7,"readerFeatures":["future"],"writerFeatures":["future"]}"#;
+    for start in [r#"{"\u0070rotocol":"#, " {\n\"protocol\":\n", r#"{"add":null,"protocol":"#] {
+        fs::write(table.commit_path(1), format!("{start}{body}}}")).unwrap();
+        assert_refused(&table, &[], &["future"]);
+    }
+}

@@ -98,7 +98,7 @@ fn requests_and_options_keep_their_fields() {
         Request::from_json(request.to_string().as_bytes()).unwrap();
     }
     let options = json!({"version": 1, "timestamp": "t", "threads": 1, "memory_limit": 1,
-        "storage_options": {"aws_region": "r", "allow_other_writers": "true"}});
+        "storage_options": {"aws_region": "r", "allow_other_writers": "true", "max_retries": "1"}});
     TableOptions::from_json(&options.to_string()).unwrap();
 }
 

@@ -88,7 +88,8 @@ def history(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> R
         )
 
     if native:
-        return drained(lambda: read("weir-changes", "computeUpdates"))
+        ours = partial(read, "weir-changes", "computeUpdates")
+        return best_seconds(lambda: fingerprint(ours()), RUNS), fingerprint(ours())
     drained(lambda: read("delta", "readChangeFeed"))
     spark.conf.set("spark.databricks.delta.changelogV2.enabled", True)
     rows = spark.sql(
@@ -110,7 +111,10 @@ def join(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Resu
         spark.read.parquet(str(tables / "customers")).select("id", "city"),
         items.l_partkey == col("id"),
     )
-    result = drained(lambda: joined.hint("inline_columns_count") if native else joined)
+    query = joined.hint("inline_columns_count") if native else joined
+    if ("WeirKeyCount" in query._jdf.queryExecution().executedPlan().toString()) != native:
+        sys.exit("the counter is not where it should be")
+    result = drained(lambda: query)
     spark.conf.unset("spark.weir.scan.enabled")
     return result
 
@@ -125,14 +129,15 @@ def main() -> None:
     report = Report("commands")
     for name in chosen:
         results = []
-        for native in (False, True):
+        # A few percent is less than the JVM gains as it warms, so the joins take turns.
+        for native in (False, True) * (2 if name == "join" else 1):
             spark.conf.set("spark.weir.enabled", native)
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 results.append(
                     works[name](spark, Path(folder).resolve(), Path(scratch).resolve(), native)
                 )
-        (theirs, expected), (ours, found) = results
-        if found != expected:
+        theirs, ours = (min(seconds for seconds, _ in results[side::2]) for side in (0, 1))
+        if any(found != results[0][1] for _, found in results):
             sys.exit(f"Weir and Spark differ in {name}")
         work, peer, target = ROWS[name]
         report.add(Row(work, ours, peer, theirs, target, is_cost=name == "join"))

@@ -83,6 +83,11 @@ def measure_changes(weir: str, tables: Path, report: Report) -> list[Measured]:
     ]:
         options = changes_options(weir, tables / name, commits)
         ours = runs("changes", str(tables / name), *options, "--compute-updates")
+        # The other table's changes are compared with Spark's feed.
+        if name == "history_rewritten":
+            updated = run_once([weir, "count", tables / name, "--where=l_shipmode = 'DRONE'"])
+            if int(ours[0].output) != 2 * int(updated.output):
+                sys.exit("the changes of the rewritten file are not its updated rows")
         report.add(row_of(work, ours, "3 full scans", scans, target))
     return runs(
         "changes",

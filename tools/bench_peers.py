@@ -51,11 +51,12 @@ def main() -> None:
         session = QueryBuilder().register("t", DeltaTable(table))
         return session.execute(f"SELECT {', '.join(columns) or '*'} FROM t")
 
-    # Each peer gets its fastest way: polars either engine, and delta-rs drops batches as Weir does.
+    # Each peer gets its fastest way: polars either engine, and both may drop batches as Weir does.
     seconds = {
         "polars": min(
             best_seconds(lambda: with_polars().collect(engine="in-memory"), int(runs)),
             best_seconds(lambda: with_polars().collect(engine="streaming"), int(runs)),
+            best_seconds(lambda: sum(b.height for b in with_polars().collect_batches()), int(runs)),
         ),
         "delta-rs": best_seconds(lambda: sum(b.num_rows for b in with_delta_rs()), int(runs)),
     }

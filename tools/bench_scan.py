@@ -10,10 +10,13 @@ from bench_process import THREADS, Measured, best_of, run_once
 from bench_report import Report, Row
 
 # A scan is short enough for one busy moment of the machine to spoil several runs.
-RUNS = 7
+RUNS = 5
 MOST_BYTES = 256_000_000
 SCATTERED = ["dv1", "dv20", "dv50"]
 FLAT = ["plain", *SCATTERED, "runs", "zstd_nulls", "zstd_nulls_dv20"]
+WITHOUT_VECTORS = dict.fromkeys(SCATTERED, "plain") | {
+    f"{name}_dv20": name for name in ("zstd_nulls", "nested")
+}
 Q6 = ["l_shipdate", "l_discount", "l_quantity", "l_extendedprice"]
 # Each projection: its columns, and the tables to read with their targets.
 PROJECTIONS: dict[str, tuple[list[str], dict[str, float | None]]] = {
@@ -60,10 +63,10 @@ def against_stock_reader(weir: Path, table: Path, label: str) -> Row:
 
 def against_plain(weir: Path, table: Path, label: str) -> Row:
     """The two take turns, since a few percent is less than the machine drifts."""
-    columns, tables = PROJECTIONS[label][0], (table, table.with_name("plain"))
+    columns, tables = PROJECTIONS[label][0], (table, table.with_name(WITHOUT_VECTORS[table.name]))
     turns = [[scan(weir, each, columns, 1) for each in tables] for _ in range(2 * RUNS)]
     ours, plain = (best_of(runs).seconds for runs in zip(*turns, strict=True))
-    return Row(f"{table.name}, {label}", ours, "plain", plain, 1.05, is_cost=True)
+    return Row(f"{table.name}, {label}", ours, tables[1].name, plain, 1.05, is_cost=True)
 
 
 def main() -> None:
@@ -77,7 +80,7 @@ def main() -> None:
     for group, measure, wanted in [
         ("scan", against_peers, cells),
         ("one-thread", against_stock_reader, cells),
-        ("vector-cost", against_plain, [cell for cell in cells if cell[0] in SCATTERED]),
+        ("vector-cost", against_plain, [cell for cell in cells if cell[0] in WITHOUT_VECTORS]),
     ]:
         report = Report(group)
         for name, label in wanted:

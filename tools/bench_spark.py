@@ -17,7 +17,7 @@ from spark_session import start_spark
 # Q6 is short, and most of its time is planning, which varies.
 RUNS = {"Q6": 5, "wide": 3}
 TABLES = ["plain", "dv1", "dv20", "dv50", "runs"]
-# With deletion vectors. Without, the target is Comet's scan.
+# With deletion vectors. Without, the target is to be level with Comet.
 TARGETS = {"Q6": 3, "wide": 2}
 COMET = {
     "spark.plugins": "org.apache.spark.CometPlugin",
@@ -85,10 +85,10 @@ def main() -> None:
                 f"{query}, {name}",
             )
             if name == "plain":
-                also = {"Spark": times["spark"], "all of Comet": times["comet all"]}
-                report.add(
-                    Row(work, times["weir"], "Comet's scan", times["comet scan"], 1, also=also)
-                )
+                peers = {"Comet's scan": times["comet scan"], "Comet": times["comet all"]}
+                peer = min(peers, key=peers.__getitem__) if query == "Q6" else "Comet's scan"
+                theirs, also = peers.pop(peer), peers | {"Spark": times["spark"]}
+                report.add(Row(work, times["weir"], peer, theirs, 1, also=also))
             else:
                 report.add(Row(work, times["weir"], "Spark", times["spark"], TARGETS[query]))
 

@@ -52,6 +52,10 @@ impl Root {
     pub fn resolve(&self, uri: &str) -> Result<String> {
         if scheme(canonical_uri(uri)).is_some_and(|scheme| scheme != "file" || self.is_url()) {
             Ok(decode(uri)?.into())
+        } else if uri.starts_with('/') && self.is_url() {
+            Err(Error::Unsupported(format!(
+                "the path {uri} in a log, which does not name its store"
+            )))
         } else if uri.starts_with('/') || scheme(uri).is_some() {
             absolute(uri)
         } else {
@@ -117,6 +121,7 @@ mod tests {
         ] {
             assert_eq!(root.resolve(uri).unwrap(), path);
         }
+        assert!(Root::new("s3://bucket/t").resolve("/t/a").is_err());
         assert!(root.resolve("file://elsewhere/a").is_err());
     }
 

@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import re
 import subprocess
 import time
 import unittest
@@ -119,6 +120,21 @@ class Reading(InBucket):
         url = self.bucket.upload(ORDERS, "orders")
         self.bucket.put(f"orders/_delta_log/{3:020}.json", b"")
         self.fails(1, "it is empty", "scan", url)
+
+    def test_slips_of_the_hand_are_named(self):
+        self.fails(1, "only one slash", "scan", self.table.replace("//", "/"))
+        self.fails(
+            1, "directory", "scan", ORDERS, f"--output={self.bucket.url}/out/", "--format=csv"
+        )
+        for option, words in [
+            (
+                f"aws_endpoint={self.bucket.endpoint.removeprefix('http://')}",
+                "aws_endpoint is no URL",
+            ),
+            (f"aws_session_token={TOKEN}\n", "aws_session_token has a line break"),
+            ("aws_allow_http=false", "allow_http=true"),
+        ]:
+            self.fails(1, words, "scan", self.table, f"--storage-option={option}")
 
     def test_neighbouring_columns_share_a_request(self):
         values = random.Random(1).choices(range(2**40), k=1000)
@@ -244,19 +260,49 @@ class Writing(InBucket):
 
     def test_a_commit_in_doubt_keeps_its_files_since_it_can_land_later(self):
         self.counter()
-        held = []
-        self.on_commits(held.append)
-        self.fails(4, "may or may not be committed", "update", self.table, "--set=n = n + 1")
-        self.assert_counted(0)
-        held[0].forward()
-        self.assert_counted(1)
+        # The last is as when keys expire between two tries.
+        for count, later in enumerate([None, error(403, "ExpiredToken")]):
+            held = []
 
-    def test_a_commit_that_is_denied_leaves_nothing(self):
+            def hold(request, held=held, later=later):
+                held.append(request)
+                return later if held[1:] else error(503, "SlowDown")
+
+            self.on_commits(hold)
+            update = ["update", self.table, "--set=n = n + 1", "--storage-option=max_retries=1"]
+            self.fails(4, "may or may not be committed", *update)
+            self.assert_counted(count)
+            held[0].forward()
+            self.assert_counted(count + 1)
+
+    def test_a_writer_that_is_denied_does_no_work(self):
         self.counter()
-        before = self.bucket.keys()
-        self.on_commits(lambda request: error(403, "AccessDenied"))
+        self.bucket.requests.clear()
+        self.bucket.answer = lambda r: (
+            error(403, "AccessDenied") if r.method == "PUT" else r.forward()
+        )
         self.fails(1, "AccessDenied", "update", self.table, "--set=n = n + 1")
-        self.assertEqual(self.bucket.keys(), before)
+        self.assertEqual([r.path for r in self.bucket.requests if r.path.endswith(".parquet")], [])
+
+    def test_a_landing_folder_as_people_keep_one(self):
+        def take(scheme):
+            source = f"--source={scheme}://{self.bucket.name}/in"
+            options = ["--scd=1", source, "--new-files", "--json", *AUTOCDC]
+            return json.loads(self.weir("autocdc", self.table, *options))["version"]
+
+        def all_in_one_second(request):
+            status, headers, body = request.forward()
+            return status, headers, re.sub(rb"(<LastModified>).{19}", rb"\g<1>" + now, body)
+
+        now, self.bucket.answer = time.strftime("%FT%T", time.gmtime()).encode(), all_in_one_second
+        self.bucket.put("in/2026.01/", b"")
+        for version, rows in enumerate([b"1,a,1", b"1,b,2"]):
+            self.bucket.put("in/why?design.csv", b"id,v,seq\n" + rows)
+            self.assertEqual([take("s3"), take("s3a")], [version, None])
+        self.assertEqual(self.lines("scan", self.table, "--columns=v"), ["b"])
+        for key in self.bucket.keys("in/"):
+            self.bucket.client.delete_object(Bucket=self.bucket.name, Key=key)
+        self.assertIsNone(take("s3"))
 
     def test_a_store_without_conditional_puts_is_only_read(self):
         def ignoring(request):
@@ -292,7 +338,8 @@ class Writing(InBucket):
 
 class Secrets(InBucket):
     def test_no_message_has_one(self):
-        signed = f"{self.bucket.url}/t?X-Amz-Signature={SECRET}"
+        signed = f"{self.bucket.url}/t?X-Amz-Security-Token={SECRET}"
+        with_login = self.bucket.endpoint.replace("//", "//me:hunter22@")
         with_password = f"s3://{KEY_ID}:{SECRET}@{self.bucket.name}/t"
         self.bucket.answer = lambda r: error(
             403, "SignatureDoesNotMatch", f"<Request>{r.headers}</Request>"
@@ -305,10 +352,13 @@ class Secrets(InBucket):
             (1, "storage options", "scan", ORDERS, f"--output={signed}", "--format=csv"),
             (1, "storage options", "scan", ORDERS, f"--keys-from={signed}", "--on=id"),
             (1, "storage options", "changes", ORDERS, f"--cursor={with_password}"),
+            (1, "Signature", "scan", self.table, f"--storage-option=aws_endpoint={with_login}"),
             (2, "NAME=VALUE", "scan", self.table, f"--storage-option={SECRET}"),
             (2, "`aws_secret`", "scan", self.table, f"--storage-option=aws_secret={SECRET}"),
         ]:
             with self.subTest(arguments):
                 arguments += ["--format=csv"] if "--format=csv" not in arguments else []
                 message = self.fails(status, words, *arguments)
-                self.assertEqual([text for text in (KEY_ID, SECRET, TOKEN) if text in message], [])
+                self.assertEqual(
+                    [text for text in (KEY_ID, SECRET, TOKEN, "hunter22") if text in message], []
+                )

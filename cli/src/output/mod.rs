@@ -13,6 +13,7 @@ use std::collections::HashSet;
 use std::io::{IsTerminal, Write, stdout};
 use std::path::Path;
 
+use weir_engine::storage::shown;
 use weir_engine::time::Zone;
 use weir_engine::types::{Field, name_key};
 use weir_table::{Encoder, Query, Session};
@@ -136,7 +137,10 @@ fn format_of(path: &str) -> Result<Format> {
         Some("arrow" | "arrows") => Ok(Format::Arrow),
         Some("parquet") => Ok(Format::Parquet),
         Some("txt") => Ok(Format::Table),
-        _ => Err(Error::Usage(format!("the name {path} does not tell its format. Add --format"))),
+        _ => Err(Error::Usage(format!(
+            "the name {} does not tell its format. Add --format",
+            shown(path)
+        ))),
     }
 }
 

@@ -27,7 +27,9 @@ type Entry = (u128, u32, u32);
 pub struct Sort {
     keys: Vec<usize>,
     context: Arc<Context>,
-    /// Fewer than usual when the rows are wide.
+    /// The bytes and the rows that have been sorted.
+    seen: (usize, usize),
+    /// Fewer than usual when those rows are wide.
     batch_rows: usize,
     held: Vec<(Batch, Rows)>,
     /// The latest rows, until there are enough for one of `held`.
@@ -51,6 +53,7 @@ impl Sort {
         Self {
             keys,
             context: context.clone(),
+            seen: (0, 0),
             batch_rows: context.batch_rows,
             held: Vec::new(),
             recent: Vec::new(),
@@ -83,9 +86,11 @@ impl Sort {
         let key = |entry: &Entry| keys[entry.1 as usize].row(entry.2 as usize);
         // The stable sort is the one that gains from runs that are in order already.
         entries.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a).cmp(&key(b))));
-        let row_bytes = std::mem::take(&mut self.held_bytes) / entries.len().max(1);
+        self.seen =
+            (self.seen.0 + std::mem::take(&mut self.held_bytes), self.seen.1 + entries.len());
+        let row_bytes = (self.seen.0 / self.seen.1.max(1)).max(1);
         let bytes = (self.context.memory.available() / OUTPUT_SHARE).max(2 * PIECE_BYTES);
-        self.batch_rows = (bytes / row_bytes.max(1)).clamp(1, self.batch_rows);
+        self.batch_rows = (bytes / row_bytes).clamp(1, self.context.batch_rows);
         Ok(Output::Held(batches, entries.into_iter()))
     }
 

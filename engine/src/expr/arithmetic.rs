@@ -235,3 +235,29 @@ fn each_row<A: ArrowPrimitiveType, B: ArrowPrimitiveType, O: ArrowPrimitiveType>
 fn erase<T: ArrowPrimitiveType>(array: PrimitiveArray<T>) -> ArrayRef {
     Arc::new(array)
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int64Array;
+    use rand::prelude::*;
+
+    use super::*;
+    use crate::batch::repeat;
+
+    #[test]
+    fn a_remainder_by_a_constant_is_that_of_a_division() {
+        let rng = &mut StdRng::seed_from_u64(1);
+        let mut numbers = vec![i64::MIN, -1, 0, 1, 2, 1 << 32, i64::MAX];
+        numbers.extend((0..200).map(|_| rng.random::<i64>() >> rng.random_range(0..64)));
+        let values = erase(Int64Array::from_iter(numbers.iter().copied().map(Some).chain([None])));
+        for op in [Arithmetic::Remainder, Arithmetic::PositiveRemainder] {
+            for &divisor in numbers.iter().filter(|&&divisor| divisor > 0) {
+                let right =
+                    Operand { array: erase(Int64Array::from(vec![divisor])), constant: true };
+                let divisors = repeat(&right.array, values.len()).unwrap();
+                let expected = apply(op, &values, &divisors, &DataType::Long).unwrap();
+                assert_eq!(remainder_by_constant(op, &values, &right), Some(expected), "{divisor}");
+            }
+        }
+    }
+}

@@ -49,7 +49,8 @@ pub fn shown(location: &str) -> String {
     let Some((scheme, rest)) = location.split_once("://") else { return location.into() };
     let has_password = rest.split('/').next().is_some_and(|start| start.contains(':'));
     let rest = rest.rsplit_once('@').filter(|_| has_password).map_or(rest, |(_, host)| host);
-    format!("{scheme}://{}", rest.split('?').next().unwrap_or_default())
+    let path = rest.split_once('?').filter(|(_, query)| query.contains('=')).map(|(path, _)| path);
+    format!("{scheme}://{}", path.unwrap_or(rest))
 }
 
 #[derive(Debug, Clone)]

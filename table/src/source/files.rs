@@ -36,6 +36,8 @@ impl Listing {
         if is_table {
             return Ok(None);
         }
+        // A target records the locations of the files that it took, so each must have one spelling.
+        let top = top.strip_prefix("s3a://").map_or(top.clone(), |rest| format!("s3://{rest}"));
         let mut files = session.context.storage.list(&top).map_err(refuse)?;
         files.retain(|file| !file.location[top.len()..].split('/').any(is_hidden));
         Ok(Some(Self { top, files }))

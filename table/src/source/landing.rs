@@ -5,11 +5,14 @@ use std::io;
 
 use weir_engine::storage::{Listed, Storage};
 use weir_planner::autocdc::Taken;
+use weir_planner::commit::now_millis;
 
 use super::Listing;
 use crate::{Error, Result};
 
 const BLOCK_BYTES: u64 = 1 << 20;
+/// It allows for the store's clock being behind.
+const SETTLING_MILLIS: i64 = 60_000;
 
 impl Listing {
     /// Gives `earlier` with these files, and without those that have left this folder. With `only_new`,
@@ -33,6 +36,9 @@ impl Listing {
                     cause: error.to_string(),
                 })?,
             };
+            // Where times are whole seconds, a fresh file can change again and keep its time.
+            let is_settled = modified % 1000 != 0 || modified < now_millis() - SETTLING_MILLIS;
+            let modified = if is_settled { modified } else { 0 };
             taken.insert(file.location.clone(), Taken { size, modified, crc32 });
             if !only_new || old.is_none_or(|old| (old.size, old.crc32) != (size, crc32)) {
                 self.files.push(file);

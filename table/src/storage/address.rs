@@ -27,11 +27,8 @@ pub struct Address<'a> {
 impl<'a> Address<'a> {
     /// `None` for a local file. An error repeats nothing after the scheme, where a secret could be.
     pub fn parse(location: &'a str) -> io::Result<Option<Self>> {
-        let Some((scheme, rest)) =
-            scheme(location).zip(location.split_once("://").map(|(_, rest)| rest))
-        else {
-            return Ok(None);
-        };
+        let Some(scheme) = scheme(location) else { return Ok(None) };
+        let rest = location[scheme.len()..].strip_prefix("://");
         let refuse = |cause: &str| {
             Err(io::Error::new(io::ErrorKind::InvalidInput, format!("the {scheme}:// URL {cause}")))
         };
@@ -40,12 +37,13 @@ impl<'a> Address<'a> {
             "s3" | "s3a" => Provider::S3,
             "gs" => Provider::Google,
             "abfss" | "abfs" | "az" => Provider::Azure,
+            _ if rest.is_none() => return Ok(None),
             _ => return refuse("is of no store that Weir knows. Use s3://, gs:// or abfss://"),
         };
+        // Libraries of paths drop a slash, and the rest must not be taken for a local folder.
+        let Some(rest) = rest else { return refuse("has only one slash before its bucket") };
         let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
-        let is_signed = key
-            .split_once('?')
-            .is_some_and(|(_, query)| query.contains("sig") || query.contains("Sig"));
+        let is_signed = key.split_once('?').is_some_and(|(_, query)| query.contains('='));
         let in_name = |c: char| {
             c.is_ascii_alphanumeric()
                 || "-._$".contains(c)

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use futures::future::RemoteHandle;
 use futures::{FutureExt, TryStreamExt};
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::runtime::Runtime;
@@ -56,8 +56,13 @@ impl Bucket {
     ) -> io::Result<Self> {
         // The three builders have the same methods, and no trait in common.
         macro_rules! build {
-            ($builder:ty) => {{
-                let retry = RetryConfig { retry_timeout: RETRY_TIME, ..RetryConfig::default() };
+            ($builder:ty, $key:ty) => {{
+                options.check::<$key>()?;
+                let retry = RetryConfig {
+                    max_retries: options.max_retries(),
+                    retry_timeout: RETRY_TIME,
+                    ..RetryConfig::default()
+                };
                 let builder = <$builder>::from_env().with_url(address.bucket).with_retry(retry);
                 let builder =
                     options.of().fold(builder, |b, (key, value)| b.with_config(key, value));
@@ -65,9 +70,9 @@ impl Bucket {
             }};
         }
         let store = match address.provider {
-            Provider::S3 => build!(AmazonS3Builder),
-            Provider::Google => build!(GoogleCloudStorageBuilder),
-            Provider::Azure => build!(MicrosoftAzureBuilder),
+            Provider::S3 => build!(AmazonS3Builder, AmazonS3ConfigKey),
+            Provider::Google => build!(GoogleCloudStorageBuilder, GoogleConfigKey),
+            Provider::Azure => build!(MicrosoftAzureBuilder, AzureConfigKey),
         };
         let censor = Censor::new(options.secrets());
         Ok(Self {
@@ -129,6 +134,9 @@ impl Storage for Bucket {
     }
 
     fn replace(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
+        if location.ends_with('/') || location == self.url {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
         Ok(Box::new(Upload::new(self.client.clone(), self.path(location)?)))
     }
 
@@ -140,10 +148,17 @@ impl Storage for Bucket {
         };
         let mut objects: Vec<_> = client.wait(objects.try_collect())?;
         if objects.is_empty() && !folder.ends_with('/') && !path.is_root() {
-            objects.push(client.wait(client.store.head(&path))?);
+            match client.wait(client.store.head(&path)) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                file => objects.push(file?),
+            }
         }
-        // Hadoop and the consoles mark a folder with an empty object.
-        objects.retain(|object| object.size > 0 || object.location.extension().is_some());
+        // Hadoop and the consoles mark a folder with an empty object, whose last slash is lost here.
+        // An empty commit stays, to be reported.
+        objects.retain(|object| {
+            let path = format!("/{}", object.location);
+            object.size > 0 || (path.contains("/_delta_log/") && path.ends_with(".json"))
+        });
         objects.sort_by(|a, b| a.location.parts().cmp(b.location.parts()));
         Ok(objects.into_iter().map(|object| self.listed(object)).collect())
     }

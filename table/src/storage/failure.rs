@@ -4,6 +4,8 @@ use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
+use weir_engine::storage::shown;
+
 /// The cause of an error from a commit that the store may have carried out, or may yet.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -51,8 +53,11 @@ impl Censor {
         }
         let (head, body) = text.split_at(text.find(['<', '{']).unwrap_or(text.len()));
         let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next());
-        let words = head.split_whitespace().filter_map(|word| word.split('?').next());
-        let text = words.chain(code).collect::<Vec<_>>().join(" ");
+        let words = head.split_whitespace().map(shown);
+        let advice = head
+            .contains("scheme is not allowed")
+            .then_some("(http:// needs the storage option allow_http=true)");
+        let text = words.chain(code.or(advice).map(String::from)).collect::<Vec<_>>().join(" ");
         self.0.iter().fold(text, |text, secret| text.replace(secret, "(hidden)"))
     }
 }
@@ -64,7 +69,7 @@ mod tests {
     #[test]
     fn a_message_keeps_the_code_and_drops_what_could_be_secret() {
         let error = io::Error::other(
-            "GET https://a/b?sig=abc with hunter22 - 403: <?xml?><Error><Code>Expired</Code><Token>t0k</Token>",
+            "GET https://me:pw@a/b?sig=abc with hunter22 - 403: <?xml?><Error><Code>Expired</Code><Token>t0k</Token>",
         );
         assert_eq!(
             Censor::new(vec!["hunter22".into()]).text(&error),

@@ -1,23 +1,27 @@
 //! The settings of object stores, which can hold secrets.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::str::FromStr;
+use std::{fmt, io};
 
 use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
+use url::Url;
 
 use crate::{Error, Result};
 
 pub const OTHER_WRITERS: &str = "allow_other_writers";
+const MAX_RETRIES: &str = "max_retries";
+const USUAL_RETRIES: usize = 30;
 const SECRET_WORDS: [&str; 6] = ["key", "secret", "token", "password", "credential", "sas"];
 const VARIABLE_PREFIXES: [&str; 3] = ["AWS_", "AZURE_", "GOOGLE_"];
 /// A shorter value is a word such as `true`, and hiding it would garble messages.
 const SHORTEST_SECRET: usize = 6;
 
-/// object_store's own options, and [`OTHER_WRITERS`]. They take the place of the environment's.
+/// object_store's own options, and two of Weir's. They take the place of the environment's.
 #[derive(Clone, Default)]
 pub struct StorageOptions(BTreeMap<String, String>);
 
@@ -33,10 +37,17 @@ impl StorageOptions {
             let name = if is_word { format!("`{name}`") } else { "of that name".into() };
             return Err(Error::Options(format!("there is no storage option {name}")));
         }
-        match options.get(OTHER_WRITERS).map(|value| value.parse::<bool>()) {
-            Some(Err(_)) => Err(Error::Options(format!("{OTHER_WRITERS} is `true` or `false`"))),
-            _ => Ok(Self(options)),
+        if options.get(OTHER_WRITERS).is_some_and(|value| value.parse::<bool>().is_err()) {
+            return Err(Error::Options(format!("{OTHER_WRITERS} is `true` or `false`")));
         }
+        if options.get(MAX_RETRIES).is_some_and(|value| value.parse::<usize>().is_err()) {
+            return Err(Error::Options(format!("{MAX_RETRIES} is a whole number")));
+        }
+        Ok(Self(options))
+    }
+
+    pub(super) fn max_retries(&self) -> usize {
+        self.0.get(MAX_RETRIES).and_then(|value| value.parse().ok()).unwrap_or(USUAL_RETRIES)
     }
 
     pub(crate) fn allows_other_writers(&self) -> bool {
@@ -44,25 +55,50 @@ impl StorageOptions {
     }
 
     /// Those that one provider has.
-    pub(super) fn of<Key: std::str::FromStr>(&self) -> impl Iterator<Item = (Key, &String)> {
+    pub(super) fn of<Key: FromStr>(&self) -> impl Iterator<Item = (Key, &String)> {
         self.0.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value)))
     }
 
-    /// The values, here and in the environment, that no message may have.
+    /// object_store panics on a value that cannot stand in a URL or a header.
+    pub(super) fn check<Key: FromStr>(&self) -> io::Result<()> {
+        let settings: BTreeMap<_, _> = self.with_environment().collect();
+        for (name, value) in settings.iter().filter(|(name, _)| name.parse::<Key>().is_ok()) {
+            let is_document = name.contains("service_account") || name.contains("certificate");
+            let is_url = name.contains("endpoint") && !name.contains("fabric");
+            let fault = if !is_document
+                && (value.trim() != value || value.contains(char::is_control))
+            {
+                "has a line break in it, or a space at an end"
+            } else if is_url && !Url::parse(value).is_ok_and(|url| url.scheme().starts_with("http"))
+            {
+                "is no URL that starts with https:// or http://"
+            } else {
+                continue;
+            };
+            return Err(io::Error::other(format!("the setting {name} {fault}")));
+        }
+        Ok(())
+    }
+
+    /// The values that no message may have.
     pub(super) fn secrets(&self) -> Vec<String> {
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .filter(|(name, _)| VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
         let is_secret = |(name, value): &(String, String)| {
-            value.len() >= SHORTEST_SECRET
-                && SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word))
+            value.len() >= SHORTEST_SECRET && SECRET_WORDS.iter().any(|word| name.contains(word))
         };
-        variables.chain(self.0.clone()).filter(is_secret).map(|(_, value)| value).collect()
+        self.with_environment().filter(is_secret).map(|(_, value)| value).collect()
+    }
+
+    fn with_environment(&self) -> impl Iterator<Item = (String, String)> {
+        std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .filter(|(name, _)| VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
+            .map(|(name, value)| (name.to_ascii_lowercase(), value))
+            .chain(self.0.clone())
     }
 }
 
 fn is_known(name: &str) -> bool {
-    name == OTHER_WRITERS
+    [OTHER_WRITERS, MAX_RETRIES].contains(&name)
         || name.parse::<AmazonS3ConfigKey>().is_ok()
         || name.parse::<GoogleConfigKey>().is_ok()
         || name.parse::<AzureConfigKey>().is_ok()

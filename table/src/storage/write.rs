@@ -91,11 +91,11 @@ impl Write for Exclusive {
 }
 
 impl FileWriter for Exclusive {
-    /// Even the object that is in the way can be from an earlier try of this very request.
+    /// The client tries again by itself, so even a refusal can follow a try that landed, or yet will.
     fn finish(self: Box<Self>) -> io::Result<()> {
         let put = self.client.store.put_opts(&self.path, self.bytes.into(), PutMode::Create.into());
         self.client.wait(put).map(drop).map_err(|error| match error.kind() {
-            ErrorKind::PermissionDenied | ErrorKind::Unsupported => error,
+            ErrorKind::Unsupported => error,
             kind => io::Error::new(kind, InDoubt(error.to_string())),
         })
     }

@@ -16,7 +16,7 @@ use super::{Written, guard};
 use crate::storage::InDoubt;
 use crate::{AsOf, Error, Result, Session, Table};
 
-const RETRY_PAUSES_MILLIS: [u64; 5] = [50, 100, 200, 400, 800];
+const RETRY_PAUSES_MILLIS: [u64; 3] = [100, 300, 900];
 
 /// Commits to the table in the folder `root`, after any commits that the transaction can follow.
 pub fn commit(

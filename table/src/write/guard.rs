@@ -1,4 +1,4 @@
-//! What must hold before a table in S3 is written, where a commit is only as safe as its rivals' puts.
+//! What must hold before a table in a bucket is written.
 
 use std::io::{self, ErrorKind};
 
@@ -11,7 +11,7 @@ use weir_planner::commit::Tip;
 use crate::storage::{Address, InDoubt, Provider};
 use crate::{Error, Result, Session};
 
-const PROBE_TRIES: usize = 8;
+const PROBE_TRIES: usize = 4;
 
 fn is_in_s3(root: &Root) -> bool {
     matches!(Address::parse(root.as_str()), Ok(Some(Address { provider: Provider::S3, .. })))
@@ -26,7 +26,7 @@ pub(super) fn check_writers(root: &Root, tip: &Tip, session: &Session) -> Result
 
 pub(super) fn check(root: &Root, tip: &Tip, session: &Session) -> Result<()> {
     check_writers(root, tip, session)?;
-    if !is_in_s3(root) {
+    if !root.is_url() {
         return Ok(());
     }
     let storage = &*session.context.storage;
@@ -41,7 +41,8 @@ pub(super) fn check(root: &Root, tip: &Tip, session: &Session) -> Result<()> {
     }
 }
 
-/// Some stores that speak S3 ignore a put's condition, so one is tried on an object that exists.
+/// Some stores that speak S3 ignore a put's condition, so one is tried on an object that exists. That
+/// also finds a lack of permission, which at the commit could not be told from a lost answer.
 fn is_exclusive(storage: &dyn Storage, probe: &str) -> io::Result<bool> {
     let (mut exists, mut tries) = (false, 0);
     loop {
@@ -51,6 +52,7 @@ fn is_exclusive(storage: &dyn Storage, probe: &str) -> io::Result<bool> {
             Ok(()) => exists = true,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(true),
             Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(false),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
             Err(error) if InDoubt::is(&error) && tries < PROBE_TRIES => {}
             Err(error) => return Err(error),
         }

@@ -50,9 +50,10 @@ impl Vacuuming {
             self.table = Table::open(root.as_str(), AsOf::Latest, &session)?;
         }
         let (storage, folder) = (&*session.context.storage, root.join(""));
-        let mut all = storage
-            .list(&folder)
-            .map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Output, &folder))?;
+        let mut all = storage.list(&folder).map_err(|error| Error::Unreachable {
+            location: folder.clone(),
+            cause: error.to_string(),
+        })?;
         let inside = real_path(&root.join("file")).with_file_name("");
         all.retain(|file| real_path(&file.location).starts_with(&inside));
         // The store's clock may be behind this machine's.

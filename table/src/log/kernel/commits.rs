@@ -19,6 +19,15 @@ use weir_host::ahead::prefetching;
 
 use super::{Files, only_reads};
 
+const COMMON_STARTS: [&str; 6] = [
+    r#"{"add":"#,
+    r#"{"remove":"#,
+    r#"{"cdc":"#,
+    r#"{"commitInfo":"#,
+    r#"{"txn":"#,
+    r#"{"domainMetadata":"#,
+];
+
 impl JsonHandler for Files {
     fn parse_json(
         &self,
@@ -60,10 +69,10 @@ impl JsonHandler for Files {
     }
 }
 
-/// A line is dropped only if it looks like one whole action, so that damage still comes to light.
+/// A line is dropped only if it is plainly one whole action, so that damage still comes to light.
 fn lines_with(names: &[Finder<'_>], json: &[u8]) -> Vec<u8> {
     let is_other = |line: &[u8]| {
-        line.starts_with(b"{\"")
+        COMMON_STARTS.iter().any(|start| line.starts_with(start.as_bytes()))
             && line.trim_ascii_end().ends_with(b"}}")
             && names.iter().all(|name| name.find(line).is_none())
     };
