@@ -65,6 +65,16 @@ impl Bits {
         bits
     }
 
+    /// A bit for each byte, which is 0 or 1.
+    pub fn from_flags(flags: &[u8]) -> Self {
+        // The product has the low bit of each of the eight bytes in its top byte.
+        let packed = |at| load_word(flags, at).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        let word = |start: usize| {
+            (0..8).fold(0, |word, byte| word | packed(start + byte * 8) << (byte * 8))
+        };
+        Self { words: (0..flags.len()).step_by(64).map(word).collect(), len: flags.len() }
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }

@@ -140,7 +140,7 @@ pub(crate) fn parse_json(json: &str) -> Result<Value> {
 
 /// serde_json stops at 128 levels, and a struct takes three.
 pub fn schema_fault(cause: &str) -> &str {
-    if cause.contains("recursion limit") { "a type nests more than 40 deep" } else { cause }
+    if cause.contains("recursion limit") { "a type nests more than 41 deep" } else { cause }
 }
 
 fn parse_fields(json: &Value, mapping: Mapping) -> Result<Vec<Field>> {

@@ -12,7 +12,7 @@ use crate::{Stores, TableOptions};
 /// About the most that one scanning thread holds, in pages and batches.
 const BYTES_PER_THREAD: usize = 64 << 20;
 /// A page and a dictionary. It matters only for hundreds of columns.
-const BYTES_PER_COLUMN: usize = 160 << 10;
+const BYTES_PER_COLUMN: usize = 200 << 10;
 
 #[derive(Clone)]
 pub struct Session {
@@ -57,10 +57,11 @@ impl Session {
         let extra = (columns * BYTES_PER_COLUMN).saturating_sub(BYTES_PER_THREAD);
         let mut memory = self.context.memory.reservation();
         // The first runs in any case, and the others leave as much again for the operators.
-        let spare = self.context.memory.available().saturating_sub(extra) / 2;
+        let available = self.context.memory.available();
+        let spare = available.saturating_sub(extra) / 2;
         let threads =
             spare.checked_div(extra).map_or(self.threads, |more| self.threads.min(1 + more));
-        memory.try_grow((threads - 1) * extra);
+        memory.try_grow(available.min(threads * extra));
         (threads, memory)
     }
 

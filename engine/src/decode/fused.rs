@@ -33,11 +33,15 @@ use crate::{Error, Result};
 /// When fewer than one string in this many is kept, copying them costs less than a new page buffer.
 const SPARSE: usize = 8;
 
+/// A function of each value alone. It is applied to a dictionary's entries, and not to their rows.
+pub type Mapping = Box<dyn Fn(ArrayRef) -> Result<ArrayRef> + Send>;
+
 pub struct FusedReader {
     pages: Pages,
     leaf: Leaf,
     mask: Mask,
     simd: Simd,
+    mapping: Mapping,
     /// Already of the table's type, so that a value is converted once and not once per row.
     dictionary: Option<ArrayRef>,
     /// `None` when the mask keeps no row of the page.
@@ -79,12 +83,19 @@ impl FusedReader {
         (known && chunk.column_type() != Physical::BOOLEAN).then_some(leaf)
     }
 
-    pub fn new(leaf: &Leaf, pages: Pages, mask: Mask, simd: Simd) -> Self {
+    pub fn new(
+        leaf: &Leaf,
+        pages: Pages,
+        mask: Mask,
+        mapping: Option<Mapping>,
+        simd: Simd,
+    ) -> Self {
         Self {
             pages,
             leaf: leaf.clone(),
             mask,
             simd,
+            mapping: mapping.unwrap_or_else(|| Box::new(Ok)),
             dictionary: None,
             page: None,
             page_rows: 0..0,
@@ -139,7 +150,8 @@ impl FusedReader {
         let (mut entries, count) = (Kept::default(), page.num_values() as usize);
         let mut values = Values::Plain { bytes: page.buffer().clone(), position: 0 };
         entries.append(&mut values, self.leaf.width(), count, None, self.simd)?;
-        self.leaf.conversion.apply(entries.take_plain(&self.leaf, count, None, self.simd)?)
+        let entries = entries.take_plain(&self.leaf, count, None, self.simd)?;
+        (self.mapping)(self.leaf.conversion.apply(entries)?)
     }
 
     /// Collects the kept ones of `rows`, which lie in the current page. `later` more will follow.
@@ -177,13 +189,11 @@ impl FusedReader {
         let valid = (values < rows).then_some(valid);
         if values == 0 {
             self.kept.viewed_pages.clear();
-            return Ok(new_null_array(&self.leaf.conversion.target().to_arrow(), rows));
+            return (self.mapping)(new_null_array(&self.leaf.conversion.target().to_arrow(), rows));
         }
         if !self.kept.from_dictionary {
-            return self
-                .leaf
-                .conversion
-                .apply(self.kept.take_plain(&self.leaf, rows, valid, simd)?);
+            let values = self.kept.take_plain(&self.leaf, rows, valid, simd)?;
+            return (self.mapping)(self.leaf.conversion.apply(values)?);
         }
         let dictionary = self
             .dictionary

@@ -16,7 +16,7 @@ mod vet;
 
 pub use calendar::{Calendar, Rebase};
 use convert::Conversion;
-pub use fused::FusedReader;
+pub use fused::{FusedReader, Mapping};
 pub use reading::{Leaf, Lookup, Reading};
 pub use resolve::{ReadRules, Resolver};
 pub use stock::StockReader;

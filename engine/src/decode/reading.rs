@@ -9,7 +9,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::Conversion;
 use crate::batch::nested;
-use crate::types::Field;
+use crate::types::{DataType, Field};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -104,6 +104,11 @@ impl Reading {
 }
 
 impl Leaf {
+    /// Of its values, once they are converted.
+    pub fn data_type(&self) -> &DataType {
+        self.conversion.target()
+    }
+
     /// The Arrow type of the values before their conversion. INT96 is twelve plain bytes.
     pub(super) fn physical_type(&self) -> ArrowType {
         match self.column.physical_type() {

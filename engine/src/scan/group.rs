@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 
+use super::entries::GroupFilter;
 use super::pass::Pass;
 use super::prune;
 use super::split::{OpenSplit, Origin};
@@ -12,7 +13,6 @@ use crate::Result;
 use crate::batch::Batch;
 use crate::bits::Bits;
 use crate::exec::{Reservation, Step};
-use crate::expr::Expr;
 use crate::file::PageIndex;
 use crate::mask::Mask;
 
@@ -31,6 +31,7 @@ pub struct GroupReader {
 }
 
 struct Filtering {
+    filter: GroupFilter,
     /// A bit for each row of the pass so far.
     matches: Bits,
     saved: BTreeMap<usize, Vec<ArrayRef>>,
@@ -45,28 +46,32 @@ impl GroupReader {
             return Ok(None);
         }
         let outputs = &split.plan.outputs;
-        let (columns, filtering) = match &split.plan.row_filter {
-            None => (outputs.clone(), None),
+        let (columns, mappings, filtering) = match &split.plan.row_filter {
+            None => (outputs.clone(), BTreeMap::new(), None),
             Some(filter) => {
-                let columns = filter.columns();
-                let stored = |column: &&usize| matches!(split.columns[**column], Origin::Stored(_));
+                let (columns, filter) = (filter.columns(), GroupFilter::new(filter, split, group)?);
+                let mappings = filter.mappings();
+                let stored = |column: &&usize| {
+                    matches!(split.columns[**column], Origin::Stored(_))
+                        && !mappings.contains_key(column)
+                };
                 let saved = columns
                     .intersection(outputs)
                     .filter(stored)
                     .map(|&column| (column, Vec::new()))
                     .collect();
-                (columns, Some(Filtering { matches: Bits::default(), saved }))
+                (columns, mappings, Some(Filtering { filter, matches: Bits::default(), saved }))
             }
         };
-        let pass = Pass::open(split, group, &mut index, mask, &columns, BTreeMap::new())?;
+        let pass = Pass::open(split, group, &mut index, mask, &columns, BTreeMap::new(), mappings)?;
         Ok(Some(Self { group, index, pass, filtering, memory: split.context.memory.reservation() }))
     }
 
     pub fn next(&mut self, split: &OpenSplit) -> Result<Step> {
         let batch = split.blame(|| self.pass.next())?;
-        match (batch, &mut self.filtering, &split.plan.row_filter) {
-            (Some(batch), Some(filtering), Some(filter)) => {
-                filtering.add(filter, &batch, &mut self.memory)?;
+        match (batch, &mut self.filtering) {
+            (Some(batch), Some(filtering)) => {
+                filtering.add(&batch, &mut self.memory)?;
                 Ok(Step::Busy)
             }
             (Some(batch), ..) => Ok(Step::Batch(batch)),
@@ -75,7 +80,7 @@ impl GroupReader {
     }
 
     fn start_output(&mut self, split: &OpenSplit) -> Result<Step> {
-        let Some(Filtering { matches, saved }) = self.filtering.take() else {
+        let Some(Filtering { matches, saved, .. }) = self.filtering.take() else {
             return Ok(Step::Done);
         };
         let mask = Mask::from_bits(match self.pass.mask() {
@@ -94,14 +99,15 @@ impl GroupReader {
             return Ok(Step::Done);
         }
         let columns = &split.plan.outputs;
-        self.pass = Pass::open(split, self.group, &mut self.index, mask, columns, saved)?;
+        self.pass =
+            Pass::open(split, self.group, &mut self.index, mask, columns, saved, BTreeMap::new())?;
         Ok(Step::Busy)
     }
 }
 
 impl Filtering {
-    fn add(&mut self, filter: &Expr, batch: &Batch, memory: &mut Reservation) -> Result<()> {
-        let matches = filter.matches(batch)?;
+    fn add(&mut self, batch: &Batch, memory: &mut Reservation) -> Result<()> {
+        let matches = self.filter.matches(batch)?;
         self.matches.push_slice(Bits::from(&matches).as_slice());
         if self.saved.is_empty() || matches.count_set_bits() == 0 {
             return Ok(());

@@ -3,6 +3,7 @@
 //! The row group is the unit of work. Its mask starts from the deletion vector, is narrowed by
 //! statistics, the page index and the filter, and then drives every column.
 
+mod entries;
 mod group;
 mod pass;
 mod prune;

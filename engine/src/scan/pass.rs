@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, Int8Array, Int64Array};
 
 use super::split::{OpenSplit, Origin};
 use crate::batch::{Batch, join, repeat};
-use crate::decode::{FusedReader, Leaf, StockReader};
+use crate::decode::{FusedReader, Leaf, Mapping, StockReader};
 use crate::exec::Counter;
 use crate::file::{PageIndex, Pages};
 use crate::mask::Mask;
@@ -50,6 +50,7 @@ struct Pieces {
 
 impl Pass {
     /// Starts the reads of all `columns` before it waits for any. `saved` has some already.
+    /// `mappings` are for columns that the fused reader takes.
     pub fn open(
         split: &OpenSplit,
         group: usize,
@@ -57,6 +58,7 @@ impl Pass {
         mask: Mask,
         columns: &BTreeSet<usize>,
         mut saved: BTreeMap<usize, Vec<ArrayRef>>,
+        mut mappings: BTreeMap<usize, Mapping>,
     ) -> Result<Self> {
         let (file, context) = (&split.file, &split.context);
         let leaves =
@@ -84,6 +86,7 @@ impl Pass {
                         leaf,
                         pages(leaf)?,
                         mask.clone(),
+                        mappings.remove(&column),
                         context.simd,
                     ))))
                 }

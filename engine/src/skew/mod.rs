@@ -100,9 +100,9 @@ impl KeyCounts {
         let counted = self.sketch.top(count).into_iter().map(|(key, lower)| {
             let key = match key.len() {
                 ..=MAX_KEY_BYTES => {
-                    plan.texts(&converter.convert_rows([converter.parser().parse(key)])?, 0)?
+                    plan.texts(&converter.convert_rows([converter.parser().parse(&key)])?, 0)?
                 }
-                _ => texts_in(key),
+                _ => texts_in(&key),
             };
             Ok(Counted { key, lower, upper: lower + self.sketch.slack() })
         });

@@ -16,10 +16,11 @@ use crate::exec::{Context, Reservation};
 const MAX_OPEN_FILES: usize = 16;
 /// A partition gets a file when this much of it waits.
 const OPENING_BYTES: usize = 1 << 20;
-/// What one writer holds at most, and the share of that for which it does not ask the budget.
+/// What one writer holds without asking the budget, and what it holds at most.
+const FREE_BYTES: usize = 16 << 20;
 const MAX_BYTES: usize = 64 << 20;
-const FREE_SHARE: usize = 4;
-/// Without it, a wide table would get row groups as tiny as they are many, and huge footers.
+/// Without these, a wide table would get row groups as tiny as they are many, and huge footers.
+const FREE_BYTES_PER_COLUMN: usize = 32 << 10;
 const MAX_BYTES_PER_COLUMN: usize = 256 << 10;
 /// Rows that all point to one long string are taken in pieces.
 const PIECE_BYTES: usize = 4 << 20;
@@ -128,7 +129,8 @@ impl TableWriter {
             let encoded: usize = self.open.iter().map(|(_, file)| file.memory_bytes()).sum();
             let held = encoded + self.waiting_bytes;
             let most = MAX_BYTES.max(self.layout.fields.len() * MAX_BYTES_PER_COLUMN);
-            if held <= most && self.memory.try_reach(held.saturating_sub(most / FREE_SHARE)) {
+            let free = FREE_BYTES.max(self.layout.fields.len() * FREE_BYTES_PER_COLUMN);
+            if held <= most && self.memory.try_reach(held.saturating_sub(free)) {
                 return Ok(());
             }
             let longest = self.waiting.iter().max_by_key(|(_, waiting)| waiting.bytes);

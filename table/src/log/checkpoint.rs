@@ -42,6 +42,7 @@ impl Version {
         let (state, version) = (self.state()?, self.number());
         let mut actions = vec![state.protocol.clone().into(), state.metadata.clone().into()];
         actions.extend(self.carried_actions(now_millis().saturating_sub(state.file_retention()))?);
+        let removals: Vec<_> = actions.extract_if(.., |action| action.remove.is_some()).collect();
         let files = self.files(true)?.into_iter();
         actions.extend(files.map(|file| Action::from(Add { data_change: false, ..file.add })));
 
@@ -77,12 +78,19 @@ impl Version {
             )?;
             write_rows(&mut file, &marks, &schema)?;
             write_rows(&mut file, &actions, &schema)?;
+            // They can far outnumber the files, and readers skip a row group that has nothing else.
+            file.flush()?;
+            write_rows(&mut file, &removals, &schema)?;
             file.into_inner()?.finish()?;
 
             // Hadoop would check the new hint against the old one's checksum.
             drop(storage.delete(&root.join("_delta_log/._last_checkpoint.crc")));
             let mut hint = storage.replace(&root.join("_delta_log/_last_checkpoint"))?;
-            writeln!(hint, "{}", json!({"version": version, "size": marks.len() + actions.len()}))?;
+            writeln!(
+                hint,
+                "{}",
+                json!({"version": version, "size": marks.len() + actions.len() + removals.len()})
+            )?;
             Ok(hint.finish()?)
         };
         Ok(write().map_err(|error| error.in_file(FileRole::Output, &path))?)
