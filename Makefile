@@ -8,6 +8,7 @@ TABLES := target/bench-tables
 PREFIX ?= /usr/local
 PROFILE ?= release
 ARCHITECTURES ?= x86_64 aarch64
+PACKAGES := $(addprefix dist-,$(ARCHITECTURES))
 FUZZ_SECONDS ?= 60
 SPARKS ?= 3.5 4.0 4.1 4.2
 EVERY_SPARK := weir.spark.DeletionVectorSuite,weir.spark.CommandSuite,weir.spark.SkewSuite
@@ -96,7 +97,7 @@ build-debug:
 build-release:
 	cargo build --workspace --locked --release
 
-native-%: build-%
+native-debug native-release: native-%: build-%
 	mkdir -p target/native/$*/$$(uname -s)-$$(uname -m)
 	strip -o target/native/$*/$$(uname -s)-$$(uname -m)/libweir_jni.so target/$*/libweir_jni.so
 
@@ -111,14 +112,14 @@ spark: native-release
 # ARCHITECTURES=x86_64 builds for just that one.
 dist: $(PACKERS)/installed
 	rm -rf target/dist target/native/dist
-	$(MAKE) $(addprefix dist-,$(ARCHITECTURES))
+	$(MAKE) $(PACKAGES)
 	$(call jars,target/native/dist,target/dist)
 	cd target/dist && sha256sum * > SHA256SUMS
 
-dist-%: built = target/$*-unknown-linux-gnu/release
-dist-%: command = target/dist/weir-$(VERSION)-linux-$*
-dist-%: library = target/dist/libweir-$(VERSION)-linux-$*
-dist-%: build-debug
+$(PACKAGES): built = target/$*-unknown-linux-gnu/release
+$(PACKAGES): command = target/dist/weir-$(VERSION)-linux-$*
+$(PACKAGES): library = target/dist/libweir-$(VERSION)-linux-$*
+$(PACKAGES): dist-%: build-debug
 	rustup target add $*-unknown-linux-gnu
 	PATH="$(CURDIR)/$(PACKERS)/bin:$$PATH" CARGO_PROFILE_RELEASE_STRIP=symbols cargo zigbuild --release \
 		--locked --package weir --package weir-ffi --package weir-jni --target $*-unknown-linux-gnu.2.28

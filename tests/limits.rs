@@ -38,9 +38,9 @@ fn a_schema_that_nests_too_deep() {
         table
     };
     // The row itself is the first struct.
-    assert_eq!(weir("scan", table(42)).text(), "a\n");
+    assert_eq!(weir("scan", &table(42)).text(), "a\n");
     for depth in [43, 20_000] {
-        weir("scan", table(depth)).fails(1, &["nests more than 41 deep"]);
+        weir("scan", &table(depth)).fails(1, &["nests more than 41 deep"]);
     }
 }
 

@@ -22,7 +22,7 @@ ONE_AT_A_TIME = threading.Lock()
 
 @functools.cache
 def server_port():
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    logging.getLogger("werkzeug").setLevel(logging.CRITICAL)
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     return server.get_host_and_port()[1]
@@ -41,7 +41,7 @@ class Request:
 
     def forward(self):
         """Gives the server's status, headers and body."""
-        connection = http.client.HTTPConnection("127.0.0.1", server_port())
+        connection = http.client.HTTPConnection("127.0.0.1", server_port(), timeout=60)
         with ONE_AT_A_TIME, contextlib.closing(connection):
             connection.request(self.method, self.path, self.body, self.headers)
             response = connection.getresponse()
@@ -58,7 +58,10 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def relay(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        body = self.rfile.read(length)
+        if len(body) < length:
+            raise ConnectionError("the client left, and the server would wait for the rest")
         headers = {name.lower(): value for name, value in self.headers.items()}
         headers.pop("expect", None)
         request = Request(self.command, self.path, headers, body)

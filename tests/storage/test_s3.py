@@ -112,6 +112,23 @@ class Reading(InBucket):
         printed = subprocess.check_output(command, env=self.bucket.environment(), timeout=60)
         self.assertEqual(printed.decode().split(), LARGE_ORDERS)
 
+    def test_any_answer_can_be_cut_short(self):
+        url, seen = self.bucket.upload(ORDERS, "orders"), set()
+
+        def cut_the_first_time(request):
+            status, headers, body = request.forward()
+            is_first = request.path not in seen
+            seen.add(request.path)
+            return status, headers, body[: len(body) // 2] if is_first else body
+
+        self.bucket.answer = cut_the_first_time
+        self.assertEqual(
+            self.lines("scan", url, "--columns=id", "--where=total > 100"), LARGE_ORDERS
+        )
+        # A listing and a missing object were among them.
+        self.assertTrue(any("list-type" in path for path in seen))
+        self.assertTrue(any("_last_checkpoint" in path for path in seen))
+
     def test_what_is_not_there(self):
         self.fails(1, "is not a table", "scan", self.table)
         self.fails(1, "is not a table", "scan", self.bucket.url)
@@ -228,11 +245,7 @@ class Writing(InBucket):
             if fault < 2:
                 return [error(503, "SlowDown"), None][fault]
             status, headers, body = response = request.forward()
-            cut_short = (
-                (status, headers, body[: len(body) // 2])
-                if "range" in request.headers
-                else response
-            )
+            cut_short = status, headers, body[: len(body) // 2]
             return {2: error(503, "SlowDown"), 3: None, 4: cut_short}.get(fault, response)
 
         def add(_):

@@ -116,7 +116,8 @@ fn damaged_entries_are_refused() {
     assert_fails(load(&good, &flipped), "checksum");
     assert_fails(load(&good, &file[..44]), "has 44 bytes");
     assert_fails(load(&descriptor("p", "x", 35, 2), &file), "size 36");
-    assert_fails(load(&descriptor("p", "x", i64::MAX, 2), &file), "has 45 bytes");
+    assert_fails(load(&descriptor("p", "x", 512 << 20, 2), &file), "has 45 bytes");
+    assert_fails(load(&descriptor("p", "x", i64::MAX, 2), &file), "512 MiB");
     assert_fails(load(&descriptor("p", "x", -1, 2), &file), "size is -1");
     assert_fails(load(&descriptor("p", "x", 36, 3), &file), "holds 2 rows");
     let big_endian = descriptor("i", "wi5b=000010000siXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L", 40, 6);

@@ -16,6 +16,7 @@ use tokio::runtime::Runtime;
 use weir_engine::storage::{FileWriter, Listed, ReadableFile, Storage};
 
 use super::failure::Censor;
+use super::http::Connector;
 use super::read::{Object, Tail};
 use super::write::{Exclusive, Upload};
 use super::{Address, Provider, StorageOptions};
@@ -64,6 +65,7 @@ impl Bucket {
                     ..RetryConfig::default()
                 };
                 let builder = <$builder>::from_env().with_url(address.bucket).with_retry(retry);
+                let builder = builder.with_http_connector(Connector);
                 let builder =
                     options.of().fold(builder, |b, (key, value)| b.with_config(key, value));
                 builder.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)

@@ -3,6 +3,7 @@
 mod address;
 mod bucket;
 mod failure;
+mod http;
 mod options;
 mod read;
 mod write;

@@ -124,7 +124,8 @@ private[spark] class Statement(
   private def change(edit: Job, files: Seq[AddFile]): Seq[JsonNode] = if (files.isEmpty) Nil
   else {
     val bytes = files.map(_.size).sum
-    val cores = math.min(spark.sparkContext.defaultParallelism.toLong, bytes / (TaskBytes / 32)).max(1)
+    val cores =
+      math.min(spark.sparkContext.defaultParallelism.toLong, bytes / (TaskBytes / 32)).max(1)
     // Whole waves, so that no core is idle during the last.
     val waves = (bytes / TaskBytes / cores).max(1)
     val tasks = math.min(files.size.toLong, waves * cores).toInt
