@@ -13,7 +13,9 @@ FUZZ_SECONDS ?= 60
 SPARKS ?= 3.5 4.0 4.1 4.2
 EVERY_SPARK := weir.spark.DeletionVectorSuite,weir.spark.CommandSuite,weir.spark.SkewSuite
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progress --file spark/pom.xml
+# Maven keeps some descriptions without their jars. In ~/.m2, those would make Spark's --packages fail.
+MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progress --file spark/pom.xml \
+	-Dmaven.repo.local=$(CURDIR)/target/maven
 
 .PHONY: test test-rust test-c test-storage test-spark test-spark-main test-spark-others test-dist \
 	test-memory fuzz lint headers build-debug build-release install spark dist bench bench-scan \
@@ -127,7 +129,7 @@ $(PACKAGES): dist-%: build-debug
 	$(call install_command,$(built),$(command),target/debug/weir)
 	$(call install_library,$(built),$(library))
 	for package in $(notdir $(command) $(library)); do \
-		cp -r LICENSE README.md docs examples target/dist/$$package && \
+		cp -r LICENSE README.md CONTRIBUTING.md docs examples target/dist/$$package && \
 		tar -C target/dist --remove-files --owner=0 --group=0 -czf target/dist/$$package.tar.gz $$package || exit; \
 	done
 

@@ -74,6 +74,18 @@ fn a_table_is_aligned_and_harmless_to_a_terminal() {
 }
 
 #[test]
+fn json_is_harmless_to_a_terminal() {
+    let table = texts(&[Some("\u{9b}2J\u{202e}\u{7f}")]);
+    let escaped = r#""\u009b2J\u202e\u007f""#;
+    assert!(weir("skew", &table).args(&["--by", "`=text`", "--json"]).text().contains(escaped));
+    let scan = r#""$WEIR" scan "$TABLE" --format jsonl"#;
+    let mut on_terminal = std::process::Command::new("script");
+    on_terminal.args(["--quiet", "--return", "--command", scan, "/dev/null"]);
+    on_terminal.env("WEIR", env!("CARGO_BIN_EXE_weir")).env("TABLE", &table);
+    assert!(Weir(on_terminal).text().contains(escaped));
+}
+
+#[test]
 fn parquet_holds_the_rows_of_the_arrow_stream() {
     let folder = Scratch::empty();
     let path = folder.join("rows.parquet");

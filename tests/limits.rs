@@ -6,7 +6,7 @@ use weir_engine::dv::DeletionVector;
 use weir_planner::Request;
 
 use crate::support::tables::Scratch;
-use crate::support::weir;
+use crate::support::{project, weir};
 
 #[test]
 fn a_request_that_is_too_large_or_too_deep() {
@@ -41,6 +41,38 @@ fn a_schema_that_nests_too_deep() {
     assert_eq!(weir("scan", &table(42)).text(), "a\n");
     for depth in [43, 20_000] {
         weir("scan", &table(depth)).fails(1, &["nests more than 41 deep"]);
+    }
+}
+
+#[test]
+fn a_target_as_deep_as_a_schema_may_be_is_continued() {
+    let folder = Scratch::empty();
+    let apply = |target: &str, depth: usize, sequence: u8| {
+        let events = folder.join("events.csv");
+        std::fs::write(&events, format!("id,seq,v\n1,{sequence},\n")).unwrap();
+        let schema = format!("v {}INT{}", "STRUCT<a:".repeat(depth), ">".repeat(depth));
+        weir("autocdc", folder.join(target))
+            .args(&["--scd=2", "--keys=id", "--sequence-by=seq", "--schema", &schema])
+            .args(&["--source", events.to_str().unwrap()])
+    };
+    apply("deepest", 41, 1).text();
+    apply("deepest", 41, 2).text();
+    assert_eq!(weir("count", folder.join("deepest")).text(), "2\n");
+    apply("deeper", 42, 1).fails(1, &["nests more than 41 deep"]);
+    apply("deeper", 51, 1).fails(2, &["nests more than 50 deep"]);
+}
+
+#[test]
+fn an_expression_that_nests_too_deep() {
+    let count = |(before, after): (&str, &str), depth: usize| {
+        let condition = format!("{}id > 0{}", before.repeat(depth), after.repeat(depth));
+        weir("count", project("examples/orders")).args(&["--where", &condition])
+    };
+    let case = ("CASE WHEN id = 1 THEN false ELSE ", " END");
+    for wrapper in [("(", ")"), ("NOT ", ""), ("coalesce(", ")"), case] {
+        assert_eq!(count(wrapper, 96).text(), "9\n");
+        count(wrapper, 101).fails(1, &["nested more than 100 deep"]);
+        count(wrapper, 3000).fails(1, &[]);
     }
 }
 

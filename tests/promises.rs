@@ -38,7 +38,7 @@ const COMMANDS: [(&str, &[&str]); 12] = [
 
 #[test]
 fn each_command_has_its_flags_and_a_shell_completes_them() {
-    let completions = weir("completions", "bash").text();
+    let completions = weir("completions", "fish").text();
     for (command, groups) in COMMANDS {
         let help = weir(command, "-h").text();
         let found = help.lines().filter(|line| line.trim_start().starts_with('-')).map(|line| {
@@ -49,8 +49,14 @@ fn each_command_has_its_flags_and_a_shell_completes_them() {
         let promised: BTreeSet<_> = promised.map(str::to_owned).collect();
         assert_eq!(found.collect::<BTreeSet<_>>(), promised, "{command}");
         for flag in promised {
-            assert!(completions.contains(&format!("--{}", flag.trim_end_matches('='))), "{flag}");
+            let long = format!("-l {} ", flag.trim_end_matches('='));
+            let of_command = format!("subcommand {command}\"");
+            let completes = |line: &str| line.contains(&of_command) && line.contains(&long);
+            assert!(completions.lines().any(completes), "{command} --{flag}");
         }
+    }
+    for shell in ["bash", "zsh"] {
+        assert!(weir("completions", shell).text().contains("--sequence-by"));
     }
     for (command, values) in [
         ("scan", "table csv jsonl arrow parquet null"),
@@ -61,6 +67,41 @@ fn each_command_has_its_flags_and_a_shell_completes_them() {
             .split(' ')
             .for_each(|value| assert!(help.contains(&format!("- {value}")), "{value}"));
     }
+}
+
+#[test]
+fn printed_json_keeps_its_fields() {
+    let table = Scratch::copy_of(&project("examples/orders"));
+    let assert_has = |json: Value, paths: &str| {
+        for path in paths.split_whitespace() {
+            assert!(json.pointer(&format!("/{path}")).is_some(), "no {path} in {json}");
+        }
+    };
+    let inspect = "version columns/0/name columns/0/type partition_columns files bytes rows \
+        files_with_deletion_vectors deleted_rows deleted_share properties protocol/reader_version \
+        protocol/writer_version protocol/reader_features protocol/writer_features commits/0/version \
+        commits/0/timestamp commits/0/operation";
+    let skew = "columns rows keys/0/key keys/0/lower keys/0/upper partitions/count \
+        partitions/largest partitions/median";
+    for (command, options, paths) in [
+        ("count", &[][..], "version count"),
+        ("inspect", &[], inspect),
+        ("skew", &["--by=city"], skew),
+        ("update", &["--set=total=0"], "version metrics/numUpdatedRows"),
+        ("delete", &["--where=id=1007"], "version metrics/numDeletedRows"),
+        ("optimize", &["--purge"], "version metrics/numAddedFiles metrics/numRemovedFiles"),
+        ("vacuum", &["--dry-run"], "files metrics/numDeletedFiles"),
+    ] {
+        let printed = weir(command, &table).args(options).args(&["--json"]).text();
+        assert_has(serde_json::from_str(&printed).unwrap(), paths);
+    }
+    assert_has(
+        weir("scan", &table).metrics(),
+        "simd threads elapsed_ms rows files_listed files_skipped splits_read deletion_vectors_loaded \
+        row_groups_read row_groups_skipped chunks_fused chunks_stock pages_read bytes_read \
+        bytes_covered rows_deleted chunks_copied chunks_encoded bytes_written bytes_spilled \
+        operators/0/stage operators/0/operator operators/0/rows operators/0/ms",
+    );
 }
 
 /// An unknown field is an error, so each of these fails if one is renamed or takes another type.
@@ -77,7 +118,6 @@ fn requests_and_options_keep_their_fields() {
     for mut request in [
         json!({"scan": {}, "strings": "views"}),
         json!({"scan": {"columns": list, "where": "a", "limit": 1}, "keys": keys, "strings": "offsets", "time_zone": "UTC"}),
-        json!({"count": {"where": "a"}, "keys": keys}),
         changes("tracked", "none"),
         changes("feed", "drop-carryovers"),
         changes("feed", "net-changes"),

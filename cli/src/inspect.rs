@@ -1,7 +1,5 @@
 //! Prints a table's summary.
 
-use std::io::{Write, stdout};
-
 use indicatif::{DecimalBytes, HumanCount};
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
@@ -11,12 +9,12 @@ use weir_table::{Commit, Summary, Table};
 
 use crate::args::Inspect;
 use crate::error::Result;
-use crate::screen::{pad, print_lines};
+use crate::screen::{pad, print_json, print_lines};
 
 pub fn print(table: &Table, args: &Inspect, zone: &Zone) -> Result<()> {
     let summary = table.summary()?;
     if args.json {
-        Ok(writeln!(stdout(), "{}", to_json(table, &summary, zone))?)
+        print_json(to_json(table, &summary, zone))
     } else {
         print_lines(to_lines(&args.source.table, table, &summary, zone))
     }

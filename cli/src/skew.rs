@@ -1,17 +1,17 @@
 //! Prints the report of `weir skew`.
 
-use std::io::{IsTerminal, Write, stdout};
+use std::io::{IsTerminal, stdout};
 
 use weir_planner::SkewReport;
 
 use crate::error::Result;
-use crate::screen::{pad, print_lines};
+use crate::screen::{pad, print_json, print_lines};
 
 const BAR_WIDTH: u64 = 25;
 
 pub fn print(report: &SkewReport, as_json: bool) -> Result<()> {
     if as_json {
-        return Ok(writeln!(stdout(), "{}", report.to_json())?);
+        return print_json(report.to_json());
     }
     let mut lines = report.lines();
     if stdout().is_terminal() {

@@ -1,12 +1,11 @@
 //! What a command that writes says when it is done.
 
-use std::io::{Write, stderr, stdout};
+use std::io::{Write, stderr};
 
 use weir_table::{Query, Written};
 
 use crate::args::Summary;
-use crate::error::Result;
-use crate::screen::{pad, print_lines, printable};
+use crate::screen::{pad, print_json, print_lines, printable};
 
 const COUNTS: [(&str, &str); 5] = [
     ("numUpdatedRows", "updated"),
@@ -18,8 +17,8 @@ const COUNTS: [(&str, &str); 5] = [
 
 /// The exit status speaks of the commit alone, so a summary that cannot be printed is no failure.
 pub fn print(written: &Written, options: Summary) {
-    let printed: Result<()> = match options.json {
-        true => writeln!(stdout(), "{}", written.to_json()).map_err(Into::into),
+    let printed = match options.json {
+        true => print_json(written.to_json()),
         false => print_lines(lines(written, options.dry_run)),
     };
     let unprinted =

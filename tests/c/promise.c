@@ -40,10 +40,20 @@ SIZED(WeirOutput, 40);
 
 /* A pointer of each one's exact type. They are not static, so that the linker looks for each. */
 #define FUNCTION(result, name, ...) result (*promised_##name)(__VA_ARGS__) = name
-#define CALLBACK(type, member, result, ...)                                                        \
-  _Static_assert(_Generic(((type *)0)->member, result (*)(__VA_ARGS__): 1, default: 0), #member)
+#define TYPED(type, member, as)                                                                    \
+  _Static_assert(_Generic(((type *)0)->member, as: 1, default: 0), #member)
+#define CALLBACK(type, member, result, ...) TYPED(type, member, result (*)(__VA_ARGS__))
 
 typedef const char *Text;
+
+TYPED(WeirSplit, location, Text);
+TYPED(WeirSplit, start, uint64_t);
+TYPED(WeirSplit, length, uint64_t);
+TYPED(WeirSplit, add, Text);
+TYPED(WeirSplit, drop, uint32_t);
+TYPED(WeirSplit, deletion_vector, const uint8_t *);
+TYPED(WeirSplit, deletion_vector_length, size_t);
+TYPED(WeirSplit, cardinality, uint64_t);
 
 CALLBACK(WeirSplitSource, next, int, void *, WeirSplit *);
 CALLBACK(WeirStorage, open, int, void *, Text, void **, uint64_t *);
@@ -76,4 +86,4 @@ FUNCTION(WeirStatus, weir_write_run, const WeirWrite *, char **, WeirError **);
 FUNCTION(void, weir_write_cancel, const WeirWrite *);
 FUNCTION(void, weir_write_free, WeirWrite **);
 
-int main(void) { return promised_weir_abi_version() == 1 ? 0 : 1; }
+int main(void) { return promised_weir_abi_version() >= WEIR_ABI_VERSION ? 0 : 1; }

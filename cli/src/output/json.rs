@@ -16,6 +16,7 @@ use weir_engine::{Error, Result};
 use weir_table::Encoder;
 
 use super::Text;
+use crate::screen::printable_json;
 
 /// Appends the value at a row.
 pub type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> Result<()> + 'a>;
@@ -24,6 +25,7 @@ pub type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> Result<()> + 'a>;
 pub struct JsonLines {
     pub fields: Arc<[Field]>,
     pub zone: Zone,
+    pub on_terminal: bool,
 }
 
 impl Encoder for JsonLines {
@@ -36,6 +38,9 @@ impl Encoder for JsonLines {
         }));
         let mut bytes = Vec::new();
         (0..batch.rows).try_for_each(|row| object(row, &mut bytes).map(|()| bytes.push(b'\n')))?;
+        if self.on_terminal {
+            bytes = printable_json(&String::from_utf8_lossy(&bytes)).into();
+        }
         Ok(Text { bytes, rows: batch.rows })
     }
 

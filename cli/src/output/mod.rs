@@ -92,7 +92,10 @@ impl<'a> Output<'a> {
                 sink.write_all(&encoder.header())?;
                 write_text(query, encoder, &mut sink)?
             }
-            Format::Jsonl => write_text(query, json::JsonLines { fields, zone }, &mut sink)?,
+            Format::Jsonl => {
+                let encoder = json::JsonLines { fields, zone, on_terminal: self.on_terminal };
+                write_text(query, encoder, &mut sink)?
+            }
             Format::Arrow => columnar::write_arrow(query, &mut sink)?,
             Format::Parquet => columnar::write_parquet(query, &mut sink)?,
             Format::Null => {

@@ -6,12 +6,14 @@ use std::ops::RangeInclusive;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 use weir_engine::dv::Place;
+use weir_engine::types::Field;
 
 use super::Arguments;
 use crate::actions::{Action, Add};
-use crate::{Error, Result, TableState};
+use crate::schema::parse_json;
+use crate::{Error, Result, TableSchema, TableState};
 
 pub const DOMAIN: &str = "weir.autocdc";
 /// Under the target's folder. VACUUM skips a name that starts with an underscore.
@@ -38,8 +40,9 @@ pub struct Record {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub(super) format: u64,
-    /// The last source's schema, so that text has the same types in every batch.
-    pub(super) source: Value,
+    /// The last source's schema, so that text has the same types in every batch. It is parsed
+    /// apart, so that it may nest as deep as any schema.
+    pub(super) source: Box<RawValue>,
     /// Their paths and their deletion vectors are under [`STATE_FOLDER`].
     pub files: Vec<Add>,
     /// Each file that a batch has taken, by its location, for as long as it is there.
@@ -114,6 +117,11 @@ impl Manifest {
         parse(json, location)
     }
 
+    pub(super) fn source_fields(&self) -> Vec<Field> {
+        let source = parse_json(self.source.get()).and_then(|json| TableSchema::of_json(&json));
+        source.map_or(Vec::new(), |source| source.fields)
+    }
+
     /// The names of the files that it needs in [`STATE_FOLDER`], with its own.
     pub fn needed_names(&self, record: &Record) -> Result<HashSet<String>> {
         let mut names = HashSet::from([record.manifest.clone()]);
@@ -137,17 +145,21 @@ impl Manifest {
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8], what: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Head {
+        format: u64,
+    }
     let malformed = |error| {
         let message = format!(
             "{what} is damaged: {error}. Restore it, or start the history again with --full-refresh"
         );
         Error::spark("AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MALFORMED", message)
     };
-    let json: Value = serde_json::from_slice(json).map_err(malformed)?;
-    match json["format"].as_u64() {
-        Some(format) if format > FORMAT => Err(Error::unsupported(format!(
+    let Head { format } = serde_json::from_slice(json).map_err(malformed)?;
+    if format > FORMAT {
+        return Err(Error::unsupported(format!(
             "format {format} of {what}, which a later Weir wrote. Upgrade Weir"
-        ))),
-        _ => serde_json::from_value(json).map_err(malformed),
+        )));
     }
+    serde_json::from_slice(json).map_err(malformed)
 }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
+use serde_json::value::to_raw_value;
 use uuid::Uuid;
 use weir_engine::edit::TouchedFile;
 
@@ -13,7 +14,7 @@ use crate::actions::{Action, Domain};
 use crate::commit::now_millis;
 use crate::evolve::diff;
 use crate::schema::declared_struct;
-use crate::{DataFile, Metrics, Result, TableSchema, Transaction};
+use crate::{DataFile, Metrics, Result, Transaction};
 
 pub struct Finished {
     /// It has no actions when the batch changes nothing.
@@ -120,14 +121,13 @@ impl AutoCdc {
         };
         let written = report.state_files.iter().cloned();
         // A source whose columns only changed their order or their case needs no commit.
-        let old = self.existing.as_ref().map(|old| &old.manifest.source);
-        let is_same = |old: &&Value| {
-            self.arguments.forgets
-                || TableSchema::of_json(old)
-                    .is_ok_and(|old| diff(&old.fields, &self.source.fields).is_empty())
+        let is_same = |old: &&Manifest| {
+            self.arguments.forgets || diff(&old.source_fields(), &self.source.fields).is_empty()
         };
-        let source =
-            old.filter(is_same).cloned().unwrap_or_else(|| declared_struct(&self.source.fields));
+        let source = match self.existing.as_ref().map(|old| &old.manifest).filter(is_same) {
+            Some(old) => old.source.clone(),
+            None => to_raw_value(&declared_struct(&self.source.fields)).unwrap_or_default(),
+        };
         Manifest {
             format: FORMAT,
             source,

@@ -62,8 +62,7 @@ impl Existing {
         // A selected column may have another type than the source's column of its name.
         own.retain(|field| is_own(field, scd) && arguments.select.is_empty());
         let own = TableSchema::of_json(&declared_struct(&own))?.fields;
-        let mut known =
-            TableSchema::of_json(&self.manifest.source).map_or(Vec::new(), |source| source.fields);
+        let mut known = self.manifest.source_fields();
         let places: HashMap<_, usize> =
             known.iter().map(|field| name_key(&field.name)).zip(0..).collect();
         for field in own {

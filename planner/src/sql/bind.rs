@@ -15,7 +15,11 @@ use super::{Columns, atomic_type, literal};
 use crate::{Error, Result};
 
 /// Everything that walks the tree recurses this deep, on stacks as small as a JVM's.
-const MAX_DEPTH: usize = 100;
+pub(super) const MAX_DEPTH: usize = 100;
+
+pub(super) fn too_deep() -> Error {
+    Error::unsupported(format!("expressions that are nested more than {MAX_DEPTH} deep"))
+}
 
 pub struct Binder<'a> {
     columns: &'a mut dyn Columns,
@@ -74,9 +78,7 @@ impl<'a> Binder<'a> {
 
     pub(super) fn bind(&mut self, sql: &Sql) -> Result<Expr> {
         if self.depth == MAX_DEPTH {
-            return Err(Error::unsupported(format!(
-                "expressions that are nested more than {MAX_DEPTH} deep"
-            )));
+            return Err(too_deep());
         }
         self.depth += 1;
         let bound = match sql {

@@ -308,7 +308,7 @@ pub fn check_copies(value: &Expr, copies: usize) -> Result<()> {
     }
     if nodes(value) * copies > MAX_COPIED_NODES {
         return Err(Error::unsupported(
-            "so large an expression where it must be used several times, as in BETWEEN, IN or nullif",
+            "so large an expression where it must be used several times, as in BETWEEN, IN, abs, nanvl or nullif",
         ));
     }
     Ok(())

@@ -33,7 +33,7 @@ fn spaced(text: &str) -> String {
 
 fn data_type(parser: &mut Parser<'_>, depth: usize) -> Result<Value, ParserError> {
     if depth > MAX_DEPTH {
-        return Err(ParserError::RecursionLimitExceeded);
+        return Err(ParserError::ParserError(format!("a type nests more than {MAX_DEPTH} deep")));
     }
     let mut name = parser.parse_identifier()?.value.to_lowercase();
     if parser.consume_token(&Token::Lt) {

@@ -6,6 +6,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::bind::{MAX_DEPTH, too_deep};
 use super::literal::unescape;
 use crate::{Error, Result};
 
@@ -14,6 +15,8 @@ const MAX_TOKENS: usize = 20_000;
 /// To sqlparser a chain of operators is a tree as deep as it is long, which it clones, prints and
 /// drops by recursion. Only the part of this stack that is used is ever mapped.
 const STACK_BYTES: usize = MAX_TOKENS * (16 << 10);
+/// Well past the binder's limit, since sqlparser can report its own as a syntax error.
+const PARSER_DEPTH: usize = 4 * MAX_DEPTH;
 const SHOWN_BYTES: usize = 200;
 
 /// Unlike sqlparser's Spark dialect, it has backslashes in strings and lets any keyword be a name.
@@ -120,12 +123,11 @@ pub(super) fn parse<T>(
             "expressions of more than {MAX_TOKENS} names and operators"
         )));
     }
-    let mut parser = Parser::new(&Spark).with_tokens_with_locations(tokens);
+    let mut parser =
+        Parser::new(&Spark).with_recursion_limit(PARSER_DEPTH).with_tokens_with_locations(tokens);
     let parsed = read(&mut parser).and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
     parsed.map_err(|error| match error {
-        ParserError::RecursionLimitExceeded => {
-            Error::unsupported("expressions that are nested so deep")
-        }
+        ParserError::RecursionLimitExceeded => too_deep(),
         error => syntax(error.to_string()),
     })
 }
