@@ -180,3 +180,18 @@ fn a_target_and_a_cursor_in_format_1_are_continued() {
         lines("changes", &["--columns=_commit_version", "--cursor", cursor.to_str().unwrap()]);
     assert_eq!(read, ["3".to_owned()].into());
 }
+
+#[test]
+fn an_scd1_target_in_format_1_is_continued() {
+    let target = Scratch::copy_of(&project("tests/data/stored/format-1/latest"));
+    let folder = Scratch::empty();
+    let events = folder.join("events.csv");
+    // Before a row; before a tombstone; of a new key.
+    std::fs::write(&events, "id,city,op,seq\n1,Quito,U,10\n2,Lima,U,10\n3,Oslo,U,10\n").unwrap();
+    weir("autocdc", &target)
+        .args(&["--scd=1", "--keys=id", "--sequence-by=seq", "--except-columns=op,seq"])
+        .args(&["--delete-when=op='D'", "--source", events.to_str().unwrap()])
+        .text();
+    let rows = weir("scan", &target).args(&["--columns=id,city"]).text();
+    assert_eq!(BTreeSet::from_iter(rows.lines().skip(1)), ["1,Lisbon", "3,Oslo"].into());
+}
