@@ -17,6 +17,7 @@ from spark_session import start_spark
 # Q6 is short, and most of its time is planning, which varies.
 RUNS = {"Q6": 5, "wide": 3}
 TABLES = ["plain", "dv1", "dv20", "dv50", "runs"]
+WARMING = {"plain": ["spark", "comet scan", "comet all", "weir"], "dv1": ["spark", "weir"]}
 # With deletion vectors. Without, the target is to be level with Comet.
 TARGETS = {"Q6": 3, "wide": 2}
 COMET = {
@@ -65,9 +66,10 @@ def main() -> None:
     # Comet's shuffle manager must be on the class path as the JVM starts.
     settings = COMET | {"spark.driver.extraClassPath": comet, "spark.jars": weir}
     spark = start_spark(cores=2, settings=settings, extensions=["weir.spark.WeirExtension"])
-    # Otherwise whoever comes first would pay for compiling Spark's planner.
-    for engine in ("spark", "comet scan", "weir"):
-        measure(spark, engine, Path(folder).resolve() / "plain", "Q6")
+    # Otherwise whoever comes first would pay for compiling Spark's planner, or Delta's for vectors.
+    for name, engines in WARMING.items():
+        for engine in engines:
+            measure(spark, engine, Path(folder).resolve() / name, "Q6")
     report = Report("spark")
     for query in ("Q6", "wide"):
         for name in TABLES:
