@@ -1,6 +1,4 @@
 //! Fuzz targets for Weir's own parsers. Any input may be refused, and none may panic.
-//!
-//! What the fuzzer has found is in `findings/`, by target, and a test runs it again.
 
 use std::io;
 use std::ops::Range;
