@@ -38,9 +38,10 @@ fn a_schema_that_nests_too_deep() {
         table
     };
     // The row itself is the first struct.
-    assert_eq!(weir("scan", &table(42)).text(), "a\n");
-    for depth in [43, 20_000] {
-        weir("scan", &table(depth)).fails(1, &["nests more than 41 deep"]);
+    let deepest = table(42);
+    assert_eq!(weir("scan", &deepest).text(), "a\n");
+    for deeper in [43, 20_000].map(table) {
+        weir("scan", &deeper).fails(1, &["nests more than 41 deep"]);
     }
 }
 
