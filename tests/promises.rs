@@ -38,7 +38,7 @@ const COMMANDS: [(&str, &[&str]); 12] = [
 
 #[test]
 fn each_command_has_its_flags_and_a_shell_completes_them() {
-    let completions = weir("completions", "fish").text();
+    let [bash, zsh, fish] = ["bash", "zsh", "fish"].map(|shell| weir("completions", shell).text());
     for (command, groups) in COMMANDS {
         let help = weir(command, "-h").text();
         let found = help.lines().filter(|line| line.trim_start().starts_with('-')).map(|line| {
@@ -49,14 +49,15 @@ fn each_command_has_its_flags_and_a_shell_completes_them() {
         let promised: BTreeSet<_> = promised.map(str::to_owned).collect();
         assert_eq!(found.collect::<BTreeSet<_>>(), promised, "{command}");
         for flag in promised {
-            let long = format!("-l {} ", flag.trim_end_matches('='));
+            let name = flag.trim_end_matches('=');
+            for script in [&bash, &zsh] {
+                assert!(script.contains(&format!("--{name}")), "{flag}");
+            }
+            let long = format!("-l {name} ");
             let of_command = format!("subcommand {command}\"");
             let completes = |line: &str| line.contains(&of_command) && line.contains(&long);
-            assert!(completions.lines().any(completes), "{command} --{flag}");
+            assert!(fish.lines().any(completes), "{command} --{flag}");
         }
-    }
-    for shell in ["bash", "zsh"] {
-        assert!(weir("completions", shell).text().contains("--sequence-by"));
     }
     for (command, values) in [
         ("scan", "table csv jsonl arrow parquet null"),
@@ -118,6 +119,7 @@ fn requests_and_options_keep_their_fields() {
     for mut request in [
         json!({"scan": {}, "strings": "views"}),
         json!({"scan": {"columns": list, "where": "a", "limit": 1}, "keys": keys, "strings": "offsets", "time_zone": "UTC"}),
+        json!({"count": {"where": "a"}, "keys": keys}),
         changes("tracked", "none"),
         changes("feed", "drop-carryovers"),
         changes("feed", "net-changes"),
