@@ -1,6 +1,6 @@
 //! Storage on the local file system. A location is a path.
 
-use std::fs::{File, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
@@ -11,10 +11,21 @@ use bytes::Bytes;
 use tempfile::NamedTempFile;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{FileWriter, Listed, NotDurable, PendingRead, ReadableFile, Storage};
+use super::{FileWriter, Listed, NotDurable, PendingRead, ReadableFile, Storage, Tree};
 
 /// Small enough to be still in the processor's cache when it is decompressed.
 const READ_SIZE: u64 = 256 << 10;
+
+/// Starts the temporary name of a new file. It is not hidden, so that any engine's VACUUM removes
+/// a draft that a killed process left.
+const DRAFT_PREFIX: &str = "weir-draft-";
+/// Starts the temporary name of a file that replaces another. Spark ignores names with a leading dot.
+const HIDDEN_DRAFT_PREFIX: &str = ".weir-";
+
+/// Whether a file's name is the temporary name of a file that Weir has not finished.
+pub fn is_draft(name: &str) -> bool {
+    name.starts_with(DRAFT_PREFIX) || name.starts_with(HIDDEN_DRAFT_PREFIX)
+}
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LocalStorage;
@@ -27,16 +38,20 @@ impl Storage for LocalStorage {
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
         let path = std::path::absolute(location)?;
-        create_folder(folder_of(&path))?;
-        // VACUUM removes a draft that a killed process left, but not if its name is hidden.
-        let draft = draft_beside(&path, "weir-draft-")?;
+        let start =
+            || create_folder(folder_of(&path)).and_then(|()| draft_beside(&path, DRAFT_PREFIX));
+        let draft = match start() {
+            // VACUUM removed the folder while it was still empty.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => start(),
+            draft => draft,
+        }?;
         Ok(Box::new(LocalWriter { draft, path, replaces: false }))
     }
 
     fn replace(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
         let path = std::path::absolute(location)?;
-        // Spark ignores names that start with a dot.
-        Ok(Box::new(LocalWriter { draft: draft_beside(&path, ".weir-")?, path, replaces: true }))
+        let draft = draft_beside(&path, HIDDEN_DRAFT_PREFIX)?;
+        Ok(Box::new(LocalWriter { draft, path, replaces: true }))
     }
 
     fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
@@ -44,34 +59,57 @@ impl Storage for LocalStorage {
         let entries = WalkDir::new(folder).follow_links(true).into_iter();
         let is_wanted =
             |entry: &DirEntry| entry.file_type().is_dir() || entry.path().as_os_str() > after;
-        for entry in entries.filter_entry(is_wanted) {
-            let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
-                // Another process renamed or deleted it meanwhile.
-                Err(error)
-                    if error.depth() > 0
-                        && error
-                            .io_error()
-                            .is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound) =>
-                {
-                    continue;
-                }
-                found => found?,
-            };
-            if metadata.is_file() {
-                files.push(Listed {
-                    location: entry.path().to_string_lossy().into(),
-                    size: metadata.len(),
-                    modified: metadata.modified()?,
-                });
-            }
+        for entry in present(entries.filter_entry(is_wanted)) {
+            let (listed, metadata) = entry?;
+            files.extend(metadata.is_file().then_some(listed));
         }
         files.sort_unstable_by(|a, b| a.location.split('/').cmp(b.location.split('/')));
         Ok(files)
     }
 
+    fn walk(&self, folder: &str) -> io::Result<Tree> {
+        let mut tree = Tree::default();
+        for entry in present(WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter()) {
+            match entry? {
+                (file, metadata) if metadata.is_file() => tree.files.push(file),
+                (folder, metadata) if metadata.is_dir() => tree.folders.push(folder),
+                (link, metadata) if metadata.is_symlink() => tree.links.push(link.location),
+                _ => {}
+            }
+        }
+        Ok(tree)
+    }
+
+    fn real_location(&self, location: &str) -> io::Result<String> {
+        Ok(Path::new(location).canonicalize()?.to_string_lossy().into())
+    }
+
     fn delete(&self, location: &str) -> io::Result<()> {
         std::fs::remove_file(location)
     }
+
+    fn delete_empty_folder(&self, location: &str) -> io::Result<()> {
+        std::fs::remove_dir(location).or_else(|error| match error.kind() {
+            io::ErrorKind::DirectoryNotEmpty | io::ErrorKind::NotFound => Ok(()),
+            _ => Err(error),
+        })
+    }
+}
+
+/// Describes the entries of a walk, without those that another process renames or deletes meanwhile.
+fn present(
+    entries: impl Iterator<Item = walkdir::Result<DirEntry>>,
+) -> impl Iterator<Item = io::Result<(Listed, Metadata)>> {
+    let is_gone = |error: &walkdir::Error| {
+        error.depth() > 0
+            && error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound)
+    };
+    let described = entries.map(|entry| entry.and_then(|entry| Ok((entry.metadata()?, entry))));
+    described.filter(move |found| !found.as_ref().is_err_and(is_gone)).map(|found| {
+        let (metadata, entry) = found?;
+        let location = entry.path().to_string_lossy().into();
+        Ok((Listed { location, size: metadata.len(), modified: metadata.modified()? }, metadata))
+    })
 }
 
 fn draft_beside(path: &Path, prefix: &str) -> io::Result<NamedTempFile> {

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
-pub use local::LocalStorage;
+pub use local::{LocalStorage, is_draft};
 
 pub trait Storage: Send + Sync {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>>;
@@ -39,9 +39,44 @@ pub trait Storage: Send + Sync {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    /// Everything under a folder. Unlike [`list`](Self::list), it follows no link.
+    fn walk(&self, folder: &str) -> io::Result<Tree> {
+        Ok(Tree { files: self.list(folder)?, ..Tree::default() })
+    }
+
+    /// The location of a file with every link resolved.
+    fn real_location(&self, location: &str) -> io::Result<String> {
+        Ok(location.into())
+    }
+
     fn delete(&self, _location: &str) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
+
+    /// Deletes files of one store, in any order. A file that is already gone is no error.
+    fn delete_all(&self, locations: &[String]) -> io::Result<()> {
+        locations.iter().try_for_each(|location| match self.delete(location) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(io::Error::new(error.kind(), format!("{}: {error}", shown(location))))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    /// Deletes a folder if it is empty. An object store has no folders to delete.
+    fn delete_empty_folder(&self, _location: &str) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The contents of a folder, at any depth.
+#[derive(Debug, Clone, Default)]
+pub struct Tree {
+    pub files: Vec<Listed>,
+    /// Each comes after the folder that holds it.
+    pub folders: Vec<Listed>,
+    /// The locations of symbolic links.
+    pub links: Vec<String>,
 }
 
 /// A location for a message: a URL loses its password and its query, which can hold a signature.
@@ -61,6 +96,11 @@ pub struct Listed {
 }
 
 impl Listed {
+    /// The last part of its location.
+    pub fn name(&self) -> &str {
+        self.location.rsplit('/').next().unwrap_or_default()
+    }
+
     /// Its time, in milliseconds since 1970.
     pub fn millis(&self) -> i64 {
         self.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64
@@ -94,6 +134,18 @@ pub trait FileWriter: io::Write + Send {
 #[derive(Debug, thiserror::Error)]
 #[error("it was written, but could not be made durable: {0}")]
 pub struct NotDurable(pub io::Error);
+
+/// The cause inside an error from [`FileWriter::finish`] when the store may have written the file,
+/// or may still write it later.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InDoubt(pub String);
+
+impl InDoubt {
+    pub fn is(error: &io::Error) -> bool {
+        error.get_ref().is_some_and(|cause| cause.is::<Self>())
+    }
+}
 
 /// A file that goes nowhere.
 pub struct Discard;

@@ -6,17 +6,6 @@ use std::sync::Arc;
 
 use weir_engine::storage::shown;
 
-/// The cause of an error from a commit that the store may have carried out, or may yet.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct InDoubt(pub String);
-
-impl InDoubt {
-    pub fn is(error: &io::Error) -> bool {
-        error.get_ref().is_some_and(|cause| cause.is::<Self>())
-    }
-}
-
 #[derive(Clone)]
 pub struct Censor(Arc<[String]>);
 

@@ -13,10 +13,9 @@ use std::io;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tokio::runtime::{Builder, Runtime};
-use weir_engine::storage::{FileWriter, Listed, LocalStorage, ReadableFile, Storage};
+use weir_engine::storage::{FileWriter, Listed, LocalStorage, ReadableFile, Storage, Tree};
 
 pub(crate) use address::{Address, Provider, Spot};
-pub(crate) use failure::InDoubt;
 pub(crate) use options::OTHER_WRITERS;
 pub use options::StorageOptions;
 
@@ -77,7 +76,23 @@ impl Storage for Stores {
         self.of(folder)?.list_after(folder, after)
     }
 
+    fn walk(&self, folder: &str) -> io::Result<Tree> {
+        self.of(folder)?.walk(folder)
+    }
+
+    fn real_location(&self, location: &str) -> io::Result<String> {
+        self.of(location)?.real_location(location)
+    }
+
     fn delete(&self, location: &str) -> io::Result<()> {
         self.of(location)?.delete(location)
+    }
+
+    fn delete_all(&self, locations: &[String]) -> io::Result<()> {
+        locations.first().map_or(Ok(()), |first| self.of(first)?.delete_all(locations))
+    }
+
+    fn delete_empty_folder(&self, location: &str) -> io::Result<()> {
+        self.of(location)?.delete_empty_folder(location)
     }
 }

@@ -7,9 +7,8 @@ use object_store::PutMode;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use tokio::io::AsyncWriteExt;
-use weir_engine::storage::FileWriter;
+use weir_engine::storage::{FileWriter, InDoubt};
 
-use super::InDoubt;
 use super::bucket::Client;
 
 /// S3 takes 10,000 parts, so an object can have 80 GB.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 use weir_engine::FileRole;
-use weir_engine::storage::{FileWriter, NotDurable, Storage};
+use weir_engine::storage::{FileWriter, InDoubt, NotDurable, Storage};
 use weir_host::actions::read_commit;
 use weir_host::location::Root;
 use weir_planner::Transaction;
@@ -13,7 +13,6 @@ use weir_planner::actions::Action;
 use weir_planner::commit::Tip;
 
 use super::{Written, guard};
-use crate::storage::InDoubt;
 use crate::{AsOf, Error, Result, Session, Table};
 
 const RETRY_PAUSES_MILLIS: [u64; 3] = [100, 300, 900];

@@ -4,11 +4,11 @@ use std::io::{self, ErrorKind};
 
 use uuid::Uuid;
 use weir_engine::FileRole;
-use weir_engine::storage::Storage;
+use weir_engine::storage::{InDoubt, Storage};
 use weir_host::location::Root;
 use weir_planner::commit::Tip;
 
-use crate::storage::{Address, InDoubt, Provider};
+use crate::storage::{Address, Provider};
 use crate::{Error, Result, Session};
 
 const PROBE_TRIES: usize = 4;
