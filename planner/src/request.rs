@@ -1,5 +1,7 @@
 //! Requests: what a user asks of a table. Their JSON form is public, and versioned.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use weir_engine::time::Zone;
 
@@ -21,6 +23,8 @@ pub struct Request {
     pub keys: Option<KeyList>,
     /// For a host that plans in several places: `current_timestamp`, in microseconds since 1970.
     pub now: Option<i64>,
+    /// The settings of the Spark session that runs the command, in which Delta commits.
+    pub spark_settings: Option<BTreeMap<String, String>>,
 }
 
 /// How Arrow output holds strings and binary values.
@@ -265,6 +269,7 @@ impl Request {
             commit: CommitOptions::default(),
             keys: None,
             now: None,
+            spark_settings: None,
         }
     }
 
@@ -327,6 +332,7 @@ impl Request {
             commit: json.commit.unwrap_or_default(),
             keys: json.keys,
             now: None,
+            spark_settings: None,
         })
     }
 

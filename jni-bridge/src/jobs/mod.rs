@@ -10,6 +10,7 @@ mod edit;
 mod options;
 mod parts;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -31,6 +32,9 @@ struct Common {
     time_zone: String,
     /// The one value of `current_timestamp`, in microseconds since 1970.
     now: i64,
+    /// The session's settings that have been set.
+    #[serde(default)]
+    settings: BTreeMap<String, String>,
 }
 
 /// One task's part in a job.
@@ -87,6 +91,7 @@ impl Common {
         Request {
             time_zone: Some(self.time_zone.clone()),
             now: Some(self.now),
+            spark_settings: Some(self.settings.clone()),
             ..Request::new(command)
         }
     }

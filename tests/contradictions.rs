@@ -1,0 +1,1 @@
+//! Tables and files that contradict themselves, or that other writers spell in their own way.

@@ -1,0 +1,1 @@
+//! Writes obey a table's properties, or refuse them by name.
