@@ -12,8 +12,9 @@ use jni::refs::Global;
 use jni::signature::MethodSignature;
 use jni::strings::JNIStr;
 use jni::{Env, JavaVM, jni_sig, jni_str};
+use serde::Deserialize;
 use weir_engine::storage::{
-    Discard, FileWriter, Listed, LocalStorage, PendingRead, ReadableFile, Storage,
+    Discard, FileWriter, Listed, LocalStorage, PendingRead, ReadableFile, Storage, Tree,
 };
 
 /// A Hadoop file system may be remote, where few large requests beat many small ones.
@@ -28,6 +29,23 @@ pub struct Host {
     object: Arc<Global<JObject<'static>>>,
     /// In a dry run, files go nowhere.
     pub discards: bool,
+}
+
+/// An item of a listing. Its path is relative to the listed folder.
+#[derive(Deserialize)]
+struct Entry {
+    path: String,
+    kind: EntryKind,
+    size: u64,
+    millis: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum EntryKind {
+    File,
+    Folder,
+    Link,
 }
 
 impl Host {
@@ -71,6 +89,24 @@ impl Host {
             let bytes = env.cast_local::<JByteArray<'_>>(bytes)?;
             (!bytes.is_null()).then(|| env.convert_byte_array(&bytes)).transpose()
         })
+    }
+
+    fn tree(&self, method: &JNIStr, folder: &str) -> io::Result<Tree> {
+        let entries: Option<Vec<Entry>> = serde_json::from_slice(&self.bytes(method, folder)?)?;
+        let mut tree = Tree::default();
+        for entry in entries.ok_or(io::ErrorKind::NotFound)? {
+            let listed = Listed {
+                location: format!("{}/{}", folder.trim_end_matches('/'), entry.path),
+                size: entry.size,
+                modified: SystemTime::UNIX_EPOCH + Duration::from_millis(entry.millis),
+            };
+            match entry.kind {
+                EntryKind::File => tree.files.push(listed),
+                EntryKind::Folder => tree.folders.push(listed),
+                EntryKind::Link => tree.links.push(listed.location),
+            }
+        }
+        Ok(tree)
     }
 
     fn on_location(&self, method: &JNIStr, location: &str) -> io::Result<i64> {
@@ -129,14 +165,17 @@ impl Storage for Host {
 
     /// Only the files that lie directly in the folder.
     fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
-        let files: Vec<(String, u64, u64)> =
-            serde_json::from_slice(&self.bytes(jni_str!("list"), folder)?)?;
-        let listed = |(name, size, millis)| Listed {
-            location: format!("{}/{name}", folder.trim_end_matches('/')),
-            size,
-            modified: SystemTime::UNIX_EPOCH + Duration::from_millis(millis),
-        };
-        Ok(files.into_iter().map(listed).filter(|file| *file.location > *after).collect())
+        let mut files = self.tree(jni_str!("list"), folder)?.files;
+        files.retain(|file| *file.location > *after);
+        Ok(files)
+    }
+
+    fn walk(&self, folder: &str) -> io::Result<Tree> {
+        // Hadoop's local file system follows links, and does not tell them from files.
+        if folder.starts_with('/') {
+            return LocalStorage.walk(folder);
+        }
+        self.tree(jni_str!("walk"), folder)
     }
 
     fn delete(&self, location: &str) -> io::Result<()> {

@@ -44,8 +44,11 @@ final class Native {
 
     long delete(String location);
 
-    /** JSON with the name, the size and the time of each file in the folder. */
+    /** JSON that describes each entry of the folder, or is {@code null} if the folder is absent. */
     byte[] list(String folder);
+
+    /** The same, for the entries at any depth. */
+    byte[] walk(String folder);
 
     byte[] metadataAt(String version);
 

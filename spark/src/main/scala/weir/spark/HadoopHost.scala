@@ -80,12 +80,9 @@ private[spark] class HadoopHost(
     0L
   }
 
-  override def list(folder: String): Array[Byte] = bytes {
-    val path = HadoopHost.path(folder)
-    val files = path.getFileSystem(hadoop).listStatus(path).filter(_.isFile).toSeq
-    Json.bytes(
-      files.map(file => Seq[Any](file.getPath.getName, file.getLen, file.getModificationTime)))
-  }
+  override def list(folder: String): Array[Byte] = bytes(listing(folder, isDeep = false))
+
+  override def walk(folder: String): Array[Byte] = bytes(listing(folder, isDeep = true))
 
   override def metadataAt(version: String): Array[Byte] = bytes(metadata(version.toLong))
 
@@ -98,6 +95,28 @@ private[spark] class HadoopHost(
   def removeCreated(): Unit = {
     close()
     created.foreach(path => Try(remove(path)))
+  }
+
+  private def listing(folder: String, isDeep: Boolean): Array[Byte] = {
+    val root = HadoopHost.path(folder)
+    val files = root.getFileSystem(hadoop)
+    def entries(path: Path, prefix: String): Option[Seq[Map[String, Any]]] = {
+      val statuses =
+        try Some(files.listStatus(path).toSeq.sortBy(_.getPath.getName))
+        catch { case _: FileNotFoundException => None }
+      statuses.map(_.flatMap { status =>
+        val name = prefix + status.getPath.getName
+        val kind = if (status.isSymlink) "link" else if (status.isDirectory) "folder" else "file"
+        val inside = if (isDeep && kind == "folder") entries(status.getPath, s"$name/") else None
+        val entry = Map[String, Any](
+          "path" -> name,
+          "kind" -> kind,
+          "size" -> status.getLen,
+          "millis" -> status.getModificationTime.max(0L))
+        entry +: inside.getOrElse(Nil)
+      })
+    }
+    Json.bytes(entries(root, "").orNull)
   }
 
   private def remove(path: Path): Unit = path.getFileSystem(hadoop).delete(path, false)
