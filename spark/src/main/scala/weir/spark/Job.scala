@@ -88,12 +88,14 @@ private[spark] object Job {
   private val FilesPerTask = 4
 
   def apply(spark: SparkSession, log: DeltaLog, members: (String, Any)*): Job = {
+    val hadoop = log.newDeltaHadoopConf()
     val common = Map[String, Any](
       "root" -> HadoopHost.location(log.dataPath),
       "timeZone" -> spark.sessionState.conf.sessionLocalTimeZone,
-      "now" -> ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now())
+      "now" -> ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now()),
+      "settings" -> WriteSettings.of(spark.sessionState.conf, hadoop)
     )
-    new Job(spark, log.newDeltaHadoopConf(), members.toMap + ("common" -> common))
+    new Job(spark, hadoop, members.toMap + ("common" -> common))
   }
 
   /** Moves each message to the partition that it names. */

@@ -1,0 +1,26 @@
+package weir.spark
+
+import org.apache.hadoop.conf.Configuration
+import org.apache.spark.sql.internal.SQLConf
+
+/** Chooses the session's settings that the native planner sees, to obey them or refuse them. */
+private[spark] object WriteSettings {
+  private val Prefixes = Seq("spark.sql.", "spark.databricks.delta.", "parquet.")
+
+  /** A catalog's options hold URLs and credentials under any name. */
+  private val Catalogs = "spark.sql.catalog."
+
+  /** Of these, the planner learns only that they are set. */
+  private val Secret = "(?i)secret|password|token|credential|access[._-]?key|encryption\\.".r
+
+  def of(conf: SQLConf, hadoop: Configuration): Map[String, String] = {
+    val parquet = Map.newBuilder[String, String]
+    hadoop
+      .getPropsWithPrefix("parquet.")
+      .forEach((key, value) => parquet += s"parquet.$key" -> value)
+    (parquet.result() ++ conf.getAllConfs).collect {
+      case (key, value) if Prefixes.exists(key.startsWith) && !key.startsWith(Catalogs) =>
+        key -> (if (Secret.findFirstIn(key).isEmpty) value else "(hidden)")
+    }
+  }
+}
