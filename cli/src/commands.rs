@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use clap::CommandFactory;
 use serde_json::json;
+use weir_engine::time::Zone;
 use weir_planner::{
     Command as Work, CountRequest, DeleteRequest, ForgetRequest, KeyList, OptimizeRequest, Request,
     ScanRequest, SkewRequest, UpdateRequest, VacuumRequest, metrics_json, split_list,
@@ -23,7 +24,7 @@ use crate::{inspect, skew, summary};
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (started, common) = (Instant::now(), &arguments.common);
-    let run = Run { common, session: Session::open(&common.options()?) };
+    let run = Run { common, zone: common.zone(), session: Session::open(&common.options()?) };
     let rows = match &arguments.command {
         Command::Scan(scan) => run.scan(scan)?,
         Command::Changes(changes) => run.changes(changes)?,
@@ -71,7 +72,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             print_lines(["read the log, and no data file"]).map(|()| None)?
         }
         Command::Inspect(args) => {
-            inspect::print(&run.open(&args.source)?, args, &common.time_zone).map(|()| None)?
+            inspect::print(&run.open(&args.source)?, args, &run.zone).map(|()| None)?
         }
     };
     if common.metrics {
@@ -87,6 +88,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 struct Run<'a> {
     common: &'a Common,
+    zone: Zone,
     session: Session,
 }
 
@@ -108,7 +110,7 @@ impl Run<'_> {
 
     fn changes(&self, changes: &Changes) -> Result<Option<u64>> {
         let (output, rows) = self.output(&changes.rows, changes.cursor.is_some())?;
-        let request = Work::Changes(changes.request(rows, &self.common.time_zone)?);
+        let request = Work::Changes(changes.request(rows, &self.zone)?);
         let Some(query) =
             self.plan(&Table::open(&changes.table, AsOf::Latest, &self.session)?, request, None)?
         else {
@@ -121,10 +123,8 @@ impl Run<'_> {
 
     /// Where rows go, and which are wanted.
     fn output<'o>(&'o self, args: &'o Rows, is_final: bool) -> Result<(Output<'o>, ScanRequest)> {
-        let (output, columns) = (
-            Output::choose(args, &self.common.time_zone, is_final)?,
-            args.columns.as_deref().map(split_list),
-        );
+        let (output, columns) =
+            (Output::choose(args, &self.zone, is_final)?, args.columns.as_deref().map(split_list));
         let limit = output.rows_to_read(args.limit);
         Ok((output, ScanRequest { columns, condition: args.condition.clone(), limit }))
     }
@@ -163,7 +163,7 @@ impl Run<'_> {
     }
 
     fn open(&self, source: &Source) -> Result<Table> {
-        Ok(Table::open(&source.table, source.as_of(&self.common.time_zone)?, &self.session)?)
+        Ok(Table::open(&source.table, source.as_of(&self.zone)?, &self.session)?)
     }
 
     /// `None` when the plan was only to be shown.
@@ -201,7 +201,7 @@ impl Run<'_> {
 
     fn request(&self, command: Work, keys: Option<KeyList>) -> Request {
         Request {
-            time_zone: Some(self.common.time_zone.to_string()),
+            time_zone: self.common.time_zone.as_ref().map(ToString::to_string),
             keys,
             ..Request::new(command)
         }

@@ -58,9 +58,9 @@ pub enum Command {
 #[derive(Args)]
 #[command(next_help_heading = "Options for every command")]
 pub struct Common {
-    /// Zone for timestamps that name none, and for printing them
-    #[arg(long, global = true, value_name = "ZONE", default_value = "UTC", value_parser = Zone::parse, allow_hyphen_values = true)]
-    pub time_zone: Zone,
+    /// Zone for timestamps that name none, and for printing them [default: UTC]
+    #[arg(long, global = true, value_name = "ZONE", value_parser = Zone::parse, allow_hyphen_values = true)]
+    pub time_zone: Option<Zone>,
     /// Threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
@@ -247,6 +247,11 @@ pub enum Format {
 }
 
 impl Common {
+    /// The zone in which arguments are read and results are printed.
+    pub fn zone(&self) -> Zone {
+        self.time_zone.clone().unwrap_or_else(Zone::utc)
+    }
+
     pub fn options(&self) -> Result<TableOptions> {
         // clap's own error would repeat the value, which can be a secret.
         let pairs = self
