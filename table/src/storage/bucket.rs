@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::future::RemoteHandle;
-use futures::{FutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
@@ -15,7 +15,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::runtime::Runtime;
 use weir_engine::storage::{FileWriter, Listed, ReadableFile, Storage};
 
-use super::failure::Censor;
+use super::failure::{Censor, is_gone};
 use super::http::Connector;
 use super::read::{Object, Tail};
 use super::write::{Exclusive, Upload};
@@ -167,5 +167,13 @@ impl Storage for Bucket {
 
     fn delete(&self, location: &str) -> io::Result<()> {
         self.client.wait(self.client.store.delete(&self.path(location)?))
+    }
+
+    fn delete_all(&self, locations: &[String]) -> io::Result<()> {
+        let paths = locations.iter().map(|location| self.path(location));
+        let paths = stream::iter(paths.collect::<io::Result<Vec<_>>>()?).map(Ok);
+        let results = self.client.store.delete_stream(paths.boxed());
+        let results = results.filter(|result| future::ready(!result.as_ref().is_err_and(is_gone)));
+        self.client.wait(results.try_for_each(|_| future::ok(())))
     }
 }

@@ -51,6 +51,15 @@ impl Censor {
     }
 }
 
+/// Whether a delete failed only because the object was not there. Some stores say so for each key of
+/// a bulk delete, which object_store reports only in words.
+pub fn is_gone(error: &object_store::Error) -> bool {
+    match error {
+        object_store::Error::NotFound { .. } => !error.to_string().contains("NoSuchBucket"),
+        _ => error.to_string().ends_with("(code: NoSuchKey)"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
