@@ -15,8 +15,8 @@ mod vectors;
 use std::sync::Arc;
 
 pub(crate) use file::{Copies, FileBuilder};
-pub use names::NULL_FOLDER;
 pub(crate) use names::partition_values;
+pub use names::{NULL_FOLDER, is_own_file};
 pub(crate) use route::Write;
 pub use route::{Check, Route};
 pub use statistics::ColumnStatistics;

@@ -11,6 +11,8 @@ use crate::types::{DataType, Field};
 use crate::{Error, Result};
 
 pub const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+/// Stands before the codec in the name of every Parquet file that Weir writes.
+const OWN_MARK: &str = ".c000.weir.";
 /// File systems stop at 255. Readers take partition values from the log, so a name may be cut.
 const MAX_FOLDER_BYTES: usize = 200;
 const ESCAPED_BY_HIVE: &AsciiSet = &CONTROLS
@@ -28,6 +30,14 @@ const ESCAPED_BY_HIVE: &AsciiSet = &CONTROLS
     .add(b']')
     .add(b'^')
     .add(b'{');
+
+/// Whether a file's name, or the last part of a path, is one that Weir gives to data or changes.
+pub fn is_own_file(name: &str) -> bool {
+    let name = name.rsplit('/').next().unwrap_or(name);
+    let rest = ["part-00000-", "cdc-00000-"].iter().find_map(|stem| name.strip_prefix(stem));
+    rest.and_then(|rest| rest.split_once(OWN_MARK))
+        .is_some_and(|(id, ending)| Uuid::try_parse(id).is_ok() && ending.ends_with(".parquet"))
+}
 
 /// The values at one row, as the log spells them.
 pub fn partition_values(
@@ -67,7 +77,7 @@ impl Layout {
             }
             None => self.partitions.iter().zip(partition_values).map(folder).collect(),
         };
-        format!("{top}{folders}{stem}-00000-{}.c000.snappy.parquet", Uuid::new_v4())
+        format!("{top}{folders}{stem}-00000-{}{OWN_MARK}snappy.parquet", Uuid::new_v4())
     }
 }
 
