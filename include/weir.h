@@ -55,6 +55,10 @@ typedef enum WeirStatus {
    * The commit may or may not have landed. The message says how to find out.
    */
   WEIR_STATUS_UNKNOWN_OUTCOME = 4,
+  /**
+   * A vacuum stopped after it had begun to delete. The table is whole, and it may be run again.
+   */
+  WEIR_STATUS_UNFINISHED = 5,
 } WeirStatus;
 
 /**
@@ -344,8 +348,8 @@ enum WeirStatus weir_write_new_for_splits(const char *root,
 /**
  * Runs the command, once, and gives its result as JSON. For a table that is
  * `{"version": N or null, "metrics": {...}}`. For splits it is `{"actions": [...], "metrics": {...}}`.
- * Free `*out` with weir_string_free. Nothing was committed unless the status is WEIR_STATUS_OK or
- * WEIR_STATUS_UNKNOWN_OUTCOME.
+ * Free `*out` with weir_string_free. Nothing was committed unless the status is WEIR_STATUS_OK,
+ * WEIR_STATUS_UNKNOWN_OUTCOME or WEIR_STATUS_UNFINISHED.
  *
  * # Safety
  * Each pointer is valid or NULL.

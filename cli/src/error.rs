@@ -30,6 +30,7 @@ impl Error {
             Self::Usage(_) => 2,
             Self::Table(weir_table::Error::Conflict(_)) => 3,
             Self::Table(weir_table::Error::UnknownOutcome { .. }) => UNKNOWN_OUTCOME,
+            Self::Table(weir_table::Error::Unfinished { .. }) => 5,
             _ => 1,
         })
     }

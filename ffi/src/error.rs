@@ -17,6 +17,8 @@ pub enum WeirStatus {
     Conflict = 3,
     /// The commit may or may not have landed. The message says how to find out.
     UnknownOutcome = 4,
+    /// A vacuum stopped after it had begun to delete. The table is whole, and it may be run again.
+    Unfinished = 5,
 }
 
 /// Why a call failed.
@@ -40,6 +42,7 @@ impl WeirError {
         let status = match error {
             weir_table::Error::Conflict(_) => WeirStatus::Conflict,
             weir_table::Error::UnknownOutcome { .. } => WeirStatus::UnknownOutcome,
+            weir_table::Error::Unfinished { .. } => WeirStatus::Unfinished,
             _ => WeirStatus::Failed,
         };
         Self { status, message: c_string(error) }

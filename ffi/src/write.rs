@@ -149,8 +149,8 @@ fn run_task(edit: &Edit, mut splits: HostSplits, context: Arc<Context>) -> Resul
 
 /// Runs the command, once, and gives its result as JSON. For a table that is
 /// `{"version": N or null, "metrics": {...}}`. For splits it is `{"actions": [...], "metrics": {...}}`.
-/// Free `*out` with weir_string_free. Nothing was committed unless the status is WEIR_STATUS_OK or
-/// WEIR_STATUS_UNKNOWN_OUTCOME.
+/// Free `*out` with weir_string_free. Nothing was committed unless the status is WEIR_STATUS_OK,
+/// WEIR_STATUS_UNKNOWN_OUTCOME or WEIR_STATUS_UNFINISHED.
 ///
 /// # Safety
 /// Each pointer is valid or NULL.

@@ -1,17 +1,18 @@
-//! The files of an AutoCDC target's hidden state: reads their manifest, stores a new one, and deletes
+//! The files of an AutoCDC target's hidden state: reads their manifest, stores a new one, and finds
 //! those that are needed no more.
 
 use std::io::Write;
 
 use serde::Deserialize;
 use weir_engine::FileRole;
-use weir_engine::storage::{Listed, Storage};
+use weir_engine::storage::{Listed, Storage, is_draft};
 use weir_planner::actions::Add;
 use weir_planner::autocdc::{Arguments, Existing, Finished, Manifest, Record, STATE_FOLDER};
 use weir_planner::{Result, TableState};
 
 use crate::actions::{find_commit, read_all};
 use crate::location::Root;
+use crate::vacancy::is_claim;
 
 /// What a host's snapshot says of a target.
 #[derive(Deserialize)]
@@ -85,46 +86,62 @@ fn outside_change(
 
 /// Stores the batch's manifest, if it is a new one.
 pub fn store(batch: &Finished, root: &Root, storage: &dyn Storage) -> Result<()> {
-    let location = root.folder(STATE_FOLDER).join(&batch.record.manifest);
+    if batch.is_manifest_new {
+        let json = serde_json::to_vec(&batch.manifest).map_err(weir_engine::Error::corrupt)?;
+        write_new(&root.folder(STATE_FOLDER).join(&batch.record.manifest), &json, storage)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn write_new(location: &str, bytes: &[u8], storage: &dyn Storage) -> Result<()> {
     let write = || {
-        let mut file = storage.create_new(&location)?;
-        file.write_all(&serde_json::to_vec(&batch.manifest)?)?;
+        let mut file = storage.create_new(location)?;
+        file.write_all(bytes)?;
         file.finish()
     };
-    let written = if batch.is_manifest_new { write() } else { Ok(()) };
-    Ok(written
-        .map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Output, &location))?)
+    Ok(write()
+        .map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Output, location))?)
 }
 
-/// For after a commit, which `record` is of. A rival that wrote a file before that batch was planned cannot
-/// commit any more, so `before` may be as late as then. It is in milliseconds since 1970.
-pub fn tidy(record: &Record, before: i64, root: &Root, storage: &dyn Storage) -> Result<()> {
-    // An object store cuts a file's time to the second.
-    let before = if root.is_url() { before - before.rem_euclid(1000) } else { before };
-    let deleted = spare_of(record, before, root, storage)?
-        .iter()
-        .try_for_each(|file| storage.delete(&file.location));
-    Ok(deleted.map_err(weir_engine::Error::Io)?)
-}
-
-/// The files that are older than `before`, and that the record does not lead to.
-pub fn spare_of(
-    record: &Record,
-    before: i64,
+/// The files to delete once the batch has committed: those that its manifest does not name, and that
+/// have been kept for the table's retention by `now`, in milliseconds since 1970.
+///
+/// Call it before the commit. A rival that owns one of these files then began before that commit, and
+/// must lose to it, whatever the clocks say.
+pub fn spare_files(
+    batch: &Finished,
+    now: i64,
     root: &Root,
     storage: &dyn Storage,
-) -> Result<Vec<Listed>> {
-    let folder = root.folder(STATE_FOLDER).join("");
-    let location = format!("{folder}{}", record.manifest);
+) -> Result<Vec<String>> {
+    let (folder, needed) = (root.folder(STATE_FOLDER), batch.manifest.needed_names(&batch.record)?);
+    let before = now.saturating_sub(batch.transaction.state.file_retention());
+    let is_spare = |file: &Listed| {
+        folder.relative(&file.location) == Some(file.name())
+            && !needed.contains(file.name())
+            && (is_claim(file.name()) || (file.millis() < before && is_own_name(file.name())))
+    };
+    let files = storage.list(&folder.join(""));
+    let files = files.map_err(|error| {
+        weir_engine::Error::Io(error).in_file(FileRole::Output, folder.as_str())
+    })?;
+    Ok(files.into_iter().filter(is_spare).map(|file| file.location).collect())
+}
+
+/// Whether a batch gives such a name to a file in the folder of hidden state.
+pub fn is_own_name(name: &str) -> bool {
+    let forms = [("part-", ".parquet"), ("deletion_vector_", ".bin"), ("manifest-", ".json")];
+    forms.iter().any(|(start, end)| name.starts_with(start) && name.ends_with(end))
+        || is_claim(name)
+        || is_draft(name)
+}
+
+/// The locations of the manifest that `record` names, and of the files that it lists.
+pub fn needed_files(record: &Record, root: &Root, storage: &dyn Storage) -> Result<Vec<String>> {
+    let folder = root.folder(STATE_FOLDER);
+    let location = folder.join(&record.manifest);
     let json =
         read_all(storage, &location).map_err(|error| error.in_file(FileRole::Data, &location))?;
-    let (needed, mut files) = (
-        Manifest::parse(&json, &location)?.needed_names(record)?,
-        storage.list(&folder).map_err(weir_engine::Error::Io)?,
-    );
-    let is_spare = |name: &str| !name.contains('/') && !needed.contains(name);
-    files.retain(|file| {
-        file.millis() < before && file.location.strip_prefix(&folder).is_some_and(is_spare)
-    });
-    Ok(files)
+    let names = Manifest::parse(&json, &location)?.needed_names(record)?;
+    Ok(names.iter().map(|name| folder.join(name)).collect())
 }

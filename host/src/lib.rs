@@ -7,6 +7,7 @@ mod commits;
 pub mod hidden;
 pub mod location;
 mod splits;
+pub mod vacancy;
 
 pub use commits::Commits;
 pub use splits::feed;

@@ -48,6 +48,11 @@ impl Root {
         format!("{}/{relative}", self.0)
     }
 
+    /// The path of a location under this folder, or `None` if it is spelled as lying elsewhere.
+    pub fn relative<'a>(&self, location: &'a str) -> Option<&'a str> {
+        location.strip_prefix(&self.0)?.strip_prefix('/')
+    }
+
     /// The file of an action's `path`: a percent-encoded URI, relative to the table or not.
     pub fn resolve(&self, uri: &str) -> Result<String> {
         if scheme(canonical_uri(uri)).is_some_and(|scheme| scheme != "file" || self.is_url()) {

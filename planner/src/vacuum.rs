@@ -2,30 +2,30 @@
 
 use std::collections::HashSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::commit::{DELETES_BEFORE, Reads, now_millis};
-use crate::{Error, Result, TableState, Transaction, VacuumRequest};
+use crate::actions::Action;
+use crate::commit::Reads;
+use crate::{Error, Metrics, Result, TableState, Transaction, VacuumRequest};
 
 const HOUR_MILLIS: i64 = 3_600_000;
-/// No command runs this long, so no file of this age is still waiting for its commit.
+/// Delta's default retention, on which its own VACUUM relies to spare the files of a writer at work.
 const SAFE_AGE_MILLIS: i64 = 7 * 24 * HOUR_MILLIS;
+const OPERATION: &str = "VACUUM START";
+/// In the notice, a file time that is later than that of every file to be deleted.
+const DELETES_BEFORE: &str = "deletesBefore";
 
-/// Times are in milliseconds since 1970.
+/// The retention of one VACUUM. Times are in milliseconds since 1970.
 #[derive(Debug, Clone)]
 pub struct Vacuum {
-    /// A version that was replaced before this is not retained.
-    pub files_before: i64,
-    /// `None` when the table keeps its whole log.
-    pub log_before: Option<i64>,
-    /// To be committed first. A writer of Weir's whose new files could be taken then loses to it.
-    pub notice: Option<Transaction>,
+    state: TableState,
+    retention: i64,
 }
 
 impl Vacuum {
-    pub fn new(request: &VacuumRequest, state: &TableState) -> Result<Self> {
+    pub fn new(request: &VacuumRequest, state: TableState) -> Result<Self> {
         state.protocol.check_writable()?;
-        let (now, least) = (now_millis(), state.file_retention());
+        let least = state.file_retention();
         let retention = request.retain_hours.map_or(least, |hours| i64::from(hours) * HOUR_MILLIS);
         if retention < least && !request.no_retention_check {
             let message = format!(
@@ -34,16 +34,49 @@ impl Vacuum {
             );
             return Err(Error::spark("DELTA_VACUUM_RETENTION_PERIOD_TOO_SHORT", message));
         }
-        let files_before = now.saturating_sub(retention);
-        let notice = (retention < SAFE_AGE_MILLIS).then(|| Transaction {
-            parameters: json!({DELETES_BEFORE: files_before.to_string()}),
+        Ok(Self { state, retention })
+    }
+
+    /// A version that was replaced before this time is not retained. With no retention, only the
+    /// latest version is, whatever the clocks say.
+    pub fn files_before(&self, now: i64) -> i64 {
+        if self.retention == 0 { i64::MAX } else { now.saturating_sub(self.retention) }
+    }
+
+    /// The same for the log, or `None` when the table keeps all of it. A version whose files are
+    /// retained keeps its log too.
+    pub fn log_before(&self, now: i64) -> Option<i64> {
+        self.state.log_retention().map(|kept| now.saturating_sub(kept.max(self.retention)))
+    }
+
+    /// Whether the retention is so short that no file may be deleted without a notice.
+    pub fn is_short(&self) -> bool {
+        self.retention < SAFE_AGE_MILLIS
+    }
+
+    /// The commit that precedes the deletion of files whose latest time is `newest`. A writer that
+    /// has not committed yet must read it, and learns from it whether its own files are at risk.
+    pub fn notice(&self, newest: i64, metrics: Metrics) -> Transaction {
+        Transaction {
+            parameters: json!({DELETES_BEFORE: newest.saturating_add(1).to_string()}),
             reads: Reads::Only(HashSet::new()),
-            ..Transaction::new("VACUUM START", state.clone(), Vec::new())
-        });
-        // A version whose files are retained keeps its log too.
-        let log_before =
-            state.log_retention().map(|kept| now.saturating_sub(kept).min(files_before));
-        Ok(Self { files_before, log_before, notice })
+            metrics,
+            ..Transaction::new(OPERATION, self.state.clone(), Vec::new())
+        }
+    }
+
+    /// If `commit` announces a VACUUM, the file time before which it may delete uncommitted files.
+    /// Spark and delta-rs state their retention instead.
+    pub fn announced_in(commit: &[Action]) -> Option<i64> {
+        let mut infos = commit.iter().flat_map(|action| &action.commit_info);
+        let info = infos.find(|info| info["operation"] == OPERATION)?;
+        let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.parse().ok());
+        let parameter = |name| number(&info["operationParameters"][name]);
+        parameter(DELETES_BEFORE).or_else(|| {
+            let retention =
+                parameter("specifiedRetentionMillis").or(parameter("defaultRetentionMillis"))?;
+            Some(number(&info["timestamp"])?.saturating_sub(retention))
+        })
     }
 
     /// Whether a path under the table's folder is one of data. As in Delta, a name that starts with a dot

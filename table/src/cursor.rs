@@ -1,8 +1,10 @@
 //! A file that remembers how far a table's changes have been read. It is a stored format.
 
 use std::io::Write;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use weir_engine::FileRole;
 use weir_engine::storage::{Storage, shown};
 use weir_host::actions::read_all;
@@ -28,6 +30,15 @@ struct Position {
 }
 
 impl Cursor {
+    /// The sizes, in bytes, that a cursor's file can have.
+    pub(crate) const SIZES: RangeInclusive<u64> = 1..=4096;
+
+    /// Whether the file at `location` is a cursor, of any table and in any format.
+    pub(crate) fn is_at(location: &str, storage: &dyn Storage) -> weir_engine::Result<bool> {
+        let json: Value = serde_json::from_slice(&read_all(storage, location)?).unwrap_or_default();
+        Ok(json["format"].is_u64() && json["tableId"].is_string())
+    }
+
     /// For a read up to `latest`. It also gives the version at which the cursor stands, if it exists.
     pub(crate) fn open(
         location: &str,

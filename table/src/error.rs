@@ -1,5 +1,7 @@
 //! Why a table cannot be opened, read or changed.
 
+use weir_planner::autocdc::MISSING_STATE;
+
 use crate::storage::OTHER_WRITERS;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -8,10 +10,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("{location} is not a table: {cause}. Name a Delta table's folder, or a Parquet file")]
     NotATable { location: String, cause: String },
-    #[error(
-        "{location} cannot become a target: {cause}. Name a Delta table, or a new or empty folder"
-    )]
-    NotATarget { location: String, cause: String },
     #[error(
         "the cursor {location} cannot be used: {cause}. Name another file to start again from a snapshot"
     )]
@@ -46,10 +44,29 @@ pub enum Error {
         "version {version} may or may not be committed: {cause}. If that version's commitInfo has the txnId {id}, it is"
     )]
     UnknownOutcome { version: u64, id: String, cause: String },
+    #[error("vacuum deleted nothing, because it cannot tell which files the table needs: {cause}")]
+    Unproved { cause: String },
+    #[error(
+        "vacuum stopped before it had deleted every dead file: {cause}. The table is whole; run it again"
+    )]
+    Unfinished { cause: Box<Error> },
     #[error("{0}")]
     Options(String),
     #[error(transparent)]
     Plan(#[from] weir_planner::Error),
     #[error(transparent)]
     Engine(#[from] weir_engine::Error),
+}
+
+impl Error {
+    /// Whether a file that another process deleted under the command could be the cause.
+    pub(crate) fn may_be_deletion(&self) -> bool {
+        match self {
+            Self::Engine(error) | Self::Plan(weir_planner::Error::Engine(error)) => {
+                error.is_not_found() || error.class() == Some(MISSING_STATE)
+            }
+            Self::Log { .. } | Self::VersionNotFound { .. } | Self::Unproved { .. } => true,
+            _ => false,
+        }
+    }
 }

@@ -106,8 +106,12 @@ impl Scratch {
     }
 
     pub fn try_commit(&self, (transaction, tip): (Transaction, Tip)) -> Result<u64, String> {
-        let written = commit(self.path().to_str().unwrap(), transaction, tip, &session(1))
-            .map_err(|error| error.to_string())?;
+        let adds = transaction.actions.iter().flat_map(|action| &action.add);
+        let new_files: Vec<_> =
+            adds.map(|add| self.join(&add.path).display().to_string()).collect();
+        let written =
+            commit(self.path().to_str().unwrap(), transaction, tip, &new_files, &session(1))
+                .map_err(|error| error.to_string())?;
         assert_eq!(written.warning, None);
         Ok(written.version.unwrap())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use roaring::RoaringTreemap;
 
@@ -22,6 +22,7 @@ const UNBUDGETED_BYTES: usize = 8 << 20;
 
 pub struct Context {
     pub storage: Arc<dyn Storage>,
+    pub clock: Arc<dyn WallClock>,
     pub cancellation: Cancellation,
     pub memory: MemoryBudget,
     pub metrics: Arc<Metrics>,
@@ -58,6 +59,7 @@ impl Context {
     pub fn new(storage: Arc<dyn Storage>) -> Self {
         Self {
             storage,
+            clock: Arc::new(SystemClock),
             cancellation: Cancellation::default(),
             memory: MemoryBudget::new(usize::MAX),
             metrics: Arc::default(),
@@ -75,6 +77,7 @@ impl Context {
         let (cancellation, memory) = (self.cancellation.clone(), self.memory.clone());
         Self {
             storage,
+            clock: self.clock.clone(),
             cancellation,
             memory,
             metrics: self.metrics.clone(),
@@ -104,5 +107,27 @@ impl Cancellation {
 
     pub fn check(&self) -> Result<()> {
         if self.0.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}
+
+/// The time that a host records in commits and measures retention by. It may disagree with the
+/// clocks of other machines, and with the store's.
+pub trait WallClock: Send + Sync {
+    /// In milliseconds since 1970.
+    fn now_millis(&self) -> i64;
+
+    fn sleep(&self, duration: Duration);
+}
+
+/// This machine's clock.
+pub struct SystemClock;
+
+impl WallClock for SystemClock {
+    fn now_millis(&self) -> i64 {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+    }
+
+    fn sleep(&self, duration: Duration) {
+        std::thread::sleep(duration);
     }
 }

@@ -11,7 +11,7 @@ mod spill;
 mod stage;
 mod task;
 
-pub use context::{Cancellation, Context, Outcome, Positions};
+pub use context::{Cancellation, Context, Outcome, Positions, SystemClock, WallClock};
 pub use exchange::{ExchangePlan, messages, received};
 pub(crate) use groups::ByGroup;
 pub use memory::{MemoryBudget, Reservation};

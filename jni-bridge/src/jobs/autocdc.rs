@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 use weir_engine::batch::Batch;
 use weir_engine::exec::{Context, Feed, FromFn, OperatorPlan, Stage, Task};
 use weir_engine::scan::ScanColumn;
-use weir_host::hidden;
 use weir_host::location::Root;
+use weir_host::{hidden, vacancy};
 use weir_planner::autocdc::{Arguments, AutoCdc, Existing, Report};
 use weir_planner::{Command, CommitOptions, TableSchema, TableState, metrics_object};
 
@@ -68,8 +68,13 @@ pub fn prepare(job: &[u8], snapshot: &[u8], context: &Context) -> Result<Value> 
             Ok(existing) => job.existing = Some(existing),
             Err(last) => return Ok(json!({"applied": last})),
         }
+    } else {
+        vacancy::check(&root, &*context.storage)?;
     }
     let (existing, (plan, _)) = (json!(job.existing), job.plan()?);
+    if existing.is_null() && !commit.dry_run {
+        vacancy::claim(&root, &*context.storage)?;
+    }
     Ok(
         json!({"existing": existing, "state": plan.state(), "storedFiles": plan.stored_file_count(), "dryRun": commit.dry_run}),
     )
@@ -85,10 +90,11 @@ pub fn finish(job: &[u8], reports: &[u8], mut host: Host) -> Result<Value> {
     let job: Job = parse(job)?;
     let (root, elapsed) =
         (Root::new(&job.common.root), started(&job.common).elapsed().unwrap_or_default());
-    let (plan, commit) = job.plan()?;
+    let (now, (plan, commit)) = (job.common.now / 1000, job.plan()?);
     let finished = plan.finish(&sum(reports)?, commit.batch()?, None, elapsed)?;
     host.discards = commit.dry_run;
     hidden::store(&finished, &root, &host)?;
+    let spare = (!commit.dry_run).then(|| hidden::spare_files(&finished, now, &root, &host));
     let transaction = &finished.transaction;
     let actions: Vec<_> = transaction
         .actions
@@ -100,18 +106,13 @@ pub fn finish(job: &[u8], reports: &[u8], mut host: Host) -> Result<Value> {
         "parameters": transaction.parameters,
         "metrics": metrics_object(&transaction.metrics),
         "actions": actions,
-        "tidy": (&finished.record, transaction.state.file_retention()),
+        "tidy": spare.transpose()?,
     }))
 }
 
-pub fn tidy(job: &[u8], argument: &[u8], context: &Context) -> Result<Value> {
-    let (Job { common, .. }, (record, retention)) = (parse(job)?, parse(argument)?);
-    hidden::tidy(
-        &record,
-        (common.now / 1000).saturating_sub(retention),
-        &Root::new(&common.root),
-        &*context.storage,
-    )?;
+/// Deletes the spare files that [`finish`] listed, once the batch has committed.
+pub fn tidy(spare: &[u8], context: &Context) -> Result<Value> {
+    context.storage.delete_all(&parse::<Vec<String>>(spare)?)?;
     Ok(Value::Null)
 }
 

@@ -58,7 +58,7 @@ pub fn call(name: &str, job: &[u8], argument: &[u8], host: Host) -> Result<Value
         "prepare batch" => autocdc::prepare(job, argument, &context),
         "check events" => autocdc::check_events(job, argument),
         "finish batch" => autocdc::finish(job, argument, host),
-        "tidy" => autocdc::tidy(job, argument, &context),
+        "tidy" => autocdc::tidy(argument, &context),
         "list changes" => changes::list(job, argument, &host, &context),
         "describe changes" => changes::describe(job, argument),
         "merge counts" => Counter::merged(job, argument),

@@ -23,7 +23,7 @@ use weir_engine::exec::{OperatorPlan, Positions};
 use weir_engine::types::DataType;
 
 pub use arguments::Arguments;
-pub use record::{DOMAIN, Manifest, Record, STATE_FOLDER, Taken};
+pub use record::{DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, Taken};
 pub use report::Report;
 pub use result::Finished;
 pub use target::Existing;

@@ -18,6 +18,8 @@ use crate::{Error, Result, TableSchema, TableState};
 pub const DOMAIN: &str = "weir.autocdc";
 /// Under the target's folder. VACUUM skips a name that starts with an underscore.
 pub const STATE_FOLDER: &str = "_weir_autocdc";
+/// Spark's error class for a target whose record or manifest is absent.
+pub const MISSING_STATE: &str = "AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MISSING";
 pub(super) const OPERATION: &str = "AUTO CDC";
 pub(super) const FORMAT: u64 = 1;
 
@@ -140,7 +142,7 @@ impl Manifest {
         let message = format!(
             "{location}, which lists the target's hidden state, is gone. Restore its folder, go on without it with --accept-outside-changes, or start again with --full-refresh"
         );
-        Error::spark("AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MISSING", message)
+        Error::spark(MISSING_STATE, message)
     }
 }
 

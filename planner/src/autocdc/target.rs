@@ -9,7 +9,7 @@ use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::arguments::{Arguments, Chosen};
 use super::columns::{END, START, added_columns, is_own, kind_of};
-use super::record::{Manifest, Record};
+use super::record::{MISSING_STATE, Manifest, Record};
 use crate::actions::{Metadata, Protocol};
 use crate::commit::now_millis;
 use crate::evolve::{Change, ChangeKind, diff};
@@ -322,7 +322,7 @@ fn check_storable(change: &Change) -> Result<()> {
 }
 
 fn missing_state(message: String) -> Error {
-    Error::spark("AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MISSING", message)
+    Error::spark(MISSING_STATE, message)
 }
 
 fn unchanged<T: PartialEq + std::fmt::Display>(

@@ -4,23 +4,50 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{DELETES_BEFORE, ROW_TRACKING_DOMAIN, Tip, Transaction, is_weirs_alone};
+use super::{ROW_TRACKING_DOMAIN, Tip, Transaction, is_weirs_alone};
 use crate::actions::{Action, Metadata};
 use crate::scope::FileConstant;
 use crate::{DataFile, Plan, Selection};
 
-const COARSEST_FILE_TIME_MILLIS: i64 = 2000;
-
-/// A commit that won the race, and that the transaction cannot follow.
+/// Why a transaction lost to another writer.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "[{class}] {exception}: version {version} was committed meanwhile, and it {cause}. Nothing was changed; run the command again"
-)]
+#[error("[{class}] {exception}: {cause}. Nothing was changed; run the command again")]
 pub struct Conflict {
     class: &'static str,
     exception: &'static str,
-    version: u64,
     cause: String,
+}
+
+impl Conflict {
+    /// The commit of `version` announced a VACUUM that can take the transaction's new files.
+    pub fn vacuumed(version: u64) -> Self {
+        Self::concurrent_write(meanwhile(
+            version,
+            "began a VACUUM that can take the command's new files",
+        ))
+    }
+
+    /// Log cleanup deleted commits that the transaction has not been checked against.
+    pub fn log_expired() -> Self {
+        let cause = "the table moved on while the command ran, and the commits in between have left the log";
+        Self::concurrent_write(cause.into())
+    }
+
+    /// A file went missing under the command, after the commit of `version` allowed its deletion.
+    pub fn file_deleted(version: u64, failure: &dyn std::fmt::Display) -> Self {
+        Self::concurrent_write(meanwhile(
+            version,
+            &format!("let a file be deleted that the command needed ({failure})"),
+        ))
+    }
+
+    fn concurrent_write(cause: String) -> Self {
+        Self { class: "DELTA_CONCURRENT_WRITE", exception: "ConcurrentWriteException", cause }
+    }
+}
+
+fn meanwhile(version: u64, effect: &str) -> String {
+    format!("version {version} was committed meanwhile, and it {effect}")
 }
 
 #[derive(Debug, Clone)]
@@ -51,7 +78,7 @@ impl Transaction {
             .min_by_key(|(rank, _)| *rank)
             .map(|(_, clash)| clash)
         {
-            return Err(Conflict { class, exception, version: tip.next_version, cause });
+            return Err(Conflict { class, exception, cause: meanwhile(tip.next_version, &cause) });
         }
         for action in winner {
             if let Some(protocol) = &action.protocol {
@@ -150,28 +177,9 @@ impl Transaction {
             {
                 transaction(format!("changed the domain {}", domain.domain))
             }
-            Action { commit_info: Some(info), .. }
-                if !self.actions.is_empty() && may_have_deleted(info, tip) =>
-            {
-                Some((
-                    6,
-                    (
-                        "DELTA_CONCURRENT_WRITE",
-                        "ConcurrentWriteException",
-                        "began a VACUUM that can take the command's new files".into(),
-                    ),
-                ))
-            }
             _ => None,
         }
     }
-}
-
-fn may_have_deleted(info: &Value, tip: &Tip) -> bool {
-    let before = info["operationParameters"][DELETES_BEFORE]
-        .as_str()
-        .and_then(|millis| millis.parse::<i64>().ok());
-    before.is_some_and(|before| before >= tip.read_at.saturating_sub(COARSEST_FILE_TIME_MILLIS))
 }
 
 /// An insert into an identity column records its new high-water mark in the schema.

@@ -5,9 +5,8 @@
 
 mod conflict;
 
-use std::time::SystemTime;
-
 use serde_json::{Map, Value, json};
+use weir_engine::exec::{SystemClock, WallClock};
 
 pub use conflict::Conflict;
 pub(crate) use conflict::Reads;
@@ -17,8 +16,6 @@ use crate::actions::{Action, Domain, Txn};
 use crate::statistics::LogStatistics;
 
 pub const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
-/// In the commit that announces a VACUUM, the time before which it deletes.
-pub(crate) const DELETES_BEFORE: &str = "deletesBefore";
 /// In a commit, it says that no other engine made an earlier one. So only the last need be read.
 const SOLE_WRITER: &str = "weirIsSoleWriter";
 const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
@@ -47,8 +44,8 @@ pub struct Transaction {
 pub struct Tip {
     /// What the command read. `None` when there was no table.
     pub read_version: Option<u64>,
-    /// When, in milliseconds since 1970.
-    pub read_at: i64,
+    /// The first log file that this version was built from.
+    pub base: Option<BaseFile>,
     pub next_version: u64,
     /// The configuration of [`ROW_TRACKING_DOMAIN`].
     pub row_tracking: Option<String>,
@@ -57,13 +54,24 @@ pub struct Tip {
     pub has_other_writers: bool,
 }
 
+/// The checkpoint that a snapshot starts from, or commit 0. Log cleanup deletes it before any later
+/// commit, so while it is there, no later version can have been deleted and taken a second time.
+#[derive(Debug, Clone)]
+pub struct BaseFile {
+    pub version: u64,
+    pub name: String,
+    pub size: u64,
+    /// In milliseconds since 1970.
+    pub modified: i64,
+}
+
 /// Whether this commit and all before it are Weir's own.
 pub fn is_weirs_alone(commit: &[Action]) -> bool {
     commit.iter().flat_map(|action| &action.commit_info).any(|info| info[SOLE_WRITER] == true)
 }
 
 pub fn now_millis() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+    SystemClock.now_millis()
 }
 
 impl Transaction {
@@ -85,11 +93,15 @@ impl Transaction {
             .push(Txn { app_id: app_id.into(), version, last_updated: Some(now_millis()) }.into());
     }
 
-    /// The commit's actions, with the row ids and the timestamp that follow `tip`.
-    pub fn lines(&self, tip: &Tip, id: &str) -> Vec<Action> {
-        let mut lines =
-            vec![Action { commit_info: Some(self.commit_info(tip, id)), ..Action::default() }];
-        lines.extend(self.actions.iter().cloned());
+    /// The commit's actions, with the row ids and the timestamp that follow `tip`. A file's retention
+    /// starts `now`, however long ago the command decided to remove it.
+    pub fn lines(&self, tip: &Tip, id: &str, now: i64) -> Vec<Action> {
+        let info =
+            Action { commit_info: Some(self.commit_info(tip, id, now)), ..Action::default() };
+        let mut lines = [&[info], &self.actions[..]].concat();
+        for remove in lines.iter_mut().flat_map(|action| &mut action.remove) {
+            remove.deletion_timestamp = Some(now);
+        }
         if self.state.assigns_row_ids() {
             let mark = assign_row_ids(&mut lines, tip);
             lines.extend(mark.map(Action::from));
@@ -97,8 +109,8 @@ impl Transaction {
         lines
     }
 
-    fn commit_info(&self, tip: &Tip, id: &str) -> Value {
-        let (mut info, mut timestamp) = (json!({}), now_millis());
+    fn commit_info(&self, tip: &Tip, id: &str, now: i64) -> Value {
+        let (mut info, mut timestamp) = (json!({}), now);
         if self.state.has_commit_timestamps() {
             timestamp =
                 timestamp.max(tip.commit_timestamp.map_or(0, |last| last.saturating_add(1)));

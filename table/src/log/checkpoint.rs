@@ -19,7 +19,6 @@ use weir_engine::FileRole;
 use weir_engine::batch::Exporter;
 use weir_planner::TableSchema;
 use weir_planner::actions::{Action, Add, Remove};
-use weir_planner::commit::now_millis;
 
 use super::Version;
 use super::replay::file_id;
@@ -41,7 +40,9 @@ impl Version {
     pub fn write_checkpoint(&self) -> Result<()> {
         let (state, version) = (self.state()?, self.number());
         let mut actions = vec![state.protocol.clone().into(), state.metadata.clone().into()];
-        actions.extend(self.carried_actions(now_millis().saturating_sub(state.file_retention()))?);
+        actions.extend(self.carried_actions(
+            self.log.context.clock.now_millis().saturating_sub(state.file_retention()),
+        )?);
         let removals: Vec<_> = actions.extract_if(.., |action| action.remove.is_some()).collect();
         let files = self.files(true)?.into_iter();
         actions.extend(files.map(|file| Action::from(Add { data_change: false, ..file.add })));

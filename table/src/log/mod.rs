@@ -5,6 +5,7 @@ mod diagnose;
 mod history;
 mod kernel;
 mod listing;
+mod names;
 mod replay;
 mod state;
 
@@ -20,6 +21,8 @@ use weir_engine::time::Zone;
 
 pub use history::Commit;
 use kernel::{Files, TABLE_URL};
+pub use names::{LogFile, LogFileKind};
+pub use replay::{FileId, file_id};
 use weir_host::actions;
 use weir_host::location::Root;
 use weir_planner::actions::Metadata;

@@ -15,9 +15,9 @@ use super::actions;
 use crate::{Error, Result};
 
 /// A logical file is a path together with its deletion vector's id.
-type FileId = (String, Option<(String, String, Option<i64>)>);
+pub type FileId = (String, Option<(String, String, Option<i64>)>);
 
-pub(super) fn file_id(path: &str, vector: Option<&Vector>) -> FileId {
+pub fn file_id(path: &str, vector: Option<&Vector>) -> FileId {
     (
         canonical_uri(path).into(),
         vector.map(|Vector(vector)| {

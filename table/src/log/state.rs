@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use weir_host::actions::find_commit;
-use weir_planner::commit::{ROW_TRACKING_DOMAIN, Tip, is_weirs_alone, now_millis};
+use weir_planner::commit::{BaseFile, ROW_TRACKING_DOMAIN, Tip, is_weirs_alone};
 use weir_planner::{TableSchema, TableState};
 
 use super::Version;
@@ -29,7 +29,7 @@ impl Version {
         let last = find_commit(&*self.log.context.storage, &self.log.root, self.number())?;
         Ok(Tip {
             read_version: Some(self.number()),
-            read_at: now_millis(),
+            base: self.base_file(),
             next_version: self.number() + 1,
             row_tracking: state
                 .protocol
@@ -39,6 +39,17 @@ impl Version {
                 .flatten(),
             commit_timestamp: state.has_commit_timestamps().then(timestamp).transpose()?.flatten(),
             has_other_writers: !last.is_some_and(|commit| is_weirs_alone(&commit)),
+        })
+    }
+
+    fn base_file(&self) -> Option<BaseFile> {
+        let files = &self.snapshot.log_segment().listed;
+        let first = files.checkpoint_parts.first().or(files.ascending_commit_files.first())?;
+        Some(BaseFile {
+            version: first.version,
+            name: first.filename.clone(),
+            size: first.location.size,
+            modified: first.location.last_modified,
         })
     }
 

@@ -1,7 +1,7 @@
 //! What a location means: which store has it, and whether a table is there.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::io::{self, ErrorKind};
+use std::path::Path;
 
 use weir_engine::storage::Storage;
 use weir_host::location::{local_path, scheme};
@@ -30,7 +30,7 @@ impl<'a> Address<'a> {
         let Some(scheme) = scheme(location) else { return Ok(None) };
         let rest = location[scheme.len()..].strip_prefix("://");
         let refuse = |cause: &str| {
-            Err(io::Error::new(io::ErrorKind::InvalidInput, format!("the {scheme}:// URL {cause}")))
+            Err(io::Error::new(ErrorKind::InvalidInput, format!("the {scheme}:// URL {cause}")))
         };
         let provider = match scheme {
             "file" => return Ok(None),
@@ -61,11 +61,17 @@ impl<'a> Address<'a> {
         }))
     }
 
-    /// The same for each of a bucket's spellings.
-    pub fn identity(&self) -> PathBuf {
-        let name = self.bucket.split_once("://").unwrap_or_default().1;
-        let name = name.split('@').next().unwrap_or_default();
-        format!("{:?}:{name}/{}", self.provider, self.key).into()
+    /// Whether both name one bucket, in any of its spellings.
+    pub fn is_in_bucket_of(&self, other: &Self) -> bool {
+        let name = |address: &Self| {
+            let host = address.bucket.split_once("://").unwrap_or_default().1;
+            host.split_once('@').map_or((host, None), |(name, account)| (name, Some(account)))
+        };
+        let ((own, account), (theirs, their_account)) = (name(self), name(other));
+        (self.provider, own) == (other.provider, theirs)
+            && account
+                .zip(their_account)
+                .is_none_or(|(a, b)| a.split('.').next() == b.split('.').next())
     }
 }
 
@@ -91,7 +97,7 @@ impl Spot {
             Ok(Some(address)) if address.key.is_empty() => Some(no_log()),
             Ok(Some(_)) => match storage.open(&self.location) {
                 Ok(file) => (file.size() == 0).then(no_log),
-                Err(error) => (error.kind() == io::ErrorKind::NotFound).then(no_log),
+                Err(error) => (error.kind() == ErrorKind::NotFound).then(no_log),
             },
             _ => match Path::new(&self.location).metadata() {
                 Ok(found) => (!found.is_file()).then(no_log),
@@ -104,7 +110,7 @@ impl Spot {
         let location = name.trim_end_matches('/');
         // A log with a checkpoint can be long, and one without is short.
         let is_table = match storage.open(&format!("{location}/_delta_log/_last_checkpoint")) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
                 !storage.list(&format!("{location}/_delta_log/"))?.is_empty()
             }
             opened => opened.map(|_| true)?,
@@ -114,13 +120,23 @@ impl Spot {
 
     fn local(name: &str) -> io::Result<Self> {
         let path = local_path(name).map_err(io::Error::other)?;
-        let path = match Path::new(&path).canonicalize() {
-            // A link to a file keeps its own name, which tells the format.
-            Ok(real) if real.is_dir() => real,
-            _ => std::path::absolute(path)?,
+        // A link to a file keeps its own name, which tells the format.
+        let path = match is_folder(Path::new(&path))? {
+            true => std::fs::canonicalize(path)?,
+            false => std::path::absolute(path)?,
         };
         let location =
             path.to_str().ok_or_else(|| io::Error::other("its full path is not UTF-8"))?;
-        Ok(Self { location: location.into(), is_table: path.join("_delta_log").is_dir() })
+        Ok(Self { location: location.into(), is_table: is_folder(&path.join("_delta_log"))? })
+    }
+}
+
+/// Unlike `Path::is_dir`, it does not take a failure of the disk for a folder's absence.
+fn is_folder(path: &Path) -> io::Result<bool> {
+    match path.metadata() {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(false)
+        }
+        found => Ok(found?.is_dir()),
     }
 }

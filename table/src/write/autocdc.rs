@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use weir_engine::exec::{Feed, Source as Rows, Step, Task};
-use weir_host::hidden;
 use weir_host::location::Root;
-use weir_planner::autocdc::{self, Arguments, AutoCdc, Finished, Taken};
+use weir_host::{hidden, vacancy};
+use weir_planner::autocdc::{self, Arguments, AutoCdc, Taken};
 use weir_planner::commit::Tip;
 use weir_planner::{AutoCdcRequest, ForgetRequest, Request, Transaction};
 
@@ -25,9 +25,10 @@ struct Batch {
     bytes: u64,
     root: Root,
     session: Session,
-    /// In milliseconds since 1970.
-    planned_at: i64,
-    finished: Option<Finished>,
+    creates_target: bool,
+    is_dry: bool,
+    /// The files of hidden state to delete after the commit.
+    spare: Vec<String>,
 }
 
 pub(super) fn plan(
@@ -63,7 +64,7 @@ pub(super) fn plan(
     };
     let plan =
         AutoCdc::new(request, arguments, source.schema.clone(), existing, None, root.as_str())?;
-    Ok(planned(plan, source, taken, (root, tip), session))
+    Ok(planned(plan, source, taken, (root, tip), request, session))
 }
 
 pub(super) fn plan_to_forget(
@@ -88,7 +89,7 @@ pub(super) fn plan_to_forget(
     )?;
     let plan =
         AutoCdc::to_forget(request, arguments, source.schema.clone(), existing, root.as_str())?;
-    Ok(planned(plan, source, None, (root, tip), session))
+    Ok(planned(plan, source, None, (root, tip), request, session))
 }
 
 fn planned(
@@ -96,6 +97,7 @@ fn planned(
     source: Source,
     taken: Option<BTreeMap<String, Taken>>,
     (root, tip): (Root, Tip),
+    request: &Request,
     session: Session,
 ) -> Planned {
     let bytes = source.bytes().saturating_add(plan.stored_bytes());
@@ -106,8 +108,9 @@ fn planned(
         bytes,
         root: root.clone(),
         session,
-        planned_at: tip.read_at,
-        finished: None,
+        creates_target: tip.read_version.is_none(),
+        is_dry: request.commit.dry_run,
+        spare: Vec::new(),
     };
     Planned::Work { root, tip, work: Box::new(batch) }
 }
@@ -123,6 +126,9 @@ impl Work for Batch {
 
     fn run(&mut self, batch: Option<(&str, i64)>, started: Instant) -> Result<Transaction> {
         let (plan, session, context) = (&self.plan, &self.session, &self.session.context);
+        if self.creates_target {
+            vacancy::claim(&self.root, &*context.storage)?;
+        }
         let mut events = plan.events.clone();
         events
             .stages
@@ -149,13 +155,15 @@ impl Work for Batch {
             started.elapsed(),
         )?;
         hidden::store(&finished, &self.root, &*context.storage)?;
-        Ok(self.finished.insert(finished).transaction.clone())
+        if !self.is_dry {
+            let now = context.clock.now_millis();
+            self.spare = hidden::spare_files(&finished, now, &self.root, &*context.storage)?;
+        }
+        Ok(finished.transaction)
     }
 
     fn tidy(&self, session: &Session) -> Result<()> {
-        let Some(Finished { record, transaction, .. }) = &self.finished else { return Ok(()) };
-        let before = self.planned_at.saturating_sub(transaction.state.file_retention());
-        Ok(hidden::tidy(record, before, &self.root, &*session.context.storage)?)
+        Ok(session.context.storage.delete_all(&self.spare).map_err(weir_engine::Error::Io)?)
     }
 }
 

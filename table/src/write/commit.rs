@@ -1,4 +1,7 @@
 //! The one way that a version is added to a log.
+//!
+//! A writer checks its transaction against every commit since its snapshot, puts the next version if
+//! that is free, and then makes sure that readers will see it. See [`super::tail`] for the last step.
 
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
@@ -6,93 +9,239 @@ use std::time::Duration;
 use uuid::Uuid;
 use weir_engine::FileRole;
 use weir_engine::storage::{FileWriter, InDoubt, NotDurable, Storage};
-use weir_host::actions::read_commit;
+use weir_host::actions::{find_commit, read_commit};
+use weir_host::ahead::prefetching;
 use weir_host::location::Root;
-use weir_planner::Transaction;
 use weir_planner::actions::Action;
-use weir_planner::commit::Tip;
+use weir_planner::commit::{Conflict, Tip};
+use weir_planner::{Transaction, Vacuum};
 
+use super::tail::{LogTail, is_in_table};
 use super::{Written, guard};
 use crate::{AsOf, Error, Result, Session, Table};
 
 const RETRY_PAUSES_MILLIS: [u64; 3] = [100, 300, 900];
 
 /// Commits to the table in the folder `root`, after any commits that the transaction can follow.
+/// `new_files` are the locations of the files that were written for it.
 pub fn commit(
     root: &str,
-    mut transaction: Transaction,
-    mut tip: Tip,
+    transaction: Transaction,
+    tip: Tip,
+    new_files: &[String],
     session: &Session,
 ) -> Result<Written> {
-    let (storage, id) = (&*session.context.storage, Uuid::new_v4().to_string());
-    while let Some(winner) = offer(&transaction, &tip, &id, &Root::new(root), session)? {
-        transaction.follow(&winner, &mut tip)?;
-        // Catching up first spares writing a commit for each version that is taken.
-        while let Ok(winner) = read_commit(storage, &Root::new(root).commit(tip.next_version)) {
-            transaction.follow(&winner, &mut tip)?;
-        }
-        guard::check_writers(&Root::new(root), &tip, session)?;
-    }
-    let version = tip.next_version;
-    let checkpoint =
-        || Table::open(root, AsOf::Version(version), session)?.delta()?.write_checkpoint();
-    let failure =
-        transaction.state.is_checkpoint_due(version).then(checkpoint).and_then(Result::err);
-    Ok(Written {
-        version: Some(version),
-        metrics: transaction.metrics,
-        applied_batch: None,
-        files: None,
-        warning: failure
-            .map(|error| format!("version {version} is committed, but has no checkpoint: {error}")),
-    })
+    Committer::new(&Root::new(root), transaction, tip, new_files, session).run(drop)
 }
 
-/// `None` when the version is ours. Otherwise the actions of the commit that has it.
-fn offer(
-    transaction: &Transaction,
-    tip: &Tip,
-    id: &str,
-    root: &Root,
-    session: &Session,
-) -> Result<Option<Vec<Action>>> {
-    let (storage, path) = (&*session.context.storage, root.commit(tip.next_version));
-    let failed = |error| weir_engine::Error::Io(error).in_file(FileRole::Output, &path);
-    let unknown =
-        |cause: String| Error::UnknownOutcome { version: tip.next_version, id: id.into(), cause };
-    let is_ours =
-        |action: &Action| action.commit_info.as_ref().is_some_and(|info| info["txnId"] == id);
-    // Once a request is in doubt it can land at any time, until some commit has the version.
-    let (lines, mut in_doubt) = (transaction.lines(tip, id), false);
-    let mut pauses = RETRY_PAUSES_MILLIS.into_iter();
-    loop {
-        let file = match draft(storage, &path, &lines) {
-            Err(error) if !in_doubt => return Err(failed(error).into()),
-            file => file,
-        };
-        if !in_doubt {
-            session.context.cancellation.check()?;
-        }
-        let Err(error) = file.and_then(FileWriter::finish) else { return Ok(None) };
-        if error.get_ref().is_some_and(|cause| cause.is::<NotDurable>()) {
-            return Err(unknown(error.to_string()));
-        }
-        in_doubt |= InDoubt::is(&error);
-        // An error need not mean that the write failed, so the log decides.
-        let unread = match read_commit(storage, &path) {
-            Ok(actions) => return Ok((!actions.iter().any(is_ours)).then_some(actions)),
-            Err(unread) => unread,
-        };
-        match pauses.next() {
-            Some(pause) if in_doubt => std::thread::sleep(Duration::from_millis(pause)),
-            _ if !in_doubt && unread.is_not_found() => return Err(failed(error).into()),
-            _ if !in_doubt && error.kind() == io::ErrorKind::AlreadyExists => {
-                return Err(unread.into());
+pub(super) struct Committer<'a> {
+    root: &'a Root,
+    transaction: Transaction,
+    tip: Tip,
+    new_files: &'a [String],
+    session: &'a Session,
+    /// The commit's `txnId`, by which a writer knows its own commit.
+    id: String,
+}
+
+/// What came of putting a commit at one version.
+enum Put {
+    /// The file at that version is this commit.
+    Written,
+    /// Another commit has the version. With `may_have_landed`, this one may have had it before log
+    /// cleanup freed it.
+    Taken { may_have_landed: bool },
+    /// No commit has the version.
+    Failed(Error),
+}
+
+impl<'a> Committer<'a> {
+    pub fn new(
+        root: &'a Root,
+        transaction: Transaction,
+        tip: Tip,
+        new_files: &'a [String],
+        session: &'a Session,
+    ) -> Self {
+        Self { root, transaction, tip, new_files, session, id: Uuid::new_v4().to_string() }
+    }
+
+    /// `on_rival` gets the actions of each commit that comes between the snapshot and this one.
+    pub fn run(mut self, mut on_rival: impl FnMut(Vec<Action>)) -> Result<Written> {
+        loop {
+            self.catch_up(&mut on_rival)?;
+            if self.offer()? {
+                break;
             }
-            _ if unread.is_not_found() => return Err(unknown(error.to_string())),
-            _ => return Err(unknown(format!("{error}, and then {unread}"))),
+        }
+        let (version, root) = (self.tip.next_version, self.root.as_str());
+        let checkpoint =
+            || Table::open(root, AsOf::Version(version), self.session)?.delta()?.write_checkpoint();
+        let is_due = self.transaction.state.is_checkpoint_due(version);
+        let warning = is_due
+            .then(checkpoint)
+            .and_then(Result::err)
+            .map(|error| format!("version {version} is committed, but has no checkpoint: {error}"));
+        let metrics = self.transaction.metrics;
+        Ok(Written { version: Some(version), metrics, warning, ..Written::default() })
+    }
+
+    /// Follows other writers' commits, until a listing shows that there are no more and that those
+    /// which were read had not expired.
+    fn catch_up(&mut self, on_rival: &mut impl FnMut(Vec<Action>)) -> Result<()> {
+        let (root, storage) = (self.root, &self.session.context.storage);
+        loop {
+            let tail = LogTail::list(root, &self.tip, self.session)?;
+            if tail.has_expired() {
+                return Err(Conflict::log_expired().into());
+            }
+            let versions = tail.versions_from(self.tip.next_version);
+            if versions.is_empty() {
+                return guard::check_writers(root, &self.tip, self.session);
+            }
+            for version in prefetching(versions, storage.clone(), |&next| vec![root.commit(next)]) {
+                let rival = find_commit(&**storage, root, version)?;
+                let rival = rival.ok_or_else(Conflict::log_expired)?;
+                self.transaction.follow(&rival, &mut self.tip)?;
+                if let Some(before) = Vacuum::announced_in(&rival)
+                    && self.has_new_file_before(before)?
+                {
+                    return Err(Conflict::vacuumed(version).into());
+                }
+                on_rival(rival);
+            }
         }
     }
+
+    /// Whether a new file is gone, or has an earlier time. The store's own times decide, as they do for
+    /// VACUUM, so this machine's clock plays no part.
+    fn has_new_file_before(&self, time: i64) -> Result<bool> {
+        for location in self.new_files {
+            match self.session.context.storage.list(location) {
+                Ok(found) if found.first().is_some_and(|file| file.millis() >= time) => {}
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    return Err(output_error(error, location));
+                }
+                _ => return Ok(true),
+            }
+        }
+        Ok(false)
+    }
+
+    /// Returns whether the commit is in the table. Otherwise another writer has taken its version.
+    fn offer(&self) -> Result<bool> {
+        let put = self.put()?;
+        if matches!(put, Put::Taken { may_have_landed: false }) {
+            return Ok(false);
+        }
+        let tail = self.insist(|| LogTail::list(self.root, &self.tip, self.session))?;
+        if tail.may_have_freed(self.tip.next_version) {
+            return self.settle(&tail, matches!(put, Put::Written)).map(|()| true);
+        }
+        match put {
+            Put::Written => Ok(true),
+            Put::Taken { .. } => Ok(false),
+            Put::Failed(error) => Err(error),
+        }
+    }
+
+    /// The file at the commit's version proves nothing once cleanup has passed it, so the table decides.
+    fn settle(&self, tail: &LogTail, is_written: bool) -> Result<()> {
+        let version = self.tip.next_version;
+        let verdict = self.insist(|| is_in_table(&self.transaction, self.root, self.session));
+        if is_written && (tail.is_stranded(version) || matches!(verdict, Ok(Some(false)))) {
+            // A read of changes must not find it. If it stays, the next cleanup takes it.
+            drop(self.session.context.storage.delete(&self.root.commit(version)));
+        }
+        match verdict? {
+            Some(true) => Ok(()),
+            Some(false) => Err(Conflict::log_expired().into()),
+            None => Err(self.unknown("log cleanup passed that version while it was written")),
+        }
+    }
+
+    fn put(&self) -> Result<Put> {
+        let (context, path) = (&self.session.context, self.root.commit(self.tip.next_version));
+        let lines = self.transaction.lines(&self.tip, &self.id, context.clock.now_millis());
+        let is_ours = |action: &Action| {
+            action.commit_info.as_ref().is_some_and(|info| info["txnId"] == *self.id)
+        };
+        // Once a request is in doubt it can land at any time, until some commit has the version.
+        let (mut in_doubt, mut pauses) = (false, RETRY_PAUSES_MILLIS.into_iter());
+        loop {
+            let file = match draft(&*context.storage, &path, &lines) {
+                Err(error) if !in_doubt => return Err(output_error(error, &path)),
+                file => file,
+            };
+            if !in_doubt {
+                context.cancellation.check()?;
+            }
+            let Err(error) = file.and_then(FileWriter::finish) else { return Ok(Put::Written) };
+            if error.get_ref().is_some_and(|cause| cause.is::<NotDurable>()) {
+                return Err(self.unknown(error));
+            }
+            in_doubt |= InDoubt::is(&error);
+            if !in_doubt && error.kind() == io::ErrorKind::AlreadyExists {
+                return Ok(Put::Taken { may_have_landed: false });
+            }
+            // An error need not mean that the write failed, so the log decides.
+            let unread = match read_commit(&*context.storage, &path) {
+                Ok(actions) if actions.iter().any(is_ours) => return Ok(Put::Written),
+                Ok(_) => return Ok(Put::Taken { may_have_landed: true }),
+                Err(unread) => unread,
+            };
+            match pauses.next() {
+                Some(pause) if in_doubt => context.clock.sleep(Duration::from_millis(pause)),
+                _ if !unread.is_not_found() => {
+                    return Err(self.unknown(format!("{error}, and then {unread}")));
+                }
+                _ if in_doubt => return Err(self.unknown(error)),
+                _ => return Ok(Put::Failed(output_error(error, &path))),
+            }
+        }
+    }
+
+    /// Retries a read that the commit's outcome depends on.
+    fn insist<T>(&self, read: impl Fn() -> Result<T>) -> Result<T> {
+        let retry = |result: Result<T>, pause| {
+            result.or_else(|_| {
+                self.session.context.clock.sleep(Duration::from_millis(pause));
+                read()
+            })
+        };
+        RETRY_PAUSES_MILLIS.into_iter().fold(read(), retry).map_err(|error| self.unknown(error))
+    }
+
+    fn unknown(&self, cause: impl ToString) -> Error {
+        let (version, id) = (self.tip.next_version, self.id.clone());
+        Error::UnknownOutcome { version, id, cause: cause.to_string() }
+    }
+}
+
+/// Turns the failure of a command that began at `tip` into a conflict, if a file went missing and a
+/// later commit allowed that. Running the command again then helps, and restoring a backup does not.
+pub(super) fn blame_rival(failure: Error, root: &Root, tip: &Tip, session: &Session) -> Error {
+    let find = || -> Option<Conflict> {
+        let tail = LogTail::list(root, tip, session).ok()?;
+        if tail.has_expired() {
+            return Some(Conflict::log_expired());
+        }
+        let frees_files = |&version: &u64| {
+            read_commit(&*session.context.storage, &root.commit(version)).is_ok_and(|commit| {
+                Vacuum::announced_in(&commit).is_some()
+                    || commit
+                        .iter()
+                        .any(|own| own.remove.is_some() || own.domain_metadata.is_some())
+            })
+        };
+        let later = tail.versions_from(tip.next_version);
+        Some(Conflict::file_deleted(later.into_iter().find(frees_files)?, &failure))
+    };
+    failure.may_be_deletion().then(find).flatten().map_or(failure, Error::Conflict)
+}
+
+pub(super) fn output_error(error: io::Error, location: &str) -> Error {
+    weir_engine::Error::Io(error).in_file(FileRole::Output, location).into()
 }
 
 fn draft(storage: &dyn Storage, path: &str, actions: &[Action]) -> io::Result<Box<dyn FileWriter>> {

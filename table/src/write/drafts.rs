@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use weir_engine::storage::{Discard, FileWriter, Listed, ReadableFile, Storage};
+use weir_engine::storage::{Discard, FileWriter, Listed, ReadableFile, Storage, Tree};
 
 use crate::{Error, Result};
 
@@ -19,12 +19,21 @@ impl Drafts {
         Self { storage, discard, locations: Mutex::default() }
     }
 
+    /// Oldest first.
+    pub fn locations(&self) -> Vec<String> {
+        self.locations.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     pub fn removed_on_failure<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         work().inspect_err(|error| {
-            if !matches!(error, Error::UnknownOutcome { .. }) {
-                // What cannot be removed here is in no version, so VACUUM will take it.
-                let locations = self.locations.lock().unwrap_or_else(PoisonError::into_inner);
-                locations.iter().for_each(|location| drop(self.storage.delete(location)));
+            let locations = self.locations();
+            if let Some((first, others)) = locations.split_at_checked(1)
+                && !matches!(error, Error::UnknownOutcome { .. })
+            {
+                // What cannot be removed here is in no version, so VACUUM will take it. In a new
+                // target, the first file is the marker that vouches for the others.
+                let storage = &self.storage;
+                drop(storage.delete_all(others).and_then(|()| storage.delete_all(first)));
             }
         })
     }
@@ -41,6 +50,10 @@ impl Storage for Drafts {
 
     fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
         self.storage.list_after(folder, after)
+    }
+
+    fn walk(&self, folder: &str) -> io::Result<Tree> {
+        self.storage.walk(folder)
     }
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {

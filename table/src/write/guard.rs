@@ -1,13 +1,13 @@
-//! What must hold before a table in a bucket is written.
+//! What a writer finds out about a store before it relies on it. Each probe is a small file in the log.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 
 use uuid::Uuid;
-use weir_engine::FileRole;
-use weir_engine::storage::{InDoubt, Storage};
+use weir_engine::storage::{FileWriter, InDoubt, Storage};
 use weir_host::location::Root;
 use weir_planner::commit::Tip;
 
+use super::commit::output_error;
 use crate::storage::{Address, Provider};
 use crate::{Error, Result, Session};
 
@@ -29,16 +29,44 @@ pub(super) fn check(root: &Root, tip: &Tip, session: &Session) -> Result<()> {
     if !root.is_url() {
         return Ok(());
     }
+    // A VACUUM may delete the probe between its two puts, so a store fails only if it does so twice.
+    if with_probe(root, session, is_exclusive)? || with_probe(root, session, is_exclusive)? {
+        return Ok(());
+    }
+    Err(Error::NoConditionalPuts { location: root.as_str().into() })
+}
+
+/// The time that the store gives to a file that is written now, in milliseconds since 1970.
+pub(super) fn store_time(root: &Root, session: &Session) -> Result<i64> {
+    with_probe(root, session, |storage, probe| {
+        write_probe(storage.replace(probe)?)?;
+        Ok(storage.list(probe)?.first().ok_or(ErrorKind::NotFound)?.millis())
+    })
+}
+
+/// Whether a file in the log is a probe that a killed process left.
+pub(super) fn is_probe(name: &str) -> bool {
+    let id = name.strip_prefix('.').and_then(|name| name.strip_suffix(".tmp"));
+    id.is_some_and(|id| Uuid::try_parse(id).is_ok())
+}
+
+fn with_probe<T>(
+    root: &Root,
+    session: &Session,
+    test: impl Fn(&dyn Storage, &str) -> io::Result<T>,
+) -> Result<T> {
     let storage = &*session.context.storage;
     let probe = root.join(&format!("_delta_log/.{}.tmp", Uuid::new_v4()));
-    let is_exclusive = is_exclusive(storage, &probe);
+    let found = test(storage, &probe);
     // Readers of a log pass over a name that starts with a dot, should it stay.
     drop(storage.delete(&probe));
-    match is_exclusive {
-        Ok(true) => Ok(()),
-        Ok(false) => Err(Error::NoConditionalPuts { location: root.as_str().into() }),
-        Err(error) => Err(weir_engine::Error::Io(error).in_file(FileRole::Output, &probe).into()),
-    }
+    found.map_err(|error| output_error(error, &probe))
+}
+
+/// An empty object would be taken for a folder's marker, and never be listed.
+fn write_probe(mut file: Box<dyn FileWriter>) -> io::Result<()> {
+    file.write_all(b"\n")?;
+    file.finish()
 }
 
 /// Some stores that speak S3 ignore a put's condition, so one is tried on an object that exists. That
@@ -47,7 +75,7 @@ fn is_exclusive(storage: &dyn Storage, probe: &str) -> io::Result<bool> {
     let (mut exists, mut tries) = (false, 0);
     loop {
         tries += 1;
-        match storage.create_new(probe)?.finish() {
+        match write_probe(storage.create_new(probe)?) {
             Ok(()) if exists => return Ok(false),
             Ok(()) => exists = true,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(true),

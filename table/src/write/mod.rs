@@ -6,6 +6,7 @@ mod drafts;
 mod edit;
 mod guard;
 mod optimize;
+mod tail;
 mod target;
 mod vacuum;
 
@@ -19,9 +20,13 @@ use weir_planner::{Command, CommitOptions, Metrics, Request, Transaction, metric
 pub use commit::commit;
 use weir_host::location::Root;
 
-use crate::{Result, Session};
+use crate::{Error, Result, Session};
+use commit::blame_rival;
 use drafts::Drafts;
 use vacuum::Vacuuming;
+
+/// Planning reads files that a VACUUM or another batch may be deleting, and has no effects of its own.
+const PLANNING_TRIES: usize = 3;
 
 pub struct Write {
     planned: Planned,
@@ -76,18 +81,21 @@ impl Write {
     pub fn plan(location: &str, request: &Request, session: &Session) -> Result<Self> {
         let started = Instant::now();
         let drafts = Arc::new(Drafts::new(session.context.storage.clone(), request.commit.dry_run));
-        let drafting = session.with_storage(drafts.clone());
-        let planned = match &request.command {
-            Command::AutoCdc(batch) => autocdc::plan(location, request, batch, drafting)?,
-            Command::Forget(forget) => {
-                autocdc::plan_to_forget(location, request, forget, drafting)?
+        let plan = || {
+            let drafting = session.with_storage(drafts.clone());
+            match &request.command {
+                Command::AutoCdc(batch) => autocdc::plan(location, request, batch, drafting),
+                Command::Forget(keys) => autocdc::plan_to_forget(location, request, keys, drafting),
+                Command::Optimize(options) => optimize::plan(location, request, options, drafting),
+                Command::Vacuum(options) => {
+                    Ok(Planned::Vacuum(Vacuuming::plan(location, options, session)?.into()))
+                }
+                _ => edit::plan(location, request, drafting),
             }
-            Command::Optimize(options) => optimize::plan(location, request, options, drafting)?,
-            Command::Vacuum(options) => {
-                Planned::Vacuum(Vacuuming::plan(location, options, session)?.into())
-            }
-            _ => edit::plan(location, request, drafting)?,
         };
+        let planned = (1..PLANNING_TRIES).fold(plan(), |planned, _| {
+            if planned.as_ref().is_err_and(Error::may_be_deletion) { plan() } else { planned }
+        })?;
         Ok(Self {
             planned,
             drafts,
@@ -134,11 +142,13 @@ impl Write {
             guard::check(&root, &tip, &self.session)?;
         }
         let mut written = self.drafts.removed_on_failure(|| {
-            let transaction = work.run(self.options.batch()?, self.started)?;
+            let transaction = work
+                .run(self.options.batch()?, self.started)
+                .map_err(|failure| blame_rival(failure, &root, &tip, &self.session))?;
             if self.options.dry_run || transaction.actions.is_empty() {
                 return Ok(Written { metrics: transaction.metrics, ..Written::default() });
             }
-            commit(root.as_str(), transaction, tip, &self.session)
+            commit(root.as_str(), transaction, tip, &self.drafts.locations(), &self.session)
         })?;
         if let Some(Err(error)) = written.version.map(|_| work.tidy(&self.session)) {
             written
