@@ -30,6 +30,7 @@ mod parquet_rules;
 mod promises;
 mod reads;
 mod settings;
+mod simulation;
 mod skew;
 mod support;
 mod upkeep;
