@@ -10,6 +10,10 @@ use crate::storage::shown;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// A placeholder in Spark's message for an error class, with its value. The plugin builds Spark's
+/// own exception from these.
+type Parameter = (&'static str, String);
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Another error, with the file in which it arose.
@@ -24,7 +28,7 @@ pub enum Error {
     Corrupt(String),
     /// An error that Spark raises too, under the same class.
     #[error("[{class}] {message}")]
-    Spark { class: &'static str, message: String },
+    Spark { class: &'static str, message: String, parameters: Vec<Parameter> },
     /// Something valid that Weir cannot do exactly.
     #[error("Weir does not support {0}")]
     Unsupported(String),
@@ -57,7 +61,15 @@ impl Error {
     }
 
     pub fn spark(class: &'static str, message: impl Into<String>) -> Self {
-        Self::Spark { class, message: message.into() }
+        Self::Spark { class, message: message.into(), parameters: Vec::new() }
+    }
+
+    /// Adds a parameter to an error that has a class. Any other error is returned unchanged.
+    pub fn with(mut self, name: &'static str, value: impl fmt::Display) -> Self {
+        if let Self::Spark { parameters, .. } = &mut self {
+            parameters.push((name, value.to_string()));
+        }
+        self
     }
 
     /// Names the file, unless the error already names one or no file is at fault.
@@ -74,6 +86,18 @@ impl Error {
             Self::Spark { class, .. } => Some(class),
             Self::InFile { cause, .. } | Self::InVersion { cause, .. } => cause.class(),
             _ => None,
+        }
+    }
+
+    /// The parameters of the error's class. An error in a file has that file as `path`.
+    pub fn parameters(&self) -> Vec<Parameter> {
+        match self {
+            Self::Spark { parameters, .. } => parameters.clone(),
+            Self::InFile { location, cause, .. } => {
+                [cause.parameters(), vec![("path", location.clone())]].concat()
+            }
+            Self::InVersion { cause, .. } => cause.parameters(),
+            _ => Vec::new(),
         }
     }
 

@@ -4,6 +4,7 @@
 //! error and panic becomes a `WeirException`.
 
 mod counter;
+mod error;
 mod host;
 mod jobs;
 mod layout;
@@ -13,36 +14,20 @@ mod task;
 
 use jni::errors::ThrowRuntimeExAndDefault;
 use jni::objects::{JByteArray, JClass, JLongArray, JObject, JString};
-use jni::strings::JNIString;
 use jni::sys::{jint, jlong};
-use jni::{Env, EnvUnowned, jni_str};
+use jni::{Env, EnvUnowned};
 use weir_engine::FileRole;
 use weir_engine::catch_panic;
 use weir_engine::dv::{DeletionVector, FilterType, RowFilter};
 use weir_engine::scan::Split;
 
 use counter::Counter;
+use error::{Error, Result};
 use host::Host;
 use task::NativeTask;
 
 /// The jar refuses a library with another number.
-const ABI_VERSION: jint = 2;
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Engine(#[from] weir_engine::Error),
-    #[error(transparent)]
-    Plan(#[from] weir_planner::Error),
-    #[error(transparent)]
-    Jni(#[from] jni::errors::Error),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error("the plugin's message is not valid: {0}")]
-    Json(#[from] serde_json::Error),
-}
-
-type Result<T> = std::result::Result<T, Error>;
+const ABI_VERSION: jint = 3;
 
 fn guard<'local, T: Default>(
     mut env: EnvUnowned<'local>,
@@ -55,10 +40,7 @@ fn guard<'local, T: Default>(
         result.or_else(|error| {
             // A pending exception, such as an OutOfMemoryError, is the real cause.
             if !env.exception_check() {
-                env.throw_new(
-                    jni_str!("weir/spark/WeirException"),
-                    JNIString::from(error.to_string()),
-                )?;
+                error.throw(env)?;
             }
             Ok::<_, jni::errors::Error>(T::default())
         })

@@ -20,6 +20,15 @@ impl Error {
         weir_engine::Error::spark(class, message).into()
     }
 
+    /// The engine's error that caused this one, if any.
+    pub fn engine_cause(&self) -> Option<&weir_engine::Error> {
+        match self {
+            Self::Engine(error) => Some(error),
+            Self::Rule { cause, .. } => cause.engine_cause(),
+            _ => None,
+        }
+    }
+
     pub(crate) fn unsupported(what: impl Into<String>) -> Self {
         weir_engine::Error::Unsupported(what.into()).into()
     }

@@ -94,6 +94,9 @@ impl<'a> Resolver<'a> {
                 node.inferred_type()
             );
             Error::spark("FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH", message)
+                .with("column", path)
+                .with("expectedType", wanted)
+                .with("actualType", node.inferred_type())
         };
         let kind = match (&node.shape, wanted) {
             (Shape::Leaf(index, column), _) => {

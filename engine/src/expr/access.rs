@@ -41,7 +41,9 @@ pub fn element(collection: &ArrayRef, keys: &ArrayRef) -> Result<ArrayRef> {
         (position, length) => Err(Error::spark(
             "INVALID_ARRAY_INDEX",
             format!("the index {position} is outside an array of {length} elements"),
-        )),
+        )
+        .with("indexValue", position)
+        .with("arraySize", length)),
     };
     let places = rows.map(|row| row.map(find).transpose()).collect::<Result<UInt32Array>>()?;
     Ok(take(lists.values(), &places, None)?)

@@ -8,15 +8,16 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::compute::kernels::numeric::neg;
 use arrow::datatypes::{
-    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
-    Int64Type, i256,
+    Date32Type, Decimal128Type, DecimalType, Float32Type, Float64Type, Int8Type, Int16Type,
+    Int32Type, Int64Type, i256,
 };
-
+use arrow::util::display::array_value_to_string;
 use strength_reduce::StrengthReducedU64;
 
 use super::Arithmetic;
 use super::decimal::{divide_rounding, power_of_ten, rescale};
 use super::evaluate::Operand;
+use super::failure::{out_of_range, overflow, rounded_out_of_range};
 use crate::types::{DataType, Decimal, MAX_PRECISION};
 use crate::{Error, Result};
 
@@ -25,6 +26,9 @@ enum Fault {
     Overflow,
     ByZero,
 }
+
+/// A fault, and the index of the row that has it.
+type RowFault = (Fault, usize);
 
 pub fn apply(
     op: Arithmetic,
@@ -42,7 +46,11 @@ pub fn apply(
         (_, DataType::Float) => same_type::<Float32Type>(op, left, right),
         (_, DataType::Double) => same_type::<Float64Type>(op, left, right),
         (_, DataType::Date) => {
-            let days = |date: i32, days: i32| plain(op, date, days);
+            // Even under ANSI, Spark lets the count of days wrap around.
+            let days = |date: i32, days: i32| match op {
+                Arithmetic::Subtract => Ok(date.wrapping_sub(days)),
+                _ => Ok(date.wrapping_add(days)),
+            };
             each_row::<Date32Type, Int32Type, Date32Type>(
                 left.as_primitive(),
                 right.as_primitive(),
@@ -52,20 +60,38 @@ pub fn apply(
         }
         _ => return Err(Error::Internal(format!("there is no arithmetic on {result}"))),
     };
-    array.map_err(|fault| match fault {
+    array.map_err(|(fault, row)| match fault {
         Fault::ByZero if matches!(op, Arithmetic::Remainder | Arithmetic::PositiveRemainder) => {
             Error::spark("REMAINDER_BY_ZERO", "remainder by zero")
         }
         Fault::ByZero => Error::spark("DIVIDE_BY_ZERO", "division by zero"),
         Fault::Overflow => {
-            let class = match result {
-                DataType::Byte | DataType::Short => "BINARY_ARITHMETIC_OVERFLOW",
-                DataType::Decimal(_) => "NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION",
-                _ => "ARITHMETIC_OVERFLOW",
-            };
-            Error::spark(class, format!("the result of {op} does not fit in {result}"))
+            let message = format!("the result of {op} does not fit in {result}");
+            let [a, b] =
+                [left, right].map(|side| array_value_to_string(side, row).unwrap_or_default());
+            match result {
+                DataType::Byte | DataType::Short => {
+                    Error::spark("BINARY_ARITHMETIC_OVERFLOW", message)
+                        .with("value1", a)
+                        .with("symbol", op)
+                        .with("value2", b)
+                        .with("functionName", lenient_function(op))
+                }
+                DataType::Decimal(_) => out_of_range(message, format!("{a} {op} {b}"), result),
+                _ => overflow(message, result),
+            }
         }
     })
+}
+
+/// Spark's function that returns NULL where `op` overflows.
+fn lenient_function(op: Arithmetic) -> &'static str {
+    match op {
+        Arithmetic::Add => "`try_add`",
+        Arithmetic::Subtract => "`try_subtract`",
+        Arithmetic::Multiply => "`try_multiply`",
+        _ => "`try_divide`",
+    }
 }
 
 /// `%` or `pmod` of integers by a positive constant, with multiplications in place of a division.
@@ -98,19 +124,24 @@ pub fn negate(values: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     if let DataType::Decimal(decimal) = *data_type
         && decimal.precision > NEGATED_DIGITS
     {
-        let negated = values.as_primitive::<Decimal128Type>().try_unary::<_, Decimal128Type, _>(|value| {
-            Some(-to_negated_digits(value)).filter(|rounded| rounded.abs() < 10i128.pow(decimal.precision.into())).ok_or_else(|| {
-                Error::spark("NUMERIC_VALUE_OUT_OF_RANGE.WITHOUT_SUGGESTION", format!("the negated value, rounded as in Spark, does not fit in {data_type}"))
-            })
-        });
+        let limit = 10i128.pow(decimal.precision.into());
+        let too_wide = |value| {
+            let message =
+                format!("the negated value, rounded as in Spark, does not fit in {data_type}");
+            let value =
+                Decimal128Type::format_decimal(value, decimal.precision, decimal.scale as i8);
+            rounded_out_of_range(message, &value, data_type)
+        };
+        let negate = |value: i128| {
+            let rounded = -to_negated_digits(value);
+            if rounded.abs() < limit { Ok(rounded) } else { Err(too_wide(-value)) }
+        };
+        let negated =
+            values.as_primitive::<Decimal128Type>().try_unary::<_, Decimal128Type, _>(negate);
         return Ok(Arc::new(negated?.with_data_type(data_type.to_arrow())));
     }
-    neg(values).map_err(|_| {
-        Error::spark(
-            "ARITHMETIC_OVERFLOW",
-            format!("the negated value does not fit in {data_type}"),
-        )
-    })
+    neg(values)
+        .map_err(|_| overflow(format!("the negated value does not fit in {data_type}"), data_type))
 }
 
 /// Rounds half to even.
@@ -126,7 +157,7 @@ fn same_type<T: ArrowPrimitiveType>(
     op: Arithmetic,
     left: &ArrayRef,
     right: &ArrayRef,
-) -> Result<ArrayRef, Fault> {
+) -> Result<ArrayRef, RowFault> {
     each_row::<T, T, T>(left.as_primitive(), right.as_primitive(), |a, b| plain(op, a, b))
         .map(erase)
 }
@@ -154,7 +185,7 @@ fn decimal(
     left: &PrimitiveArray<Decimal128Type>,
     right: &PrimitiveArray<Decimal128Type>,
     result: &DataType,
-) -> Result<ArrayRef, Fault> {
+) -> Result<ArrayRef, RowFault> {
     let (left_scale, right_scale) = (left.scale() as u8, right.scale() as u8);
     let target = if let DataType::Decimal(target) = result {
         *target
@@ -217,7 +248,7 @@ fn each_row<A: ArrowPrimitiveType, B: ArrowPrimitiveType, O: ArrowPrimitiveType>
     left: &PrimitiveArray<A>,
     right: &PrimitiveArray<B>,
     compute: impl Fn(A::Native, B::Native) -> Result<O::Native, Fault>,
-) -> Result<PrimitiveArray<O>, Fault> {
+) -> Result<PrimitiveArray<O>, RowFault> {
     let nulls = NullBuffer::union(left.nulls(), right.nulls());
     let mut values = vec![O::default_value(); left.len()];
     for (row, (value, (&a, &b))) in
@@ -226,7 +257,7 @@ fn each_row<A: ArrowPrimitiveType, B: ArrowPrimitiveType, O: ArrowPrimitiveType>
         match compute(a, b) {
             Ok(result) => *value = result,
             Err(_) if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {}
-            Err(fault) => return Err(fault),
+            Err(fault) => return Err((fault, row)),
         }
     }
     Ok(PrimitiveArray::new(values.into(), nulls))

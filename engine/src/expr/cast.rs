@@ -4,6 +4,7 @@
 //! first such NULL into Spark's error, when the mode asks for one.
 
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use arrow::array::builder::BinaryViewBuilder;
 use arrow::array::{
@@ -13,6 +14,7 @@ use arrow::datatypes::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, TimestampMicrosecondType,
 };
 
+use super::failure::{out_of_range, type_name};
 use super::{numbers, parse_decimal};
 use crate::text::{nested_speller, spell};
 use crate::time::{self, MICROS_PER_DAY, Zone};
@@ -125,13 +127,22 @@ impl Cast {
             DataType::Date => collect::<Date32Type>(to, texts.map(|text| time::parse_date(text?))),
             DataType::Timestamp => collect::<TimestampMicrosecondType>(
                 to,
-                texts.map(|text| time::parse_timestamp(text?, &self.zone)),
+                texts.map(|text| self.parse_timestamp(text?)),
             ),
             DataType::TimestampNtz => collect::<TimestampMicrosecondType>(
                 to,
                 texts.map(|text| time::parse_local_timestamp(text?)),
             ),
             _ => numbers::integers(texts.map(|text| self.parse_integer(text?)), to)?,
+        })
+    }
+
+    /// As in Spark, a time of day takes its date from the clock, and not from `current_date`.
+    fn parse_timestamp(&self, text: &str) -> Option<i64> {
+        time::parse_timestamp(text, &self.zone).or_else(|| {
+            let now =
+                UNIX_EPOCH.elapsed().ok().filter(|_| self.mode != CastMode::PartitionValue)?;
+            time::parse_time_today(text, &self.zone, now.as_micros().try_into().ok()?)
         })
     }
 
@@ -178,20 +189,23 @@ pub(super) fn collect<T: ArrowPrimitiveType>(
 fn failure(values: &ArrayRef, row: usize, from: &DataType, to: &DataType) -> Option<Error> {
     let value = spell(values, row, from);
     let widest = parse_decimal(value.trim_matches('\'').trim(), Decimal::new(MAX_PRECISION, 0));
-    let class = match (from, to, widest) {
-        (DataType::String, DataType::Decimal(_), Some(None)) => "NUMERIC_OUT_OF_SUPPORTED_RANGE",
+    let message = format!("the {from} {value} cannot be cast to {to}. try_cast would give NULL");
+    let (class, parameter) = match (from, to, widest) {
+        (DataType::String, DataType::Decimal(_), Some(None)) => {
+            ("NUMERIC_OUT_OF_SUPPORTED_RANGE", "value")
+        }
         // NaN and the infinities.
         (DataType::Float | DataType::Double, DataType::Decimal(_), None) => return None,
         (DataType::Float | DataType::Double, DataType::Timestamp, None)
-        | (DataType::String, _, None) => "CAST_INVALID_INPUT",
-        (_, DataType::Decimal(_), _) => "NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION",
-        (DataType::String, ..) => "CAST_INVALID_INPUT",
-        _ => "CAST_OVERFLOW",
+        | (DataType::String, _, None) => ("CAST_INVALID_INPUT", "expression"),
+        (_, DataType::Decimal(_), _) => {
+            return Some(out_of_range(message, value.trim_matches('\''), to));
+        }
+        (DataType::String, ..) => ("CAST_INVALID_INPUT", "expression"),
+        _ => ("CAST_OVERFLOW", "value"),
     };
-    Some(Error::spark(
-        class,
-        format!("the {from} {value} cannot be cast to {to}. try_cast would give NULL"),
-    ))
+    let error = Error::spark(class, message).with(parameter, value);
+    Some(error.with("sourceType", type_name(from)).with("targetType", type_name(to)))
 }
 
 fn trimmed(bytes: &[u8]) -> Option<&str> {

@@ -7,6 +7,7 @@ use arrow::array::{
 };
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::{interleave, take};
+use arrow::util::display::array_value_to_string;
 
 use super::Expr;
 use crate::batch::keys::comparator;
@@ -107,8 +108,14 @@ fn check_keys(keys: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<()> {
     for ends in offsets.windows(2) {
         let mut entries: Vec<_> = (ends[0] as usize..ends[1] as usize).collect();
         entries.sort_unstable_by(|&a, &b| order(a, b));
-        if entries.windows(2).any(|pair| order(pair[0], pair[1]).is_eq()) {
-            return Err(Error::spark("DUPLICATED_MAP_KEY", "a map is given one key twice"));
+        if let Some(pair) = entries.windows(2).find(|pair| order(pair[0], pair[1]).is_eq()) {
+            let key = match keys.as_binary_view_opt() {
+                Some(texts) => String::from_utf8_lossy(texts.value(pair[0])).into(),
+                None => array_value_to_string(keys, pair[0]).unwrap_or_default(),
+            };
+            return Err(
+                Error::spark("DUPLICATED_MAP_KEY", "a map is given one key twice").with("key", key)
+            );
         }
     }
     Ok(())

@@ -7,9 +7,10 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{and_kleene, is_null, not, or_kleene, take};
 
+use super::failure::type_name;
 use super::{Arithmetic, Comparison, Expr, Op, access, arithmetic, compare, construct, like};
 use crate::batch::{Batch, repeat};
-use crate::types::DataType;
+use crate::types::quoted;
 use crate::{Error, Result};
 
 /// A value for each row, or one that stands for them all.
@@ -125,7 +126,7 @@ impl Expr {
             }
             (Op::Size, [value]) => construct::size(&value.evaluate(batch)?),
             (Op::Store(column), [value]) => {
-                return value.operand(batch).map_err(|error| in_store(error, column, result_type));
+                return value.operand(batch).map_err(|error| in_store(error, column, value));
             }
             (Op::Function(function, _), [_, ..]) => {
                 function.apply(&self.arguments(batch, function.stops_at_null())?, result_type)?
@@ -208,14 +209,19 @@ fn choose(branches: &[Expr], otherwise: &Expr, batch: &Batch) -> Result<ArrayRef
     })
 }
 
-fn in_store(error: Error, column: &str, data_type: &DataType) -> Error {
+fn in_store(error: Error, column: &str, cast: &Expr) -> Error {
+    let data_type = &cast.data_type;
+    let source_type = &cast.args.first().unwrap_or(cast).data_type;
     let arithmetic =
         |class: &str| ["OVERFLOW", "BY_ZERO", "NUMERIC_"].iter().any(|word| class.contains(word));
     match error.class() {
         Some(class) if arithmetic(class) && !class.starts_with("DELTA_") => Error::spark(
             "DELTA_CAST_OVERFLOW_IN_TABLE_WRITE",
             format!("a value cannot be stored in the {data_type} column `{column}`: {error}"),
-        ),
+        )
+        .with("sourceType", type_name(source_type))
+        .with("targetType", type_name(data_type))
+        .with("columnName", quoted(column)),
         _ => error,
     }
 }

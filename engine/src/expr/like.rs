@@ -42,6 +42,7 @@ impl Pattern {
         let text = String::from_utf8_lossy(text);
         let invalid = |class, cause| {
             Error::spark(class, format!("in the pattern '{text}', the escape character {cause}"))
+                .with("format", format!("'{text}'"))
         };
         let (mut stretches, mut literals, mut literal) = (Vec::new(), Vec::new(), String::new());
         let mut characters = text.chars();
@@ -51,11 +52,12 @@ impl Pattern {
                     Some(next) if next == escape || next == '%' || next == '_' => {
                         literal.push(next)
                     }
-                    Some(_) => {
+                    Some(next) => {
                         return Err(invalid(
                             "INVALID_FORMAT.ESC_IN_THE_MIDDLE",
                             "must come before %, _ or itself",
-                        ));
+                        )
+                        .with("char", format!("'{next}'")));
                     }
                     None => {
                         return Err(invalid("INVALID_FORMAT.ESC_AT_THE_END", "cannot come last"));

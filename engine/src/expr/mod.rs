@@ -11,6 +11,7 @@ mod construct;
 mod decimal;
 mod display;
 mod evaluate;
+mod failure;
 mod function;
 mod key_set;
 mod like;

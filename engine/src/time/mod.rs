@@ -8,7 +8,7 @@ mod zone;
 use jiff::SignedDuration;
 use jiff::civil::{Date, date};
 
-pub use parse::{parse_date, parse_local_timestamp, parse_timestamp};
+pub use parse::{parse_date, parse_local_timestamp, parse_time_today, parse_timestamp};
 pub(crate) use rebase::{GREGORIAN_START, ZONE_HISTORY_START, rebase_days, rebase_micros};
 pub use zone::Zone;
 

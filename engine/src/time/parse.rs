@@ -15,9 +15,17 @@ pub fn parse_timestamp(text: &str, zone: &Zone) -> Option<i64> {
     named.as_ref().unwrap_or(zone).to_instant(local)
 }
 
-/// The same forms, with any zone ignored.
+/// The forms of [`parse_timestamp`], with any zone ignored.
 pub fn parse_local_timestamp(text: &str) -> Option<i64> {
     local_timestamp(text).map(|(local, _)| local)
+}
+
+/// `h:m[:s[.fraction][zone]]`, or after `T` the hour alone, on the day that it is at `now`.
+pub fn parse_time_today(text: &str, zone: &Zone, now: i64) -> Option<i64> {
+    let (micros, named) =
+        time_of_day(text.strip_prefix('T').or(text.contains(':').then_some(text))?)?;
+    let zone = named.as_ref().unwrap_or(zone);
+    zone.to_instant(zone.to_local(now).div_euclid(MICROS_PER_DAY) * MICROS_PER_DAY + micros)
 }
 
 fn local_timestamp(text: &str) -> Option<(i64, Option<Zone>)> {

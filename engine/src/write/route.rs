@@ -27,6 +27,8 @@ pub struct Check {
     pub message: String,
     /// The values that the message adds, with their names.
     pub shown: Vec<(String, Expr)>,
+    /// The parameters of Delta's message that do not depend on the row.
+    pub parameters: Vec<(&'static str, String)>,
 }
 
 impl Route {
@@ -41,6 +43,11 @@ impl Route {
     }
 
     pub(crate) fn apply(&self, batch: &Batch) -> Result<Batch> {
+        // Delta reports the failure of a new value apart from that of a condition.
+        self.new_rows(batch).map_err(|error| error.with("whileWriting", true))
+    }
+
+    fn new_rows(&self, batch: &Batch) -> Result<Batch> {
         let kept = self.filter.as_ref().map(|filter| batch.filter(&filter.matches(batch)?.into()));
         let kept = kept.transpose()?;
         let batch = kept.as_ref().unwrap_or(batch);
@@ -69,15 +76,29 @@ impl ByBatch for Write {
 }
 
 impl Check {
+    pub fn with(mut self, parameter: &'static str, value: impl Into<String>) -> Self {
+        self.parameters.push((parameter, value.into()));
+        self
+    }
+
     fn apply(&self, batch: &Batch) -> Result<()> {
         let Some(row) = (!&self.condition.matches(batch)?).set_indices().next() else {
             return Ok(());
         };
-        let mut message = self.message.clone();
+        let (mut message, mut lines, mut last) = (self.message.clone(), Vec::new(), String::new());
         for (place, (name, value)) in self.shown.iter().enumerate() {
             let text = spell(&value.evaluate(&batch.slice(row, 1))?, 0, &value.data_type);
             message += &format!("{} {name} = {text}", if place == 0 { ": a row has" } else { "," });
+            last = text
+                .strip_prefix('\'')
+                .and_then(|text| text.strip_suffix('\''))
+                .unwrap_or(&text)
+                .into();
+            lines.push(format!(" - {name} : {last}"));
         }
-        Err(Error::spark(self.class, message))
+        lines.sort();
+        let error =
+            Error::spark(self.class, message).with("values", lines.join("\n")).with("value", last);
+        Err(self.parameters.iter().fold(error, |error, (name, value)| error.with(name, value)))
     }
 }

@@ -13,6 +13,7 @@ use crate::sql::{Binder, Builder, Columns, literal, not};
 use crate::{Error, Result};
 
 const CONSTRAINT_PREFIX: &str = "delta.constraints.";
+const CHECK_LABEL: &str = "the CHECK constraint ";
 const VIOLATED: &str = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES";
 const NOT_NULL: &str = "DELTA_NOT_NULL_CONSTRAINT_VIOLATED";
 
@@ -86,13 +87,19 @@ impl Target {
                 declared["metadata"]["__CHAR_VARCHAR_TYPE_STRING"].as_str().unwrap_or_default();
             let too_long = format!("a value is too long for `{}`, which is {limits}", field.name);
             let within = lengths_fit(value.clone(), &raw_type(declared)?, build)?;
-            checks.extend(
-                within.map(|within| check(within, "DELTA_EXCEED_CHAR_VARCHAR_LIMIT", too_long)),
-            );
+            checks.extend(within.map(|within| {
+                Check {
+                    shown: Vec::from_iter(
+                        value.data_type.is_atomic().then(|| (field.name.clone(), value.clone())),
+                    ),
+                    ..check(within, "DELTA_EXCEED_CHAR_VARCHAR_LIMIT", too_long)
+                        .with("expr", format!("{} fits in {limits}", field.name))
+                }
+            }));
         }
         for (key, text) in &self.state.metadata.configuration {
             if let (Some(name), Some(text)) = (key.strip_prefix(CONSTRAINT_PREFIX), text) {
-                conditions.push((format!("the CHECK constraint {name}"), text.clone()));
+                conditions.push((format!("{CHECK_LABEL}{name}"), text.clone()));
             }
         }
         for (place, field) in self.schema.fields.iter().enumerate() {
@@ -107,9 +114,12 @@ impl Target {
         for (what, text) in conditions {
             let (condition, shown) = self.bind(&text, row, build, &what)?;
             let message = format!("{what}, {}, is violated", text.replace('\n', ""));
+            let name = what.strip_prefix(CHECK_LABEL).unwrap_or(&what);
             checks.push(Check {
                 shown,
                 ..check(build.cast(condition, &DataType::Boolean)?, VIOLATED, message)
+                    .with("constraintName", name)
+                    .with("expression", format!("({})", text.replace('\n', "")))
             });
         }
         Ok(checks)
@@ -157,7 +167,7 @@ impl Target {
 }
 
 fn check(condition: Expr, class: &'static str, message: String) -> Check {
-    Check { condition, class, message, shown: Vec::new() }
+    Check { condition, class, message, shown: Vec::new(), parameters: Vec::new() }
 }
 
 fn is_present(value: Expr) -> Expr {
@@ -174,7 +184,10 @@ fn add_field_rules(
     conditions: &mut Vec<(String, String)>,
 ) -> Result<()> {
     if declared["nullable"] == false {
-        checks.push(check(is_present(value.clone()), NOT_NULL, format!("`{path}` cannot be NULL")));
+        checks.push(
+            check(is_present(value.clone()), NOT_NULL, format!("`{path}` cannot be NULL"))
+                .with("columnName", path),
+        );
     }
     if let Some(invariant) = declared["metadata"]["delta.invariants"].as_str() {
         let invariant: Value = serde_json::from_str(invariant).unwrap_or_default();
@@ -186,11 +199,10 @@ fn add_field_rules(
     }
     let DataType::Struct(fields) = &value.data_type else {
         let filled = parts_are_present(value.clone(), &declared["type"]);
-        checks.extend(
-            filled.map(|filled| {
-                check(filled, NOT_NULL, format!("`{path}` cannot hold a NULL there"))
-            }),
-        );
+        checks.extend(filled.map(|filled| {
+            check(filled, NOT_NULL, format!("`{path}` cannot hold a NULL there"))
+                .with("columnName", path)
+        }));
         return Ok(());
     };
     fields.iter().enumerate().try_for_each(|(place, field)| {

@@ -4,6 +4,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType as ArrowType, Date32Type, TimestampMicrosecondType};
 
 use super::{Call, Text};
+use crate::expr::failure;
 use crate::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, civil_from_days, days_from_civil};
 use crate::{Error, Result};
 
@@ -63,7 +64,7 @@ impl Dates {
         let is_date = *call.arrays[0].data_type() == ArrowType::Date32;
         let days = |argument, row: usize| i64::from(call.values::<Date32Type>(argument)[row]);
         let micros = |row: usize| call.values::<TimestampMicrosecondType>(0)[row];
-        let overflow = || Error::spark("ARITHMETIC_OVERFLOW", "a date or a time is out of range");
+        let overflow = || failure::overflow("a date or a time is out of range", call.result);
         let dates = |compute: &dyn Fn(usize) -> Option<i64>| {
             let fitted = |row| compute(row)?.try_into().ok();
             call.numbers::<Date32Type>(|row| fitted(row).map(Some).ok_or_else(overflow))
@@ -183,6 +184,7 @@ fn make_date([year, month, day]: [i64; 3]) -> Result<i32> {
         || days_from_civil(year, month.try_into().ok()?, day.try_into().ok()?)?.try_into().ok();
     days().ok_or_else(|| {
         let message = format!("there is no day {day} in month {month} of the year {year}");
-        Error::spark("DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION", message)
+        Error::spark("DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION", &message)
+            .with("rangeMessage", message)
     })
 }

@@ -7,12 +7,14 @@ use arrow::compute::cast;
 use arrow::datatypes::{
     DataType as ArrowType, Decimal128Type, Float32Type, Float64Type, Int64Type, i256,
 };
+use arrow::util::display::array_value_to_string;
 
 use super::Call;
+use crate::Result;
 use crate::expr::decimal::{power_of_ten, rescale};
+use crate::expr::failure::{overflow, rounded_out_of_range};
 use crate::expr::numbers::integers;
 use crate::types::DataType;
-use crate::{Error, Result};
 
 /// Dropping this many digits leaves none of any number here.
 const ALL_DIGITS: i64 = 40;
@@ -82,17 +84,17 @@ fn power(base: f64, exponent: f64) -> f64 {
 impl Rounding {
     fn apply(self, call: &Call<'_>, decimals: i64) -> Result<ArrayRef> {
         let (values, result) = (&call.arrays[0], call.result);
-        let overflow =
-            |class| Error::spark(class, format!("a rounded value does not fit in {result}"));
+        let message = || format!("a rounded value does not fit in {result}");
         match (values.data_type(), result) {
             (&ArrowType::Decimal128(_, scale), DataType::Decimal(target)) => {
                 let unscaled = call.values::<Decimal128Type>(0);
                 call.numbers::<Decimal128Type>(|row| {
                     let rounded = self.round(unscaled[row], i64::from(scale) - decimals);
                     let fitted = rescale(rounded, scale as u8, *target);
-                    fitted
-                        .map(Some)
-                        .ok_or_else(|| overflow("NUMERIC_VALUE_OUT_OF_RANGE.WITHOUT_SUGGESTION"))
+                    fitted.map(Some).ok_or_else(|| {
+                        let value = array_value_to_string(values, row).unwrap_or_default();
+                        rounded_out_of_range(message(), &value, result)
+                    })
                 })
             }
             (ArrowType::Float64, DataType::Long) => {
@@ -118,7 +120,7 @@ impl Rounding {
                 let rounded =
                     integers(longs.as_primitive::<Int64Type>().iter().map(round), result)?;
                 let fits = rounded.null_count() == values.null_count();
-                fits.then_some(rounded).ok_or_else(|| overflow("ARITHMETIC_OVERFLOW"))
+                fits.then_some(rounded).ok_or_else(|| overflow(message(), result))
             }
         }
     }

@@ -1,27 +1,37 @@
 package weir.spark;
 
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import org.apache.spark.SparkThrowable;
 
-/** A failure in native code. The message names the cause, and Spark's error class if it has one. */
+/** A failure of Weir's for which neither Spark nor Delta has an exception of its own. */
 public final class WeirException extends RuntimeException implements SparkThrowable {
-  private static final long serialVersionUID = 1L;
-  private static final Pattern ERROR_CLASS = Pattern.compile("\\[([A-Z][A-Z_0-9.]+)] ");
+  private static final long serialVersionUID = 2L;
+
+  private final String errorClass;
+  private final String parametersJson;
 
   public WeirException(String message) {
-    super(message);
+    this(message, null, "{}");
   }
 
-  /** Spark's error class, or null. */
+  /** Native code calls this too. {@code parametersJson} fills Spark's message for the class. */
+  WeirException(String message, String errorClass, String parametersJson) {
+    super(message);
+    this.errorClass = errorClass;
+    this.parametersJson = parametersJson;
+  }
+
+  /** The error class, or null. */
   public String getCondition() {
-    Matcher found = ERROR_CLASS.matcher(getMessage());
-    return found.find() ? found.group(1) : null;
+    return errorClass;
   }
 
   /** The name of {@link #getCondition} before Spark 4. */
   @SuppressWarnings("deprecation")
   public String getErrorClass() {
-    return getCondition();
+    return errorClass;
+  }
+
+  String parametersJson() {
+    return parametersJson;
   }
 }

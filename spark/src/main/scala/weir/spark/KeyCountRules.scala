@@ -31,10 +31,14 @@ private[spark] object KeyCountRules extends PredicateHelper {
   def resolveHints(plan: LogicalPlan): LogicalPlan = plan.resolveOperatorsUp {
     case hint: UnresolvedHint if hint.name.equalsIgnoreCase(Hint) && hint.child.resolved =>
       val columns = hint.parameters.map(column(_))
-      def refuse(): Nothing = throw new WeirException(
-        if (columns.isEmpty) s"$Hint needs columns here, or a join with an equality"
-        else
-          s"[UNRESOLVED_COLUMN.WITHOUT_SUGGESTION] $Hint finds no columns ${columns.map(_.sql).mkString(", ")}")
+      def refuse(): Nothing =
+        if (columns.isEmpty)
+          throw new WeirException(s"$Hint needs columns here, or a join with an equality")
+        else {
+          val errorClass = "UNRESOLVED_COLUMN.WITHOUT_SUGGESTION"
+          val names = columns.map(_.sql).mkString(", ")
+          throw new WeirException(s"[$errorClass] $Hint finds no columns $names", errorClass, "{}")
+        }
       if (!Settings.isOn(SQLConf.get, Settings.Enabled)) hint.child
       else
         (if (columns.isEmpty) atJoin(hint.child) else atColumns(hint.child, columns))

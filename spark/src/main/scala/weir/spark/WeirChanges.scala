@@ -40,10 +40,14 @@ private[spark] case class WeirChanges(output: Seq[Attribute], range: ChangeRange
   /** The analyzer calls this as soon as anything names the column. */
   override def withMetadataColumns(): LogicalPlan =
     throw new WeirException(
-      "[UNSUPPORTED_FEATURE.CHANGELOG_METADATA_COLUMN] `_metadata` is internal to a read of changes, and cannot be named")
+      s"[${WeirChanges.MetadataNamed}] `_metadata` is internal to a read of changes, and cannot be named",
+      WeirChanges.MetadataNamed,
+      "{}")
 }
 
 private[spark] object WeirChanges {
+  private val MetadataNamed = "UNSUPPORTED_FEATURE.CHANGELOG_METADATA_COLUMN"
+
   val Usage: String = "weir_changes(table, start[, end[, options]])"
 
   def resolve(plan: LogicalPlan): LogicalPlan = plan.resolveOperators {
