@@ -59,7 +59,7 @@ private[spark] class Batches(
     batch = Some(new ColumnarBatch(vectors(split)))
   }
 
-  private def step(current: ColumnarBatch): Unit = scan.step(layout) match {
+  private def step(current: ColumnarBatch): Unit = SparkErrors.raising(scan.step(layout)) match {
     case Native.BUSY =>
     case Native.END => batch = None
     case rows =>

@@ -2,14 +2,19 @@ package weir.spark
 
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.catalyst.analysis.EliminateSubqueryAliases
-import org.apache.spark.sql.catalyst.expressions.{Alias, Expression, Literal}
-import org.apache.spark.sql.catalyst.optimizer.{ComputeCurrentTime, ReplaceExpressions}
+import org.apache.spark.sql.catalyst.expressions.{Alias, Attribute, Expression, Literal}
+import org.apache.spark.sql.catalyst.optimizer.{
+  ComputeCurrentTime,
+  ReplaceExpressions,
+  SpecialDatetimeValues
+}
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Project}
 import org.apache.spark.sql.delta.commands.{DeleteCommand, UpdateCommand}
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.command.ExecutedCommandExec
 import org.apache.spark.sql.execution.datasources.LogicalRelation
 import org.apache.spark.sql.internal.SQLConf
+import org.apache.spark.sql.types.BinaryType
 
 /** Replaces Delta's UPDATE and DELETE where Weir can run them exactly. */
 private[spark] object DmlRewrite {
@@ -53,6 +58,7 @@ private[spark] object DmlRewrite {
         val assigned =
           if (changed.isEmpty) update.target.output.take(1).map(column => (column, column))
           else changed
+        refuseBinaryPartitions(update, assigned.map(_._1))
         val (condition, sql) = spell(update.target, update.condition, assigned.map(_._2), spark)
         val set = assigned.zip(sql.tail).map { case ((column, _), value) =>
           s"${SqlText.name(column.name)} = $value"
@@ -64,7 +70,14 @@ private[spark] object DmlRewrite {
       case _ => None
     }
 
-  /** The condition with its `current_timestamp` fixed; and as SQL, it and then each value. */
+  /** Weir writes only the partition values that are UTF-8. */
+  private def refuseBinaryPartitions(update: UpdateCommand, assigned: Seq[Attribute]): Unit = {
+    val binary = update.tahoeFileIndex.partitionSchema.filter(_.dataType == BinaryType).map(_.name)
+    if (assigned.exists(column => binary.contains(column.name)))
+      throw new Refusal("it assigns to a binary partition column")
+  }
+
+  /** The condition with its `current_timestamp` and `'now'` fixed; and as SQL, it and then each value. */
   private def spell(
       target: LogicalPlan,
       condition: Option[Expression],
@@ -78,11 +91,12 @@ private[spark] object DmlRewrite {
     obstacle.foreach(reason => throw new Refusal(reason))
     val all =
       Project((condition.getOrElse(Literal.TrueLiteral) +: values).map(Alias(_, "value")()), target)
-    val timed = ComputeCurrentTime(all)
+    val timed = SpecialDatetimeValues(ComputeCurrentTime(all))
     val sql = new StatementSql(target.outputSet)
+    val replaced = SpecialDatetimeValues(ComputeCurrentTime(ReplaceExpressions(timed)))
     (
       timed.expressions.head.children.head,
-      ComputeCurrentTime(ReplaceExpressions(timed)).expressions.map(sql(_)))
+      replaced.expressions.flatMap(_.children).map(sql.assigned))
   }
 
   private def setting(spark: SparkSession): Option[String] = {

@@ -16,6 +16,7 @@ import org.apache.spark.util.SerializableConfiguration
 /** A command as `jobs` in the JNI bridge takes it: the driver's calls, and the stages of its tasks. */
 private[spark] class Job private (
     spark: SparkSession,
+    root: String,
     hadoop: Configuration,
     members: Map[String, Any]) {
   private lazy val description = Json.bytes(members)
@@ -23,7 +24,7 @@ private[spark] class Job private (
     spark.sparkContext.broadcast(description),
     spark.sparkContext.broadcast(new SerializableConfiguration(hadoop)))
 
-  def including(more: (String, Any)*): Job = new Job(spark, hadoop, members ++ more)
+  def including(more: (String, Any)*): Job = new Job(spark, root, hadoop, members ++ more)
 
   def call(
       name: String,
@@ -54,7 +55,7 @@ private[spark] class Job private (
       types: Seq[DataType],
       partitions: Int,
       details: Map[String, Any]): RDD[ColumnarBatch] = {
-    val (job, hadoop) = shared
+    val ((job, hadoop), table) = (shared, root)
     val memory = Settings.taskMemory(spark.sessionState.conf)
     val assignment = Map[String, Any](
       "stage" -> stage,
@@ -65,6 +66,7 @@ private[spark] class Job private (
       val host = new HadoopHost(hadoop.value.value, messages)
       new JobBatches(
         job.value,
+        table,
         assignment + ("share" -> share),
         types,
         memory,
@@ -95,7 +97,7 @@ private[spark] object Job {
       "now" -> ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now()),
       "settings" -> WriteSettings.of(spark.sessionState.conf, hadoop)
     )
-    new Job(spark, hadoop, members.toMap + ("common" -> common))
+    new Job(spark, log.dataPath.toString, hadoop, members.toMap + ("common" -> common))
   }
 
   /** Moves each message to the partition that it names. */
@@ -106,7 +108,8 @@ private[spark] object Job {
   def regroup(parent: RDD[Array[Byte]], groups: Seq[Seq[Int]]): RDD[Array[Byte]] =
     new Regrouped(parent, groups.map(_.toVector).toVector)
 
-  def reports(messages: RDD[Array[Byte]]): Seq[JsonNode] = messages.collect().toSeq.map(Json.parse)
+  def reports(messages: RDD[Array[Byte]]): Seq[JsonNode] =
+    SparkErrors.unwrappingViolations(messages.collect()).toSeq.map(Json.parse)
 
   private case class Group(index: Int, parents: Vector[Partition]) extends Partition
 

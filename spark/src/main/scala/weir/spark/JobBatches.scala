@@ -8,6 +8,7 @@ import org.apache.spark.sql.weir.SparkInternals
 /** Runs one task of a job. A batch is valid until the next `hasNext`. */
 private[spark] class JobBatches(
     job: Array[Byte],
+    table: String,
     assignment: Map[String, Any],
     types: Seq[DataType],
     memory: Long,
@@ -33,7 +34,7 @@ private[spark] class JobBatches(
   override def hasNext: Boolean = synchronized {
     while (!ready && !ended) {
       SparkInternals.failIfKilled(context)
-      task.step(layout) match {
+      SparkErrors.raising(task.step(layout), table) match {
         case Native.BUSY =>
         case Native.END => ended = true
         case rows =>

@@ -3,11 +3,16 @@ package weir.spark
 import java.util.concurrent.TimeUnit.NANOSECONDS
 
 import com.fasterxml.jackson.databind.JsonNode
-import org.apache.commons.lang3.exception.ExceptionUtils
 import org.apache.spark.sql.{Row, SparkSession}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
-import org.apache.spark.sql.delta.{DeltaOperations, DeltaTableUtils, OptimisticTransaction}
+import org.apache.spark.sql.delta.{
+  DeltaErrors,
+  DeltaLog,
+  DeltaOperations,
+  DeltaTableUtils,
+  OptimisticTransaction
+}
 import org.apache.spark.sql.delta.actions.{AddFile, Metadata, Protocol}
 import org.apache.spark.sql.delta.commands.{DeleteCommand, DeltaCommand, UpdateCommand}
 import org.apache.spark.sql.execution.command.RunnableCommand
@@ -45,46 +50,38 @@ private[spark] class Statement(
 
   /** Whether the log alone cannot decide. It throws if Weir cannot run the statement on this table. */
   def readsRows: Boolean = {
-    val snapshot = table.update(stalenessAcceptable = true)
+    val snapshot = table.update()
+    if (!hasSchemaOf(snapshot.metadata))
+      throw new Refusal("the table's schema has changed since the statement was analyzed")
     job(snapshot.protocol, snapshot.metadata).call("check edit").get("readsRows").asBoolean
   }
 
-  /** If a row or the schema is at fault, nothing was committed, and Delta's command has its own error. */
-  def run(): Seq[Row] =
-    try {
-      val result = table.withNewTransaction(original.fold(_.catalogTable, _.catalogTable))(runIn)
-      // Not inside the transaction, where a read is planned from the version before its commit.
-      SparkInternals.recache(spark, target)
-      result
-    } catch {
-      case _: Refusal => command.run(spark)
-      case error: Exception if isAboutData(error) =>
-        Availability.warnOnce(
-          "Weir leaves an UPDATE or a DELETE to Spark: it failed on a row, for which Delta has its own error")
-        command.run(spark)
-    }
-
-  private def isAboutData(error: Throwable): Boolean = ExceptionUtils.getThrowables(error).exists {
-    case own: WeirException =>
-      own.getCondition != null || own.getMessage.contains("Weir does not support")
-    case _ => false
+  def run(): Seq[Row] = {
+    val result = table.withNewTransaction(original.fold(_.catalogTable, _.catalogTable))(runIn)
+    // Not inside the transaction, where a read is planned from the version before its commit.
+    SparkInternals.recache(spark, target)
+    result
   }
 
-  private def job(protocol: Protocol, metadata: Metadata): Job = {
-    // The SQL has the names and the casts of the schema that it was analyzed with.
-    if (target.schema.catalogString != metadata.schema.catalogString)
-      throw new Refusal("the table's schema has changed since the statement was analyzed")
+  /** The SQL has the names and the casts of the schema that it was analyzed with. */
+  private def hasSchemaOf(metadata: Metadata): Boolean =
+    target.schema.catalogString == metadata.schema.catalogString
+
+  private def job(protocol: Protocol, metadata: Metadata): Job =
     Job(
       spark,
       table,
       "state" -> Json.state(protocol, metadata),
       "condition" -> conditionSql,
       "set" -> set)
-  }
 
   private def runIn(txn: OptimisticTransaction): Seq[Row] = if (hasBeenExecuted(txn, spark)) Nil
   else {
     val started = System.nanoTime()
+    // Another writer may have changed the table since the statement was planned.
+    DeltaLog.assertRemovable(txn.snapshot)
+    if (!hasSchemaOf(txn.metadata))
+      throw DeltaErrors.schemaChangedSinceAnalysis(target.schema, txn.metadata.schema)
     val writesVectors = original.fold(
       _.shouldWritePersistentDeletionVectors(spark, txn),
       _.shouldWritePersistentDeletionVectors(spark, txn))
@@ -101,6 +98,7 @@ private[spark] class Statement(
     val operation = original.fold[DeltaOperations.Operation](
       update => DeltaOperations.Update(update.condition),
       delete => DeltaOperations.Delete(delete.condition.toSeq))
+    Tables.compactAfterCommit(txn, actions)
     txn.commitIfNeeded(batch ++ actions, operation, Tables.commitTags(txn.metadata))
     sendDriverMetrics(spark, command.metrics)
     Seq(Row(command.metrics(if (isUpdate) "numUpdatedRows" else "numDeletedRows").value))

@@ -2,6 +2,7 @@ package weir.spark
 
 import scala.util.Try
 
+import org.apache.spark.SPARK_VERSION
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.util.{ArrayData, MapData}
@@ -58,6 +59,17 @@ private[spark] class StatementSql(columns: AttributeSet, shared: Map[Any, Expres
     case _ => byKind(expression)
   }
 
+  /**
+   * Spells a column's new value. Delta's cast to the column's type is left to the planner, whose own
+   * has Delta's error for an overflow.
+   */
+  def assigned(value: Expression): String = (kind(value), value.children.toList) match {
+    case ("CheckOverflowInTableWrite", (cast: Cast) :: _) if cast.evalMode.toString == "ANSI" =>
+      apply(cast.child)
+    case ("CreateNamedStruct", parts) => parts.map(assigned).mkString("named_struct(", ", ", ")")
+    case _ => apply(value)
+  }
+
   /** By name, since not every Spark has these classes. */
   private def byKind(expression: Expression): String =
     (kind(expression), expression.children.toList) match {
@@ -69,6 +81,10 @@ private[spark] class StatementSql(columns: AttributeSet, shared: Map[Any, Expres
       case ("CommonExpressionRef", _) => apply(shared(expression.productElement(0)))
       case ("UnaryMinus" | "Abs", child :: _)
           if !SQLConf.get.ansiEnabled && SqlText.isIntegral(child.dataType) =>
+        refuse(expression)
+      case ("UnaryMinus" | "Abs", child :: _) if negatesOtherwise(child.dataType) =>
+        refuse(expression)
+      case ("StringRepeat" | "StringLPad" | "StringRPad", _ :: count :: _) if !isModest(count) =>
         refuse(expression)
       case ("StringTrim" | "StringTrimLeft" | "StringTrimRight", _ :: _ :: _) => refuse(expression)
       case (name, children)
@@ -82,9 +98,10 @@ private[spark] class StatementSql(columns: AttributeSet, shared: Map[Any, Expres
       case (from, to, _)
           if from.catalogString == to.catalogString || (from == NullType && !SqlText.isFlat(to)) =>
         apply(cast.child)
-      // Java before 19 spells some floats with more digits, and Spark reads a time of day as a timestamp.
-      case (FloatType | DoubleType, StringType, _) | (StringType, TimestampType, "TRY") =>
-        refuse(cast)
+      // Java before 19 spells some floats with more digits.
+      case (FloatType | DoubleType, StringType, _) => refuse(cast)
+      // Weir fails on a count of seconds that is too large, where Spark returns some time.
+      case (LongType | _: DecimalType, TimestampType, _) => refuse(cast)
       case (from, to, _) if !SqlText.isFlat(to) || !(SqlText.isFlat(from) || from == NullType) =>
         refuse(cast)
       case (from, to, "LEGACY") if !Cast.canUpCast(from, to) => refuse(cast)
@@ -99,6 +116,8 @@ private[spark] class StatementSql(columns: AttributeSet, shared: Map[Any, Expres
 }
 
 private object StatementSql {
+  private val MaxCount = 1024
+
   private val Operators = Map(
     "Add" -> "+",
     "Subtract" -> "-",
@@ -147,6 +166,19 @@ private object StatementSql {
       .invoke(arithmetic)
       .toString == "ANSI" || (cannotOverflow && (!divides || divisor.exists(_ > 0)))
   }
+
+  /** Weir negates as Spark 4 does. Spark 3 keeps every digit, and has other errors. */
+  private def negatesOtherwise(dataType: DataType): Boolean =
+    SPARK_VERSION.startsWith("3.") && (dataType match {
+      case decimal: DecimalType => decimal.precision > 34
+      case other => other == ByteType || other == ShortType
+    })
+
+  /** Whether a length or a number of repeats is unlikely to reach Weir's limit on a batch's text. */
+  private def isModest(count: Expression): Boolean = count.isInstanceOf[Length] ||
+    (count.foldable && Try(count.eval()).toOption
+      .collect { case n: Int => n }
+      .forall(_ <= MaxCount))
 
   /** Not its text, which may hold users' values. */
   private def nameOf(expression: Expression): String = expression match {

@@ -7,9 +7,10 @@ import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.catalyst.analysis.EliminateSubqueryAliases
 import org.apache.spark.sql.catalyst.catalog.CatalogTable
 import org.apache.spark.sql.catalyst.plans.logical.View
-import org.apache.spark.sql.delta.DeltaLog
-import org.apache.spark.sql.delta.actions.Metadata
+import org.apache.spark.sql.delta.{DeltaLog, OptimisticTransaction}
+import org.apache.spark.sql.delta.actions.{Action, AddCDCFile, AddFile, Metadata, RemoveFile}
 import org.apache.spark.sql.delta.files.TahoeFileIndex
+import org.apache.spark.sql.delta.hooks.AutoCompact
 import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRelation}
 
 /** Finds the Delta table that the options of a reader or a writer name. */
@@ -36,6 +37,16 @@ private[spark] object Tables {
     if (metadata.configuration.get("delta.enableRowTracking").exists(_.toBoolean))
       Map("delta.rowTracking.preserved" -> "true")
     else Map.empty
+
+  /** Delta's writer registers this hook when it has written a file. The hook reads the settings. */
+  def compactAfterCommit(txn: OptimisticTransaction, actions: Seq[Action]): Unit = {
+    val removed = actions.collect { case file: RemoveFile => file.path }.toSet
+    val hasNewFile = actions.exists {
+      case file: AddFile => !removed(file.path)
+      case other => other.isInstanceOf[AddCDCFile]
+    }
+    if (hasNewFile) txn.registerPostCommitHook(AutoCompact)
+  }
 
   private def named(spark: SparkSession, name: String): Found = {
     val plan = EliminateSubqueryAliases(spark.table(name).queryExecution.analyzed)

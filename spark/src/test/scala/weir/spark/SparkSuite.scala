@@ -85,13 +85,28 @@ abstract class SparkSuite extends AnyFunSuite with AdaptiveSparkPlanHelper {
   def withoutWeir[T](work: => T) = withSettings(Settings.Enabled -> "false")(work)
 
   /** Runs a statement, and gives the node that ran it. */
-  def commandPlan(statement: String) =
+  def commandPlan(statement: String) = {
+    var plan: SparkPlan = null
+    val scans = nativeTasks {
+      plan = spark
+        .sql(statement)
+        .queryExecution
+        .executedPlan
+        .asInstanceOf[CommandResultExec]
+        .commandPhysicalPlan
+    }
+    // Delta's command reads the table with a query, and Weir's does not.
+    assert(!plan.isInstanceOf[WeirDmlExec] || scans.isEmpty, "Delta's command ran too")
+    plan
+  }
+
+  def history(table: String) =
     spark
-      .sql(statement)
-      .queryExecution
-      .executedPlan
-      .asInstanceOf[CommandResultExec]
-      .commandPhysicalPlan
+      .sql(s"DESCRIBE HISTORY delta.`$table`")
+      .orderBy("version")
+      .collect()
+      .toSeq
+      .map(_.getAs[String]("operation"))
 
   def weirScans(plan: SparkPlan) = collectWithSubqueries(plan) { case scan: WeirDeltaScanExec =>
     scan
