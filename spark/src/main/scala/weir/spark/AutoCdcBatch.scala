@@ -1,5 +1,7 @@
 package weir.spark
 
+import scala.util.control.NonFatal
+
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.{DataFrame, SparkSession}
@@ -11,6 +13,9 @@ import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 /** One batch of AutoCDC, in Delta's transaction. `jobs/autocdc.rs` describes its stages. */
 private[spark] object AutoCdcBatch {
   private val Domain = "weir.autocdc"
+
+  /** As many as Delta's MERGE makes when it loses its source. */
+  private val MaxAttempts = 4
 
   /** Each merge writes files of its own, so a small batch gets few. */
   private val LeastEventsPerTask = 25000L
@@ -25,7 +30,7 @@ private[spark] object AutoCdcBatch {
     val name = Tables.lowerCase(options).get("table")
     val created = name.filterNot(spark.catalog.tableExists).map(create(spark, _))
     val table = Tables.find(spark, options)
-    try applyTo(table, events)
+    try applyWithRestarts(table, events, attempt = 1)
     finally created.filter(_ => table.log.update().version == 0).foreach(drop(spark, _))
     // Not inside the transaction, where a read is planned from the version before its commit.
     spark.catalog.refreshByPath(table.log.dataPath.toString)
@@ -33,7 +38,16 @@ private[spark] object AutoCdcBatch {
     name.filter(spark.catalog.tableExists).foreach(spark.catalog.refreshTable)
   }
 
-  private def applyTo(table: Tables.Found, events: DataFrame): Unit = {
+  /** Nothing is committed when pinned rows are lost, so the batch starts again from its source. */
+  private def applyWithRestarts(table: Tables.Found, events: DataFrame, attempt: Int): Unit =
+    try applyTo(table, events, isRestart = attempt > 1)
+    catch {
+      case NonFatal(error) if attempt < MaxAttempts && PinnedEvents.isLoss(error) =>
+        Availability.warnOnce("AutoCDC starts a batch again, because Spark lost part of its work")
+        applyWithRestarts(table, events, attempt + 1)
+    }
+
+  private def applyTo(table: Tables.Found, events: DataFrame, isRestart: Boolean): Unit = {
     val spark = events.sparkSession
     val job = Job(
       spark,
@@ -48,9 +62,10 @@ private[spark] object AutoCdcBatch {
           "existing" -> prepared.get("existing"),
           "state" -> Json.state(txn.protocol, txn.metadata))
         val isDry = prepared.get("dryRun").asBoolean
-        val finished = settled.call(
-          "finish batch",
-          run(settled, events, prepared.get("storedFiles").asInt, isDry))
+        val reports = PinnedEvents.using(rowsOf(events), isReplicated = isRestart) { pinned =>
+          run(spark, settled, pinned, prepared.get("storedFiles").asInt, isDry)
+        }
+        val finished = settled.call("finish batch", reports)
         if (!isDry && !finished.get("actions").isEmpty) {
           commit(spark, txn, finished)
           job.call("tidy", finished.get("tidy"))
@@ -100,11 +115,16 @@ private[spark] object AutoCdcBatch {
   }
 
   /** Gives the tasks' reports. */
-  private def run(job: Job, events: DataFrame, storedFiles: Int, isDry: Boolean): Seq[JsonNode] = {
-    val (spark, details) = (events.sparkSession, Map[String, Any]("dryRun" -> isDry))
+  private def run(
+      spark: SparkSession,
+      job: Job,
+      events: RDD[Array[Byte]],
+      storedFiles: Int,
+      isDry: Boolean): Seq[JsonNode] = {
+    val details = Map[String, Any]("dryRun" -> isDry)
     val buckets = spark.sessionState.conf.numShufflePartitions
     val (keys, counts) = (buckets, buckets + 1)
-    val byKey = Job.shuffle(job.messages("events", rowsOf(events), buckets), counts + 1)
+    val byKey = Job.shuffle(job.messages("events", events, buckets), counts + 1)
     val surveys = Job.reports(Job.regroup(byKey, Seq(Seq(counts))))
     job.call("check events", surveys)
 
@@ -125,11 +145,16 @@ private[spark] object AutoCdcBatch {
           buckets)
         Job.regroup(stored.union(byKey), groups.map(group => group ++ group.map(_ + buckets)))
       }
-    val byFile = Job.shuffle(job.messages("merge", input, shares, details), shares + 1)
+    // The files that a merge reports and the rows that it retires must come from one attempt.
+    val merged =
+      new SingleAttemptShuffle("a merge", job.messages("merge", input, shares, details), shares + 1)
+    val byFile = merged.output
     val retired =
       job.messages("retire", Job.regroup(byFile, (0 until shares).map(Seq(_))), 1, details).values
-    if (count == 0) surveys
-    else surveys ++ Job.reports(retired.union(Job.regroup(byFile, Seq(Seq(shares)))))
+    val reports =
+      if (count == 0) Nil else Job.reports(retired.union(Job.regroup(byFile, Seq(Seq(shares)))))
+    merged.check()
+    surveys ++ reports
   }
 
   private def rowsOf(events: DataFrame): RDD[Array[Byte]] = {
@@ -148,10 +173,9 @@ private[spark] object AutoCdcBatch {
         name -> metric
       }
     txn.registerSQLMetrics(spark, metrics)
-    txn.commit(
-      Json.actions(finished.get("actions")),
-      new Operation(finished),
-      Tables.commitTags(txn.metadata))
+    val actions = Json.actions(finished.get("actions"))
+    Tables.compactAfterCommit(txn, actions)
+    txn.commit(actions, new Operation(finished), Tables.commitTags(txn.metadata))
   }
 
   /** Not every Delta declares the members that lack `override`. */

@@ -17,6 +17,8 @@ class WatchedFileSystem extends RawLocalFileSystem {
     val stream = super.open(path, bufferSize)
     if (path.getName.endsWith(".bin"))
       WatchedFileSystem.vectorsInTasks.add(TaskContext.get() != null)
+    if (path.getName.startsWith("part-") && TaskContext.get() != null)
+      Option(WatchedFileSystem.atNextDataFile.poll()).foreach(_.run())
     if (WatchedFileSystem.failing && path.getName.startsWith("part-")) {
       stream.close()
       new FSDataInputStream(new FSInputStream {
@@ -33,6 +35,9 @@ object WatchedFileSystem {
 
   /** For each deletion vector file that was opened, whether that was inside a task. */
   val vectorsInTasks = new ConcurrentLinkedQueue[Boolean]()
+
+  /** Each runs once, when a task opens a data file. */
+  val atNextDataFile = new ConcurrentLinkedQueue[Runnable]()
 
   @volatile var failing = false
 }
