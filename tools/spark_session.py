@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from delta import configure_spark_with_delta_pip
 from pyspark.sql import SparkSession
 
-# For small tables, on which compiling costs more than it saves.
+# For small tables, on which the JVM's optimizing compiler costs more than it saves.
 QUICK = {
     "spark.driver.extraJavaOptions": "-Duser.timezone=UTC -XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-    "spark.sql.codegen.wholeStage": "false",
-    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.cache.maxEntries": "2000",
     "spark.databricks.delta.retentionDurationCheck.enabled": "false",
 }
 

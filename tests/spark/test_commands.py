@@ -9,8 +9,8 @@ from itertools import groupby
 import pyarrow
 from live import PROJECT, cases, listed, new_folder, oracle, spark, weir, weir_rows, with_weir
 from py4j.protocol import Py4JJavaError
-from pyarrow import ipc
-from pyspark.errors import PySparkException
+from pyarrow import ipc, parquet
+from pyspark.errors import ArithmeticException, NumberFormatException, PySparkException
 from pyspark.sql import functions
 
 # isort: split
@@ -23,6 +23,12 @@ LEFT_TO_DELTA = {"orders-casts", "orders-everything", "partitions-whole-null-par
 
 def recorded(name):
     return ipc.open_file(oracle() / name).read_all()
+
+
+def writers(files):
+    """The libraries that wrote some data files. Spark's is `parquet-mr`."""
+    data = (file for file in files if file.parent.name != "_delta_log")
+    return {parquet.read_metadata(file).created_by.split()[0] for file in data}
 
 
 def plain(value):
@@ -60,9 +66,12 @@ class Commands(unittest.TestCase):
                         error_class(self.fails(lambda sql=sql: spark().sql(sql))), case["error"]
                     )
                     continue
+                files = set(table.rglob("*.parquet"))
                 plan = spark().sql(sql)._jdf.queryExecution().executedPlan().commandPhysicalPlan()
                 if not plan.nodeName().startswith("Weir"):
                     left.add(case["name"])
+                else:
+                    self.assertNotIn("parquet-mr", writers(set(table.rglob("*.parquet")) - files))
                 self.assertEqual(weir_rows(table), listed(recorded(case["rows"])))
                 for commit in set(table.glob("_delta_log/*.json")) - commits:
                     self.check_commit(case, table, commit)
@@ -83,6 +92,20 @@ class Commands(unittest.TestCase):
                 ",".join(f"`{name}`" for name in rows.column_names),
             ]
             self.assertEqual(weir_rows(table, *options, command="changes"), listed(rows))
+
+    def test_a_native_error_has_pysparks_own_type(self):
+        table = self.folder / "errors"
+        spark().sql("SELECT 0 AS n, 'x' AS s").write.format("delta").save(str(table))
+        for condition, kind, state in [
+            ("1 / n > 0", ArithmeticException, "22012"),
+            ("int(s) > 0", NumberFormatException, "22018"),
+        ]:
+            statement = f"DELETE FROM delta.`{table}` WHERE {condition}"
+            self.assertIn("WeirDelete", spark().sql(f"EXPLAIN {statement}").first()[0])
+            with self.assertRaises(kind) as caught:
+                spark().sql(statement)
+            self.assertEqual(caught.exception.getSqlState(), state)
+            self.assertIn(caught.exception.getCondition(), caught.exception.getMessage())
 
     def test_the_oracles_batches(self):
         """The cases of a family have their own keys, so they share a target."""
