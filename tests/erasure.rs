@@ -10,7 +10,7 @@ use weir_table::Written;
 
 use crate::support::dimension::{Dimension, events, metric, spelled};
 use crate::support::tables::{Scratch, batch, layout};
-use crate::support::writing::VECTORS;
+use crate::support::writing::{VECTORS, vacuum_all};
 use crate::support::{starved_session, weir};
 
 fn key_file(folder: &Scratch, text: &str) -> String {
@@ -144,7 +144,7 @@ fn after_forget_purge_and_vacuum_no_file_holds_an_erased_value() {
     assert!(everything_stored(&target.table).contains("secret"));
 
     target.table.run(json!({"optimize": {"purge": true}}));
-    target.table.run(json!({"vacuum": {"retain_hours": 0, "no_retention_check": true}}));
+    target.table.run(vacuum_all());
     let stored = everything_stored(&target.table);
     assert!(stored.contains("kept 11") && !stored.contains("secret"));
     assert_eq!(target.rows(), kept);

@@ -32,5 +32,7 @@ mod reads;
 mod settings;
 mod simulation;
 mod skew;
+mod stalled_writers;
 mod support;
 mod upkeep;
+mod vacuum;

@@ -1,6 +1,7 @@
 pub mod changes;
 pub mod dimension;
 pub mod faults;
+pub mod hooks;
 pub mod recorder;
 pub mod rows;
 pub mod tables;

@@ -1,7 +1,10 @@
 //! Tables of accounts that Weir's own commit path creates, and commands run without a process.
 
+use std::fs::File;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use arrow::array::{Int64Array, StringArray};
 use serde_json::{Value, json};
@@ -137,4 +140,16 @@ pub fn update(assignment: &str, condition: &str) -> Value {
 
 pub fn delete(condition: &str) -> Value {
     json!({"delete": {"where": condition}})
+}
+
+pub fn vacuum_all() -> Value {
+    json!({"vacuum": {"retain_hours": 0, "no_retention_check": true}})
+}
+
+/// Makes a file or a folder look so many days old.
+pub fn age(path: &Path, days: u64) {
+    File::open(path)
+        .unwrap()
+        .set_modified(SystemTime::now() - Duration::from_secs(days * 86_400))
+        .unwrap();
 }
