@@ -5,7 +5,10 @@
 mod autocdc;
 mod autocdc_faults;
 mod autocdc_model;
+mod autocdc_order;
+mod autocdc_outside;
 mod autocdc_sources;
+mod autocdc_values;
 mod bad_input;
 mod changes;
 mod changes_histories;

@@ -18,7 +18,7 @@ const CHANGES: &str = "from-version= from-timestamp= to-version= to-timestamp= f
     to-exclusive reader= dedup= compute-updates cursor=";
 const AUTOCDC: &str = "source= scd= keys= sequence-by= delete-when= schema= columns= except-columns= \
     track-history= track-history-except= ignore-null= ignore-null-except= ignore-null-all \
-    full-refresh accept-outside-changes new-files select= where= evolve";
+    full-refresh accept-outside-changes new-files select= where= evolve on-tie= accept-changed-options";
 
 /// A flag that ends in `=` takes a value.
 const COMMANDS: [(&str, &[&str]); 12] = [
@@ -131,7 +131,7 @@ fn requests_and_options_keep_their_fields() {
             "evolve": true, "scd": 1, "keys": list, "sequence_by": "a", "delete_when": "a", "columns": list,
             "except_columns": list, "track_history": list, "track_history_except": list, "ignore_null": list,
             "ignore_null_except": list, "ignore_null_all": true, "full_refresh": true,
-            "accept_outside_changes": true}, "commit": commit}),
+            "accept_outside_changes": true, "on_tie": "last", "accept_changed_options": true}, "commit": commit}),
         json!({"forget": {"keys_from": "f", "accept_outside_changes": true}, "commit": commit}),
         json!({"optimize": {"purge": true}}),
         json!({"vacuum": {"retain_hours": 1, "no_retention_check": true}}),

@@ -21,6 +21,9 @@ pub fn print(written: &Written, options: Summary) {
         true => print_json(written.to_json()),
         false => print_lines(lines(written, options.dry_run)),
     };
+    if let Some(events) = skipped_events(written).filter(|_| !options.json) {
+        let _ = writeln!(stderr(), "weir: the batch had {events}");
+    }
     let unprinted =
         printed.err().filter(|error| !error.is_closed_pipe()).map(|error| error.to_string());
     for warning in written.warning.iter().chain(&unprinted) {
@@ -28,15 +31,22 @@ pub fn print(written: &Written, options: Summary) {
     }
 }
 
+fn skipped_events(written: &Written) -> Option<String> {
+    [("numStaleEvents", "stale event"), ("numDuplicateEvents", "duplicate event")]
+        .iter()
+        .filter_map(|(name, noun)| Some(count(written.metric(name).filter(|&own| own > 0)?, noun)))
+        .reduce(|stale, duplicates| format!("{stale} and {duplicates}"))
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 fn lines(written: &Written, dry_run: bool) -> Vec<String> {
     if let Some(batch) = written.applied_batch {
         return vec![format!("Nothing to do: this application has already applied batch {batch}.")];
     }
-    let metric = |wanted: &str| {
-        written.metrics.iter().find(|(name, _)| *name == wanted).map(|(_, value)| *value)
-    };
-    let count =
-        |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    let metric = |name| written.metric(name);
     let counts = COUNTS
         .iter()
         .filter_map(|(name, verb)| Some(format!("{} {verb}", count(metric(name)?, "row"))));

@@ -7,11 +7,14 @@ use serde::Deserialize;
 use weir_engine::FileRole;
 use weir_engine::storage::{Listed, Storage, is_draft};
 use weir_planner::actions::Add;
-use weir_planner::autocdc::{Arguments, Existing, Finished, Manifest, Record, STATE_FOLDER};
-use weir_planner::{Result, TableState};
+use weir_planner::autocdc::{
+    Arguments, Existing, Finished, LaterCommit, Manifest, Record, STATE_FOLDER,
+};
+use weir_planner::{DataFile, Error, Result, TableState};
 
-use crate::actions::{find_commit, read_all};
+use crate::actions::read_all;
 use crate::location::Root;
+use crate::outside::LaterCommits;
 use crate::vacancy::is_claim;
 
 /// What a host's snapshot says of a target.
@@ -46,49 +49,66 @@ fn read(
     root: &Root,
     storage: &dyn Storage,
 ) -> Result<Existing> {
-    let (Some(record), folder) =
-        (target.record.as_ref().filter(|_| !arguments.full_refresh), root.folder(STATE_FOLDER))
-    else {
-        return Ok(target);
-    };
-    let location = folder.join(&record.manifest);
-    target.manifest = match read_all(storage, &location) {
-        Ok(json) => Manifest::parse(&json, &location)?,
-        // As after a copy that left the folder behind. The rows are then like a clone's.
-        Err(error) if error.is_not_found() && arguments.accept_outside_changes => {
-            return Ok(Existing { record: None, ..target });
+    let unrecorded =
+        |target: Existing| Existing { record: None, changed_files: target.files.len(), ..target };
+    let Some(record) = target.record.clone() else { return Ok(unrecorded(target)) };
+    let manifest = match find_manifest(&record, root, storage) {
+        Ok(Some(manifest)) => manifest,
+        // A damaged manifest is one of the reasons to start again.
+        Ok(None) | Err(Error::Engine(weir_engine::Error::Spark { .. }))
+            if arguments.full_refresh =>
+        {
+            return Ok(target);
         }
-        Err(error) if error.is_not_found() => return Err(Manifest::missing(&location)),
-        Err(error) => return Err(error.in_file(FileRole::Data, &location).into()),
+        // As after a copy that left the folder behind. The rows are then like a clone's.
+        Ok(None) if arguments.accept_outside_changes => return Ok(unrecorded(target)),
+        Ok(None) => return Err(Manifest::missing(&manifest_location(&record, root))),
+        Err(error) => return Err(error),
     };
-    for add in &target.manifest.files {
-        target.state_files.push(add.clone().locate(folder.resolve(&add.path)?, String::new()));
+    let (state_files, log) = (files_of(&manifest, root)?, LaterCommits { root, storage });
+    let commits = log.since(&record, target.version)?;
+    target.logged_sequence_by =
+        commits.iter().rev().find_map(LaterCommit::sequence_by).map(Into::into);
+    if arguments.full_refresh {
+        return Ok(Existing { barrier_files: state_files, ..target });
     }
-    target.outside_change = outside_change(record, target.version, root, storage)?;
+    (target.manifest, target.state_files) = (manifest, state_files);
+    target.outside_change = commits.iter().rev().find_map(LaterCommit::outside_change);
+    if target.outside_change.is_some() && arguments.accept_outside_changes {
+        log.accept(&mut target, commits)?;
+    }
     Ok(target)
 }
 
-fn outside_change(
+fn manifest_location(record: &Record, root: &Root) -> String {
+    root.folder(STATE_FOLDER).join(&record.manifest)
+}
+
+/// `None` if the manifest that `record` names is gone.
+pub(crate) fn find_manifest(
     record: &Record,
-    latest: u64,
     root: &Root,
     storage: &dyn Storage,
-) -> Result<Option<String>> {
-    for version in record.later_versions(latest).rev() {
-        if let Some(change) =
-            record.outside_change(version, find_commit(storage, root, version)?.as_deref())
-        {
-            return Ok(Some(change));
-        }
+) -> Result<Option<Manifest>> {
+    let location = manifest_location(record, root);
+    match read_all(storage, &location) {
+        Ok(json) => Manifest::parse(&json, &location).map(Some),
+        Err(error) if error.is_not_found() => Ok(None),
+        Err(error) => Err(error.in_file(FileRole::Data, &location).into()),
     }
-    Ok(None)
+}
+
+pub(crate) fn files_of(manifest: &Manifest, root: &Root) -> Result<Vec<DataFile>> {
+    let folder = root.folder(STATE_FOLDER);
+    let locate = |add: &Add| Ok(add.clone().locate(folder.resolve(&add.path)?, String::new()));
+    manifest.files.iter().map(locate).collect()
 }
 
 /// Stores the batch's manifest, if it is a new one.
 pub fn store(batch: &Finished, root: &Root, storage: &dyn Storage) -> Result<()> {
     if batch.is_manifest_new {
         let json = serde_json::to_vec(&batch.manifest).map_err(weir_engine::Error::corrupt)?;
-        write_new(&root.folder(STATE_FOLDER).join(&batch.record.manifest), &json, storage)?;
+        write_new(&manifest_location(&batch.record, root), &json, storage)?;
     }
     Ok(())
 }
@@ -138,10 +158,8 @@ pub fn is_own_name(name: &str) -> bool {
 
 /// The locations of the manifest that `record` names, and of the files that it lists.
 pub fn needed_files(record: &Record, root: &Root, storage: &dyn Storage) -> Result<Vec<String>> {
+    let manifest = find_manifest(record, root, storage)?;
+    let manifest = manifest.ok_or_else(|| Manifest::missing(&manifest_location(record, root)))?;
     let folder = root.folder(STATE_FOLDER);
-    let location = folder.join(&record.manifest);
-    let json =
-        read_all(storage, &location).map_err(|error| error.in_file(FileRole::Data, &location))?;
-    let names = Manifest::parse(&json, &location)?.needed_names(record)?;
-    Ok(names.iter().map(|name| folder.join(name)).collect())
+    Ok(manifest.needed_names(record)?.iter().map(|name| folder.join(name)).collect())
 }

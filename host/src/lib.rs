@@ -6,6 +6,7 @@ pub mod ahead;
 mod commits;
 pub mod hidden;
 pub mod location;
+mod outside;
 mod splits;
 pub mod vacancy;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use weir_engine::autocdc::OnTie;
 use weir_engine::time::Zone;
 
 use crate::sql::Clock;
@@ -164,6 +165,9 @@ pub struct AutoCdcRequest {
     pub ignore_null_except: Option<Vec<String>>,
     #[serde(default)]
     pub ignore_null_all: bool,
+    pub on_tie: Option<OnTie>,
+    #[serde(default)]
+    pub accept_changed_options: bool,
     #[serde(default)]
     pub full_refresh: bool,
     #[serde(default)]

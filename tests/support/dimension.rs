@@ -248,5 +248,40 @@ pub fn spelled(mut rows: Vec<Value>) -> String {
 }
 
 pub fn metric(written: &Written, name: &str) -> u64 {
-    written.metrics.iter().find(|(known, _)| *known == name).unwrap().1
+    written.metric(name).unwrap()
+}
+
+/// A target that the `weir` command feeds from files with the given text.
+pub struct FileFed {
+    pub table: Scratch,
+    pub sources: Scratch,
+    options: Vec<&'static str>,
+}
+
+impl FileFed {
+    pub fn new(options: &[&'static str]) -> Self {
+        Self { table: Scratch::empty(), sources: Scratch::empty(), options: options.into() }
+    }
+
+    /// A batch from a file of this name.
+    pub fn batch(&self, name: &str, text: &str) -> Weir {
+        fs::create_dir_all(self.sources.join(name).parent().unwrap()).unwrap();
+        fs::write(self.sources.join(name), text).unwrap();
+        self.batch_from(name)
+    }
+
+    pub fn batch_from(&self, name: &str) -> Weir {
+        let source = self.sources.join(name);
+        weir("autocdc", &self.table)
+            .args(&self.options)
+            .args(&["--source", source.to_str().unwrap()])
+    }
+
+    /// The lines of CSV, in order and without the header.
+    pub fn lines(&self, columns: &str) -> Vec<String> {
+        let text = weir("scan", &self.table).args(&["--columns", columns]).text();
+        let mut lines: Vec<_> = text.lines().skip(1).map(str::to_owned).collect();
+        lines.sort();
+        lines
+    }
 }

@@ -1,6 +1,7 @@
 //! The arguments of `weir autocdc`. These comments are the help text.
 
-use clap::Args;
+use clap::{Args, ValueEnum};
+use weir_engine::autocdc::OnTie;
 use weir_planner::autocdc::Arguments;
 use weir_planner::{AutoCdcRequest, split_list};
 
@@ -62,6 +63,12 @@ pub struct AutoCdc {
     /// In every column, a NULL keeps the earlier value
     #[arg(long)]
     ignore_null_all: bool,
+    /// In SCD type 2, which of two different events with one key and sequence wins [default: refuse]
+    #[arg(long, value_name = "WHICH")]
+    on_tie: Option<Tie>,
+    /// Go on although --sequence-by or the ignore-null columns differ from the last batch's
+    #[arg(long)]
+    accept_changed_options: bool,
     /// Drop the target's rows and its hidden state, and start the history from this batch
     #[arg(long)]
     full_refresh: bool,
@@ -70,6 +77,14 @@ pub struct AutoCdc {
     accept_outside_changes: bool,
     #[command(flatten)]
     pub commit: Commit,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Tie {
+    /// The later in the source. It replaces a stored event
+    Last,
+    /// The stored event, or the earlier in the source
+    First,
 }
 
 impl AutoCdc {
@@ -93,6 +108,11 @@ impl AutoCdc {
             ignore_null: list(&self.ignore_null),
             ignore_null_except: list(&self.ignore_null_except),
             ignore_null_all: self.ignore_null_all,
+            on_tie: self.on_tie.map(|tie| match tie {
+                Tie::Last => OnTie::Last,
+                Tie::First => OnTie::First,
+            }),
+            accept_changed_options: self.accept_changed_options,
             full_refresh: self.full_refresh,
             accept_outside_changes: self.accept_outside_changes,
         };

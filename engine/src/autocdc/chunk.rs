@@ -1,21 +1,31 @@
 //! The rows of some whole keys, and the results that the merge makes of them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, DynComparator, Int8Array, Int64Array, UInt32Array, make_comparator,
+    Array, ArrayRef, AsArray, BooleanArray, DynComparator, Int8Array, Int64Array, UInt32Array,
+    make_comparator,
 };
+use arrow::compute::kernels::zip::zip;
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{Int8Type, Int64Type};
 use arrow::row::{Row, Rows};
 
-use super::{MergePlan, ROLES, Role, Slot};
+use super::{EventCounts, MergePlan, ROLES, Role, Slot};
 use crate::Result;
 use crate::batch::{Batch, join, keys};
 
 /// A sequence: a row's start, its end or its own.
 #[derive(Debug, Clone, Copy)]
 pub struct At(u32);
+
+impl At {
+    /// Its row in [`Chunk::sequences`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// Something that happened to a key.
 #[derive(Debug, Clone, Copy)]
@@ -33,7 +43,9 @@ pub struct Chunk<'a> {
     pub plan: &'a MergePlan,
     pub batch: &'a Batch,
     /// The starts, the ends and the sequences, one after another.
-    sequences: ArrayRef,
+    pub sequences: ArrayRef,
+    /// The version maps as they are stored, if `batch` has others for its changed rows.
+    pub stored_maps: Option<ArrayRef>,
     order: Rows,
     roles: &'a [i8],
     files: &'a Int64Array,
@@ -55,8 +67,7 @@ pub struct Results {
     pub new: Vec<NewRow>,
     /// Rows of the input as they are, but for their role.
     pub relabelled: Vec<(usize, Role)>,
-    /// The events that lost to another with the same key and sequence.
-    pub ties: u64,
+    pub counts: EventCounts,
 }
 
 impl<'a> Chunk<'a> {
@@ -69,14 +80,20 @@ impl<'a> Chunk<'a> {
             batch,
             order: keys::encode(std::slice::from_ref(&sequences))?,
             sequences,
+            stored_maps: None,
             roles: column(Slot::Role).as_primitive::<Int8Type>().values(),
             files: column(Slot::File).as_primitive::<Int64Type>(),
             positions: column(Slot::Position).as_primitive::<Int64Type>(),
         })
     }
 
+    /// A changed row counts as a visible one.
     pub fn role(&self, row: usize) -> Role {
-        ROLES[self.roles[row] as usize]
+        if self.is_changed(row) { Role::Visible } else { ROLES[self.roles[row] as usize] }
+    }
+
+    pub fn is_changed(&self, row: usize) -> bool {
+        self.roles[row] == Role::Changed as i8
     }
 
     pub fn is_event(&self, row: usize) -> bool {
@@ -118,9 +135,11 @@ impl<'a> Chunk<'a> {
         }
     }
 
-    /// Leaves a stored row as it is.
+    /// Leaves a stored row as it is, but for a changed row's new version map.
     pub fn keep(&self, row: usize, results: &mut Results) {
-        if self.files.is_null(row) {
+        if self.is_changed(row) {
+            results.relabelled.extend([(row, Role::Replaced), (row, Role::Updated)]);
+        } else if self.files.is_null(row) {
             results.relabelled.push((row, self.role(row)));
         }
     }
@@ -170,10 +189,41 @@ impl<'a> Chunk<'a> {
         made.columns[plan.column(Slot::RowId)] =
             take(&self.batch.columns[plan.column(Slot::RowId)], &replaced, None)?;
 
-        let mut relabelled =
-            self.batch.take(&results.relabelled.iter().map(|&(row, _)| row as u32).collect())?;
+        let rows: UInt32Array = results.relabelled.iter().map(|&(row, _)| row as u32).collect();
+        let mut relabelled = self.batch.take(&rows)?;
+        if let Some(stored) = &self.stored_maps {
+            let is_new: BooleanArray =
+                results.relabelled.iter().map(|&(_, role)| role == Role::Updated).collect();
+            let maps = &mut relabelled.columns[plan.column(Slot::VersionMap)];
+            *maps = zip(&is_new, maps, &take(stored, &rows, None)?)?;
+        }
         relabelled.columns[plan.column(Slot::Role)] =
             roles(&mut results.relabelled.iter().map(|&(_, role)| role));
         Ok(vec![made, relabelled])
+    }
+}
+
+/// Some of a chunk's rows, and each key's among them.
+pub struct Remaining {
+    pub batch: Batch,
+    pub groups: Vec<Range<usize>>,
+}
+
+/// Gathers the rows that go on to the next step, a key at a time.
+#[derive(Default)]
+pub struct Passed {
+    rows: Vec<u32>,
+    groups: Vec<Range<usize>>,
+}
+
+impl Passed {
+    pub fn add_key(&mut self, rows: impl Iterator<Item = usize>) {
+        let first = self.rows.len();
+        self.rows.extend(rows.map(|row| row as u32));
+        self.groups.extend(Some(first..self.rows.len()).filter(|rows| !rows.is_empty()));
+    }
+
+    pub fn of(self, batch: &Batch) -> Result<Remaining> {
+        Ok(Remaining { batch: batch.take(&self.rows.into())?, groups: self.groups })
     }
 }

@@ -41,21 +41,7 @@ impl Filled {
         let mut values =
             chunk.batch.take(&events.iter().map(|event| event.row as u32).collect())?;
         let Some(selected) = &plan.ignore_null else { return Ok(Self { values, sources }) };
-        let mut all = Vec::new();
-        for column in (0..plan.fields.len()).filter(|column| !plan.keys.contains(column)) {
-            let leaf = |(path, values)| Leaf {
-                path,
-                column,
-                values,
-                is_selected: selected.contains(&column),
-                entries: vec![None; events.len()],
-            };
-            all.extend(
-                leaves(&chunk.batch.columns[column], &plan.fields[column], "")?
-                    .into_iter()
-                    .map(leaf),
-            );
-        }
+        let mut all = all_leaves(chunk, selected, events.len())?;
         read_entries(chunk, events, &mut all);
         for own in all.chunk_by_mut(|a, b| a.column == b.column).filter(|own| own[0].is_selected) {
             let (column, mut filled) = (own[0].column, Vec::new());
@@ -78,6 +64,34 @@ impl Filled {
             .filter(move |rows| rows.is_valid(event))
             .map(move |rows| rows.value(event) as usize)
     }
+}
+
+/// For each row, the version map which says that it authored every leaf, its NULLs too.
+pub fn authored_maps(chunk: &Chunk<'_>) -> Result<ArrayRef> {
+    let events: Vec<_> = (0..chunk.batch.rows).map(|row| chunk.event(row)).collect();
+    let mut leaves = all_leaves(chunk, &[], events.len())?;
+    for Leaf { values, entries, .. } in &mut leaves {
+        *entries = (0..events.len()).map(|row| values.is_null(row).then_some(true)).collect();
+    }
+    version_maps(&events, &leaves)
+}
+
+/// The leaves of the columns that are not keys, each with room for the entries of so many events.
+fn all_leaves(chunk: &Chunk<'_>, selected: &[usize], events: usize) -> Result<Vec<Leaf>> {
+    let (plan, mut all) = (chunk.plan, Vec::new());
+    for column in (0..plan.fields.len()).filter(|column| !plan.keys.contains(column)) {
+        let is_selected = selected.contains(&column);
+        let leaf = |(path, values)| Leaf {
+            path,
+            column,
+            values,
+            is_selected,
+            entries: vec![None; events],
+        };
+        let own = leaves(&chunk.batch.columns[column], &plan.fields[column], "")?;
+        all.extend(own.into_iter().map(leaf));
+    }
+    Ok(all)
 }
 
 /// What is reached by descending through structs, with each one's path after `above`.

@@ -1,67 +1,65 @@
-//! Erasing keys. All that stays of one is the key and its last sequence, in a row that bars the events
-//! up to that sequence.
+//! Erasing keys. All that stays of one is a barrier: a row with the key and its last sequence, which bars
+//! the events up to that sequence. A barrier with no sequence bars all of them.
 
 use std::ops::Range;
 
-use arrow::array::UInt32Array;
+use arrow::array::Array;
 
-use super::Role;
-use super::chunk::{Chunk, Event, NewRow, Results};
+use super::chunk::{At, Chunk, Event, NewRow, Passed, Remaining, Results};
+use super::{EventCounts, Role};
 use crate::Result;
 use crate::batch::Batch;
-
-/// The rows that go on to the merge, and each key's among them.
-pub struct Remaining {
-    pub batch: Batch,
-    pub groups: Vec<Range<usize>>,
-}
 
 pub fn is_concerned(chunk: &Chunk<'_>) -> bool {
     (0..chunk.batch.rows).any(|row| matches!(chunk.role(row), Role::Forget | Role::Forgotten))
 }
 
-/// Gives the results for the keys that are erased, now or before.
-pub fn apply(chunk: Chunk<'_>, groups: &[Range<usize>]) -> Result<(Vec<Batch>, Remaining)> {
-    let (mut results, mut barriers, mut passed, mut kept_groups) =
-        (Results::default(), Vec::new(), Vec::new(), Vec::new());
+/// Returns the results for the keys that are erased, now or before, and the rows that go on to the merge.
+pub fn apply(
+    chunk: Chunk<'_>,
+    groups: &[Range<usize>],
+) -> Result<(Vec<Batch>, EventCounts, Remaining)> {
+    let (mut results, mut barriers, mut passed) =
+        (Results::default(), Vec::new(), Passed::default());
+    // The sequences that a barrier at `at` bars are those whose reach is no greater.
+    let reach = |at: At| (chunk.sequences.is_null(at.index()), chunk.order(at));
     for rows in groups {
-        let with_role = |role| rows.clone().find(|&row| chunk.role(row) == role);
-        let (request, barrier) = (with_role(Role::Forget), with_role(Role::Forgotten));
+        let (chunk, rows) = (&chunk, rows.clone());
+        let with_role = |role| rows.clone().filter(move |&row| chunk.role(row) == role);
+        let barrier = with_role(Role::Forgotten).max_by_key(|&row| reach(chunk.sequence(row)));
         let others =
             rows.clone().filter(|&row| !matches!(chunk.role(row), Role::Forget | Role::Forgotten));
-        let last = others
-            .clone()
-            .flat_map(|row| [Some(chunk.sequence(row)), chunk.end(row)])
-            .flatten()
-            .max_by_key(|&at| chunk.order(at));
-        if let (Some(row), Some(at)) = (request, last) {
-            others.chain(barrier).for_each(|row| chunk.retire(row, &mut results));
-            results.new.push(NewRow {
-                event: barriers.len(),
-                role: Role::Forgotten,
-                start: at,
-                end: None,
-                replaces: None,
-            });
-            barriers.push(Event { at, ..chunk.event(row) });
-            continue;
+        if let Some(request) = with_role(Role::Forget).next() {
+            let is_current = |row| chunk.role(row) == Role::Visible && chunk.end(row).is_none();
+            // The request starts at the greatest sequence that the target has seen, of any key.
+            let lost = chunk.plan.has_lost_rows && !others.clone().any(is_current);
+            let stored = others.clone().flat_map(|row| [Some(chunk.sequence(row)), chunk.end(row)]);
+            let stored = stored.flatten().filter(|at| chunk.sequences.is_valid(at.index()));
+            let last = stored.chain(lost.then(|| chunk.start(request))).max_by_key(|&at| reach(at));
+            if others.clone().next().is_none() {
+                results.relabelled.push((request, Role::Forget));
+            }
+            others.for_each(|row| chunk.retire(row, &mut results));
+            if let Some(at) =
+                last.filter(|&at| barrier.is_none_or(|old| reach(chunk.sequence(old)) < reach(at)))
+            {
+                barrier.into_iter().for_each(|row| chunk.retire(row, &mut results));
+                let (event, role) = (barriers.len(), Role::Forgotten);
+                results.new.push(NewRow { event, role, start: at, end: None, replaces: None });
+                barriers.push(Event { at, ..chunk.event(request) });
+                continue;
+            }
+        } else {
+            let is_barred = |&row: &usize| {
+                let bars = |barrier| reach(chunk.sequence(row)) <= reach(chunk.sequence(barrier));
+                chunk.is_event(row) && barrier.is_some_and(bars)
+            };
+            results.counts.stale += others.clone().filter(is_barred).count() as u64;
+            passed.add_key(others.filter(|row| !is_barred(row)));
         }
-        results.relabelled.extend(request.map(|row| (row, Role::Forget)));
         barrier.into_iter().for_each(|row| chunk.keep(row, &mut results));
-        let order = |row| chunk.order(chunk.sequence(row));
-        let first = passed.len();
-        passed.extend(
-            others
-                .filter(|&row| {
-                    !chunk.is_event(row)
-                        || barrier.is_none_or(|barrier| order(row) > order(barrier))
-                })
-                .map(|row| row as u32),
-        );
-        kept_groups.extend(Some(first..passed.len()).filter(|rows| !rows.is_empty()));
     }
-    let remaining =
-        Remaining { batch: chunk.batch.take(&UInt32Array::from(passed))?, groups: kept_groups };
+    let remaining = passed.of(chunk.batch)?;
     let values = chunk.batch.take(&barriers.iter().map(|barrier| barrier.row as u32).collect())?;
-    Ok((chunk.into_batches(&results, &barriers, values)?, remaining))
+    Ok((chunk.into_batches(&results, &barriers, values)?, results.counts, remaining))
 }

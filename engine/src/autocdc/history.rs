@@ -1,7 +1,6 @@
 //! SCD2. A key's stored rows are turned back into events, the new events join them, and each run of
 //! upserts with equal tracked columns becomes one visible row.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -9,54 +8,81 @@ use arrow::array::DynComparator;
 
 use super::chunk::{At, Chunk, Event, NewRow, Results};
 use super::fill::{Filled, leaves};
+use super::ties::Ties;
 use super::{Role, Slot};
 use crate::Result;
 use crate::batch::keys;
 
-/// Where an event comes from. Of those with one sequence, the first in this order wins.
+/// Where an event comes from. Of those that the target holds at one sequence, the first in this order counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
     Tombstone,
     /// A visible row's end, which is a delete unless a stored row begins there.
     End,
-    Delete,
     Visible,
     Hidden,
     /// A visible row's start. It counts only where the hidden row that belongs there was lost.
     Start,
-    Upsert,
+    Batch,
 }
 
 /// The events of each key in order, without those that lose a tie.
-pub fn events(chunk: &Chunk<'_>, groups: &[Range<usize>], results: &mut Results) -> Vec<Event> {
+pub fn events(
+    chunk: &Chunk<'_>,
+    groups: &[Range<usize>],
+    results: &mut Results,
+) -> Result<Vec<Event>> {
     let (mut events, mut candidates) = (Vec::with_capacity(chunk.batch.rows), Vec::new());
+    let mut ties = Ties::new(chunk);
     for rows in groups {
         candidates.clear();
         add_candidates(chunk, rows.clone(), &mut candidates, results);
         candidates.sort_unstable_by_key(|(origin, event)| {
-            (chunk.order(event.at), *origin, Reverse(chunk.ordinal(event.row)))
+            (chunk.order(event.at), *origin, chunk.ordinal(event.row))
         });
         let first = events.len();
         for tied in candidates.chunk_by(|a, b| chunk.order(a.1.at) == chunk.order(b.1.at)) {
-            let has_row = tied.iter().any(|(_, event)| event.is_stored);
-            let has_start = tied.iter().any(|(origin, _)| *origin == Origin::Start);
-            let mut real = tied.iter().filter(|(origin, _)| match origin {
-                Origin::End => !has_row && !has_start,
-                Origin::Start => !has_row,
-                _ => true,
-            });
-            events.extend(
-                real.next().map(|(_, event)| Event { begins_key: events.len() == first, ..*event }),
-            );
-            for (_, loser) in real {
-                results.ties += 1;
-                if loser.is_stored {
-                    chunk.retire(loser.row, results);
-                }
-            }
+            let winner = match tied {
+                [(_, only)] => Some(*only),
+                _ => settle(chunk, tied, &mut ties, results)?,
+            };
+            events.extend(winner.map(|event| Event { begins_key: events.len() == first, ..event }));
         }
     }
-    events
+    Ok(events)
+}
+
+/// Returns the one event that stays of several with one sequence, and retires the stored ones that lose.
+fn settle(
+    chunk: &Chunk<'_>,
+    tied: &[(Origin, Event)],
+    ties: &mut Ties<'_>,
+    results: &mut Results,
+) -> Result<Option<Event>> {
+    let has_row = tied.iter().any(|(_, event)| event.is_stored);
+    let has_start = tied.iter().any(|(origin, _)| *origin == Origin::Start);
+    let is_held = |origin: Origin| match origin {
+        Origin::End => !has_row && !has_start,
+        Origin::Start => !has_row,
+        other => other != Origin::Batch,
+    };
+    let held = tied.iter().filter(|(origin, _)| is_held(*origin)).map(|(_, event)| *event);
+    let incoming = tied.iter().filter(|(origin, _)| *origin == Origin::Batch);
+    let incoming: Vec<_> = incoming.map(|(_, event)| *event).collect();
+    let Some(winner) = ties.winner(held.clone().next(), &incoming)? else { return Ok(None) };
+    let is_winner =
+        |event: &Event| (event.row, event.at.index()) == (winner.row, winner.at.index());
+    for loser in held.chain(incoming).filter(|event| !is_winner(event)) {
+        results.counts.ties += 1;
+        if loser.is_stored {
+            chunk.retire(loser.row, results);
+        } else if chunk.is_event(loser.row) {
+            let repeats = ties.repeats(&loser, &winner)?;
+            results.counts.duplicates += u64::from(repeats);
+            results.counts.stale += u64::from(!repeats && !chunk.is_event(winner.row));
+        }
+    }
+    Ok(Some(winner))
 }
 
 fn add_candidates(
@@ -83,8 +109,7 @@ fn add_candidates(
         let implied =
             |at: At, is_delete| Event { at, is_delete, is_stored: false, ..chunk.event(row) };
         let origin = match chunk.role(row) {
-            Role::Upsert => Origin::Upsert,
-            Role::Delete => Origin::Delete,
+            Role::Upsert | Role::Delete => Origin::Batch,
             _ if !is_needed(row) => {
                 chunk.keep(row, results);
                 continue;

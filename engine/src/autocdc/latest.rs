@@ -7,8 +7,10 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::Role;
+use super::checks::check_nothing_blanked;
 use super::chunk::{Chunk, Event, NewRow, Results};
 use super::fill::Filled;
+use super::ties::Ties;
 use crate::Result;
 
 /// The events of each key in order, and for each key that has any, its visible row.
@@ -16,7 +18,8 @@ pub fn events(
     chunk: &Chunk<'_>,
     groups: &[Range<usize>],
     results: &mut Results,
-) -> (Vec<Event>, Vec<Option<usize>>) {
+) -> Result<(Vec<Event>, Vec<Option<usize>>)> {
+    let mut ties = Ties::new(chunk);
     let (mut events, mut visible_rows, mut candidates) = (Vec::new(), Vec::new(), Vec::new());
     let sequence = |row| chunk.order(chunk.sequence(row));
     for rows in groups {
@@ -44,6 +47,7 @@ pub fn events(
             (sequence(row), Reverse(rank), Reverse(chunk.ordinal(row)))
         });
         let first = events.len();
+        let newest_stored = candidates.iter().rfind(|&&row| !chunk.is_event(row));
         for tied in candidates.chunk_by(|&a, &b| sequence(a) == sequence(b)) {
             let (stored, incoming) =
                 tied.split_at(tied.partition_point(|&row| !chunk.is_event(row)));
@@ -52,16 +56,28 @@ pub fn events(
                 .first()
                 .filter(|&&row| chunk.role(row) == Role::Upsert)
                 .unwrap_or(&tied[0]);
-            results.ties += (incoming.len() + stored.len().min(1) - 1) as u64;
+            results.counts.ties += (incoming.len() + stored.len().min(1) - 1) as u64;
+            for row in incoming {
+                let other = if row == &incoming[0] { stored.last() } else { incoming.first() };
+                let repeats = |&other| ties.repeats(&chunk.event(*row), &chunk.event(other));
+                if other.map(repeats).transpose()? == Some(true) {
+                    results.counts.duplicates += 1;
+                } else if !chunk.is_event(*winner)
+                    || newest_stored.is_some_and(|&newest| sequence(*row) < sequence(newest))
+                {
+                    results.counts.stale += 1;
+                }
+            }
             stored
                 .iter()
                 .filter(|&row| row != winner && Some(*row) != visible)
                 .for_each(|&row| chunk.retire(row, results));
             events.push(Event { begins_key: events.len() == first, ..chunk.event(*winner) });
         }
+        check_nothing_blanked(chunk, &events[first..], visible)?;
         visible_rows.push(visible);
     }
-    (events, visible_rows)
+    Ok((events, visible_rows))
 }
 
 pub fn decide(

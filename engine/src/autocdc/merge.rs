@@ -1,15 +1,15 @@
 //! The merge as an operator, and the one after it that takes note of its results.
 
-use std::ops::Range;
+use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Int8Type, Int64Type};
+use serde::{Deserialize, Serialize};
 
-use super::chunk::{Chunk, Results};
+use super::chunk::{Chunk, Remaining, Results};
 use super::fill::Filled;
-use super::forget::{self, Remaining};
-use super::{MergePlan, ROLES, Role, Slot, history, latest};
+use super::{MergePlan, ROLES, Role, Slot, checks, forget, history, latest, outside};
 use crate::Result;
 use crate::batch::Batch;
 use crate::exec::{ByBatch, ByGroup, Context, Positions};
@@ -17,10 +17,28 @@ use crate::exec::{ByBatch, ByGroup, Context, Positions};
 #[derive(Debug, Default)]
 pub struct Merged {
     rows: [u64; ROLES.len()],
-    /// The events that lost to another with the same key and sequence.
-    pub ties: u64,
+    pub counts: EventCounts,
     /// The rows that go. The flag marks files of hidden state.
     pub retired: Positions,
+}
+
+/// The events of a batch that were not applied.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct EventCounts {
+    /// Those that lost to another with the same key and sequence.
+    pub ties: u64,
+    /// Those that repeat another, in the batch or in the target.
+    pub duplicates: u64,
+    /// The others that what the target held overrules: a later event in SCD1, or `forget`.
+    pub stale: u64,
+}
+
+impl AddAssign for EventCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.ties += other.ties;
+        self.duplicates += other.duplicates;
+        self.stale += other.stale;
+    }
 }
 
 impl Merged {
@@ -36,21 +54,36 @@ pub struct Merge {
 
 impl ByGroup for Merge {
     fn apply(&mut self, batch: &Batch, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
-        let (chunk, mut results) = (Chunk::new(&self.plan, batch)?, Results::default());
+        let chunk = Chunk::new(&self.plan, batch)?;
+        checks::check_text_order(&chunk, groups)?;
         if forget::is_concerned(&chunk) {
-            let (erased, Remaining { batch, groups }) = forget::apply(chunk, groups)?;
+            let (erased, counts, Remaining { batch, groups }) = forget::apply(chunk, groups)?;
+            self.context.report(|outcome| outcome.merged.counts += counts);
             return Ok([erased, self.apply(&batch, &groups)?].concat());
         }
+        if outside::is_concerned(&chunk) {
+            let (Remaining { batch, groups }, stored_maps) = outside::apply(&chunk, groups)?;
+            let mut chunk = Chunk::new(&self.plan, &batch)?;
+            chunk.stored_maps = stored_maps;
+            return self.apply_events(chunk, &groups);
+        }
+        self.apply_events(chunk, groups)
+    }
+}
+
+impl Merge {
+    fn apply_events(&self, chunk: Chunk<'_>, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
+        let mut results = Results::default();
         let (events, visible_rows) = match self.plan.tracked {
-            Some(_) => (history::events(&chunk, groups, &mut results), Vec::new()),
-            None => latest::events(&chunk, groups, &mut results),
+            Some(_) => (history::events(&chunk, groups, &mut results)?, Vec::new()),
+            None => latest::events(&chunk, groups, &mut results)?,
         };
         let filled = Filled::new(&chunk, &events)?;
         match &self.plan.tracked {
             Some(tracked) => history::decide(&chunk, tracked, &events, &filled, &mut results)?,
             None => latest::decide(&chunk, &events, &visible_rows, &filled, &mut results)?,
         }
-        self.context.report(|outcome| outcome.merged.ties += results.ties);
+        self.context.report(|outcome| outcome.merged.counts += results.counts);
         chunk.into_batches(&results, &events, filled.values)
     }
 }

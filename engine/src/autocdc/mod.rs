@@ -7,22 +7,27 @@
 //!
 //! The merge decides on row numbers, and moves values only by whole columns.
 
+mod checks;
 mod chunk;
 mod fill;
 mod forget;
 mod history;
 mod latest;
 mod merge;
+mod outside;
 mod survey;
+mod ties;
 
 use std::sync::Arc;
 
-pub use merge::Merged;
+pub use merge::{EventCounts, Merged};
 pub(crate) use merge::{Merge, Retire};
 pub(crate) use survey::Surveyor;
-pub use survey::{Survey, WantedRows};
+pub use survey::{Survey, WantedRows, greatest};
 
-use crate::types::Field;
+use serde::Deserialize;
+
+use crate::types::{DataType, Field};
 
 #[derive(Debug, Clone)]
 pub struct MergePlan {
@@ -33,6 +38,32 @@ pub struct MergePlan {
     pub tracked: Option<Vec<usize>>,
     /// The columns in which a NULL means that there is no news. `None` when that is switched off.
     pub ignore_null: Option<Vec<usize>>,
+    pub sequence_type: DataType,
+    /// Whether the user declared the types of the values that make the sequence.
+    pub is_order_declared: bool,
+    /// `None` when events that contradict each other at one sequence are refused.
+    pub on_tie: Option<OnTie>,
+    /// Whether something else has deleted rows, so that a key's stored rows may not show its last event.
+    pub has_lost_rows: bool,
+    /// In SCD1, the stored columns that some of the source's files lack.
+    pub absent: Vec<AbsentColumn>,
+    /// The locations of the source's files by their numbers, if it has files.
+    pub source_files: Vec<String>,
+}
+
+/// Which of two events with one key and one sequence wins in SCD2. A stored event is the earlier.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnTie {
+    First,
+    Last,
+}
+
+#[derive(Debug, Clone)]
+pub struct AbsentColumn {
+    pub column: usize,
+    /// The numbers of the files that do have it, in ascending order.
+    pub present_in: Vec<usize>,
 }
 
 /// The columns after the target's own.
@@ -73,13 +104,15 @@ pub enum Role {
     Forget,
     /// What is stored of an erased key.
     Forgotten,
+    /// A visible row that something else has written since the last batch.
+    Changed,
 }
 
-const ROLES: [Role; 11] = {
+const ROLES: [Role; 12] = {
     use Role::*;
     [
         Upsert, Delete, Visible, Hidden, Tombstone, Updated, Replaced, Deleted, Dropped, Forget,
-        Forgotten,
+        Forgotten, Changed,
     ]
 };
 

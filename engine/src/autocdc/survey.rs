@@ -23,6 +23,8 @@ pub struct Survey {
     pub null_sequences: u64,
     /// For each key column.
     pub null_keys: Vec<u64>,
+    /// The greatest sequence, as an array of one value.
+    pub last_sequence: Option<ArrayRef>,
     keys: Keys,
 }
 
@@ -71,8 +73,11 @@ impl ByBatch for Surveyor {
             )),
             false => None,
         };
-        self.context.report(|outcome| {
+        let last = greatest(std::slice::from_ref(sequences))?;
+        self.context.report(|outcome| -> Result<()> {
             let survey = &mut outcome.survey;
+            let both: Vec<_> = survey.last_sequence.take().into_iter().chain(last).collect();
+            survey.last_sequence = greatest(&both)?;
             survey.events += batch.rows as u64;
             survey.null_sequences += sequences.logical_null_count() as u64;
             survey.null_keys.resize(self.plan.keys.len(), 0);
@@ -83,7 +88,8 @@ impl ByBatch for Surveyor {
                 let starts = sequences.iter().map(|sequence| keys::prefix(sequence.data()));
                 survey.keys.add(values, hashes.into_iter().zip(starts), &self.context);
             }
-        });
+            Ok(())
+        })?;
         Ok(Some(batch))
     }
 }
@@ -154,6 +160,14 @@ impl WantedRows {
             |row: usize| self.least.get(&hashes[row]).is_some_and(|&least| reaches(row, least));
         Ok(BooleanBuffer::collect_bool(hashes.len(), wanted).into())
     }
+}
+
+/// The greatest of the values in some arrays of one type, as an array of its own.
+pub fn greatest(arrays: &[ArrayRef]) -> Result<Option<ArrayRef>> {
+    let Some(values) = arrays.first().map(|_| join(arrays)).transpose()? else { return Ok(None) };
+    let order = keys::comparator(&values, &values)?;
+    let Some(row) = (0..values.len()).max_by(|&a, &b| order(a, b)) else { return Ok(None) };
+    Ok(Batch { columns: vec![values.slice(row, 1)], rows: 1 }.compacted()?.columns.pop())
 }
 
 fn hashes(keys: &[ArrayRef]) -> Result<Vec<u64>> {

@@ -184,7 +184,7 @@ fn string_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
 }
 
 /// The first value of `value`, `rows` times.
-pub(crate) fn repeat(value: &dyn Array, rows: usize) -> Result<ArrayRef> {
+pub fn repeat(value: &dyn Array, rows: usize) -> Result<ArrayRef> {
     Ok(take(value, &UInt32Array::from_value(0, rows), None)?)
 }
 

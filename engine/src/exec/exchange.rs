@@ -44,7 +44,8 @@ pub fn received(message: &[u8]) -> Result<Option<Batch>> {
     Ok(StreamReader::try_new(message, None)?.next().transpose()?.map(Batch::from))
 }
 
-fn encode(rows: &Batch) -> Result<Vec<u8>> {
+/// Rows as an Arrow IPC stream, which [`received`] reads.
+pub fn encode(rows: &Batch) -> Result<Vec<u8>> {
     let rows = rows.compacted()?.unnamed()?;
     let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
     writer.write(&rows)?;

@@ -12,7 +12,7 @@ mod stage;
 mod task;
 
 pub use context::{Cancellation, Context, Outcome, Positions, SystemClock, WallClock};
-pub use exchange::{ExchangePlan, messages, received};
+pub use exchange::{ExchangePlan, encode, messages, received};
 pub(crate) use groups::ByGroup;
 pub use memory::{MemoryBudget, Reservation};
 pub use metrics::{Counter, Metrics, OperatorMetrics};

@@ -72,11 +72,15 @@ pub fn prepare(job: &[u8], snapshot: &[u8], context: &Context) -> Result<Value> 
         vacancy::check(&root, &*context.storage)?;
     }
     let (existing, (plan, _)) = (json!(job.existing), job.plan()?);
+    if plan.events.uses_file_metadata() {
+        let what = "`_metadata` of a DataFrame's files in an option. Select it into a column first";
+        return Err(weir_engine::Error::Unsupported(what.into()).into());
+    }
     if existing.is_null() && !commit.dry_run {
         vacancy::claim(&root, &*context.storage)?;
     }
     Ok(
-        json!({"existing": existing, "state": plan.state(), "storedFiles": plan.stored_file_count(), "dryRun": commit.dry_run}),
+        json!({"existing": existing, "state": plan.state(), "storedFiles": plan.stored_file_count(), "repairsState": plan.repairs_state(), "dryRun": commit.dry_run}),
     )
 }
 
@@ -149,7 +153,7 @@ pub fn task(job: &[u8], work: &Work) -> Result<Parts> {
         }
     };
     Ok(parts.then_send(move || {
-        Ok(vec![json_message(reports_to, &plan.report(&context.take_outcome()))?])
+        Ok(vec![json_message(reports_to, &plan.report(&context.take_outcome())?)?])
     }))
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::Deserialize;
+use weir_engine::autocdc::OnTie;
 use weir_planner::{
     AutoCdcRequest, ChangesRequest, CommitOptions, Dedup, Error, Reader, Result, split_list,
 };
@@ -31,6 +32,15 @@ impl Options {
             ignore_null: self.list("ignoreNull"),
             ignore_null_except: self.list("ignoreNullExcept"),
             ignore_null_all: self.flag("ignoreNullAll", false)?,
+            on_tie: match self.take("onTie").map(|rule| rule.to_lowercase()).as_deref() {
+                None => None,
+                Some("first") => Some(OnTie::First),
+                Some("last") => Some(OnTie::Last),
+                Some(other) => {
+                    return Err(Error::Request(format!("onTie is last or first, not '{other}'")));
+                }
+            },
+            accept_changed_options: self.flag("acceptChangedOptions", false)?,
             full_refresh: self.flag("fullRefresh", false)?,
             accept_outside_changes: self.flag("acceptOutsideChanges", false)?,
         };
@@ -118,7 +128,8 @@ fn the_promised_options_are_known() {
     };
     let autocdc = "select=a where=a evolve=true scd=2 keys=a sequenceBy=a deleteWhen=a columns=a \
         exceptColumns=a trackHistory=a trackHistoryExcept=a ignoreNull=a ignoreNullExcept=a \
-        ignoreNullAll=true fullRefresh=true acceptOutsideChanges=true dryRun=true appId=a batchId=1";
+        ignoreNullAll=true fullRefresh=true acceptOutsideChanges=true dryRun=true appId=a batchId=1 \
+        onTie=last acceptChangedOptions=true";
     options(autocdc).autocdc().unwrap();
     let changes = "startingVersion=1 startingTimestamp=t endingVersion=2 endingTimestamp=t \
         startingBoundInclusive=false endingBoundInclusive=false computeUpdates=true";

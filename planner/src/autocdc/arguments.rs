@@ -1,10 +1,12 @@
 //! The arguments of AutoCDC, once they are known to agree with each other and with the source.
 
-use weir_engine::types::{Field, name_key};
+use serde::{Deserialize, Serialize};
+use weir_engine::autocdc::OnTie;
+use weir_engine::types::{Field, name_key, quoted};
 
 use super::columns::{END, RESERVED_PREFIX, START};
 use crate::scope::place_of;
-use crate::sql::{split_list, split_path, suggest};
+use crate::sql::{Spelling, split_path, suggest};
 use crate::{AutoCdcRequest, Error, ForgetRequest, Result, TableSchema};
 
 #[derive(Debug, Clone, Default)]
@@ -19,6 +21,8 @@ pub struct Arguments {
     /// `None` for SCD1.
     tracked: Option<Choice>,
     ignore_null: Option<Choice>,
+    pub(super) on_tie: Option<OnTie>,
+    pub(super) accept_changed_options: bool,
     pub(super) evolves: bool,
     /// Whether the events are keys to erase.
     pub(super) forgets: bool,
@@ -27,8 +31,10 @@ pub struct Arguments {
     pub accept_outside_changes: bool,
 }
 
-#[derive(Debug, Clone)]
-enum Choice {
+/// Some columns, by their names. The record stores it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Choice {
     Only(Vec<String>),
     Except(Vec<String>),
 }
@@ -40,6 +46,8 @@ pub struct Chosen {
     pub keys: Vec<String>,
     pub tracked: Option<Vec<String>>,
     pub ignore_null: Option<Vec<String>>,
+    /// The target's columns that the source lacks, and that the arguments would store if it had them.
+    pub lacking: Vec<Field>,
 }
 
 impl Arguments {
@@ -77,8 +85,14 @@ impl Arguments {
                 return Err(Error::Request(format!("the SCD type is 1 or 2, not {other}")));
             }
         };
+        if tracked.is_none() && request.on_tie.is_some() {
+            let cause = "only SCD type 2 takes a rule for ties. In type 1 the later event wins";
+            return Err(Error::Request(cause.into()));
+        }
         Ok(Self {
             keys,
+            on_tie: request.on_tie,
+            accept_changed_options: request.accept_changed_options,
             select: request.select.clone(),
             condition: request.condition.clone(),
             evolves: request.evolve,
@@ -103,14 +117,39 @@ impl Arguments {
         }
     }
 
-    /// The columns whose own order is the order of events: the sequence, or those of its `struct`.
-    pub fn ordering_columns(&self) -> Vec<String> {
-        let text = name_key(self.sequence_by.trim());
-        let parts = text.strip_prefix("struct(").and_then(|parts| parts.strip_suffix(')'));
-        split_list(parts.unwrap_or(&text)).iter().map(|path| split_path(path).join(".")).collect()
+    /// The paths of the source's columns and fields whose own order is the order of events.
+    pub fn ordering_paths(&self) -> Result<Vec<Vec<String>>> {
+        Ok(Spelling::new(&self.sequence_by, &self.select)?.passed_paths())
     }
 
-    pub(super) fn choose(&self, source: &[Field]) -> Result<Chosen> {
+    pub(super) fn declares_order(&self) -> Result<bool> {
+        let Some(schema) = &self.schema else { return Ok(false) };
+        let paths = self.ordering_paths()?;
+        Ok(!paths.is_empty()
+            && paths.iter().all(|path| place_of(&schema.fields, &path[0]).is_some()))
+    }
+
+    /// The paths of those whose values become keys.
+    pub fn key_paths(&self) -> Result<Vec<Vec<String>>> {
+        let paths = |key: &String| Ok(Spelling::new(&quoted(key), &self.select)?.passed_paths());
+        Ok(self.keys.iter().map(paths).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// A sequence as the record has it: over the source's own columns, and in one spelling.
+    pub(super) fn recorded_form(&self, sequence_by: &str) -> Result<String> {
+        Ok(Spelling::new(sequence_by, &self.select)?.canonical())
+    }
+
+    pub(super) fn ignore_null_choice(&self) -> Choice {
+        self.ignore_null.clone().unwrap_or(Choice::Only(Vec::new()))
+    }
+
+    pub(super) fn takes_all_columns(&self) -> bool {
+        self.select.is_empty() || self.select.iter().any(|text| text.trim() == "*")
+    }
+
+    /// `stored` are the target's own columns, unless the history starts here.
+    pub(super) fn choose(&self, source: &[Field], stored: &[Field]) -> Result<Chosen> {
         self.check_names(source)?;
         let columns =
             self.columns.as_ref().unwrap_or(&Choice::ALL).of(source, "the source's columns")?;
@@ -126,16 +165,22 @@ impl Arguments {
         let keys: Vec<_> = self.keys.iter().map(key).collect::<Result<_>>()?;
         let values: Vec<_> =
             columns.iter().filter(|field| !keys.contains(&field.name)).cloned().collect();
-        let among_values = |choice: &Choice| -> Result<_> {
-            Ok(choice
-                .of(&values, "the selected columns that are not keys")?
-                .into_iter()
-                .map(|field| field.name)
-                .collect())
+        let among = |choice: &Choice, fields: &[Field]| -> Result<Vec<String>> {
+            let chosen = choice.of(fields, "the selected columns that are not keys")?;
+            Ok(chosen.into_iter().map(|field| field.name).collect())
         };
+        // SCD2 keeps the old values in its history, so a column that goes loses nothing there.
+        let is_open = self.tracked.is_none()
+            && self.takes_all_columns()
+            && !matches!(self.columns, Some(Choice::Only(_)));
+        let lacking =
+            stored.iter().filter(|field| is_open && place_of(source, &field.name).is_none());
+        let lacking: Vec<_> = lacking.cloned().collect();
+        let ignorable = [&values[..], &lacking].concat();
         Ok(Chosen {
-            tracked: self.tracked.as_ref().map(among_values).transpose()?,
-            ignore_null: self.ignore_null.as_ref().map(among_values).transpose()?,
+            tracked: self.tracked.as_ref().map(|choice| among(choice, &values)).transpose()?,
+            ignore_null: self.ignore_null.as_ref().map(|own| among(own, &ignorable)).transpose()?,
+            lacking,
             columns,
             keys,
         })
@@ -186,6 +231,12 @@ impl Choice {
                 "list the columns to take or those to leave out, not both",
             )),
         }
+    }
+
+    pub fn includes(&self, column: &str) -> bool {
+        let (Self::Only(names) | Self::Except(names)) = self;
+        let is_listed = names.iter().any(|name| name_key(name) == name_key(column));
+        is_listed == matches!(self, Self::Only(_))
     }
 
     /// In the order of `fields`.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use weir_engine::autocdc::{MergePlan, Role, Slot};
+use weir_engine::autocdc::{AbsentColumn, MergePlan, Role, Slot};
 use weir_engine::expr::{Expr, Op};
 use weir_engine::types::{DataType, Field, name_key};
 
-use super::arguments::Chosen;
+use super::arguments::{Arguments, Chosen};
 use crate::scope::place_of;
 use crate::sql::{literal, struct_field};
 use crate::{Error, Result};
@@ -77,7 +77,12 @@ pub struct MergeLayout {
 
 impl MergeLayout {
     /// `target` has every chosen column, and the added ones.
-    pub fn new(target: &[Field], chosen: &Chosen) -> Result<Self> {
+    pub fn new(
+        target: &[Field],
+        chosen: &Chosen,
+        arguments: &Arguments,
+        has_lost_rows: bool,
+    ) -> Result<Self> {
         let (scd, sequence) = kind_of(target)
             .ok_or_else(|| Error::Schema(format!("`{METADATA}` is not as AutoCDC makes it")))?;
         let own: Arc<[Field]> = target.iter().filter(|field| is_own(field, scd)).cloned().collect();
@@ -113,11 +118,23 @@ impl MergeLayout {
             Field::new(format!("{RESERVED_PREFIX}{name}"), data_type.clone())
         });
         let fields = own.iter().cloned().chain(slots).collect();
+        let ignore_null = chosen.ignore_null.as_ref().map(places);
+        let lacking = places(&chosen.lacking.iter().map(|field| field.name.clone()).collect());
+        let absent = lacking
+            .into_iter()
+            .filter(|column| !ignore_null.iter().flatten().any(|ignored| ignored == column))
+            .map(|column| AbsentColumn { column, present_in: Vec::new() });
         let plan = MergePlan {
             fields: own,
             keys,
             tracked,
-            ignore_null: chosen.ignore_null.as_ref().map(places),
+            absent: absent.collect(),
+            ignore_null,
+            sequence_type: sequence.clone(),
+            is_order_declared: arguments.declares_order()?,
+            on_tie: arguments.on_tie,
+            has_lost_rows,
+            source_files: Vec::new(),
         };
         Ok(Self { plan: plan.into(), fields, scd })
     }

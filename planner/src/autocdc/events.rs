@@ -2,11 +2,12 @@
 
 use weir_engine::autocdc::{Role, Slot};
 use weir_engine::expr::{Expr, Op};
+use weir_engine::scan::ScanColumn;
 use weir_engine::types::{DataType, Field};
 
 use super::Arguments;
 use super::columns::{MergeLayout, role};
-use crate::scope::{Scope, place_of};
+use crate::scope::{FileConstant, Scope, place_of};
 use crate::sql::nested::{field_of, parts_of, rebuild, same_shape};
 use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
 use crate::write::Target;
@@ -35,7 +36,7 @@ impl Columns for Events<'_> {
 impl<'a> Events<'a> {
     pub fn new(source: &'a TableSchema, arguments: &Arguments, build: Builder<'_>) -> Result<Self> {
         let (mut scope, mut columns) = (Scope::new(source), Vec::<(Field, Option<Expr>)>::new());
-        if arguments.select.is_empty() || arguments.select.iter().any(|text| text.trim() == "*") {
+        if arguments.takes_all_columns() {
             columns.extend(source.fields.iter().map(|field| (field.clone(), None)));
         }
         for text in arguments.select.iter().filter(|text| text.trim() != "*") {
@@ -63,6 +64,19 @@ impl<'a> Events<'a> {
             .map(|text| Binder::new(&mut events, build).condition(text))
             .transpose()?;
         Ok(events)
+    }
+
+    /// The source's columns that one of the events' columns is computed from.
+    pub fn origins(&self, column: &str) -> Vec<String> {
+        let Some(value) = place_of(&self.fields, column).and_then(|own| self.values[own].as_ref())
+        else {
+            return vec![column.into()];
+        };
+        let name = |number: usize| match &self.scope.columns[number] {
+            ScanColumn::Data(field) => Some(field.name.clone()),
+            _ => None,
+        };
+        value.columns().into_iter().filter_map(name).collect()
     }
 
     /// Upserts and deletes, with the `chosen` columns.
@@ -103,22 +117,30 @@ impl<'a> Events<'a> {
     }
 }
 
-/// Requests to erase the keys that `file` lists.
-pub fn erasures(file: &TableSchema, layout: &MergeLayout, clock: &Clock) -> Result<Plan> {
+impl Plan {
+    /// Whether it reads the path, the name or the size of its files.
+    pub fn uses_file_metadata(&self) -> bool {
+        self.constants.iter().any(|constant| !matches!(constant, FileConstant::Number))
+    }
+}
+
+/// Requests to erase the keys that `file` lists. Each starts at the target's greatest sequence,
+/// if that is known.
+pub fn erasures(
+    file: &TableSchema,
+    last_sequence: Option<Expr>,
+    layout: &MergeLayout,
+    clock: &Clock,
+) -> Result<Plan> {
     let mut scope = Scope::new(file);
     let column = |(place, field): (usize, &Field)| match layout.plan.keys.contains(&place) {
         true => scope.key_column(field, Builder::new(clock)),
         false => Ok(literal::null_of(&field.data_type)),
     };
     let own = layout.plan.fields.iter().enumerate().map(column).collect::<Result<_>>()?;
-    layout.scan(
-        "events",
-        scope,
-        layout.row(own, vec![(Slot::Role, role(Role::Forget))]),
-        None,
-        None,
-        clock,
-    )
+    let sequence = last_sequence.map(|value| (Slot::Start, value));
+    let slots = sequence.into_iter().chain([(Slot::Role, role(Role::Forget))]).collect();
+    layout.scan("events", scope, layout.row(own, slots), None, None, clock)
 }
 
 /// `value` as a `to`, which has all its fields and perhaps more, in any order and any case.

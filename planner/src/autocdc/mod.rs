@@ -9,33 +9,40 @@
 mod arguments;
 mod columns;
 mod events;
+mod outside;
 mod record;
 mod report;
 mod result;
 mod stages;
 mod target;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use weir_engine::autocdc::{Slot, Survey};
+use weir_engine::autocdc::{AbsentColumn, Slot, Survey};
 use weir_engine::dv::Descriptor;
 use weir_engine::exec::{OperatorPlan, Positions};
-use weir_engine::types::DataType;
+use weir_engine::expr::Expr;
+use weir_engine::types::{DataType, name_key};
 
 pub use arguments::Arguments;
+pub use outside::{LaterCommit, changed_paths};
 pub use record::{DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, Taken};
 pub use report::Report;
 pub use result::Finished;
 pub use target::Existing;
 
 use crate::evolve::Change;
+use crate::scope::place_of;
 use crate::sql::{Binder, Builder, Clock, literal};
 use crate::write::Target;
 use crate::{DataFile, Error, Plan, Request, Result, TableSchema, TableState};
 use arguments::Chosen;
 use columns::{MergeLayout, is_orderable};
 use events::Events;
+use record::decode_sequence;
 use stages::{Keys, Stored};
+use target::Barriers;
 
 /// Files of hidden state are merged when this many are of about one size. So a row is written again
 /// only a few times, and a batch opens few files.
@@ -50,6 +57,9 @@ pub struct AutoCdc {
     pub events: Plan,
     arguments: Arguments,
     chosen: Chosen,
+    /// For each chosen column, the source's columns that it is computed from.
+    origins: Vec<Vec<String>>,
+    barriers: Barriers,
     source: TableSchema,
     existing: Option<Existing>,
     /// The target as it will be, and its hidden state as a table of its own.
@@ -58,6 +68,15 @@ pub struct AutoCdc {
     schema_changes: Vec<Change>,
     layout: MergeLayout,
     clock: Clock,
+}
+
+/// Which columns each of a source's files has.
+#[derive(Debug, Clone, Default)]
+pub struct Presence {
+    pub locations: Vec<String>,
+    /// By a column's name in lower case, the numbers of the files that have it, in ascending order.
+    /// A column that is not here counts as being in all of them.
+    pub files_with: HashMap<String, Vec<usize>>,
 }
 
 /// A plan, the files to choose from, and the folder that has their deletion vectors.
@@ -81,7 +100,10 @@ impl AutoCdc {
         let clock = request.clock()?;
         let build = Builder::new(&clock);
         let mut events = Events::new(&source, &arguments, build)?;
-        let mut chosen = arguments.choose(&events.fields)?;
+        let continued = existing.as_ref().filter(|_| !arguments.full_refresh);
+        let stored = continued.map(Existing::own_columns).transpose()?.unwrap_or_default();
+        let mut chosen = arguments.choose(&events.fields, &stored)?;
+        let origins = chosen.columns.iter().map(|field| events.origins(&field.name)).collect();
         let sequence = Binder::new(&mut events, build).value(&arguments.sequence_by)?;
         let is_delete = arguments
             .delete_when
@@ -90,15 +112,20 @@ impl AutoCdc {
         let is_delete = is_delete.transpose()?.unwrap_or(literal::boolean(false));
         check_sequence(&sequence.data_type)?;
 
-        if let Some(existing) = existing.as_ref().filter(|_| !arguments.full_refresh) {
+        if let Some(existing) = continued {
             existing.check_continues(&arguments, &mut chosen, &sequence.data_type)?;
         }
+        let refreshed = existing.as_ref().filter(|_| arguments.full_refresh);
+        let barriers = refreshed.map_or(Ok(Barriers::Kept), |existing| {
+            existing.barriers_after_refresh(&arguments, &chosen, &sequence.data_type)
+        })?;
         let old = existing.as_ref().map(|existing| &existing.state);
         let (state, schema_changes) =
             target::evolved(old, &chosen, &sequence.data_type, arguments.full_refresh)?;
         let target = Target::new(settled.unwrap_or(state), root)?;
         target.check_all_given()?;
-        let layout = MergeLayout::new(&target.schema.fields, &chosen)?;
+        let has_lost_rows = continued.is_some_and(Existing::has_lost_rows);
+        let layout = MergeLayout::new(&target.schema.fields, &chosen, &arguments, has_lost_rows)?;
         let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);
         let events = events.into_changes(
             &chosen.columns,
@@ -112,6 +139,8 @@ impl AutoCdc {
             events,
             arguments,
             chosen,
+            origins,
+            barriers,
             source,
             existing,
             target,
@@ -133,13 +162,20 @@ impl AutoCdc {
         existing.check_unchanged(&arguments)?;
         let (chosen, target, clock) =
             (existing.recorded()?, Target::new(existing.state.clone(), root)?, request.clock()?);
-        let layout = MergeLayout::new(&target.schema.fields, &chosen)?;
+        let layout =
+            MergeLayout::new(&target.schema.fields, &chosen, &arguments, existing.has_lost_rows())?;
         let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);
-        let events = events::erasures(&source, &layout, &clock)?;
+        let sequence_type = &layout.plan.sequence_type;
+        let last = existing.record.as_ref().and_then(|record| record.last_sequence.as_ref());
+        let last = last.and_then(|text| decode_sequence(text, sequence_type));
+        let last = last.map(|value| Expr::literal(value, sequence_type.clone()));
+        let events = events::erasures(&source, last, &layout, &clock)?;
         Ok(Self {
             events,
             arguments,
             chosen,
+            origins: Vec::new(),
+            barriers: Barriers::Kept,
             source,
             existing: Some(existing),
             target,
@@ -148,6 +184,38 @@ impl AutoCdc {
             layout,
             clock,
         })
+    }
+
+    /// Lets SCD1 tell a column that a file lacks from one that is NULL there.
+    pub fn with_presence(mut self, presence: Presence) -> Self {
+        let plan = Arc::make_mut(&mut self.layout.plan);
+        let chosen = self.chosen.columns.iter().zip(&self.origins);
+        for (field, origins) in
+            chosen.filter(|(_, origins)| plan.tracked.is_none() && !origins.is_empty())
+        {
+            let files =
+                origins.iter().map(|name| presence.files_with.get(&name_key(name)).cloned());
+            let (Some(files), Some(column)) =
+                (files.collect::<Option<Vec<_>>>(), place_of(&plan.fields, &field.name))
+            else {
+                continue;
+            };
+            let mut present_in = files.concat();
+            present_in.sort_unstable();
+            present_in.dedup();
+            let is_ignored = plan.ignore_null.as_ref().is_some_and(|own| own.contains(&column));
+            if present_in.len() < presence.locations.len() && !is_ignored {
+                plan.absent.push(AbsentColumn { column, present_in });
+            }
+        }
+        plan.source_files = presence.locations;
+        self
+    }
+
+    /// Whether the hidden state must be written again, even if the batch has no events.
+    pub fn repairs_state(&self) -> bool {
+        let is_changed = |old: &Existing| old.outside_change.is_some() || old.changed_files > 0;
+        !self.barrier_files().is_empty() || self.continued().is_some_and(is_changed)
     }
 
     /// The target's protocol and metadata after the batch.
@@ -161,7 +229,7 @@ impl AutoCdc {
     }
 
     pub fn stored_file_count(&self) -> usize {
-        self.stored_files().0.len() + self.stored_files().1.len()
+        self.stored_files().0.len() + self.stored_files().1.len() + self.barrier_files().len()
     }
 
     /// Their numbers among the columns of events and of stored rows.
@@ -206,10 +274,11 @@ impl AutoCdc {
     }
 
     pub fn stored_reads(&self, survey: &mut Survey) -> Result<Vec<Work>> {
-        if survey.events == 0 {
+        if survey.events == 0 && !self.repairs_state() {
             return Ok(Vec::new());
         }
         let keys = survey.take_keys()?.map(|(wanted, sets)| Keys(wanted.into(), sets));
+        let keys = keys.or_else(|| (survey.events == 0).then(Keys::default));
         let (small, others) = self.state_files();
         let work = |from, keys, files, table: &Target| {
             Ok(Work { plan: self.stored_scan(from, keys)?, files, root: table.data.root.clone() })
@@ -218,6 +287,7 @@ impl AutoCdc {
             work(Stored::Target, keys.as_ref(), self.stored_files().0.to_vec(), &self.target),
             work(Stored::State, keys.as_ref(), others, &self.hidden),
             work(Stored::SmallState, None, small, &self.hidden),
+            work(Stored::Barriers, None, self.barrier_files().to_vec(), &self.hidden),
         ]
         .into_iter()
         .collect()
@@ -263,13 +333,23 @@ impl AutoCdc {
         Ok(lines)
     }
 
-    /// The target's files and those of its hidden state, unless the history starts again.
-    fn stored_files(&self) -> (&[DataFile], &[DataFile]) {
-        let existing = self.existing.as_ref().filter(|_| !self.arguments.full_refresh);
-        existing.map_or((&[], &[]), |existing| (&existing.files, &existing.state_files))
+    /// The target, unless the history starts here.
+    fn continued(&self) -> Option<&Existing> {
+        self.existing.as_ref().filter(|_| !self.arguments.full_refresh)
     }
 
-    /// Those that a batch with events merges into one, and the others. Any may hold an erased row.
+    /// The target's files and those of its hidden state, unless the history starts again.
+    fn stored_files(&self) -> (&[DataFile], &[DataFile]) {
+        self.continued().map_or((&[], &[]), |existing| (&existing.files, &existing.state_files))
+    }
+
+    fn barrier_files(&self) -> &[DataFile] {
+        let existing = self.existing.as_ref().filter(|_| self.barriers != Barriers::Dropped);
+        existing.map_or(&[], |existing| &existing.barrier_files)
+    }
+
+    /// Those that a batch with events merges into one, and the others. Any may hold a row
+    /// that is erased, or that an outside change overrules.
     fn state_files(&self) -> (Vec<DataFile>, Vec<DataFile>) {
         let files = self.stored_files().1;
         let tier = |file: &DataFile| {
@@ -279,6 +359,7 @@ impl AutoCdc {
         files.iter().for_each(|file| *counts.entry(tier(file)).or_default() += 1);
         files.iter().cloned().partition(|file| {
             self.arguments.forgets
+                || self.repairs_state()
                 || (file.add.size < SETTLED_BYTES && counts[&tier(file)] >= FILES_PER_TIER)
                 || file.deleted_rows() > file.live_rows()
         })

@@ -4,14 +4,20 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
+use arrow::array::ArrayRef;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_with::skip_serializing_none;
+use weir_engine::batch::Batch;
 use weir_engine::dv::Place;
-use weir_engine::types::Field;
+use weir_engine::exec::{encode, received};
+use weir_engine::types::{DataType, Field};
 
 use super::Arguments;
-use crate::actions::{Action, Add};
+use super::arguments::Choice;
+use crate::actions::Add;
 use crate::schema::parse_json;
 use crate::{Error, Result, TableSchema, TableState};
 
@@ -24,6 +30,7 @@ pub(super) const OPERATION: &str = "AUTO CDC";
 pub(super) const FORMAT: u64 = 1;
 
 /// The configuration of [`DOMAIN`].
+#[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -37,6 +44,16 @@ pub struct Record {
     pub(super) tracked: Option<Vec<String>>,
     /// The last batch id of each application.
     pub(super) batches: BTreeMap<String, i64>,
+    /// The last batch's sequence and ignore-null selection. This field and those below it are absent
+    /// from the records of Weir 0.1.
+    pub(super) sequence_by: Option<String>,
+    pub(super) ignore_null: Option<Choice>,
+    /// The greatest sequence of all events so far, if that is known: one value as an Arrow IPC stream,
+    /// in Base64.
+    pub(super) last_sequence: Option<String>,
+    /// Whether a batch has accepted an outside change that removed rows.
+    #[serde(default)]
+    pub(super) has_lost_rows: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -92,26 +109,29 @@ impl Record {
         self.read_version.map_or(0, |read| read.saturating_add(1))..=latest
     }
 
-    /// What one of those did to the rows, as a clause. `actions` is `None` if it has left the log.
-    pub fn outside_change(&self, version: u64, actions: Option<&[Action]>) -> Option<String> {
-        let Some(actions) = actions else {
-            // Without a race, the first is the batch's own.
-            let is_first = version == *self.later_versions(version).start();
-            return (!is_first).then(|| format!("may have been changed after its last batch, by version {version}, which has left the log"));
+    /// This record after a RESTORE to a version whose record was `restored`. As in Delta, batch ids do
+    /// not go back. The flag tells whether keys and sequences still mean the same.
+    pub fn rewound_to(self, restored: &Self) -> (Self, bool) {
+        let orders = self.sequence_by.as_ref().zip(restored.sequence_by.as_ref());
+        let is_same = self.keys == restored.keys && orders.is_none_or(|(own, old)| own == old);
+        let record = Self {
+            manifest: self.manifest,
+            batches: self.batches,
+            last_sequence: self.last_sequence.filter(|_| is_same),
+            ..restored.clone()
         };
-        let operation = actions
-            .iter()
-            .find_map(|action| action.commit_info.as_ref()?["operation"].as_str())
-            .unwrap_or("an unnamed operation");
-        let is_batch = operation == OPERATION
-            && actions
-                .iter()
-                .flat_map(|action| &action.domain_metadata)
-                .any(|domain| domain.domain == DOMAIN);
-        (!is_batch && actions.iter().any(Action::changes_data)).then(|| {
-            format!("was changed after its last batch, by {operation} in version {version}")
-        })
+        (record, is_same)
     }
+}
+
+pub(super) fn encode_sequence(value: ArrayRef) -> Result<String> {
+    Ok(BASE64_STANDARD.encode(encode(&Batch { columns: vec![value], rows: 1 })?))
+}
+
+/// `None` unless it is one value of that type.
+pub(super) fn decode_sequence(text: &str, data_type: &DataType) -> Option<ArrayRef> {
+    let value = received(&BASE64_STANDARD.decode(text).ok()?).ok()??.columns.pop()?;
+    (value.len() == 1 && *value.data_type() == data_type.to_arrow()).then_some(value)
 }
 
 impl Manifest {

@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde_json::json;
 use serde_json::value::to_raw_value;
 use uuid::Uuid;
+use weir_engine::autocdc::greatest;
 use weir_engine::edit::TouchedFile;
 
-use super::record::{FORMAT, OPERATION};
+use super::record::{FORMAT, OPERATION, decode_sequence, encode_sequence};
 use super::{AutoCdc, DOMAIN, Manifest, Record, Report, Taken};
 use crate::actions::{Action, Domain};
 use crate::commit::now_millis;
@@ -50,9 +51,14 @@ impl AutoCdc {
         }
 
         let manifest = self.manifest(report, &touched, taken);
-        let past = old
-            .filter(|_| !self.arguments.full_refresh)
-            .and_then(|old| Some((old, old.record.as_ref()?)));
+        let past = self.continued().and_then(|old| Some((old, old.record.as_ref()?)));
+        let (sequence_by, ignore_null) = match past.filter(|_| self.arguments.forgets) {
+            Some((_, record)) => (record.sequence_by.clone(), record.ignore_null.clone()),
+            None => (
+                Some(self.arguments.recorded_form(&self.arguments.sequence_by)?),
+                Some(self.arguments.ignore_null_choice()),
+            ),
+        };
         let kept_name = past
             .filter(|(old, _)| json!(old.manifest) == json!(manifest))
             .map(|(_, record)| record.manifest.clone());
@@ -66,9 +72,18 @@ impl AutoCdc {
             keys: self.chosen.keys.clone(),
             tracked: self.chosen.tracked.clone(),
             batches: past.map(|(_, record)| record.batches.clone()).unwrap_or_default(),
+            sequence_by,
+            ignore_null,
+            last_sequence: self.last_sequence(report)?,
+            has_lost_rows: self.layout.plan.has_lost_rows,
         };
         record.batches.extend(batch.map(|(app_id, batch_id)| (app_id.into(), batch_id)));
-        let accepts = past.is_some_and(|(old, _)| old.outside_change.is_some());
+        let accepts = past.is_some_and(|(old, last)| {
+            let has_new_options = (&last.sequence_by, &last.ignore_null)
+                != (&record.sequence_by, &record.ignore_null);
+            old.outside_change.is_some()
+                || (has_new_options && self.arguments.accept_changed_options)
+        });
         if !actions.is_empty() || kept_name.is_none() || batch.is_some() || accepts {
             actions.push(
                 Domain {
@@ -94,6 +109,21 @@ impl AutoCdc {
         Ok(Finished { transaction, record, manifest, is_manifest_new: kept_name.is_none() })
     }
 
+    /// It stays unknown if it was unknown for any earlier event.
+    fn last_sequence(&self, report: &Report) -> Result<Option<String>> {
+        let earlier = self.continued().and_then(|old| old.record.as_ref()?.last_sequence.as_ref());
+        let (files, state_files) = self.stored_files();
+        let is_first =
+            files.is_empty() && state_files.is_empty() && !self.layout.plan.has_lost_rows;
+        if self.arguments.forgets || (earlier.is_none() && !is_first) {
+            return Ok(earlier.cloned());
+        }
+        let decode = |text: &String| decode_sequence(text, &self.layout.plan.sequence_type);
+        let all: Option<Vec<_>> =
+            earlier.into_iter().chain(&report.last_sequences).map(decode).collect();
+        greatest(&all.unwrap_or_default())?.map(encode_sequence).transpose()
+    }
+
     fn file_actions(&self, report: &Report, touched: &Touched<'_>) -> Result<Vec<Action>> {
         let (now, mut actions) = (now_millis(), Vec::new());
         for file in self.existing.iter().flat_map(|old| &old.files) {
@@ -113,8 +143,8 @@ impl AutoCdc {
         touched: &Touched<'_>,
         taken: Option<BTreeMap<String, Taken>>,
     ) -> Manifest {
-        let kept =
-            if report.events == 0 { self.stored_files().1.to_vec() } else { self.state_files().1 };
+        let is_idle = report.events == 0 && !self.repairs_state();
+        let kept = if is_idle { self.stored_files().1.to_vec() } else { self.state_files().1 };
         let remainder = |file: DataFile| match touched.get(file.location.as_str()) {
             Some(touched) => file.with_new_vector(touched),
             None => Some(file.add),
@@ -162,7 +192,9 @@ impl AutoCdc {
             ("numTargetFilesRemoved", count(|action| action.remove.is_some()) - vectors),
             ("numTargetChangeFilesAdded", count(|action| action.cdc.is_some())),
             ("numTargetDeletionVectorsAdded", vectors),
-            ("numEqualSequences", report.ties),
+            ("numEqualSequences", report.counts.ties),
+            ("numDuplicateEvents", report.counts.duplicates),
+            ("numStaleEvents", report.counts.stale),
             ("numHiddenRowsWritten", hidden),
             ("numTombstonesWritten", tombstones),
             ("executionTimeMs", elapsed.as_millis() as u64),

@@ -2,21 +2,24 @@
 
 use std::sync::Arc;
 
+use arrow::array::Int64Array;
 use weir_engine::autocdc::{Role, Slot, WantedRows};
 use weir_engine::edit::EditPlan;
 use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
 use weir_engine::expr::{Comparison, Expr, Op, ValueSet};
 use weir_engine::types::DataType;
-use weir_engine::write::Route;
+use weir_engine::write::{Check, Route};
 
 use super::AutoCdc;
 use super::columns::{MergeLayout, role};
+use super::target::Barriers;
 use crate::scope::Scope;
-use crate::sql::{Builder, Clock, literal};
+use crate::sql::{Builder, Clock, literal, not};
 use crate::write::Target;
 use crate::{Command, DeleteRequest, Plan, Result, ScanRequest};
 
 /// The keys of a batch: the test of stored rows, and the values of each key column.
+#[derive(Default)]
 pub(super) struct Keys(pub Arc<WantedRows>, pub Vec<Option<ValueSet>>);
 
 /// Where stored rows come from.
@@ -26,6 +29,8 @@ pub(super) enum Stored {
     State,
     /// Files of hidden state that are merged into one, so that all their rows are written again.
     SmallState,
+    /// Files of hidden state of which only the forgotten keys are wanted.
+    Barriers,
 }
 
 impl MergeLayout {
@@ -79,6 +84,9 @@ impl MergeLayout {
 impl AutoCdc {
     /// Without `keys`, it gives every row.
     pub(super) fn stored_scan(&self, from: Stored, keys: Option<&Keys>) -> Result<Plan> {
+        if from == Stored::Barriers {
+            return self.barrier_scan();
+        }
         let (layout, schema) = (
             &self.layout,
             if from == Stored::Target { &self.target.schema } else { &self.hidden.schema },
@@ -100,16 +108,27 @@ impl AutoCdc {
         if schema.row_tracking.is_some() {
             slots.push((Slot::RowId, scope.metadata("row_id")?));
         }
+        let is_changed = self.is_in_changed_file(&mut scope).filter(|_| from == Stored::Target);
+        slots.extend(is_changed.clone().map(|is_changed| {
+            let cases = vec![is_changed, role(Role::Changed), role(Role::Visible)];
+            (Slot::Role, Expr::new(Op::Case, cases, DataType::Byte))
+        }));
         let row = layout.row(own, slots);
         let condition = keys.map(|Keys(wanted, sets)| {
             let keys: Vec<_> = layout.plan.keys.iter().map(|&place| row[place].clone()).collect();
-            let args = keys.iter().chain([&row[layout.plan.column(Slot::End)]]).cloned().collect();
+            // Text that is in the wrong order is found only among all of a key's rows.
+            let end = match layout.plan.checks_text_order() {
+                true => literal::null_of(&layout.plan.sequence_type),
+                false => row[layout.plan.column(Slot::End)].clone(),
+            };
+            let args = keys.iter().cloned().chain([end]).collect();
             let wanted = Expr::new(Op::Wanted(wanted.clone()), args, DataType::Boolean);
-            Expr::new(
-                Op::And,
-                scope.skipping(&keys, sets).into_iter().chain([wanted]).collect(),
-                DataType::Boolean,
-            )
+            let tests = scope.skipping(&keys, sets).into_iter().chain([wanted]).collect();
+            let wanted = Expr::new(Op::And, tests, DataType::Boolean);
+            match is_changed {
+                Some(is_changed) => Expr::new(Op::Or, vec![is_changed, wanted], DataType::Boolean),
+                None => wanted,
+            }
         });
         layout.scan(
             if from == Stored::Target { "target" } else { "hidden state" },
@@ -119,6 +138,46 @@ impl AutoCdc {
             None,
             &self.clock,
         )
+    }
+
+    /// `None` when no file may have rows that no batch wrote.
+    fn is_in_changed_file(&self, scope: &mut Scope<'_>) -> Option<Expr> {
+        let target = self.continued().filter(|target| target.changed_files > 0)?;
+        let first = Int64Array::from(vec![(target.files.len() - target.changed_files) as i64]);
+        let args = vec![scope.file_number(), Expr::literal(Arc::new(first), DataType::Long)];
+        Some(Expr::new(Op::Compare(Comparison::GreaterOrEqual), args, DataType::Boolean))
+    }
+
+    /// It reads only the columns that still have their old types and meanings.
+    fn barrier_scan(&self) -> Result<Plan> {
+        let (layout, mut scope) = (&self.layout, Scope::new(&self.hidden.schema));
+        let (plan, mut row) = (&layout.plan, layout.row(Vec::new(), Vec::new()));
+        let sequences = [Slot::Start, Slot::Sequence].map(|slot| plan.column(slot));
+        let kept = match self.barriers {
+            Barriers::Kept => [&plan.keys[..], &sequences].concat(),
+            Barriers::KeysOnly => plan.keys.clone(),
+            Barriers::Dropped | Barriers::Refused => Vec::new(),
+        };
+        for column in kept.into_iter().chain([plan.column(Slot::Role)]) {
+            row[column] = scope.column_as_read(column);
+        }
+        let args = vec![row[plan.column(Slot::Role)].clone(), role(Role::Forgotten)];
+        let is_barrier = Expr::new(Op::Compare(Comparison::Equal), args, DataType::Boolean);
+        layout.scan("forgotten keys", scope, row, Some(is_barrier), None, &self.clock)
+    }
+
+    fn barrier_checks(&self) -> Vec<Check> {
+        let is_barrier = self.layout.has_role(&[Role::Forgotten]);
+        let check = |is_barrier| {
+            Check {
+            condition: not(is_barrier),
+            class: "AUTOCDC_INVALID_STATE.FORGOTTEN_KEYS",
+            message: "the target has forgotten keys, and with other keys or another sequence it cannot tell their old events. With --accept-changed-options, another sequence bars all of their events for good, and other keys bar none, so that you must run forget again".into(),
+            parameters: Vec::new(),
+            shown: Vec::new(),
+        }
+        };
+        is_barrier.filter(|_| self.barriers == Barriers::Refused).map(check).into_iter().collect()
     }
 
     /// It takes the events and the stored rows together, and gives no rows.
@@ -142,8 +201,9 @@ impl AutoCdc {
         }
         let state =
             [(&[Role::Hidden][..], hidden), (&[Role::Tombstone, Role::Forgotten], tombstone)];
-        let state =
-            state.map(|(roles, row)| only(roles, self.hidden.data_route(&row, &[], Vec::new())));
+        let state = state.map(|(roles, row)| {
+            only(roles, self.hidden.data_route(&row, &[], self.barrier_checks()))
+        });
 
         let changes = [
             (Role::Visible, "insert"),

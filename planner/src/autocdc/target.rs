@@ -19,7 +19,7 @@ use crate::sql::nested::part_types;
 use crate::{DataFile, Error, Keys, Result, TableSchema, TableState};
 
 const INDEXED_COLUMNS: &str = "delta.dataSkippingStatsColumns";
-const RESTART: &str = "Start the history again with --full-refresh";
+const RESTART: &str = "Discard the history and start again with --full-refresh";
 
 /// A target that exists.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -29,8 +29,14 @@ pub struct Existing {
     pub files: Vec<DataFile>,
     pub record: Option<Record>,
     pub manifest: Manifest,
-    /// The manifest's files.
+    /// The files of the hidden state that the batch goes on from.
     pub state_files: Vec<DataFile>,
+    /// Files of hidden state of which only the forgotten keys still hold, after a full refresh or a RESTORE.
+    pub barrier_files: Vec<DataFile>,
+    /// How many of `files`, the last ones, may have rows that no batch wrote.
+    pub changed_files: usize,
+    /// The sequence in the last batch's commit, for a record that does not have it.
+    pub logged_sequence_by: Option<String>,
     /// What happened to its rows since the last batch, as a clause.
     pub outside_change: Option<String>,
 }
@@ -50,6 +56,9 @@ impl Existing {
             record,
             manifest: Manifest::default(),
             state_files: Vec::new(),
+            barrier_files: Vec::new(),
+            changed_files: 0,
+            logged_sequence_by: None,
             outside_change: None,
         }
     }
@@ -57,10 +66,8 @@ impl Existing {
     /// What is known of a text source's columns: those of the last source, and then the target's
     /// others. The number tells how many of them a source has even if no line shows them.
     pub fn known_columns(&self, arguments: &Arguments) -> Result<(Vec<Field>, usize)> {
-        let mut own = TableSchema::of_delta(&self.state.metadata)?.fields;
-        let scd = kind_of(&own).map_or(2, |(scd, _)| scd);
         // A selected column may have another type than the source's column of its name.
-        own.retain(|field| is_own(field, scd) && arguments.select.is_empty());
+        let own = if arguments.select.is_empty() { self.own_columns()? } else { Vec::new() };
         let own = TableSchema::of_json(&declared_struct(&own))?.fields;
         let mut known = self.manifest.source_fields();
         let places: HashMap<_, usize> =
@@ -89,6 +96,84 @@ impl Existing {
             keys,
             tracked,
             ignore_null: None,
+            lacking: Vec::new(),
+        })
+    }
+
+    /// The columns that came from sources.
+    pub(super) fn own_columns(&self) -> Result<Vec<Field>> {
+        let mut fields = TableSchema::of_delta(&self.state.metadata)?.fields;
+        let scd = kind_of(&fields).map_or(2, |(scd, _)| scd);
+        fields.retain(|field| is_own(field, scd));
+        Ok(fields)
+    }
+
+    /// Whether rows may have gone without a batch, so that some key's last event has left no trace.
+    pub(super) fn has_lost_rows(&self) -> bool {
+        self.outside_change.is_some()
+            || self.record.as_ref().map_or(!self.files.is_empty(), |record| record.has_lost_rows)
+    }
+
+    /// The last batch's sequence and this one's, if they are known to differ.
+    fn changed_sequence(&self, arguments: &Arguments) -> Result<Option<[String; 2]>> {
+        let logged = self.logged_sequence_by.as_ref().map(|text| arguments.recorded_form(text));
+        let recorded = self.record.as_ref().and_then(|record| record.sequence_by.clone());
+        let new = arguments.recorded_form(&arguments.sequence_by)?;
+        Ok(recorded.or(logged.and_then(Result::ok)).filter(|old| *old != new).map(|old| [old, new]))
+    }
+
+    /// Refuses to mix events that were ordered or filled under other options, unless the user confirms it.
+    fn check_same_options(&self, arguments: &Arguments) -> Result<()> {
+        let refuse = |class, change: String| {
+            let message = format!(
+                "{change}. Keep to the old option, or confirm the change with --accept-changed-options"
+            );
+            if arguments.accept_changed_options {
+                Ok(())
+            } else {
+                Err(Error::spark(class, message))
+            }
+        };
+        if let Some([old, new]) = self.changed_sequence(arguments)? {
+            let change = format!(
+                "the stored events are ordered by {old}, and this batch's by {new}, whose values may not be comparable"
+            );
+            refuse("AUTOCDC_INVALID_STATE.SEQUENCING_DRIFT", change)?;
+        }
+        let Some(Record { ignore_null: Some(old), keys, .. }) = &self.record else { return Ok(()) };
+        let (new, mut values) = (arguments.ignore_null_choice(), self.own_columns()?);
+        values.retain(|field| !keys.iter().any(|key| name_key(key) == name_key(&field.name)));
+        let [old, new] = [old, &new].map(|choice| {
+            let names = values.iter().map(|field| field.name.clone());
+            as_set(&names.filter(|name| choice.includes(name)).collect::<Vec<_>>())
+        });
+        if old != new {
+            let change =
+                format!("earlier batches ignored NULLs in {old}, and this one does in {new}");
+            refuse("AUTOCDC_INVALID_STATE.IGNORE_NULL_DRIFT", change)?;
+        }
+        Ok(())
+    }
+
+    /// What a full refresh with these keys and this type of sequence can keep of forgotten keys.
+    pub(super) fn barriers_after_refresh(
+        &self,
+        arguments: &Arguments,
+        chosen: &Chosen,
+        sequence: &DataType,
+    ) -> Result<Barriers> {
+        let fields = TableSchema::of_delta(&self.state.metadata)?.fields;
+        let keeps_keys =
+            self.record.as_ref().is_some_and(|old| as_set(&old.keys) == as_set(&chosen.keys))
+                && changed_key(&fields, chosen).is_none();
+        let keeps_order = kind_of(&fields)
+            .is_some_and(|(_, old)| type_name(old) == type_name(sequence))
+            && self.changed_sequence(arguments)?.is_none();
+        Ok(match (keeps_keys, keeps_order, arguments.accept_changed_options) {
+            (true, true, _) => Barriers::Kept,
+            (_, _, false) => Barriers::Refused,
+            (true, false, true) => Barriers::KeysOnly,
+            (false, _, true) => Barriers::Dropped,
         })
     }
 
@@ -135,21 +220,17 @@ impl Existing {
                 as_set(&chosen.keys),
             )?;
         }
-        if let Some(change) = diff(&fields, &chosen.columns)
-            .iter()
-            .find(|change| chosen.keys.iter().any(|key| change.concerns(key)))
-        {
+        if let Some(change) = changed_key(&fields, chosen) {
             let message = format!("the source would {change}, and a key cannot change. {RESTART}");
             return Err(Error::spark("AUTOCDC_INVALID_STATE.KEY_SCHEMA_DRIFT", message));
         }
-        let [old_sequence, sequence] =
-            [old_sequence, sequence].map(|data_type| name_key(&data_type.to_string()));
         unchanged(
             "AUTOCDC_INVALID_STATE.SEQUENCING_TYPE_DRIFT",
             "the sequence's type",
-            old_sequence,
-            sequence,
+            type_name(old_sequence),
+            type_name(sequence),
         )?;
+        self.check_same_options(arguments)?;
         let (Some(mut old), Some(new)) =
             (self.record.as_ref().and_then(|record| record.tracked.clone()), &mut chosen.tracked)
         else {
@@ -169,6 +250,26 @@ impl Existing {
             as_set(new),
         )
     }
+}
+
+/// What becomes of the rows that bar the old events of forgotten keys.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Barriers {
+    Kept,
+    /// The old sequences mean nothing now, so each bars all of its key's events.
+    KeysOnly,
+    Dropped,
+    /// The batch fails if there are any.
+    Refused,
+}
+
+fn changed_key(stored: &[Field], chosen: &Chosen) -> Option<Change> {
+    let mut changes = diff(stored, &chosen.columns).into_iter();
+    changes.find(|change| chosen.keys.iter().any(|key| change.concerns(key)))
+}
+
+fn type_name(data_type: &DataType) -> String {
+    name_key(&data_type.to_string())
 }
 
 impl Chosen {

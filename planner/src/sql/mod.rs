@@ -10,6 +10,7 @@ pub mod literal;
 mod names;
 pub mod nested;
 mod parse;
+mod spelling;
 
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Decimal, Field};
@@ -20,6 +21,7 @@ pub use ddl::{declared_columns, declared_type};
 pub use functions::Interval;
 pub use names::{as_read, struct_field, suggest};
 pub use parse::{split_list, split_path};
+pub use spelling::Spelling;
 
 use crate::Result;
 

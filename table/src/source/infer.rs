@@ -2,7 +2,7 @@
 //! as it is written; otherwise it stays text.
 
 use weir_engine::time::{Zone, parse_date, parse_timestamp};
-use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION};
+use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
 
 use super::json::{self, Places};
 
@@ -35,10 +35,9 @@ mod kind {
 #[derive(Debug, Clone, Default)]
 pub struct Seen {
     known: Option<DataType>,
-    /// Whether events are ordered by it, so that its JSON strings are looked into.
-    pub orders: bool,
-    /// Whether it is a key.
-    pub identifies: bool,
+    uses: Uses,
+    /// For a column, the numbers of the files that have it.
+    pub files: Vec<usize>,
     kinds: u16,
     is_json_number: bool,
     whole_digits: usize,
@@ -53,7 +52,41 @@ pub struct Seen {
     parts: Option<Box<Seen>>,
 }
 
+/// The paths, under one value, of those that order events and of those that are keys.
+#[derive(Debug, Clone, Default)]
+pub struct Uses {
+    pub ordering: Vec<Vec<String>>,
+    pub identifying: Vec<Vec<String>>,
+}
+
+impl Uses {
+    /// An empty path stands for the value itself, and so for each of its fields too.
+    fn of_field(&self, name: &str) -> Self {
+        let under = |paths: &[Vec<String>]| {
+            let rest = |path: &Vec<String>| match path.split_first() {
+                Some((first, rest)) => (*first == name_key(name)).then(|| rest.into()),
+                None => Some(Vec::new()),
+            };
+            paths.iter().filter_map(rest).collect()
+        };
+        Self { ordering: under(&self.ordering), identifying: under(&self.identifying) }
+    }
+
+    fn orders(&self) -> bool {
+        self.ordering.iter().any(Vec::is_empty)
+    }
+
+    fn identifies(&self) -> bool {
+        self.identifying.iter().any(Vec::is_empty)
+    }
+}
+
 impl Seen {
+    /// The row of a source, before any of its columns is seen.
+    pub fn row(uses: Uses) -> Self {
+        Self { uses, ..Self::default() }
+    }
+
     /// Of a known type. It can still gain fields.
     pub fn of(data_type: &DataType) -> Self {
         let mut seen = Self { known: Some(data_type.clone()), ..Self::default() };
@@ -77,13 +110,29 @@ impl Seen {
     ) -> &mut Self {
         let place = self.places.get(name).unwrap_or_else(|| {
             self.places.insert(name, self.fields.len());
-            self.fields.push(match known(name).cloned() {
-                Some((spelling, seen)) if seen.known.is_some() => (spelling, seen),
-                other => (name.into(), other.map(|(_, seen)| seen).unwrap_or_default()),
-            });
+            let (spelling, seen) =
+                known(name).cloned().unwrap_or_else(|| (name.into(), Self::default()));
+            self.fields.push((spelling, seen.with_uses(self.uses.of_field(name))));
             self.fields.len() - 1
         });
         &mut self.fields[place].1
+    }
+
+    fn with_uses(mut self, uses: Uses) -> Self {
+        let inner = |(name, seen): (String, Self)| {
+            let seen = seen.with_uses(uses.of_field(&name));
+            (name, seen)
+        };
+        self.fields = self.fields.into_iter().map(inner).collect();
+        Self { uses, ..self }
+    }
+
+    /// Notes that the file with this number has the column.
+    pub fn in_file(&mut self, file: usize) -> &mut Self {
+        if self.files.last() != Some(&file) {
+            self.files.push(file);
+        }
+        self
     }
 
     pub fn find(&self, name: &str) -> Option<&(String, Self)> {
@@ -130,7 +179,8 @@ impl Seen {
                     .into_iter()
                     .try_for_each(|element| parts.note_json(element, depth + 1))?;
             }
-            Some(b'"') if self.orders => self.note_text(&json::unquoted(text)?),
+            // As text, digits would be in the wrong order.
+            Some(b'"') if self.uses.orders() => self.note_text(&json::unquoted(text)?),
             Some(b'"') => self.kinds |= kind::TEXT,
             _ => {
                 self.is_json_number = true;
@@ -229,7 +279,19 @@ impl Seen {
     }
 
     /// Why the user must choose its type, if the one that was found may order, join or store wrongly.
-    pub fn doubt(&self) -> Option<String> {
+    /// The path is that of the field at fault, from the inside out.
+    pub fn doubt(&self) -> Option<(Vec<&str>, String)> {
+        let mut ordering = self.fields.iter().filter(|(_, seen)| !seen.uses.ordering.is_empty());
+        let inner = ordering.find_map(|(name, seen)| {
+            let (mut path, doubt) = seen.doubt()?;
+            path.push(name);
+            Some((path, doubt))
+        });
+        inner.or_else(|| Some((Vec::new(), self.own_doubt()?)))
+    }
+
+    fn own_doubt(&self) -> Option<String> {
+        let (orders, identifies) = (self.uses.orders(), self.uses.identifies());
         let is_even =
             |range: Option<(usize, usize)>| range.is_none_or(|(least, most)| least == most);
         let is_text = self.data_type() == DataType::String;
@@ -237,14 +299,14 @@ impl Seen {
             self.kinds & !(kind::INTEGER | kind::HUGE | kind::CODE) == 0 && is_even(self.lengths);
         Some(match &self.local_example {
             _ if self.known.is_some() => return None,
-            _ if self.kinds == 0 && (self.orders || self.identifies) => "it has no values".into(),
+            _ if self.kinds == 0 && (orders || identifies) => "it has no values".into(),
             Some(example) if self.kinds & kind::TEXT == 0 => format!(
                 "'{example}' may be a number or a date in a local spelling, and not as in 1234.5 and 2026-01-31"
             ),
-            _ if self.orders && is_text && !is_padded_number => {
+            _ if orders && is_text && !is_padded_number => {
                 "it is neither numbers nor times, and as text it may sort wrongly".into()
             }
-            _ if self.identifies && !is_text && !self.is_json_number && !is_even(self.scales) => {
+            _ if identifies && !is_text && !self.is_json_number && !is_even(self.scales) => {
                 "as numbers, keys such as 1.1 and 1.10 would be one".into()
             }
             _ => return None,

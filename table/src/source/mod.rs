@@ -9,13 +9,15 @@ mod landing;
 mod text;
 mod values;
 
+use std::collections::HashMap;
+
 use weir_engine::exec::{Feed, Task};
-use weir_engine::storage::Listed;
+use weir_engine::storage::{Listed, shown};
 use weir_engine::time::Zone;
-use weir_engine::types::Field;
+use weir_engine::types::{Field, name_key};
 use weir_host::ahead::prefetching;
 use weir_host::location::Root;
-use weir_planner::autocdc::{Arguments, Existing};
+use weir_planner::autocdc::{Arguments, Existing, Presence};
 use weir_planner::{DataFile, Plan, Request, TableSchema};
 
 use crate::driver::Unchanged;
@@ -28,6 +30,7 @@ use text::TextFiles;
 
 pub struct Source {
     pub schema: TableSchema,
+    pub presence: Presence,
     contents: Contents,
 }
 
@@ -39,8 +42,9 @@ enum Contents {
 /// What is known of a source before it is read.
 pub struct Hints {
     keys: Vec<String>,
-    /// The columns by which events are ordered.
-    ordering: Vec<String>,
+    /// The paths of the values by which events are ordered, and of those that become keys.
+    ordering: Vec<Vec<String>>,
+    identifying: Vec<Vec<String>>,
     /// The user's types, and then those from the target or from earlier batches.
     declared: Vec<Field>,
     known: Vec<Field>,
@@ -60,7 +64,8 @@ impl Hints {
         let declared = arguments.schema.clone().map_or(Vec::new(), |schema| schema.fields);
         Ok(Self {
             keys: arguments.keys.clone(),
-            ordering: arguments.ordering_columns(),
+            ordering: arguments.ordering_paths()?,
+            identifying: arguments.key_paths()?,
             declared,
             known,
             expected,
@@ -73,6 +78,7 @@ impl Hints {
         Ok(Self {
             keys,
             ordering: Vec::new(),
+            identifying: Vec::new(),
             declared: Vec::new(),
             known: fields.into(),
             expected: fields.len(),
@@ -96,6 +102,7 @@ impl Source {
         Ok(Self {
             contents: Contents::Parquet(table.files(false)?, table.root),
             schema: table.schema,
+            presence: Presence::default(),
         })
     }
 
@@ -114,6 +121,7 @@ impl Source {
                 let files = TextFiles::survey(listing.files, syntax, hints, session)?;
                 Ok(Self {
                     schema: TableSchema::of_fields(files.fields()),
+                    presence: presence(&files.files, files.files_with(), &hints.declared),
                     contents: Contents::Text(files.into()),
                 })
             }
@@ -126,6 +134,7 @@ impl Source {
         let places: json::Places = declared.iter().map(|field| &field.name).collect();
         let locations = files.iter().map(|file| &file.location).collect();
         let storage = session.context.storage.clone();
+        let mut files_with = HashMap::<_, Vec<_>>::new();
         for location in prefetching(locations, storage, |location| vec![location.to_string()]) {
             let (mut own, file) = parquet_file(location, &session.context)?;
             own.fields.iter_mut().for_each(|field| {
@@ -138,10 +147,14 @@ impl Source {
                 location: location.clone(),
                 cause: format!("it disagrees with the files before it: {error}"),
             })?;
+            for field in &own.fields {
+                files_with.entry(name_key(&field.name)).or_default().push(listed.len());
+            }
             listed.push(file);
         }
         Ok(Self {
             schema: schema.union(&TableSchema::of_fields(declared.into()))?,
+            presence: presence(files, files_with, declared),
             contents: Contents::Parquet(listed, Root::new("")),
         })
     }
@@ -164,7 +177,7 @@ impl Source {
             }
             Contents::Text(text) => text,
         };
-        let readers = text.readers(plan.scan_columns(), session)?;
+        let readers = text.readers(plan, session)?;
         let tasks = readers.into_iter().flat_map(|reader| {
             plan.stages
                 .first()
@@ -177,4 +190,14 @@ impl Source {
             session,
         )?)
     }
+}
+
+/// A declared column is NULL in the files that lack it, by the user's own word.
+fn presence(
+    files: &[Listed],
+    mut files_with: HashMap<String, Vec<usize>>,
+    declared: &[Field],
+) -> Presence {
+    declared.iter().for_each(|field| _ = files_with.remove(&name_key(&field.name)));
+    Presence { locations: files.iter().map(|file| shown(&file.location)).collect(), files_with }
 }

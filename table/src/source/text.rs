@@ -1,23 +1,28 @@
 //! CSV and JSON Lines as a source. One pass finds the columns and their types; a second gives rows.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{BufRead, Read};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
-use weir_engine::batch::Batch;
+use weir_engine::batch::{Batch, repeat};
 use weir_engine::exec::{Context, Source, Step};
 use weir_engine::scan::ScanColumn;
 use weir_engine::storage::Listed;
-use weir_engine::types::{DataType, Field};
+use weir_engine::time::Zone;
+use weir_engine::types::{DataType, Field, name_key};
 use weir_engine::{Error, FileRole, Result};
+use weir_host::location::spark_uri;
+use weir_planner::actions::Add;
+use weir_planner::{DataFile, Plan};
 
 use super::Hints;
 use super::csv::CsvFile;
 use super::files::{Text, open_text};
-use super::infer::Seen;
+use super::infer::{Seen, Uses};
 use super::json::{self, Places};
-use super::values::{Converter, Misfit, Syntax};
+use super::values::{Converter, Misfit, Syntax, members};
 use crate::Session;
 
 pub const MAX_LINE_BYTES: usize = 64 << 20;
@@ -31,7 +36,7 @@ pub struct TextFiles {
     keys: Vec<String>,
     columns: Seen,
     declared: Places,
-    converter: Converter,
+    zone: Zone,
 }
 
 pub fn at_line(line: u64, cause: impl Display) -> Error {
@@ -45,26 +50,24 @@ impl TextFiles {
         hints: &Hints,
         session: &Session,
     ) -> Result<Self> {
-        let Hints { keys, ordering, declared, known, expected, zone } = hints;
-        let mut types =
-            Seen::of(&DataType::Struct(known.iter().chain(declared).cloned().collect()));
-        ordering.iter().for_each(|name| types.field(name, |_| None).orders = true);
-        keys.iter().for_each(|name| types.field(name, |_| None).identifies = true);
-        let converter = Converter { zone: zone.clone(), is_declared: !declared.is_empty() };
+        let Hints { keys, ordering, identifying, declared, known, expected, zone } = hints;
+        let types = Seen::of(&DataType::Struct(known.iter().chain(declared).cloned().collect()));
+        let uses = Uses { ordering: ordering.clone(), identifying: identifying.clone() };
         let mut text = Self {
             files,
             syntax,
             keys: keys.clone(),
-            columns: Seen::default(),
+            columns: Seen::row(uses),
             declared: declared.iter().map(|field| &field.name).collect(),
-            converter,
+            zone: zone.clone(),
         };
         let expect = |columns: &mut Seen, fields: &[Field]| {
             fields.iter().for_each(|field| _ = columns.field(&field.name, |name| types.find(name)))
         };
-        for Listed { location, .. } in &text.files {
-            let noted = Rows::open(location, syntax, &text.keys, &session.context, false)
-                .and_then(|rows| rows.note(&mut text.columns, &types, declared, &session.context));
+        for (number, Listed { location, .. }) in text.files.iter().enumerate() {
+            let noted = Rows::open(location, syntax, &text.keys, &session.context, false).and_then(
+                |rows| rows.note(number, &mut text.columns, &types, declared, &session.context),
+            );
             noted.map_err(|error| error.in_file(FileRole::Source, location))?;
         }
         // A CSV file's header says which columns it has, but a line of JSON may leave out its NULLs.
@@ -87,12 +90,15 @@ impl TextFiles {
         fields
     }
 
-    /// One for each file. Their rows have `columns`, in which the one constant is the file's number.
-    pub fn readers(
-        &self,
-        columns: &[ScanColumn],
-        session: &Session,
-    ) -> Result<Vec<Box<dyn Source>>> {
+    /// By each column's name in lower case, the numbers of the files that have it.
+    pub fn files_with(&self) -> HashMap<String, Vec<usize>> {
+        let files = |name: &str| Some((name_key(name), self.columns.find(name)?.1.files.clone()));
+        self.columns.fields().iter().filter_map(|field| files(&field.name)).collect()
+    }
+
+    /// One for each file. Their rows have the columns of the plan's scan.
+    pub fn readers(&self, plan: &Plan, session: &Session) -> Result<Vec<Box<dyn Source>>> {
+        let columns = plan.scan_columns();
         let types = self.fields();
         let places: Places = types.iter().map(|field| &field.name).collect();
         let wanted = columns.iter().filter_map(|column| {
@@ -100,32 +106,48 @@ impl TextFiles {
         });
         let fields: Arc<[Field]> = wanted.map(|place| types[place].clone()).collect();
         for Field { name, .. } in fields.iter() {
-            if let Some(doubt) = self.columns.find(name).and_then(|(_, seen)| seen.doubt()) {
+            if let Some((path, doubt)) = self.columns.find(name).and_then(|(_, seen)| seen.doubt())
+            {
+                let nest = |inner, field: &&str| format!("struct<`{field}`: {inner}>");
+                let declared = path.iter().fold("string".to_owned(), nest);
+                let path: Vec<_> =
+                    [name.as_str()].into_iter().chain(path.into_iter().rev()).collect();
                 let message = format!(
-                    "the type of column `{name}` is in doubt: {doubt}. Give its type, as in --schema '`{name}` string'"
+                    "the type of column `{}` is in doubt: {doubt}. Give its type, as in --schema '`{name}` {declared}'",
+                    path.join("`.`")
                 );
                 return Err(
                     Error::corrupt(message).in_file(FileRole::Source, &self.files[0].location)
                 );
             }
         }
+        let converter = |field: &Field| Converter {
+            zone: self.zone.clone(),
+            is_declared: self.declared.get(&field.name).is_some(),
+        };
         let shared = Arc::new(Reading {
             syntax: self.syntax,
             keys: self.keys.clone(),
             columns: columns.into(),
+            converters: fields.iter().map(converter).collect(),
             fields,
-            converter: self.converter.clone(),
             context: session.context.clone(),
         });
-        let reader = |(file, number): (&Listed, i64)| {
+        let listed = |file: &Listed| {
+            Add { size: file.size, ..Add::default() }
+                .locate(file.location.clone(), spark_uri(&file.location))
+        };
+        let selection = plan.select_files(self.files.iter().map(listed).collect())?;
+        let reader = |(number, file): (usize, &DataFile)| {
             Box::new(Reader {
                 shared: shared.clone(),
                 location: file.location.clone(),
-                number,
+                constants: selection.constants(number),
+                rows_read: 0,
                 rows: None,
             }) as _
         };
-        Ok(self.files.iter().zip(0..).map(reader).collect())
+        Ok(selection.files.iter().enumerate().map(reader).collect())
     }
 }
 
@@ -151,9 +173,10 @@ impl Rows {
         })
     }
 
-    /// Adds the file's columns to `columns`. A new one starts as `types` has it.
+    /// Adds the columns of the file with this number to `columns`. A new one starts as `types` has it.
     fn note(
         self,
+        number: usize,
         columns: &mut Seen,
         types: &Seen,
         declared: &[Field],
@@ -171,7 +194,7 @@ impl Rows {
                         .0
                         .iter()
                         .try_for_each(|(name, value)| {
-                            columns.field(name, known).note_json(value, 0)
+                            columns.field(name, known).in_file(number).note_json(value, 0)
                         })
                         .map_err(|cause| at_line(line, cause))?;
                 }
@@ -189,7 +212,7 @@ impl Rows {
                 }
                 let mut open: Vec<_> = file.names.iter().cloned().zip(0..).collect();
                 open.retain(|(name, _)| {
-                    !name.is_empty() && !columns.field(name, known).is_settled()
+                    !name.is_empty() && !columns.field(name, known).in_file(number).is_settled()
                 });
                 while !open.is_empty()
                     && let Some((line, row)) = file.next_row()?
@@ -207,22 +230,23 @@ impl Rows {
         Ok(())
     }
 
-    /// The numbers of the next rows' lines, and a column for each of the fields.
-    fn read(&mut self, reading: &Reading) -> Result<(Vec<u64>, Vec<ArrayRef>)> {
-        let (converter, fields, limit) =
-            (&reading.converter, &reading.fields, reading.context.batch_rows);
+    /// The number of the next rows, and a column of them for each of the fields.
+    fn read(&mut self, reading: &Reading) -> Result<(usize, Vec<ArrayRef>)> {
+        let (fields, limit) = (&reading.fields, reading.context.batch_rows);
+        let typed = reading.converters.iter().zip(fields.iter());
         let (lines, columns) = match self {
             Self::Json(text, line) => {
                 let (lines, objects) = some_rows(limit, String::len, || {
                     Ok(next_line(text, line)?.map(|object| (*line, object)))
                 })?;
-                (
-                    lines,
-                    converter.members(
-                        &objects.iter().map(|object| Some(object.as_str())).collect::<Vec<_>>(),
-                        fields,
-                    ),
-                )
+                let objects: Vec<_> = objects.iter().map(|object| Some(object.as_str())).collect();
+                let columns = members(&objects, fields).and_then(|columns| {
+                    let columns = typed.zip(columns);
+                    columns
+                        .map(|((own, field), cells)| own.column(&cells, Syntax::Json, field))
+                        .collect()
+                });
+                (lines, columns)
             }
             Self::Csv(file) => {
                 let (lines, rows) = some_rows(
@@ -231,13 +255,13 @@ impl Rows {
                     || file.next_row(),
                 )?;
                 let header: Places = file.names.iter().collect();
-                let column = |field: &Field| {
+                let column = |(converter, field): (&Converter, &Field)| {
                     let place = header.get(&field.name);
                     let cells =
                         rows.iter().map(|row| row.get(place?).filter(|text| !text.is_empty()));
                     converter.column(&cells.collect::<Vec<_>>(), Syntax::Csv, field)
                 };
-                (lines, fields.iter().map(column).collect())
+                (lines, typed.map(column).collect())
             }
         };
         let columns = columns.map_err(|Misfit { row, mut path, cause }| {
@@ -251,7 +275,7 @@ impl Rows {
                 },
             )
         })?;
-        Ok((lines, columns))
+        Ok((lines.len(), columns))
     }
 }
 
@@ -300,16 +324,18 @@ struct Reading {
     syntax: Syntax,
     keys: Vec<String>,
     columns: Vec<ScanColumn>,
-    /// Those of `columns` that are in the text.
+    /// Those of the scan's columns that are in the text, and a converter for each.
     fields: Arc<[Field]>,
-    converter: Converter,
+    converters: Vec<Converter>,
     context: Arc<Context>,
 }
 
 struct Reader {
     shared: Arc<Reading>,
     location: String,
-    number: i64,
+    /// The file's values of the scan's constants, such as its name.
+    constants: Vec<ArrayRef>,
+    rows_read: i64,
     /// Opened by the first step, so that few files are open at once.
     rows: Option<Rows>,
 }
@@ -327,22 +353,21 @@ impl Reader {
                 true,
             )?),
         };
-        let (lines, values) = rows.read(reading)?;
-        let mut values = values.into_iter();
-        let columns = reading.columns.iter().filter_map(|column| match column {
-            ScanColumn::Data(_) => values.next(),
-            ScanColumn::Constant(_) => {
-                Some(Arc::new(Int64Array::from_value(self.number, lines.len())))
-            }
+        let (rows, values) = rows.read(reading)?;
+        if rows == 0 {
+            return Ok(Step::Done);
+        }
+        let (first, mut values) = (self.rows_read, values.into_iter());
+        self.rows_read += rows as i64;
+        let column = |column: &ScanColumn| match column {
+            ScanColumn::Data(_) => values.next().map(Ok),
+            ScanColumn::Constant(number) => Some(repeat(&self.constants[*number], rows)),
             _ => {
-                Some(Arc::new(Int64Array::from_iter_values(lines.iter().map(|&line| line as i64))))
+                Some(Ok(Arc::new(Int64Array::from_iter_values(first..self.rows_read)) as ArrayRef))
             }
-        });
-        Ok(if lines.is_empty() {
-            Step::Done
-        } else {
-            Step::Batch(Batch { columns: columns.collect(), rows: lines.len() })
-        })
+        };
+        let columns = reading.columns.iter().filter_map(column).collect::<Result<_>>()?;
+        Ok(Step::Batch(Batch { columns, rows }))
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Misfit {
 #[derive(Clone)]
 pub struct Converter {
     pub zone: Zone,
-    /// Whether the user chose the types, and so means `007` to be a number.
+    /// Whether the user chose the type, and so means `007` to be a number.
     pub is_declared: bool,
 }
 
@@ -53,32 +53,15 @@ impl Converter {
         })
     }
 
-    /// A column for each of `fields`, from JSON objects.
-    pub fn members(&self, objects: &Cells<'_>, fields: &[Field]) -> Result<Vec<ArrayRef>, Misfit> {
-        let places: Places = fields.iter().map(|field| &field.name).collect();
-        let mut columns = vec![vec![None; objects.len()]; fields.len()];
-        for (row, object) in present(objects) {
-            for (name, value) in json::members(object).map_err(at(row))?.0 {
-                if places
-                    .get(&name)
-                    .is_some_and(|place| columns[place][row].replace(value).is_some())
-                {
-                    return Err(at(row)(format!("an object has two fields named `{name}`")));
-                }
-            }
-        }
-        let column = |(mut cells, field): (Vec<Option<&str>>, _)| {
-            cells.iter_mut().for_each(|cell| *cell = cell.and_then(json::present));
-            self.column(&cells, Syntax::Json, field)
-        };
-        columns.into_iter().zip(fields).map(column).collect()
-    }
-
     fn values(&self, cells: &Cells<'_>, syntax: Syntax, to: &DataType) -> Result<ArrayRef, Misfit> {
         let nulls = || NullBuffer::from_iter(cells.iter().map(Option::is_some));
         let built = match to {
             DataType::Struct(fields) => {
-                nested::structs(fields, self.members(cells, fields)?, Some(&nulls()), cells.len())
+                let members = members(cells, fields)?.into_iter().zip(fields.iter());
+                let children =
+                    members.map(|(cells, field)| self.column(&cells, Syntax::Json, field));
+                let children = children.collect::<Result<_, _>>()?;
+                nested::structs(fields, children, Some(&nulls()), cells.len())
             }
             DataType::Array(element) => {
                 let (offsets, parts) = split(cells, json::elements)?;
@@ -158,6 +141,24 @@ impl Converter {
         }
         (number.needed_scale() > to.as_decimal()?.scale.into()).then_some("would be rounded in")
     }
+}
+
+/// For each of `fields`, its values in some JSON objects.
+pub fn members<'a>(
+    objects: &Cells<'a>,
+    fields: &[Field],
+) -> Result<Vec<Vec<Option<&'a str>>>, Misfit> {
+    let places: Places = fields.iter().map(|field| &field.name).collect();
+    let mut columns = vec![vec![None; objects.len()]; fields.len()];
+    for (row, object) in present(objects) {
+        for (name, value) in json::members(object).map_err(at(row))?.0 {
+            if places.get(&name).is_some_and(|place| columns[place][row].replace(value).is_some()) {
+                return Err(at(row)(format!("an object has two fields named `{name}`")));
+            }
+        }
+    }
+    columns.iter_mut().flatten().for_each(|cell| *cell = cell.and_then(json::present));
+    Ok(columns)
 }
 
 fn spelling(data_type: &DataType) -> &'static str {

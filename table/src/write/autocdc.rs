@@ -63,7 +63,8 @@ pub(super) fn plan(
         }
     };
     let plan =
-        AutoCdc::new(request, arguments, source.schema.clone(), existing, None, root.as_str())?;
+        AutoCdc::new(request, arguments, source.schema.clone(), existing, None, root.as_str())?
+            .with_presence(source.presence.clone());
     Ok(planned(plan, source, taken, (root, tip), request, session))
 }
 
@@ -149,7 +150,7 @@ impl Work for Batch {
             query(work, session)?.complete()?;
         }
         let finished = plan.finish(
-            &plan.report(&context.take_outcome()),
+            &plan.report(&context.take_outcome())?,
             batch,
             self.taken.take(),
             started.elapsed(),
@@ -187,9 +188,8 @@ impl Rows for MergeInput {
         let stored = match &mut self.stored {
             Some(stored) => stored,
             none => none.insert(self.session.context.report(|outcome| {
-                self.plan
-                    .check_events(&self.plan.report(outcome))
-                    .and_then(|()| self.plan.stored_reads(&mut outcome.survey))
+                self.plan.check_events(&self.plan.report(outcome)?)?;
+                self.plan.stored_reads(&mut outcome.survey)
             })?),
         };
         let Some(work) = stored.pop() else { return Ok(Step::Done) };

@@ -160,6 +160,10 @@ impl Write {
 }
 
 impl Written {
+    pub fn metric(&self, name: &str) -> Option<u64> {
+        self.metrics.iter().find(|(own, _)| *own == name).map(|(_, value)| *value)
+    }
+
     /// The public form, which the CLI and the C library both give.
     pub fn to_json(&self) -> Value {
         let mut json = json!({"version": self.version, "metrics": metrics_object(&self.metrics)});

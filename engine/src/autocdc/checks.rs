@@ -1,0 +1,145 @@
+//! Refuses a batch whose events would be applied in the wrong order, or would blank stored values.
+
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, AsArray, DynComparator};
+
+use super::chunk::{At, Chunk, Event};
+use super::fill::leaves;
+use super::{AbsentColumn, MergePlan};
+use crate::batch::keys;
+use crate::text::spell;
+use crate::types::{DataType, Field};
+use crate::{Error, Result};
+
+impl MergePlan {
+    /// Whether text takes part in the order of events, and the user has not said that it should.
+    pub fn checks_text_order(&self) -> bool {
+        !self.is_order_declared && leaf_types(&self.sequence_type).contains(&&DataType::String)
+    }
+}
+
+/// Text is ordered by its characters, so "999" would come after "1000". It is an error if two
+/// sequences of one key are such numbers.
+pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()> {
+    if !chunk.plan.checks_text_order() {
+        return Ok(());
+    }
+    let parts = sequence_leaves(chunk)?;
+    let orders: Vec<DynComparator> =
+        parts.iter().map(|(values, _)| keys::comparator(values, values)).collect::<Result<_>>()?;
+    let is_misordered = |[a, b]: &&[At; 2]| {
+        let deciding = orders.iter().position(|order| order(a.index(), b.index()).is_ne());
+        let texts = deciding.map(|part| &parts[part]).filter(|(_, own)| **own == DataType::String);
+        let numbers = texts.and_then(|(texts, _)| magnitude(texts, *a).zip(magnitude(texts, *b)));
+        numbers.is_some_and(|(a, b)| a > b)
+    };
+    let mut sequences = Vec::new();
+    for rows in groups.iter().filter(|&rows| rows.clone().any(|row| chunk.is_event(row))) {
+        sequences.clear();
+        sequences.extend(
+            rows.clone().flat_map(|row| chunk.end(row).into_iter().chain([chunk.sequence(row)])),
+        );
+        sequences.sort_unstable_by_key(|&at| chunk.order(at));
+        if let Some(pair) = sequences.array_windows().find(is_misordered) {
+            let ([earlier, later], key) =
+                (pair.map(|at| spell_sequence(chunk, at)), spell_key(chunk, rows.start));
+            let message = format!(
+                "the sequence is text, so for the key {key} the number {later} would count as later than {earlier}. Nothing was written. Cast it to a number in --sequence-by; a target that has text sequences needs --full-refresh for that, which discards its history. If the order of text is meant, declare the column in --schema"
+            );
+            return Err(Error::spark("AUTOCDC_MICROBATCH_VALIDATION.NUMBERS_AS_TEXT", message));
+        }
+    }
+    Ok(())
+}
+
+/// What orders a number that is written in decimal: the length of its whole part, and its digits.
+fn magnitude(texts: &ArrayRef, at: At) -> Option<(usize, &[u8])> {
+    let text = texts.is_valid(at.index()).then(|| texts.as_binary_view().value(at.index()))?;
+    let mut parts = text.splitn(2, |&byte| byte == b'.');
+    let whole = parts.next()?;
+    let is_digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
+    let digits = &whole[whole.iter().take_while(|&&digit| digit == b'0').count()..];
+    (is_digits(whole) && parts.all(is_digits)).then_some((digits.len(), digits))
+}
+
+/// In SCD1 a key's last event replaces its row. It is an error if that event comes from a file that
+/// lacks a column in which the key had a value. `events` are one key's, in order.
+pub fn check_nothing_blanked(
+    chunk: &Chunk<'_>,
+    events: &[Event],
+    visible_row: Option<usize>,
+) -> Result<()> {
+    let file_of = |event: &Event| chunk.ordinal(event.row).0 as usize;
+    for AbsentColumn { column, present_in } in &chunk.plan.absent {
+        let lacks = |event: &&Event| {
+            !event.is_stored
+                && !event.is_delete
+                && present_in.binary_search(&file_of(event)).is_err()
+        };
+        let Some(last) = events.last().filter(lacks) else { continue };
+        let before = match events.iter().rfind(|event| !lacks(event)) {
+            Some(event) => Some(event.row).filter(|_| !event.is_delete),
+            None => visible_row,
+        };
+        if before.is_some_and(|row| chunk.batch.columns[*column].is_valid(row)) {
+            let Field { name, data_type, .. } = &chunk.plan.fields[*column];
+            let file = chunk.plan.source_files.get(file_of(last));
+            let message = format!(
+                "{} lacks the column `{name}`, so it would blank the value of the key {}. Nothing was written. To keep such values, add the column to --ignore-null. To store NULL, say so: --select '*' --select '`{name}` = CAST(NULL AS {data_type})'. In JSON or Parquet, a column that --schema declares is NULL where it is absent",
+                file.map_or("the source", String::as_str),
+                spell_key(chunk, last.row)
+            );
+            return Err(Error::spark("INCOMPATIBLE_DATA_FOR_TABLE.CANNOT_FIND_DATA", message));
+        }
+    }
+    Ok(())
+}
+
+/// Such as `id = 7, region = 'east'`, for a message.
+pub fn spell_key(chunk: &Chunk<'_>, row: usize) -> String {
+    let part = |&column: &usize| {
+        let field = &chunk.plan.fields[column];
+        format!(
+            "{} = {}",
+            field.name,
+            spell_value(&chunk.batch.columns[column], row, &field.data_type)
+        )
+    };
+    chunk.plan.keys.iter().map(part).collect::<Vec<_>>().join(", ")
+}
+
+pub fn spell_sequence(chunk: &Chunk<'_>, at: At) -> String {
+    spell_value(&chunk.sequences, at.index(), &chunk.plan.sequence_type)
+}
+
+fn spell_value(values: &ArrayRef, row: usize, data_type: &DataType) -> String {
+    let parts: Vec<_> = match data_type {
+        DataType::Struct(fields) if values.is_valid(row) => {
+            let children = values.as_struct().columns().iter().zip(fields.iter());
+            children.map(|(child, field)| spell_value(child, row, &field.data_type)).collect()
+        }
+        DataType::Array(element) if values.is_valid(row) => {
+            let elements = values.as_list::<i32>().value(row);
+            (0..elements.len()).map(|row| spell_value(&elements, row, element)).collect()
+        }
+        _ => return spell(values, row, data_type),
+    };
+    format!("({})", parts.join(", "))
+}
+
+/// The parts of the chunk's sequences, in the order in which they decide.
+fn sequence_leaves<'a>(chunk: &Chunk<'a>) -> Result<Vec<(ArrayRef, &'a DataType)>> {
+    let whole = Field::new("sequence", chunk.plan.sequence_type.clone());
+    let arrays = leaves(&chunk.sequences, &whole, "")?.into_iter().map(|(_, leaf)| leaf);
+    Ok(arrays.zip(leaf_types(&chunk.plan.sequence_type)).collect())
+}
+
+fn leaf_types(data_type: &DataType) -> Vec<&DataType> {
+    match data_type {
+        DataType::Struct(fields) => {
+            fields.iter().flat_map(|field| leaf_types(&field.data_type)).collect()
+        }
+        other => vec![other],
+    }
+}

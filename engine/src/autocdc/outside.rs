@@ -1,0 +1,66 @@
+//! Rows that something else has written. They are taken as they are, so nothing that was stored before
+//! them may change them again: an UPDATE may have masked a value that the hidden state still holds.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, Int8Array};
+use arrow::compute::kernels::zip::zip;
+
+use super::chunk::{Chunk, Passed, Remaining};
+use super::fill::authored_maps;
+use super::{MergePlan, Role, Slot};
+use crate::Result;
+use crate::batch::keys;
+
+pub fn is_concerned(chunk: &Chunk<'_>) -> bool {
+    (0..chunk.batch.rows).any(|row| chunk.is_changed(row))
+}
+
+/// Drops the hidden rows and the tombstones that changed rows overrule. All hidden state is being
+/// written again, so a row that is left out here is gone.
+///
+/// Under ignore-null, a changed row of SCD2 must stop inheriting too, and gets a version map that says
+/// so. Only rows whose map changes keep the role `Changed`. The maps as stored are returned beside them.
+pub fn apply(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<(Remaining, Option<ArrayRef>)> {
+    let mut passed = Passed::default();
+    for rows in groups {
+        let mut changed: Vec<_> = rows.clone().filter(|&row| chunk.is_changed(row)).collect();
+        changed.sort_by_key(|&row| chunk.order(chunk.start(row)));
+        passed.add_key(rows.clone().filter(|&row| !is_overruled(chunk, row, &changed)));
+    }
+    let mut remaining = passed.of(chunk.batch)?;
+    let (plan, chunk) = (chunk.plan, Chunk::new(chunk.plan, &remaining.batch)?);
+    let stored = remaining.batch.columns[plan.column(Slot::VersionMap)].clone();
+    let authored = if inherits(plan) { authored_maps(&chunk)? } else { stored.clone() };
+    let order = keys::comparator(&stored, &authored)?;
+    let differs = |row| chunk.is_changed(row) && order(row, row).is_ne();
+    let differing: BooleanArray = (0..chunk.batch.rows).map(differs).collect();
+    let role = |row| if differing.value(row) { Role::Changed } else { chunk.role(row) } as i8;
+    let roles = Int8Array::from_iter_values((0..chunk.batch.rows).map(role));
+    remaining.batch.columns[plan.column(Slot::Role)] = Arc::new(roles);
+    remaining.batch.columns[plan.column(Slot::VersionMap)] = zip(&differing, &authored, &stored)?;
+    Ok((remaining, inherits(plan).then_some(stored)))
+}
+
+fn inherits(plan: &MergePlan) -> bool {
+    plan.tracked.is_some() && plan.ignore_null.is_some()
+}
+
+/// `changed` are the changed rows of its key, in the order of their starts.
+fn is_overruled(chunk: &Chunk<'_>, row: usize, changed: &[usize]) -> bool {
+    let own = chunk.order(chunk.sequence(row));
+    match (chunk.role(row), chunk.plan.tracked.is_some()) {
+        (Role::Hidden | Role::Tombstone, true) => {
+            let begun = changed.partition_point(|&other| chunk.order(chunk.start(other)) <= own);
+            let reaches =
+                |&other: &usize| chunk.end(other).is_none_or(|end| own < chunk.order(end));
+            changed[..begun].last().is_some_and(reaches)
+        }
+        (Role::Hidden, false) => !changed.is_empty(),
+        (Role::Tombstone, false) => {
+            changed.iter().any(|&other| chunk.order(chunk.sequence(other)) <= own)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,97 @@
+//! Events that share a key and a sequence: which are duplicates, and which of the others wins.
+
+use arrow::array::{Array, ArrayRef, DynComparator};
+
+use super::OnTie;
+use super::checks::{spell_key, spell_sequence};
+use super::chunk::{Chunk, Event};
+use super::fill::leaves;
+use crate::batch::keys;
+use crate::{Error, Result};
+
+/// Compares the events of one chunk. Few chunks have ties, so it is prepared on first use.
+pub struct Ties<'a> {
+    chunk: &'a Chunk<'a>,
+    parts: Option<Vec<Part>>,
+}
+
+/// A column, or under ignore-null one of its leaves.
+struct Part {
+    order: DynComparator,
+    /// Present when a NULL means that there is no news.
+    ignores_null: Option<ArrayRef>,
+    is_tracked: bool,
+}
+
+impl<'a> Ties<'a> {
+    pub fn new(chunk: &'a Chunk<'a>) -> Self {
+        Self { chunk, parts: None }
+    }
+
+    /// Whether `event` says nothing that `other` does not.
+    pub fn repeats(&mut self, event: &Event, other: &Event) -> Result<bool> {
+        if event.is_delete || other.is_delete {
+            return Ok(event.is_delete == other.is_delete);
+        }
+        // Of an event that only a row's start implies, only the tracked columns are known.
+        let is_implied = !other.is_stored && !self.chunk.is_event(other.row);
+        let parts = match &mut self.parts {
+            Some(parts) => parts,
+            none => none.insert(parts_of(self.chunk)?),
+        };
+        Ok(parts.iter().filter(|part| part.is_tracked || !is_implied).all(|part| {
+            part.ignores_null.as_ref().is_some_and(|values| values.is_null(event.row))
+                || (part.order)(event.row, other.row).is_eq()
+        }))
+    }
+
+    /// The winner in SCD2, among what the target holds at one sequence and the batch's events there.
+    /// Those are in the order of the source.
+    pub fn winner(&mut self, held: Option<Event>, incoming: &[Event]) -> Result<Option<Event>> {
+        let last = |is_delete| incoming.iter().rfind(|event| event.is_delete == is_delete).copied();
+        let arriving = match (last(true), last(false), incoming) {
+            (Some(delete), Some(_), [first, .., latest]) => {
+                let rule = self.rule(&delete, "the batch has both an upsert and a delete")?;
+                last(if rule == OnTie::First { first.is_delete } else { latest.is_delete })
+            }
+            (delete, upsert, _) => delete.or(upsert),
+        };
+        let (Some(old), Some(new)) = (held, arriving) else { return Ok(held.or(arriving)) };
+        let clash = match (old.is_delete, new.is_delete) {
+            _ if self.repeats(&new, &old)? => return Ok(held),
+            (true, _) => "the batch has an upsert where the target has a delete",
+            (_, true) => "the batch has a delete where the target has an upsert",
+            _ => "the batch's upsert has other values than the one in the target",
+        };
+        Ok(if self.rule(&new, clash)? == OnTie::First { held } else { arriving })
+    }
+
+    fn rule(&self, event: &Event, clash: &str) -> Result<OnTie> {
+        self.chunk.plan.on_tie.ok_or_else(|| {
+            let (key, sequence) =
+                (spell_key(self.chunk, event.row), spell_sequence(self.chunk, event.at));
+            let message = format!(
+                "for the key {key} at the sequence {sequence}, {clash}. Nothing was written. Order the events by a finer sequence, or choose the winner with --on-tie last or --on-tie first"
+            );
+            Error::spark("AUTOCDC_MICROBATCH_VALIDATION.EQUAL_SEQUENCES", message)
+        })
+    }
+}
+
+fn parts_of(chunk: &Chunk<'_>) -> Result<Vec<Part>> {
+    let (plan, mut parts) = (chunk.plan, Vec::new());
+    for (column, (field, values)) in plan.fields.iter().zip(&chunk.batch.columns).enumerate() {
+        let is_among =
+            |columns: &Option<Vec<usize>>| columns.iter().flatten().any(|&own| own == column);
+        let (is_tracked, ignores_null) = (is_among(&plan.tracked), is_among(&plan.ignore_null));
+        let arrays = match ignores_null {
+            true => leaves(values, field, "")?.into_iter().map(|(_, leaf)| leaf).collect(),
+            false => vec![values.clone()],
+        };
+        for array in arrays {
+            let order = keys::comparator(&array, &array)?;
+            parts.push(Part { order, ignores_null: ignores_null.then_some(array), is_tracked });
+        }
+    }
+    Ok(parts)
+}

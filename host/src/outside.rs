@@ -1,0 +1,102 @@
+//! Reads what other writers did to an AutoCDC target, and finds the hidden state that fits its rows.
+
+use std::collections::HashSet;
+
+use weir_engine::FileRole;
+use weir_engine::storage::Storage;
+use weir_planner::autocdc::{Existing, LaterCommit, Record, STATE_FOLDER, changed_paths};
+use weir_planner::{DataFile, Result, TableState};
+
+use crate::actions::find_commit;
+use crate::hidden::{files_of, find_manifest};
+use crate::location::Root;
+
+pub(crate) struct LaterCommits<'a> {
+    pub root: &'a Root,
+    pub storage: &'a dyn Storage,
+}
+
+impl LaterCommits<'_> {
+    /// The commits up to `last` that the record's batch did not see, oldest first. They stop at a gap.
+    pub fn since(&self, record: &Record, last: u64) -> Result<Vec<LaterCommit>> {
+        let (versions, mut commits) = (record.later_versions(last), Vec::new());
+        for version in versions.clone().rev() {
+            let commit = self.read(version)?;
+            let is_gone = commit.actions.is_none();
+            // Without a race, the first is the batch's own.
+            commits.extend((!is_gone || version != *versions.start()).then_some(commit));
+            if is_gone {
+                break;
+            }
+        }
+        commits.reverse();
+        Ok(commits)
+    }
+
+    /// Prepares the target for a batch that takes its rows as `commits` left them. A RESTORE takes the
+    /// hidden state back too, or drops it if that of the restored version is gone.
+    pub fn accept(&self, target: &mut Existing, mut commits: Vec<LaterCommit>) -> Result<()> {
+        let (mut rewound, mut after_restore) = (None, Vec::new());
+        while let Some(index) = commits.iter().rposition(LaterCommit::is_restore) {
+            after_restore.splice(0..0, commits.split_off(index + 1));
+            let restored = self.restored(&commits[index], &target.state)?;
+            commits = match &restored {
+                Some((record, version)) => self.since(record, *version)?,
+                None => Vec::new(),
+            };
+            rewound = Some(restored.map(|(record, _)| record));
+        }
+        commits.extend(after_restore);
+        let mut changed = changed_paths(&commits);
+        if let Some(restored) = rewound {
+            let files =
+                restored.as_ref().map(|record| self.state_of(record)).transpose()?.flatten();
+            changed = changed.filter(|_| files.is_some());
+            target.barrier_files =
+                std::mem::replace(&mut target.state_files, files.unwrap_or_default());
+            if let Some((restored, latest)) = restored.zip(target.record.clone()) {
+                let (record, keeps_barriers) = latest.rewound_to(&restored);
+                target.record = Some(record);
+                target.barrier_files.retain(|_| keeps_barriers);
+            }
+        }
+        let is_changed =
+            |file: &DataFile| changed.as_ref().is_none_or(|paths| paths.contains(&*file.add.path));
+        target.files.sort_by_key(is_changed);
+        target.changed_files = target.files.iter().filter(|file| is_changed(file)).count();
+        Ok(())
+    }
+
+    /// The version that a RESTORE went back to and its record, if the log still has them.
+    fn restored(&self, restore: &LaterCommit, state: &TableState) -> Result<Option<(Record, u64)>> {
+        let before = |version: u64| (0..version).rev().map(|version| self.read(version));
+        let Some(version) = restore.restored_version(before(restore.version))? else {
+            return Ok(None);
+        };
+        for commit in before(version + 1) {
+            let commit = commit?;
+            if commit.actions.is_none() || commit.record().is_some() {
+                return Ok(Record::of(commit.record(), state)?.map(|record| (record, version)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The files of an earlier record's hidden state, unless any of them has been deleted.
+    fn state_of(&self, record: &Record) -> Result<Option<Vec<DataFile>>> {
+        let Some(manifest) = find_manifest(record, self.root, self.storage)? else {
+            return Ok(None);
+        };
+        let folder = self.root.folder(STATE_FOLDER).join("");
+        let listed = self.storage.list(&folder);
+        let listed = listed
+            .map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Data, &folder))?;
+        let names: HashSet<_> = listed.iter().map(|file| file.name().to_owned()).collect();
+        let is_whole = manifest.needed_names(record)?.is_subset(&names);
+        is_whole.then(|| files_of(&manifest, self.root)).transpose()
+    }
+
+    fn read(&self, version: u64) -> Result<LaterCommit> {
+        Ok(LaterCommit { version, actions: find_commit(self.storage, self.root, version)? })
+    }
+}

@@ -1,0 +1,115 @@
+//! What the commits since a target's last batch did to its rows.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::record::{DOMAIN, OPERATION};
+use crate::actions::{Action, Vector};
+
+/// A version after a batch's snapshot.
+#[derive(Debug, Clone)]
+pub struct LaterCommit {
+    pub version: u64,
+    /// `None` if it has left the log.
+    pub actions: Option<Vec<Action>>,
+}
+
+impl LaterCommit {
+    /// What it did to the rows, as a clause, unless it is a batch or changed none.
+    pub fn outside_change(&self) -> Option<String> {
+        let version = self.version;
+        if self.actions.is_none() {
+            return Some(format!(
+                "may have been changed after its last batch, by version {version}, which has left the log"
+            ));
+        }
+        let operation = self.info()["operation"].as_str().unwrap_or("an unnamed operation");
+        (self.record().is_none() && self.actions().any(Action::changes_data)).then(|| {
+            format!("was changed after its last batch, by {operation} in version {version}")
+        })
+    }
+
+    /// If it is a batch, the JSON of its record.
+    pub fn record(&self) -> Option<&str> {
+        let mut domains = self.actions().flat_map(|action| &action.domain_metadata);
+        let domain = domains.find(|domain| domain.domain == DOMAIN)?;
+        (self.info()["operation"] == OPERATION).then_some(&domain.configuration)
+    }
+
+    /// If it is a batch of events, its sequence as the user spelled it.
+    pub fn sequence_by(&self) -> Option<&str> {
+        let text = self.record().and(self.info()["operationParameters"]["sequenceBy"].as_str());
+        text.filter(|text| !text.is_empty())
+    }
+
+    pub fn is_restore(&self) -> bool {
+        self.info()["operation"] == "RESTORE"
+    }
+
+    /// For a RESTORE, the version that it went back to. One that names a time is known by its files:
+    /// they are the same after it as before the commits that it undid. `earlier` are the commits before
+    /// it, the latest first.
+    pub fn restored_version<E>(
+        &self,
+        earlier: impl Iterator<Item = Result<Self, E>>,
+    ) -> Result<Option<u64>, E> {
+        let named = &self.info()["operationParameters"]["version"];
+        if let Some(version) = named.as_u64().or_else(|| named.as_str()?.parse().ok()) {
+            return Ok(Some(version).filter(|&version| version < self.version));
+        }
+        let mut balance = HashMap::new();
+        self.add_files_to(&mut balance);
+        for commit in earlier {
+            match commit? {
+                commit if balance.is_empty() => return Ok(Some(commit.version)),
+                Self { actions: None, .. } => break,
+                commit => commit.add_files_to(&mut balance),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Counts each logical file up when it is added and down when it is removed, and drops it at zero.
+    fn add_files_to(&self, balance: &mut HashMap<(String, Option<String>), i32>) {
+        for Action { add, remove, .. } in self.actions() {
+            let added = add.iter().map(|add| (&add.path, &add.deletion_vector, 1));
+            let removed = remove.iter().map(|remove| (&remove.path, &remove.deletion_vector, -1));
+            for (path, vector, change) in added.chain(removed) {
+                let vector = vector.as_ref().map(|Vector(own)| own.path_or_inline.clone());
+                *balance.entry((path.clone(), vector)).or_default() += change;
+            }
+        }
+        balance.retain(|_, count| *count != 0);
+    }
+
+    fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.actions.iter().flatten()
+    }
+
+    fn info(&self) -> &Value {
+        self.actions().find_map(|action| action.commit_info.as_ref()).unwrap_or(&Value::Null)
+    }
+}
+
+/// The paths of the files in which `commits` may have put rows that no batch wrote. `None` when a commit
+/// has left the log, so that any file may have some.
+pub fn changed_paths(commits: &[LaterCommit]) -> Option<HashSet<&str>> {
+    let deleted_rows = |vector: &Option<Vector>| vector.as_ref().map_or(0, |own| own.0.cardinality);
+    let mut changed = HashSet::new();
+    for commit in commits.iter().filter(|commit| commit.record().is_none()) {
+        let removes = commit.actions.as_ref()?.iter().flat_map(|action| &action.remove);
+        let removed: HashMap<_, _> =
+            removes.map(|remove| (&*remove.path, deleted_rows(&remove.deletion_vector))).collect();
+        let moves_changed_rows = removed.keys().any(|path| changed.contains(path));
+        for add in commit.actions().flat_map(|action| &action.add) {
+            let only_loses_rows = removed
+                .get(&*add.path)
+                .is_some_and(|&old| old < deleted_rows(&add.deletion_vector));
+            if !only_loses_rows && (add.data_change || moves_changed_rows) {
+                changed.insert(&*add.path);
+            }
+        }
+    }
+    Some(changed)
+}
