@@ -59,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def relay(self):
         length = int(self.headers.get("Content-Length", 0))
-        body = self.rfile.read(length)
+        body = self.server.bucket.receive(self.rfile, length) if length else b""
         if len(body) < length:
             raise ConnectionError("the client left, and the server would wait for the rest")
         headers = {name.lower(): value for name, value in self.headers.items()}
@@ -73,7 +73,7 @@ class Handler(BaseHTTPRequestHandler):
                 for name in headers.keys() - {"Connection"}:
                     self.send_header(name, headers[name])
                 self.end_headers()
-                self.wfile.write(b"" if self.command == "HEAD" else body)
+                self.server.bucket.send(self.wfile, b"" if self.command == "HEAD" else body)
             is_short = self.command != "HEAD" and len(body) < int(headers.get("Content-Length", 0))
             if not status or is_short:
                 self.close_connection = True
@@ -90,7 +90,10 @@ class Proxy(ThreadingHTTPServer):
 
 
 class Bucket:
-    """`answer` is what the proxy does with a request. To give None is to cut the connection."""
+    """`answer` is what the proxy does with a request. To give None is to cut the connection.
+
+    `receive` and `send` move the bodies, and a test may replace them too.
+    """
 
     def __init__(self):
         self.name, self.requests, self.answer = f"b{uuid.uuid4().hex}", [], Request.forward
@@ -106,6 +109,12 @@ class Bucket:
         self.proxy = Proxy(("127.0.0.1", 0), Handler)
         self.proxy.bucket, self.endpoint = self, f"http://127.0.0.1:{self.proxy.server_port}"
         threading.Thread(target=self.proxy.serve_forever, args=[0.02], daemon=True).start()
+
+    def receive(self, stream, length):
+        return stream.read(length)
+
+    def send(self, stream, body):
+        stream.write(body)
 
     def close(self):
         self.proxy.shutdown()

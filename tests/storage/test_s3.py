@@ -33,9 +33,9 @@ class InBucket(unittest.TestCase):
         self.addCleanup(self.bucket.close)
         self.table = f"{self.bucket.url}/a table/100%"
 
-    def attempt(self, *arguments, with_options=True):
+    def attempt(self, *arguments, with_options=True, variables=()):
         command = [PROJECT / "target" / "debug" / "weir", *arguments]
-        environment = self.bucket.environment(with_options)
+        environment = self.bucket.environment(with_options) | dict(variables)
         return subprocess.run(
             command, capture_output=True, env=environment, timeout=120, check=False
         )
@@ -106,6 +106,67 @@ class Reading(InBucket):
             self.weir("count", url, "--where=total > 100", *options, with_options=False), b"5\n"
         )
 
+    def test_the_endpoint_option_beats_every_variable_for_one(self):
+        url, other = self.bucket.upload(ORDERS, "orders"), Bucket()
+        self.addCleanup(other.close)
+        names = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"]
+        for name in ("aws_endpoint", "endpoint_url", "aws_endpoint_url_s3"):
+            option = f"--storage-option={name}={self.bucket.endpoint}"
+            self.weir("count", url, option, variables=dict.fromkeys(names, other.endpoint))
+        self.assertEqual(other.requests, [])
+
+    def test_keys_in_options_take_nothing_from_the_environments_credentials(self):
+        keys = [
+            f"--storage-option={name}=its-own" for name in ("access_key_id", "secret_access_key")
+        ]
+        url = self.bucket.upload(ORDERS, "orders")
+        self.weir("count", url, *keys, variables={"AWS_SKIP_SIGNATURE": "true"})
+        self.assertTrue(self.bucket.requests)
+        for request in self.bucket.requests:
+            self.assertIn("Credential=its-own/", request.headers["authorization"])
+            self.assertNotIn("x-amz-security-token", request.headers)
+
+    def test_a_missing_bucket_is_named_wherever_it_is_used(self):
+        def without_a_body(request):
+            status, headers, body = request.forward()
+            return (
+                (status, {"Content-Length": "0"}, b"") if status == 404 else (status, headers, body)
+            )
+
+        missing, autocdc = f"{self.bucket.url}x", ["autocdc", "--scd=1", *AUTOCDC]
+        self.counter()
+        for self.bucket.answer in (Request.forward, without_a_body):
+            for arguments in [
+                ["scan", f"{missing}/a.parquet"],
+                ["scan", ORDERS, f"--output={missing}/a.csv"],
+                ["scan", ORDERS, f"--keys-from={missing}/a.csv", "--on=id"],
+                ["changes", self.table, f"--cursor={missing}/cursor"],
+                [*autocdc, self.table, f"--source={missing}/in", "--new-files"],
+                [*autocdc, f"{missing}/t", f"--source={self.bucket.url}/first.csv", "--dry-run"],
+            ]:
+                with self.subTest(arguments):
+                    self.fails(1, f"the bucket {missing} does not exist", *arguments)
+            self.fails(1, "is not a table", "scan", f"{self.bucket.url}/absent")
+
+    def test_a_missing_bucket_of_another_provider_is_named(self):
+        self.bucket.answer = lambda _: (404, {"Content-Length": "0"}, b"")
+        azure = [f"azure_endpoint={self.bucket.endpoint}", "account_name=a", "allow_http=true"]
+        google = [f"google_base_url={self.bucket.endpoint}"]
+        for url, options in [("az://absent", azure), ("gs://absent", google)]:
+            options = [
+                f"--storage-option={option}" for option in [*options, "bearer_token=made-up"]
+            ]
+            self.fails(1, f"the bucket {url} does not exist", "scan", f"{url}/t", *options)
+
+    def test_a_virtual_hosted_endpoint_serves_only_its_own_bucket(self):
+        url = self.bucket.upload(ORDERS, "orders")
+        options = [
+            f"--storage-option=aws_endpoint={self.bucket.endpoint}/{self.bucket.name}",
+            "--storage-option=aws_virtual_hosted_style_request=true",
+        ]
+        self.assertEqual(self.weir("count", url, *options), self.weir("count", ORDERS))
+        self.fails(1, "s3://misspelt", "count", "s3://misspelt/orders", *options)
+
     def test_the_c_library(self):
         program = PROJECT / "target" / "c" / "build" / "examples" / "scan_table"
         command = [program, self.bucket.upload(ORDERS, "orders")]
@@ -149,6 +210,7 @@ class Reading(InBucket):
                 "aws_endpoint is no URL",
             ),
             (f"aws_session_token={TOKEN}\n", "aws_session_token has a line break"),
+            (f"aws_session_token={TOKEN}", "needs aws_access_key_id"),
             ("aws_allow_http=false", "allow_http=true"),
         ]:
             self.fails(1, words, "scan", self.table, f"--storage-option={option}")
@@ -287,6 +349,31 @@ class Writing(InBucket):
             self.assert_counted(count)
             held[0].forward()
             self.assert_counted(count + 1)
+
+    def vacuum_when_deletes_answer(self, code):
+        def for_each_key(request):
+            keys = re.findall(rb"<Key>a table/100%/[^<]*parquet</Key>", request.body)
+            if request.method != "POST" or not keys:
+                return request.forward()
+            failure = b"<Error>%s<Code>%s</Code><Message>No</Message></Error>" % (keys[-1], code)
+            body = b"<DeleteResult>%s</DeleteResult>" % failure
+            return 200, {"Content-Length": str(len(body))}, body
+
+        self.counter()
+        for _ in range(2):
+            self.weir("update", self.table, "--set=n = n + 1")
+        self.weir("optimize", self.table, "--purge")
+        self.bucket.answer = for_each_key
+        return self.attempt("vacuum", self.table, "--retain-hours=0", "--no-retention-check")
+
+    def test_a_bulk_delete_fails_if_one_key_is_refused(self):
+        done = self.vacuum_when_deletes_answer(b"AccessDenied")
+        self.assertEqual(done.returncode, 5, done.stderr)
+        self.assertIn(b"AccessDenied", done.stderr)
+
+    def test_a_bulk_delete_takes_a_missing_key_as_deleted(self):
+        done = self.vacuum_when_deletes_answer(b"NoSuchKey")
+        self.assertEqual(done.returncode, 0, done.stderr)
 
     def test_a_writer_that_is_denied_does_no_work(self):
         self.counter()

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::future::RemoteHandle;
-use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
@@ -15,11 +16,11 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::runtime::Runtime;
 use weir_engine::storage::{FileWriter, Listed, ReadableFile, Storage};
 
-use super::failure::{Censor, is_gone};
+use super::failure::{Censor, Missing, is_404};
 use super::http::Connector;
 use super::read::{Object, Tail};
 use super::write::{Exclusive, Upload};
-use super::{Address, Provider, StorageOptions};
+use super::{Address, Provider, StorageOptions, settings};
 
 const RETRY_TIME: Duration = Duration::from_secs(60);
 /// Past this many, the oldest of the files that were fetched ahead and not opened is dropped.
@@ -41,11 +42,44 @@ pub struct Client {
     pub store: Arc<dyn ObjectStore>,
     pub runtime: Arc<Runtime>,
     pub censor: Censor,
+    /// Set once a listing has succeeded.
+    bucket_exists: Arc<AtomicBool>,
 }
 
 impl Client {
     pub fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
-        self.runtime.block_on(request).map_err(|error| self.censor.error(&error))
+        self.runtime.block_on(request).map_err(|error| self.explain(&error))
+    }
+
+    /// As `wait`. A listing finds nothing under a missing folder, so its 404 is the bucket's.
+    fn wait_for_listing<T>(
+        &self,
+        listing: impl Future<Output = object_store::Result<T>>,
+    ) -> io::Result<T> {
+        match self.runtime.block_on(listing) {
+            Ok(listed) => {
+                self.bucket_exists.store(true, Ordering::Relaxed);
+                Ok(listed)
+            }
+            Err(error) if is_404(&error) => Err(self.censor.missing_bucket(&error)),
+            Err(error) => Err(self.censor.error(&error)),
+        }
+    }
+
+    /// Only a missing object is `NotFound`, which callers take for an empty folder or a new table. A
+    /// 404 without a body, such as a HEAD's, does not say what is missing, so a listing decides.
+    pub fn explain(&self, error: &object_store::Error) -> io::Error {
+        if let Some(Missing::Either(key)) = Missing::of(error)
+            && !self.bucket_exists.load(Ordering::Relaxed)
+        {
+            let mut listing = self.store.list(Path::parse(key).ok().as_ref());
+            match self.wait_for_listing(listing.try_next()) {
+                // Credentials may allow reading without listing.
+                Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return error,
+                _ => {}
+            }
+        }
+        self.censor.error(error)
     }
 }
 
@@ -57,28 +91,41 @@ impl Bucket {
     ) -> io::Result<Self> {
         // The three builders have the same methods, and no trait in common.
         macro_rules! build {
-            ($builder:ty, $key:ty) => {{
-                options.check::<$key>()?;
+            ($builder:ty, $key:ty, $rules:expr) => {{
+                let settings = options.settings::<$key>(&$rules)?;
+                settings.check_bucket(address.bucket)?;
                 let retry = RetryConfig {
                     max_retries: options.max_retries(),
                     retry_timeout: RETRY_TIME,
                     ..RetryConfig::default()
                 };
-                let builder = <$builder>::from_env().with_url(address.bucket).with_retry(retry);
-                let builder = builder.with_http_connector(Connector);
-                let builder =
-                    options.of().fold(builder, |b, (key, value)| b.with_config(key, value));
+                let builder = <$builder>::new().with_url(address.bucket).with_retry(retry);
+                let builder = builder.with_http_connector(Connector {
+                    has_timeout: settings.get("timeout").is_some(),
+                    has_read_timeout: settings.get("read_timeout").is_some(),
+                });
+                let builder = settings
+                    .0
+                    .into_iter()
+                    .fold(builder, |b, (key, value)| b.with_config(key, value));
                 builder.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
             }};
         }
         let store = match address.provider {
-            Provider::S3 => build!(AmazonS3Builder, AmazonS3ConfigKey),
-            Provider::Google => build!(GoogleCloudStorageBuilder, GoogleConfigKey),
-            Provider::Azure => build!(MicrosoftAzureBuilder, AzureConfigKey),
+            Provider::S3 => build!(AmazonS3Builder, AmazonS3ConfigKey, settings::S3),
+            Provider::Google => {
+                build!(GoogleCloudStorageBuilder, GoogleConfigKey, settings::GOOGLE)
+            }
+            Provider::Azure => build!(MicrosoftAzureBuilder, AzureConfigKey, settings::AZURE),
         };
-        let censor = Censor::new(options.secrets());
+        let censor = Censor::new(address.bucket, options.secrets());
         Ok(Self {
-            client: Client { store: store.map_err(|error| censor.error(&error))?, runtime, censor },
+            client: Client {
+                store: store.map_err(|error| censor.error(&error))?,
+                runtime,
+                censor,
+                bucket_exists: Arc::default(),
+            },
             url: address.bucket.into(),
             provider: address.provider,
             prefetched: Mutex::default(),
@@ -148,7 +195,7 @@ impl Storage for Bucket {
             "" => client.store.list(Some(&path)),
             after => client.store.list_with_offset(Some(&path), &self.path(after)?),
         };
-        let mut objects: Vec<_> = client.wait(objects.try_collect())?;
+        let mut objects: Vec<_> = client.wait_for_listing(objects.try_collect())?;
         if objects.is_empty() && !folder.ends_with('/') && !path.is_root() {
             match client.wait(client.store.head(&path)) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -172,8 +219,13 @@ impl Storage for Bucket {
     fn delete_all(&self, locations: &[String]) -> io::Result<()> {
         let paths = locations.iter().map(|location| self.path(location));
         let paths = stream::iter(paths.collect::<io::Result<Vec<_>>>()?).map(Ok);
-        let results = self.client.store.delete_stream(paths.boxed());
-        let results = results.filter(|result| future::ready(!result.as_ref().is_err_and(is_gone)));
-        self.client.wait(results.try_for_each(|_| future::ok(())))
+        let mut results = self.client.store.delete_stream(paths.boxed());
+        while let Some(result) = self.client.runtime.block_on(results.next()) {
+            match result.map_err(|error| self.client.explain(&error)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 }

@@ -4,24 +4,74 @@ use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
+use object_store::client::{HttpError, HttpErrorKind};
 use weir_engine::storage::shown;
 
+/// What a store has said is not there.
+pub enum Missing<'a> {
+    Bucket,
+    Object,
+    /// The object with this key, or its bucket.
+    Either(&'a str),
+}
+
+impl<'a> Missing<'a> {
+    /// object_store reports a store's error code only in words.
+    pub fn of(error: &'a object_store::Error) -> Option<Self> {
+        let text = error.to_string();
+        // The second form is that of one key in a bulk delete.
+        let has = |code: &&str| {
+            text.contains(&format!("<Code>{code}</Code>"))
+                || text.ends_with(&format!("(code: {code})"))
+        };
+        match error {
+            _ if ["NoSuchBucket", "ContainerNotFound"].iter().any(has) => Some(Self::Bucket),
+            _ if ["NoSuchKey", "BlobNotFound"].iter().any(has) => Some(Self::Object),
+            object_store::Error::NotFound { path, .. } => Some(Self::Either(path)),
+            _ => None,
+        }
+    }
+}
+
+pub fn is_404(error: &object_store::Error) -> bool {
+    matches!(error, object_store::Error::NotFound { .. })
+        || error.to_string().contains("status code: 404")
+}
+
+fn is_timeout(error: &object_store::Error) -> bool {
+    std::iter::successors(error.source(), |&cause| cause.source())
+        .filter_map(|cause| cause.downcast_ref::<HttpError>())
+        .any(|cause| cause.kind() == HttpErrorKind::Timeout)
+}
+
 #[derive(Clone)]
-pub struct Censor(Arc<[String]>);
+pub struct Censor {
+    bucket: Arc<str>,
+    secrets: Arc<[String]>,
+}
 
 impl Censor {
-    pub fn new(secrets: Vec<String>) -> Self {
-        Self(secrets.into())
+    pub fn new(bucket: &str, secrets: Vec<String>) -> Self {
+        Self { bucket: bucket.into(), secrets: secrets.into() }
+    }
+
+    pub fn missing_bucket(&self, error: &object_store::Error) -> io::Error {
+        io::Error::other(format!(
+            "the bucket {} does not exist ({})",
+            self.bucket,
+            self.text(error)
+        ))
     }
 
     pub fn error(&self, error: &object_store::Error) -> io::Error {
         use object_store::Error as E;
+        match Missing::of(error) {
+            Some(Missing::Bucket) => return self.missing_bucket(error),
+            Some(_) => return io::Error::new(ErrorKind::NotFound, "there is no such object"),
+            None => {}
+        }
         let kind = match error {
-            // A missing bucket is no missing file, which would be taken for an empty folder.
-            E::NotFound { .. } if error.to_string().contains("NoSuchBucket") => ErrorKind::Other,
-            E::NotFound { .. } => {
-                return io::Error::new(ErrorKind::NotFound, "there is no such object");
-            }
+            _ if is_timeout(error) => ErrorKind::TimedOut,
             E::AlreadyExists { .. } => ErrorKind::AlreadyExists,
             E::PermissionDenied { .. } | E::Unauthenticated { .. } => ErrorKind::PermissionDenied,
             E::NotImplemented { .. } | E::NotSupported { .. } => ErrorKind::Unsupported,
@@ -47,16 +97,7 @@ impl Censor {
             .contains("scheme is not allowed")
             .then_some("(http:// needs the storage option allow_http=true)");
         let text = words.chain(code.or(advice).map(String::from)).collect::<Vec<_>>().join(" ");
-        self.0.iter().fold(text, |text, secret| text.replace(secret, "(hidden)"))
-    }
-}
-
-/// Whether a delete failed only because the object was not there. Some stores say so for each key of
-/// a bulk delete, which object_store reports only in words.
-pub fn is_gone(error: &object_store::Error) -> bool {
-    match error {
-        object_store::Error::NotFound { .. } => !error.to_string().contains("NoSuchBucket"),
-        _ => error.to_string().ends_with("(code: NoSuchKey)"),
+        self.secrets.iter().fold(text, |text, secret| text.replace(secret, "(hidden)"))
     }
 }
 
@@ -70,7 +111,7 @@ mod tests {
             "GET https://me:pw@a/b?sig=abc with hunter22 - 403: <?xml?><Error><Code>Expired</Code><Token>t0k</Token>",
         );
         assert_eq!(
-            Censor::new(vec!["hunter22".into()]).text(&error),
+            Censor::new("s3://b", vec!["hunter22".into()]).text(&error),
             "GET https://a/b with (hidden) - 403: Expired"
         );
     }

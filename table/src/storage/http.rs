@@ -1,23 +1,128 @@
-//! The store's client resumes an object whose bytes are cut off, but not a listing or a refusal.
-//! Read here, they fail as requests do, and those it tries again.
+//! The HTTP client under every store. A request ends when it stalls, however long it has taken.
 
-use object_store::ClientOptions;
+use std::io;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use futures::channel::oneshot;
+use futures::future::{Either, select};
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
-    ReqwestConnector,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
+    HttpResponseBody, HttpService, ReqwestConnector,
 };
+use object_store::{ClientOptions, PutPayload};
+use tokio::time::{sleep, timeout};
 
 const PARTIAL_CONTENT: u16 = 206;
+/// A request that moves no byte for this long has stalled.
+const STALL: Duration = Duration::from_secs(30);
+/// A longer body is an upload, and is sent in pieces of this size.
+const PIECE_BYTES: usize = 16 << 10;
+/// What Linux may still hold of a body that it has accepted. No progress can be seen while that drains.
+const SOCKET_BUFFER_BYTES: usize = 4 << 20;
+const SLOWEST_DRAIN_PER_SECOND: usize = 16 << 10;
 
+/// Which of object_store's time limits the user has set. Either takes the place of [`STALL`].
 #[derive(Debug)]
-pub struct Connector;
+pub struct Connector {
+    pub has_timeout: bool,
+    pub has_read_timeout: bool,
+}
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(WholeAnswers(ReqwestConnector::default().connect(options)?)))
+        let options = options.clone();
+        let options = if self.has_timeout { options } else { options.with_timeout_disabled() };
+        let client = match self.has_timeout || self.has_read_timeout {
+            true => connect(&options)?,
+            false => HttpClient::new(UntilStalled {
+                requests: connect(&options.clone().with_read_timeout(STALL))?,
+                uploads: OnceLock::new(),
+                options,
+            }),
+        };
+        Ok(HttpClient::new(WholeAnswers(client)))
     }
 }
 
+fn connect(options: &ClientOptions) -> object_store::Result<HttpClient> {
+    ReqwestConnector::default().connect(options)
+}
+
+/// reqwest's read timeout restarts with each piece of an answer, but runs through the whole of an
+/// upload. So uploads have a client without it.
+#[derive(Debug)]
+struct UntilStalled {
+    requests: HttpClient,
+    uploads: OnceLock<object_store::Result<HttpClient>>,
+    options: ClientOptions,
+}
+
+#[async_trait::async_trait]
+impl HttpService for UntilStalled {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        if request.body().content_length() <= PIECE_BYTES {
+            return self.requests.execute(request).await;
+        }
+        match self.uploads.get_or_init(|| connect(&self.options)) {
+            Ok(client) => upload(client, request).await,
+            Err(error) => {
+                Err(HttpError::new(HttpErrorKind::Unknown, io::Error::other(error.to_string())))
+            }
+        }
+    }
+}
+
+/// The last piece of a body. The client drops it when the socket has accepted the whole body.
+struct LastPiece {
+    bytes: Bytes,
+    _sending: oneshot::Sender<()>,
+}
+
+impl AsRef<[u8]> for LastPiece {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// While the body is being sent, the kernel ends a stall: reqwest sets `TCP_USER_TIMEOUT` to 30
+/// seconds. Only the wait for the answer needs a clock.
+async fn upload(client: &HttpClient, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    let (head, body) = request.into_parts();
+    let drain = body.content_length().min(SOCKET_BUFFER_BYTES) / SLOWEST_DRAIN_PER_SECOND;
+    let chunks: Vec<Bytes> = HttpResponseBody::new(body).bytes_stream().try_collect().await?;
+    let mut pieces = Vec::new();
+    for chunk in &chunks {
+        pieces.extend(chunk.chunks(PIECE_BYTES).map(|piece| chunk.slice_ref(piece)));
+    }
+    let (sending, sent) = oneshot::channel();
+    let last = LastPiece { bytes: pieces.pop().unwrap_or_default(), _sending: sending };
+    pieces.push(Bytes::from_owner(last));
+
+    let request = HttpRequest::from_parts(head, PutPayload::from_iter(pieces).into());
+    let patience = async {
+        let _ = sent.await;
+        sleep(STALL + Duration::from_secs(drain as u64)).await;
+    };
+    let (head, body) = match select(Box::pin(client.execute(request)), Box::pin(patience)).await {
+        Either::Left((response, _)) => response?.into_parts(),
+        Either::Right(_) => return Err(stalled()),
+    };
+    let (mut pieces, mut answer) = (body.bytes_stream(), Vec::new());
+    while let Some(piece) = timeout(STALL, pieces.try_next()).await.map_err(|_| stalled())?? {
+        answer.extend_from_slice(&piece);
+    }
+    Ok(HttpResponse::from_parts(head, answer.into()))
+}
+
+fn stalled() -> HttpError {
+    HttpError::new(HttpErrorKind::Timeout, io::Error::from(io::ErrorKind::TimedOut))
+}
+
+/// The store's client resumes an object whose bytes are cut off, but not a listing or a refusal.
+/// Read here, they fail as requests do, and those it tries again.
 #[derive(Debug)]
 struct WholeAnswers(HttpClient);
 

@@ -6,6 +6,7 @@ mod failure;
 mod http;
 mod options;
 mod read;
+mod settings;
 mod write;
 
 use std::collections::HashMap;

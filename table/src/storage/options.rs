@@ -9,8 +9,8 @@ use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
-use url::Url;
 
+use super::settings::{Rules, Settings};
 use crate::{Error, Result};
 
 pub const OTHER_WRITERS: &str = "allow_other_writers";
@@ -54,30 +54,12 @@ impl StorageOptions {
         self.0.get(OTHER_WRITERS).is_some_and(|value| value == "true")
     }
 
-    /// Those that one provider has.
-    pub(super) fn of<Key: FromStr>(&self) -> impl Iterator<Item = (Key, &String)> {
-        self.0.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value)))
-    }
-
-    /// object_store panics on a value that cannot stand in a URL or a header.
-    pub(super) fn check<Key: FromStr>(&self) -> io::Result<()> {
-        let settings: BTreeMap<_, _> = self.with_environment().collect();
-        for (name, value) in settings.iter().filter(|(name, _)| name.parse::<Key>().is_ok()) {
-            let is_document = name.contains("service_account") || name.contains("certificate");
-            let is_url = name.contains("endpoint") && !name.contains("fabric");
-            let fault = if !is_document
-                && (value.trim() != value || value.contains(char::is_control))
-            {
-                "has a line break in it, or a space at an end"
-            } else if is_url && !Url::parse(value).is_ok_and(|url| url.scheme().starts_with("http"))
-            {
-                "is no URL that starts with https:// or http://"
-            } else {
-                continue;
-            };
-            return Err(io::Error::other(format!("the setting {name} {fault}")));
-        }
-        Ok(())
+    /// The settings of one provider, from these options and from the environment.
+    pub(super) fn settings<Key: FromStr + PartialEq>(
+        &self,
+        rules: &Rules,
+    ) -> io::Result<Settings<Key>> {
+        Settings::choose(rules, &Vec::from_iter(self.0.clone()), &Vec::from_iter(environment()))
     }
 
     /// The values that no message may have.
@@ -89,12 +71,16 @@ impl StorageOptions {
     }
 
     fn with_environment(&self) -> impl Iterator<Item = (String, String)> {
-        std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        environment()
             .filter(|(name, _)| VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
             .map(|(name, value)| (name.to_ascii_lowercase(), value))
             .chain(self.0.clone())
     }
+}
+
+fn environment() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
 }
 
 fn is_known(name: &str) -> bool {

@@ -55,7 +55,10 @@ impl FileWriter for Upload {
         let client = self.client.clone();
         let finished = client.runtime.block_on(self.usable()?.shutdown());
         self.writer = None;
-        finished.map_err(|error| io::Error::other(client.censor.text(&error)))
+        finished.map_err(|error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+            Some(cause) => client.explain(cause),
+            None => io::Error::other(client.censor.text(&error)),
+        })
     }
 }
 
