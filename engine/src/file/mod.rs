@@ -5,11 +5,13 @@
 
 mod codec;
 mod copy;
+mod footer;
 mod index;
 pub(crate) mod layout;
 mod page_header;
 mod pages;
 mod ranges;
+mod thrift;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -80,7 +82,9 @@ impl ParquetFile {
         let start = end.checked_sub(length.into()).ok_or_else(|| {
             Error::corrupt(format!("its footer claims {length} bytes, but the file has {size}"))
         })?;
-        let metadata = ParquetMetaDataReader::decode_metadata(&source.read(start..end)?)?;
+        let footer = source.read(start..end)?;
+        let metadata =
+            ParquetMetaDataReader::decode_metadata(&footer::without_foreign_fields(&footer))?;
         let columns = layout::columns(metadata.file_metadata().schema_descr())?;
         Ok(Self { group_rows: group_rows(&metadata)?, source, metadata, columns })
     }

@@ -2,11 +2,8 @@
 
 use parquet::basic::Encoding;
 
-use crate::bits::varint;
+use super::thrift::{self, Input};
 use crate::{Error, Result};
-
-/// Deeper than any header; it only stops a damaged one from exhausting the stack.
-const MAX_DEPTH: usize = 8;
 
 #[derive(Debug, Clone, Copy)]
 pub struct PageHeader {
@@ -39,9 +36,9 @@ pub enum PageKind {
 
 /// The header at the start of `bytes` and its length, or `None` if more bytes are needed.
 pub fn parse(bytes: &[u8]) -> Result<Option<(PageHeader, usize)>> {
-    let mut input = Input { rest: bytes, exhausted: false };
+    let mut input = Input::new(bytes);
     let mut nested = [Numbers::default(); 9];
-    match input.read_struct(0, &mut nested).and_then(|fields| interpret(&fields, &nested)) {
+    match read_struct(&mut input, &mut nested).and_then(|fields| interpret(&fields, &nested)) {
         Some(header) => Ok(Some((header, bytes.len() - input.rest.len()))),
         None if input.exhausted => Ok(None),
         None => Err(Error::corrupt("a page header is not valid")),
@@ -91,66 +88,25 @@ fn encoding(number: Option<i64>) -> Option<Encoding> {
     Encoding::VARIANTS.iter().copied().find(|&encoding| Some(encoding as i64) == number)
 }
 
-struct Input<'a> {
-    rest: &'a [u8],
-    exhausted: bool,
-}
-
-impl Input<'_> {
-    /// Reads a struct's numbers, and those of its own structs into `nested`.
-    fn read_struct(&mut self, depth: usize, nested: &mut [Numbers]) -> Option<Numbers> {
-        let (mut numbers, mut id) = (Numbers::default(), 0usize);
-        loop {
-            let (delta, kind) = match self.take(1)?[0] {
-                0 => return Some(numbers),
-                byte => (usize::from(byte >> 4), byte & 0xF),
-            };
-            id = if delta == 0 { self.integer()? as usize } else { id.saturating_add(delta) };
-            let number = match kind {
-                1 | 2 => Some(i64::from(kind == 1)),
-                4..=6 => Some(self.integer()?),
-                12 if id < nested.len() => {
-                    nested[id] = self.read_struct(depth + 1, &mut [])?;
-                    None
-                }
-                _ => self.skip(kind, depth).map(|()| None)?,
-            };
-            if let Some(slot) = numbers.get_mut(id) {
-                *slot = number;
+/// Reads a struct's numbers, and those of its own structs into `nested`.
+fn read_struct(input: &mut Input<'_>, nested: &mut [Numbers]) -> Option<Numbers> {
+    let (mut numbers, mut previous) = (Numbers::default(), 0);
+    while let Some((id, kind)) = input.field(previous)? {
+        let (slot, is_outer) = (id as usize, !nested.is_empty());
+        let number = match kind {
+            // Only the inner structs have booleans.
+            thrift::TRUE | thrift::FALSE if !is_outer => Some(i64::from(kind == thrift::TRUE)),
+            thrift::I16..=thrift::I64 => Some(input.integer()?),
+            thrift::STRUCT if slot < nested.len() => {
+                nested[slot] = read_struct(input, &mut [])?;
+                None
             }
+            _ => input.skip_field(kind, 0).map(|()| None)?,
+        };
+        if let Some(slot) = numbers.get_mut(slot) {
+            *slot = number.or(*slot);
         }
+        previous = id;
     }
-
-    fn skip(&mut self, kind: u8, depth: usize) -> Option<()> {
-        match kind {
-            _ if depth > MAX_DEPTH => None,
-            1..=3 => self.take(1).map(drop),
-            4..=6 => self.varint().map(drop),
-            7 => self.take(8).map(drop),
-            8 => self.varint().and_then(|length| self.take(length as usize)).map(drop),
-            9 | 10 => {
-                let head = self.take(1)?[0];
-                let length = if head >> 4 == 0xF { self.varint()? } else { u64::from(head >> 4) };
-                (0..length).try_for_each(|_| self.skip(head & 0xF, depth + 1))
-            }
-            12 => self.read_struct(depth + 1, &mut []).map(drop),
-            _ => None,
-        }
-    }
-
-    fn take(&mut self, length: usize) -> Option<&[u8]> {
-        let taken = self.rest.split_off(..length);
-        self.exhausted = taken.is_none();
-        taken
-    }
-
-    fn varint(&mut self) -> Option<u64> {
-        // Without an end, it is taken as one byte more than there is.
-        let (value, length) = varint(self.rest).unwrap_or((0, self.rest.len() + 1));
-        self.take(length).map(|_| value)
-    }
-
-    fn integer(&mut self) -> Option<i64> {
-        self.varint().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
-    }
+    Some(numbers)
 }

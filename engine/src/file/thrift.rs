@@ -1,0 +1,100 @@
+//! Thrift's compact protocol, as far as reading headers and stepping over values needs it.
+
+use crate::bits::varint;
+
+/// Deeper than any of Parquet's structures; it only stops a damaged one from exhausting the stack.
+const MAX_DEPTH: usize = 32;
+
+pub const TRUE: u8 = 1;
+pub const FALSE: u8 = 2;
+pub const BYTE: u8 = 3;
+pub const I16: u8 = 4;
+pub const I64: u8 = 6;
+pub const DOUBLE: u8 = 7;
+pub const BINARY: u8 = 8;
+pub const LIST: u8 = 9;
+pub const SET: u8 = 10;
+pub const MAP: u8 = 11;
+pub const STRUCT: u8 = 12;
+pub const UUID: u8 = 13;
+
+/// Each method returns `None` for bytes that are not valid, or that end too soon.
+#[derive(Clone)]
+pub struct Input<'a> {
+    pub rest: &'a [u8],
+    /// Whether the last read failed for lack of bytes.
+    pub exhausted: bool,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, exhausted: false }
+    }
+
+    /// The id and wire type of the field after `previous`. The inner `None` ends a struct.
+    pub fn field(&mut self, previous: i64) -> Option<Option<(i64, u8)>> {
+        let byte = self.take(1)?[0];
+        Some(match (byte >> 4, byte & 0xF) {
+            (_, 0) => None,
+            (0, kind) => Some((self.integer()?, kind)),
+            (delta, kind) => Some((previous.saturating_add(delta.into()), kind)),
+        })
+    }
+
+    /// A list's length, and the wire type of its elements.
+    pub fn list(&mut self) -> Option<(u64, u8)> {
+        let head = self.take(1)?[0];
+        Some((if head >> 4 == 0xF { self.varint()? } else { u64::from(head >> 4) }, head & 0xF))
+    }
+
+    pub fn integer(&mut self) -> Option<i64> {
+        self.varint().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+    }
+
+    /// Steps over a field's value. That of a boolean is in its header.
+    pub fn skip_field(&mut self, kind: u8, depth: usize) -> Option<()> {
+        if matches!(kind, TRUE | FALSE) { Some(()) } else { self.skip(kind, depth) }
+    }
+
+    fn skip(&mut self, kind: u8, depth: usize) -> Option<()> {
+        match kind {
+            _ if depth > MAX_DEPTH => None,
+            TRUE | FALSE | BYTE => self.take(1).map(drop),
+            I16..=I64 => self.varint().map(drop),
+            DOUBLE => self.take(8).map(drop),
+            UUID => self.take(16).map(drop),
+            BINARY => self.varint().and_then(|length| self.take(length as usize)).map(drop),
+            LIST | SET => {
+                let (length, element) = self.list()?;
+                (0..length).try_for_each(|_| self.skip(element, depth + 1))
+            }
+            MAP => {
+                let length = self.varint()?;
+                let kinds = if length > 0 { self.take(1)?[0] } else { 0 };
+                (0..length).try_for_each(|_| {
+                    self.skip(kinds >> 4, depth + 1)?;
+                    self.skip(kinds & 0xF, depth + 1)
+                })
+            }
+            STRUCT => {
+                while let Some((_, kind)) = self.field(0)? {
+                    self.skip_field(kind, depth + 1)?;
+                }
+                Some(())
+            }
+            _ => None,
+        }
+    }
+
+    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
+        let taken = self.rest.split_off(..length);
+        self.exhausted = taken.is_none();
+        taken
+    }
+
+    fn varint(&mut self) -> Option<u64> {
+        // Without an end, it is taken as one byte more than there is.
+        let (value, length) = varint(self.rest).unwrap_or((0, self.rest.len() + 1));
+        self.take(length).map(|_| value)
+    }
+}
