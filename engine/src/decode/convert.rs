@@ -11,6 +11,8 @@ use arrow::datatypes::{
 };
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 use super::{Calendar, Rebase};
 use crate::file::layout::Annotation;
@@ -38,6 +40,8 @@ enum Step {
     FromUnsigned64,
     FromFloat,
     FromFixedBytes,
+    /// To lowercase text with hyphens, which sorts as the bytes do.
+    FromUuid,
     /// Multiplies the unscaled value.
     Rescale(i128),
     Days(Rebase),
@@ -49,7 +53,7 @@ enum Step {
 }
 
 impl Conversion {
-    /// `None` when Spark would refuse to read `column` as `target`.
+    /// `None` when Spark would refuse to read `column` as `target`. Beyond Spark, a UUID is its text.
     pub fn new(column: &ColumnDescriptor, target: &DataType, calendar: &Calendar) -> Option<Self> {
         use {DataType as T, Physical as P};
         let (physical, annotation) = (column.physical_type(), Annotation::of(column));
@@ -75,6 +79,7 @@ impl Conversion {
             | (P::BYTE_ARRAY, _, T::String | T::Binary) => Step::Same,
             (P::INT32, _, T::Byte | T::Short | T::Long | T::Double) => Step::FromInt32,
             (P::FLOAT, _, T::Double) => Step::FromFloat,
+            (P::FIXED_LEN_BYTE_ARRAY, Annotation::Uuid, T::String) => Step::FromUuid,
             (P::FIXED_LEN_BYTE_ARRAY, _, T::String | T::Binary) => Step::FromFixedBytes,
             (P::INT32, _, T::Date) | (P::INT32, Annotation::Date, T::TimestampNtz) => {
                 Step::Days(calendar.datetimes)
@@ -108,7 +113,7 @@ impl Conversion {
             (_, T::Byte, _) => annotation == Annotation::Integer { bits: 8, signed: true },
             (_, T::Short, _) => matches!(annotation, Annotation::Integer { bits: 8 | 16, .. }),
             (_, T::String | T::Binary, _) => {
-                matches!(annotation, Annotation::None | Annotation::Text)
+                matches!(annotation, Annotation::None | Annotation::Text | Annotation::Uuid)
             }
             _ => true,
         };
@@ -150,6 +155,10 @@ impl Conversion {
             (Step::FromFixedBytes, _) => {
                 Arc::new(BinaryViewArray::from_iter(values.as_fixed_size_binary()))
             }
+            (Step::FromUuid, _) => {
+                let texts = values.as_fixed_size_binary().iter().map(|bytes| uuid_text(bytes?));
+                Arc::new(BinaryViewArray::from_iter(texts))
+            }
             (Step::Rescale(1), _) => self.typed(unscaled(&values)),
             (Step::Rescale(factor), _) => self.typed::<Decimal128Type>(
                 unscaled(&values).unary(|value| value.wrapping_mul(*factor)),
@@ -183,6 +192,12 @@ impl Conversion {
     fn typed<T: ArrowPrimitiveType>(&self, values: PrimitiveArray<T>) -> ArrayRef {
         Arc::new(values.with_data_type(self.target.to_arrow()))
     }
+}
+
+fn uuid_text(bytes: &[u8]) -> Option<[u8; Hyphenated::LENGTH]> {
+    let mut text = [0; Hyphenated::LENGTH];
+    Uuid::from_slice(bytes).ok()?.hyphenated().encode_lower(&mut text);
+    Some(text)
 }
 
 fn to_micros(value: i64, micros_per_unit: i64) -> Result<i64> {

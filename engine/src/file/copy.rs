@@ -106,7 +106,9 @@ fn is_field(node: &Node, field: &Field, today: bool) -> bool {
 fn has_type(node: &Node, data_type: &DataType, today: bool) -> bool {
     match (&node.shape, data_type) {
         (Shape::Leaf(..), _) => {
-            node.inferred_type() == *data_type && (today || !data_type.is_datetime())
+            node.inferred_type() == *data_type
+                && !node.is_uuid()
+                && (today || !data_type.is_datetime())
         }
         (Shape::Struct(nodes), DataType::Struct(fields)) => {
             nodes.len() == fields.len()

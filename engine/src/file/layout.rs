@@ -36,6 +36,7 @@ pub enum Annotation {
     Date,
     Timestamp { micros_per_unit: i64, utc: bool },
     Text,
+    Uuid,
     AlwaysNull,
     Other,
 }
@@ -144,6 +145,10 @@ impl Node {
         }
     }
 
+    pub fn is_uuid(&self) -> bool {
+        matches!(&self.shape, Shape::Leaf(_, column) if Annotation::of(column) == Annotation::Uuid)
+    }
+
     pub fn has_ids(&self) -> bool {
         self.id.is_some()
             || match &self.shape {
@@ -167,6 +172,7 @@ impl Annotation {
                 TimeUnit::NANOS => Self::Other,
             },
             (Some(LogicalType::Unknown), _) => Self::AlwaysNull,
+            (Some(LogicalType::Uuid), _) if column.type_length() == 16 => Self::Uuid,
             (None, Old::NONE) | (_, Old::BSON) => Self::None,
             (_, Old::TIMESTAMP_MILLIS) => timestamp(1000, true),
             (_, Old::TIMESTAMP_MICROS) => timestamp(1, true),
@@ -210,7 +216,7 @@ fn leaf_type(column: &ColumnDescriptor) -> DataType {
         (Annotation::Date, _) => DataType::Date,
         (Annotation::Timestamp { utc: true, .. }, _) => DataType::Timestamp,
         (Annotation::Timestamp { utc: false, .. }, _) => DataType::TimestampNtz,
-        (Annotation::Text, _) => DataType::String,
+        (Annotation::Text | Annotation::Uuid, _) => DataType::String,
         (Annotation::AlwaysNull, _) => DataType::Void,
         (Annotation::Other, physical) => DataType::Unsupported(match column.logical_type_ref() {
             Some(LogicalType::Timestamp(_)) => "Parquet TIMESTAMP(NANOS)".into(),
