@@ -84,6 +84,16 @@ fn the_shared_cases_give_sparks_rows() {
     assert_none(cases.iter().filter_map(check));
 }
 
+/// Version 5 of `cdf-table-with-dv` deletes row 3 with an inline vector that ends in the z85 crate's
+/// padding: `##093` is the two bytes 03 00. Spark decodes it as a full group, which names a row
+/// that the file lacks, so its feed misses the delete and the later insert.
+fn missed_by_spark(case: &Value) -> Vec<&'static str> {
+    let missed = [(5, "3|delete|5"), (6, "3|insert|6")].into_iter();
+    let is_read =
+        |version| case["table"] == "cdf-table-with-dv" && case["from"].as_u64() <= Some(version);
+    missed.filter(|&(version, _)| is_read(version)).map(|(_, row)| row).collect()
+}
+
 /// The checksums are as `tools/corpus_feeds.py` describes them.
 #[test]
 fn the_corpus_gives_sparks_feeds() {
@@ -96,10 +106,10 @@ fn the_corpus_gives_sparks_feeds() {
         .output();
         let text =
             |row: csv::StringRecord| Vec::from_iter(row.iter().take(row.len() - 1)).join("|");
-        let rows: Vec<_> = csv::Reader::from_reader(&*output.stdout)
-            .into_records()
-            .map(|row| text(row.unwrap()))
-            .collect();
+        let rows = csv::Reader::from_reader(&*output.stdout).into_records();
+        let missed = missed_by_spark(case);
+        let (others, rows): (Vec<_>, Vec<_>) =
+            rows.map(|row| text(row.unwrap())).partition(|row| missed.contains(&row.as_str()));
         let checksum: u64 = rows.iter().map(|row| u64::from(crc32fast::hash(row.as_bytes()))).sum();
         let message = String::from_utf8_lossy(&output.stderr);
         let agrees = match case.get("error") {
@@ -108,6 +118,7 @@ fn the_corpus_gives_sparks_feeds() {
             }
             None => {
                 output.status.success()
+                    && others.len() == missed.len()
                     && case["rows"] == rows.len()
                     && case["checksum"] == checksum
             }

@@ -67,15 +67,8 @@ impl Descriptor {
         let cardinality = unsigned("cardinality", self.cardinality)?;
         let size = unsigned("size", self.size_in_bytes)?;
         super::check_limits(size, cardinality)?;
-        if cardinality == 0 {
-            return Ok(DeletionVector::default());
-        }
         let Some(place) = place else {
-            let vector = DeletionVector::parse(self.inline_payload(size)?.into(), cardinality)?;
-            return Ok(DeletionVector {
-                is_misread: crate_padding(&self.path_or_inline).is_some(),
-                ..vector
-            });
+            return DeletionVector::parse(self.inline_payload(size)?.into(), cardinality);
         };
         let offset =
             self.offset.map_or(Ok(file::FIRST_OFFSET), |offset| unsigned("offset", offset))?;
@@ -87,46 +80,47 @@ impl Descriptor {
         read().map_err(|error| error.in_file(FileRole::DeletionVector, &location))
     }
 
+    /// Whether the cardinality can be believed without reading a file. An inline vector is checked,
+    /// and writers do not store an empty one.
+    pub fn is_credible(&self) -> bool {
+        if self.storage_type != "i" {
+            return self.cardinality > 0;
+        }
+        let payload = self.inline_payload(self.size_in_bytes as u64);
+        payload.is_ok_and(|payload| {
+            DeletionVector::parse(payload.into(), self.cardinality as u64).is_ok()
+        })
+    }
+
     fn relative_path(&self) -> Result<String> {
         let text = &self.path_or_inline;
         let invalid = || Error::corrupt(format!("'{text}' does not name a deletion vector file"));
         let prefix_length = text.len().checked_sub(UUID_CHARACTERS).ok_or_else(invalid)?;
         let (prefix, id) = text.split_at_checked(prefix_length).ok_or_else(invalid)?;
-        let id = decode_z85(id)
-            .filter(|_| crate_padding(id).is_none())
+        let id = z85::decode(id)
+            .ok()
             .and_then(|bytes| Uuid::from_slice(&bytes).ok())
             .ok_or_else(invalid)?;
         let separator = if prefix.is_empty() { "" } else { "/" };
         Ok(format!("{prefix}{separator}deletion_vector_{id}.bin"))
     }
 
+    /// Spark pads the last group with zero bytes. The z85 crate marks a short one with `#`, which
+    /// starts no group of Z85 proper, and it decodes both.
     fn inline_payload(&self, size: u64) -> Result<Vec<u8>> {
-        let mut payload = decode_z85(&self.path_or_inline)
-            .ok_or_else(|| Error::corrupt("an inline deletion vector is not valid Z85"))?;
+        let mut payload = z85::decode(&self.path_or_inline)
+            .map_err(|_| Error::corrupt("an inline deletion vector is not valid Z85"))?;
         if size > payload.len() as u64 {
             return Err(Error::corrupt(
                 "an inline deletion vector is shorter than its descriptor says",
             ));
         }
-        payload.truncate(size as usize);
+        // An empty payload would pass for an empty vector, whatever the text holds.
+        if size > 0 {
+            payload.truncate(size as usize);
+        }
         Ok(payload)
     }
-}
-
-/// The text before and after the `#` with which the z85 crate starts a padded last group. In Z85
-/// proper no group starts so: its value would not fit in 32 bits.
-fn crate_padding(text: &str) -> Option<(&str, &str)> {
-    let (before, group) = text.split_at_checked(text.len().checked_sub(5)?)?;
-    Some((before, group.strip_prefix('#')?))
-}
-
-/// As in Spark, a last group that does not fit in 32 bits wraps around.
-fn decode_z85(text: &str) -> Option<Vec<u8>> {
-    let Some((before, after)) = crate_padding(text) else { return z85::decode(text).ok() };
-    let mut bytes = z85::decode(format!("{before}0{after}")).ok()?;
-    let last = bytes.last_chunk_mut()?;
-    *last = u32::from_be_bytes(*last).wrapping_add(85u32.pow(4).wrapping_mul(84)).to_be_bytes();
-    Some(bytes)
 }
 
 fn unsigned(what: &str, value: i64) -> Result<u64> {

@@ -34,16 +34,13 @@ pub struct DeletionVector {
     /// In ascending order, and none is empty.
     containers: Vec<Container>,
     cardinality: u64,
-    /// Whether its last bytes are Spark's reading of padding that is not Z85. Spark ignores the row
-    /// that they then name, which no file has.
-    is_misread: bool,
 }
 
 impl DeletionVector {
     /// Reads a portable or legacy payload, magic number included, that should hold `cardinality` rows.
     pub fn parse(payload: Bytes, cardinality: u64) -> Result<Self> {
         check_limits(payload.len() as u64, cardinality)?;
-        // As in Spark, an empty vector's payload is not looked at, so a host need not load it.
+        // Spark's own empty vector has no payload.
         let containers = if cardinality == 0 && payload.is_empty() {
             Vec::new()
         } else {
@@ -55,7 +52,7 @@ impl DeletionVector {
                 "the deletion vector holds {found} rows, but its descriptor says {cardinality}"
             )));
         }
-        Ok(Self { containers, cardinality, is_misread: false })
+        Ok(Self { containers, cardinality })
     }
 
     pub fn from_set(rows: &RoaringTreemap) -> Result<Self> {
@@ -137,9 +134,9 @@ impl RowFilter {
     /// Refuses a vector that cannot belong to a file of `file_rows` rows.
     pub(crate) fn check_within(&self, file_rows: u64) -> Result<()> {
         match self.rows.containers.last().map(Container::last) {
-            Some(last) if last >= file_rows && !self.rows.is_misread => Err(Error::corrupt(
-                format!("its deletion vector names row {last}, but it has only {file_rows} rows"),
-            )),
+            Some(last) if last >= file_rows => Err(Error::corrupt(format!(
+                "its deletion vector names row {last}, but it has only {file_rows} rows"
+            ))),
             _ => Ok(()),
         }
     }

@@ -101,8 +101,29 @@ fn files_are_read_at_the_offset_or_after_the_version_byte() {
 }
 
 #[test]
-fn an_empty_vector_reads_nothing() {
-    let vector = descriptor("p", "x", 36, 0).load(&LocalStorage, |_| panic!("located")).unwrap();
+fn a_descriptor_that_says_zero_is_checked_too() {
+    assert_fails(load(&descriptor("p", "x", 36, 0), &hex(FILE)), "holds 2 rows");
+    let legacy = "^9>0=0rr91761smiXQKl0rr91000625c8Xg0rro6ecb.J";
+    for size in [34, 0] {
+        assert_fails(load(&descriptor("i", legacy, size, 0), &[]), "holds 3 rows");
+    }
+}
+
+#[test]
+fn the_z85_crates_padding_gives_the_rows_that_were_encoded() {
+    for rows in [vec![3], vec![1, 5, 300], (100..200).collect(), (7..99).chain([70_000]).collect()]
+    {
+        let payload = encode(rows.iter().copied().collect()).unwrap();
+        let text = z85::encode(&payload);
+        assert!(text[text.len() - 5..].starts_with('#'), "{text}");
+        let padded = descriptor("i", &text, payload.len() as i64, rows.len() as i64);
+        assert_eq!(load(&padded, &[]).unwrap(), rows);
+    }
+}
+
+#[test]
+fn an_empty_vector_keeps_all_rows_or_none() {
+    let vector = descriptor("i", "", 0, 0).load(&LocalStorage, |_| panic!("located")).unwrap();
     let filter = |drop| RowFilter { drop, rows: vector.clone() };
     assert_eq!(filter(FilterType::IfContained).mask(5..9), Mask::All { rows: 4 });
     assert_eq!(filter(FilterType::IfNotContained).mask(5..9), Mask::None { rows: 4 });
