@@ -44,7 +44,7 @@ pub struct Selection {
 impl DataFile {
     /// Deleted rows included.
     pub fn physical_rows(&self) -> Option<u64> {
-        LogStatistics::parse(self).num_records
+        LogStatistics::parse(self).credible_rows()
     }
 
     pub fn deleted_rows(&self) -> Option<u64> {
@@ -56,6 +56,12 @@ impl DataFile {
 
     pub(crate) fn live_rows(&self) -> Option<u64> {
         self.physical_rows()?.checked_sub(self.deleted_rows()?)
+    }
+
+    /// The live rows, unless the log gives a reason to read the deletion vector and check it.
+    fn counted_rows(&self) -> Option<u64> {
+        let vector = self.add.deletion_vector.as_ref();
+        self.live_rows().filter(|_| vector.is_none_or(|vector| vector.0.is_credible()))
     }
 }
 
@@ -85,7 +91,7 @@ impl Plan {
             );
             selection.retain(BooleanArray::new(keep.into(), None))?;
         } else if matches!(self.command, Command::Count(_)) {
-            let live: Vec<_> = selection.files.iter().map(DataFile::live_rows).collect();
+            let live: Vec<_> = selection.files.iter().map(DataFile::counted_rows).collect();
             selection.counted = live.iter().flatten().fold(0, |sum, rows| rows.saturating_add(sum));
             selection.retain(live.iter().map(Option::is_none).collect())?;
         }
@@ -135,12 +141,9 @@ impl Plan {
         };
         Ok(match constant {
             FileConstant::Partition(field) => {
+                // The protocol reads an empty value as NULL. Spark casts it, so a string stays empty.
                 let texts = strings(&|file| {
-                    file.add
-                        .partition_values
-                        .get(&field.physical_name)?
-                        .as_deref()
-                        .filter(|text| !text.is_empty())
+                    file.add.partition_values.get(&field.physical_name)?.as_deref()
                 });
                 let cast =
                     Cast { mode: CastMode::PartitionValue, zone: self.scan.rules.zone.clone() };

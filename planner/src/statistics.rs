@@ -9,10 +9,10 @@ use arrow::datatypes::{Decimal128Type, Float64Type, TimestampMicrosecondType};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use weir_engine::bits::Bits;
-use weir_engine::expr::{Bounds, Cast, CastMode, Expr};
+use weir_engine::expr::{Bounds, Cast, CastMode, Expr, Recorded};
 use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::time::{MICROS_PER_DAY, MICROS_PER_SECOND};
-use weir_engine::types::{DataType, Field};
+use weir_engine::types::{DataType, Decimal, Field};
 
 use crate::DataFile;
 use crate::actions::Add;
@@ -44,6 +44,23 @@ impl<'a> LogStatistics<'a> {
     /// As in Spark, statistics that do not parse say nothing.
     pub fn of(add: &'a Add) -> Self {
         add.stats.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// The number of physical rows, unless a column has more NULLs than that, or an empty file has bounds.
+    pub fn credible_rows(&self) -> Option<u64> {
+        // Searching the text is much faster than parsing it. A quote in a name can only add a doubt.
+        fn values(object: Option<&RawValue>) -> impl Iterator<Item = &str> {
+            object.into_iter().flat_map(|json| json.get().split("\":").skip(1)).map(str::trim_start)
+        }
+        let rows = self.num_records?;
+        let exceeds = |value: &str| {
+            let digits = value.split(|digit: char| !digit.is_ascii_digit()).next();
+            digits.and_then(|digits| digits.parse().ok()).is_some_and(|nulls: u64| nulls > rows)
+        };
+        let is_bound = |value: &str| !value.starts_with(['{', 'n']);
+        let impossible = values(self.null_count).any(exceeds)
+            || (rows == 0 && values(self.min_values).chain(values(self.max_values)).any(is_bound));
+        (!impossible).then_some(rows)
     }
 }
 
@@ -79,15 +96,20 @@ fn physical_path<'a>(field: &'a Field, path: &[&str]) -> Option<(Vec<&'a str>, &
     Some((names, data_type))
 }
 
-fn bounds(
-    files: &[LogStatistics<'_>],
+fn bounds<'a>(
+    files: &[LogStatistics<'a>],
     names: &[&str],
     data_type: &DataType,
     plan: &ScanPlan,
 ) -> Bounds {
+    let of_file = |file: &LogStatistics<'a>| {
+        [file.min_values, file.max_values]
+            .map(|object| find(object, names).filter(|&json| json != "null"))
+    };
+    let stated: Vec<_> = files.iter().map(of_file).collect();
     let [min, max] = [false, true].map(|upper| {
-        let texts = files.iter().map(|file| {
-            let json = find(if upper { file.max_values } else { file.min_values }, names)?;
+        let texts = stated.iter().map(|bounds| {
+            let json = bounds[usize::from(upper)].filter(|_| !are_garbled(bounds, data_type))?;
             match (serde_json::from_str::<String>(json), data_type) {
                 (Ok(text), DataType::String) => Some(string_bound(&text, upper)),
                 (_, DataType::String | DataType::Binary) => None,
@@ -103,10 +125,37 @@ fn bounds(
         Some(loosened(values.ok()?, upper))
     });
     // Both counts include deleted rows or neither does, and only none and all are used.
-    let counts = files.iter().map(|file| {
-        (find(file.null_count, names).and_then(|json| json.parse().ok()), file.num_records)
+    let recorded = files.iter().zip(&stated).map(|(file, bounds)| Recorded {
+        nulls: find(file.null_count, names).and_then(|json| json.parse().ok()),
+        rows: file.num_records,
+        has_bounds: bounds.map(|bound| bound.is_some()),
     });
-    Bounds::from_counts(min.zip(max), counts)
+    Bounds::from_statistics(min.zip(max), &recorded.collect::<Vec<_>>())
+}
+
+/// Whether bounds are wrong in a way that casting them to the column's type would not show.
+fn are_garbled(bounds: &[Option<&str>; 2], data_type: &DataType) -> bool {
+    let numbers = || bounds.iter().flatten().filter_map(|json| json.parse::<f64>().ok());
+    match data_type {
+        DataType::Float => numbers().any(|bound| (bound as f32).is_infinite()),
+        DataType::Decimal(decimal) if let Some(unit) = padding_unit(*decimal) => {
+            let is_multiple = |bound: f64| {
+                let units = (bound / unit).abs();
+                (units - units.round()).abs() <= units * 1e-14
+            };
+            numbers().all(is_multiple) && numbers().any(|bound| bound != 0.0)
+        }
+        _ => false,
+    }
+}
+
+/// Old versions of delta-rs padded a decimal of 9 to 15 bytes to 16 at its low end. Their bounds are
+/// too large, though they may still fit the type, and are multiples of the number that this returns.
+fn padding_unit(decimal: Decimal) -> Option<f64> {
+    let bytes = ((f64::from(decimal.precision) * std::f64::consts::LOG2_10 + 1.0) / 8.0).ceil();
+    (9.0..16.0)
+        .contains(&bytes)
+        .then(|| 256f64.powf(16.0 - bytes) / 10f64.powi(decimal.scale.into()))
 }
 
 pub fn find<'a>(object: Option<&'a RawValue>, names: &[impl AsRef<str>]) -> Option<&'a str> {

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryViewArray, BooleanArray, FixedSizeBinaryArray, Float32Array, Float64Array,
-    Int32Array, Int64Array,
+    ArrayRef, AsArray, BinaryViewArray, BooleanArray, FixedSizeBinaryArray, Float32Array,
+    Float64Array, Int32Array, Int64Array,
 };
+use arrow::datatypes::Decimal128Type;
 use parquet::basic::Type as Physical;
 use parquet::file::page_index::column_index::ColumnIndexMetaData as Index;
 
 use super::Leaf;
-use crate::expr::Bounds;
+use crate::expr::{Bounds, Recorded};
 use crate::file::{PageIndex, ParquetFile};
 use crate::types::DataType;
 
@@ -18,16 +19,21 @@ impl Leaf {
     /// One entry, for the whole column chunk.
     pub fn chunk_bounds(&self, file: &ParquetFile, group: usize) -> Option<Bounds> {
         let chunk = file.chunk(group, self.index);
-        let statistics = chunk.statistics()?;
+        let statistics =
+            chunk.statistics().filter(|found| self.can_have(found.null_count_opt()))?;
         // The deprecated fields compare bytes as signed, which is right for numbers alone.
         let usable = !(statistics.is_min_max_deprecated() && self.is_bytes());
-        let [min, max] = [statistics.min_bytes_opt(), statistics.max_bytes_opt()]
-            .map(|bound| self.decode_bounds(file, &[bound.filter(|_| usable)]));
-        let nulls = statistics.null_count_opt();
-        Some(Bounds::from_counts(min.zip(max), [(nulls, Some(chunk.num_values() as u64))]))
+        let bounds = [statistics.min_bytes_opt(), statistics.max_bytes_opt()];
+        let [min, max] = bounds.map(|bound| self.decode_bounds(file, &[bound.filter(|_| usable)]));
+        let recorded = Recorded {
+            nulls: statistics.null_count_opt(),
+            rows: Some(chunk.num_values() as u64),
+            has_bounds: bounds.map(|bound| bound.is_some()),
+        };
+        Some(Bounds::from_statistics(min.zip(max), &[recorded]))
     }
 
-    /// One entry for each page.
+    /// One entry for each page. `None` too when a page's count of NULLs cannot be right.
     pub fn page_bounds(&self, file: &ParquetFile, index: &PageIndex) -> Option<Bounds> {
         let (spans, pages) = (index.spans(self.index)?, index.bounds(self.index)?);
         let [min, max] = [false, true].map(|upper| {
@@ -35,23 +41,30 @@ impl Leaf {
                 (0..spans.len()).map(|page| page_bound(pages, page, upper)).collect();
             self.decode_bounds(file, &bounds.iter().map(Option::as_deref).collect::<Vec<_>>())
         });
-        let counts = spans.iter().enumerate().map(|(page, span)| {
-            (
-                pages.null_count(page).and_then(|nulls| u64::try_from(nulls).ok()),
-                Some(span.rows.len() as u64),
-            )
+        let recorded = spans.iter().enumerate().map(|(page, span)| {
+            let (rows, is_all_null) = (span.rows.len() as u64, pages.is_null_page(page));
+            let nulls = pages.null_count(page).and_then(|nulls| u64::try_from(nulls).ok());
+            let agrees = !is_all_null || nulls.is_none_or(|nulls| nulls == rows);
+            let recorded = Recorded { nulls, rows: Some(rows), has_bounds: [!is_all_null; 2] };
+            (agrees && self.can_have(nulls)).then_some(recorded)
         });
         Some(
-            Bounds::from_counts(min.zip(max), counts)
+            Bounds::from_statistics(min.zip(max), &recorded.collect::<Option<Vec<_>>>()?)
                 .over_rows(spans.iter().map(|span| span.rows.len()).collect()),
         )
+    }
+
+    /// A required column has no NULLs.
+    fn can_have(&self, nulls: Option<u64>) -> bool {
+        nulls.unwrap_or(0) == 0 || self.column.max_def_level() > 0
     }
 
     fn is_bytes(&self) -> bool {
         matches!(self.column.physical_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY)
     }
 
-    /// Converts plain-encoded bounds as the values themselves are converted.
+    /// Converts plain-encoded bounds as the values themselves are converted. One that the type cannot
+    /// hold becomes NULL.
     fn decode_bounds(&self, file: &ParquetFile, bounds: &[Option<&[u8]>]) -> Option<ArrayRef> {
         fn numbers<T, const N: usize>(
             bounds: &[Option<&[u8]>],
@@ -66,7 +79,15 @@ impl Leaf {
         }
         let physical: ArrayRef = match self.column.physical_type() {
             Physical::BOOLEAN => Arc::new(BooleanArray::from(numbers(bounds, |[byte]| byte != 0))),
-            Physical::INT32 => Arc::new(Int32Array::from(numbers(bounds, i32::from_le_bytes))),
+            Physical::INT32 => {
+                let fits = |&bound: &i32| match self.conversion.target() {
+                    DataType::Byte => i8::try_from(bound).is_ok(),
+                    DataType::Short => i16::try_from(bound).is_ok(),
+                    _ => true,
+                };
+                let bounds = numbers(bounds, i32::from_le_bytes).into_iter();
+                Arc::new(Int32Array::from_iter(bounds.map(|bound| bound.filter(fits))))
+            }
             Physical::INT64 => Arc::new(Int64Array::from(numbers(bounds, i64::from_le_bytes))),
             Physical::FLOAT => Arc::new(Float32Array::from(numbers(bounds, f32::from_le_bytes))),
             Physical::DOUBLE => Arc::new(Float64Array::from(numbers(bounds, f64::from_le_bytes))),
@@ -76,7 +97,15 @@ impl Leaf {
                 Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(bounds, width).ok()?)
             }
         };
-        self.conversion.apply(physical).ok()
+        let converted = self.conversion.apply(physical).ok()?;
+        Some(match converted.as_primitive_opt::<Decimal128Type>() {
+            Some(decimals) => Arc::new(
+                decimals
+                    .null_if_overflow_precision(decimals.precision())
+                    .with_data_type(converted.data_type().clone()),
+            ),
+            None => converted,
+        })
     }
 }
 

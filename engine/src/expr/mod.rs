@@ -28,7 +28,7 @@ pub use compare::ValueSet;
 pub use decimal::parse_decimal;
 pub use function::{Dates, FormatPiece, Function, Maths, Rounding, Strings, TimePart};
 pub use key_set::KeySet;
-pub use prune::Bounds;
+pub use prune::{Bounds, Recorded};
 
 use crate::autocdc::WantedRows;
 use crate::types::DataType;

@@ -31,9 +31,51 @@ pub struct Bounds {
 /// Gives the bounds of a column, or of a path of struct fields under it.
 type Statistics<'a> = &'a dyn Fn(usize, &[&str]) -> Option<Bounds>;
 
+/// What a writer recorded of one column in one container, apart from the values of its bounds.
+#[derive(Debug, Clone, Copy)]
+pub struct Recorded {
+    pub nulls: Option<u64>,
+    pub rows: Option<u64>,
+    /// Whether it recorded a minimum and a maximum, usable or not.
+    pub has_bounds: [bool; 2],
+}
+
+impl Recorded {
+    /// Wide bounds may outlast the last value, once a deletion vector has removed it. That looks the
+    /// same as a wrong count in a file that was given a vector later, so it is not trusted either.
+    fn has_impossible_counts(&self) -> bool {
+        self.nulls.zip(self.rows).is_some_and(|(nulls, rows)| {
+            nulls > rows || (nulls == rows && self.has_bounds.contains(&true))
+        })
+    }
+}
+
 impl Bounds {
-    /// `counts` has each container's NULLs and rows, where they are known.
-    pub fn from_counts(
+    /// Bounds from a writer's statistics, without those that contradict themselves. In `range`, a
+    /// bound that does not fit the column's type is NULL, and the other one is then dropped too.
+    pub fn from_statistics(range: Option<(ArrayRef, ArrayRef)>, recorded: &[Recorded]) -> Self {
+        let range = range.and_then(|(min, max)| {
+            let [low, high] =
+                [&min, &max].map(|bound| Operand { array: bound.clone(), constant: false });
+            let reversed = rows_that_are(true, &compare(Comparison::Greater, &low, &high).ok()?);
+            let impossible = BooleanBuffer::collect_bool(recorded.len(), |place| {
+                let [has_min, has_max] = recorded[place].has_bounds;
+                reversed.value(place)
+                    || (has_min && min.is_null(place))
+                    || (has_max && max.is_null(place))
+                    || recorded[place].has_impossible_counts()
+            });
+            let impossible = impossible.into();
+            nullif(&min, &impossible).ok().zip(nullif(&max, &impossible).ok())
+        });
+        let counts = recorded.iter().map(|recorded| {
+            (recorded.nulls.filter(|_| !recorded.has_impossible_counts()), recorded.rows)
+        });
+        Self::from_counts(range, counts)
+    }
+
+    /// For what is known to be true. `counts` has each container's NULLs and rows, where they are known.
+    pub(crate) fn from_counts(
         range: Option<(ArrayRef, ArrayRef)>,
         counts: impl IntoIterator<Item = (Option<u64>, Option<u64>)>,
     ) -> Self {
