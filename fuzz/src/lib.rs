@@ -86,7 +86,7 @@ fn parquet_file(input: &[u8]) {
         let splits =
             Feed::Splits(Box::new([Ok(split)].into_iter().take((file.rows() < MOST_ROWS).into())));
         let mut task = Task::new(&plan.stages[0], splits, context.clone())?;
-        let mut exporter = Exporter::new(plan.output()).compacting();
+        let mut exporter = Exporter::new(plan.output());
         while let Some(batch) = task.next_batch()? {
             exporter.export(&batch)?;
         }

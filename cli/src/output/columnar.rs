@@ -33,11 +33,13 @@ impl Encoder for Discarded {
 }
 
 pub fn discard(query: &Query) -> Result<u64> {
-    Ok(query.run(Discarded(Exporter::new(query.output())))?.sum::<weir_engine::Result<u64>>()?)
+    Ok(query
+        .run(Discarded(Exporter::new(query.output()).sharing_pages()))?
+        .sum::<weir_engine::Result<u64>>()?)
 }
 
 pub fn write_arrow(query: &Query, sink: &mut Sink) -> Result<u64> {
-    let exporter = Exporter::new(query.output()).compacting();
+    let exporter = Exporter::new(query.output());
     let mut writer = StreamWriter::try_new(sink, exporter.schema())?;
     let rows = for_each_batch(query, exporter, |batch| Ok(writer.write(batch)?))?;
     writer.finish()?;
@@ -45,7 +47,8 @@ pub fn write_arrow(query: &Query, sink: &mut Sink) -> Result<u64> {
 }
 
 pub fn write_parquet(query: &Query, sink: &mut Sink) -> Result<u64> {
-    let exporter = Exporter::new(query.output());
+    // The writer encodes only the values.
+    let exporter = Exporter::new(query.output()).sharing_pages();
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));

@@ -1,4 +1,5 @@
-//! Turns the engine's batches into Arrow record batches of the documented output types.
+//! Turns the engine's batches into Arrow record batches of the documented output types. They
+//! hold no byte of a row that is not in them.
 
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use arrow::buffer::Buffer;
 use arrow::compute::cast;
 use arrow::datatypes::{Schema, SchemaRef};
 
+use super::scrub::{scrub, without_null_bytes};
 use super::{Batch, nested};
 use crate::kernels::Simd;
 use crate::types::{DataType, Field, Strings, arrow_fields};
@@ -18,7 +20,7 @@ pub struct Exporter {
     schema: SchemaRef,
     /// Per column, the buffers found to be ASCII. A page or a dictionary backs many batches.
     ascii: Vec<Vec<Buffer>>,
-    compact: bool,
+    shares_pages: bool,
     simd: Simd,
 }
 
@@ -29,15 +31,15 @@ impl Exporter {
             ascii: vec![Vec::new(); fields.len()],
             fields,
             schema,
-            compact: false,
+            shares_pages: false,
             simd: Simd::from_environment(),
         }
     }
 
-    /// Copies strings out of their pages. A batch that is to be serialized needs this, or it
-    /// would carry whole pages, deleted rows included.
-    pub fn compacting(self) -> Self {
-        Self { compact: true, ..self }
+    /// Saves a copy, for batches that never leave Weir. They share memory with the pages that they
+    /// came from, which also hold deleted rows.
+    pub fn sharing_pages(self) -> Self {
+        Self { shares_pages: true, ..self }
     }
 
     /// Gives `Utf8` and `Binary`, for hosts that do not know views. That copies the strings.
@@ -54,14 +56,9 @@ impl Exporter {
         let columns = self.fields.iter().zip(&batch.columns).zip(&mut self.ascii);
         let columns = columns.map(|((field, array), ascii)| {
             let known = std::mem::take(ascii);
-            let mut column = Column {
-                name: &field.name,
-                known: &known,
-                ascii,
-                compact: self.compact,
-                simd: self.simd,
-            };
-            column.export(array, &field.data_type)
+            let mut column = Column { name: &field.name, known: &known, ascii, simd: self.simd };
+            let array = if self.shares_pages { array.clone() } else { scrub(array, None)? };
+            column.export(&array, &field.data_type)
         });
         let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
         let columns = columns.zip(self.schema.fields()).map(|(column, field)| {
@@ -82,15 +79,13 @@ struct Column<'a> {
     name: &'a str,
     known: &'a [Buffer],
     ascii: &'a mut Vec<Buffer>,
-    compact: bool,
     simd: Simd,
 }
 
 impl Column<'_> {
     fn export(&mut self, array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         match data_type {
-            DataType::String => self.strings(self.views(array)),
-            DataType::Binary => Ok(Arc::new(self.views(array))),
+            DataType::String => self.strings(array.as_binary_view().clone()),
             DataType::Array(element) => {
                 let lists = array.as_list::<i32>();
                 nested::lists(lists.offsets(), self.export(lists.values(), element)?, lists.nulls())
@@ -113,11 +108,6 @@ impl Column<'_> {
         nested::structs(fields, children.collect::<Result<_>>()?, array.nulls(), array.len())
     }
 
-    fn views(&self, array: &ArrayRef) -> BinaryViewArray {
-        let views = array.as_binary_view();
-        if self.compact { without_null_bytes(views).gc() } else { views.clone() }
-    }
-
     fn strings(&mut self, bytes: BinaryViewArray) -> Result<ArrayRef> {
         if bytes.data_buffers().iter().all(|buffer| self.is_ascii(buffer))
             && self.simd.inline_is_ascii(bytes.views())
@@ -125,7 +115,7 @@ impl Column<'_> {
             // SAFETY: every byte that a view holds or points to is ASCII.
             return Ok(Arc::new(unsafe { bytes.to_string_view_unchecked() }));
         }
-        match without_null_bytes(&bytes).to_string_view() {
+        match without_null_bytes(&bytes, bytes.nulls()).to_string_view() {
             Ok(strings) => Ok(Arc::new(strings)),
             Err(_) => Err(Error::Unsupported(format!(
                 "Arrow strings that are not UTF-8, and column `{}` holds one. \
@@ -142,13 +132,4 @@ impl Column<'_> {
         }
         ascii
     }
-}
-
-/// Empties the views of NULLs, which may hold any dictionary entry.
-fn without_null_bytes(array: &BinaryViewArray) -> BinaryViewArray {
-    let Some(nulls) = array.nulls() else { return array.clone() };
-    let views = array.views().iter().zip(nulls).map(|(&view, valid)| if valid { view } else { 0 });
-    let buffers = array.data_buffers().to_vec();
-    // SAFETY: each view is empty, or comes from a valid array over the same buffers.
-    unsafe { BinaryViewArray::new_unchecked(views.collect(), buffers.into(), Some(nulls.clone())) }
 }

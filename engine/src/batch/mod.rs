@@ -4,6 +4,7 @@ mod export;
 mod import;
 pub(crate) mod keys;
 pub mod nested;
+mod scrub;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -76,7 +77,7 @@ impl Batch {
     }
 
     /// Slices whose strings have at most `bytes` in all, or that have one row.
-    pub(crate) fn pieces(self, bytes: usize) -> impl Iterator<Item = Self> {
+    pub fn pieces(self, bytes: usize) -> impl Iterator<Item = Self> {
         let mut rest = self;
         std::iter::from_fn(move || {
             let rows = (rest.rows > 0).then(|| rest.rows_within(bytes))?;
