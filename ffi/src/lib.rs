@@ -3,6 +3,7 @@
 //!
 //! The library keeps the system allocator, so that a host's own `malloc` and its tools see it all.
 
+mod errno;
 mod error;
 mod options;
 mod output;

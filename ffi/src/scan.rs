@@ -17,6 +17,9 @@ use crate::splits::{HostSplits, WeirSplitSource};
 use crate::storage::{HostStorage, WeirStorage};
 use crate::stream::Batches;
 
+/// Exporting copies each row's strings, even when all rows point to one long dictionary entry.
+const BATCH_STRING_BYTES: usize = 16 << 20;
+
 /// A planned scan. Its functions may be called from any thread.
 pub struct WeirScan {
     context: Arc<Context>,
@@ -78,6 +81,24 @@ fn rows_of(
             });
             None
         })
+    })
+}
+
+fn rows_of_task(
+    mut task: Task,
+    mut exporter: Exporter,
+) -> impl Iterator<Item = weir_engine::Result<RecordBatch>> + Send {
+    let mut pieces = None;
+    std::iter::from_fn(move || {
+        loop {
+            if let Some(piece) = pieces.as_mut().and_then(Iterator::next) {
+                return Some(exporter.export(&piece));
+            }
+            match task.next_batch().transpose()? {
+                Ok(batch) => pieces = Some(batch.pieces(BATCH_STRING_BYTES)),
+                Err(error) => return Some(Err(error)),
+            }
+        }
     })
 }
 
@@ -145,13 +166,14 @@ pub unsafe extern "C" fn weir_scan_new_for_splits(
                 splits.as_ref().ok_or_else(|| WeirError::null("splits"))?,
                 plan.clone(),
             )?;
-            let mut task =
-                Task::new(&plan.stages[0], Feed::Splits(Box::new(splits)), context.clone())?;
+            let task = Task::new(&plan.stages[0], Feed::Splits(Box::new(splits)), context.clone())?;
             let exporter = exporter(&request, Exporter::new(plan.output()));
-            let mut own = exporter.clone();
-            let next =
-                move || Some(task.next_batch().transpose()?.and_then(|batch| own.export(&batch)));
-            Ok(WeirScan::new(context, Arc::default(), &exporter, std::iter::from_fn(next)))
+            Ok(WeirScan::new(
+                context,
+                Arc::default(),
+                &exporter,
+                rows_of_task(task, exporter.clone()),
+            ))
         })
     }
 }
@@ -175,7 +197,7 @@ pub unsafe extern "C" fn weir_scan_stream(
             let batches = scan.batches.lock().unwrap_or_else(PoisonError::into_inner).take();
             let batches = batches
                 .ok_or_else(|| WeirError::bad_argument("the scan's stream was taken already"))?;
-            Ok(FFI_ArrowArrayStream::new(Box::new(batches)))
+            Ok(batches.into_stream())
         })
     }
 }

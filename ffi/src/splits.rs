@@ -1,6 +1,7 @@
 //! Splits that a host feeds, one at a time.
 
 use std::ffi::{c_char, c_int, c_void};
+use std::io;
 
 use bytes::Bytes;
 use weir_engine::dv::{DeletionVector, FilterType, RowFilter};
@@ -9,6 +10,7 @@ use weir_engine::{Error, FileRole};
 use weir_planner::actions::Add;
 use weir_planner::{DataFile, Plan};
 
+use crate::errno::NoSplit;
 use crate::error::{Result, WeirError, text};
 
 /// The file has no deletion vector.
@@ -98,6 +100,14 @@ impl HostSplits {
             {
                 None
             }
+            WEIR_DROP_IF_CONTAINED
+                if file.add.deletion_vector.is_some()
+                    && file.deleted_rows() != Some(split.cardinality) =>
+            {
+                return Err(WeirError::bad_argument(
+                    "`split->cardinality` is not that of the deletion vector in `split->add`",
+                ));
+            }
             WEIR_DROP_IF_CONTAINED => Some(FilterType::IfContained),
             WEIR_DROP_IF_NOT_CONTAINED => Some(FilterType::IfNotContained),
             _ => {
@@ -129,14 +139,13 @@ impl HostSplits {
             let mut split: WeirSplit = std::mem::zeroed();
             match (self.next)(self.context, &mut split) {
                 0 if split.location.is_null() && split.length == 0 => return Ok(None),
-                0 => self.convert(&split).map_err(|error| error.message()),
-                errno => Err(format!(
-                    "the host gave no split: {}",
-                    std::io::Error::from_raw_os_error(errno)
-                )),
+                0 => self
+                    .convert(&split)
+                    .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error.message())),
+                errno => Err(io::Error::other(NoSplit(errno))),
             }
         };
-        split.map(Some).map_err(|message| Error::Io(std::io::Error::other(message)))
+        split.map(Some).map_err(Error::Io)
     }
 }
 

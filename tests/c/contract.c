@@ -14,15 +14,18 @@ static const char ADD[] = "{\"path\": \"a\", \"size\": 1, \"partitionValues\": {
 static const uint8_t ROW_3[] = {0xd1, 0xd3, 0x39, 0x64, 1, 0, 0, 0, 0, 0, 0, 0,  0, 0, 0, 0, 0x3a,
                                 0x30, 0,    0,    1,    0, 0, 0, 0, 0, 0, 0, 16, 0, 0, 0, 3, 0};
 
-/* The number of rows, or -1 with the message in stream_error. */
+static int stream_errno;
+
+/* The number of rows, or -1 with the failure in stream_errno and stream_error. */
 static int64_t drain(const WeirScan *scan) {
   struct ArrowArrayStream stream;
   struct ArrowArray batch;
   int64_t rows = 0;
   CHECK(weir_scan_stream(scan, &stream, &error) == WEIR_STATUS_OK);
   while (rows >= 0) {
-    if (stream.get_next(&stream, &batch) != 0) {
-      CHECK(stream.get_next(&stream, &batch) != 0);
+    stream_errno = stream.get_next(&stream, &batch);
+    if (stream_errno != 0) {
+      CHECK(stream.get_next(&stream, &batch) == stream_errno);
       snprintf(stream_error, sizeof stream_error, "%s", stream.get_last_error(&stream));
       rows = -1;
     } else if (batch.release == NULL) {
@@ -112,8 +115,8 @@ static int64_t rows_of(struct Feed feed, const char *request, int cancelling) {
   return rows;
 }
 
-static int fails(struct Feed feed, const char *words) {
-  return rows_of(feed, ALL, 0) == -1 && strstr(stream_error, words) != NULL;
+static int fails(struct Feed feed, int code, const char *words) {
+  return rows_of(feed, ALL, 0) == -1 && stream_errno == code && strstr(stream_error, words) != NULL;
 }
 
 static void task_level(const char *file) {
@@ -125,31 +128,95 @@ static void task_level(const char *file) {
   CHECK(rows_of(good, "{\"version\": 1, \"scan\": {\"where\": \"p = 7 AND id < 1005\"}}", 0) == 6);
   CHECK(rows_of(good, "{\"version\": 1, \"scan\": {\"where\": \"p = 8\"}}", 0) == 0);
   CHECK(rows_of(good, ALL, 1) == -1 && strstr(stream_error, "cancelled") != NULL);
+  CHECK(stream_errno == ECANCELED);
   feed.split.drop = WEIR_DROP_IF_NOT_CONTAINED;
   CHECK(rows_of(feed, ALL, 0) == 2);
   feed.result = EACCES;
-  CHECK(fails(feed, "Permission denied"));
+  CHECK(fails(feed, EACCES, "Permission denied"));
   CHECK(rows_of(feed, "{\"version\": 1, \"scan\": {\"limit\": 2}}", 0) == 2);
 
   feed = good, feed.split.deletion_vector_length = 20;
-  CHECK(fails(feed, "cut short"));
+  CHECK(fails(feed, EINVAL, "cut short"));
   feed = good, feed.split.cardinality = 2;
-  CHECK(fails(feed, "holds 1 rows"));
+  CHECK(fails(feed, EINVAL, "holds 1 rows"));
   feed = good, feed.split.deletion_vector = NULL;
-  CHECK(fails(feed, "`split->deletion_vector` is NULL"));
+  CHECK(fails(feed, EINVAL, "`split->deletion_vector` is NULL"));
   feed = good, feed.split.drop = WEIR_DROP_NONE;
-  CHECK(fails(feed, "`split->drop`"));
+  CHECK(fails(feed, EINVAL, "`split->drop`"));
   feed.split.deletion_vector_length = 0, feed.split.cardinality = 0;
   CHECK(rows_of(feed, ALL, 0) == 24);
   feed.split.add = "{\"path\": \"a\", \"size\": 1, \"deletionVector\": {\"storageType\": \"i\","
                    "\"pathOrInlineDv\": \"\", \"sizeInBytes\": 1, \"cardinality\": 1}}";
-  CHECK(fails(feed, "`split->drop`"));
+  CHECK(fails(feed, EINVAL, "`split->drop`"));
   feed = good, feed.split.add = NULL;
-  CHECK(fails(feed, "`split->add` is NULL"));
+  CHECK(fails(feed, EINVAL, "`split->add` is NULL"));
   feed = good, feed.split.location = NULL;
-  CHECK(fails(feed, "`split->location` is NULL"));
+  CHECK(fails(feed, EINVAL, "`split->location` is NULL"));
   feed = good, feed.split.location = "missing.parquet";
-  CHECK(fails(feed, "missing.parquet"));
+  CHECK(fails(feed, ENOENT, "missing.parquet"));
+  feed = good, feed.split.add =
+                   "{\"path\": \"a\", \"size\": 1, \"deletionVector\": {\"storageType\": \"i\","
+                   "\"pathOrInlineDv\": \"\", \"sizeInBytes\": 1, \"cardinality\": 2}}";
+  CHECK(fails(feed, EINVAL, "`split->cardinality`"));
+}
+
+/* A file of 100 bytes that all equal 'x'. Reading it returns `*context`. */
+static int open_file(void *context, const char *location, void **file, uint64_t *size) {
+  (void)location;
+  *file = context, *size = 100;
+  return 0;
+}
+
+static int read_file(void *context, void *file, uint64_t offset, uint8_t *buffer, size_t length) {
+  (void)file, (void)offset;
+  memset(buffer, 'x', length);
+  return *(int *)context;
+}
+
+static int errno_when_reads_return(int result) {
+  struct Feed feed = {{"a", 0, UINT64_MAX, ADD, WEIR_DROP_NONE, NULL, 0, 0}, 1, 0, NULL};
+  const WeirSplitSource source = {&feed, next_split};
+  const WeirStorage storage = {&result, open_file, NULL, read_file, NULL};
+  WeirScan *scan = NULL;
+  CHECK(weir_scan_new_for_splits(METADATA, ALL, &source, &storage, &scan, &error) ==
+        WEIR_STATUS_OK);
+  CHECK(drain(scan) == -1);
+  weir_scan_free(&scan);
+  return stream_errno;
+}
+
+static void storage_failures(void) {
+  CHECK(errno_when_reads_return(ENOMEM) == ENOMEM);
+  CHECK(errno_when_reads_return(ESTALE) == ESTALE);
+  CHECK(errno_when_reads_return(0) == EIO && strstr(stream_error, "damaged") != NULL);
+}
+
+/* The buffers behind a column of views hold the bytes of its rows, and no others. */
+static void strings_are_compact(const char *table) {
+  const char request[] = "{\"version\": 1, \"scan\": {\"columns\": [\"city\", "
+                         "\"_metadata.file_name\"], \"limit\": 2}}";
+  WeirScan *scan = NULL;
+  struct ArrowArrayStream stream;
+  struct ArrowArray batch;
+  CHECK(weir_scan_new_for_table(table, request, NULL, &scan, &error) == WEIR_STATUS_OK);
+  CHECK(weir_scan_stream(scan, &stream, &error) == WEIR_STATUS_OK);
+  CHECK(stream.get_next(&stream, &batch) == 0 && batch.length > 0);
+  for (int64_t column = 0; column < batch.n_children; column++) {
+    const struct ArrowArray *strings = batch.children[column];
+    const int32_t *views = strings->buffers[1];
+    const int64_t *sizes = strings->buffers[strings->n_buffers - 1];
+    int64_t unused = 0;
+    for (int64_t buffer = 0; buffer < strings->n_buffers - 3; buffer++) {
+      unused += sizes[buffer];
+    }
+    for (int64_t row = strings->offset; row < strings->offset + strings->length; row++) {
+      unused -= views[row * 4] > 12 ? views[row * 4] : 0;
+    }
+    CHECK(unused == 0);
+  }
+  batch.release(&batch);
+  stream.release(&stream);
+  weir_scan_free(&scan);
 }
 
 int main(int argc, char **argv) {
@@ -157,5 +224,7 @@ int main(int argc, char **argv) {
   bad_arguments(argv[1]);
   table_level(argv[1]);
   task_level(argv[2]);
+  storage_failures();
+  strings_are_compact(argv[1]);
   return 0;
 }
