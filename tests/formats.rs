@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use arrow::array::StringArray;
+use arrow::array::{Int64Array, ListArray, StringArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType as ArrowType, Field};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};
@@ -30,11 +32,95 @@ fn csv_tells_null_from_the_empty_string_and_quotes_what_needs_it() {
     let table =
         texts(&[None, Some(""), Some("a,b"), Some("say \"hi\""), Some("two\nlines"), Some("=1+1")]);
     assert_eq!(
-        weir("scan", &table).text(),
+        weir("scan", &table).args(&["--escape-formulas=false"]).text(),
         "=text\n\n\"\"\n\"a,b\"\n\"say \"\"hi\"\"\"\n\"two\nlines\"\n=1+1\n"
     );
-    let escaped = weir("scan", &table).args(&["--escape-formulas"]).text();
-    assert!(escaped.starts_with("'=text\n") && escaped.ends_with("\n'=1+1\n"), "{escaped}");
+}
+
+/// The values that a CSV reader finds in the output for these.
+fn through_csv(values: &[&str], args: &[&str]) -> Vec<String> {
+    let table = texts(&Vec::from_iter(values.iter().copied().map(Some)));
+    let text = weir("scan", &table).args(args).text();
+    csv::Reader::from_reader(text.as_bytes()).records().map(|row| row.unwrap()[0].into()).collect()
+}
+
+#[rustfmt::skip]
+const FORMULAS: &[&str] = &[
+    "=1+1", "=", " =1", "\t=1", "\r\n=1", "＝1", "@SUM(A1)", "@sum(1)", "+ SUM (1)", "-1+ABS(2)", "\t@NOW()",
+    "+A1", "+a1", "@A1", "-$B$2", "-2*(B7)", "+A:A", "+R1C1", "+Sheet1!A1", "+'My sheet'!A1", "+$Sheet1.A1",
+    "+Table1[x]", "+\"a b\"&A1", "-2+3+cmd|' /C calc'!A0", "@x+cmd|'/c calc'! A0", "-1 2+HYPERLINK (\"x\")",
+];
+
+#[rustfmt::skip]
+const ORDINARY: &[&str] = &[
+    "+1 (555) 010-0000", "+1(555)010-0000", "+47 555 01 00", "+1 555 0100 x12", "+1 555 0100 (home)",
+    "+1-800-FLOWERS", "-5", "-1.5E10", "-1e-5", "-$5.00", "-12%", "-", "+", "@", "--", "+01:00", "-Infinity",
+    "@kim", "@kim99", "@kim_2", "@kim (Sales)", "@kim thanks!", "- buy milk (2 litres)", "\tindented", "a=b",
+];
+
+#[test]
+fn csv_escapes_what_a_spreadsheet_would_run() {
+    let escaped = Vec::from_iter(FORMULAS.iter().map(|text| format!("'{text}")));
+    assert_eq!(through_csv(FORMULAS, &[]), escaped);
+    assert_eq!(through_csv(FORMULAS, &["--escape-formulas"]), escaped);
+    assert_eq!(through_csv(FORMULAS, &["--escape-formulas=false"]), FORMULAS);
+}
+
+#[test]
+fn csv_keeps_phone_numbers_negative_numbers_and_handles() {
+    assert_eq!(through_csv(ORDINARY, &[]), ORDINARY);
+}
+
+#[test]
+fn the_flag_alone_escapes_whatever_starts_like_a_formula() {
+    let found = through_csv(&["+1", "-5", "@kim", "\ta", "a"], &["--escape-formulas"]);
+    assert_eq!(found, ["'+1", "'-5", "'@kim", "'\ta", "a"]);
+}
+
+#[test]
+fn standard_error_counts_the_escaped_values_and_column_names() {
+    let table = texts(&[Some("=1"), Some("-5"), Some("+A1")]);
+    let output = weir("scan", &table).output();
+    assert_eq!(output.stdout, b"'=text\n'=1\n-5\n'+A1\n");
+    assert!(output.stderr.starts_with(b"Escaped 3 values"), "{output:?}");
+    assert_eq!(weir("scan", &table).metrics()["formulas_escaped"], 3);
+    assert_eq!(weir("scan", project("examples/orders")).output().stderr, b"");
+}
+
+#[test]
+fn arrow_output_has_no_byte_of_a_deleted_row() {
+    let secret = *b"a secret";
+    let strings =
+        |first: &str, last: &str| Arc::new(StringArray::from(vec![Some(first), None, Some(last)]));
+    let long = strings("a secret that is not inline", "a text that is not inline");
+    let element = Arc::new(Field::new("element", ArrowType::Utf8, true));
+    let lists = ListArray::new(element, OffsetBuffer::from_lengths([1; 3]), long.clone(), None);
+    let numbers = Int64Array::from(vec![Some(i64::from_le_bytes(secret)), None, Some(1)]);
+    let rows = batch(&[
+        ("short", strings("a secret", "a text")),
+        ("long", long),
+        ("number", Arc::new(numbers)),
+        ("list", Arc::new(lists)),
+    ]);
+    for has_dictionary in [true, false] {
+        let list = json!({"type": "array", "elementType": "string", "containsNull": true});
+        let columns = [
+            ("short", json!("string")),
+            ("long", json!("string")),
+            ("number", json!("long")),
+            ("list", list),
+        ];
+        let table = Scratch::create(&columns, &[]);
+        let add = table.data_file(
+            "a.parquet",
+            &rows,
+            layout(9, 9).set_dictionary_enabled(has_dictionary),
+        );
+        table.commit(1, &[table.delete(add, 1, [0])]);
+        let stream = weir("scan", &table).args(&["--format", "arrow"]).output().stdout;
+        assert_eq!(Rows::from_stream(&stream).rows.len(), 2);
+        assert!(!stream.windows(secret.len()).any(|bytes| bytes == secret));
+    }
 }
 
 #[test]

@@ -43,6 +43,8 @@ fn each_command_has_its_flags_and_a_shell_completes_them() {
         let help = weir(command, "-h").text();
         let found = help.lines().filter(|line| line.trim_start().starts_with('-')).map(|line| {
             let (name, rest) = line.split_once("--").unwrap().1.split_once(' ').unwrap_or_default();
+            // A value in brackets may be left out, so the flag alone still works.
+            let name = name.split('[').next().unwrap();
             format!("{name}{}", if rest.starts_with('<') { "=" } else { "" })
         });
         let promised = groups.iter().chain([&COMMON]).flat_map(|flags| flags.split_whitespace());
@@ -98,7 +100,8 @@ fn printed_json_keeps_its_fields() {
     }
     assert_has(
         weir("scan", &table).metrics(),
-        "simd threads elapsed_ms rows files_listed files_skipped splits_read deletion_vectors_loaded \
+        "formulas_escaped \
+        simd threads elapsed_ms rows files_listed files_skipped splits_read deletion_vectors_loaded \
         row_groups_read row_groups_skipped chunks_fused chunks_stock pages_read bytes_read \
         bytes_covered rows_deleted chunks_copied chunks_encoded bytes_written bytes_spilled \
         operators/0/stage operators/0/operator operators/0/rows operators/0/ms",

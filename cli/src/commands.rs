@@ -1,5 +1,6 @@
 //! Runs the command that the arguments name.
 
+use std::cell::Cell;
 use std::io::{Write as _, stdout};
 use std::time::Instant;
 
@@ -24,7 +25,12 @@ use crate::{inspect, skew, summary};
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (started, common) = (Instant::now(), &arguments.common);
-    let run = Run { common, zone: common.zone(), session: Session::open(&common.options()?) };
+    let run = Run {
+        common,
+        zone: common.zone(),
+        escaped: Cell::new(0),
+        session: Session::open(&common.options()?),
+    };
     let rows = match &arguments.command {
         Command::Scan(scan) => run.scan(scan)?,
         Command::Changes(changes) => run.changes(changes)?,
@@ -80,8 +86,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         metrics["threads"] = run.session.threads().into();
         metrics["elapsed_ms"] = (started.elapsed().as_micros() as f64 / 1000.0).into();
         metrics["rows"] = rows.into();
+        metrics["formulas_escaped"] = run.escaped.get().into();
         // The command is done, and may have committed, so this cannot fail it.
         let _ = writeln!(std::io::stderr(), "{metrics}");
+    } else if let count @ 1.. = run.escaped.get() {
+        let values = if count == 1 { "value" } else { "values" };
+        let _ = writeln!(
+            std::io::stderr(),
+            "Escaped {count} {values} that a spreadsheet could run as a formula. \
+             --escape-formulas=false gives the exact text."
+        );
     }
     Ok(())
 }
@@ -89,6 +103,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 struct Run<'a> {
     common: &'a Common,
     zone: Zone,
+    /// How many values of the output were escaped as formulas.
+    escaped: Cell<u64>,
     session: Session,
 }
 
@@ -101,7 +117,7 @@ impl Run<'_> {
         else {
             return Ok(None);
         };
-        let rows = output.write(&query, &self.session)?;
+        let rows = self.print(&output, &query)?;
         if limit.is_none_or(|limit| rows + 1 < limit) {
             summary::print_keys(&query);
         }
@@ -116,9 +132,16 @@ impl Run<'_> {
         else {
             return Ok(None);
         };
-        let rows = output.write(&query, &self.session)?;
+        let rows = self.print(&output, &query)?;
         query.cursor().map(|cursor| cursor.advance(&*self.session.context.storage)).transpose()?;
         Ok(Some(rows))
+    }
+
+    /// Returns the number of rows that were written.
+    fn print(&self, output: &Output<'_>, query: &Query) -> Result<u64> {
+        let written = output.write(query, &self.session)?;
+        self.escaped.set(written.escaped);
+        Ok(written.rows)
     }
 
     /// Where rows go, and which are wanted.

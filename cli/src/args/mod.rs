@@ -127,9 +127,9 @@ pub struct Rows {
     /// Write to this file, which appears only when it is complete
     #[arg(long, value_name = "FILE")]
     pub output: Option<String>,
-    /// In CSV, put an apostrophe before text that a spreadsheet would run as a formula
-    #[arg(long)]
-    pub escape_formulas: bool,
+    /// CSV has an apostrophe before text that a spreadsheet would run. With false, text is exact. With true or no value, all text that starts with = + - or @ has one
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub escape_formulas: Option<bool>,
 }
 
 #[derive(Args)]

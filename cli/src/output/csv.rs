@@ -10,6 +10,7 @@ use weir_engine::types::{DataType, Field};
 use weir_table::Encoder;
 
 use super::Text;
+use super::formula::Escaping;
 use super::json::Column;
 use crate::screen::printable;
 
@@ -17,31 +18,31 @@ use crate::screen::printable;
 pub struct Csv {
     pub fields: Arc<[Field]>,
     pub zone: Zone,
-    pub escape_formulas: bool,
+    pub escaping: Escaping,
     pub on_terminal: bool,
 }
 
 impl Csv {
-    pub fn header(&self) -> Vec<u8> {
-        let mut line = Vec::new();
+    pub fn header(&self) -> Text {
+        let (mut line, mut escaped) = (Vec::new(), 0);
         for (place, field) in self.fields.iter().enumerate() {
             line.extend((place > 0).then_some(b','));
             let start = line.len();
             line.extend(field.name.as_bytes());
-            self.protect(&mut line, start);
+            escaped += u64::from(self.protect(&mut line, start));
         }
         line.push(b'\n');
-        line
+        Text { bytes: line, rows: 0, escaped }
     }
 
-    /// Quotes the text from `start`, if it needs that.
-    fn protect(&self, out: &mut Vec<u8>, start: usize) {
+    /// Quotes the text from `start`, if it needs that. Returns whether it was escaped as a formula.
+    fn protect(&self, out: &mut Vec<u8>, start: usize) -> bool {
         if self.on_terminal {
             let text = printable(&out.split_off(start));
             out.extend(text.as_bytes());
         }
-        let formula = matches!(out.get(start), Some(b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r'));
-        if formula && self.escape_formulas {
+        let is_escaped = self.escaping.applies_to(&out[start..]);
+        if is_escaped {
             out.insert(start, b'\'');
         }
         if out.len() == start
@@ -54,6 +55,7 @@ impl Csv {
             });
             out.push(b'"');
         }
+        is_escaped
     }
 }
 
@@ -74,6 +76,7 @@ impl Encoder for Csv {
                 (value, array.logical_nulls(), is_text)
             });
         let (columns, mut bytes): (Vec<_>, _) = (columns.collect(), Vec::new());
+        let mut escaped = 0;
         for row in 0..batch.rows {
             for (place, (value, nulls, is_text)) in columns.iter().enumerate() {
                 bytes.extend((place > 0).then_some(b','));
@@ -81,13 +84,13 @@ impl Encoder for Csv {
                     let start = bytes.len();
                     value(row, &mut bytes)?;
                     if *is_text {
-                        self.protect(&mut bytes, start);
+                        escaped += u64::from(self.protect(&mut bytes, start));
                     }
                 }
             }
             bytes.push(b'\n');
         }
-        Ok(Text { bytes, rows: batch.rows })
+        Ok(Text { bytes, rows: batch.rows, escaped })
     }
 
     fn bytes(text: &Text) -> usize {

@@ -41,7 +41,7 @@ impl Encoder for JsonLines {
         if self.on_terminal {
             bytes = printable_json(&String::from_utf8_lossy(&bytes)).into();
         }
-        Ok(Text { bytes, rows: batch.rows })
+        Ok(Text { bytes, rows: batch.rows, escaped: 0 })
     }
 
     fn bytes(text: &Text) -> usize {

@@ -5,6 +5,7 @@
 
 mod columnar;
 mod csv;
+mod formula;
 mod json;
 mod sink;
 mod table;
@@ -16,15 +17,29 @@ use std::path::Path;
 use weir_engine::storage::shown;
 use weir_engine::time::Zone;
 use weir_engine::types::{Field, name_key};
-use weir_table::{Encoder, Query, Session};
+use weir_table::{Query, Session};
 
 use crate::args::{Format, Rows};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
+use formula::Escaping;
 use sink::Sink;
 
 /// What a terminal is shown when neither a format nor a limit was chosen.
 const PREVIEW_ROWS: u64 = 50;
+
+#[derive(Clone, Copy, Default)]
+pub struct Written {
+    pub rows: u64,
+    /// The values and column names that were escaped as formulas.
+    pub escaped: u64,
+}
+
+impl From<u64> for Written {
+    fn from(rows: u64) -> Self {
+        Self { rows, escaped: 0 }
+    }
+}
 
 pub struct Output<'a> {
     args: &'a Rows,
@@ -54,7 +69,7 @@ impl<'a> Output<'a> {
                 "this format is binary. Add --output FILE, or pipe it to another program".into(),
             ));
         }
-        if args.escape_formulas && format != Format::Csv {
+        if args.escape_formulas == Some(true) && format != Format::Csv {
             return Err(Error::Usage("--escape-formulas is for --format csv".into()));
         }
         Ok(Self { args, zone, format, on_terminal, is_final })
@@ -65,8 +80,7 @@ impl<'a> Output<'a> {
         limit.or(self.preview().map(|rows| rows + 1))
     }
 
-    /// Gives the number of rows that were written.
-    pub fn write(&self, query: &Query, session: &Session) -> Result<u64> {
+    pub fn write(&self, query: &Query, session: &Session) -> Result<Written> {
         self.check_names(&query.output())?;
         let mut sink = Sink::open(self.args.output.as_deref(), session)?;
         // A bar would be drawn among the rows.
@@ -74,37 +88,41 @@ impl<'a> Output<'a> {
         let progress = (!rows_on_screen || self.preview().is_some())
             .then(|| Progress::start(query.bytes(), session));
         let (fields, zone) = (query.output(), self.zone.clone());
-        let rows = match self.format {
+        let written = match self.format {
             Format::Table => {
                 let screen = terminal_size::terminal_size()
                     .filter(|_| self.on_terminal)
                     .map(|(width, _)| width.0.into());
                 let layout = table::Layout { screen, preview: self.preview() };
-                table::write(query, zone, layout, progress, &mut sink)?
+                table::write(query, zone, layout, progress, &mut sink)?.into()
             }
             Format::Csv => {
                 let encoder = csv::Csv {
                     fields,
                     zone,
-                    escape_formulas: self.args.escape_formulas,
+                    escaping: match self.args.escape_formulas {
+                        None => Escaping::Formulas,
+                        Some(true) => Escaping::Strict,
+                        Some(false) => Escaping::Nothing,
+                    },
                     on_terminal: self.on_terminal,
                 };
-                sink.write_all(&encoder.header())?;
-                write_text(query, encoder, &mut sink)?
+                let header = encoder.header();
+                write_text(std::iter::once(Ok(header)).chain(query.run(encoder)?), &mut sink)?
             }
             Format::Jsonl => {
                 let encoder = json::JsonLines { fields, zone, on_terminal: self.on_terminal };
-                write_text(query, encoder, &mut sink)?
+                write_text(query.run(encoder)?, &mut sink)?
             }
-            Format::Arrow => columnar::write_arrow(query, &mut sink)?,
-            Format::Parquet => columnar::write_parquet(query, &mut sink)?,
+            Format::Arrow => columnar::write_arrow(query, &mut sink)?.into(),
+            Format::Parquet => columnar::write_parquet(query, &mut sink)?.into(),
             Format::Null => {
                 let rows = columnar::discard(query)?;
                 drop(progress);
-                writeln!(sink, "{rows}").map(|()| rows)?
+                writeln!(sink, "{rows}").map(|()| rows.into())?
             }
         };
-        sink.finish(self.is_final).map(|()| rows)
+        sink.finish(self.is_final).map(|()| written)
     }
 
     /// Readers of these formats find a column by its name alone.
@@ -151,12 +169,19 @@ fn format_of(path: &str) -> Result<Format> {
 pub struct Text {
     bytes: Vec<u8>,
     rows: usize,
+    escaped: u64,
 }
 
-fn write_text(query: &Query, encoder: impl Encoder<Output = Text>, sink: &mut Sink) -> Result<u64> {
-    query.run(encoder)?.try_fold(0, |rows, text| {
+fn write_text(
+    texts: impl Iterator<Item = weir_engine::Result<Text>>,
+    sink: &mut Sink,
+) -> Result<Written> {
+    let mut written = Written::default();
+    for text in texts {
         let text = text?;
         sink.write_all(&text.bytes)?;
-        Ok(rows + text.rows as u64)
-    })
+        written.rows += text.rows as u64;
+        written.escaped += text.escaped;
+    }
+    Ok(written)
 }
