@@ -44,14 +44,3 @@ impl From<arrow::error::ArrowError> for Error {
         }
     }
 }
-
-impl From<parquet::errors::ParquetError> for Error {
-    fn from(error: parquet::errors::ParquetError) -> Self {
-        Self::Write(match error {
-            parquet::errors::ParquetError::External(error) => {
-                error.downcast().map_or_else(io::Error::other, |error| *error)
-            }
-            other => io::Error::other(other),
-        })
-    }
-}

@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 use weir_engine::dv::Descriptor;
 
+use crate::settings::former_name;
 use crate::{DataFile, Error, Result};
 
 /// What Java escapes in the path of a URI. It leaves letters outside ASCII alone.
@@ -174,24 +175,47 @@ impl Metadata {
         serde_json::from_slice(json).map_err(|error| Error::Schema(error.to_string()))
     }
 
+    /// Keys match in any letter case. Delta's own spelling wins, since Spark reads only that.
     pub fn property(&self, key: &str) -> Option<&str> {
+        let in_any_case = || self.properties().find(|(known, _)| known.eq_ignore_ascii_case(key));
+        let former = || self.property(former_name(key)?);
+        self.exact_property(key).or_else(|| Some(in_any_case()?.1)).or_else(former)
+    }
+
+    pub(crate) fn exact_property(&self, key: &str) -> Option<&str> {
         self.configuration.get(key)?.as_deref()
     }
 
+    pub(crate) fn properties(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.configuration.iter().filter_map(|(key, value)| Some((&**key, value.as_deref()?)))
+    }
+
     pub(crate) fn set(&mut self, key: &str, value: impl ToString) {
+        self.unset(key);
         self.configuration.insert(key.into(), Some(value.to_string()));
     }
 
-    /// The first version whose commit has a timestamp of its own.
+    pub(crate) fn unset(&mut self, key: &str) {
+        self.configuration.retain(|known, _| !known.eq_ignore_ascii_case(key));
+    }
+
+    /// The first version whose commit has a timestamp of its own. Under a key in another letter case,
+    /// Spark's commits have none, and every reader goes by the times of the files.
     pub fn timestamps_since(&self) -> Option<u64> {
         let since = self
             .property("delta.inCommitTimestampEnablementVersion")
             .and_then(|version| version.parse().ok());
-        self.is_on("delta.enableInCommitTimestamps").then(|| since.unwrap_or(0))
+        let enabled = self.exact_property("delta.enableInCommitTimestamps")?;
+        enabled.eq_ignore_ascii_case("true").then(|| since.unwrap_or(0))
     }
 
     pub fn is_on(&self, key: &str) -> bool {
         self.property(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// For a property whose default is true.
+    pub fn is_off(&self, key: &str) -> bool {
+        self.property(key).is_some_and(|value| value.eq_ignore_ascii_case("false"))
     }
 }
 

@@ -120,6 +120,12 @@ impl TableState {
         version > 0 && version.is_multiple_of(interval.unwrap_or(10) as u64)
     }
 
+    pub fn has_v2_checkpoints(&self) -> bool {
+        let policy = self.metadata.property("delta.checkpointPolicy");
+        self.protocol.supports("v2Checkpoint")
+            && policy.is_some_and(|policy| policy.eq_ignore_ascii_case("v2"))
+    }
+
     /// How long removed files are kept, in milliseconds. A value that does not parse keeps them all.
     pub fn file_retention(&self) -> i64 {
         self.duration("delta.deletedFileRetentionDuration", "1 week")
@@ -127,10 +133,7 @@ impl TableState {
 
     /// The same for the log. `None` if it is never cleaned.
     pub(crate) fn log_retention(&self) -> Option<i64> {
-        let is_cleaned = self
-            .metadata
-            .property("delta.enableExpiredLogCleanup")
-            .is_none_or(|value| value.eq_ignore_ascii_case("true"));
+        let is_cleaned = !self.metadata.is_off("delta.enableExpiredLogCleanup");
         is_cleaned.then(|| self.duration("delta.logRetentionDuration", "30 days"))
     }
 

@@ -19,6 +19,7 @@ mod request;
 mod scan;
 mod schema;
 mod scope;
+mod settings;
 mod skew;
 mod spark;
 mod splits;
@@ -42,6 +43,7 @@ pub use request::{
 };
 pub use scan::Plan;
 pub use schema::{TableSchema, declared_struct, schema_fault};
+pub use settings::Hooks;
 pub use skew::{Skew, SkewReport};
 pub use spark::spark_scan;
 pub use splits::FileSplit;

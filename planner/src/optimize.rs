@@ -1,17 +1,21 @@
 //! Plans the merging of small files, and the purging of deleted rows. Neither changes any data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 use weir_engine::exec::{Input, OperatorPlan, Outcome, Stage};
 
-use crate::actions::{Action, Add, Remove};
+use crate::actions::{Action, Add, Remove, Values};
 use crate::commit::{Reads, now_millis};
 use crate::scope::Scope;
 use crate::write::Target;
 use crate::{
     DataFile, Error, FileSplit, OptimizeRequest, Plan, Request, Result, TableState, Transaction,
 };
+
+/// Delta's defaults for `autoCompact.minNumFiles` and `autoCompact.maxFileSize`.
+const AUTO_MIN_FILES: usize = 50;
+const AUTO_TARGET_BYTES: u64 = 128 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Optimize {
@@ -21,6 +25,7 @@ pub struct Optimize {
     pub tasks: Vec<Vec<FileSplit>>,
     target: Target,
     purges: bool,
+    is_automatic: bool,
 }
 
 impl Optimize {
@@ -32,7 +37,34 @@ impl Optimize {
         files: Vec<DataFile>,
         root: &str,
     ) -> Result<Self> {
-        let target = Target::new(state, root)?;
+        let target = Target::new(request, state, root)?;
+        let bins = bins(files, target.data.target_bytes as u64, options.purge);
+        Ok(Self { purges: options.purge, ..Self::of_bins(request, target, bins)? })
+    }
+
+    /// Auto compaction: merges the small files of each of `partitions` that has many.
+    pub fn automatic(
+        request: &Request,
+        partitions: &BTreeSet<Values>,
+        state: TableState,
+        mut files: Vec<DataFile>,
+        root: &str,
+    ) -> Result<Self> {
+        let target = Target::new(request, state, root)?;
+        let target_bytes = target.settings.target_bytes.unwrap_or(AUTO_TARGET_BYTES);
+        files.retain(|file| {
+            is_small(file, target_bytes) && partitions.contains(&file.add.partition_values)
+        });
+        let mut counts = BTreeMap::<_, usize>::new();
+        for file in &files {
+            *counts.entry(file.add.partition_values.clone()).or_default() += 1;
+        }
+        files.retain(|file| counts[&file.add.partition_values] >= AUTO_MIN_FILES);
+        let bins = bins(files, target_bytes, false);
+        Ok(Self { is_automatic: true, ..Self::of_bins(request, target, bins)? })
+    }
+
+    fn of_bins(request: &Request, target: Target, bins: Vec<Vec<DataFile>>) -> Result<Self> {
         let mut scope = Scope::new(&target.schema);
         let row: Vec<_> =
             (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
@@ -49,7 +81,6 @@ impl Optimize {
         };
         let plan = Plan { stages: vec![stage], scan, constants, command: request.command.clone() };
 
-        let bins = bins(files, target.data.target_bytes as u64, options.purge);
         let mut numbers = 0..;
         let tasks = bins
             .iter()
@@ -61,7 +92,7 @@ impl Optimize {
                     .collect()
             })
             .collect();
-        Ok(Self { plan, files: bins.concat(), tasks, target, purges: options.purge })
+        Ok(Self { plan, files: bins.concat(), tasks, target, purges: false, is_automatic: false })
     }
 
     pub fn finish(&self, outcome: &Outcome) -> Result<Transaction> {
@@ -100,7 +131,7 @@ impl Optimize {
             ),
         ];
         Ok(Transaction {
-            parameters: json!({"purge": self.purges.to_string()}),
+            parameters: json!({"purge": self.purges.to_string(), "auto": self.is_automatic.to_string()}),
             metrics,
             reads: Reads::Only(self.files.iter().map(|file| file.add.path.clone()).collect()),
             ..Transaction::new(
@@ -112,13 +143,16 @@ impl Optimize {
     }
 }
 
-/// Files of one partition that together are of about the target size, oldest first. A file of half that
-/// size is left alone, so that what was merged is not merged again.
+/// A file of half the target size is left alone, so that what was merged is not merged again.
+fn is_small(file: &DataFile, target_bytes: u64) -> bool {
+    file.add.size < target_bytes / 2
+}
+
+/// Small files of one partition that together are of about the target size, oldest first.
 fn bins(files: Vec<DataFile>, target_bytes: u64, purges: bool) -> Vec<Vec<DataFile>> {
     let is_purged = |file: &DataFile| purges && file.add.deletion_vector.is_some();
     let mut partitions = BTreeMap::<_, Vec<(u64, Vec<DataFile>)>>::new();
-    for file in files.into_iter().filter(|file| file.add.size < target_bytes / 2 || is_purged(file))
-    {
+    for file in files.into_iter().filter(|file| is_small(file, target_bytes) || is_purged(file)) {
         let bins = partitions.entry(file.add.partition_values.clone()).or_default();
         match bins
             .last_mut()

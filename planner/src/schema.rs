@@ -25,6 +25,8 @@ pub(crate) struct RowTracking {
     pub commit_version_column: Option<String>,
 }
 
+pub(crate) const MAPPING_MODE: &str = "delta.columnMapping.mode";
+
 #[derive(Clone, Copy, PartialEq)]
 enum Mapping {
     None,
@@ -37,15 +39,18 @@ enum Mapping {
 impl TableSchema {
     pub fn of_delta(metadata: &Metadata) -> Result<Self> {
         let property = |key: &str| metadata.property(key).map(str::to_owned);
-        let mapping =
-            match property("delta.columnMapping.mode").map(|mode| mode.to_lowercase()).as_deref() {
-                None | Some("none") => Mapping::None,
-                Some("name") => Mapping::Name,
-                Some("id") => Mapping::Id,
-                Some(other) => {
-                    return Err(Error::unsupported(format!("the column mapping mode '{other}'")));
-                }
-            };
+        let mapping = match property(MAPPING_MODE).map(|mode| mode.to_lowercase()).as_deref() {
+            None | Some("none") => Mapping::None,
+            Some("name") => Mapping::Name,
+            Some("id") => Mapping::Id,
+            Some(other) => {
+                return Err(Error::unsupported(format!("the column mapping mode '{other}'")));
+            }
+        };
+        // Under a key in another letter case, a writer that ignored it gave no field a physical name.
+        let is_unmapped = metadata.exact_property(MAPPING_MODE).is_none()
+            && !metadata.schema_string.contains("delta.columnMapping.physicalName");
+        let mapping = if is_unmapped { Mapping::None } else { mapping };
         let fields = parse_schema(&metadata.schema_string, mapping)?;
         let place = |name: &String| {
             let place = fields.iter().position(|field| name_key(&field.name) == name_key(name));

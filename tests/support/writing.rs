@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use arrow::array::{Int64Array, StringArray};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use serde_json::{Value, json};
 use weir_planner::actions::Action;
 use weir_planner::commit::Tip;
@@ -95,6 +96,11 @@ impl Scratch {
         self.commit_actions(vec![action(add)])
     }
 
+    /// The bodies of a commit's actions of one kind, such as `add`.
+    pub fn of_kind(&self, version: u64, kind: &str) -> Vec<Value> {
+        self.actions(version).iter().filter_map(|action| action.get(kind).cloned()).collect()
+    }
+
     pub fn transaction(&self, actions: Vec<Action>) -> (Transaction, Tip) {
         let (mut state, tip) = self.open().head().unwrap();
         actions
@@ -132,6 +138,10 @@ impl Scratch {
     pub fn run(&self, request: Value) -> Written {
         self.plan(request, &session(2)).unwrap().run().unwrap()
     }
+}
+
+pub fn footer(file: &Path) -> ParquetMetaData {
+    ParquetMetaDataReader::new().parse_and_finish(&std::fs::File::open(file).unwrap()).unwrap()
 }
 
 pub fn update(assignment: &str, condition: &str) -> Value {

@@ -2,15 +2,12 @@
 
 use arrow::array::RecordBatch;
 use arrow::ipc::writer::StreamWriter;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
 use weir_engine::batch::{Batch, Exporter};
+use weir_engine::write::{BatchWriter, Codec};
 use weir_table::{Encoder, Query};
 
 use super::sink::Sink;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The writer holds a whole row group, so this bounds its memory.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -49,16 +46,15 @@ pub fn write_arrow(query: &Query, sink: &mut Sink) -> Result<u64> {
 pub fn write_parquet(query: &Query, sink: &mut Sink) -> Result<u64> {
     // The writer encodes only the values.
     let exporter = Exporter::new(query.output()).sharing_pages();
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
-    // Without Arrow's own schema in the footer, readers see plain strings and not views.
-    let options = ArrowWriterOptions::new()
-        .with_properties(properties.build())
-        .with_skip_arrow_metadata(true);
-    let mut writer = ArrowWriter::try_new_with_options(sink, exporter.schema().clone(), options)?;
-    let rows = for_each_batch(query, exporter, |batch| Ok(writer.write(batch)?))?;
-    writer.close()?;
+    let failed = |error| match error {
+        weir_engine::Error::Io(error) => Error::Write(error),
+        other => Error::Engine(other),
+    };
+    let schema = exporter.schema().clone();
+    let mut writer =
+        BatchWriter::new(sink, schema, Codec::SNAPPY, ROW_GROUP_BYTES).map_err(failed)?;
+    let rows = for_each_batch(query, exporter, |batch| writer.write(batch).map_err(failed))?;
+    writer.finish().map_err(failed)?;
     Ok(rows)
 }
 

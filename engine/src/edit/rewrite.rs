@@ -159,11 +159,19 @@ impl RewritePlan {
         };
         let (stored, partitions) = self.route.columns.split_at(layout.fields.len());
         let keeps_rows = self.route.filter.is_none()
+            && file.rows() <= layout.max_rows
             && split.row_filters.iter().all(|filter| filter.rows.cardinality() == 0)
             && partitions.iter().all(|value| unchanged(value).is_some());
         let today = Calendar::of(file, &self.scan.rules)?.is_todays();
+        let has_codec = |column: &StoredColumn| {
+            let mut chunks = (0..file.metadata().num_row_groups())
+                .flat_map(|group| column.leaves.iter().map(move |&leaf| file.chunk(group, leaf)));
+            layout.codec.is_none_or(|codec| chunks.all(|chunk| chunk.compression_codec() == codec))
+        };
         let copy = |value| match unchanged(value) {
-            Some(ScanColumn::Data(field)) if keeps_rows => file.stored_as(field, today),
+            Some(ScanColumn::Data(field)) if keeps_rows => {
+                file.stored_as(field, today).filter(has_codec)
+            }
             _ => None,
         };
         let copies: Vec<_> = stored.iter().map(copy).collect();
@@ -172,12 +180,12 @@ impl RewritePlan {
     }
 }
 
-/// About what the encoded columns of the largest row group will take.
+/// About what the largest row group will take: its encoded columns, and one copied chunk.
 fn encoded_bytes(copies: &[Option<StoredColumn>], file: &ParquetFile) -> u64 {
     let of_group = |group| {
         let leaves = copies.iter().flatten().flat_map(|column| &column.leaves);
-        let copied: u64 =
-            leaves.map(|&leaf| file.chunk(group, leaf).compressed_size().max(0) as u64).sum();
+        let sizes = leaves.map(|&leaf| file.chunk(group, leaf).compressed_size().max(0) as u64);
+        let copied = sizes.clone().fold(0, u64::saturating_add) - sizes.max().unwrap_or(0);
         let (rows, columns) =
             (file.group_rows(group), copies.iter().filter(|copy| copy.is_none()).count());
         let values = (rows.end - rows.start) * columns as u64;

@@ -1,7 +1,7 @@
-//! Decompresses pages into buffers that are used again.
+//! Compresses pages, and decompresses them into buffers that are used again.
 
 use std::cell::RefCell;
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -12,6 +12,11 @@ use crate::{Error, Result};
 
 /// A batch of strings can still point into the page before the current one.
 const BUFFERS_KEPT: usize = 2;
+
+/// Brotli's default, its best, is a hundred times slower than the other codecs.
+const BROTLI_QUALITY: i32 = 5;
+/// Hadoop's LZ4 decompressor has a buffer of 256 KiB by default.
+const HADOOP_BLOCK_BYTES: usize = 128 << 10;
 
 thread_local! {
     static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
@@ -79,6 +84,39 @@ impl Decompressor {
     }
 }
 
+pub fn compress(codec: Codec, page: Bytes) -> Result<Bytes> {
+    let mut stored = Vec::new();
+    match codec {
+        Codec::UNCOMPRESSED => return Ok(page),
+        Codec::SNAPPY => {
+            stored = snap::raw::Encoder::new().compress_vec(&page).map_err(io::Error::from)?;
+        }
+        Codec::ZSTD => stored = zstd::bulk::compress(&page, zstd::DEFAULT_COMPRESSION_LEVEL)?,
+        Codec::GZIP => {
+            let mut stream = flate2::write::GzEncoder::new(&mut stored, Default::default());
+            stream.write_all(&page)?;
+            stream.finish()?;
+        }
+        Codec::BROTLI => {
+            let options =
+                brotli::enc::BrotliEncoderParams { quality: BROTLI_QUALITY, ..Default::default() };
+            brotli::BrotliCompress(&mut &page[..], &mut stored, &options)?;
+        }
+        Codec::LZ4_RAW => stored = lz4_flex::compress(&page),
+        Codec::LZ4 => {
+            for block in page.chunks(HADOOP_BLOCK_BYTES) {
+                let compressed = lz4_flex::compress(block);
+                stored.extend((block.len() as u32).to_be_bytes());
+                stored.extend((compressed.len() as u32).to_be_bytes());
+                stored.extend(compressed);
+            }
+        }
+        _ => return Err(Error::Unsupported(format!("the compression codec {codec}"))),
+    }
+    // A page waits for the end of its row group, and was given room for the worst case.
+    Ok(stored.into_boxed_slice().into())
+}
+
 /// The most bytes that one stored byte can become, from each format's longest copy or block.
 fn max_ratio(codec: Codec) -> usize {
     match codec {
@@ -114,7 +152,7 @@ fn decompress(codec: Codec, simd: Simd, input: &[u8], output: &mut [u8]) -> Resu
     }
 }
 
-fn fill(mut stream: impl Read, output: &mut [u8]) -> std::io::Result<usize> {
+fn fill(mut stream: impl Read, output: &mut [u8]) -> io::Result<usize> {
     stream.read_exact(output)?;
     // Reading on checks the stream's own checksum, and counts a byte too many.
     Ok(output.len() + stream.read(&mut [0])?)

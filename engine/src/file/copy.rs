@@ -1,23 +1,23 @@
-//! Copies a column's chunks into another file byte for byte, with their page indexes.
+//! Copies a column's chunks into another file without decoding them, with their page indexes.
+//!
+//! A chunk whose pages have checksums is streamed byte for byte. Any other is held whole, and gains them.
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::sync::Mutex;
 
 use bytes::{Buf, Bytes};
 use parquet::basic::{ColumnOrder, Type as Physical};
 use parquet::column::writer::ColumnCloseResult;
-use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::{OffsetIndexMetaData, PageLocation};
-use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::TypePtr;
 
+use super::chunk::{self, Chunk};
 use super::index::PageSpan;
 use super::layout::{Node, Shape};
 use super::ranges::RangeReader;
-use super::{PageIndex, ParquetFile};
+use super::{PageIndex, ParquetFile, page_header};
 use crate::types::{DataType, Field, name_key};
 use crate::{Error, Result};
 
@@ -68,7 +68,14 @@ impl ParquetFile {
                 column_index: index.bounds(leaf).filter(|_| ordered).cloned(),
                 offset_index: index.spans(leaf).map(|spans| offset_index(spans)),
             };
-            into.append_column(&OneChunk(Mutex::new(Some(self.chunk_bytes(range)))), copy)?;
+            let mut bytes = self.chunk_bytes(range);
+            if bytes.starts_with_checksum()? {
+                chunk::append(into, bytes, copy)?;
+            } else {
+                let mut whole = Vec::with_capacity(copy.bytes_written as usize);
+                bytes.read_to_end(&mut whole)?;
+                Chunk::of_stored(whole.into()).map_err(unreadable)?.append_to(into, copy)?;
+            }
         }
         Ok(())
     }
@@ -140,39 +147,29 @@ struct ChunkBytes {
     block: Bytes,
 }
 
-impl Read for ChunkBytes {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+impl ChunkBytes {
+    fn starts_with_checksum(&mut self) -> io::Result<bool> {
+        self.fill()?;
+        let first = page_header::parse(&self.block).map_err(unreadable)?;
+        Ok(first.is_some_and(|(header, _)| header.checksum.is_some()))
+    }
+
+    fn fill(&mut self) -> io::Result<()> {
         if self.block.is_empty() && !self.left.is_empty() {
-            self.block = self.reader.read_some(self.left.clone()).map_err(|error| {
-                io::Error::other(format!("the file that it replaces cannot be read: {error}"))
-            })?;
+            self.block = self.reader.read_some(self.left.clone()).map_err(unreadable)?;
             self.left.start += self.block.len() as u64;
         }
+        Ok(())
+    }
+}
+
+impl Read for ChunkBytes {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.fill()?;
         (&mut self.block).reader().read(buffer)
     }
 }
 
-/// The parquet crate asks a whole file for the bytes from the chunk's start, once.
-struct OneChunk(Mutex<Option<ChunkBytes>>);
-
-impl Length for OneChunk {
-    fn len(&self) -> u64 {
-        u64::MAX
-    }
-}
-
-impl ChunkReader for OneChunk {
-    type T = ChunkBytes;
-
-    fn get_read(&self, _: u64) -> Result<ChunkBytes, ParquetError> {
-        self.0.lock().ok().and_then(|mut bytes| bytes.take()).ok_or_else(read_twice)
-    }
-
-    fn get_bytes(&self, _: u64, _: usize) -> Result<Bytes, ParquetError> {
-        Err(read_twice())
-    }
-}
-
-fn read_twice() -> ParquetError {
-    ParquetError::External(Error::Internal("a copied chunk can be read only once".into()).into())
+fn unreadable(error: Error) -> io::Error {
+    io::Error::other(format!("the file that it replaces cannot be read: {error}"))
 }

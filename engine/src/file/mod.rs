@@ -3,6 +3,7 @@
 //! Every size and offset that comes from the file is checked here before it is used, for both
 //! decoders.
 
+mod chunk;
 mod codec;
 mod copy;
 mod footer;
@@ -19,6 +20,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
+pub(crate) use chunk::Chunk;
+pub(crate) use codec::compress;
 pub(crate) use copy::StoredColumn;
 pub(crate) use index::PageIndex;
 pub(crate) use pages::Pages;

@@ -3,15 +3,13 @@
 use std::io::{self, BufWriter};
 use std::sync::Arc;
 
-use arrow::compute::cast;
-use arrow::datatypes::{Field as ArrowField, Schema, SchemaRef};
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::Compression;
+use arrow::datatypes::{Field as ArrowField, Schema};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
+use super::encoder::GroupEncoder;
 use super::{ColumnStatistics, Layout, WrittenFile, schema};
 use crate::batch::Batch;
 use crate::exec::{Context, Counter};
@@ -37,12 +35,9 @@ pub struct FileBuilder {
     location: String,
     file: SerializedFileWriter<BufWriter<Box<dyn FileWriter>>>,
     copied: Vec<Option<StoredColumn>>,
-    /// Of the encoded columns alone.
-    encoded: SchemaRef,
-    factory: ArrowRowGroupWriterFactory,
-    /// The row group in progress, by leaf. Empty when there is none.
-    encoders: Vec<ArrowColumnWriter>,
-    /// For each of the layout's fields, how many of `encoders` are its own.
+    /// Of the columns that are not copied.
+    encoder: GroupEncoder,
+    /// For each of the layout's fields, how many leaves it has.
     leaves: Vec<usize>,
     written: WrittenFile,
 }
@@ -70,17 +65,14 @@ impl FileBuilder {
             ArrowField::new(&field.name, field.data_type.to_arrow_with(Strings::Stored), true)
         });
         let encoded = Arc::new(Schema::new(encoded.collect::<Vec<_>>()));
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_key_value_metadata(Some(vec![KeyValue::new(
+        let properties =
+            WriterProperties::builder().set_key_value_metadata(Some(vec![KeyValue::new(
                 CALENDAR_MARK.0.into(),
                 CALENDAR_MARK.1.to_owned(),
             )]));
         let properties = Arc::new(properties.build());
-        // The parquet crate makes encoders for all of a file's columns, so it is shown a narrower file.
         let own = schema::root(schema::columns(fields())?)?;
-        let narrow = SerializedFileWriter::new(io::sink(), own.clone(), properties.clone())?;
-        let factory = ArrowRowGroupWriterFactory::try_new(&narrow, encoded.clone())?;
+        let encoder = GroupEncoder::new(encoded, own.clone(), layout.new_pages_codec())?;
 
         let mut own = own.get_fields().iter().cloned();
         let all = copied.iter().filter_map(|copy| {
@@ -113,33 +105,14 @@ impl FileBuilder {
             statistics: statistics.collect(),
             copied_from,
         };
-        let (layout, context, encoders) = (layout.clone(), context.clone(), Vec::new());
-        Ok(Self {
-            layout,
-            context,
-            location,
-            file,
-            copied,
-            encoded,
-            factory,
-            encoders,
-            leaves,
-            written,
-        })
+        let (layout, context) = (layout.clone(), context.clone());
+        Ok(Self { layout, context, location, file, copied, encoder, leaves, written })
     }
 
     /// `batch` has the layout's columns. The copied ones only hold their places.
     pub fn write(&mut self, batch: &Batch) -> Result<()> {
-        if self.encoders.is_empty() {
-            self.encoders =
-                self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
-        }
         let columns = batch.columns.iter().zip(&self.copied).filter(|(_, copy)| copy.is_none());
-        let mut encoders = self.encoders.iter_mut();
-        for ((column, _), field) in columns.zip(self.encoded.fields()) {
-            let leaves = compute_leaves(field, &cast(column, field.data_type())?)?;
-            leaves.iter().zip(&mut encoders).try_for_each(|(leaf, encoder)| encoder.write(leaf))?;
-        }
+        self.encoder.write(columns.map(|(column, _)| column))?;
         for (path, statistics) in self.layout.statistics.iter().zip(&mut self.written.statistics) {
             if let Some(statistics) = statistics {
                 statistics.add(&path.evaluate(batch)?, &path.data_type)?;
@@ -155,23 +128,22 @@ impl FileBuilder {
 
     /// What the row group in progress holds.
     pub fn memory_bytes(&self) -> usize {
-        self.encoders.iter().map(ArrowColumnWriter::memory_size).sum()
+        self.encoder.memory_bytes()
     }
 
     /// About the size that the file would have if it ended here.
     pub fn file_bytes(&self) -> usize {
-        let pending: usize =
-            self.encoders.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
-        self.file.bytes_written() + pending
+        self.file.bytes_written() + self.encoder.stored_bytes()
     }
 
     /// Ends the row group in progress. A file with copied columns needs the row group to copy.
     pub fn end_group(&mut self, source: Option<(&ParquetFile, usize)>) -> Result<()> {
-        if self.encoders.is_empty() {
+        if self.encoder.is_empty() {
             return Ok(());
         }
         naming(&self.location, || {
-            let (mut group, mut encoders) = (self.file.next_row_group()?, self.encoders.drain(..));
+            let (mut group, mut encoders) =
+                (self.file.next_row_group()?, self.encoder.take_leaves());
             for (copy, &leaves) in self.copied.iter().zip(&self.leaves) {
                 self.context.cancellation.check()?;
                 if let Some((column, (file, number))) = copy.as_ref().zip(source) {
@@ -180,7 +152,7 @@ impl FileBuilder {
                     continue;
                 }
                 for encoder in encoders.by_ref().take(leaves) {
-                    encoder.close()?.append_to_row_group(&mut group)?;
+                    encoder.append_to(&mut group)?;
                 }
                 self.context.metrics.add(Counter::ChunksEncoded, leaves as u64);
             }

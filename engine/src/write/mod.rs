@@ -4,6 +4,8 @@
 //! them into partitions and files. Each finished file is reported through the task's context, and
 //! counts for nothing until a host commits it.
 
+mod batches;
+mod encoder;
 mod file;
 mod names;
 mod route;
@@ -14,9 +16,11 @@ mod vectors;
 
 use std::sync::Arc;
 
+pub use batches::BatchWriter;
 pub(crate) use file::{Copies, FileBuilder};
 pub(crate) use names::partition_values;
-pub use names::{NULL_FOLDER, is_own_file};
+pub use names::{NULL_FOLDER, hive_folder, is_own_file};
+pub use parquet::basic::CompressionCodec as Codec;
 pub(crate) use route::Write;
 pub use route::{Check, Route};
 pub use statistics::ColumnStatistics;
@@ -48,6 +52,16 @@ pub struct Layout {
     pub statistics: Vec<Expr>,
     /// A file is closed once it has about this many bytes.
     pub target_bytes: usize,
+    /// No file has more rows than this, which is at least 1.
+    pub max_rows: u64,
+    /// With `None`, new pages use Snappy, and copied ones may have any codec.
+    pub codec: Option<Codec>,
+}
+
+impl Layout {
+    fn new_pages_codec(&self) -> Codec {
+        self.codec.unwrap_or(Codec::SNAPPY)
+    }
 }
 
 #[derive(Debug, Clone)]

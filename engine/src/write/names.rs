@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use uuid::Uuid;
 
-use super::{FileKind, Layout};
+use super::{Codec, FileKind, Layout};
 use crate::text::{iso_speller, speller};
 use crate::time::Zone;
 use crate::types::{DataType, Field};
@@ -36,7 +36,7 @@ pub fn is_own_file(name: &str) -> bool {
     let name = name.rsplit('/').next().unwrap_or(name);
     let rest = ["part-00000-", "cdc-00000-"].iter().find_map(|stem| name.strip_prefix(stem));
     rest.and_then(|rest| rest.split_once(OWN_MARK))
-        .is_some_and(|(id, ending)| Uuid::try_parse(id).is_ok() && ending.ends_with(".parquet"))
+        .is_some_and(|(id, ending)| Uuid::try_parse(id).is_ok() && ending.ends_with("parquet"))
 }
 
 /// The values at one row, as the log spells them.
@@ -77,20 +77,37 @@ impl Layout {
             }
             None => self.partitions.iter().zip(partition_values).map(folder).collect(),
         };
-        format!("{top}{folders}{stem}-00000-{}{OWN_MARK}snappy.parquet", Uuid::new_v4())
+        // As Spark's Parquet library names them.
+        let codec = match self.new_pages_codec() {
+            Codec::SNAPPY => "snappy.",
+            Codec::ZSTD => "zstd.",
+            Codec::GZIP => "gz.",
+            Codec::BROTLI => "br.",
+            Codec::LZ4 => "lz4hadoop.",
+            Codec::LZ4_RAW => "lz4raw.",
+            _ => "",
+        };
+        format!("{top}{folders}{stem}-00000-{}{OWN_MARK}{codec}parquet", Uuid::new_v4())
     }
 }
 
+/// The name that Hive and Spark give to the folder of a partition column's value.
+pub fn hive_folder(column: &str, value: Option<&str>) -> String {
+    let value = value.filter(|value| !value.is_empty()).unwrap_or(NULL_FOLDER);
+    [column, value].map(|text| escape(text, str::is_ascii)).join("=")
+}
+
 fn folder((field, value): (&Field, &Option<String>)) -> String {
-    let mut name =
-        [&field.physical_name, value.as_deref().unwrap_or(NULL_FOLDER)].map(escape).join("=");
+    // Java respells some of the other spaces in a URI, so no folder has them.
+    let name = hive_folder(&field.physical_name, value.as_deref());
+    let mut name = escape(&name, |piece| !piece.is_ascii() && piece.contains(char::is_whitespace));
     name.truncate(name.floor_char_boundary(MAX_FOLDER_BYTES));
     name + "/"
 }
 
-fn escape(text: &str) -> String {
-    // Java respells some of the other spaces in a URI, so no folder has them.
-    let character = |piece: &str| match piece.is_ascii() || piece.contains(char::is_whitespace) {
+/// Leaves alone each character for which `may_change` is false.
+fn escape(text: &str, may_change: fn(&str) -> bool) -> String {
+    let character = |piece: &str| match may_change(piece) {
         true => utf8_percent_encode(piece, ESCAPED_BY_HIVE).to_string(),
         false => piece.to_owned(),
     };

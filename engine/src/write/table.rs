@@ -109,17 +109,22 @@ impl TableWriter {
     }
 
     fn encode(&mut self, key: &Key, batch: &Batch) -> Result<()> {
-        let (key, mut file) = match self.open.iter().position(|(open, _)| open == key) {
-            Some(place) => self.open.remove(place),
-            None => {
-                (key.clone(), FileBuilder::create(&self.layout, key.clone(), None, &self.context)?)
+        let mut start = 0;
+        while start < batch.rows {
+            let mut file = match self.open.iter().position(|(open, _)| open == key) {
+                Some(place) => self.open.remove(place).1,
+                None => FileBuilder::create(&self.layout, key.clone(), None, &self.context)?,
+            };
+            let rows = (self.layout.max_rows - file.rows()).min((batch.rows - start) as u64);
+            file.write(&batch.slice(start, rows as usize))?;
+            start += rows as usize;
+            if file.rows() == self.layout.max_rows || file.file_bytes() >= self.layout.target_bytes
+            {
+                file.finish()?;
+            } else {
+                self.open.push((key.clone(), file));
             }
-        };
-        file.write(batch)?;
-        if file.file_bytes() >= self.layout.target_bytes {
-            return file.finish();
         }
-        self.open.push((key, file));
         if self.open.len() > MAX_OPEN_FILES { self.open.remove(0).1.finish() } else { Ok(()) }
     }
 

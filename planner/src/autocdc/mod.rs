@@ -122,7 +122,7 @@ impl AutoCdc {
         let old = existing.as_ref().map(|existing| &existing.state);
         let (state, schema_changes) =
             target::evolved(old, &chosen, &sequence.data_type, arguments.full_refresh)?;
-        let target = Target::new(settled.unwrap_or(state), root)?;
+        let target = Target::new(request, settled.unwrap_or(state), root)?;
         target.check_all_given()?;
         let has_lost_rows = continued.is_some_and(Existing::has_lost_rows);
         let layout = MergeLayout::new(&target.schema.fields, &chosen, &arguments, has_lost_rows)?;
@@ -160,8 +160,11 @@ impl AutoCdc {
         root: &str,
     ) -> Result<Self> {
         existing.check_unchanged(&arguments)?;
-        let (chosen, target, clock) =
-            (existing.recorded()?, Target::new(existing.state.clone(), root)?, request.clock()?);
+        let (chosen, target, clock) = (
+            existing.recorded()?,
+            Target::new(request, existing.state.clone(), root)?,
+            request.clock()?,
+        );
         let layout =
             MergeLayout::new(&target.schema.fields, &chosen, &arguments, existing.has_lost_rows())?;
         let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);

@@ -326,7 +326,7 @@ fn index_keys(metadata: &mut Metadata, chosen: &Chosen, fields: &[Field]) {
         has_bounds(&field.data_type)
             && (chosen.keys.contains(&field.name) || [START, END].contains(&&*field.name))
     });
-    metadata.configuration.remove(INDEXED_COLUMNS);
+    metadata.unset(INDEXED_COLUMNS);
     match indexed.map(|field| quoted(&field.name)).collect::<Vec<_>>().join(",") {
         none if none.is_empty() => metadata.set("delta.dataSkippingNumIndexedCols", 0),
         names => metadata.set(INDEXED_COLUMNS, names),

@@ -63,7 +63,7 @@ impl Edit {
             Command::Delete(delete) => (None, delete.condition(request.keys.is_some())?),
             _ => return Err(Error::Request("it is neither an update nor a delete".into())),
         };
-        let (target, clock) = (Target::new(state, root)?, request.clock()?);
+        let (target, clock) = (Target::new(request, state, root)?, request.clock()?);
         target.state.check_removable()?;
         let (mut scope, build) = (Scope::new(&target.schema), Builder::new(&clock));
         let condition = text
@@ -74,7 +74,7 @@ impl Edit {
         let method = match condition.as_ref().is_some_and(|condition| !scope.is_constant(condition))
         {
             false => Method::WholeFiles,
-            true if target.state.writes_deletion_vectors() => Method::DeletionVectors,
+            true if target.settings.deletion_vectors => Method::DeletionVectors,
             true => Method::Rewrite,
         };
         let position = scope.row_index();

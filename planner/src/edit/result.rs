@@ -96,8 +96,7 @@ impl Edit {
             ));
         }
 
-        let unsized_files =
-            vectors || (self.updates && self.target.state.writes_deletion_vectors());
+        let unsized_files = vectors || (self.updates && self.target.settings.deletion_vectors);
         let removed_bytes = if unsized_files {
             0
         } else {

@@ -17,8 +17,9 @@ pub use store::store;
 
 use crate::actions::{Action, Add, Cdc, Remove, Vector, uri_path};
 use crate::changes::CHANGE_TYPE;
+use crate::settings::Settings;
 use crate::sql::literal;
-use crate::{DataFile, Error, Result, TableSchema, TableState};
+use crate::{DataFile, Error, Request, Result, TableSchema, TableState};
 
 const DEFAULT_TARGET_BYTES: u64 = 256 << 20;
 
@@ -26,6 +27,7 @@ const DEFAULT_TARGET_BYTES: u64 = 256 << 20;
 pub struct Target {
     pub state: TableState,
     pub schema: TableSchema,
+    pub settings: Settings,
     /// The schema's JSON, for what it declares of each field.
     declared: Value,
     pub data: Arc<Layout>,
@@ -38,16 +40,20 @@ pub struct Target {
 
 impl Target {
     /// `root` is the location of the table's folder.
-    pub fn new(state: TableState, root: &str) -> Result<Self> {
+    pub fn new(request: &Request, state: TableState, root: &str) -> Result<Self> {
         state.protocol.check_writable()?;
         let (schema, metadata) = (TableSchema::of_delta(&state.metadata)?, &state.metadata);
+        let settings = Settings::new(request, &state, &schema)?;
         let (declared, fields) = schema.as_written(metadata)?;
         let is_stored = |place: &usize| {
             !schema.partition_columns.contains(place) && fields[*place].data_type != DataType::Void
         };
         let stored: Vec<_> = (0..fields.len()).filter(is_stored).collect();
         let own: Vec<_> = stored.iter().map(|&place| fields[place].clone()).collect();
-        let (statistics, paths) = statistics::indexed_columns(&own, &state).into_iter().unzip();
+        let (statistics, paths) = statistics::indexed_columns(&own, &state)
+            .into_iter()
+            .filter(|_| settings.column_statistics)
+            .unzip();
 
         let hidden = schema
             .row_tracking
@@ -60,22 +66,26 @@ impl Target {
             )),
         });
         let random = schema.is_mapped || metadata.is_on("delta.randomizeFilePrefixes");
-        let target_bytes = metadata
-            .property("delta.targetFileSize")
-            .and_then(|size| parse_size::parse_size(size).ok());
+        let partitions: Vec<_> =
+            schema.partition_columns.iter().map(|&place| fields[place].clone()).collect();
+        let in_files = partitions.iter().filter(|_| settings.stores_partitions).cloned();
         let data = Layout {
             kind: FileKind::Data,
             root: root.into(),
-            fields: own.iter().cloned().map(Ok).chain(hidden).collect::<Result<_>>()?,
-            partitions: schema
-                .partition_columns
+            fields: own
                 .iter()
-                .map(|&place| fields[place].clone())
-                .collect(),
+                .cloned()
+                .chain(in_files)
+                .map(Ok)
+                .chain(hidden)
+                .collect::<Result<_>>()?,
+            partitions,
             random_prefix: random
                 .then(|| state.number("delta.randomPrefixLength").unwrap_or(2).max(1) as usize),
             statistics: paths,
-            target_bytes: target_bytes.unwrap_or(DEFAULT_TARGET_BYTES) as usize,
+            target_bytes: settings.target_bytes.unwrap_or(DEFAULT_TARGET_BYTES) as usize,
+            max_rows: settings.max_rows,
+            codec: settings.codec,
         };
         let changes = Layout {
             kind: FileKind::Changes,
@@ -86,6 +96,7 @@ impl Target {
         Ok(Self {
             state,
             schema,
+            settings,
             declared,
             data: data.into(),
             changes: changes.into(),
@@ -111,6 +122,8 @@ impl Target {
             random_prefix: None,
             statistics: paths,
             target_bytes: DEFAULT_TARGET_BYTES as usize,
+            max_rows: u64::MAX,
+            codec: self.settings.codec,
         };
         Self {
             schema: TableSchema::of_fields(fields.into()),
@@ -124,7 +137,10 @@ impl Target {
     /// `row` has a value for each of the table's columns. With row tracking, `identity` has the
     /// row's id and its commit version.
     pub fn data_route(&self, row: &[Expr], identity: &[Expr], checks: Vec<Check>) -> Route {
-        Route { filter: None, columns: self.in_layout(row, identity), checks }
+        let in_files = self.schema.partition_columns.iter().map(|&place| &row[place]);
+        let extra = in_files.filter(|_| self.settings.stores_partitions).chain(identity);
+        let columns = self.in_layout(row, &extra.cloned().collect::<Vec<_>>());
+        Route { filter: None, columns, checks }
     }
 
     pub fn change_route(&self, row: &[Expr], change_type: &str) -> Route {

@@ -8,6 +8,7 @@ use weir_engine::write::{Check, NULL_FOLDER};
 use super::{Target, store};
 use crate::schema::{declared_parts, length_limit, raw_type};
 use crate::scope::unresolved;
+use crate::settings::after_prefix;
 use crate::sql::nested::{field_of, parts_of, with_parts};
 use crate::sql::{Binder, Builder, Columns, literal, not};
 use crate::{Error, Result};
@@ -97,9 +98,9 @@ impl Target {
                 }
             }));
         }
-        for (key, text) in &self.state.metadata.configuration {
-            if let (Some(name), Some(text)) = (key.strip_prefix(CONSTRAINT_PREFIX), text) {
-                conditions.push((format!("{CHECK_LABEL}{name}"), text.clone()));
+        for (key, text) in self.state.metadata.properties() {
+            if let Some(name) = after_prefix(key, CONSTRAINT_PREFIX) {
+                conditions.push((format!("{CHECK_LABEL}{name}"), text.into()));
             }
         }
         for (place, field) in self.schema.fields.iter().enumerate() {

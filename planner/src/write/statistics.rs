@@ -19,10 +19,9 @@ use crate::statistics::{LogStatistics, find};
 use crate::{DataFile, TableState};
 
 const DEFAULT_INDEXED_COLUMNS: i64 = 32;
-const STRING_PREFIX: usize = 32;
 
 /// One of a column's statistics, as JSON.
-type Spelling = fn(&ColumnStatistics, &DataType) -> Option<String>;
+type Spelling<'a> = &'a dyn Fn(&ColumnStatistics, &DataType) -> Option<String>;
 
 /// The fields along a path through structs, and the way to its values.
 type Leaf<'a> = (Vec<&'a Field>, Expr);
@@ -78,10 +77,11 @@ impl Target {
     pub(super) fn statistics_json(&self, file: &WrittenFile, source: Option<&DataFile>) -> String {
         let old = source.map(LogStatistics::parse).unwrap_or_default();
         let mut json = format!(r#"{{"numRecords":{}"#, file.rows);
-        let parts: [(_, _, Spelling); 3] = [
-            ("minValues", old.min_values, |column, data_type| bound(column, data_type, false)),
-            ("maxValues", old.max_values, |column, data_type| bound(column, data_type, true)),
-            ("nullCount", old.null_count, |column, _| Some(column.nulls.to_string())),
+        let prefix = self.settings.string_prefix;
+        let parts: [(_, _, Spelling<'_>); 3] = [
+            ("minValues", old.min_values, &|column, of| bound(column, of, false, prefix)),
+            ("maxValues", old.max_values, &|column, of| bound(column, of, true, prefix)),
+            ("nullCount", old.null_count, &|column, _| Some(column.nulls.to_string())),
         ];
         for (key, old, new) in parts {
             let columns = self.statistics.iter().zip(&self.data.statistics).zip(&file.statistics);
@@ -127,13 +127,19 @@ fn object(values: &[(&[String], String)]) -> String {
     format!("{{{}}}", members.collect::<Vec<_>>().join(","))
 }
 
-fn bound(column: &ColumnStatistics, data_type: &DataType, upper: bool) -> Option<String> {
+/// A string is cut to `prefix` characters.
+fn bound(
+    column: &ColumnStatistics,
+    data_type: &DataType,
+    upper: bool,
+    prefix: usize,
+) -> Option<String> {
     let (bounds, row) =
         (column.bounds.as_ref().filter(|bounds| bounds.is_valid(0))?, usize::from(upper));
     let has_four_digits = |days| (1..=9999).contains(&civil_from_days(days).0);
     let text = match data_type {
         DataType::String => {
-            string_bound(str::from_utf8(bounds.as_binary_view().value(row)).ok()?, upper)?
+            string_bound(str::from_utf8(bounds.as_binary_view().value(row)).ok()?, upper, prefix)?
         }
         DataType::Date => {
             has_four_digits(bounds.as_primitive::<Date32Type>().value(row).into()).then_some(())?;
@@ -164,8 +170,8 @@ fn bound(column: &ColumnStatistics, data_type: &DataType, upper: bool) -> Option
 }
 
 /// A cut maximum ends in a character that is greater than the first one cut.
-fn string_bound(text: &str, upper: bool) -> Option<String> {
-    let Some((cut, next)) = text.char_indices().nth(STRING_PREFIX) else {
+fn string_bound(text: &str, upper: bool, prefix: usize) -> Option<String> {
+    let Some((cut, next)) = text.char_indices().nth(prefix) else {
         return Some(text.into());
     };
     let ending = match next {

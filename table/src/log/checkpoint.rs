@@ -9,14 +9,11 @@ use arrow::datatypes::SchemaRef;
 use arrow::json::{LineDelimitedWriter, ReaderBuilder};
 use delta_kernel::engine::arrow_conversion::TryIntoKernel;
 use delta_kernel::engine::arrow_data::ArrowEngineData;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
 use serde::Serialize;
 use serde_json::json;
 use weir_engine::FileRole;
 use weir_engine::batch::Exporter;
+use weir_engine::write::{BatchWriter, Codec};
 use weir_planner::TableSchema;
 use weir_planner::actions::{Action, Add, Remove};
 
@@ -48,7 +45,7 @@ impl Version {
         actions.extend(files.map(|file| Action::from(Add { data_change: false, ..file.add })));
 
         // Under this name, a checkpoint in the second format needs only to say that it is one.
-        let second_format = state.metadata.property("delta.checkpointPolicy") == Some("v2");
+        let second_format = state.has_v2_checkpoints();
         let marks = Vec::from_iter(
             second_format.then(|| json!({"checkpointMetadata": {"version": version}})),
         );
@@ -64,25 +61,16 @@ impl Version {
 
         let (storage, root) = (&self.log.context.storage, &self.log.root);
         let path = root.join(&format!("_delta_log/{version:020}.checkpoint.parquet"));
+        let codec = state.metadata.codec().unwrap_or(Codec::SNAPPY);
         let write = || -> weir_engine::Result<()> {
-            let properties = WriterProperties::builder()
-                .set_compression(Compression::SNAPPY)
-                .set_coerce_types(true)
-                .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
-            let options = ArrowWriterOptions::new()
-                .with_properties(properties.build())
-                .with_skip_arrow_metadata(true);
-            let mut file = ArrowWriter::try_new_with_options(
-                storage.create_new(&path)?,
-                schema.clone(),
-                options,
-            )?;
+            let sink = storage.create_new(&path)?;
+            let mut file = BatchWriter::new(sink, schema.clone(), codec, ROW_GROUP_BYTES)?;
             write_rows(&mut file, &marks, &schema)?;
             write_rows(&mut file, &actions, &schema)?;
             // They can far outnumber the files, and readers skip a row group that has nothing else.
-            file.flush()?;
+            file.end_group()?;
             write_rows(&mut file, &removals, &schema)?;
-            file.into_inner()?.finish()?;
+            file.finish()?.finish()?;
 
             // Hadoop would check the new hint against the old one's checksum.
             drop(storage.delete(&root.join("_delta_log/._last_checkpoint.crc")));
@@ -149,7 +137,7 @@ fn schema(columns: &str) -> Result<SchemaRef> {
 }
 
 fn write_rows(
-    file: &mut ArrowWriter<impl Write + Send>,
+    file: &mut BatchWriter<impl Write + Send>,
     rows: &[impl Serialize],
     schema: &SchemaRef,
 ) -> weir_engine::Result<()> {

@@ -27,6 +27,9 @@ impl Version {
         let timestamp =
             || self.log.call(|| self.snapshot.get_in_commit_timestamp(&*self.log.kernel));
         let last = find_commit(&*self.log.context.storage, &self.log.root, self.number())?;
+        // The kernel gives none if the property's key is in another letter case.
+        let mut infos = last.iter().flatten().flat_map(|action| &action.commit_info);
+        let logged = infos.find_map(|info| info["inCommitTimestamp"].as_i64());
         Ok(Tip {
             read_version: Some(self.number()),
             base: self.base_file(),
@@ -37,7 +40,12 @@ impl Version {
                 .then(|| self.domain(ROW_TRACKING_DOMAIN))
                 .transpose()?
                 .flatten(),
-            commit_timestamp: state.has_commit_timestamps().then(timestamp).transpose()?.flatten(),
+            commit_timestamp: state
+                .has_commit_timestamps()
+                .then(timestamp)
+                .transpose()?
+                .flatten()
+                .or(logged),
             has_other_writers: !last.is_some_and(|commit| is_weirs_alone(&commit)),
         })
     }

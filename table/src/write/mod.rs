@@ -5,6 +5,7 @@ mod commit;
 mod drafts;
 mod edit;
 mod guard;
+mod hooks;
 mod optimize;
 mod tail;
 mod target;
@@ -33,6 +34,7 @@ pub struct Write {
     drafts: Arc<Drafts>,
     session: Session,
     options: CommitOptions,
+    time_zone: Option<String>,
     started: Instant,
 }
 
@@ -101,6 +103,7 @@ impl Write {
             drafts,
             session: session.clone(),
             options: request.commit.clone(),
+            time_zone: request.time_zone.clone(),
             started,
         })
     }
@@ -148,7 +151,9 @@ impl Write {
             if self.options.dry_run || transaction.actions.is_empty() {
                 return Ok(Written { metrics: transaction.metrics, ..Written::default() });
             }
-            commit(root.as_str(), transaction, tip, &self.drafts.locations(), &self.session)
+            hooks::after(transaction, &root, self.time_zone.clone(), &self.session, |transaction| {
+                commit(root.as_str(), transaction, tip, &self.drafts.locations(), &self.session)
+            })
         })?;
         if let Some(Err(error)) = written.version.map(|_| work.tidy(&self.session)) {
             written

@@ -1,7 +1,10 @@
 //! Runs OPTIMIZE.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
+use weir_planner::actions::Values;
+use weir_planner::commit::Tip;
 use weir_planner::{Optimize, OptimizeRequest, Request, Transaction};
 
 use super::{Planned, Work};
@@ -22,6 +25,27 @@ pub(super) fn plan(
     let table = Table::open(location, AsOf::Latest, &session)?;
     let (state, tip) = table.head()?;
     let optimize = Optimize::new(request, options, state, table.files(true)?, table.root.as_str())?;
+    planned(optimize, table, tip, session)
+}
+
+/// Plans the auto compaction of `partitions`.
+pub(super) fn plan_automatic(
+    location: &str,
+    request: &Request,
+    partitions: &BTreeSet<Values>,
+    session: Session,
+) -> Result<Planned> {
+    let table = Table::open(location, AsOf::Latest, &session)?;
+    let ((state, tip), root) = (table.head()?, table.root.as_str());
+    let optimize = Optimize::automatic(request, partitions, state, table.files(true)?, root)?;
+    if optimize.files.is_empty() {
+        Ok(Planned::Idle)
+    } else {
+        planned(optimize, table, tip, session)
+    }
+}
+
+fn planned(optimize: Optimize, table: Table, tip: Tip, session: Session) -> Result<Planned> {
     let query =
         Query::over(optimize.plan.clone(), optimize.files.clone(), table.root.clone(), &session)?
             .with_tasks(optimize.tasks.clone());

@@ -1,0 +1,179 @@
+//! A column chunk on its way into a new file, with a checksum on each page.
+//!
+//! The parquet crate writes no checksums. So Weir takes its pages, or those of a copied chunk, adds
+//! the field to each header, and corrects the sizes and offsets that the footer will hold.
+
+use std::collections::VecDeque;
+use std::io::{self, Read, Write};
+use std::sync::Mutex;
+
+use bytes::{Buf, Bytes};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::writer::SerializedRowGroupWriter;
+
+use super::page_header::{self, PageHeader, PageKind};
+use crate::bits::varint;
+use crate::{Error, Result};
+
+/// In Thrift's compact protocol, this starts an `i32` field whose id is one more than the last.
+const NEXT_INTEGER: u8 = 0x15;
+
+#[derive(Default)]
+pub struct Chunk {
+    pages: VecDeque<Page>,
+    stored_bytes: usize,
+}
+
+struct Page {
+    kind: PageKind,
+    uncompressed_size: usize,
+    header: Bytes,
+    body: Bytes,
+}
+
+impl Chunk {
+    /// The pages of a chunk that another writer stored. None is decompressed.
+    pub(super) fn of_stored(mut bytes: Bytes) -> Result<Self> {
+        let mut chunk = Self::default();
+        while !bytes.is_empty() {
+            let (parsed, length) = page_header::parse(&bytes)?
+                .filter(|(parsed, length)| parsed.compressed_size <= bytes.len() - length)
+                .ok_or_else(|| Error::corrupt("a page runs past the end of its column chunk"))?;
+            let (header, body) = (bytes.split_to(length), bytes.split_to(parsed.compressed_size));
+            let header = with_checksum(&header, &body).unwrap_or(header);
+            chunk.add(&parsed, header, body);
+        }
+        Ok(chunk)
+    }
+
+    /// `header` is the parquet crate's, and `body` is its page after compression.
+    pub fn add_encoded(&mut self, header: &[u8], body: Bytes) -> Result<()> {
+        let (Some((parsed, _)), Some(header)) =
+            (page_header::parse(header)?, with_checksum(header, &body))
+        else {
+            return Err(Error::Internal("a new page's header cannot take a checksum".into()));
+        };
+        self.add(&parsed, header, body);
+        Ok(())
+    }
+
+    fn add(&mut self, parsed: &PageHeader, header: Bytes, body: Bytes) {
+        self.stored_bytes += header.len() + body.len();
+        let PageHeader { kind, uncompressed_size, .. } = *parsed;
+        let page = Page { kind, uncompressed_size, header, body };
+        // An encoder finishes its dictionary last, and a file holds it first.
+        match kind {
+            PageKind::Dictionary => self.pages.push_front(page),
+            _ => self.pages.push_back(page),
+        }
+    }
+
+    pub fn stored_bytes(&self) -> usize {
+        self.stored_bytes
+    }
+
+    /// `described` holds for the chunk's values. Its sizes and offsets are replaced.
+    pub fn append_to<W: Write + Send>(
+        self,
+        group: &mut SerializedRowGroupWriter<'_, W>,
+        mut described: ColumnCloseResult,
+    ) -> Result<()> {
+        let (mut end, mut uncompressed, mut data_pages) = (0, 0, Vec::new());
+        for page in &self.pages {
+            let size = page.header.len() + page.body.len();
+            if !matches!(page.kind, PageKind::Dictionary | PageKind::Other) {
+                data_pages.push((end as i64, size as i32));
+            }
+            end += size;
+            uncompressed += page.header.len() + page.uncompressed_size;
+        }
+        match &mut described.offset_index {
+            Some(index) if index.page_locations.len() == data_pages.len() => {
+                for (location, &page) in index.page_locations.iter_mut().zip(&data_pages) {
+                    (location.offset, location.compressed_page_size) = page;
+                }
+            }
+            _ => (described.offset_index, described.column_index) = (None, None),
+        }
+        let first_data_page = data_pages.first().map_or(0, |&(offset, _)| offset);
+        described.bytes_written = end as u64;
+        described.metadata = (described.metadata.into_builder())
+            .set_total_compressed_size(end as i64)
+            .set_total_uncompressed_size(uncompressed as i64)
+            .set_dictionary_page_offset((first_data_page > 0).then_some(0))
+            .set_data_page_offset(first_data_page)
+            .build()?;
+        append(group, self, described)
+    }
+}
+
+impl Read for Chunk {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.pages.pop_front_if(|page| page.header.len() + page.body.len() == 0).is_some() {}
+        let Some(page) = self.pages.front_mut() else { return Ok(0) };
+        (&mut page.header).chain(&mut page.body).reader().read(buffer)
+    }
+}
+
+/// A header starts with the page's type and its two sizes, and the checksum is its fourth field.
+/// `None` if it has a checksum already, or spells its fields in another way.
+fn with_checksum(mut header: &[u8], body: &[u8]) -> Option<Bytes> {
+    let mut new = Vec::with_capacity(header.len() + 12);
+    for field in 1..=3 {
+        let (_, length) = varint(header.strip_prefix(&[NEXT_INTEGER])?)?;
+        let bytes = header.split_off(..1 + length)?;
+        if field < 3 {
+            new.extend(bytes);
+        }
+    }
+    for number in [i32::try_from(body.len()).ok()?, crc32fast::hash(body) as i32] {
+        new.push(NEXT_INTEGER);
+        let mut zigzag = ((number << 1) ^ (number >> 31)) as u32;
+        while zigzag >= 0x80 {
+            new.push(zigzag as u8 | 0x80);
+            zigzag >>= 7;
+        }
+        new.push(zigzag as u8);
+    }
+    // The high four bits of the next field are its id's distance from the field before it.
+    let (next, rest) = header.split_first().filter(|(next, _)| **next >> 4 > 1)?;
+    new.push(next - 0x10);
+    new.extend(rest);
+    Some(new.into())
+}
+
+/// Adds the chunk that `bytes` holds to a row group.
+pub(super) fn append<W: Write + Send>(
+    group: &mut SerializedRowGroupWriter<'_, W>,
+    bytes: impl Read + Send,
+    described: ColumnCloseResult,
+) -> Result<()> {
+    Ok(group.append_column(&OneChunk(Mutex::new(Some(bytes))), described)?)
+}
+
+/// The parquet crate asks a whole file for the bytes from the chunk's start, once.
+struct OneChunk<R>(Mutex<Option<R>>);
+
+impl<R> Length for OneChunk<R> {
+    fn len(&self) -> u64 {
+        u64::MAX
+    }
+}
+
+impl<R: Read + Send> ChunkReader for OneChunk<R> {
+    type T = R;
+
+    fn get_read(&self, _: u64) -> Result<R, ParquetError> {
+        self.0.lock().ok().and_then(|mut bytes| bytes.take()).ok_or_else(read_twice)
+    }
+
+    fn get_bytes(&self, _: u64, _: usize) -> Result<Bytes, ParquetError> {
+        Err(read_twice())
+    }
+}
+
+fn read_twice() -> ParquetError {
+    ParquetError::External(Error::Internal("a chunk can be appended only once".into()).into())
+}

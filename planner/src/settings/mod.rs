@@ -1,0 +1,210 @@
+//! The table's properties and the Spark session's settings, as a command that writes sees them.
+//!
+//! [`table`] says of each key whether Weir obeys it, may ignore it, or must refuse it. [`Settings`]
+//! applies that while planning, and holds the values that shape new files.
+
+mod table;
+
+use std::collections::BTreeSet;
+
+use weir_engine::write::Codec;
+
+use crate::actions::{Metadata, Values};
+use crate::schema::MAPPING_MODE;
+use crate::{Command, Error, Request, Result, TableSchema, TableState, Transaction};
+use table::{AUTO_COMPACT, AUTO_OPTIMIZE, CODEC, MANIFESTS, SETTINGS, Treatment, Value};
+
+const DEFAULT_STRING_PREFIX: usize = 32;
+const CODECS: [(&str, Codec); 8] = [
+    ("snappy", Codec::SNAPPY),
+    ("zstd", Codec::ZSTD),
+    ("gzip", Codec::GZIP),
+    ("brotli", Codec::BROTLI),
+    ("lz4_raw", Codec::LZ4_RAW),
+    ("lz4", Codec::LZ4),
+    ("uncompressed", Codec::UNCOMPRESSED),
+    ("none", Codec::UNCOMPRESSED),
+];
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// `None` when neither the table nor the session names one.
+    pub codec: Option<Codec>,
+    pub target_bytes: Option<u64>,
+    pub max_rows: u64,
+    /// Whether an UPDATE or a DELETE writes deletion vectors.
+    pub deletion_vectors: bool,
+    /// Whether data files hold the partition columns too.
+    pub stores_partitions: bool,
+    /// Without them, a file's statistics are only its number of rows.
+    pub column_statistics: bool,
+    /// How many characters of a string its bounds keep.
+    pub string_prefix: usize,
+}
+
+impl Settings {
+    /// Fails, naming the key, if the request cannot keep a property or a setting.
+    pub fn new(request: &Request, state: &TableState, schema: &TableSchema) -> Result<Self> {
+        let (metadata, session) = (&state.metadata, request.spark_settings.iter().flatten());
+        for (key, value) in metadata.properties() {
+            // Delta takes no session setting from a table.
+            if after_prefix(key, "spark.").is_none() {
+                check("table property", key, value, request)?;
+            }
+        }
+        session
+            .clone()
+            .try_for_each(|(key, value)| check("setting", key, value.trim(), request))?;
+        check_combinations(request, state, schema)?;
+
+        let setting = |key: &str| {
+            let found = session.clone().find(|(known, _)| known.eq_ignore_ascii_case(key));
+            found.map(|(_, value)| value.trim())
+        };
+        let is_off = |key| setting(key).is_some_and(|value| value.eq_ignore_ascii_case("false"));
+        let persistent = match request.command {
+            Command::Update(_) => table::UPDATE_VECTORS,
+            _ => table::DELETE_VECTORS,
+        };
+        let max_rows = setting(table::MAX_RECORDS).and_then(|rows| rows.parse().ok());
+        let prefix = state.number(table::STRING_PREFIX).and_then(|length| length.try_into().ok());
+        Ok(Self {
+            codec: metadata.codec().or_else(|| codec(setting(table::SESSION_CODEC)?)),
+            target_bytes: metadata.property(table::TARGET_SIZE).and_then(size),
+            max_rows: max_rows.filter(|&rows| rows > 0).unwrap_or(u64::MAX),
+            deletion_vectors: state.writes_deletion_vectors() && !is_off(persistent),
+            stores_partitions: table::STORED_PARTITIONS.iter().any(|key| metadata.is_on(key)),
+            column_statistics: !is_off(table::COLLECT_STATISTICS),
+            string_prefix: prefix.unwrap_or(DEFAULT_STRING_PREFIX),
+        })
+    }
+}
+
+/// What a host that commits must do afterwards. Under Spark, Delta does it.
+#[derive(Debug, Clone)]
+pub struct Hooks {
+    /// If the table has symlink manifests, the partitions whose files the commit changes.
+    pub manifests: Option<BTreeSet<Values>>,
+    /// The partitions that auto compaction looks at.
+    pub compaction: BTreeSet<Values>,
+}
+
+impl Hooks {
+    pub fn of(transaction: &Transaction) -> Self {
+        let (metadata, actions) = (&transaction.state.metadata, &transaction.actions);
+        let added = actions.iter().flat_map(|action| &action.add);
+        let removed = actions.iter().flat_map(|action| &action.remove);
+        let changed = (added.clone().map(|add| &add.partition_values))
+            .chain(removed.flat_map(|remove| &remove.partition_values));
+        let compacts = metadata.is_on(AUTO_OPTIMIZE)
+            || metadata.property(AUTO_COMPACT).is_some() && !metadata.is_off(AUTO_COMPACT);
+        let written = added.filter(|add| compacts && add.data_change);
+        Self {
+            manifests: metadata.is_on(MANIFESTS).then(|| changed.cloned().collect()),
+            compaction: written.map(|add| add.partition_values.clone()).collect(),
+        }
+    }
+}
+
+impl Metadata {
+    /// The codec that the table asks for, in its data files and its checkpoints.
+    pub fn codec(&self) -> Option<Codec> {
+        codec(self.property(CODEC)?)
+    }
+}
+
+/// The key that Delta still reads when this one is absent.
+pub(crate) fn former_name(key: &str) -> Option<&'static str> {
+    (key == table::CHANGE_FEED).then_some(table::FORMER_CHANGE_FEED)
+}
+
+/// The rest of `key`, if it starts with `prefix` in any letter case.
+pub(crate) fn after_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = key.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+fn check(kind: &str, key: &str, value: &str, request: &Request) -> Result<()> {
+    let names_key = |pattern: &str| match pattern.strip_suffix('*') {
+        Some(prefix) => after_prefix(key, prefix).is_some(),
+        None => pattern.eq_ignore_ascii_case(key),
+    };
+    let Some((_, treatment, reason)) = SETTINGS.iter().find(|(pattern, ..)| names_key(pattern))
+    else {
+        return Ok(());
+    };
+    let is_statement = matches!(request.command, Command::Update(_) | Command::Delete(_));
+    let cause = match *treatment {
+        Treatment::Obeyed(valid) if !valid.admits(value) => {
+            format!("its value is '{value}', and must be {}", valid.description())
+        }
+        Treatment::Refused(unless) if !is_among(value, unless) => (*reason).into(),
+        Treatment::RefusedInStatements(unless) if is_statement && !is_among(value, unless) => {
+            (*reason).into()
+        }
+        Treatment::RefusedWithoutSpark if request.spark_settings.is_none() && !value.is_empty() => {
+            (*reason).into()
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::unsupported(format!("writing with the {kind} {key}: {cause}")))
+}
+
+/// Refuses what no single key's value tells.
+fn check_combinations(request: &Request, state: &TableState, schema: &TableSchema) -> Result<()> {
+    let metadata = &state.metadata;
+    let has_manifests = metadata.is_on(MANIFESTS) && request.spark_settings.is_none();
+    let (key, cause) = if schema.is_mapped && metadata.exact_property(MAPPING_MODE).is_none() {
+        (MAPPING_MODE, "its key is in another letter case, so Spark would read other columns")
+    } else if has_manifests && state.writes_deletion_vectors() {
+        (MANIFESTS, "a manifest cannot carry the table's deletion vectors")
+    } else if has_manifests && schema.is_mapped {
+        (MANIFESTS, "a manifest cannot carry the table's column mapping")
+    } else if state.has_commit_timestamps() && !state.protocol.supports("inCommitTimestamp") {
+        (table::COMMIT_TIMESTAMPS, "the table's protocol lacks the feature inCommitTimestamp")
+    } else if schema.row_tracking.is_some() && !state.protocol.supports("rowTracking") {
+        (table::ROW_TRACKING, "the table's protocol lacks the feature rowTracking")
+    } else {
+        return Ok(());
+    };
+    Err(Error::unsupported(format!("writing with the table property {key}: {cause}")))
+}
+
+impl Value {
+    fn admits(self, text: &str) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Flag => is_among(text, &["true", "false"]),
+            Self::AtLeast(least) => text.trim().parse().is_ok_and(|number: i64| number >= least),
+            Self::Integer => text.parse::<i64>().is_ok(),
+            Self::OneOf(values) => is_among(text, values),
+            Self::Size => size(text).is_some(),
+            Self::Codec => codec(text).is_some(),
+        }
+    }
+
+    fn description(self) -> String {
+        match self {
+            Self::Any => "text".into(),
+            Self::Flag => "true or false".into(),
+            Self::AtLeast(least) => format!("an integer of at least {least}"),
+            Self::Integer => "an integer".into(),
+            Self::OneOf(values) => format!("one of {}", values.join(", ")),
+            Self::Size => "a size, such as 104857600 or 100mb".into(),
+            Self::Codec => format!("one of {}", CODECS.map(|(name, _)| name).join(", ")),
+        }
+    }
+}
+
+fn is_among(text: &str, values: &[&str]) -> bool {
+    values.iter().any(|value| value.eq_ignore_ascii_case(text))
+}
+
+fn codec(name: &str) -> Option<Codec> {
+    CODECS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, codec)| codec)
+}
+
+/// As in Spark, `mb` is 2^20 bytes.
+fn size(text: &str) -> Option<u64> {
+    parse_size::Config::new().with_binary().parse_size(text).ok().filter(|&bytes| bytes > 0)
+}
