@@ -15,7 +15,7 @@ const LAYOUT_METRICS: [&str; 2] = ["numAddedFiles", "numAddedChangeFiles"];
 fn check(folder: &Path, case: &Value) -> Result<(), String> {
     let table = Scratch::copy_of(&folder.join("tables").join(case["table"].as_str().unwrap()));
     let (before, op) = (table.listing(), case["op"].as_str().unwrap());
-    let mut command = weir(op, &table).args(&["--json"]);
+    let mut command = weir(op, &table).args(&["--json", "--time-zone", "UTC"]);
     for assignment in case["set"].as_array().into_iter().flatten() {
         command = command.args(&["--set", assignment.as_str().unwrap()]);
     }

@@ -21,6 +21,8 @@ mod dml;
 mod dml_faults;
 mod dml_files;
 mod dml_histories;
+mod dml_partitions;
+mod dml_zones;
 mod erasure;
 mod expressions;
 mod formats;

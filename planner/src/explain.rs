@@ -89,6 +89,7 @@ impl Plan {
                 FileConstant::Partition(field) => {
                     format!("{} {} (partition)", field.name, field.data_type)
                 }
+                FileConstant::PartitionText(name) => format!("the log's text for {name}"),
                 FileConstant::Path => "file path".into(),
                 FileConstant::Name => "file name".into(),
                 FileConstant::Number => "file number".into(),

@@ -149,6 +149,9 @@ impl Plan {
                     Cast { mode: CastMode::PartitionValue, zone: self.scan.rules.zone.clone() };
                 cast.apply(&texts, &DataType::String, &field.data_type)?
             }
+            FileConstant::PartitionText(name) => {
+                strings(&|file| file.add.partition_values.get(name)?.as_deref())
+            }
             FileConstant::Path => strings(&|file| Some(&file.uri)),
             FileConstant::Name => strings(&|file| file.uri.rsplit('/').next()),
             FileConstant::Number => Arc::new(Int64Array::from_iter_values(0..files.len() as i64)),

@@ -8,7 +8,7 @@ use weir_engine::exec::{Input, OperatorPlan, Outcome, Stage};
 use crate::actions::{Action, Add, Remove, Values};
 use crate::commit::{Reads, now_millis};
 use crate::scope::Scope;
-use crate::write::Target;
+use crate::write::{Target, spelled};
 use crate::{
     DataFile, Error, FileSplit, OptimizeRequest, Plan, Request, Result, TableState, Transaction,
 };
@@ -69,6 +69,7 @@ impl Optimize {
         let row: Vec<_> =
             (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
         let route = target.data_route(&row, &scope.identity()?, Vec::new());
+        let route = spelled(route, &target.logged_spellings(&mut scope));
         scope.prune_fields(route.expressions())?;
         let (scan, constants) = scope.into_scan(None, route.reads(), request.zone()?);
         let operators =

@@ -19,6 +19,8 @@ const METADATA_FIELDS: &str =
 #[derive(Debug, Clone, PartialEq)]
 pub enum FileConstant {
     Partition(Field),
+    /// The log's own text for the partition column of this physical name.
+    PartitionText(String),
     Path,
     Name,
     Size,
@@ -101,6 +103,12 @@ impl<'a> Scope<'a> {
             .filter(|_| is_tracked)
             .map(|name| self.metadata(name))
             .collect()
+    }
+
+    pub fn partition_text(&mut self, place: usize) -> Expr {
+        let field = &self.schema.fields[place];
+        let constant = FileConstant::PartitionText(field.physical_name.clone());
+        self.constant(constant, &field.name, DataType::String)
     }
 
     pub fn file_number(&mut self) -> Expr {

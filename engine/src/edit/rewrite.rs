@@ -19,7 +19,7 @@ use crate::expr::{Expr, Op};
 use crate::file::{ParquetFile, StoredColumn};
 use crate::scan::{ScanColumn, ScanPlan, Split, SplitReader};
 use crate::types::DataType;
-use crate::write::{Copies, FileBuilder, Layout, Route, TableWriter, partition_values};
+use crate::write::{Copies, FileBuilder, Layout, Route, TableWriter};
 
 /// What encoding one row group may hold without asking the budget.
 const FREE_BYTES: u64 = 32 << 20;
@@ -71,8 +71,7 @@ impl Rewrite {
                 let constants = plan.scan.constant_batch(&split.constants, 1);
                 let values =
                     route.columns.drain(columns.len()..).map(|value| value.evaluate(&constants));
-                let values =
-                    partition_values(&layout.partitions, &values.collect::<Result<Vec<_>>>()?, 0)?;
+                let values = layout.partition_values(&values.collect::<Result<Vec<_>>>()?, 0)?;
                 for (column, _) in
                     route.columns.iter_mut().zip(&columns).filter(|(_, copy)| copy.is_some())
                 {

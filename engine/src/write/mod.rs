@@ -14,12 +14,12 @@ mod statistics;
 mod table;
 mod vectors;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use batches::BatchWriter;
 pub(crate) use file::{Copies, FileBuilder};
-pub(crate) use names::partition_values;
-pub use names::{NULL_FOLDER, hive_folder, is_own_file};
+pub use names::{NULL_FOLDER, hive_folder, is_own_file, partition_text};
 pub use parquet::basic::CompressionCodec as Codec;
 pub(crate) use route::Write;
 pub use route::{Check, Route};
@@ -38,7 +38,8 @@ pub enum FileKind {
     State,
 }
 
-/// Where files go, and what is in them. Its rows have `fields`, and then `partitions`.
+/// Where files go, and what is in them. Its rows have `fields`, then `partitions`, and then for each
+/// partition column the text that the log must have, or NULL if the value is to be spelled.
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub kind: FileKind,
@@ -46,6 +47,8 @@ pub struct Layout {
     pub root: String,
     pub fields: Arc<[Field]>,
     pub partitions: Vec<Field>,
+    /// Empty, or for each partition column, the log's spelling of values by their [`partition_text`].
+    pub known_spellings: Arc<[HashMap<String, String>]>,
     /// The length of a random folder name that stands in for the partition's folders.
     pub random_prefix: Option<usize>,
     /// The paths, under `fields`, whose bounds and NULLs are reported.

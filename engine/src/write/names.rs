@@ -1,6 +1,6 @@
 //! The paths of new files, and the partition values that they stand for.
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, AsArray};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use uuid::Uuid;
 
@@ -39,32 +39,44 @@ pub fn is_own_file(name: &str) -> bool {
         .is_some_and(|(id, ending)| Uuid::try_parse(id).is_ok() && ending.ends_with("parquet"))
 }
 
-/// The values at one row, as the log spells them.
-pub fn partition_values(
-    fields: &[Field],
-    columns: &[ArrayRef],
-    row: usize,
-) -> Result<Vec<Option<String>>> {
-    let zone = Zone::utc();
-    let value = |(field, column): (&Field, &ArrayRef)| {
-        // An instant names its zone, so that no reader's own zone changes it.
-        let speller = if field.data_type == DataType::Timestamp { iso_speller } else { speller };
-        let unsupported = |what| Error::Unsupported(format!("{what}, as in `{}`", field.name));
-        let spell = speller(column, &field.data_type, &zone)
-            .ok_or_else(|| unsupported("partition values that have parts"))?;
-        let mut text = Vec::new();
-        if column.is_valid(row) {
-            spell(row, &mut text);
-        }
-        let text = String::from_utf8(text)
-            .map_err(|_| unsupported("partition values that are not UTF-8"))?;
-        // Spark reads a value back from the name of its folder, where these two mean NULL.
-        Ok(Some(text).filter(|text| !text.is_empty() && text != NULL_FOLDER))
-    };
-    fields.iter().zip(columns).map(value).collect()
+/// Weir's own spelling of a partition column's value. `None` for NULL.
+pub fn partition_text(field: &Field, column: &ArrayRef, row: usize) -> Result<Option<String>> {
+    // An instant names its zone, so that no reader's own zone changes it.
+    let speller = if field.data_type == DataType::Timestamp { iso_speller } else { speller };
+    let unsupported = |what| Error::Unsupported(format!("{what}, as in `{}`", field.name));
+    let (zone, mut text) = (Zone::utc(), Vec::new());
+    let spell = speller(column, &field.data_type, &zone)
+        .ok_or_else(|| unsupported("partition values that have parts"))?;
+    if column.logical_nulls().is_some_and(|nulls| nulls.is_null(row)) {
+        return Ok(None);
+    }
+    spell(row, &mut text);
+    String::from_utf8(text)
+        .map(Some)
+        .map_err(|_| unsupported("partition values that are not UTF-8"))
 }
 
 impl Layout {
+    /// A row's partition as the log will spell it. `columns` are those that follow the layout's fields.
+    pub(crate) fn partition_values(
+        &self,
+        columns: &[ArrayRef],
+        row: usize,
+    ) -> Result<Vec<Option<String>>> {
+        let (values, kept) = columns.split_at(self.partitions.len());
+        let value = |(place, field): (usize, _)| {
+            let kept = &kept[place];
+            if kept.is_valid(row) {
+                return Ok(Some(String::from_utf8_lossy(kept.as_binary_view().value(row)).into()));
+            }
+            let Some(text) = partition_text(field, &values[place], row)? else { return Ok(None) };
+            let known = self.known_spellings.get(place).and_then(|known| known.get(&text)).cloned();
+            // Spark reads a new value back from the name of its folder, where these two mean NULL.
+            Ok(known.or(Some(text).filter(|text| !text.is_empty() && text != NULL_FOLDER)))
+        };
+        self.partitions.iter().enumerate().map(value).collect()
+    }
+
     /// A path under the table's folder that no other file has.
     pub(super) fn new_path(&self, partition_values: &[Option<String>]) -> String {
         let (top, stem) = match self.kind {

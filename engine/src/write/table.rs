@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::compute::partition;
 
-use super::{FileBuilder, Layout, partition_values};
+use super::{FileBuilder, Layout};
 use crate::Result;
 use crate::batch::Batch;
 use crate::exec::{Context, Reservation};
@@ -76,7 +76,7 @@ impl TableWriter {
 
     fn by_partition(&self, mut batch: Batch) -> Result<Vec<(Key, Batch)>> {
         let values = batch.columns.split_off(self.layout.fields.len());
-        let key = |row| partition_values(&self.layout.partitions, &values, row);
+        let key = |row| self.layout.partition_values(&values, row);
         let runs = if values.is_empty() { Vec::new() } else { partition(&values)?.ranges() };
         if runs.len() <= 1 {
             return Ok(vec![(key(0)?, batch)]);

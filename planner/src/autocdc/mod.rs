@@ -122,7 +122,10 @@ impl AutoCdc {
         let old = existing.as_ref().map(|existing| &existing.state);
         let (state, schema_changes) =
             target::evolved(old, &chosen, &sequence.data_type, arguments.full_refresh)?;
-        let target = Target::new(request, settled.unwrap_or(state), root)?;
+        let mut target = Target::new(request, settled.unwrap_or(state), root)?;
+        if let Some(existing) = existing.as_ref().filter(|_| !arguments.full_refresh) {
+            target.spell_as(&existing.files, &clock.zone)?;
+        }
         target.check_all_given()?;
         let has_lost_rows = continued.is_some_and(Existing::has_lost_rows);
         let layout = MergeLayout::new(&target.schema.fields, &chosen, &arguments, has_lost_rows)?;

@@ -44,7 +44,7 @@ pub fn new_values(
     let mut new = assigned(old, &assignments, 0);
     let row = merged(old, &new);
     for (place, value) in new.iter_mut().enumerate().filter(|(_, value)| value.is_none()) {
-        *value = target.generated(place, &row, build)?;
+        *value = target.generated(place, (&row, old), build)?;
     }
     Ok(new)
 }

@@ -14,7 +14,7 @@ use weir_engine::write::Route;
 
 use crate::scope::Scope;
 use crate::sql::{Binder, Builder, literal, not};
-use crate::write::Target;
+use crate::write::{Target, spelled};
 use crate::{Command, Error, Keys, Plan, Request, Result, TableState};
 
 #[derive(Debug, Clone)]
@@ -43,6 +43,8 @@ struct Rows {
     new: Option<Vec<Option<Expr>>>,
     /// The row id and the commit version, when rows are tracked.
     identity: Vec<Expr>,
+    /// The log's text for each partition column of the old row.
+    spellings: Vec<Expr>,
 }
 
 impl Edit {
@@ -88,7 +90,7 @@ impl Edit {
                 let vectors = method == Method::DeletionVectors;
                 (
                     vectors.then(|| rows.data_route(None, &target, build)).transpose()?,
-                    rows.change_routes(&target),
+                    rows.change_routes(&target, build)?,
                     (!vectors)
                         .then(|| rows.data_route(Some(&matched), &target, build))
                         .transpose()?,
@@ -136,7 +138,7 @@ impl Rows {
         let new = assignments
             .map(|texts| assign::new_values(texts, &old, target, scope, build))
             .transpose()?;
-        Ok(Self { old, new, identity })
+        Ok(Self { old, new, identity, spellings: target.logged_spellings(scope) })
     }
 
     /// With `matched`, the route is for all of a file's rows. Without, it is for the matched ones.
@@ -147,8 +149,9 @@ impl Rows {
         build: Builder<'_>,
     ) -> Result<Route> {
         let Some(new) = &self.new else {
+            let checks = target.checks_after(Some(&self.old), &self.old, build)?;
             let route =
-                target.data_route(&self.old, &self.identity, target.checks(&self.old, build)?);
+                spelled(target.data_route(&self.old, &self.identity, checks), &self.spellings);
             return Ok(Route { filter: matched.cloned().map(not), ..route });
         };
         let choose = |old: &Expr, new: Option<&Expr>| match (new, matched) {
@@ -166,17 +169,24 @@ impl Rows {
         if let Some(version) = identity.last_mut() {
             *version = choose(version, Some(&literal::null_of(&DataType::Long)));
         }
-        Ok(target.data_route(&row, &identity, target.checks(&row, build)?))
+        let spellings = target.kept_spellings(&self.spellings, &row, &self.old, build)?;
+        let stored = target.as_spelled(&row, &self.old, &spellings);
+        let checks = target.checks_after(Some(&self.old), &stored, build)?;
+        Ok(spelled(target.data_route(&row, &identity, checks), &spellings))
     }
 
-    fn change_routes(&self, target: &Target) -> Vec<Route> {
+    fn change_routes(&self, target: &Target, build: Builder<'_>) -> Result<Vec<Route>> {
+        let route = |row: &[Expr], change_type| {
+            let spellings = target.kept_spellings(&self.spellings, row, &self.old, build)?;
+            Ok(spelled(target.change_route(row, change_type), &spellings))
+        };
         match &self.new {
-            _ if !target.state.has_change_feed() => Vec::new(),
-            None => vec![target.change_route(&self.old, "delete")],
-            Some(new) => vec![
-                target.change_route(&self.old, "update_preimage"),
-                target.change_route(&assign::merged(&self.old, new), "update_postimage"),
-            ],
+            _ if !target.state.has_change_feed() => Ok(Vec::new()),
+            None => Ok(vec![route(&self.old, "delete")?]),
+            Some(new) => {
+                let postimage = route(&assign::merged(&self.old, new), "update_postimage");
+                [route(&self.old, "update_preimage"), postimage].into_iter().collect()
+            }
         }
     }
 }

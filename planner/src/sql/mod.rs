@@ -11,6 +11,7 @@ mod names;
 pub mod nested;
 mod parse;
 mod spelling;
+mod zone;
 
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Decimal, Field};
@@ -22,6 +23,7 @@ pub use functions::Interval;
 pub use names::{as_read, struct_field, suggest};
 pub use parse::{split_list, split_path};
 pub use spelling::Spelling;
+pub use zone::{depends_on_zone, distant_zones};
 
 use crate::Result;
 

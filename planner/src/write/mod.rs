@@ -1,9 +1,11 @@
 //! What every writing command needs to know of its table: how rows are laid out in new files, which
 //! rules they must keep, and which actions publish them.
 
+mod partitions;
 mod rules;
 mod statistics;
 mod store;
+mod zoned;
 
 use std::sync::Arc;
 
@@ -13,6 +15,7 @@ use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Field};
 use weir_engine::write::{Check, FileKind, Layout, Route, WrittenFile};
 
+pub use partitions::spelled;
 pub use store::store;
 
 use crate::actions::{Action, Add, Cdc, Remove, Vector, uri_path};
@@ -28,6 +31,9 @@ pub struct Target {
     pub state: TableState,
     pub schema: TableSchema,
     pub settings: Settings,
+    /// Whether the request names a time zone.
+    has_zone: bool,
+    is_under_spark: bool,
     /// The schema's JSON, for what it declares of each field.
     declared: Value,
     pub data: Arc<Layout>,
@@ -80,6 +86,7 @@ impl Target {
                 .chain(hidden)
                 .collect::<Result<_>>()?,
             partitions,
+            known_spellings: [].into(),
             random_prefix: random
                 .then(|| state.number("delta.randomPrefixLength").unwrap_or(2).max(1) as usize),
             statistics: paths,
@@ -97,6 +104,8 @@ impl Target {
             state,
             schema,
             settings,
+            has_zone: request.time_zone.is_some(),
+            is_under_spark: request.spark_settings.is_some(),
             declared,
             data: data.into(),
             changes: changes.into(),
@@ -119,6 +128,7 @@ impl Target {
             root: format!("{}/{folder}", self.data.root),
             fields: own.into(),
             partitions: Vec::new(),
+            known_spellings: [].into(),
             random_prefix: None,
             statistics: paths,
             target_bytes: DEFAULT_TARGET_BYTES as usize,
@@ -154,8 +164,9 @@ impl Target {
             .iter()
             .map(|&place| &row[place])
             .chain(extra)
-            .chain(partitions)
+            .chain(partitions.clone())
             .cloned()
+            .chain(partitions.map(|_| literal::null_of(&DataType::String)))
             .collect()
     }
 

@@ -5,6 +5,7 @@ use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::types::{DataType, Field, quoted};
 use weir_engine::write::{Check, NULL_FOLDER};
 
+use super::zoned::Reach;
 use super::{Target, store};
 use crate::schema::{declared_parts, length_limit, raw_type};
 use crate::scope::unresolved;
@@ -16,6 +17,7 @@ use crate::{Error, Result};
 const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 const CHECK_LABEL: &str = "the CHECK constraint ";
 const VIOLATED: &str = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES";
+const NEEDS_ZONE: &str = "WEIR_TIME_ZONE_REQUIRED";
 const NOT_NULL: &str = "DELTA_NOT_NULL_CONSTRAINT_VIOLATED";
 
 /// The table's columns as names for the values of a row.
@@ -56,31 +58,44 @@ impl Target {
         }
     }
 
-    /// The value that the column at `place` must have in `row`, if it is a generated one.
+    /// The value that the column at `place` takes when `row` replaces `old`. `None` if it keeps its own.
     pub fn generated(
         &self,
         place: usize,
-        row: &[Expr],
+        (row, old): (&[Expr], &[Expr]),
         build: Builder<'_>,
     ) -> Result<Option<Expr>> {
         let (field, Some(text)) = (&self.schema.fields[place], self.generation(place)) else {
             return Ok(None);
         };
-        let (value, _) =
-            self.bind(text, row, build, &format!("the generated column `{}`", field.name))?;
-        store(value, &field.data_type, &field.name, build).map(Some)
+        let what = format!("the generated column `{}`", field.name);
+        let value =
+            store(self.bind(text, row, build, &what)?.0, &field.data_type, &field.name, build)?;
+        Ok(match self.reach((&what, &generation_rule(field, text)), row, Some(old), build)? {
+            Reach::All => Some(value),
+            Reach::Changed(changed) => Some(Expr::new(
+                Op::Case,
+                vec![changed, value, old[place].clone()],
+                field.data_type.clone(),
+            )),
+            // The check of its rule stops the rows that would need a zone.
+            Reach::None | Reach::NeedsZone(_) => None,
+        })
     }
 
-    /// What must hold of `row`, which has a value for each of the table's columns.
+    /// What must hold of a new `row`, which has each of the table's columns as readers will see it.
     pub fn checks(&self, row: &[Expr], build: Builder<'_>) -> Result<Vec<Check>> {
-        let stored = self
-            .schema
-            .fields
-            .iter()
-            .zip(row)
-            .map(|(field, value)| self.as_stored(&field.name, value.clone()));
-        let (row, mut checks, mut conditions) =
-            (&stored.collect::<Vec<_>>(), Vec::new(), Vec::new());
+        self.checks_after(None, row, build)
+    }
+
+    /// The same of a `row` that may replace an `old` one.
+    pub fn checks_after(
+        &self,
+        old: Option<&[Expr]>,
+        row: &[Expr],
+        build: Builder<'_>,
+    ) -> Result<Vec<Check>> {
+        let (mut checks, mut conditions) = (Vec::new(), Vec::new());
         for (place, (field, value)) in self.schema.fields.iter().zip(row).enumerate() {
             let declared = &self.declared["fields"][place];
             add_field_rules(&field.name, value, declared, &mut checks, &mut conditions)?;
@@ -105,28 +120,40 @@ impl Target {
         }
         for (place, field) in self.schema.fields.iter().enumerate() {
             if let Some(text) = self.generation(place) {
-                let column = quoted(&field.name);
-                conditions.push((
-                    format!("the rule of the generated column {column}"),
-                    format!("{column} <=> ({text}\n)"),
-                ));
+                let what = format!("the rule of the generated column {}", quoted(&field.name));
+                conditions.push((what, generation_rule(field, text)));
             }
         }
+        // Without the zone, a generated value is stale, so no condition may judge it first.
+        let first_condition = checks.len();
         for (what, text) in conditions {
             let (condition, shown) = self.bind(&text, row, build, &what)?;
-            let message = format!("{what}, {}, is violated", text.replace('\n', ""));
-            let name = what.strip_prefix(CHECK_LABEL).unwrap_or(&what);
-            checks.push(Check {
-                shown,
-                ..check(build.cast(condition, &DataType::Boolean)?, VIOLATED, message)
-                    .with("constraintName", name)
-                    .with("expression", format!("({})", text.replace('\n', "")))
-            });
+            let condition = build.cast(condition, &DataType::Boolean)?;
+            let rule = format!("{what}, {}", text.replace('\n', ""));
+            let condition = match self.reach((&what, &text), row, old, build)? {
+                Reach::All => condition,
+                Reach::None => continue,
+                Reach::Changed(changed) => {
+                    Expr::new(Op::Or, vec![not(changed), condition], DataType::Boolean)
+                }
+                Reach::NeedsZone(changed) => {
+                    let message = format!(
+                        "{rule}, depends on the time zone, and a row has new values for it. \
+                         Pass the --time-zone in which the table is written"
+                    );
+                    checks.insert(first_condition, check(not(changed), NEEDS_ZONE, message));
+                    continue;
+                }
+            };
+            let violated = check(condition, VIOLATED, format!("{rule}, is violated"))
+                .with("constraintName", what.strip_prefix(CHECK_LABEL).unwrap_or(&what))
+                .with("expression", format!("({})", text.replace('\n', "")));
+            checks.push(Check { shown, ..violated });
         }
         Ok(checks)
     }
 
-    /// The log cannot tell some partition values from NULL, so whatever judges a row must see them as that.
+    /// Spark writes some new partition values as NULL, so whatever judges a row must see them as that.
     pub fn as_stored(&self, column: &str, value: Expr) -> Expr {
         let data_type = value.data_type.clone();
         if !matches!(data_type, DataType::String | DataType::Binary)
@@ -152,7 +179,7 @@ impl Target {
         text.filter(|_| self.state.protocol.supports("generatedColumns"))
     }
 
-    fn bind(
+    pub(super) fn bind(
         &self,
         text: &str,
         row: &[Expr],
@@ -165,6 +192,11 @@ impl Target {
             .map_err(|cause| Error::Rule { what: what.into(), cause: cause.into() })?;
         Ok((value, row.named))
     }
+}
+
+/// The line ends, since the expression may end in a comment.
+fn generation_rule(field: &Field, expression: &str) -> String {
+    format!("{} <=> ({expression}\n)", quoted(&field.name))
 }
 
 fn check(condition: Expr, class: &'static str, message: String) -> Check {

@@ -1,0 +1,90 @@
+//! Rules whose answer depends on a time zone, which a table does not record.
+//!
+//! Such a rule held when its row was written, in some zone. So it is applied only to rows whose inputs
+//! change, and only in a zone that the user names. Under Spark, the session's zone applies to every row.
+
+use weir_engine::expr::{Comparison, Expr, Op};
+use weir_engine::types::DataType;
+
+use super::Target;
+use crate::Result;
+use crate::sql::{Builder, depends_on_zone, literal, not};
+
+/// The rows to which a rule is applied.
+pub enum Reach {
+    All,
+    None,
+    /// Those for which this is TRUE.
+    Changed(Expr),
+    /// The same, but the request has no zone, so each such row is an error.
+    NeedsZone(Expr),
+}
+
+impl Target {
+    /// `text` is the rule. `old` has the values that `row` replaces, unless its rows are new.
+    pub(super) fn reach(
+        &self,
+        (what, text): (&str, &str),
+        row: &[Expr],
+        old: Option<&[Expr]>,
+        build: Builder<'_>,
+    ) -> Result<Reach> {
+        if self.is_under_spark {
+            return Ok(Reach::All);
+        }
+        let columns = self.schema.fields.iter().enumerate();
+        let columns: Vec<_> = columns
+            .map(|(place, field)| Expr::column(place, &field.name, field.data_type.clone()))
+            .collect();
+        let bind = |build: Builder<'_>| Ok(self.bind(text, &columns, build, what)?.0);
+        let (rule, is_zoned) = (bind(build)?, depends_on_zone(build.clock.now, bind)?);
+        // The log may spell such a partition's value without a zone.
+        let is_logged_instant = |place: &usize| {
+            self.schema.partition_columns.contains(place)
+                && columns[*place].data_type == DataType::Timestamp
+        };
+        if !is_zoned && !rule.columns().iter().any(is_logged_instant) {
+            return Ok(Reach::All);
+        }
+        let changes =
+            old.map_or(vec![literal::boolean(true)], |old| changes(&rule, row, old, build));
+        if changes.is_empty() {
+            return Ok(Reach::None);
+        }
+        let changed = Expr::new(Op::Or, changes, DataType::Boolean);
+        Ok(if is_zoned && !self.has_zone {
+            Reach::NeedsZone(changed)
+        } else {
+            Reach::Changed(changed)
+        })
+    }
+}
+
+/// For each column or struct field that `rule` reads and that is assigned, whether its value changes.
+fn changes(rule: &Expr, row: &[Expr], old: &[Expr], build: Builder<'_>) -> Vec<Expr> {
+    match rule.as_path() {
+        None => rule.args.iter().flat_map(|arg| changes(arg, row, old, build)).collect(),
+        Some((place, _)) if is_unassigned(&row[place], &old[place]) => Vec::new(),
+        Some(_) => {
+            let same = build.lazy().compare(
+                Comparison::NullSafeEqual,
+                of_row(rule, row),
+                of_row(rule, old),
+            );
+            // Maps and variants cannot be compared.
+            vec![same.map_or(literal::boolean(true), not)]
+        }
+    }
+}
+
+pub(super) fn is_unassigned(new: &Expr, old: &Expr) -> bool {
+    new.as_path().is_some_and(|path| Some(path) == old.as_path())
+}
+
+/// `path`, with its column's value taken from `row`.
+fn of_row(path: &Expr, row: &[Expr]) -> Expr {
+    match path.op {
+        Op::Column { index, .. } => row[index].clone(),
+        _ => Expr { args: path.args.iter().map(|arg| of_row(arg, row)).collect(), ..path.clone() },
+    }
+}
