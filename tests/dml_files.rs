@@ -9,7 +9,7 @@ use parquet::file::metadata::ParquetMetaDataReader;
 use serde_json::{Value, json};
 
 use crate::support::tables::{Scratch, batch, layout};
-use crate::support::writing::{CHANGE_FEED, ROW_TRACKING, VECTORS, delete, update};
+use crate::support::writing::{CHANGE_FEED, ROW_TRACKING, VECTORS, delete, footer, update};
 use crate::support::{count, project, shared, weir};
 
 fn added(table: &Scratch, version: u64) -> Vec<Value> {
@@ -251,4 +251,42 @@ fn statistics_that_a_checkpoint_has_only_as_a_struct_survive() {
         .filter_map(|file| statistics(&json!(file.add))["maxValues"]["integer"].as_i64())
         .collect();
     assert_eq!((files.len(), bounds.len(), bounds.iter().max()), (12, 12, Some(&11)));
+}
+
+/// Flips a bit at the end of each column chunk in turn, which Weir's reader must notice.
+#[track_caller]
+fn assert_every_chunk_is_checked(file: &std::path::Path) {
+    let (bytes, folder) = (fs::read(file).unwrap(), Scratch::empty());
+    for chunk in footer(file).row_groups().iter().flat_map(|group| group.columns()) {
+        let ((start, length), mut damaged) = (chunk.byte_range(), bytes.clone());
+        damaged[(start + length - 1) as usize] ^= 1;
+        fs::write(folder.join("damaged.parquet"), damaged).unwrap();
+        weir("scan", folder.join("damaged.parquet"))
+            .args(&["--format", "arrow"])
+            .fails(1, &["checksum"]);
+    }
+}
+
+#[test]
+fn encoded_and_copied_pages_have_checksums() {
+    let table = Scratch::two_regions(&[CHANGE_FEED]);
+    let metrics =
+        weir("update", &table).args(&["--set", "balance = 1", "--where", "id = 3"]).metrics();
+    assert_eq!(metrics["chunks_copied"], 6);
+    for kind in ["add", "cdc"] {
+        assert_every_chunk_is_checked(
+            &table.join(table.of_kind(3, kind)[0]["path"].as_str().unwrap()),
+        );
+    }
+    // The page index must point at the pages, which the checksums have moved.
+    assert_eq!(count(&table.open(), "id = 13 AND note = '13'", "UTC"), Ok(1));
+}
+
+#[test]
+fn checkpoints_and_exports_have_checksums() {
+    let table = Scratch::two_regions(&[("delta.checkpointInterval", "2")]);
+    assert_every_chunk_is_checked(&table.find("_delta_log", ".checkpoint.parquet"));
+    let export = table.join("export.parquet");
+    weir("scan", &table).args(&["--output", export.to_str().unwrap()]).text();
+    assert_every_chunk_is_checked(&export);
 }
