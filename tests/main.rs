@@ -12,6 +12,7 @@ mod autocdc_values;
 mod bad_input;
 mod changes;
 mod changes_histories;
+mod checkpoints;
 mod commands;
 mod commits;
 mod contradictions;

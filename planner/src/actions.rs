@@ -68,6 +68,7 @@ pub struct Add {
     pub deletion_vector: Option<Vector>,
     pub base_row_id: Option<i64>,
     pub default_row_commit_version: Option<i64>,
+    pub clustering_provider: Option<String>,
 }
 
 #[skip_serializing_none]

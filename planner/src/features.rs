@@ -131,6 +131,11 @@ impl TableState {
         self.duration("delta.deletedFileRetentionDuration", "1 week")
     }
 
+    /// How long an application's last batch is remembered, in milliseconds.
+    pub fn batch_retention(&self) -> i64 {
+        self.duration("delta.setTransactionRetentionDuration", "")
+    }
+
     /// The same for the log. `None` if it is never cleaned.
     pub(crate) fn log_retention(&self) -> Option<i64> {
         let is_cleaned = !self.metadata.is_off("delta.enableExpiredLogCleanup");

@@ -49,3 +49,4 @@ pub use spark::spark_scan;
 pub use splits::FileSplit;
 pub use sql::split_list;
 pub use vacuum::Vacuum;
+pub use write::parsed;

@@ -1,6 +1,7 @@
 //! What every writing command needs to know of its table: how rows are laid out in new files, which
 //! rules they must keep, and which actions publish them.
 
+pub mod parsed;
 mod partitions;
 mod rules;
 mod statistics;

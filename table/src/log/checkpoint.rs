@@ -5,17 +5,20 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::{AsArray, RecordBatch, StructArray, new_null_array};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use arrow::json::{LineDelimitedWriter, ReaderBuilder};
 use delta_kernel::engine::arrow_conversion::TryIntoKernel;
 use delta_kernel::engine::arrow_data::ArrowEngineData;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use weir_engine::FileRole;
 use weir_engine::batch::Exporter;
 use weir_engine::write::{BatchWriter, Codec};
 use weir_planner::TableSchema;
 use weir_planner::actions::{Action, Add, Remove};
+use weir_planner::parsed::CheckpointColumns;
 
 use super::Version;
 use super::replay::file_id;
@@ -41,8 +44,12 @@ impl Version {
             self.log.context.clock.now_millis().saturating_sub(state.file_retention()),
         )?);
         let removals: Vec<_> = actions.extract_if(.., |action| action.remove.is_some()).collect();
-        let files = self.files(true)?.into_iter();
-        actions.extend(files.map(|file| Action::from(Add { data_change: false, ..file.add })));
+        let expiry = self.log.context.clock.now_millis().saturating_sub(state.batch_retention());
+        let updated = |action: &Action| action.txn.as_ref()?.last_updated;
+        actions.retain(|action| updated(action).is_none_or(|updated| updated > expiry));
+        let files =
+            self.files(true)?.into_iter().map(|file| Add { data_change: false, ..file.add });
+        let (files, columns) = (files.collect::<Vec<_>>(), CheckpointColumns::of(&state)?);
 
         // Under this name, a checkpoint in the second format needs only to say that it is one.
         let second_format = state.has_v2_checkpoints();
@@ -54,23 +61,21 @@ impl Version {
         } else {
             ""
         };
-        let schema = schema(&format!(
-            "add struct<{FILE}, modificationTime long, stats string>, {}, {STATE}{mark}",
-            carried_columns()
-        ))?;
+        let add = add_column(columns.has_json);
+        let plain = schema(&format!("{add}, {}, {STATE}{mark}", carried_columns()))?;
 
         let (storage, root) = (&self.log.context.storage, &self.log.root);
         let path = root.join(&format!("_delta_log/{version:020}.checkpoint.parquet"));
         let codec = state.metadata.codec().unwrap_or(Codec::SNAPPY);
         let write = || -> weir_engine::Result<()> {
-            let sink = storage.create_new(&path)?;
-            let mut file = BatchWriter::new(sink, schema.clone(), codec, ROW_GROUP_BYTES)?;
-            write_rows(&mut file, &marks, &schema)?;
-            write_rows(&mut file, &actions, &schema)?;
+            let mut file = CheckpointFile::new(storage.create_new(&path)?, plain, columns, codec)?;
+            file.write_others(&marks)?;
+            file.write_others(&actions)?;
+            file.write_files(&files)?;
             // They can far outnumber the files, and readers skip a row group that has nothing else.
-            file.end_group()?;
-            write_rows(&mut file, &removals, &schema)?;
-            file.finish()?.finish()?;
+            file.writer.end_group()?;
+            file.write_others(&removals)?;
+            file.writer.finish()?.finish()?;
 
             // Hadoop would check the new hint against the old one's checksum.
             drop(storage.delete(&root.join("_delta_log/._last_checkpoint.crc")));
@@ -78,7 +83,7 @@ impl Version {
             writeln!(
                 hint,
                 "{}",
-                json!({"version": version, "size": marks.len() + actions.len() + removals.len()})
+                json!({"version": version, "size": marks.len() + actions.len() + files.len() + removals.len()})
             )?;
             Ok(hint.finish()?)
         };
@@ -111,7 +116,11 @@ impl Version {
     }
 
     /// Gives each row of the last checkpoint, with only these columns, to `visit`.
-    fn visit_checkpoint(&self, columns: SchemaRef, mut visit: impl FnMut(Action)) -> Result<()> {
+    pub(super) fn visit_checkpoint<T: DeserializeOwned>(
+        &self,
+        columns: SchemaRef,
+        mut visit: impl FnMut(T),
+    ) -> Result<()> {
         let Some(segment) = self.checkpoint_segment() else { return Ok(()) };
         self.log.call(|| {
             let columns = Arc::new(columns.as_ref().try_into_kernel()?);
@@ -126,25 +135,76 @@ impl Version {
     }
 }
 
+pub(super) fn add_column(with_statistics: bool) -> String {
+    let stats = if with_statistics { ", stats string" } else { "" };
+    format!("add struct<{FILE}, modificationTime long, clusteringProvider string{stats}>")
+}
+
 fn carried_columns() -> String {
     format!(
         "remove struct<{FILE}, deletionTimestamp long, extendedFileMetadata boolean>, {CARRIED}"
     )
 }
 
-fn schema(columns: &str) -> Result<SchemaRef> {
+pub(super) fn schema(columns: &str) -> Result<SchemaRef> {
     Ok(Exporter::new(TableSchema::of_ddl(columns)?.fields.into()).with_offsets().schema().clone())
 }
 
-fn write_rows(
-    file: &mut BatchWriter<impl Write + Send>,
-    rows: &[impl Serialize],
-    schema: &SchemaRef,
-) -> weir_engine::Result<()> {
-    let mut decoder = ReaderBuilder::new(schema.clone()).build_decoder()?;
-    for rows in rows.chunks(BATCH_ACTIONS) {
-        decoder.serialize(rows)?;
-        decoder.flush()?.iter().try_for_each(|batch| file.write(batch))?;
+struct CheckpointFile<W: Write + Send> {
+    writer: BatchWriter<W>,
+    /// The columns that come from the actions' JSON. `add` is the first.
+    plain: SchemaRef,
+    columns: CheckpointColumns,
+    parsed: Exporter,
+    /// The fields of `add` in the file: the plain ones, and then the parsed.
+    add: Fields,
+    schema: SchemaRef,
+}
+
+impl<W: Write + Send> CheckpointFile<W> {
+    fn new(
+        sink: W,
+        plain: SchemaRef,
+        columns: CheckpointColumns,
+        codec: Codec,
+    ) -> weir_engine::Result<Self> {
+        let parsed = Exporter::new(columns.parsed.clone()).with_offsets();
+        let mut fields = plain.fields().to_vec();
+        let own = if let DataType::Struct(own) = fields[0].data_type() { &own[..] } else { &[] };
+        let add: Fields = own.iter().chain(parsed.schema().fields()).cloned().collect();
+        fields[0] = Field::new_struct("add", add.clone(), true).into();
+        let schema = Arc::new(Schema::new(fields));
+        let writer = BatchWriter::new(sink, schema.clone(), codec, ROW_GROUP_BYTES)?;
+        Ok(Self { writer, plain, columns, parsed, add, schema })
     }
-    Ok(())
+
+    /// Writes actions other than `add`.
+    fn write_others(&mut self, actions: &[impl Serialize]) -> weir_engine::Result<()> {
+        actions.chunks(BATCH_ACTIONS).try_for_each(|actions| {
+            let mut columns = self.decode(actions)?.columns().to_vec();
+            columns[0] = new_null_array(self.schema.field(0).data_type(), actions.len());
+            self.writer.write(&RecordBatch::try_new(self.schema.clone(), columns)?)
+        })
+    }
+
+    fn write_files(&mut self, files: &[Add]) -> weir_engine::Result<()> {
+        #[derive(Serialize)]
+        struct Row<'a> {
+            add: &'a Add,
+        }
+        files.chunks(BATCH_ACTIONS).try_for_each(|files| {
+            let rows: Vec<_> = files.iter().map(|add| Row { add }).collect();
+            let mut columns = self.decode(&rows)?.columns().to_vec();
+            let parsed = self.parsed.export(&self.columns.parse(files)?)?;
+            let parts = [columns[0].as_struct().columns(), parsed.columns()].concat();
+            columns[0] = Arc::new(StructArray::try_new(self.add.clone(), parts, None)?);
+            self.writer.write(&RecordBatch::try_new(self.schema.clone(), columns)?)
+        })
+    }
+
+    fn decode(&self, actions: &[impl Serialize]) -> weir_engine::Result<RecordBatch> {
+        let mut decoder = ReaderBuilder::new(self.plain.clone()).build_decoder()?;
+        decoder.serialize(actions)?;
+        Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(self.plain.clone())))
+    }
 }

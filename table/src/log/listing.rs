@@ -1,18 +1,31 @@
 //! The files in a version's checkpoint, in whichever of the protocol's forms it is.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use delta_kernel::engine_data::{GetData, RowVisitor, TypedGetData};
-use delta_kernel::expressions::ColumnName;
+use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::compute::cast;
+use arrow::datatypes::{Int32Type, Int64Type};
+use delta_kernel::engine::arrow_conversion::TryIntoKernel;
+use delta_kernel::engine::arrow_data::ArrowEngineData;
 use delta_kernel::log_segment::LogSegment;
-use delta_kernel::scan::StatsOptions;
-use delta_kernel::schema::{DataType, MapType};
-use delta_kernel::{KernelResult, Snapshot};
+use delta_kernel::{KernelError, KernelResult};
+use serde::Deserialize;
 use weir_engine::dv::Descriptor;
 use weir_planner::actions::{Add, Values, Vector};
 
 use super::Version;
+use super::checkpoint::{add_column, schema};
 use crate::Result;
+
+#[derive(Deserialize)]
+struct SidecarRow {
+    sidecar: Option<Sidecar>,
+}
+
+#[derive(Deserialize)]
+struct Sidecar {
+    path: String,
+}
 
 impl Version {
     /// The log up to its last checkpoint, if it has one.
@@ -25,116 +38,110 @@ impl Version {
 
     pub(super) fn checkpoint_files(&self, with_statistics: bool) -> Result<Vec<Add>> {
         let Some(segment) = self.checkpoint_segment() else { return Ok(Vec::new()) };
-        let schema = self.schema()?;
-        let nulls = schema
-            .partition_columns
-            .iter()
-            .map(|&place| (schema.fields[place].physical_name.clone(), None));
-        let mut listing = Listing { null_partition: nulls.collect(), ..Listing::default() };
-        // The kernel makes JSON of a checkpoint's struct only if it is asked for the struct too.
-        let lacks_json = self
-            .state()?
-            .metadata
-            .property("delta.checkpoint.writeStatsAsJson")
-            .is_some_and(|value| value.eq_ignore_ascii_case("false"));
-        let statistics = match (with_statistics, lacks_json) {
-            (false, _) => StatsOptions::none(),
-            (true, false) => StatsOptions::json_only(),
-            (true, true) => StatsOptions::all(),
-        };
+        let columns = schema(&add_column(with_statistics))?;
+        let mut files = Vec::new();
         self.log.call(|| {
-            let checkpoint =
-                Arc::new(Snapshot::new(segment, self.snapshot.table_configuration().clone())?);
-            let scan = checkpoint
-                .scan_builder()
-                .with_stats(statistics)
-                .without_row_transforms()
-                .build()?;
-            scan.scan_metadata(&*self.log.kernel)?.try_for_each(|batch| {
-                let (rows, selected) = batch?.scan_files.into_parts();
-                listing.selected = selected;
-                listing.visit_rows_of(&*rows)
+            let wanted = Arc::new(columns.as_ref().try_into_kernel()?);
+            segment.read_actions(&*self.log.kernel, wanted)?.try_for_each(|batch| {
+                let batch = ArrowEngineData::try_from_engine_data(batch?.actions)?;
+                let adds = cast(batch.record_batch().column(0), columns.field(0).data_type())?;
+                append_files(adds.as_struct(), &mut files)
             })
         })?;
-        Ok(listing.files)
-    }
-}
-
-#[derive(Default)]
-struct Listing {
-    /// Which rows of the current batch are live files. Rows past its end are.
-    selected: Vec<bool>,
-    /// The kernel leaves out NULL values, and Spark needs them in an action that is written again.
-    null_partition: Values,
-    files: Vec<Add>,
-}
-
-static COLUMNS: LazyLock<(Vec<ColumnName>, Vec<DataType>)> = LazyLock::new(|| {
-    let columns = [
-        ("path", DataType::STRING),
-        ("size", DataType::LONG),
-        ("modificationTime", DataType::LONG),
-        ("stats", DataType::STRING),
-        ("deletionVector.storageType", DataType::STRING),
-        ("deletionVector.pathOrInlineDv", DataType::STRING),
-        ("deletionVector.offset", DataType::INTEGER),
-        ("deletionVector.sizeInBytes", DataType::INTEGER),
-        ("deletionVector.cardinality", DataType::LONG),
-        (
-            "fileConstantValues.partitionValues",
-            MapType::new(DataType::STRING, DataType::STRING, true).into(),
-        ),
-        ("fileConstantValues.baseRowId", DataType::LONG),
-        ("fileConstantValues.defaultRowCommitVersion", DataType::LONG),
-        ("fileConstantValues.tags", MapType::new(DataType::STRING, DataType::STRING, true).into()),
-    ];
-    columns
-        .into_iter()
-        .map(|(name, data_type)| (ColumnName::new(name.split('.')), data_type))
-        .unzip()
-});
-
-impl RowVisitor for Listing {
-    fn selected_column_names_and_types(&self) -> (&'static [ColumnName], &'static [DataType]) {
-        (&COLUMNS.0, &COLUMNS.1)
-    }
-
-    fn visit<'a>(&mut self, rows: usize, columns: &[&'a dyn GetData<'a>]) -> KernelResult<()> {
-        for row in (0..rows).filter(|&row| self.selected.get(row) != Some(&false)) {
-            let Some(path) = columns[0].get_opt(row, "path")? else { continue };
-            let descriptor = |storage_type| -> KernelResult<_> {
-                Ok(Vector(Descriptor {
-                    storage_type,
-                    path_or_inline: columns[5].get(row, "pathOrInlineDv")?,
-                    offset: columns[6].get_int(row, "offset")?.map(i64::from),
-                    size_in_bytes: TypedGetData::<i32>::get(columns[7], row, "sizeInBytes")?.into(),
-                    cardinality: columns[8].get(row, "cardinality")?,
-                }))
-            };
-            let values = |column: usize, name| -> KernelResult<Option<Values>> {
-                let values = columns[column].get_map(row, name)?.map(|values| values.materialize());
-                Ok(values.map(|values| {
-                    values.into_iter().map(|(name, value)| (name, Some(value))).collect()
-                }))
-            };
-            let mut partition_values = self.null_partition.clone();
-            partition_values.extend(values(9, "partitionValues")?.unwrap_or_default());
-            self.files.push(Add {
-                path,
-                modification_time: columns[2].get_long(row, "modificationTime")?.unwrap_or(0),
-                data_change: false,
-                tags: values(12, "tags")?,
-                size: columns[1].get_long(row, "size")?.unwrap_or(0).max(0) as u64,
-                stats: columns[3].get_opt(row, "stats")?,
-                deletion_vector: columns[4]
-                    .get_opt(row, "storageType")?
-                    .map(descriptor)
-                    .transpose()?,
-                partition_values,
-                base_row_id: columns[10].get_opt(row, "baseRowId")?,
-                default_row_commit_version: columns[11].get_opt(row, "defaultRowCommitVersion")?,
-            });
+        if with_statistics {
+            self.fill_statistics(&mut files)?;
         }
-        Ok(())
+        Ok(files)
     }
+
+    /// The locations of the checkpoint's own Parquet files, and of its sidecars.
+    pub(super) fn checkpoint_parquet_files(&self) -> Result<Vec<String>> {
+        let (log, mut locations) = (self.log.root.folder("_delta_log"), Vec::new());
+        let parts = self.snapshot.log_segment().listed.checkpoint_parts.iter();
+        locations.extend(
+            parts.filter(|part| part.extension == "parquet").map(|part| log.join(&part.filename)),
+        );
+        let mut sidecars = Vec::new();
+        self.visit_checkpoint(schema("sidecar struct<path string>")?, |row: SidecarRow| {
+            sidecars.extend(row.sidecar);
+        })?;
+        for sidecar in sidecars {
+            locations.push(log.folder("_sidecars").resolve(&sidecar.path)?);
+        }
+        Ok(locations)
+    }
+}
+
+/// `adds` has exactly the type of [`add_column`].
+fn append_files(adds: &StructArray, files: &mut Vec<Add>) -> KernelResult<()> {
+    let [path, partitions, size, time, stats, tags, base_row_id, row_version, provider, vectors] =
+        [
+            "path",
+            "partitionValues",
+            "size",
+            "modificationTime",
+            "stats",
+            "tags",
+            "baseRowId",
+            "defaultRowCommitVersion",
+            "clusteringProvider",
+            "deletionVector",
+        ]
+        .map(|name| adds.column_by_name(name));
+    let [storage_type, place, offset, vector_size, cardinality] =
+        ["storageType", "pathOrInlineDv", "offset", "sizeInBytes", "cardinality"]
+            .map(|name| vectors?.as_struct().column_by_name(name));
+    for row in (0..adds.len()).filter(|&row| adds.is_valid(row)) {
+        let Some(path) = text(path, row) else { continue };
+        let descriptor = |storage_type| {
+            Some(Vector(Descriptor {
+                storage_type,
+                path_or_inline: text(place, row)?,
+                offset: integer(offset, row),
+                size_in_bytes: integer(vector_size, row)?,
+                cardinality: integer(cardinality, row)?,
+            }))
+        };
+        let incomplete =
+            || KernelError::generic(format!("the deletion vector of {path} lacks a field"));
+        let vector = present(vectors, row).and_then(|_| text(storage_type, row));
+        let deletion_vector =
+            vector.map(|kind| descriptor(kind).ok_or_else(incomplete)).transpose()?;
+        files.push(Add {
+            path,
+            partition_values: values(partitions, row).unwrap_or_default(),
+            size: integer(size, row).unwrap_or(0).max(0) as u64,
+            modification_time: integer(time, row).unwrap_or(0),
+            data_change: false,
+            stats: text(stats, row),
+            tags: values(tags, row),
+            deletion_vector,
+            base_row_id: integer(base_row_id, row),
+            default_row_commit_version: integer(row_version, row),
+            clustering_provider: text(provider, row),
+        });
+    }
+    Ok(())
+}
+
+fn present(column: Option<&ArrayRef>, row: usize) -> Option<&ArrayRef> {
+    column.filter(|column| column.is_valid(row))
+}
+
+fn text(column: Option<&ArrayRef>, row: usize) -> Option<String> {
+    Some(present(column, row)?.as_string_opt::<i32>()?.value(row).into())
+}
+
+fn integer(column: Option<&ArrayRef>, row: usize) -> Option<i64> {
+    let column = present(column, row)?;
+    let long = column.as_primitive_opt::<Int64Type>().map(|longs| longs.value(row));
+    long.or_else(|| Some(column.as_primitive_opt::<Int32Type>()?.value(row).into()))
+}
+
+/// NULL values are kept, since Spark needs them in an action that is written again.
+fn values(column: Option<&ArrayRef>, row: usize) -> Option<Values> {
+    let map = present(column, row)?.as_map_opt()?;
+    let entries = map.value_offsets()[row] as usize..map.value_offsets()[row + 1] as usize;
+    let entry = |entry| Some((text(Some(map.keys()), entry)?, text(Some(map.values()), entry)));
+    Some(entries.filter_map(entry).collect())
 }

@@ -8,6 +8,7 @@ mod listing;
 mod names;
 mod replay;
 mod state;
+mod structs;
 
 use std::sync::Arc;
 
