@@ -63,7 +63,7 @@ private[spark] object AutoCdcBatch {
           "state" -> Json.state(txn.protocol, txn.metadata))
         val isDry = prepared.get("dryRun").asBoolean
         val reports = PinnedEvents.using(rowsOf(events), isReplicated = isRestart) { pinned =>
-          run(spark, settled, pinned, prepared.get("storedFiles").asInt, isDry)
+          run(spark, settled, pinned, prepared)
         }
         val finished = settled.call("finish batch", reports)
         if (!isDry && !finished.get("actions").isEmpty) {
@@ -119,9 +119,9 @@ private[spark] object AutoCdcBatch {
       spark: SparkSession,
       job: Job,
       events: RDD[Array[Byte]],
-      storedFiles: Int,
-      isDry: Boolean): Seq[JsonNode] = {
-    val details = Map[String, Any]("dryRun" -> isDry)
+      prepared: JsonNode): Seq[JsonNode] = {
+    val storedFiles = prepared.get("storedFiles").asInt
+    val details = Map[String, Any]("dryRun" -> prepared.get("dryRun").asBoolean)
     val buckets = spark.sessionState.conf.numShufflePartitions
     val (keys, counts) = (buckets, buckets + 1)
     val byKey = Job.shuffle(job.messages("events", events, buckets), counts + 1)
@@ -151,8 +151,9 @@ private[spark] object AutoCdcBatch {
     val byFile = merged.output
     val retired =
       job.messages("retire", Job.regroup(byFile, (0 until shares).map(Seq(_))), 1, details).values
+    val isIdle = count == 0 && !prepared.get("repairsState").asBoolean
     val reports =
-      if (count == 0) Nil else Job.reports(retired.union(Job.regroup(byFile, Seq(Seq(shares)))))
+      if (isIdle) Nil else Job.reports(retired.union(Job.regroup(byFile, Seq(Seq(shares)))))
     merged.check()
     surveys ++ reports
   }
