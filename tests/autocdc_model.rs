@@ -1,5 +1,5 @@
 //! Random events against a plain model of the specification. Order, batching, redelivery and spilling
-//! must change nothing.
+//! must change nothing, but for which of two events with one sequence is the correction.
 
 use std::collections::BTreeMap;
 
@@ -152,6 +152,17 @@ fn any_delivery_gives_the_models_tables() {
         let mut events: Vec<_> =
             (0..400).map(|place| event(&mut rng, place % 30, place / 30 - 5)).collect();
         events.extend(events.sample(&mut rng, 80).cloned().collect::<Vec<_>>());
+        // Corrections, of which the one that is delivered last counts. Each has a value of `u` that no
+        // other event has, so that none passes for a replay under ignore-null.
+        let corrects = model.scd == 2 && seed % 4 > 0;
+        for serial in (10..70).filter(|_| corrects) {
+            let old = events.choose(&mut rng).unwrap();
+            let (id, seq) = (old["id"].as_i64().unwrap(), old["seq"].as_i64().unwrap());
+            if old["op"] == "D" || old.get("u").is_some() {
+                events.push(event(&mut rng, id, seq));
+                merge(events.last_mut().unwrap(), &json!({"u": serial}));
+            }
+        }
         // Mostly in order, or in none.
         let lateness = *[3, 1000].choose(&mut rng).unwrap();
         events.sort_by_cached_key(|event| {
@@ -162,7 +173,13 @@ fn any_delivery_gives_the_models_tables() {
             let (end, is_starved) =
                 (events.len().min(delivered + rng.random_range(1..80)), rng.random_ratio(1, 4));
             let session = if is_starved { starved_session() } else { session(2) };
-            target.try_apply(&events[delivered..end], json!({}), &session).unwrap();
+            target
+                .try_apply(
+                    &events[delivered..end],
+                    json!({"on_tie": corrects.then_some("last")}),
+                    &session,
+                )
+                .unwrap();
             assert_eq!(session.context.metrics.get(Counter::BytesSpilled) > 0, is_starved);
             delivered = end;
             let [visible, hidden, tombstones] = model.tables(&events[..end]);

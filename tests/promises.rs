@@ -200,3 +200,37 @@ fn an_scd1_target_in_format_1_is_continued() {
     let rows = weir("scan", &target).args(&["--columns=id,city"]).text();
     assert_eq!(BTreeSet::from_iter(rows.lines().skip(1)), ["1,Lisbon", "3,Oslo"].into());
 }
+
+#[test]
+fn a_target_with_taken_files_from_the_first_release_is_continued() {
+    let stored = Scratch::copy_of(&project("tests/data/stored/format-1/landing"));
+    let (target, landing) = (stored.join("target"), stored.join("landing"));
+    let apply = |name: &str, rows: &str| {
+        std::fs::create_dir_all(&landing).unwrap();
+        std::fs::write(landing.join(name), format!("id,city,seq\n{rows}")).unwrap();
+        weir("autocdc", &target)
+            .args(&["--scd=2", "--keys=id", "--sequence-by=seq", "--except-columns=seq"])
+            .args(&["--new-files", "--source", landing.to_str().unwrap()])
+            .text()
+    };
+    let cities = || weir("scan", &target).args(&["--columns=id,city,__START_AT"]).rows().rows;
+    apply("late.csv", "1,Quito,20\n2,Lima,5\n");
+    assert_eq!(cities(), ["1 'Lisbon' 10", "1 'Lisbon' 30", "1 'Quito' 20", "3 'Oslo' 10"]);
+    let cursor = stored.join("cursor.json");
+    let read = weir("changes", &target).args(&["--cursor", cursor.to_str().unwrap()]);
+    let changes = read.args(&["--columns=city,_change_type"]).rows().rows;
+    assert_eq!(
+        changes,
+        ["'Lisbon' 'delete'", "'Lisbon' 'insert'", "'Lisbon' 'insert'", "'Quito' 'insert'"]
+    );
+
+    // Its greatest sequence was never recorded, so a key that has left no trace is barred altogether.
+    weir("delete", &target).args(&["--where=id = 3"]).text();
+    std::fs::write(stored.join("keys.csv"), "id\n3\n").unwrap();
+    let keys = stored.join("keys.csv");
+    weir("forget", &target)
+        .args(&["--accept-outside-changes", "--keys-from", keys.to_str().unwrap()])
+        .text();
+    apply("again.csv", "3,Oslo,10\n");
+    assert_eq!(cities().len(), 3);
+}

@@ -45,7 +45,7 @@ pub struct Record {
     /// The last batch id of each application.
     pub(super) batches: BTreeMap<String, i64>,
     /// The last batch's sequence and ignore-null selection. This field and those below it are absent
-    /// from the records of Weir 0.1.
+    /// from the records of the first release.
     pub(super) sequence_by: Option<String>,
     pub(super) ignore_null: Option<Choice>,
     /// The greatest sequence of all events so far, if that is known: one value as an Arrow IPC stream,
