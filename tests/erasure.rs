@@ -151,3 +151,11 @@ fn after_forget_purge_and_vacuum_no_file_holds_an_erased_value() {
     target.apply(&[json!({"id": 1, "op": "U", "seq": 12, "c": "later"})]);
     assert_eq!(target.rows().len(), kept.len() + 1);
 }
+
+#[test]
+fn a_target_that_a_catalog_created_without_columns_logs_no_values() {
+    let target = Dimension::new("c string, p string", json!({}));
+    target.precreate(&[], &[], json!({"delta.enableDeletionVectors": "true"}));
+    target.apply(&[json!({"id": 1, "op": "U", "seq": 1, "c": "secret"})]);
+    assert!(!fs::read_to_string(target.table.commit_path(1)).unwrap().contains("secret"));
+}

@@ -19,6 +19,7 @@ use crate::sql::nested::part_types;
 use crate::{DataFile, Error, Keys, Result, TableSchema, TableState};
 
 const INDEXED_COLUMNS: &str = "delta.dataSkippingStatsColumns";
+const INDEXED_COUNT: &str = "delta.dataSkippingNumIndexedCols";
 const RESTART: &str = "Discard the history and start again with --full-refresh";
 
 /// A target that exists.
@@ -311,7 +312,9 @@ pub(super) fn evolved(
     if !changes.is_empty() {
         state.set_schema(schema, old.is_none())?;
     }
-    if old.is_none() || (restarts && state.metadata.property(INDEXED_COLUMNS).is_some()) {
+    // In Spark, the catalog creates the table first, with no columns.
+    let is_new = fields.is_empty() && state.metadata.property(INDEXED_COUNT).is_none();
+    if is_new || (restarts && state.metadata.property(INDEXED_COLUMNS).is_some()) {
         index_keys(&mut state.metadata, chosen, &wanted);
     }
     Ok((state, changes))
@@ -328,7 +331,7 @@ fn index_keys(metadata: &mut Metadata, chosen: &Chosen, fields: &[Field]) {
     });
     metadata.unset(INDEXED_COLUMNS);
     match indexed.map(|field| quoted(&field.name)).collect::<Vec<_>>().join(",") {
-        none if none.is_empty() => metadata.set("delta.dataSkippingNumIndexedCols", 0),
+        none if none.is_empty() => metadata.set(INDEXED_COUNT, 0),
         names => metadata.set(INDEXED_COLUMNS, names),
     }
 }
