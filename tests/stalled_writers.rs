@@ -87,3 +87,27 @@ fn a_vacuum_that_takes_only_older_files_does_not_stop_a_writer() {
     });
     assert_eq!((result.unwrap().version, has_changed), (Some(4), true));
 }
+
+/// What Spark leaves between its check that version 3 is free and its rename.
+fn sparks_temporary_commit(table: &Scratch) -> std::path::PathBuf {
+    let path =
+        table.join(&format!("_delta_log/.{:020}.json.3f1c2a9e-7b1d-4c55-9a10-0e6d2f8b4c71.tmp", 3));
+    fs::write(&path, json!({"commitInfo": {"operation": "WRITE"}}).to_string()).unwrap();
+    path
+}
+
+#[test]
+fn a_commit_that_spark_renames_over_is_made_again() {
+    let (result, has_changed, _) = paused_update(Call::Finished("3.json".into()), |table| {
+        fs::rename(sparks_temporary_commit(table), table.commit_path(3)).unwrap()
+    });
+    assert_eq!((result.unwrap().version, has_changed), (Some(4), true));
+}
+
+#[test]
+fn a_rename_that_spark_has_still_to_make_cannot_replace_a_reported_commit() {
+    let (result, _, table) =
+        paused_update(Call::Finish("3.json".into()), |table| _ = sparks_temporary_commit(table));
+    assert_eq!(result.unwrap().version, Some(3));
+    assert!(table.listing().keys().all(|path| path.extension().is_none_or(|own| own != "tmp")));
+}

@@ -130,7 +130,12 @@ impl<'a> Committer<'a> {
 
     /// Returns whether the commit is in the table. Otherwise another writer has taken its version.
     fn offer(&self) -> Result<bool> {
-        let put = self.put()?;
+        let put = match self.put()? {
+            Put::Written if !self.root.is_url() && self.insist(|| self.was_replaced())? => {
+                Put::Taken { may_have_landed: true }
+            }
+            put => put,
+        };
         if matches!(put, Put::Taken { may_have_landed: false }) {
             return Ok(false);
         }
@@ -143,6 +148,29 @@ impl<'a> Committer<'a> {
             Put::Taken { .. } => Ok(false),
             Put::Failed(error) => Err(error),
         }
+    }
+
+    /// Whether Spark has renamed its own commit over this one. A rename that is pending gets a moment to
+    /// happen or to be given up, and is then made impossible.
+    fn was_replaced(&self) -> Result<bool> {
+        let (context, version) = (&self.session.context, self.tip.next_version);
+        let path = self.root.commit(version);
+        let find = || guard::pending_renames(self.root, version);
+        let mut pending = find();
+        for pause in RETRY_PAUSES_MILLIS {
+            if pending.as_ref().is_ok_and(|files| !files.is_empty()) {
+                context.clock.sleep(Duration::from_millis(pause));
+                pending = find();
+            }
+        }
+        let prevented = pending.and_then(|files| context.storage.delete_all(&files));
+        prevented.map_err(|error| output_error(error, &path))?;
+        let commit = find_commit(&*context.storage, self.root, version)?;
+        Ok(commit.is_some_and(|actions| !self.is_own(&actions)))
+    }
+
+    fn is_own(&self, commit: &[Action]) -> bool {
+        commit.iter().flat_map(|action| &action.commit_info).any(|info| info["txnId"] == *self.id)
     }
 
     /// The file at the commit's version proves nothing once cleanup has passed it, so the table decides.
@@ -163,9 +191,6 @@ impl<'a> Committer<'a> {
     fn put(&self) -> Result<Put> {
         let (context, path) = (&self.session.context, self.root.commit(self.tip.next_version));
         let lines = self.transaction.lines(&self.tip, &self.id, context.clock.now_millis());
-        let is_ours = |action: &Action| {
-            action.commit_info.as_ref().is_some_and(|info| info["txnId"] == *self.id)
-        };
         // Once a request is in doubt it can land at any time, until some commit has the version.
         let (mut in_doubt, mut pauses) = (false, RETRY_PAUSES_MILLIS.into_iter());
         loop {
@@ -186,7 +211,7 @@ impl<'a> Committer<'a> {
             }
             // An error need not mean that the write failed, so the log decides.
             let unread = match read_commit(&*context.storage, &path) {
-                Ok(actions) if actions.iter().any(is_ours) => return Ok(Put::Written),
+                Ok(actions) if self.is_own(&actions) => return Ok(Put::Written),
                 Ok(_) => return Ok(Put::Taken { may_have_landed: true }),
                 Err(unread) => unread,
             };

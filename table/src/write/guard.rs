@@ -36,6 +36,19 @@ pub(super) fn check(root: &Root, tip: &Tip, session: &Session) -> Result<()> {
     Err(Error::NoConditionalPuts { location: root.as_str().into() })
 }
 
+/// Spark's temporary files for the commit of `version` on a local disk. Spark checks that a version is
+/// free and then renames such a file, which replaces a commit that another process made in between.
+pub(super) fn pending_renames(root: &Root, version: u64) -> io::Result<Vec<String>> {
+    let (folder, prefix) = (root.folder("_delta_log"), format!(".{version:020}.json."));
+    let mut pending = Vec::new();
+    for entry in std::fs::read_dir(folder.as_str())? {
+        let name = entry?.file_name();
+        let name = name.to_str().filter(|name| name.starts_with(&prefix) && name.ends_with(".tmp"));
+        pending.extend(name.map(|name| folder.join(name)));
+    }
+    Ok(pending)
+}
+
 /// The time that the store gives to a file that is written now, in milliseconds since 1970.
 pub(super) fn store_time(root: &Root, session: &Session) -> Result<i64> {
     with_probe(root, session, |storage, probe| {
