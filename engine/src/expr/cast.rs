@@ -15,6 +15,7 @@ use arrow::datatypes::{
 };
 
 use super::failure::{out_of_range, type_name};
+use super::java_numbers::{self, parse_double, parse_float, with_ascii_digits};
 use super::{numbers, parse_decimal};
 use crate::text::{nested_speller, spell};
 use crate::time::{self, MICROS_PER_DAY, Zone};
@@ -111,19 +112,21 @@ impl Cast {
 
     fn parse(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         let texts = values.as_binary_view().iter().map(|bytes| trimmed(bytes?));
+        let java_texts = values.as_binary_view().iter().map(|bytes| java_numbers::trimmed(bytes?));
         Ok(match to {
             DataType::Boolean => {
                 Arc::new(texts.map(|text| parse_boolean(text?)).collect::<BooleanArray>())
             }
             DataType::Float => {
-                collect::<Float32Type>(to, texts.map(|text| without_suffix(text?).parse().ok()))
+                collect::<Float32Type>(to, java_texts.map(|text| parse_float(text?)))
             }
             DataType::Double => {
-                collect::<Float64Type>(to, texts.map(|text| without_suffix(text?).parse().ok()))
+                collect::<Float64Type>(to, java_texts.map(|text| parse_double(text?)))
             }
-            DataType::Decimal(target) => {
-                collect::<Decimal128Type>(to, texts.map(|text| parse_decimal(text?, *target)?))
-            }
+            DataType::Decimal(target) => collect::<Decimal128Type>(
+                to,
+                java_texts.map(|text| parse_decimal(&with_ascii_digits(text?), *target)?),
+            ),
             DataType::Date => collect::<Date32Type>(to, texts.map(|text| time::parse_date(text?))),
             DataType::Timestamp => collect::<TimestampMicrosecondType>(
                 to,
@@ -220,12 +223,4 @@ fn parse_boolean(text: &str) -> Option<bool> {
     let is_any = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
     let truth = is_any(["t", "true", "y", "yes", "1"]);
     (truth || is_any(["f", "false", "n", "no", "0"])).then_some(truth)
-}
-
-/// Java lets a number end in the letter of its type.
-fn without_suffix(text: &str) -> &str {
-    let number = text.strip_suffix(['d', 'D', 'f', 'F']);
-    number
-        .filter(|number| number.ends_with(|last: char| last.is_ascii_digit() || last == '.'))
-        .unwrap_or(text)
 }

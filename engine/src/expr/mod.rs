@@ -13,6 +13,7 @@ mod display;
 mod evaluate;
 mod failure;
 mod function;
+mod java_numbers;
 mod key_set;
 mod like;
 mod numbers;
