@@ -11,7 +11,7 @@ ARCHITECTURES ?= x86_64 aarch64
 PACKAGES := $(addprefix dist-,$(ARCHITECTURES))
 FUZZ_SECONDS ?= 60
 SPARKS ?= 3.5 4.0 4.1 4.2
-EVERY_SPARK := weir.spark.DeletionVectorSuite,weir.spark.CommandSuite,weir.spark.ErrorSuite,weir.spark.SkewSuite
+EVERY_SPARK := weir.spark.DeletionVectorSuite,weir.spark.CommandSuite,weir.spark.ErrorSuite,weir.spark.RecoverySuite,weir.spark.SkewSuite
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 # Maven keeps some descriptions without their jars. In ~/.m2, those would make Spark's --packages fail.
 MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progress --file spark/pom.xml \

@@ -13,6 +13,9 @@ import org.apache.spark.storage.StorageLevel
  */
 private[spark] object PinnedEvents {
 
+  /** The error's classes in Spark 4 and in Spark 3.5. */
+  private val BlockIsLost = Set("CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND", "_LEGACY_ERROR_TEMP_3007")
+
   /** Lends `work` the pinned messages. If they are lost, a read fails with an error that `isLoss`. */
   def using[T](messages: RDD[Array[Byte]], isReplicated: Boolean)(
       work: RDD[Array[Byte]] => T): T = {
@@ -25,7 +28,7 @@ private[spark] object PinnedEvents {
   def isLoss(error: Throwable): Boolean = ExceptionUtils.getThrowables(error).exists {
     case _: MixedAttempts => true
     case spark: SparkThrowable =>
-      SparkErrors.errorClass(spark).contains("CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND")
+      SparkErrors.errorClass(spark).exists(BlockIsLost)
     case _ => false
   }
 

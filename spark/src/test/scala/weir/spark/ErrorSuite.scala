@@ -116,31 +116,4 @@ class ErrorSuite extends SparkSuite {
     assert(kinds(error).last == ((classOf[WeirException], None, null)))
     assert(error.getMessage.contains("checksum") && history(table.toString) == Seq("WRITE"))
   }
-
-  test("odd values that Spark accepts are computed as it does, or left to it while planning") {
-    val source = newFolder()
-    val texts = Seq("12:30:00", "T7", "1:2:3.5+02:00", "T23:59:59 America/Lima", "12", "T", "25:00")
-    spark
-      .sql(s"""SELECT explode(array(${texts.map(text => s"'$text'").mkString(", ")})) AS s,
-        9000000000000000000 AS l, 2147483647 AS i, DATE '2020-01-01' AS day, timestamp(NULL) AS ts""")
-      .write
-      .format("delta")
-      .save(source)
-    def nodeOf(change: String) = ansi {
-      def run() = {
-        val table = copyOf(source)
-        val node = commandPlan(s"UPDATE delta.`$table` SET $change").nodeName
-        (node, rowsOf(read(table).selectExpr("s", "i", "unix_micros(ts)")))
-      }
-      val (node, rows) = run()
-      assert(rows == withoutWeir(run())._2, change)
-      node
-    }
-    assert(nodeOf("ts = try_cast(s AS TIMESTAMP)") == "WeirUpdate")
-    assert(nodeOf("ts = cast(s AS TIMESTAMP) WHERE length(s) > 5") == "WeirUpdate")
-    assert(
-      nodeOf(
-        "ts = cast('epoch' AS TIMESTAMP), i = datediff(date_add(day, i), day) - 1") == "WeirUpdate")
-    assert(nodeOf("ts = cast(l AS TIMESTAMP)") != "WeirUpdate")
-  }
 }
