@@ -4,6 +4,7 @@
 
 pub mod actions;
 pub mod autocdc;
+mod calendars;
 pub mod changes;
 pub mod commit;
 mod edit;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use weir_engine::autocdc::OnTie;
 use weir_engine::time::Zone;
 
+use crate::calendars::Calendars;
 use crate::sql::Clock;
 use crate::{Error, Result};
 
@@ -342,7 +343,8 @@ impl Request {
 
     pub(crate) fn clock(&self) -> Result<Clock> {
         let started = Clock::start(self.zone()?);
-        Ok(Clock { now: self.now.unwrap_or(started.now), ..started })
+        let calendars = self.spark_settings.as_ref().map(Calendars::of).unwrap_or_default();
+        Ok(Clock { now: self.now.unwrap_or(started.now), calendars, ..started })
     }
 
     pub fn zone(&self) -> Result<Zone> {

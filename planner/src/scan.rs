@@ -54,6 +54,7 @@ impl Plan {
             projection.iter().flat_map(Expr::columns).collect(),
             clock.zone.clone(),
         );
+        let scan = clock.calendars.reading(scan);
         let stages = match &request.command {
             Command::Skew(skew) => {
                 let counter =

@@ -50,6 +50,7 @@ impl MergeLayout {
             row.iter().chain(&filter).flat_map(Expr::columns).collect(),
             clock.zone.clone(),
         );
+        let scan = clock.calendars.reading(scan);
         let operators = filter
             .map(OperatorPlan::Filter)
             .into_iter()

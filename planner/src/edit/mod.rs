@@ -103,6 +103,7 @@ impl Edit {
         let outputs =
             new_rows.iter().chain(&change_rows).flat_map(Route::reads).chain([position]).collect();
         let (scan, constants) = scope.into_scan(condition, outputs, clock.zone.clone());
+        let scan = clock.calendars.reading(scan);
         let every_row = ScanPlan { row_filter: None, ..ScanPlan::clone(&scan) };
         let files = EditPlan {
             scan: scan.clone(),

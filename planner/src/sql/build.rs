@@ -15,16 +15,18 @@ use super::coerce::{arithmetic_types, common_type, operand_type};
 use super::literal;
 use super::names::pad_char;
 use super::nested::{parts_of, rebuild, same_shape};
+use crate::calendars::Calendars;
 use crate::{Error, Result};
 
 /// BETWEEN and its like copy their operand, so nesting them could double a tree at each level.
 const MAX_COPIED_NODES: usize = 100_000;
 
-/// The time zone of a request, and its one value of `current_timestamp`.
+/// The time zone and the calendars of a request, and its one value of `current_timestamp`.
 #[derive(Debug, Clone)]
 pub struct Clock {
     pub zone: Zone,
     pub now: i64,
+    pub calendars: Calendars,
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +39,7 @@ pub struct Builder<'a> {
 impl Clock {
     pub fn start(zone: Zone) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
-        Self { zone, now }
+        Self { zone, now, calendars: Calendars::default() }
     }
 }
 

@@ -15,7 +15,8 @@ pub fn distant_zones() -> Result<[Zone; 2]> {
 
 /// `bind` builds the expression. Binding folds constants, so it is done in two zones, and compared.
 pub fn depends_on_zone(now: i64, bind: impl Fn(Builder<'_>) -> Result<Expr>) -> Result<bool> {
-    let [west, east] = distant_zones()?.map(|zone| bind(Builder::new(&Clock { zone, now })));
+    let [west, east] =
+        distant_zones()?.map(|zone| bind(Builder::new(&Clock { now, ..Clock::start(zone) })));
     Ok(may_differ(&west?, &east?))
 }
 

@@ -17,6 +17,7 @@ use weir_engine::types::{DataType, Field};
 use weir_engine::write::{Check, FileKind, Layout, Route, WrittenFile};
 
 pub use partitions::spelled;
+pub use rules::for_all_parts;
 pub use store::store;
 
 use crate::actions::{Action, Add, Cdc, Remove, Vector, uri_path};

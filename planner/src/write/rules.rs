@@ -99,6 +99,9 @@ impl Target {
         for (place, (field, value)) in self.schema.fields.iter().zip(row).enumerate() {
             let declared = &self.declared["fields"][place];
             add_field_rules(&field.name, value, declared, &mut checks, &mut conditions)?;
+            if self.stored.contains(&place) {
+                checks.extend(build.clock.calendars.checks(&field.name, value, build)?);
+            }
             let limits =
                 declared["metadata"]["__CHAR_VARCHAR_TYPE_STRING"].as_str().unwrap_or_default();
             let too_long = format!("a value is too long for `{}`, which is {limits}", field.name);
@@ -271,7 +274,7 @@ fn lengths_fit(value: Expr, declared: &Value, build: Builder<'_>) -> Result<Opti
 }
 
 /// `None` when no part has a test.
-fn for_all_parts(tests: Vec<Option<Expr>>, value: Expr) -> Option<Expr> {
+pub fn for_all_parts(tests: Vec<Option<Expr>>, value: Expr) -> Option<Expr> {
     tests.iter().any(Option::is_some).then(|| {
         let answers = with_parts(&value.data_type, vec![DataType::Boolean; tests.len()]);
         let tests = tests.into_iter().map(|test| test.unwrap_or(literal::boolean(true)));

@@ -88,8 +88,8 @@ private[spark] object SparkErrors {
       case "INCONSISTENT_BEHAVIOR_CROSS_VERSION" =>
         val constants = Map(
           "format" -> "Parquet",
-          "config" -> "\"spark.sql.parquet.datetimeRebaseModeInRead\" or \"spark.sql.parquet.int96RebaseModeInRead\"",
-          "option" -> "\"datetimeRebaseMode\" or \"int96RebaseMode\""
+          "config" -> "\"spark.sql.parquet.datetimeRebaseModeInRead\" (for INT96, int96RebaseModeInRead)",
+          "option" -> "\"datetimeRebaseMode\" (for INT96, int96RebaseMode)"
         )
         (upgrade, constants)
       case "DELTA_CAST_OVERFLOW_IN_TABLE_WRITE" =>

@@ -13,14 +13,19 @@ private[spark] object WriteSettings {
   /** Of these, the planner learns only that they are set. */
   private val Secret = "(?i)secret|password|token|credential|access[._-]?key|encryption\\.".r
 
+  /** These are sent even when they are not set, since their default differs between Sparks. */
+  private val Calendars =
+    Seq("spark.sql.parquet.datetimeRebaseModeInRead", "spark.sql.parquet.int96RebaseModeInRead")
+
   def of(conf: SQLConf, hadoop: Configuration): Map[String, String] = {
     val parquet = Map.newBuilder[String, String]
     hadoop
       .getPropsWithPrefix("parquet.")
       .forEach((key, value) => parquet += s"parquet.$key" -> value)
-    (parquet.result() ++ conf.getAllConfs).collect {
+    val calendars = Calendars.map(key => key -> conf.getConfString(key))
+    (parquet.result() ++ conf.getAllConfs ++ calendars).collect {
       case (key, value) if Prefixes.exists(key.startsWith) && !key.startsWith(Catalogs) =>
-        key -> (if (Secret.findFirstIn(key).isEmpty) value else "(hidden)")
+        key -> (if (value.isEmpty || Secret.findFirstIn(key).isEmpty) value else "(hidden)")
     }
   }
 }
