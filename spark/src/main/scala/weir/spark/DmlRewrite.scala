@@ -13,27 +13,10 @@ import org.apache.spark.sql.delta.commands.{DeleteCommand, UpdateCommand}
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.command.ExecutedCommandExec
 import org.apache.spark.sql.execution.datasources.LogicalRelation
-import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.BinaryType
 
 /** Replaces Delta's UPDATE and DELETE where Weir can run them exactly. */
 private[spark] object DmlRewrite {
-
-  /** Each makes Spark compute or write in a way that Weir does not, unless it has one of these values. */
-  private val Defaults = Map(
-    "spark.sql.decimalOperations.allowPrecisionLoss" -> Set("true"),
-    "spark.sql.mapKeyDedupPolicy" -> Set("exception"),
-    "spark.sql.parquet.compression.codec" -> Set("snappy"),
-    "spark.sql.parquet.datetimeRebaseModeInRead" -> Set("corrected", "exception"),
-    "spark.sql.parquet.datetimeRebaseModeInWrite" -> Set("corrected", "exception"),
-    "spark.sql.parquet.int96RebaseModeInRead" -> Set("corrected", "exception"),
-    "spark.sql.parquet.int96RebaseModeInWrite" -> Set("corrected", "exception"),
-    "spark.sql.parquet.writeLegacyFormat" -> Set("false")
-  )
-
-  /** Old behaviours that concern neither expressions nor files. */
-  private val HarmlessLegacy =
-    Seq("createHiveTableByDefault", "execution.", "setCommandRejects", "allowNonEmptyLocation")
 
   def apply(plan: SparkPlan): SparkPlan = plan match {
     // By name first, since Delta may be absent.
@@ -87,7 +70,8 @@ private[spark] object DmlRewrite {
       case relation: LogicalRelation => relation
     }
     val obstacle =
-      if (relation.isEmpty) Some("its target is a view, or has a CHAR column") else setting(spark)
+      if (relation.isEmpty) Some("its target is a view, or has a CHAR column")
+      else Fallback.oldDelta.orElse(Fallback.setting(Map.empty, spark))
     obstacle.foreach(reason => throw new Refusal(reason))
     val all =
       Project((condition.getOrElse(Literal.TrueLiteral) +: values).map(Alias(_, "value")()), target)
@@ -97,17 +81,5 @@ private[spark] object DmlRewrite {
     (
       timed.expressions.head.children.head,
       replaced.expressions.flatMap(_.children).map(sql.assigned))
-  }
-
-  private def setting(spark: SparkSession): Option[String] = {
-    val conf: SQLConf = spark.sessionState.conf
-    val changed = conf.getAllConfs.collectFirst {
-      case (key, value) if Defaults.get(key).exists(!_.contains(value.trim.toLowerCase)) =>
-        s"$key is set"
-      case (key, _)
-          if key.startsWith("spark.sql.legacy.") && !HarmlessLegacy.exists(key.contains) =>
-        s"$key is set"
-    }
-    Fallback.oldDelta.orElse(changed).orElse(Fallback.setting(Map.empty, spark))
   }
 }

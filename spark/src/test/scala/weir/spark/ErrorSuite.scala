@@ -7,16 +7,10 @@ import java.nio.file.Files
 import org.apache.commons.lang3.exception.ExceptionUtils
 import org.apache.spark.SparkThrowable
 import org.apache.spark.sql.delta.schema.DeltaInvariantViolationException
-import org.apache.spark.sql.execution.CommandExecutionMode
 
 /** A statement fails in Weir as it does in Delta, and Delta's command does not run after it. */
 class ErrorSuite extends SparkSuite {
   private def ansi[T](work: => T) = withSettings("spark.sql.ansi.enabled" -> "true")(work)
-
-  private def planned(statement: String) = {
-    val state = spark.sessionState
-    state.executePlan(state.sqlParser.parsePlan(statement), CommandExecutionMode.SKIP).executedPlan
-  }
 
   /** The type, the class and the SQLSTATE of an exception and of each of its causes. */
   private def kinds(error: Throwable) = ExceptionUtils.getThrowables(error).toSeq.map {

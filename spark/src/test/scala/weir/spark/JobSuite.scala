@@ -15,8 +15,8 @@ class JobSuite extends SparkSuite {
         "soundex"))
     withSettings("spark.sql.ansi.enabled" -> "false")(
       assert(reason("id = id + 1").contains("+") && reason("id = id % 7").isEmpty))
-    withSettings("spark.sql.parquet.compression.codec" -> "zstd")(
-      assert(reason("id = 1").contains("codec")))
+    withSettings("spark.sql.legacy.sizeOfNull" -> "false")(
+      assert(reason("id = 1").contains("sizeOfNull")))
   }
 
   test("the DeltaTable API runs natively, with one time for the whole statement") {

@@ -8,7 +8,12 @@ import scala.collection.mutable
 import org.apache.commons.io.FileUtils
 import org.apache.spark.scheduler.{SparkListener, SparkListenerTaskEnd}
 import org.apache.spark.sql.{DataFrame, Row, SparkSession}
-import org.apache.spark.sql.execution.{CommandResultExec, FileSourceScanExec, SparkPlan}
+import org.apache.spark.sql.execution.{
+  CommandExecutionMode,
+  CommandResultExec,
+  FileSourceScanExec,
+  SparkPlan
+}
 import org.apache.spark.sql.execution.adaptive.AdaptiveSparkPlanHelper
 import org.apache.spark.sql.weir.TestInternals
 import org.scalatest.funsuite.AnyFunSuite
@@ -83,6 +88,12 @@ abstract class SparkSuite extends AnyFunSuite with AdaptiveSparkPlanHelper {
   }
 
   def withoutWeir[T](work: => T) = withSettings(Settings.Enabled -> "false")(work)
+
+  /** The node that would run a statement. */
+  def planned(statement: String) = {
+    val state = spark.sessionState
+    state.executePlan(state.sqlParser.parsePlan(statement), CommandExecutionMode.SKIP).executedPlan
+  }
 
   /** Runs a statement, and gives the node that ran it. */
   def commandPlan(statement: String) = {
