@@ -1,6 +1,8 @@
 //! Reads of changes that go on from the last one.
 
 use std::fs;
+use std::io::Read;
+use std::process::Stdio;
 
 use crate::support::tables::Scratch;
 use crate::support::weir;
@@ -44,4 +46,20 @@ fn a_cursor_gives_each_change_once_and_moves_only_past_stored_rows() {
         fs::write(&cursor, "").unwrap();
         read(&table).fails(1, &["cursor.json", "no cursor"]);
     }
+}
+
+#[test]
+fn a_cursor_stays_if_the_reader_of_a_pipe_leaves_rows_unread() {
+    let (table, folder) = (Scratch::two_regions(&[ROW_TRACKING]), Scratch::empty());
+    let cursor = folder.join("cursor.json");
+    let read = || weir("changes", &table).args(&["--cursor", cursor.to_str().unwrap()]);
+
+    // All the rows fit in the pipe's buffer, so no write fails.
+    let mut child = read().0.stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    assert!(child.wait().unwrap().success());
+    assert!(!cursor.exists());
+
+    assert_eq!(read().rows().rows.len(), weir("scan", &table).rows().rows.len());
+    assert!(cursor.exists());
 }

@@ -1,9 +1,11 @@
 //! Where the output goes.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use weir_engine::FileRole;
 use weir_engine::storage::{FileWriter, shown};
 use weir_table::Session;
@@ -15,7 +17,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 pub enum Sink {
     /// Standard output, a device or a pipe.
-    Stream(BufWriter<std::fs::File>),
+    Stream(BufWriter<File>),
     /// Dropping this unfinished leaves no file, and any older one as it was.
     File(BufWriter<Box<dyn FileWriter>>, String),
 }
@@ -47,19 +49,41 @@ impl Sink {
         Ok(Self::File(BufWriter::with_capacity(BUFFER_BYTES, file), path.into()))
     }
 
-    /// With `durably`, a file that standard output leads to is synced as a named one always is.
+    /// With `durably`, a file that standard output leads to is synced as a named one always is, and
+    /// a pipe is read to its end.
     pub fn finish(mut self, durably: bool) -> Result<()> {
         self.flush()?;
         match self {
             Self::File(file, path) => {
                 Ok(file.into_parts().0.finish().map_err(|error| naming(&path, error))?)
             }
-            Self::Stream(stream) if durably && stream.get_ref().metadata()?.is_file() => {
-                Ok(stream.get_ref().sync_all()?)
-            }
+            Self::Stream(stream) if durably => Ok(deliver(stream.get_ref())?),
             Self::Stream(_) => Ok(()),
         }
     }
+}
+
+fn deliver(stream: &File) -> io::Result<()> {
+    match stream.metadata()?.file_type() {
+        kind if kind.is_file() => stream.sync_all(),
+        kind if kind.is_fifo() => wait_until_read(stream),
+        _ => Ok(()),
+    }
+}
+
+/// A write succeeds once its bytes are in the pipe's buffer, even if the reader then dies.
+fn wait_until_read(pipe: &File) -> io::Result<()> {
+    // No event tells a writer that its pipe is empty. One tells it that the reader has gone.
+    const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+    let mut reader_has_gone = false;
+    while rustix::io::ioctl_fionread(pipe)? > 0 {
+        if reader_has_gone {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        let mut watched = [PollFd::new(pipe, PollFlags::empty())];
+        reader_has_gone = rustix::io::retry_on_intr(|| poll(&mut watched, Some(&PAUSE)))? > 0;
+    }
+    Ok(())
 }
 
 fn naming(path: &str, error: io::Error) -> io::Error {
