@@ -129,7 +129,7 @@ $(PACKAGES): dist-%: build-debug
 	$(call install_command,$(built),$(command),target/debug/weir)
 	$(call install_library,$(built),$(library))
 	for package in $(notdir $(command) $(library)); do \
-		cp -r LICENSE README.md CONTRIBUTING.md docs examples target/dist/$$package && \
+		cp -r LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples target/dist/$$package && \
 		tar -C target/dist --remove-files --owner=0 --group=0 -czf target/dist/$$package.tar.gz $$package || exit; \
 	done
 
