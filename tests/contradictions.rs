@@ -80,10 +80,10 @@ fn more_logged_nulls_than_rows_make_the_row_count_unknown() {
 
 #[test]
 fn a_logged_bound_that_does_not_fit_the_type_discredits_the_other() {
-    assert_eq!(count(&logged(one_and_two(), "integer", statistics(5, 1i64 << 40, 0)), "c = 1"), 1);
-    assert_eq!(count(&logged(decimals(5), "decimal(5,2)", statistics(900, 9000, 0)), "c = 10"), 1);
+    assert_eq!(count(logged(one_and_two(), "integer", statistics(5, 1i64 << 40, 0)), "c = 1"), 1);
+    assert_eq!(count(logged(decimals(5), "decimal(5,2)", statistics(900, 9000, 0)), "c = 10"), 1);
     let floats = Float32Array::from(vec![1.0, 2.0]);
-    assert_eq!(count(&logged(floats, "float", statistics(1e300, 1e301, 0)), "c = 1"), 1);
+    assert_eq!(count(logged(floats, "float", statistics(1e300, 1e301, 0)), "c = 1"), 1);
 }
 
 #[test]
@@ -216,7 +216,7 @@ fn an_empty_partition_value_of_another_type_is_null() {
     let types =
         ["integer", "date", "timestamp", "decimal(5,2)", "double", "boolean", "timestamp_ntz"];
     assert_eq!(
-        weir("scan", &empty_partitions(&types)).text(),
+        weir("scan", empty_partitions(&types)).text(),
         "id,a,b,c,d,e,f,g\n1,,,,,,,\n2,,,,,,,\n"
     );
 }
@@ -309,4 +309,15 @@ fn a_uuid_in_a_binary_column_keeps_its_bytes() {
     let table = Scratch::create(&[("u", json!("binary"))], &[]);
     table.commit(1, &[table.add("a.parquet", &uuid_file(WriterProperties::default()), 4)]);
     assert_eq!(count(&table, &format!("u = X'{}'", UUIDS[1].replace('-', ""))), 1);
+}
+
+#[test]
+fn optimize_keeps_an_empty_partition_value() {
+    let table = empty_partitions(&["string"]);
+    let mut add = table.data_file("3.parquet", &numbered(3..4), layout(9, 9));
+    add["add"]["partitionValues"]["a"] = "".into();
+    table.commit(2, &[add]);
+    weir("optimize", &table).text();
+    let files = weir("scan", &table).args(&["--where", "a = ''"]).metrics();
+    assert_eq!([&files["rows"], &files["splits_read"]], [2, 1]);
 }
