@@ -404,6 +404,16 @@ class Writing(InBucket):
             self.bucket.client.delete_object(Bucket=self.bucket.name, Key=key)
         self.assertIsNone(take("s3"))
 
+    def test_a_misspelt_landing_folder_is_not_idle(self):
+        take = ["autocdc", self.table, "--scd=1", "--new-files", *AUTOCDC]
+        self.assertIn(b"Nothing to do", self.weir(*take, f"--source={self.bucket.url}"))
+        self.bucket.put("landing/", b"")
+        self.assertIn(b"Nothing to do", self.weir(*take, f"--source={self.bucket.url}/landing"))
+        self.fails(1, "no such folder", *take, f"--source={self.bucket.url}/land")
+        self.bucket.put("landing/a.csv", b"id,seq\n1,1\n")
+        self.weir(*take, f"--source={self.bucket.url}/landing")
+        self.fails(1, "no such folder", *take, f"--source={self.bucket.url}/land")
+
     def test_a_store_without_conditional_puts_is_only_read(self):
         def ignoring(request):
             request.headers.pop("if-none-match", None)

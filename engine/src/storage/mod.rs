@@ -39,6 +39,11 @@ pub trait Storage: Send + Sync {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    /// Fails for a folder that does not exist, in a store where listing one does not.
+    fn check_folder(&self, _folder: &str) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Everything under a folder. Unlike [`list`](Self::list), it follows no link.
     fn walk(&self, folder: &str) -> io::Result<Tree> {
         Ok(Tree { files: self.list(folder)?, ..Tree::default() })

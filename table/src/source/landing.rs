@@ -27,6 +27,14 @@ impl Listing {
         taken.retain(|location, _| {
             !location.strip_prefix(&self.top).is_some_and(|rest| rest.starts_with('/'))
         });
+        // In a bucket, a folder vanishes with its last file. One that never had a file may be misspelt.
+        if self.files.is_empty() && taken.len() == earlier.len() {
+            let refuse = |error: io::Error| Error::Source {
+                location: self.top.clone(),
+                cause: error.to_string(),
+            };
+            storage.check_folder(&self.top).map_err(refuse)?;
+        }
         for file in std::mem::take(&mut self.files) {
             let (old, size, modified) = (earlier.get(&file.location), file.size, file.millis());
             let crc32 = match old.filter(|old| (old.size, old.modified) == (size, modified)) {

@@ -212,6 +212,17 @@ impl Storage for Bucket {
         Ok(objects.into_iter().map(|object| self.listed(object)).collect())
     }
 
+    /// A folder exists while any object is under it, even the empty one that only marks it.
+    fn check_folder(&self, folder: &str) -> io::Result<()> {
+        let path = self.path(folder)?;
+        let first = self.client.wait_for_listing(self.client.store.list(Some(&path)).try_next())?;
+        if first.is_none() && !path.is_root() {
+            let cause = "the bucket has no such folder. Check its spelling, or create it";
+            return Err(io::Error::new(io::ErrorKind::NotFound, cause));
+        }
+        Ok(())
+    }
+
     fn delete(&self, location: &str) -> io::Result<()> {
         self.client.wait(self.client.store.delete(&self.path(location)?))
     }

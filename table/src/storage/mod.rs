@@ -77,6 +77,10 @@ impl Storage for Stores {
         self.of(folder)?.list_after(folder, after)
     }
 
+    fn check_folder(&self, folder: &str) -> io::Result<()> {
+        self.of(folder)?.check_folder(folder)
+    }
+
     fn walk(&self, folder: &str) -> io::Result<Tree> {
         self.of(folder)?.walk(folder)
     }
