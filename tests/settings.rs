@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use weir_planner::Request;
 use weir_table::{Write, Written};
 
-use crate::support::tables::Scratch;
-use crate::support::writing::{CHANGE_FEED, ROW_TRACKING, VECTORS, delete, footer, update};
+use crate::support::dimension::Dimension;
+use crate::support::tables::{Scratch, layout, numbered};
+use crate::support::writing::{CHANGE_FEED, ROW_TRACKING, VECTORS, delete, field, footer, update};
 use crate::support::{session, weir};
 
 const MANIFESTS: (&str, &str) = ("delta.compatibility.symlinkFormatManifest.enabled", "true");
@@ -134,6 +135,42 @@ fn a_mapping_mode_that_its_writer_ignored_maps_nothing() {
     let table = Scratch::two_regions(&[("delta.columnmapping.mode", "name")]);
     table.run(update("balance = 1", "id = 3"));
     assert_eq!(count(&table, "balance = 1 AND note = '3'"), 1);
+}
+
+#[test]
+fn a_mapped_table_whose_mode_spark_would_ignore_is_read_but_not_written() {
+    let mut column = field("renamed", "long");
+    column["metadata"] =
+        json!({"delta.columnMapping.id": 1, "delta.columnMapping.physicalName": "id"});
+    let table = Scratch::empty();
+    table.commit(0, &[
+        json!({"protocol": {"minReaderVersion": 2, "minWriterVersion": 5}}),
+        json!({"metaData": {
+            "id": "mapped", "format": {"provider": "parquet", "options": {}}, "partitionColumns": [],
+            "schemaString": json!({"type": "struct", "fields": [column]}).to_string(),
+            "configuration": {"delta.columnmapping.mode": "name"},
+        }}),
+        table.data_file("a.parquet", &numbered(0..5), layout(5, 5)),
+    ]);
+    assert_eq!(count(&table, "renamed > 2"), 2);
+    weir("delete", &table).args(&["--all"]).fails(1, &["delta.columnMapping.mode", "letter case"]);
+}
+
+#[test]
+fn autocdc_and_forget_refuse_a_property_too() {
+    let target = Dimension::new("n long", json!({}));
+    let events = [json!({"id": 1, "n": 1, "seq": 1})];
+    target.apply(&events);
+    let key = "delta.universalFormat.enabledFormats";
+    target.table.edit_commit(
+        0,
+        r#""configuration":{"#,
+        &format!(r#""configuration":{{"{key}":"hudi","#),
+    );
+    target.refuses(&events, json!({}), &[key]);
+    let keys = target.sources.join("keys.csv");
+    fs::write(&keys, "id\n1\n").unwrap();
+    weir("forget", &target.table).args(&["--keys-from", keys.to_str().unwrap()]).fails(1, &[key]);
 }
 
 #[test]

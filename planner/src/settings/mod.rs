@@ -160,8 +160,6 @@ fn check_combinations(request: &Request, state: &TableState, schema: &TableSchem
         (MANIFESTS, "a manifest cannot carry the table's deletion vectors")
     } else if has_manifests && schema.is_mapped {
         (MANIFESTS, "a manifest cannot carry the table's column mapping")
-    } else if state.has_commit_timestamps() && !state.protocol.supports("inCommitTimestamp") {
-        (table::COMMIT_TIMESTAMPS, "the table's protocol lacks the feature inCommitTimestamp")
     } else if schema.row_tracking.is_some() && !state.protocol.supports("rowTracking") {
         (table::ROW_TRACKING, "the table's protocol lacks the feature rowTracking")
     } else {

@@ -32,7 +32,6 @@ pub const AUTO_COMPACT: &str = "delta.autoOptimize.autoCompact";
 pub const AUTO_OPTIMIZE: &str = "delta.autoOptimize";
 pub const CHANGE_FEED: &str = "delta.enableChangeDataFeed";
 pub const CODEC: &str = "delta.parquet.compression.codec";
-pub const COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
 pub const FORMER_CHANGE_FEED: &str = "delta.enableChangeDataCapture";
 pub const MANIFESTS: &str = "delta.compatibility.symlinkFormatManifest.enabled";
 pub const ROW_TRACKING: &str = "delta.enableRowTracking";
@@ -72,7 +71,7 @@ pub const SETTINGS: &[(&str, Treatment, &str)] = &[
     (ROW_TRACKING, Obeyed(Flag), "Rewritten rows keep their ids"),
     ("delta.rowTracking.*", Obeyed(Any), "They name the hidden columns"),
     ("delta.rowTrackingSuspended", Obeyed(Flag), "New files get no row ids"),
-    (COMMIT_TIMESTAMPS, Obeyed(Flag), "Commits carry a rising timestamp"),
+    ("delta.enableInCommitTimestamps", Obeyed(Flag), "Commits carry a rising timestamp"),
     ("delta.inCommitTimestampEnablement*", Obeyed(Integer), "Earlier commits go by file times"),
     ("delta.columnMapping.mode", Obeyed(OneOf(&["none", "name", "id"])), "Files have physical names"),
     ("delta.columnMapping.maxColumnId", Obeyed(AtLeast(0)), "A new column takes the next id"),
