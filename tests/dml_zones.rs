@@ -67,7 +67,8 @@ fn a_generated_value_is_kept_while_its_inputs_are() {
             set(&table, "n = 2").args(&["--time-zone", "UTC"]).text();
             weir("delete", &table).args(&["--where", "id = 0"]).text();
             assert_eq!(rows_on(&table, "2024-01-02"), 2, "{expression}");
-            let changes = weir("changes", &table).args(&["--from-version", "1"]).text();
+            let changes =
+                weir("changes", &table).args(&["--from-version", "1", "--reader", "feed"]).text();
             assert!(
                 changes.contains(",2024-01-02,") && !changes.contains(",2024-01-01,"),
                 "{changes}"
