@@ -50,6 +50,8 @@ pub struct Field {
     pub physical_name: String,
     /// The Parquet field id. When present it finds the column, and names are ignored.
     pub id: Option<i32>,
+    /// The Parquet field ids of its elements, keys and values, parents first, down to the next struct.
+    pub part_ids: Box<[i32]>,
     pub string_rule: StringRule,
 }
 
@@ -82,6 +84,7 @@ impl Field {
             name,
             data_type,
             id: None,
+            part_ids: Box::default(),
             string_rule: StringRule::Bytes,
         }
     }
@@ -123,6 +126,11 @@ impl DataType {
 
     pub fn is_numeric(&self) -> bool {
         self.is_integral() || self.is_floating() || matches!(self, Self::Decimal(_))
+    }
+
+    /// Whether a file's statistics hold its least and its greatest value.
+    pub fn has_bounds(&self) -> bool {
+        self.is_numeric() || self.is_datetime() || *self == Self::String
     }
 
     pub fn is_datetime(&self) -> bool {

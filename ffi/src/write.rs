@@ -112,7 +112,7 @@ pub unsafe extern "C" fn weir_write_new_for_splits(
                 .map_err(WeirError::bad_argument)?;
             let edit = Edit::new(
                 &request,
-                TableState { protocol, metadata },
+                TableState::new(protocol, metadata, None),
                 text(root, "root")?.trim_end_matches('/'),
             )?;
             let context = Arc::new(Context::new(Arc::new(HostStorage::new(

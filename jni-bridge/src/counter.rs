@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use weir_engine::skew::KeyCounts;
 use weir_engine::time::Zone;
-use weir_planner::{Skew, TableSchema};
+use weir_planner::{Schema, Skew};
 
 use crate::{Result, rows};
 
@@ -29,7 +29,7 @@ impl Counter {
         let Settings { keys, top, partitions, time_zone, shows_values } =
             serde_json::from_slice(settings)?;
         let skew = Skew::new(
-            &TableSchema::of_json(&keys)?.fields,
+            &Schema::of_json(&keys)?.fields(),
             Some(top),
             partitions,
             Zone::parse(&time_zone)?,

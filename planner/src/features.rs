@@ -1,158 +1,233 @@
-//! Which tables Weir may write to. A writer feature that is not listed here means no.
+//! Delta's table features: which of them Weir may write under, and how a protocol gains one.
 
-use crate::actions::{Metadata, Protocol};
+use std::collections::BTreeSet;
+
+use crate::actions::Protocol;
 use crate::{Error, Result};
-use serde::{Deserialize, Serialize};
 
-/// The first version that lists its features.
-const FEATURE_LISTS: i32 = 7;
+/// The first versions that list their features.
+const READER_LISTS: i32 = 3;
+const WRITER_LISTS: i32 = 7;
 
-/// Each feature whose rules Weir keeps, with the older writer version that implies it, if any.
-const WRITER_FEATURES: [(&str, Option<i32>); 18] = [
-    ("appendOnly", Some(2)),
-    ("invariants", Some(2)),
-    ("checkConstraints", Some(3)),
-    ("changeDataFeed", Some(4)),
-    ("generatedColumns", Some(4)),
-    ("columnMapping", Some(5)),
-    ("identityColumns", Some(6)),
-    ("deletionVectors", None),
-    ("domainMetadata", None),
-    ("inCommitTimestamp", None),
-    ("rowTracking", None),
-    ("timestampNtz", None),
-    ("typeWidening", None),
-    ("typeWidening-preview", None),
-    ("v2Checkpoint", None),
-    ("vacuumProtocolCheck", None),
-    ("variantType", None),
-    ("variantType-preview", None),
+/// A feature whose rules Weir keeps. It writes to no table that has another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Feature {
+    AppendOnly,
+    Invariants,
+    CheckConstraints,
+    ChangeDataFeed,
+    GeneratedColumns,
+    ColumnMapping,
+    IdentityColumns,
+    AllowColumnDefaults,
+    CheckpointProtection,
+    Clustering,
+    DeletionVectors,
+    DomainMetadata,
+    IcebergCompatV2,
+    InCommitTimestamp,
+    MaterializePartitionColumns,
+    RowTracking,
+    TimestampNtz,
+    TypeWidening,
+    V2Checkpoint,
+    VacuumProtocolCheck,
+    VariantShredding,
+    VariantType,
+}
+
+/// A feature, its name, and the lowest reader and writer versions that can have it. A version below
+/// those that list features implies all that it can have.
+type Row = (Feature, &'static str, i32, i32);
+
+#[rustfmt::skip]
+const FEATURES: [Row; 25] = [
+    (Feature::AppendOnly, "appendOnly", 1, 2),
+    (Feature::Invariants, "invariants", 1, 2),
+    (Feature::CheckConstraints, "checkConstraints", 1, 3),
+    (Feature::ChangeDataFeed, "changeDataFeed", 1, 4),
+    (Feature::GeneratedColumns, "generatedColumns", 1, 4),
+    (Feature::ColumnMapping, "columnMapping", 2, 5),
+    (Feature::IdentityColumns, "identityColumns", 1, 6),
+    (Feature::AllowColumnDefaults, "allowColumnDefaults", 1, 7),
+    (Feature::CheckpointProtection, "checkpointProtection", 1, 7),
+    (Feature::Clustering, "clustering", 1, 7),
+    (Feature::DeletionVectors, "deletionVectors", 3, 7),
+    (Feature::DomainMetadata, "domainMetadata", 1, 7),
+    (Feature::IcebergCompatV2, "icebergCompatV2", 1, 7),
+    (Feature::InCommitTimestamp, "inCommitTimestamp", 1, 7),
+    (Feature::MaterializePartitionColumns, "materializePartitionColumns", 1, 7),
+    (Feature::RowTracking, "rowTracking", 1, 7),
+    (Feature::TimestampNtz, "timestampNtz", 3, 7),
+    (Feature::TypeWidening, "typeWidening", 3, 7),
+    (Feature::TypeWidening, "typeWidening-preview", 3, 7),
+    (Feature::V2Checkpoint, "v2Checkpoint", 3, 7),
+    (Feature::VacuumProtocolCheck, "vacuumProtocolCheck", 3, 7),
+    (Feature::VariantShredding, "variantShredding-preview", 3, 7),
+    (Feature::VariantShredding, "variantShredding", 3, 7),
+    (Feature::VariantType, "variantType", 3, 7),
+    (Feature::VariantType, "variantType-preview", 3, 7),
 ];
 
-/// What a version's protocol and metadata say of how the table is written.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct TableState {
-    pub protocol: Protocol,
-    pub metadata: Metadata,
+impl Feature {
+    /// By its name in any letter case.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        FEATURES.iter().find(|row| row.1.eq_ignore_ascii_case(name)).map(|row| row.0)
+    }
+
+    /// The name under which Weir adds it. Of two names, that is the one that Delta writes.
+    fn name(self) -> &'static str {
+        FEATURES.iter().find(|row| row.0 == self).map_or("", |row| row.1)
+    }
+
+    /// The feature that it cannot be without.
+    fn requirement(self) -> Option<Self> {
+        match self {
+            Self::Clustering | Self::RowTracking => Some(Self::DomainMetadata),
+            Self::IcebergCompatV2 => Some(Self::ColumnMapping),
+            _ => None,
+        }
+    }
 }
 
 impl Protocol {
-    pub fn supports(&self, feature: &str) -> bool {
-        if self.min_writer_version >= FEATURE_LISTS {
-            return self.writer_features.iter().flatten().any(|listed| listed == feature);
-        }
-        let implied = |since: i32| since <= self.min_writer_version;
-        WRITER_FEATURES.iter().any(|&(name, since)| name == feature && since.is_some_and(implied))
+    /// The protocol of a table that asks for nothing.
+    pub(crate) fn plain() -> Self {
+        Self::legacy(1, 2)
     }
 
-    /// Of a protocol that lists its features.
-    pub(crate) fn add_writer_feature(&mut self, feature: &str) {
-        if !self.supports(feature) {
-            self.writer_features.get_or_insert_default().push(feature.into());
+    fn legacy(min_reader_version: i32, min_writer_version: i32) -> Self {
+        Self {
+            min_reader_version,
+            min_writer_version,
+            reader_features: None,
+            writer_features: None,
         }
     }
 
-    /// A feature of readers is one of writers too.
-    pub(crate) fn add_reader_feature(&mut self, feature: &str) {
-        if !self.supports(feature) {
-            self.reader_features.get_or_insert_default().push(feature.into());
-            self.add_writer_feature(feature);
+    pub fn supports(&self, feature: Feature) -> bool {
+        let mut rows = FEATURES.iter().filter(|row| row.0 == feature);
+        rows.any(|row| match self.min_writer_version {
+            WRITER_LISTS.. => self.writer_features.iter().flatten().any(|listed| listed == row.1),
+            _ => self.implies(row),
+        })
+    }
+
+    fn implies(&self, &(.., reader, writer): &Row) -> bool {
+        reader <= self.min_reader_version && writer <= self.min_writer_version
+    }
+
+    /// The names of the features that it lists or implies.
+    fn names(&self) -> BTreeSet<&str> {
+        match self.min_writer_version {
+            WRITER_LISTS.. => self.writer_features.iter().flatten().map(String::as_str).collect(),
+            _ => FEATURES.iter().filter(|row| self.implies(row)).map(|row| row.1).collect(),
         }
+    }
+
+    /// Adds the features that it lacks. As in Delta, the result is an older version only if that
+    /// version implies exactly its features.
+    pub(crate) fn add(&mut self, features: impl IntoIterator<Item = Feature>) {
+        let wanted =
+            features.into_iter().flat_map(|feature| [Some(feature), feature.requirement()]);
+        let new: Vec<_> = wanted.flatten().filter(|&feature| !self.supports(feature)).collect();
+        if new.is_empty() {
+            return;
+        }
+        let old = self.clone();
+        let mut names = old.names();
+        names.extend(new.into_iter().map(|feature| feature.name()));
+        let reader_of =
+            |name: &str| FEATURES.iter().find(|row| row.1 == name).map_or(1, |row| row.2);
+        let reader =
+            names.iter().map(|name| reader_of(name)).fold(self.min_reader_version, i32::max);
+        let mut older = (1..WRITER_LISTS)
+            .filter(|_| reader < READER_LISTS)
+            .map(|writer| Self::legacy(reader, writer));
+        let listed = |least| -> Vec<String> {
+            names
+                .iter()
+                .filter(|name| reader_of(name) >= least)
+                .map(|&name| name.to_owned())
+                .collect()
+        };
+        *self = older.find(|older| older.names() == names).unwrap_or_else(|| Self {
+            reader_features: (reader == READER_LISTS).then(|| listed(2)),
+            writer_features: Some(listed(1)),
+            ..Self::legacy(reader, WRITER_LISTS)
+        });
+    }
+
+    /// Adds what these older versions imply.
+    pub(crate) fn raise_to(&mut self, reader: i32, writer: i32) {
+        if writer < WRITER_LISTS {
+            let older = Self::legacy(reader, writer);
+            self.add(FEATURES.iter().filter(|row| older.implies(row)).map(|row| row.0));
+        }
+    }
+
+    /// Adds the features of `other`.
+    pub(crate) fn include(&mut self, other: &Self) {
+        self.add(FEATURES.iter().map(|row| row.0).filter(|&feature| other.supports(feature)));
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
-        if self.min_writer_version > FEATURE_LISTS {
+        if self.min_writer_version > WRITER_LISTS {
             let version = self.min_writer_version;
             return Err(Error::unsupported(format!(
                 "writer version {version}, which the table needs"
             )));
         }
-        let unknown = self.writer_features.iter().flatten().map(String::as_str);
-        let unknown: Vec<_> = unknown
-            .filter(|listed| WRITER_FEATURES.iter().all(|(name, _)| name != listed))
-            .collect();
+        let mut unknown = self.names();
+        unknown.retain(|listed| FEATURES.iter().all(|row| row.1 != *listed));
         if unknown.is_empty() {
             return Ok(());
         }
         Err(Error::unsupported(format!(
             "writing to a table with the feature {}. Use Spark, or drop the feature",
-            unknown.join(", ")
+            Vec::from_iter(unknown).join(", ")
         )))
     }
 
     /// Whether a commit that was made for `earlier` is valid here too.
     pub(crate) fn only_adds_to(&self, earlier: &Self) -> bool {
-        let kept = |(name, _): &(&str, _)| self.supports(name) || !earlier.supports(name);
-        self.check_writable().is_ok() && WRITER_FEATURES.iter().all(kept)
+        // These two change how files are written from the moment that the protocol has them.
+        let binds = [Feature::MaterializePartitionColumns, Feature::Clustering];
+        self.check_writable().is_ok()
+            && self.names().is_superset(&earlier.names())
+            && binds.iter().all(|&feature| self.supports(feature) == earlier.supports(feature))
     }
 }
 
-impl TableState {
-    /// Delta's `shouldWritePersistentDeletionVectors`.
-    pub(crate) fn writes_deletion_vectors(&self) -> bool {
-        self.protocol.supports("deletionVectors")
-            && self.metadata.is_on("delta.enableDeletionVectors")
-    }
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
 
-    pub(crate) fn has_change_feed(&self) -> bool {
-        self.metadata.is_on("delta.enableChangeDataFeed")
-    }
+    use super::Feature::*;
+    use super::*;
 
-    /// New files get row ids even before row tracking is enabled.
-    pub fn assigns_row_ids(&self) -> bool {
-        self.protocol.supports("rowTracking") && !self.metadata.is_on("delta.rowTrackingSuspended")
-    }
-
-    pub fn has_commit_timestamps(&self) -> bool {
-        self.metadata.is_on("delta.enableInCommitTimestamps")
-    }
-
-    pub(crate) fn check_removable(&self) -> Result<()> {
-        if self.metadata.is_on("delta.appendOnly") {
-            let message = "the table has delta.appendOnly = true, so its rows cannot be changed";
-            return Err(Error::spark("DELTA_CANNOT_MODIFY_APPEND_ONLY", message));
+    #[test]
+    fn a_protocol_gains_features_as_deltas_does() {
+        let cases = [
+            (vec![Invariants], json!({"minReaderVersion": 1, "minWriterVersion": 2})),
+            (vec![CheckConstraints], json!({"minReaderVersion": 1, "minWriterVersion": 3})),
+            (
+                vec![ColumnMapping],
+                json!({"minReaderVersion": 2, "minWriterVersion": 7,
+                    "writerFeatures": ["appendOnly", "columnMapping", "invariants"]}),
+            ),
+            (
+                vec![ColumnMapping, TimestampNtz, Clustering],
+                json!({"minReaderVersion": 3, "minWriterVersion": 7,
+                    "readerFeatures": ["columnMapping", "timestampNtz"],
+                    "writerFeatures": ["appendOnly", "clustering", "columnMapping",
+                        "domainMetadata", "invariants", "timestampNtz"]}),
+            ),
+        ];
+        for (features, expected) in cases {
+            let mut protocol = Protocol::plain();
+            protocol.add(features);
+            assert_eq!(json!(protocol), expected);
         }
-        Ok(())
-    }
-
-    pub fn is_checkpoint_due(&self, version: u64) -> bool {
-        let interval = self.number("delta.checkpointInterval").filter(|&interval| interval > 0);
-        version > 0 && version.is_multiple_of(interval.unwrap_or(10) as u64)
-    }
-
-    pub fn has_v2_checkpoints(&self) -> bool {
-        let policy = self.metadata.property("delta.checkpointPolicy");
-        self.protocol.supports("v2Checkpoint")
-            && policy.is_some_and(|policy| policy.eq_ignore_ascii_case("v2"))
-    }
-
-    /// How long removed files are kept, in milliseconds. A value that does not parse keeps them all.
-    pub fn file_retention(&self) -> i64 {
-        self.duration("delta.deletedFileRetentionDuration", "1 week")
-    }
-
-    /// How long an application's last batch is remembered, in milliseconds.
-    pub fn batch_retention(&self) -> i64 {
-        self.duration("delta.setTransactionRetentionDuration", "")
-    }
-
-    /// The same for the log. `None` if it is never cleaned.
-    pub(crate) fn log_retention(&self) -> Option<i64> {
-        let is_cleaned = !self.metadata.is_off("delta.enableExpiredLogCleanup");
-        is_cleaned.then(|| self.duration("delta.logRetentionDuration", "30 days"))
-    }
-
-    fn duration(&self, key: &str, default: &str) -> i64 {
-        let text = self.metadata.property(key).unwrap_or(default);
-        let words: Vec<_> =
-            text.split_whitespace().filter(|word| !word.eq_ignore_ascii_case("interval")).collect();
-        let add = |sum: i64, part: &[&str]| {
-            sum.checked_add(crate::sql::Interval::parse(&part.join(" "))?.millis()?)
-        };
-        words.chunks(2).try_fold(0, add).filter(|_| !words.is_empty()).unwrap_or(i64::MAX)
-    }
-
-    pub(crate) fn number(&self, key: &str) -> Option<i64> {
-        self.metadata.property(key)?.trim().parse().ok()
     }
 }

@@ -10,7 +10,7 @@ use weir_engine::scan::{ReadRules, Rebase, ScanColumn, ScanPlan};
 use weir_engine::time::Zone;
 use weir_engine::types::Field;
 
-use crate::schema::physical_fields;
+use crate::schema::{Mapping, Schema};
 use crate::sql::{Binder, Builder, Clock, Columns};
 use crate::{Error, Result};
 
@@ -50,7 +50,7 @@ enum RebaseMode {
 pub fn spark_scan(json: &[u8]) -> Result<Stage> {
     let scan: SparkScan =
         serde_json::from_slice(json).map_err(|error| Error::Request(error.to_string()))?;
-    let fields = physical_fields(&scan.schema)?;
+    let fields = Schema::of_json(&scan.schema)?.mapped_fields(Mapping::Physical)?;
     if let Some(name) = fields.iter().find_map(|field| field.data_type.find_unsupported()) {
         return Err(Error::unsupported(format!("the type {name}")));
     }

@@ -56,10 +56,11 @@ pub fn creation(properties: &[(&str, &str)]) -> (Transaction, Tip) {
         "id": "accounts", "format": {"provider": "parquet", "options": {}}, "partitionColumns": ["region"],
         "schemaString": json!({"type": "struct", "fields": fields}).to_string(), "configuration": configuration,
     });
-    let state = TableState {
-        protocol: serde_json::from_value(protocol).unwrap(),
-        metadata: serde_json::from_value(metadata).unwrap(),
-    };
+    let state = TableState::new(
+        serde_json::from_value(protocol).unwrap(),
+        serde_json::from_value(metadata).unwrap(),
+        None,
+    );
     let actions = vec![state.protocol.clone().into(), state.metadata.clone().into()];
     (Transaction::new("CREATE TABLE", state, actions), Tip::default())
 }

@@ -23,20 +23,35 @@ pub fn columns<'a>(fields: impl Iterator<Item = &'a Field>) -> Result<Vec<TypePt
 }
 
 fn declared(field: &Field) -> Result<ArrowField> {
-    let id = field.id.map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
-    let data_type = declared_type(&field.data_type, field)?;
-    Ok(ArrowField::new(&field.physical_name, data_type, true).with_metadata(HashMap::from_iter(id)))
+    let data_type = declared_type(&field.data_type, field, &mut field.part_ids.iter().copied())?;
+    Ok(with_id(&ArrowField::new(&field.physical_name, data_type, true), field.id))
 }
 
-fn declared_type(data_type: &DataType, owner: &Field) -> Result<ArrowType> {
+fn with_id(field: &ArrowField, id: Option<i32>) -> ArrowField {
+    let id = id.map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
+    field.clone().with_metadata(HashMap::from_iter(id))
+}
+
+fn declared_type(
+    data_type: &DataType,
+    owner: &Field,
+    part_ids: &mut dyn Iterator<Item = i32>,
+) -> Result<ArrowType> {
+    let mut part =
+        |part: &DataType| Ok::<_, Error>((part_ids.next(), declared_type(part, owner, part_ids)?));
     Ok(match data_type {
         DataType::Struct(fields) if !fields.is_empty() => {
             ArrowType::Struct(fields.iter().map(declared).collect::<Result<_>>()?)
         }
-        DataType::Array(element) => ArrowType::List(element_field(declared_type(element, owner)?)),
+        DataType::Array(element) => {
+            let (id, element) = part(element)?;
+            ArrowType::List(with_id(&element_field(element), id).into())
+        }
         DataType::Map(key, value) => {
-            let entry = entry_fields(declared_type(key, owner)?, declared_type(value, owner)?);
-            ArrowType::Map(entries_field(entry), false)
+            let ((key_id, key), (value_id, value)) = (part(key)?, part(value)?);
+            let entry = entry_fields(key, value);
+            let entry = entry.iter().zip([key_id, value_id]).map(|(part, id)| with_id(part, id));
+            ArrowType::Map(entries_field(entry.collect()), false)
         }
         DataType::Void | DataType::Struct(_) | DataType::Unsupported(_) => {
             return Err(Error::Unsupported(format!(

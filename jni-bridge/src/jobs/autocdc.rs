@@ -20,7 +20,7 @@ use weir_engine::scan::ScanColumn;
 use weir_host::location::Root;
 use weir_host::{hidden, vacancy};
 use weir_planner::autocdc::{Arguments, AutoCdc, Existing, Report};
-use weir_planner::{Command, CommitOptions, TableSchema, TableState, metrics_object};
+use weir_planner::{Command, CommitOptions, Schema, TableSchema, TableState, metrics_object};
 
 use super::options::Options;
 use super::parts::{Parts, Work, first_stage, json_message, over_files, position_messages};
@@ -33,7 +33,7 @@ struct Job {
     common: Common,
     options: Options,
     /// The schema of Spark's rows.
-    source: Value,
+    source: Schema,
     existing: Option<Existing>,
     /// The target's protocol and metadata, once Delta's transaction has taken them.
     state: Option<TableState>,
@@ -42,7 +42,8 @@ struct Job {
 impl Job {
     fn plan(self) -> Result<(AutoCdc, CommitOptions)> {
         let (request, commit) = self.options.autocdc()?;
-        let (arguments, source) = (Arguments::new(&request)?, TableSchema::of_json(&self.source)?);
+        let (arguments, source) =
+            (Arguments::new(&request)?, TableSchema::of_fields(self.source.fields()));
         let request = self.common.request(Command::AutoCdc(request.into()));
         Ok((
             AutoCdc::new(
@@ -122,7 +123,7 @@ pub fn tidy(spare: &[u8], context: &Context) -> Result<Value> {
 
 pub fn task(job: &[u8], work: &Work) -> Result<Parts> {
     let job: Job = parse(job)?;
-    let source = TableSchema::of_json(&job.source)?;
+    let source = TableSchema::of_fields(job.source.fields());
     let (plan, context, partitions) =
         (Arc::new(job.plan()?.0), work.context.clone(), work.assignment.partitions);
     let (parts, reports_to) = match work.assignment.stage.as_str() {

@@ -10,7 +10,7 @@ use weir_host::Commits;
 use weir_host::location::Root;
 use weir_planner::actions::Metadata;
 use weir_planner::changes::{self, Changes, History};
-use weir_planner::{ChangesRequest, Command, DataFile, declared_struct};
+use weir_planner::{ChangesRequest, Command, DataFile, Schema};
 
 use super::options::Options;
 use super::parts::{Parts, Work, first_stage, over_files, position_messages};
@@ -71,7 +71,7 @@ pub fn describe(job: &[u8], wanted: &[u8]) -> Result<Value> {
     let changes = parse::<Job>(job)?.plan(parse(wanted)?)?;
     let files = changes.settled.len() + changes.unsettled.len();
     Ok(
-        json!({"schema": declared_struct(&changes.plan.output()), "files": files, "unsettled": changes.unsettled.len()}),
+        json!({"schema": Schema::of_fields(&changes.plan.output()), "files": files, "unsettled": changes.unsettled.len()}),
     )
 }
 

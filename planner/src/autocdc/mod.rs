@@ -32,7 +32,7 @@ pub use report::Report;
 pub use result::Finished;
 pub use target::Existing;
 
-use crate::evolve::Change;
+use crate::schema::diff::Change;
 use crate::scope::place_of;
 use crate::sql::{Binder, Builder, Clock, literal};
 use crate::write::Target;

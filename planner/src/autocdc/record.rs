@@ -18,8 +18,7 @@ use weir_engine::types::{DataType, Field};
 use super::Arguments;
 use super::arguments::Choice;
 use crate::actions::Add;
-use crate::schema::parse_json;
-use crate::{Error, Result, TableSchema, TableState};
+use crate::{Error, Result, TableState};
 
 pub const DOMAIN: &str = "weir.autocdc";
 /// Under the target's folder. VACUUM skips a name that starts with an underscore.
@@ -140,8 +139,7 @@ impl Manifest {
     }
 
     pub(super) fn source_fields(&self) -> Vec<Field> {
-        let source = parse_json(self.source.get()).and_then(|json| TableSchema::of_json(&json));
-        source.map_or(Vec::new(), |source| source.fields)
+        crate::Schema::parse(self.source.get()).map_or(Vec::new(), |source| source.fields())
     }
 
     /// The names of the files that it needs in [`STATE_FOLDER`], with its own.

@@ -13,8 +13,8 @@ use super::record::{FORMAT, OPERATION, decode_sequence, encode_sequence};
 use super::{AutoCdc, DOMAIN, Manifest, Record, Report, Taken};
 use crate::actions::{Action, Domain};
 use crate::commit::now_millis;
-use crate::evolve::diff;
-use crate::schema::declared_struct;
+use crate::schema::Schema;
+use crate::schema::diff::diff;
 use crate::{DataFile, Metrics, Result, Transaction};
 
 pub struct Finished {
@@ -156,7 +156,7 @@ impl AutoCdc {
         };
         let source = match self.existing.as_ref().map(|old| &old.manifest).filter(is_same) {
             Some(old) => old.source.clone(),
-            None => to_raw_value(&declared_struct(&self.source.fields)).unwrap_or_default(),
+            None => to_raw_value(&Schema::of_fields(&self.source.fields)).unwrap_or_default(),
         };
         Manifest {
             format: FORMAT,

@@ -3,20 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use uuid::Uuid;
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::arguments::{Arguments, Chosen};
 use super::columns::{END, START, added_columns, is_own, kind_of};
 use super::record::{MISSING_STATE, Manifest, Record};
-use crate::actions::{Metadata, Protocol};
-use crate::commit::now_millis;
-use crate::evolve::{Change, ChangeKind, diff};
-use crate::schema::{declared_struct, parse_json};
+use crate::actions::Metadata;
+use crate::definition::{Redefinition, needs_mapping};
+use crate::schema::MAPPING_MODE;
+use crate::schema::diff::{Change, ChangeKind, diff};
 use crate::scope::place_of;
-use crate::sql::nested::part_types;
-use crate::{DataFile, Error, Keys, Result, TableSchema, TableState};
+use crate::{DataFile, Error, Feature, Keys, Result, Schema, TableSchema, TableState, Type};
 
 const INDEXED_COLUMNS: &str = "delta.dataSkippingStatsColumns";
 const INDEXED_COUNT: &str = "delta.dataSkippingNumIndexedCols";
@@ -69,7 +66,7 @@ impl Existing {
     pub fn known_columns(&self, arguments: &Arguments) -> Result<(Vec<Field>, usize)> {
         // A selected column may have another type than the source's column of its name.
         let own = if arguments.select.is_empty() { self.own_columns()? } else { Vec::new() };
-        let own = TableSchema::of_json(&declared_struct(&own))?.fields;
+        let own = Schema::of_fields(&own).fields();
         let mut known = self.manifest.source_fields();
         let places: HashMap<_, usize> =
             known.iter().map(|field| name_key(&field.name)).zip(0..).collect();
@@ -286,47 +283,51 @@ pub(super) fn evolved(
     sequence: &DataType,
     restarts: bool,
 ) -> Result<(TableState, Vec<Change>)> {
-    let mut state = old.cloned().unwrap_or_else(new_table);
-    state.protocol.check_writable()?;
-    if !state.writes_deletion_vectors() {
+    let mut table = Redefinition::of(old)?;
+    if old.is_none() {
+        table.set_property("delta.enableDeletionVectors", "true")?;
+        table.set_property("delta.enableRowTracking", "true")?;
+    } else if !table.state.writes_deletion_vectors() {
         return Err(Error::unsupported(
             "AutoCDC into a table without deletion vectors. Set delta.enableDeletionVectors = true",
         ));
     }
-    state.protocol.add_writer_feature("domainMetadata");
+    table.state.protocol.add([Feature::DomainMetadata]);
     let wanted = [chosen.columns.clone(), added_columns(chosen.scd(), sequence)].concat();
-    let (fields, mut schema) = (
-        TableSchema::of_delta(&state.metadata)?.fields,
-        parse_json(&state.metadata.schema_string)?,
-    );
+    let fields = TableSchema::of_delta(&table.state.metadata)?.fields;
     let mut changes = diff(&fields, &wanted);
     if restarts {
-        schema = restarted(&schema, &wanted, &changes);
+        table.schema = restarted(&table.schema, &wanted, &changes);
     } else {
         changes.iter().try_for_each(|change| {
-            check_dropped(change, chosen, &fields).and(change.unite(&mut schema))
+            check_dropped(change, chosen, &fields).and(change.unite(&mut table.schema))
         })?;
         changes.retain(|change| change.kind != ChangeKind::Dropped);
     }
-    changes.iter().try_for_each(check_storable)?;
-    if !changes.is_empty() {
-        state.set_schema(schema, old.is_none())?;
-    }
+    changes.iter().try_for_each(Change::check_storable)?;
     // In Spark, the catalog creates the table first, with no columns.
-    let is_new = fields.is_empty() && state.metadata.property(INDEXED_COUNT).is_none();
-    if is_new || (restarts && state.metadata.property(INDEXED_COLUMNS).is_some()) {
-        index_keys(&mut state.metadata, chosen, &wanted);
+    let metadata = &mut table.state.metadata;
+    let is_new = fields.is_empty() && metadata.property(INDEXED_COUNT).is_none();
+    if is_new || (restarts && metadata.property(INDEXED_COLUMNS).is_some()) {
+        index_keys(metadata, chosen, &wanted);
     }
-    Ok((state, changes))
+    if changes.is_empty() {
+        return Ok((table.state, changes));
+    }
+    // A target's readers already need deletion vectors, so these two features lose none of them.
+    if old.is_none() && needs_mapping(&table.schema).is_some() {
+        table.set_property(MAPPING_MODE, "name")?;
+    }
+    if table.schema.has_type(&|part| *part == Type::Atomic(DataType::TimestampNtz)) {
+        table.state.protocol.add([Feature::TimestampNtz]);
+    }
+    Ok((table.finish()?, changes))
 }
 
 /// Only keys and intervals get statistics, so that the log never holds a value that must be erased.
 fn index_keys(metadata: &mut Metadata, chosen: &Chosen, fields: &[Field]) {
-    let has_bounds = |data_type: &DataType| {
-        data_type.is_numeric() || data_type.is_datetime() || *data_type == DataType::String
-    };
     let indexed = fields.iter().filter(|field| {
-        has_bounds(&field.data_type)
+        field.data_type.has_bounds()
             && (chosen.keys.contains(&field.name) || [START, END].contains(&&*field.name))
     });
     metadata.unset(INDEXED_COLUMNS);
@@ -336,57 +337,16 @@ fn index_keys(metadata: &mut Metadata, chosen: &Chosen, fields: &[Field]) {
     }
 }
 
-fn new_table() -> TableState {
-    let mut protocol = Protocol {
-        min_reader_version: 3,
-        min_writer_version: 7,
-        reader_features: None,
-        writer_features: None,
-    };
-    protocol.add_reader_feature("deletionVectors");
-    ["rowTracking", "appendOnly", "invariants"]
-        .into_iter()
-        .for_each(|feature| protocol.add_writer_feature(feature));
-    let mut metadata = Metadata {
-        id: Uuid::new_v4().to_string(),
-        name: None,
-        description: None,
-        format: json!({"provider": "parquet", "options": {}}),
-        schema_string: declared_struct(&[]).to_string(),
-        partition_columns: Vec::new(),
-        configuration: Default::default(),
-        created_time: Some(now_millis()),
-    };
-    metadata.set("delta.enableDeletionVectors", true);
-    metadata.set("delta.enableRowTracking", true);
-    metadata.set(
-        "delta.rowTracking.materializedRowIdColumnName",
-        format!("_row-id-col-{}", Uuid::new_v4()),
-    );
-    metadata.set(
-        "delta.rowTracking.materializedRowCommitVersionColumnName",
-        format!("_row-commit-version-col-{}", Uuid::new_v4()),
-    );
-    TableState { protocol, metadata }
-}
-
 /// Exactly the wanted columns. One that does not change keeps its comment and its rules.
-fn restarted(old: &Value, wanted: &[Field], changes: &[Change]) -> Value {
-    let old: HashMap<_, _> = old["fields"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|field| (field["name"].as_str().map(name_key), field))
-        .collect();
-    let mut schema = declared_struct(wanted);
-    for (place, field) in wanted
-        .iter()
-        .enumerate()
-        .filter(|(_, field)| !changes.iter().any(|change| change.concerns(&field.name)))
-    {
-        old.get(&Some(name_key(&field.name)))
-            .into_iter()
-            .for_each(|&kept| schema["fields"][place] = kept.clone());
+fn restarted(old: &Schema, wanted: &[Field], changes: &[Change]) -> Schema {
+    let old: HashMap<_, _> =
+        old.columns.iter().map(|column| (name_key(&column.name), column)).collect();
+    let mut schema = Schema::of_fields(wanted);
+    for column in &mut schema.columns {
+        let is_unchanged = !changes.iter().any(|change| change.concerns(&column.name));
+        if let Some(&kept) = old.get(&name_key(&column.name)).filter(|_| is_unchanged) {
+            column.clone_from(kept);
+        }
     }
     schema
 }
@@ -406,23 +366,6 @@ fn check_dropped(change: &Change, chosen: &Chosen, fields: &[Field]) -> Result<(
         return Err(Error::spark("INCOMPATIBLE_DATA_FOR_TABLE.CANNOT_FIND_DATA", message));
     }
     Ok(())
-}
-
-fn check_storable(change: &Change) -> Result<()> {
-    fn has_no_values(data_type: &DataType) -> bool {
-        let parts = part_types(data_type);
-        *data_type == DataType::Void
-            || (matches!(data_type, DataType::Struct(_)) && parts.is_empty())
-            || parts.iter().any(has_no_values)
-    }
-    match &change.kind {
-        ChangeKind::Added(new) | ChangeKind::Retyped { to: new, .. } if has_no_values(new) => {
-            Err(Error::unsupported(format!(
-                "a column that can hold no value, and the source would {change}. Give its type with --schema, or leave it out"
-            )))
-        }
-        _ => Ok(()),
-    }
 }
 
 fn missing_state(message: String) -> Error {

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
 use weir_engine::types::name_key;
 
 use crate::actions::Metadata;
-use crate::schema::parse_json;
-use crate::{Error, Reader, Result};
+use crate::schema::{ROW_COMMIT_VERSION_COLUMN, ROW_ID_COLUMN, type_json};
+use crate::{Column, Error, Reader, Result, Schema, Type};
 
 const FEED: &str = "delta.enableChangeDataFeed";
 const TRACKING: &str = "delta.enableRowTracking";
@@ -16,7 +15,7 @@ const TRACKING: &str = "delta.enableRowTracking";
 /// metadata whose schema the result has.
 pub fn check(reader: Reader, versions: &[(u64, &Metadata)], read: &Metadata) -> Result<()> {
     check_feature(reader, versions)?;
-    let schema = parse_json(&read.schema_string)?;
+    let schema = read.schema()?;
     let causes = versions
         .iter()
         .map(|(version, metadata)| Ok((*version, misfit(reader, metadata, read, &schema)?)));
@@ -69,17 +68,14 @@ fn misfit(
     reader: Reader,
     old: &Metadata,
     read: &Metadata,
-    schema: &Value,
+    schema: &Schema,
 ) -> Result<Option<String>> {
     let partitions = |metadata: &Metadata| {
         metadata.partition_columns.iter().map(|name| name_key(name)).collect::<Vec<_>>()
     };
     let keeps = |key: &str| old.property(key) == read.property(key);
-    let identity = [
-        "delta.rowTracking.materializedRowIdColumnName",
-        "delta.rowTracking.materializedRowCommitVersionColumnName",
-    ];
-    Ok(match type_misfit(&parse_json(&old.schema_string)?, schema, "", reader == Reader::Feed) {
+    let identity = [ROW_ID_COLUMN, ROW_COMMIT_VERSION_COLUMN];
+    Ok(match fields_misfit(&old.schema()?, schema, "", reader == Reader::Feed) {
         None if partitions(old) != partitions(read) => Some("the partition columns changed".into()),
         None if reader == Reader::Tracked && !identity.into_iter().all(keeps) => {
             Some("the table was replaced".into())
@@ -88,55 +84,65 @@ fn misfit(
     })
 }
 
-fn type_misfit(old: &Value, new: &Value, path: &str, compares_physical: bool) -> Option<String> {
-    let part = |name: &str, old: &Value, new: &Value, types: &str, nullable: &str| {
-        let path = format!("{path}{}`{name}`", if path.is_empty() { "" } else { "." });
-        let physical = |field: &Value| {
-            field["metadata"]["delta.columnMapping.physicalName"]
-                .as_str()
-                .or(field["name"].as_str())
-                .map(name_key)
-        };
-        match () {
-            () if new.is_null() => Some(format!("{path} was dropped or renamed")),
-            () if old.is_null() => {
-                (new[nullable] == false).then(|| format!("{path} was added as NOT NULL"))
-            }
-            () if compares_physical && physical(old) != physical(new) => {
+fn fields_misfit(
+    old: &Schema,
+    new: &Schema,
+    path: &str,
+    compares_physical: bool,
+) -> Option<String> {
+    let (in_old, in_new) = (by_name(old), by_name(new));
+    let changed = old.columns.iter().find_map(|old| {
+        let path = below(path, &old.name);
+        match in_new.get(&name_key(&old.name)) {
+            None => Some(format!("{path} was dropped or renamed")),
+            Some(new)
+                if compares_physical
+                    && name_key(old.physical_name()) != name_key(new.physical_name()) =>
+            {
                 Some(format!("{path} was dropped and added again"))
             }
-            () if old[nullable] != false && new[nullable] == false => {
-                Some(format!("{path} became NOT NULL"))
-            }
-            () => type_misfit(&old[types], &new[types], &path, compares_physical),
+            Some(new) => part_misfit(
+                (&old.data_type, old.nullable),
+                (&new.data_type, new.nullable),
+                &path,
+                compares_physical,
+            ),
         }
+    });
+    changed.or_else(|| {
+        let mut added = new.columns.iter().filter(|new| !in_old.contains_key(&name_key(&new.name)));
+        Some(format!(
+            "{} was added as NOT NULL",
+            below(path, &added.find(|new| !new.nullable)?.name)
+        ))
+    })
+}
+
+/// Each side is a type, and whether its values may be NULL.
+fn part_misfit(
+    (old, was_nullable): (&Type, bool),
+    (new, is_nullable): (&Type, bool),
+    path: &str,
+    compares_physical: bool,
+) -> Option<String> {
+    let steps: &[&str] = match (old, new) {
+        _ if was_nullable && !is_nullable => return Some(format!("{path} became NOT NULL")),
+        (Type::Struct(old), Type::Struct(new)) => {
+            return fields_misfit(old, new, path, compares_physical);
+        }
+        (Type::Array { .. }, Type::Array { .. }) => &["element"],
+        (Type::Map { .. }, Type::Map { .. }) => &["key", "value"],
+        _ => return (type_json(old) != type_json(new)).then(|| format!("{path} changed its type")),
     };
-    match (old["type"].as_str(), new["type"].as_str()) {
-        (Some("struct"), Some("struct")) => {
-            let (in_old, in_new) = (by_name(old), by_name(new));
-            [old, new].into_iter().flat_map(fields).find_map(|field| {
-                let name = field["name"].as_str()?;
-                let [old, new] = [&in_old, &in_new]
-                    .map(|fields| fields.get(&name_key(name)).copied().unwrap_or(&Value::Null));
-                // A field of both is looked at once, or nesting would double the work at each level.
-                (old.is_null() || std::ptr::eq(old, field))
-                    .then(|| part(name, old, new, "type", "nullable"))?
-            })
-        }
-        (Some("array"), Some("array")) => part("element", old, new, "elementType", "containsNull"),
-        (Some("map"), Some("map")) => part("key", old, new, "keyType", "")
-            .or_else(|| part("value", old, new, "valueType", "valueContainsNull")),
-        _ => (old != new).then(|| format!("{path} changed its type")),
-    }
+    let mut parts = steps.iter().zip(old.parts().into_iter().zip(new.parts()));
+    parts
+        .find_map(|(step, (old, new))| part_misfit(old, new, &below(path, step), compares_physical))
 }
 
-fn fields(declared: &Value) -> &[Value] {
-    declared["fields"].as_array().map_or(&[], Vec::as_slice)
+fn below(path: &str, name: &str) -> String {
+    format!("{path}{}`{name}`", if path.is_empty() { "" } else { "." })
 }
 
-fn by_name(declared: &Value) -> HashMap<String, &Value> {
-    fields(declared)
-        .iter()
-        .filter_map(|field| Some((name_key(field["name"].as_str()?), field)))
-        .collect()
+fn by_name(schema: &Schema) -> HashMap<String, &Column> {
+    schema.columns.iter().map(|column| (name_key(&column.name), column)).collect()
 }

@@ -28,6 +28,8 @@ use crate::{
 };
 
 pub(crate) const CHANGE_TYPE: &str = "_change_type";
+pub(crate) const COMMIT_VERSION: &str = "_commit_version";
+pub(crate) const COMMIT_TIMESTAMP: &str = "_commit_timestamp";
 /// How far before a range the feed looks, to make the times of files rise.
 pub const EARLIER_COMMITS: u64 = 100;
 
@@ -231,8 +233,8 @@ impl ChangeOf {
 fn with_change_columns(table: &TableSchema, reader: Reader) -> Result<TableSchema> {
     let added = [
         (CHANGE_TYPE, DataType::String),
-        ("_commit_version", DataType::Long),
-        ("_commit_timestamp", DataType::Timestamp),
+        (COMMIT_VERSION, DataType::Long),
+        (COMMIT_TIMESTAMP, DataType::Timestamp),
     ];
     if let Some((name, _)) = added.iter().find(|(name, _)| place_of(&table.fields, name).is_some())
     {

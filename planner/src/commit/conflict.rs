@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
 use super::{ROW_TRACKING_DOMAIN, Tip, Transaction, is_weirs_alone};
 use crate::actions::{Action, Metadata};
+use crate::schema::declared::IDENTITY_MARK;
 use crate::scope::FileConstant;
-use crate::{DataFile, Plan, Selection};
+use crate::{DataFile, Plan, Schema, Selection};
 
 /// Why a transaction lost to another writer.
 #[derive(Debug, thiserror::Error)]
@@ -183,12 +182,8 @@ impl Transaction {
 }
 
 /// An insert into an identity column records its new high-water mark in the schema.
-fn without_identity_marks(metadata: &Metadata) -> (Metadata, Value) {
-    let mut schema: Value = serde_json::from_str(&metadata.schema_string).unwrap_or_default();
-    for field in schema.get_mut("fields").and_then(Value::as_array_mut).into_iter().flatten() {
-        if let Some(declared) = field.get_mut("metadata").and_then(Value::as_object_mut) {
-            declared.remove("delta.identity.highWaterMark");
-        }
-    }
+fn without_identity_marks(metadata: &Metadata) -> (Metadata, Schema) {
+    let mut schema = metadata.schema().unwrap_or_default();
+    schema.columns.iter_mut().for_each(|column| drop(column.metadata.shift_remove(IDENTITY_MARK)));
     (Metadata { schema_string: String::new(), ..metadata.clone() }, schema)
 }

@@ -3,6 +3,7 @@
 //! [`table`] says of each key whether Weir obeys it, may ignore it, or must refuse it. [`Settings`]
 //! applies that while planning, and holds the values that shape new files.
 
+mod settable;
 mod table;
 
 use std::collections::BTreeSet;
@@ -11,8 +12,11 @@ use weir_engine::write::Codec;
 
 use crate::actions::{Metadata, Values};
 use crate::schema::MAPPING_MODE;
-use crate::{Command, Error, Request, Result, TableSchema, TableState, Transaction};
+use crate::{Command, Error, Feature, Request, Result, TableSchema, TableState, Transaction};
 use table::{AUTO_COMPACT, AUTO_OPTIMIZE, CODEC, MANIFESTS, SETTINGS, Treatment, Value};
+
+pub(crate) use settable::{is_internal, settable_key};
+pub(crate) use table::{CONSTRAINT_PREFIX, ICEBERG_COMPAT, PROTECTED_BEFORE};
 
 const DEFAULT_STRING_PREFIX: usize = 32;
 const CODECS: [(&str, Codec); 8] = [
@@ -73,7 +77,9 @@ impl Settings {
             target_bytes: metadata.property(table::TARGET_SIZE).and_then(size),
             max_rows: max_rows.filter(|&rows| rows > 0).unwrap_or(u64::MAX),
             deletion_vectors: state.writes_deletion_vectors() && !is_off(persistent),
-            stores_partitions: table::STORED_PARTITIONS.iter().any(|key| metadata.is_on(key)),
+            stores_partitions: table::STORED_PARTITIONS.iter().any(|key| metadata.is_on(key))
+                || state.protocol.supports(Feature::MaterializePartitionColumns)
+                || state.is_iceberg_compatible(),
             column_statistics: !is_off(table::COLLECT_STATISTICS),
             string_prefix: prefix.unwrap_or(DEFAULT_STRING_PREFIX),
         })
@@ -124,12 +130,16 @@ pub(crate) fn after_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
-fn check(kind: &str, key: &str, value: &str, request: &Request) -> Result<()> {
-    let names_key = |pattern: &str| match pattern.strip_suffix('*') {
+/// Whether `key` is the pattern in any letter case, or starts as one that ends in `*`.
+fn matches(pattern: &str, key: &str) -> bool {
+    match pattern.strip_suffix('*') {
         Some(prefix) => after_prefix(key, prefix).is_some(),
         None => pattern.eq_ignore_ascii_case(key),
-    };
-    let Some((_, treatment, reason)) = SETTINGS.iter().find(|(pattern, ..)| names_key(pattern))
+    }
+}
+
+fn check(kind: &str, key: &str, value: &str, request: &Request) -> Result<()> {
+    let Some((_, treatment, reason)) = SETTINGS.iter().find(|(pattern, ..)| matches(pattern, key))
     else {
         return Ok(());
     };
@@ -160,8 +170,12 @@ fn check_combinations(request: &Request, state: &TableState, schema: &TableSchem
         (MANIFESTS, "a manifest cannot carry the table's deletion vectors")
     } else if has_manifests && schema.is_mapped {
         (MANIFESTS, "a manifest cannot carry the table's column mapping")
-    } else if schema.row_tracking.is_some() && !state.protocol.supports("rowTracking") {
+    } else if schema.row_tracking.is_some() && !state.protocol.supports(Feature::RowTracking) {
         (table::ROW_TRACKING, "the table's protocol lacks the feature rowTracking")
+    } else if state.is_iceberg_compatible()
+        && (state.writes_deletion_vectors() || !schema.is_mapped)
+    {
+        (ICEBERG_COMPAT, "Iceberg's readers need column mapping, and know no deletion vectors")
     } else {
         return Ok(());
     };

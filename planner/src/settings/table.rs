@@ -32,8 +32,11 @@ pub const AUTO_COMPACT: &str = "delta.autoOptimize.autoCompact";
 pub const AUTO_OPTIMIZE: &str = "delta.autoOptimize";
 pub const CHANGE_FEED: &str = "delta.enableChangeDataFeed";
 pub const CODEC: &str = "delta.parquet.compression.codec";
+pub const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 pub const FORMER_CHANGE_FEED: &str = "delta.enableChangeDataCapture";
+pub const ICEBERG_COMPAT: &str = "delta.enableIcebergCompatV2";
 pub const MANIFESTS: &str = "delta.compatibility.symlinkFormatManifest.enabled";
+pub const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 pub const ROW_TRACKING: &str = "delta.enableRowTracking";
 pub const STORED_PARTITIONS: [&str; 2] =
     ["delta.writePartitionColumnsToParquet", "delta.enableMaterializePartitionColumnsFeature"];
@@ -53,7 +56,7 @@ const TODAYS_CALENDAR: &[&str] = &["corrected", "exception"];
 
 const BY_DELTA: &str = "Delta applies it when it commits, or afterwards";
 const ENCRYPTS: &str = "Weir would write the rows without encryption";
-const FOR_CLEANUP: &str = "It governs the cleanup of the log, which Weir leaves to other writers";
+const FOR_CLEANUP: &str = "It concerns a cleanup that only other engines do";
 const FOR_SPEED: &str = "It only tunes the layout of files for speed";
 const JULIAN: &str = "Weir writes today's calendar, and reads the one that each file declares";
 const NO_EFFECT: &str = "It changes neither expressions nor files";
@@ -115,6 +118,7 @@ pub const SETTINGS: &[(&str, Treatment, &str)] = &[
     ("delta.compatibility.*", Refused(FALSE), "Weir does not know which other readers it serves"),
     ("delta.universalFormat.enabledFormats", RefusedWithoutSpark, "Weir writes no Iceberg or Hudi metadata, so their readers would see old rows. Use Spark"),
     ("delta.universalFormat.*", Harmless, "They mean nothing without an enabled format"),
+    (ICEBERG_COMPAT, Obeyed(Flag), "Files hold partition columns, and the ids of lists' and maps' parts"),
     ("delta.enableIcebergCompat*", Refused(FALSE), "Weir's files do not keep Iceberg's rules"),
     ("delta.enableIcebergWriterCompat*", Refused(FALSE), "Weir's files do not keep Iceberg's rules"),
     ("delta.castIcebergTimeType", Harmless, "It concerns only a conversion from Iceberg"),
@@ -123,13 +127,13 @@ pub const SETTINGS: &[(&str, Treatment, &str)] = &[
     // Table properties: retention. A duration that Weir cannot read keeps everything.
     ("delta.deletedFileRetentionDuration", Obeyed(Any), "VACUUM and checkpoints keep removed files"),
     ("delta.setTransactionRetentionDuration", Obeyed(Any), "An older batch id is forgotten"),
-    ("delta.logRetentionDuration", Obeyed(Any), "Weir allows for commits that expire"),
-    ("delta.enableExpiredLogCleanup", Obeyed(Flag), "Weir allows for commits that expire"),
+    ("delta.logRetentionDuration", Obeyed(Any), "VACUUM keeps the log for that long"),
+    ("delta.enableExpiredLogCleanup", Obeyed(Flag), "When it is false, VACUUM keeps the whole log"),
     ("delta.checkpointRetentionDuration", Harmless, FOR_CLEANUP),
     ("delta.sampleRetentionDuration", Harmless, FOR_CLEANUP),
     ("delta.enableFullRetentionRollback", Harmless, FOR_CLEANUP),
     ("delta.dropFeatureTruncateHistory.retentionDuration", Harmless, FOR_CLEANUP),
-    ("delta.requireCheckpointProtectionBeforeVersion", Harmless, FOR_CLEANUP),
+    (PROTECTED_BEFORE, Obeyed(AtLeast(0)), "The log before that version is cleaned whole or not at all"),
     ("delta.*", Harmless, "A new duty of writers comes with a writer feature, which Weir refuses"),
 
     // Session settings: new files.

@@ -1,76 +1,316 @@
-//! Types as DDL spells them, turned into Spark's JSON form.
+//! Types and column definitions, as Spark's DDL spells them.
 
-use serde_json::{Value, json};
-use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+use weir_engine::types::DataType;
 
 use super::atomic_type;
-use super::parse::parse;
+use super::parse::parse_adjusted;
 use crate::Result;
-use crate::schema::type_name;
+use crate::schema::declared::{COMMENT, DEFAULT, GENERATION};
+use crate::schema::{Column, Identity, Schema, Type};
 
 const MAX_DEPTH: usize = 50;
 
-/// `CHAR(n)` and `VARCHAR(n)` keep their names.
-pub fn declared_type(text: &str) -> Result<Value> {
-    parse(&spaced(text), |parser| data_type(parser, 0))
+type Parsed<T> = Result<T, ParserError>;
+
+/// What stands in the parentheses of a CREATE TABLE.
+#[derive(Default)]
+pub struct TableElements {
+    pub schema: Schema,
+    /// The name and the condition of each CHECK constraint.
+    pub constraints: Vec<(String, String)>,
 }
 
-/// A list such as `id bigint, name string`, as a struct.
-pub fn declared_columns(text: &str) -> Result<Value> {
-    parse(&spaced(text), |parser| fields(parser, 0))
+/// One item of ADD COLUMNS.
+pub struct NewColumn {
+    /// The path of the struct that gets the column. It is empty for the table itself.
+    pub parent: Vec<String>,
+    pub column: Column,
+    pub position: Position,
 }
 
-/// The tokenizer would take `>>` and `<>` for operators.
-fn spaced(text: &str) -> String {
-    let pieces = text.split('`').enumerate();
-    let pieces = pieces.map(
-        |(place, piece)| if place % 2 == 0 { piece.replace('>', " > ") } else { piece.into() },
-    );
-    pieces.collect::<Vec<_>>().join("`")
+pub enum Position {
+    First,
+    After(String),
+    Last,
 }
 
-fn data_type(parser: &mut Parser<'_>, depth: usize) -> Result<Value, ParserError> {
-    if depth > MAX_DEPTH {
-        return Err(ParserError::ParserError(format!("a type nests more than {MAX_DEPTH} deep")));
-    }
-    let mut name = parser.parse_identifier()?.value.to_lowercase();
-    if parser.consume_token(&Token::Lt) {
-        let json = match name.as_str() {
-            "array" => {
-                json!({"type": "array", "elementType": data_type(parser, depth + 1)?, "containsNull": true})
+pub fn declared_type(text: &str) -> Result<Type> {
+    read(text, |ddl| ddl.data_type(0))
+}
+
+/// A list such as `id bigint, name string`.
+pub fn declared_columns(text: &str) -> Result<Schema> {
+    read(text, |ddl| ddl.columns(0))
+}
+
+/// The same list, which may also have constraints, and parentheses around it.
+pub fn table_elements(text: &str) -> Result<TableElements> {
+    read(text, |ddl| {
+        let (mut elements, is_enclosed) =
+            (TableElements::default(), ddl.parser.consume_token(&Token::LParen));
+        ddl.list(|ddl| {
+            if ddl.is_word(0, "constraint") && ddl.is_word(2, "check") {
+                ddl.parser.advance_token();
+                let name = ddl.name()?;
+                ddl.parser.advance_token();
+                elements.constraints.push((name, ddl.enclosed_text()?));
+            } else {
+                let name = ddl.name()?;
+                elements.schema.columns.push(ddl.column(name, 0)?);
             }
-            "map" => {
-                let key = data_type(parser, depth + 1)?;
-                parser.expect_token(&Token::Comma)?;
-                json!({"type": "map", "keyType": key, "valueType": data_type(parser, depth + 1)?, "valueContainsNull": true})
+            Ok(())
+        })?;
+        if is_enclosed {
+            ddl.parser.expect_token(&Token::RParen)?;
+        }
+        Ok(elements)
+    })
+}
+
+/// A list such as `address.zip string after city, note string`.
+pub fn new_columns(text: &str) -> Result<Vec<NewColumn>> {
+    read(text, |ddl| {
+        ddl.list(|ddl| {
+            let (parent, name) = ddl.path()?;
+            let column = ddl.column(name, 0)?;
+            let position = match () {
+                () if ddl.take(&["first"]) => Position::First,
+                () if ddl.take(&["after"]) => Position::After(ddl.name()?),
+                () => Position::Last,
+            };
+            Ok(NewColumn { parent, column, position })
+        })
+    })
+}
+
+/// A list such as `id bigint, price.amount = decimal(20,2)`.
+pub fn typed_paths(text: &str) -> Result<Vec<(Vec<String>, Type)>> {
+    read(text, |ddl| {
+        ddl.list(|ddl| {
+            let (parent, name) = ddl.path()?;
+            let _ = ddl.parser.consume_token(&Token::Eq) || ddl.take(&["type"]);
+            Ok(([parent, vec![name]].concat(), ddl.data_type(0)?))
+        })
+    })
+}
+
+/// A type without parts, by its name. `CHAR(n)` and `VARCHAR(n)` keep their lengths.
+pub fn named_type(name: &str) -> Option<Type> {
+    let (atomic, name) = (atomic_type(name)?, name.to_lowercase());
+    let length = |kind: &str| name.strip_prefix(kind)?.strip_suffix(')')?.trim().parse().ok();
+    let limited = length("char(").map(Type::Char).or_else(|| length("varchar(").map(Type::Varchar));
+    Some(limited.unwrap_or(Type::Atomic(atomic)))
+}
+
+fn read<T>(text: &str, read: impl FnOnce(&mut Ddl<'_>) -> Parsed<T>) -> Result<T> {
+    parse_adjusted(text, split_brackets, |parser| read(&mut Ddl { parser, text }))
+}
+
+/// The tokenizer takes `>>` and `<>` for operators.
+fn split_brackets(TokenWithSpan { token, span }: TokenWithSpan) -> Vec<TokenWithSpan> {
+    let tokens = match token {
+        Token::ShiftRight => vec![Token::Gt, Token::Gt],
+        Token::Neq => vec![Token::Lt, Token::Gt],
+        other => vec![other],
+    };
+    tokens.into_iter().map(|token| TokenWithSpan { token, span }).collect()
+}
+
+fn fail<T>(cause: String) -> Parsed<T> {
+    Err(ParserError::ParserError(cause))
+}
+
+struct Ddl<'a> {
+    parser: &'a mut Parser<'static>,
+    text: &'a str,
+}
+
+impl Ddl<'_> {
+    fn data_type(&mut self, depth: usize) -> Parsed<Type> {
+        if depth > MAX_DEPTH {
+            return fail(format!("a type nests more than {MAX_DEPTH} deep"));
+        }
+        let mut name = self.name()?.to_lowercase();
+        if self.parser.consume_token(&Token::Lt) {
+            let nested = match name.as_str() {
+                "array" => {
+                    Type::Array { element: self.data_type(depth + 1)?.into(), nullable: true }
+                }
+                "map" => {
+                    let key = self.data_type(depth + 1)?.into();
+                    self.parser.expect_token(&Token::Comma)?;
+                    Type::Map { key, value: self.data_type(depth + 1)?.into(), nullable: true }
+                }
+                "struct" => Type::Struct(self.columns(depth + 1)?),
+                _ => return fail(format!("{name} has no parts")),
+            };
+            return self.parser.expect_token(&Token::Gt).map(|_| nested);
+        }
+        if self.parser.consume_token(&Token::LParen) {
+            let sizes = self.list(|ddl| Ok(ddl.parser.parse_literal_uint()?.to_string()))?;
+            self.parser.expect_token(&Token::RParen)?;
+            name = format!("{name}({})", sizes.join(","));
+        }
+        named_type(&name).map_or_else(|| fail(format!("{name} is not a type")), Ok)
+    }
+
+    fn columns(&mut self, depth: usize) -> Parsed<Schema> {
+        let columns = self.list(|ddl| {
+            let name = ddl.name()?;
+            ddl.column(name, depth)
+        });
+        Ok(Schema { columns: columns? })
+    }
+
+    /// What follows a column's name. A struct's field has only NOT NULL and a comment.
+    fn column(&mut self, name: String, depth: usize) -> Parsed<Column> {
+        let _ = self.parser.consume_token(&Token::Colon);
+        let mut column = Column::new(name, self.data_type(depth)?);
+        loop {
+            match () {
+                () if self.take(&["not", "null"]) => column.nullable = false,
+                () if self.take(&["comment"]) => {
+                    column.set(COMMENT, self.parser.parse_literal_string()?)
+                }
+                () if depth > 0 => return Ok(column),
+                () if self.take(&["default"]) => column.set(DEFAULT, self.expression_text()?),
+                () if self.take(&["generated", "by", "default", "as", "identity"]) => {
+                    self.identity(&mut column, true)?
+                }
+                () if self.take(&["generated", "always", "as", "identity"]) => {
+                    self.identity(&mut column, false)?
+                }
+                () if self.take(&["generated", "always", "as"]) => {
+                    column.set(GENERATION, self.enclosed_text()?)
+                }
+                () => return Ok(column),
             }
-            "struct" => fields(parser, depth + 1)?,
-            _ => return Err(ParserError::ParserError(format!("{name} has no parts"))),
-        };
-        return parser.expect_token(&Token::Gt).map(|_| json);
+        }
     }
-    if parser.consume_token(&Token::LParen) {
-        let sizes =
-            parser.parse_comma_separated(|parser| Ok(parser.parse_literal_uint()?.to_string()))?;
-        parser.expect_token(&Token::RParen)?;
-        name = format!("{name}({})", sizes.join(","));
+
+    fn identity(&mut self, column: &mut Column, allows_explicit: bool) -> Parsed<()> {
+        let mut identity = Identity { start: 1, step: 1, allows_explicit, high_water_mark: None };
+        let mut has_options = self.parser.consume_token(&Token::LParen);
+        while has_options {
+            match () {
+                () if self.take(&["start", "with"]) => identity.start = self.integer()?,
+                () if self.take(&["increment", "by"]) => identity.step = self.integer()?,
+                () => has_options = self.parser.expect_token(&Token::RParen).map(|_| false)?,
+            }
+        }
+        if identity.step == 0 || column.data_type != Type::Atomic(DataType::Long) {
+            let name = &column.name;
+            return fail(format!(
+                "the identity column `{name}` must be a bigint, with a step other than 0"
+            ));
+        }
+        column.set_identity(identity);
+        Ok(())
     }
-    match atomic_type(&name) {
-        Some(_) if name.contains("char") => Ok(name.into()),
-        Some(known) => Ok(type_name(&known).into()),
-        None => Err(ParserError::ParserError(format!("{name} is not a type"))),
+
+    fn integer(&mut self) -> Parsed<i64> {
+        let sign = if self.parser.consume_token(&Token::Minus) { -1 } else { 1 };
+        let number = sign * i128::from(self.parser.parse_literal_uint()?);
+        number.try_into().or_else(|_| fail(format!("{number} is not a bigint")))
+    }
+
+    fn enclosed_text(&mut self) -> Parsed<String> {
+        self.parser.expect_token(&Token::LParen)?;
+        let text = self.text_until(|ddl| ddl.parser.peek_token_ref().token == Token::RParen)?;
+        self.parser.expect_token(&Token::RParen).map(|_| text)
+    }
+
+    /// An expression that ends where the column's next option, or the next column, begins.
+    fn expression_text(&mut self) -> Parsed<String> {
+        self.text_until(|ddl| {
+            let follows_is = ddl.parser.get_current_token().to_string().eq_ignore_ascii_case("is");
+            matches!(ddl.parser.peek_token_ref().token, Token::Comma | Token::RParen)
+                || ["comment", "generated", "first", "after"]
+                    .iter()
+                    .any(|word| ddl.is_word(0, word))
+                || (ddl.is_word(0, "not") && ddl.is_word(1, "null") && !follows_is)
+        })
+    }
+
+    /// The user's own text, up to the first token outside parentheses at which `ends` holds.
+    fn text_until(&mut self, ends: impl Fn(&Self) -> bool) -> Parsed<String> {
+        let (start, mut depth) = (self.offset(self.parser.get_current_token().span.end), 0);
+        while self.parser.peek_token_ref().token != Token::EOF && (depth > 0 || !ends(self)) {
+            match self.parser.next_token().token {
+                Token::LParen => depth += 1,
+                Token::RParen => depth -= 1,
+                _ => {}
+            }
+        }
+        let end = self.offset(self.parser.peek_token_ref().span.start);
+        match self.text.get(start..end).map(str::trim) {
+            None | Some("") => fail("an expression is missing".into()),
+            Some(text) => Ok(text.into()),
+        }
+    }
+
+    /// Lines and characters count from 1, and the end of the text has line 0.
+    fn offset(&self, Location { line, column }: Location) -> usize {
+        let Some(earlier_lines) = (line as usize).checked_sub(1) else { return self.text.len() };
+        let start: usize = self.text.split_inclusive('\n').take(earlier_lines).map(str::len).sum();
+        let before = self.text[start..].chars().take((column as usize).saturating_sub(1));
+        start + before.map(char::len_utf8).sum::<usize>()
+    }
+
+    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.parser.consume_token(&Token::Comma) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn name(&mut self) -> Parsed<String> {
+        Ok(self.parser.parse_identifier()?.value)
+    }
+
+    /// The names before the last, and the last.
+    fn path(&mut self) -> Parsed<(Vec<String>, String)> {
+        let (mut parent, mut name) = (Vec::new(), self.name()?);
+        while self.parser.consume_token(&Token::Period) {
+            parent.push(std::mem::replace(&mut name, self.name()?));
+        }
+        Ok((parent, name))
+    }
+
+    /// Consumes these words if all of them come next.
+    fn take(&mut self, words: &[&str]) -> bool {
+        let found = words.iter().enumerate().all(|(ahead, word)| self.is_word(ahead, word));
+        words.iter().filter(|_| found).for_each(|_| self.parser.advance_token());
+        found
+    }
+
+    fn is_word(&self, ahead: usize, wanted: &str) -> bool {
+        matches!(&self.parser.peek_nth_token_ref(ahead).token,
+            Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
     }
 }
 
-fn fields(parser: &mut Parser<'_>, depth: usize) -> Result<Value, ParserError> {
-    let fields = parser.parse_comma_separated(|parser| {
-        let name = parser.parse_identifier()?.value;
-        let _ = parser.consume_token(&Token::Colon);
-        let data_type = data_type(parser, depth)?;
-        let nullable = !parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]);
-        Ok(json!({"name": name, "type": data_type, "nullable": nullable, "metadata": {}}))
-    })?;
-    Ok(json!({"type": "struct", "fields": fields}))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expressions_keep_the_users_own_text() {
+        let elements = table_elements(
+            "(é string default 'a>>b, \\'c' not null comment 'why',\n\
+             m map<int,array<int>> default map(1, array(8 >> 1)),\n\
+             d int generated always as ( (m[1][0]) + 1Y ),\n\
+             constraint positive check (d is not null and d <> 0))",
+        )
+        .unwrap();
+        let [text, map, generated] = &elements.schema.columns[..] else { panic!() };
+        assert_eq!((text.text(DEFAULT), text.nullable), (Some("'a>>b, \\'c'"), false));
+        assert_eq!(text.text(COMMENT), Some("why"));
+        assert_eq!(map.text(DEFAULT), Some("map(1, array(8 >> 1))"));
+        assert_eq!(generated.text(GENERATION), Some("(m[1][0]) + 1Y"));
+        assert_eq!(elements.constraints, [("positive".into(), "d is not null and d <> 0".into())]);
+    }
 }

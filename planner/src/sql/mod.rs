@@ -18,10 +18,13 @@ use weir_engine::types::{DataType, Decimal, Field};
 
 pub use bind::Binder;
 pub use build::{Builder, Clock, not};
-pub use ddl::{declared_columns, declared_type};
+pub use ddl::{
+    NewColumn, Position, declared_columns, declared_type, named_type, new_columns, table_elements,
+    typed_paths,
+};
 pub use functions::Interval;
 pub use names::{as_read, struct_field, suggest};
-pub use parse::{split_list, split_path};
+pub use parse::{named_paths, split_list, split_path};
 pub use spelling::Spelling;
 pub use zone::{depends_on_zone, distant_zones};
 

@@ -103,6 +103,15 @@ pub(super) fn parse<T>(
     text: &str,
     read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
 ) -> Result<T> {
+    parse_adjusted(text, Some, read)
+}
+
+/// The same, after `adjust` has replaced each token.
+pub(super) fn parse_adjusted<T, Tokens: IntoIterator<Item = TokenWithSpan>>(
+    text: &str,
+    adjust: impl FnMut(TokenWithSpan) -> Tokens,
+    read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
+) -> Result<T> {
     let syntax = |cause: String| {
         let (cause, shown) = (
             cause.replace("sql parser error: ", ""),
@@ -112,6 +121,7 @@ pub(super) fn parse<T>(
     };
     let tokens = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
     let tokens = as_spark_reads(tokens.map_err(|error| syntax(error.to_string()))?);
+    let tokens: Vec<_> = tokens.into_iter().flat_map(adjust).collect();
     let in_lists = |token: &Token| {
         matches!(
             token,
@@ -184,6 +194,24 @@ fn as_spark_reads(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 
 fn is_suffix(word: &str) -> bool {
     ["Y", "S", "L", "F", "D", "BD"].iter().any(|suffix| word.eq_ignore_ascii_case(suffix))
+}
+
+/// The dotted names in an expression that are not those of functions. Keywords count as names.
+pub fn named_paths(text: &str) -> Result<Vec<Vec<String>>> {
+    parse(text, |parser| {
+        let (mut paths, mut previous) = (Vec::<Vec<String>>::new(), Token::EOF);
+        while parser.peek_token_ref().token != Token::EOF {
+            let token = parser.next_token().token;
+            let is_call = parser.peek_token_ref().token == Token::LParen;
+            match (&token, paths.last_mut().filter(|_| previous == Token::Period)) {
+                (Token::Word(word), Some(path)) => path.push(word.value.clone()),
+                (Token::Word(word), None) if !is_call => paths.push(vec![word.value.clone()]),
+                _ => {}
+            }
+            previous = token;
+        }
+        Ok(paths)
+    })
 }
 
 /// Splits a list of columns at its commas, but not inside backticks.

@@ -10,7 +10,6 @@ mod zoned;
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use weir_engine::edit::TouchedFile;
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Field};
@@ -22,6 +21,7 @@ pub use store::store;
 
 use crate::actions::{Action, Add, Cdc, Remove, Vector, uri_path};
 use crate::changes::CHANGE_TYPE;
+use crate::schema::{Mapping, Schema};
 use crate::settings::Settings;
 use crate::sql::literal;
 use crate::{DataFile, Error, Request, Result, TableSchema, TableState};
@@ -36,8 +36,7 @@ pub struct Target {
     /// Whether the request names a time zone.
     has_zone: bool,
     is_under_spark: bool,
-    /// The schema's JSON, for what it declares of each field.
-    declared: Value,
+    pub declared: Schema,
     pub data: Arc<Layout>,
     pub changes: Arc<Layout>,
     /// The places in the schema of the columns that files store.
@@ -52,7 +51,10 @@ impl Target {
         state.protocol.check_writable()?;
         let (schema, metadata) = (TableSchema::of_delta(&state.metadata)?, &state.metadata);
         let settings = Settings::new(request, &state, &schema)?;
-        let (declared, fields) = schema.as_written(metadata)?;
+        let declared = metadata.schema()?;
+        // Files carry the columns' ids under either kind of mapping.
+        let fields =
+            declared.mapped_fields(if schema.is_mapped { Mapping::Id } else { Mapping::None })?;
         let is_stored = |place: &usize| {
             !schema.partition_columns.contains(place) && fields[*place].data_type != DataType::Void
         };

@@ -94,7 +94,7 @@ fn statistics_fields(schema: &TableSchema, state: &TableState) -> Vec<Field> {
         struct_of("nullCount", nested(&counted)),
         state
             .protocol
-            .supports("deletionVectors")
+            .supports(crate::Feature::DeletionVectors)
             .then(|| Field::new("tightBounds", DataType::Boolean)),
     ];
     fields.into_iter().flatten().collect()

@@ -7,14 +7,13 @@ use weir_engine::write::{Check, NULL_FOLDER};
 
 use super::zoned::Reach;
 use super::{Target, store};
-use crate::schema::{declared_parts, length_limit, raw_type};
+use crate::schema::declared::{DEFAULT, GENERATION, INVARIANTS};
 use crate::scope::unresolved;
-use crate::settings::after_prefix;
+use crate::settings::{CONSTRAINT_PREFIX, after_prefix};
 use crate::sql::nested::{field_of, parts_of, with_parts};
 use crate::sql::{Binder, Builder, Columns, literal, not};
-use crate::{Error, Result};
+use crate::{Column, Error, Feature, Result, Type};
 
-const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 const CHECK_LABEL: &str = "the CHECK constraint ";
 const VIOLATED: &str = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES";
 const NEEDS_ZONE: &str = "WEIR_TIME_ZONE_REQUIRED";
@@ -42,7 +41,23 @@ impl Columns for Row<'_> {
 
 impl Target {
     pub fn is_identity(&self, place: usize) -> bool {
-        !self.declared["fields"][place]["metadata"]["delta.identity.start"].is_null()
+        self.declared.columns[place].identity().is_some()
+    }
+
+    /// What the column at `place` holds in a new row that omits it. `None` if it declares nothing.
+    pub fn default_value(&self, place: usize, build: Builder<'_>) -> Result<Option<Expr>> {
+        let (field, text) =
+            (&self.schema.fields[place], self.declared.columns[place].text(DEFAULT));
+        let Some(text) =
+            text.filter(|_| self.state.protocol.supports(Feature::AllowColumnDefaults))
+        else {
+            return Ok(None);
+        };
+        let mut no_columns = Row { fields: &[], values: &[], named: Vec::new() };
+        let value = Binder::new(&mut no_columns, build).value(text).map_err(|cause| {
+            Error::Rule { what: format!("the default of `{}`", field.name), cause: cause.into() }
+        })?;
+        store(value, &field.data_type, &field.name, build).map(Some)
     }
 
     /// For a command that writes whole rows as its source has them.
@@ -96,16 +111,16 @@ impl Target {
         build: Builder<'_>,
     ) -> Result<Vec<Check>> {
         let (mut checks, mut conditions) = (Vec::new(), Vec::new());
+        self.declared.check_limits_known()?;
         for (place, (field, value)) in self.schema.fields.iter().zip(row).enumerate() {
-            let declared = &self.declared["fields"][place];
+            let declared = &self.declared.columns[place];
             add_field_rules(&field.name, value, declared, &mut checks, &mut conditions)?;
             if self.stored.contains(&place) {
                 checks.extend(build.clock.calendars.checks(&field.name, value, build)?);
             }
-            let limits =
-                declared["metadata"]["__CHAR_VARCHAR_TYPE_STRING"].as_str().unwrap_or_default();
+            let limits = &declared.data_type;
             let too_long = format!("a value is too long for `{}`, which is {limits}", field.name);
-            let within = lengths_fit(value.clone(), &raw_type(declared)?, build)?;
+            let within = lengths_fit(value.clone(), limits, build)?;
             checks.extend(within.map(|within| {
                 Check {
                     shown: Vec::from_iter(
@@ -176,10 +191,9 @@ impl Target {
     }
 
     /// Older writers left this key in tables whose protocol gives it no meaning.
-    fn generation(&self, place: usize) -> Option<&str> {
-        let text =
-            self.declared["fields"][place]["metadata"]["delta.generationExpression"].as_str();
-        text.filter(|_| self.state.protocol.supports("generatedColumns"))
+    pub fn generation(&self, place: usize) -> Option<&str> {
+        let text = self.declared.columns[place].text(GENERATION);
+        text.filter(|_| self.state.protocol.supports(Feature::GeneratedColumns))
     }
 
     pub(super) fn bind(
@@ -215,17 +229,17 @@ fn is_present(value: Expr) -> Expr {
 fn add_field_rules(
     path: &str,
     value: &Expr,
-    declared: &Value,
+    declared: &Column,
     checks: &mut Vec<Check>,
     conditions: &mut Vec<(String, String)>,
 ) -> Result<()> {
-    if declared["nullable"] == false {
+    if !declared.nullable {
         checks.push(
             check(is_present(value.clone()), NOT_NULL, format!("`{path}` cannot be NULL"))
                 .with("columnName", path),
         );
     }
-    if let Some(invariant) = declared["metadata"]["delta.invariants"].as_str() {
+    if let Some(invariant) = declared.text(INVARIANTS) {
         let invariant: Value = serde_json::from_str(invariant).unwrap_or_default();
         let text = invariant["expression"]["expression"].as_str();
         let text = text.ok_or_else(|| {
@@ -233,23 +247,23 @@ fn add_field_rules(
         })?;
         conditions.push((format!("the invariant of `{path}`"), text.into()));
     }
-    let DataType::Struct(fields) = &value.data_type else {
-        let filled = parts_are_present(value.clone(), &declared["type"]);
+    let (DataType::Struct(fields), Type::Struct(inner)) = (&value.data_type, &declared.data_type)
+    else {
+        let filled = parts_are_present(value.clone(), &declared.data_type);
         checks.extend(filled.map(|filled| {
             check(filled, NOT_NULL, format!("`{path}` cannot hold a NULL there"))
                 .with("columnName", path)
         }));
         return Ok(());
     };
-    fields.iter().enumerate().try_for_each(|(place, field)| {
-        let (path, declared) =
-            (format!("{path}.{}", field.name), &declared["type"]["fields"][place]);
+    fields.iter().zip(&inner.columns).try_for_each(|(field, declared)| {
+        let path = format!("{path}.{}", field.name);
         add_field_rules(&path, &field_of(value.clone(), field), declared, checks, conditions)
     })
 }
 
-fn parts_are_present(value: Expr, declared: &Value) -> Option<Expr> {
-    let parts = parts_of(&value.data_type).into_iter().zip(declared_parts(declared));
+fn parts_are_present(value: Expr, declared: &Type) -> Option<Expr> {
+    let parts = parts_of(&value.data_type).into_iter().zip(declared.parts());
     let tests = parts.map(|(part, (declared, nullable))| {
         let own = (!nullable).then(|| is_present(part.clone()));
         let tests: Vec<_> = own.into_iter().chain(parts_are_present(part, declared)).collect();
@@ -258,17 +272,21 @@ fn parts_are_present(value: Expr, declared: &Value) -> Option<Expr> {
     for_all_parts(tests.collect(), value)
 }
 
-fn lengths_fit(value: Expr, declared: &Value, build: Builder<'_>) -> Result<Option<Expr>> {
-    if let Some(limit) = length_limit(declared) {
+fn lengths_fit(value: Expr, declared: &Type, build: Builder<'_>) -> Result<Option<Expr>> {
+    if let Some(limit) = declared.length_limit() {
         let length = build.call("length", || Ok(vec![value]))?;
-        let fits = build.compare(Comparison::LessOrEqual, length, literal::int(limit))?;
+        let fits = build.compare(
+            Comparison::LessOrEqual,
+            length,
+            literal::int(limit.try_into().unwrap_or(i32::MAX)),
+        )?;
         return Ok(Some(Expr::new(
             Op::Coalesce,
             vec![fits, literal::boolean(true)],
             DataType::Boolean,
         )));
     }
-    let parts = parts_of(&value.data_type).into_iter().zip(declared_parts(declared));
+    let parts = parts_of(&value.data_type).into_iter().zip(declared.parts());
     let tests = parts.map(|(part, (declared, _))| lengths_fit(part, declared, build));
     Ok(for_all_parts(tests.collect::<Result<_>>()?, value))
 }

@@ -44,7 +44,7 @@ pub fn physical((path, value): Leaf<'_>) -> (Vec<String>, Expr) {
 
 /// The leaves that have statistics, each by its physical path.
 pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>, Expr)> {
-    let mut leaves = leaves(fields);
+    let (all, mut leaves) = (leaves(fields), leaves(fields));
     match state.metadata.property("delta.dataSkippingStatsColumns") {
         Some(listed) => {
             let listed: Vec<_> =
@@ -60,7 +60,14 @@ pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>
             leaves.truncate(count.try_into().unwrap_or(usize::MAX));
         }
     }
-    leaves.into_iter().map(physical).collect()
+    let mut indexed: Vec<_> = leaves.into_iter().map(physical).collect();
+    // Clustering would skip nothing without its columns' statistics.
+    for leaf in all.into_iter().map(physical).filter(|(path, _)| state.clustering.contains(path)) {
+        if indexed.iter().all(|(path, _)| *path != leaf.0) {
+            indexed.push(leaf);
+        }
+    }
+    indexed
 }
 
 fn add_leaves<'a>(path: &[&'a Field], value: Expr, leaves: &mut Vec<Leaf<'a>>) {
@@ -94,7 +101,7 @@ impl Target {
             });
             json += &format!(r#","{key}":{}"#, object(&values.collect::<Vec<_>>()));
         }
-        if self.state.protocol.supports("deletionVectors") {
+        if self.state.protocol.supports(crate::Feature::DeletionVectors) {
             json += &format!(r#","tightBounds":{}"#, old.tight_bounds != Some(false));
         }
         json + "}"

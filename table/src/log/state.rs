@@ -3,23 +3,31 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use weir_host::actions::find_commit;
+use weir_planner::actions::{Metadata, Protocol};
 use weir_planner::commit::{BaseFile, ROW_TRACKING_DOMAIN, Tip, is_weirs_alone};
-use weir_planner::{TableSchema, TableState};
+use weir_planner::{CLUSTERING_DOMAIN, Feature, TableSchema, TableState};
 
 use super::Version;
 use crate::Result;
 
 impl Version {
     pub fn state(&self) -> Result<TableState> {
-        let configuration = self.snapshot.table_configuration();
-        Ok(TableState {
-            protocol: self.ours(configuration.protocol())?,
-            metadata: self.ours(configuration.metadata())?,
-        })
+        let is_clustered = self.protocol()?.supports(Feature::Clustering);
+        let clustering =
+            is_clustered.then(|| self.domain(CLUSTERING_DOMAIN)).transpose()?.flatten();
+        Ok(TableState::new(self.protocol()?, self.metadata()?, clustering.as_deref()))
+    }
+
+    fn protocol(&self) -> Result<Protocol> {
+        self.ours(self.snapshot.table_configuration().protocol())
+    }
+
+    pub fn metadata(&self) -> Result<Metadata> {
+        self.ours(self.snapshot.table_configuration().metadata())
     }
 
     pub fn schema(&self) -> Result<TableSchema> {
-        Ok(TableSchema::of_delta(&self.state()?.metadata)?)
+        Ok(TableSchema::of_delta(&self.metadata()?)?)
     }
 
     pub fn tip(&self) -> Result<Tip> {
@@ -36,7 +44,7 @@ impl Version {
             next_version: self.number() + 1,
             row_tracking: state
                 .protocol
-                .supports("rowTracking")
+                .supports(Feature::RowTracking)
                 .then(|| self.domain(ROW_TRACKING_DOMAIN))
                 .transpose()?
                 .flatten(),
@@ -66,7 +74,7 @@ impl Version {
         let read = || {
             self.log.call(|| self.snapshot.get_domain_metadata_internal(name, &*self.log.kernel))
         };
-        Ok(self.state()?.protocol.supports("domainMetadata").then(read).transpose()?.flatten())
+        Ok(self.protocol()?.supports(Feature::DomainMetadata).then(read).transpose()?.flatten())
     }
 
     pub fn last_batch(&self, app_id: &str) -> Result<Option<i64>> {

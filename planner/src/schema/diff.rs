@@ -1,17 +1,12 @@
-//! How one schema differs from another at any depth, and a table's schema after such changes.
+//! How one schema differs from another, at any depth.
 
 use std::collections::HashMap;
 use std::fmt;
 
-use serde_json::{Value, json};
-use uuid::Uuid;
 use weir_engine::types::{DataType, Field, name_key};
 
-use crate::schema::{declared_field, declared_struct};
-use crate::{Error, Result, TableSchema, TableState};
-
-const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
-const COLUMN_ID: &str = "delta.columnMapping.id";
+use super::{Column, Schema, Type};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
@@ -87,18 +82,33 @@ impl Change {
         name_key(&self.path[0]) == name_key(column)
     }
 
-    /// Applies it to a schema's JSON as a union would: what is dropped stays.
-    pub fn unite(&self, schema: &mut Value) -> Result<()> {
+    /// Fails if it brings a column whose type has no values, which no file can hold.
+    pub fn check_storable(&self) -> Result<()> {
+        let has_no_values = |part: &Type| {
+            *part == Type::Atomic(DataType::Void) || *part == Type::Struct(Schema::default())
+        };
+        match &self.kind {
+            ChangeKind::Added(new) | ChangeKind::Retyped { to: new, .. }
+                if Type::of(new).has_type(&has_no_values) =>
+            {
+                Err(Error::unsupported(format!(
+                    "a column that can hold no value, and the source would {self}. Give its type with --schema, or leave it out"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Applies it to a schema as a union would: what is dropped stays.
+    pub fn unite(&self, schema: &mut Schema) -> Result<()> {
         match (&self.kind, self.path.split_last()) {
             (ChangeKind::Added(data_type), Some((name, above))) => {
-                let fields =
-                    type_at(schema, above).and_then(|parent| parent["fields"].as_array_mut());
-                fields.into_iter().for_each(|fields| fields.push(declared_field(name, data_type)));
+                if let Some(parent) = schema.struct_mut(above) {
+                    parent.columns.push(Column::new(name, Type::of(data_type)));
+                }
             }
             (ChangeKind::Retyped { from: DataType::Void, to }, _) => {
-                type_at(schema, &self.path)
-                    .into_iter()
-                    .for_each(|slot| *slot = declared_field("", to)["type"].take());
+                schema.type_mut(&self.path).into_iter().for_each(|slot| *slot = Type::of(to));
             }
             (ChangeKind::Retyped { .. }, _) => {
                 return Err(Error::spark(
@@ -123,103 +133,10 @@ impl fmt::Display for Change {
     }
 }
 
-fn type_at<'a>(schema: &'a mut Value, path: &[String]) -> Option<&'a mut Value> {
-    path.iter().try_fold(schema, |declared, part| match declared["type"].as_str()? {
-        "struct" => declared["fields"]
-            .as_array_mut()?
-            .iter_mut()
-            .find(|field| field["name"] == **part)?
-            .get_mut("type"),
-        _ => declared.get_mut(format!("{part}Type")),
-    })
-}
-
-/// Visits each field of a type's JSON, at any depth.
-fn for_each_field(declared: &mut Value, visit: &mut impl FnMut(&mut Value)) {
-    for field in declared.get_mut("fields").and_then(Value::as_array_mut).into_iter().flatten() {
-        visit(field);
-        for_each_field(&mut field["type"], visit);
-    }
-    for part in ["elementType", "keyType", "valueType"] {
-        declared.get_mut(part).into_iter().for_each(|inner| for_each_field(inner, visit));
-    }
-}
-
-impl TableSchema {
-    /// The fields of both, for files that are read as one.
-    pub fn union(&self, other: &Self) -> Result<Self> {
-        let mut schema = declared_struct(&self.fields);
-        diff(&self.fields, &other.fields)
-            .iter()
-            .try_for_each(|change| change.unite(&mut schema))?;
-        Self::of_json(&schema)
-    }
-}
-
-impl TableState {
-    /// Sets the schema, with the features and the column mapping that its new fields need. Mapping is
-    /// switched on only in a table that is being created.
-    pub(crate) fn set_schema(&mut self, mut schema: Value, is_new: bool) -> Result<()> {
-        let (mut odd_name, mut types) = (
-            None,
-            TableSchema::of_json(&schema)?
-                .fields
-                .into_iter()
-                .map(|field| field.data_type)
-                .collect::<Vec<_>>(),
-        );
-        for_each_field(&mut schema, &mut |field| {
-            let name = field["name"]
-                .as_str()
-                .filter(|name| name.contains([' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '=']));
-            odd_name = odd_name.take().or(name.map(str::to_owned));
-        });
-        while let Some(data_type) = types.pop() {
-            match data_type {
-                DataType::TimestampNtz => self.protocol.add_reader_feature("timestampNtz"),
-                DataType::Variant if !self.protocol.supports("variantType-preview") => {
-                    self.protocol.add_reader_feature("variantType")
-                }
-                other => types.extend(crate::sql::nested::part_types(&other)),
-            }
-        }
-        let mut is_mapped = TableSchema::of_delta(&self.metadata)?.is_mapped;
-        if let Some(name) = odd_name.filter(|_| !is_mapped) {
-            if !is_new {
-                let message = format!(
-                    "the name `{name}` needs column mapping. Rename the column, or set delta.columnMapping.mode = 'name'"
-                );
-                return Err(Error::spark("DELTA_INVALID_CHARACTERS_IN_COLUMN_NAMES", message));
-            }
-            self.protocol.add_reader_feature("columnMapping");
-            self.metadata.set("delta.columnMapping.mode", "name");
-            is_mapped = true;
-        }
-        if is_mapped {
-            self.map_new_fields(&mut schema);
-        }
-        self.metadata.schema_string = schema.to_string();
-        Ok(())
-    }
-
-    fn map_new_fields(&mut self, schema: &mut Value) {
-        let mut last_id = self.number(MAX_COLUMN_ID).unwrap_or(0);
-        for_each_field(schema, &mut |field| {
-            last_id = last_id.max(field["metadata"][COLUMN_ID].as_i64().unwrap_or(0))
-        });
-        for_each_field(schema, &mut |field| {
-            if field["metadata"][COLUMN_ID].is_null() {
-                last_id = last_id.saturating_add(1);
-                field["metadata"] = json!({COLUMN_ID: last_id, "delta.columnMapping.physicalName": format!("col-{}", Uuid::new_v4())});
-            }
-        });
-        self.metadata.set(MAX_COLUMN_ID, last_id);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::TableSchema;
 
     fn schema(ddl: &str) -> TableSchema {
         TableSchema::of_ddl(ddl).unwrap()

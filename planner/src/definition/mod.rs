@@ -1,0 +1,120 @@
+//! Creating a table, and changing what defines one: its schema, layout, properties and protocol.
+//!
+//! A command edits a [`Redefinition`], and [`Redefinition::finish`] checks the whole and gives it the
+//! column mapping and the protocol that it needs. Every command that creates or alters a table does
+//! so here.
+
+mod columns;
+mod properties;
+mod protocol;
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::actions::{Metadata, Protocol};
+use crate::commit::now_millis;
+use crate::schema::{MAX_COLUMN_ID, Mapping};
+use crate::{Error, Feature, Result, Schema, TableState};
+
+pub(crate) use columns::{logical_path, needs_mapping};
+
+/// What a new table is made from.
+#[derive(Debug, Clone, Default)]
+pub struct Definition {
+    pub schema: Schema,
+    pub partition_by: Vec<String>,
+    /// Columns or paths of fields, as SQL spells them.
+    pub cluster_by: Vec<String>,
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Definition {
+    /// The state of the table's first version.
+    pub fn create(&self) -> Result<TableState> {
+        let mut table = Redefinition::of(None)?;
+        table.schema = self.schema.clone();
+        table.state.metadata.partition_columns = self.partition_by.clone();
+        table.cluster_by = Some(self.cluster_by.clone());
+        self.properties.iter().try_for_each(|(key, value)| table.set_property(key, value))?;
+        table.finish()
+    }
+}
+
+/// A table's definition while a command changes it.
+pub(crate) struct Redefinition<'a> {
+    /// `None` for a table that is being created.
+    old: Option<&'a TableState>,
+    /// Its `schema_string` is the old one until [`Self::finish`].
+    pub state: TableState,
+    pub schema: Schema,
+    /// New clustering columns, as SQL spells them.
+    pub cluster_by: Option<Vec<String>>,
+}
+
+impl<'a> Redefinition<'a> {
+    pub fn of(old: Option<&'a TableState>) -> Result<Self> {
+        let state = old.cloned().unwrap_or_else(blank_table);
+        state.protocol.check_writable()?;
+        Ok(Self { old, schema: state.metadata.schema()?, state, cluster_by: None })
+    }
+
+    pub fn finish(mut self) -> Result<TableState> {
+        self.imply_properties()?;
+        self.check_columns()?;
+        self.map_columns()?;
+        self.resolve_partitions()?;
+        self.resolve_clustering()?;
+        self.upgrade_protocol()?;
+        self.name_row_columns();
+        // Another writer's spelling of an unchanged schema stays, so that the metadata is unchanged too.
+        if self.state.metadata.schema()? != self.schema {
+            self.state.metadata.schema_string = self.schema.to_json().to_string();
+        }
+        Ok(self.state)
+    }
+
+    /// Whether the table will have column mapping.
+    pub fn is_mapped(&self) -> Result<bool> {
+        Ok(Mapping::of(&self.state.metadata)? != Mapping::None)
+    }
+
+    fn map_columns(&mut self) -> Result<()> {
+        let before = self.old.map(|old| Mapping::of(&old.metadata)).transpose()?;
+        let keeps_names = match (before, Mapping::of(&self.state.metadata)?) {
+            (None | Some(Mapping::None), Mapping::None) => return Ok(()),
+            (Some(Mapping::None), Mapping::Name) => true,
+            (Some(before), now) if before != now => {
+                let message =
+                    "an existing table's column mapping mode can change only from 'none' to 'name'";
+                return Err(Error::spark("DELTA_UNSUPPORTED_COLUMN_MAPPING_MODE_CHANGE", message));
+            }
+            _ => false,
+        };
+        let last_id = self.state.number(MAX_COLUMN_ID).unwrap_or(0);
+        let last_id =
+            self.schema.map_new_columns(last_id, keeps_names, self.state.is_iceberg_compatible());
+        self.state.metadata.set(MAX_COLUMN_ID, last_id);
+        Ok(())
+    }
+
+    /// Whether the table had `feature` before the command.
+    fn had(&self, feature: Feature) -> bool {
+        self.old.is_some_and(|old| old.protocol.supports(feature))
+    }
+}
+
+fn blank_table() -> TableState {
+    let metadata = Metadata {
+        id: Uuid::new_v4().to_string(),
+        name: None,
+        description: None,
+        format: json!({"provider": "parquet", "options": {}}),
+        schema_string: Schema::default().to_json().to_string(),
+        partition_columns: Vec::new(),
+        configuration: Default::default(),
+        created_time: Some(now_millis()),
+    };
+    TableState::new(Protocol::plain(), metadata, None)
+}

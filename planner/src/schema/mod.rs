@@ -1,0 +1,95 @@
+//! Schemas: as a table declares them ([`Schema`]), and as a scan sees them ([`TableSchema`]).
+
+pub(crate) mod declared;
+pub(crate) mod diff;
+mod json;
+mod mapping;
+
+use weir_engine::types::{Field, name_key};
+
+pub use declared::{Column, Identity, Schema, Type};
+pub use json::schema_fault;
+pub(crate) use json::type_json;
+pub(crate) use mapping::{MAPPING_MODE, MAX_COLUMN_ID, Mapping};
+
+use crate::actions::Metadata;
+use crate::{Error, Reader, Result};
+
+pub(crate) const ROW_ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
+pub(crate) const ROW_COMMIT_VERSION_COLUMN: &str =
+    "delta.rowTracking.materializedRowCommitVersionColumnName";
+
+/// The columns that a scan can read, and where their values come from.
+#[derive(Debug, Clone)]
+pub struct TableSchema {
+    pub fields: Vec<Field>,
+    /// Places in `fields`. These values come from the log, never from the data files.
+    pub partition_columns: Vec<usize>,
+    pub(crate) row_tracking: Option<RowTracking>,
+    pub(crate) is_mapped: bool,
+    /// If present, these are a table's changes, and the last three fields say which.
+    pub(crate) changes: Option<Reader>,
+}
+
+/// The hidden columns in which rewritten rows keep their identity.
+#[derive(Debug, Clone)]
+pub(crate) struct RowTracking {
+    pub id_column: Option<String>,
+    pub commit_version_column: Option<String>,
+}
+
+impl TableSchema {
+    pub fn of_delta(metadata: &Metadata) -> Result<Self> {
+        let property = |key: &str| metadata.property(key).map(str::to_owned);
+        let mapping = Mapping::of(metadata)?;
+        let fields = metadata.schema()?.mapped_fields(mapping)?;
+        let place = |name: &String| {
+            let place = fields.iter().position(|field| name_key(&field.name) == name_key(name));
+            place.ok_or_else(|| Error::Schema(format!("it lacks the partition column `{name}`")))
+        };
+        let row_tracking = metadata.is_on("delta.enableRowTracking").then(|| RowTracking {
+            id_column: property(ROW_ID_COLUMN),
+            commit_version_column: property(ROW_COMMIT_VERSION_COLUMN),
+        });
+        Ok(Self {
+            is_mapped: mapping != Mapping::None,
+            partition_columns: metadata
+                .partition_columns
+                .iter()
+                .map(place)
+                .collect::<Result<_>>()?,
+            fields,
+            row_tracking,
+            changes: None,
+        })
+    }
+
+    /// From a list such as `id bigint, name string`.
+    pub fn of_ddl(text: &str) -> Result<Self> {
+        Ok(Self::of_fields(Schema::of_ddl(text)?.fields()))
+    }
+
+    pub fn of_fields(fields: Vec<Field>) -> Self {
+        Self {
+            fields,
+            partition_columns: Vec::new(),
+            row_tracking: None,
+            is_mapped: false,
+            changes: None,
+        }
+    }
+
+    /// As in Spark, the schema that Spark left in the footer wins over the inferred one, if it parses.
+    pub fn of_parquet(spark_schema: Option<&str>, inferred: Vec<Field>) -> Self {
+        let declared = spark_schema.and_then(|json| Schema::parse(json).ok());
+        Self::of_fields(declared.map_or(inferred, |schema| schema.fields()))
+    }
+
+    /// The fields of both, for files that are read as one.
+    pub fn union(&self, other: &Self) -> Result<Self> {
+        let mut schema = Schema::of_fields(&self.fields);
+        let changes = diff::diff(&self.fields, &other.fields);
+        changes.iter().try_for_each(|change| change.unite(&mut schema))?;
+        Ok(Self::of_fields(schema.fields()))
+    }
+}

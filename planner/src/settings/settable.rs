@@ -1,0 +1,75 @@
+//! Which properties a user may set, and to what. Weir sets only what Delta would accept.
+
+use super::table::Value::{self, Flag, OneOf};
+use super::table::{PROTECTED_BEFORE, SETTINGS, Treatment};
+use super::{after_prefix, matches};
+use crate::state::duration_millis;
+use crate::{Error, Result};
+
+/// Delta's properties that Weir's own writes can ignore, so that [`SETTINGS`] has no form for them.
+const IGNORED: [(&str, Value); 7] = [
+    ("delta.isolationLevel", OneOf(&["Serializable", "WriteSerializable"])),
+    ("delta.minReaderVersion", OneOf(&["1", "2", "3"])),
+    ("delta.minWriterVersion", OneOf(&["1", "2", "3", "4", "5", "6", "7"])),
+    ("delta.autoOptimize.optimizeWrite", Flag),
+    ("delta.enableVariantShredding", Flag),
+    ("delta.enableFullRetentionRollback", Flag),
+    ("delta.checkpointRetentionDuration", Value::Any),
+];
+
+/// Properties that writers keep for themselves. A wrong value would corrupt the table.
+const INTERNAL: [&str; 5] = [
+    "delta.columnMapping.maxColumnId",
+    "delta.inCommitTimestampEnablement*",
+    "delta.rowTracking.*",
+    "delta.rowTrackingSuspended",
+    PROTECTED_BEFORE,
+];
+
+pub(crate) fn is_internal(key: &str) -> bool {
+    INTERNAL.iter().any(|pattern| matches(pattern, key))
+}
+
+/// The key as Delta spells it, if a user may give it this value. A key of the user's own is any text.
+pub(crate) fn settable_key(key: &str, value: &str) -> Result<String> {
+    if after_prefix(key, "delta.").is_none() {
+        return Ok(key.into());
+    }
+    if is_internal(key) {
+        let message = format!("writers set the property {key} themselves");
+        return Err(Error::spark("DELTA_CANNOT_MODIFY_TABLE_PROPERTY", message));
+    }
+    let obeyed = SETTINGS.iter().filter_map(|(key, treatment, _)| match treatment {
+        Treatment::Obeyed(valid) if !key.ends_with('*') => Some((*key, *valid)),
+        _ => None,
+    });
+    let settable: Vec<_> = obeyed.chain(IGNORED).collect();
+    let Some(&(key, valid)) = settable.iter().find(|(known, _)| known.eq_ignore_ascii_case(key))
+    else {
+        return Err(unknown(key, settable.iter().map(|(known, _)| *known)));
+    };
+    let is_duration = key.ends_with("Duration");
+    if valid.admits(value)
+        && (!is_duration || duration_millis(value).is_some_and(|millis| millis >= 0))
+    {
+        return Ok(key.into());
+    }
+    let form = if is_duration {
+        "a duration, such as 'interval 7 days'".into()
+    } else {
+        valid.description()
+    };
+    Err(Error::Request(format!("the property {key} cannot be '{value}'. It must be {form}")))
+}
+
+fn unknown<'a>(key: &str, settable: impl Iterator<Item = &'a str>) -> Error {
+    let row = SETTINGS.iter().find(|(pattern, ..)| matches(pattern, key));
+    if let Some((_, Treatment::Refused(_) | Treatment::RefusedWithoutSpark, reason)) = row {
+        return Error::unsupported(format!("setting the property {key}: {reason}"));
+    }
+    let nearest = settable
+        .min_by_key(|known| strsim::levenshtein(&known.to_lowercase(), &key.to_lowercase()));
+    let message =
+        format!("Weir knows no property {key}. Did you mean {}?", nearest.unwrap_or_default());
+    Error::spark("DELTA_UNKNOWN_CONFIGURATION", message)
+}
