@@ -17,6 +17,7 @@ pub(crate) use groups::ByGroup;
 pub use memory::{MemoryBudget, Reservation};
 pub use metrics::{Counter, Metrics, OperatorMetrics};
 pub(crate) use operators::ByBatch;
+pub(crate) use sort::Sort;
 pub use stage::{Feed, Input, OperatorPlan, Partitioning, Stage};
 pub use task::Task;
 

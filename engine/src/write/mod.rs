@@ -8,6 +8,7 @@ mod batches;
 mod encoder;
 mod file;
 mod names;
+mod partitions;
 mod route;
 mod schema;
 mod statistics;
@@ -40,6 +41,7 @@ pub enum FileKind {
 
 /// Where files go, and what is in them. Its rows have `fields`, then `partitions`, and then for each
 /// partition column the text that the log must have, or NULL if the value is to be spelled.
+/// Rows that differ in any further column go to different files too.
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub kind: FileKind,

@@ -1,21 +1,24 @@
 //! Sorts rows into partitions, and partitions into files of about the target size.
 //!
-//! An open file costs memory for each column, so a partition's rows first wait in batches. It gets
-//! a file when enough have come, when memory is short, or at the end.
+//! An open file costs memory for each column, so only a few partitions are written as their rows
+//! come. The rows of all others go through a sort that can spill, and are written at the end, one
+//! partition after another. So a task makes at most two runs of files for a partition, in any memory.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::compute::partition;
+use arrow::array::{Array, AsArray, Int32Array, UInt32Array};
+use arrow::datatypes::Int32Type;
 
+use super::partitions::{Group, Partitions};
 use super::{FileBuilder, Layout};
 use crate::Result;
 use crate::batch::Batch;
-use crate::exec::{Context, Reservation};
+use crate::exec::{Context, Operator, Reservation, Sort, Step};
 
 const MAX_OPEN_FILES: usize = 16;
-/// A partition gets a file when this much of it waits.
-const OPENING_BYTES: usize = 1 << 20;
+const MAX_OPEN_COLUMNS: usize = 1024;
+/// An open file gives way to a new partition once this many batches have brought it no row.
+const IDLE_BATCHES: u64 = 4;
 /// What one writer holds without asking the budget, and what it holds at most.
 const FREE_BYTES: usize = 16 << 20;
 const MAX_BYTES: usize = 64 << 20;
@@ -25,22 +28,23 @@ const MAX_BYTES_PER_COLUMN: usize = 256 << 10;
 /// Rows that all point to one long string are taken in pieces.
 const PIECE_BYTES: usize = 4 << 20;
 
-type Key = Vec<Option<String>>;
-
 pub struct TableWriter {
     layout: Arc<Layout>,
     context: Arc<Context>,
-    /// The one that was written to last comes last.
-    open: Vec<(Key, FileBuilder)>,
-    waiting: BTreeMap<Key, Waiting>,
-    waiting_bytes: usize,
+    partitions: Partitions,
+    open: Vec<Open>,
+    /// The other partitions' rows, each with its partition's number as the last column.
+    overflow: Option<Sort>,
+    batches: u64,
     memory: Reservation,
 }
 
-#[derive(Default)]
-struct Waiting {
-    batches: Vec<Batch>,
-    bytes: usize,
+/// A partition whose rows are written as they come.
+struct Open {
+    partition: u32,
+    /// `None` between the end of one file and the next row.
+    file: Option<FileBuilder>,
+    last_batch: u64,
 }
 
 impl TableWriter {
@@ -48,102 +52,129 @@ impl TableWriter {
         Self {
             layout: layout.clone(),
             context: context.clone(),
+            partitions: Partitions::default(),
             open: Vec::new(),
-            waiting: BTreeMap::new(),
-            waiting_bytes: 0,
+            overflow: None,
+            batches: 0,
             memory: context.memory.reservation(),
         }
     }
 
     pub fn write(&mut self, batch: Batch) -> Result<()> {
-        for piece in batch.pieces(PIECE_BYTES) {
-            for (key, rows) in self.by_partition(piece)? {
-                self.add(key, rows)?;
+        for mut piece in batch.pieces(PIECE_BYTES).filter(|piece| piece.rows > 0) {
+            self.batches += 1;
+            let separators = piece.columns.split_off(self.layout.fields.len());
+            let mut others = Vec::new();
+            for group in self.partitions.group(&separators, &self.layout)? {
+                match (self.place_for(&group)?, &group.rows) {
+                    (Some(place), None) => self.encode(place, &piece)?,
+                    (Some(place), Some(rows)) => self.encode(place, &piece.take(rows)?)?,
+                    (None, _) => others.push(group),
+                }
             }
+            self.defer(&piece, &others)?;
             self.limit_memory()?;
         }
         Ok(())
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        while let Some(key) = self.waiting.keys().next().cloned() {
-            self.context.cancellation.check()?;
-            self.open_waiting(key)?;
+        self.close_all()?;
+        let Some(mut sort) = self.overflow.take() else { return Ok(()) };
+        sort.finish()?;
+        while let Step::Batch(mut batch) = sort.next_output()? {
+            let numbers = batch.columns.split_off(self.layout.fields.len());
+            let mut start = 0;
+            for run in numbers[0].as_primitive::<Int32Type>().values().chunk_by(|a, b| a == b) {
+                self.context.cancellation.check()?;
+                let partition = run[0] as u32;
+                if self.open.first().is_none_or(|open| open.partition != partition) {
+                    self.close_all()?;
+                    self.open.push(Open { partition, file: None, last_batch: 0 });
+                }
+                self.encode(0, &batch.slice(start, run.len()))?;
+                start += run.len();
+            }
+            self.limit_memory()?;
         }
+        self.close_all()
+    }
+
+    fn close_all(&mut self) -> Result<()> {
+        self.open.drain(..).filter_map(|open| open.file).try_for_each(FileBuilder::finish)?;
         self.memory.release();
-        self.open.drain(..).try_for_each(|(_, file)| file.finish())
+        Ok(())
     }
 
-    fn by_partition(&self, mut batch: Batch) -> Result<Vec<(Key, Batch)>> {
-        let values = batch.columns.split_off(self.layout.fields.len());
-        let key = |row| self.layout.partition_values(&values, row);
-        let runs = if values.is_empty() { Vec::new() } else { partition(&values)?.ranges() };
-        if runs.len() <= 1 {
-            return Ok(vec![(key(0)?, batch)]);
+    /// The group's place in `open`. A partition can get one only with its first rows.
+    fn place_for(&mut self, group: &Group) -> Result<Option<usize>> {
+        if !group.is_new {
+            return Ok(self.open.iter().position(|open| open.partition == group.partition));
         }
-        let mut rows = BTreeMap::<Key, Vec<u32>>::new();
-        for run in runs {
-            rows.entry(key(run.start)?).or_default().extend(run.start as u32..run.end as u32);
+        let room = (MAX_OPEN_COLUMNS / self.layout.fields.len().max(1)).clamp(1, MAX_OPEN_FILES);
+        if self.open.len() == room {
+            let is_idle = |open: &Open| open.last_batch + IDLE_BATCHES <= self.batches;
+            let Some(idle) = self.open.iter().position(is_idle) else { return Ok(None) };
+            self.open.swap_remove(idle).file.map(FileBuilder::finish).transpose()?;
         }
-        rows.into_iter().map(|(key, rows)| Ok((key, batch.take(&rows.into())?))).collect()
+        self.open.push(Open { partition: group.partition, file: None, last_batch: self.batches });
+        Ok(Some(self.open.len() - 1))
     }
 
-    fn add(&mut self, key: Key, batch: Batch) -> Result<()> {
-        if self.open.is_empty() && self.waiting.is_empty()
-            || self.open.iter().any(|(open, _)| *open == key)
-        {
-            return self.encode(&key, &batch);
+    fn defer(&mut self, batch: &Batch, groups: &[Group]) -> Result<()> {
+        let (mut rows, mut numbers) = (Vec::new(), Vec::new());
+        for group in groups {
+            match &group.rows {
+                Some(own) => rows.extend(own.values()),
+                None => rows.extend(0..batch.rows as u32),
+            }
+            numbers.resize(rows.len(), group.partition as i32);
         }
-        let batch = batch.compacted()?;
-        let (bytes, waiting) = (batch.memory_bytes(), self.waiting.entry(key.clone()).or_default());
-        waiting.batches.push(batch);
-        waiting.bytes += bytes;
-        self.waiting_bytes += bytes;
-        if waiting.bytes >= OPENING_BYTES { self.open_waiting(key) } else { Ok(()) }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let mut deferred = batch.take(&UInt32Array::from(rows))?;
+        deferred.columns.push(Arc::new(Int32Array::from(numbers)) as Arc<dyn Array>);
+        let sort = || Sort::new(vec![batch.columns.len()], &self.context);
+        self.overflow.get_or_insert_with(sort).add_input(deferred)
     }
 
-    fn open_waiting(&mut self, key: Key) -> Result<()> {
-        let waiting = self.waiting.remove(&key).unwrap_or_default();
-        self.waiting_bytes -= waiting.bytes;
-        waiting.batches.iter().try_for_each(|batch| self.encode(&key, batch))
-    }
-
-    fn encode(&mut self, key: &Key, batch: &Batch) -> Result<()> {
-        let mut start = 0;
+    fn encode(&mut self, place: usize, batch: &Batch) -> Result<()> {
+        let (open, layout, mut start) = (&mut self.open[place], &self.layout, 0);
+        open.last_batch = self.batches;
         while start < batch.rows {
-            let mut file = match self.open.iter().position(|(open, _)| open == key) {
-                Some(place) => self.open.remove(place).1,
-                None => FileBuilder::create(&self.layout, key.clone(), None, &self.context)?,
+            let mut file = match open.file.take() {
+                Some(file) => file,
+                None => {
+                    let values = self.partitions.values(open.partition);
+                    FileBuilder::create(layout, values, None, &self.context)?
+                }
             };
-            let rows = (self.layout.max_rows - file.rows()).min((batch.rows - start) as u64);
+            let rows = (layout.max_rows - file.rows()).min((batch.rows - start) as u64);
             file.write(&batch.slice(start, rows as usize))?;
             start += rows as usize;
-            if file.rows() == self.layout.max_rows || file.file_bytes() >= self.layout.target_bytes
-            {
+            if file.rows() == layout.max_rows || file.file_bytes() >= layout.target_bytes {
                 file.finish()?;
             } else {
-                self.open.push((key.clone(), file));
+                open.file = Some(file);
             }
         }
-        if self.open.len() > MAX_OPEN_FILES { self.open.remove(0).1.finish() } else { Ok(()) }
+        Ok(())
     }
 
-    /// Writes out whatever holds the most, until the rest fits.
+    /// Ends the row group that holds the most, until the rest fit.
     fn limit_memory(&mut self) -> Result<()> {
+        let most = MAX_BYTES.max(self.layout.fields.len() * MAX_BYTES_PER_COLUMN);
+        let free = FREE_BYTES.max(self.layout.fields.len() * FREE_BYTES_PER_COLUMN);
+        let mut files: Vec<_> =
+            self.open.iter_mut().filter_map(|open| open.file.as_mut()).collect();
+        files.sort_by_cached_key(|file| file.memory_bytes());
         loop {
-            let encoded: usize = self.open.iter().map(|(_, file)| file.memory_bytes()).sum();
-            let held = encoded + self.waiting_bytes;
-            let most = MAX_BYTES.max(self.layout.fields.len() * MAX_BYTES_PER_COLUMN);
-            let free = FREE_BYTES.max(self.layout.fields.len() * FREE_BYTES_PER_COLUMN);
+            let held: usize = files.iter().map(|file| file.memory_bytes()).sum();
             if held <= most && self.memory.try_reach(held.saturating_sub(free)) {
                 return Ok(());
             }
-            let longest = self.waiting.iter().max_by_key(|(_, waiting)| waiting.bytes);
-            match (longest, self.open.iter_mut().max_by_key(|(_, file)| file.memory_bytes())) {
-                (_, Some((_, file))) if encoded > self.waiting_bytes => file.end_group(None)?,
-                (Some((key, _)), _) => self.open_waiting(key.clone())?,
-                (None, _) => return Ok(()),
-            }
+            files.pop().map(|largest| largest.end_group(None)).transpose()?;
         }
     }
 }

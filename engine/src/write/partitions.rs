@@ -1,0 +1,114 @@
+//! Groups a batch's rows by the file that they belong in.
+
+use arrow::array::{ArrayRef, UInt32Array};
+use arrow::compute::partition;
+use arrow::row::{RowConverter, SortField};
+use foldhash::HashMap;
+
+use super::Layout;
+use crate::Result;
+use crate::batch::keys;
+
+/// A batch with no more runs than this is grouped run by run, without hashing each row.
+const FEW_RUNS: usize = 32;
+
+/// A partition's values as the log spells them, and the encoded values of the layout's other separators.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key(Vec<Option<String>>, Vec<u8>);
+
+/// Numbers the partitions that a writer meets, from 0.
+#[derive(Default)]
+pub struct Partitions {
+    numbers: HashMap<Key, u32>,
+    keys: Vec<Key>,
+}
+
+/// The rows of a batch that are in one partition.
+pub struct Group {
+    pub partition: u32,
+    pub is_new: bool,
+    /// `None` for all of them.
+    pub rows: Option<UInt32Array>,
+}
+
+impl Partitions {
+    pub fn values(&self, partition: u32) -> Vec<Option<String>> {
+        self.keys[partition as usize].0.clone()
+    }
+
+    /// `columns` are those that follow the layout's fields.
+    pub fn group(&mut self, columns: &[ArrayRef], layout: &Layout) -> Result<Vec<Group>> {
+        let (first_new, mut groups) = (self.keys.len() as u32, Vec::<(u32, Vec<u32>)>::new());
+        let sets = equal_rows(columns)?;
+        if sets.is_empty() {
+            let partition = self.number(columns, 0, layout)?;
+            return Ok(vec![Group { partition, is_new: partition >= first_new, rows: None }]);
+        }
+        for rows in sets {
+            groups.push((self.number(columns, rows[0] as usize, layout)?, rows));
+        }
+        // Values that differ can still be one partition, as an empty string and NULL are.
+        groups.sort_by_key(|(partition, _)| *partition);
+        groups.dedup_by(|(partition, rows), (earlier, earlier_rows)| {
+            let is_same = partition == earlier;
+            if is_same {
+                earlier_rows.append(rows);
+            }
+            is_same
+        });
+        let group = |(partition, rows): (u32, Vec<u32>)| Group {
+            partition,
+            is_new: partition >= first_new,
+            rows: Some(rows.into()),
+        };
+        Ok(groups.into_iter().map(group).collect())
+    }
+
+    fn number(&mut self, columns: &[ArrayRef], row: usize, layout: &Layout) -> Result<u32> {
+        let (logged, others) = columns.split_at(2 * layout.partitions.len());
+        let others: Vec<_> = others.iter().map(|column| column.slice(row, 1)).collect();
+        let others = if others.is_empty() {
+            Vec::new()
+        } else {
+            keys::encode(&others)?.row(0).data().into()
+        };
+        let key = Key(layout.partition_values(logged, row)?, others);
+        if let Some(&number) = self.numbers.get(&key) {
+            return Ok(number);
+        }
+        let number = self.keys.len() as u32;
+        self.numbers.insert(key.clone(), number);
+        self.keys.push(key);
+        Ok(number)
+    }
+}
+
+/// Sets of rows that are equal in all of `columns`. There are none if all rows are.
+fn equal_rows(columns: &[ArrayRef]) -> Result<Vec<Vec<u32>>> {
+    let varying = columns.iter().filter(|column| column.null_count() < column.len());
+    let varying: Vec<_> = varying.cloned().collect();
+    if varying.is_empty() {
+        return Ok(Vec::new());
+    }
+    let runs = partition(&varying)?;
+    match runs.len() {
+        0 | 1 => return Ok(Vec::new()),
+        2..=FEW_RUNS => {
+            let rows = |run: std::ops::Range<usize>| (run.start as u32..run.end as u32).collect();
+            return Ok(runs.ranges().into_iter().map(rows).collect());
+        }
+        _ => {}
+    }
+    // Unlike `keys::encode`, this keeps the two zeros apart, which are different partitions.
+    let types = varying.iter().map(|column| SortField::new(column.data_type().clone()));
+    let encoded = RowConverter::new(types.collect())?.convert_columns(&varying)?;
+    let (mut places, mut sets) = (HashMap::<&[u8], usize>::default(), Vec::<Vec<u32>>::new());
+    for (value, row) in encoded.iter().zip(0..) {
+        let place = *places.entry(value.data()).or_insert(sets.len());
+        match sets.get_mut(place) {
+            Some(set) => set.push(row),
+            None => sets.push(vec![row]),
+        }
+    }
+    Ok(sets)
+}
