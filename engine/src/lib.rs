@@ -21,6 +21,7 @@ pub mod scan;
 pub mod skew;
 pub mod storage;
 pub mod text;
+pub mod tiling;
 pub mod time;
 pub mod types;
 pub mod write;

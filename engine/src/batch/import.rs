@@ -1,13 +1,13 @@
 //! Takes a host's Arrow arrays as the engine's.
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayData, ArrayRef, TimestampNanosecondArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType as Arrow, TimeUnit};
 
-use crate::Result;
 use crate::types::{DataType, Decimal, Field};
+use crate::{Error, Result};
 
-/// The type that holds each of these values exactly.
+/// The type that holds each of these values exactly, if nanoseconds are whole microseconds.
 pub fn imported_type(arrow: &Arrow) -> DataType {
     let unsupported = || DataType::Unsupported(arrow.to_string());
     match arrow {
@@ -18,7 +18,7 @@ pub fn imported_type(arrow: &Arrow) -> DataType {
         Arrow::Int32 | Arrow::UInt16 => DataType::Int,
         Arrow::Int64 | Arrow::UInt32 => DataType::Long,
         Arrow::UInt64 => DataType::Decimal(Decimal::new(20, 0)),
-        Arrow::Float32 => DataType::Float,
+        Arrow::Float16 | Arrow::Float32 => DataType::Float,
         Arrow::Float64 => DataType::Double,
         Arrow::Decimal32(precision, scale)
         | Arrow::Decimal64(precision, scale)
@@ -27,15 +27,22 @@ pub fn imported_type(arrow: &Arrow) -> DataType {
                 .map_or_else(unsupported, DataType::Decimal)
         }
         Arrow::Utf8 | Arrow::LargeUtf8 | Arrow::Utf8View => DataType::String,
-        Arrow::Binary | Arrow::LargeBinary | Arrow::BinaryView => DataType::Binary,
-        Arrow::Date32 => DataType::Date,
-        Arrow::Timestamp(TimeUnit::Nanosecond, _) => unsupported(),
+        Arrow::Binary | Arrow::LargeBinary | Arrow::BinaryView | Arrow::FixedSizeBinary(_) => {
+            DataType::Binary
+        }
+        Arrow::Date32 | Arrow::Date64 => DataType::Date,
         Arrow::Timestamp(_, Some(_)) => DataType::Timestamp,
         Arrow::Timestamp(_, None) => DataType::TimestampNtz,
         Arrow::Dictionary(_, values) => imported_type(values),
-        Arrow::List(element) | Arrow::LargeList(element) => {
+        Arrow::List(element) | Arrow::LargeList(element) | Arrow::FixedSizeList(element, _) => {
             DataType::Array(imported_type(element.data_type()).into())
         }
+        Arrow::Map(entries, _) => match imported_type(entries.data_type()) {
+            DataType::Struct(parts) if parts.len() == 2 => {
+                DataType::Map(parts[0].data_type.clone().into(), parts[1].data_type.clone().into())
+            }
+            _ => unsupported(),
+        },
         Arrow::Struct(fields) => DataType::Struct(
             fields
                 .iter()
@@ -47,6 +54,20 @@ pub fn imported_type(arrow: &Arrow) -> DataType {
 }
 
 pub fn import(array: &ArrayRef) -> Result<ArrayRef> {
+    if has_nanoseconds(&array.to_data()) {
+        let what = "timestamps that are finer than a microsecond. Round them first";
+        return Err(Error::Unsupported(what.into()));
+    }
     let strictly = CastOptions { safe: false, ..CastOptions::default() };
     Ok(cast_with_options(array, &imported_type(array.data_type()).to_arrow(), &strictly)?)
+}
+
+fn has_nanoseconds(data: &ArrayData) -> bool {
+    match data.data_type() {
+        Arrow::Timestamp(TimeUnit::Nanosecond, _) => TimestampNanosecondArray::from(data.clone())
+            .iter()
+            .flatten()
+            .any(|nanos| nanos % 1000 != 0),
+        _ => data.child_data().iter().any(has_nanoseconds),
+    }
 }

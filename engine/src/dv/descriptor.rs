@@ -57,6 +57,11 @@ impl Descriptor {
         }
     }
 
+    /// The same vector, at the same offset in the table's file that has this id.
+    pub fn in_file(&self, id: uuid::Uuid) -> Self {
+        Self { storage_type: "u".into(), path_or_inline: z85::encode(id), ..self.clone() }
+    }
+
     /// Reads and validates the vector. `locate` says where its file is in `storage`.
     pub fn load(
         &self,

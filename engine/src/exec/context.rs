@@ -48,6 +48,8 @@ pub struct Outcome {
     /// The tasks' time in all, and the part of it in which they looked for rows.
     pub working: Duration,
     pub finding: Duration,
+    /// How many rows have been given a number.
+    pub numbered_rows: i64,
     pub survey: Survey,
     pub merged: Merged,
     pub key_counts: KeyCounts,

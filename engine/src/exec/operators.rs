@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 
-use super::{Operator, Step};
+use super::{Context, Operator, Step};
 use crate::Result;
 use crate::batch::Batch;
 use crate::expr::Expr;
@@ -78,6 +78,20 @@ pub struct Filter(pub Expr);
 impl ByBatch for Filter {
     fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
         batch.filter(&self.0.matches(&batch)?.into()).map(Some)
+    }
+}
+
+pub struct Number(pub Arc<Context>);
+
+impl ByBatch for Number {
+    fn apply(&mut self, mut batch: Batch) -> Result<Option<Batch>> {
+        let rows = batch.rows as i64;
+        let end = self.0.report(|outcome| {
+            outcome.numbered_rows += rows;
+            outcome.numbered_rows
+        });
+        batch.columns.push(Arc::new(Int64Array::from_iter_values(end - rows..end)));
+        Ok(Some(batch))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::exchange::{Exchange, ExchangePlan};
 use super::groups::Grouped;
-use super::operators::{Count, Discard, Filter, Limit, Project, Streaming};
+use super::operators::{Count, Discard, Filter, Limit, Number, Project, Streaming};
 use super::sort::Sort;
 use super::{Context, Operator, Source};
 use crate::autocdc::{Merge, MergePlan, Retire, Surveyor};
@@ -13,6 +13,7 @@ use crate::expr::Expr;
 use crate::pairing::{Pairing, PairingPlan};
 use crate::scan::{ScanPlan, Splits};
 use crate::skew::{CountPlan, KeyCounter, KeyCounts};
+use crate::tiling::{Tile, Tiling};
 use crate::types::Field;
 use crate::write::{FileKind, Layout, Route, TableWriter, Write};
 
@@ -59,6 +60,10 @@ pub enum OperatorPlan {
     Count {
         partial: Option<usize>,
     },
+    /// Adds a column that numbers the rows of all tasks from 0, without gaps and in no fixed order.
+    Number,
+    /// Adds a column with the number of the tile in which these values lie.
+    Tile(Arc<[Expr]>, Arc<Tiling>),
     /// By these columns, ascending.
     Sort(Vec<usize>),
     /// Sends rows down each route into files, and passes them on.
@@ -85,6 +90,8 @@ impl OperatorPlan {
             Self::Filter(_) => "filter",
             Self::Limit(_) => "limit",
             Self::Count { .. } => "count",
+            Self::Number => "number",
+            Self::Tile(..) => "tile",
             Self::Sort(_) => "sort",
             Self::Write(layout, _) => match layout.kind {
                 FileKind::Data => "write",
@@ -115,6 +122,8 @@ impl OperatorPlan {
             Self::Filter(condition) => Streaming::start(Filter(condition)),
             Self::Limit(left) => Streaming::start(Limit { left }),
             Self::Count { partial } => Streaming::start(Count { partial, total: 0 }),
+            Self::Number => Streaming::start(Number(context)),
+            Self::Tile(columns, tiling) => Streaming::start(Tile { columns, tiling }),
             Self::Sort(keys) => Box::new(Sort::new(keys, &context)),
             Self::Write(layout, routes) => {
                 Streaming::start(Write { writer: TableWriter::new(&layout, &context), routes })

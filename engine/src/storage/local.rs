@@ -27,13 +27,24 @@ pub fn is_draft(name: &str) -> bool {
     name.starts_with(DRAFT_PREFIX) || name.starts_with(HIDDEN_DRAFT_PREFIX)
 }
 
+/// Copies what can be read only once, such as a pipe, into a temporary file that has no name, and
+/// so cannot outlive the process.
+pub fn spool(mut bytes: impl io::Read) -> io::Result<Arc<dyn ReadableFile>> {
+    let mut file = tempfile::tempfile()?;
+    io::copy(&mut bytes, &mut file)?;
+    readable(file)
+}
+
+fn readable(file: File) -> io::Result<Arc<dyn ReadableFile>> {
+    Ok(Arc::new(LocalFile { size: file.metadata()?.len(), file: Arc::new(file) }))
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LocalStorage;
 
 impl Storage for LocalStorage {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>> {
-        let file = File::open(location)?;
-        Ok(Arc::new(LocalFile { size: file.metadata()?.len(), file: Arc::new(file) }))
+        readable(File::open(location)?)
     }
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {

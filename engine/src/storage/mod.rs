@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
-pub use local::{LocalStorage, is_draft};
+pub use local::{LocalStorage, is_draft, spool};
 
 pub trait Storage: Send + Sync {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>>;
