@@ -20,7 +20,7 @@
 /**
  * Rises when the interface gains something. Nothing is ever taken away.
  */
-#define WEIR_ABI_VERSION 1
+#define WEIR_ABI_VERSION 2
 
 /**
  * The file has no deletion vector.
@@ -202,6 +202,19 @@ void weir_error_free(struct WeirError **error);
 void weir_string_free(char **string);
 
 /**
+ * Lists the commits of the Delta table at `location`, the latest first, as a JSON array. `request`
+ * and `options` are JSON; `options` may be NULL. Free `*out` with weir_string_free.
+ *
+ * # Safety
+ * Each pointer is valid or NULL.
+ */
+enum WeirStatus weir_history_of_table(const char *location,
+                                      const char *request,
+                                      const char *options,
+                                      char **out,
+                                      struct WeirError **error);
+
+/**
  * Plans a scan of the Delta table or Parquet file at `location`, or a read of a table's changes, to
  * run on Weir's own threads.
  * `request` and `options` are JSON; `options` may be NULL. Free `*out` with weir_scan_free.
@@ -322,6 +335,21 @@ enum WeirStatus weir_write_new_for_table(const char *location,
                                          const char *options,
                                          struct WeirWrite **out,
                                          struct WeirError **error);
+
+/**
+ * The same for a `write` request without a `source`, whose rows are those of `stream`. Weir takes the
+ * stream and releases it, even on failure. weir_write_run reads it, from any of Weir's threads, but from
+ * one at a time.
+ *
+ * # Safety
+ * Each pointer is valid or NULL, and the stream's arrays are valid Arrow.
+ */
+enum WeirStatus weir_write_new_for_stream(const char *location,
+                                          struct ArrowArrayStream *stream,
+                                          const char *request,
+                                          const char *options,
+                                          struct WeirWrite **out,
+                                          struct WeirError **error);
 
 /**
  * Plans one task of an update or a delete, for a host that reads the log and commits itself.

@@ -122,10 +122,10 @@ fn a_folder_with_files_of_any_origin_does_not_become_a_target() {
         let target = FileFed::new(&SCD1);
         fs::create_dir(target.table.join("day=1")).unwrap();
         fs::write(target.table.join(&path), "PAR1").unwrap();
-        target.batch("a.csv", "id,seq\n1,1\n").fails(1, &["cannot become a target", &path]);
+        target.batch("a.csv", "id,seq\n1,1\n").fails(1, &["cannot become a table", &path]);
     }
     let lost_its_log = with_an_email(&[]);
     fs::remove_dir_all(lost_its_log.table.join("_delta_log")).unwrap();
-    lost_its_log.batch_from("first.csv").fails(1, &["cannot become a target"]);
+    lost_its_log.batch_from("first.csv").fails(1, &["cannot become a table"]);
     weir("vacuum", &lost_its_log.table).fails(1, &["not a table"]);
 }

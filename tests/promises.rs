@@ -19,9 +19,20 @@ const CHANGES: &str = "from-version= from-timestamp= to-version= to-timestamp= f
 const AUTOCDC: &str = "source= scd= keys= sequence-by= delete-when= schema= columns= except-columns= \
     track-history= track-history-except= ignore-null= ignore-null-except= ignore-null-all \
     full-refresh accept-outside-changes new-files select= where= evolve on-tie= accept-changed-options";
+const DEFINITION: &str = "partition-by= cluster-by= property=";
+const WRITE: &str = "source= source-format= schema= mode= replace-where= dynamic-partitions \
+    overwrite-schema evolve cast";
+const ALTER: &str = "set= unset= drop-constraint= rename-column= add-column= widen= cluster-by= \
+    drop-column= add-constraint= dry-run json";
 
 /// A flag that ends in `=` takes a value.
-const COMMANDS: [(&str, &[&str]); 12] = [
+const COMMANDS: [(&str, &[&str]); 18] = [
+    ("write", &[WRITE, DEFINITION, COMMIT]),
+    ("create", &["schema= dry-run json", DEFINITION]),
+    ("convert", &["partition-by= property= dry-run json"]),
+    ("alter", &[ALTER]),
+    ("restore", &["undo-forget dry-run json", AS_OF]),
+    ("history", &["limit= json"]),
     ("scan", &[ROWS, AS_OF, KEYS]),
     ("count", &["where= json", AS_OF, KEYS]),
     ("inspect", &["json", AS_OF]),
@@ -31,7 +42,7 @@ const COMMANDS: [(&str, &[&str]); 12] = [
     ("changes", &[CHANGES, ROWS]),
     ("skew", &["by= top= where= json", AS_OF]),
     ("forget", &["keys-from= accept-outside-changes", COMMIT]),
-    ("optimize", &["purge dry-run json"]),
+    ("optimize", &["purge zorder-by= where= full dry-run json"]),
     ("vacuum", &["retain-hours= no-retention-check dry-run json"]),
     ("completions", &[]),
 ];
@@ -84,6 +95,8 @@ fn printed_json_keeps_its_fields() {
         files_with_deletion_vectors deleted_rows deleted_share properties protocol/reader_version \
         protocol/writer_version protocol/reader_features protocol/writer_features commits/0/version \
         commits/0/timestamp commits/0/operation";
+    let history = "0/version 0/timestamp 0/operation 0/engine 0/parameters 0/metrics \
+        0/rows/inserted 0/rows/updated 0/rows/deleted 0/files/added 0/files/removed";
     let skew = "columns rows keys/0/key keys/0/lower keys/0/upper partitions/count \
         partitions/largest partitions/median";
     for (command, options, paths) in [
@@ -94,6 +107,7 @@ fn printed_json_keeps_its_fields() {
         ("delete", &["--where=id=1007"], "version metrics/numDeletedRows"),
         ("optimize", &["--purge"], "version metrics/numAddedFiles metrics/numRemovedFiles"),
         ("vacuum", &["--dry-run"], "files metrics/numDeletedFiles"),
+        ("history", &[], history),
     ] {
         let printed = weir(command, &table).args(options).args(&["--json"]).text();
         assert_has(serde_json::from_str(&printed).unwrap(), paths);
@@ -118,6 +132,7 @@ fn requests_and_options_keep_their_fields() {
             "from_exclusive": true, "to_exclusive": true, "reader": reader, "dedup": dedup,
             "compute_updates": true, "cursor": "c", "columns": list, "where": "a", "limit": 1}})
     };
+    let pairs = json!({"a": "b"});
     let least_autocdc = json!({"source": "s", "scd": 2, "keys": list, "sequence_by": "a"});
     for mut request in [
         json!({"scan": {}, "strings": "views"}),
@@ -137,6 +152,16 @@ fn requests_and_options_keep_their_fields() {
             "accept_outside_changes": true, "on_tie": "last", "accept_changed_options": true}, "commit": commit}),
         json!({"forget": {"keys_from": "f", "accept_outside_changes": true}, "commit": commit}),
         json!({"optimize": {"purge": true}}),
+        json!({"optimize": {"zorder_by": list, "where": "a", "full": true}}),
+        json!({"write": {"source": "s", "source_format": "csv", "schema": "a int", "mode": "overwrite",
+            "partition_by": list, "cluster_by": list, "properties": pairs, "replace_where": "a",
+            "dynamic_partitions": true, "overwrite_schema": true, "evolve": true, "cast": true}, "commit": commit}),
+        json!({"create": {"schema": "a int", "partition_by": list, "cluster_by": list, "properties": pairs}}),
+        json!({"convert": {"partition_by": "a int", "properties": pairs}}),
+        json!({"alter": {"set": pairs, "unset": list, "drop_constraints": list, "rename_columns": pairs,
+            "add_columns": list, "widen": list, "cluster_by": list, "drop_columns": list, "add_constraints": pairs}}),
+        json!({"restore": {"version": 1, "timestamp": "t", "undo_forget": true}}),
+        json!({"history": {"limit": 1}}),
         json!({"vacuum": {"retain_hours": 1, "no_retention_check": true}}),
     ] {
         request["version"] = 1.into();

@@ -86,7 +86,8 @@ fn the_log_expires_up_to_a_checkpoint() {
     let table = Scratch::two_regions(&[VECTORS, ("delta.checkpointInterval", "4")]);
     (0..8).for_each(|id| drop(table.run(delete(&format!("id = {id}")))));
     (0..=6).for_each(|version| age(&table.commit_path(version), 31));
-    assert_eq!(metric(&table.run(json!({"vacuum": {}})), "numDeletedLogFiles"), 4);
+    // Four commits, and their checksums.
+    assert_eq!(metric(&table.run(json!({"vacuum": {}})), "numDeletedLogFiles"), 8);
     for version in 4..=10 {
         assert_eq!(
             weir("scan", &table).args(&["--version", &version.to_string()]).rows().rows.len(),

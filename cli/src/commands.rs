@@ -8,8 +8,8 @@ use clap::CommandFactory;
 use serde_json::json;
 use weir_engine::time::Zone;
 use weir_planner::{
-    Command as Work, CountRequest, DeleteRequest, ForgetRequest, KeyList, OptimizeRequest, Request,
-    ScanRequest, SkewRequest, UpdateRequest, VacuumRequest, metrics_json, split_list,
+    Command as Work, CountRequest, DeleteRequest, ForgetRequest, KeyList, Request, ScanRequest,
+    SkewRequest, UpdateRequest, VacuumRequest, metrics_json, split_list,
 };
 use weir_table::{AsOf, Query, Session, Table, Write};
 
@@ -21,7 +21,7 @@ use crate::interrupt::cancel_on_interrupt;
 use crate::output::Output;
 use crate::progress::Progress;
 use crate::screen::print_lines;
-use crate::{inspect, skew, summary};
+use crate::{history, inspect, skew, summary};
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (started, common) = (Instant::now(), &arguments.common);
@@ -46,6 +46,21 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             keys.list(),
             commit,
         )?,
+        Command::Write(args) => {
+            run.write(&args.table, Work::Write(args.request()?.into()), None, &args.commit)?
+        }
+        Command::Create(args) => {
+            run.write(&args.table, Work::Create(args.request()?), None, &args.summary.into())?
+        }
+        Command::Convert(args) => {
+            run.write(&args.table, Work::Convert(args.request()?), None, &args.summary.into())?
+        }
+        Command::Alter(args) => {
+            run.write(&args.table, Work::Alter(args.request()?.into()), None, &args.summary.into())?
+        }
+        Command::Restore(args) => {
+            run.write(&args.table, Work::Restore(args.request()), None, &args.summary.into())?
+        }
         Command::Autocdc(args) => {
             run.write(&args.target, Work::AutoCdc(args.request()?.into()), None, &args.commit)?
         }
@@ -56,12 +71,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             };
             run.write(&args.target, Work::Forget(request), None, &args.commit)?
         }
-        Command::Optimize(args) => run.write(
-            &args.table,
-            Work::Optimize(OptimizeRequest { purge: args.purge }),
-            None,
-            &args.summary.into(),
-        )?,
+        Command::Optimize(args) => {
+            run.write(&args.table, Work::Optimize(args.request()), None, &args.summary.into())?
+        }
         Command::Vacuum(args) => {
             let request = VacuumRequest {
                 retain_hours: args.retain_hours,
@@ -74,8 +86,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             clap_complete::generate(*shell, &mut Arguments::command(), "weir", &mut script);
             stdout().write_all(&script).map(|()| None)?
         }
-        Command::Inspect(_) if common.explain => {
+        Command::Inspect(_) | Command::History(_) if common.explain => {
             print_lines(["read the log, and no data file"]).map(|()| None)?
+        }
+        Command::History(args) => {
+            let commits =
+                Table::open(&args.table, AsOf::Latest, &run.session)?.history(args.limit)?;
+            history::print(&commits, args.json, &run.zone).map(|()| None)?
         }
         Command::Inspect(args) => {
             inspect::print(&run.open(&args.source)?, args, &run.zone).map(|()| None)?

@@ -3,9 +3,9 @@
 use indicatif::{DecimalBytes, HumanCount};
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
-use weir_engine::text::write_iso_instant;
 use weir_engine::time::Zone;
-use weir_table::{Commit, Summary, Table};
+use weir_planner::HistoryEntry;
+use weir_table::{Summary, Table};
 
 use crate::args::Inspect;
 use crate::error::Result;
@@ -45,7 +45,7 @@ fn to_json(table: &Table, summary: &Summary, zone: &Zone) -> Value {
             "writer_features": delta.writer_features,
         });
         result["properties"] = json!(delta.properties);
-        let commit = |commit: &Commit| json!({"version": commit.version, "timestamp": time_of(commit, zone), "operation": commit.operation});
+        let commit = |commit: &HistoryEntry| json!({"version": commit.version, "timestamp": commit.time(zone), "operation": commit.operation});
         result["commits"] = delta.commits.iter().map(commit).collect();
     }
     result
@@ -100,12 +100,8 @@ fn to_lines(name: &str, table: &Table, summary: &Summary, zone: &Zone) -> Vec<St
     lines.extend(section("Columns", columns.collect()));
     if let Some(delta) = &summary.delta {
         lines.extend(section("Properties", delta.properties.clone().into_iter().collect()));
-        let commit = |commit: &Commit| {
-            let time = pad(
-                &time_of(commit, zone).unwrap_or_default(),
-                "2026-01-31T12:00:00.000Z".len(),
-                false,
-            );
+        let commit = |commit: &HistoryEntry| {
+            let time = pad(&commit.time(zone), "2026-01-31T12:00:00.000Z".len(), false);
             (
                 commit.version.to_string(),
                 format!("{time}  {}", commit.operation.as_deref().unwrap_or_default()),
@@ -130,10 +126,4 @@ fn aligned(indent: &str, pairs: Vec<(String, String)>) -> Vec<String> {
         .iter()
         .map(|(name, value)| format!("{indent}{}  {value}", pad(name, width, false)))
         .collect()
-}
-
-fn time_of(commit: &Commit, zone: &Zone) -> Option<String> {
-    let mut text = Vec::new();
-    write_iso_instant(commit.timestamp?.checked_mul(1000)?, zone, &mut text);
-    String::from_utf8(text).ok()
 }

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod error;
+mod history;
 mod inspect;
 mod interrupt;
 mod output;

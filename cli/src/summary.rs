@@ -7,13 +7,20 @@ use weir_table::{Query, Written};
 use crate::args::Summary;
 use crate::screen::{pad, print_json, print_lines, printable};
 
-const COUNTS: [(&str, &str); 5] = [
-    ("numUpdatedRows", "updated"),
-    ("numDeletedRows", "deleted"),
-    ("numTargetRowsInserted", "inserted"),
-    ("numTargetRowsUpdated", "updated"),
-    ("numTargetRowsDeleted", "deleted"),
+/// A metric, what it counts, and what happened to those.
+type Count = (&'static str, &'static str, &'static str);
+
+const COUNTS: [Count; 7] = [
+    ("numConvertedFiles", "file", "converted"),
+    ("numOutputRows", "row", "written"),
+    ("numUpdatedRows", "row", "updated"),
+    ("numDeletedRows", "row", "deleted"),
+    ("numTargetRowsInserted", "row", "inserted"),
+    ("numTargetRowsUpdated", "row", "updated"),
+    ("numTargetRowsDeleted", "row", "deleted"),
 ];
+const RESTORED: [Count; 2] =
+    [("numRestoredFiles", "file", "restored"), ("numRemovedFiles", "file", "removed")];
 
 /// The exit status speaks of the commit alone, so a summary that cannot be printed is no failure.
 pub fn print(written: &Written, options: Summary) {
@@ -42,23 +49,32 @@ fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// What the commit does, in a few words.
+fn changes(written: &Written) -> String {
+    let counted = |counts: &[Count]| {
+        let parts = counts.iter().filter_map(|(name, noun, verb)| {
+            Some(format!("{} {verb}", count(written.metric(name)?, noun)))
+        });
+        parts.reduce(|all, next| format!("{all}, {next}"))
+    };
+    let files = written.metric("numRemovedFiles").zip(written.metric("numAddedFiles"));
+    match (counted(&COUNTS), files) {
+        (Some(counts), _) => counts,
+        (None, Some((old, new))) => format!("{} rewritten as {new}", count(old, "file")),
+        _ if written.operation == "DELETE" => "whole files deleted".into(),
+        _ if written.operation == "RESTORE" => counted(&RESTORED).unwrap_or_default(),
+        _ => written.operation.to_lowercase(),
+    }
+}
+
 fn lines(written: &Written, dry_run: bool) -> Vec<String> {
     if let Some(batch) = written.applied_batch {
         return vec![format!("Nothing to do: this application has already applied batch {batch}.")];
     }
-    let metric = |name| written.metric(name);
-    let counts = COUNTS
-        .iter()
-        .filter_map(|(name, verb)| Some(format!("{} {verb}", count(metric(name)?, "row"))));
-    let counts = match (
-        counts.reduce(|all, next| format!("{all}, {next}")),
-        metric("numRemovedFiles"),
-        metric("numAddedFiles"),
-    ) {
-        (Some(counts), ..) => counts,
-        (None, Some(old), Some(new)) => format!("{} rewritten as {new}", count(old, "file")),
-        _ => "whole files deleted".into(),
-    };
+    if let Some(cause) = written.idle {
+        return vec![format!("Nothing to do: {cause}.")];
+    }
+    let (metric, counts) = (|name| written.metric(name), changes(written));
     let unmatched = metric("numKeysUnmatched")
         .map_or(String::new(), |keys| format!(" {} matched nothing.", count(keys, "key")));
     let headline = match (written.version, metric("numDeletedFiles")) {
@@ -70,7 +86,6 @@ fn lines(written: &Written, dry_run: bool) -> Vec<String> {
             }
         }
         (Some(version), _) => format!("Committed version {version}: {counts}.{unmatched}"),
-        _ if written.metrics.is_empty() => return vec!["Nothing to do: no file is new.".into()],
         _ if dry_run => format!("Dry run, nothing written. It would commit: {counts}.{unmatched}"),
         _ => return vec![format!("Nothing to commit: no row changes.{unmatched}")],
     };

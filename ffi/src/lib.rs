@@ -5,6 +5,7 @@
 
 mod errno;
 mod error;
+mod history;
 mod options;
 mod output;
 mod scan;
@@ -15,7 +16,7 @@ mod stream;
 mod write;
 
 /// Rises when the interface gains something. Nothing is ever taken away.
-pub const WEIR_ABI_VERSION: u32 = 1;
+pub const WEIR_ABI_VERSION: u32 = 2;
 
 /// The WEIR_ABI_VERSION of the library that was loaded. It must be at least the header's.
 #[unsafe(no_mangle)]

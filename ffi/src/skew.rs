@@ -3,14 +3,11 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use arrow::array::RecordBatchReader;
 use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
-use weir_engine::batch::{Batch, import, imported_type};
-use weir_engine::exec::{Context, Feed, FromFn, Task};
-use weir_engine::scan::ScanColumn;
+use weir_engine::exec::{Context, Task};
 use weir_engine::storage::LocalStorage;
-use weir_engine::types::Field;
-use weir_planner::{Command, Plan, Request, SkewRequest, TableSchema};
+use weir_host::source::{RowSource, StreamSource};
+use weir_planner::{Command, Plan, Request, SkewRequest};
 
 use crate::error::{Result, WeirError, WeirStatus, c_string, guard, text};
 use crate::options::table_query;
@@ -76,27 +73,12 @@ pub unsafe extern "C" fn weir_skew_of_stream(
     }
 }
 
-fn count(mut rows: RecordBatchStreamReader, request: &Request) -> Result<String> {
-    let schema = rows.schema();
-    let fields = schema
-        .fields()
-        .iter()
-        .map(|field| Field::new(field.name(), imported_type(field.data_type())));
-    let plan = Plan::new(request, &TableSchema::of_fields(fields.collect()))?;
-    let place = |column: &ScanColumn| match column {
-        ScanColumn::Data(field) => schema.index_of(&field.name).map_err(WeirError::bad_argument),
-        _ => Err(WeirError::bad_argument("a stream has no `_metadata`")),
-    };
-    let places: Vec<_> = plan.scan_columns().iter().map(place).collect::<Result<_>>()?;
-    let batches = FromFn(move || {
-        let Some(batch) = rows.next().transpose()? else { return Ok(None) };
-        let columns = places.iter().map(|&place| import(batch.column(place)));
-        Ok(Some(Batch {
-            columns: columns.collect::<weir_engine::Result<_>>()?,
-            rows: batch.num_rows(),
-        }))
-    });
-    let context = Arc::new(Context::new(Arc::new(LocalStorage)));
-    Task::new(&plan.stages[0], Feed::Rows(Box::new(batches)), context.clone())?.next_batch()?;
+fn count(rows: RecordBatchStreamReader, request: &Request) -> Result<String> {
+    let (source, context) =
+        (StreamSource::new(Box::new(rows)), Arc::new(Context::new(Arc::new(LocalStorage))));
+    let plan = Plan::new(request, source.schema())?;
+    for feed in source.feeds(&plan, 1, &context).map_err(WeirError::bad_argument)? {
+        Task::new(&plan.stages[0], feed, context.clone())?.next_batch()?;
+    }
     Ok(plan.skew_report(&context.take_outcome())?.to_json())
 }

@@ -4,11 +4,14 @@ use std::ffi::c_char;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
+use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use serde_json::{Value, json};
 use weir_engine::exec::{Context, Feed, Task};
+use weir_host::source::StreamSource;
 use weir_planner::actions::{Metadata, Protocol};
 use weir_planner::{Edit, Request, TableState, metrics_object};
 use weir_table::Write;
+use weir_table::{Session, TableOptions};
 
 use crate::error::{Result, WeirError, WeirStatus, c_string, guard, take, text};
 use crate::options::table_session;
@@ -61,18 +64,55 @@ pub unsafe extern "C" fn weir_write_new_for_table(
         guard(out, error, || {
             let (location, request) =
                 (text(location, "location")?, write_request(text(request, "request")?)?);
-            let (options, session) = table_session(options)?;
-            if options.version.is_some() || options.timestamp.is_some() {
-                return Err(WeirError::bad_argument(
-                    "only a table's latest version can be changed",
-                ));
-            }
-            let write = Write::plan(location, &request, &session)?;
-            Ok(WeirWrite::new(session.context, move || {
-                Ok(write.run().map_err(WeirError::of_commit)?.to_json())
-            }))
+            committed(table_session(options)?, |session| Write::plan(location, &request, session))
         })
     }
+}
+
+/// The same for a `write` request without a `source`, whose rows are those of `stream`. Weir takes the
+/// stream and releases it, even on failure. weir_write_run reads it, from any of Weir's threads, but from
+/// one at a time.
+///
+/// # Safety
+/// Each pointer is valid or NULL, and the stream's arrays are valid Arrow.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_write_new_for_stream(
+    location: *const c_char,
+    stream: *mut FFI_ArrowArrayStream,
+    request: *const c_char,
+    options: *const c_char,
+    out: *mut *mut WeirWrite,
+    error: *mut *mut WeirError,
+) -> WeirStatus {
+    // SAFETY: the caller vouches for each pointer that is not NULL.
+    unsafe {
+        let stream = (!stream.is_null()).then(|| FFI_ArrowArrayStream::from_raw(stream));
+        guard(out, error, || {
+            let (location, request) =
+                (text(location, "location")?, write_request(text(request, "request")?)?);
+            let batches =
+                RecordBatchStreamReader::try_new(stream.ok_or_else(|| WeirError::null("stream"))?);
+            let rows =
+                Arc::new(StreamSource::new(Box::new(batches.map_err(WeirError::bad_argument)?)));
+            committed(table_session(options)?, |session| {
+                Write::plan_for_rows(location, &request, rows, session)
+            })
+        })
+    }
+}
+
+/// A command that Weir runs and commits itself.
+fn committed(
+    (options, session): (TableOptions, Session),
+    plan: impl FnOnce(&Session) -> weir_table::Result<Write>,
+) -> Result<*mut WeirWrite> {
+    if options.version.is_some() || options.timestamp.is_some() {
+        return Err(WeirError::bad_argument("only a table's latest version can be changed"));
+    }
+    let write = plan(&session)?;
+    Ok(WeirWrite::new(session.context, move || {
+        Ok(write.run().map_err(WeirError::of_commit)?.to_json())
+    }))
 }
 
 /// Plans one task of an update or a delete, for a host that reads the log and commits itself.

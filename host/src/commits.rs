@@ -1,4 +1,4 @@
-//! A log's commits as a read of changes needs them: their actions, and their times.
+//! A log's commits as a read of changes or of the history needs them: their actions, and their times.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -7,7 +7,7 @@ use weir_engine::FileRole;
 use weir_engine::exec::Context;
 use weir_planner::actions::Metadata;
 use weir_planner::changes::{Commit, EARLIER_COMMITS, History, Timeline, rising};
-use weir_planner::{Error, Result};
+use weir_planner::{Error, HistoryEntry, Result};
 
 use crate::actions::find_commit;
 use crate::ahead::prefetching;
@@ -71,6 +71,37 @@ impl<'a> Commits<'a> {
             .map(|(_, &time)| time)
             .collect();
         Ok(History { commits, earlier_times, at_start, latest: self.metadata })
+    }
+
+    /// The latest `limit` commits that the log still has, the latest first.
+    pub fn entries(&self, limit: usize) -> Result<Vec<HistoryEntry>> {
+        let times = self.file_times.keys().copied().zip(rising(self.file_times.values().copied()));
+        let latest = Vec::from_iter(times).into_iter().rev().take(limit).collect();
+        let (storage, mut entries) = (self.context.storage.clone(), Vec::new());
+        for (version, file_time) in
+            prefetching(latest, storage, |(version, _)| vec![self.root.commit(*version)])
+        {
+            self.context.cancellation.check()?;
+            let Some(actions) = find_commit(&*self.context.storage, self.root, version)? else {
+                break;
+            };
+            let commit = Commit { version, timestamp: file_time, actions };
+            entries.push(HistoryEntry::new(version, self.time_of(&commit), &commit.actions));
+        }
+        Ok(entries)
+    }
+
+    /// The time of a version's commit. `None` if that has left the log.
+    pub fn time_at(&self, version: u64) -> Result<Option<i64>> {
+        let found =
+            self.file_times.contains_key(&version).then(|| self.read(version)).transpose()?;
+        Ok(found.map(|commit| self.time_of(&commit)))
+    }
+
+    fn time_of(&self, commit: &Commit) -> i64 {
+        let is_timed =
+            self.metadata.timestamps_since().is_some_and(|since| commit.version >= since);
+        commit.own_timestamp().filter(|_| is_timed).unwrap_or(commit.timestamp)
     }
 
     fn read_all(&self, versions: RangeInclusive<u64>) -> Result<Vec<Commit>> {

@@ -1,6 +1,7 @@
 //! The files of an AutoCDC target's hidden state: reads their manifest, stores a new one, and finds
 //! those that are needed no more.
 
+use std::collections::HashSet;
 use std::io::Write;
 
 use serde::Deserialize;
@@ -15,7 +16,6 @@ use weir_planner::{DataFile, Error, Result, TableState};
 use crate::actions::read_all;
 use crate::location::Root;
 use crate::outside::LaterCommits;
-use crate::vacancy::is_claim;
 
 /// What a host's snapshot says of a target.
 #[derive(Deserialize)]
@@ -106,11 +106,20 @@ pub(crate) fn files_of(manifest: &Manifest, root: &Root) -> Result<Vec<DataFile>
 
 /// Stores the batch's manifest, if it is a new one.
 pub fn store(batch: &Finished, root: &Root, storage: &dyn Storage) -> Result<()> {
-    if batch.is_manifest_new {
-        let json = serde_json::to_vec(&batch.manifest).map_err(weir_engine::Error::corrupt)?;
-        write_new(&manifest_location(&batch.record, root), &json, storage)?;
+    match batch.is_manifest_new {
+        true => store_manifest(&batch.manifest, &batch.record, root, storage),
+        false => Ok(()),
     }
-    Ok(())
+}
+
+pub(crate) fn store_manifest(
+    manifest: &Manifest,
+    record: &Record,
+    root: &Root,
+    storage: &dyn Storage,
+) -> Result<()> {
+    let json = serde_json::to_vec(manifest).map_err(weir_engine::Error::corrupt)?;
+    write_new(&manifest_location(record, root), &json, storage)
 }
 
 pub(crate) fn write_new(location: &str, bytes: &[u8], storage: &dyn Storage) -> Result<()> {
@@ -139,20 +148,54 @@ pub fn spare_files(
     let is_spare = |file: &Listed| {
         folder.relative(&file.location) == Some(file.name())
             && !needed.contains(file.name())
-            && (is_claim(file.name()) || (file.millis() < before && is_own_name(file.name())))
+            && file.millis() < before
+            && is_own_name(file.name())
     };
     let files = storage.list(&folder.join(""));
     let files = files.map_err(|error| {
         weir_engine::Error::Io(error).in_file(FileRole::Output, folder.as_str())
     })?;
-    Ok(files.into_iter().filter(is_spare).map(|file| file.location).collect())
+    let restorable = match batch.transaction.state.file_retention() {
+        0 => HashSet::new(),
+        _ => restorable_names(&files, before, root, storage)?,
+    };
+    let spare =
+        files.into_iter().filter(|file| is_spare(file) && !restorable.contains(file.name()));
+    Ok(spare.map(|file| file.location).collect())
+}
+
+/// The names of the old files that a RESTORE to a retained version needs. They are those of the manifest
+/// that was current at the time `before`: any later one has only those, and files that are newer.
+pub fn restorable_names(
+    files: &[Listed],
+    before: i64,
+    root: &Root,
+    storage: &dyn Storage,
+) -> Result<HashSet<String>> {
+    let folder = root.folder(STATE_FOLDER);
+    let manifests = files.iter().filter(|file| {
+        folder.relative(&file.location).is_some_and(|name| name.starts_with("manifest-"))
+    });
+    let (old, recent): (Vec<_>, Vec<_>) = manifests.partition(|file| file.millis() < before);
+    let Some(last) =
+        old.into_iter().max_by_key(|file| file.modified).filter(|_| !recent.is_empty())
+    else {
+        return Ok(HashSet::new());
+    };
+    match read_all(storage, &last.location) {
+        // A damaged manifest can restore nothing.
+        Ok(json) => Ok(Manifest::parse(&json, &last.location)
+            .and_then(|own| own.names(last.name()))
+            .unwrap_or_default()),
+        Err(error) if error.is_not_found() => Ok(HashSet::new()),
+        Err(error) => Err(error.in_file(FileRole::Data, &last.location).into()),
+    }
 }
 
 /// Whether a batch gives such a name to a file in the folder of hidden state.
 pub fn is_own_name(name: &str) -> bool {
     let forms = [("part-", ".parquet"), ("deletion_vector_", ".bin"), ("manifest-", ".json")];
     forms.iter().any(|(start, end)| name.starts_with(start) && name.ends_with(end))
-        || is_claim(name)
         || is_draft(name)
 }
 

@@ -7,6 +7,8 @@ mod commits;
 pub mod hidden;
 pub mod location;
 mod outside;
+pub mod rewind;
+pub mod source;
 mod splits;
 pub mod vacancy;
 

@@ -1,7 +1,7 @@
 //! Whether a folder that has no table may become one. VACUUM would later delete any file that was in it.
 //!
-//! A first batch that is killed leaves files, and must not block the next. So it starts by writing a
-//! claim, which goes once a batch has committed. Without a claim, even files with Weir's names are
+//! A first write that is killed leaves files, and must not block the next. So it starts by writing a
+//! claim, which goes once the table exists. Without a claim, even files with Weir's names are
 //! someone's: those of a table that has lost its log.
 
 use std::io::ErrorKind;
@@ -15,13 +15,13 @@ use weir_planner::{Error, Result};
 use crate::hidden::write_new;
 use crate::location::Root;
 
-const CLAIM_PREFIX: &str = "claim-";
+const CLAIM_PREFIX: &str = "_weir_claim_";
 
-/// Refuses a folder that holds anything but hidden files and what a killed first batch left.
+/// Refuses a folder that holds anything but hidden files and what a killed first write left.
 pub fn check(root: &Root, storage: &dyn Storage) -> Result<()> {
     let refuse = |cause: String| {
         Error::Request(format!(
-            "{} cannot become a target: {cause}. Name a Delta table, or a new or empty folder",
+            "{} cannot become a table: {cause}. Name a Delta table, or a new or empty folder. `weir convert` makes a table of Parquet files",
             root.as_str()
         ))
     };
@@ -31,9 +31,11 @@ pub fn check(root: &Root, storage: &dyn Storage) -> Result<()> {
     };
     let state = root.folder(STATE_FOLDER);
     let is_claimed =
-        tree.files.iter().any(|file| state.relative(&file.location).is_some_and(is_claim));
+        tree.files.iter().any(|file| root.relative(&file.location).is_some_and(is_claim));
     let others = tree.files.iter().filter(|file| {
-        let is_own = is_own_file(file.name()) || state.relative(&file.location).is_some();
+        let is_own = is_own_file(file.name())
+            || is_claim(file.name())
+            || state.relative(&file.location).is_some();
         !(file.name().starts_with('.') || is_draft(file.name()) || (is_claimed && is_own))
     });
     match others.map(|file| &file.location).chain(&tree.links).next() {
@@ -42,12 +44,20 @@ pub fn check(root: &Root, storage: &dyn Storage) -> Result<()> {
     }
 }
 
-/// Call it before a first batch writes any other file.
+/// Call it before a first write makes any other file.
 pub fn claim(root: &Root, storage: &dyn Storage) -> Result<()> {
-    let location = root.folder(STATE_FOLDER).join(&format!("{CLAIM_PREFIX}{}", Uuid::new_v4()));
-    write_new(&location, b"A first batch of AutoCDC began to write this folder.\n", storage)
+    let location = root.join(&format!("{CLAIM_PREFIX}{}", Uuid::new_v4()));
+    write_new(&location, b"Weir began to write a new table in this folder.\n", storage)
 }
 
-pub(crate) fn is_claim(name: &str) -> bool {
-    name.starts_with(CLAIM_PREFIX)
+/// The locations of the claims, which are to be deleted once the table exists.
+pub fn claims(root: &Root, storage: &dyn Storage) -> Result<Vec<String>> {
+    let files = storage.list(&root.join("")).map_err(weir_engine::Error::Io)?.into_iter();
+    let locations = files.map(|file| file.location);
+    Ok(locations.filter(|location| root.relative(location).is_some_and(is_claim)).collect())
+}
+
+/// Whether a path under the table's folder is that of a claim.
+pub fn is_claim(path: &str) -> bool {
+    path.strip_prefix(CLAIM_PREFIX).is_some_and(|id| Uuid::try_parse(id).is_ok())
 }

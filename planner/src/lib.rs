@@ -3,20 +3,26 @@
 //! no rule is written twice.
 
 pub mod actions;
+mod alter;
 pub mod autocdc;
 mod calendars;
 pub mod changes;
 pub mod commit;
+mod convert;
+mod create;
 mod definition;
 mod edit;
 mod error;
 mod explain;
 mod features;
 mod files;
+mod history;
+mod insert;
 mod keys;
 mod metrics;
 mod optimize;
 mod request;
+mod restore;
 mod scan;
 mod schema;
 mod scope;
@@ -30,20 +36,27 @@ mod statistics;
 mod vacuum;
 mod write;
 
+pub use alter::Alter;
 pub use commit::{Metrics, Transaction, metrics_object};
+pub use convert::Convert;
+pub use create::create;
 pub use definition::Definition;
 pub use edit::Edit;
 pub use error::{Error, Result};
 pub use features::Feature;
 pub use files::{DataFile, Selection};
+pub use history::{HistoryEntry, SOURCE_FILES};
+pub use insert::{Insert, given_columns};
 pub use keys::Keys;
 pub use metrics::metrics_json;
-pub use optimize::Optimize;
+pub use optimize::{Clustering, Optimize};
 pub use request::{
-    AutoCdcRequest, ChangesRequest, Command, CommitOptions, CountRequest, Dedup, DeleteRequest,
-    ForgetRequest, KeyList, OptimizeRequest, Reader, Request, ScanRequest, SkewRequest,
-    StringLayout, UpdateRequest, VacuumRequest,
+    AlterRequest, AutoCdcRequest, ChangesRequest, Command, CommitOptions, ConvertRequest,
+    CountRequest, CreateRequest, Dedup, DeleteRequest, ForgetRequest, HistoryRequest, KeyList,
+    OptimizeRequest, Reader, Request, RestoreRequest, ScanRequest, SkewRequest, SourceFormat,
+    StringLayout, UpdateRequest, VacuumRequest, WriteMode, WriteRequest,
 };
+pub use restore::{Restore, TableVersion};
 pub use scan::Plan;
 pub use schema::{Column, Identity, Schema, TableSchema, Type, schema_fault};
 pub use settings::Hooks;

@@ -10,6 +10,8 @@ const TASKS_PER_THREAD: u64 = 4;
 const MIN_TASK_BYTES: u64 = 4 << 20;
 /// Spark's row groups are this large, so smaller splits would mostly own none.
 const MAX_TASK_BYTES: u64 = 128 << 20;
+/// Each task of a write makes its own files, which should not be tiny.
+const MIN_WRITE_BYTES: u64 = 8 << 20;
 /// Opening a file costs about as much as reading this.
 const OPEN_COST_BYTES: u64 = 32 << 10;
 /// Caps the splits of a file whose size in the log is false.
@@ -27,6 +29,12 @@ pub struct FileSplit {
 impl Plan {
     /// The splits of each task.
     pub fn tasks(&self, selection: &Selection, threads: usize) -> Vec<Vec<FileSplit>> {
+        if matches!(self.command, Command::Write(_)) {
+            return even_tasks(
+                selection,
+                (selection.bytes() / MIN_WRITE_BYTES).clamp(1, threads as u64),
+            );
+        }
         let small_limit =
             matches!(self.command, Command::Scan(ScanRequest { limit: Some(..=SMALL_LIMIT), .. }));
         let total =
@@ -64,4 +72,24 @@ impl Plan {
         }
         tasks
     }
+}
+
+/// `count` tasks of equal size, each with neighbouring rows, so that a sorted source makes files
+/// whose ranges do not overlap.
+fn even_tasks(selection: &Selection, count: u64) -> Vec<Vec<FileSplit>> {
+    let share = selection.bytes().div_ceil(count).max(1);
+    let (mut tasks, mut start) = (vec![Vec::new(); count as usize], 0u64);
+    for (file, size) in selection.files.iter().map(|file| file.add.size).enumerate() {
+        let end = start.saturating_add(size);
+        let [first, last] =
+            [start, end.saturating_sub(1).max(start)].map(|byte| (byte / share).min(count - 1));
+        for task in first..=last {
+            // The last split has no end, so that a size that is too small loses no rows.
+            let until = if task < last { (task + 1) * share - start } else { u64::MAX };
+            tasks[task as usize]
+                .push(FileSplit { file, bytes: (task * share).saturating_sub(start)..until });
+        }
+        start = end;
+    }
+    tasks
 }

@@ -59,6 +59,10 @@ impl TableState {
         self.metadata.is_on("delta.enableChangeDataFeed")
     }
 
+    pub(crate) fn tracks_rows(&self) -> bool {
+        self.metadata.is_on("delta.enableRowTracking")
+    }
+
     /// New files get row ids even before row tracking is enabled.
     pub fn assigns_row_ids(&self) -> bool {
         self.protocol.supports(Feature::RowTracking)

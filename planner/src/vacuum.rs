@@ -15,6 +15,9 @@ const OPERATION: &str = "VACUUM START";
 /// In the notice, a file time that is later than that of every file to be deleted.
 const DELETES_BEFORE: &str = "deletesBefore";
 
+/// In the notice, the time before which a file must have been removed from the table to be deleted.
+const REMOVED_BEFORE: &str = "removedBefore";
+
 /// The retention of one VACUUM. Times are in milliseconds since 1970.
 #[derive(Debug, Clone)]
 pub struct Vacuum {
@@ -49,6 +52,11 @@ impl Vacuum {
         self.state.log_retention().map(|kept| now.saturating_sub(kept.max(self.retention)))
     }
 
+    /// The version before which the log may only be deleted whole.
+    pub fn protected_before(&self) -> Option<u64> {
+        self.state.protected_before()
+    }
+
     /// Whether the retention is so short that no file may be deleted without a notice.
     pub fn is_short(&self) -> bool {
         self.retention < SAFE_AGE_MILLIS
@@ -56,9 +64,9 @@ impl Vacuum {
 
     /// The commit that precedes the deletion of files whose latest time is `newest`. A writer that
     /// has not committed yet must read it, and learns from it whether its own files are at risk.
-    pub fn notice(&self, newest: i64, metrics: Metrics) -> Transaction {
+    pub fn notice(&self, newest: i64, now: i64, metrics: Metrics) -> Transaction {
         Transaction {
-            parameters: json!({DELETES_BEFORE: newest.saturating_add(1).to_string()}),
+            parameters: json!({DELETES_BEFORE: newest.saturating_add(1).to_string(), REMOVED_BEFORE: self.files_before(now).to_string()}),
             reads: Reads::Only(HashSet::new()),
             metrics,
             ..Transaction::new(OPERATION, self.state.clone(), Vec::new())
@@ -68,11 +76,20 @@ impl Vacuum {
     /// If `commit` announces a VACUUM, the file time before which it may delete uncommitted files.
     /// Spark and delta-rs state their retention instead.
     pub fn announced_in(commit: &[Action]) -> Option<i64> {
+        Self::cutoff_in(commit, DELETES_BEFORE)
+    }
+
+    /// If `commit` announces a VACUUM, the time of removal before which it may delete a former file.
+    pub fn released_in(commit: &[Action]) -> Option<i64> {
+        Self::cutoff_in(commit, REMOVED_BEFORE)
+    }
+
+    fn cutoff_in(commit: &[Action], own_parameter: &str) -> Option<i64> {
         let mut infos = commit.iter().flat_map(|action| &action.commit_info);
         let info = infos.find(|info| info["operation"] == OPERATION)?;
         let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.parse().ok());
         let parameter = |name| number(&info["operationParameters"][name]);
-        parameter(DELETES_BEFORE).or_else(|| {
+        parameter(own_parameter).or_else(|| {
             let retention =
                 parameter("specifiedRetentionMillis").or(parameter("defaultRetentionMillis"))?;
             Some(number(&info["timestamp"])?.saturating_sub(retention))

@@ -21,7 +21,6 @@ mod write;
 pub use cursor::Cursor;
 pub use driver::{Encoder, Stream};
 pub use error::{Error, Result};
-pub use log::Commit;
 pub use options::TableOptions;
 pub use query::Query;
 pub use session::Session;

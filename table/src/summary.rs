@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use weir_planner::DataFile;
+use weir_planner::{DataFile, HistoryEntry};
 
 use crate::table::Contents;
-use crate::{Commit, Result, Table};
+use crate::{Result, Table};
 
 const RECENT_COMMITS: usize = 10;
 
@@ -29,7 +29,7 @@ pub struct DeltaSummary {
     pub writer_features: Vec<String>,
     pub properties: BTreeMap<String, String>,
     /// The latest first.
-    pub commits: Vec<Commit>,
+    pub commits: Vec<HistoryEntry>,
 }
 
 impl Table {
@@ -55,7 +55,7 @@ impl Table {
                         .clone()
                         .into_iter()
                         .collect(),
-                    commits: version.history(RECENT_COMMITS)?,
+                    commits: self.history(Some(RECENT_COMMITS))?,
                 })
             }
         };

@@ -112,7 +112,9 @@ impl Scratch {
     }
 
     pub fn commit_actions(&self, actions: Vec<Action>) -> u64 {
-        self.try_commit(self.transaction(actions)).unwrap()
+        let (mut transaction, tip) = self.transaction(actions);
+        transaction.readds_files = true;
+        self.try_commit((transaction, tip)).unwrap()
     }
 
     pub fn try_commit(&self, (transaction, tip): (Transaction, Tip)) -> Result<u64, String> {

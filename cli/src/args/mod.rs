@@ -2,6 +2,7 @@
 
 mod autocdc;
 mod changes;
+mod tables;
 mod upkeep;
 
 use std::num::NonZeroUsize;
@@ -13,11 +14,12 @@ use weir_table::{AsOf, StorageOptions, TableOptions};
 
 pub use autocdc::AutoCdc;
 pub use changes::Changes;
+pub use tables::{Alter, Convert, Create, History, Restore, Write};
 pub use upkeep::{Forget, Optimize, Vacuum};
 
 use crate::error::{Error, Result};
 
-/// Row-level work on Delta Lake tables, with Spark's answers and no JVM.
+/// Read, write and maintain Delta Lake tables, with Spark's answers and no JVM.
 #[derive(Parser)]
 #[command(name = "weir", version)]
 pub struct Arguments {
@@ -35,6 +37,18 @@ pub enum Command {
     Count(Count),
     /// Show a table's schema, features, files, deleted rows and recent commits
     Inspect(Inspect),
+    /// List a table's commits, the latest first
+    History(History),
+    /// Create a table from a source's rows, append them, or overwrite with them, in one commit
+    Write(Box<Write>),
+    /// Create an empty table from a list of columns
+    Create(Create),
+    /// Make a Delta table of a folder of Parquet files, in place
+    Convert(Convert),
+    /// Change a table's properties, columns, constraints or clustering, in one commit
+    Alter(Box<Alter>),
+    /// Take a table back to an earlier version, in a new commit
+    Restore(Restore),
     /// Give new values to the rows that match a condition, in one commit
     Update(Update),
     /// Delete the rows that match a condition, in one commit
@@ -47,7 +61,7 @@ pub enum Command {
     Skew(Skew),
     /// Erase keys from an AutoCDC target and from its hidden state, in one commit
     Forget(Forget),
-    /// Merge small files, and change no data
+    /// Merge small files, or cluster rows, and change no data
     Optimize(Optimize),
     /// Delete the files that no retained version needs
     Vacuum(Vacuum),

@@ -1,7 +1,9 @@
 //! The arguments of the commands that erase and tidy. These comments are the help text.
 
 use clap::Args;
+use weir_planner::OptimizeRequest;
 
+use super::tables::list;
 use super::{Commit, Summary};
 
 #[derive(Args)]
@@ -24,7 +26,16 @@ pub struct Optimize {
     pub table: String,
     /// Also rewrite every file that has a deletion vector, without its deleted rows
     #[arg(long)]
-    pub purge: bool,
+    purge: bool,
+    /// Rewrite the rows so that each file has a narrow range of these columns
+    #[arg(long, value_name = "A,B")]
+    zorder_by: Option<String>,
+    /// Only the partitions for which this Spark SQL condition is true
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    condition: Option<String>,
+    /// In a clustered table, also rewrite the files that are clustered already
+    #[arg(long)]
+    full: bool,
     #[command(flatten)]
     pub summary: Summary,
 }
@@ -41,4 +52,15 @@ pub struct Vacuum {
     pub no_retention_check: bool,
     #[command(flatten)]
     pub summary: Summary,
+}
+
+impl Optimize {
+    pub fn request(&self) -> OptimizeRequest {
+        OptimizeRequest {
+            purge: self.purge,
+            zorder_by: list(&self.zorder_by),
+            condition: self.condition.clone(),
+            full: self.full,
+        }
+    }
 }

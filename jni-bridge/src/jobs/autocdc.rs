@@ -11,22 +11,21 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use arrow::array::{ArrayRef, Int64Array};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use weir_engine::batch::Batch;
-use weir_engine::exec::{Context, Feed, FromFn, OperatorPlan, Stage, Task};
-use weir_engine::scan::ScanColumn;
+use weir_engine::exec::{Context, OperatorPlan, Stage, Task};
 use weir_host::location::Root;
+use weir_host::source::RowSource;
 use weir_host::{hidden, vacancy};
 use weir_planner::autocdc::{Arguments, AutoCdc, Existing, Report};
 use weir_planner::{Command, CommitOptions, Schema, TableSchema, TableState, metrics_object};
 
 use super::options::Options;
 use super::parts::{Parts, Work, first_stage, json_message, over_files, position_messages};
+use super::source::SparkRows;
 use super::{Common, parse};
+use crate::Result;
 use crate::host::Host;
-use crate::{Result, rows};
 
 #[derive(Deserialize)]
 struct Job {
@@ -95,11 +94,15 @@ pub fn finish(job: &[u8], reports: &[u8], mut host: Host) -> Result<Value> {
     let job: Job = parse(job)?;
     let (root, elapsed) =
         (Root::new(&job.common.root), started(&job.common).elapsed().unwrap_or_default());
+    let is_new = job.existing.is_none();
     let (now, (plan, commit)) = (job.common.now / 1000, job.plan()?);
     let finished = plan.finish(&sum(reports)?, commit.batch()?, None, elapsed)?;
     host.discards = commit.dry_run;
     hidden::store(&finished, &root, &host)?;
-    let spare = (!commit.dry_run).then(|| hidden::spare_files(&finished, now, &root, &host));
+    let spare = (!commit.dry_run).then(|| match is_new {
+        true => vacancy::claims(&root, &host),
+        false => hidden::spare_files(&finished, now, &root, &host),
+    });
     let transaction = &finished.transaction;
     let actions: Vec<_> = transaction
         .actions
@@ -158,41 +161,19 @@ pub fn task(job: &[u8], work: &Work) -> Result<Parts> {
     }))
 }
 
-/// An event's place in the input is its partition's number and its own in there.
 fn events(plan: &AutoCdc, source: TableSchema, work: &Work) -> Result<Parts> {
-    let (columns, host, share, mut seen) =
-        (plan.events.scan_columns().to_vec(), work.host.clone(), work.assignment.share as i64, 0);
-    let batches = move || {
-        let Some(message) = host.next_input()? else { return Ok(None) };
-        let (rows, first) = (rows::rows(&message)?, seen);
-        seen += rows.len() as i64;
-        let column = |column: &ScanColumn| -> weir_engine::Result<ArrayRef> {
-            match column {
-                ScanColumn::Data(wanted) => {
-                    let place = source
-                        .fields
-                        .iter()
-                        .position(|field| field.name == wanted.name)
-                        .unwrap_or_default();
-                    rows::field(&rows, source.fields.len(), place, &source.fields[place].data_type)
-                }
-                ScanColumn::Constant(_) => Ok(Arc::new(Int64Array::from_value(share, rows.len()))),
-                _ => Ok(Arc::new(Int64Array::from_iter_values(first..seen))),
-            }
-        };
-        Ok(Some(Batch {
-            columns: columns.iter().map(column).collect::<weir_engine::Result<_>>()?,
-            rows: rows.len(),
-        }))
+    let rows = SparkRows {
+        schema: source,
+        host: work.host.clone(),
+        partition: work.assignment.share as i64,
     };
     let mut stage = first_stage(&plan.events)?.clone();
     stage.operators.push(plan.survey(false));
     let copied = if plan.stored_file_count() > 0 { plan.surveyed_columns() } else { Vec::new() };
-    Ok(Parts::of([Task::new(
-        &work.exchanging(&stage, plan.keys(), copied),
-        Feed::Rows(Box::new(FromFn(batches))),
-        work.context.clone(),
-    )?]))
+    let stage = work.exchanging(&stage, plan.keys(), copied);
+    let feeds = rows.feeds(&plan.events, 1, &work.context)?.into_iter();
+    let tasks = feeds.map(|feed| Task::new(&stage, feed, work.context.clone()));
+    Ok(Parts::of(tasks.collect::<weir_engine::Result<Vec<_>>>()?))
 }
 
 fn stored(plan: Arc<AutoCdc>, work: &Work) -> Result<Parts> {

@@ -9,6 +9,7 @@ mod changes;
 mod edit;
 mod options;
 mod parts;
+mod source;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -8,9 +8,9 @@ use weir_engine::types::{DataType, Field};
 use super::Arguments;
 use super::columns::{MergeLayout, role};
 use crate::scope::{FileConstant, Scope, place_of};
-use crate::sql::nested::{field_of, parts_of, rebuild, same_shape};
 use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
 use crate::write::Target;
+use crate::write::conform;
 use crate::{Error, Plan, Result, TableSchema};
 
 /// The columns of events. A name that is not among them is looked for in the source.
@@ -47,6 +47,9 @@ impl<'a> Events<'a> {
                         format!("{text} does not name a top-level column"),
                     ));
                 };
+                let value = value.ok_or_else(|| {
+                    Error::Request(format!("{text} selects no column of the source"))
+                })?;
                 let selected = (Field::new(name, value.data_type.clone()), Some(value));
                 match columns.iter_mut().find(|(field, value)| {
                     value.is_none() && place_of(std::slice::from_ref(field), name).is_some()
@@ -88,19 +91,26 @@ impl<'a> Events<'a> {
         target: &Target,
         clock: &Clock,
     ) -> Result<Plan> {
+        let build = Builder::new(clock);
         let mut column = |field: &Field| match place_of(chosen, &field.name) {
             Some(_) => {
                 let (value, own, _) = self.resolve(std::slice::from_ref(&field.name))?;
                 Ok(target.as_stored(
                     &field.name,
-                    as_read(conform(as_read(value, &own), &field.data_type)?, field),
+                    as_read(
+                        conform(as_read(value, &own), &field.data_type, &field.name, build)?,
+                        field,
+                    ),
                 ))
             }
             None => Ok(literal::null_of(&field.data_type)),
         };
         let own = layout.plan.fields.iter().map(&mut column).collect::<Result<_>>()?;
         let slots = vec![
-            (Slot::Sequence, conform(sequence, &layout.slot(Slot::Sequence).data_type)?),
+            (
+                Slot::Sequence,
+                conform(sequence, &layout.slot(Slot::Sequence).data_type, "the sequence", build)?,
+            ),
             (
                 Slot::Role,
                 Expr::new(
@@ -141,23 +151,4 @@ pub fn erasures(
     let sequence = last_sequence.map(|value| (Slot::Start, value));
     let slots = sequence.into_iter().chain([(Slot::Role, role(Role::Forget))]).collect();
     layout.scan("events", scope, layout.row(own, slots), None, None, clock)
-}
-
-/// `value` as a `to`, which has all its fields and perhaps more, in any order and any case.
-fn conform(value: Expr, to: &DataType) -> Result<Expr> {
-    let from = value.data_type.clone();
-    match (&from, to) {
-        _ if from == *to => Ok(value),
-        (DataType::Struct(given), DataType::Struct(wanted)) => {
-            let whole = Expr::column(0, "struct", from.clone());
-            let part = |field: &Field| {
-                place_of(given, &field.name)
-                    .map_or(literal::null(), |place| field_of(whole.clone(), &given[place]))
-            };
-            rebuild(value, wanted.iter().map(part).collect(), to, conform)
-        }
-        _ if same_shape(&from, to) => rebuild(value, parts_of(&from), to, conform),
-        (DataType::Void, _) => Ok(literal::null_of(to)),
-        _ => Err(weir_engine::Error::Internal(format!("{from} does not fit {to}")).into()),
-    }
 }

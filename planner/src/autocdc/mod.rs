@@ -26,7 +26,7 @@ use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, name_key};
 
 pub use arguments::Arguments;
-pub use outside::{LaterCommit, changed_paths};
+pub use outside::{LaterCommit, RESTORES_STATE, changed_paths};
 pub use record::{DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, Taken};
 pub use report::Report;
 pub use result::Finished;
@@ -126,7 +126,7 @@ impl AutoCdc {
         if let Some(existing) = existing.as_ref().filter(|_| !arguments.full_refresh) {
             target.spell_as(&existing.files, &clock.zone)?;
         }
-        target.check_all_given()?;
+        target.check_all_given(|name| crate::scope::place_of(&chosen.columns, name).is_some())?;
         let has_lost_rows = continued.is_some_and(Existing::has_lost_rows);
         let layout = MergeLayout::new(&target.schema.fields, &chosen, &arguments, has_lost_rows)?;
         let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);

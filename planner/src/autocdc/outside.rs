@@ -7,6 +7,9 @@ use serde_json::Value;
 use super::record::{DOMAIN, OPERATION};
 use crate::actions::{Action, Vector};
 
+/// The parameter of a RESTORE that took the hidden state back with the rows, and so counts as a batch.
+pub const RESTORES_STATE: &str = "restoresAutoCdcState";
+
 /// A version after a batch's snapshot.
 #[derive(Debug, Clone)]
 pub struct LaterCommit {
@@ -34,7 +37,8 @@ impl LaterCommit {
     pub fn record(&self) -> Option<&str> {
         let mut domains = self.actions().flat_map(|action| &action.domain_metadata);
         let domain = domains.find(|domain| domain.domain == DOMAIN)?;
-        (self.info()["operation"] == OPERATION).then_some(&domain.configuration)
+        let is_batch = self.info()["operation"] == OPERATION || self.has_flag(RESTORES_STATE);
+        (is_batch && !domain.removed).then_some(&domain.configuration)
     }
 
     /// If it is a batch of events, its sequence as the user spelled it.
@@ -43,8 +47,17 @@ impl LaterCommit {
         text.filter(|text| !text.is_empty())
     }
 
+    /// Whether it took the rows back, and left the hidden state as it was.
     pub fn is_restore(&self) -> bool {
-        self.info()["operation"] == "RESTORE"
+        self.info()["operation"] == "RESTORE" && self.record().is_none()
+    }
+
+    pub fn is_forget(&self) -> bool {
+        self.record().is_some() && self.has_flag("forget")
+    }
+
+    fn has_flag(&self, parameter: &str) -> bool {
+        self.info()["operationParameters"][parameter] == "true"
     }
 
     /// For a RESTORE, the version that it went back to. One that names a time is known by its files:

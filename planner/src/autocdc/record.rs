@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_with::skip_serializing_none;
+use uuid::Uuid;
 use weir_engine::batch::Batch;
 use weir_engine::dv::Place;
 use weir_engine::exec::{encode, received};
@@ -17,7 +18,7 @@ use weir_engine::types::{DataType, Field};
 
 use super::Arguments;
 use super::arguments::Choice;
-use crate::actions::Add;
+use crate::actions::{Action, Add, Domain};
 use crate::{Error, Result, TableState};
 
 pub const DOMAIN: &str = "weir.autocdc";
@@ -108,7 +109,23 @@ impl Record {
         self.read_version.map_or(0, |read| read.saturating_add(1))..=latest
     }
 
-    /// This record after a RESTORE to a version whose record was `restored`. As in Delta, batch ids do
+    pub fn action(&self) -> Action {
+        let configuration = serde_json::json!(self).to_string();
+        Domain { domain: DOMAIN.into(), configuration, removed: false }.into()
+    }
+
+    /// The action that makes a table cease to be a target.
+    pub fn removal(&self) -> Action {
+        let configuration = serde_json::json!(self).to_string();
+        Domain { domain: DOMAIN.into(), configuration, removed: true }.into()
+    }
+
+    /// This earlier record, as that of the commit which follows `read_version` and restores it.
+    pub fn restored(&self, manifest: String, read_version: u64) -> Self {
+        Self { manifest, read_version: Some(read_version), ..self.clone() }
+    }
+
+    /// This record after another engine's RESTORE to a version whose record was `restored`. As in Delta, batch ids do
     /// not go back. The flag tells whether keys and sequences still mean the same.
     pub fn rewound_to(self, restored: &Self) -> (Self, bool) {
         let orders = self.sequence_by.as_ref().zip(restored.sequence_by.as_ref());
@@ -134,6 +151,10 @@ pub(super) fn decode_sequence(text: &str, data_type: &DataType) -> Option<ArrayR
 }
 
 impl Manifest {
+    pub fn new_name() -> String {
+        format!("manifest-{}.json", Uuid::new_v4())
+    }
+
     pub fn parse(json: &[u8], location: &str) -> Result<Self> {
         parse(json, location)
     }
@@ -144,7 +165,12 @@ impl Manifest {
 
     /// The names of the files that it needs in [`STATE_FOLDER`], with its own.
     pub fn needed_names(&self, record: &Record) -> Result<HashSet<String>> {
-        let mut names = HashSet::from([record.manifest.clone()]);
+        self.names(&record.manifest)
+    }
+
+    /// The same, given its own name.
+    pub fn names(&self, own: &str) -> Result<HashSet<String>> {
+        let mut names = HashSet::from([own.into()]);
         for file in &self.files {
             names.insert(file.path.clone());
             if let Some(Some(Place::InTable(name))) =

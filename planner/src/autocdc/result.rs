@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use serde_json::json;
 use serde_json::value::to_raw_value;
-use uuid::Uuid;
 use weir_engine::autocdc::greatest;
 use weir_engine::edit::TouchedFile;
 
 use super::record::{FORMAT, OPERATION, decode_sequence, encode_sequence};
-use super::{AutoCdc, DOMAIN, Manifest, Record, Report, Taken};
-use crate::actions::{Action, Domain};
+use super::{AutoCdc, Manifest, Record, Report, Taken};
+use crate::actions::Action;
 use crate::commit::now_millis;
 use crate::schema::Schema;
 use crate::schema::diff::diff;
@@ -43,12 +42,7 @@ impl AutoCdc {
         let mut actions = self.file_actions(report, &touched)?;
         let metrics = self.metrics(report, &actions, elapsed);
         let (old, state) = (self.existing.as_ref(), &self.target.state);
-        if old.is_none_or(|old| old.state.metadata != state.metadata) {
-            actions.insert(0, state.metadata.clone().into());
-        }
-        if old.is_none_or(|old| old.state.protocol != state.protocol) {
-            actions.insert(0, state.protocol.clone().into());
-        }
+        actions.splice(0..0, state.actions_since(old.map(|old| &old.state)));
 
         let manifest = self.manifest(report, &touched, taken);
         let past = self.continued().and_then(|old| Some((old, old.record.as_ref()?)));
@@ -64,9 +58,7 @@ impl AutoCdc {
             .map(|(_, record)| record.manifest.clone());
         let mut record = Record {
             format: FORMAT,
-            manifest: kept_name
-                .clone()
-                .unwrap_or_else(|| format!("manifest-{}.json", Uuid::new_v4())),
+            manifest: kept_name.clone().unwrap_or_else(Manifest::new_name),
             table_id: state.metadata.id.clone(),
             read_version: old.map(|old| old.version),
             keys: self.chosen.keys.clone(),
@@ -85,14 +77,7 @@ impl AutoCdc {
                 || (has_new_options && self.arguments.accept_changed_options)
         });
         if !actions.is_empty() || kept_name.is_none() || batch.is_some() || accepts {
-            actions.push(
-                Domain {
-                    domain: DOMAIN.into(),
-                    configuration: json!(record).to_string(),
-                    removed: false,
-                }
-                .into(),
-            );
+            actions.push(record.action());
         }
         let parameters = json!({
             "scdType": self.chosen.scd().to_string(),

@@ -13,9 +13,9 @@ use crate::definition::{Redefinition, needs_mapping};
 use crate::schema::MAPPING_MODE;
 use crate::schema::diff::{Change, ChangeKind, diff};
 use crate::scope::place_of;
+use crate::settings::STATISTICS_COLUMNS;
 use crate::{DataFile, Error, Feature, Keys, Result, Schema, TableSchema, TableState, Type};
 
-const INDEXED_COLUMNS: &str = "delta.dataSkippingStatsColumns";
 const INDEXED_COUNT: &str = "delta.dataSkippingNumIndexedCols";
 const RESTART: &str = "Discard the history and start again with --full-refresh";
 
@@ -308,7 +308,7 @@ pub(super) fn evolved(
     // In Spark, the catalog creates the table first, with no columns.
     let metadata = &mut table.state.metadata;
     let is_new = fields.is_empty() && metadata.property(INDEXED_COUNT).is_none();
-    if is_new || (restarts && metadata.property(INDEXED_COLUMNS).is_some()) {
+    if is_new || (restarts && metadata.property(STATISTICS_COLUMNS).is_some()) {
         index_keys(metadata, chosen, &wanted);
     }
     if changes.is_empty() {
@@ -330,10 +330,10 @@ fn index_keys(metadata: &mut Metadata, chosen: &Chosen, fields: &[Field]) {
         field.data_type.has_bounds()
             && (chosen.keys.contains(&field.name) || [START, END].contains(&&*field.name))
     });
-    metadata.unset(INDEXED_COLUMNS);
+    metadata.unset(STATISTICS_COLUMNS);
     match indexed.map(|field| quoted(&field.name)).collect::<Vec<_>>().join(",") {
         none if none.is_empty() => metadata.set(INDEXED_COUNT, 0),
-        names => metadata.set(INDEXED_COLUMNS, names),
+        names => metadata.set(STATISTICS_COLUMNS, names),
     }
 }
 

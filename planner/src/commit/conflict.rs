@@ -6,6 +6,7 @@ use super::{ROW_TRACKING_DOMAIN, Tip, Transaction, is_weirs_alone};
 use crate::actions::{Action, Metadata};
 use crate::schema::declared::IDENTITY_MARK;
 use crate::scope::FileConstant;
+use crate::write::PartitionSet;
 use crate::{DataFile, Plan, Schema, Selection};
 
 /// Why a transaction lost to another writer.
@@ -52,6 +53,13 @@ fn meanwhile(version: u64, effect: &str) -> String {
 #[derive(Debug, Clone)]
 pub enum Reads {
     Everything,
+    /// As for a blind append.
+    Nothing,
+    /// These partitions, which had the files at `paths`.
+    Partitions {
+        partitions: Box<PartitionSet>,
+        paths: HashSet<String>,
+    },
     /// Just these files, whatever else is added beside them.
     Only(HashSet<String>),
     /// The partitions that `plan` chooses, and the files in them that were candidates.
@@ -144,7 +152,10 @@ impl Transaction {
             Action { add: Some(add), .. } => {
                 let overlaps = match &self.reads {
                     Reads::Everything => true,
-                    Reads::Only(_) => false,
+                    Reads::Nothing | Reads::Only(_) => false,
+                    Reads::Partitions { partitions, .. } => {
+                        partitions.contains(&add.partition_values).unwrap_or(true)
+                    }
                     Reads::Files { plan, .. } => {
                         let file = DataFile { add: add.clone(), ..DataFile::default() };
                         plan.may_choose(&file, |constant| {
@@ -158,7 +169,13 @@ impl Transaction {
             }
             // Whatever a command removes, it has read.
             Action { remove: Some(remove), .. } => {
-                let read = !matches!(&self.reads, Reads::Files { paths, .. } | Reads::Only(paths) if !paths.contains(&remove.path));
+                let read = match &self.reads {
+                    Reads::Everything => true,
+                    Reads::Nothing => false,
+                    Reads::Only(paths)
+                    | Reads::Files { paths, .. }
+                    | Reads::Partitions { paths, .. } => paths.contains(&remove.path),
+                };
                 let cause = || format!("removed {}, which the command read", remove.path);
                 read.then(|| {
                     (3, ("DELTA_CONCURRENT_DELETE_READ", "ConcurrentDeleteReadException", cause()))

@@ -3,11 +3,13 @@
 //! A host offers [`Transaction::lines`] as the next version. If another commit has that version, it
 //! passes the winner to [`Transaction::follow`], and offers the same files as the one after.
 
+mod checksum;
 mod conflict;
 
 use serde_json::{Map, Value, json};
 use weir_engine::exec::{SystemClock, WallClock};
 
+pub use checksum::Checksum;
 pub use conflict::Conflict;
 pub(crate) use conflict::Reads;
 
@@ -18,6 +20,8 @@ use crate::statistics::LogStatistics;
 pub const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
 /// In a commit, it says that no other engine made an earlier one. So only the last need be read.
 const SOLE_WRITER: &str = "weirIsSoleWriter";
+const TIMESTAMPS_SINCE_VERSION: &str = "delta.inCommitTimestampEnablementVersion";
+const TIMESTAMPS_SINCE_TIME: &str = "delta.inCommitTimestampEnablementTimestamp";
 const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
 
 /// Numbers under Delta's names.
@@ -37,6 +41,10 @@ pub struct Transaction {
     pub(crate) reads: Reads,
     /// As it will be after the commit.
     pub state: TableState,
+    /// Whether it adds files that the command did not write, whose names then do not identify it.
+    pub readds_files: bool,
+    /// Whether it switches in-commit timestamps on, in a table that has earlier commits.
+    pub(crate) starts_timestamps: bool,
 }
 
 /// The end of the log, as far as a commit builds on it.
@@ -84,7 +92,42 @@ impl Transaction {
             actions,
             reads: Reads::Everything,
             state,
+            readds_files: false,
+            starts_timestamps: false,
         }
+    }
+
+    /// The same, for a command that leads from `old` to `state`, or that creates the table.
+    pub(crate) fn redefining(
+        operation: &'static str,
+        old: Option<&TableState>,
+        mut state: TableState,
+        actions: Vec<Action>,
+    ) -> Self {
+        // The time since which commits have timestamps is a fact of the log, which no command takes back.
+        if let Some(old) = old.filter(|old| old.metadata != state.metadata) {
+            let goes_on = old.has_commit_timestamps() && state.has_commit_timestamps();
+            for key in [TIMESTAMPS_SINCE_VERSION, TIMESTAMPS_SINCE_TIME] {
+                state.metadata.unset(key);
+                old.metadata
+                    .property(key)
+                    .filter(|_| goes_on)
+                    .into_iter()
+                    .for_each(|value| state.metadata.set(key, value));
+            }
+        }
+        let starts_timestamps =
+            state.has_commit_timestamps() && old.is_some_and(|old| !old.has_commit_timestamps());
+        let actions = [state.actions_since(old), actions].concat();
+        Self { starts_timestamps, ..Self::new(operation, state, actions) }
+    }
+
+    /// Makes it log the metadata even if that is unchanged, as Delta's ALTER and RESTORE do.
+    pub(crate) fn with_metadata(mut self) -> Self {
+        if self.actions.iter().all(|action| action.meta_data.is_none()) {
+            self.actions.insert(0, self.state.metadata.clone().into());
+        }
+        self
     }
 
     /// Records that an application's batch is applied.
@@ -96,9 +139,18 @@ impl Transaction {
     /// The commit's actions, with the row ids and the timestamp that follow `tip`. A file's retention
     /// starts `now`, however long ago the command decided to remove it.
     pub fn lines(&self, tip: &Tip, id: &str, now: i64) -> Vec<Action> {
-        let info =
-            Action { commit_info: Some(self.commit_info(tip, id, now)), ..Action::default() };
+        let info = self.commit_info(tip, id, now);
+        let timestamp = info["timestamp"].to_string();
+        let info = Action { commit_info: Some(info), ..Action::default() };
         let mut lines = [&[info], &self.actions[..]].concat();
+        for metadata in lines
+            .iter_mut()
+            .flat_map(|action| &mut action.meta_data)
+            .filter(|_| self.starts_timestamps)
+        {
+            metadata.set(TIMESTAMPS_SINCE_VERSION, tip.next_version);
+            metadata.set(TIMESTAMPS_SINCE_TIME, &timestamp);
+        }
         for remove in lines.iter_mut().flat_map(|action| &mut action.remove) {
             remove.deletion_timestamp = Some(now);
         }
@@ -123,11 +175,11 @@ impl Transaction {
             info["readVersion"] = version.into();
         }
         info["isolationLevel"] = "Serializable".into();
-        info["isBlindAppend"] = false.into();
+        info["isBlindAppend"] = matches!(self.reads, Reads::Nothing).into();
         let metrics =
             self.metrics.iter().map(|(name, value)| (name.to_string(), value.to_string().into()));
         info["operationMetrics"] = metrics.collect::<Map<_, _>>().into();
-        if self.state.metadata.is_on("delta.enableRowTracking") {
+        if self.state.tracks_rows() {
             info["tags"] = json!({"delta.rowTracking.preserved": "true"});
         }
         info["engineInfo"] = concat!("Weir/", env!("CARGO_PKG_VERSION")).into();

@@ -7,7 +7,8 @@ use weir_engine::types::{DataType, name_key, quoted};
 use super::Redefinition;
 use crate::changes::{CHANGE_TYPE, COMMIT_TIMESTAMP, COMMIT_VERSION};
 use crate::scope::unresolved;
-use crate::sql::split_path;
+use crate::settings::STATISTICS_COLUMNS;
+use crate::sql::{split_list, split_path};
 use crate::{Column, Error, Result, Schema, Type};
 
 const MAX_CLUSTERING_COLUMNS: usize = 4;
@@ -68,6 +69,29 @@ impl Redefinition<'_> {
         }
     }
 
+    /// Spark fails every write to a table that asks for the statistics of a column that it lacks.
+    pub(super) fn check_statistics_columns(&self) -> Result<()> {
+        let listed =
+            self.state.metadata.property(STATISTICS_COLUMNS).filter(|list| !list.is_empty());
+        for name in listed.into_iter().flat_map(split_list) {
+            let is_partition = self
+                .state
+                .metadata
+                .partition_columns
+                .iter()
+                .any(|own| name_key(own) == name_key(&name));
+            if is_partition
+                || columns_along(&self.schema, &split_path(&name), |column| &column.name).is_none()
+            {
+                let message = format!(
+                    "{STATISTICS_COLUMNS} names {name}, which is no data column of the table"
+                );
+                return Err(Error::spark("DELTA_COLUMN_NOT_FOUND_IN_SCHEMA", message));
+            }
+        }
+        Ok(())
+    }
+
     /// Spells each partition column as the schema does.
     pub(super) fn resolve_partitions(&mut self) -> Result<()> {
         let (schema, mut seen) = (&self.schema, HashSet::new());
@@ -125,7 +149,8 @@ impl Redefinition<'_> {
     }
 }
 
-fn clustering_path(schema: &Schema, name: &str) -> Result<Vec<String>> {
+/// The physical names along the path of a column that files can be skipped by.
+pub(crate) fn clustering_path(schema: &Schema, name: &str) -> Result<Vec<String>> {
     let columns = columns_along(schema, &split_path(name), |column| &column.name);
     let columns = columns.ok_or_else(|| unresolved(&schema.fields(), name))?;
     let data_type = columns.last().map_or(DataType::Void, |leaf| leaf.data_type.data_type());
@@ -136,7 +161,7 @@ fn clustering_path(schema: &Schema, name: &str) -> Result<Vec<String>> {
     Ok(columns.iter().map(|column| column.physical_name().into()).collect())
 }
 
-fn check_unique_names(fields: &Schema) -> Result<()> {
+pub(crate) fn check_unique_names(fields: &Schema) -> Result<()> {
     let mut seen = HashSet::new();
     match fields.columns.iter().find(|column| !seen.insert(name_key(&column.name))) {
         Some(column) => {

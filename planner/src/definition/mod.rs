@@ -5,6 +5,7 @@
 //! so here.
 
 mod columns;
+mod edits;
 mod properties;
 mod protocol;
 
@@ -18,7 +19,7 @@ use crate::commit::now_millis;
 use crate::schema::{MAX_COLUMN_ID, Mapping};
 use crate::{Error, Feature, Result, Schema, TableState};
 
-pub(crate) use columns::{logical_path, needs_mapping};
+pub(crate) use columns::{check_unique_names, clustering_path, logical_path, needs_mapping};
 
 /// What a new table is made from.
 #[derive(Debug, Clone, Default)]
@@ -33,12 +34,21 @@ pub struct Definition {
 impl Definition {
     /// The state of the table's first version.
     pub fn create(&self) -> Result<TableState> {
+        self.begin()?.finish()
+    }
+
+    /// The same, over files that hold the columns under their own names.
+    pub(crate) fn adopt_files(&self) -> Result<TableState> {
+        Redefinition { has_files: true, ..self.begin()? }.finish()
+    }
+
+    fn begin(&self) -> Result<Redefinition<'static>> {
         let mut table = Redefinition::of(None)?;
         table.schema = self.schema.clone();
         table.state.metadata.partition_columns = self.partition_by.clone();
         table.cluster_by = Some(self.cluster_by.clone());
         self.properties.iter().try_for_each(|(key, value)| table.set_property(key, value))?;
-        table.finish()
+        Ok(table)
     }
 }
 
@@ -46,6 +56,8 @@ impl Definition {
 pub(crate) struct Redefinition<'a> {
     /// `None` for a table that is being created.
     old: Option<&'a TableState>,
+    /// Whether files may hold its columns already.
+    has_files: bool,
     /// Its `schema_string` is the old one until [`Self::finish`].
     pub state: TableState,
     pub schema: Schema,
@@ -57,7 +69,13 @@ impl<'a> Redefinition<'a> {
     pub fn of(old: Option<&'a TableState>) -> Result<Self> {
         let state = old.cloned().unwrap_or_else(blank_table);
         state.protocol.check_writable()?;
-        Ok(Self { old, schema: state.metadata.schema()?, state, cluster_by: None })
+        Ok(Self {
+            old,
+            has_files: old.is_some(),
+            schema: state.metadata.schema()?,
+            state,
+            cluster_by: None,
+        })
     }
 
     pub fn finish(mut self) -> Result<TableState> {
@@ -66,6 +84,7 @@ impl<'a> Redefinition<'a> {
         self.map_columns()?;
         self.resolve_partitions()?;
         self.resolve_clustering()?;
+        self.check_statistics_columns()?;
         self.upgrade_protocol()?;
         self.name_row_columns();
         // Another writer's spelling of an unchanged schema stays, so that the metadata is unchanged too.
@@ -82,6 +101,7 @@ impl<'a> Redefinition<'a> {
 
     fn map_columns(&mut self) -> Result<()> {
         let before = self.old.map(|old| Mapping::of(&old.metadata)).transpose()?;
+        let before = before.or(self.has_files.then_some(Mapping::None));
         let keeps_names = match (before, Mapping::of(&self.state.metadata)?) {
             (None | Some(Mapping::None), Mapping::None) => return Ok(()),
             (Some(Mapping::None), Mapping::Name) => true,

@@ -69,6 +69,16 @@ impl Redefinition<'_> {
         Ok(())
     }
 
+    pub fn drop_constraint(&mut self, name: &str) -> Result<()> {
+        let key = format!("{CONSTRAINT_PREFIX}{name}");
+        if self.state.metadata.property(&key).is_none() {
+            let message = format!("the table has no constraint {name}");
+            return Err(Error::spark("DELTA_CONSTRAINT_DOES_NOT_EXIST", message));
+        }
+        self.state.metadata.unset(&key);
+        Ok(())
+    }
+
     fn support(&mut self, name: &str, status: &str) -> Result<()> {
         if !["supported", "enabled"].iter().any(|word| status.eq_ignore_ascii_case(word)) {
             let message = format!("delta.feature.{name} can only be set to 'supported'");
@@ -95,7 +105,7 @@ impl Redefinition<'_> {
         if !self.state.is_iceberg_compatible() {
             return Ok(());
         }
-        if self.old.is_some_and(|old| !old.is_iceberg_compatible()) {
+        if self.old.map_or(self.has_files, |old| !old.is_iceberg_compatible()) {
             return Err(Error::unsupported(format!(
                 "setting {ICEBERG_COMPAT} on an existing table, whose files must first be rewritten. Use Spark's REORG"
             )));

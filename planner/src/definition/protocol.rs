@@ -4,7 +4,7 @@ use weir_engine::types::DataType;
 
 use super::Redefinition;
 use crate::schema::declared::{DEFAULT, GENERATION, INVARIANTS};
-use crate::settings::{CONSTRAINT_PREFIX, ICEBERG_COMPAT, after_prefix};
+use crate::settings::{CONSTRAINT_PREFIX, ICEBERG_COMPAT, TYPE_WIDENING, after_prefix};
 use crate::{Column, Error, Feature, Result, Schema, Type};
 
 /// The features that a property needs when it is true.
@@ -15,7 +15,7 @@ const BY_PROPERTY: [(&str, Feature); 9] = [
     ("delta.enableInCommitTimestamps", Feature::InCommitTimestamp),
     ("delta.enableMaterializePartitionColumnsFeature", Feature::MaterializePartitionColumns),
     ("delta.enableRowTracking", Feature::RowTracking),
-    ("delta.enableTypeWidening", Feature::TypeWidening),
+    (TYPE_WIDENING, Feature::TypeWidening),
     ("delta.enableVariantShredding", Feature::VariantShredding),
     (ICEBERG_COMPAT, Feature::IcebergCompatV2),
 ];

@@ -6,7 +6,7 @@ use weir_engine::types::{DataType, Field};
 
 use crate::scope::{Scope, place_of, unresolved};
 use crate::sql::nested::field_of;
-use crate::sql::{Binder, Builder, as_read, struct_field};
+use crate::sql::{Binder, Builder, as_read, literal, struct_field};
 use crate::write::{Target, store};
 use crate::{Error, Result};
 
@@ -55,7 +55,7 @@ pub fn merged(old: &[Expr], new: &[Option<Expr>]) -> Vec<Expr> {
 
 fn resolve(
     path: &[String],
-    value: Expr,
+    value: Option<Expr>,
     target: &Target,
     build: Builder<'_>,
 ) -> Result<Assignment> {
@@ -78,7 +78,12 @@ fn resolve(
         places.extend(place_of(fields_of(inner), &found.name));
         field = found;
     }
-    let value = as_read(store(value, &field.data_type, &name, build)?, &field);
+    let value = match value {
+        None if path.len() == 1 => target.default_value(column, build)?,
+        given => given,
+    };
+    let value =
+        as_read(store(value.unwrap_or(literal::null()), &field.data_type, &name, build)?, &field);
     // As in Spark, a bad constant is an error even when no row matches.
     if value.columns().is_empty() {
         value.evaluate(&Batch { columns: Vec::new(), rows: 1 })?;

@@ -49,13 +49,12 @@ impl Edit {
             self.target.publish(file, source, now)
         }));
         let predicate = json!(Vec::from_iter(&self.condition)).to_string();
+        let operation = if self.updates { "UPDATE" } else { "DELETE" };
         Ok(Transaction {
-            operation: if self.updates { "UPDATE" } else { "DELETE" },
             parameters: json!({"predicate": predicate}),
             metrics: self.metrics(&retired, outcome, elapsed)?,
-            actions,
             reads: Reads::of(&self.plan, selection),
-            state: self.target.state.clone(),
+            ..Transaction::new(operation, self.target.state.clone(), actions)
         })
     }
 

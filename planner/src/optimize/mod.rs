@@ -1,16 +1,22 @@
-//! Plans the merging of small files, and the purging of deleted rows. Neither changes any data.
+//! Plans OPTIMIZE: it merges small files, purges deleted rows or clusters rows, and changes no data.
+
+mod cluster;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 use weir_engine::exec::{Input, OperatorPlan, Outcome, Stage};
+use weir_engine::write::Route;
+
+pub use cluster::Clustering;
 
 use crate::actions::{Action, Add, Remove, Values};
 use crate::commit::{Reads, now_millis};
-use crate::scope::Scope;
+use crate::scope::{FileConstant, Scope};
 use crate::write::{Target, spelled};
 use crate::{
-    DataFile, Error, FileSplit, OptimizeRequest, Plan, Request, Result, TableState, Transaction,
+    Command, DataFile, Error, FileSplit, OptimizeRequest, Plan, Request, Result, ScanRequest,
+    TableState, Transaction,
 };
 
 /// Delta's defaults for `autoCompact.minNumFiles` and `autoCompact.maxFileSize`.
@@ -23,7 +29,10 @@ pub struct Optimize {
     /// Those that are rewritten, and for each new file, the splits that make it.
     pub files: Vec<DataFile>,
     pub tasks: Vec<Vec<FileSplit>>,
+    /// If present, it rewrites each of these groups of files, in place of `plan` and `tasks`.
+    pub clustering: Option<(Clustering, Vec<Vec<DataFile>>)>,
     target: Target,
+    condition: Option<String>,
     purges: bool,
     is_automatic: bool,
 }
@@ -38,8 +47,18 @@ impl Optimize {
         root: &str,
     ) -> Result<Self> {
         let target = Target::new(request, state, root)?;
-        let bins = bins(files, target.data.target_bytes as u64, options.purge);
-        Ok(Self { purges: options.purge, ..Self::of_bins(request, target, bins)? })
+        let files = in_partitions(files, &options.condition, request, &target)?;
+        let clustering = Clustering::of(request, options, &target)?;
+        let groups = match &clustering {
+            Some(clustering) => clustering.groups(files, options),
+            None => bins(files, target.data.target_bytes as u64, options.purge),
+        };
+        Ok(Self {
+            clustering: clustering.map(|clustering| (clustering, groups.clone())),
+            condition: options.condition.clone(),
+            purges: options.purge,
+            ..Self::of_bins(request, target, groups)?
+        })
     }
 
     /// Auto compaction: merges the small files of each of `partitions` that has many.
@@ -53,7 +72,9 @@ impl Optimize {
         let target = Target::new(request, state, root)?;
         let target_bytes = target.settings.target_bytes.unwrap_or(AUTO_TARGET_BYTES);
         files.retain(|file| {
-            is_small(file, target_bytes) && partitions.contains(&file.add.partition_values)
+            file.add.clustering_provider.is_none()
+                && is_small(file, target_bytes)
+                && partitions.contains(&file.add.partition_values)
         });
         let mut counts = BTreeMap::<_, usize>::new();
         for file in &files {
@@ -66,11 +87,7 @@ impl Optimize {
 
     fn of_bins(request: &Request, target: Target, bins: Vec<Vec<DataFile>>) -> Result<Self> {
         let mut scope = Scope::new(&target.schema);
-        let row: Vec<_> =
-            (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
-        let route = target.data_route(&row, &scope.identity()?, Vec::new());
-        let route = spelled(route, &target.logged_spellings(&mut scope));
-        scope.prune_fields(route.expressions())?;
+        let route = rewriting_route(&target, &mut scope)?;
         let (scan, constants) = scope.into_scan(None, route.reads(), request.zone()?);
         let operators =
             vec![OperatorPlan::Write(target.data.clone(), vec![route]), OperatorPlan::Discard];
@@ -93,7 +110,16 @@ impl Optimize {
                     .collect()
             })
             .collect();
-        Ok(Self { plan, files: bins.concat(), tasks, target, purges: false, is_automatic: false })
+        Ok(Self {
+            plan,
+            files: bins.concat(),
+            tasks,
+            clustering: None,
+            target,
+            condition: None,
+            purges: false,
+            is_automatic: false,
+        })
     }
 
     pub fn finish(&self, outcome: &Outcome) -> Result<Transaction> {
@@ -113,11 +139,21 @@ impl Optimize {
         }
         let removed =
             self.files.iter().map(|file| Remove { data_change: false, ..file.removal(now) }.into());
-        let added = outcome
-            .files
-            .iter()
-            .filter_map(|file| self.target.publish(file, None, now).add)
-            .map(|add| Action::from(Add { data_change: false, ..add }));
+        let added =
+            outcome.files.iter().filter_map(|file| self.target.publish(file, None, now).add).map(
+                |mut add| {
+                    self.clustering.iter().for_each(|(clustering, _)| clustering.mark(&mut add));
+                    Action::from(Add { data_change: false, ..add })
+                },
+            );
+        let mut parameters = json!({
+            "predicate": json!(Vec::from_iter(&self.condition)).to_string(),
+            "purge": self.purges.to_string(),
+            "auto": self.is_automatic.to_string(),
+        });
+        if let Some((name, columns)) = self.clustering.as_ref().map(|(own, _)| own.parameter()) {
+            parameters[name] = columns.into();
+        }
         let metrics = vec![
             ("numRemovedFiles", self.files.len() as u64),
             ("numAddedFiles", outcome.files.len() as u64),
@@ -132,7 +168,7 @@ impl Optimize {
             ),
         ];
         Ok(Transaction {
-            parameters: json!({"purge": self.purges.to_string(), "auto": self.is_automatic.to_string()}),
+            parameters,
             metrics,
             reads: Reads::Only(self.files.iter().map(|file| file.add.path.clone()).collect()),
             ..Transaction::new(
@@ -142,6 +178,38 @@ impl Optimize {
             )
         })
     }
+}
+
+/// Copies each row as it is, with its id and its partition's spelling.
+fn rewriting_route(target: &Target, scope: &mut Scope<'_>) -> Result<Route> {
+    let row: Vec<_> =
+        (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
+    let route = target.data_route(&row, &scope.identity()?, Vec::new());
+    let route = spelled(route, &target.logged_spellings(scope));
+    scope.prune_fields(route.expressions())?;
+    Ok(route)
+}
+
+/// The files of the partitions that satisfy `condition`.
+fn in_partitions(
+    files: Vec<DataFile>,
+    condition: &Option<String>,
+    request: &Request,
+    target: &Target,
+) -> Result<Vec<DataFile>> {
+    if condition.is_none() {
+        return Ok(files);
+    }
+    let scan = ScanRequest { condition: condition.clone(), ..ScanRequest::default() };
+    let plan =
+        Plan::new(&Request { command: Command::Scan(scan), ..request.clone() }, &target.schema)?;
+    let is_partition = |constant| matches!(constant, &FileConstant::Partition(_));
+    if plan.scan.row_filter.is_some() || !plan.constants.iter().all(is_partition) {
+        let message =
+            "OPTIMIZE rewrites whole partitions, so its condition may name only partition columns";
+        return Err(Error::spark("DELTA_NON_PARTITION_COLUMN_REFERENCE", message));
+    }
+    Ok(plan.select_files(files)?.files)
 }
 
 /// A file of half the target size is left alone, so that what was merged is not merged again.

@@ -1,5 +1,7 @@
 //! Requests: what a user asks of a table. Their JSON form is public, and versioned.
 
+mod tables;
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -9,6 +11,11 @@ use weir_engine::time::Zone;
 use crate::calendars::Calendars;
 use crate::sql::Clock;
 use crate::{Error, Result};
+
+pub use tables::{
+    AlterRequest, ConvertRequest, CreateRequest, HistoryRequest, RestoreRequest, SourceFormat,
+    WriteMode, WriteRequest,
+};
 
 const VERSION: u32 = 1;
 /// Room for an IN list of a million ids.
@@ -44,6 +51,12 @@ pub enum Command {
     Count(CountRequest),
     Changes(ChangesRequest),
     Skew(SkewRequest),
+    History(HistoryRequest),
+    Create(CreateRequest),
+    Convert(ConvertRequest),
+    Write(Box<WriteRequest>),
+    Alter(Box<AlterRequest>),
+    Restore(RestoreRequest),
     Update(UpdateRequest),
     Delete(DeleteRequest),
     AutoCdc(Box<AutoCdcRequest>),
@@ -188,6 +201,13 @@ pub struct ForgetRequest {
 #[serde(deny_unknown_fields, default)]
 pub struct OptimizeRequest {
     pub purge: bool,
+    /// For a table that is not clustered, the columns whose ranges each new file should keep narrow.
+    pub zorder_by: Vec<String>,
+    /// A condition on partition columns.
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    /// For a clustered table, whether files that are clustered already are rewritten too.
+    pub full: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -218,8 +238,18 @@ pub struct CommitOptions {
 }
 
 impl Command {
+    fn takes_batch_id(&self) -> bool {
+        matches!(
+            self,
+            Self::Write(_) | Self::Update(_) | Self::Delete(_) | Self::AutoCdc(_) | Self::Forget(_)
+        )
+    }
+
     pub fn writes(&self) -> bool {
-        !matches!(self, Self::Scan(_) | Self::Count(_) | Self::Changes(_) | Self::Skew(_))
+        !matches!(
+            self,
+            Self::Scan(_) | Self::Count(_) | Self::Changes(_) | Self::Skew(_) | Self::History(_)
+        )
     }
 }
 
@@ -255,6 +285,12 @@ struct Json {
     count: Option<CountRequest>,
     changes: Option<ChangesRequest>,
     skew: Option<SkewRequest>,
+    history: Option<HistoryRequest>,
+    create: Option<CreateRequest>,
+    convert: Option<ConvertRequest>,
+    write: Option<Box<WriteRequest>>,
+    alter: Option<Box<AlterRequest>>,
+    restore: Option<RestoreRequest>,
     update: Option<UpdateRequest>,
     delete: Option<DeleteRequest>,
     autocdc: Option<Box<AutoCdcRequest>>,
@@ -299,6 +335,12 @@ impl Request {
             json.count.map(Command::Count),
             json.changes.map(Command::Changes),
             json.skew.map(Command::Skew),
+            json.history.map(Command::History),
+            json.create.map(Command::Create),
+            json.convert.map(Command::Convert),
+            json.write.map(Command::Write),
+            json.alter.map(Command::Alter),
+            json.restore.map(Command::Restore),
             json.update.map(Command::Update),
             json.delete.map(Command::Delete),
             json.autocdc.map(Command::AutoCdc),
@@ -325,10 +367,12 @@ impl Request {
                 "`keys` is for a scan, a count, an update or a delete".into(),
             ));
         }
-        if matches!(command, Command::Optimize(_) | Command::Vacuum(_))
+        if !command.takes_batch_id()
             && json.commit.as_ref().is_some_and(|commit| commit.app_id.is_some())
         {
-            return Err(Error::Request("upkeep can be repeated, and so takes no batch id".into()));
+            return Err(Error::Request(
+                "only a command that adds, changes or deletes rows takes a batch id".into(),
+            ));
         }
         Ok(Self {
             command,

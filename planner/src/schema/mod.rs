@@ -4,6 +4,7 @@ pub(crate) mod declared;
 pub(crate) mod diff;
 mod json;
 mod mapping;
+pub(crate) mod widening;
 
 use weir_engine::types::{Field, name_key};
 

@@ -16,7 +16,9 @@ use crate::{Command, Error, Feature, Request, Result, TableSchema, TableState, T
 use table::{AUTO_COMPACT, AUTO_OPTIMIZE, CODEC, MANIFESTS, SETTINGS, Treatment, Value};
 
 pub(crate) use settable::{is_internal, settable_key};
-pub(crate) use table::{CONSTRAINT_PREFIX, ICEBERG_COMPAT, PROTECTED_BEFORE};
+pub(crate) use table::{
+    CONSTRAINT_PREFIX, ICEBERG_COMPAT, PROTECTED_BEFORE, STATISTICS_COLUMNS, TYPE_WIDENING,
+};
 
 const DEFAULT_STRING_PREFIX: usize = 32;
 const CODECS: [(&str, Codec); 8] = [

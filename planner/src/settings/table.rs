@@ -38,10 +38,12 @@ pub const ICEBERG_COMPAT: &str = "delta.enableIcebergCompatV2";
 pub const MANIFESTS: &str = "delta.compatibility.symlinkFormatManifest.enabled";
 pub const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 pub const ROW_TRACKING: &str = "delta.enableRowTracking";
+pub const STATISTICS_COLUMNS: &str = "delta.dataSkippingStatsColumns";
 pub const STORED_PARTITIONS: [&str; 2] =
     ["delta.writePartitionColumnsToParquet", "delta.enableMaterializePartitionColumnsFeature"];
 pub const STRING_PREFIX: &str = "delta.dataSkippingStringPrefixLength";
 pub const TARGET_SIZE: &str = "delta.targetFileSize";
+pub const TYPE_WIDENING: &str = "delta.enableTypeWidening";
 
 pub const COLLECT_STATISTICS: &str = "spark.databricks.delta.stats.collect";
 pub const DELETE_VECTORS: &str = "spark.databricks.delta.delete.deletionVectors.persistent";
@@ -78,7 +80,7 @@ pub const SETTINGS: &[(&str, Treatment, &str)] = &[
     ("delta.inCommitTimestampEnablement*", Obeyed(Integer), "Earlier commits go by file times"),
     ("delta.columnMapping.mode", Obeyed(OneOf(&["none", "name", "id"])), "Files have physical names"),
     ("delta.columnMapping.maxColumnId", Obeyed(AtLeast(0)), "A new column takes the next id"),
-    ("delta.enableTypeWidening", Obeyed(Flag), "Files are written in the widened types"),
+    (TYPE_WIDENING, Obeyed(Flag), "Files are written in the widened types"),
     ("delta.isolationLevel", Harmless, "Weir's commits are serializable, the strictest level"),
     ("delta.minReaderVersion", Harmless, "The protocol action decides"),
     ("delta.minWriterVersion", Harmless, "The protocol action decides"),
@@ -98,7 +100,7 @@ pub const SETTINGS: &[(&str, Treatment, &str)] = &[
     (STORED_PARTITIONS[0], Obeyed(Flag), "Data files hold the partition columns"),
     (STORED_PARTITIONS[1], Obeyed(Flag), "Data files hold the partition columns"),
     ("delta.dataSkippingNumIndexedCols", Obeyed(AtLeast(-1)), "That many columns have statistics"),
-    ("delta.dataSkippingStatsColumns", Obeyed(Any), "Those columns have statistics"),
+    (STATISTICS_COLUMNS, Obeyed(Any), "Those columns have statistics"),
     (STRING_PREFIX, Obeyed(AtLeast(0)), "The bounds of strings are cut to this length"),
     ("delta.parquet.format.version", Harmless, "Every version admits the first version's pages"),
     ("delta.parquet.vorder.*", Harmless, FOR_SPEED),

@@ -36,16 +36,15 @@ impl<'a> Binder<'a> {
         with_parsed(text, |sql| self.bind(sql))
     }
 
-    /// Each path of names, with its value.
-    pub fn assignments(&mut self, text: &str) -> Result<Vec<(Vec<String>, Expr)>> {
+    /// Each path of names, with its value, or with `None` for `DEFAULT`.
+    pub fn assignments(&mut self, text: &str) -> Result<Vec<(Vec<String>, Option<Expr>)>> {
         with_assignments(text, |path, sql| match sql {
-            // A table whose columns have defaults is not written to, so each one's default is NULL.
             Sql::Identifier(word)
                 if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default") =>
             {
-                Ok((path, self.bind(sql).unwrap_or(literal::null())))
+                Ok((path, self.bind(sql).ok()))
             }
-            _ => Ok((path, self.bind(sql)?)),
+            _ => Ok((path, Some(self.bind(sql)?))),
         })
     }
 

@@ -26,6 +26,10 @@ pub fn int(value: i32) -> Expr {
     Expr::literal(Arc::new(Int32Array::from(vec![value])), DataType::Int)
 }
 
+pub fn long(value: i64) -> Expr {
+    Expr::literal(Arc::new(arrow::array::Int64Array::from(vec![value])), DataType::Long)
+}
+
 pub fn bytes(value: &[u8], data_type: DataType) -> Expr {
     Expr::literal(Arc::new(BinaryViewArray::from(vec![value])), data_type)
 }

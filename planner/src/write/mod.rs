@@ -15,9 +15,9 @@ use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Field};
 use weir_engine::write::{Check, FileKind, Layout, Route, WrittenFile};
 
-pub use partitions::spelled;
+pub use partitions::{PartitionSet, respelled, spelled};
 pub use rules::for_all_parts;
-pub use store::store;
+pub use store::{conform, store};
 
 use crate::actions::{Action, Add, Cdc, Remove, Vector, uri_path};
 use crate::changes::CHANGE_TYPE;
@@ -155,6 +155,12 @@ impl Target {
         let extra = in_files.filter(|_| self.settings.stores_partitions).chain(identity);
         let columns = self.in_layout(row, &extra.cloned().collect::<Vec<_>>());
         Route { filter: None, columns, checks }
+    }
+
+    /// For rows that are new, and so take their ids and their commit version from their file.
+    pub fn new_rows_route(&self, row: &[Expr], checks: Vec<Check>) -> Route {
+        let tracked = if self.schema.row_tracking.is_some() { 2 } else { 0 };
+        self.data_route(row, &vec![literal::null_of(&DataType::Long); tracked], checks)
     }
 
     pub fn change_route(&self, row: &[Expr], change_type: &str) -> Route {

@@ -3,7 +3,7 @@
 //! One value has many spellings, and readers group files by the text. A timestamp without a zone is
 //! also another instant in each reader's zone, so any other spelling would change it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryViewArray};
@@ -14,6 +14,7 @@ use weir_engine::write::{Route, partition_text};
 
 use super::Target;
 use super::zoned::is_unassigned;
+use crate::actions::Values;
 use crate::scope::Scope;
 use crate::sql::{Builder, distant_zones, literal};
 use crate::{DataFile, Error, Result};
@@ -111,4 +112,43 @@ pub fn spelled(mut route: Route, spellings: &[Expr]) -> Route {
     route.columns.truncate(route.columns.len() - spellings.len());
     route.columns.extend_from_slice(spellings);
     route
+}
+
+/// Partitions by their typed values, so that every spelling of a value is the same partition.
+#[derive(Debug, Clone)]
+pub struct PartitionSet {
+    fields: Vec<Field>,
+    zone: Zone,
+    members: HashSet<Vec<Option<String>>>,
+}
+
+impl PartitionSet {
+    pub fn new<'a>(
+        target: &Target,
+        zone: Zone,
+        members: impl Iterator<Item = &'a Values>,
+    ) -> Result<Self> {
+        let mut set =
+            Self { fields: target.data.partitions.clone(), zone, members: HashSet::new() };
+        set.members = members.map(|values| set.key(values)).collect::<Result<_>>()?;
+        Ok(set)
+    }
+
+    pub fn contains(&self, values: &Values) -> Result<bool> {
+        Ok(self.members.contains(&self.key(values)?))
+    }
+
+    fn key(&self, values: &Values) -> Result<Vec<Option<String>>> {
+        let cast = Cast { mode: CastMode::PartitionValue, zone: self.zone.clone() };
+        let respelled = |field: &Field| {
+            respelled(values.get(&field.physical_name).and_then(Option::as_deref), field, &cast)
+        };
+        self.fields.iter().map(respelled).collect()
+    }
+}
+
+/// Weir's own spelling of the partition value that `cast` reads in `text`.
+pub fn respelled(text: Option<&str>, field: &Field, cast: &Cast) -> Result<Option<String>> {
+    let text: ArrayRef = Arc::new(BinaryViewArray::from_iter([text]));
+    Ok(partition_text(field, &cast.apply(&text, &DataType::String, &field.data_type)?, 0)?)
 }

@@ -16,7 +16,7 @@ use crate::{Column, Error, Feature, Result, Type};
 
 const CHECK_LABEL: &str = "the CHECK constraint ";
 const VIOLATED: &str = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES";
-const NEEDS_ZONE: &str = "WEIR_TIME_ZONE_REQUIRED";
+pub(super) const NEEDS_ZONE: &str = "WEIR_TIME_ZONE_REQUIRED";
 const NOT_NULL: &str = "DELTA_NOT_NULL_CONSTRAINT_VIOLATED";
 
 /// The table's columns as names for the values of a row.
@@ -60,8 +60,15 @@ impl Target {
         store(value, &field.data_type, &field.name, build).map(Some)
     }
 
-    /// For a command that writes whole rows as its source has them.
-    pub fn check_all_given(&self) -> Result<()> {
+    /// For a command that writes whole rows as its source has them, with NULL in the other columns.
+    pub fn check_all_given(&self, is_given: impl Fn(&str) -> bool) -> Result<()> {
+        let omitted = self.declared.columns.iter().filter(|column| !is_given(&column.name));
+        if let Some(column) = omitted.into_iter().find(|column| column.text(DEFAULT).is_some()) {
+            let name = &column.name;
+            return Err(Error::unsupported(format!(
+                "filling in the default of `{name}`, which the source lacks. Select a value for it"
+            )));
+        }
         let is_derived =
             |&place: &usize| self.is_identity(place) || self.generation(place).is_some();
         match (0..self.schema.fields.len()).find(is_derived) {
@@ -71,6 +78,62 @@ impl Target {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// The value that the generated column at `place` takes in a new `row`.
+    pub fn generated_anew(
+        &self,
+        place: usize,
+        row: &[Expr],
+        build: Builder<'_>,
+    ) -> Result<Option<Expr>> {
+        let (field, Some(text)) = (&self.schema.fields[place], self.generation(place)) else {
+            return Ok(None);
+        };
+        let value =
+            self.bind(text, row, build, &format!("the generated column `{}`", field.name))?.0;
+        store(value, &field.data_type, &field.name, build).map(Some)
+    }
+
+    /// A rule of one command: `condition` must be true of each new `row`.
+    pub fn row_check(
+        &self,
+        class: &'static str,
+        (what, condition): (&str, &str),
+        row: &[Expr],
+        build: Builder<'_>,
+    ) -> Result<Check> {
+        let (bound, shown) = self.bind(condition, row, build, what)?;
+        let message =
+            format!("{what}, {}, is not true of every new row", condition.replace('\n', " "));
+        Ok(Check { shown, ..check(build.cast(bound, &DataType::Boolean)?, class, message) })
+    }
+
+    /// Fails if a rule, a default or a generated column cannot be computed, which would stop every write.
+    pub fn check_rules(&self, build: Builder<'_>) -> Result<()> {
+        let row = self.plain_row();
+        for place in 0..row.len() {
+            self.default_value(place, build)?;
+            let reads = self.generated_anew(place, &row, build)?.map(|value| value.columns());
+            let is_derived =
+                |&other: &usize| self.is_identity(other) || self.generation(other).is_some();
+            if let Some(other) = reads.into_iter().flatten().find(is_derived) {
+                let [own, other] = [place, other].map(|place| &self.schema.fields[place].name);
+                let message = format!(
+                    "the generated column `{own}` cannot read `{other}`, which is generated too"
+                );
+                return Err(Error::spark("DELTA_INVALID_GENERATED_COLUMN_REFERENCES", message));
+            }
+        }
+        self.checks(&row, build).map(drop)
+    }
+
+    /// A row of a batch that has exactly the table's columns.
+    pub fn plain_row(&self) -> Vec<Expr> {
+        let column = |(place, field): (usize, &Field)| {
+            Expr::column(place, &field.name, field.data_type.clone())
+        };
+        self.schema.fields.iter().enumerate().map(column).collect()
     }
 
     /// The value that the column at `place` takes when `row` replaces `old`. `None` if it keeps its own.
@@ -84,8 +147,7 @@ impl Target {
             return Ok(None);
         };
         let what = format!("the generated column `{}`", field.name);
-        let value =
-            store(self.bind(text, row, build, &what)?.0, &field.data_type, &field.name, build)?;
+        let Some(value) = self.generated_anew(place, row, build)? else { return Ok(None) };
         Ok(match self.reach((&what, &generation_rule(field, text)), row, Some(old), build)? {
             Reach::All => Some(value),
             Reach::Changed(changed) => Some(Expr::new(

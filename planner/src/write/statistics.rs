@@ -45,7 +45,7 @@ pub fn physical((path, value): Leaf<'_>) -> (Vec<String>, Expr) {
 /// The leaves that have statistics, each by its physical path.
 pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>, Expr)> {
     let (all, mut leaves) = (leaves(fields), leaves(fields));
-    match state.metadata.property("delta.dataSkippingStatsColumns") {
+    match state.metadata.property(crate::settings::STATISTICS_COLUMNS) {
         Some(listed) => {
             let listed: Vec<_> =
                 split_list(listed).iter().map(|path| split_path(&name_key(path))).collect();
@@ -80,8 +80,13 @@ fn add_leaves<'a>(path: &[&'a Field], value: Expr, leaves: &mut Vec<Leaf<'a>>) {
 }
 
 impl Target {
+    /// Whether new files have statistics of the column at this path of physical names.
+    pub fn has_statistics(&self, path: &[String]) -> bool {
+        self.statistics.iter().any(|own| own == path)
+    }
+
     /// Copied columns keep what the log said of them.
-    pub(super) fn statistics_json(&self, file: &WrittenFile, source: Option<&DataFile>) -> String {
+    pub fn statistics_json(&self, file: &WrittenFile, source: Option<&DataFile>) -> String {
         let old = source.map(LogStatistics::parse).unwrap_or_default();
         let mut json = format!(r#"{{"numRecords":{}"#, file.rows);
         let prefix = self.settings.string_prefix;

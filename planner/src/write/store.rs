@@ -3,8 +3,9 @@
 use weir_engine::expr::{Cast, Expr, Op};
 use weir_engine::types::{DataType, Field, name_key};
 
-use crate::sql::Builder;
+use crate::scope::place_of;
 use crate::sql::nested::{field_of, part_types, parts_of, rebuild, same_shape};
+use crate::sql::{Builder, literal};
 use crate::{Error, Result};
 
 /// `column` names the place in messages.
@@ -37,6 +38,26 @@ pub fn store(value: Expr, to: &DataType, column: &str, build: Builder<'_>) -> Re
                 cast
             })
         }
+    }
+}
+
+/// The same for a source's value, in which a struct may lack some of the fields of `to`. They are NULL.
+pub fn conform(value: Expr, to: &DataType, column: &str, build: Builder<'_>) -> Result<Expr> {
+    let (from, convert) =
+        (value.data_type.clone(), |part, to: &DataType| conform(part, to, column, build));
+    match (&from, to) {
+        _ if from == *to => Ok(value),
+        (DataType::Struct(given), DataType::Struct(wanted)) => {
+            let whole = Expr::column(0, "struct", from.clone());
+            let part = |field: &Field| {
+                place_of(given, &field.name)
+                    .map_or(literal::null(), |place| field_of(whole.clone(), &given[place]))
+            };
+            rebuild(value, wanted.iter().map(part).collect(), to, convert)
+        }
+        _ if same_shape(&from, to) => rebuild(value, parts_of(&from), to, convert),
+        (DataType::Void, _) => Ok(literal::null_of(to)),
+        _ => store(value, to, column, build),
     }
 }
 

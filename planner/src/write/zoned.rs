@@ -7,8 +7,9 @@ use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::types::DataType;
 
 use super::Target;
-use crate::Result;
+use super::rules::NEEDS_ZONE;
 use crate::sql::{Builder, depends_on_zone, literal, not};
+use crate::{Error, Result};
 
 /// The rows to which a rule is applied.
 pub enum Reach {
@@ -21,6 +22,18 @@ pub enum Reach {
 }
 
 impl Target {
+    /// Fails if `rule` depends on a time zone, and the request names none.
+    pub fn check_zone_known(&self, rule: (&str, &str), build: Builder<'_>) -> Result<()> {
+        let Reach::NeedsZone(_) = self.reach(rule, &self.plain_row(), None, build)? else {
+            return Ok(());
+        };
+        let message = format!(
+            "{} depends on the time zone. Pass the --time-zone in which the table is written",
+            rule.0
+        );
+        Err(Error::spark(NEEDS_ZONE, message))
+    }
+
     /// `text` is the rule. `old` has the values that `row` replaces, unless its rows are new.
     pub(super) fn reach(
         &self,
@@ -32,10 +45,7 @@ impl Target {
         if self.is_under_spark {
             return Ok(Reach::All);
         }
-        let columns = self.schema.fields.iter().enumerate();
-        let columns: Vec<_> = columns
-            .map(|(place, field)| Expr::column(place, &field.name, field.data_type.clone()))
-            .collect();
+        let columns = self.plain_row();
         let bind = |build: Builder<'_>| Ok(self.bind(text, &columns, build, what)?.0);
         let (rule, is_zoned) = (bind(build)?, depends_on_zone(build.clock.now, bind)?);
         // The log may spell such a partition's value without a zone.

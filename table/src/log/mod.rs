@@ -20,7 +20,6 @@ use weir_engine::exec::Context;
 use weir_engine::text::write_iso_instant;
 use weir_engine::time::Zone;
 
-pub use history::Commit;
 use kernel::{Files, TABLE_URL};
 pub use names::{LogFile, LogFileKind};
 pub use replay::{FileId, file_id};
@@ -54,9 +53,13 @@ impl Log {
         let snapshot = match as_of {
             AsOf::Latest => self.snapshot(None)?,
             // Asked for first, so that damage to later commits does not hide this one.
-            AsOf::Version(version) => self
-                .snapshot(Some(version))
-                .map_err(|error| self.out_of_range(version).unwrap_or(error))?,
+            AsOf::Version(version) => match self.snapshot(Some(version)) {
+                Ok(snapshot) => snapshot,
+                // If it is in range now, it may have been committed since the first try.
+                Err(_) => {
+                    self.out_of_range(version).map_or_else(|| self.snapshot(Some(version)), Err)?
+                }
+            },
             AsOf::Timestamp(micros) => self.snapshot(Some(self.version_at(micros)?))?,
         };
         self.call(|| snapshot.table_configuration().ensure_operation_supported(Operation::Scan))?;
@@ -97,7 +100,7 @@ impl Log {
             write_iso_instant(micros, &Zone::utc(), &mut wanted);
             let (wanted, name) = (String::from_utf8_lossy(&wanted), &self.name);
             let message = format!(
-                "{wanted} is {relation} of {name}. `weir inspect` shows the times of its commits"
+                "{wanted} is {relation} of {name}. `weir history` shows the times of its commits"
             );
             Err(weir_engine::Error::spark(class, message).into())
         };
@@ -131,7 +134,7 @@ impl Version {
 
     /// Of any version of this one's table.
     pub fn metadata_at(&self, version: u64) -> Result<Metadata> {
-        Ok(self.log.clone().version(AsOf::Version(version))?.state()?.metadata)
+        self.log.clone().version(AsOf::Version(version))?.metadata()
     }
 
     pub fn snapshot(&self) -> &Snapshot {

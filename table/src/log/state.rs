@@ -38,6 +38,9 @@ impl Version {
         // The kernel gives none if the property's key is in another letter case.
         let mut infos = last.iter().flatten().flat_map(|action| &action.commit_info);
         let logged = infos.find_map(|info| info["inCommitTimestamp"].as_i64());
+        // The first commit with a timestamp of its own must come after the last that goes by its file's.
+        let commits = &self.snapshot.log_segment().listed.ascending_commit_files;
+        let last_file_time = commits.last().map(|file| file.location.last_modified);
         Ok(Tip {
             read_version: Some(self.number()),
             base: self.base_file(),
@@ -53,7 +56,8 @@ impl Version {
                 .then(timestamp)
                 .transpose()?
                 .flatten()
-                .or(logged),
+                .or(logged)
+                .or(last_file_time),
             has_other_writers: !last.is_some_and(|commit| is_weirs_alone(&commit)),
         })
     }

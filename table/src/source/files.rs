@@ -1,22 +1,20 @@
-//! The files of a source, and their format, which their names tell.
+//! The files of a source, and their format, which the user or their names tell.
 
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
+use std::time::SystemTime;
 
+use arrow::ipc::reader::StreamReader;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use weir_engine::exec::{Context, Counter};
 use weir_engine::storage::{Listed, ReadableFile};
 
-use super::values::Syntax;
-use crate::storage::Spot;
-use crate::{Error, Result, Session};
+use weir_host::source::StreamSource;
+use weir_planner::SourceFormat;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Parquet,
-    Text(Syntax),
-}
+use crate::storage::{STANDARD_INPUT, Spot};
+use crate::{Error, Result, Session};
 
 /// A file, or those under a folder in the order of their names.
 pub struct Listing {
@@ -26,12 +24,18 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// `None` for a Delta table.
+    /// `None` for a Delta table. The location `-` is standard input.
     pub fn of(location: &str, session: &Session) -> Result<Option<Self>> {
         let refuse = |error: io::Error| Error::Source {
             location: location.into(),
             cause: error.to_string(),
         };
+        if location == "-" {
+            let size = session.context.storage.open(STANDARD_INPUT).map_err(refuse)?.size();
+            let file =
+                Listed { location: STANDARD_INPUT.into(), size, modified: SystemTime::now() };
+            return Ok(Some(Self { top: STANDARD_INPUT.into(), files: vec![file] }));
+        }
         let Spot { location: top, is_table } = Spot::find(location, &*session.context.storage)?;
         if is_table {
             return Ok(None);
@@ -47,7 +51,7 @@ impl Listing {
         self.files.first().is_none_or(|file| file.location != self.top)
     }
 
-    pub(super) fn format(&self) -> Result<Format, String> {
+    pub(super) fn format(&self, given: Option<SourceFormat>) -> Result<SourceFormat, String> {
         let mut found = None;
         for Listed { location, .. } in &self.files {
             if location[self.top.len()..]
@@ -58,7 +62,7 @@ impl Listing {
                     "{location} lies in a partition folder, whose value would be lost. Name one such folder, or use a Delta table"
                 ));
             }
-            let format = format_of(location).ok_or_else(|| format!("the name {location} tells no format. It should end in .parquet, .csv, .tsv, .json, .jsonl or .ndjson"))?;
+            let format = given.or_else(|| format_of(location)).ok_or_else(|| format!("the name {location} tells no format. Pass --source-format, or let it end in .parquet, .csv, .tsv, .json, .jsonl, .ndjson or .arrow"))?;
             if *found.get_or_insert(format) != format {
                 return Err(format!("{} and {location} differ in format", self.files[0].location));
             }
@@ -75,14 +79,27 @@ fn is_hidden(name: &str) -> bool {
             .any(|ending| name.ends_with(ending))
 }
 
-fn format_of(location: &str) -> Option<Format> {
+fn format_of(location: &str) -> Option<SourceFormat> {
     let name = location.to_lowercase();
     match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
-        "parquet" | "parq" => Some(Format::Parquet),
-        "csv" | "tsv" | "txt" => Some(Format::Text(Syntax::Csv)),
-        "json" | "jsonl" | "ndjson" => Some(Format::Text(Syntax::Json)),
+        "parquet" | "parq" => Some(SourceFormat::Parquet),
+        "csv" | "tsv" | "txt" => Some(SourceFormat::Csv),
+        "json" | "jsonl" | "ndjson" => Some(SourceFormat::Json),
+        "arrow" | "arrows" => Some(SourceFormat::Arrow),
         _ => None,
     }
+}
+
+/// A file in Arrow's IPC format for streams.
+pub fn open_arrow(location: &str, context: &Arc<Context>) -> weir_engine::Result<StreamSource> {
+    let file = context.storage.open(location)?;
+    let block_bytes = file.preferred_read_size() as usize;
+    let bytes = Sequential { file, offset: 0, progress: None };
+    let batches = StreamReader::try_new(BufReader::with_capacity(block_bytes, bytes), None);
+    let batches = batches.map_err(|cause| {
+        weir_engine::Error::corrupt(format!("it is no Arrow IPC stream: {cause}"))
+    })?;
+    Ok(StreamSource::new(Box::new(batches)))
 }
 
 pub type Text = BufReader<Box<dyn Read + Send>>;

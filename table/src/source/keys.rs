@@ -3,7 +3,7 @@
 use weir_engine::expr::KeySet;
 use weir_planner::{Keys, Request};
 
-use super::{Hints, Source};
+use super::Hints;
 use crate::{Result, Table};
 
 /// The set's entries, and the copies of the values that it is made from.
@@ -13,11 +13,11 @@ const COPIES: usize = 4;
 pub fn read_keys(table: &Table, request: &Request) -> Result<Option<Keys>> {
     let Some(list) = &request.keys else { return Ok(None) };
     let (fields, session) = (Keys::fields(table.schema(), &list.on)?, &table.session);
-    let source = Source::open(&list.from, &Hints::of_keys(&fields, request)?, session)?;
+    let source = super::open(&list.from, &Hints::of_keys(&fields, request)?, session)?;
     let (mut batches, mut bytes, mut memory) =
         (Vec::new(), 0, session.context.memory.reservation());
     let refuse = |cause: String| crate::Error::Source { location: list.from.clone(), cause };
-    for batch in source.run(&Keys::plan(request, &source.schema, &fields)?, session)? {
+    for batch in super::run(&*source, &Keys::plan(request, source.schema(), &fields)?, session)? {
         let batch = batch?.compacted()?;
         if let Some((field, _)) =
             fields.iter().zip(&batch.columns).find(|(_, column)| column.logical_null_count() > 0)

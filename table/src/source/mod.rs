@@ -1,4 +1,4 @@
-//! Where a batch's events come from: a Delta table, or files of Parquet, CSV or JSON Lines.
+//! Opens a source by its location: a Delta table, or files of Parquet, CSV, JSON Lines or Arrow.
 
 mod csv;
 mod files;
@@ -10,37 +10,30 @@ mod text;
 mod values;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use weir_engine::exec::{Feed, Task};
+use weir_engine::FileRole;
+use weir_engine::exec::Task;
 use weir_engine::storage::{Listed, shown};
 use weir_engine::time::Zone;
 use weir_engine::types::{Field, name_key};
 use weir_host::ahead::prefetching;
 use weir_host::location::Root;
+use weir_host::source::{ParquetSource, RowSource};
 use weir_planner::autocdc::{Arguments, Existing, Presence};
-use weir_planner::{DataFile, Plan, Request, TableSchema};
+use weir_planner::{Plan, Request, Schema, SourceFormat, TableSchema, WriteRequest};
 
 use crate::driver::Unchanged;
 use crate::table::parquet_file;
-use crate::{AsOf, Error, Query, Result, Session, Stream, Table};
-use files::Format;
+use crate::{AsOf, Error, Result, Session, Stream, Table};
 pub use files::Listing;
 pub use keys::read_keys;
 use text::TextFiles;
-
-pub struct Source {
-    pub schema: TableSchema,
-    pub presence: Presence,
-    contents: Contents,
-}
-
-enum Contents {
-    Parquet(Vec<DataFile>, Root),
-    Text(Box<TextFiles>),
-}
+use values::Syntax;
 
 /// What is known of a source before it is read.
 pub struct Hints {
+    format: Option<SourceFormat>,
     keys: Vec<String>,
     /// The paths of the values by which events are ordered, and of those that become keys.
     ordering: Vec<Vec<String>>,
@@ -50,6 +43,8 @@ pub struct Hints {
     known: Vec<Field>,
     /// How many of the known columns the source is taken to have, even if no line shows them.
     expected: usize,
+    /// The same, of a source that has no line at all.
+    expected_if_empty: usize,
     zone: Zone,
 }
 
@@ -63,133 +58,131 @@ impl Hints {
             target.map(|target| target.known_columns(arguments)).transpose()?.unwrap_or_default();
         let declared = arguments.schema.clone().map_or(Vec::new(), |schema| schema.fields);
         Ok(Self {
+            format: None,
             keys: arguments.keys.clone(),
             ordering: arguments.ordering_paths()?,
             identifying: arguments.key_paths()?,
             declared,
             known,
             expected,
+            expected_if_empty: expected,
             zone: request.zone()?,
         })
     }
 
     pub fn of_keys(fields: &[Field], request: &Request) -> Result<Self> {
         let keys = fields.iter().map(|field| field.name.clone()).collect();
+        Ok(Self { keys, expected: fields.len(), ..Self::of_columns(fields.into(), request)? })
+    }
+
+    /// `table` has the columns that a source may give, if the table keeps its schema.
+    pub fn of_rows(write: &WriteRequest, table: Vec<Field>, request: &Request) -> Result<Self> {
+        let declared = write.schema.as_deref().map(Schema::of_ddl).transpose()?;
+        let declared = declared.unwrap_or_default().fields();
+        Ok(Self { format: write.source_format, declared, ..Self::of_columns(table, request)? })
+    }
+
+    fn of_columns(known: Vec<Field>, request: &Request) -> Result<Self> {
         Ok(Self {
-            keys,
+            format: None,
+            keys: Vec::new(),
             ordering: Vec::new(),
             identifying: Vec::new(),
             declared: Vec::new(),
-            known: fields.into(),
-            expected: fields.len(),
+            expected: 0,
+            expected_if_empty: known.len(),
+            known,
             zone: request.zone()?,
         })
     }
 }
 
-impl Source {
-    pub fn open(location: &str, hints: &Hints, session: &Session) -> Result<Self> {
-        if let Some(listing) = Listing::of(location, session)? {
-            return Self::of_files(location, listing, hints, session);
-        }
-        if !hints.declared.is_empty() {
-            return Err(Error::Source {
-                location: location.into(),
-                cause: "a Delta table has its own schema, so it takes no other".into(),
-            });
-        }
-        let table = Table::open(location, AsOf::Latest, session)?;
-        Ok(Self {
-            contents: Contents::Parquet(table.files(false)?, table.root),
-            schema: table.schema,
-            presence: Presence::default(),
-        })
+pub fn open(location: &str, hints: &Hints, session: &Session) -> Result<Arc<dyn RowSource>> {
+    if let Some(listing) = Listing::of(location, session)? {
+        return open_files(location, listing, hints, session);
     }
+    check_undeclared(location, "a Delta table", hints)?;
+    let table = Table::open(location, AsOf::Latest, session)?;
+    let (files, presence) = (table.files(false)?, Presence::default());
+    Ok(Arc::new(ParquetSource { files, presence, root: table.root, schema: table.schema }))
+}
 
-    pub fn of_files(
-        location: &str,
-        listing: Listing,
-        hints: &Hints,
-        session: &Session,
-    ) -> Result<Self> {
-        match listing
-            .format()
-            .map_err(|cause| Error::Source { location: location.into(), cause })?
-        {
-            Format::Parquet => Self::of_parquet(&listing.files, &hints.declared, session),
-            Format::Text(syntax) => {
-                let files = TextFiles::survey(listing.files, syntax, hints, session)?;
-                Ok(Self {
-                    schema: TableSchema::of_fields(files.fields()),
-                    presence: presence(&files.files, files.files_with(), &hints.declared),
-                    contents: Contents::Text(files.into()),
-                })
-            }
+pub fn open_files(
+    location: &str,
+    listing: Listing,
+    hints: &Hints,
+    session: &Session,
+) -> Result<Arc<dyn RowSource>> {
+    let refuse = |cause| Error::Source { location: location.into(), cause };
+    let syntax = match (listing.format(hints.format).map_err(refuse)?, &listing.files[..]) {
+        (SourceFormat::Parquet, files) => {
+            return Ok(Arc::new(open_parquet(files, &hints.declared, session)?));
         }
-    }
-
-    /// A declared column is read as its type, and is NULL in the files that lack it.
-    fn of_parquet(files: &[Listed], declared: &[Field], session: &Session) -> Result<Self> {
-        let (mut schema, mut listed) = (TableSchema::of_fields(Vec::new()), Vec::new());
-        let places: json::Places = declared.iter().map(|field| &field.name).collect();
-        let locations = files.iter().map(|file| &file.location).collect();
-        let storage = session.context.storage.clone();
-        let mut files_with = HashMap::<_, Vec<_>>::new();
-        for location in prefetching(locations, storage, |location| vec![location.to_string()]) {
-            let (mut own, file) = parquet_file(location, &session.context)?;
-            own.fields.iter_mut().for_each(|field| {
-                places
-                    .get(&field.name)
-                    .into_iter()
-                    .for_each(|place| *field = declared[place].clone())
-            });
-            schema = schema.union(&own).map_err(|error| Error::Source {
-                location: location.clone(),
-                cause: format!("it disagrees with the files before it: {error}"),
-            })?;
-            for field in &own.fields {
-                files_with.entry(name_key(&field.name)).or_default().push(listed.len());
-            }
-            listed.push(file);
+        (SourceFormat::Arrow, [file]) => {
+            check_undeclared(location, "an Arrow stream", hints)?;
+            let stream = files::open_arrow(&file.location, &session.context);
+            return Ok(Arc::new(
+                stream.map_err(|error| error.in_file(FileRole::Source, &file.location))?,
+            ));
         }
-        Ok(Self {
-            schema: schema.union(&TableSchema::of_fields(declared.into()))?,
-            presence: presence(files, files_with, declared),
-            contents: Contents::Parquet(listed, Root::new("")),
-        })
-    }
+        (SourceFormat::Arrow, _) => return Err(refuse("an Arrow source is one file".into())),
+        (SourceFormat::Csv, _) => Syntax::Csv,
+        (SourceFormat::Json, _) => Syntax::Json,
+    };
+    Ok(Arc::new(TextFiles::survey(listing.files, syntax, hints, session)?))
+}
 
-    pub fn bytes(&self) -> u64 {
-        match &self.contents {
-            Contents::Parquet(files, _) => {
-                files.iter().fold(0, |sum, file| file.add.size.saturating_add(sum))
-            }
-            Contents::Text(text) => text.files.iter().map(|file| file.size).sum(),
-        }
-    }
+/// Runs a plan of one stage that scans `source`.
+pub fn run(source: &dyn RowSource, plan: &Plan, session: &Session) -> Result<Stream<Unchanged>> {
+    let (feeds, context) =
+        (source.feeds(plan, session.threads, &session.context)?, &session.context);
+    let tasks = feeds
+        .into_iter()
+        .flat_map(|feed| Some(Task::new(plan.stages.first()?, feed, context.clone())));
+    let tasks = tasks.collect::<Result<_, _>>()?;
+    Ok(Stream::start(tasks, Unchanged, plan.scan_columns().len(), session)?)
+}
 
-    /// Runs a plan of one stage that scans this source.
-    pub fn run(&self, plan: &Plan, session: &Session) -> Result<Stream<Unchanged>> {
-        let text = match &self.contents {
-            Contents::Parquet(files, root) => {
-                return Ok(Query::over(plan.clone(), files.clone(), root.clone(), session)?
-                    .run(Unchanged)?);
-            }
-            Contents::Text(text) => text,
-        };
-        let readers = text.readers(plan, session)?;
-        let tasks = readers.into_iter().flat_map(|reader| {
-            plan.stages
-                .first()
-                .map(|stage| Task::new(stage, Feed::Rows(reader), session.context.clone()))
+fn check_undeclared(location: &str, kind: &str, hints: &Hints) -> Result<()> {
+    let cause = format!("{kind} has its own schema, so it takes no other");
+    if hints.declared.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Source { location: location.into(), cause })
+    }
+}
+
+/// A declared column is read as its type, and is NULL in the files that lack it.
+pub fn open_parquet(
+    files: &[Listed],
+    declared: &[Field],
+    session: &Session,
+) -> Result<ParquetSource> {
+    let (mut schema, mut listed) = (TableSchema::of_fields(Vec::new()), Vec::new());
+    let places: json::Places = declared.iter().map(|field| &field.name).collect();
+    let locations = files.iter().map(|file| &file.location).collect();
+    let storage = session.context.storage.clone();
+    let mut files_with = HashMap::<_, Vec<_>>::new();
+    for location in prefetching(locations, storage, |location| vec![location.to_string()]) {
+        let (mut own, file) = parquet_file(location, &session.context)?;
+        own.fields.iter_mut().for_each(|field| {
+            places.get(&field.name).into_iter().for_each(|place| *field = declared[place].clone())
         });
-        Ok(Stream::start(
-            tasks.collect::<Result<_, _>>()?,
-            Unchanged,
-            plan.scan_columns().len(),
-            session,
-        )?)
+        schema = schema.union(&own).map_err(|error| Error::Source {
+            location: location.clone(),
+            cause: format!("it disagrees with the files before it: {error}"),
+        })?;
+        for field in &own.fields {
+            files_with.entry(name_key(&field.name)).or_default().push(listed.len());
+        }
+        listed.push(file);
     }
+    Ok(ParquetSource {
+        schema: schema.union(&TableSchema::of_fields(declared.into()))?,
+        presence: presence(files, files_with, declared),
+        files: listed,
+        root: Root::new(""),
+    })
 }
 
 /// A declared column is NULL in the files that lack it, by the user's own word.

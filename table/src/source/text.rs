@@ -1,21 +1,22 @@
 //! CSV and JSON Lines as a source. One pass finds the columns and their types; a second gives rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fmt::Display;
 use std::io::{BufRead, Read};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{ArrayRef, Int64Array};
-use weir_engine::batch::{Batch, repeat};
-use weir_engine::exec::{Context, Source, Step};
+use arrow::array::ArrayRef;
+use weir_engine::exec::{Context, Feed, Source, Step};
 use weir_engine::scan::ScanColumn;
 use weir_engine::storage::Listed;
 use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field, name_key};
 use weir_engine::{Error, FileRole, Result};
 use weir_host::location::spark_uri;
+use weir_host::source::{RowSource, scan_batch};
 use weir_planner::actions::Add;
-use weir_planner::{DataFile, Plan};
+use weir_planner::autocdc::Presence;
+use weir_planner::{DataFile, FileSplit, Plan, TableSchema};
 
 use super::Hints;
 use super::csv::CsvFile;
@@ -31,7 +32,9 @@ pub const NOT_UTF8: &str = "it is not UTF-8. Save the file as UTF-8";
 const BATCH_BYTES: usize = 4 << 20;
 
 pub struct TextFiles {
-    pub files: Vec<Listed>,
+    files: Vec<Listed>,
+    schema: TableSchema,
+    presence: Presence,
     syntax: Syntax,
     keys: Vec<String>,
     columns: Seen,
@@ -50,11 +53,13 @@ impl TextFiles {
         hints: &Hints,
         session: &Session,
     ) -> Result<Self> {
-        let Hints { keys, ordering, identifying, declared, known, expected, zone } = hints;
+        let Hints { keys, ordering, identifying, declared, known, zone, .. } = hints;
         let types = Seen::of(&DataType::Struct(known.iter().chain(declared).cloned().collect()));
         let uses = Uses { ordering: ordering.clone(), identifying: identifying.clone() };
         let mut text = Self {
             files,
+            schema: TableSchema::of_fields(Vec::new()),
+            presence: Presence::default(),
             syntax,
             keys: keys.clone(),
             columns: Seen::row(uses),
@@ -72,17 +77,21 @@ impl TextFiles {
         }
         // A CSV file's header says which columns it has, but a line of JSON may leave out its NULLs.
         if syntax == Syntax::Json || text.fields().is_empty() {
-            expect(&mut text.columns, &[declared, &known[..*expected]].concat());
+            let expected =
+                if text.fields().is_empty() { hints.expected_if_empty } else { hints.expected };
+            expect(&mut text.columns, &[declared, &known[..expected]].concat());
         }
         if text.fields().is_empty() {
             return Err(Error::corrupt("it is empty, so it names no columns")
                 .in_file(FileRole::Source, &text.files[0].location));
         }
+        text.schema = TableSchema::of_fields(text.fields());
+        text.presence = super::presence(&text.files, text.files_with(), declared);
         Ok(text)
     }
 
     /// In the order of the schema if that names them all, and otherwise in the order of the files.
-    pub fn fields(&self) -> Vec<Field> {
+    fn fields(&self) -> Vec<Field> {
         let mut fields = self.columns.fields();
         if fields.iter().all(|field| self.declared.get(&field.name).is_some()) {
             fields.sort_by_key(|field| self.declared.get(&field.name));
@@ -91,13 +100,13 @@ impl TextFiles {
     }
 
     /// By each column's name in lower case, the numbers of the files that have it.
-    pub fn files_with(&self) -> HashMap<String, Vec<usize>> {
+    fn files_with(&self) -> HashMap<String, Vec<usize>> {
         let files = |name: &str| Some((name_key(name), self.columns.find(name)?.1.files.clone()));
         self.columns.fields().iter().filter_map(|field| files(&field.name)).collect()
     }
 
-    /// One for each file. Their rows have the columns of the plan's scan.
-    pub fn readers(&self, plan: &Plan, session: &Session) -> Result<Vec<Box<dyn Source>>> {
+    /// Fails if the plan reads a column whose type the text leaves in doubt.
+    fn reading(&self, plan: &Plan, context: &Arc<Context>) -> Result<Reading> {
         let columns = plan.scan_columns();
         let types = self.fields();
         let places: Places = types.iter().map(|field| &field.name).collect();
@@ -125,29 +134,53 @@ impl TextFiles {
             zone: self.zone.clone(),
             is_declared: self.declared.get(&field.name).is_some(),
         };
-        let shared = Arc::new(Reading {
+        Ok(Reading {
             syntax: self.syntax,
             keys: self.keys.clone(),
             columns: columns.into(),
             converters: fields.iter().map(converter).collect(),
             fields,
-            context: session.context.clone(),
-        });
+            context: context.clone(),
+        })
+    }
+}
+
+impl RowSource for TextFiles {
+    fn schema(&self) -> &TableSchema {
+        &self.schema
+    }
+
+    fn presence(&self) -> Presence {
+        self.presence.clone()
+    }
+
+    fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+
+    /// Text cannot be cut at a byte, so the tasks that have splits of one file take turns to read it.
+    fn feeds(
+        &self,
+        plan: &Plan,
+        threads: usize,
+        context: &Arc<Context>,
+    ) -> weir_planner::Result<Vec<Feed>> {
+        let reading = Arc::new(self.reading(plan, context)?);
         let listed = |file: &Listed| {
             Add { size: file.size, ..Add::default() }
                 .locate(file.location.clone(), spark_uri(&file.location))
         };
         let selection = plan.select_files(self.files.iter().map(listed).collect())?;
-        let reader = |(number, file): (usize, &DataFile)| {
-            Box::new(Reader {
-                shared: shared.clone(),
-                location: file.location.clone(),
-                constants: selection.constants(number),
-                rows_read: 0,
-                rows: None,
-            }) as _
+        let shared = |(number, file): (usize, &DataFile)| {
+            let (location, constants) = (file.location.clone(), selection.constants(number));
+            Arc::new(SharedFile { location, constants, progress: Mutex::new(Progress::Unopened) })
         };
-        Ok(selection.files.iter().enumerate().map(reader).collect())
+        let files: Vec<_> = selection.files.iter().enumerate().map(shared).collect();
+        let feed = |splits: Vec<FileSplit>| {
+            let files = splits.iter().map(|split| files[split.file].clone()).collect();
+            Feed::Rows(Box::new(Reader { reading: reading.clone(), files }))
+        };
+        Ok(plan.tasks(&selection, threads).into_iter().map(feed).collect())
     }
 }
 
@@ -230,41 +263,56 @@ impl Rows {
         Ok(())
     }
 
-    /// The number of the next rows, and a column of them for each of the fields.
-    fn read(&mut self, reading: &Reading) -> Result<(usize, Vec<ArrayRef>)> {
-        let (fields, limit) = (&reading.fields, reading.context.batch_rows);
-        let typed = reading.converters.iter().zip(fields.iter());
-        let (lines, columns) = match self {
+    /// The next rows, with the number of each one's line.
+    fn take(&mut self, limit: usize) -> Result<(Vec<u64>, Unconverted)> {
+        Ok(match self {
             Self::Json(text, line) => {
                 let (lines, objects) = some_rows(limit, String::len, || {
                     Ok(next_line(text, line)?.map(|object| (*line, object)))
                 })?;
+                (lines, Unconverted::Json(objects))
+            }
+            Self::Csv(file) => {
+                let size = |row: &csv::StringRecord| row.as_slice().len();
+                let (lines, rows) = some_rows(limit, size, || file.next_row())?;
+                (lines, Unconverted::Csv(file.names.iter().collect(), rows))
+            }
+        })
+    }
+}
+
+/// Rows that are still text.
+enum Unconverted {
+    Json(Vec<String>),
+    /// With the file's header.
+    Csv(Places, Vec<csv::StringRecord>),
+}
+
+impl Unconverted {
+    /// A column for each of the fields that are read.
+    fn convert(&self, lines: &[u64], reading: &Reading) -> Result<Vec<ArrayRef>> {
+        let typed = reading.converters.iter().zip(reading.fields.iter());
+        let columns: Result<Vec<_>, Misfit> = match self {
+            Self::Json(objects) => {
                 let objects: Vec<_> = objects.iter().map(|object| Some(object.as_str())).collect();
-                let columns = members(&objects, fields).and_then(|columns| {
+                members(&objects, &reading.fields).and_then(|columns| {
                     let columns = typed.zip(columns);
                     columns
                         .map(|((own, field), cells)| own.column(&cells, Syntax::Json, field))
                         .collect()
-                });
-                (lines, columns)
+                })
             }
-            Self::Csv(file) => {
-                let (lines, rows) = some_rows(
-                    limit,
-                    |row: &csv::StringRecord| row.as_slice().len(),
-                    || file.next_row(),
-                )?;
-                let header: Places = file.names.iter().collect();
+            Self::Csv(header, rows) => {
                 let column = |(converter, field): (&Converter, &Field)| {
                     let place = header.get(&field.name);
                     let cells =
                         rows.iter().map(|row| row.get(place?).filter(|text| !text.is_empty()));
                     converter.column(&cells.collect::<Vec<_>>(), Syntax::Csv, field)
                 };
-                (lines, typed.map(column).collect())
+                typed.map(column).collect()
             }
         };
-        let columns = columns.map_err(|Misfit { row, mut path, cause }| {
+        columns.map_err(|Misfit { row, mut path, cause }| {
             path.reverse();
             at_line(
                 lines.get(row).copied().unwrap_or(0),
@@ -274,8 +322,7 @@ impl Rows {
                     format!("column `{}`: {cause}", path.join("`.`"))
                 },
             )
-        })?;
-        Ok((lines.len(), columns))
+        })
     }
 }
 
@@ -330,49 +377,64 @@ struct Reading {
     context: Arc<Context>,
 }
 
-struct Reader {
-    shared: Arc<Reading>,
+struct SharedFile {
     location: String,
     /// The file's values of the scan's constants, such as its name.
     constants: Vec<ArrayRef>,
-    rows_read: i64,
-    /// Opened by the first step, so that few files are open at once.
-    rows: Option<Rows>,
+    progress: Mutex<Progress>,
 }
 
-impl Reader {
-    fn read(&mut self) -> Result<Step> {
-        let reading = &self.shared;
-        let rows = match &mut self.rows {
-            Some(rows) => rows,
-            none => none.insert(Rows::open(
-                &self.location,
-                reading.syntax,
-                &reading.keys,
-                &reading.context,
-                true,
-            )?),
+/// A file is open only while it is read, so that few are open at once.
+enum Progress {
+    Unopened,
+    /// With the number of rows that have been taken.
+    Open(Rows, i64),
+    Ended,
+}
+
+impl SharedFile {
+    /// Only cutting the text into rows is done under the lock.
+    fn next_batch(&self, reading: &Reading) -> Result<Step> {
+        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut rows, first) = match std::mem::replace(&mut *progress, Progress::Ended) {
+            Progress::Unopened => (
+                Rows::open(&self.location, reading.syntax, &reading.keys, &reading.context, true)?,
+                0,
+            ),
+            Progress::Open(rows, taken) => (rows, taken),
+            Progress::Ended => return Ok(Step::Done),
         };
-        let (rows, values) = rows.read(reading)?;
-        if rows == 0 {
+        let (lines, text) = rows.take(reading.context.batch_rows)?;
+        if lines.is_empty() {
             return Ok(Step::Done);
         }
-        let (first, mut values) = (self.rows_read, values.into_iter());
-        self.rows_read += rows as i64;
-        let column = |column: &ScanColumn| match column {
-            ScanColumn::Data(_) => values.next().map(Ok),
-            ScanColumn::Constant(number) => Some(repeat(&self.constants[*number], rows)),
-            _ => {
-                Some(Ok(Arc::new(Int64Array::from_iter_values(first..self.rows_read)) as ArrayRef))
-            }
-        };
-        let columns = reading.columns.iter().filter_map(column).collect::<Result<_>>()?;
-        Ok(Step::Batch(Batch { columns, rows }))
+        let end = first + lines.len() as i64;
+        *progress = Progress::Open(rows, end);
+        drop(progress);
+        let mut values = text.convert(&lines, reading)?.into_iter();
+        let lacking = |field: &Field| Error::Internal(format!("`{}` was not read", field.name));
+        let column = |field: &Field| values.next().ok_or_else(|| lacking(field));
+        scan_batch(&reading.columns, first..end, &self.constants, column).map(Step::Batch)
     }
+}
+
+struct Reader {
+    reading: Arc<Reading>,
+    files: VecDeque<Arc<SharedFile>>,
 }
 
 impl Source for Reader {
     fn next(&mut self) -> Result<Step> {
-        self.read().map_err(|error| error.in_file(FileRole::Source, &self.location))
+        let Some(file) = self.files.front() else { return Ok(Step::Done) };
+        match file
+            .next_batch(&self.reading)
+            .map_err(|error| error.in_file(FileRole::Source, &file.location))?
+        {
+            Step::Done => {
+                self.files.pop_front();
+                Ok(Step::Busy)
+            }
+            step => Ok(step),
+        }
     }
 }

@@ -14,7 +14,7 @@ use std::io;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tokio::runtime::{Builder, Runtime};
-use weir_engine::storage::{FileWriter, Listed, LocalStorage, ReadableFile, Storage, Tree};
+use weir_engine::storage::{FileWriter, Listed, LocalStorage, ReadableFile, Storage, Tree, spool};
 
 pub(crate) use address::{Address, Provider, Spot};
 pub(crate) use options::OTHER_WRITERS;
@@ -22,6 +22,8 @@ pub use options::StorageOptions;
 
 use bucket::Bucket;
 
+/// The location of the process's standard input. That of any file is absolute, or a URL.
+pub(crate) const STANDARD_INPUT: &str = "standard input";
 /// They only move bytes. Two keep up with a fast network's encryption.
 const NETWORK_THREADS: usize = 2;
 
@@ -31,6 +33,7 @@ pub struct Stores {
     options: StorageOptions,
     buckets: Mutex<HashMap<String, Arc<Bucket>>>,
     runtime: OnceLock<io::Result<Arc<Runtime>>>,
+    standard_input: OnceLock<io::Result<Arc<dyn ReadableFile>>>,
 }
 
 impl Stores {
@@ -58,6 +61,10 @@ impl Stores {
 
 impl Storage for Stores {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>> {
+        if location == STANDARD_INPUT {
+            let spooled = self.standard_input.get_or_init(|| spool(io::stdin().lock())).as_ref();
+            return spooled.cloned().map_err(|error| io::Error::other(error.to_string()));
+        }
         self.of(location)?.open(location)
     }
 

@@ -4,22 +4,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use weir_engine::exec::{Feed, Source as Rows, Step, Task};
+use weir_engine::exec::{Feed, Source, Step, Task};
 use weir_host::location::Root;
+use weir_host::source::RowSource;
 use weir_host::{hidden, vacancy};
 use weir_planner::autocdc::{self, Arguments, AutoCdc, Taken};
 use weir_planner::commit::Tip;
-use weir_planner::{AutoCdcRequest, ForgetRequest, Request, Transaction};
+use weir_planner::{AutoCdcRequest, ForgetRequest, Request, SOURCE_FILES, Transaction};
 
 use super::target::{Target, find};
 use super::{Planned, Work};
 use crate::driver::Unchanged;
-use crate::source::{Hints, Listing, Source};
+use crate::source::{self, Hints, Listing};
 use crate::{Error, Query, Result, Session, Stream};
 
 struct Batch {
     plan: Arc<AutoCdc>,
-    source: Source,
+    source: Arc<dyn RowSource>,
     /// The source's files that will have been taken, if the batch records them.
     taken: Option<BTreeMap<String, Taken>>,
     bytes: u64,
@@ -49,7 +50,7 @@ pub(super) fn plan(
                 "only a folder has new files, and the source is a Delta table".into(),
             ));
         }
-        None => (Source::open(&batch.source, &hints, &session)?, None),
+        None => (source::open(&batch.source, &hints, &session)?, None),
         Some(mut listing) => {
             let none = BTreeMap::new();
             let earlier = existing.as_ref().map_or(&none, |existing| &existing.manifest.taken);
@@ -57,14 +58,14 @@ pub(super) fn plan(
                 .then(|| listing.take(earlier, arguments.new_files, &*session.context.storage))
                 .transpose()?;
             if arguments.new_files && !arguments.full_refresh && listing.files.is_empty() {
-                return Ok(Planned::Idle);
+                return Ok(Planned::Idle("no file is new"));
             }
-            (Source::of_files(&batch.source, listing, &hints, &session)?, taken)
+            (source::open_files(&batch.source, listing, &hints, &session)?, taken)
         }
     };
     let plan =
-        AutoCdc::new(request, arguments, source.schema.clone(), existing, None, root.as_str())?
-            .with_presence(source.presence.clone());
+        AutoCdc::new(request, arguments, source.schema().clone(), existing, None, root.as_str())?
+            .with_presence(source.presence());
     Ok(planned(plan, source, taken, (root, tip), request, session))
 }
 
@@ -83,19 +84,19 @@ pub(super) fn plan_to_forget(
         location: location.into(),
         cause: "it has no log".into(),
     })?;
-    let source = Source::open(
+    let source = source::open(
         &forget.keys_from,
         &Hints::of_keys(&existing.recorded()?.columns, request)?,
         &session,
     )?;
     let plan =
-        AutoCdc::to_forget(request, arguments, source.schema.clone(), existing, root.as_str())?;
+        AutoCdc::to_forget(request, arguments, source.schema().clone(), existing, root.as_str())?;
     Ok(planned(plan, source, None, (root, tip), request, session))
 }
 
 fn planned(
     plan: AutoCdc,
-    source: Source,
+    source: Arc<dyn RowSource>,
     taken: Option<BTreeMap<String, Taken>>,
     (root, tip): (Root, Tip),
     request: &Request,
@@ -135,7 +136,7 @@ impl Work for Batch {
             .stages
             .iter_mut()
             .for_each(|stage| stage.operators.push(plan.survey(plan.stored_file_count() > 0)));
-        let events = self.source.run(&events, session)?;
+        let events = source::run(&*self.source, &events, session)?;
         let input = MergeInput {
             plan: plan.clone(),
             session: session.clone(),
@@ -149,16 +150,21 @@ impl Work for Batch {
         {
             query(work, session)?.complete()?;
         }
-        let finished = plan.finish(
+        let mut finished = plan.finish(
             &plan.report(&context.take_outcome())?,
             batch,
             self.taken.take(),
             started.elapsed(),
         )?;
         hidden::store(&finished, &self.root, &*context.storage)?;
-        if !self.is_dry {
+        if !self.is_dry && !self.creates_target {
             let now = context.clock.now_millis();
             self.spare = hidden::spare_files(&finished, now, &self.root, &*context.storage)?;
+        }
+        let files = self.source.presence().locations;
+        if !files.is_empty() {
+            finished.transaction.parameters[SOURCE_FILES] =
+                serde_json::json!(files).to_string().into();
         }
         Ok(finished.transaction)
     }
@@ -180,7 +186,7 @@ struct MergeInput {
     stored: Option<Vec<autocdc::Work>>,
 }
 
-impl Rows for MergeInput {
+impl Source for MergeInput {
     fn next(&mut self) -> weir_engine::Result<Step> {
         if let Some(batch) = Iterator::next(&mut self.current) {
             return batch.map(Step::Batch);

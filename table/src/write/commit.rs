@@ -17,7 +17,7 @@ use weir_planner::commit::{Conflict, Tip};
 use weir_planner::{Transaction, Vacuum};
 
 use super::tail::{LogTail, is_in_table};
-use super::{Written, guard};
+use super::{Written, checksum, guard};
 use crate::{AsOf, Error, Result, Session, Table};
 
 const RETRY_PAUSES_MILLIS: [u64; 3] = [100, 300, 900];
@@ -68,22 +68,34 @@ impl<'a> Committer<'a> {
 
     /// `on_rival` gets the actions of each commit that comes between the snapshot and this one.
     pub fn run(mut self, mut on_rival: impl FnMut(Vec<Action>)) -> Result<Written> {
-        loop {
+        let lines = loop {
             self.catch_up(&mut on_rival)?;
-            if self.offer()? {
-                break;
+            let lines = self.transaction.lines(
+                &self.tip,
+                &self.id,
+                self.session.context.clock.now_millis(),
+            );
+            if self.offer(&lines)? {
+                break lines;
             }
-        }
+        };
         let (version, root) = (self.tip.next_version, self.root.as_str());
+        let checksum =
+            checksum::write(self.root, version, (&self.transaction, &lines), self.session);
         let checkpoint =
             || Table::open(root, AsOf::Version(version), self.session)?.delta()?.write_checkpoint();
-        let is_due = self.transaction.state.is_checkpoint_due(version);
-        let warning = is_due
-            .then(checkpoint)
-            .and_then(Result::err)
-            .map(|error| format!("version {version} is committed, but has no checkpoint: {error}"));
-        let metrics = self.transaction.metrics;
-        Ok(Written { version: Some(version), metrics, warning, ..Written::default() })
+        let checkpoint =
+            if self.transaction.state.is_checkpoint_due(version) { checkpoint() } else { Ok(()) };
+        let warning = [(checkpoint, "checkpoint"), (checksum, "checksum")].into_iter().find_map(
+            |(written, what)| {
+                Some(format!(
+                    "version {version} is committed, but has no {what}: {}",
+                    written.err()?
+                ))
+            },
+        );
+        let Transaction { metrics, operation, .. } = self.transaction;
+        Ok(Written { version: Some(version), metrics, operation, warning, ..Written::default() })
     }
 
     /// Follows other writers' commits, until a listing shows that there are no more and that those
@@ -104,7 +116,7 @@ impl<'a> Committer<'a> {
                 let rival = rival.ok_or_else(Conflict::log_expired)?;
                 self.transaction.follow(&rival, &mut self.tip)?;
                 if let Some(before) = Vacuum::announced_in(&rival)
-                    && self.has_new_file_before(before)?
+                    && (self.transaction.readds_files || self.has_new_file_before(before)?)
                 {
                     return Err(Conflict::vacuumed(version).into());
                 }
@@ -129,8 +141,8 @@ impl<'a> Committer<'a> {
     }
 
     /// Returns whether the commit is in the table. Otherwise another writer has taken its version.
-    fn offer(&self) -> Result<bool> {
-        let put = match self.put()? {
+    fn offer(&self, lines: &[Action]) -> Result<bool> {
+        let put = match self.put(lines)? {
             Put::Written if !self.root.is_url() && self.insist(|| self.was_replaced())? => {
                 Put::Taken { may_have_landed: true }
             }
@@ -188,13 +200,12 @@ impl<'a> Committer<'a> {
         }
     }
 
-    fn put(&self) -> Result<Put> {
+    fn put(&self, lines: &[Action]) -> Result<Put> {
         let (context, path) = (&self.session.context, self.root.commit(self.tip.next_version));
-        let lines = self.transaction.lines(&self.tip, &self.id, context.clock.now_millis());
         // Once a request is in doubt it can land at any time, until some commit has the version.
         let (mut in_doubt, mut pauses) = (false, RETRY_PAUSES_MILLIS.into_iter());
         loop {
-            let file = match draft(&*context.storage, &path, &lines) {
+            let file = match draft(&*context.storage, &path, lines) {
                 Err(error) if !in_doubt => return Err(output_error(error, &path)),
                 file => file,
             };

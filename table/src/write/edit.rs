@@ -8,17 +8,21 @@ use super::{Planned, Work};
 use crate::source::read_keys;
 use crate::{AsOf, Query, Result, Session, Table};
 
-struct Editing {
-    edit: Edit,
-    query: Query,
-    session: Session,
+pub(super) struct Editing {
+    pub edit: Edit,
+    pub query: Query,
+    pub session: Session,
+}
+
+/// The application's last batch, if that makes the request's needless.
+pub(super) fn applied_batch(table: &Table, request: &Request) -> Result<Option<i64>> {
+    let Some((app_id, batch_id)) = request.commit.batch()? else { return Ok(None) };
+    Ok(table.delta()?.last_batch(app_id)?.filter(|&last| last >= batch_id))
 }
 
 pub(super) fn plan(location: &str, request: &Request, session: Session) -> Result<Planned> {
     let table = Table::open(location, AsOf::Latest, &session)?;
-    if let Some((app_id, batch_id)) = request.commit.batch()?
-        && let Some(last) = table.delta()?.last_batch(app_id)?.filter(|&last| last >= batch_id)
-    {
+    if let Some(last) = applied_batch(&table, request)? {
         return Ok(Planned::Applied(last));
     }
     let (state, tip) = table.head()?;

@@ -1,12 +1,19 @@
 //! A request that changes a table: its tasks write new files, and one commit publishes them.
 
+mod alter;
 mod autocdc;
+mod checksum;
 mod commit;
+mod convert;
+mod create;
 mod drafts;
 mod edit;
 mod guard;
 mod hooks;
+mod insert;
 mod optimize;
+mod restore;
+mod site;
 mod tail;
 mod target;
 mod vacuum;
@@ -20,6 +27,8 @@ use weir_planner::{Command, CommitOptions, Metrics, Request, Transaction, metric
 
 pub use commit::commit;
 use weir_host::location::Root;
+use weir_host::source::RowSource;
+use weir_host::vacancy;
 
 use crate::{Error, Result, Session};
 use commit::blame_rival;
@@ -41,8 +50,8 @@ pub struct Write {
 enum Planned {
     /// The application's last batch, which makes this one needless.
     Applied(i64),
-    /// No file is new.
-    Idle,
+    /// Why there is nothing to do, as a clause.
+    Idle(&'static str),
     Vacuum(Box<Vacuuming>),
     Work {
         root: Root,
@@ -55,7 +64,10 @@ enum Planned {
 trait Work: Send {
     fn explain(&self) -> Result<Vec<String>>;
 
-    fn bytes(&self) -> u64;
+    /// The size of the files to read.
+    fn bytes(&self) -> u64 {
+        0
+    }
 
     /// Writes the new files. `batch` is an application's name and its batch id.
     fn run(&mut self, batch: Option<(&str, i64)>, started: Instant) -> Result<Transaction>;
@@ -73,6 +85,10 @@ pub struct Written {
     pub metrics: Metrics,
     /// The application's last batch, when that made this one needless.
     pub applied_batch: Option<i64>,
+    /// Why there was nothing to do, as a clause.
+    pub idle: Option<&'static str>,
+    /// Delta's name for the command.
+    pub operation: &'static str,
     /// What went wrong after the commit, and does not undo it.
     pub warning: Option<String>,
     /// What a dry run of VACUUM would delete, under the table's folder.
@@ -81,11 +97,40 @@ pub struct Written {
 
 impl Write {
     pub fn plan(location: &str, request: &Request, session: &Session) -> Result<Self> {
+        Self::plan_with(location, request, None, session)
+    }
+
+    /// For a `write` whose rows the host has.
+    pub fn plan_for_rows(
+        location: &str,
+        request: &Request,
+        rows: Arc<dyn RowSource>,
+        session: &Session,
+    ) -> Result<Self> {
+        match request.command {
+            Command::Write(_) => Self::plan_with(location, request, Some(rows), session),
+            _ => Err(Error::Options("only a `write` takes a stream".into())),
+        }
+    }
+
+    fn plan_with(
+        location: &str,
+        request: &Request,
+        rows: Option<Arc<dyn RowSource>>,
+        session: &Session,
+    ) -> Result<Self> {
         let started = Instant::now();
         let drafts = Arc::new(Drafts::new(session.context.storage.clone(), request.commit.dry_run));
         let plan = || {
             let drafting = session.with_storage(drafts.clone());
             match &request.command {
+                Command::Create(options) => create::plan(location, request, options, drafting),
+                Command::Convert(options) => convert::plan(location, request, options, drafting),
+                Command::Write(options) => {
+                    insert::plan(location, request, options, rows.clone(), drafting)
+                }
+                Command::Alter(options) => alter::plan(location, request, options, drafting),
+                Command::Restore(options) => restore::plan(location, request, options, drafting),
                 Command::AutoCdc(batch) => autocdc::plan(location, request, batch, drafting),
                 Command::Forget(keys) => autocdc::plan_to_forget(location, request, keys, drafting),
                 Command::Optimize(options) => optimize::plan(location, request, options, drafting),
@@ -113,7 +158,7 @@ impl Write {
             Planned::Applied(last) => {
                 vec![format!("do nothing: the application has applied batch {last}")]
             }
-            Planned::Idle => vec!["do nothing: no file is new".into()],
+            Planned::Idle(cause) => vec![format!("do nothing: {cause}")],
             Planned::Vacuum(_) => {
                 vec!["list the table's folder, and delete what no retained version needs".into()]
             }
@@ -137,31 +182,45 @@ impl Write {
             Planned::Applied(last) => {
                 return Ok(Written { applied_batch: Some(last), ..Written::default() });
             }
-            Planned::Idle => return Ok(Written::default()),
+            Planned::Idle(cause) => return Ok(Written { idle: Some(cause), ..Written::default() }),
             Planned::Vacuum(vacuum) => return vacuum.run(self.options.dry_run),
             Planned::Work { root, tip, work } => (root, tip, work),
         };
         if !self.options.dry_run {
             guard::check(&root, &tip, &self.session)?;
         }
+        let creates_table = tip.read_version.is_none();
         let mut written = self.drafts.removed_on_failure(|| {
             let transaction = work
                 .run(self.options.batch()?, self.started)
                 .map_err(|failure| blame_rival(failure, &root, &tip, &self.session))?;
             if self.options.dry_run || transaction.actions.is_empty() {
-                return Ok(Written { metrics: transaction.metrics, ..Written::default() });
+                let Transaction { metrics, operation, .. } = transaction;
+                return Ok(Written { metrics, operation, ..Written::default() });
             }
             hooks::after(transaction, &root, self.time_zone.clone(), &self.session, |transaction| {
                 commit(root.as_str(), transaction, tip, &self.drafts.locations(), &self.session)
             })
         })?;
-        if let Some(Err(error)) = written.version.map(|_| work.tidy(&self.session)) {
+        let tidy = |_| {
+            if creates_table {
+                release_claims(&root, &self.session)
+            } else {
+                work.tidy(&self.session)
+            }
+        };
+        if let Some(Err(error)) = written.version.map(tidy) {
             written
                 .warning
                 .get_or_insert(format!("the commit is done, but old files are left: {error}"));
         }
         Ok(written)
     }
+}
+
+fn release_claims(root: &Root, session: &Session) -> Result<()> {
+    let storage = &*session.context.storage;
+    Ok(storage.delete_all(&vacancy::claims(root, storage)?).map_err(weir_engine::Error::Io)?)
 }
 
 impl Written {

@@ -79,6 +79,9 @@ pub(super) fn is_in_table(
     if table.delta()?.state()?.metadata.id != transaction.state.metadata.id {
         return Ok(Some(false));
     }
+    if transaction.readds_files {
+        return Ok(None);
+    }
     let live: Vec<Action> = table.files(false)?.into_iter().map(|file| file.add.into()).collect();
     let (live, tombstones) = (added(&live), removed(&table.delta()?.carried_actions(i64::MIN)?));
     // Each new file and each new deletion vector has a name that no other commit has.

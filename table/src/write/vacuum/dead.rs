@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use weir_engine::FileRole;
 use weir_engine::storage::{Listed, Tree, is_draft};
-use weir_host::hidden;
+use weir_host::{hidden, vacancy};
 use weir_planner::autocdc::STATE_FOLDER;
 use weir_planner::{Metrics, Vacuum};
 
@@ -17,7 +17,7 @@ use crate::{Cursor, Result, Table};
 pub(super) struct Dead {
     /// Data, deletion vectors, change files and hidden state.
     data: Vec<Listed>,
-    /// What killed writers left in the log.
+    /// What killed writers left in the log, and their claims on the folder.
     drafts: Vec<Listed>,
     log: ExpiredLog,
     /// The folders that may go once they are empty, and whether each may go without having lost a file.
@@ -36,6 +36,8 @@ impl Dead {
         let log: Vec<_> = tree.files.iter().filter_map(|file| LogFile::parse(file, root)).collect();
         needed.add_versions(before, &log)?;
 
+        let restorable =
+            hidden::restorable_names(&tree.files, before, root, &*table.session.context.storage)?;
         let territory = Territory::of(table, tree);
         let (mut data, mut drafts) = (Vec::new(), Vec::new());
         for file in
@@ -47,7 +49,15 @@ impl Dead {
                     drafts.extend((is_draft(name) || is_probe(name)).then(|| file.clone()));
                     false
                 }
-                Some(STATE_FOLDER) => needed.record.is_some() && hidden::is_own_name(name),
+                Some(STATE_FOLDER) => {
+                    needed.record.is_some()
+                        && hidden::is_own_name(name)
+                        && !restorable.contains(name)
+                }
+                None if vacancy::is_claim(name) => {
+                    drafts.push(file.clone());
+                    false
+                }
                 _ => territory.contains(path),
             };
             if is_dead && !is_cursor(file, table)? {

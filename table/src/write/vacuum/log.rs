@@ -22,6 +22,8 @@ pub(super) struct ExpiredLog {
     /// commits may be gone.
     bases: Vec<Listed>,
     others: Vec<Listed>,
+    /// The checkpoints under `checkpointProtection`, which may go only after the commits.
+    protected: Vec<Listed>,
     sidecars: Vec<Listed>,
 }
 
@@ -39,9 +41,14 @@ impl ExpiredLog {
             Some(before) => first_kept_version(table, before, log, record)?,
             None => 0,
         };
+        // Before that version the log has a feature that was dropped, which a reader of what is left must not meet.
+        let protected = plan.protected_before().unwrap_or(0);
+        let first_kept = if first_kept < protected { 0 } else { first_kept };
         let (expired, kept) = log.split_at(log.partition_point(|file| file.version < first_kept));
         let (bases, others): (Vec<_>, Vec<_>) =
             expired.iter().partition(|file| file.is_checkpoint() || file.version == 0);
+        let (protected, bases): (Vec<_>, Vec<_>) =
+            bases.into_iter().partition(|file| file.is_checkpoint() && file.version < protected);
 
         let folder = table.root.folder("_delta_log/_sidecars");
         let is_sidecar = |file: &&Listed| {
@@ -56,11 +63,16 @@ impl ExpiredLog {
             });
         }
         let listed = |files: Vec<&LogFile>| files.iter().map(|file| file.listed.clone()).collect();
-        Ok(Self { bases: listed(bases), others: listed(others), sidecars })
+        Ok(Self {
+            bases: listed(bases),
+            others: listed(others),
+            protected: listed(protected),
+            sidecars,
+        })
     }
 
-    pub fn phases(&self) -> [&[Listed]; 3] {
-        [&self.bases, &self.others, &self.sidecars]
+    pub fn phases(&self) -> [&[Listed]; 4] {
+        [&self.bases, &self.others, &self.protected, &self.sidecars]
     }
 }
 

@@ -57,7 +57,7 @@ impl Vacuuming {
         if let Some(newest) = dead.newest_uncommitted()
             && self.can_give_notice()?
         {
-            let notice = self.plan.notice(newest, dead.notice_metrics());
+            let notice = self.plan.notice(newest, now, dead.notice_metrics());
             written = Committer::new(root, notice, self.tip.clone(), &[], session)
                 .run(|commit| rivals.extend(commit))?;
         }

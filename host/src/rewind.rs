@@ -1,0 +1,75 @@
+//! Takes an AutoCDC target's hidden state back to an earlier version, for a RESTORE.
+//!
+//! The old files are copied to new names. A batch that committed just before may be deleting them as
+//! spare, and the copies are files of this command, which no one else touches.
+
+use std::io::Write;
+
+use uuid::Uuid;
+use weir_engine::FileRole;
+use weir_engine::dv::Place;
+use weir_engine::storage::Storage;
+use weir_planner::Result;
+use weir_planner::actions::{Action, Vector};
+use weir_planner::autocdc::{LaterCommit, Manifest, Record, STATE_FOLDER};
+
+use crate::hidden::{find_manifest, store_manifest};
+use crate::location::Root;
+use crate::outside::LaterCommits;
+
+const COPY_BYTES: u64 = 8 << 20;
+
+/// `earlier` is the record at the first of `versions`, and the second is the latest. It gives the action
+/// that restores the record, and whether the hidden state fits the rows of that version, which it does
+/// unless something else had changed them. `None` if that state has been deleted.
+pub fn rewind(
+    earlier: &Record,
+    [version, latest]: [u64; 2],
+    root: &Root,
+    storage: &dyn Storage,
+) -> Result<Option<(Action, bool)>> {
+    let Some(mut manifest) = find_manifest(earlier, root, storage)? else { return Ok(None) };
+    match copy_files(&mut manifest, &root.folder(STATE_FOLDER), storage) {
+        Err(error) if error.is_not_found() => return Ok(None),
+        copied => copied?,
+    }
+    let record = earlier.restored(Manifest::new_name(), latest);
+    store_manifest(&manifest, &record, root, storage)?;
+    let later = LaterCommits { root, storage }.since(earlier, version)?;
+    Ok(Some((record.action(), later.iter().find_map(LaterCommit::outside_change).is_none())))
+}
+
+fn copy_files(
+    manifest: &mut Manifest,
+    folder: &Root,
+    storage: &dyn Storage,
+) -> weir_engine::Result<()> {
+    for file in &mut manifest.files {
+        let name = format!("part-00000-{}.parquet", Uuid::new_v4());
+        copy(&folder.resolve(&file.path)?, &folder.join(&name), storage)?;
+        file.path = name;
+        if let Some(Vector(vector)) = &mut file.deletion_vector
+            && let Some(place) = vector.place()?
+        {
+            let (old, copied) = (folder.deletion_vector(place)?, vector.in_file(Uuid::new_v4()));
+            if let Some(new @ Place::InTable(_)) = copied.place()? {
+                copy(&old, &folder.deletion_vector(new)?, storage)?;
+            }
+            *vector = copied;
+        }
+    }
+    Ok(())
+}
+
+fn copy(from: &str, to: &str, storage: &dyn Storage) -> weir_engine::Result<()> {
+    let failure =
+        |role, location| move |error| weir_engine::Error::Io(error).in_file(role, location);
+    let (unread, unwritten) = (failure(FileRole::Data, from), failure(FileRole::Output, to));
+    let old = storage.open(from).map_err(unread)?;
+    let mut new = storage.create_new(to).map_err(unwritten)?;
+    for start in (0..old.size()).step_by(COPY_BYTES as usize) {
+        let bytes = old.submit(start..old.size().min(start + COPY_BYTES)).wait().map_err(unread)?;
+        new.write_all(&bytes).map_err(unwritten)?;
+    }
+    new.finish().map_err(unwritten)
+}

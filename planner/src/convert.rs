@@ -1,0 +1,169 @@
+//! Plans `convert`: a log for a folder of Parquet files, which stay where they are.
+
+use std::collections::HashMap;
+
+use percent_encoding::percent_decode_str;
+use serde_json::json;
+use weir_engine::exec::{Input, OperatorPlan, Outcome, Stage};
+use weir_engine::expr::{Cast, CastMode};
+use weir_engine::types::{DataType, Field, name_key};
+use weir_engine::write::{Codec, Layout, NULL_FOLDER, WrittenFile};
+
+use crate::actions::{Action, Add, Values, uri_path};
+use crate::schema::diff::{Change, diff};
+use crate::scope::Scope;
+use crate::sql::{Builder, literal, split_list, split_path};
+use crate::write::{Target, respelled};
+use crate::{
+    Column, ConvertRequest, DataFile, Definition, Error, Plan, Request, Result, Schema,
+    Transaction, Type,
+};
+
+#[derive(Debug, Clone)]
+pub struct Convert {
+    /// It reads the files and finds their statistics, as a write would. The host must discard the
+    /// files that it writes.
+    pub plan: Plan,
+    pub files: Vec<DataFile>,
+    target: Target,
+}
+
+impl Convert {
+    /// `fields` are those of all the files. A file's `add.path` is its path under `root`, the location of
+    /// the folder, with no URI escapes.
+    pub fn new(
+        request: &Request,
+        options: &ConvertRequest,
+        fields: &[Field],
+        mut files: Vec<DataFile>,
+        root: &str,
+    ) -> Result<Self> {
+        diff(&[], fields).iter().try_for_each(Change::check_storable)?;
+        let (partitions, mut schema) = (partition_columns(options)?, Schema::of_fields(fields));
+        schema.columns.retain(|column| partitions.place(&column.name).is_none());
+        schema.columns.extend(partitions.columns.iter().cloned());
+        let partition_by = partitions.columns.iter().map(|column| column.name.clone()).collect();
+        let definition = Definition {
+            schema,
+            partition_by,
+            properties: options.properties.clone(),
+            ..Definition::default()
+        };
+        let (target, clock) =
+            (Target::new(request, definition.adopt_files()?, root)?, request.clock()?);
+
+        let cast = Cast { mode: CastMode::Ansi, zone: clock.zone.clone() };
+        for DataFile { add, .. } in &mut files {
+            add.partition_values = partition_values(&add.path, &target.data.partitions, &cast)?;
+            add.path = uri_path(&add.path).replace(':', "%3A");
+        }
+        let plan = statistics_plan(request, &target, Builder::new(&clock))?;
+        Ok(Self { plan, files, target })
+    }
+
+    pub fn finish(&self, outcome: &Outcome) -> Result<Transaction> {
+        let number = |file: &WrittenFile| file.partition_values.last()?.as_ref()?.parse().ok();
+        let found: HashMap<usize, _> =
+            outcome.files.iter().filter_map(|file| Some((number(file)?, file))).collect();
+        let add = |(number, file): (usize, &DataFile)| {
+            // A file without rows keeps the count that its footer gave.
+            let stats = found.get(&number).map(|own| self.target.statistics_json(own, None));
+            Action::from(Add {
+                stats: stats.or(file.add.stats.clone()),
+                data_change: true,
+                ..file.add.clone()
+            })
+        };
+        let (adds, state) =
+            (self.files.iter().enumerate().map(add).collect(), self.target.state.clone());
+        let count = self.files.len() as u64;
+        Ok(Transaction {
+            parameters: json!({
+                "numFiles": count.to_string(),
+                "partitionedBy": json!(state.metadata.partition_columns).to_string(),
+                "collectStats": "true",
+                "sourceFormat": "parquet",
+            }),
+            metrics: vec![("numConvertedFiles", count)],
+            readds_files: true,
+            ..Transaction::redefining("CONVERT", None, state, adds)
+        })
+    }
+}
+
+fn partition_columns(options: &ConvertRequest) -> Result<Schema> {
+    let Some(text) = &options.partition_by else { return Ok(Schema::default()) };
+    Schema::of_ddl(text).or_else(|error| {
+        let names = split_list(text);
+        let string =
+            |name: &String| Column::new(split_path(name).join("."), Type::Atomic(DataType::String));
+        let are_bare = names.iter().all(|name| !name.contains(' '));
+        if are_bare {
+            Ok(Schema { columns: names.iter().map(string).collect() })
+        } else {
+            Err(error)
+        }
+    })
+}
+
+/// From the `name=value` folders of a path, which must be those of the partition columns.
+fn partition_values(path: &str, columns: &[Field], cast: &Cast) -> Result<Values> {
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
+    let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
+    let found: Vec<_> = folders
+        .filter_map(|name| name.split_once('='))
+        .map(|(name, value)| (decoded(name), decoded(value)))
+        .collect();
+    if !found
+        .iter()
+        .map(|(name, _)| name_key(name))
+        .eq(columns.iter().map(|column| name_key(&column.name)))
+    {
+        let advice =
+            match Vec::from_iter(found.iter().map(|(name, _)| format!("{name} TYPE"))).join(", ") {
+                none if none.is_empty() => "It lies in no partition folder".into(),
+                names => format!("Its folders need --partition-by '{names}'"),
+            };
+        let message = format!("{path} does not have the table's partition columns. {advice}");
+        return Err(Error::spark("DELTA_UNEXPECTED_NUM_PARTITION_COLUMNS_FROM_FILE_NAME", message));
+    }
+    let value = |(column, (_, text)): (&Field, &(_, std::borrow::Cow<'_, str>))| {
+        let text = Some(&**text).filter(|text| !text.is_empty() && *text != NULL_FOLDER);
+        let value = respelled(text, column, cast).map_err(|cause| {
+            let message = format!(
+                "the folder of {path} has no {} for `{}`: {cause}",
+                column.data_type, column.name
+            );
+            Error::spark("DELTA_PARTITION_COLUMN_CAST_FAILED", message)
+        })?;
+        Ok((column.physical_name.clone(), value))
+    };
+    columns.iter().zip(&found).map(value).collect()
+}
+
+/// Writes each file's rows into one file, whose only partition value is the number of the first.
+fn statistics_plan(request: &Request, target: &Target, build: Builder<'_>) -> Result<Plan> {
+    let mut scope = Scope::new(&target.schema);
+    let row: Vec<_> =
+        (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
+    let mut route = target.new_rows_route(&row, target.checks(&row, build)?);
+    route.columns.truncate(target.data.fields.len());
+    route.columns.extend([scope.file_number(), literal::null_of(&DataType::String)]);
+    let layout = Layout {
+        partitions: vec![Field::new("file", DataType::Long)],
+        target_bytes: usize::MAX,
+        max_rows: u64::MAX,
+        codec: Some(Codec::UNCOMPRESSED),
+        ..Layout::clone(&target.data)
+    };
+    scope.prune_fields(route.expressions())?;
+    let (scan, constants) = scope.into_scan(None, route.reads(), request.zone()?);
+    let operators = vec![OperatorPlan::Write(layout.into(), vec![route]), OperatorPlan::Discard];
+    let stage = Stage {
+        name: "collect statistics",
+        input: Input::Splits(scan.clone()),
+        operators,
+        output: [].into(),
+    };
+    Ok(Plan { stages: vec![stage], scan, constants, command: request.command.clone() })
+}

@@ -1,0 +1,155 @@
+//! Whether a source fits its table, and the table's definition after a write.
+
+use weir_engine::expr::Cast;
+use weir_engine::types::{DataType, Field, name_key, quoted};
+
+use crate::definition::{Redefinition, check_unique_names, logical_path};
+use crate::schema::diff::{Change, ChangeKind, diff};
+use crate::schema::widening::widens;
+use crate::settings::TYPE_WIDENING;
+use crate::sql::split_path;
+use crate::{Definition, Error, Result, Schema, TableSchema, TableState, WriteRequest};
+
+const MISMATCH: &str = "DELTA_METADATA_MISMATCH";
+
+/// The columns that a source may give to this table, whose types a source of text is read as.
+pub fn given_columns(options: &WriteRequest, table: Option<&TableState>) -> Result<Vec<Field>> {
+    let table = table.filter(|_| !options.overwrite_schema);
+    let mut schema = table.map(|table| table.metadata.schema()).transpose()?.unwrap_or_default();
+    schema.columns.retain(|column| column.identity().is_none_or(|own| own.allows_explicit));
+    Ok(Schema::of_fields(&schema.fields()).fields())
+}
+
+pub(super) fn table_after(
+    options: &WriteRequest,
+    source: &TableSchema,
+    old: Option<&TableState>,
+) -> Result<TableState> {
+    check_unique_names(&Schema::of_fields(&source.fields))?;
+    let Some(old) = old else {
+        let (partition_by, cluster_by) = (options.partition_by.clone(), options.cluster_by.clone());
+        let (schema, properties) = (schema_of(options, source)?, options.properties.clone());
+        return Definition { schema, partition_by, cluster_by, properties }.create();
+    };
+    let mut table = Redefinition::of(Some(old))?;
+    let clustering = old.clustering.iter().filter_map(|path| logical_path(&table.schema, path));
+    let clustering: Vec<_> = clustering.collect();
+    options.properties.iter().try_for_each(|(key, value)| check_property(old, key, value))?;
+    if options.overwrite_schema {
+        replace_schema(&mut table, schema_of(options, source)?);
+        table.state.metadata.partition_columns = options.partition_by.clone();
+        let kept = clustering
+            .iter()
+            .map(|path| Vec::from_iter(path.iter().map(|name| quoted(name))).join("."));
+        table.cluster_by = Some(if options.cluster_by.is_empty() {
+            kept.collect()
+        } else {
+            options.cluster_by.clone()
+        });
+        return table.finish();
+    }
+    let partitions: Vec<_> =
+        old.metadata.partition_columns.iter().map(|name| vec![name.clone()]).collect();
+    check_layout("partitioned", &options.partition_by, &partitions)?;
+    check_layout("clustered", &options.cluster_by, &clustering)?;
+    let unchanged = table.schema.clone();
+    diff(&unchanged.fields(), &source.fields)
+        .iter()
+        .try_for_each(|change| absorb(change, options, &mut table))?;
+    if table.schema == unchanged { Ok(old.clone()) } else { table.finish() }
+}
+
+/// The source's columns, with what `--schema` declares of them.
+fn schema_of(options: &WriteRequest, source: &TableSchema) -> Result<Schema> {
+    diff(&[], &source.fields).iter().try_for_each(Change::check_storable)?;
+    let declared = options.schema.as_deref().map(Schema::of_ddl).transpose()?.unwrap_or_default();
+    let mut schema = Schema::of_fields(&source.fields);
+    for column in &mut schema.columns {
+        declared.column(&column.name).into_iter().for_each(|own| column.clone_from(own));
+    }
+    Ok(schema)
+}
+
+/// A column that keeps its name and its type stays the same stored column.
+fn replace_schema(table: &mut Redefinition<'_>, mut schema: Schema) {
+    for column in &mut schema.columns {
+        let old = table.schema.column(&column.name).filter(|old| old.data_type == column.data_type);
+        old.into_iter().for_each(|old| column.keep_mapping_of(old));
+    }
+    table.schema = schema;
+}
+
+/// Takes one difference between the table and the source into the table, or finds that it needs nothing.
+fn absorb(change: &Change, options: &WriteRequest, table: &mut Redefinition<'_>) -> Result<()> {
+    let path = change.path.join("`.`");
+    match &change.kind {
+        ChangeKind::Dropped => Ok(()),
+        ChangeKind::Added(_) | ChangeKind::Retyped { from: DataType::Void, .. }
+            if options.evolve =>
+        {
+            change.check_storable().and_then(|()| change.unite(&mut table.schema))
+        }
+        ChangeKind::Added(given) => Err(Error::spark(
+            MISMATCH,
+            format!(
+                "the source has `{path}`, of type {given}, and the table does not. Pass --evolve to add it"
+            ),
+        )),
+        ChangeKind::Retyped { from: own, to: given } if widens(given, own) => Ok(()),
+        ChangeKind::Retyped { from: own, to: given }
+            if options.evolve && table.can_widen(own, given) =>
+        {
+            table.widen(&change.path, crate::Type::of(given))
+        }
+        ChangeKind::Retyped { from: own, to: given } => {
+            let can_cast = Cast::exists(given, own);
+            if options.cast && can_cast {
+                return Ok(());
+            }
+            let widening = match table.can_widen(own, given) {
+                true => "--evolve to widen the column, ".into(),
+                false if widens(own, given) => format!(
+                    "--evolve, once the table has {TYPE_WIDENING}=true, to widen the column, "
+                ),
+                false => String::new(),
+            };
+            let casting = if can_cast { "--cast to convert the values, or " } else { "" };
+            let message = format!(
+                "`{path}` is {own} in the table, and {given} in the source. \
+                 Pass {widening}{casting}--mode overwrite --overwrite-schema to replace the table's rows and schema"
+            );
+            Err(Error::spark("DELTA_FAILED_TO_MERGE_FIELDS", message))
+        }
+    }
+}
+
+/// A job may repeat the options that created its table, but cannot change the table with them.
+fn check_layout(kind: &str, given: &[String], own: &[Vec<String>]) -> Result<()> {
+    let names = |paths: &[Vec<String>]| {
+        Vec::from_iter(paths.iter().map(|path| name_key(&path.join(".")))).join(", ")
+    };
+    let (given, own) =
+        (names(&Vec::from_iter(given.iter().map(|text| split_path(text)))), names(own));
+    if given.is_empty() || given == own {
+        return Ok(());
+    }
+    let table = if own.is_empty() { format!("not {kind}") } else { format!("{kind} by {own}") };
+    let message = format!(
+        "the table is {table}, so rows cannot be {kind} by {given}. Only --overwrite-schema changes that"
+    );
+    Err(Error::spark(MISMATCH, message))
+}
+
+fn check_property(old: &TableState, key: &str, value: &str) -> Result<()> {
+    let own = old.metadata.property(key);
+    let mut probe = Redefinition::of(Some(old))?;
+    let is_set = own.is_some_and(|own| own.eq_ignore_ascii_case(value));
+    if is_set || probe.set_property(key, value).is_ok_and(|()| probe.state == *old) {
+        return Ok(());
+    }
+    let own = own.map_or("is not set".into(), |own| format!("is '{own}'"));
+    let message = format!(
+        "the table exists, and its property {key} {own}. Change it with `weir alter --set`"
+    );
+    Err(Error::spark(MISMATCH, message))
+}

@@ -1,0 +1,104 @@
+//! The actions and the metrics of a write, as Delta's own gives them.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use weir_engine::exec::Outcome;
+use weir_engine::write::FileKind;
+
+use super::Insert;
+use crate::actions::Action;
+use crate::commit::{Reads, now_millis};
+use crate::schema::declared::IDENTITY_MARK;
+use crate::write::PartitionSet;
+use crate::{DataFile, Metrics, Result, TableState, Transaction, WriteMode};
+
+impl Insert {
+    /// `outcome` is that of the [`plan`](Self::plan), and `deleted` is what the deletion did. The
+    /// transaction is empty if there is nothing to log.
+    pub fn finish(&self, outcome: &Outcome, deleted: Option<Transaction>) -> Result<Transaction> {
+        let now = now_millis();
+        let mut actions: Vec<_> =
+            outcome.files.iter().map(|file| self.target.publish(file, None, now)).collect();
+        let written = outcome.files.iter().filter(|file| file.kind == FileKind::Data);
+        let mut metrics = vec![
+            ("numFiles", written.clone().count() as u64),
+            ("numOutputRows", written.clone().map(|file| file.rows).sum()),
+            ("numOutputBytes", written.map(|file| file.size).sum()),
+        ];
+        let reads = match (deleted, self.options.mode) {
+            (Some(deleted), _) => {
+                let is_kept = |name: &str| {
+                    name.starts_with("num") && !["numAddedFiles", "numAddedBytes"].contains(&name)
+                };
+                metrics.extend(deleted.metrics.into_iter().filter(|(name, _)| is_kept(name)));
+                actions.extend(deleted.actions);
+                deleted.reads
+            }
+            (None, Some(WriteMode::Overwrite)) => {
+                let (removed, reads) = self.overwritten(&actions)?;
+                metrics.extend(removal_metrics(&removed));
+                actions.extend(removed.iter().map(|file| file.removal(now).into()));
+                reads
+            }
+            (None, _) => Reads::Nothing,
+        };
+
+        let mode = self.options.mode.map_or("ErrorIfExists".into(), |mode| format!("{mode:?}"));
+        let partitions = json!(self.target.state.metadata.partition_columns).to_string();
+        let mut parameters = json!({"mode": mode, "partitionBy": partitions});
+        self.options
+            .replace_where
+            .iter()
+            .for_each(|text| parameters["predicate"] = text.as_str().into());
+        let state = self.with_identity_marks(outcome.numbered_rows);
+        Ok(Transaction {
+            parameters,
+            metrics,
+            reads,
+            ..Transaction::redefining("WRITE", self.old.as_ref(), state, actions)
+        })
+    }
+
+    /// The files that an overwrite without a condition removes, and what it has read to choose them.
+    fn overwritten(&self, added: &[Action]) -> Result<(Vec<&DataFile>, Reads)> {
+        if !self.options.dynamic_partitions || self.target.data.partitions.is_empty() {
+            return Ok((self.old_files.iter().collect(), Reads::Everything));
+        }
+        let new = added.iter().filter_map(|action| Some(&action.add.as_ref()?.partition_values));
+        let partitions = PartitionSet::new(&self.target, self.zone.clone(), new)?;
+        let mut replaced = BTreeSet::new();
+        for values in
+            BTreeSet::from_iter(self.old_files.iter().map(|file| &file.add.partition_values))
+        {
+            replaced.extend(partitions.contains(values)?.then_some(values));
+        }
+        let removed: Vec<_> = self
+            .old_files
+            .iter()
+            .filter(|file| replaced.contains(&file.add.partition_values))
+            .collect();
+        let paths = removed.iter().map(|file| file.add.path.clone()).collect();
+        Ok((removed, Reads::Partitions { partitions: partitions.into(), paths }))
+    }
+
+    /// The table's state once this many rows have been given identity values.
+    fn with_identity_marks(&self, rows: i64) -> TableState {
+        let (mut state, mut schema) = (self.target.state.clone(), self.target.declared.clone());
+        for &place in self.numbered.iter().filter(|_| rows > 0) {
+            let column = &mut schema.columns[place];
+            let last = column.identity().and_then(|identity| identity.value(rows - 1));
+            last.into_iter().for_each(|last| column.set(IDENTITY_MARK, last));
+            state.metadata.schema_string = schema.to_json().to_string();
+        }
+        state
+    }
+}
+
+fn removal_metrics(removed: &[&DataFile]) -> Metrics {
+    let bytes = removed.iter().fold(0, |sum, file| file.add.size.saturating_add(sum));
+    let rows: Option<u64> =
+        removed.iter().try_fold(0, |sum, file| file.live_rows()?.checked_add(sum));
+    let metrics = [("numRemovedFiles", removed.len() as u64), ("numRemovedBytes", bytes)];
+    metrics.into_iter().chain(rows.map(|rows| ("numDeletedRows", rows))).collect()
+}

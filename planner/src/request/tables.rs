@@ -1,0 +1,119 @@
+//! Requests that create a table, add rows to it, redefine it, or go through its history.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct WriteRequest {
+    /// A file, a folder, a Delta table, or `-` for standard input. Absent when the host has the rows.
+    pub source: Option<String>,
+    /// When absent, the files' names tell it.
+    pub source_format: Option<SourceFormat>,
+    /// The types of the source's columns, as DDL.
+    pub schema: Option<String>,
+    /// When absent, the table is created, and must not exist.
+    pub mode: Option<WriteMode>,
+    pub partition_by: Vec<String>,
+    pub cluster_by: Vec<String>,
+    pub properties: BTreeMap<String, String>,
+    /// These three narrow or widen an overwrite.
+    pub replace_where: Option<String>,
+    pub dynamic_partitions: bool,
+    pub overwrite_schema: bool,
+    /// Whether the table takes the source's new columns and wider types.
+    pub evolve: bool,
+    /// Whether values are cast to their columns' types.
+    pub cast: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WriteMode {
+    Append,
+    Overwrite,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceFormat {
+    Parquet,
+    Csv,
+    #[serde(alias = "jsonl")]
+    Json,
+    /// Arrow's IPC format for streams.
+    Arrow,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct CreateRequest {
+    /// Columns and constraints, as in the parentheses of a CREATE TABLE.
+    pub schema: String,
+    pub partition_by: Vec<String>,
+    pub cluster_by: Vec<String>,
+    pub properties: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ConvertRequest {
+    /// The columns that the folders' names hold, as DDL. A column without a type is a string.
+    pub partition_by: Option<String>,
+    pub properties: BTreeMap<String, String>,
+}
+
+/// The changes are made in the order of these fields, in one commit.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct AlterRequest {
+    pub set: BTreeMap<String, String>,
+    pub unset: Vec<String>,
+    pub drop_constraints: Vec<String>,
+    /// The new name of each column or field.
+    pub rename_columns: BTreeMap<String, String>,
+    /// Each is DDL, such as `address.zip string after city`.
+    pub add_columns: Vec<String>,
+    /// Each is a column or a field and its new type, such as `id bigint`.
+    pub widen: Vec<String>,
+    /// An empty list ends the clustering.
+    pub cluster_by: Option<Vec<String>>,
+    pub drop_columns: Vec<String>,
+    /// The condition of each CHECK constraint, by its name.
+    pub add_constraints: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct RestoreRequest {
+    pub version: Option<u64>,
+    pub timestamp: Option<String>,
+    /// Whether rows that `forget` erased may come back.
+    pub undo_forget: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct HistoryRequest {
+    /// How many of the latest commits to give. All that the log has when absent.
+    pub limit: Option<usize>,
+}
+
+impl WriteRequest {
+    /// Refuses options that contradict each other.
+    pub fn check(&self) -> Result<()> {
+        let kinds = [self.replace_where.is_some(), self.dynamic_partitions, self.overwrite_schema];
+        let cause = match kinds.into_iter().filter(|&is_chosen| is_chosen).count() {
+            0 => return Ok(()),
+            1 if self.mode == Some(WriteMode::Overwrite) => return Ok(()),
+            1 => "need --mode overwrite",
+            _ => "exclude each other",
+        };
+        Err(Error::Request(format!(
+            "--replace-where, --dynamic-partitions and --overwrite-schema {cause}"
+        )))
+    }
+}

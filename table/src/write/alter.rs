@@ -1,0 +1,58 @@
+//! Runs `alter`.
+
+use std::time::Instant;
+
+use weir_planner::autocdc::{DOMAIN, Record};
+use weir_planner::{Alter, AlterRequest, Request, Transaction};
+
+use super::{Planned, Work};
+use crate::{AsOf, Query, Result, Session, Table};
+
+struct Altering {
+    alter: Alter,
+    /// One for each of the audits.
+    counts: Vec<Query>,
+    table: Table,
+}
+
+pub(super) fn plan(
+    location: &str,
+    request: &Request,
+    options: &AlterRequest,
+    session: Session,
+) -> Result<Planned> {
+    let table = Table::open(location, AsOf::Latest, &session)?;
+    let (state, tip) = table.head()?;
+    let is_target = Record::of(table.delta()?.domain(DOMAIN)?.as_deref(), &state)?.is_some();
+    let alter = Alter::new(request, options, state, is_target, table.root.as_str())?;
+    let counts = alter.audits.iter().map(|audit| Query::of(&table, audit.plan.clone(), None));
+    let counts = counts.collect::<Result<_>>()?;
+    Ok(Planned::Work {
+        root: table.root.clone(),
+        tip,
+        work: Box::new(Altering { alter, counts, table }),
+    })
+}
+
+impl Work for Altering {
+    fn explain(&self) -> Result<Vec<String>> {
+        Ok(self
+            .alter
+            .explain()
+            .into_iter()
+            .chain(self.counts.iter().flat_map(Query::explain))
+            .collect())
+    }
+
+    fn bytes(&self) -> u64 {
+        self.counts.iter().fold(0, |sum, count| count.bytes().saturating_add(sum))
+    }
+
+    fn run(&mut self, _: Option<(&str, i64)>, _: Instant) -> Result<Transaction> {
+        for (audit, violations) in self.alter.audits.iter().zip(&self.counts) {
+            audit.check(violations.count()?)?;
+        }
+        let files = self.alter.starts_row_tracking().then(|| self.table.files(true)).transpose()?;
+        Ok(self.alter.finish(files.unwrap_or_default())?)
+    }
+}

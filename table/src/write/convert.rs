@@ -1,0 +1,116 @@
+//! Runs `convert`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use weir_engine::storage::{Listed, is_draft};
+use weir_host::location::Root;
+use weir_planner::commit::Tip;
+use weir_planner::{Convert, ConvertRequest, Request, Transaction};
+
+use super::drafts::Drafts;
+use super::{Planned, Work};
+use crate::source::open_parquet;
+use crate::storage::Spot;
+use crate::{Error, Query, Result, Session};
+
+/// The marks of formats whose own log says which files count. Their folders can hold dead rows.
+const OTHER_FORMATS: [(&str, &str); 3] = [
+    ("_spark_metadata", "a Spark streaming sink"),
+    (".hoodie", "a Hudi table"),
+    ("_weir_autocdc", "an AutoCDC target that has lost its log"),
+];
+
+struct Converting {
+    convert: Convert,
+    query: Query,
+    session: Session,
+}
+
+pub(super) fn plan(
+    location: &str,
+    request: &Request,
+    options: &ConvertRequest,
+    session: Session,
+) -> Result<Planned> {
+    let spot = Spot::find(location, &*session.context.storage)?;
+    if spot.is_table {
+        return Ok(Planned::Idle("the folder is a Delta table already"));
+    }
+    let root = Root::new(&spot.location);
+    let listed = data_files(&root, &session)
+        .map_err(|cause| Error::Options(format!("{location} cannot be converted: {cause}")))?;
+    let mut source = open_parquet(&listed, &[], &session)?;
+    for (file, listed) in source.files.iter_mut().zip(&listed) {
+        file.add.path = root.relative(&listed.location).unwrap_or_default().into();
+        file.add.modification_time = listed.millis();
+    }
+    let convert =
+        Convert::new(request, options, &source.schema.fields, source.files, root.as_str())?;
+    let session =
+        session.with_storage(Arc::new(Drafts::new(session.context.storage.clone(), true)));
+    let query = Query::over(convert.plan.clone(), convert.files.clone(), root.clone(), &session)?;
+    Ok(Planned::Work {
+        root,
+        tip: Tip::default(),
+        work: Box::new(Converting { convert, query, session }),
+    })
+}
+
+/// Every file that is not hidden. VACUUM would delete one that the table left out.
+fn data_files(root: &Root, session: &Session) -> Result<Vec<Listed>, String> {
+    let tree = session.context.storage.walk(&root.join("")).map_err(|error| error.to_string())?;
+    let steps = |location: &str| {
+        Vec::from_iter(root.relative(location).unwrap_or_default().split('/').map(String::from))
+    };
+    let is_hidden = |location: &str| {
+        steps(location).iter().any(|name| {
+            is_draft(name)
+                || name.starts_with('.')
+                || (name.starts_with('_') && !name.contains('='))
+        })
+    };
+    for file in &tree.files {
+        let steps = steps(&file.location);
+        let format =
+            OTHER_FORMATS.iter().find(|(mark, _)| steps[0] == *mark).map(|(_, format)| *format);
+        let format =
+            format.or(steps.contains(&"_delta_log".into()).then_some("a Delta table inside it"));
+        let is_vectors = file.name().starts_with("deletion_vector_") || steps[0] == "_change_data";
+        if let Some(format) = format.or(is_vectors.then_some("a Delta table that has lost its log"))
+        {
+            return Err(format!(
+                "{} belongs to {format}, so not every Parquet file need hold live rows",
+                file.location
+            ));
+        }
+    }
+    if let Some(link) = tree.links.iter().find(|link| !is_hidden(link)) {
+        return Err(format!("{link} is a link"));
+    }
+    // Hadoop marks a folder in an object store with an empty file.
+    let is_mark = |file: &Listed| {
+        file.size == 0 && (file.location.ends_with('/') || file.location.ends_with("_$folder$"))
+    };
+    let files: Vec<_> = tree
+        .files
+        .into_iter()
+        .filter(|file| !is_hidden(&file.location) && !is_mark(file))
+        .collect();
+    if files.is_empty() { Err("it is no folder of Parquet files".into()) } else { Ok(files) }
+}
+
+impl Work for Converting {
+    fn explain(&self) -> Result<Vec<String>> {
+        Ok(self.query.explain())
+    }
+
+    fn bytes(&self) -> u64 {
+        self.query.bytes()
+    }
+
+    fn run(&mut self, _: Option<(&str, i64)>, _: Instant) -> Result<Transaction> {
+        self.query.complete()?;
+        Ok(self.convert.finish(&self.session.context.take_outcome())?)
+    }
+}

@@ -1,0 +1,34 @@
+//! Runs `create`.
+
+use std::time::Instant;
+
+use weir_planner::commit::Tip;
+use weir_planner::{CreateRequest, Request, Transaction};
+
+use super::{Planned, Work, site};
+use crate::{Result, Session};
+
+struct Creating(Transaction);
+
+pub(super) fn plan(
+    location: &str,
+    request: &Request,
+    options: &CreateRequest,
+    session: Session,
+) -> Result<Planned> {
+    let (root, None) = site::find(location, &session)? else {
+        return Err(site::exists(location, "`weir alter` changes its columns and properties"));
+    };
+    let work = Box::new(Creating(weir_planner::create(request, options, root.as_str())?));
+    Ok(Planned::Work { root, tip: Tip::default(), work })
+}
+
+impl Work for Creating {
+    fn explain(&self) -> Result<Vec<String>> {
+        Ok(vec!["commit the table's definition, and write no rows".into()])
+    }
+
+    fn run(&mut self, _: Option<(&str, i64)>, _: Instant) -> Result<Transaction> {
+        Ok(self.0.clone())
+    }
+}

@@ -1,0 +1,30 @@
+//! The place that a command writes to: a table, or a folder that may become one.
+
+use weir_host::location::Root;
+use weir_host::vacancy;
+
+use crate::storage::Spot;
+use crate::{AsOf, Error, Result, Session, Table};
+
+/// The table at `location`, or `None` for a folder that is new or empty. Any other is refused.
+pub(super) fn find(location: &str, session: &Session) -> Result<(Root, Option<Table>)> {
+    let storage = &*session.context.storage;
+    let spot = Spot::find(location, storage)?;
+    let root = Root::new(&spot.location);
+    let table = match Table::at(location, spot, AsOf::Latest, session) {
+        Err(Error::NotATable { .. }) => match vacancy::check(&root, storage) {
+            Ok(()) => return Ok((root, None)),
+            // A rival may have created the table meanwhile.
+            Err(refusal) => Table::open(location, AsOf::Latest, session).map_err(|_| refusal)?,
+        },
+        table => table?,
+    };
+    table.delta()?;
+    Ok((root, Some(table)))
+}
+
+/// The error of a command that only creates. `advice` is a sentence.
+pub(super) fn exists(location: &str, advice: &str) -> Error {
+    let message = format!("{location} is a table already. {advice}");
+    weir_engine::Error::spark("DELTA_PATH_EXISTS", message).into()
+}
