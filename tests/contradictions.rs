@@ -42,7 +42,7 @@ fn decimals(precision: u8) -> Decimal128Array {
 
 #[track_caller]
 fn count(table: impl AsRef<std::ffi::OsStr>, condition: &str) -> u64 {
-    weir("count", table).args(&["--where", condition]).text().trim().parse().unwrap()
+    weir("count", &table).args(&["--where", condition]).text().trim().parse().unwrap()
 }
 
 #[test]
@@ -215,10 +215,8 @@ fn an_empty_partition_value_is_an_empty_string_or_binary() {
 fn an_empty_partition_value_of_another_type_is_null() {
     let types =
         ["integer", "date", "timestamp", "decimal(5,2)", "double", "boolean", "timestamp_ntz"];
-    assert_eq!(
-        weir("scan", empty_partitions(&types)).text(),
-        "id,a,b,c,d,e,f,g\n1,,,,,,,\n2,,,,,,,\n"
-    );
+    let table = empty_partitions(&types);
+    assert_eq!(weir("scan", &table).text(), "id,a,b,c,d,e,f,g\n1,,,,,,,\n2,,,,,,,\n");
 }
 
 #[test]
