@@ -32,6 +32,7 @@ struct Version {
     job: Option<usize>,
     committed_at: i64,
     rows: Rows,
+    sequences: BTreeMap<i64, i64>,
     files: BTreeSet<String>,
     /// As in Delta, their retention runs from the commit, even if it is the latest.
     change_files: Vec<String>,
@@ -110,6 +111,10 @@ impl Ledger {
             if is_repeated || ending.is_some_and(|ending| ending != Ending::Unknown) {
                 self.fail(format!("job {number} commits again, or after it has ended"));
             }
+            if let Job::Restore { version } = job {
+                let Version { rows, sequences, .. } = &self.versions[version];
+                (self.rows, self.sequences) = (rows.clone(), sequences.clone());
+            }
             job.apply(&mut self.rows, &mut self.sequences);
         }
         let change_files = self.replay(&objects.get(location).unwrap(), objects);
@@ -123,6 +128,7 @@ impl Ledger {
             job,
             committed_at: now,
             rows: self.rows.clone(),
+            sequences: self.sequences.clone(),
             files,
             change_files,
         });
@@ -191,7 +197,7 @@ impl Ledger {
             let files = manifest["files"].as_array().into_iter().flatten();
             let files = files.map(|file| files_of(&folder, file));
             let files = files.flat_map(|(file, vector)| vector.into_iter().chain([file]));
-            self.hidden = files.chain([location]).collect();
+            self.hidden = files.chain([location]).filter(|_| domain["removed"] != true).collect();
         }
         of_kind("cdc").map(|file| files_of(&self.root, file).0).collect()
     }

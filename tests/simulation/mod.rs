@@ -1,4 +1,4 @@
-//! A seeded simulation: several processes write, optimize and vacuum one table, over storage that
+//! A seeded simulation: several processes create, write, alter, restore, optimize and vacuum one table, over storage that
 //! fails, delays, reorders and loses answers, with long pauses and clocks that disagree.
 //!
 //! The processes run Weir's real commands on threads, but only one at a time, and the seed chooses
@@ -59,17 +59,21 @@ fn run(job: &Job, number: usize, scenario: &Scenario, world: &Arc<World>) {
     let process = Process::start(world, number, job);
     let result = Write::plan(&scenario.root, &job.request(&process), &process.session())
         .and_then(Write::run);
-    let ending = ending_of(&result, process.had_fault(), scenario);
+    let ending = ending_of(&result, process.had_fault(), |error| scenario.explains(job, error));
     world.finish_job(process.job(), ending);
     check_rows(scenario, world);
 }
 
-fn ending_of(result: &weir_table::Result<Written>, had_fault: bool, scenario: &Scenario) -> Ending {
+fn ending_of(
+    result: &weir_table::Result<Written>,
+    had_fault: bool,
+    is_explained: impl Fn(&Error) -> bool,
+) -> Ending {
     match result {
         Ok(written) => Ending::Done(written.version),
         Err(Error::Conflict(_)) => Ending::Lost,
         Err(Error::UnknownOutcome { .. } | Error::Unfinished { .. }) => Ending::Unknown,
-        Err(error) if had_fault || scenario.explains(error) => Ending::Failed,
+        Err(error) if had_fault || is_explained(error) => Ending::Failed,
         Err(error) => Ending::Unexplained(error.to_string()),
     }
 }

@@ -39,6 +39,8 @@ pub enum Start {
     /// A table that AutoCDC has still to give its columns.
     EmptyTarget,
     Nothing,
+    /// The same, for jobs that create the table by appending.
+    NothingYet,
     /// Someone's Parquet files, and no log.
     ForeignFiles,
 }
@@ -63,10 +65,34 @@ pub enum Job {
     },
     /// Events for SCD1: an id, a sequence that is also the value, and whether it is a delete.
     Apply(Vec<(i64, i64, bool)>),
+    /// One row, with an id that no other job has.
+    Append {
+        id: i64,
+    },
+    /// This row takes the place of its partition's rows, or of all.
+    Overwrite {
+        id: i64,
+        value: i64,
+        reach: Reach,
+    },
+    Restore {
+        version: usize,
+    },
+    /// It adds a constraint that every row keeps, or switches row tracking on.
+    Alter {
+        constraint: Option<i64>,
+    },
     Optimize,
     Vacuum {
         hours: u32,
     },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Reach {
+    Table,
+    Condition,
+    Partition,
 }
 
 impl Scenario {
@@ -77,6 +103,7 @@ impl Scenario {
             (Start::Rows(Spelling::Mount), 1),
             (Start::EmptyTarget, 4),
             (Start::Nothing, 2),
+            (Start::NothingYet, 1),
             (Start::ForeignFiles, 1),
         ];
         let start = starts.choose_weighted(rng, |(_, weight)| *weight).unwrap().0;
@@ -111,7 +138,7 @@ impl Scenario {
         let (mut fields, mut files) =
             (vec![field("id", "long"), field("value", "long")], Vec::new());
         match self.start {
-            Start::Nothing => return,
+            Start::Nothing | Start::NothingYet => return,
             Start::ForeignFiles => {
                 let path =
                     "day=1/part-00000-3f1c2a9e-7b1d-4c55-9a10-0e6d2f8b4c71.c000.snappy.parquet";
@@ -154,10 +181,14 @@ impl Scenario {
     }
 
     /// Whether a job may fail in this way although its storage did not.
-    pub fn explains(&self, error: &Error) -> bool {
+    pub fn explains(&self, job: &Job, error: &Error) -> bool {
+        let is_out_of_reach = ["VERSION_NOT_FOUND", "RETENTION_DURATION", "cannot be restored"]
+            .iter()
+            .any(|cause| error.to_string().contains(cause));
         match self.start {
+            _ if matches!(job, Job::Restore { .. }) && is_out_of_reach => true,
             Start::Rows(Spelling::Mount) => matches!(error, Error::Unproved { .. }),
-            Start::Nothing => matches!(error, Error::NotATable { .. }),
+            Start::Nothing | Start::NothingYet => matches!(error, Error::NotATable { .. }),
             Start::ForeignFiles => true,
             _ => false,
         }
@@ -189,10 +220,18 @@ impl Job {
     fn choose(rng: &mut StdRng, start: Start, serial: &mut i64) -> Self {
         let mut next = || std::mem::replace(serial, *serial + 1);
         let id = rng.random_range(0..IDS);
-        match (rng.random_range(0..10), start) {
-            (0..3, _) => Self::Vacuum { hours: *[0, 0, 1, 168].choose(rng).unwrap() },
-            (3, _) => Self::Optimize,
-            (4, Start::Rows(_)) => Self::Delete { id },
+        match (rng.random_range(0..16), start) {
+            (0..4, _) => Self::Vacuum { hours: *[0, 0, 1, 168].choose(rng).unwrap() },
+            (4, _) => Self::Optimize,
+            (5..7, _) => Self::Restore { version: rng.random_range(0..3) },
+            (7, Start::Rows(_)) => Self::Alter { constraint: rng.random::<bool>().then(next) },
+            (8, Start::Rows(_)) => Self::Delete { id },
+            (9..11, Start::Rows(_)) => {
+                let reach =
+                    *[Reach::Table, Reach::Condition, Reach::Partition].choose(rng).unwrap();
+                Self::Overwrite { id, value: 1 << next(), reach }
+            }
+            (11..13, Start::Rows(_)) | (_, Start::NothingYet) => Self::Append { id: IDS + next() },
             (_, Start::Rows(_)) => Self::Add { id, amount: 1 << next() },
             _ => {
                 let mut event = |_| {
@@ -206,7 +245,31 @@ impl Job {
 
     pub fn request(&self, process: &Process) -> Request {
         let row = |id: &i64| format!("part = {} AND id = {id}", id % 2);
+        let write = |id: i64, value: i64, mode: &str| {
+            let source = format!("gs://bucket/rows/{}.csv", process.job());
+            process.put(&source, format!("id,value,part\n{id},{value},{}\n", id % 2).into());
+            json!({"write": {"source": source, "mode": mode, "partition_by": ["part"]}})
+        };
         let mut request: Value = match self {
+            Self::Append { id } => write(*id, 0, "append"),
+            Self::Overwrite { id, value, reach } => {
+                let mut request = write(*id, *value, "overwrite");
+                match reach {
+                    Reach::Table => {}
+                    Reach::Condition => {
+                        request["write"]["replace_where"] = format!("id % 2 = {}", id % 2).into()
+                    }
+                    Reach::Partition => request["write"]["dynamic_partitions"] = true.into(),
+                }
+                request
+            }
+            Self::Restore { version } => json!({"restore": {"version": version}}),
+            Self::Alter { constraint: Some(number) } => {
+                json!({"alter": {"add_constraints": {format!("rule{number}"): "value >= 0"}}})
+            }
+            Self::Alter { constraint: None } => {
+                json!({"alter": {"set": {"delta.enableRowTracking": "true"}}})
+            }
             Self::Add { id, amount } => {
                 json!({"update": {"set": [format!("value = value + {amount}")], "where": row(id)}})
             }
@@ -230,6 +293,7 @@ impl Job {
     }
 
     /// The model: what committing this job does to the rows. `sequences` has each id's latest event.
+    /// The ledger, which has the earlier versions, models a restore.
     pub fn apply(&self, rows: &mut Rows, sequences: &mut BTreeMap<i64, i64>) {
         match self {
             Self::Add { id, amount } => _ = rows.entry(*id).and_modify(|value| *value += amount),
@@ -242,7 +306,12 @@ impl Job {
                     }
                 }
             }
-            Self::Optimize | Self::Vacuum { .. } => {}
+            Self::Append { id } => _ = rows.insert(*id, 0),
+            Self::Overwrite { id, value, reach } => {
+                rows.retain(|other, _| *reach != Reach::Table && other % 2 != id % 2);
+                rows.insert(*id, *value);
+            }
+            Self::Restore { .. } | Self::Alter { .. } | Self::Optimize | Self::Vacuum { .. } => {}
         }
     }
 }
