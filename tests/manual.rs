@@ -10,7 +10,17 @@ use crate::support::tables::Scratch;
 fn the_examples_print_what_the_manual_shows() {
     let scratch = Scratch::empty();
     let programs = Path::new(env!("CARGO_BIN_EXE_weir")).parent().unwrap();
-    for page in ["start", "cli", "updates", "autocdc", "changes", "pipelines", "skew"] {
+    for page in [
+        "start",
+        "writing",
+        "altering",
+        "cli",
+        "updates",
+        "autocdc",
+        "changes",
+        "pipelines",
+        "skew",
+    ] {
         let text = std::fs::read_to_string(project(&format!("docs/{page}.md"))).unwrap();
         let mut printed = String::new();
         for (language, block) in
