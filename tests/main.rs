@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod alter;
 mod autocdc;
 mod autocdc_faults;
 mod autocdc_model;
@@ -13,9 +14,11 @@ mod bad_input;
 mod changes;
 mod changes_histories;
 mod checkpoints;
+mod clustering;
 mod commands;
 mod commits;
 mod contradictions;
+mod convert;
 mod corpus;
 mod cursor;
 mod dml;
@@ -35,6 +38,7 @@ mod oracle;
 mod parquet_rules;
 mod promises;
 mod reads;
+mod restore;
 mod settings;
 mod simulation;
 mod skew;
@@ -42,3 +46,4 @@ mod stalled_writers;
 mod support;
 mod upkeep;
 mod vacuum;
+mod write;

@@ -140,6 +140,37 @@ static void upkeep(const char *table, const char *file) {
               "\"numDeletedFiles\":0"));
 }
 
+/* A new table takes the rows of a stream, and is altered and restored. */
+static void lifecycle(const char *table) {
+  char copy[4096], *commits = NULL;
+  snprintf(copy, sizeof copy, "%s/_copy", table);
+  const char *create = "{\"version\": 1, \"create\": {\"schema\": \"id bigint, city string\"}}";
+  CHECK(gives(planned(copy, create), "\"version\":0", "\"metrics\":{}"));
+
+  const char *append = "{\"version\": 1, \"write\": {\"mode\": \"append\"}}";
+  const char *evolve = "{\"version\": 1, \"write\": {\"mode\": \"append\", \"evolve\": true}}";
+  for (int evolves = 0; evolves < 2; evolves++) {
+    WeirScan *scan = NULL;
+    WeirWrite *write = NULL;
+    struct ArrowArrayStream stream;
+    CHECK(weir_scan_new_for_table(table, "{\"version\": 1, \"scan\": {}}", "{\"version\": 0}", &scan, &error) == WEIR_STATUS_OK);
+    CHECK(weir_scan_stream(scan, &stream, &error) == WEIR_STATUS_OK);
+    if (evolves) {
+      CHECK(weir_write_new_for_stream(copy, &stream, evolve, NULL, &write, &error) == WEIR_STATUS_OK);
+      CHECK(gives(write, "\"version\":1", "\"numOutputRows\":12"));
+    } else {
+      REFUSED(weir_write_new_for_stream(copy, &stream, append, NULL, &write, &error), WEIR_STATUS_FAILED, "--evolve");
+    }
+    CHECK(stream.release == NULL);
+    weir_scan_free(&scan);
+  }
+  CHECK(gives(planned(copy, "{\"version\": 1, \"alter\": {\"set\": {\"a\": \"b\"}}}"), "\"version\":2", "metrics"));
+  CHECK(gives(planned(copy, "{\"version\": 1, \"restore\": {\"version\": 0}}"), "\"version\":3", "\"numRemovedFiles\":1"));
+  CHECK(weir_history_of_table(copy, "{\"version\": 1, \"history\": {\"limit\": 1}}", NULL, &commits, &error) == WEIR_STATUS_OK);
+  CHECK(strstr(commits, "\"deleted\":12") != NULL && strstr(commits, "WRITE") == NULL);
+  weir_string_free(&commits);
+}
+
 /* Feeds one split, and counts what becomes of the files that it is asked to write. */
 struct Host {
   WeirSplit split;
@@ -210,6 +241,7 @@ int main(int argc, char **argv) {
   table_level(argv[1]);
   history(argv[1], argv[2]);
   upkeep(argv[1], argv[2]);
+  lifecycle(argv[1]);
   task_level(argv[2]);
   return 0;
 }

@@ -1,4 +1,5 @@
 pub mod changes;
+pub mod desk;
 pub mod dimension;
 pub mod faults;
 pub mod hooks;
