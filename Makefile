@@ -19,7 +19,7 @@ MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progr
 
 .PHONY: test test-rust test-c test-storage test-spark test-spark-main test-spark-others test-dist \
 	test-memory fuzz lint headers build-debug build-release install spark dist bench bench-scan \
-	bench-writes bench-history bench-growth bench-skew bench-upkeep bench-spark bench-commands \
+	bench-loads bench-writes bench-history bench-growth bench-skew bench-upkeep bench-spark bench-commands \
 	bench-docs bench-kernels spark-data
 
 test: test-rust test-c test-storage test-spark
@@ -160,13 +160,16 @@ define install_library
 	sed 's/@VERSION@/$(VERSION)/' ffi/package/weir.pc > "$2/lib/pkgconfig/weir.pc"
 endef
 
-bench: bench-scan bench-writes bench-history bench-growth bench-upkeep bench-skew bench-spark bench-commands
+bench: bench-scan bench-loads bench-writes bench-history bench-growth bench-upkeep bench-skew bench-spark bench-commands
 
 chosen = $(if $(ONLY),$(filter $(ONLY),$1),$1)
 
 # ONLY="dv20 runs" measures just those tables.
 bench-scan: build-release $(TOOLS)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench_scan.py target/release $(TABLES) $(ONLY)
+
+bench-loads: build-release $(TOOLS)/installed $(TABLES)/written
+	$(TOOLS)/bin/python tools/bench_loads.py target/release/weir $(TABLES)
 
 # ONLY="update delete" measures just that work.
 bench-writes: build-release $(TOOLS)/installed $(TABLES)/written
