@@ -1,13 +1,14 @@
 //! Rows as a multiset of values, whichever of Arrow's layouts held them. NaN equals NaN here, and
-//! -0.0 differs from 0.0.
+//! -0.0 differs from 0.0. Variants are compared by the values that they encode.
 
 use std::fs::File;
 use std::path::Path;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchReader};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchReader, StructArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Field, Float64Type, Int64Type};
 use arrow::ipc::reader::{FileReader, StreamReader};
+use parquet_variant::Variant;
 
 #[derive(Debug, PartialEq)]
 pub struct Rows {
@@ -80,6 +81,7 @@ fn values(array: &dyn Array) -> Vec<String> {
     };
     let texts: Vec<String> = match array.data_type() {
         DataType::Null => vec![String::new(); array.len()],
+        DataType::Struct(_) if let Some(variants) = variants(array.as_struct()) => variants,
         DataType::Struct(_) => joined(array.as_struct().columns(), array.len())
             .iter()
             .map(|row| format!("({row})"))
@@ -117,4 +119,36 @@ fn values(array: &dyn Array) -> Vec<String> {
         .zip(&nulls)
         .map(|(text, valid)| if valid { text } else { "NULL".into() })
         .collect()
+}
+
+/// The values of `parts`, or `None` if it is not a column of valid variants.
+fn variants(parts: &StructArray) -> Option<Vec<String>> {
+    (parts.column_names() == ["value", "metadata"]).then_some(())?;
+    let [value, metadata] = [0, 1].map(|part| cast(parts.column(part), &DataType::BinaryView).ok());
+    let (value, metadata) = (value?, metadata?);
+    let text = |row| {
+        if parts.is_null(row) {
+            return Some(String::new());
+        }
+        let [value, metadata] = [&value, &metadata].map(|part| part.as_binary_view().value(row));
+        Variant::try_new(metadata, value).ok().map(variant_text)
+    };
+    (0..parts.len()).map(text).collect()
+}
+
+/// Leaves out what an encoder may choose: the ids of keys, and the widths of integers and lengths.
+fn variant_text(variant: Variant<'_, '_>) -> String {
+    match variant {
+        Variant::Object(fields) => {
+            let fields = fields.iter().map(|(key, value)| (key, variant_text(value)));
+            format!("{:?}", fields.collect::<std::collections::BTreeMap<_, _>>())
+        }
+        Variant::List(items) => format!("{:?}", items.iter().map(variant_text).collect::<Vec<_>>()),
+        Variant::Int8(number) => number.to_string(),
+        Variant::Int16(number) => number.to_string(),
+        Variant::Int32(number) => number.to_string(),
+        Variant::Int64(number) => number.to_string(),
+        Variant::ShortString(text) => format!("{:?}", Variant::String(text.as_str())),
+        other => format!("{other:?}"),
+    }
 }
