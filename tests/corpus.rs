@@ -18,11 +18,6 @@ fn check(corpus: &Path, entry: &str, simd: &str) -> Option<String> {
         }
         // Spark cannot export these, so only the log can vouch for them.
         Ok(rows) => counted(&rows),
-        Err(message)
-            if entry.contains("variant") && message.contains("shredded variants, and column `") =>
-        {
-            None
-        }
         Err(message) => Some(message),
     };
     failure.map(|failure| format!("{entry}: {failure}"))

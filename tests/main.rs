@@ -42,3 +42,4 @@ mod stalled_writers;
 mod support;
 mod upkeep;
 mod vacuum;
+mod variants;

@@ -10,6 +10,7 @@ mod fused;
 mod page;
 mod reading;
 mod resolve;
+mod shredded;
 mod statistics;
 mod stock;
 mod vet;

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType as ArrowType;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::Conversion;
+use super::{Conversion, shredded};
 use crate::batch::nested;
 use crate::types::{DataType, Field};
 use crate::{Error, Result};
@@ -30,6 +31,11 @@ pub(super) enum Kind {
     },
     List(Box<Reading>),
     Map(Box<[Reading; 2]>),
+    /// A variant that is rebuilt from `parts`, which reads the same Parquet group as a struct.
+    Shredded {
+        parts: Box<Reading>,
+        path: String,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -55,6 +61,7 @@ impl Reading {
             Kind::Struct { stored, .. } => stored.iter().flat_map(Self::leaves).collect(),
             Kind::List(element) => element.leaves(),
             Kind::Map(entry) => entry.iter().flat_map(Self::leaves).collect(),
+            Kind::Shredded { parts, .. } => parts.leaves(),
         }
     }
 
@@ -75,11 +82,21 @@ impl Reading {
 
     /// Makes the column from the stock reader's array, in which a map is a list of pairs.
     pub(super) fn assemble(&self, stored: &ArrayRef) -> Result<ArrayRef> {
+        self.assemble_under(stored, None)
+    }
+
+    /// `outer` marks the rows in which an enclosing struct is NULL. A required group has no NULLs
+    /// of its own, and holds filler in those rows.
+    fn assemble_under(&self, stored: &ArrayRef, outer: Option<&NullBuffer>) -> Result<ArrayRef> {
+        let absent = stored.nulls().or(outer);
         match &self.kind {
+            Kind::Shredded { parts, path } => shredded::rebuild(parts, stored, absent, path),
             Kind::Leaf(leaf) => leaf.conversion.apply(stored.clone()),
             Kind::Struct { fields, places, stored: readings } => {
                 let child = |(field, place): (&Field, &Option<usize>)| match *place {
-                    Some(place) => readings[place].assemble(stored.as_struct().column(place)),
+                    Some(place) => {
+                        readings[place].assemble_under(stored.as_struct().column(place), absent)
+                    }
                     None => Ok(new_null_array(&field.data_type.to_arrow(), stored.len())),
                 };
                 let children = fields.iter().zip(places).map(child).collect::<Result<_>>()?;

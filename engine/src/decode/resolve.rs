@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::reading::{Kind, Leaf, Reading};
-use super::{Calendar, Conversion, Rebase};
+use super::{Calendar, Conversion, Rebase, shredded};
 use crate::file::layout::{Node, Shape};
 use crate::time::Zone;
 use crate::types::{DataType, Field, name_key, variant_fields};
@@ -109,15 +109,14 @@ impl<'a> Resolver<'a> {
             }
             (Shape::Struct(nodes) | Shape::Variant(nodes), DataType::Variant) => {
                 let has = |name| nodes.iter().any(|node| node.name == name);
-                if has("typed_value") {
-                    return Err(Error::Unsupported(format!(
-                        "shredded variants, and column `{path}` is one. Leave the column out"
-                    )));
-                }
-                if !has("value") || !has("metadata") {
+                if has("metadata") && has(shredded::TYPED_VALUE) {
+                    let parts = shredded::parts(node, self.calendar).ok_or_else(mismatch)?;
+                    Kind::Shredded { parts: Box::new(parts), path: path.into() }
+                } else if has("metadata") && has("value") {
+                    self.structure(nodes, variant_fields().into(), path)?
+                } else {
                     return Err(mismatch());
                 }
-                self.structure(nodes, variant_fields().into(), path)?
             }
             (Shape::List(element), DataType::Array(wanted)) => {
                 Kind::List(Box::new(self.reading(element, wanted, path)?))

@@ -116,6 +116,7 @@ fn describe(reading: &Reading, name: &str) -> ParquetResult<(TypePtr, ArrowField
             (primitive.with_repetition(repetition).build()?, leaf.physical_type())
         }
         Kind::Struct { stored, .. } => group(name, repetition, stored)?,
+        Kind::Shredded { parts, .. } => return describe(parts, name),
         Kind::List(element) => {
             describe(element, "element").and_then(|(element, hint)| list(element, hint))?
         }

@@ -125,6 +125,7 @@ fn has_type(node: &Node, data_type: &DataType, today: bool) -> bool {
         (Shape::Map(keys, values), DataType::Map(key, value)) => {
             has_type(keys, key, today) && has_type(values, value, today)
         }
+        // A variant is never copied, so a new file holds it unshredded.
         _ => false,
     }
 }
