@@ -2,23 +2,23 @@
 //!
 //! The parquet crate writes no checksums. So Weir takes its pages, or those of a copied chunk, adds
 //! the field to each header, and corrects the sizes and offsets that the footer will hold.
+//! Pages from Weir's own encoder get their headers here.
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::sync::Mutex;
 
 use bytes::{Buf, Bytes};
+use parquet::basic::{Encoding, PageType};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::writer::SerializedRowGroupWriter;
 
 use super::page_header::{self, PageHeader, PageKind};
+use super::thrift::{self, NEXT_INTEGER, push_integers};
 use crate::bits::varint;
 use crate::{Error, Result};
-
-/// In Thrift's compact protocol, this starts an `i32` field whose id is one more than the last.
-const NEXT_INTEGER: u8 = 0x15;
 
 #[derive(Default)]
 pub struct Chunk {
@@ -48,7 +48,7 @@ impl Chunk {
         Ok(chunk)
     }
 
-    /// `header` is the parquet crate's, and `body` is its page after compression.
+    /// `header` has no checksum yet, and `body` is its page after compression.
     pub fn add_encoded(&mut self, header: &[u8], body: Bytes) -> Result<()> {
         let (Some((parsed, _)), Some(header)) =
             (page_header::parse(header)?, with_checksum(header, &body))
@@ -57,6 +57,38 @@ impl Chunk {
         };
         self.add(&parsed, header, body);
         Ok(())
+    }
+
+    /// Adds a version 1 data page. `body` is its `size` bytes after compression.
+    pub fn add_data_page(
+        &mut self,
+        rows: usize,
+        encoding: Encoding,
+        size: usize,
+        body: Bytes,
+    ) -> Result<()> {
+        let levels = Encoding::RLE as i32;
+        let fields = [header_count(rows)?, encoding as i32, levels, levels];
+        self.add_new(PageType::DATA_PAGE, &fields, size, body)
+    }
+
+    /// Adds a page of plain entries. `body` is its `size` bytes after compression.
+    pub fn add_dictionary_page(&mut self, entries: usize, size: usize, body: Bytes) -> Result<()> {
+        let fields = [header_count(entries)?, Encoding::PLAIN as i32];
+        self.add_new(PageType::DICTIONARY_PAGE, &fields, size, body)
+    }
+
+    /// `fields` are those of the struct that the header has for this type of page.
+    fn add_new(&mut self, kind: PageType, fields: &[i32], size: usize, body: Bytes) -> Result<()> {
+        let mut header = Vec::new();
+        push_integers(&[kind as i32, header_count(size)?, header_count(body.len())?], &mut header);
+        // The struct's id is 5 in a data page and 7 in a dictionary page, and the last id was 3.
+        let id_distance = if kind == PageType::DATA_PAGE { 2 } else { 4 };
+        header.push(id_distance << 4 | thrift::STRUCT);
+        push_integers(fields, &mut header);
+        // A zero ends each of the two structs.
+        header.extend([0, 0]);
+        self.add_encoded(&header, body)
     }
 
     fn add(&mut self, parsed: &PageHeader, header: Bytes, body: Bytes) {
@@ -117,6 +149,10 @@ impl Read for Chunk {
     }
 }
 
+fn header_count(count: usize) -> Result<i32> {
+    i32::try_from(count).map_err(|_| Error::Unsupported("a Parquet page of 2 GiB or more".into()))
+}
+
 /// A header starts with the page's type and its two sizes, and the checksum is its fourth field.
 /// `None` if it has a checksum already, or spells its fields in another way.
 fn with_checksum(mut header: &[u8], body: &[u8]) -> Option<Bytes> {
@@ -128,15 +164,7 @@ fn with_checksum(mut header: &[u8], body: &[u8]) -> Option<Bytes> {
             new.extend(bytes);
         }
     }
-    for number in [i32::try_from(body.len()).ok()?, crc32fast::hash(body) as i32] {
-        new.push(NEXT_INTEGER);
-        let mut zigzag = ((number << 1) ^ (number >> 31)) as u32;
-        while zigzag >= 0x80 {
-            new.push(zigzag as u8 | 0x80);
-            zigzag >>= 7;
-        }
-        new.push(zigzag as u8);
-    }
+    push_integers(&[i32::try_from(body.len()).ok()?, crc32fast::hash(body) as i32], &mut new);
     // The high four bits of the next field are its id's distance from the field before it.
     let (next, rest) = header.split_first().filter(|(next, _)| **next >> 4 > 1)?;
     new.push(next - 0x10);

@@ -25,6 +25,7 @@ pub(crate) use codec::compress;
 pub(crate) use copy::StoredColumn;
 pub(crate) use index::PageIndex;
 pub(crate) use pages::Pages;
+pub(crate) use thrift::push_varint;
 
 use crate::exec::{Context, Counter};
 use crate::storage::{PendingRead, ReadableFile};

@@ -1,4 +1,4 @@
-//! Thrift's compact protocol, as far as reading headers and stepping over values needs it.
+//! Thrift's compact protocol, as far as page headers and stepping over values need it.
 
 use crate::bits::varint;
 
@@ -9,6 +9,7 @@ pub const TRUE: u8 = 1;
 pub const FALSE: u8 = 2;
 pub const BYTE: u8 = 3;
 pub const I16: u8 = 4;
+pub const I32: u8 = 5;
 pub const I64: u8 = 6;
 pub const DOUBLE: u8 = 7;
 pub const BINARY: u8 = 8;
@@ -17,6 +18,26 @@ pub const SET: u8 = 10;
 pub const MAP: u8 = 11;
 pub const STRUCT: u8 = 12;
 pub const UUID: u8 = 13;
+
+/// The first byte of an `i32` field whose id is one more than the last.
+pub const NEXT_INTEGER: u8 = 1 << 4 | I32;
+
+/// Appends a LEB128 number.
+pub fn push_varint(mut number: u64, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+/// Appends `i32` fields whose ids follow the last one's.
+pub fn push_integers(numbers: &[i32], out: &mut Vec<u8>) {
+    for number in numbers {
+        out.push(NEXT_INTEGER);
+        push_varint(u64::from(((number << 1) ^ (number >> 31)) as u32), out);
+    }
+}
 
 /// Each method returns `None` for bytes that are not valid, or that end too soon.
 #[derive(Clone)]
