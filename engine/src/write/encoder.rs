@@ -1,62 +1,106 @@
-//! Encodes a row group. The parquet crate makes its pages, and Weir compresses and checksums them.
+//! Encodes a row group. Flat columns of the common types go through Weir's own encoder, and all
+//! others through the parquet crate's.
 
-use std::fmt;
-use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::io::Write;
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::compute::cast;
-use arrow::datatypes::SchemaRef;
-use bytes::Bytes;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnWriter, ArrowRowGroupWriterFactory, PageKey, PageStore, PageStoreArgs,
-    PageStoreFactory, compute_leaves,
-};
-use parquet::errors::ParquetError;
-use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
-use parquet::schema::types::TypePtr;
+use arrow::datatypes::{Schema, SchemaRef};
+use parquet::arrow::arrow_writer::compute_leaves;
+use parquet::file::writer::SerializedRowGroupWriter;
+use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
-use super::Codec;
+use super::flat::{FlatEncoder, Kind, Limits};
+use super::stock::{StockEncoder, StockFactory};
+use super::{Codec, ColumnStatistics, schema};
 use crate::Result;
-use crate::file::{Chunk, compress};
 
 pub struct GroupEncoder {
     schema: SchemaRef,
-    factory: ArrowRowGroupWriterFactory,
-    stores: Arc<Stores>,
+    stored: SchemaDescriptor,
+    codec: Codec,
+    limits: Limits,
+    /// One for each column of `schema`.
+    columns: Vec<Column>,
+    stock: StockFactory,
     /// Empty when no row group is in progress.
     leaves: Vec<LeafEncoder>,
 }
 
-pub struct LeafEncoder {
-    writer: ArrowColumnWriter,
-    pages: Pages,
+#[derive(Clone, Copy)]
+enum Column {
+    Flat { kind: Kind, leaf: usize },
+    Stock,
+}
+
+pub enum LeafEncoder {
+    Flat(Box<FlatEncoder>),
+    Stock(Box<StockEncoder>),
 }
 
 impl GroupEncoder {
     /// `stored` is the Parquet schema of the columns of `schema`.
     pub fn new(schema: SchemaRef, stored: TypePtr, codec: Codec) -> Result<Self> {
-        // The parquet crate makes encoders only for the columns of a file, so it is shown an idle one.
-        let idle = SerializedFileWriter::new(io::sink(), stored, Arc::default())?;
-        let stores = Arc::new(Stores { codec, made: Mutex::default() });
-        let factory = ArrowRowGroupWriterFactory::try_new(&idle, schema.clone())?
-            .with_page_store_factory(stores.clone());
-        Ok(Self { schema, factory, stores, leaves: Vec::new() })
+        let stored = SchemaDescriptor::new(stored);
+        let mut columns = vec![Column::Stock; schema.fields().len()];
+        for (leaf, descriptor) in stored.columns().iter().enumerate() {
+            let column = stored.get_column_root_idx(leaf);
+            if let Some(kind) = Kind::of(schema.field(column).data_type(), descriptor) {
+                columns[column] = Column::Flat { kind, leaf };
+            }
+        }
+        let (fields, types): (Vec<_>, Vec<_>) = (schema.fields().iter())
+            .zip(stored.root_schema().get_fields())
+            .zip(&columns)
+            .filter(|(_, column)| matches!(column, Column::Stock))
+            .map(|((field, stored), _)| (field.clone(), stored.clone()))
+            .unzip();
+        let stock = StockFactory::new(Arc::new(Schema::new(fields)), schema::root(types)?, codec)?;
+        let limits = Limits::DEFAULT;
+        Ok(Self { schema, stored, codec, limits, columns, stock, leaves: Vec::new() })
     }
 
-    pub fn write<'a>(&mut self, columns: impl Iterator<Item = &'a ArrayRef>) -> Result<()> {
+    #[cfg(test)]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    pub fn write<'a>(&mut self, arrays: impl Iterator<Item = &'a ArrayRef>) -> Result<()> {
         if self.is_empty() {
-            let writers = self.factory.create_column_writers(0)?.into_iter();
-            let pages = std::mem::take(&mut *lock(&self.stores.made));
-            self.leaves =
-                writers.zip(pages).map(|(writer, pages)| LeafEncoder { writer, pages }).collect();
+            self.start_group()?;
         }
         let mut encoders = self.leaves.iter_mut();
-        for (column, field) in columns.zip(self.schema.fields()) {
-            let leaves = compute_leaves(field, &cast(column, field.data_type())?)?;
-            for (leaf, encoder) in leaves.iter().zip(&mut encoders) {
-                encoder.writer.write(leaf)?;
+        for ((array, field), column) in arrays.zip(self.schema.fields()).zip(&self.columns) {
+            let array = match array.data_type() == field.data_type() {
+                true => array.clone(),
+                false => cast(array, field.data_type())?,
+            };
+            if let Column::Flat { .. } = column {
+                if let Some(LeafEncoder::Flat(encoder)) = encoders.next() {
+                    encoder.write(&array)?;
+                }
+                continue;
             }
+            for leaf in compute_leaves(field, &array)? {
+                if let Some(LeafEncoder::Stock(encoder)) = encoders.next() {
+                    encoder.write(&leaf)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn start_group(&mut self) -> Result<()> {
+        let mut stock = self.stock.encoders()?;
+        for (leaf, descriptor) in self.stored.columns().iter().enumerate() {
+            self.leaves.extend(match self.columns[self.stored.get_column_root_idx(leaf)] {
+                Column::Flat { kind, .. } => {
+                    let flat = FlatEncoder::new(kind, descriptor.clone(), self.codec, self.limits);
+                    Some(LeafEncoder::Flat(flat.into()))
+                }
+                Column::Stock => stock.next().map(|encoder| LeafEncoder::Stock(encoder.into())),
+            });
         }
         Ok(())
     }
@@ -66,16 +110,32 @@ impl GroupEncoder {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.leaves.iter().map(|leaf| leaf.writer.memory_size()).sum()
+        let of_leaf = |leaf: &LeafEncoder| match leaf {
+            LeafEncoder::Flat(encoder) => encoder.memory_bytes(),
+            LeafEncoder::Stock(encoder) => encoder.memory_bytes(),
+        };
+        self.leaves.iter().map(of_leaf).sum()
     }
 
     /// About the size that the row group would have in its file if it ended here.
     pub fn stored_bytes(&self) -> usize {
-        let of_leaf = |leaf: &LeafEncoder| {
-            let (all, done) = (leaf.writer.get_estimated_total_bytes(), lock(&leaf.pages.done));
-            all.saturating_sub(done.encoded_bytes) + done.chunk.stored_bytes()
+        let of_leaf = |leaf: &LeafEncoder| match leaf {
+            LeafEncoder::Flat(encoder) => encoder.stored_bytes(),
+            LeafEncoder::Stock(encoder) => encoder.stored_bytes(),
         };
         self.leaves.iter().map(of_leaf).sum()
+    }
+
+    /// Whether encoding this column finds its [`statistics`](Self::statistics).
+    pub fn has_statistics(&self, column: usize) -> bool {
+        matches!(self.columns[column], Column::Flat { .. })
+    }
+
+    /// The exact bounds and the NULLs of a column in the row group in progress.
+    pub fn statistics(&self, column: usize) -> Result<Option<ColumnStatistics>> {
+        let Column::Flat { leaf, .. } = self.columns[column] else { return Ok(None) };
+        let Some(LeafEncoder::Flat(encoder)) = self.leaves.get(leaf) else { return Ok(None) };
+        encoder.statistics(self.schema.field(column).data_type()).map(Some)
     }
 
     /// Ends the row group, and returns its leaves in the schema's order.
@@ -89,70 +149,9 @@ impl LeafEncoder {
         self,
         group: &mut SerializedRowGroupWriter<'_, W>,
     ) -> Result<()> {
-        let mut described = self.writer.close()?.close().clone();
-        described.metadata =
-            described.metadata.into_builder().set_compression_codec(self.pages.codec).build()?;
-        std::mem::take(&mut lock(&self.pages.done).chunk).append_to(group, described)
-    }
-}
-
-/// Gives each leaf's encoder a store, and keeps a handle to it.
-struct Stores {
-    codec: Codec,
-    made: Mutex<Vec<Pages>>,
-}
-
-/// Takes one leaf's pages from the parquet crate, which puts each header and then its body.
-#[derive(Clone)]
-struct Pages {
-    codec: Codec,
-    header: Option<Bytes>,
-    done: Arc<Mutex<Finished>>,
-}
-
-#[derive(Default)]
-struct Finished {
-    chunk: Chunk,
-    /// The size of its pages before compression.
-    encoded_bytes: usize,
-}
-
-impl fmt::Debug for Stores {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "stores of {} pages", self.codec)
-    }
-}
-
-impl PageStoreFactory for Stores {
-    fn create(&self, _: &PageStoreArgs<'_>) -> Result<Box<dyn PageStore>, ParquetError> {
-        let pages = Pages { codec: self.codec, header: None, done: Arc::default() };
-        lock(&self.made).push(pages.clone());
-        Ok(Box::new(pages))
-    }
-}
-
-impl PageStore for Pages {
-    fn put(&mut self, bytes: Bytes) -> Result<PageKey, ParquetError> {
-        let mut done = lock(&self.done);
-        done.encoded_bytes += bytes.len();
-        match self.header.take() {
-            None => self.header = Some(bytes),
-            Some(header) => compress(self.codec, bytes)
-                .and_then(|body| done.chunk.add_encoded(&header, body))
-                .map_err(|error| ParquetError::External(error.into()))?,
+        match self {
+            Self::Flat(encoder) => encoder.append_to(group),
+            Self::Stock(encoder) => encoder.append_to(group),
         }
-        Ok(PageKey::new(0))
     }
-
-    fn take(&mut self, _: PageKey) -> Result<Bytes, ParquetError> {
-        Err(ParquetError::General("pages leave their store only as a whole chunk".into()))
-    }
-
-    fn memory_size(&self) -> usize {
-        lock(&self.done).chunk.stored_bytes()
-    }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

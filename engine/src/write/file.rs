@@ -13,6 +13,7 @@ use super::encoder::GroupEncoder;
 use super::{ColumnStatistics, Layout, WrittenFile, schema};
 use crate::batch::Batch;
 use crate::exec::{Context, Counter};
+use crate::expr::{Expr, Op};
 use crate::file::{ParquetFile, StoredColumn};
 use crate::storage::FileWriter;
 use crate::types::Strings;
@@ -39,6 +40,9 @@ pub struct FileBuilder {
     encoder: GroupEncoder,
     /// For each of the layout's fields, how many leaves it has.
     leaves: Vec<usize>,
+    /// For each of the layout's statistics, the encoder's column that has them. With `None`, they
+    /// take a pass of their own over each batch.
+    statistics_columns: Vec<Option<usize>>,
     written: WrittenFile,
 }
 
@@ -96,6 +100,14 @@ impl FileBuilder {
                 .all(|&column| copied[column].is_none())
                 .then(ColumnStatistics::default)
         });
+        let encoder_columns: Vec<_> =
+            (0..copied.len()).filter(|&field| copied[field].is_none()).collect();
+        let statistics_column = |path: &Expr| match path.op {
+            Op::Column { index, .. } => (encoder_columns.binary_search(&index).ok())
+                .filter(|&column| encoder.has_statistics(column)),
+            _ => None,
+        };
+        let statistics_columns = layout.statistics.iter().map(statistics_column).collect();
         let written = WrittenFile {
             kind: layout.kind,
             path,
@@ -106,15 +118,26 @@ impl FileBuilder {
             copied_from,
         };
         let (layout, context) = (layout.clone(), context.clone());
-        Ok(Self { layout, context, location, file, copied, encoder, leaves, written })
+        Ok(Self {
+            layout,
+            context,
+            location,
+            file,
+            copied,
+            encoder,
+            leaves,
+            statistics_columns,
+            written,
+        })
     }
 
     /// `batch` has the layout's columns. The copied ones only hold their places.
     pub fn write(&mut self, batch: &Batch) -> Result<()> {
         let columns = batch.columns.iter().zip(&self.copied).filter(|(_, copy)| copy.is_none());
         self.encoder.write(columns.map(|(column, _)| column))?;
-        for (path, statistics) in self.layout.statistics.iter().zip(&mut self.written.statistics) {
-            if let Some(statistics) = statistics {
+        let paths = self.layout.statistics.iter().zip(&self.statistics_columns);
+        for ((path, column), statistics) in paths.zip(&mut self.written.statistics) {
+            if let (None, Some(statistics)) = (column, statistics) {
                 statistics.add(&path.evaluate(batch)?, &path.data_type)?;
             }
         }
@@ -140,6 +163,14 @@ impl FileBuilder {
     pub fn end_group(&mut self, source: Option<(&ParquetFile, usize)>) -> Result<()> {
         if self.encoder.is_empty() {
             return Ok(());
+        }
+        let paths = self.layout.statistics.iter().zip(&self.statistics_columns);
+        for ((path, column), statistics) in paths.zip(&mut self.written.statistics) {
+            if let (Some(column), Some(statistics)) = (column, statistics)
+                && let Some(of_group) = self.encoder.statistics(*column)?
+            {
+                statistics.merge(&of_group, &path.data_type)?;
+            }
         }
         naming(&self.location, || {
             let (mut group, mut encoders) =

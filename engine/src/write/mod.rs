@@ -7,10 +7,12 @@
 mod batches;
 mod encoder;
 mod file;
+mod flat;
 mod names;
 mod route;
 mod schema;
 mod statistics;
+mod stock;
 mod table;
 mod vectors;
 

@@ -22,6 +22,16 @@ pub struct ColumnStatistics {
 impl ColumnStatistics {
     pub(super) fn add(&mut self, values: &ArrayRef, data_type: &DataType) -> Result<()> {
         self.nulls += values.logical_null_count() as u64;
+        self.widen(values, data_type)
+    }
+
+    /// Adds the rows that `other` describes.
+    pub(super) fn merge(&mut self, other: &Self, data_type: &DataType) -> Result<()> {
+        self.nulls += other.nulls;
+        other.bounds.iter().try_for_each(|bounds| self.widen(bounds, data_type))
+    }
+
+    fn widen(&mut self, values: &ArrayRef, data_type: &DataType) -> Result<()> {
         if data_type.is_numeric() || data_type.is_datetime() || *data_type == DataType::String {
             self.bounds = match (&self.bounds, bounds(values)) {
                 (Some(earlier), Some(these)) => bounds(&concat(&[earlier, &these])?),

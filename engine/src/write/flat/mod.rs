@@ -1,0 +1,289 @@
+//! Weir's own encoder for top-level columns that are not nested.
+//!
+//! A chunk starts with a dictionary, and goes on with plain pages once the dictionary is full. Each
+//! batch is converted to its Parquet physical type and loses its NULLs (`kind`). Its values join the
+//! open page as dictionary indices or as plain bytes (`numbers`, `strings`), which also finds their
+//! bounds (`summary`). The same bounds serve the column index, the chunk's statistics (`metadata`)
+//! and Delta's statistics.
+
+mod hybrid;
+mod kind;
+mod metadata;
+mod numbers;
+mod slots;
+mod strings;
+mod summary;
+#[cfg(test)]
+mod tests;
+
+use std::io::Write;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::compute::filter;
+use arrow::datatypes::DataType as ArrowType;
+use parquet::basic::Encoding;
+use parquet::file::properties::{
+    DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, DEFAULT_DICTIONARY_PAGE_SIZE_LIMIT, DEFAULT_PAGE_SIZE,
+};
+use parquet::file::writer::SerializedRowGroupWriter;
+use parquet::schema::types::ColumnDescPtr;
+
+pub use kind::Kind;
+use metadata::ChunkMetadata;
+use summary::{Bound, Summary};
+
+use super::{Codec, ColumnStatistics};
+use crate::bits::Bits;
+use crate::file::{Chunk, compress};
+use crate::{Error, Result};
+
+/// The sizes at which a page or a dictionary ends. One value may take it past a limit in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    page_rows: usize,
+    page_bytes: usize,
+    dictionary_bytes: usize,
+}
+
+impl Limits {
+    /// The parquet crate's limits, which are also those of Spark's writer.
+    pub const DEFAULT: Self = Self {
+        page_rows: DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT,
+        page_bytes: DEFAULT_PAGE_SIZE,
+        dictionary_bytes: DEFAULT_DICTIONARY_PAGE_SIZE_LIMIT,
+    };
+}
+
+/// The distinct values of a chunk, numbered in the order of their first rows.
+trait Dictionary: Send {
+    /// Adds leading `values` to `page` as indices, and returns how many. It stops after the value
+    /// that brings the dictionary to `max_bytes`. `values` come from [`Kind::physical`], without NULLs.
+    fn add(&mut self, values: &dyn Array, page: &mut OpenPage, max_bytes: usize) -> usize;
+
+    /// Appends the entries at `indices` in plain encoding.
+    fn write_entries(&self, indices: &mut dyn Iterator<Item = u32>, out: &mut Vec<u8>);
+
+    fn entries(&self) -> usize;
+
+    /// The size of all entries in plain encoding.
+    fn plain_bytes(&self) -> usize;
+
+    fn memory_bytes(&self) -> usize;
+}
+
+/// The data page in progress. Its values are in one of `indices`, `plain` and `booleans`.
+#[derive(Default)]
+struct OpenPage {
+    /// How many data pages of the chunk come before it.
+    number: u32,
+    /// One bit for each row, set if the row is not NULL.
+    valid: Bits,
+    indices: Vec<u32>,
+    plain: Vec<u8>,
+    booleans: Bits,
+    summary: Summary,
+}
+
+/// Encodes one column chunk.
+pub struct FlatEncoder {
+    kind: Kind,
+    is_optional: bool,
+    codec: Codec,
+    limits: Limits,
+    /// `None` once pages are plain.
+    dictionary: Option<Box<dyn Dictionary>>,
+    page: OpenPage,
+    chunk: Chunk,
+    metadata: ChunkMetadata,
+}
+
+impl FlatEncoder {
+    pub fn new(kind: Kind, column: ColumnDescPtr, codec: Codec, limits: Limits) -> Self {
+        Self {
+            kind,
+            is_optional: column.max_def_level() > 0,
+            codec,
+            limits,
+            dictionary: match kind {
+                Kind::Boolean => None,
+                Kind::Int32 | Kind::Float => Some(numbers::dictionary::<i32>(kind)),
+                Kind::Int64 | Kind::Double => Some(numbers::dictionary::<i64>(kind)),
+                Kind::WideDecimal { .. } => Some(numbers::dictionary::<i128>(kind)),
+                Kind::Bytes { .. } => Some(strings::dictionary()),
+            },
+            page: OpenPage::default(),
+            chunk: Chunk::default(),
+            metadata: ChunkMetadata::new(kind, column),
+        }
+    }
+
+    /// `array` has the Arrow type for which the encoder's [`Kind`] was chosen.
+    pub fn write(&mut self, array: &ArrayRef) -> Result<()> {
+        let mut values = self.kind.physical(array)?;
+        let valid = match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            None => Bits::filled(true, array.len()),
+            Some(_) if !self.is_optional => {
+                return Err(Error::Internal("a required column was given a NULL".into()));
+            }
+            Some(nulls) => {
+                values = filter(&values, &BooleanArray::from(nulls.inner().clone()))?;
+                Bits::from(nulls.inner())
+            }
+        };
+        let (mut row, mut value) = (0, 0);
+        while row < valid.len() {
+            let end = valid.len().min(row + self.limits.page_rows - self.page.valid.len());
+            let rows = valid.as_slice().slice(row..end);
+            let offered = rows.count_ones();
+            let taken = self.add_values(&values.slice(value, offered));
+            let rows = if taken == offered { rows } else { rows.slice(0..rows.prefix_with(taken)) };
+            self.page.valid.push_slice(rows);
+            self.page.summary.rows += rows.len();
+            self.page.summary.nulls += rows.len() - taken;
+            (row, value) = (row + rows.len(), value + taken);
+            if self.page.valid.len() == self.limits.page_rows
+                || self.page.plain.len() >= self.limits.page_bytes
+                || self.is_dictionary_full()
+            {
+                self.end_page(false)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        let page = &self.page;
+        let bits = page.valid.len() + page.booleans.len();
+        let buffers = page.indices.capacity() * size_of::<u32>() + page.plain.capacity() + bits / 8;
+        let dictionary = self.dictionary.as_ref().map_or(0, |entries| entries.memory_bytes());
+        let bounds = page.summary.memory_bytes() + self.metadata.memory_bytes();
+        buffers + dictionary + bounds + self.chunk.stored_bytes()
+    }
+
+    /// About the size that the chunk would have if it ended here. What is not yet compressed counts
+    /// in full.
+    pub fn stored_bytes(&self) -> usize {
+        let indexed = self.dictionary.as_deref().map_or(0, |entries| self.indexed_bytes(entries));
+        self.chunk.stored_bytes() + indexed + self.page.plain.len() + self.page.booleans.len() / 8
+    }
+
+    /// The exact bounds of the rows so far as values of `data_type`, and their NULLs.
+    pub fn statistics(&self, data_type: &ArrowType) -> Result<ColumnStatistics> {
+        let mut summary = self.metadata.summary().clone();
+        summary.merge(self.page.summary.clone());
+        let nulls = summary.nulls as u64;
+        let bounds = self.kind.to_arrow(summary.into_bounds_with_nans(), data_type)?;
+        Ok(ColumnStatistics { nulls, bounds: Some(bounds) })
+    }
+
+    pub fn append_to<W: Write + Send>(
+        mut self,
+        group: &mut SerializedRowGroupWriter<'_, W>,
+    ) -> Result<()> {
+        if !self.page.valid.is_empty() {
+            self.end_page(true)?;
+        }
+        self.end_dictionary()?;
+        self.chunk.append_to(group, self.metadata.finish(self.codec)?)
+    }
+
+    /// Adds leading `values` until the page or the dictionary is full, and returns how many.
+    fn add_values(&mut self, values: &dyn Array) -> usize {
+        let (kind, page, max_bytes) = (self.kind, &mut self.page, self.limits.page_bytes);
+        match (&mut self.dictionary, kind) {
+            _ if values.is_empty() => 0,
+            (Some(dictionary), _) => dictionary.add(values, page, self.limits.dictionary_bytes),
+            (None, Kind::Boolean) => add_booleans(values.as_boolean(), page),
+            (None, Kind::Int32 | Kind::Float) => numbers::add_plain::<i32>(kind, values, page),
+            (None, Kind::Int64 | Kind::Double) => numbers::add_plain::<i64>(kind, values, page),
+            (None, Kind::WideDecimal { .. }) => numbers::add_plain::<i128>(kind, values, page),
+            (None, Kind::Bytes { .. }) => strings::add_plain(values, page, max_bytes),
+        }
+    }
+
+    fn is_dictionary_full(&self) -> bool {
+        let limit = self.limits.dictionary_bytes;
+        self.dictionary.as_ref().is_some_and(|entries| entries.plain_bytes() >= limit)
+    }
+
+    /// The size of `dictionary` and of the open page's indices.
+    fn indexed_bytes(&self, dictionary: &dyn Dictionary) -> usize {
+        let bits = self.page.indices.len() * hybrid::index_width(dictionary.entries());
+        dictionary.plain_bytes() + bits.div_ceil(8)
+    }
+
+    /// Whether the first page shows that a dictionary is not worth building: it saves nothing on
+    /// that page, and later pages will not make up for it.
+    fn is_dictionary_useless(&self, dictionary: &dyn Dictionary, is_last_page: bool) -> bool {
+        let (values, distinct) = (self.page.indices.len(), dictionary.entries());
+        let plain_bytes = values * self.kind.fixed_bytes() + self.page.summary.string_bytes;
+        // Among n values drawn from N, about n² / 2N are repeats. That gives an estimate of N.
+        let expected_entries = values * values / (2 * (values - distinct + 1));
+        let expected_bytes = expected_entries * (dictionary.plain_bytes() / distinct.max(1));
+        let will_fill = self.is_dictionary_full() || expected_bytes >= self.limits.dictionary_bytes;
+        self.indexed_bytes(dictionary) >= plain_bytes && (is_last_page || will_fill)
+    }
+
+    fn end_page(&mut self, is_last_page: bool) -> Result<()> {
+        if self.page.number == 0
+            && let Some(dictionary) = self.dictionary.as_deref()
+            && self.is_dictionary_useless(dictionary, is_last_page)
+        {
+            let indices = std::mem::take(&mut self.page.indices);
+            dictionary.write_entries(&mut indices.into_iter(), &mut self.page.plain);
+            self.dictionary = None;
+        }
+        let page = &mut self.page;
+        let room = page.valid.len() / 2 + page.plain.len() + page.indices.len() * 3;
+        let mut body = Vec::with_capacity(room);
+        if self.is_optional {
+            hybrid::write_levels(page.valid.as_slice(), &mut body);
+        }
+        let encoding = if let Some(dictionary) = &self.dictionary {
+            hybrid::write_indices(&page.indices, dictionary.entries(), &mut body);
+            Encoding::RLE_DICTIONARY
+        } else {
+            hybrid::write_bits(page.booleans.as_slice(), &mut body);
+            body.extend_from_slice(&page.plain);
+            Encoding::PLAIN
+        };
+        let size = body.len();
+        let stored = compress(self.codec, body.into())?;
+        self.chunk.add_data_page(page.valid.len(), encoding, size, stored)?;
+        self.metadata.add_data_page(encoding, std::mem::take(&mut page.summary));
+        page.clear_for_next(self.limits);
+        if self.is_dictionary_full() { self.end_dictionary() } else { Ok(()) }
+    }
+
+    /// Writes the dictionary page, if the chunk still has a dictionary. Later pages are plain.
+    fn end_dictionary(&mut self) -> Result<()> {
+        let Some(dictionary) = self.dictionary.take() else { return Ok(()) };
+        self.page.indices = Vec::new();
+        let size = dictionary.plain_bytes();
+        let mut body = Vec::with_capacity(size);
+        dictionary.write_entries(&mut (0..dictionary.entries() as u32), &mut body);
+        self.metadata.add_dictionary_page();
+        let stored = compress(self.codec, body.into())?;
+        self.chunk.add_dictionary_page(dictionary.entries(), size, stored)
+    }
+}
+
+impl OpenPage {
+    /// Keeps the buffers for the next page, but not the room that one huge string needed.
+    fn clear_for_next(&mut self, limits: Limits) {
+        self.number += 1;
+        self.valid.clear();
+        self.indices.clear();
+        self.booleans.clear();
+        self.plain.clear();
+        self.plain.shrink_to(2 * limits.page_bytes);
+    }
+}
+
+fn add_booleans(values: &BooleanArray, page: &mut OpenPage) -> usize {
+    page.booleans.push_slice(Bits::from(values.values()).as_slice());
+    let trues = values.true_count();
+    let bounds = [trues == values.len(), trues > 0];
+    page.summary.include(bounds.map(|bound| Bound::Number(bound.into())));
+    values.len()
+}

@@ -1,0 +1,144 @@
+//! Encodes values of a fixed width: integers, decimals, and floating-point numbers as their bits.
+
+use std::hash::{BuildHasher, Hash};
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{Decimal128Type, Int32Type, Int64Type};
+use foldhash::fast::RandomState;
+
+use super::slots::Slots;
+use super::summary::{Bound, Summary};
+use super::{Dictionary, Kind, OpenPage};
+
+pub trait Number: Copy + Ord + Hash + Into<i128> + Send + 'static {
+    /// The values of an array from [`Kind::physical`].
+    fn values(array: &dyn Array) -> &[Self];
+
+    /// Appends `values` in plain encoding, in which each has `width` bytes.
+    fn write_plain(values: impl Iterator<Item = Self>, width: usize, out: &mut Vec<u8>);
+
+    /// Widens `summary` by `values`.
+    fn summarize(values: &[Self], kind: Kind, summary: &mut Summary);
+}
+
+macro_rules! little_endian_number {
+    ($number:ty, $arrow_type:ty, $float:ty) => {
+        impl Number for $number {
+            fn values(array: &dyn Array) -> &[Self] {
+                array.as_primitive::<$arrow_type>().values()
+            }
+
+            fn write_plain(values: impl Iterator<Item = Self>, _: usize, out: &mut Vec<u8>) {
+                out.extend(values.flat_map(Self::to_le_bytes));
+            }
+
+            fn summarize(values: &[Self], kind: Kind, summary: &mut Summary) {
+                if !kind.is_floating() {
+                    return include(values.iter().copied(), summary);
+                }
+                // This is `Kind::flip_order` without a branch.
+                let ordered = |bits: &Self| bits ^ (bits >> (Self::BITS - 1) & Self::MAX);
+                let is_nan = |bits: &Self| <$float>::from_bits(bits.cast_unsigned()).is_nan();
+                if !values.iter().fold(false, |found, bits| found | is_nan(bits)) {
+                    return include(values.iter().map(ordered), summary);
+                }
+                include(values.iter().filter(|bits| !is_nan(bits)).map(ordered), summary);
+                for nan in values.iter().filter(|bits| is_nan(bits)) {
+                    summary.include_nan(Bound::Number(ordered(nan).into()));
+                }
+            }
+        }
+    };
+}
+
+little_endian_number!(i32, Int32Type, f32);
+little_endian_number!(i64, Int64Type, f64);
+
+impl Number for i128 {
+    fn values(array: &dyn Array) -> &[Self] {
+        array.as_primitive::<Decimal128Type>().values()
+    }
+
+    fn write_plain(values: impl Iterator<Item = Self>, width: usize, out: &mut Vec<u8>) {
+        let unused = size_of::<Self>() - width;
+        for value in values {
+            // Copying all 16 bytes and then dropping some is faster than copying a variable number.
+            out.extend_from_slice(&(value << (8 * unused)).to_be_bytes());
+            out.truncate(out.len() - unused);
+        }
+    }
+
+    fn summarize(values: &[Self], _: Kind, summary: &mut Summary) {
+        include(values.iter().copied(), summary);
+    }
+}
+
+fn include<T: Number>(mut values: impl Iterator<Item = T>, summary: &mut Summary) {
+    if let Some(first) = values.next() {
+        let bounds = values.fold([first; 2], |[min, max], value| [min.min(value), max.max(value)]);
+        summary.include(bounds.map(|bound| Bound::Number(bound.into())));
+    }
+}
+
+/// Adds all of `values` to a plain page. The limit on its rows keeps a page of numbers small.
+pub fn add_plain<T: Number>(kind: Kind, values: &dyn Array, page: &mut OpenPage) -> usize {
+    let values = T::values(values);
+    T::write_plain(values.iter().copied(), kind.fixed_bytes(), &mut page.plain);
+    T::summarize(values, kind, &mut page.summary);
+    values.len()
+}
+
+pub fn dictionary<T: Number>(kind: Kind) -> Box<dyn Dictionary> {
+    let (entries, hasher) = (Vec::<T>::new(), RandomState::default());
+    Box::new(NumberDictionary { kind, entries, slots: Slots::new(), hasher })
+}
+
+struct NumberDictionary<T> {
+    kind: Kind,
+    entries: Vec<T>,
+    slots: Slots,
+    hasher: RandomState,
+}
+
+impl<T: Number> Dictionary for NumberDictionary<T> {
+    fn add(&mut self, values: &dyn Array, page: &mut OpenPage, max_bytes: usize) -> usize {
+        let (values, start) = (T::values(values), page.indices.len());
+        let max_entries = max_bytes.div_ceil(self.kind.fixed_bytes());
+        let hasher = self.hasher.clone();
+        let hash = |value: &T| hasher.hash_one(value) as u32;
+        page.indices.resize(start + values.len(), 0);
+        let mut taken = 0;
+        for (value, index) in values.iter().zip(&mut page.indices[start..]) {
+            taken += 1;
+            match self.slots.find(hash(value), &self.entries, |entry| entry == value) {
+                Ok(found) => *index = found,
+                Err(vacancy) => {
+                    *index = self.slots.insert(vacancy, *value, &mut self.entries, hash);
+                    if self.entries.len() >= max_entries {
+                        break;
+                    }
+                }
+            }
+        }
+        page.indices.truncate(start + taken);
+        T::summarize(&values[..taken], self.kind, &mut page.summary);
+        taken
+    }
+
+    fn write_entries(&self, indices: &mut dyn Iterator<Item = u32>, out: &mut Vec<u8>) {
+        let values = indices.map(|index| self.entries[index as usize]);
+        T::write_plain(values, self.kind.fixed_bytes(), out);
+    }
+
+    fn entries(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn plain_bytes(&self) -> usize {
+        self.entries.len() * self.kind.fixed_bytes()
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.entries.capacity() * size_of::<T>() + self.slots.memory_bytes()
+    }
+}

@@ -1,0 +1,75 @@
+//! The hash table of a dictionary. It holds only indices into the dictionary's entries, with linear
+//! probing.
+
+/// No dictionary has an entry at this index, so one bounds check also finds an empty slot.
+const EMPTY: u32 = u32::MAX;
+const FIRST_SLOTS: usize = 256;
+/// A collision costs a mispredicted branch, so a table stays at most one eighth full until it has
+/// this many slots. A larger one would miss the cache instead, and may be half full.
+const SPARSE_SLOTS: usize = 1 << 17;
+
+pub struct Slots {
+    /// Its length is a power of two.
+    indices: Vec<u32>,
+}
+
+/// The empty slot at which a search ended.
+pub struct Vacancy(usize);
+
+impl Slots {
+    pub fn new() -> Self {
+        Self { indices: vec![EMPTY; FIRST_SLOTS] }
+    }
+
+    /// Returns the index of the entry with this hash that `matches`.
+    #[inline(always)]
+    pub fn find<E>(
+        &self,
+        hash: u32,
+        entries: &[E],
+        matches: impl Fn(&E) -> bool,
+    ) -> Result<u32, Vacancy> {
+        let mut slot = hash as usize;
+        loop {
+            slot &= self.indices.len() - 1;
+            let index = self.indices[slot];
+            match entries.get(index as usize) {
+                Some(entry) if matches(entry) => return Ok(index),
+                Some(_) => slot += 1,
+                None => return Err(Vacancy(slot)),
+            }
+        }
+    }
+
+    /// Appends `entry`, for which [`Self::find`] returned `vacancy`, and returns its index.
+    #[inline]
+    pub fn insert<E>(
+        &mut self,
+        vacancy: Vacancy,
+        entry: E,
+        entries: &mut Vec<E>,
+        hash: impl Fn(&E) -> u32,
+    ) -> u32 {
+        let (index, slots) = (entries.len() as u32, self.indices.len());
+        self.indices[vacancy.0] = index;
+        entries.push(entry);
+        if entries.len() > if slots < SPARSE_SLOTS { slots / 8 } else { slots / 2 } {
+            self.grow(entries, hash);
+        }
+        index
+    }
+
+    #[cold]
+    fn grow<E>(&mut self, entries: &[E], hash: impl Fn(&E) -> u32) {
+        self.indices = vec![EMPTY; self.indices.len() * 2];
+        for (index, entry) in entries.iter().enumerate() {
+            if let Err(Vacancy(slot)) = self.find(hash(entry), entries, |_| false) {
+                self.indices[slot] = index as u32;
+            }
+        }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        size_of_val(self.indices.as_slice())
+    }
+}
