@@ -90,11 +90,11 @@ fn write_packed(values: &[u32], width: usize, out: &mut Vec<u8>) {
     let (start, size) = (out.len(), values.len().div_ceil(GROUP) * width);
     // A group is stored as whole words. The next group overwrites the bytes past its end.
     out.resize(start + size + 2 * size_of::<u128>(), 0);
-    let groups = groups.iter().chain((!rest.is_empty()).then_some(&padded));
     let packed = &mut out[start..];
-    groups
-        .enumerate()
-        .for_each(|(number, group)| pack(group, width, &mut packed[number * width..]));
+    for (number, group) in groups.iter().enumerate() {
+        pack(group, width, &mut packed[number * width..]);
+    }
+    pack(&padded, width, &mut packed[groups.len() * width..]);
     out.truncate(start + size);
 }
 

@@ -6,8 +6,8 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Decimal128Type, Int32Type, Int64Type};
 use foldhash::fast::RandomState;
 
-use super::slots::Slots;
-use super::summary::{Bound, Summary};
+use super::slots::{Slots, Vacancy};
+use super::summary::{Bound, Bounds, Summary};
 use super::{Dictionary, Kind, OpenPage};
 
 pub trait Number: Copy + Ord + Hash + Into<i128> + Send + 'static {
@@ -75,9 +75,16 @@ impl Number for i128 {
 
 fn include<T: Number>(mut values: impl Iterator<Item = T>, summary: &mut Summary) {
     if let Some(first) = values.next() {
-        let bounds = values.fold([first; 2], |[min, max], value| [min.min(value), max.max(value)]);
-        summary.include(bounds.map(|bound| Bound::Number(bound.into())));
+        summary.include(to_bounds(values.fold([first; 2], widened)));
     }
+}
+
+fn widened<T: Number>([min, max]: [T; 2], value: T) -> [T; 2] {
+    [min.min(value), max.max(value)]
+}
+
+fn to_bounds<T: Number>(bounds: [T; 2]) -> Bounds {
+    bounds.map(|bound| Bound::Number(bound.into()))
 }
 
 /// Adds all of `values` to a plain page. The limit on its rows keeps a page of numbers small.
@@ -90,14 +97,37 @@ pub fn add_plain<T: Number>(kind: Kind, values: &dyn Array, page: &mut OpenPage)
 
 pub fn dictionary<T: Number>(kind: Kind) -> Box<dyn Dictionary> {
     let (entries, hasher) = (Vec::<T>::new(), RandomState::default());
-    Box::new(NumberDictionary { kind, entries, slots: Slots::new(), hasher })
+    Box::new(NumberDictionary { kind, entries, bounds: None, slots: Slots::new(), hasher })
 }
 
 struct NumberDictionary<T> {
     kind: Kind,
     entries: Vec<T>,
+    /// The least entry and the greatest.
+    bounds: Option<[T; 2]>,
     slots: Slots,
     hasher: RandomState,
+}
+
+impl<T: Number> NumberDictionary<T> {
+    /// Writes the indices of the leading values that are entries already. Returns how many they are,
+    /// and the vacancy for the next value if there is one. The table does not change in this loop,
+    /// so its address and size stay in registers.
+    #[inline(always)]
+    fn look_up(
+        &self,
+        values: &[T],
+        indices: &mut [u32],
+        hash: impl Fn(&T) -> u32,
+    ) -> (usize, Option<Vacancy>) {
+        for (row, (value, index)) in values.iter().zip(indices).enumerate() {
+            match self.slots.find(hash(value), &self.entries, |entry| entry == value) {
+                Ok(found) => *index = found,
+                Err(vacancy) => return (row, Some(vacancy)),
+            }
+        }
+        (values.len(), None)
+    }
 }
 
 impl<T: Number> Dictionary for NumberDictionary<T> {
@@ -107,21 +137,22 @@ impl<T: Number> Dictionary for NumberDictionary<T> {
         let hasher = self.hasher.clone();
         let hash = |value: &T| hasher.hash_one(value) as u32;
         page.indices.resize(start + values.len(), 0);
-        let mut taken = 0;
-        for (value, index) in values.iter().zip(&mut page.indices[start..]) {
+        let (indices, mut taken) = (&mut page.indices[start..], 0);
+        while self.entries.len() < max_entries {
+            let (found, vacancy) = self.look_up(&values[taken..], &mut indices[taken..], hash);
+            taken += found;
+            let Some(vacancy) = vacancy else { break };
+            let value = values[taken];
+            indices[taken] = self.slots.insert(vacancy, value, &mut self.entries, hash);
+            self.bounds = Some(self.bounds.map_or([value; 2], |bounds| widened(bounds, value)));
             taken += 1;
-            match self.slots.find(hash(value), &self.entries, |entry| entry == value) {
-                Ok(found) => *index = found,
-                Err(vacancy) => {
-                    *index = self.slots.insert(vacancy, *value, &mut self.entries, hash);
-                    if self.entries.len() >= max_entries {
-                        break;
-                    }
-                }
-            }
         }
         page.indices.truncate(start + taken);
-        T::summarize(&values[..taken], self.kind, &mut page.summary);
+        // A page that already has the dictionary's bounds cannot get wider ones. NaNs must be counted.
+        let bounds = self.bounds.map(to_bounds);
+        if self.kind.is_floating() || page.summary.parquet_bounds() != bounds.as_ref() {
+            T::summarize(&values[..taken], self.kind, &mut page.summary);
+        }
         taken
     }
 
