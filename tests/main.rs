@@ -24,6 +24,7 @@ mod dml_files;
 mod dml_histories;
 mod dml_partitions;
 mod dml_zones;
+mod encoding;
 mod erasure;
 mod expressions;
 mod formats;
