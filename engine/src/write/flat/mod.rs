@@ -247,6 +247,10 @@ impl FlatEncoder {
             body.extend_from_slice(&page.plain);
             Encoding::PLAIN
         };
+        if self.codec == Codec::UNCOMPRESSED {
+            // The chunk keeps this very buffer, and counts only its length as memory.
+            body.shrink_to_fit();
+        }
         let size = body.len();
         let stored = compress(self.codec, body.into())?;
         self.chunk.add_data_page(page.valid.len(), encoding, size, stored)?;
