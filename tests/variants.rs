@@ -167,7 +167,8 @@ fn a_variant_that_breaks_the_rules_is_reported_as_damage() {
         typed(group(&[("a", binaries(&[encoded(1)]))], &[])),
     ] {
         let words = ["0.parquet", "column `v` holds a shredded variant that is not valid"];
-        weir("scan", &variants(&[damaged])).fails(1, &words);
+        let table = variants(&[damaged]);
+        weir("scan", &table).fails(1, &words);
     }
 }
 
