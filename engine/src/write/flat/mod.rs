@@ -37,6 +37,10 @@ use crate::bits::Bits;
 use crate::file::{Chunk, compress};
 use crate::{Error, Result};
 
+/// A page with fewer repeats does not tell how many distinct values its column has. The column may
+/// cycle through a list that is longer than the page, which a dictionary stores well.
+const MIN_REPEATS: usize = 32;
+
 /// The sizes at which a page or a dictionary ends. One value may take it past a limit in bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -218,9 +222,11 @@ impl FlatEncoder {
         let (values, distinct) = (self.page.indices.len(), dictionary.entries());
         let plain_bytes = values * self.kind.fixed_bytes() + self.page.summary.string_bytes;
         // Among n values drawn from N, about n² / 2N are repeats. That gives an estimate of N.
-        let expected_entries = values * values / (2 * (values - distinct + 1));
-        let expected_bytes = expected_entries * (dictionary.plain_bytes() / distinct.max(1));
-        let will_fill = self.is_dictionary_full() || expected_bytes >= self.limits.dictionary_bytes;
+        let repeats = values - distinct;
+        let expected_bytes =
+            || values * values / (2 * repeats) * (dictionary.plain_bytes() / distinct);
+        let will_fill = self.is_dictionary_full()
+            || repeats >= MIN_REPEATS && expected_bytes() >= self.limits.dictionary_bytes;
         self.indexed_bytes(dictionary) >= plain_bytes && (is_last_page || will_fill)
     }
 

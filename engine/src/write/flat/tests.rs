@@ -306,9 +306,10 @@ fn nested_and_unusual_columns_share_a_file_with_flat_ones() {
 fn a_dictionary_is_kept_only_while_values_repeat() {
     use Encoding::{PLAIN, RLE_DICTIONARY};
     type Case = (&'static str, fn(i64) -> i64, &'static [Encoding]);
-    let cases: [Case; 3] = [
+    let cases: [Case; 4] = [
         ("few values", |row| row % 10_000, &[RLE_DICTIONARY]),
-        ("no repeats", |row| row, &[PLAIN]),
+        ("a cycle that is longer than a page", |row| row % 50_000, &[RLE_DICTIONARY]),
+        ("one repeat in 100 rows", |row| row * 99 / 100, &[PLAIN]),
         ("repeats, but over a megabyte of values", |row| row / 2, &[PLAIN, RLE_DICTIONARY]),
     ];
     for (name, value, expected) in cases {
