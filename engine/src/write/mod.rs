@@ -7,11 +7,13 @@
 mod batches;
 mod encoder;
 mod file;
+mod flat;
 mod names;
 mod partitions;
 mod route;
 mod schema;
 mod statistics;
+mod stock;
 mod table;
 mod vectors;
 
