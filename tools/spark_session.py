@@ -9,6 +9,8 @@ from pyspark.sql import SparkSession
 # For small tables, on which the JVM's optimizing compiler costs more than it saves.
 QUICK = {
     "spark.driver.extraJavaOptions": "-Duser.timezone=UTC -XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    # VACUUM would list a table's folder in 10,000 tasks.
+    "spark.sql.sources.parallelPartitionDiscovery.parallelism": "2",
     "spark.sql.codegen.cache.maxEntries": "2000",
     "spark.databricks.delta.retentionDurationCheck.enabled": "false",
 }

@@ -153,20 +153,26 @@ static void lifecycle(const char *table) {
     WeirScan *scan = NULL;
     WeirWrite *write = NULL;
     struct ArrowArrayStream stream;
-    CHECK(weir_scan_new_for_table(table, "{\"version\": 1, \"scan\": {}}", "{\"version\": 0}", &scan, &error) == WEIR_STATUS_OK);
+    CHECK(weir_scan_new_for_table(table, "{\"version\": 1, \"scan\": {}}", "{\"version\": 0}",
+                                  &scan, &error) == WEIR_STATUS_OK);
     CHECK(weir_scan_stream(scan, &stream, &error) == WEIR_STATUS_OK);
     if (evolves) {
-      CHECK(weir_write_new_for_stream(copy, &stream, evolve, NULL, &write, &error) == WEIR_STATUS_OK);
+      CHECK(weir_write_new_for_stream(copy, &stream, evolve, NULL, &write, &error) ==
+            WEIR_STATUS_OK);
       CHECK(gives(write, "\"version\":1", "\"numOutputRows\":12"));
     } else {
-      REFUSED(weir_write_new_for_stream(copy, &stream, append, NULL, &write, &error), WEIR_STATUS_FAILED, "--evolve");
+      REFUSED(weir_write_new_for_stream(copy, &stream, append, NULL, &write, &error),
+              WEIR_STATUS_FAILED, "--evolve");
     }
     CHECK(stream.release == NULL);
     weir_scan_free(&scan);
   }
-  CHECK(gives(planned(copy, "{\"version\": 1, \"alter\": {\"set\": {\"a\": \"b\"}}}"), "\"version\":2", "metrics"));
-  CHECK(gives(planned(copy, "{\"version\": 1, \"restore\": {\"version\": 0}}"), "\"version\":3", "\"numRemovedFiles\":1"));
-  CHECK(weir_history_of_table(copy, "{\"version\": 1, \"history\": {\"limit\": 1}}", NULL, &commits, &error) == WEIR_STATUS_OK);
+  CHECK(gives(planned(copy, "{\"version\": 1, \"alter\": {\"set\": {\"a\": \"b\"}}}"),
+              "\"version\":2", "metrics"));
+  CHECK(gives(planned(copy, "{\"version\": 1, \"restore\": {\"version\": 0}}"), "\"version\":3",
+              "\"numRemovedFiles\":1"));
+  CHECK(weir_history_of_table(copy, "{\"version\": 1, \"history\": {\"limit\": 1}}", NULL, &commits,
+                              &error) == WEIR_STATUS_OK);
   CHECK(strstr(commits, "\"deleted\":12") != NULL && strstr(commits, "WRITE") == NULL);
   weir_string_free(&commits);
 }

@@ -174,12 +174,12 @@ fn padded_length(data_type: &Type) -> Option<u32> {
 
 /// The paths of the elements, keys and values in a type, parents first, down to the next struct.
 fn part_paths(path: &str, data_type: &Type) -> Vec<String> {
-    let parts = match data_type {
+    let parts: Vec<(&str, &Type)> = match data_type {
         Type::Array { element, .. } => vec![("element", element)],
         Type::Map { key, value, .. } => vec![("key", key), ("value", value)],
         _ => Vec::new(),
     };
-    let with_own = |(step, part): (&str, &Box<Type>)| {
+    let with_own = |(step, part): (&str, &Type)| {
         let path = format!("{path}.{step}");
         [vec![path.clone()], part_paths(&path, part)].concat()
     };
