@@ -53,7 +53,7 @@ fn assert_every_writer_refuses(properties: &[(&str, &str)], key: &str) {
     let table = Scratch::two_regions(properties);
     let before = table.listing();
     for request in [update("balance = 1", "id = 3"), delete("id = 3"), json!({"optimize": {}})] {
-        let message = table.plan(request, &session(1)).err().expect(key).to_string();
+        let message = table.plan(request, &session(1)).map(drop).unwrap_err().to_string();
         assert!(message.contains(key), "{message}");
     }
     assert_eq!((table.listing(), count(&table, "true")), (before, 40));
