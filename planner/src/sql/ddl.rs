@@ -5,7 +5,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use weir_engine::types::DataType;
 
 use super::atomic_type;
-use super::parse::parse_adjusted;
+use super::parse::Tokens;
 use crate::Result;
 use crate::schema::declared::{COMMENT, DEFAULT, GENERATION};
 use crate::schema::{Column, Identity, Schema, Type};
@@ -105,7 +105,9 @@ pub fn named_type(name: &str) -> Option<Type> {
 }
 
 fn read<T>(text: &str, read: impl FnOnce(&mut Ddl<'_>) -> Parsed<T>) -> Result<T> {
-    parse_adjusted(text, split_brackets, |parser| read(&mut Ddl { parser, text }))
+    let mut tokens = Tokens::of(text)?;
+    tokens.list = tokens.list.into_iter().flat_map(split_brackets).collect();
+    tokens.parse(|parser| read(&mut Ddl { parser, text }))
 }
 
 /// The tokenizer takes `>>` and `<>` for operators.

@@ -13,8 +13,10 @@ use crate::{Error, Result};
 /// The values of an IN list do not count.
 const MAX_TOKENS: usize = 20_000;
 /// To sqlparser a chain of operators is a tree as deep as it is long, which it clones, prints and
-/// drops by recursion. Only the part of this stack that is used is ever mapped.
-const STACK_BYTES: usize = MAX_TOKENS * (16 << 10);
+/// drops by recursion. Each level of nesting takes much more, while it is parsed and bound.
+const STACK_BYTES_PER_TOKEN: usize = 16 << 10;
+const STACK_BYTES_PER_LEVEL: usize = 256 << 10;
+const LEAST_STACK_BYTES: usize = 1 << 20;
 /// Well past the binder's limit, since sqlparser can report its own as a syntax error.
 const PARSER_DEPTH: usize = 4 * MAX_DEPTH;
 const SHOWN_BYTES: usize = 200;
@@ -77,7 +79,8 @@ impl Dialect for Spark {
 
 /// Lends the syntax tree of `text` to `bind`, on a stack that is deep enough for it.
 pub fn with_parsed<T>(text: &str, bind: impl FnOnce(&Expr) -> Result<T>) -> Result<T> {
-    stacker::grow(STACK_BYTES, || bind(&parse(text, Parser::parse_expr)?))
+    let tokens = Tokens::of(text)?;
+    stacker::grow(tokens.stack_bytes(), || bind(&tokens.parse(Parser::parse_expr)?))
 }
 
 /// The same for `path = value`, or for several with commas between.
@@ -93,53 +96,72 @@ pub fn with_assignments<T>(
         parser.expect_token(&Token::Eq)?;
         Ok((path.into_iter().map(|part: Ident| part.value).collect(), parser.parse_expr()?))
     };
-    stacker::grow(STACK_BYTES, || {
-        let assignments = parse(text, |parser| parser.parse_comma_separated(assignment))?;
+    let tokens = Tokens::of(text)?;
+    stacker::grow(tokens.stack_bytes(), || {
+        let assignments = tokens.parse(|parser| parser.parse_comma_separated(assignment))?;
         assignments.into_iter().map(|(path, value)| bind(path, &value)).collect()
     })
 }
 
-pub(super) fn parse<T>(
-    text: &str,
-    read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
-) -> Result<T> {
-    parse_adjusted(text, Some, read)
+/// A text, cut into tokens as Spark would cut it.
+pub(super) struct Tokens<'a> {
+    text: &'a str,
+    pub list: Vec<TokenWithSpan>,
+    /// How many are neither values nor separators.
+    names_and_operators: usize,
 }
 
-/// The same, after `adjust` has replaced each token.
-pub(super) fn parse_adjusted<T, Tokens: IntoIterator<Item = TokenWithSpan>>(
-    text: &str,
-    adjust: impl FnMut(TokenWithSpan) -> Tokens,
-    read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
-) -> Result<T> {
-    let syntax = |cause: String| {
-        let (cause, shown) = (
-            cause.replace("sql parser error: ", ""),
-            &text[..text.floor_char_boundary(SHOWN_BYTES)],
-        );
-        Error::spark("PARSE_SYNTAX_ERROR", format!("{cause}, in: {shown}"))
-    };
-    let tokens = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
-    let tokens = as_spark_reads(tokens.map_err(|error| syntax(error.to_string()))?);
-    let tokens: Vec<_> = tokens.into_iter().flat_map(adjust).collect();
-    let in_lists = |token: &Token| {
-        matches!(
-            token,
-            Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
-        )
-    };
-    if tokens.iter().filter(|token| !in_lists(&token.token)).count() > MAX_TOKENS {
-        return Err(Error::unsupported(format!(
-            "expressions of more than {MAX_TOKENS} names and operators"
-        )));
+impl<'a> Tokens<'a> {
+    pub fn of(text: &'a str) -> Result<Self> {
+        let list = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
+        let list = as_spark_reads(list.map_err(|error| syntax_error(&error.to_string(), text))?);
+        let in_lists = |token: &Token| {
+            matches!(
+                token,
+                Token::Whitespace(_)
+                    | Token::Comma
+                    | Token::Number(..)
+                    | Token::SingleQuotedString(_)
+            )
+        };
+        let names_and_operators = list.iter().filter(|token| !in_lists(&token.token)).count();
+        if names_and_operators > MAX_TOKENS {
+            return Err(Error::unsupported(format!(
+                "expressions of more than {MAX_TOKENS} names and operators"
+            )));
+        }
+        Ok(Self { text, list, names_and_operators })
     }
-    let mut parser =
-        Parser::new(&Spark).with_recursion_limit(PARSER_DEPTH).with_tokens_with_locations(tokens);
-    let parsed = read(&mut parser).and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
-    parsed.map_err(|error| match error {
-        ParserError::RecursionLimitExceeded => too_deep(),
-        error => syntax(error.to_string()),
-    })
+
+    /// A stack that is deep enough for any tree of these tokens.
+    fn stack_bytes(&self) -> usize {
+        let levels = self.names_and_operators.min(PARSER_DEPTH);
+        LEAST_STACK_BYTES
+            + levels * STACK_BYTES_PER_LEVEL
+            + self.names_and_operators * STACK_BYTES_PER_TOKEN
+    }
+
+    /// `read` must take all of them.
+    pub fn parse<T>(
+        self,
+        read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
+    ) -> Result<T> {
+        let mut parser = Parser::new(&Spark)
+            .with_recursion_limit(PARSER_DEPTH)
+            .with_tokens_with_locations(self.list);
+        let parsed =
+            read(&mut parser).and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
+        parsed.map_err(|error| match error {
+            ParserError::RecursionLimitExceeded => too_deep(),
+            error => syntax_error(&error.to_string(), self.text),
+        })
+    }
+}
+
+fn syntax_error(cause: &str, text: &str) -> Error {
+    let (cause, shown) =
+        (cause.replace("sql parser error: ", ""), &text[..text.floor_char_boundary(SHOWN_BYTES)]);
+    Error::spark("PARSE_SYNTAX_ERROR", format!("{cause}, in: {shown}"))
 }
 
 /// Joins each number with its type suffix, undoes escapes, and joins neighbouring strings.
@@ -198,7 +220,7 @@ fn is_suffix(word: &str) -> bool {
 
 /// The dotted names in an expression that are not those of functions. Keywords count as names.
 pub fn named_paths(text: &str) -> Result<Vec<Vec<String>>> {
-    parse(text, |parser| {
+    Tokens::of(text)?.parse(|parser| {
         let (mut paths, mut previous) = (Vec::<Vec<String>>::new(), Token::EOF);
         while parser.peek_token_ref().token != Token::EOF {
             let token = parser.next_token().token;

@@ -4,7 +4,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 use weir_engine::types::{name_key, quoted};
 
-use super::parse::{parse, with_parsed};
+use super::parse::{Tokens, with_parsed};
 use crate::Result;
 
 /// Functions whose result is made of their arguments' own values, and so is ordered as they are.
@@ -85,7 +85,7 @@ impl Spelling {
 }
 
 fn tokens_of(text: &str) -> Result<Vec<Token>> {
-    parse(text, |parser: &mut Parser<'_>| {
+    Tokens::of(text)?.parse(|parser: &mut Parser<'_>| {
         let tokens = std::iter::repeat_with(|| match parser.next_token().token {
             Token::Word(word) => Token::make_word(&name_key(&word.value), None),
             other => other,
