@@ -33,6 +33,9 @@ use crate::{Error, Result};
 /// When fewer than one string in this many is kept, copying them costs less than a new page buffer.
 const SPARSE: usize = 8;
 
+/// Batches are sized by a chunk's average row, which long strings that lie together can exceed many times.
+const MAX_VIEWED_BYTES: usize = 12 << 20;
+
 /// A function of each value alone. It is applied to a dictionary's entries, and not to their rows.
 pub type Mapping = Box<dyn Fn(ArrayRef) -> Result<ArrayRef> + Send>;
 
@@ -104,10 +107,16 @@ impl FusedReader {
         }
     }
 
-    /// The kept ones of `rows`, which start where the last call's ended.
+    /// Whether its values keep their pages alive, so that [`Self::read`] may give fewer than were asked for.
+    pub fn has_strings(&self) -> bool {
+        self.leaf.width().is_none()
+    }
+
+    /// The kept ones of `rows`, which start where the last call's ended. Strings end early, with a page,
+    /// once they hold [`MAX_VIEWED_BYTES`].
     pub fn read(&mut self, mut rows: Range<usize>) -> Result<ArrayRef> {
         let mut pieces = Vec::new();
-        while !rows.is_empty() {
+        while !rows.is_empty() && !self.kept.holds_too_much() {
             while self.page_rows.end <= rows.start {
                 self.next_page()?;
             }
@@ -213,6 +222,11 @@ impl FusedReader {
 }
 
 impl Kept {
+    fn holds_too_much(&self) -> bool {
+        !self.views.is_empty()
+            && self.viewed_pages.iter().map(Buffer::len).sum::<usize>() > MAX_VIEWED_BYTES
+    }
+
     fn reserve_plain(&mut self, width: Option<usize>, values: usize) {
         // The kernels ask for a vector of slack.
         match width {

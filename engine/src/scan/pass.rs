@@ -30,7 +30,8 @@ pub struct Pass {
 }
 
 enum Reader {
-    Fused(Box<FusedReader>),
+    /// With the strings that it has read beyond the last batch.
+    Fused(Box<FusedReader>, Option<ArrayRef>),
     Pieces(Pieces),
     /// As long as a batch.
     Constant(ArrayRef),
@@ -82,13 +83,16 @@ impl Pass {
             match FusedReader::accepts(reading, |leaf| file.chunk(group, leaf.index)) {
                 Some(leaf) if context.fused => {
                     context.metrics.add(Counter::ChunksFused, 1);
-                    Ok(Reader::Fused(Box::new(FusedReader::new(
-                        leaf,
-                        pages(leaf)?,
-                        mask.clone(),
-                        mappings.remove(&column),
-                        context.simd,
-                    ))))
+                    Ok(Reader::Fused(
+                        Box::new(FusedReader::new(
+                            leaf,
+                            pages(leaf)?,
+                            mask.clone(),
+                            mappings.remove(&column),
+                            context.simd,
+                        )),
+                        None,
+                    ))
                 }
                 _ => {
                     let pages =
@@ -121,15 +125,36 @@ impl Pass {
     }
 
     pub fn next(&mut self) -> Result<Option<Batch>> {
-        let kept = self.left.min(self.batch_rows);
-        if kept == 0 {
+        if self.left == 0 {
             return Ok(None);
         }
-        let rows = self.position..self.mask.advance(self.position, kept);
+        let (rows, kept) = self.read_strings()?;
         (self.position, self.left) = (rows.end, self.left - kept);
         let read = |reader: &mut Reader| reader.read(&self.mask, rows.clone(), kept);
         let columns = self.readers.iter_mut().map(|reader| reader.as_mut().map(read).transpose());
         Ok(Some(Batch::sparse(columns.collect::<Result<Vec<_>>>()?, kept)))
+    }
+
+    /// Strings are read first, since long ones shorten the batch. It gives the batch's rows, and how many
+    /// of them are kept.
+    fn read_strings(&mut self) -> Result<(Range<usize>, usize)> {
+        let ahead = self.readers.iter().flatten().filter_map(|reader| match reader {
+            Reader::Fused(_, ahead) => ahead.as_ref().map(Array::len),
+            _ => None,
+        });
+        let mut kept = ahead.fold(self.left.min(self.batch_rows), usize::min);
+        let mut end = self.mask.advance(self.position, kept);
+        for reader in self.readers.iter_mut().flatten() {
+            if let Reader::Fused(reader, ahead @ None) = reader
+                && reader.has_strings()
+            {
+                let read = ahead.insert(reader.read(self.position..end)?).len();
+                if read < kept {
+                    (kept, end) = (read, self.mask.advance(self.position, read));
+                }
+            }
+        }
+        Ok((self.position..end, kept))
     }
 }
 
@@ -152,7 +177,14 @@ impl Reader {
     /// The `kept` rows that `mask` keeps among `rows`.
     fn read(&mut self, mask: &Mask, rows: Range<usize>, kept: usize) -> Result<ArrayRef> {
         match self {
-            Self::Fused(reader) => reader.read(rows),
+            Self::Fused(reader, ahead) => match ahead.take() {
+                None => reader.read(rows),
+                Some(strings) if strings.len() == kept => Ok(strings),
+                Some(strings) => {
+                    *ahead = Some(strings.slice(kept, strings.len() - kept));
+                    Ok(strings.slice(0, kept))
+                }
+            },
             Self::Pieces(pieces) => pieces.take(kept),
             Self::Constant(values) => Ok(values.slice(0, kept)),
             Self::RowIndex { first } => {
