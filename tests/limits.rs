@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use weir_engine::dv::DeletionVector;
 use weir_planner::Request;
 
+use crate::support::desk::Desk;
 use crate::support::tables::Scratch;
 use crate::support::{project, weir};
 
@@ -90,4 +91,19 @@ fn a_deletion_vector_that_is_too_large() {
     }
     let refusal = DeletionVector::parse(Bytes::from(vec![0; (512 << 20) + 1]), 1).unwrap_err();
     assert!(refusal.to_string().contains("512 MiB"));
+}
+
+#[test]
+fn json_with_too_many_fields() {
+    let lines = |count: usize, line: fn(usize) -> Value| {
+        String::from_iter((0..count).map(|number| format!("{}\n", line(number))))
+    };
+    let nested = |number| json!({"v": {format!("k{number}"): 1}});
+    let desk = Desk::new();
+    desk.put("flat.json", lines(10_001, |number| json!({format!("k{number}"): 1})));
+    desk.put("nested.json", lines(10_000, nested));
+    desk.refuses("write --source=flat.json", &["line 10001", "past 10000 fields"]);
+    desk.refuses("write --source=nested.json", &["line 10000", "past 10000 fields", "map<"]);
+    desk.run("write --source=nested.json --schema=v map<string, int>");
+    assert_eq!(desk.run("count --where=v['k9999'] = 1"), "1\n");
 }

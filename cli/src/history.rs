@@ -41,8 +41,7 @@ pub fn print(commits: &[HistoryEntry], as_json: bool, zone: &Zone) -> Result<()>
 }
 
 fn cells(commit: &HistoryEntry, zone: &Zone) -> [String; 7] {
-    let text =
-        |text: &Option<String>| printable(text.as_deref().unwrap_or_default().as_bytes());
+    let text = |text: &Option<String>| printable(text.as_deref().unwrap_or_default().as_bytes());
     let [inserted, updated, deleted] =
         commit.rows.map(|rows| rows.map_or("?".into(), |rows| rows.to_string()));
     [

@@ -7,6 +7,8 @@ use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
 use super::json::{self, Places};
 
 const MAX_DEPTH: usize = 50;
+/// Each field takes room in every row, so an object whose keys are data would cost the square of its size.
+const MAX_NEW_FIELDS: usize = 10_000;
 /// Where values differ in their decimal places, later batches may have more of them.
 const ROOMY_SCALE: usize = 9;
 /// A double holds the shortest spelling of any double, which is at most this long.
@@ -51,6 +53,10 @@ pub struct Seen {
     /// An array's elements, or a map's values.
     parts: Option<Box<Seen>>,
 }
+
+/// How many fields a source's JSON has that neither the table nor `--schema` has.
+#[derive(Default)]
+pub struct NewFields(usize);
 
 /// The paths, under one value, of those that order events and of those that are keys.
 #[derive(Debug, Clone, Default)]
@@ -144,9 +150,9 @@ impl Seen {
         self.known.as_ref().is_some_and(DataType::is_atomic)
     }
 
-    pub fn note_csv(&mut self, text: &str) -> Result<(), String> {
+    pub fn note_csv(&mut self, text: &str, new_fields: &mut NewFields) -> Result<(), String> {
         match &self.known {
-            Some(_) => self.note_json(text, 0),
+            Some(_) => self.note_json(text, 0, new_fields),
             None => {
                 self.note_text(text);
                 Ok(())
@@ -154,7 +160,33 @@ impl Seen {
         }
     }
 
-    pub fn note_json(&mut self, text: &str, depth: usize) -> Result<(), String> {
+    /// The field for a member of a JSON object. One that is neither here yet nor `known` is counted.
+    pub fn member<'a>(
+        &mut self,
+        name: &str,
+        known: impl FnOnce(&str) -> Option<&'a (String, Self)>,
+        new_fields: &mut NewFields,
+    ) -> Result<&mut Self, String> {
+        let field = self.field(name, |name| {
+            known(name).or_else(|| {
+                new_fields.0 += 1;
+                None
+            })
+        });
+        if new_fields.0 > MAX_NEW_FIELDS {
+            return Err(format!(
+                "`{name}` takes the source past {MAX_NEW_FIELDS} fields. If an object's keys are data, declare it with --schema, as in 'tags map<string, string>'"
+            ));
+        }
+        Ok(field)
+    }
+
+    pub fn note_json(
+        &mut self,
+        text: &str,
+        depth: usize,
+        new_fields: &mut NewFields,
+    ) -> Result<(), String> {
         match text.as_bytes().first() {
             _ if self.is_settled() => {}
             _ if depth > MAX_DEPTH => {
@@ -166,9 +198,13 @@ impl Seen {
                 for (name, value) in json::members(text)?.0 {
                     match (&self.known, &mut self.parts) {
                         (Some(DataType::Map(..)), Some(values)) => {
-                            values.note_json(value, depth + 1)?
+                            values.note_json(value, depth + 1, new_fields)?
                         }
-                        _ => self.field(&name, |_| None).note_json(value, depth + 1)?,
+                        _ => self.member(&name, |_| None, new_fields)?.note_json(
+                            value,
+                            depth + 1,
+                            new_fields,
+                        )?,
                     }
                 }
             }
@@ -177,7 +213,7 @@ impl Seen {
                 let parts = self.parts.get_or_insert_default();
                 json::elements(text)?
                     .into_iter()
-                    .try_for_each(|element| parts.note_json(element, depth + 1))?;
+                    .try_for_each(|element| parts.note_json(element, depth + 1, new_fields))?;
             }
             // As text, digits would be in the wrong order.
             Some(b'"') if self.uses.orders() => self.note_text(&json::unquoted(text)?),

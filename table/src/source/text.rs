@@ -21,7 +21,7 @@ use weir_planner::{DataFile, FileSplit, Plan, TableSchema};
 use super::Hints;
 use super::csv::CsvFile;
 use super::files::{Text, open_text};
-use super::infer::{Seen, Uses};
+use super::infer::{NewFields, Seen, Uses};
 use super::json::{self, Places};
 use super::values::{Converter, Misfit, Syntax, members};
 use crate::Session;
@@ -30,6 +30,8 @@ pub const MAX_LINE_BYTES: usize = 64 << 20;
 pub const NOT_UTF8: &str = "it is not UTF-8. Save the file as UTF-8";
 /// A batch ends at about this much text, however few its rows.
 const BATCH_BYTES: usize = 4 << 20;
+/// Or at this many values, since a field that a line of JSON leaves out takes room too.
+const BATCH_CELLS: usize = 1 << 19;
 
 pub struct TextFiles {
     files: Vec<Listed>,
@@ -69,9 +71,19 @@ impl TextFiles {
         let expect = |columns: &mut Seen, fields: &[Field]| {
             fields.iter().for_each(|field| _ = columns.field(&field.name, |name| types.find(name)))
         };
+        let mut new_fields = NewFields::default();
         for (number, Listed { location, .. }) in text.files.iter().enumerate() {
             let noted = Rows::open(location, syntax, &text.keys, &session.context, false).and_then(
-                |rows| rows.note(number, &mut text.columns, &types, declared, &session.context),
+                |rows| {
+                    rows.note(
+                        number,
+                        &mut text.columns,
+                        &mut new_fields,
+                        &types,
+                        declared,
+                        &session.context,
+                    )
+                },
             );
             noted.map_err(|error| error.in_file(FileRole::Source, location))?;
         }
@@ -134,11 +146,13 @@ impl TextFiles {
             zone: self.zone.clone(),
             is_declared: self.declared.get(&field.name).is_some(),
         };
+        let leaves: usize = fields.iter().map(|field| leaf_count(&field.data_type)).sum();
         Ok(Reading {
             syntax: self.syntax,
             keys: self.keys.clone(),
             columns: columns.into(),
             converters: fields.iter().map(converter).collect(),
+            batch_rows: (BATCH_CELLS / leaves.max(1)).clamp(1, context.batch_rows),
             fields,
             context: context.clone(),
         })
@@ -211,6 +225,7 @@ impl Rows {
         self,
         number: usize,
         columns: &mut Seen,
+        new_fields: &mut NewFields,
         types: &Seen,
         declared: &[Field],
         context: &Context,
@@ -227,7 +242,10 @@ impl Rows {
                         .0
                         .iter()
                         .try_for_each(|(name, value)| {
-                            columns.field(name, known).in_file(number).note_json(value, 0)
+                            columns
+                                .member(name, known, new_fields)?
+                                .in_file(number)
+                                .note_json(value, 0, new_fields)
                         })
                         .map_err(|cause| at_line(line, cause))?;
                 }
@@ -254,7 +272,7 @@ impl Rows {
                     for (name, place) in open.iter().filter(|(_, place)| !row[*place].is_empty()) {
                         columns
                             .field(name, known)
-                            .note_csv(&row[*place])
+                            .note_csv(&row[*place], new_fields)
                             .map_err(|cause| at_line(line, format!("column `{name}`: {cause}")))?;
                     }
                 }
@@ -326,6 +344,14 @@ impl Unconverted {
     }
 }
 
+fn leaf_count(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().map(|field| leaf_count(&field.data_type)).sum(),
+        DataType::Array(part) | DataType::Map(_, part) => leaf_count(part),
+        _ => 1,
+    }
+}
+
 fn some_rows<T>(
     limit: usize,
     size: impl Fn(&T) -> usize,
@@ -374,6 +400,7 @@ struct Reading {
     /// Those of the scan's columns that are in the text, and a converter for each.
     fields: Arc<[Field]>,
     converters: Vec<Converter>,
+    batch_rows: usize,
     context: Arc<Context>,
 }
 
@@ -404,7 +431,7 @@ impl SharedFile {
             Progress::Open(rows, taken) => (rows, taken),
             Progress::Ended => return Ok(Step::Done),
         };
-        let (lines, text) = rows.take(reading.context.batch_rows)?;
+        let (lines, text) = rows.take(reading.batch_rows)?;
         if lines.is_empty() {
             return Ok(Step::Done);
         }
