@@ -179,7 +179,7 @@ fn a_split_owns_the_row_groups_whose_midpoints_it_holds() {
             constants: Vec::new(),
         };
         let mut task = Task::new(
-            &plan.stages[0],
+            &plan.stage,
             Feed::Splits(Box::new([Ok(split)].into_iter())),
             session.context.clone(),
         )

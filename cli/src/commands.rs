@@ -179,7 +179,10 @@ impl Run<'_> {
         let rows = query.count()?;
         drop(progress);
         let mut result = json!({"version": table.version(), "count": rows});
-        query.keys().iter().for_each(|keys| result["keys_unmatched"] = keys.unmatched().into());
+        query
+            .key_matches()
+            .iter()
+            .for_each(|keys| result["keys_unmatched"] = keys.unmatched.into());
         writeln!(stdout(), "{}", if count.json { &result } else { &result["count"] })?;
         if !count.json {
             summary::print_keys(&query);
@@ -213,7 +216,7 @@ impl Run<'_> {
             return Ok(Some(query));
         }
         let version = table.version().map(|version| format!("version {version}"));
-        print_lines(version.into_iter().chain(query.explain())).map(|()| None)
+        print_lines(version.into_iter().chain(query.explain()?)).map(|()| None)
     }
 
     fn write(

@@ -99,12 +99,8 @@ fn lines(written: &Written, dry_run: bool) -> Vec<String> {
 
 /// For a read of all the rows of a list of keys. It goes beside the rows, and cannot fail them.
 pub fn print_keys(query: &Query) {
-    if let Some(keys) = query.keys() {
-        let _ = writeln!(
-            stderr(),
-            "weir: {} of {} keys matched nothing",
-            keys.unmatched(),
-            keys.count()
-        );
+    if let Some(keys) = query.key_matches() {
+        let _ =
+            writeln!(stderr(), "weir: {} of {} keys matched nothing", keys.unmatched, keys.listed);
     }
 }

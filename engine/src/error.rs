@@ -26,12 +26,18 @@ pub enum Error {
     /// Stored bytes break the rules of their format.
     #[error("{0}")]
     Corrupt(String),
+    /// What the user gave is not valid: a request, or a row of a source.
+    #[error("{0}")]
+    Invalid(String),
     /// An error that Spark raises too, under the same class.
     #[error("[{class}] {message}")]
     Spark { class: &'static str, message: String, parameters: Vec<Parameter> },
     /// Something valid that Weir cannot do exactly.
     #[error("Weir does not support {0}")]
     Unsupported(String),
+    /// Something that cannot spill, and that the budget has no room for.
+    #[error("{0}. Raise the memory limit")]
+    OverMemoryLimit(String),
     #[error("cancelled")]
     Cancelled,
     #[error("{0}")]

@@ -15,6 +15,7 @@ pub mod exec;
 pub mod expr;
 pub mod file;
 pub mod kernels;
+pub mod keys;
 pub mod mask;
 pub mod pairing;
 pub mod scan;

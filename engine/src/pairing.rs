@@ -11,11 +11,10 @@ use crate::batch::Batch;
 use crate::exec::{ByGroup, Context};
 use crate::{Error, Result};
 
-/// Its input has four BIGINT columns: the row id, the row's version, a file's number and a position.
+/// Its input has the row id, the row's version, a file's id, a position and the commit's version, all
+/// BIGINT, and then whether the row is an insert.
 #[derive(Debug, Clone)]
 pub struct PairingPlan {
-    /// By file number. They come in the order of their commits, with deletes before inserts.
-    pub sides: Vec<Side>,
     pub computes_updates: bool,
     pub is_net: bool,
 }
@@ -27,7 +26,7 @@ pub struct Side {
     pub is_insert: bool,
 }
 
-/// It gives no rows: the survivors are in the context's outcome.
+/// It gives no rows: the survivors are in the task's outcome.
 pub(crate) struct Pairing {
     pub plan: Arc<PairingPlan>,
     pub context: Arc<Context>,
@@ -42,13 +41,14 @@ struct Change {
 
 impl ByGroup for Pairing {
     fn apply(&mut self, batch: &Batch, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
-        let [ids, versions, files, positions] =
-            [0, 1, 2, 3].map(|column| batch.columns[column].as_primitive::<Int64Type>());
+        let [ids, versions, files, positions, commits] =
+            [0, 1, 2, 3, 4].map(|column| batch.columns[column].as_primitive::<Int64Type>());
+        let inserts = batch.columns[5].as_boolean();
         let (mut raw, mut kept) = (Vec::new(), Vec::new());
         for rows in groups {
             raw.clear();
             raw.extend(rows.clone().map(|row| Change {
-                side: self.plan.sides[files.value(row) as usize],
+                side: Side { commit: commits.value(row) as u64, is_insert: inserts.value(row) },
                 row,
                 is_update: false,
             }));
@@ -80,11 +80,7 @@ impl ByGroup for Pairing {
         }
         self.context.report(|outcome| {
             for Change { row, is_update, .. } in kept {
-                outcome
-                    .survivors
-                    .entry((files.value(row) as usize, is_update))
-                    .or_default()
-                    .insert(positions.value(row) as u64);
+                outcome.add_position(files.value(row), is_update, positions.value(row));
             }
         });
         Ok(Vec::new())

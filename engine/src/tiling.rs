@@ -66,7 +66,7 @@ impl Sample {
         Ok(())
     }
 
-    pub fn into_tiling(mut self) -> Tiling {
+    pub fn tiling(&mut self) -> Tiling {
         Tiling::cut(&mut self.points, 0, self.tiles, &mut 0)
     }
 }

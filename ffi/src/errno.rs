@@ -27,7 +27,7 @@ pub fn errno(error: &Error) -> c_int {
         Error::Cancelled => libc::ECANCELED,
         // Arrow's own readers take this one to mean "not implemented".
         Error::Unsupported(_) | Error::Arrow(ArrowError::NotYetImplemented(_)) => libc::ENOSYS,
-        Error::Arrow(ArrowError::MemoryError(_)) => libc::ENOMEM,
+        Error::OverMemoryLimit(_) | Error::Arrow(ArrowError::MemoryError(_)) => libc::ENOMEM,
         Error::Internal(_) => libc::ENOTRECOVERABLE,
         _ => libc::EINVAL,
     }

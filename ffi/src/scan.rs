@@ -77,7 +77,7 @@ fn rows_of(
         Iterator::next(stream).or_else(|| {
             ended.get_or_init(|| Ended {
                 cursor: query.cursor().cloned(),
-                unmatched_keys: query.keys().map(|keys| keys.unmatched()),
+                unmatched_keys: query.key_matches().map(|keys| keys.unmatched),
             });
             None
         })
@@ -166,7 +166,7 @@ pub unsafe extern "C" fn weir_scan_new_for_splits(
                 splits.as_ref().ok_or_else(|| WeirError::null("splits"))?,
                 plan.clone(),
             )?;
-            let task = Task::new(&plan.stages[0], Feed::Splits(Box::new(splits)), context.clone())?;
+            let task = Task::new(&plan.stage, Feed::Splits(Box::new(splits)), context.clone())?;
             let exporter = exporter(&request, Exporter::new(plan.output()));
             Ok(WeirScan::new(
                 context,

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::sync::Arc;
 
 use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
-use weir_engine::exec::{Context, Task};
+use weir_engine::exec::{Context, Outcome, Task};
 use weir_engine::storage::LocalStorage;
 use weir_host::source::{RowSource, StreamSource};
 use weir_planner::{Command, Plan, Request, SkewRequest};
@@ -77,8 +77,9 @@ fn count(rows: RecordBatchStreamReader, request: &Request) -> Result<String> {
     let (source, context) =
         (StreamSource::new(Box::new(rows)), Arc::new(Context::new(Arc::new(LocalStorage))));
     let plan = Plan::new(request, source.schema())?;
+    let mut outcome = Outcome::default();
     for feed in source.feeds(&plan, 1, &context).map_err(WeirError::bad_argument)? {
-        Task::new(&plan.stages[0], feed, context.clone())?.next_batch()?;
+        outcome += Task::new(&plan.stage, feed, context.clone())?.complete()?;
     }
-    Ok(plan.skew_report(&context.take_outcome())?.to_json())
+    Ok(plan.skew_report(&outcome.totals)?.to_json())
 }

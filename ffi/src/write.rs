@@ -19,13 +19,13 @@ use crate::output::WeirOutput;
 use crate::splits::{HostSplits, WeirSplitSource};
 use crate::storage::{HostStorage, WeirStorage};
 
-type Work = Box<dyn FnOnce() -> Result<Value> + Send>;
+type Run = Box<dyn FnOnce() -> Result<Value> + Send>;
 
 /// A planned command that writes. Its functions may be called from any thread.
 pub struct WeirWrite {
     context: Arc<Context>,
     /// Until `weir_write_run` takes it.
-    work: Mutex<Option<Work>>,
+    work: Mutex<Option<Run>>,
 }
 
 impl WeirWrite {
@@ -177,13 +177,13 @@ fn run_task(edit: &Edit, mut splits: HostSplits, context: Arc<Context>) -> Resul
             files.push(file);
         }
     }
-    if let Some(stage) = edit.plan.stages.first() {
-        Task::new(stage, Feed::Splits(Box::new(chosen.into_iter().map(Ok))), context.clone())?
-            .next_batch()?;
-    }
+    let splits = Feed::Splits(Box::new(chosen.into_iter().map(Ok)));
+    let outcome =
+        edit.reads_rows.then(|| Task::new(&edit.plan.stage, splits, context.clone())?.complete());
+    let outcome = outcome.transpose()?.unwrap_or_default();
     context.cancellation.check()?;
     let transaction =
-        edit.finish(&edit.plan.select_files(files)?, &context.take_outcome(), started.elapsed())?;
+        edit.finish_task(edit.plan.select_files(files)?, outcome, started.elapsed())?;
     Ok(json!({"actions": transaction.actions, "metrics": metrics_object(&transaction.metrics)}))
 }
 

@@ -85,7 +85,7 @@ fn parquet_file(input: &[u8]) {
         let split = Split { location: String::new(), bytes: 0..u64::MAX, row_filters, constants };
         let splits =
             Feed::Splits(Box::new([Ok(split)].into_iter().take((file.rows() < MOST_ROWS).into())));
-        let mut task = Task::new(&plan.stages[0], splits, context.clone())?;
+        let mut task = Task::new(&plan.stage, splits, context.clone())?;
         let mut exporter = Exporter::new(plan.output());
         while let Some(batch) = task.next_batch()? {
             exporter.export(&batch)?;

@@ -9,7 +9,7 @@ use weir_engine::FileRole;
 use weir_engine::storage::{Listed, Storage, is_draft};
 use weir_planner::actions::Add;
 use weir_planner::autocdc::{
-    Arguments, Existing, Finished, LaterCommit, Manifest, Record, STATE_FOLDER,
+    Arguments, Existing, HiddenState, LaterCommit, Manifest, Record, STATE_FOLDER,
 };
 use weir_planner::{DataFile, Error, Result, TableState};
 
@@ -49,8 +49,11 @@ fn read(
     root: &Root,
     storage: &dyn Storage,
 ) -> Result<Existing> {
-    let unrecorded =
-        |target: Existing| Existing { record: None, changed_files: target.files.len(), ..target };
+    let unrecorded = |target: Existing| Existing {
+        record: None,
+        changed_files: 0..target.files.len(),
+        ..target
+    };
     let Some(record) = target.record.clone() else { return Ok(unrecorded(target)) };
     let manifest = match find_manifest(&record, root, storage) {
         Ok(Some(manifest)) => manifest,
@@ -105,13 +108,6 @@ pub(crate) fn files_of(manifest: &Manifest, root: &Root) -> Result<Vec<DataFile>
 }
 
 /// Stores the batch's manifest, if it is a new one.
-pub fn store(batch: &Finished, root: &Root, storage: &dyn Storage) -> Result<()> {
-    match batch.is_manifest_new {
-        true => store_manifest(&batch.manifest, &batch.record, root, storage),
-        false => Ok(()),
-    }
-}
-
 pub(crate) fn store_manifest(
     manifest: &Manifest,
     record: &Record,
@@ -133,18 +129,19 @@ pub(crate) fn write_new(location: &str, bytes: &[u8], storage: &dyn Storage) -> 
 }
 
 /// The files to delete once the batch has committed: those that its manifest does not name, and that
-/// have been kept for the table's retention by `now`, in milliseconds since 1970.
+/// have been kept for the table's `retention` by `now`, both in milliseconds.
 ///
 /// Call it before the commit. A rival that owns one of these files then began before that commit, and
 /// must lose to it, whatever the clocks say.
-pub fn spare_files(
-    batch: &Finished,
+pub(crate) fn spare_files(
+    batch: &HiddenState,
     now: i64,
+    retention: i64,
     root: &Root,
     storage: &dyn Storage,
 ) -> Result<Vec<String>> {
     let (folder, needed) = (root.folder(STATE_FOLDER), batch.manifest.needed_names(&batch.record)?);
-    let before = now.saturating_sub(batch.transaction.state.file_retention());
+    let before = now.saturating_sub(retention);
     let is_spare = |file: &Listed| {
         folder.relative(&file.location) == Some(file.name())
             && !needed.contains(file.name())
@@ -155,7 +152,7 @@ pub fn spare_files(
     let files = files.map_err(|error| {
         weir_engine::Error::Io(error).in_file(FileRole::Output, folder.as_str())
     })?;
-    let restorable = match batch.transaction.state.file_retention() {
+    let restorable = match retention {
         0 => HashSet::new(),
         _ => restorable_names(&files, before, root, storage)?,
     };

@@ -5,6 +5,7 @@ pub mod actions;
 pub mod ahead;
 mod commits;
 pub mod hidden;
+pub mod job;
 pub mod location;
 mod outside;
 pub mod rewind;
@@ -13,4 +14,4 @@ mod splits;
 pub mod vacancy;
 
 pub use commits::Commits;
-pub use splits::feed;
+pub use splits::{count_files, feed};

@@ -63,7 +63,8 @@ impl LaterCommits<'_> {
         let is_changed =
             |file: &DataFile| changed.as_ref().is_none_or(|paths| paths.contains(&*file.add.path));
         target.files.sort_by_key(is_changed);
-        target.changed_files = target.files.iter().filter(|file| is_changed(file)).count();
+        target.changed_files =
+            target.files.partition_point(|file| !is_changed(file))..target.files.len();
         Ok(())
     }
 

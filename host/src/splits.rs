@@ -28,6 +28,12 @@ pub fn feed(
     Feed::Splits(Box::new(splits.map(move |split| load(split, &selection, &root, &context))))
 }
 
+/// Adds the files that were listed and skipped to the metrics.
+pub fn count_files(selection: &Selection, context: &Context) {
+    context.metrics.add(Counter::FilesListed, selection.listed as u64);
+    context.metrics.add(Counter::FilesSkipped, (selection.listed - selection.files.len()) as u64);
+}
+
 /// What is wrong with a descriptor is found when it is loaded.
 fn locations(file: &DataFile, root: &Root) -> Vec<String> {
     let vectors = file.add.deletion_vector.iter().map(|Vector(rows)| rows).chain(&file.only);

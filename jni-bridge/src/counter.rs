@@ -57,7 +57,7 @@ impl Counter {
         let mut counter = Self::new(settings)?;
         serde_json::from_slice::<Vec<_>>(states)?
             .into_iter()
-            .for_each(|state| counter.counts.merge(state, &counter.skew.plan));
+            .for_each(|state| counter.counts += state);
         let mut report = counter.skew.report(&counter.counts)?;
         if !counter.shows_values {
             report.hide_values();

@@ -1,13 +1,14 @@
 //! Plans `convert`: a log for a folder of Parquet files, which stay where they are.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use serde_json::json;
-use weir_engine::exec::{Input, OperatorPlan, Outcome, Stage};
+use weir_engine::exec::{Input, OperatorPlan, Stage};
 use weir_engine::expr::{Cast, CastMode};
 use weir_engine::types::{DataType, Field, name_key};
-use weir_engine::write::{Codec, Layout, NULL_FOLDER, WrittenFile};
+use weir_engine::write::{Codec, Layout, NULL_FOLDER};
 
 use crate::actions::{Action, Add, Values, uri_path};
 use crate::schema::diff::{Change, diff};
@@ -15,16 +16,17 @@ use crate::scope::Scope;
 use crate::sql::{Builder, literal, split_list, split_path};
 use crate::write::{Target, respelled};
 use crate::{
-    Column, ConvertRequest, DataFile, Definition, Error, Plan, Request, Result, Schema,
-    Transaction, Type,
+    Column, ConvertRequest, DataFile, Definition, Error, FileScan, JobPlan, JobStage, Plan,
+    Request, Result, Schema, StageOutput, TaskReport, Transaction, Type, numbered,
 };
+
+const FILE_COLUMN: &str = "file";
 
 #[derive(Debug, Clone)]
 pub struct Convert {
-    /// It reads the files and finds their statistics, as a write would. The host must discard the
-    /// files that it writes.
-    pub plan: Plan,
-    pub files: Vec<DataFile>,
+    plan: Plan,
+    files: Vec<DataFile>,
+    /// The table, with the layout of the files that the plan writes.
     target: Target,
 }
 
@@ -49,7 +51,7 @@ impl Convert {
             properties: options.properties.clone(),
             ..Definition::default()
         };
-        let (target, clock) =
+        let (mut target, clock) =
             (Target::new(request, definition.adopt_files()?, root)?, request.clock()?);
 
         let cast = Cast { mode: CastMode::Ansi, zone: clock.zone.clone() };
@@ -57,17 +59,31 @@ impl Convert {
             add.partition_values = partition_values(&add.path, &target.data.partitions, &cast)?;
             add.path = uri_path(&add.path).replace(':', "%3A");
         }
-        let plan = statistics_plan(request, &target, Builder::new(&clock))?;
-        Ok(Self { plan, files, target })
+        let (plan, data) = statistics_plan(request, &target, Builder::new(&clock))?;
+        target.data = data;
+        Ok(Self { plan, files: numbered(files, 0), target })
     }
 
-    pub fn finish(&self, outcome: &Outcome) -> Result<Transaction> {
-        let number = |file: &WrittenFile| file.partition_values.last()?.as_ref()?.parse().ok();
+    /// It reads the files and finds their statistics, as a write would. The host must discard the files that
+    /// it writes.
+    pub fn job(self) -> Result<JobPlan> {
+        let scan =
+            FileScan::choosing(self.plan.clone(), self.files.clone(), &self.target.data.root)?;
+        let stages =
+            vec![JobStage::of_files(self.plan.stage.name, vec![scan], StageOutput::Nothing)];
+        let job = JobPlan { stages, targets: vec![self.target.clone()], ..JobPlan::default() };
+        Ok(job.committing(move |reports, _| self.finish(&reports.into_iter().sum())))
+    }
+
+    fn finish(&self, report: &TaskReport) -> Result<Transaction> {
+        let statistics = |add: Add| {
+            Some((add.partition_values.get(FILE_COLUMN)?.as_ref()?.parse().ok()?, add.stats?))
+        };
         let found: HashMap<usize, _> =
-            outcome.files.iter().filter_map(|file| Some((number(file)?, file))).collect();
+            report.actions().filter_map(|action| statistics(action.add?)).collect();
         let add = |(number, file): (usize, &DataFile)| {
             // A file without rows keeps the count that its footer gave.
-            let stats = found.get(&number).map(|own| self.target.statistics_json(own, None));
+            let stats = found.get(&number).cloned();
             Action::from(Add {
                 stats: stats.or(file.add.stats.clone()),
                 data_change: true,
@@ -142,7 +158,11 @@ fn partition_values(path: &str, columns: &[Field], cast: &Cast) -> Result<Values
 }
 
 /// Writes each file's rows into one file, whose only partition value is the number of the first.
-fn statistics_plan(request: &Request, target: &Target, build: Builder<'_>) -> Result<Plan> {
+fn statistics_plan(
+    request: &Request,
+    target: &Target,
+    build: Builder<'_>,
+) -> Result<(Plan, Arc<Layout>)> {
     let mut scope = Scope::new(&target.schema);
     let row: Vec<_> =
         (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
@@ -150,7 +170,7 @@ fn statistics_plan(request: &Request, target: &Target, build: Builder<'_>) -> Re
     route.columns.truncate(target.data.fields.len());
     route.columns.extend([scope.file_number(), literal::null_of(&DataType::String)]);
     let layout = Layout {
-        partitions: vec![Field::new("file", DataType::Long)],
+        partitions: vec![Field::new(FILE_COLUMN, DataType::Long)],
         target_bytes: usize::MAX,
         max_rows: u64::MAX,
         codec: Some(Codec::UNCOMPRESSED),
@@ -158,12 +178,13 @@ fn statistics_plan(request: &Request, target: &Target, build: Builder<'_>) -> Re
     };
     scope.prune_fields(route.expressions())?;
     let (scan, constants) = scope.into_scan(None, route.reads(), request.zone()?);
-    let operators = vec![OperatorPlan::Write(layout.into(), vec![route]), OperatorPlan::Discard];
+    let layout = Arc::new(layout);
+    let operators = vec![OperatorPlan::Write(layout.clone(), vec![route])];
     let stage = Stage {
         name: "collect statistics",
         input: Input::Splits(scan.clone()),
         operators,
         output: [].into(),
     };
-    Ok(Plan { stages: vec![stage], scan, constants, command: request.command.clone() })
+    Ok((Plan { stage, scan, constants, command: request.command.clone() }, layout))
 }

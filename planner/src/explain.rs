@@ -1,15 +1,50 @@
 //! A plan as text for people.
 
-use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
+use weir_engine::exec::{Input, OperatorPlan, Stage};
 use weir_engine::expr::Op;
 use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::write::Route;
 
 use crate::scope::FileConstant;
-use crate::{Command, Plan, Selection};
+use crate::{Command, JobPlan, Plan, Result, Selection, StageInput};
+
+impl JobPlan {
+    pub fn explain(&self) -> Result<Vec<String>> {
+        let mut lines = self.notes.clone();
+        for (number, stage) in
+            self.stages.iter().enumerate().filter(|(number, _)| !self.is_needless(*number))
+        {
+            match &stage.input {
+                StageInput::Source(plan) => lines.extend(plan.explain_stage()),
+                StageInput::Files(scans) => {
+                    for scan in
+                        scans.iter().filter(|scan| scans.len() == 1 || !scan.files().is_empty())
+                    {
+                        let (plan, selection) = scan.preview()?;
+                        lines.extend(plan.explain_files(&selection));
+                        lines.extend(plan.explain_stage());
+                    }
+                }
+                StageInput::Rows(stage) => {
+                    let how = if self.sort_keys(number).is_some() {
+                        "sorted by key"
+                    } else {
+                        "in one task"
+                    };
+                    lines.extend([
+                        format!("stage {}", stage.name),
+                        format!("  receive the rows, {how}"),
+                    ]);
+                    lines.extend(explain_operators(stage));
+                }
+            }
+        }
+        Ok(lines)
+    }
+}
 
 impl Plan {
-    pub fn explain(&self, selection: &Selection) -> Vec<String> {
+    pub(crate) fn explain_files(&self, selection: &Selection) -> Vec<String> {
         let with_vectors =
             selection.files.iter().filter(|file| file.add.deletion_vector.is_some()).count();
         let mut lines = vec![format!(
@@ -21,16 +56,12 @@ impl Plan {
         if matches!(self.command, Command::Count(_)) && self.scan.row_filter.is_none() {
             lines.push(format!("rows counted from the log: {}", selection.counted));
         }
-        if self.stages.is_empty() {
-            lines.push("remove these files, and read no rows".into());
-        }
-        lines.extend(self.stages.iter().flat_map(|stage| self.explain_stage(stage)));
         lines
     }
 
-    pub(crate) fn explain_stage(&self, stage: &Stage) -> Vec<String> {
-        let mut lines = vec![format!("stage {}", stage.name)];
-        match &stage.input {
+    fn explain_stage(&self) -> Vec<String> {
+        let mut lines = vec![format!("stage {}", self.stage.name)];
+        match &self.stage.input {
             Input::Splits(scan) => lines.extend(self.explain_scan(scan)),
             Input::Files(edit) => {
                 lines.extend(self.explain_scan(&edit.scan));
@@ -56,27 +87,9 @@ impl Plan {
                     ),
                 });
             }
-            Input::Rows { from, partitioning } => {
-                let how =
-                    if *partitioning == Partitioning::Single { "in one task" } else { "by key" };
-                lines.push(format!("  receive from stage {from}, {how}"))
-            }
+            Input::Rows => {}
         }
-        lines.extend(stage.operators.iter().map(|operator| match operator {
-            OperatorPlan::Project(expressions) => format!("  project {}", list(expressions.iter())),
-            OperatorPlan::Limit(rows) => format!("  limit {rows}"),
-            OperatorPlan::Pair(passes) => {
-                let later = [
-                    (passes.computes_updates, ", pair updates"),
-                    (passes.is_net, ", keep net changes"),
-                ];
-                format!(
-                    "  drop carry-overs{}",
-                    later.map(|(runs, pass)| if runs { pass } else { "" }).concat()
-                )
-            }
-            other => format!("  {}", other.name()),
-        }));
+        lines.extend(explain_operators(&self.stage));
         lines
     }
 
@@ -111,6 +124,24 @@ impl Plan {
         lines.extend(scan.row_filter.iter().map(|filter| format!("    rows where {filter}")));
         lines
     }
+}
+
+fn explain_operators(stage: &Stage) -> impl Iterator<Item = String> {
+    stage.operators.iter().map(|operator| match operator {
+        OperatorPlan::Project(expressions) => format!("  project {}", list(expressions.iter())),
+        OperatorPlan::Limit(rows) => format!("  limit {rows}"),
+        OperatorPlan::Pair(passes) => {
+            let later = [
+                (passes.computes_updates, ", pair updates"),
+                (passes.is_net, ", keep net changes"),
+            ];
+            format!(
+                "  drop carry-overs{}",
+                later.map(|(runs, pass)| if runs { pass } else { "" }).concat()
+            )
+        }
+        other => format!("  {}", other.name()),
+    })
 }
 
 fn list(items: impl Iterator<Item = impl ToString>) -> String {

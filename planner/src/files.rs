@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, BinaryViewArray, BooleanArray, Int64Array};
 use serde::{Deserialize, Serialize};
 use weir_engine::batch::Batch;
 use weir_engine::dv::Descriptor;
+use weir_engine::exec::FileId;
 use weir_engine::expr::{Cast, CastMode, Expr};
 use weir_engine::scan::ScanColumn;
 use weir_engine::types::DataType;
@@ -19,6 +20,8 @@ use crate::{Command, Plan, Result};
 /// What the log's `add` action says of a live file.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct DataFile {
+    /// It tells the file from the others of one job.
+    pub id: FileId,
     /// Where the host's storage finds it.
     pub location: String,
     /// As Spark spells it in `_metadata.file_path`.
@@ -26,6 +29,8 @@ pub struct DataFile {
     pub add: Add,
     /// If present, only the live rows that are in here are read.
     pub only: Option<Descriptor>,
+    /// Whether only the rows are read whose positions an earlier stage sends.
+    pub awaits_positions: bool,
     /// Present when its rows are read as changes.
     pub change: Option<ChangeOf>,
 }
@@ -41,7 +46,17 @@ pub struct Selection {
     constants: Batch,
 }
 
+/// Gives the files the ids from `first` on.
+pub fn numbered(files: Vec<DataFile>, first: FileId) -> Vec<DataFile> {
+    files.into_iter().zip(first..).map(|(file, id)| DataFile { id, ..file }).collect()
+}
+
 impl DataFile {
+    /// The same file, of which only the rows are read whose positions an earlier stage sends.
+    pub(crate) fn awaiting_positions(self) -> Self {
+        Self { awaits_positions: true, ..self }
+    }
+
     /// Deleted rows included.
     pub fn physical_rows(&self) -> Option<u64> {
         LogStatistics::parse(self).credible_rows()
@@ -154,7 +169,7 @@ impl Plan {
             }
             FileConstant::Path => strings(&|file| Some(&file.uri)),
             FileConstant::Name => strings(&|file| file.uri.rsplit('/').next()),
-            FileConstant::Number => Arc::new(Int64Array::from_iter_values(0..files.len() as i64)),
+            FileConstant::Number => longs(|file| Some(file.id as i64)),
             FileConstant::ChangeType => strings(&|file| file.change?.change_type()),
             FileConstant::CommitVersion => longs(|file| Some(file.change?.version as i64)),
             FileConstant::CommitTimestamp => arrow::compute::cast(

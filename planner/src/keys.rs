@@ -1,21 +1,66 @@
-//! Choosing rows by a list of keys in a file. The host reads the list with a plan from here.
+//! Choosing rows by a list of keys in a file. The keys become a filter of the table's scan. If they
+//! outgrow memory, a join finds the rows' positions first.
 
 use std::sync::Arc;
 
-use weir_engine::exec::{Input, OperatorPlan, Stage};
-use weir_engine::expr::{Expr, KeySet, Op, ValueSet};
+use weir_engine::exec::{BroadcastPlan, Input, OperatorPlan, Stage};
+use weir_engine::expr::{Comparison, Expr, Op};
+use weir_engine::keys::{KeyFilter, KeyMatches};
 use weir_engine::types::{DataType, Field};
 
 use crate::scope::{Scope, unresolved};
-use crate::sql::{Builder, as_read, literal, split_path};
+use crate::sql::{Binder, Builder, Clock, as_read, literal, split_path};
 use crate::write::store;
-use crate::{Command, Error, Plan, Request, Result, ScanRequest, TableSchema};
+use crate::{
+    Command, DataFile, Error, FileScan, JobPlan, JobStage, Plan, Request, Result, ScanRequest,
+    Selection, StageOutput, TableSchema, TaskReport, numbered,
+};
 
 /// The table's columns, and the keys that are wanted in them.
 #[derive(Debug, Clone)]
 pub struct Keys {
-    pub fields: Vec<Field>,
-    pub set: Arc<KeySet>,
+    fields: Vec<Field>,
+    lookup: Lookup,
+}
+
+#[derive(Debug, Clone)]
+enum Lookup {
+    Filter(Arc<KeyFilter>),
+    /// Both give the keys, a file's id and a position. The list is then the job's source.
+    Join {
+        list: Box<Plan>,
+        table: Box<Plan>,
+    },
+}
+
+/// The stages that run `plan` over those of `files` that it needs, and those files.
+pub(crate) fn choosing_stages(
+    plan: Plan,
+    files: Vec<DataFile>,
+    root: &str,
+    keys: Option<&Keys>,
+) -> Result<(Vec<JobStage>, Arc<Selection>)> {
+    let (name, selection) = (plan.stage.name, Arc::new(plan.select_files(numbered(files, 0))?));
+    let Some(Keys { fields, lookup: Lookup::Join { list, table } }) = keys else {
+        let scan = FileScan::new(plan, selection.clone(), root);
+        return Ok((vec![JobStage::of_files(name, vec![scan], StageOutput::Nothing)], selection));
+    };
+    let by_key = StageOutput::ByKey((0..fields.len()).collect());
+    let candidates = FileScan::choosing(Plan::clone(table), selection.files.clone(), root)?;
+    let files = selection.files.iter().cloned().map(DataFile::awaiting_positions).collect();
+    let matched = FileScan::awaiting(move |_| Ok(plan.clone()), files, root);
+    let stages = vec![
+        JobStage::of_source(Plan::clone(list), by_key.clone()),
+        JobStage::of_files(table.stage.name, vec![candidates], by_key),
+        JobStage::of_rows(
+            "join",
+            vec![OperatorPlan::JoinKeys(fields.len())],
+            [].into(),
+            StageOutput::ByFile,
+        ),
+        JobStage::of_files(name, vec![matched], StageOutput::Nothing),
+    ];
+    Ok((stages, selection))
 }
 
 impl Keys {
@@ -35,29 +80,89 @@ impl Keys {
         }
     }
 
-    /// Gives the file's columns of those names, with the table's types.
-    pub fn plan(request: &Request, file: &TableSchema, fields: &[Field]) -> Result<Plan> {
-        let (clock, mut scope) = (request.clock()?, Scope::new(file));
-        let row: Vec<_> = fields
-            .iter()
-            .map(|field| scope.key_column(field, Builder::new(&clock)))
-            .collect::<Result<_>>()?;
-        scope.prune_fields(row.iter())?;
-        let (scan, constants) =
-            scope.into_scan(None, row.iter().flat_map(Expr::columns).collect(), clock.zone);
-        let stage = Stage {
-            name: "keys",
-            input: Input::Splits(scan.clone()),
-            operators: vec![OperatorPlan::Project(row.into())],
-            output: fields.into(),
-        };
-        Ok(Plan {
-            stages: vec![stage],
-            scan,
-            constants,
-            command: Command::Scan(ScanRequest::default()),
-        })
+    /// The job whose source is the list, and whose broadcast is its filter. `list` is the list's schema.
+    pub fn filter_job(request: &Request, list: &TableSchema, fields: &[Field]) -> Result<JobPlan> {
+        let read = JobStage::of_source(list_plan(request, list, fields)?, StageOutput::Nothing);
+        let broadcast = Some(BroadcastPlan::ExactKeys((0..fields.len()).collect()));
+        Ok(JobPlan { stages: vec![JobStage { broadcast, ..read }], ..JobPlan::default() })
     }
+
+    pub fn filtering(fields: Vec<Field>, filter: Arc<KeyFilter>) -> Self {
+        Self { fields, lookup: Lookup::Filter(filter) }
+    }
+
+    /// For a list that outgrew memory.
+    pub fn joining(
+        request: &Request,
+        list: &TableSchema,
+        table: &TableSchema,
+        fields: Vec<Field>,
+    ) -> Result<Self> {
+        let (clock, mut scope) = (request.clock()?, Scope::new(table));
+        let condition = match &request.command {
+            Command::Scan(own) => &own.condition,
+            Command::Count(own) => &own.condition,
+            Command::Skew(own) => &own.condition,
+            Command::Update(own) => &own.condition,
+            Command::Delete(own) => &own.condition,
+            _ => &None,
+        };
+        let condition = condition
+            .as_deref()
+            .map(|text| Binder::new(&mut scope, Builder::new(&clock)).condition(text));
+        let mut row = scope.key_columns(&fields);
+        row.extend([scope.file_number(), scope.metadata("row_index")?]);
+        let table = projecting("candidates", scope, row, condition.transpose()?, &clock)?;
+        let lookup =
+            Lookup::Join { list: list_plan(request, list, &fields)?.into(), table: table.into() };
+        Ok(Self { fields, lookup })
+    }
+
+    pub(crate) fn matches(&self, reports: &[TaskReport]) -> KeyMatches {
+        let mut sum = match &self.lookup {
+            Lookup::Filter(filter) => filter.matches().unwrap_or_default(),
+            Lookup::Join { .. } => KeyMatches::default(),
+        };
+        reports.iter().for_each(|report| sum += report.totals.key_matches);
+        sum
+    }
+}
+
+/// Gives the list's keys with the table's types, and NULL for a file and a position.
+fn list_plan(request: &Request, list: &TableSchema, fields: &[Field]) -> Result<Plan> {
+    let (clock, mut scope) = (request.clock()?, Scope::new(list));
+    let keys = fields.iter().map(|field| scope.key_column(field, Builder::new(&clock)));
+    let mut row: Vec<_> = keys.collect::<Result<_>>()?;
+    row.extend([DataType::Long, DataType::Long].iter().map(literal::null_of));
+    let mut plan = projecting("keys", scope, row, None, &clock)?;
+    let location = weir_engine::storage::shown(request.keys.as_ref().map_or("", |list| &list.from));
+    let refusal = |field: &Field| {
+        format!(
+            "the source {location} cannot be read: the key `{}` is NULL in one of its rows",
+            field.name
+        )
+    };
+    plan.stage.operators.push(OperatorPlan::RequireValues(fields.iter().map(refusal).collect()));
+    Ok(plan)
+}
+
+fn projecting(
+    name: &'static str,
+    mut scope: Scope<'_>,
+    row: Vec<Expr>,
+    condition: Option<Expr>,
+    clock: &Clock,
+) -> Result<Plan> {
+    scope.prune_fields(row.iter().chain(&condition))?;
+    let (scan, constants) = scope.into_scan(
+        condition,
+        row.iter().flat_map(Expr::columns).collect(),
+        clock.zone.clone(),
+    );
+    let (scan, operators) =
+        (clock.calendars.reading(scan), vec![OperatorPlan::Project(row.into())]);
+    let stage = Stage { name, input: Input::Splits(scan.clone()), operators, output: [].into() };
+    Ok(Plan { stage, scan, constants, command: Command::Scan(ScanRequest::default()) })
 }
 
 impl Scope<'_> {
@@ -80,9 +185,10 @@ impl Scope<'_> {
         Ok(as_read(store(column, &key.data_type, &key.name, build)?, key))
     }
 
-    /// Conditions that rule out files and pages by the keys' values, and that no row pays for.
-    pub(crate) fn skipping(&self, keys: &[Expr], values: &[Option<ValueSet>]) -> Vec<Expr> {
-        let tests = keys.iter().zip(values).filter_map(|(key, set)| {
+    /// The tests that let through the rows whose `keys` are in `filter`. The last one tests rows, and is given
+    /// their `end` too. The others only rule out files and pages, and no row pays for them.
+    pub(crate) fn key_tests(&self, filter: &Arc<KeyFilter>, keys: &[Expr], end: Expr) -> Vec<Expr> {
+        let skipping = keys.iter().zip(&filter.values).filter_map(|(key, set)| {
             let test = Expr::new(Op::In(set.clone()?), vec![key.clone()], DataType::Boolean);
             Some(if self.is_constant(key) {
                 test
@@ -90,7 +196,13 @@ impl Scope<'_> {
                 Expr::new(Op::Hint, vec![test], DataType::Boolean)
             })
         });
-        tests.collect()
+        let args = keys.iter().cloned().chain([end]).collect();
+        skipping.chain([Expr::new(Op::HasKey(filter.clone()), args, DataType::Boolean)]).collect()
+    }
+
+    fn key_columns(&mut self, fields: &[Field]) -> Vec<Expr> {
+        let places: Vec<_> = fields.iter().filter_map(|field| self.place_of(&field.name)).collect();
+        places.into_iter().map(|place| self.column_as_read(place)).collect()
     }
 
     /// `condition`, for the rows that have one of the request's keys.
@@ -105,20 +217,29 @@ impl Scope<'_> {
                 || Err(Error::Request("`keys` is for a table that Weir opens itself".into()));
             return if request.keys.is_some() { refusal() } else { Ok(condition) };
         };
-        if keys.set.count() == 0 {
-            return Ok(Some(literal::boolean(false)));
-        }
-        let places: Vec<_> =
-            keys.fields.iter().filter_map(|field| self.place_of(&field.name)).collect();
-        let mut columns: Vec<_> =
-            places.into_iter().map(|place| self.column_as_read(place)).collect();
-        let skipping = self.skipping(&columns, &keys.set.values);
         // With the position it is a test of live rows, even for keys that are all partition columns.
-        columns.push(self.metadata("row_index")?);
-        let listed = Expr::new(Op::Listed(keys.set.clone()), columns, DataType::Boolean);
+        let position = self.metadata("row_index")?;
+        let mut tests = match &keys.lookup {
+            Lookup::Filter(filter) if filter.is_empty() => {
+                return Ok(Some(literal::boolean(false)));
+            }
+            Lookup::Filter(filter) => {
+                let columns = self.key_columns(&keys.fields);
+                self.key_tests(filter, &columns, position)
+            }
+            // Every row passes: the scan is given the positions that the join found.
+            Lookup::Join { .. } => {
+                vec![Expr::new(
+                    Op::Compare(Comparison::GreaterOrEqual),
+                    vec![position, literal::long(0)],
+                    DataType::Boolean,
+                )]
+            }
+        };
+        let last = tests.pop();
         Ok(Some(Expr::new(
             Op::And,
-            skipping.into_iter().chain(condition).chain([listed]).collect(),
+            tests.into_iter().chain(condition).chain(last).collect(),
             DataType::Boolean,
         )))
     }

@@ -18,6 +18,7 @@ mod features;
 mod files;
 mod history;
 mod insert;
+mod job;
 mod keys;
 mod metrics;
 mod optimize;
@@ -44,12 +45,16 @@ pub use definition::Definition;
 pub use edit::Edit;
 pub use error::{Error, Result};
 pub use features::Feature;
-pub use files::{DataFile, Selection};
+pub use files::{DataFile, Selection, numbered};
 pub use history::{HistoryEntry, SOURCE_FILES};
 pub use insert::{Insert, given_columns};
+pub use job::{
+    FileScan, Finished, JobPlan, JobStage, Received, Slots, StageInput, StageOutput, TaskReport,
+    row_tasks,
+};
 pub use keys::Keys;
 pub use metrics::metrics_json;
-pub use optimize::{Clustering, Optimize};
+pub use optimize::Optimize;
 pub use request::{
     AlterRequest, AutoCdcRequest, ChangesRequest, Command, CommitOptions, ConvertRequest,
     CountRequest, CreateRequest, Dedup, DeleteRequest, ForgetRequest, HistoryRequest, KeyList,

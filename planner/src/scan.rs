@@ -2,20 +2,24 @@
 
 use std::sync::Arc;
 
-use weir_engine::exec::{Input, OperatorPlan, Outcome, Partitioning, Stage};
+use weir_engine::exec::{Input, OperatorPlan, Stage, Totals};
 use weir_engine::expr::{Expr, Op};
 use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::types::{DataType, Field};
 
+use crate::keys::choosing_stages;
 use crate::scope::{FileConstant, Scope};
 use crate::skew::SHUFFLE_PARTITIONS;
 use crate::sql::{Binder, Builder};
-use crate::{Command, Error, Keys, Request, Result, Skew, SkewReport, TableSchema};
+use crate::{
+    Command, DataFile, Error, JobPlan, JobStage, Keys, Request, Result, ScanRequest, Skew,
+    SkewReport, StageOutput, TableSchema,
+};
 
+/// One scan, and what each of its tasks does with the rows.
 #[derive(Debug, Clone)]
 pub struct Plan {
-    /// Each stage comes after those that it reads. The last one gives the result.
-    pub stages: Vec<Stage>,
+    pub stage: Stage,
     pub(crate) scan: Arc<ScanPlan>,
     /// What the scan's constants are, by number.
     pub(crate) constants: Vec<FileConstant>,
@@ -55,34 +59,72 @@ impl Plan {
             clock.zone.clone(),
         );
         let scan = clock.calendars.reading(scan);
-        let stages = match &request.command {
+        let in_place = |(place, output): (usize, &Expr)| matches!(output.op, Op::Column { index, .. } if index == place);
+        let is_unchanged = projection.iter().enumerate().all(in_place);
+        let project = OperatorPlan::Project(projection.into());
+        let (operators, output) = match &request.command {
             Command::Skew(skew) => {
                 let counter =
                     Skew::new(&fields, skew.top, SHUFFLE_PARTITIONS, clock.zone)?.plan.into();
-                let operators = vec![
-                    OperatorPlan::Project(projection.into()),
-                    OperatorPlan::CountKeys(counter),
-                    OperatorPlan::Discard,
-                ];
-                vec![Stage {
-                    name: "read",
-                    input: Input::Splits(scan.clone()),
-                    operators,
-                    output: fields.into(),
-                }]
+                (vec![project, OperatorPlan::CountKeys(counter), OperatorPlan::Discard], fields)
             }
-            command => stages(command, &scan, projection, fields.into()),
+            Command::Scan(scan) => {
+                let limit = scan.limit.map(OperatorPlan::Limit);
+                (limit.into_iter().chain((!is_unchanged).then_some(project)).collect(), fields)
+            }
+            _ => (
+                vec![OperatorPlan::Count { partial: None }],
+                vec![Field::new("count", DataType::Long)],
+            ),
         };
-        Ok(Self { stages, scan, constants, command: request.command.clone() })
+        let stage = Stage {
+            name: "read",
+            input: Input::Splits(scan.clone()),
+            operators,
+            output: output.into(),
+        };
+        Ok(Self { stage, scan, constants, command: request.command.clone() })
     }
 
-    /// For a count of keys, once its tasks are gone.
-    pub fn skew_report(&self, outcome: &Outcome) -> Result<SkewReport> {
+    /// The job that reads a table's `files`. `root` is the location of its folder, and `keys` are those that the
+    /// plan was made with. It also gives the rows that the log alone has counted.
+    pub fn job(
+        &self,
+        files: Vec<DataFile>,
+        root: &str,
+        keys: Option<Keys>,
+    ) -> Result<(JobPlan, u64)> {
+        let (stages, selection) = choosing_stages(self.clone(), files, root, keys.as_ref())?;
+        Ok((JobPlan { keys, ..self.giving_result(stages) }, selection.counted))
+    }
+
+    /// The last of `stages` runs this plan. Each of its tasks does its part of a limit or a count, and one more
+    /// task combines the parts.
+    pub(crate) fn giving_result(&self, mut stages: Vec<JobStage>) -> JobPlan {
+        let (output, combine) = match &self.command {
+            Command::Count(_) => {
+                (StageOutput::Gather, Some(OperatorPlan::Count { partial: Some(0) }))
+            }
+            Command::Scan(ScanRequest { limit: Some(rows), .. }) => {
+                (StageOutput::Gather, Some(OperatorPlan::Limit(*rows)))
+            }
+            Command::Skew(_) => (StageOutput::Nothing, None),
+            _ => (StageOutput::Result, None),
+        };
+        stages.last_mut().into_iter().for_each(|read| read.output = output.clone());
+        stages.extend(combine.map(|combine| {
+            JobStage::of_rows("combine", vec![combine], self.output(), StageOutput::Result)
+        }));
+        JobPlan { stages, ..JobPlan::default() }
+    }
+
+    /// For a count of keys, from the sum of its tasks.
+    pub fn skew_report(&self, totals: &Totals) -> Result<SkewReport> {
         let Command::Skew(skew) = &self.command else {
             return Err(Error::Request("it is no count of keys".into()));
         };
         Skew::new(&self.output(), skew.top, SHUFFLE_PARTITIONS, self.scan.rules.zone.clone())?
-            .report(&outcome.key_counts)
+            .report(&totals.key_counts)
     }
 
     /// What its scan reads or makes for each row.
@@ -92,7 +134,7 @@ impl Plan {
 
     /// The columns of the result.
     pub fn output(&self) -> Arc<[Field]> {
-        self.stages.last().map_or_else(Arc::default, |stage| stage.output.clone())
+        self.stage.output.clone()
     }
 }
 
@@ -113,41 +155,4 @@ fn select(
             columns.iter().map(|text| Binder::new(scope, build).output(text)).collect()
         }
     }
-}
-
-fn stages(
-    command: &Command,
-    scan: &Arc<ScanPlan>,
-    projection: Vec<Expr>,
-    fields: Arc<[Field]>,
-) -> Vec<Stage> {
-    // Every task does its part of a limit or a count, and one more task combines the parts.
-    let (in_each, combined, output) = match command {
-        Command::Scan(scan) => {
-            (scan.limit.map(OperatorPlan::Limit), scan.limit.map(OperatorPlan::Limit), fields)
-        }
-        _ => (
-            Some(OperatorPlan::Count { partial: None }),
-            Some(OperatorPlan::Count { partial: Some(0) }),
-            [Field::new("count", DataType::Long)].into(),
-        ),
-    };
-    let in_place = |(place, output): (usize, &Expr)| matches!(output.op, Op::Column { index, .. } if index == place);
-    let unchanged = projection.iter().enumerate().all(in_place);
-    let operators =
-        in_each.into_iter().chain((!unchanged).then(|| OperatorPlan::Project(projection.into())));
-    let read = Stage {
-        name: "read",
-        input: Input::Splits(scan.clone()),
-        operators: operators.collect(),
-        output: output.clone(),
-    };
-    let input = Input::Rows { from: read.name, partitioning: Partitioning::Single };
-    let combine = combined.map(|operator| Stage {
-        name: "combine",
-        input,
-        operators: vec![operator],
-        output,
-    });
-    std::iter::once(read).chain(combine).collect()
 }

@@ -111,6 +111,14 @@ impl<'a> Scope<'a> {
         self.constant(constant, &field.name, DataType::String)
     }
 
+    /// In a read of changes, the version of a row's commit, and the type of its change.
+    pub fn change(&mut self) -> [Expr; 2] {
+        [
+            self.constant(FileConstant::CommitVersion, "commit_version", DataType::Long),
+            self.constant(FileConstant::ChangeType, "change_type", DataType::String),
+        ]
+    }
+
     pub fn file_number(&mut self) -> Expr {
         self.constant(FileConstant::Number, "file_number", DataType::Long)
     }

@@ -26,6 +26,12 @@ pub struct FileSplit {
     pub bytes: Range<u64>,
 }
 
+impl FileSplit {
+    pub fn whole(file: usize) -> Self {
+        Self { file, bytes: 0..u64::MAX }
+    }
+}
+
 impl Plan {
     /// The splits of each task.
     pub fn tasks(&self, selection: &Selection, threads: usize) -> Vec<Vec<FileSplit>> {

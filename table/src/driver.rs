@@ -1,20 +1,23 @@
-//! Runs a stage's tasks on rayon, and lets one caller pull their output.
+//! Runs a stage's tasks on the runtime's pool, and lets one caller pull their output.
 //!
 //! No worker ever waits. When the caller falls behind, a worker puts its task back and returns,
 //! and the caller starts it again later. The caller is a worker too: when nothing is ready, it
-//! advances a task itself.
+//! advances a task itself. So a request goes on even while others keep the pool busy.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 use weir_engine::batch::{Batch, Exporter};
-use weir_engine::exec::{Reservation, Source, Step, Task};
+use weir_engine::exec::{Outcome, Reservation, Source, Step, Task};
 use weir_engine::{Error, Result, catch_panic};
 
 use crate::Session;
+use crate::runtime::Runtime;
 
+/// After this long on one request, a worker of the pool gives way to another that waits.
+const TURN: Duration = Duration::from_millis(20);
 /// Workers pause when this much waits for the caller.
 const MAX_READY_BYTES: usize = 16 << 20;
 /// What an output counts for at least, so that empty ones cannot pile up without limit.
@@ -64,74 +67,86 @@ impl Encoder for Exporter {
 /// The output of a running stage. Dropping it stops the work. It ends after its first error.
 pub struct Stream<E: Encoder> {
     shared: Arc<Shared<E>>,
-    pool: Option<ThreadPool>,
+    /// How many of the pool's workers it may have at once.
+    most_workers: usize,
     _memory: Reservation,
 }
 
 struct Shared<E: Encoder> {
     state: Mutex<State<E>>,
     changed: Condvar,
+    runtime: Arc<Runtime>,
 }
 
 struct State<E: Encoder> {
-    /// Paused jobs come first, so that no more are begun than there are threads.
-    jobs: VecDeque<Job<E>>,
+    /// Paused tasks come first, so that no more are begun than there are threads.
+    queued: VecDeque<Pending<E>>,
+    /// How many tasks are being advanced.
+    running: usize,
+    /// How many of the pool's workers have been asked for, whether or not they have begun.
+    workers: usize,
     ready: VecDeque<(E::Output, usize)>,
     ready_bytes: usize,
-    workers: usize,
+    /// The sum over the tasks that have ended.
+    outcome: Outcome,
     error: Option<Error>,
     stopped: bool,
 }
 
-struct Job<E> {
+/// A task that has not ended.
+struct Pending<E> {
     task: Task,
     encoder: E,
     /// The rows of a batch that are still to be encoded.
     rest: Option<Batch>,
 }
 
+/// Why a task was last let go of.
+enum Pause<T> {
+    Output(T),
+    TurnIsOver,
+    End,
+}
+
 impl<E: Encoder> Stream<E> {
     /// Each task reads `columns` at once.
-    pub(crate) fn start(
-        tasks: Vec<Task>,
-        encoder: E,
-        columns: usize,
-        session: &Session,
-    ) -> Result<Self> {
+    pub(crate) fn start(tasks: Vec<Task>, encoder: E, columns: usize, session: &Session) -> Self {
         let (threads, memory) = session.threads_for(columns);
-        let helpers = threads.min(tasks.len()).saturating_sub(1);
-        let pool = (helpers > 0).then(|| {
-            ThreadPoolBuilder::new().num_threads(helpers).thread_name(|_| "weir".into()).build()
-        });
-        let jobs = tasks
-            .into_iter()
-            .map(|task| Job { task, encoder: encoder.clone(), rest: None })
-            .collect();
+        let most_workers = threads.min(tasks.len()).saturating_sub(1);
         let state = State {
-            jobs,
+            queued: tasks
+                .into_iter()
+                .map(|task| Pending { task, encoder: encoder.clone(), rest: None })
+                .collect(),
+            running: 0,
+            workers: 0,
             ready: VecDeque::new(),
             ready_bytes: 0,
-            workers: 0,
+            outcome: Outcome::default(),
             error: None,
             stopped: false,
         };
-        Ok(Self {
-            shared: Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() }),
-            pool: pool.transpose().map_err(std::io::Error::other)?,
-            _memory: memory,
-        })
+        let shared = Shared {
+            state: state.into(),
+            changed: Condvar::new(),
+            runtime: session.runtime.clone(),
+        };
+        Self { shared: shared.into(), most_workers, _memory: memory }
     }
 
-    /// Starts workers for the jobs that wait. The caller has taken its own, if it wants one.
+    /// Runs every task to its end, and gives the sum of what they did.
+    pub(crate) fn complete(mut self) -> Result<Outcome> {
+        self.try_for_each(|output| output.map(drop))?;
+        Ok(std::mem::take(&mut self.shared.lock().outcome))
+    }
+
+    /// Asks for workers for the tasks that wait. The caller has taken its own, if it wants one.
     fn resume(&self, state: &mut State<E>) {
-        let Some(pool) = self.pool.as_ref().filter(|_| state.ready_bytes < MAX_READY_BYTES / 2)
-        else {
-            return;
-        };
-        for _ in 0..(pool.current_num_threads() - state.workers).min(state.jobs.len()) {
-            state.workers += 1;
-            let shared = self.shared.clone();
-            pool.spawn(move || shared.work());
+        if state.ready_bytes < MAX_READY_BYTES / 2 {
+            for _ in 0..(self.most_workers - state.workers).min(state.queued.len()) {
+                state.workers += 1;
+                self.shared.clone().queue_turn();
+            }
         }
     }
 }
@@ -150,11 +165,11 @@ impl<E: Encoder> Iterator for Stream<E> {
                 self.resume(&mut state);
                 return Some(Ok(output));
             }
-            let job = state.jobs.pop_front();
+            let pending = state.queued.pop_front();
             self.resume(&mut state);
-            state = match job {
-                Some(job) => self.shared.advance(state, job),
-                None if state.workers == 0 => return None,
+            state = match pending {
+                Some(pending) => self.shared.advance(state, pending),
+                None if state.running == 0 => return None,
                 None => self.shared.wait(state),
             };
         }
@@ -171,10 +186,11 @@ impl<E: Encoder> Drop for Stream<E> {
     fn drop(&mut self) {
         let mut state = self.shared.lock();
         state.stopped = true;
-        while state.workers > 0 {
+        while state.running > 0 {
             state = self.shared.wait(state);
         }
-        state.jobs.clear();
+        state.queued.clear();
+        state.ready.clear();
     }
 }
 
@@ -187,60 +203,80 @@ impl<E: Encoder> Shared<E> {
         self.changed.wait(state).unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn work(&self) {
-        let mut state = self.lock();
-        while !state.stopped
-            && state.ready_bytes < MAX_READY_BYTES
-            && let Some(job) = state.jobs.pop_front()
-        {
-            state = self.advance(state, job);
-        }
-        state.workers -= 1;
-        self.changed.notify_all();
+    fn queue_turn(self: Arc<Self>) {
+        self.runtime.clone().queue(move || self.take_turn());
     }
 
-    /// Runs `job` to its next output, without the lock, and then puts it back.
+    fn take_turn(self: Arc<Self>) {
+        let (started, mut state) = (Instant::now(), self.lock());
+        while !state.stopped
+            && state.ready_bytes < MAX_READY_BYTES
+            && let Some(pending) = state.queued.pop_front()
+        {
+            state = self.advance(state, pending);
+            if started.elapsed() >= TURN && self.runtime.has_waiting_turns() {
+                drop(state);
+                return self.queue_turn();
+            }
+        }
+        state.workers -= 1;
+    }
+
+    /// Runs a task until it pauses, without the lock, and then puts it back.
     fn advance<'a>(
         &'a self,
-        state: MutexGuard<'a, State<E>>,
-        mut job: Job<E>,
+        mut state: MutexGuard<'a, State<E>>,
+        mut pending: Pending<E>,
     ) -> MutexGuard<'a, State<E>> {
+        state.running += 1;
         drop(state);
-        let outcome = catch_panic(|| self.next_output(&mut job))
+        let pause = catch_panic(|| self.run(&mut pending))
             .unwrap_or_else(|panic| Err(Error::Internal(panic)));
-        let unfinished = matches!(outcome, Ok(Some(_))).then_some(job);
+        let (unfinished, outcome) = match pause {
+            Ok(Pause::Output(_) | Pause::TurnIsOver) => (Some(pending), Outcome::default()),
+            _ => (None, pending.task.into_outcome()),
+        };
         let mut state = self.lock();
-        match outcome {
-            Ok(Some(output)) => {
+        match pause {
+            Ok(Pause::Output(output)) => {
                 let bytes = E::bytes(&output).max(MIN_OUTPUT_BYTES);
                 state.ready_bytes += bytes;
                 state.ready.push_back((output, bytes));
             }
+            Ok(Pause::End) => state.outcome += outcome,
             Err(error) if !state.stopped => (state.error, state.stopped) = (Some(error), true),
             _ => {}
         }
-        unfinished.into_iter().for_each(|job| state.jobs.push_front(job));
+        unfinished.into_iter().for_each(|pending| state.queued.push_front(pending));
+        state.running -= 1;
         self.changed.notify_all();
         state
     }
 
-    fn next_output(&self, job: &mut Job<E>) -> Result<Option<E::Output>> {
+    fn run(&self, pending: &mut Pending<E>) -> Result<Pause<E::Output>> {
+        let started = Instant::now();
         loop {
-            match job.rest.take().map_or_else(|| job.task.step(), |rest| Ok(Step::Batch(rest)))? {
+            match pending
+                .rest
+                .take()
+                .map_or_else(|| pending.task.step(), |rest| Ok(Step::Batch(rest)))?
+            {
                 Step::Batch(batch) => {
                     let rows = if E::COPIES_STRINGS {
                         batch.rows_within(MAX_READY_BYTES / 2)
                     } else {
                         batch.rows
                     };
-                    job.rest = (rows < batch.rows).then(|| batch.slice(rows, batch.rows - rows));
-                    return job
-                        .encoder
-                        .encode(if job.rest.is_some() { batch.slice(0, rows) } else { batch })
-                        .map(Some);
+                    pending.rest =
+                        (rows < batch.rows).then(|| batch.slice(rows, batch.rows - rows));
+                    let batch = if pending.rest.is_some() { batch.slice(0, rows) } else { batch };
+                    return pending.encoder.encode(batch).map(Pause::Output);
                 }
-                Step::Busy if !self.lock().stopped => {}
-                Step::Busy | Step::Done => return Ok(None),
+                Step::Busy if started.elapsed() >= TURN || self.lock().stopped => {
+                    return Ok(Pause::TurnIsOver);
+                }
+                Step::Busy => {}
+                Step::Done => return Ok(Pause::End),
             }
         }
     }

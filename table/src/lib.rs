@@ -11,6 +11,8 @@ mod error;
 mod log;
 mod options;
 mod query;
+mod runner;
+mod runtime;
 mod session;
 mod source;
 mod storage;

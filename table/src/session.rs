@@ -1,55 +1,55 @@
-//! The resources that one request may use.
+//! The context of one request: its storage, its counters and its cancellation, on a shared runtime.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
-use weir_engine::exec::{Context, MemoryBudget, Reservation};
+use weir_engine::exec::{Context, Reservation};
 use weir_engine::storage::Storage;
 
+use crate::runtime::{BYTES_PER_THREAD, Limits, Runtime};
 use crate::{Stores, TableOptions};
 
-/// About the most that one scanning thread holds, in pages and batches.
-const BYTES_PER_THREAD: usize = 64 << 20;
 /// A page and a dictionary. It matters only for hundreds of columns.
 const BYTES_PER_COLUMN: usize = 200 << 10;
 
 #[derive(Clone)]
 pub struct Session {
     pub context: Arc<Context>,
-    pub(crate) threads: usize,
+    pub(crate) runtime: Arc<Runtime>,
     pub(crate) allows_other_writers: bool,
 }
 
 impl Session {
-    /// Over local files and object stores.
+    /// Over local files and object stores. It shares its threads and its memory with the process's other
+    /// requests that have the same limits.
     pub fn open(options: &TableOptions) -> Self {
         let storage = Arc::new(Stores::new(options.storage_options.clone()));
+        let runtime =
+            Runtime::shared(Limits { threads: options.threads, memory: options.memory_limit });
         Self {
             allows_other_writers: options.storage_options.allows_other_writers(),
-            ..Self::new(storage, options.threads, options.memory_limit)
+            ..Self::on(runtime, storage)
         }
     }
 
-    /// Without `threads`, there is one for each core. A `memory_limit` may leave fewer; without
-    /// one, it is a quarter of the machine.
+    /// With threads and memory of its own.
     pub fn new(
         storage: Arc<dyn Storage>,
         threads: Option<NonZeroUsize>,
         memory_limit: Option<usize>,
     ) -> Self {
-        let threads =
-            threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let memory_limit = memory_limit.unwrap_or_else(|| machine_memory() / 4);
-        let threads = threads.min(memory_limit / BYTES_PER_THREAD).max(1);
+        Self::on(Runtime::new(Limits { threads, memory: memory_limit }), storage)
+    }
+
+    fn on(runtime: Arc<Runtime>, storage: Arc<dyn Storage>) -> Self {
         let mut context = Context::new(storage);
-        context.memory = MemoryBudget::new(memory_limit.saturating_sub(threads * BYTES_PER_THREAD));
-        Self { context: Arc::new(context), threads, allows_other_writers: false }
+        context.memory = runtime.memory.clone();
+        Self { context: Arc::new(context), runtime, allows_other_writers: false }
     }
 
     /// The same resources and counters, over other storage.
     pub(crate) fn with_storage(&self, storage: Arc<dyn Storage>) -> Self {
-        Self { context: Arc::new(self.context.with_storage(storage)), ..*self }
+        Self { context: Arc::new(self.context.with_storage(storage)), ..self.clone() }
     }
 
     /// How many threads may each read this many columns, and the memory that they need beyond the usual.
@@ -60,23 +60,12 @@ impl Session {
         let available = self.context.memory.available();
         let spare = available.saturating_sub(extra) / 2;
         let threads =
-            spare.checked_div(extra).map_or(self.threads, |more| self.threads.min(1 + more));
+            spare.checked_div(extra).map_or(self.threads(), |more| self.threads().min(1 + more));
         memory.try_grow(available.min(threads * extra));
         (threads, memory)
     }
 
     pub fn threads(&self) -> usize {
-        self.threads
+        self.runtime.threads
     }
-}
-
-/// In a container, the container's. A machine that will not tell is taken to be a small one.
-fn machine_memory() -> usize {
-    let system = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    );
-    let total = |system: System| {
-        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
-    };
-    system.map_or(1 << 30, total) as usize
 }

@@ -12,14 +12,13 @@ use super::fill::Filled;
 use super::{MergePlan, ROLES, Role, Slot, checks, forget, history, latest, outside};
 use crate::Result;
 use crate::batch::Batch;
-use crate::exec::{ByBatch, ByGroup, Context, Positions};
+use crate::exec::{ByBatch, ByGroup, Context};
 
-#[derive(Debug, Default)]
+/// How many results of each role the merge gave, and what it left out.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Merged {
     rows: [u64; ROLES.len()],
     pub counts: EventCounts,
-    /// The rows that go. The flag marks files of hidden state.
-    pub retired: Positions,
 }
 
 /// The events of a batch that were not applied.
@@ -41,6 +40,13 @@ impl AddAssign for EventCounts {
     }
 }
 
+impl AddAssign for Merged {
+    fn add_assign(&mut self, other: Self) {
+        self.rows.iter_mut().zip(other.rows).for_each(|(sum, rows)| *sum += rows);
+        self.counts += other.counts;
+    }
+}
+
 impl Merged {
     pub fn rows(&self, role: Role) -> u64 {
         self.rows[role as usize]
@@ -58,7 +64,7 @@ impl ByGroup for Merge {
         checks::check_text_order(&chunk, groups)?;
         if forget::is_concerned(&chunk) {
             let (erased, counts, Remaining { batch, groups }) = forget::apply(chunk, groups)?;
-            self.context.report(|outcome| outcome.merged.counts += counts);
+            self.context.report(|outcome| outcome.totals.merged.counts += counts);
             return Ok([erased, self.apply(&batch, &groups)?].concat());
         }
         if outside::is_concerned(&chunk) {
@@ -83,12 +89,12 @@ impl Merge {
             Some(tracked) => history::decide(&chunk, tracked, &events, &filled, &mut results)?,
             None => latest::decide(&chunk, &events, &visible_rows, &filled, &mut results)?,
         }
-        self.context.report(|outcome| outcome.merged.counts += results.counts);
+        self.context.report(|outcome| outcome.totals.merged.counts += results.counts);
         chunk.into_batches(&results, &events, filled.values)
     }
 }
 
-/// It gives no rows.
+/// It gives no rows: the positions of the stored rows that go are in the task's outcome.
 pub struct Retire {
     pub plan: Arc<MergePlan>,
     pub context: Arc<Context>,
@@ -106,10 +112,9 @@ impl ByBatch for Retire {
             [Slot::File, Slot::Position].map(|slot| column(slot).as_primitive::<Int64Type>());
         self.context.report(|outcome| {
             for ((role, file), &position) in roles.zip(files).zip(positions.values()) {
-                outcome.merged.rows[role as usize] += 1;
+                outcome.totals.merged.rows[role as usize] += 1;
                 if let (Role::Replaced | Role::Deleted | Role::Dropped, Some(file)) = (role, file) {
-                    let rows = outcome.merged.retired.entry((file as usize, role == Role::Dropped));
-                    rows.or_default().insert(position as u64);
+                    outcome.add_position(file, false, position);
                 }
             }
         });

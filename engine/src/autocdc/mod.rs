@@ -1,7 +1,7 @@
 //! AutoCDC: merges a batch of change events with the stored rows of their keys.
 //!
 //! Events, stored rows and results all have one layout: the target's own columns, and then each
-//! [`Slot`]. A [`Survey`] of the events says which stored rows are needed. Sorted by key, both go
+//! [`Slot`]. The events' keys say which stored rows are needed. Sorted by key, both go
 //! through the merge, which labels each result with a [`Role`]. Routes then write the new rows, and
 //! the positions of the old ones are gathered for deletion vectors.
 //!
@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use merge::{EventCounts, Merged};
 pub(crate) use merge::{Merge, Retire};
 pub(crate) use survey::Surveyor;
-pub use survey::{Survey, WantedRows, greatest};
+pub use survey::{Survey, greatest};
 
 use serde::Deserialize;
 

@@ -110,9 +110,9 @@ impl Batch {
         mut places: Vec<(usize, usize)>,
     ) -> Result<Option<Self>> {
         // Arrow's cost follows the number of arrays that it is given, so it gets only those in use.
-        let (mut used, mut numbers) = (Vec::new(), foldhash::HashMap::default());
+        let (mut used, mut numbers) = (Vec::new(), vec![None; batches.len()]);
         for (batch, _) in &mut places {
-            *batch = *numbers.entry(*batch).or_insert_with(|| {
+            *batch = *numbers[*batch].get_or_insert_with(|| {
                 used.push(&batches[*batch]);
                 used.len() - 1
             });

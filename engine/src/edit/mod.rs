@@ -51,7 +51,7 @@ pub struct TouchedFile {
     pub deletion_vector: Option<Descriptor>,
 }
 
-/// It gives no batches: what it did is in the context's outcome.
+/// It gives no batches: what it did is in the task's outcome.
 pub(crate) struct Editor {
     plan: Arc<EditPlan>,
     splits: Splits,
@@ -84,7 +84,7 @@ impl Editor {
     fn find(&mut self, mut reader: Box<SplitReader>, mut matched: RoaringTreemap) -> Result<State> {
         let started = Instant::now();
         let step = reader.next()?;
-        self.context.report(|outcome| outcome.finding += started.elapsed());
+        self.context.report(|outcome| outcome.totals.finding += started.elapsed());
         match step {
             Step::Batch(batch) => self.add_matches(&batch, &mut matched)?,
             Step::Busy => {}
@@ -109,12 +109,10 @@ impl Editor {
     }
 
     fn retire(&mut self, reader: SplitReader, matched: RoaringTreemap) -> Result<State> {
-        let (split, file) = reader.into_parts();
-        let old = split
-            .row_filters
-            .iter()
-            .find(|filter| filter.drop == FilterType::IfContained)
-            .map(|filter| &filter.rows);
+        let (mut split, file) = reader.into_parts();
+        // Positions that an earlier stage chose limit the search, and not the rows that stay.
+        split.row_filters.retain(|filter| filter.drop == FilterType::IfContained);
+        let old = split.row_filters.first().map(|filter| &filter.rows);
         let mut touched = TouchedFile {
             location: split.location.clone(),
             physical_rows: file.rows(),
@@ -136,7 +134,7 @@ impl Editor {
             }
             _ => State::BetweenFiles,
         };
-        self.context.report(|outcome| outcome.touched.push(touched));
+        self.context.report(|outcome| outcome.totals.touched.push(touched));
         Ok(state)
     }
 
@@ -161,7 +159,7 @@ impl Source for Editor {
                 Some(rewrite.advance(&mut self.data)?.map_or(State::BetweenFiles, State::Rewriting))
             }
         };
-        self.context.report(|outcome| outcome.working += started.elapsed());
+        self.context.report(|outcome| outcome.totals.working += started.elapsed());
         Ok(state.map_or(Step::Done, |state| {
             self.state = state;
             Step::Busy

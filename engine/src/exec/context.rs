@@ -1,20 +1,13 @@
 //! What the tasks of one request share.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use roaring::RoaringTreemap;
-
-use super::{MemoryBudget, Metrics};
-use crate::autocdc::{Merged, Survey};
-use crate::edit::TouchedFile;
+use super::{MemoryBudget, Metrics, Outcome};
 use crate::kernels::Simd;
-use crate::skew::KeyCounts;
 use crate::storage::Storage;
-use crate::write::WrittenFile;
 use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 4096;
@@ -34,27 +27,10 @@ pub struct Context {
     pub spill_folder: PathBuf,
     /// Off only where the stock reader is the oracle for the fused one.
     pub(crate) fused: bool,
+    /// The next number for a row of any task.
+    pub(crate) row_number: Arc<AtomicI64>,
+    /// That of the one task which has this copy of the context.
     pub(crate) outcome: Mutex<Outcome>,
-}
-
-/// Rows of files, by a file's number and a flag.
-pub type Positions = BTreeMap<(usize, bool), RoaringTreemap>;
-
-/// What the tasks wrote, and what they did to the table's files. It holds once they have all ended.
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub files: Vec<WrittenFile>,
-    pub touched: Vec<TouchedFile>,
-    /// The tasks' time in all, and the part of it in which they looked for rows.
-    pub working: Duration,
-    pub finding: Duration,
-    /// How many rows have been given a number.
-    pub numbered_rows: i64,
-    pub survey: Survey,
-    pub merged: Merged,
-    pub key_counts: KeyCounts,
-    /// Of a pairing. The flag marks halves of updates.
-    pub survivors: Positions,
 }
 
 impl Context {
@@ -70,15 +46,22 @@ impl Context {
             unbudgeted_bytes: UNBUDGETED_BYTES,
             spill_folder: std::env::temp_dir(),
             fused: true,
+            row_number: Arc::default(),
             outcome: Mutex::default(),
         }
     }
 
-    /// The same limits and counters, over other storage and with an outcome of its own.
+    /// The same limits and counters, for a command that works through other storage.
     pub fn with_storage(&self, storage: Arc<dyn Storage>) -> Self {
+        Self { storage, row_number: Arc::default(), ..self.for_task() }
+    }
+
+    /// A copy with an outcome of its own.
+    pub(super) fn for_task(&self) -> Self {
         let (cancellation, memory) = (self.cancellation.clone(), self.memory.clone());
         Self {
-            storage,
+            storage: self.storage.clone(),
+            row_number: self.row_number.clone(),
             clock: self.clock.clone(),
             cancellation,
             memory,
@@ -89,11 +72,7 @@ impl Context {
         }
     }
 
-    pub fn take_outcome(&self) -> Outcome {
-        self.report(std::mem::take)
-    }
-
-    pub fn report<T>(&self, change: impl FnOnce(&mut Outcome) -> T) -> T {
+    pub(crate) fn report<T>(&self, change: impl FnOnce(&mut Outcome) -> T) -> T {
         change(&mut self.outcome.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -1,4 +1,4 @@
-//! Rows as bytes, for a host that moves them between machines.
+//! Rows and positions as bytes, for a host that moves them between machines.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -7,10 +7,11 @@ use arrow::array::{BinaryViewArray, Int32Array, UInt32Array};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use foldhash::quality::FixedState;
+use roaring::RoaringTreemap;
 
-use super::ByBatch;
-use crate::Result;
+use super::{ByBatch, Context, FileRows, Positions};
 use crate::batch::{Batch, keys};
+use crate::{Error, Result};
 
 /// Rows wait until there are this many bytes of them, so that each partition's message is not tiny.
 const GATHERED_BYTES: usize = 8 << 20;
@@ -19,6 +20,7 @@ const GATHERED_BYTES: usize = 8 << 20;
 pub struct ExchangePlan {
     /// Rows that are equal in these columns go to one partition.
     pub keys: Vec<usize>,
+    /// With none, only the copied columns are sent.
     pub partitions: usize,
     /// If any, these columns of every row also go to the partition after the last.
     pub copied: Vec<usize>,
@@ -29,6 +31,7 @@ pub(super) struct Exchange {
     pub plan: ExchangePlan,
     pub held: Vec<Batch>,
     pub held_bytes: usize,
+    pub context: Arc<Context>,
 }
 
 /// A row for each message: the number of its partition, and its bytes.
@@ -52,6 +55,27 @@ pub fn encode(rows: &Batch) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
+/// Each file's positions, with the partition of the task that has the file.
+pub fn position_messages(positions: Positions, partitions: usize) -> Result<Vec<(usize, Vec<u8>)>> {
+    let message = |(FileRows { file, are_updates }, mut rows): (FileRows, RoaringTreemap)| {
+        let mut bytes = (file * 2 + usize::from(are_updates)).to_le_bytes().to_vec();
+        rows.optimize();
+        rows.serialize_into(&mut bytes)?;
+        Ok((file % partitions.max(1), bytes))
+    };
+    positions.into_iter().map(message).collect()
+}
+
+/// Adds those of one of the [`position_messages`].
+pub fn add_positions(positions: &mut Positions, message: &[u8]) -> Result<()> {
+    let (tag, rows) =
+        message.split_first_chunk().ok_or_else(|| Error::Internal("a message is cut".into()))?;
+    let tag = usize::from_le_bytes(*tag);
+    *positions.entry(FileRows { file: tag / 2, are_updates: tag % 2 == 1 }).or_default() |=
+        RoaringTreemap::deserialize_from(rows)?;
+    Ok(())
+}
+
 impl ByBatch for Exchange {
     fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
         let batch = batch.compacted()?;
@@ -64,13 +88,20 @@ impl ByBatch for Exchange {
         self.held_bytes = 0;
         let Some(batch) = Batch::concat(&std::mem::take(&mut self.held))? else { return Ok(None) };
         let (ExchangePlan { keys, partitions, copied }, mut sent) = (&self.plan, Vec::new());
-        let mut rows = vec![Vec::new(); *partitions];
-        for (key, row) in keys::encode(&batch.select(keys))?.iter().zip(0u32..) {
-            rows[(FixedState::default().hash_one(key.data()) % *partitions as u64) as usize]
-                .push(row);
-        }
-        for (partition, rows) in rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
-            sent.push((partition, encode(&batch.take(&UInt32Array::from(rows))?)?));
+        self.context.report(|outcome| outcome.totals.sent_rows += batch.rows as u64);
+        if *partitions == 1 {
+            sent.push((0, encode(&batch)?));
+        } else if *partitions > 1 {
+            let mut rows = vec![Vec::new(); *partitions];
+            for (key, row) in keys::encode(&batch.select(keys))?.iter().zip(0u32..) {
+                rows[(FixedState::default().hash_one(key.data()) % *partitions as u64) as usize]
+                    .push(row);
+            }
+            for (partition, rows) in
+                rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty())
+            {
+                sent.push((partition, encode(&batch.take(&UInt32Array::from(rows))?)?));
+            }
         }
         if !copied.is_empty() {
             let columns = batch

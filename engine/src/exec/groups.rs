@@ -2,9 +2,15 @@
 
 use std::ops::Range;
 
-use super::{Operator, Step};
-use crate::Result;
+use super::{Context, Operator, Reservation, Step};
 use crate::batch::{Batch, keys};
+use crate::{Error, Result};
+
+/// What the work on one key holds: this many copies of its rows, and this much more for each row.
+const COPIES: usize = 3;
+const BYTES_PER_ROW: usize = 256;
+/// A key that needs no more than this does not ask the budget.
+const FREE_BYTES: usize = 32 << 20;
 
 /// Work on all the rows of a key at once.
 pub trait ByGroup: Send {
@@ -12,27 +18,48 @@ pub trait ByGroup: Send {
     fn apply(&mut self, batch: &Batch, groups: &[Range<usize>]) -> Result<Vec<Batch>>;
 }
 
-/// It holds all the rows of one key, however many they are.
+/// It holds all the rows of one key, and fails if the budget has no room for them.
 pub struct Grouped<W> {
     keys: Vec<usize>,
     work: W,
     /// The rows of the last key seen, which may have more to come.
     open: Vec<Batch>,
     open_key: Vec<u8>,
+    open_cost: usize,
+    memory: Reservation,
     ready: std::vec::IntoIter<Batch>,
     finished: bool,
 }
 
-impl<W: ByGroup> Grouped<W> {
-    pub fn new(keys: Vec<usize>, work: W) -> Self {
-        Self {
+impl<W: ByGroup + 'static> Grouped<W> {
+    pub fn start(keys: Vec<usize>, work: W, context: &Context) -> Box<dyn Operator> {
+        Box::new(Self {
             keys,
             work,
             open: Vec::new(),
             open_key: Vec::new(),
+            open_cost: 0,
+            memory: context.memory.reservation(),
             ready: Vec::new().into_iter(),
             finished: false,
+        })
+    }
+
+    /// Adds rows of the open key.
+    fn hold(&mut self, rows: Batch) -> Result<()> {
+        self.open_cost += COPIES * rows.memory_bytes() + BYTES_PER_ROW * rows.rows;
+        self.open.push(rows);
+        // A key that lies within one batch is in memory already.
+        if self.open.len() == 1 {
+            self.memory.release();
+        } else if !self.memory.try_reach(self.open_cost.saturating_sub(FREE_BYTES)) {
+            let rows: usize = self.open.iter().map(|batch| batch.rows).sum();
+            return Err(Error::OverMemoryLimit(format!(
+                "one key has over {rows} rows, which must be in memory together and need over {} MB",
+                self.open_cost >> 20
+            )));
         }
+        Ok(())
     }
 
     /// Works on the open rows and on `more`, in which groups begin at `starts`.
@@ -49,7 +76,7 @@ impl<W: ByGroup> Grouped<W> {
     }
 }
 
-impl<W: ByGroup> Operator for Grouped<W> {
+impl<W: ByGroup + 'static> Operator for Grouped<W> {
     fn needs_input(&self) -> bool {
         self.ready.len() == 0 && !self.finished
     }
@@ -63,10 +90,9 @@ impl<W: ByGroup> Operator for Grouped<W> {
         let last = starts.last().copied();
         if let Some(last) = last {
             self.close(Some(batch.slice(0, last)), &starts)?;
-            self.open_key = keys.row(last).data().into();
+            (self.open_key, self.open_cost) = (keys.row(last).data().into(), 0);
         }
-        self.open.push(batch.slice(last.unwrap_or(0), batch.rows - last.unwrap_or(0)).compacted()?);
-        Ok(())
+        self.hold(batch.slice(last.unwrap_or(0), batch.rows - last.unwrap_or(0)).compacted()?)
     }
 
     fn next_output(&mut self) -> Result<Step> {

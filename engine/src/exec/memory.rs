@@ -47,8 +47,15 @@ impl Reservation {
         self.try_grow(bytes.saturating_sub(self.bytes))
     }
 
+    /// Gives back what it has beyond `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let spare = self.bytes.saturating_sub(bytes);
+        self.budget.free.fetch_add(spare, Ordering::Relaxed);
+        self.bytes -= spare;
+    }
+
     pub fn release(&mut self) {
-        self.budget.free.fetch_add(std::mem::take(&mut self.bytes), Ordering::Relaxed);
+        self.shrink_to(0);
     }
 }
 

@@ -1,24 +1,28 @@
 //! Stages, the operators in them, and the task that drives one stage over one share of its input.
 
+mod broadcast;
 mod context;
 mod exchange;
 mod groups;
 mod memory;
 mod metrics;
 mod operators;
+mod outcome;
 mod sort;
-mod spill;
 mod stage;
 mod task;
 
-pub use context::{Cancellation, Context, Outcome, Positions, SystemClock, WallClock};
-pub use exchange::{ExchangePlan, encode, messages, received};
+pub use broadcast::{Broadcast, BroadcastPlan, Collector};
+pub use context::{Cancellation, Context, SystemClock, WallClock};
+pub use exchange::{ExchangePlan, add_positions, encode, messages, position_messages, received};
 pub(crate) use groups::ByGroup;
 pub use memory::{MemoryBudget, Reservation};
 pub use metrics::{Counter, Metrics, OperatorMetrics};
 pub(crate) use operators::ByBatch;
+pub use outcome::{FileId, FileRows, Outcome, Positions, Totals};
 pub(crate) use sort::Sort;
-pub use stage::{Feed, Input, OperatorPlan, Partitioning, Stage};
+pub use sort::SortedRuns;
+pub use stage::{Feed, Input, OperatorPlan, Stage};
 pub use task::Task;
 
 use crate::Result;

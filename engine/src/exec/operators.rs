@@ -1,14 +1,15 @@
 //! The small operators that every command uses.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use arrow::array::{AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 
 use super::{Context, Operator, Step};
-use crate::Result;
 use crate::batch::Batch;
 use crate::expr::Expr;
+use crate::{Error, Result};
 
 /// Work that gives at most one batch for each that it takes, and perhaps one at the end.
 pub trait ByBatch: Send {
@@ -81,16 +82,26 @@ impl ByBatch for Filter {
     }
 }
 
+pub struct RequireValues(pub Arc<[String]>);
+
+impl ByBatch for RequireValues {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        match self.0.iter().zip(&batch.columns).find(|(_, column)| column.logical_null_count() > 0)
+        {
+            Some((message, _)) => Err(Error::Invalid(message.clone())),
+            None => Ok(Some(batch)),
+        }
+    }
+}
+
 pub struct Number(pub Arc<Context>);
 
 impl ByBatch for Number {
     fn apply(&mut self, mut batch: Batch) -> Result<Option<Batch>> {
         let rows = batch.rows as i64;
-        let end = self.0.report(|outcome| {
-            outcome.numbered_rows += rows;
-            outcome.numbered_rows
-        });
-        batch.columns.push(Arc::new(Int64Array::from_iter_values(end - rows..end)));
+        let first = self.0.row_number.fetch_add(rows, Ordering::Relaxed);
+        self.0.report(|outcome| outcome.totals.numbered_rows += rows);
+        batch.columns.push(Arc::new(Int64Array::from_iter_values(first..first + rows)));
         Ok(Some(batch))
     }
 }

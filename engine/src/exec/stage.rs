@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::exchange::{Exchange, ExchangePlan};
 use super::groups::Grouped;
-use super::operators::{Count, Discard, Filter, Limit, Number, Project, Streaming};
+use super::operators::{Count, Discard, Filter, Limit, Number, Project, RequireValues, Streaming};
 use super::sort::Sort;
-use super::{Context, Operator, Source};
+use super::{Collector, Context, Operator, SortedRuns, Source};
 use crate::autocdc::{Merge, MergePlan, Retire, Surveyor};
 use crate::edit::EditPlan;
 use crate::expr::Expr;
+use crate::keys::KeyJoin;
 use crate::pairing::{Pairing, PairingPlan};
 use crate::scan::{ScanPlan, Splits};
 use crate::skew::{CountPlan, KeyCounter, KeyCounts};
@@ -32,16 +33,8 @@ pub enum Input {
     Splits(Arc<ScanPlan>),
     /// Whole files, to be changed. The stage gives no rows.
     Files(Arc<EditPlan>),
-    /// The output of the stage of this name, which the host moves.
-    Rows { from: &'static str, partitioning: Partitioning },
-}
-
-/// Which rows must meet in one task.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Partitioning {
-    Single,
-    /// Those that are equal in these columns.
-    ByKey(Vec<usize>),
+    /// The output of earlier stages, which the host moves.
+    Rows,
 }
 
 /// One task's share of the stage's [`Input`].
@@ -51,10 +44,12 @@ pub enum Feed {
     Rows(Box<dyn Source>),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub enum OperatorPlan {
     Project(Arc<[Expr]>),
     Filter(Expr),
+    /// Fails if one of the leading columns has a NULL. There is a message for each of them.
+    RequireValues(Arc<[String]>),
     Limit(u64),
     /// Gives one row: the number of rows, or the sum of the counts in this column.
     Count {
@@ -68,19 +63,29 @@ pub enum OperatorPlan {
     Sort(Vec<usize>),
     /// Sends rows down each route into files, and passes them on.
     Write(Arc<Layout>, Vec<Route>),
-    Survey {
-        plan: Arc<MergePlan>,
-        with_keys: bool,
-    },
+    Survey(Arc<MergePlan>),
     /// Of rows that are sorted by key.
     Merge(Arc<MergePlan>),
     Retire(Arc<MergePlan>),
     /// Of rows that are sorted by row id.
     Pair(Arc<PairingPlan>),
+    /// Of rows that are sorted by this many leading columns.
+    JoinKeys(usize),
+    /// Sends rows to tasks on other machines.
     Exchange(ExchangePlan),
+    /// Sends rows to the tasks of a later stage in this process.
+    Send(Arc<SortedRuns>),
+    /// Adds rows to a broadcast, and passes them on.
+    Collect(Arc<Collector>),
     Discard,
     /// Of the first columns. It passes its rows on.
     CountKeys(Arc<CountPlan>),
+}
+
+impl std::fmt::Debug for OperatorPlan {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.name())
+    }
 }
 
 impl OperatorPlan {
@@ -88,17 +93,20 @@ impl OperatorPlan {
         match self {
             Self::Project(_) => "project",
             Self::Filter(_) => "filter",
+            Self::RequireValues(_) => "refuse NULL",
             Self::Limit(_) => "limit",
             Self::Count { .. } => "count",
             Self::Number => "number",
             Self::Tile(..) => "tile",
-            Self::Sort(_) => "sort",
+            Self::Sort(_) | Self::Send(_) => "sort",
             Self::Write(layout, _) => match layout.kind {
                 FileKind::Data => "write",
                 FileKind::Changes => "write changes",
                 FileKind::State => "write state",
             },
-            Self::Survey { .. } => "survey",
+            Self::Survey(_) => "survey",
+            Self::JoinKeys(_) => "join keys",
+            Self::Collect(_) => "broadcast",
             Self::Merge(_) => "merge",
             Self::Retire(_) => "retire",
             Self::Pair(_) => "pair",
@@ -113,11 +121,12 @@ impl OperatorPlan {
         match self.clone() {
             Self::Project(expressions) => Streaming::start(Project(expressions)),
             Self::Exchange(plan) => {
-                Streaming::start(Exchange { plan, held: Vec::new(), held_bytes: 0 })
+                Streaming::start(Exchange { plan, held: Vec::new(), held_bytes: 0, context })
             }
             Self::CountKeys(plan) => {
                 Streaming::start(KeyCounter { plan, counts: KeyCounts::default(), context })
             }
+            Self::RequireValues(messages) => Streaming::start(RequireValues(messages)),
             Self::Discard => Streaming::start(Discard),
             Self::Filter(condition) => Streaming::start(Filter(condition)),
             Self::Limit(left) => Streaming::start(Limit { left }),
@@ -128,11 +137,22 @@ impl OperatorPlan {
             Self::Write(layout, routes) => {
                 Streaming::start(Write { writer: TableWriter::new(&layout, &context), routes })
             }
-            Self::Survey { plan, with_keys } => {
-                Streaming::start(Surveyor { plan, context, with_keys })
+            Self::Survey(plan) => Streaming::start(Surveyor { plan, context }),
+            Self::Send(runs) => Streaming::start(runs.sender()),
+            Self::Collect(collector) => Streaming::start(collector),
+            Self::JoinKeys(keys) => Grouped::start(
+                (0..keys).collect(),
+                KeyJoin { keys, context: context.clone() },
+                &context,
+            ),
+            Self::Merge(plan) => Grouped::start(
+                plan.keys.clone(),
+                Merge { plan, context: context.clone() },
+                &context,
+            ),
+            Self::Pair(plan) => {
+                Grouped::start(vec![0], Pairing { plan, context: context.clone() }, &context)
             }
-            Self::Merge(plan) => Box::new(Grouped::new(plan.keys.clone(), Merge { plan, context })),
-            Self::Pair(plan) => Box::new(Grouped::new(vec![0], Pairing { plan, context })),
             Self::Retire(plan) => Streaming::start(Retire { plan, context }),
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Context, Feed, Input, Operator, OperatorMetrics, Source, Stage, Step};
+use super::{Context, Feed, Input, Operator, OperatorMetrics, Outcome, Source, Stage, Step};
 use crate::batch::Batch;
 use crate::edit::Editor;
 use crate::scan::Scan;
@@ -23,6 +23,7 @@ pub struct Task {
 
 impl Task {
     pub fn new(stage: &Stage, feed: Feed, context: Arc<Context>) -> Result<Self> {
+        let context = Arc::new(context.for_task());
         let (source, name): (Box<dyn Source>, _) = match (&stage.input, feed) {
             (Input::Splits(plan), Feed::Splits(splits)) => {
                 (Box::new(Scan::new(plan.clone(), splits, context.clone())), "scan")
@@ -30,7 +31,7 @@ impl Task {
             (Input::Files(plan), Feed::Splits(splits)) => {
                 (Box::new(Editor::new(plan.clone(), splits, context.clone())), "edit")
             }
-            (Input::Rows { .. } | Input::Splits(_), Feed::Rows(rows)) => (rows, "receive"),
+            (Input::Rows | Input::Splits(_), Feed::Rows(rows)) => (rows, "receive"),
             _ => {
                 return Err(Error::Internal(format!(
                     "stage {} was fed the wrong kind of input",
@@ -79,6 +80,18 @@ impl Task {
                 Step::Done => return Ok(None),
             }
         }
+    }
+
+    /// Runs a task that gives no rows.
+    pub fn complete(mut self) -> Result<Outcome> {
+        while self.next_batch()?.is_some() {}
+        Ok(self.into_outcome())
+    }
+
+    /// What it did, which counts only if it has come to its end.
+    pub fn into_outcome(mut self) -> Outcome {
+        self.operators.clear();
+        self.context.report(std::mem::take)
     }
 
     /// Moves one batch one place along. The last place that can give one goes first, so that

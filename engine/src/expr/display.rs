@@ -56,8 +56,7 @@ impl Display for Expr {
                     .map(Self::to_string)
                     .collect::<String>()
             ),
-            Op::Wanted(_) => write!(f, "in_batch({})", joined(", ")),
-            Op::Listed(_) => write!(f, "in_keys({})", joined(", ")),
+            Op::HasKey(_) => write!(f, "in_keys({})", joined(", ")),
             Op::Size => write!(f, "size({})", joined("")),
             Op::Store(_) => f.write_str(&joined("")),
             Op::Function(_, name) => write!(f, "{name}({})", joined(", ")),

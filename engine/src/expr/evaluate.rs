@@ -117,12 +117,9 @@ impl Expr {
             }
             (Op::AllParts, [value]) => construct::all_parts(&value.evaluate(batch)?),
             (Op::Hint, _) => Arc::new(BooleanArray::from(BooleanBuffer::new_set(batch.rows))),
-            (Op::Wanted(rows), [keys @ .., _]) => {
+            (Op::HasKey(filter), [keys @ .., _]) => {
                 let args = self.arguments(batch, false)?;
-                Arc::new(rows.test(&args[..keys.len()], &args[keys.len()])?)
-            }
-            (Op::Listed(set), [keys @ .., _]) => {
-                Arc::new(set.test(&self.arguments(batch, false)?[..keys.len()])?)
+                Arc::new(filter.test(&args[..keys.len()], &args[keys.len()])?)
             }
             (Op::Size, [value]) => construct::size(&value.evaluate(batch)?),
             (Op::Store(column), [value]) => {

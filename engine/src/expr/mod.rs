@@ -14,7 +14,6 @@ mod evaluate;
 mod failure;
 mod function;
 mod java_numbers;
-mod key_set;
 mod like;
 mod numbers;
 mod prune;
@@ -28,10 +27,9 @@ pub use cast::{Cast, CastMode};
 pub use compare::ValueSet;
 pub use decimal::parse_decimal;
 pub use function::{Dates, FormatPiece, Function, Maths, Rounding, Strings, TimePart};
-pub use key_set::KeySet;
 pub use prune::{Bounds, Recorded};
 
-use crate::autocdc::WantedRows;
+use crate::keys::KeyFilter;
 use crate::types::DataType;
 
 #[derive(Debug, Clone)]
@@ -91,10 +89,8 @@ pub enum Op {
     /// TRUE, without looking. For skipping, it stands for its argument, which the rest of the
     /// condition must imply.
     Hint,
-    /// Of a stored row's keys, and then its end.
-    Wanted(Arc<WantedRows>),
-    /// Of a key's columns, and one more argument that it ignores.
-    Listed(Arc<KeySet>),
+    /// Of a row's keys, and then its end. An exact filter ignores that last argument.
+    HasKey(Arc<KeyFilter>),
     /// The name is for people.
     Function(Function, &'static str),
 }
@@ -172,8 +168,7 @@ impl Expr {
             (Op::Like { .. }, [_, pattern]) => pattern.as_literal().is_none(),
             (Op::Function(function, _), _) => function.can_fail(),
             (Op::Construct, _) => matches!(self.data_type, DataType::Map(..)),
-            // It notes what it finds, so it too must see only the rows that reach it.
-            (Op::Listed(_), _) => true,
+            (Op::HasKey(filter), _) => filter.is_exact(),
             (Op::Rebuild(parts), _) => parts.iter().any(Self::can_fail),
             (op, _) => matches!(op, Op::Arithmetic(_) | Op::Negate | Op::Element),
         };

@@ -39,6 +39,8 @@ pub struct CountPlan {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct KeyCounts {
     sketch: Sketch,
+    /// How many keys the sketch may hold.
+    counters: usize,
     /// The rows that Spark's hash of the keys sends to each partition.
     pub partition_rows: Vec<u64>,
 }
@@ -52,11 +54,24 @@ pub struct Counted {
     pub upper: u64,
 }
 
+impl std::ops::AddAssign for KeyCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.partition_rows.resize(self.partition_rows.len().max(other.partition_rows.len()), 0);
+        self.partition_rows
+            .iter_mut()
+            .zip(other.partition_rows)
+            .for_each(|(sum, rows)| *sum += rows);
+        self.counters = self.counters.max(other.counters);
+        self.sketch.merge(other.sketch, self.counters);
+    }
+}
+
 impl KeyCounts {
     pub fn add(&mut self, plan: &CountPlan, columns: &[ArrayRef]) -> Result<()> {
         let (columns, weights) = distinct(&columns[..plan.types.len()])?;
         let (rows, hashes) = (keys::encode(&columns)?, murmur::hashes(&columns, &plan.types)?);
         self.partition_rows.resize(plan.partitions, 0);
+        self.counters = plan.counters;
         let mut weight = 0;
         for (row, key) in rows.iter().enumerate() {
             weight += weights.as_ref().map_or(1, |weights| weights[row]);
@@ -77,15 +92,6 @@ impl KeyCounts {
             weight = 0;
         }
         Ok(())
-    }
-
-    pub fn merge(&mut self, other: Self, plan: &CountPlan) {
-        self.partition_rows.resize(plan.partitions, 0);
-        self.partition_rows
-            .iter_mut()
-            .zip(other.partition_rows)
-            .for_each(|(sum, rows)| *sum += rows);
-        self.sketch.merge(other.sketch, plan.counters);
     }
 
     pub fn rows(&self) -> u64 {
@@ -180,7 +186,7 @@ fn distinct(columns: &[ArrayRef]) -> Result<(Vec<ArrayRef>, Option<Vec<u64>>)> {
     Ok((take_arrays(columns, &UInt32Array::from(rows), None)?, Some(weights)))
 }
 
-/// Rows pass through it. Its counts join the context's outcome at the end, or when the task stops early.
+/// Rows pass through it. Its counts join the task's outcome at the end, or when the task stops early.
 pub(crate) struct KeyCounter {
     pub plan: Arc<CountPlan>,
     pub counts: KeyCounts,
@@ -196,9 +202,8 @@ impl ByBatch for KeyCounter {
 
 impl Drop for KeyCounter {
     fn drop(&mut self) {
-        self.context.report(|outcome| {
-            outcome.key_counts.merge(std::mem::take(&mut self.counts), &self.plan)
-        });
+        self.context
+            .report(|outcome| outcome.totals.key_counts += std::mem::take(&mut self.counts));
     }
 }
 
@@ -247,7 +252,7 @@ mod tests {
             while shares.len() > 1 {
                 shares.shuffle(rng);
                 let other = shares.pop().unwrap();
-                shares[0].merge(other, &plan);
+                shares[0] += other;
             }
             let (top, most_slack) = (
                 shares[0].top(usize::MAX, &plan).unwrap(),

@@ -20,6 +20,8 @@ mod vectors;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use batches::BatchWriter;
 pub(crate) use file::{Copies, FileBuilder};
 pub use names::{NULL_FOLDER, hive_folder, is_own_file, partition_text};
@@ -33,7 +35,7 @@ pub(crate) use vectors::VectorWriter;
 use crate::expr::Expr;
 use crate::types::Field;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileKind {
     Data,
     Changes,

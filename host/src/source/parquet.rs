@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use weir_engine::exec::{Context, Counter, Feed};
+use weir_engine::exec::{Context, Feed};
 use weir_planner::autocdc::Presence;
-use weir_planner::{DataFile, Plan, Result, TableSchema};
+use weir_planner::{DataFile, Plan, Result, TableSchema, numbered};
 
 use super::RowSource;
-use crate::feed;
 use crate::location::Root;
+use crate::{count_files, feed};
 
 pub struct ParquetSource {
     pub schema: TableSchema,
@@ -32,11 +32,8 @@ impl RowSource for ParquetSource {
     }
 
     fn feeds(&self, plan: &Plan, threads: usize, context: &Arc<Context>) -> Result<Vec<Feed>> {
-        let selection = Arc::new(plan.select_files(self.files.clone())?);
-        context.metrics.add(Counter::FilesListed, selection.listed as u64);
-        context
-            .metrics
-            .add(Counter::FilesSkipped, (selection.listed - selection.files.len()) as u64);
+        let selection = Arc::new(plan.select_files(numbered(self.files.clone(), 0))?);
+        count_files(&selection, context);
         let tasks = plan.tasks(&selection, threads).into_iter();
         Ok(tasks.map(|splits| feed(splits, &selection, &self.root, context)).collect())
     }

@@ -1,101 +1,86 @@
 //! Commands as Spark jobs. The JSON here is private: the plugin ships in one jar with this library.
 //!
-//! The driver's calls make a job's description and read its reports. Each task plans the command again
-//! from that description, and runs one stage over its share. Its output is messages, which Spark's
-//! shuffle takes to the partitions that they name; the last partition is the driver's.
+//! Every call plans the job again from its description. The driver's description lists the table's
+//! files; a task's does not, and the task is given its own.
 
-mod autocdc;
-mod changes;
-mod edit;
+mod description;
 mod options;
-mod parts;
 mod source;
+mod task;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
-use weir_engine::exec::{Context, MemoryBudget, Source};
-use weir_planner::{Command, Request};
+use serde_json::{Value, json};
+use weir_engine::storage::Storage;
+use weir_host::{job, vacancy};
+use weir_planner::{Slots, TaskReport, metrics_object};
+
+pub use task::start;
 
 use crate::Result;
 use crate::counter::Counter;
 use crate::host::Host;
+use description::Description;
 
-/// What every job has.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Common {
-    /// The location of the table's folder.
-    root: String,
-    time_zone: String,
-    /// The one value of `current_timestamp`, in microseconds since 1970.
-    now: i64,
-    /// The session's settings that have been set.
-    #[serde(default)]
-    settings: BTreeMap<String, String>,
+struct Progress {
+    slots: Slots,
+    /// The reports of the stage that read the source, once it has run.
+    source: Option<Vec<TaskReport>>,
 }
 
-/// One task's part in a job.
-#[derive(Clone, Deserialize)]
-pub struct Assignment {
-    stage: String,
-    /// It is number `share` of `shares`, and sends its messages to `partitions` tasks.
-    share: usize,
-    shares: usize,
-    partitions: usize,
-    memory: usize,
-    spill: String,
-    #[serde(default)]
-    details: Value,
-}
-
+/// What the driver asks of the library.
 pub fn call(name: &str, job: &[u8], argument: &[u8], host: Host) -> Result<Value> {
-    let context = Context::new(Arc::new(host.clone()));
     match name {
-        "check edit" => edit::check(job),
-        "prepare batch" => autocdc::prepare(job, argument, &context),
-        "check events" => autocdc::check_events(job, argument),
-        "finish batch" => autocdc::finish(job, argument, host),
-        "tidy" => autocdc::tidy(argument, &context),
-        "list changes" => changes::list(job, argument, &host, &context),
-        "describe changes" => changes::describe(job, argument),
+        "check edit" => parse::<Description>(job)?.check_edit(),
+        "prepare batch" => parse::<Description>(job)?.prepare_batch(parse(argument)?, &host),
+        "list changes" => parse::<Description>(job)?.list_changes(parse(argument)?, &host),
+        "describe changes" => parse::<Description>(job)?.describe_changes(),
+        "assign" => assign(parse(job)?, parse(argument)?),
+        "finish" => finish(parse(job)?, parse(argument)?, host),
+        "tidy" => Ok(host.delete_all(&parse::<Vec<String>>(argument)?).map(|()| Value::Null)?),
         "merge counts" => Counter::merged(job, argument),
         _ => Err(unknown(name)),
     }
 }
 
-pub fn start(
-    job: &[u8],
-    assignment: &[u8],
-    mut host: Host,
-) -> Result<(Box<dyn Source>, Arc<Context>)> {
-    let assignment: Assignment = parse(assignment)?;
-    host.discards = assignment.details["dryRun"] == true;
-    let mut context = Context::new(Arc::new(host.clone()));
-    (context.memory, context.spill_folder) =
-        (MemoryBudget::new(assignment.memory), assignment.spill.clone().into());
-    let work = parts::Work { assignment, host, context: Arc::new(context) };
-    let parts = match work.assignment.stage.as_str() {
-        "edit" => edit::task(job, &work)?,
-        "events" | "stored" | "merge" | "retire" => autocdc::task(job, &work)?,
-        "identities" | "pair" | "rows" => changes::task(job, &work)?,
-        other => return Err(unknown(other)),
-    };
-    Ok((Box::new(parts), work.context))
+/// Gives the stages that can start, and the description for their tasks.
+fn assign(job: Description, progress: Progress) -> Result<Value> {
+    let source = progress.source.map(|reports| reports.into_iter().sum());
+    let outline = job.clone().without_files();
+    Ok(
+        json!({"stages": job.plan()?.assign(progress.slots, source.as_ref())?, "description": outline}),
+    )
 }
 
-impl Common {
-    fn request(&self, command: Command) -> Request {
-        Request {
-            time_zone: Some(self.time_zone.clone()),
-            now: Some(self.now),
-            spark_settings: Some(self.settings.clone()),
-            ..Request::new(command)
-        }
+/// Gives what Delta's transaction needs, and the files to `tidy` after its commit.
+fn finish(job: Description, reports: Vec<(usize, TaskReport)>, mut host: Host) -> Result<Value> {
+    let (root, now, creates_table) = (job.root(), job.now, job.creates_table());
+    host.discards = job.is_dry()?;
+    let plan = job.plan()?;
+    let mut by_stage = vec![Vec::new(); plan.stages.len()];
+    for (stage, report) in reports {
+        by_stage.get_mut(stage).ok_or_else(|| unknown("a stage that the job lacks"))?.push(report);
     }
+    let sums = by_stage.into_iter().map(|reports| reports.into_iter().sum()).collect();
+    let started = SystemTime::UNIX_EPOCH + Duration::from_micros(now.unsigned_abs());
+    let tidy_at = (!host.discards && !creates_table).then_some(now / 1000);
+    let (mut transaction, mut spare) =
+        job::finish(&plan, sums, started.elapsed().unwrap_or_default(), tidy_at, &root, &host)?;
+    if creates_table && !host.discards {
+        spare = vacancy::claims(&root, &host)?;
+    }
+    // Delta's transaction has these already.
+    transaction.actions.retain(|action| action.protocol.is_none() && action.meta_data.is_none());
+    Ok(json!({
+        "operation": transaction.operation,
+        "parameters": transaction.parameters,
+        "metrics": metrics_object(&transaction.metrics),
+        "actions": transaction.actions,
+        "tidy": spare,
+    }))
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use weir_engine::autocdc::OnTie;
 use weir_planner::{
     AutoCdcRequest, ChangesRequest, CommitOptions, Dedup, Error, Reader, Result, split_list,
 };
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Options(BTreeMap<String, String>);
 
 impl Options {

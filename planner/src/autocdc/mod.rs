@@ -1,17 +1,11 @@
-//! Plans one batch of AutoCDC. A host takes these steps:
-//!
-//! 1. Run [`AutoCdc::events`] over the source, and [`AutoCdc::survey`] over its rows.
-//! 2. Pass its survey to [`AutoCdc::stored_reads`], and run those scans.
-//! 3. Send the rows of both through [`AutoCdc::merge_stage`].
-//! 4. Run [`AutoCdc::retirements`], which write deletion vectors.
-//! 5. Store the manifest that [`AutoCdc::finish`] gives, and commit its transaction.
+//! Plans one batch of AutoCDC. `job.rs` has its stages, and `result.rs` its commit.
 
 mod arguments;
 mod columns;
 mod events;
+mod job;
 mod outside;
 mod record;
-mod report;
 mod result;
 mod stages;
 mod target;
@@ -19,29 +13,26 @@ mod target;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use weir_engine::autocdc::{AbsentColumn, Slot, Survey};
-use weir_engine::dv::Descriptor;
-use weir_engine::exec::{OperatorPlan, Positions};
+use weir_engine::autocdc::AbsentColumn;
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, name_key};
 
 pub use arguments::Arguments;
 pub use outside::{LaterCommit, RESTORES_STATE, changed_paths};
+pub(crate) use record::encode_sequence;
 pub use record::{DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, Taken};
-pub use report::Report;
-pub use result::Finished;
+pub use result::HiddenState;
 pub use target::Existing;
 
 use crate::schema::diff::Change;
 use crate::scope::place_of;
 use crate::sql::{Binder, Builder, Clock, literal};
 use crate::write::Target;
-use crate::{DataFile, Error, Plan, Request, Result, TableSchema, TableState};
+use crate::{CommitOptions, DataFile, Error, Plan, Request, Result, TableSchema, TableState};
 use arguments::Chosen;
 use columns::{MergeLayout, is_orderable};
 use events::Events;
 use record::decode_sequence;
-use stages::{Keys, Stored};
 use target::Barriers;
 
 /// Files of hidden state are merged when this many are of about one size. So a row is written again
@@ -68,6 +59,7 @@ pub struct AutoCdc {
     schema_changes: Vec<Change>,
     layout: MergeLayout,
     clock: Clock,
+    commit: CommitOptions,
 }
 
 /// Which columns each of a source's files has.
@@ -77,13 +69,6 @@ pub struct Presence {
     /// By a column's name in lower case, the numbers of the files that have it, in ascending order.
     /// A column that is not here counts as being in all of them.
     pub files_with: HashMap<String, Vec<usize>>,
-}
-
-/// A plan, the files to choose from, and the folder that has their deletion vectors.
-pub struct Work {
-    pub plan: Plan,
-    pub files: Vec<DataFile>,
-    pub root: String,
 }
 
 impl AutoCdc {
@@ -151,6 +136,7 @@ impl AutoCdc {
             schema_changes,
             layout,
             clock,
+            commit: request.commit.clone(),
         })
     }
 
@@ -189,6 +175,7 @@ impl AutoCdc {
             schema_changes: Vec::new(),
             layout,
             clock,
+            commit: request.commit.clone(),
         })
     }
 
@@ -219,124 +206,15 @@ impl AutoCdc {
     }
 
     /// Whether the hidden state must be written again, even if the batch has no events.
-    pub fn repairs_state(&self) -> bool {
-        let is_changed = |old: &Existing| old.outside_change.is_some() || old.changed_files > 0;
+    fn repairs_state(&self) -> bool {
+        let is_changed =
+            |old: &Existing| old.outside_change.is_some() || !old.changed_files.is_empty();
         !self.barrier_files().is_empty() || self.continued().is_some_and(is_changed)
     }
 
     /// The target's protocol and metadata after the batch.
     pub fn state(&self) -> &TableState {
         &self.target.state
-    }
-
-    pub fn stored_bytes(&self) -> u64 {
-        let (files, state_files) = self.stored_files();
-        files.iter().chain(state_files).fold(0, |sum, file| file.add.size.saturating_add(sum))
-    }
-
-    pub fn stored_file_count(&self) -> usize {
-        self.stored_files().0.len() + self.stored_files().1.len() + self.barrier_files().len()
-    }
-
-    /// Their numbers among the columns of events and of stored rows.
-    pub fn keys(&self) -> Vec<usize> {
-        self.layout.plan.keys.clone()
-    }
-
-    /// Without keys it only counts, which is not enough for [`stored_reads`](Self::stored_reads).
-    pub fn survey(&self, with_keys: bool) -> OperatorPlan {
-        OperatorPlan::Survey { plan: self.layout.plan.clone(), with_keys }
-    }
-
-    pub fn surveyed_columns(&self) -> Vec<usize> {
-        [self.keys(), vec![self.layout.plan.column(Slot::Sequence)]].concat()
-    }
-
-    /// Rejects a batch with a NULL key or sequence.
-    pub fn check_events(&self, survey: &Report) -> Result<()> {
-        let rejected = |class, counts: String| {
-            Err(Error::spark(
-                class,
-                format!("{counts}, of {} in the batch. Nothing was written", survey.events),
-            ))
-        };
-        if survey.null_sequences > 0 && !self.arguments.forgets {
-            let counts = format!(
-                "the sequence {} is NULL in {}",
-                self.arguments.sequence_by,
-                events(survey.null_sequences)
-            );
-            return rejected("AUTOCDC_MICROBATCH_VALIDATION.NULL_SEQUENCE", counts);
-        }
-        let null_keys =
-            self.chosen.keys.iter().zip(&survey.null_keys).filter(|(_, count)| **count > 0);
-        let null_keys: Vec<_> = null_keys
-            .map(|(key, &count)| format!("the key `{key}` is NULL in {}", events(count)))
-            .collect();
-        if !null_keys.is_empty() {
-            return rejected("AUTOCDC_MICROBATCH_VALIDATION.NULL_KEY", null_keys.join(" and "));
-        }
-        Ok(())
-    }
-
-    pub fn stored_reads(&self, survey: &mut Survey) -> Result<Vec<Work>> {
-        if survey.events == 0 && !self.repairs_state() {
-            return Ok(Vec::new());
-        }
-        let keys = survey.take_keys()?.map(|(wanted, sets)| Keys(wanted.into(), sets));
-        let keys = keys.or_else(|| (survey.events == 0).then(Keys::default));
-        let (small, others) = self.state_files();
-        let work = |from, keys, files, table: &Target| {
-            Ok(Work { plan: self.stored_scan(from, keys)?, files, root: table.data.root.clone() })
-        };
-        [
-            work(Stored::Target, keys.as_ref(), self.stored_files().0.to_vec(), &self.target),
-            work(Stored::State, keys.as_ref(), others, &self.hidden),
-            work(Stored::SmallState, None, small, &self.hidden),
-            work(Stored::Barriers, None, self.barrier_files().to_vec(), &self.hidden),
-        ]
-        .into_iter()
-        .collect()
-    }
-
-    pub fn retirements(&self, retired: Positions) -> Result<Vec<Work>> {
-        let tables = [(&self.target, self.stored_files().0), (&self.hidden, &self.state_files().1)];
-        let mut work = tables.map(|(table, _)| Work {
-            plan: self.retire_plan(table),
-            files: Vec::new(),
-            root: table.data.root.clone(),
-        });
-        for ((number, is_state), rows) in retired {
-            let file = tables[usize::from(is_state)].1[number].clone();
-            work[usize::from(is_state)]
-                .files
-                .push(DataFile { only: Some(Descriptor::inline(rows)?), ..file });
-        }
-        Ok(work.into())
-    }
-
-    pub fn explain(&self) -> Result<Vec<String>> {
-        let (files, state_files) = self.stored_files();
-        let mut lines = vec![match &self.existing {
-            None => "create the target".into(),
-            Some(_) if self.arguments.full_refresh => {
-                "replace the target's rows and its hidden state".into()
-            }
-            Some(_) => format!(
-                "read the batch's keys from up to {} files, and {} of hidden state",
-                files.len(),
-                state_files.len()
-            ),
-        }];
-        lines.extend(self.schema_changes.iter().map(|change| format!("  {change}")));
-        lines.extend(
-            self.events
-                .stages
-                .iter()
-                .chain([&self.merge_stage()?])
-                .flat_map(|stage| self.events.explain_stage(stage)),
-        );
-        Ok(lines)
     }
 
     /// The target, unless the history starts here.
@@ -389,8 +267,4 @@ fn check_sequence(data_type: &DataType) -> Result<()> {
             format!("the sequence is {data_type}, which has no order"),
         )),
     }
-}
-
-fn events(count: u64) -> String {
-    format!("{count} {}", if count == 1 { "event" } else { "events" })
 }

@@ -140,7 +140,7 @@ impl Record {
     }
 }
 
-pub(super) fn encode_sequence(value: ArrayRef) -> Result<String> {
+pub(crate) fn encode_sequence(value: ArrayRef) -> Result<String> {
     Ok(BASE64_STANDARD.encode(encode(&Batch { columns: vec![value], rows: 1 })?))
 }
 

@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use serde_json::json;
 use serde_json::value::to_raw_value;
-use weir_engine::autocdc::greatest;
+use weir_engine::autocdc::{Role, greatest};
 use weir_engine::edit::TouchedFile;
+use weir_engine::write::FileKind;
 
 use super::record::{FORMAT, OPERATION, decode_sequence, encode_sequence};
-use super::{AutoCdc, Manifest, Record, Report, Taken};
+use super::{AutoCdc, Manifest, Record, Taken};
 use crate::actions::Action;
 use crate::commit::now_millis;
 use crate::schema::Schema;
 use crate::schema::diff::diff;
-use crate::{DataFile, Metrics, Result, Transaction};
+use crate::{DataFile, Finished, Metrics, Result, SOURCE_FILES, TaskReport, Transaction};
 
-pub struct Finished {
-    /// It has no actions when the batch changes nothing.
-    pub transaction: Transaction,
+/// What a batch leaves beside its target.
+pub struct HiddenState {
     pub record: Record,
     pub manifest: Manifest,
     /// If so, the manifest must be stored under the record's name for it before the commit.
@@ -28,17 +28,16 @@ pub struct Finished {
 type Touched<'a> = HashMap<&'a str, &'a TouchedFile>;
 
 impl AutoCdc {
-    /// `report` is that of all the stages. `batch` is an application's name and its batch id.
-    /// `taken` replaces the manifest's list of the source's files.
-    pub fn finish(
+    /// `report` is that of all the stages.
+    pub(super) fn finish(
         &self,
-        report: &Report,
-        batch: Option<(&str, i64)>,
+        report: &TaskReport,
         taken: Option<BTreeMap<String, Taken>>,
         elapsed: Duration,
     ) -> Result<Finished> {
+        let batch = self.commit.batch()?;
         let touched: Touched<'_> =
-            report.touched.iter().map(|file| (file.location.as_str(), file)).collect();
+            report.totals.touched.iter().map(|file| (file.location.as_str(), file)).collect();
         let mut actions = self.file_actions(report, &touched)?;
         let metrics = self.metrics(report, &actions, elapsed);
         let (old, state) = (self.existing.as_ref(), &self.target.state);
@@ -79,23 +78,27 @@ impl AutoCdc {
         if !actions.is_empty() || kept_name.is_none() || batch.is_some() || accepts {
             actions.push(record.action());
         }
-        let parameters = json!({
+        let mut parameters = json!({
             "scdType": self.chosen.scd().to_string(),
             "keys": json!(self.chosen.keys).to_string(),
             "sequenceBy": self.arguments.sequence_by,
             "fullRefresh": self.arguments.full_refresh.to_string(),
             "forget": self.arguments.forgets.to_string(),
         });
+        if !self.layout.plan.source_files.is_empty() {
+            parameters[SOURCE_FILES] = json!(self.layout.plan.source_files).to_string().into();
+        }
         let transaction = Transaction {
             parameters,
             metrics,
             ..Transaction::new(OPERATION, state.clone(), actions)
         };
-        Ok(Finished { transaction, record, manifest, is_manifest_new: kept_name.is_none() })
+        let hidden_state = HiddenState { record, manifest, is_manifest_new: kept_name.is_none() };
+        Ok(Finished { transaction, hidden_state: Some(hidden_state) })
     }
 
     /// It stays unknown if it was unknown for any earlier event.
-    fn last_sequence(&self, report: &Report) -> Result<Option<String>> {
+    fn last_sequence(&self, report: &TaskReport) -> Result<Option<String>> {
         let earlier = self.continued().and_then(|old| old.record.as_ref()?.last_sequence.as_ref());
         let (files, state_files) = self.stored_files();
         let is_first =
@@ -109,7 +112,7 @@ impl AutoCdc {
         greatest(&all.unwrap_or_default())?.map(encode_sequence).transpose()
     }
 
-    fn file_actions(&self, report: &Report, touched: &Touched<'_>) -> Result<Vec<Action>> {
+    fn file_actions(&self, report: &TaskReport, touched: &Touched<'_>) -> Result<Vec<Action>> {
         let (now, mut actions) = (now_millis(), Vec::new());
         for file in self.existing.iter().flat_map(|old| &old.files) {
             let touched = touched.get(file.location.as_str()).copied();
@@ -118,23 +121,23 @@ impl AutoCdc {
                 actions.extend(file.retirement(touched, now));
             }
         }
-        actions.extend(report.files.iter().cloned());
+        actions.extend(report.actions());
         Ok(actions)
     }
 
     fn manifest(
         &self,
-        report: &Report,
+        report: &TaskReport,
         touched: &Touched<'_>,
         taken: Option<BTreeMap<String, Taken>>,
     ) -> Manifest {
-        let is_idle = report.events == 0 && !self.repairs_state();
+        let is_idle = report.totals.survey.events == 0 && !self.repairs_state();
         let kept = if is_idle { self.stored_files().1.to_vec() } else { self.state_files().1 };
         let remainder = |file: DataFile| match touched.get(file.location.as_str()) {
             Some(touched) => file.with_new_vector(touched),
             None => Some(file.add),
         };
-        let written = report.state_files.iter().cloned();
+        let written = report.written(FileKind::State).filter_map(|file| file.action.add.clone());
         // A source whose columns only changed their order or their case needs no commit.
         let is_same = |old: &&Manifest| {
             self.arguments.forgets || diff(&old.source_fields(), &self.source.fields).is_empty()
@@ -154,18 +157,26 @@ impl AutoCdc {
     }
 
     /// The first ones have the names that Delta's MERGE gives them.
-    fn metrics(&self, report: &Report, actions: &[Action], elapsed: Duration) -> Metrics {
-        let ([inserted, updated, hidden, tombstones, deleted, unmatched], count) =
-            (report.rows, |test: fn(&Action) -> bool| {
-                actions.iter().filter(|action| test(action)).count() as u64
-            });
-        let added = || report.files.iter().flat_map(|action| &action.add);
+    fn metrics(&self, report: &TaskReport, actions: &[Action], elapsed: Duration) -> Metrics {
+        let merged = &report.totals.merged;
+        let [inserted, updated, hidden, tombstones, deleted, unmatched] = [
+            Role::Visible,
+            Role::Updated,
+            Role::Hidden,
+            Role::Tombstone,
+            Role::Deleted,
+            Role::Forget,
+        ]
+        .map(|role| merged.rows(role));
+        let count =
+            |test: fn(&Action) -> bool| actions.iter().filter(|action| test(action)).count() as u64;
+        let added = || report.written(FileKind::Data);
         let vectors =
             count(|action| action.add.as_ref().is_some_and(|add| add.deletion_vector.is_some()));
         let replaced =
             self.existing.iter().filter(|_| self.arguments.full_refresh).flat_map(|old| &old.files);
         let mut metrics = vec![
-            ("numSourceRows", report.events),
+            ("numSourceRows", report.totals.survey.events),
             ("numTargetRowsInserted", inserted),
             ("numTargetRowsUpdated", updated),
             (
@@ -177,9 +188,9 @@ impl AutoCdc {
             ("numTargetFilesRemoved", count(|action| action.remove.is_some()) - vectors),
             ("numTargetChangeFilesAdded", count(|action| action.cdc.is_some())),
             ("numTargetDeletionVectorsAdded", vectors),
-            ("numEqualSequences", report.counts.ties),
-            ("numDuplicateEvents", report.counts.duplicates),
-            ("numStaleEvents", report.counts.stale),
+            ("numEqualSequences", merged.counts.ties),
+            ("numDuplicateEvents", merged.counts.duplicates),
+            ("numStaleEvents", merged.counts.stale),
             ("numHiddenRowsWritten", hidden),
             ("numTombstonesWritten", tombstones),
             ("executionTimeMs", elapsed.as_millis() as u64),

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::Int64Array;
-use weir_engine::autocdc::{Role, Slot, WantedRows};
+use weir_engine::autocdc::{Role, Slot};
 use weir_engine::edit::EditPlan;
-use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
-use weir_engine::expr::{Comparison, Expr, Op, ValueSet};
+use weir_engine::exec::{Input, OperatorPlan, Stage};
+use weir_engine::expr::{Comparison, Expr, Op};
+use weir_engine::keys::KeyFilter;
 use weir_engine::types::DataType;
 use weir_engine::write::{Check, Route};
 
@@ -17,10 +18,6 @@ use crate::scope::Scope;
 use crate::sql::{Builder, Clock, literal, not};
 use crate::write::Target;
 use crate::{Command, DeleteRequest, Plan, Result, ScanRequest};
-
-/// The keys of a batch: the test of stored rows, and the values of each key column.
-#[derive(Default)]
-pub(super) struct Keys(pub Arc<WantedRows>, pub Vec<Option<ValueSet>>);
 
 /// Where stored rows come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,12 +59,7 @@ impl MergeLayout {
             operators,
             output: self.fields.clone(),
         };
-        Ok(Plan {
-            stages: vec![stage],
-            scan,
-            constants,
-            command: Command::Scan(ScanRequest::default()),
-        })
+        Ok(Plan { stage, scan, constants, command: Command::Scan(ScanRequest::default()) })
     }
 
     fn has_role(&self, roles: &[Role]) -> Option<Expr> {
@@ -83,8 +75,8 @@ impl MergeLayout {
 }
 
 impl AutoCdc {
-    /// Without `keys`, it gives every row.
-    pub(super) fn stored_scan(&self, from: Stored, keys: Option<&Keys>) -> Result<Plan> {
+    /// Without `keys`, it gives every row. So it does of the files that are written again.
+    pub(super) fn stored_scan(&self, from: Stored, keys: Option<&Arc<KeyFilter>>) -> Result<Plan> {
         if from == Stored::Barriers {
             return self.barrier_scan();
         }
@@ -115,17 +107,14 @@ impl AutoCdc {
             (Slot::Role, Expr::new(Op::Case, cases, DataType::Byte))
         }));
         let row = layout.row(own, slots);
-        let condition = keys.map(|Keys(wanted, sets)| {
+        let condition = keys.filter(|_| from != Stored::SmallState).map(|filter| {
             let keys: Vec<_> = layout.plan.keys.iter().map(|&place| row[place].clone()).collect();
             // Text that is in the wrong order is found only among all of a key's rows.
             let end = match layout.plan.checks_text_order() {
                 true => literal::null_of(&layout.plan.sequence_type),
                 false => row[layout.plan.column(Slot::End)].clone(),
             };
-            let args = keys.iter().cloned().chain([end]).collect();
-            let wanted = Expr::new(Op::Wanted(wanted.clone()), args, DataType::Boolean);
-            let tests = scope.skipping(&keys, sets).into_iter().chain([wanted]).collect();
-            let wanted = Expr::new(Op::And, tests, DataType::Boolean);
+            let wanted = Expr::new(Op::And, scope.key_tests(filter, &keys, end), DataType::Boolean);
             match is_changed {
                 Some(is_changed) => Expr::new(Op::Or, vec![is_changed, wanted], DataType::Boolean),
                 None => wanted,
@@ -143,8 +132,8 @@ impl AutoCdc {
 
     /// `None` when no file may have rows that no batch wrote.
     fn is_in_changed_file(&self, scope: &mut Scope<'_>) -> Option<Expr> {
-        let target = self.continued().filter(|target| target.changed_files > 0)?;
-        let first = Int64Array::from(vec![(target.files.len() - target.changed_files) as i64]);
+        let target = self.continued().filter(|target| !target.changed_files.is_empty())?;
+        let first = Int64Array::from(vec![target.changed_files.start as i64]);
         let args = vec![scope.file_number(), Expr::literal(Arc::new(first), DataType::Long)];
         Some(Expr::new(Op::Compare(Comparison::GreaterOrEqual), args, DataType::Boolean))
     }
@@ -181,8 +170,8 @@ impl AutoCdc {
         is_barrier.filter(|_| self.barriers == Barriers::Refused).map(check).into_iter().collect()
     }
 
-    /// It takes the events and the stored rows together, and gives no rows.
-    pub fn merge_stage(&self) -> Result<Stage> {
+    /// They take the events and the stored rows together, sorted by key, and give no rows.
+    pub(super) fn merge_operators(&self) -> Result<Vec<OperatorPlan>> {
         let (layout, target, plan) = (&self.layout, &self.target, &self.layout.plan);
         let row = layout.put_together(&target.schema.fields);
         let identity = [layout.slot(Slot::RowId), literal::null_of(&DataType::Long)];
@@ -219,7 +208,6 @@ impl AutoCdc {
             && !self.stored_files().0.is_empty()
             && !self.arguments.forgets;
         let operators = [
-            Some(OperatorPlan::Sort(plan.keys.clone())),
             Some(OperatorPlan::Merge(plan.clone())),
             Some(OperatorPlan::Write(
                 target.data.clone(),
@@ -229,14 +217,7 @@ impl AutoCdc {
             has_changes.then(|| OperatorPlan::Write(target.changes.clone(), changes.into())),
             Some(OperatorPlan::Retire(plan.clone())),
         ];
-        let input =
-            Input::Rows { from: "events", partitioning: Partitioning::ByKey(plan.keys.clone()) };
-        Ok(Stage {
-            name: "merge",
-            input,
-            operators: operators.into_iter().flatten().collect(),
-            output: [].into(),
-        })
+        Ok(operators.into_iter().flatten().collect())
     }
 
     /// Deletes from each file the rows that its split keeps.
@@ -260,11 +241,6 @@ impl AutoCdc {
             operators: Vec::new(),
             output: [].into(),
         };
-        Plan {
-            stages: vec![stage],
-            scan,
-            constants,
-            command: Command::Delete(DeleteRequest::default()),
-        }
+        Plan { stage, scan, constants, command: Command::Delete(DeleteRequest::default()) }
     }
 }

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
+use weir_engine::exec::FileId;
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::arguments::{Arguments, Chosen};
@@ -31,8 +34,8 @@ pub struct Existing {
     pub state_files: Vec<DataFile>,
     /// Files of hidden state of which only the forgotten keys still hold, after a full refresh or a RESTORE.
     pub barrier_files: Vec<DataFile>,
-    /// How many of `files`, the last ones, may have rows that no batch wrote.
-    pub changed_files: usize,
+    /// The places of those of `files`, the last ones, that may have rows that no batch wrote.
+    pub changed_files: Range<FileId>,
     /// The sequence in the last batch's commit, for a record that does not have it.
     pub logged_sequence_by: Option<String>,
     /// What happened to its rows since the last batch, as a clause.
@@ -55,10 +58,22 @@ impl Existing {
             manifest: Manifest::default(),
             state_files: Vec::new(),
             barrier_files: Vec::new(),
-            changed_files: 0,
+            changed_files: 0..0,
             logged_sequence_by: None,
             outside_change: None,
         }
+    }
+
+    /// Drops the files that make no difference to a batch's stages. Those depend only on which kinds of file
+    /// there are, and on how partitions are spelled.
+    pub fn forget_files(&mut self) {
+        let mut spellings = BTreeSet::new();
+        self.files.retain(|file| spellings.insert(file.add.partition_values.clone()));
+        self.state_files.truncate(1);
+        self.barrier_files.truncate(1);
+        self.files.iter_mut().for_each(|file| file.add.stats = None);
+        self.manifest.files.clear();
+        self.manifest.taken.clear();
     }
 
     /// What is known of a text source's columns: those of the last source, and then the target's

@@ -11,9 +11,8 @@ mod range;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use weir_engine::dv::Descriptor;
-use weir_engine::exec::{Input, OperatorPlan, Partitioning, Positions, Stage};
-use weir_engine::expr::Expr;
+use weir_engine::exec::{Input, OperatorPlan, Stage};
+use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::pairing::PairingPlan;
 use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field};
@@ -22,9 +21,10 @@ pub use range::{Options, Timeline};
 
 use crate::actions::{Action, Add, Metadata};
 use crate::scope::{FileConstant, Scope, place_of};
+use crate::sql::literal;
 use crate::{
-    ChangesRequest, Command, DataFile, Dedup, Error, Plan, Reader, Request, Result, ScanRequest,
-    TableSchema,
+    ChangesRequest, Command, DataFile, Dedup, Error, FileScan, JobPlan, JobStage, Plan, Reader,
+    Request, Result, ScanRequest, StageOutput, TableSchema, numbered,
 };
 
 pub(crate) const CHANGE_TYPE: &str = "_change_type";
@@ -65,12 +65,12 @@ pub struct ChangeOf {
 
 #[derive(Debug, Clone)]
 pub struct Changes {
-    /// The wide scan, and the files that it reads as they are.
+    /// The wide scan.
     pub plan: Plan,
-    pub settled: Vec<DataFile>,
-    /// The narrow scan and the passes, and the files whose rows they decide on.
-    pub pairing: Plan,
-    pub unsettled: Vec<DataFile>,
+    /// The narrow scan and the passes, if the request has any passes.
+    pairing: Option<(Plan, PairingPlan)>,
+    /// In the order of the commits. Those whose rows the passes decide on await positions.
+    files: Vec<DataFile>,
 }
 
 impl Changes {
@@ -109,42 +109,60 @@ impl Changes {
         let is_of_commit = |constant: &FileConstant| {
             matches!(constant, FileConstant::CommitVersion | FileConstant::CommitTimestamp)
         };
-        let (mut unsettled, settled): (Vec<_>, _) = files.into_iter().partition(|file| {
+        let is_unsettled = |file: &DataFile| {
             options.dedup != Dedup::None
                 && group(file, true).is_some_and(|other| sides.contains(&other))
-        });
-        unsettled.retain(|file| is_net || plan.may_choose(file, is_of_commit));
+        };
+        files.iter_mut().for_each(|file| file.awaits_positions = is_unsettled(file));
+        files
+            .retain(|file| !file.awaits_positions || is_net || plan.may_choose(file, is_of_commit));
+        files.sort_by_key(|file| file.change.map(|change| (change.version, change.is_insert)));
 
-        let passes = PairingPlan {
-            sides: unsettled.iter().filter_map(DataFile::side).collect(),
-            computes_updates: options.computes_updates,
-            is_net,
-        };
-        let pairing = if unsettled.is_empty() {
-            Plan { stages: Vec::new(), ..plan.clone() }
-        } else {
-            pairing(&schema, passes, request.zone()?)?
-        };
-        Ok(Self { plan, settled, pairing, unsettled })
+        let passes = PairingPlan { computes_updates: options.computes_updates, is_net };
+        let has_passes = options.dedup != Dedup::None && schema.row_tracking.is_some();
+        let pairing = has_passes.then(|| identities(&schema, request.zone()?)).transpose()?;
+        if pairing.is_none() && files.iter().any(|file| file.awaits_positions) {
+            return Err(Error::unsupported("telling the changes of rows that have no ids"));
+        }
+        Ok(Self { plan, pairing: pairing.map(|scan| (scan, passes)), files: numbered(files, 0) })
     }
 
-    /// All that the wide scan must choose from, in the order of the commits.
-    pub fn files(&self, survivors: Positions) -> Result<Vec<DataFile>> {
-        let mut files = self.settled.clone();
-        for ((number, is_update), rows) in survivors {
-            let file = &self.unsettled[number];
-            files.push(DataFile {
-                only: Some(Descriptor::inline(rows)?),
-                change: file.change.map(|change| ChangeOf { is_update, ..change }),
-                ..file.clone()
-            });
+    /// `root` is the location of the table's folder.
+    pub fn job(self, root: &str) -> Result<JobPlan> {
+        let (Self { plan, pairing, files }, mut stages) = (self, Vec::new());
+        let unsettled = files.iter().filter(|file| file.awaits_positions);
+        let unsettled: Vec<_> =
+            unsettled.map(|file| DataFile { awaits_positions: false, ..file.clone() }).collect();
+        let wide = match unsettled.is_empty() {
+            true => FileScan::choosing(plan.clone(), files, root)?,
+            false => {
+                let plan = plan.clone();
+                FileScan::awaiting(move |_| Ok(plan.clone()), files, root)
+            }
+        };
+        if let Some((scan, passes)) = pairing {
+            let scan = FileScan::choosing(scan, unsettled, root)?;
+            stages.push(JobStage::of_files("identities", vec![scan], StageOutput::ByKey(vec![0])));
+            stages.push(JobStage::of_rows(
+                "pair",
+                vec![OperatorPlan::Pair(passes.into())],
+                [].into(),
+                StageOutput::ByFile,
+            ));
         }
-        files.sort_by_key(|file| file.change.map(|change| (change.version, change.is_insert)));
-        Ok(files)
+        stages.push(JobStage::of_files(plan.stage.name, vec![wide], StageOutput::Result));
+        Ok(plan.giving_result(stages))
     }
 }
 
 impl History {
+    /// Drops the actions on files. What is left gives the same stages.
+    pub fn forget_files(&mut self) {
+        self.commits
+            .iter_mut()
+            .for_each(|commit| commit.actions.retain(|action| action.meta_data.is_some()));
+    }
+
     /// Makes its last commit one that inserts the rows of `files`, and does nothing else.
     pub fn insert_only(&mut self, files: Vec<DataFile>) {
         let Some(commit) = self.commits.last_mut() else { return };
@@ -251,36 +269,27 @@ fn with_change_columns(table: &TableSchema, reader: Reader) -> Result<TableSchem
     Ok(TableSchema { fields: fields.collect(), changes: Some(reader), ..table.clone() })
 }
 
-fn pairing(schema: &TableSchema, passes: PairingPlan, zone: Zone) -> Result<Plan> {
+/// The narrow scan, with the columns that the passes take.
+fn identities(schema: &TableSchema, zone: Zone) -> Result<Plan> {
     let mut scope = Scope::new(schema);
+    let [commit, change_type] = scope.change();
+    let inserted = vec![change_type, literal::bytes(b"insert", DataType::String)];
     let row = [
         scope.metadata("row_id")?,
         scope.metadata("row_commit_version")?,
         scope.file_number(),
         scope.metadata("row_index")?,
+        commit,
+        Expr::new(Op::Compare(Comparison::Equal), inserted, DataType::Boolean),
     ];
     let (scan, constants) =
         scope.into_scan(None, row.iter().flat_map(Expr::columns).collect(), zone);
-    let output = ["row_id", "row_version", "file", "position"]
-        .map(|name| Field::new(name, DataType::Long))
-        .into();
-    let identities = Stage {
+    let operators = vec![OperatorPlan::Project(row.into())];
+    let stage = Stage {
         name: "identities",
         input: Input::Splits(scan.clone()),
-        operators: vec![OperatorPlan::Project(row.into())],
-        output,
-    };
-    let input = Input::Rows { from: identities.name, partitioning: Partitioning::ByKey(vec![0]) };
-    let pair = Stage {
-        name: "pair",
-        input,
-        operators: vec![OperatorPlan::Sort(vec![0]), OperatorPlan::Pair(passes.into())],
+        operators,
         output: [].into(),
     };
-    Ok(Plan {
-        stages: vec![identities, pair],
-        scan,
-        constants,
-        command: Command::Scan(ScanRequest::default()),
-    })
+    Ok(Plan { stage, scan, constants, command: Command::Scan(ScanRequest::default()) })
 }

@@ -130,10 +130,15 @@ impl Transaction {
         self
     }
 
-    /// Records that an application's batch is applied.
-    pub fn record_batch(&mut self, app_id: &str, version: i64) {
-        self.actions
-            .push(Txn { app_id: app_id.into(), version, last_updated: Some(now_millis()) }.into());
+    /// Records that the application's batch is applied, if `options` name one.
+    pub(crate) fn record_batch(&mut self, options: &crate::CommitOptions) -> crate::Result<()> {
+        let applied = |(app_id, version): (&str, i64)| Txn {
+            app_id: app_id.into(),
+            version,
+            last_updated: Some(now_millis()),
+        };
+        self.actions.extend(options.batch()?.map(applied).map(Action::from));
+        Ok(())
     }
 
     /// The commit's actions, with the row ids and the timestamp that follow `tip`. A file's retention

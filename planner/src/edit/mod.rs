@@ -12,19 +12,25 @@ use weir_engine::scan::ScanPlan;
 use weir_engine::types::DataType;
 use weir_engine::write::Route;
 
+use crate::keys::choosing_stages;
 use crate::scope::Scope;
 use crate::sql::{Binder, Builder, literal, not};
 use crate::write::{Target, spelled};
-use crate::{Command, Error, Keys, Plan, Request, Result, TableState};
+use crate::{
+    Command, CommitOptions, DataFile, Error, JobPlan, Keys, Plan, Request, Result, Selection,
+    TableState,
+};
 
 #[derive(Debug, Clone)]
 pub struct Edit {
-    /// It has no stage when the log alone says which rows go.
     pub plan: Plan,
+    /// If not, the log alone says which rows go, and the plan only chooses files.
+    pub reads_rows: bool,
     target: Target,
     method: Method,
     condition: Option<String>,
     updates: bool,
+    commit: CommitOptions,
 }
 
 /// How matched rows leave their files.
@@ -120,9 +126,57 @@ impl Edit {
             operators: Vec::new(),
             output: [].into(),
         };
-        let stages = Vec::from_iter((writes_rows || method != Method::WholeFiles).then_some(stage));
-        let plan = Plan { stages, scan, constants, command: request.command.clone() };
-        Ok(Self { plan, target, method, condition: text.clone(), updates: assignments.is_some() })
+        Ok(Self {
+            plan: Plan { stage, scan, constants, command: request.command.clone() },
+            reads_rows: writes_rows || method != Method::WholeFiles,
+            target,
+            method,
+            condition: text.clone(),
+            updates: assignments.is_some(),
+            commit: request.commit.clone(),
+        })
+    }
+
+    /// The job that changes the table, whose live files are `files`. `keys` are those that it was planned with.
+    pub fn job(self, files: Vec<DataFile>, keys: Option<Keys>) -> Result<JobPlan> {
+        let (job, selection) = self.stages(files, keys)?;
+        Ok(job.committing(move |reports, elapsed| {
+            let mut transaction = self.finish(&selection, &reports.into_iter().sum(), elapsed)?;
+            transaction.record_batch(&self.commit)?;
+            Ok(transaction)
+        }))
+    }
+
+    /// The job without its commit, and the files that it may change.
+    pub(crate) fn stages(
+        &self,
+        files: Vec<DataFile>,
+        keys: Option<Keys>,
+    ) -> Result<(JobPlan, Arc<Selection>)> {
+        let (mut stages, selection) =
+            choosing_stages(self.plan.clone(), files, &self.target.data.root, keys.as_ref())?;
+        let mut notes = Vec::new();
+        if !self.reads_rows {
+            stages.clear();
+            notes = self.plan.explain_files(&selection);
+            notes.push("remove these files, and read no rows".into());
+        }
+        Ok((
+            JobPlan {
+                stages,
+                notes,
+                keys,
+                targets: vec![self.target.clone()],
+                ..JobPlan::default()
+            },
+            selection,
+        ))
+    }
+
+    /// Whether the rows that it deletes go to change files.
+    pub(crate) fn writes_changes(&self) -> bool {
+        self.reads_rows
+            && matches!(&self.plan.stage.input, Input::Files(edit) if !edit.change_rows.is_empty())
     }
 }
 

@@ -1,27 +1,41 @@
 //! The actions and the metrics of an UPDATE or a DELETE, as Delta's own commands give them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 use weir_engine::edit::TouchedFile;
 use weir_engine::exec::Outcome;
-use weir_engine::write::{FileKind, WrittenFile};
+use weir_engine::write::FileKind;
 
 use super::{Edit, Method};
 use crate::actions::Action;
 use crate::commit::{Reads, now_millis};
-use crate::{DataFile, Error, Metrics, Result, Selection, Transaction};
+use crate::job::NewFile;
+use crate::{DataFile, Error, Metrics, Result, Selection, TaskReport, Transaction};
 
 /// A file that the command retires. Nothing is known of one that was not opened.
 type Retired<'a> = (&'a DataFile, Option<&'a TouchedFile>);
 
 impl Edit {
+    /// For a host that has run the plan over `selection` itself, as one task.
+    pub fn finish_task(
+        &self,
+        selection: Selection,
+        outcome: Outcome,
+        elapsed: Duration,
+    ) -> Result<Transaction> {
+        let selection = [Arc::new(selection)];
+        let report = TaskReport::new(outcome, std::slice::from_ref(&self.target), &selection)?;
+        self.finish(&selection[0], &report, elapsed)
+    }
+
     /// `elapsed` is the whole command's time so far. The transaction is empty if no row matched.
-    pub fn finish(
+    pub(crate) fn finish(
         &self,
         selection: &Selection,
-        outcome: &Outcome,
+        report: &TaskReport,
         elapsed: Duration,
     ) -> Result<Transaction> {
         let files: HashMap<_, _> =
@@ -31,9 +45,10 @@ impl Edit {
                 "changing a table whose log lists one data file twice, with different deletion vectors. Change it with Spark",
             ));
         }
-        let retired: Vec<Retired<'_>> = match self.plan.stages.is_empty() {
-            true => selection.files.iter().map(|file| (file, None)).collect(),
-            false => outcome
+        let retired: Vec<Retired<'_>> = match self.reads_rows {
+            false => selection.files.iter().map(|file| (file, None)).collect(),
+            true => report
+                .totals
                 .touched
                 .iter()
                 .filter_map(|touched| Some((*files.get(&touched.location)?, Some(touched))))
@@ -43,16 +58,12 @@ impl Edit {
         for (file, touched) in &retired {
             actions.extend(file.retirement(*touched, now));
         }
-        actions.extend(outcome.files.iter().map(|file| {
-            let source =
-                file.copied_from.as_ref().and_then(|location| files.get(location).copied());
-            self.target.publish(file, source, now)
-        }));
+        actions.extend(report.actions());
         let predicate = json!(Vec::from_iter(&self.condition)).to_string();
         let operation = if self.updates { "UPDATE" } else { "DELETE" };
         Ok(Transaction {
             parameters: json!({"predicate": predicate}),
-            metrics: self.metrics(&retired, outcome, elapsed)?,
+            metrics: self.metrics(&retired, report, elapsed)?,
             reads: Reads::of(&self.plan, selection),
             ..Transaction::new(operation, self.target.state.clone(), actions)
         })
@@ -61,11 +72,11 @@ impl Edit {
     fn metrics(
         &self,
         retired: &[Retired<'_>],
-        outcome: &Outcome,
+        report: &TaskReport,
         elapsed: Duration,
     ) -> Result<Metrics> {
-        let written = |kind| outcome.files.iter().filter(move |file| file.kind == kind);
-        let bytes = |kind| written(kind).map(|file: &WrittenFile| file.size).sum::<u64>();
+        let (written, totals) = (|kind| report.written(kind), &report.totals);
+        let bytes = |kind| written(kind).map(|file: &NewFile| file.size).sum::<u64>();
         let count = |test: &dyn Fn(bool, bool) -> bool| {
             let stays = |touched: &Option<&TouchedFile>| {
                 touched.is_some_and(|touched| touched.deletion_vector.is_some())
@@ -82,7 +93,7 @@ impl Edit {
                 touched.map_or(file.live_rows(), |touched| Some(touched.matched_rows))
             })
             .sum();
-        let others = outcome.touched.iter().map(|touched| touched.live_rows - touched.matched_rows);
+        let others = totals.touched.iter().map(|touched| touched.live_rows - touched.matched_rows);
         let copied = if vectors { 0 } else { others.sum() };
         let (expected, found) = (
             copied + matched.filter(|_| self.updates).unwrap_or(0),
@@ -106,7 +117,7 @@ impl Edit {
             if vectors && !self.updates {
                 0
             } else {
-                (total as f64 * part.div_duration_f64(outcome.working)) as u64
+                (total as f64 * part.div_duration_f64(totals.working)) as u64
             }
         };
         let metrics = [
@@ -132,8 +143,8 @@ impl Edit {
             ),
             ("numDeletionVectorsUpdated", Some(count(&|had_one, stays| had_one && stays))),
             ("executionTimeMs", Some(total)),
-            ("scanTimeMs", Some(share(outcome.finding))),
-            ("rewriteTimeMs", Some(share(outcome.working.saturating_sub(outcome.finding)))),
+            ("scanTimeMs", Some(share(totals.finding))),
+            ("rewriteTimeMs", Some(share(totals.working.saturating_sub(totals.finding)))),
         ];
         Ok(metrics.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
     }

@@ -13,8 +13,8 @@ use crate::scope::Scope;
 use crate::sql::Builder;
 use crate::write::Target;
 use crate::{
-    Command, DataFile, DeleteRequest, Edit, Plan, Request, Result, TableSchema, TableState,
-    WriteMode, WriteRequest,
+    Command, CommitOptions, DataFile, DeleteRequest, Edit, JobPlan, JobStage, Plan, Request,
+    Result, StageOutput, TableSchema, TableState, WriteMode, WriteRequest,
 };
 
 pub use fit::given_columns;
@@ -23,14 +23,15 @@ pub use fit::given_columns;
 pub struct Insert {
     /// It scans the source.
     plan: Plan,
-    /// For `replace_where`, the DELETE that runs first.
-    pub deletion: Option<Edit>,
+    /// For `replace_where`, the DELETE of the rows that are replaced.
+    deletion: Option<Edit>,
     /// The table as the command found it. `None` if it creates the table.
     old: Option<TableState>,
     /// The files that an overwrite may remove.
     old_files: Vec<DataFile>,
     target: Target,
     options: WriteRequest,
+    commit: CommitOptions,
     change_route: Route,
     /// The places of the identity columns whose values the command generates.
     numbered: Vec<usize>,
@@ -72,8 +73,7 @@ impl Insert {
         }
         let write =
             OperatorPlan::Write(target.data.clone(), vec![target.new_rows_route(&row, checks)]);
-        let operators =
-            filled.operators.into_iter().chain([write, OperatorPlan::Discard]).collect();
+        let operators = filled.operators.into_iter().chain([write]).collect();
         let stage = Stage {
             name: "write",
             input: Input::Splits(scan.clone()),
@@ -86,34 +86,47 @@ impl Insert {
             Edit::new(&Request { command, ..request.clone() }, target.state.clone(), root)
         });
         Ok(Self {
-            plan: Plan { stages: vec![stage], scan, constants, command: request.command.clone() },
+            plan: Plan { stage, scan, constants, command: request.command.clone() },
             deletion: deletion.transpose()?,
             change_route: target.change_route(&row, "insert"),
             old,
             old_files,
             target,
             options: options.clone(),
+            commit: request.commit.clone(),
             numbered: filled.numbered,
             zone: clock.zone,
         })
     }
 
-    /// The plan that writes the source's rows. `deleted` is what the [`deletion`](Self::deletion) did.
-    /// If that wrote change files, readers of the feed take nothing else from the commit, so the new
-    /// rows must be in change files too.
-    pub fn plan(&self, deleted: Option<&crate::Transaction>) -> Plan {
-        let mut plan = self.plan.clone();
-        if deleted.iter().flat_map(|own| &own.actions).any(|action| action.cdc.is_some()) {
+    pub fn job(self) -> Result<JobPlan> {
+        let deletion = self.deletion.as_ref().map(|edit| edit.stages(self.old_files.clone(), None));
+        let (deleting, replaced) = deletion.transpose()?.unzip();
+        let (mut job, mut plan) = (deleting.unwrap_or_default(), self.plan.clone());
+        // Readers of the feed take nothing but change files from a commit that has any.
+        if self.deletion.as_ref().is_some_and(Edit::writes_changes)
+            && job.scans().any(|scan| !scan.files().is_empty())
+        {
             let write =
                 OperatorPlan::Write(self.target.changes.clone(), vec![self.change_route.clone()]);
-            for stage in &mut plan.stages {
-                stage.operators.insert(stage.operators.len() - 1, write.clone());
-            }
+            plan.stage.operators.push(write);
         }
-        plan
+        job.stages.insert(0, JobStage::of_source(plan, StageOutput::Nothing));
+        job.notes.extend(self.new_definition());
+        job.targets = vec![self.target.clone()];
+        Ok(job.committing(move |reports, elapsed| {
+            let mut reports = reports.into_iter();
+            let written = reports.next().unwrap_or_default();
+            let deletion = self.deletion.as_ref().zip(replaced.as_ref());
+            let deleted = deletion.map(|(edit, files)| edit.finish(files, &reports.sum(), elapsed));
+            let mut transaction = self.finish(&written, deleted.transpose()?)?;
+            transaction.record_batch(&self.commit)?;
+            Ok(transaction)
+        }))
     }
 
-    pub fn explain(&self) -> Vec<String> {
+    /// For people. `None` if the table stays as it is.
+    fn new_definition(&self) -> Option<String> {
         let columns = self.target.declared.columns.iter();
         let columns: Vec<_> =
             columns.map(|column| format!("{} {}", column.name, column.data_type)).collect();
@@ -121,10 +134,6 @@ impl Insert {
             None => Some("create the table with"),
             Some(old) => (old.metadata != self.target.state.metadata).then_some("give the table"),
         };
-        let table = table.map(|verb| format!("{verb} the columns {}", columns.join(", ")));
-        table
-            .into_iter()
-            .chain(self.plan.stages.iter().flat_map(|stage| self.plan.explain_stage(stage)))
-            .collect()
+        table.map(|verb| format!("{verb} the columns {}", columns.join(", ")))
     }
 }

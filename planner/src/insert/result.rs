@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use weir_engine::exec::Outcome;
 use weir_engine::write::FileKind;
 
 use super::Insert;
@@ -11,16 +10,18 @@ use crate::actions::Action;
 use crate::commit::{Reads, now_millis};
 use crate::schema::declared::IDENTITY_MARK;
 use crate::write::PartitionSet;
-use crate::{DataFile, Metrics, Result, TableState, Transaction, WriteMode};
+use crate::{DataFile, Metrics, Result, TableState, TaskReport, Transaction, WriteMode};
 
 impl Insert {
-    /// `outcome` is that of the [`plan`](Self::plan), and `deleted` is what the deletion did. The
-    /// transaction is empty if there is nothing to log.
-    pub fn finish(&self, outcome: &Outcome, deleted: Option<Transaction>) -> Result<Transaction> {
-        let now = now_millis();
-        let mut actions: Vec<_> =
-            outcome.files.iter().map(|file| self.target.publish(file, None, now)).collect();
-        let written = outcome.files.iter().filter(|file| file.kind == FileKind::Data);
+    /// `report` is that of the stage that writes, and `deleted` is what the deletion did. The transaction is
+    /// empty if there is nothing to log.
+    pub(super) fn finish(
+        &self,
+        report: &TaskReport,
+        deleted: Option<Transaction>,
+    ) -> Result<Transaction> {
+        let (now, written) = (now_millis(), report.written(FileKind::Data));
+        let mut actions: Vec<_> = report.actions().collect();
         let mut metrics = vec![
             ("numFiles", written.clone().count() as u64),
             ("numOutputRows", written.clone().map(|file| file.rows).sum()),
@@ -51,7 +52,7 @@ impl Insert {
             .replace_where
             .iter()
             .for_each(|text| parameters["predicate"] = text.as_str().into());
-        let state = self.with_identity_marks(outcome.numbered_rows);
+        let state = self.with_identity_marks(report.totals.numbered_rows);
         Ok(Transaction {
             parameters,
             metrics,

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 use uuid::Uuid;
-use weir_engine::exec::{Input, OperatorPlan, Partitioning, Stage};
+use weir_engine::exec::{Broadcast, BroadcastPlan, Input, OperatorPlan, Stage};
 use weir_engine::expr::Expr;
-use weir_engine::tiling::{Sample, Tiling};
 use weir_engine::types::{DataType, quoted};
 use weir_engine::write::Layout;
 
@@ -17,7 +16,10 @@ use crate::definition::{clustering_path, logical_path};
 use crate::scope::Scope;
 use crate::sql::{Binder, Builder};
 use crate::write::Target;
-use crate::{Command, DataFile, Error, OptimizeRequest, Plan, Request, Result, ScanRequest};
+use crate::{
+    Command, DataFile, Error, FileScan, JobStage, OptimizeRequest, Plan, Request, Result,
+    ScanRequest, StageOutput,
+};
 
 const PROVIDER: &str = "liquid";
 /// The tags of a clustered file: the files that were clustered with it, and by which columns.
@@ -25,8 +27,6 @@ const CUBE_ID: &str = "ZCUBE_ID";
 const CUBE_COLUMNS: &str = "ZCUBE_ZORDER_BY";
 /// As in Delta, files that were clustered together are left alone once they have this size in all.
 const FINISHED_CUBE_BYTES: u64 = 100 << 30;
-/// For files without statistics.
-const GUESSED_ROW_BYTES: u64 = 50;
 
 /// How rows are clustered.
 #[derive(Debug, Clone)]
@@ -35,8 +35,8 @@ pub struct Clustering {
     columns: Vec<Vec<String>>,
     /// The id of the new cube. `None` for `--zorder-by`, which marks no file.
     cube: Option<String>,
-    /// It reads just the columns, for a [`Sample`].
-    pub sampling: Plan,
+    /// It reads just the columns, for the sample that the tiles are drawn from.
+    sampling: Plan,
     request: Request,
     target: Target,
 }
@@ -128,18 +128,14 @@ impl Clustering {
         partitions.into_values().collect()
     }
 
-    /// An empty sample for one group. `None` if its rows make one file anyway.
-    pub fn sample(&self, files: &[DataFile]) -> Option<Sample> {
-        let total = |size: &dyn Fn(&DataFile) -> u64| {
+    /// The stages that rewrite one group into a file for each tile.
+    pub(super) fn stages(&self, files: &[DataFile]) -> Result<Vec<JobStage>> {
+        let total = |size: fn(&DataFile) -> u64| {
             files.iter().fold(0, |sum, file| size(file).saturating_add(sum))
         };
-        let tiles = total(&|file| file.add.size) / self.target.data.target_bytes as u64;
-        let rows = total(&|file| file.live_rows().unwrap_or(file.add.size / GUESSED_ROW_BYTES));
-        (tiles > 1).then(|| Sample::new(tiles.min(rows) as usize, rows))
-    }
-
-    /// Rewrites one group into a file for each tile.
-    pub fn plan(&self, tiling: Tiling) -> Result<Plan> {
+        let (rows, root) = (total(DataFile::estimated_rows), &self.target.data.root);
+        let tiles =
+            (total(|file| file.add.size) / self.target.data.target_bytes as u64).min(rows) as usize;
         let (mut scope, clock) = (Scope::new(&self.target.schema), self.request.clock()?);
         let mut route = rewriting_route(&self.target, &mut scope)?;
         let columns = self
@@ -147,33 +143,48 @@ impl Clustering {
             .iter()
             .map(|path| Binder::new(&mut scope, Builder::new(&clock)).value(&sql(path)));
         let columns: Arc<[Expr]> = columns.collect::<Result<_>>()?;
-        let (outputs, tile) =
-            (route.reads(), Expr::column(scope.columns.len(), "tile", DataType::Int));
+        let (outputs, tile_column) = (route.reads(), scope.columns.len());
         let (scan, constants) = scope.into_scan(None, outputs, clock.zone.clone());
-        route.columns.push(tile);
+        route.columns.push(Expr::column(tile_column, "tile", DataType::Int));
 
-        let operators = vec![OperatorPlan::Tile(columns, tiling.into())];
         let read = Stage {
             name: "tile",
             input: Input::Splits(scan.clone()),
-            operators,
+            operators: Vec::new(),
             output: [].into(),
         };
+        let read = Plan { stage: read, scan, constants, command: self.request.command.clone() };
+        let tiling = move |broadcast: &Broadcast| {
+            let mut plan = read.clone();
+            plan.stage
+                .operators
+                .push(OperatorPlan::Tile(columns.clone(), broadcast.tiling.clone()));
+            Ok(plan)
+        };
+
+        let mut stages = Vec::new();
+        if tiles > 1 {
+            let sample = FileScan::choosing(self.sampling.clone(), files.into(), root)?;
+            let broadcast =
+                Some(BroadcastPlan::Tiling { columns: self.columns.len(), tiles, rows });
+            stages.push(JobStage {
+                broadcast,
+                ..JobStage::of_files("sample", vec![sample], StageOutput::Nothing)
+            });
+        }
+        let output =
+            if tiles > 1 { StageOutput::ByKey(vec![tile_column]) } else { StageOutput::Gather };
+        stages.push(JobStage::of_files(
+            "tile",
+            vec![FileScan::awaiting(tiling, files.into(), root)],
+            output,
+        ));
         // A tile has up to twice the target size, and cutting it would leave a scrap with the same ranges.
         let target_bytes = self.target.data.target_bytes.saturating_mul(3);
         let layout = Layout { target_bytes, ..Layout::clone(&self.target.data) };
-        let write = Stage {
-            name: "rewrite",
-            input: Input::Rows { from: read.name, partitioning: Partitioning::Single },
-            operators: vec![OperatorPlan::Write(layout.into(), vec![route]), OperatorPlan::Discard],
-            output: [].into(),
-        };
-        Ok(Plan {
-            stages: vec![read, write],
-            scan,
-            constants,
-            command: self.request.command.clone(),
-        })
+        let write = OperatorPlan::Write(layout.into(), vec![route]);
+        stages.push(JobStage::of_rows("rewrite", vec![write], [].into(), StageOutput::Nothing));
+        Ok(stages)
     }
 
     /// Marks a new file of a clustered table as Delta does, so that the next OPTIMIZE knows it.

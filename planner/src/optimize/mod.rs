@@ -5,18 +5,18 @@ mod cluster;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
-use weir_engine::exec::{Input, OperatorPlan, Outcome, Stage};
+use weir_engine::exec::{Input, OperatorPlan, Stage};
 use weir_engine::write::Route;
 
-pub use cluster::Clustering;
+use cluster::Clustering;
 
 use crate::actions::{Action, Add, Remove, Values};
 use crate::commit::{Reads, now_millis};
 use crate::scope::{FileConstant, Scope};
 use crate::write::{Target, spelled};
 use crate::{
-    Command, DataFile, Error, FileSplit, OptimizeRequest, Plan, Request, Result, ScanRequest,
-    TableState, Transaction,
+    Command, DataFile, Error, FileScan, JobPlan, JobStage, OptimizeRequest, Plan, Request, Result,
+    ScanRequest, StageOutput, TableState, TaskReport, Transaction,
 };
 
 /// Delta's defaults for `autoCompact.minNumFiles` and `autoCompact.maxFileSize`.
@@ -25,12 +25,11 @@ const AUTO_TARGET_BYTES: u64 = 128 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Optimize {
-    pub plan: Plan,
-    /// Those that are rewritten, and for each new file, the splits that make it.
-    pub files: Vec<DataFile>,
-    pub tasks: Vec<Vec<FileSplit>>,
-    /// If present, it rewrites each of these groups of files, in place of `plan` and `tasks`.
-    pub clustering: Option<(Clustering, Vec<Vec<DataFile>>)>,
+    plan: Plan,
+    /// The files to rewrite. Those of one group become one file, or are clustered together.
+    groups: Vec<Vec<DataFile>>,
+    /// If present, it rewrites the groups in place of `plan`.
+    clustering: Option<Clustering>,
     target: Target,
     condition: Option<String>,
     purges: bool,
@@ -54,7 +53,7 @@ impl Optimize {
             None => bins(files, target.data.target_bytes as u64, options.purge),
         };
         Ok(Self {
-            clustering: clustering.map(|clustering| (clustering, groups.clone())),
+            clustering,
             condition: options.condition.clone(),
             purges: options.purge,
             ..Self::of_bins(request, target, groups)?
@@ -89,31 +88,16 @@ impl Optimize {
         let mut scope = Scope::new(&target.schema);
         let route = rewriting_route(&target, &mut scope)?;
         let (scan, constants) = scope.into_scan(None, route.reads(), request.zone()?);
-        let operators =
-            vec![OperatorPlan::Write(target.data.clone(), vec![route]), OperatorPlan::Discard];
+        let operators = vec![OperatorPlan::Write(target.data.clone(), vec![route])];
         let stage = Stage {
             name: "rewrite",
             input: Input::Splits(scan.clone()),
             operators,
             output: [].into(),
         };
-        let plan = Plan { stages: vec![stage], scan, constants, command: request.command.clone() };
-
-        let mut numbers = 0..;
-        let tasks = bins
-            .iter()
-            .map(|bin| {
-                numbers
-                    .by_ref()
-                    .take(bin.len())
-                    .map(|file| FileSplit { file, bytes: 0..u64::MAX })
-                    .collect()
-            })
-            .collect();
         Ok(Self {
-            plan,
-            files: bins.concat(),
-            tasks,
+            plan: Plan { stage, scan, constants, command: request.command.clone() },
+            groups: bins,
             clustering: None,
             target,
             condition: None,
@@ -122,11 +106,36 @@ impl Optimize {
         })
     }
 
-    pub fn finish(&self, outcome: &Outcome) -> Result<Transaction> {
-        let (now, written) =
-            (now_millis(), outcome.files.iter().map(|file| file.rows).sum::<u64>());
-        if let Some(live) = self
-            .files
+    pub fn is_idle(&self) -> bool {
+        self.groups.is_empty()
+    }
+
+    pub fn job(self) -> Result<JobPlan> {
+        let stages = match &self.clustering {
+            Some(clustering) => {
+                let stages = self.groups.iter().map(|files| clustering.stages(files));
+                stages.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
+            }
+            None => {
+                let mut scan = FileScan::choosing(
+                    self.plan.clone(),
+                    self.groups.concat(),
+                    &self.target.data.root,
+                )?;
+                scan.bins = Some(self.groups.iter().map(Vec::len).collect());
+                vec![JobStage::of_files(self.plan.stage.name, vec![scan], StageOutput::Nothing)]
+            }
+        };
+        let notes = Vec::from_iter(stages.is_empty().then(|| "no file needs clustering".into()));
+        let job =
+            JobPlan { stages, notes, targets: vec![self.target.clone()], ..JobPlan::default() };
+        Ok(job.committing(move |reports, _| self.finish(&reports.into_iter().sum())))
+    }
+
+    fn finish(&self, report: &TaskReport) -> Result<Transaction> {
+        let files = self.groups.concat();
+        let (now, written) = (now_millis(), report.files.iter().map(|file| file.rows).sum::<u64>());
+        if let Some(live) = files
             .iter()
             .map(DataFile::live_rows)
             .sum::<Option<u64>>()
@@ -138,39 +147,36 @@ impl Optimize {
             ));
         }
         let removed =
-            self.files.iter().map(|file| Remove { data_change: false, ..file.removal(now) }.into());
-        let added =
-            outcome.files.iter().filter_map(|file| self.target.publish(file, None, now).add).map(
-                |mut add| {
-                    self.clustering.iter().for_each(|(clustering, _)| clustering.mark(&mut add));
-                    Action::from(Add { data_change: false, ..add })
-                },
-            );
+            files.iter().map(|file| Remove { data_change: false, ..file.removal(now) }.into());
+        let added = report.actions().filter_map(|action| action.add).map(|mut add| {
+            self.clustering.iter().for_each(|clustering| clustering.mark(&mut add));
+            Action::from(Add { data_change: false, ..add })
+        });
         let mut parameters = json!({
             "predicate": json!(Vec::from_iter(&self.condition)).to_string(),
             "purge": self.purges.to_string(),
             "auto": self.is_automatic.to_string(),
         });
-        if let Some((name, columns)) = self.clustering.as_ref().map(|(own, _)| own.parameter()) {
+        if let Some((name, columns)) = self.clustering.as_ref().map(Clustering::parameter) {
             parameters[name] = columns.into();
         }
         let metrics = vec![
-            ("numRemovedFiles", self.files.len() as u64),
-            ("numAddedFiles", outcome.files.len() as u64),
+            ("numRemovedFiles", files.len() as u64),
+            ("numAddedFiles", report.files.len() as u64),
             (
                 "numRemovedBytes",
-                self.files.iter().fold(0, |sum, file| file.add.size.saturating_add(sum)),
+                files.iter().fold(0, |sum, file| file.add.size.saturating_add(sum)),
             ),
-            ("numAddedBytes", outcome.files.iter().map(|file| file.size).sum()),
+            ("numAddedBytes", report.files.iter().map(|file| file.size).sum()),
             (
                 "numDeletionVectorsRemoved",
-                self.files.iter().filter(|file| file.add.deletion_vector.is_some()).count() as u64,
+                files.iter().filter(|file| file.add.deletion_vector.is_some()).count() as u64,
             ),
         ];
         Ok(Transaction {
             parameters,
             metrics,
-            reads: Reads::Only(self.files.iter().map(|file| file.add.path.clone()).collect()),
+            reads: Reads::Only(files.iter().map(|file| file.add.path.clone()).collect()),
             ..Transaction::new(
                 "OPTIMIZE",
                 self.target.state.clone(),

@@ -1,36 +1,33 @@
 //! Reads the file of keys that a request names.
 
-use weir_engine::expr::KeySet;
+use std::sync::Arc;
+
+use weir_host::source::RowSource;
 use weir_planner::{Keys, Request};
 
 use super::Hints;
+use crate::runner::Runner;
 use crate::{Result, Table};
 
-/// The set's entries, and the copies of the values that it is made from.
-const BYTES_PER_KEY: usize = 64;
-const COPIES: usize = 4;
+/// A request's keys, if it has a list.
+#[derive(Default)]
+pub struct ListedKeys {
+    pub keys: Option<Keys>,
+    /// The list, if it outgrew memory, and so is the source of the request's job.
+    pub source: Option<Arc<dyn RowSource>>,
+}
 
-pub fn read_keys(table: &Table, request: &Request) -> Result<Option<Keys>> {
-    let Some(list) = &request.keys else { return Ok(None) };
+pub fn read_keys(table: &Table, request: &Request) -> Result<ListedKeys> {
+    let Some(list) = &request.keys else { return Ok(ListedKeys::default()) };
     let (fields, session) = (Keys::fields(table.schema(), &list.on)?, &table.session);
-    let source = super::open(&list.from, &Hints::of_keys(&fields, request)?, session)?;
-    let (mut batches, mut bytes, mut memory) =
-        (Vec::new(), 0, session.context.memory.reservation());
-    let refuse = |cause: String| crate::Error::Source { location: list.from.clone(), cause };
-    for batch in super::run(&*source, &Keys::plan(request, source.schema(), &fields)?, session)? {
-        let batch = batch?.compacted()?;
-        if let Some((field, _)) =
-            fields.iter().zip(&batch.columns).find(|(_, column)| column.logical_null_count() > 0)
-        {
-            return Err(refuse(format!("the key `{}` is NULL in one of its rows", field.name)));
-        }
-        bytes += COPIES * batch.memory_bytes() + BYTES_PER_KEY * batch.rows;
-        if !memory.try_reach(bytes.saturating_sub(session.context.unbudgeted_bytes)) {
-            return Err(refuse(
-                "its keys do not fit in memory. Split it, or raise the memory limit".into(),
-            ));
-        }
-        batches.push(batch);
+    let hints = Hints::of_keys(&fields, request)?;
+    let source = super::open(&list.from, &hints, session)?;
+    let job = Keys::filter_job(request, source.schema(), &fields)?;
+    if let Some(filter) = Runner::new(&job, Some(&*source), session).broadcast()?.keys {
+        return Ok(ListedKeys { keys: Some(Keys::filtering(fields, filter)), source: None });
     }
-    Ok(Some(Keys { fields, set: KeySet::new(&batches)?.into() }))
+    // A stream can be read only once.
+    let source = super::open(&list.from, &hints, session)?;
+    let keys = Keys::joining(request, source.schema(), table.schema(), fields)?;
+    Ok(ListedKeys { keys: Some(keys), source: Some(source) })
 }

@@ -13,7 +13,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use weir_engine::FileRole;
-use weir_engine::exec::Task;
 use weir_engine::storage::{Listed, shown};
 use weir_engine::time::Zone;
 use weir_engine::types::{Field, name_key};
@@ -21,13 +20,12 @@ use weir_host::ahead::prefetching;
 use weir_host::location::Root;
 use weir_host::source::{ParquetSource, RowSource};
 use weir_planner::autocdc::{Arguments, Existing, Presence};
-use weir_planner::{Plan, Request, Schema, SourceFormat, TableSchema, WriteRequest};
+use weir_planner::{Request, Schema, SourceFormat, TableSchema, WriteRequest};
 
-use crate::driver::Unchanged;
 use crate::table::parquet_file;
-use crate::{AsOf, Error, Result, Session, Stream, Table};
+use crate::{AsOf, Error, Result, Session, Table};
 pub use files::Listing;
-pub use keys::read_keys;
+pub use keys::{ListedKeys, read_keys};
 use text::TextFiles;
 use values::Syntax;
 
@@ -130,17 +128,6 @@ pub fn open_files(
         (SourceFormat::Json, _) => Syntax::Json,
     };
     Ok(Arc::new(TextFiles::survey(listing.files, syntax, hints, session)?))
-}
-
-/// Runs a plan of one stage that scans `source`.
-pub fn run(source: &dyn RowSource, plan: &Plan, session: &Session) -> Result<Stream<Unchanged>> {
-    let (feeds, context) =
-        (source.feeds(plan, session.threads, &session.context)?, &session.context);
-    let tasks = feeds
-        .into_iter()
-        .flat_map(|feed| Some(Task::new(plan.stages.first()?, feed, context.clone())));
-    let tasks = tasks.collect::<Result<_, _>>()?;
-    Ok(Stream::start(tasks, Unchanged, plan.scan_columns().len(), session)?)
 }
 
 fn check_undeclared(location: &str, kind: &str, hints: &Hints) -> Result<()> {

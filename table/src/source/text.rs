@@ -184,7 +184,8 @@ impl RowSource for TextFiles {
             Add { size: file.size, ..Add::default() }
                 .locate(file.location.clone(), spark_uri(&file.location))
         };
-        let selection = plan.select_files(self.files.iter().map(listed).collect())?;
+        let selection =
+            plan.select_files(weir_planner::numbered(self.files.iter().map(listed).collect(), 0))?;
         let shared = |(number, file): (usize, &DataFile)| {
             let (location, constants) = (file.location.clone(), selection.constants(number));
             Arc::new(SharedFile { location, constants, progress: Mutex::new(Progress::Unopened) })

@@ -2,10 +2,12 @@
 
 use std::time::Instant;
 
+use weir_host::location::Root;
 use weir_planner::autocdc::{DOMAIN, Record};
 use weir_planner::{Alter, AlterRequest, Request, Transaction};
 
-use super::{Planned, Work};
+use super::{Mutation, Planned};
+use crate::source::ListedKeys;
 use crate::{AsOf, Query, Result, Session, Table};
 
 struct Altering {
@@ -25,30 +27,29 @@ pub(super) fn plan(
     let (state, tip) = table.head()?;
     let is_target = Record::of(table.delta()?.domain(DOMAIN)?.as_deref(), &state)?.is_some();
     let alter = Alter::new(request, options, state, is_target, table.root.as_str())?;
-    let counts = alter.audits.iter().map(|audit| Query::of(&table, audit.plan.clone(), None));
+    let counts = alter
+        .audits
+        .iter()
+        .map(|audit| Query::of(&table, audit.plan.clone(), ListedKeys::default()));
     let counts = counts.collect::<Result<_>>()?;
-    Ok(Planned::Work {
+    Ok(Planned::Mutation {
         root: table.root.clone(),
         tip,
-        work: Box::new(Altering { alter, counts, table }),
+        mutation: Box::new(Altering { alter, counts, table }),
     })
 }
 
-impl Work for Altering {
+impl Mutation for Altering {
     fn explain(&self) -> Result<Vec<String>> {
-        Ok(self
-            .alter
-            .explain()
-            .into_iter()
-            .chain(self.counts.iter().flat_map(Query::explain))
-            .collect())
+        let counts = self.counts.iter().map(Query::explain).collect::<Result<Vec<_>>>()?;
+        Ok([self.alter.explain(), counts.concat()].concat())
     }
 
     fn bytes(&self) -> u64 {
         self.counts.iter().fold(0, |sum, count| count.bytes().saturating_add(sum))
     }
 
-    fn run(&mut self, _: Option<(&str, i64)>, _: Instant) -> Result<Transaction> {
+    fn run(&mut self, _: &Root, _: Instant) -> Result<Transaction> {
         for (audit, violations) in self.alter.audits.iter().zip(&self.counts) {
             audit.check(violations.count()?)?;
         }

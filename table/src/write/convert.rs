@@ -1,18 +1,18 @@
 //! Runs `convert`.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use weir_engine::storage::{Listed, is_draft};
 use weir_host::location::Root;
 use weir_planner::commit::Tip;
-use weir_planner::{Convert, ConvertRequest, Request, Transaction};
+use weir_planner::{Convert, ConvertRequest, Request};
 
+use super::Planned;
 use super::drafts::Drafts;
-use super::{Planned, Work};
+use super::job::Job;
 use crate::source::open_parquet;
 use crate::storage::Spot;
-use crate::{Error, Query, Result, Session};
+use crate::{Error, Result, Session};
 
 /// The marks of formats whose own log says which files count. Their folders can hold dead rows.
 const OTHER_FORMATS: [(&str, &str); 3] = [
@@ -20,12 +20,6 @@ const OTHER_FORMATS: [(&str, &str); 3] = [
     (".hoodie", "a Hudi table"),
     ("_weir_autocdc", "an AutoCDC target that has lost its log"),
 ];
-
-struct Converting {
-    convert: Convert,
-    query: Query,
-    session: Session,
-}
 
 pub(super) fn plan(
     location: &str,
@@ -49,12 +43,7 @@ pub(super) fn plan(
         Convert::new(request, options, &source.schema.fields, source.files, root.as_str())?;
     let session =
         session.with_storage(Arc::new(Drafts::new(session.context.storage.clone(), true)));
-    let query = Query::over(convert.plan.clone(), convert.files.clone(), root.clone(), &session)?;
-    Ok(Planned::Work {
-        root,
-        tip: Tip::default(),
-        work: Box::new(Converting { convert, query, session }),
-    })
+    Ok(Job::new(convert.job()?, None, request, session).planned(root, Tip::default()))
 }
 
 /// Every file that is not hidden. VACUUM would delete one that the table left out.
@@ -98,19 +87,4 @@ fn data_files(root: &Root, session: &Session) -> Result<Vec<Listed>, String> {
         .filter(|file| !is_hidden(&file.location) && !is_mark(file))
         .collect();
     if files.is_empty() { Err("it is no folder of Parquet files".into()) } else { Ok(files) }
-}
-
-impl Work for Converting {
-    fn explain(&self) -> Result<Vec<String>> {
-        Ok(self.query.explain())
-    }
-
-    fn bytes(&self) -> u64 {
-        self.query.bytes()
-    }
-
-    fn run(&mut self, _: Option<(&str, i64)>, _: Instant) -> Result<Transaction> {
-        self.query.complete()?;
-        Ok(self.convert.finish(&self.session.context.take_outcome())?)
-    }
 }

@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
+use weir_host::location::Root;
 use weir_planner::commit::Tip;
 use weir_planner::{CreateRequest, Request, Transaction};
 
-use super::{Planned, Work, site};
+use super::{Mutation, Planned, site};
 use crate::{Result, Session};
 
 struct Creating(Transaction);
@@ -19,16 +20,16 @@ pub(super) fn plan(
     let (root, None) = site::find(location, &session)? else {
         return Err(site::exists(location, "`weir alter` changes its columns and properties"));
     };
-    let work = Box::new(Creating(weir_planner::create(request, options, root.as_str())?));
-    Ok(Planned::Work { root, tip: Tip::default(), work })
+    let mutation = Box::new(Creating(weir_planner::create(request, options, root.as_str())?));
+    Ok(Planned::Mutation { root, tip: Tip::default(), mutation })
 }
 
-impl Work for Creating {
+impl Mutation for Creating {
     fn explain(&self) -> Result<Vec<String>> {
         Ok(vec!["commit the table's definition, and write no rows".into()])
     }
 
-    fn run(&mut self, _: Option<(&str, i64)>, _: Instant) -> Result<Transaction> {
+    fn run(&mut self, _: &Root, _: Instant) -> Result<Transaction> {
         Ok(self.0.clone())
     }
 }

@@ -1,18 +1,11 @@
-//! Runs an UPDATE or a DELETE.
+//! Opens what an UPDATE or a DELETE needs.
 
-use std::time::Instant;
+use weir_planner::{Edit, Request};
 
-use weir_planner::{Edit, Request, Transaction};
-
-use super::{Planned, Work};
-use crate::source::read_keys;
-use crate::{AsOf, Query, Result, Session, Table};
-
-pub(super) struct Editing {
-    pub edit: Edit,
-    pub query: Query,
-    pub session: Session,
-}
+use super::Planned;
+use super::job::Job;
+use crate::source::{ListedKeys, read_keys};
+use crate::{AsOf, Result, Session, Table};
 
 /// The application's last batch, if that makes the request's needless.
 pub(super) fn applied_batch(table: &Table, request: &Request) -> Result<Option<i64>> {
@@ -26,34 +19,8 @@ pub(super) fn plan(location: &str, request: &Request, session: Session) -> Resul
         return Ok(Planned::Applied(last));
     }
     let (state, tip) = table.head()?;
-    let keys = read_keys(&table, request)?;
+    let ListedKeys { keys, source } = read_keys(&table, request)?;
     let edit = Edit::with_keys(request, state, table.root.as_str(), keys.as_ref())?;
-    let query = Query::of(&table, edit.plan.clone(), keys)?;
-    Ok(Planned::Work { root: table.root, tip, work: Box::new(Editing { edit, query, session }) })
-}
-
-impl Work for Editing {
-    fn explain(&self) -> Result<Vec<String>> {
-        Ok(self.query.explain())
-    }
-
-    fn bytes(&self) -> u64 {
-        self.query.bytes()
-    }
-
-    fn run(&mut self, batch: Option<(&str, i64)>, started: Instant) -> Result<Transaction> {
-        if !self.edit.plan.stages.is_empty() {
-            self.query.complete()?;
-        }
-        let outcome = self.session.context.take_outcome();
-        let mut transaction =
-            self.edit.finish(self.query.selection(), &outcome, started.elapsed())?;
-        transaction
-            .metrics
-            .extend(self.query.keys().map(|keys| ("numKeysUnmatched", keys.unmatched())));
-        if let Some((app_id, batch_id)) = batch {
-            transaction.record_batch(app_id, batch_id);
-        }
-        Ok(transaction)
-    }
+    let plan = edit.job(table.files(true)?, keys)?;
+    Ok(Job::new(plan, source, request, session).planned(table.root, tip))
 }

@@ -11,6 +11,7 @@ mod edit;
 mod guard;
 mod hooks;
 mod insert;
+mod job;
 mod optimize;
 mod restore;
 mod site;
@@ -53,15 +54,15 @@ enum Planned {
     /// Why there is nothing to do, as a clause.
     Idle(&'static str),
     Vacuum(Box<Vacuuming>),
-    Work {
+    Mutation {
         root: Root,
         tip: Tip,
-        work: Box<dyn Work>,
+        mutation: Box<dyn Mutation>,
     },
 }
 
-/// What one command does before its commit, and after.
-trait Work: Send {
+/// What one command does before its commit.
+trait Mutation: Send {
     fn explain(&self) -> Result<Vec<String>>;
 
     /// The size of the files to read.
@@ -69,11 +70,12 @@ trait Work: Send {
         0
     }
 
-    /// Writes the new files. `batch` is an application's name and its batch id.
-    fn run(&mut self, batch: Option<(&str, i64)>, started: Instant) -> Result<Transaction>;
+    /// Writes the new files under `root`.
+    fn run(&mut self, root: &Root, started: Instant) -> Result<Transaction>;
 
-    fn tidy(&self, _session: &Session) -> Result<()> {
-        Ok(())
+    /// The files to delete after the commit.
+    fn spare_files(&self) -> &[String] {
+        &[]
     }
 }
 
@@ -120,6 +122,7 @@ impl Write {
         session: &Session,
     ) -> Result<Self> {
         let started = Instant::now();
+        request.commit.batch()?;
         let drafts = Arc::new(Drafts::new(session.context.storage.clone(), request.commit.dry_run));
         let plan = || {
             let drafting = session.with_storage(drafts.clone());
@@ -162,37 +165,37 @@ impl Write {
             Planned::Vacuum(_) => {
                 vec!["list the table's folder, and delete what no retained version needs".into()]
             }
-            Planned::Work { tip, work, .. } => tip
+            Planned::Mutation { tip, mutation, .. } => tip
                 .read_version
                 .iter()
                 .map(|version| format!("version {version}"))
-                .chain(work.explain()?)
+                .chain(mutation.explain()?)
                 .collect(),
         })
     }
 
     /// The size of the files to read.
     pub fn bytes(&self) -> u64 {
-        if let Planned::Work { work, .. } = &self.planned { work.bytes() } else { 0 }
+        if let Planned::Mutation { mutation, .. } = &self.planned { mutation.bytes() } else { 0 }
     }
 
     /// On failure it removes the files that it wrote, unless its commit may have landed.
     pub fn run(self) -> Result<Written> {
-        let (root, tip, mut work) = match self.planned {
+        let (root, tip, mut mutation) = match self.planned {
             Planned::Applied(last) => {
                 return Ok(Written { applied_batch: Some(last), ..Written::default() });
             }
             Planned::Idle(cause) => return Ok(Written { idle: Some(cause), ..Written::default() }),
             Planned::Vacuum(vacuum) => return vacuum.run(self.options.dry_run),
-            Planned::Work { root, tip, work } => (root, tip, work),
+            Planned::Mutation { root, tip, mutation } => (root, tip, mutation),
         };
         if !self.options.dry_run {
             guard::check(&root, &tip, &self.session)?;
         }
         let creates_table = tip.read_version.is_none();
         let mut written = self.drafts.removed_on_failure(|| {
-            let transaction = work
-                .run(self.options.batch()?, self.started)
+            let transaction = mutation
+                .run(&root, self.started)
                 .map_err(|failure| blame_rival(failure, &root, &tip, &self.session))?;
             if self.options.dry_run || transaction.actions.is_empty() {
                 let Transaction { metrics, operation, .. } = transaction;
@@ -202,11 +205,12 @@ impl Write {
                 commit(root.as_str(), transaction, tip, &self.drafts.locations(), &self.session)
             })
         })?;
-        let tidy = |_| {
-            if creates_table {
-                release_claims(&root, &self.session)
-            } else {
-                work.tidy(&self.session)
+        let tidy = |_| -> Result<()> {
+            let storage = &*self.session.context.storage;
+            let claims = if creates_table { vacancy::claims(&root, storage)? } else { Vec::new() };
+            match &[&claims, mutation.spare_files()].concat()[..] {
+                [] => Ok(()),
+                spare => Ok(storage.delete_all(spare).map_err(weir_engine::Error::Io)?),
             }
         };
         if let Some(Err(error)) = written.version.map(tidy) {
@@ -216,11 +220,6 @@ impl Write {
         }
         Ok(written)
     }
-}
-
-fn release_claims(root: &Root, session: &Session) -> Result<()> {
-    let storage = &*session.context.storage;
-    Ok(storage.delete_all(&vacancy::claims(root, storage)?).map_err(weir_engine::Error::Io)?)
 }
 
 impl Written {

@@ -7,11 +7,12 @@ use std::time::Instant;
 use weir_engine::FileRole;
 use weir_host::actions::find_commit;
 use weir_host::ahead::prefetching;
+use weir_host::location::Root;
 use weir_host::rewind::rewind;
 use weir_planner::autocdc::{DOMAIN, LaterCommit, Record};
 use weir_planner::{Request, Restore, RestoreRequest, TableVersion, Transaction};
 
-use super::{Planned, Work};
+use super::{Mutation, Planned};
 use crate::{AsOf, Error, Result, Session, Table, TableOptions};
 
 struct Restoring {
@@ -53,7 +54,7 @@ pub(super) fn plan(
     restore.check_undone(undone.map(|version| {
         Ok(LaterCommit { version, actions: find_commit(&*context.storage, &root, version)? })
     }))?;
-    Ok(Planned::Work { root, tip, work: Box::new(Restoring { restore, current, earlier }) })
+    Ok(Planned::Mutation { root, tip, mutation: Box::new(Restoring { restore, current, earlier }) })
 }
 
 fn contents(table: &Table) -> Result<TableVersion> {
@@ -99,12 +100,12 @@ impl Restoring {
     }
 }
 
-impl Work for Restoring {
+impl Mutation for Restoring {
     fn explain(&self) -> Result<Vec<String>> {
         Ok(self.restore.explain())
     }
 
-    fn run(&mut self, _: Option<(&str, i64)>, _: Instant) -> Result<Transaction> {
+    fn run(&mut self, _: &Root, _: Instant) -> Result<Transaction> {
         self.check_files_exist()?;
         let (root, storage) = (&self.current.root, &*self.current.session.context.storage);
         let versions = [self.earlier.delta()?.number(), self.current.delta()?.number()];

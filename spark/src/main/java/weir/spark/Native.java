@@ -2,7 +2,7 @@ package weir.spark;
 
 /** The functions of the native library. Only a handle's owner calls those that take one. */
 final class Native {
-  static final int ABI_VERSION = 3;
+  static final int ABI_VERSION = 4;
 
   /** What {@link #step} gives when it has no batch. */
   static final int BUSY = 0;

@@ -10,16 +10,12 @@ import org.apache.spark.sql.delta.{DeltaOperations, OptimisticTransaction}
 import org.apache.spark.sql.delta.actions.{Action, Metadata}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 
-/** One batch of AutoCDC, in Delta's transaction. `jobs/autocdc.rs` describes its stages. */
+/** One batch of AutoCDC, in Delta's transaction. */
 private[spark] object AutoCdcBatch {
   private val Domain = "weir.autocdc"
 
   /** As many as Delta's MERGE makes when it loses its source. */
   private val MaxAttempts = 4
-
-  /** Each merge writes files of its own, so a small batch gets few. */
-  private val LeastEventsPerTask = 25000L
-  private val MostEventsPerTask = 1000000L
 
   def apply(events: DataFrame, options: Map[String, String]): Unit = {
     val spark = events.sparkSession
@@ -52,6 +48,7 @@ private[spark] object AutoCdcBatch {
     val job = Job(
       spark,
       table.log,
+ "autocdc",
       "options" -> table.otherOptions,
       "source" -> Json.parse(events.schema.json))
     table.log.withNewTransaction(table.catalog) { txn =>
@@ -62,10 +59,9 @@ private[spark] object AutoCdcBatch {
           "existing" -> prepared.get("existing"),
           "state" -> Json.state(txn.protocol, txn.metadata))
         val isDry = prepared.get("dryRun").asBoolean
-        val reports = PinnedEvents.using(rowsOf(events), isReplicated = isRestart) { pinned =>
-          run(spark, settled, pinned, prepared)
+        val finished = PinnedEvents.using(rowsOf(events), isReplicated = isRestart) { pinned =>
+          new JobRunner(settled).complete(Some(pinned))
         }
-        val finished = settled.call("finish batch", reports)
         if (!isDry && !finished.get("actions").isEmpty) {
           commit(spark, txn, finished)
           job.call("tidy", finished.get("tidy"))
@@ -112,50 +108,6 @@ private[spark] object AutoCdcBatch {
       txn.updateMetadataForNewTable(asked)
     } else if (!hasDomains || wanted.schemaString != txn.metadata.schemaString)
       txn.updateMetadata(asked)
-  }
-
-  /** Gives the tasks' reports. */
-  private def run(
-      spark: SparkSession,
-      job: Job,
-      events: RDD[Array[Byte]],
-      prepared: JsonNode): Seq[JsonNode] = {
-    val storedFiles = prepared.get("storedFiles").asInt
-    val details = Map[String, Any]("dryRun" -> prepared.get("dryRun").asBoolean)
-    val buckets = spark.sessionState.conf.numShufflePartitions
-    val (keys, counts) = (buckets, buckets + 1)
-    val byKey = Job.shuffle(job.messages("events", events, buckets), counts + 1)
-    val surveys = Job.reports(Job.regroup(byKey, Seq(Seq(counts))))
-    job.call("check events", surveys)
-
-    val count = surveys.map(_.get("events").asLong).sum
-    val merges = (count / LeastEventsPerTask)
-      .min(spark.sparkContext.defaultParallelism.toLong)
-      .max(count / MostEventsPerTask)
-      .max(1)
-      .min(buckets.toLong)
-      .toInt
-    val groups = (0 until merges).map(_ until buckets by merges)
-    val shares = job.sharesOf(storedFiles)
-    val input =
-      if (storedFiles == 0) Job.regroup(byKey, groups)
-      else {
-        val stored = Job.shuffle(
-          job.messages("stored", Job.regroup(byKey, Seq.fill(shares)(Seq(keys))), buckets),
-          buckets)
-        Job.regroup(stored.union(byKey), groups.map(group => group ++ group.map(_ + buckets)))
-      }
-    // The files that a merge reports and the rows that it retires must come from one attempt.
-    val merged =
-      new SingleAttemptShuffle("a merge", job.messages("merge", input, shares, details), shares + 1)
-    val byFile = merged.output
-    val retired =
-      job.messages("retire", Job.regroup(byFile, (0 until shares).map(Seq(_))), 1, details).values
-    val isIdle = count == 0 && !prepared.get("repairsState").asBoolean
-    val reports =
-      if (isIdle) Nil else Job.reports(retired.union(Job.regroup(byFile, Seq(Seq(shares)))))
-    merged.check()
-    surveys ++ reports
   }
 
   private def rowsOf(events: DataFrame): RDD[Array[Byte]] = {

@@ -6,7 +6,7 @@ import org.apache.spark.sql.catalyst.expressions.{Attribute, MetadataAttribute}
 import org.apache.spark.sql.types.{DataType, LongType, MetadataBuilder, StructType}
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
-/** The commits whose changes a query reads, fixed when it is analyzed. `jobs/changes.rs` has the stages. */
+/** The commits whose changes a query reads, fixed when it is analyzed. */
 private[spark] class ChangeRange private (
     @transient private val job: Job,
     name: String,
@@ -17,7 +17,7 @@ private[spark] class ChangeRange private (
   /** Spark pads what it compares with a CHAR column, which it knows by the field's metadata. */
   val schema: StructType = StructType(
     DataType
-      .fromJson(job.call("describe changes", Map.empty).get("schema").toString)
+      .fromJson(job.call("describe changes").toString)
       .asInstanceOf[StructType]
       .map { field =>
         val kept = new MetadataBuilder
@@ -38,7 +38,7 @@ private[spark] class ChangeRange private (
   override def toString: String = name
 
   def accepts(condition: String): Boolean =
-    try !job.call("describe changes", Map("condition" -> condition)).isNull
+    try !job.including("condition" -> condition).call("describe changes").isNull
     catch { case _: WeirException => false }
 
   def read(columns: Seq[String], condition: Option[String]): RDD[ColumnarBatch] = {
@@ -47,18 +47,8 @@ private[spark] class ChangeRange private (
       .flatMap(Fallback.unreadable)
       .foreach(reason => throw new WeirException(s"Weir cannot give Spark these changes: $reason"))
     val names = if (columns.isEmpty) Seq("_commit_version") else columns
-    val wanted = Map[String, Any]("columns" -> names.map(SqlText.name), "condition" -> condition)
-    val sizes = job.call("describe changes", wanted)
-    val (shares, unsettled) = (job.sharesOf(sizes.get("files").asInt), sizes.get("unsettled").asInt)
-    val survivors =
-      if (unsettled == 0) job.nothing(shares)
-      else {
-        val pairs = job.sharesOf(unsettled)
-        val identities =
-          Job.shuffle(job.messages("identities", job.nothing(pairs), pairs, wanted), pairs)
-        Job.shuffle(job.messages("pair", identities, shares, wanted), shares)
-      }
-    job.batches("rows", survivors, fields.map(_.dataType), 1, wanted)
+    val wanted = job.including("columns" -> names.map(SqlText.name), "condition" -> condition)
+    new JobRunner(wanted).result(fields.map(_.dataType))
   }
 }
 
@@ -72,7 +62,7 @@ private[spark] object ChangeRange {
     Fallback
       .unknownFeatures(latest.protocol)
       .foreach(reason => throw new WeirException(s"Weir cannot read changes: $reason"))
-    val job = Job(spark, table.log, "options" -> table.otherOptions)
+    val job = Job(spark, table.log, "changes", "options" -> table.otherOptions)
     val history = job.call(
       "list changes",
       Seq[Any](latest.version, Json.of(latest.metadata)),

@@ -20,8 +20,9 @@ private[spark] object Json {
   def state(protocol: Protocol, metadata: Metadata): Map[String, JsonNode] =
     Map("protocol" -> of(protocol), "metadata" -> of(metadata))
 
-  def actions(array: JsonNode): Seq[Action] =
-    (0 until array.size).map(place => Action.fromJson(array.get(place).toString))
+  def elements(array: JsonNode): Seq[JsonNode] = (0 until array.size).map(array.get(_))
+
+  def actions(array: JsonNode): Seq[Action] = elements(array).map(own => Action.fromJson(own.toString))
 
   def members(json: JsonNode): Map[String, JsonNode] = {
     val names = json.fieldNames()

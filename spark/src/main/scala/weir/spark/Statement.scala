@@ -1,7 +1,5 @@
 package weir.spark
 
-import java.util.concurrent.TimeUnit.NANOSECONDS
-
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.{Row, SparkSession}
 import org.apache.spark.sql.catalyst.InternalRow
@@ -39,7 +37,6 @@ private[spark] class Statement(
     conditionSql: String,
     set: Option[Seq[String]])
     extends DeltaCommand {
-  private val TaskBytes = 128L << 20
   private val table = original.fold(_.tahoeFileIndex.deltaLog, _.deltaLog)
   private val target = original.fold(_.target, _.target)
 
@@ -71,13 +68,13 @@ private[spark] class Statement(
     Job(
       spark,
       table,
+ if (isUpdate) "update" else "delete",
       "state" -> Json.state(protocol, metadata),
       "condition" -> conditionSql,
-      "set" -> set)
+      "columns" -> set)
 
   private def runIn(txn: OptimisticTransaction): Seq[Row] = if (hasBeenExecuted(txn, spark)) Nil
   else {
-    val started = System.nanoTime()
     // Another writer may have changed the table since the statement was planned.
     DeltaLog.assertRemovable(txn.snapshot)
     if (!hasSchemaOf(txn.metadata))
@@ -89,9 +86,9 @@ private[spark] class Statement(
       txn.metadata.configuration + ("delta.enableDeletionVectors" -> writesVectors.toString)
     val edit = job(txn.protocol, txn.metadata.copy(configuration = configuration))
     edit.call("check edit")
-    val reports = change(edit, candidates(txn))
-    val actions = reports.flatMap(report => Json.actions(report.get("actions")))
-    setMetrics(reports.map(_.get("metrics")), NANOSECONDS.toMillis(System.nanoTime() - started))
+    val finished = new JobRunner(edit.including("files" -> candidates(txn).map(Json.of))).complete(None)
+    val actions = Json.actions(finished.get("actions"))
+    setMetrics(finished.get("metrics"))
     txn.registerSQLMetrics(spark, command.metrics)
 
     val batch = if (isUpdate || actions.nonEmpty) createSetTransaction(spark, table).toSeq else Nil
@@ -119,36 +116,10 @@ private[spark] class Statement(
     else txn.snapshot.getSpecificFilesWithStats(chosen.map(_.path))
   }
 
-  private def change(edit: Job, files: Seq[AddFile]): Seq[JsonNode] = if (files.isEmpty) Nil
-  else {
-    val bytes = files.map(_.size).sum
-    val cores =
-      math.min(spark.sparkContext.defaultParallelism.toLong, bytes / (TaskBytes / 32)).max(1)
-    // Whole waves, so that no core is idle during the last.
-    val waves = (bytes / TaskBytes / cores).max(1)
-    val tasks = math.min(files.size.toLong, waves * cores).toInt
-    val shares = files
-      .sortBy(-_.size)
-      .zipWithIndex
-      .groupBy(_._2 % tasks)
-      .values
-      .map(_.map(file => Json.bytes(Json.of(file._1))).toArray)
-    Job.reports(edit
-      .messages("edit", spark.sparkContext.parallelize(shares.toSeq, tasks).flatMap(_.iterator), 1)
-      .values)
-  }
-
-  private def setMetrics(reports: Seq[JsonNode], millis: Long): Unit = {
-    def sum(name: String): Long = reports.map(_.path(name).asLong).sum
-    command.metrics.foreach { case (name, metric) =>
-      metric.set(name match {
-        case "executionTimeMs" => millis
-        case "scanTimeMs" | "rewriteTimeMs" => sum(name) * millis / sum("executionTimeMs").max(1)
-        // Delta adds the updated ones to these as it commits.
-        case "numDeletionVectorsAdded" | "numDeletionVectorsRemoved" =>
-          sum(name) - sum("numDeletionVectorsUpdated")
-        case _ => sum(name)
-      })
-    }
+  private def setMetrics(metrics: JsonNode): Unit = command.metrics.foreach { case (name, metric) =>
+    // Delta adds the updated ones to these as it commits.
+    val isAdjusted = name == "numDeletionVectorsAdded" || name == "numDeletionVectorsRemoved"
+    val updated = if (isAdjusted) metrics.path("numDeletionVectorsUpdated").asLong else 0
+    metric.set(metrics.path(name).asLong - updated)
   }
 }

@@ -1,0 +1,230 @@
+//! Sorts rows by some of their columns, on any number of threads and in bounded memory.
+//!
+//! Each sender sorts its rows a few megabytes at a time, into runs. When memory is short, runs are
+//! merged into longer ones that wait in files. Each receiver then merges one range of keys from all the
+//! runs. So a row is spilled once, and the files that the receivers write have disjoint keys.
+
+mod merge;
+mod run;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::{ByBatch, Context, FromFn, Operator, Reservation, Source, Step};
+use crate::Result;
+use crate::batch::Batch;
+use merge::{KeyRange, Merge};
+use run::Run;
+
+/// This many spilled runs of one size are merged into a longer one, so that few files are ever open.
+const FAN_IN: usize = 32;
+/// Rows that all point to one long string are taken in pieces. It is also the size of the first runs.
+const PIECE_BYTES: usize = 4 << 20;
+/// A merge slows with the number of its runs, so a new run has this fraction of the rows that are held.
+const GROWTH: usize = 16;
+const MAX_RUN_BYTES: usize = 256 << 20;
+/// The operators after a sort copy a batch several times, and ask the budget for none of that.
+const OUTPUT_SHARE: usize = 32;
+
+/// The rows that senders have given, for receivers to take in key order. The order of one sender's
+/// rows with equal keys is kept.
+pub struct SortedRuns {
+    keys: Vec<usize>,
+    /// How many senders may run at once.
+    senders: usize,
+    context: Arc<Context>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Oldest first, each with the number of merges behind it.
+    spilled: Vec<(usize, Run)>,
+    /// The later runs, which are in memory.
+    held: Vec<Run>,
+    /// The memory of those, of the runs that are being spilled, and of the rows that are in no run yet.
+    bytes_in_use: usize,
+    memory: Reservation,
+    sent_rows: usize,
+    sent_bytes: usize,
+}
+
+/// One task's way into [`SortedRuns`]. It gives no rows.
+pub struct Sender {
+    runs: Arc<SortedRuns>,
+    /// The latest rows, until there are enough for a run.
+    recent: Vec<Batch>,
+    recent_bytes: usize,
+}
+
+impl SortedRuns {
+    pub fn new(keys: Vec<usize>, senders: usize, context: &Arc<Context>) -> Arc<Self> {
+        let state = State {
+            spilled: Vec::new(),
+            held: Vec::new(),
+            bytes_in_use: 0,
+            memory: context.memory.reservation(),
+            sent_rows: 0,
+            sent_bytes: 0,
+        };
+        Arc::new(Self { keys, senders, context: context.clone(), state: state.into() })
+    }
+
+    pub fn sender(self: &Arc<Self>) -> Sender {
+        Sender { runs: self.clone(), recent: Vec::new(), recent_bytes: 0 }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.lock().sent_rows as u64
+    }
+
+    /// At most `count` sources, each of one range of keys, with about as many rows as the others. Call
+    /// it once, when every sender has finished.
+    pub fn receivers(&self, count: usize) -> Vec<Box<dyn Source>> {
+        let mut state = self.lock();
+        let mut runs: Vec<_> = state.spilled.drain(..).map(|(_, run)| run).collect();
+        runs.append(&mut state.held);
+        let in_use = state.bytes_in_use;
+        state.memory.shrink_to(in_use);
+        let memory =
+            Arc::new(std::mem::replace(&mut state.memory, self.context.memory.reservation()));
+        let batch_rows = self.batch_rows(&state);
+        let receiver = |range| -> Box<dyn Source> {
+            let (mut merge, memory) = (Merge::new(&runs, &self.keys, range), memory.clone());
+            Box::new(FromFn(move || {
+                let _until_the_rows_are_gone = &memory;
+                merge.next(batch_rows)
+            }))
+        };
+        KeyRange::evenly(&runs, count).into_iter().map(receiver).collect()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Fewer than usual when the rows are wide.
+    fn batch_rows(&self, state: &State) -> usize {
+        let row_bytes = (state.sent_bytes / state.sent_rows.max(1)).max(1);
+        let bytes =
+            (self.context.memory.available() / OUTPUT_SHARE / self.senders).max(2 * PIECE_BYTES);
+        (bytes / row_bytes).clamp(1, self.context.batch_rows)
+    }
+
+    /// Writes one sender's share of the held runs to a file, so that other senders have some to spill too.
+    fn spill(&self) -> Result<()> {
+        let mut state = self.lock();
+        let (share, mut bytes) = (state.bytes_in_use / self.senders, 0);
+        let is_wanted = |run: &&Run| {
+            bytes += run.held_bytes;
+            bytes - run.held_bytes < share
+        };
+        let count = state.held.iter().take_while(is_wanted).count();
+        let (mut runs, mut level) = (Vec::from_iter(state.held.drain(..count)), 0);
+        while !runs.is_empty() {
+            let (batch_rows, row_bytes) =
+                (self.batch_rows(&state), state.sent_bytes / state.sent_rows.max(1));
+            drop(state);
+            let mut merge = Merge::new(&runs, &self.keys, KeyRange::default());
+            let run = Run::spill(|| merge.next(batch_rows), &self.keys, row_bytes, &self.context)?;
+            let freed: usize = runs.drain(..).map(|run| run.held_bytes).sum();
+            drop(merge);
+
+            state = self.lock();
+            state.bytes_in_use -= freed;
+            let end = state.spilled.partition_point(|(merges, _)| *merges >= level);
+            state.spilled.insert(end, (level, run));
+            let start = state.spilled.partition_point(|(merges, _)| *merges > level);
+            if end + 1 - start >= FAN_IN {
+                runs.extend(state.spilled.drain(start..=end).map(|(_, run)| run));
+                level += 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sender {
+    fn end_run(&mut self) -> Result<()> {
+        let run = Run::sort(std::mem::take(&mut self.recent), &self.runs.keys, &self.runs.context)?;
+        let mut state = self.runs.lock();
+        state.bytes_in_use -= 2 * std::mem::take(&mut self.recent_bytes);
+        state.bytes_in_use += run.as_ref().map_or(0, |run| run.held_bytes);
+        state.held.extend(run);
+        Ok(())
+    }
+}
+
+impl ByBatch for Sender {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        for piece in batch.pieces(PIECE_BYTES) {
+            let piece = piece.compacted()?;
+            let (bytes, runs) = (piece.memory_bytes(), &self.runs);
+            let mut state = runs.lock();
+            (state.sent_rows, state.sent_bytes) =
+                (state.sent_rows + piece.rows, state.sent_bytes + bytes);
+            // Sorting copies the rows.
+            state.bytes_in_use += 2 * bytes;
+            let in_use = state.bytes_in_use;
+            // Half as much again is kept for the receivers' operators.
+            let wanted =
+                in_use.saturating_sub(runs.context.unbudgeted_bytes * runs.senders) / 2 * 3;
+            let fits = state.memory.try_reach(wanted);
+            drop(state);
+
+            self.recent.push(piece);
+            self.recent_bytes += bytes;
+            if !fits || self.recent_bytes > (in_use / GROWTH).clamp(PIECE_BYTES, MAX_RUN_BYTES) {
+                self.end_run()?;
+            }
+            if !fits {
+                self.runs.spill()?;
+            }
+        }
+        Ok(None)
+    }
+
+    fn finish(&mut self) -> Result<Option<Batch>> {
+        self.end_run().map(|()| None)
+    }
+}
+
+/// The sort within one task: one sender, and then one receiver.
+pub enum Sort {
+    Sending(Sender),
+    Receiving(Option<Box<dyn Source>>),
+}
+
+impl Sort {
+    pub fn new(keys: Vec<usize>, context: &Arc<Context>) -> Self {
+        Self::Sending(SortedRuns::new(keys, 1, context).sender())
+    }
+}
+
+impl Operator for Sort {
+    fn needs_input(&self) -> bool {
+        matches!(self, Self::Sending(_))
+    }
+
+    fn add_input(&mut self, batch: Batch) -> Result<()> {
+        if let Self::Sending(sender) = self {
+            sender.apply(batch)?;
+        }
+        Ok(())
+    }
+
+    fn next_output(&mut self) -> Result<Step> {
+        match self {
+            Self::Sending(_) => Ok(Step::Busy),
+            Self::Receiving(rows) => rows.as_mut().map_or(Ok(Step::Done), |rows| rows.next()),
+        }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        if let Self::Sending(sender) = self {
+            sender.finish()?;
+            *self = Self::Receiving(sender.runs.receivers(1).pop());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,27 @@
+//! Finds the rows that have one of many keys: with a filter while the keys fit in memory, and
+//! otherwise with a join.
+
+mod filter;
+mod join;
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+pub use filter::KeyFilter;
+pub(crate) use filter::KeyFilterBuilder;
+pub(crate) use join::KeyJoin;
+
+/// How many different keys a list has, and how many of them no row had.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyMatches {
+    pub listed: u64,
+    pub unmatched: u64,
+}
+
+impl AddAssign for KeyMatches {
+    fn add_assign(&mut self, other: Self) {
+        self.listed += other.listed;
+        self.unmatched += other.unmatched;
+    }
+}

@@ -1,0 +1,189 @@
+//! A command's arguments as the plugin gives them, and the calls that complete them on the driver.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use weir_engine::exec::Context;
+use weir_host::location::Root;
+use weir_host::{Commits, hidden, vacancy};
+use weir_planner::actions::{Add, Metadata};
+use weir_planner::autocdc::{Arguments, AutoCdc, Existing};
+use weir_planner::changes::{self, Changes, History};
+use weir_planner::{
+    ChangesRequest, Command, DataFile, DeleteRequest, Edit, JobPlan, Request, Schema, TableSchema,
+    TableState, UpdateRequest,
+};
+
+use super::options::Options;
+use super::unknown;
+use crate::host::Host;
+use crate::{Error, Result};
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    command: Kind,
+    /// The location of the table's folder.
+    root: String,
+    time_zone: String,
+    /// The one value of `current_timestamp`, in microseconds since 1970.
+    pub now: i64,
+    /// The session's settings that have been set.
+    settings: BTreeMap<String, String>,
+    /// Those of a reader or a writer.
+    #[serde(default)]
+    options: Options,
+    /// The table's protocol and metadata, once Delta's transaction has taken them.
+    state: Option<TableState>,
+    /// The schema of Spark's rows.
+    source: Option<Schema>,
+    /// An UPDATE's assignments, or the columns that a query wants.
+    columns: Option<Vec<String>>,
+    condition: Option<String>,
+    /// The files that a statement may change.
+    #[serde(default)]
+    files: Vec<Add>,
+    existing: Option<Existing>,
+    history: Option<History>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Update,
+    Delete,
+    AutoCdc,
+    Changes,
+}
+
+impl Description {
+    pub fn plan(mut self) -> Result<JobPlan> {
+        let root = self.root();
+        Ok(match self.command {
+            Kind::Update | Kind::Delete => {
+                let files = std::mem::take(&mut self.files).into_iter().map(|add| root.locate(add));
+                self.edit()?.job(files.collect::<weir_engine::Result<_>>()?, None)?
+            }
+            Kind::AutoCdc => self.batch()?.job(None)?,
+            Kind::Changes => self.changes()?.job(root.as_str())?,
+        })
+    }
+
+    /// It gives the same stages, and its size does not follow the table's.
+    pub fn without_files(mut self) -> Self {
+        self.files.clear();
+        self.existing.iter_mut().for_each(Existing::forget_files);
+        self.history.iter_mut().for_each(History::forget_files);
+        self
+    }
+
+    pub fn root(&self) -> Root {
+        Root::new(&self.root)
+    }
+
+    pub fn source(&self) -> TableSchema {
+        TableSchema::of_fields(self.source.as_ref().map_or_else(Vec::new, Schema::fields))
+    }
+
+    pub fn is_dry(&self) -> Result<bool> {
+        Ok(self.command == Kind::AutoCdc && self.options.clone().autocdc()?.1.dry_run)
+    }
+
+    pub fn creates_table(&self) -> bool {
+        self.command == Kind::AutoCdc && self.existing.is_none()
+    }
+
+    /// Fails if Weir cannot run the statement, and otherwise tells whether any row must be read.
+    pub fn check_edit(self) -> Result<Value> {
+        Ok(json!({"readsRows": self.edit()?.reads_rows}))
+    }
+
+    /// Gives the batch that makes this one needless; or else the target as it is, and as it will be.
+    pub fn prepare_batch(
+        mut self,
+        snapshot: Option<hidden::Snapshot>,
+        host: &Host,
+    ) -> Result<Value> {
+        let ((request, commit), root) = (self.options.clone().autocdc()?, self.root());
+        let (arguments, batch) = (Arguments::new(&request)?, commit.batch()?);
+        match snapshot
+            .map(|snapshot| hidden::open(snapshot, &arguments, batch, &root, host))
+            .transpose()?
+        {
+            Some(Ok(existing)) => self.existing = Some(existing),
+            Some(Err(last)) => return Ok(json!({"applied": last})),
+            None => vacancy::check(&root, host)?,
+        }
+        let (existing, plan) = (json!(self.existing), self.batch()?);
+        if plan.events.uses_file_metadata() {
+            let what =
+                "`_metadata` of a DataFrame's files in an option. Select it into a column first";
+            return Err(weir_engine::Error::Unsupported(what.into()).into());
+        }
+        if existing.is_null() && !commit.dry_run {
+            vacancy::claim(&root, host)?;
+        }
+        Ok(json!({"existing": existing, "state": plan.state(), "dryRun": commit.dry_run}))
+    }
+
+    /// Gives the range's commits, from the table's latest version and its metadata there.
+    pub fn list_changes(self, (version, metadata): (u64, Metadata), host: &Host) -> Result<Value> {
+        let (request, context) =
+            (self.options.clone().changes()?, Context::new(Arc::new(host.clone())));
+        let zone = self.request(Command::Changes(request.clone())).zone()?;
+        let (options, root) = (changes::Options::new(&request, &zone)?, self.root());
+        let commits = Commits::list(&root, version, metadata, &context)?;
+        let metadata_at =
+            |version| Ok::<_, Error>(Metadata::from_json(&host.metadata_at(version)?)?);
+        let versions = options.versions(&commits)?;
+        Ok(json!(commits.history(versions, metadata_at)?))
+    }
+
+    /// Fails if Weir cannot run the query, and otherwise gives its schema.
+    pub fn describe_changes(self) -> Result<Value> {
+        Ok(json!(Schema::of_fields(&self.changes()?.plan.output())))
+    }
+
+    fn edit(self) -> Result<Edit> {
+        let (set, condition) = (self.columns.clone().unwrap_or_default(), self.condition.clone());
+        let request = self.request(match self.command {
+            Kind::Update => Command::Update(UpdateRequest { set, condition }),
+            _ => Command::Delete(DeleteRequest { all: condition.is_none(), condition }),
+        });
+        Ok(Edit::new(
+            &request,
+            self.state.ok_or_else(|| unknown("a statement without its table"))?,
+            &self.root,
+        )?)
+    }
+
+    fn batch(self) -> Result<AutoCdc> {
+        let (batch, commit) = self.options.clone().autocdc()?;
+        let arguments = Arguments::new(&batch)?;
+        let request = Request { commit, ..self.request(Command::AutoCdc(batch.into())) };
+        Ok(AutoCdc::new(&request, arguments, self.source(), self.existing, self.state, &self.root)?)
+    }
+
+    fn changes(self) -> Result<Changes> {
+        let (columns, condition, root) =
+            (self.columns.clone(), self.condition.clone(), self.root());
+        let changes = ChangesRequest { columns, condition, ..self.options.clone().changes()? };
+        let request = self.request(Command::Changes(changes.clone()));
+        let history = self.history.ok_or_else(|| unknown("changes that it has not listed"))?;
+        let locate = |file: &mut DataFile| {
+            Ok(root.resolve(&file.add.path).map(|location| file.location = location)?)
+        };
+        Ok(Changes::new(&request, &changes, history, locate)?)
+    }
+
+    fn request(&self, command: Command) -> Request {
+        Request {
+            time_zone: Some(self.time_zone.clone()),
+            now: Some(self.now),
+            spark_settings: Some(self.settings.clone()),
+            ..Request::new(command)
+        }
+    }
+}

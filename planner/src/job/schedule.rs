@@ -1,0 +1,195 @@
+//! Sizes a job's stages, and lays out their tasks for a cluster whose tasks share no memory.
+//!
+//! There a stage's output is messages in numbered partitions: first those of its rows or positions, then
+//! one for its broadcast, and last one for its reports.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+use weir_engine::exec::{Broadcast, Input};
+
+use super::{JobPlan, JobStage, StageInput, StageOutput, TaskReport};
+use crate::{DataFile, Result};
+
+/// Each task writes files of its own, so few rows get few tasks.
+const LEAST_ROWS_PER_TASK: u64 = 25_000;
+const MOST_ROWS_PER_TASK: u64 = 1_000_000;
+/// For a task that changes files.
+const LEAST_BYTES_PER_TASK: u64 = 4 << 20;
+const BYTES_PER_TASK: u64 = 128 << 20;
+/// For a task that only reads them, or that gets positions.
+const FILES_PER_TASK: usize = 4;
+/// For files without statistics.
+const GUESSED_ROW_BYTES: u64 = 50;
+
+/// How many tasks a runner runs at once, and how many a stage that receives messages may have.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Slots {
+    pub at_once: usize,
+    pub most: usize,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScheduledStage {
+    number: usize,
+    name: &'static str,
+    /// The stage that reads the source has none here, and one for each of the source's partitions.
+    tasks: Vec<ScheduledTask>,
+    /// How many partitions its rows or positions go to.
+    partitions: usize,
+    /// If not, it gives only its reports, or the result.
+    sends: bool,
+    /// Whether its messages tell of the files that it reports, so that all must come from one attempt.
+    needs_one_attempt: bool,
+}
+
+#[derive(Debug, Default, Serialize)]
+struct ScheduledTask {
+    /// Each with the number of the stage's scan that reads it.
+    files: Vec<(usize, DataFile)>,
+    /// The earlier stages and their partitions whose messages it gets.
+    reads: Vec<(usize, usize)>,
+}
+
+/// How many tasks receive so many rows by key.
+pub fn row_tasks(rows: u64, slots: Slots) -> usize {
+    let busy = (rows / LEAST_ROWS_PER_TASK).min(slots.at_once as u64);
+    busy.max(rows / MOST_ROWS_PER_TASK).min(slots.most as u64).max(1) as usize
+}
+
+impl JobPlan {
+    /// The stages that can be sized now. A stage that reads the source comes alone, and the others once
+    /// there is its report.
+    pub fn assign(&self, slots: Slots, source: Option<&TaskReport>) -> Result<Vec<ScheduledStage>> {
+        let has_source =
+            matches!(self.stages.first(), Some(JobStage { input: StageInput::Source(_), .. }));
+        let wanted = match source {
+            None if has_source => 0..1,
+            Some(report) if !self.check_source(report)? => 0..0,
+            _ => usize::from(has_source)..self.stages.len(),
+        };
+        let mut tasks = Vec::new();
+        let mut partitions = vec![0; self.stages.len()];
+        for (number, stage) in self.stages.iter().enumerate() {
+            tasks.push(match &stage.input {
+                _ if self.is_needless(number) => Vec::new(),
+                StageInput::Source(_) => Vec::new(),
+                StageInput::Files(_) => self.file_tasks(number, slots, &mut partitions)?,
+                StageInput::Rows(_) => self.receiving_tasks(number, slots, source, &mut partitions),
+            });
+        }
+        for (number, own) in tasks.iter_mut().enumerate() {
+            if let Some((sender, JobStage { broadcast: Some(_), .. })) = self.informant(number)
+                && !self.stages[number].scans().is_empty()
+            {
+                own.iter_mut().for_each(|task| task.reads.push((sender, partitions[sender])));
+            }
+        }
+        let scheduled =
+            self.stages.iter().zip(tasks).enumerate().map(|(number, (stage, tasks))| {
+                ScheduledStage {
+                    number,
+                    name: stage.name,
+                    tasks,
+                    partitions: partitions[number],
+                    sends: stage.broadcast.is_some()
+                        || !matches!(stage.output, StageOutput::Nothing | StageOutput::Result),
+                    needs_one_attempt: stage.output == StageOutput::ByFile && self.finish.is_some(),
+                }
+            });
+        Ok(scheduled.filter(|stage| wanted.contains(&stage.number)).collect())
+    }
+
+    /// It sets the `partitions` of the stages that send to this one.
+    fn receiving_tasks(
+        &self,
+        receiver: usize,
+        slots: Slots,
+        source: Option<&TaskReport>,
+        partitions: &mut [usize],
+    ) -> Vec<ScheduledTask> {
+        let sends_rows = |&number: &usize| {
+            matches!(self.stages[number].output, StageOutput::Gather | StageOutput::ByKey(_))
+        };
+        let senders: Vec<_> = self.senders(receiver).filter(sends_rows).collect();
+        let (tasks, count) = match senders.first().map(|&first| &self.stages[first].input) {
+            _ if self.sort_keys(receiver).is_none() => (1, 1),
+            // The source is sent before its size is known, so a task takes several of its partitions.
+            Some(StageInput::Source(_)) => {
+                (row_tasks(source.map_or(0, |own| own.totals.sent_rows), slots), slots.most.max(1))
+            }
+            _ => {
+                let scans = senders.iter().flat_map(|&sender| self.stages[sender].scans());
+                let rows = scans.flat_map(|scan| scan.files()).map(DataFile::estimated_rows);
+                let tasks = row_tasks(rows.fold(0, u64::saturating_add), slots);
+                (tasks, tasks)
+            }
+        };
+        senders.iter().for_each(|&sender| partitions[sender] = count);
+        let task = |first: usize| {
+            let own = |&sender: &usize| {
+                (first..count).step_by(tasks).map(move |partition| (sender, partition))
+            };
+            ScheduledTask { files: Vec::new(), reads: senders.iter().flat_map(own).collect() }
+        };
+        (0..tasks).map(task).collect()
+    }
+
+    /// Each file is read whole, by one task.
+    fn file_tasks(
+        &self,
+        number: usize,
+        slots: Slots,
+        partitions: &mut [usize],
+    ) -> Result<Vec<ScheduledTask>> {
+        let scans = self.stages[number].scans();
+        let numbered = scans
+            .iter()
+            .enumerate()
+            .flat_map(|(place, scan)| scan.files().iter().map(move |file| (place, file)));
+        let mut files: Vec<_> = numbered.collect();
+        let sender =
+            self.informant(number).filter(|(_, stage)| stage.output == StageOutput::ByFile);
+        let by_count =
+            files.len().min(slots.at_once.max(slots.most.min(files.len() / FILES_PER_TASK)));
+        let (count, owners): (_, Vec<_>) = match scans {
+            // A sender knows nothing of a file but its id.
+            _ if sender.is_some() => {
+                (by_count, files.iter().map(|(_, file)| file.id % by_count).collect())
+            }
+            [scan] if let Some(bins) = &scan.bins => (
+                bins.len(),
+                bins.iter().enumerate().flat_map(|(bin, &files)| vec![bin; files]).collect(),
+            ),
+            [scan] if matches!(scan.plan(&Broadcast::default())?.stage.input, Input::Files(_)) => {
+                files.sort_by_key(|(_, file)| Reverse(file.add.size));
+                let count = changing_tasks(scan.bytes(), slots).min(files.len());
+                (count, (0..count).cycle().take(files.len()).collect())
+            }
+            _ => (by_count, (0..by_count).cycle().take(files.len()).collect()),
+        };
+        let mut tasks = Vec::from_iter((0..count).map(|_| ScheduledTask::default()));
+        for ((scan, file), owner) in files.into_iter().zip(owners) {
+            tasks[owner].files.push((scan, file.clone()));
+        }
+        if let Some((sender, _)) = sender {
+            partitions[sender] = count;
+            tasks.iter_mut().zip(0..).for_each(|(task, own)| task.reads.push((sender, own)));
+        }
+        Ok(tasks)
+    }
+}
+
+/// Whole waves of tasks, so that no slot is idle during the last.
+fn changing_tasks(bytes: u64, slots: Slots) -> usize {
+    let busy = (bytes / LEAST_BYTES_PER_TASK).min(slots.at_once as u64).max(1);
+    ((bytes / BYTES_PER_TASK / busy).max(1) * busy) as usize
+}
+
+impl DataFile {
+    pub(crate) fn estimated_rows(&self) -> u64 {
+        self.live_rows().unwrap_or(self.add.size / GUESSED_ROW_BYTES)
+    }
+}

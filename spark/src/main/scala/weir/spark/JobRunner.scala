@@ -1,0 +1,97 @@
+package weir.spark
+
+import scala.collection.mutable
+
+import com.fasterxml.jackson.databind.JsonNode
+import org.apache.spark.{HashPartitioner, TaskContext}
+import org.apache.spark.broadcast.Broadcast
+import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.types.{BinaryType, DataType, IntegerType}
+import org.apache.spark.sql.vectorized.ColumnarBatch
+import org.apache.spark.util.SerializableConfiguration
+
+/**
+ * Runs any job on Spark, once. The planner's `job/schedule.rs` says which tasks each stage has, and
+ * which partitions of earlier stages' shuffles each of them reads.
+ */
+private[spark] class JobRunner(job: Job) {
+  private val context = job.spark.sparkContext
+  private val conf = job.spark.sessionState.conf
+  private val hadoop = context.broadcast(new SerializableConfiguration(job.hadoop))
+
+  /** The messages of the stages that send any, by the stage's number. */
+  private val shuffles = mutable.Map.empty[Int, RDD[Array[Byte]]]
+  private val singleAttempts = mutable.Buffer.empty[SingleAttemptShuffle]
+
+  /** Runs a job that commits, and gives what its transaction needs. The source must be pinned. */
+  def complete(source: Option[RDD[Array[Byte]]]): JsonNode = {
+    val first = source.map(rows => reportsOf(assign(None), Some(rows)))
+    val reports = first.getOrElse(Nil) ++ reportsOf(assign(first), None)
+    singleAttempts.foreach(_.check())
+    job.call("finish", reports)
+  }
+
+  /** The rows of a job that only reads. Nothing runs until they are asked for. */
+  def result(types: Seq[DataType]): RDD[ColumnarBatch] = {
+    val stages = assign(None)
+    stages.init.foreach(send(_, None))
+    batches(stages.last, None, types)
+  }
+
+  private class Stage(val json: JsonNode, val description: Broadcast[Array[Byte]]) {
+    val number: Int = json.get("number").asInt
+    val partitions: Int = json.get("partitions").asInt
+    val reportPartition: Int = partitions + 1
+  }
+
+  /** Each report comes with its stage's number. */
+  private def assign(sourceReports: Option[Seq[JsonNode]]): Seq[Stage] = {
+    val slots = Map("atOnce" -> context.defaultParallelism, "most" -> conf.numShufflePartitions)
+    val assigned =
+      job.call("assign", Map("slots" -> slots, "source" -> sourceReports.map(_.map(_.get(1)))))
+    val description = context.broadcast(Json.bytes(assigned.get("description")))
+    Json.elements(assigned.get("stages")).map(new Stage(_, description))
+  }
+
+  private def reportsOf(stages: Seq[Stage], source: Option[RDD[Array[Byte]]]): Seq[JsonNode] = {
+    val direct = stages.flatMap(send(_, source))
+    val shuffled = stages.filter(stage => shuffles.contains(stage.number))
+    val reads = shuffled.map(stage => (stage.number, stage.reportPartition))
+    val fetched = if (reads.isEmpty) Nil else Seq(TaskInputs(context, shuffles, Seq((None, reads))))
+    if (stages.isEmpty) Nil
+    else SparkErrors.unwrappingViolations(context.union(direct ++ fetched).collect()).toSeq.map(Json.parse)
+  }
+
+  /** Sets up the stage's shuffle. A stage that needs none gives its reports instead. */
+  private def send(stage: Stage, source: Option[RDD[Array[Byte]]]): Option[RDD[Array[Byte]]] = {
+    val messages = batches(stage, source, Seq(IntegerType, BinaryType)).flatMap { batch =>
+      Array.tabulate(batch.numRows)(row => (batch.column(0).getInt(row), batch.column(1).getBinary(row))).iterator
+    }
+    val count = stage.reportPartition + 1
+    if (!stage.json.get("sends").asBoolean || messages.getNumPartitions == 0) Some(messages.values)
+    else {
+      shuffles(stage.number) =
+        if (stage.json.get("needsOneAttempt").asBoolean) {
+          singleAttempts += new SingleAttemptShuffle(s"the stage ${stage.json.get("name")}", messages, count)
+          singleAttempts.last.output
+        } else messages.partitionBy(new HashPartitioner(count)).values
+      None
+    }
+  }
+
+  private def batches(stage: Stage, source: Option[RDD[Array[Byte]]], types: Seq[DataType]): RDD[ColumnarBatch] = {
+    val tasks = Json.elements(stage.json.get("tasks")).map { task =>
+      val reads = Json.elements(task.get("reads")).map(read => (read.get(0).asInt, read.get(1).asInt))
+      (Some(Json.bytes(task.get("files"))), reads.filter(read => shuffles.contains(read._1)))
+    }
+    // Spark serializes the closure, so it must not refer to this object.
+    val (description, configuration, table) = (stage.description, hadoop, job.table)
+    val (memory, hasFiles) = (Settings.taskMemory(conf), source.isEmpty)
+    val assignment = Map[String, Any]("stage" -> stage.number, "partitions" -> stage.partitions)
+    source.getOrElse(TaskInputs(context, shuffles, tasks)).mapPartitionsWithIndex { (task, input) =>
+      val own = Map[String, Any]("task" -> task, "files" -> (if (hasFiles) Json.parse(input.next()) else Nil))
+      val host = new HadoopHost(configuration.value.value, input)
+      new JobBatches(description.value, table, assignment ++ own, types, memory, host, TaskContext.get())
+    }
+  }
+}

@@ -1,0 +1,97 @@
+//! The threads and the memory that the requests of one process share.
+
+use std::collections::VecDeque;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use weir_engine::exec::MemoryBudget;
+
+/// About the most that one scanning thread holds, in pages and batches.
+pub const BYTES_PER_THREAD: usize = 64 << 20;
+
+/// The runtimes that are in use, by the limits that they were asked for with.
+static IN_USE: Mutex<Vec<(Limits, Weak<Runtime>)>> = Mutex::new(Vec::new());
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Limits {
+    /// Without it, there is one for each core. A `memory` limit may leave fewer.
+    pub threads: Option<NonZeroUsize>,
+    /// Without it, the limit is a quarter of the machine.
+    pub memory: Option<usize>,
+}
+
+type Turn = Box<dyn FnOnce() + Send>;
+
+pub struct Runtime {
+    /// A request's own thread counts as one.
+    pub threads: usize,
+    pub memory: MemoryBudget,
+    /// It starts with the first stage that has several tasks. It is `None` if no thread could be started.
+    pool: OnceLock<Option<ThreadPool>>,
+    /// Rayon prefers a thread's own new work to other callers', so turns are taken from this queue instead.
+    waiting: Mutex<VecDeque<Turn>>,
+}
+
+impl Runtime {
+    pub fn new(limits: Limits) -> Arc<Self> {
+        let threads = limits
+            .threads
+            .or(std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get);
+        let memory = limits.memory.unwrap_or_else(|| machine_memory() / 4);
+        let threads = threads.min(memory / BYTES_PER_THREAD).max(1);
+        let memory = MemoryBudget::new(memory.saturating_sub(threads * BYTES_PER_THREAD));
+        Arc::new(Self { threads, memory, pool: OnceLock::new(), waiting: Mutex::default() })
+    }
+
+    /// The one that every request with these limits has. Its threads end with the last of those requests.
+    pub fn shared(limits: Limits) -> Arc<Self> {
+        let mut in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+        in_use.retain(|(_, runtime)| runtime.strong_count() > 0);
+        let found = in_use
+            .iter()
+            .filter(|(own, _)| *own == limits)
+            .find_map(|(_, runtime)| runtime.upgrade());
+        found.unwrap_or_else(|| {
+            let runtime = Self::new(limits);
+            in_use.push((limits, Arc::downgrade(&runtime)));
+            runtime
+        })
+    }
+
+    /// Runs `turn` on the pool, after those that already wait. Without a pool it never runs, so a
+    /// request must be able to finish on its own thread.
+    pub fn queue(self: &Arc<Self>, turn: impl FnOnce() + Send + 'static) {
+        let builder = || {
+            ThreadPoolBuilder::new().num_threads(self.threads - 1).thread_name(|_| "weir".into())
+        };
+        let Some(pool) = self.pool.get_or_init(|| builder().build().ok()) else { return };
+        self.waiting().push_back(Box::new(turn));
+        let runtime = self.clone();
+        pool.spawn(move || {
+            let next = runtime.waiting().pop_front();
+            next.into_iter().for_each(|turn| turn());
+        });
+    }
+
+    pub fn has_waiting_turns(&self) -> bool {
+        !self.waiting().is_empty()
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, VecDeque<Turn>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// In a container, the container's. A machine that will not tell is taken to be a small one.
+fn machine_memory() -> usize {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    let total = |system: System| {
+        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    };
+    system.map_or(1 << 30, total) as usize
+}

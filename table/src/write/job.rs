@@ -1,0 +1,79 @@
+//! Runs a command that the planner has described as a job.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use weir_host::location::Root;
+use weir_host::source::RowSource;
+use weir_host::{job, vacancy};
+use weir_planner::commit::Tip;
+use weir_planner::{JobPlan, Request, Transaction};
+
+use super::{Mutation, Planned};
+use crate::runner::Runner;
+use crate::{Result, Session};
+
+pub(super) struct Job {
+    plan: JobPlan,
+    source: Option<Arc<dyn RowSource>>,
+    session: Session,
+    /// Whether it writes files in a folder that is no table yet.
+    claims_folder: bool,
+    is_dry: bool,
+    /// The files to delete after the commit.
+    spare: Vec<String>,
+}
+
+impl Job {
+    pub fn new(
+        plan: JobPlan,
+        source: Option<Arc<dyn RowSource>>,
+        request: &Request,
+        session: Session,
+    ) -> Self {
+        Self {
+            plan,
+            source,
+            session,
+            claims_folder: false,
+            is_dry: request.commit.dry_run,
+            spare: Vec::new(),
+        }
+    }
+
+    /// For a table that may not exist yet.
+    pub fn creating(self, root: Root, tip: Tip) -> Planned {
+        Self { claims_folder: tip.read_version.is_none(), ..self }.planned(root, tip)
+    }
+
+    pub fn planned(self, root: Root, tip: Tip) -> Planned {
+        Planned::Mutation { root, tip, mutation: Box::new(self) }
+    }
+}
+
+impl Mutation for Job {
+    fn explain(&self) -> Result<Vec<String>> {
+        Ok(self.plan.explain()?)
+    }
+
+    fn bytes(&self) -> u64 {
+        self.plan.bytes().saturating_add(self.source.as_ref().map_or(0, |source| source.bytes()))
+    }
+
+    fn run(&mut self, root: &Root, started: Instant) -> Result<Transaction> {
+        let context = &self.session.context;
+        if self.claims_folder {
+            vacancy::claim(root, &*context.storage)?;
+        }
+        let reports = Runner::new(&self.plan, self.source.as_deref(), &self.session).complete()?;
+        let tidy_at = (!self.is_dry && !self.claims_folder).then(|| context.clock.now_millis());
+        let (transaction, spare) =
+            job::finish(&self.plan, reports, started.elapsed(), tidy_at, root, &*context.storage)?;
+        self.spare = spare;
+        Ok(transaction)
+    }
+
+    fn spare_files(&self) -> &[String] {
+        &self.spare
+    }
+}
