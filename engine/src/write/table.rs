@@ -25,6 +25,10 @@ const MAX_BYTES: usize = 64 << 20;
 /// Without these, a wide table would get row groups as tiny as they are many, and huge footers.
 const FREE_BYTES_PER_COLUMN: usize = 32 << 10;
 const MAX_BYTES_PER_COLUMN: usize = 256 << 10;
+/// The rows of partitions that share batches wait for this many batches, or bytes of them. Each partition then
+/// encodes more rows at a time, while its dictionaries are in the processor's cache.
+const MAX_WAITING_BATCHES: usize = 16;
+const MAX_WAITING_BYTES: usize = 12 << 20;
 /// Rows that all point to one long string are taken in pieces.
 const PIECE_BYTES: usize = 4 << 20;
 
@@ -36,6 +40,8 @@ pub struct TableWriter {
     /// The other partitions' rows, each with its partition's number as the last column.
     overflow: Option<Sort>,
     batches: u64,
+    /// The batches that waiting rows came from, and their memory.
+    waiting: (usize, usize),
     memory: Reservation,
 }
 
@@ -45,6 +51,13 @@ struct Open {
     /// `None` between the end of one file and the next row.
     file: Option<FileBuilder>,
     last_batch: u64,
+    waiting: Vec<Batch>,
+}
+
+impl Open {
+    fn new(partition: u32, last_batch: u64) -> Self {
+        Self { partition, file: None, last_batch, waiting: Vec::new() }
+    }
 }
 
 impl TableWriter {
@@ -56,6 +69,7 @@ impl TableWriter {
             open: Vec::new(),
             overflow: None,
             batches: 0,
+            waiting: (0, 0),
             memory: context.memory.reservation(),
         }
     }
@@ -67,18 +81,30 @@ impl TableWriter {
             let mut others = Vec::new();
             for group in self.partitions.group(&separators, &self.layout)? {
                 match (self.place_for(&group)?, &group.rows) {
-                    (Some(place), None) => self.encode(place, &piece)?,
-                    (Some(place), Some(rows)) => self.encode(place, &piece.take(rows)?)?,
+                    (Some(place), rows) => {
+                        let rows =
+                            rows.as_ref().map_or(Ok(piece.clone()), |rows| piece.take(rows))?;
+                        self.open[place].waiting.push(rows);
+                        self.open[place].last_batch = self.batches;
+                    }
                     (None, _) => others.push(group),
                 }
             }
             self.defer(&piece, &others)?;
-            self.limit_memory()?;
+            self.waiting = (self.waiting.0 + 1, self.waiting.1 + piece.memory_bytes());
+            let is_shared = self.open.iter().filter(|open| !open.waiting.is_empty()).count() > 1;
+            if !is_shared
+                || self.waiting.0 >= MAX_WAITING_BATCHES
+                || self.waiting.1 >= MAX_WAITING_BYTES
+            {
+                self.encode_waiting()?;
+            }
         }
         Ok(())
     }
 
     pub fn finish(&mut self) -> Result<()> {
+        self.encode_waiting()?;
         self.close_all()?;
         let Some(mut sort) = self.overflow.take() else { return Ok(()) };
         sort.finish()?;
@@ -90,7 +116,7 @@ impl TableWriter {
                 let partition = run[0] as u32;
                 if self.open.first().is_none_or(|open| open.partition != partition) {
                     self.close_all()?;
-                    self.open.push(Open { partition, file: None, last_batch: 0 });
+                    self.open.push(Open::new(partition, 0));
                 }
                 self.encode(0, &batch.slice(start, run.len()))?;
                 start += run.len();
@@ -115,9 +141,10 @@ impl TableWriter {
         if self.open.len() == room {
             let is_idle = |open: &Open| open.last_batch + IDLE_BATCHES <= self.batches;
             let Some(idle) = self.open.iter().position(is_idle) else { return Ok(None) };
+            self.encode_waiting()?;
             self.open.swap_remove(idle).file.map(FileBuilder::finish).transpose()?;
         }
-        self.open.push(Open { partition: group.partition, file: None, last_batch: self.batches });
+        self.open.push(Open::new(group.partition, self.batches));
         Ok(Some(self.open.len() - 1))
     }
 
@@ -139,9 +166,18 @@ impl TableWriter {
         self.overflow.get_or_insert_with(sort).add_input(deferred)
     }
 
+    fn encode_waiting(&mut self) -> Result<()> {
+        self.waiting = (0, 0);
+        for place in 0..self.open.len() {
+            std::mem::take(&mut self.open[place].waiting)
+                .iter()
+                .try_for_each(|rows| self.encode(place, rows))?;
+        }
+        self.limit_memory()
+    }
+
     fn encode(&mut self, place: usize, batch: &Batch) -> Result<()> {
         let (open, layout, mut start) = (&mut self.open[place], &self.layout, 0);
-        open.last_batch = self.batches;
         while start < batch.rows {
             let mut file = match open.file.take() {
                 Some(file) => file,
