@@ -39,8 +39,10 @@ pub enum Start {
     /// A table that AutoCDC has still to give its columns.
     EmptyTarget,
     Nothing,
-    /// The same, for jobs that create the table by appending.
+    /// The same, for jobs that create the table, from DDL or by appending.
     NothingYet,
+    /// The files of two partitions, for jobs that convert them to a table.
+    Unconverted,
     /// Someone's Parquet files, and no log.
     ForeignFiles,
 }
@@ -82,6 +84,8 @@ pub enum Job {
     Alter {
         constraint: Option<i64>,
     },
+    Create,
+    Convert,
     Optimize,
     Vacuum {
         hours: u32,
@@ -103,7 +107,8 @@ impl Scenario {
             (Start::Rows(Spelling::Mount), 1),
             (Start::EmptyTarget, 4),
             (Start::Nothing, 2),
-            (Start::NothingYet, 1),
+            (Start::NothingYet, 2),
+            (Start::Unconverted, 2),
             (Start::ForeignFiles, 1),
         ];
         let start = starts.choose_weighted(rng, |(_, weight)| *weight).unwrap().0;
@@ -130,7 +135,10 @@ impl Scenario {
     }
 
     pub fn first_rows(&self) -> Rows {
-        (0..IDS).filter(|_| matches!(self.start, Start::Rows(_))).map(|id| (id, 0)).collect()
+        (0..IDS)
+            .filter(|_| matches!(self.start, Start::Rows(_) | Start::Unconverted))
+            .map(|id| (id, 0))
+            .collect()
     }
 
     pub fn set_up(&self, process: &Process) {
@@ -143,6 +151,11 @@ impl Scenario {
                 let path =
                     "day=1/part-00000-3f1c2a9e-7b1d-4c55-9a10-0e6d2f8b4c71.c000.snappy.parquet";
                 return process.put_foreign(&at(path), data_file(0));
+            }
+            Start::Unconverted => {
+                return (0..2).for_each(|part| {
+                    process.put(&at(&format!("part={part}/first.parquet")), data_file(part))
+                });
             }
             Start::EmptyTarget => {}
             Start::Rows(spelling) => {
@@ -188,7 +201,15 @@ impl Scenario {
         match self.start {
             _ if matches!(job, Job::Restore { .. }) && is_out_of_reach => true,
             Start::Rows(Spelling::Mount) => matches!(error, Error::Unproved { .. }),
-            Start::Nothing | Start::NothingYet => matches!(error, Error::NotATable { .. }),
+            Start::NothingYet if matches!(job, Job::Create) => {
+                error.to_string().contains("is a table already")
+            }
+            Start::Unconverted if matches!(job, Job::Append { .. }) => {
+                error.to_string().contains("is in the way")
+            }
+            Start::Nothing | Start::NothingYet | Start::Unconverted => {
+                matches!(error, Error::NotATable { .. })
+            }
             Start::ForeignFiles => true,
             _ => false,
         }
@@ -231,8 +252,12 @@ impl Job {
                     *[Reach::Table, Reach::Condition, Reach::Partition].choose(rng).unwrap();
                 Self::Overwrite { id, value: 1 << next(), reach }
             }
-            (11..13, Start::Rows(_)) | (_, Start::NothingYet) => Self::Append { id: IDS + next() },
-            (_, Start::Rows(_)) => Self::Add { id, amount: 1 << next() },
+            (7..10, Start::NothingYet) => Self::Create,
+            (7..13, Start::Unconverted) => Self::Convert,
+            (11..13, Start::Rows(_)) | (13, Start::Unconverted) | (_, Start::NothingYet) => {
+                Self::Append { id: IDS + next() }
+            }
+            (_, Start::Rows(_) | Start::Unconverted) => Self::Add { id, amount: 1 << next() },
             _ => {
                 let mut event = |_| {
                     let sequence = rng.random_range(0..10) * 100 + next();
@@ -283,6 +308,10 @@ impl Job {
                     "delete_when": "gone", "except_columns": ["gone"],
                 }})
             }
+            Self::Create => {
+                json!({"create": {"schema": "id bigint, value bigint, part bigint", "partition_by": ["part"]}})
+            }
+            Self::Convert => json!({"convert": {"partition_by": "part bigint"}}),
             Self::Optimize => json!({"optimize": {"purge": true}}),
             Self::Vacuum { hours } => {
                 json!({"vacuum": {"retain_hours": hours, "no_retention_check": true}})
@@ -311,7 +340,12 @@ impl Job {
                 rows.retain(|other, _| *reach != Reach::Table && other % 2 != id % 2);
                 rows.insert(*id, *value);
             }
-            Self::Restore { .. } | Self::Alter { .. } | Self::Optimize | Self::Vacuum { .. } => {}
+            Self::Create
+            | Self::Convert
+            | Self::Restore { .. }
+            | Self::Alter { .. }
+            | Self::Optimize
+            | Self::Vacuum { .. } => {}
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Storage that remembers the files that a command has written and not yet committed.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use weir_engine::storage::{Discard, FileWriter, Listed, ReadableFile, Storage, Tree};
+use weir_engine::storage::{Discard, FileWriter, InDoubt, Listed, ReadableFile, Storage, Tree};
+use weir_host::vacancy;
 
 use crate::{Error, Result};
 
@@ -12,11 +14,13 @@ pub struct Drafts {
     /// In a dry run, files go nowhere.
     discard: bool,
     locations: Mutex<Vec<String>>,
+    /// Whether a file got no answer from its store, and so may still appear after it is removed.
+    has_doubts: Arc<AtomicBool>,
 }
 
 impl Drafts {
     pub fn new(storage: Arc<dyn Storage>, discard: bool) -> Self {
-        Self { storage, discard, locations: Mutex::default() }
+        Self { storage, discard, locations: Mutex::default(), has_doubts: Arc::default() }
     }
 
     /// Oldest first.
@@ -31,9 +35,16 @@ impl Drafts {
                 && !matches!(error, Error::UnknownOutcome { .. })
             {
                 // What cannot be removed here is in no version, so VACUUM will take it. In a new
-                // target, the first file is the marker that vouches for the others.
-                let storage = &self.storage;
-                drop(storage.delete_all(others).and_then(|()| storage.delete_all(first)));
+                // table, the first file is the claim that vouches for the others, so it goes last or stays.
+                let is_needed = |location: &&String| {
+                    self.has_doubts.load(Ordering::Relaxed)
+                        && location.rsplit('/').next().is_some_and(vacancy::is_claim)
+                };
+                let first =
+                    Vec::from_iter(first.iter().filter(|location| !is_needed(location)).cloned());
+                drop(
+                    self.storage.delete_all(others).and_then(|()| self.storage.delete_all(&first)),
+                );
             }
         })
     }
@@ -52,6 +63,14 @@ impl Storage for Drafts {
         self.storage.list_after(folder, after)
     }
 
+    fn check_folder(&self, folder: &str) -> io::Result<()> {
+        self.storage.check_folder(folder)
+    }
+
+    fn real_location(&self, location: &str) -> io::Result<String> {
+        self.storage.real_location(location)
+    }
+
     fn walk(&self, folder: &str) -> io::Result<Tree> {
         self.storage.walk(folder)
     }
@@ -61,6 +80,30 @@ impl Storage for Drafts {
             return Ok(Box::new(Discard));
         }
         self.locations.lock().unwrap_or_else(PoisonError::into_inner).push(location.into());
-        self.storage.create_new(location)
+        let file = self.storage.create_new(location)?;
+        Ok(Box::new(Draft { file, has_doubts: self.has_doubts.clone() }))
+    }
+}
+
+struct Draft {
+    file: Box<dyn FileWriter>,
+    has_doubts: Arc<AtomicBool>,
+}
+
+impl io::Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl FileWriter for Draft {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        let Self { file, has_doubts } = *self;
+        file.finish()
+            .inspect_err(|error| _ = has_doubts.fetch_or(InDoubt::is(error), Ordering::Relaxed))
     }
 }
