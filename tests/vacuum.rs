@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 use serde_json::json;
 use weir_table::Error;
 
+use crate::support::desk::Desk;
 use crate::support::dimension::metric;
 use crate::support::hooks::{Call, hooked};
 use crate::support::tables::Scratch;
@@ -190,11 +191,40 @@ fn a_vacuum_that_is_cancelled_says_whether_it_had_begun() {
 fn a_cursor_in_the_tables_folder_survives() {
     let table = Scratch::two_regions(&[CHANGE_FEED]);
     fs::create_dir(table.join("state")).unwrap();
-    let cursor = table.join("state/hourly");
-    weir("changes", &table).args(&["--reader=feed", "--cursor", cursor.to_str().unwrap()]).text();
+    let cursors =
+        ["state/hourly", "c.bin", "c.parquet", "weir-draft-c"].map(|name| table.join(name));
+    for cursor in &cursors {
+        weir("changes", &table)
+            .args(&["--reader=feed", "--cursor", cursor.to_str().unwrap()])
+            .text();
+    }
     fs::write(table.join("state/notes.json"), "{}").unwrap();
     assert_eq!(metric(&table.run(vacuum_all()), "numDeletedFiles"), 1);
-    assert!(cursor.exists());
+    assert!(cursors.iter().all(|cursor| cursor.exists()));
+}
+
+#[test]
+fn a_retention_that_is_negative_or_misspelt_stops_vacuum_until_it_is_mended() {
+    for retention in ["interval -1 days", "interval 30 dayz"] {
+        let desk = Desk::new();
+        desk.write("id\n1\n", " --property=delta.deletedFileRetentionDuration=interval 9 days");
+        desk.write("id\n2\n", " --mode=overwrite");
+        let first = desk.table().join("_delta_log/00000000000000000000.json");
+        fs::write(
+            &first,
+            fs::read_to_string(&first).unwrap().replace("interval 9 days", retention),
+        )
+        .unwrap();
+        for checksum in 0..2 {
+            fs::remove_file(desk.table().join(format!("_delta_log/{checksum:020}.crc"))).unwrap();
+        }
+        for command in ["vacuum", "delete --where=id = 2"] {
+            desk.refuses(command, &["delta.deletedFileRetentionDuration", retention, "a duration"]);
+        }
+        desk.run("alter --set=delta.deletedFileRetentionDuration=interval 9 days");
+        desk.run("vacuum");
+        assert_eq!(desk.rows(" --version=0"), ["1"]);
+    }
 }
 
 #[test]

@@ -131,12 +131,12 @@ impl TableState {
     }
 }
 
-/// From text such as `interval 1 week 2 days`.
+/// From text such as `interval 1 week 2 days`. As in Delta, it cannot be negative.
 pub(crate) fn duration_millis(text: &str) -> Option<i64> {
     let words: Vec<_> =
         text.split_whitespace().filter(|word| !word.eq_ignore_ascii_case("interval")).collect();
     let add = |sum: i64, part: &[&str]| {
         sum.checked_add(crate::sql::Interval::parse(&part.join(" "))?.millis()?)
     };
-    words.chunks(2).try_fold(0, add).filter(|_| !words.is_empty())
+    words.chunks(2).try_fold(0, add).filter(|&millis| millis >= 0 && !words.is_empty())
 }

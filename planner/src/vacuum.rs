@@ -28,6 +28,7 @@ pub struct Vacuum {
 impl Vacuum {
     pub fn new(request: &VacuumRequest, state: TableState) -> Result<Self> {
         state.protocol.check_writable()?;
+        crate::settings::check_retentions(&state.metadata)?;
         let least = state.file_retention();
         let retention = request.retain_hours.map_or(least, |hours| i64::from(hours) * HOUR_MILLIS);
         if retention < least && !request.no_retention_check {

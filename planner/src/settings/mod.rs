@@ -162,6 +162,23 @@ fn check(kind: &str, key: &str, value: &str, request: &Request) -> Result<()> {
     Err(Error::unsupported(format!("writing with the {kind} {key}: {cause}")))
 }
 
+/// Refuses a retention that does not parse, since the files that it is meant to keep cannot be told.
+pub(crate) fn check_retentions(metadata: &crate::actions::Metadata) -> Result<()> {
+    let keys = SETTINGS
+        .iter()
+        .filter(|(_, treatment, _)| matches!(treatment, Treatment::Obeyed(Value::Duration)));
+    let invalid = |key: &str| metadata.property(key).filter(|value| !Value::Duration.admits(value));
+    keys.into_iter().find_map(|(key, ..)| Some((key, invalid(key)?))).map_or(
+        Ok(()),
+        |(key, value)| {
+            let form = Value::Duration.description();
+            Err(Error::unsupported(format!(
+                "vacuum with the table property {key}: its value is '{value}', and must be {form}"
+            )))
+        },
+    )
+}
+
 /// Refuses what no single key's value tells.
 fn check_combinations(request: &Request, state: &TableState, schema: &TableSchema) -> Result<()> {
     let metadata = &state.metadata;
@@ -193,6 +210,7 @@ impl Value {
             Self::Integer => text.parse::<i64>().is_ok(),
             Self::OneOf(values) => is_among(text, values),
             Self::Size => size(text).is_some(),
+            Self::Duration => crate::state::duration_millis(text).is_some(),
             Self::Codec => codec(text).is_some(),
         }
     }
@@ -200,6 +218,7 @@ impl Value {
     fn description(self) -> String {
         match self {
             Self::Any => "text".into(),
+            Self::Duration => "a duration, such as 'interval 7 days'".into(),
             Self::Flag => "true or false".into(),
             Self::AtLeast(least) => format!("an integer of at least {least}"),
             Self::Integer => "an integer".into(),

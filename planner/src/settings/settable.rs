@@ -3,7 +3,6 @@
 use super::table::Value::{self, Flag, OneOf};
 use super::table::{PROTECTED_BEFORE, SETTINGS, Treatment};
 use super::{after_prefix, matches};
-use crate::state::duration_millis;
 use crate::{Error, Result};
 
 /// Delta's properties that Weir's own writes can ignore, so that [`SETTINGS`] has no form for them.
@@ -14,7 +13,7 @@ const IGNORED: [(&str, Value); 7] = [
     ("delta.autoOptimize.optimizeWrite", Flag),
     ("delta.enableVariantShredding", Flag),
     ("delta.enableFullRetentionRollback", Flag),
-    ("delta.checkpointRetentionDuration", Value::Any),
+    ("delta.checkpointRetentionDuration", Value::Duration),
 ];
 
 /// Properties that writers keep for themselves. A wrong value would corrupt the table.
@@ -48,17 +47,10 @@ pub(crate) fn settable_key(key: &str, value: &str) -> Result<String> {
     else {
         return Err(unknown(key, settable.iter().map(|(known, _)| *known)));
     };
-    let is_duration = key.ends_with("Duration");
-    if valid.admits(value)
-        && (!is_duration || duration_millis(value).is_some_and(|millis| millis >= 0))
-    {
+    if valid.admits(value) {
         return Ok(key.into());
     }
-    let form = if is_duration {
-        "a duration, such as 'interval 7 days'".into()
-    } else {
-        valid.description()
-    };
+    let form = valid.description();
     Err(Error::Request(format!("the property {key} cannot be '{value}'. It must be {form}")))
 }
 

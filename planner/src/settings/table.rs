@@ -1,7 +1,7 @@
 //! Each table property and session setting that could concern a write, and what Weir does about it.
 
 use Treatment::{Harmless, Obeyed, Refused, RefusedInStatements, RefusedWithoutSpark};
-use Value::{Any, AtLeast, Codec, Flag, Integer, OneOf, Size};
+use Value::{Any, AtLeast, Codec, Duration, Flag, Integer, OneOf, Size};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Treatment {
@@ -25,6 +25,7 @@ pub enum Value {
     AtLeast(i64),
     OneOf(&'static [&'static str]),
     Size,
+    Duration,
     Codec,
 }
 
@@ -127,9 +128,9 @@ pub const SETTINGS: &[(&str, Treatment, &str)] = &[
     ("delta.ignoreIcebergBucketPartition", Harmless, "It concerns only a conversion from Iceberg"),
 
     // Table properties: retention. A duration that Weir cannot read keeps everything.
-    ("delta.deletedFileRetentionDuration", Obeyed(Any), "VACUUM and checkpoints keep removed files"),
-    ("delta.setTransactionRetentionDuration", Obeyed(Any), "An older batch id is forgotten"),
-    ("delta.logRetentionDuration", Obeyed(Any), "VACUUM keeps the log for that long"),
+    ("delta.deletedFileRetentionDuration", Obeyed(Duration), "VACUUM and checkpoints keep removed files"),
+    ("delta.setTransactionRetentionDuration", Obeyed(Duration), "An older batch id is forgotten"),
+    ("delta.logRetentionDuration", Obeyed(Duration), "VACUUM keeps the log for that long"),
     ("delta.enableExpiredLogCleanup", Obeyed(Flag), "When it is false, VACUUM keeps the whole log"),
     ("delta.checkpointRetentionDuration", Harmless, FOR_CLEANUP),
     ("delta.sampleRetentionDuration", Harmless, FOR_CLEANUP),

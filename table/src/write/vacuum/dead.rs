@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 use weir_engine::FileRole;
 use weir_engine::storage::{Listed, Tree, is_draft};
 use weir_host::{hidden, vacancy};
@@ -173,7 +175,12 @@ impl<'a> Territory<'a> {
 /// A cursor may have any name, so small files that are not named as a table's are read.
 fn is_cursor(file: &Listed, table: &Table) -> Result<bool> {
     let is_data = [".parquet", ".bin"].iter().any(|ending| file.location.ends_with(ending));
-    if is_data || is_draft(file.name()) || !Cursor::SIZES.contains(&file.size) {
+    let has_uuid = file
+        .name()
+        .as_bytes()
+        .windows(Hyphenated::LENGTH)
+        .any(|part| Uuid::try_parse_ascii(part).is_ok());
+    if (is_data && has_uuid) || !Cursor::SIZES.contains(&file.size) {
         return Ok(false);
     }
     match Cursor::is_at(&file.location, &*table.session.context.storage) {
