@@ -34,7 +34,7 @@ fn a_change_that_would_break_the_table_is_refused() {
     );
     for (option, cause) in [
         ("add-constraint=positive=total > 0", "1 row violates"),
-        ("add-constraint=odd=total", "DATATYPE_MISMATCH"),
+        ("add-constraint=odd=total", "DELTA_NON_BOOLEAN_CHECK_CONSTRAINT"),
         ("add-constraint=small=true", "already has"),
         ("drop-constraint=large", "no constraint large"),
         ("rename-column=total=sum", "the constraint small reads it"),

@@ -273,3 +273,20 @@ fn rows_reach_their_partitions_in_few_files_in_any_order_and_any_memory() {
         );
     }
 }
+
+#[test]
+fn a_definition_that_no_row_could_keep_is_refused() {
+    let desk = Desk::new();
+    desk.refuses("create --schema=a int, constraint c check (a)", &["NON_BOOLEAN", "is int"]);
+    desk.refuses("create --schema=a varchar(2) default 'abc'", &["the default of `a` is too long"]);
+    desk.run(
+        "create --schema=a int, b int --cluster-by=a --property=delta.columnMapping.mode=name",
+    );
+    desk.refuses("alter --add-constraint=c=a", &["NON_BOOLEAN"]);
+    desk.refuses("alter --rename-column=b=", &["needs a name"]);
+    desk.put("c.csv", "c\n1\n");
+    desk.refuses(
+        "write --source=c.csv --mode=overwrite --overwrite-schema",
+        &["clustered by", "--cluster-by"],
+    );
+}

@@ -60,6 +60,7 @@ impl Alter {
         };
         let (target, clock) = (Target::new(request, state.clone(), root)?, request.clock()?);
         let audit = |(name, condition): (&String, &String)| {
+            target.check_constraint(name, condition, Builder::new(&clock))?;
             target.check_zone_known(
                 (&format!("the constraint {name}"), condition),
                 Builder::new(&clock),

@@ -10,8 +10,8 @@ use crate::{CreateRequest, Definition, Error, Request, Result, Transaction};
 /// The commit of version 0. `root` is the location of the table's folder.
 pub fn create(request: &Request, options: &CreateRequest, root: &str) -> Result<Transaction> {
     let (elements, mut properties) = (table_elements(&options.schema)?, options.properties.clone());
-    for (name, condition) in elements.constraints {
-        if properties.insert(format!("{CONSTRAINT_PREFIX}{name}"), condition).is_some() {
+    for (name, condition) in &elements.constraints {
+        if properties.insert(format!("{CONSTRAINT_PREFIX}{name}"), condition.clone()).is_some() {
             let message = format!("two constraints are named {name}");
             return Err(Error::spark("DELTA_CONSTRAINT_ALREADY_EXISTS", message));
         }
@@ -19,7 +19,11 @@ pub fn create(request: &Request, options: &CreateRequest, root: &str) -> Result<
     let (partition_by, cluster_by) = (options.partition_by.clone(), options.cluster_by.clone());
     let state =
         Definition { schema: elements.schema, partition_by, cluster_by, properties }.create()?;
-    Target::new(request, state.clone(), root)?.check_rules(Builder::new(&request.clock()?))?;
+    let (target, clock) = (Target::new(request, state.clone(), root)?, request.clock()?);
+    target.check_rules(Builder::new(&clock))?;
+    for (name, condition) in &elements.constraints {
+        target.check_constraint(name, condition, Builder::new(&clock))?;
+    }
     let parameters = json!({
         "partitionBy": json!(state.metadata.partition_columns).to_string(),
         "clusterBy": json!(options.cluster_by).to_string(),

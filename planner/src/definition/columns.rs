@@ -48,6 +48,12 @@ impl Redefinition<'_> {
         if self.schema.columns.is_empty() {
             return Err(Error::spark("DELTA_EMPTY_DATA", "a table needs at least one column"));
         }
+        if self.schema.all_columns().iter().any(|column| column.name.is_empty()) {
+            return Err(Error::spark(
+                "DELTA_INVALID_CHARACTERS_IN_COLUMN_NAMES",
+                "a column needs a name",
+            ));
+        }
         let nested =
             self.schema.all_columns().into_iter().flat_map(|column| column.data_type.structs());
         nested.chain([&self.schema]).try_for_each(check_unique_names)?;

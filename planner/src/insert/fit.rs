@@ -3,7 +3,7 @@
 use weir_engine::expr::Cast;
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
-use crate::definition::{Redefinition, check_unique_names, logical_path};
+use crate::definition::{Redefinition, check_unique_names, clustering_path, logical_path};
 use crate::schema::diff::{Change, ChangeKind, diff};
 use crate::schema::widening::widens;
 use crate::settings::TYPE_WIDENING;
@@ -41,6 +41,15 @@ pub(super) fn table_after(
         let kept = clustering
             .iter()
             .map(|path| Vec::from_iter(path.iter().map(|name| quoted(name))).join("."));
+        let is_lost = |name: &String| {
+            options.cluster_by.is_empty() && clustering_path(&table.schema, name).is_err()
+        };
+        if let Some(name) = kept.clone().find(is_lost) {
+            let message = format!(
+                "the table is clustered by {name}, which the new schema cannot be. Pass --cluster-by with other columns, or first end the clustering with `weir alter --cluster-by ''`"
+            );
+            return Err(Error::spark("DELTA_COLUMN_NOT_FOUND_IN_SCHEMA", message));
+        }
         table.cluster_by = Some(if options.cluster_by.is_empty() {
             kept.collect()
         } else {
@@ -134,9 +143,10 @@ fn check_layout(kind: &str, given: &[String], own: &[Vec<String>]) -> Result<()>
         return Ok(());
     }
     let table = if own.is_empty() { format!("not {kind}") } else { format!("{kind} by {own}") };
-    let message = format!(
-        "the table is {table}, so rows cannot be {kind} by {given}. Only --overwrite-schema changes that"
-    );
+    let remedy =
+        if kind == "clustered" { "`weir alter --cluster-by`" } else { "Only --overwrite-schema" };
+    let message =
+        format!("the table is {table}, so rows cannot be {kind} by {given}. {remedy} changes that");
     Err(Error::spark(MISMATCH, message))
 }
 

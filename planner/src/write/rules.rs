@@ -1,6 +1,7 @@
 //! What a table declares of its rows: NOT NULL, lengths, CHECK, and generated and identity columns.
 
 use serde_json::Value;
+use weir_engine::batch::Batch;
 use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::types::{DataType, Field, quoted};
 use weir_engine::write::{Check, NULL_FOLDER};
@@ -113,7 +114,7 @@ impl Target {
     pub fn check_rules(&self, build: Builder<'_>) -> Result<()> {
         let row = self.plain_row();
         for place in 0..row.len() {
-            self.default_value(place, build)?;
+            self.check_default(place, build)?;
             let reads = self.generated_anew(place, &row, build)?.map(|value| value.columns());
             let is_derived =
                 |&other: &usize| self.is_identity(other) || self.generation(other).is_some();
@@ -126,6 +127,31 @@ impl Target {
             }
         }
         self.checks(&row, build).map(drop)
+    }
+
+    /// For a constraint that is new. An older one may be of any type that casts to boolean.
+    pub fn check_constraint(&self, name: &str, condition: &str, build: Builder<'_>) -> Result<()> {
+        let (bound, _) =
+            self.bind(condition, &self.plain_row(), build, &format!("{CHECK_LABEL}{name}"))?;
+        let message =
+            format!("the constraint {name}, {condition}, is {} and not boolean", bound.data_type);
+        match bound.data_type {
+            DataType::Boolean => Ok(()),
+            _ => Err(Error::spark("DELTA_NON_BOOLEAN_CHECK_CONSTRAINT", message)),
+        }
+    }
+
+    fn check_default(&self, place: usize, build: Builder<'_>) -> Result<()> {
+        let Column { name, data_type, .. } = &self.declared.columns[place];
+        let fits =
+            self.default_value(place, build)?.map(|value| lengths_fit(value, data_type, build));
+        match fits.transpose()?.flatten() {
+            Some(fits) if !fits.matches(&Batch { columns: Vec::new(), rows: 1 })?.value(0) => {
+                let message = format!("the default of `{name}` is too long for {data_type}");
+                Err(Error::spark("DELTA_EXCEED_CHAR_VARCHAR_LIMIT", message))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A row of a batch that has exactly the table's columns.
