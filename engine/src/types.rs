@@ -116,6 +116,15 @@ impl Decimal {
 }
 
 impl DataType {
+    /// The fields of a struct, or of the structs in an array or in a map's values. Other types have none.
+    pub fn inner_fields(&self) -> &[Field] {
+        match self {
+            Self::Struct(fields) => fields,
+            Self::Array(part) | Self::Map(_, part) => part.inner_fields(),
+            _ => &[],
+        }
+    }
+
     pub fn is_integral(&self) -> bool {
         matches!(self, Self::Byte | Self::Short | Self::Int | Self::Long)
     }

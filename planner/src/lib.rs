@@ -22,6 +22,7 @@ mod job;
 mod keys;
 mod metrics;
 mod optimize;
+mod presence;
 mod request;
 mod restore;
 mod scan;
@@ -55,6 +56,7 @@ pub use job::{
 pub use keys::Keys;
 pub use metrics::metrics_json;
 pub use optimize::Optimize;
+pub use presence::{FilesWith, Presence};
 pub use request::{
     AlterRequest, AutoCdcRequest, ChangesRequest, Command, CommitOptions, ConvertRequest,
     CountRequest, CreateRequest, Dedup, DeleteRequest, ForgetRequest, HistoryRequest, KeyList,

@@ -133,7 +133,7 @@ impl<'a> Scope<'a> {
                 pruned(&field.data_type, &paths.iter().map(Vec::as_slice).collect::<Vec<_>>());
             if let Some(name) = field.data_type.find_unsupported() {
                 return Err(Error::unsupported(format!(
-                    "the type {name}, which column `{}` has. Leave the column out",
+                    "the type {name}, which column `{}` has. Leave the column out of the request, or have its writer use one of Spark's types",
                     field.name
                 )));
             }
@@ -289,7 +289,8 @@ fn place_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
 }
 
 /// Notes, for each column, the paths of fields that are read under it. An empty path is all of it.
-fn collect_paths<'a>(
+/// Adds to each column's `paths` those of its fields that `expression` reads.
+pub(crate) fn collect_paths<'a>(
     expression: &'a Expr,
     mut below: Vec<&'a str>,
     paths: &mut [Vec<Vec<&'a str>>],

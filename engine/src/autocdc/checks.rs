@@ -6,7 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, DynComparator};
 
 use super::chunk::{At, Chunk, Event};
 use super::fill::leaves;
-use super::{AbsentColumn, MergePlan};
+use super::text_order::means_later;
+use super::{AbsentField, MergePlan};
 use crate::batch::keys;
 use crate::text::spell;
 use crate::types::{DataType, Field};
@@ -20,7 +21,7 @@ impl MergePlan {
 }
 
 /// Text is ordered by its characters, so "999" would come after "1000". It is an error if two
-/// sequences of one key are such numbers.
+/// sequences of one key are such numbers, times or positions.
 pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()> {
     if !chunk.plan.checks_text_order() {
         return Ok(());
@@ -31,8 +32,12 @@ pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()
     let is_misordered = |[a, b]: &&[At; 2]| {
         let deciding = orders.iter().position(|order| order(a.index(), b.index()).is_ne());
         let texts = deciding.map(|part| &parts[part]).filter(|(_, own)| **own == DataType::String);
-        let numbers = texts.and_then(|(texts, _)| magnitude(texts, *a).zip(magnitude(texts, *b)));
-        numbers.is_some_and(|(a, b)| a > b)
+        texts.is_some_and(|(texts, _)| {
+            let [a, b] = [a, b].map(|at| {
+                texts.is_valid(at.index()).then(|| texts.as_binary_view().value(at.index()))
+            });
+            a.zip(b).is_some_and(|(a, b)| means_later(a, b))
+        })
     };
     let mut sequences = Vec::new();
     for rows in groups.iter().filter(|&rows| rows.clone().any(|row| chunk.is_event(row))) {
@@ -45,7 +50,7 @@ pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()
             let ([earlier, later], key) =
                 (pair.map(|at| spell_sequence(chunk, at)), spell_key(chunk, rows.start));
             let message = format!(
-                "the sequence is text, so for the key {key} the number {later} would count as later than {earlier}. Nothing was written. Cast it to a number in --sequence-by; a target that has text sequences needs --full-refresh for that, which discards its history. If the order of text is meant, declare the column in --schema"
+                "the sequence is text, so for the key {key} {later} would count as later than {earlier}. Nothing was written. Cast it to a number or a timestamp in --sequence-by, or give its parts as a struct; a target that has text sequences needs --full-refresh for that, which discards its history. If the order of text is meant, declare the column in --schema"
             );
             return Err(Error::spark("AUTOCDC_MICROBATCH_VALIDATION.NUMBERS_AS_TEXT", message));
         }
@@ -53,25 +58,15 @@ pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()
     Ok(())
 }
 
-/// What orders a number that is written in decimal: the length of its whole part, and its digits.
-fn magnitude(texts: &ArrayRef, at: At) -> Option<(usize, &[u8])> {
-    let text = texts.is_valid(at.index()).then(|| texts.as_binary_view().value(at.index()))?;
-    let mut parts = text.splitn(2, |&byte| byte == b'.');
-    let whole = parts.next()?;
-    let is_digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
-    let digits = &whole[whole.iter().take_while(|&&digit| digit == b'0').count()..];
-    (is_digits(whole) && parts.all(is_digits)).then_some((digits.len(), digits))
-}
-
 /// In SCD1 a key's last event replaces its row. It is an error if that event comes from a file that
-/// lacks a column in which the key had a value. `events` are one key's, in order.
+/// lacks a column or a field in which the key had a value. `events` are one key's, in order.
 pub fn check_nothing_blanked(
     chunk: &Chunk<'_>,
     events: &[Event],
     visible_row: Option<usize>,
 ) -> Result<()> {
     let file_of = |event: &Event| chunk.ordinal(event.row).0 as usize;
-    for AbsentColumn { column, present_in } in &chunk.plan.absent {
+    for AbsentField { column, path, present_in } in &chunk.plan.absent {
         let lacks = |event: &&Event| {
             !event.is_stored
                 && !event.is_delete
@@ -82,11 +77,29 @@ pub fn check_nothing_blanked(
             Some(event) => Some(event.row).filter(|_| !event.is_delete),
             None => visible_row,
         };
-        if before.is_some_and(|row| chunk.batch.columns[*column].is_valid(row)) {
-            let Field { name, data_type, .. } = &chunk.plan.fields[*column];
-            let file = chunk.plan.source_files.get(file_of(last));
+        let values = &chunk.batch.columns[*column];
+        // An event whose whole struct is NULL says so itself.
+        let has_parent =
+            path.split_last().is_none_or(|(_, parent)| has_value(values, last.row, parent));
+        if has_parent && before.is_some_and(|row| has_value(values, row, path)) {
+            let (Field { name, data_type, .. }, file) =
+                (&chunk.plan.fields[*column], chunk.plan.source_files.get(file_of(last)));
+            let (mut inner, mut whole) = (data_type, name.clone());
+            for field in path.iter().map(|&place| {
+                let field = &inner.inner_fields()[place];
+                inner = &field.data_type;
+                field
+            }) {
+                whole = format!("{whole}`.`{}", field.name);
+            }
+            let selecting = match path.is_empty() {
+                true => format!(
+                    " To store NULL, say so: --select '*' --select '`{name}` = CAST(NULL AS {data_type})'."
+                ),
+                false => String::new(),
+            };
             let message = format!(
-                "{} lacks the column `{name}`, so it would blank the value of the key {}. Nothing was written. To keep such values, add the column to --ignore-null. To store NULL, say so: --select '*' --select '`{name}` = CAST(NULL AS {data_type})'. In JSON or Parquet, a column that --schema declares is NULL where it is absent",
+                "{} lacks the column `{whole}`, so it would blank the value of the key {}. Nothing was written. To keep such values, add `{name}` to --ignore-null.{selecting} In JSON or Parquet, a column that --schema declares is NULL where it is absent",
                 file.map_or("the source", String::as_str),
                 spell_key(chunk, last.row)
             );
@@ -94,6 +107,19 @@ pub fn check_nothing_blanked(
         }
     }
     Ok(())
+}
+
+/// Whether a row has a value at `path`: in any element, where that passes through an array or a map.
+fn has_value(values: &ArrayRef, row: usize, path: &[usize]) -> bool {
+    let Some((&field, rest)) = path.split_first().filter(|_| values.is_valid(row)) else {
+        return path.is_empty() && values.is_valid(row);
+    };
+    let parts = match (values.as_struct_opt(), values.as_map_opt()) {
+        (Some(fields), _) => return has_value(fields.column(field), row, rest),
+        (_, Some(map)) => Some(map.value(row).column(1).clone()),
+        _ => values.as_list_opt::<i32>().map(|list| list.value(row)),
+    };
+    parts.is_some_and(|parts| (0..parts.len()).any(|part| has_value(&parts, part, path)))
 }
 
 /// Such as `id = 7, region = 'east'`, for a message.

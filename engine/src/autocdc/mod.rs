@@ -16,6 +16,7 @@ mod latest;
 mod merge;
 mod outside;
 mod survey;
+mod text_order;
 mod ties;
 
 use std::sync::Arc;
@@ -46,7 +47,7 @@ pub struct MergePlan {
     /// Whether something else has deleted rows, so that a key's stored rows may not show its last event.
     pub has_lost_rows: bool,
     /// In SCD1, the stored columns that some of the source's files lack.
-    pub absent: Vec<AbsentColumn>,
+    pub absent: Vec<AbsentField>,
     /// The locations of the source's files by their numbers, if it has files.
     pub source_files: Vec<String>,
 }
@@ -60,8 +61,10 @@ pub enum OnTie {
 }
 
 #[derive(Debug, Clone)]
-pub struct AbsentColumn {
+pub struct AbsentField {
     pub column: usize,
+    /// The places of the fields along its path under the column. It is empty for the column itself.
+    pub path: Vec<usize>,
     /// The numbers of the files that do have it, in ascending order.
     pub present_in: Vec<usize>,
 }

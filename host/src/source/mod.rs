@@ -11,7 +11,7 @@ use weir_engine::batch::{Batch, repeat};
 use weir_engine::exec::{Context, Feed};
 use weir_engine::scan::ScanColumn;
 use weir_engine::types::Field;
-use weir_planner::autocdc::Presence;
+use weir_planner::Presence;
 use weir_planner::{Plan, Result, TableSchema};
 
 pub use parquet::ParquetSource;

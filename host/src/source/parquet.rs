@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weir_engine::exec::{Context, Feed};
-use weir_planner::autocdc::Presence;
+use weir_planner::Presence;
 use weir_planner::{DataFile, Plan, Result, TableSchema, numbered};
 
 use super::RowSource;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_engine::autocdc::{AbsentColumn, MergePlan, Role, Slot};
+use weir_engine::autocdc::{AbsentField, MergePlan, Role, Slot};
 use weir_engine::expr::{Expr, Op};
 use weir_engine::types::{DataType, Field, name_key};
 
@@ -123,7 +123,7 @@ impl MergeLayout {
         let absent = lacking
             .into_iter()
             .filter(|column| !ignore_null.iter().flatten().any(|ignored| ignored == column))
-            .map(|column| AbsentColumn { column, present_in: Vec::new() });
+            .map(|column| AbsentField { path: Vec::new(), column, present_in: Vec::new() });
         let plan = MergePlan {
             fields: own,
             keys,

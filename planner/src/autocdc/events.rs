@@ -7,11 +7,12 @@ use weir_engine::types::{DataType, Field};
 
 use super::Arguments;
 use super::columns::{MergeLayout, role};
-use crate::scope::{FileConstant, Scope, place_of};
+use crate::scope::{FileConstant, Scope, collect_paths, place_of};
 use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
 use crate::write::Target;
 use crate::write::conform;
 use crate::{Error, Plan, Result, TableSchema};
+use weir_engine::types::name_key;
 
 /// The columns of events. A name that is not among them is looked for in the source.
 pub struct Events<'a> {
@@ -20,6 +21,15 @@ pub struct Events<'a> {
     /// `None` for a column of the source, which is read only if something uses it.
     values: Vec<Option<Expr>>,
     condition: Option<Expr>,
+}
+
+/// What one of the events' columns is computed from.
+#[derive(Debug, Clone)]
+pub struct Origins {
+    /// The source's columns or fields, each as the names along its path, in lower case.
+    pub paths: Vec<Vec<String>>,
+    /// Whether it is just the one of them.
+    pub is_copy: bool,
 }
 
 impl Columns for Events<'_> {
@@ -69,17 +79,26 @@ impl<'a> Events<'a> {
         Ok(events)
     }
 
-    /// The source's columns that one of the events' columns is computed from.
-    pub fn origins(&self, column: &str) -> Vec<String> {
+    pub fn origins(&self, column: &str) -> Origins {
         let Some(value) = place_of(&self.fields, column).and_then(|own| self.values[own].as_ref())
         else {
-            return vec![column.into()];
+            return Origins { paths: vec![vec![name_key(column)]], is_copy: true };
         };
-        let name = |number: usize| match &self.scope.columns[number] {
-            ScanColumn::Data(field) => Some(field.name.clone()),
-            _ => None,
-        };
-        value.columns().into_iter().filter_map(name).collect()
+        let (mut below, mut paths) = (vec![Vec::new(); self.scope.columns.len()], Vec::new());
+        collect_paths(value, Vec::new(), &mut below);
+        for (read, below) in self.scope.columns.iter().zip(below) {
+            let ScanColumn::Data(field) = read else { continue };
+            let whole =
+                |path: Vec<&str>| [&*field.name].into_iter().chain(path).map(name_key).collect();
+            paths.extend(below.into_iter().map(whole));
+        }
+        let innermost = std::iter::successors(Some(value), |part| {
+            matches!(part.op, Op::Field(_)).then(|| &part.args[0])
+        })
+        .last();
+        let is_copy =
+            paths.len() == 1 && innermost.is_some_and(|part| matches!(part.op, Op::Column { .. }));
+        Origins { paths, is_copy }
     }
 
     /// Upserts and deletes, with the `chosen` columns.

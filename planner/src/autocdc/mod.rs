@@ -10,10 +10,10 @@ mod result;
 mod stages;
 mod target;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use weir_engine::autocdc::AbsentColumn;
+use weir_engine::autocdc::AbsentField;
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, name_key};
 
@@ -28,10 +28,12 @@ use crate::schema::diff::Change;
 use crate::scope::place_of;
 use crate::sql::{Binder, Builder, Clock, literal};
 use crate::write::Target;
-use crate::{CommitOptions, DataFile, Error, Plan, Request, Result, TableSchema, TableState};
+use crate::{
+    CommitOptions, DataFile, Error, Plan, Presence, Request, Result, TableSchema, TableState,
+};
 use arguments::Chosen;
 use columns::{MergeLayout, is_orderable};
-use events::Events;
+use events::{Events, Origins};
 use record::decode_sequence;
 use target::Barriers;
 
@@ -48,8 +50,8 @@ pub struct AutoCdc {
     pub events: Plan,
     arguments: Arguments,
     chosen: Chosen,
-    /// For each chosen column, the source's columns that it is computed from.
-    origins: Vec<Vec<String>>,
+    /// For each chosen column, what it is computed from.
+    origins: Vec<Origins>,
     barriers: Barriers,
     source: TableSchema,
     existing: Option<Existing>,
@@ -60,15 +62,6 @@ pub struct AutoCdc {
     layout: MergeLayout,
     clock: Clock,
     commit: CommitOptions,
-}
-
-/// Which columns each of a source's files has.
-#[derive(Debug, Clone, Default)]
-pub struct Presence {
-    pub locations: Vec<String>,
-    /// By a column's name in lower case, the numbers of the files that have it, in ascending order.
-    /// A column that is not here counts as being in all of them.
-    pub files_with: HashMap<String, Vec<usize>>,
 }
 
 impl AutoCdc {
@@ -179,26 +172,35 @@ impl AutoCdc {
         })
     }
 
-    /// Lets SCD1 tell a column that a file lacks from one that is NULL there.
+    /// Lets SCD1 tell a column or a field that a file lacks from one that is NULL there.
     pub fn with_presence(mut self, presence: Presence) -> Self {
         let plan = Arc::make_mut(&mut self.layout.plan);
-        let chosen = self.chosen.columns.iter().zip(&self.origins);
         for (field, origins) in
-            chosen.filter(|(_, origins)| plan.tracked.is_none() && !origins.is_empty())
+            self.chosen.columns.iter().zip(&self.origins).filter(|_| plan.tracked.is_none())
         {
-            let files =
-                origins.iter().map(|name| presence.files_with.get(&name_key(name)).cloned());
-            let (Some(files), Some(column)) =
-                (files.collect::<Option<Vec<_>>>(), place_of(&plan.fields, &field.name))
+            let is_filled =
+                |column: &usize| plan.ignore_null.as_ref().is_some_and(|own| own.contains(column));
+            let Some(column) =
+                place_of(&plan.fields, &field.name).filter(|column| !is_filled(column))
             else {
                 continue;
             };
-            let mut present_in = files.concat();
-            present_in.sort_unstable();
-            present_in.dedup();
-            let is_ignored = plan.ignore_null.as_ref().is_some_and(|own| own.contains(&column));
-            if present_in.len() < presence.locations.len() && !is_ignored {
-                plan.absent.push(AbsentColumn { column, present_in });
+            // Each is the places of the fields along a path under the column, that path's type, and its origins.
+            let mut waiting =
+                vec![(Vec::new(), &plan.fields[column].data_type, origins.paths.clone())];
+            while let Some((path, data_type, paths)) = waiting.pop() {
+                for (place, inner) in
+                    data_type.inner_fields().iter().enumerate().filter(|_| origins.is_copy)
+                {
+                    let origin = [&paths[0][..], &[name_key(&inner.name)]].concat();
+                    waiting.push(([&path[..], &[place]].concat(), &inner.data_type, vec![origin]));
+                }
+                let present_in = presence.files_with_any(&paths);
+                plan.absent.extend(present_in.map(|present_in| AbsentField {
+                    column,
+                    path,
+                    present_in,
+                }));
             }
         }
         plan.source_files = presence.locations;

@@ -9,13 +9,15 @@ use weir_engine::expr::Expr;
 use weir_engine::time::Zone;
 use weir_engine::write::Route;
 
+use crate::schema::declared::DEFAULT;
 use crate::scope::Scope;
 use crate::sql::Builder;
 use crate::write::Target;
 use crate::{
-    Command, CommitOptions, DataFile, DeleteRequest, Edit, JobPlan, JobStage, Plan, Request,
-    Result, StageOutput, TableSchema, TableState, WriteMode, WriteRequest,
+    Command, CommitOptions, DataFile, DeleteRequest, Edit, Error, JobPlan, JobStage, Plan,
+    Presence, Request, Result, StageOutput, TableSchema, TableState, WriteMode, WriteRequest,
 };
+use weir_engine::types::name_key;
 
 pub use fit::given_columns;
 
@@ -99,7 +101,9 @@ impl Insert {
         })
     }
 
-    pub fn job(self) -> Result<JobPlan> {
+    /// `presence` is the source's.
+    pub fn job(self, presence: &Presence) -> Result<JobPlan> {
+        self.check_filled_alike(presence)?;
         let deletion = self.deletion.as_ref().map(|edit| edit.stages(self.old_files.clone(), None));
         let (deleting, replaced) = deletion.transpose()?.unzip();
         let (mut job, mut plan) = (deleting.unwrap_or_default(), self.plan.clone());
@@ -123,6 +127,23 @@ impl Insert {
             transaction.record_batch(&self.commit)?;
             Ok(transaction)
         }))
+    }
+
+    /// A column is filled for all of a source's rows or for none.
+    fn check_filled_alike(&self, presence: &Presence) -> Result<()> {
+        let columns = self.target.declared.columns.iter();
+        for column in
+            columns.filter(|column| column.text(DEFAULT).is_some() || column.identity().is_some())
+        {
+            if let Some(file) = presence.file_without(name_key(&column.name)) {
+                let message = format!(
+                    "{file} lacks the column `{}`, which the table fills in, and other files of the source have it. Write the two kinds of file with a command each",
+                    column.name
+                );
+                return Err(Error::spark("INCOMPATIBLE_DATA_FOR_TABLE.CANNOT_FIND_DATA", message));
+            }
+        }
+        Ok(())
     }
 
     /// For people. `None` if the table stays as it is.

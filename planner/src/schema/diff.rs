@@ -92,7 +92,7 @@ impl Change {
                 if Type::of(new).has_type(&has_no_values) =>
             {
                 Err(Error::unsupported(format!(
-                    "a column that can hold no value, and the source would {self}. Give its type with --schema, or leave it out"
+                    "a column that can hold no value, and the source would {self}. Give it a type in the source, or for a file of text or Parquet with --schema, or leave it out"
                 )))
             }
             _ => Ok(()),

@@ -19,10 +19,24 @@ pub struct CsvFile {
     pub names: Vec<String>,
     /// Whether spaces stand around the header's names, and so around values too.
     is_padded: bool,
+    blank_rows: BlankRows,
+}
+
+/// What a row means whose fields are all empty. It may be a row of NULLs, or a spreadsheet's unused line.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BlankRows {
+    /// For rows that have keys, which cannot be NULL.
+    Skipped,
+    Refused,
+    Null,
 }
 
 impl CsvFile {
-    pub fn open(open: impl Fn() -> io::Result<Text>, keys: &[String]) -> Result<Self> {
+    pub fn open(
+        open: impl Fn() -> io::Result<Text>,
+        keys: &[String],
+        blank_rows: BlankRows,
+    ) -> Result<Self> {
         let mut best = None;
         for delimiter in DELIMITERS {
             let mut records = Records::new(open()?, delimiter);
@@ -63,12 +77,20 @@ impl CsvFile {
             return Err(at_line(line, format!("the header has two columns named `{name}`")));
         }
         let is_padded = header.iter().skip(1).all(|name| name.starts_with(' ')) && header.len() > 1;
-        Ok(Self { records, names, is_padded })
+        records.gives_blank_rows = blank_rows != BlankRows::Skipped;
+        Ok(Self { records, names, is_padded, blank_rows })
     }
 
     /// The number of a row's first line, and a field for each name.
     pub fn next_row(&mut self) -> Result<Option<(u64, StringRecord)>> {
         let Some((line, mut row)) = self.records.next_text()? else { return Ok(None) };
+        if self.blank_rows == BlankRows::Refused && row.iter().all(|field| field.trim().is_empty())
+        {
+            return Err(at_line(
+                line,
+                "the row is empty in every field. Remove it, or to store it as a row of NULLs, declare any column with --schema",
+            ));
+        }
         if self.is_padded {
             row.trim();
             if row.iter().any(|field| field.starts_with('"')) {
@@ -80,9 +102,18 @@ impl CsvFile {
         }
         let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let is_unnamed = |place: usize| self.names.get(place).is_none_or(String::is_empty);
-        if row.len() < named
-            || row.iter().enumerate().any(|(place, field)| !field.is_empty() && is_unnamed(place))
-        {
+        let unnamed = (0..row.len().min(self.names.len()))
+            .find(|&place| is_unnamed(place) && !row[place].is_empty());
+        if let Some(place) = unnamed.filter(|&place| place < named) {
+            return Err(at_line(
+                line,
+                format!(
+                    "its field {} has a value, and no name in the header. Name that column, or remove it",
+                    place + 1
+                ),
+            ));
+        }
+        if row.len() < named || row.iter().skip(named).any(|field| !field.is_empty()) {
             let names = self.names.iter().filter(|name| !name.is_empty()).count();
             return Err(at_line(
                 line,
@@ -100,8 +131,10 @@ impl CsvFile {
     }
 }
 
-/// The records that are not blank.
+/// It skips blank lines.
 struct Records {
+    /// Whether it gives the records whose fields are all empty.
+    gives_blank_rows: bool,
     reader: csv::Reader<Unparsed>,
     delimiter: u8,
     lines_before: u64,
@@ -145,7 +178,13 @@ impl Records {
             .flexible(true)
             .delimiter(delimiter)
             .from_reader(text);
-        Self { reader, delimiter, lines_before: 0, fields: ByteRecord::new() }
+        Self {
+            gives_blank_rows: false,
+            reader,
+            delimiter,
+            lines_before: 0,
+            fields: ByteRecord::new(),
+        }
     }
 
     fn next(&mut self) -> Result<Option<Record>> {
@@ -170,7 +209,8 @@ impl Records {
             let line = self.lines_before + lines(gap) + 1;
             self.lines_before = line - 1 + lines(row);
             text.parsed += length;
-            if self.fields.iter().any(|field| !field.trim_ascii().is_empty()) {
+            let is_row = self.gives_blank_rows && (self.fields.len() > 1 || row.contains(&b'"'));
+            if is_row || self.fields.iter().any(|field| !field.trim_ascii().is_empty()) {
                 let is_well_quoted =
                     !row.contains(&b'"') || spells(row, &self.fields, self.delimiter);
                 return Ok(Some(Record { line, fields: self.fields.clone(), is_well_quoted }));

@@ -8,10 +8,11 @@ use arrow::ipc::reader::StreamReader;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use weir_engine::exec::{Context, Counter};
-use weir_engine::storage::{Listed, ReadableFile};
+use weir_engine::storage::{Listed, ReadableFile, shown};
 
+use weir_host::location::Root;
 use weir_host::source::StreamSource;
-use weir_planner::SourceFormat;
+use weir_planner::{SourceFormat, Vacuum};
 
 use crate::storage::{STANDARD_INPUT, Spot};
 use crate::{Error, Result, Session};
@@ -43,8 +44,32 @@ impl Listing {
         // A target records the locations of the files that it took, so each must have one spelling.
         let top = top.strip_prefix("s3a://").map_or(top.clone(), |rest| format!("s3://{rest}"));
         let mut files = session.context.storage.list(&top).map_err(refuse)?;
+        let inner_table = files.iter().find_map(|file| {
+            Some(top.len() + file.location[top.len()..].find("/_delta_log/")?)
+                .map(|end| file.location[..end].to_owned())
+        });
+        if let Some(table) = inner_table
+            .map_or_else(|| table_of_partition(&top, session), |table| Ok(Some(table)))?
+        {
+            let cause = format!(
+                "it has files of the Delta table {}, and only that table's log says which of their rows are live. Name the table, or a folder without it",
+                shown(&table)
+            );
+            return Err(Error::Source { location: location.into(), cause });
+        }
         files.retain(|file| !file.location[top.len()..].split('/').any(is_hidden));
         Ok(Some(Self { top, files }))
+    }
+
+    /// Refuses a source that lies where the VACUUM of the table at `root` deletes every file that is not its own.
+    pub fn check_outside(&self, root: &Root) -> Result<()> {
+        let is_inside = root.relative(&self.top).is_some_and(|path| Vacuum::may_take(path, &[]));
+        let cause = "it lies in the target's folder, where VACUUM deletes old files that are not the table's. Move it out, or start its name with an underscore";
+        if is_inside {
+            Err(Error::Source { location: shown(&self.top), cause: cause.into() })
+        } else {
+            Ok(())
+        }
     }
 
     pub fn is_folder(&self) -> bool {
@@ -67,8 +92,20 @@ impl Listing {
                 return Err(format!("{} and {location} differ in format", self.files[0].location));
             }
         }
-        found.ok_or_else(|| "it has no files".into())
+        found.ok_or_else(|| "it has no files. For a pipe, give - as the source".into())
     }
+}
+
+/// The location of the Delta table of which `folder` is a partition's folder, if it is one.
+pub fn table_of_partition(folder: &str, session: &Session) -> Result<Option<String>> {
+    let mut table = folder;
+    while let Some((parent, _)) =
+        table.rsplit_once('/').filter(|(parent, name)| name.contains('=') && !parent.is_empty())
+    {
+        table = parent;
+    }
+    let is_table = table != folder && Spot::find(table, &*session.context.storage)?.is_table;
+    Ok(is_table.then(|| table.into()))
 }
 
 /// What Spark skips, and what other programs write before they rename it.

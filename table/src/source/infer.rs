@@ -4,6 +4,8 @@
 use weir_engine::time::{Zone, parse_date, parse_timestamp};
 use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
 
+use weir_planner::FilesWith;
+
 use super::json::{self, Places};
 
 const MAX_DEPTH: usize = 50;
@@ -38,8 +40,9 @@ mod kind {
 pub struct Seen {
     known: Option<DataType>,
     uses: Uses,
-    /// For a column, the numbers of the files that have it.
-    pub files: Vec<usize>,
+    /// The numbers of the files that have it, and of those in which it has fields.
+    files: Vec<usize>,
+    files_with_fields: Vec<usize>,
     kinds: u16,
     is_json_number: bool,
     whole_digits: usize,
@@ -54,9 +57,14 @@ pub struct Seen {
     parts: Option<Box<Seen>>,
 }
 
-/// How many fields a source's JSON has that neither the table nor `--schema` has.
+/// Where the survey of a source stands.
 #[derive(Default)]
-pub struct NewFields(usize);
+pub struct Surveying {
+    /// The number of the file that is being read.
+    pub file: usize,
+    /// How many fields the JSON has had that neither the table nor `--schema` has.
+    new_fields: usize,
+}
 
 /// The paths, under one value, of those that order events and of those that are keys.
 #[derive(Debug, Clone, Default)]
@@ -141,6 +149,25 @@ impl Seen {
         self
     }
 
+    /// Adds the files that have each of its fields, at any depth. `path` and `files` are its own. A file in
+    /// which it is always NULL lacks none of them.
+    pub fn add_presence(&self, path: &[String], files: &[usize], presence: &mut FilesWith) {
+        if let Some(elements) = &self.parts {
+            return elements.add_presence(path, files, presence);
+        }
+        let is_null_in =
+            |file: &usize| !path.is_empty() && self.files_with_fields.binary_search(file).is_err();
+        for (name, field) in &self.fields {
+            let has = |file: &&usize| is_null_in(file) || field.files.binary_search(file).is_ok();
+            let (path, files) = (
+                [path, &[name_key(name)]].concat(),
+                Vec::from_iter(files.iter().filter(has).copied()),
+            );
+            field.add_presence(&path, &files, presence);
+            presence.insert(path, files);
+        }
+    }
+
     pub fn find(&self, name: &str) -> Option<&(String, Self)> {
         Some(&self.fields[self.places.get(name)?])
     }
@@ -150,9 +177,9 @@ impl Seen {
         self.known.as_ref().is_some_and(DataType::is_atomic)
     }
 
-    pub fn note_csv(&mut self, text: &str, new_fields: &mut NewFields) -> Result<(), String> {
+    pub fn note_csv(&mut self, text: &str, surveying: &mut Surveying) -> Result<(), String> {
         match &self.known {
-            Some(_) => self.note_json(text, 0, new_fields),
+            Some(_) => self.note_json(text, 0, surveying),
             None => {
                 self.note_text(text);
                 Ok(())
@@ -165,27 +192,27 @@ impl Seen {
         &mut self,
         name: &str,
         known: impl FnOnce(&str) -> Option<&'a (String, Self)>,
-        new_fields: &mut NewFields,
+        surveying: &mut Surveying,
     ) -> Result<&mut Self, String> {
         let field = self.field(name, |name| {
             known(name).or_else(|| {
-                new_fields.0 += 1;
+                surveying.new_fields += 1;
                 None
             })
         });
-        if new_fields.0 > MAX_NEW_FIELDS {
+        if surveying.new_fields > MAX_NEW_FIELDS {
             return Err(format!(
                 "`{name}` takes the source past {MAX_NEW_FIELDS} fields. If an object's keys are data, declare it with --schema, as in 'tags map<string, string>'"
             ));
         }
-        Ok(field)
+        Ok(field.in_file(surveying.file))
     }
 
     pub fn note_json(
         &mut self,
         text: &str,
         depth: usize,
-        new_fields: &mut NewFields,
+        surveying: &mut Surveying,
     ) -> Result<(), String> {
         match text.as_bytes().first() {
             _ if self.is_settled() => {}
@@ -195,15 +222,18 @@ impl Seen {
             Some(b'n') | None => {}
             Some(b'{') => {
                 self.kinds |= kind::OBJECT;
+                if self.files_with_fields.last() != Some(&surveying.file) {
+                    self.files_with_fields.push(surveying.file);
+                }
                 for (name, value) in json::members(text)?.0 {
                     match (&self.known, &mut self.parts) {
                         (Some(DataType::Map(..)), Some(values)) => {
-                            values.note_json(value, depth + 1, new_fields)?
+                            values.note_json(value, depth + 1, surveying)?
                         }
-                        _ => self.member(&name, |_| None, new_fields)?.note_json(
+                        _ => self.member(&name, |_| None, surveying)?.note_json(
                             value,
                             depth + 1,
-                            new_fields,
+                            surveying,
                         )?,
                     }
                 }
@@ -213,7 +243,7 @@ impl Seen {
                 let parts = self.parts.get_or_insert_default();
                 json::elements(text)?
                     .into_iter()
-                    .try_for_each(|element| parts.note_json(element, depth + 1, new_fields))?;
+                    .try_for_each(|element| parts.note_json(element, depth + 1, surveying))?;
             }
             // As text, digits would be in the wrong order.
             Some(b'"') if self.uses.orders() => self.note_text(&json::unquoted(text)?),

@@ -9,7 +9,6 @@ mod landing;
 mod text;
 mod values;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use weir_engine::FileRole;
@@ -19,12 +18,12 @@ use weir_engine::types::{Field, name_key};
 use weir_host::ahead::prefetching;
 use weir_host::location::Root;
 use weir_host::source::{ParquetSource, RowSource};
-use weir_planner::autocdc::{Arguments, Existing, Presence};
-use weir_planner::{Request, Schema, SourceFormat, TableSchema, WriteRequest};
+use weir_planner::autocdc::{Arguments, Existing};
+use weir_planner::{FilesWith, Presence, Request, Schema, SourceFormat, TableSchema, WriteRequest};
 
 use crate::table::parquet_file;
 use crate::{AsOf, Error, Result, Session, Table};
-pub use files::Listing;
+pub use files::{Listing, table_of_partition};
 pub use keys::{ListedKeys, read_keys};
 use text::TextFiles;
 use values::Syntax;
@@ -77,7 +76,12 @@ impl Hints {
     pub fn of_rows(write: &WriteRequest, table: Vec<Field>, request: &Request) -> Result<Self> {
         let declared = write.schema.as_deref().map(Schema::of_ddl).transpose()?;
         let declared = declared.unwrap_or_default().fields();
-        Ok(Self { format: write.source_format, declared, ..Self::of_columns(table, request)? })
+        // Numbers that are to be cast are read as they are written.
+        let known = table
+            .into_iter()
+            .filter(|field| !(write.cast && field.data_type.is_numeric()))
+            .collect();
+        Ok(Self { format: write.source_format, declared, ..Self::of_columns(known, request)? })
     }
 
     fn of_columns(known: Vec<Field>, request: &Request) -> Result<Self> {
@@ -149,7 +153,7 @@ pub fn open_parquet(
     let places: json::Places = declared.iter().map(|field| &field.name).collect();
     let locations = files.iter().map(|file| &file.location).collect();
     let storage = session.context.storage.clone();
-    let mut files_with = HashMap::<_, Vec<_>>::new();
+    let mut files_with = FilesWith::new();
     for location in prefetching(locations, storage, |location| vec![location.to_string()]) {
         let (mut own, file) = parquet_file(location, &session.context)?;
         own.fields.iter_mut().for_each(|field| {
@@ -159,9 +163,7 @@ pub fn open_parquet(
             location: location.clone(),
             cause: format!("it disagrees with the files before it: {error}"),
         })?;
-        for field in &own.fields {
-            files_with.entry(name_key(&field.name)).or_default().push(listed.len());
-        }
+        note_fields(&own.fields, &[], listed.len(), &mut files_with);
         listed.push(file);
     }
     Ok(ParquetSource {
@@ -172,12 +174,18 @@ pub fn open_parquet(
     })
 }
 
+/// Notes that the file with this number has `fields`, which lie under `path`, and all of theirs.
+fn note_fields(fields: &[Field], path: &[String], file: usize, files_with: &mut FilesWith) {
+    for field in fields {
+        let path = [path, &[name_key(&field.name)]].concat();
+        note_fields(field.data_type.inner_fields(), &path, file, files_with);
+        files_with.entry(path).or_default().push(file);
+    }
+}
+
 /// A declared column is NULL in the files that lack it, by the user's own word.
-fn presence(
-    files: &[Listed],
-    mut files_with: HashMap<String, Vec<usize>>,
-    declared: &[Field],
-) -> Presence {
-    declared.iter().for_each(|field| _ = files_with.remove(&name_key(&field.name)));
+fn presence(files: &[Listed], mut files_with: FilesWith, declared: &[Field]) -> Presence {
+    let declared: json::Places = declared.iter().map(|field| &field.name).collect();
+    files_with.retain(|path, _| declared.get(&path[0]).is_none());
     Presence { locations: files.iter().map(|file| shown(&file.location)).collect(), files_with }
 }

@@ -1,6 +1,6 @@
 //! CSV and JSON Lines as a source. One pass finds the columns and their types; a second gives rows.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::{BufRead, Read};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,18 +10,18 @@ use weir_engine::exec::{Context, Feed, Source, Step};
 use weir_engine::scan::ScanColumn;
 use weir_engine::storage::Listed;
 use weir_engine::time::Zone;
-use weir_engine::types::{DataType, Field, name_key};
+use weir_engine::types::{DataType, Field};
 use weir_engine::{Error, FileRole, Result};
 use weir_host::location::spark_uri;
 use weir_host::source::{RowSource, scan_batch};
+use weir_planner::Presence;
 use weir_planner::actions::Add;
-use weir_planner::autocdc::Presence;
-use weir_planner::{DataFile, FileSplit, Plan, TableSchema};
+use weir_planner::{DataFile, FileSplit, FilesWith, Plan, TableSchema};
 
 use super::Hints;
-use super::csv::CsvFile;
+use super::csv::{BlankRows, CsvFile};
 use super::files::{Text, open_text};
-use super::infer::{NewFields, Seen, Uses};
+use super::infer::{Seen, Surveying, Uses};
 use super::json::{self, Places};
 use super::values::{Converter, Misfit, Syntax, members};
 use crate::Session;
@@ -37,11 +37,19 @@ pub struct TextFiles {
     files: Vec<Listed>,
     schema: TableSchema,
     presence: Presence,
-    syntax: Syntax,
-    keys: Vec<String>,
+    dialect: Dialect,
     columns: Seen,
     declared: Places,
     zone: Zone,
+}
+
+/// How the files are cut into rows.
+#[derive(Clone)]
+struct Dialect {
+    syntax: Syntax,
+    /// The names that tell a CSV file's header from a title above it.
+    keys: Vec<String>,
+    blank_rows: BlankRows,
 }
 
 pub fn at_line(line: u64, cause: impl Display) -> Error {
@@ -58,12 +66,16 @@ impl TextFiles {
         let Hints { keys, ordering, identifying, declared, known, zone, .. } = hints;
         let types = Seen::of(&DataType::Struct(known.iter().chain(declared).cloned().collect()));
         let uses = Uses { ordering: ordering.clone(), identifying: identifying.clone() };
+        let blank_rows = match (keys.is_empty(), declared.is_empty()) {
+            (false, _) => BlankRows::Skipped,
+            (true, true) => BlankRows::Refused,
+            (true, false) => BlankRows::Null,
+        };
         let mut text = Self {
             files,
             schema: TableSchema::of_fields(Vec::new()),
             presence: Presence::default(),
-            syntax,
-            keys: keys.clone(),
+            dialect: Dialect { syntax, keys: keys.clone(), blank_rows },
             columns: Seen::row(uses),
             declared: declared.iter().map(|field| &field.name).collect(),
             zone: zone.clone(),
@@ -71,20 +83,13 @@ impl TextFiles {
         let expect = |columns: &mut Seen, fields: &[Field]| {
             fields.iter().for_each(|field| _ = columns.field(&field.name, |name| types.find(name)))
         };
-        let mut new_fields = NewFields::default();
+        let mut surveying = Surveying::default();
         for (number, Listed { location, .. }) in text.files.iter().enumerate() {
-            let noted = Rows::open(location, syntax, &text.keys, &session.context, false).and_then(
-                |rows| {
-                    rows.note(
-                        number,
-                        &mut text.columns,
-                        &mut new_fields,
-                        &types,
-                        declared,
-                        &session.context,
-                    )
-                },
-            );
+            surveying.file = number;
+            let noted =
+                Rows::open(location, &text.dialect, &session.context, false).and_then(|rows| {
+                    rows.note(&mut text.columns, &mut surveying, &types, declared, &session.context)
+                });
             noted.map_err(|error| error.in_file(FileRole::Source, location))?;
         }
         // A CSV file's header says which columns it has, but a line of JSON may leave out its NULLs.
@@ -98,7 +103,9 @@ impl TextFiles {
                 .in_file(FileRole::Source, &text.files[0].location));
         }
         text.schema = TableSchema::of_fields(text.fields());
-        text.presence = super::presence(&text.files, text.files_with(), declared);
+        let mut files_with = FilesWith::new();
+        text.columns.add_presence(&[], &Vec::from_iter(0..text.files.len()), &mut files_with);
+        text.presence = super::presence(&text.files, files_with, declared);
         Ok(text)
     }
 
@@ -109,12 +116,6 @@ impl TextFiles {
             fields.sort_by_key(|field| self.declared.get(&field.name));
         }
         fields
-    }
-
-    /// By each column's name in lower case, the numbers of the files that have it.
-    fn files_with(&self) -> HashMap<String, Vec<usize>> {
-        let files = |name: &str| Some((name_key(name), self.columns.find(name)?.1.files.clone()));
-        self.columns.fields().iter().filter_map(|field| files(&field.name)).collect()
     }
 
     /// Fails if the plan reads a column whose type the text leaves in doubt.
@@ -148,8 +149,7 @@ impl TextFiles {
         };
         let leaves: usize = fields.iter().map(|field| leaf_count(&field.data_type)).sum();
         Ok(Reading {
-            syntax: self.syntax,
-            keys: self.keys.clone(),
+            dialect: self.dialect.clone(),
             columns: columns.into(),
             converters: fields.iter().map(converter).collect(),
             batch_rows: (BATCH_CELLS / leaves.max(1)).clamp(1, context.batch_rows),
@@ -208,25 +208,24 @@ enum Rows {
 impl Rows {
     fn open(
         location: &str,
-        syntax: Syntax,
-        keys: &[String],
+        dialect: &Dialect,
         context: &Arc<Context>,
         counted: bool,
     ) -> Result<Self> {
-        Ok(match syntax {
+        Ok(match dialect.syntax {
             Syntax::Csv => {
-                Self::Csv(CsvFile::open(|| open_text(location, context, counted), keys)?.into())
+                let text = || open_text(location, context, counted);
+                Self::Csv(CsvFile::open(text, &dialect.keys, dialect.blank_rows)?.into())
             }
             Syntax::Json => Self::Json(open_text(location, context, counted)?, 0),
         })
     }
 
-    /// Adds the columns of the file with this number to `columns`. A new one starts as `types` has it.
+    /// Adds the columns of the file to `columns`. A new one starts as `types` has it.
     fn note(
         self,
-        number: usize,
         columns: &mut Seen,
-        new_fields: &mut NewFields,
+        surveying: &mut Surveying,
         types: &Seen,
         declared: &[Field],
         context: &Context,
@@ -243,10 +242,7 @@ impl Rows {
                         .0
                         .iter()
                         .try_for_each(|(name, value)| {
-                            columns
-                                .member(name, known, new_fields)?
-                                .in_file(number)
-                                .note_json(value, 0, new_fields)
+                            columns.member(name, known, surveying)?.note_json(value, 0, surveying)
                         })
                         .map_err(|cause| at_line(line, cause))?;
                 }
@@ -264,7 +260,8 @@ impl Rows {
                 }
                 let mut open: Vec<_> = file.names.iter().cloned().zip(0..).collect();
                 open.retain(|(name, _)| {
-                    !name.is_empty() && !columns.field(name, known).in_file(number).is_settled()
+                    !name.is_empty()
+                        && !columns.field(name, known).in_file(surveying.file).is_settled()
                 });
                 while !open.is_empty()
                     && let Some((line, row)) = file.next_row()?
@@ -273,7 +270,7 @@ impl Rows {
                     for (name, place) in open.iter().filter(|(_, place)| !row[*place].is_empty()) {
                         columns
                             .field(name, known)
-                            .note_csv(&row[*place], new_fields)
+                            .note_csv(&row[*place], surveying)
                             .map_err(|cause| at_line(line, format!("column `{name}`: {cause}")))?;
                     }
                 }
@@ -395,8 +392,7 @@ fn next_line(text: &mut Text, line: &mut u64) -> Result<Option<String>> {
 }
 
 struct Reading {
-    syntax: Syntax,
-    keys: Vec<String>,
+    dialect: Dialect,
     columns: Vec<ScanColumn>,
     /// Those of the scan's columns that are in the text, and a converter for each.
     fields: Arc<[Field]>,
@@ -425,10 +421,9 @@ impl SharedFile {
     fn next_batch(&self, reading: &Reading) -> Result<Step> {
         let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut rows, first) = match std::mem::replace(&mut *progress, Progress::Ended) {
-            Progress::Unopened => (
-                Rows::open(&self.location, reading.syntax, &reading.keys, &reading.context, true)?,
-                0,
-            ),
+            Progress::Unopened => {
+                (Rows::open(&self.location, &reading.dialect, &reading.context, true)?, 0)
+            }
             Progress::Open(rows, taken) => (rows, taken),
             Progress::Ended => return Ok(Step::Done),
         };

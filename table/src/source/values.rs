@@ -122,7 +122,15 @@ impl Converter {
                 self.damage(text.trim(), to).or(values.is_null(row).then_some("is not a value of"))
             {
                 let shown: String = text.chars().take(SHOWN_CHARACTERS).collect();
-                return Err(at(row)(format!("'{shown}' {fault} the type {to}{}", spelling(to))));
+                let remedy = if self.is_declared {
+                    ""
+                } else {
+                    ". To read the column as another type, give that with --schema"
+                };
+                return Err(at(row)(format!(
+                    "'{shown}' {fault} the type {to}{}{remedy}",
+                    spelling(to)
+                )));
             }
         }
         Ok(values)

@@ -31,6 +31,7 @@ pub(super) fn plan(
         }
         None => (source::open(&batch.source, &hints, &session)?, None),
         Some(mut listing) => {
+            listing.check_outside(&root)?;
             let none = BTreeMap::new();
             let earlier = existing.as_ref().map_or(&none, |existing| &existing.manifest.taken);
             let taken = (arguments.new_files || listing.is_folder())

@@ -31,6 +31,11 @@ pub(super) fn plan(
     if spot.is_table {
         return Ok(Planned::Idle("the folder is a Delta table already"));
     }
+    if let Some(table) = crate::source::table_of_partition(&spot.location, &session)? {
+        return Err(Error::Options(format!(
+            "{location} cannot be converted: it is a partition of the Delta table {table}"
+        )));
+    }
     let root = Root::new(&spot.location);
     let listed = data_files(&root, &session)
         .map_err(|cause| Error::Options(format!("{location} cannot be converted: {cause}")))?;

@@ -45,7 +45,7 @@ pub(super) fn plan(
     };
     let overwritten = table.as_ref().filter(|_| options.mode == Some(WriteMode::Overwrite));
     let files = overwritten.map(|table| table.files(true)).transpose()?.unwrap_or_default();
-    let plan =
-        Insert::new(request, options, source.schema(), (state, files), root.as_str())?.job()?;
+    let plan = Insert::new(request, options, source.schema(), (state, files), root.as_str())?
+        .job(&source.presence())?;
     Ok(Job::new(plan, Some(source), request, session).creating(root, tip.unwrap_or_default()))
 }

@@ -11,6 +11,9 @@ pub(super) fn find(location: &str, session: &Session) -> Result<(Root, Option<Ta
     let storage = &*session.context.storage;
     let spot = Spot::find(location, storage)?;
     let root = Root::new(&spot.location);
+    if !spot.is_table && spot.lack_of_file(storage).is_none() {
+        return Err(Error::Options(format!("{location} is a file, and a table is a folder")));
+    }
     let table = match Table::at(location, spot, AsOf::Latest, session) {
         Err(Error::NotATable { .. }) => match vacancy::check(&root, storage) {
             Ok(()) => return Ok((root, None)),
@@ -19,7 +22,6 @@ pub(super) fn find(location: &str, session: &Session) -> Result<(Root, Option<Ta
         },
         table => table?,
     };
-    table.delta()?;
     Ok((root, Some(table)))
 }
 

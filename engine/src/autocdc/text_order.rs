@@ -1,0 +1,141 @@
+//! Tells when the order of two sequences as text is not the order of what they spell.
+
+use std::cmp::Ordering;
+
+use crate::time::{Zone, parse_timestamp};
+
+/// Whether `first`, which sorts before `second` as text, spells the later number, time or position.
+pub fn means_later(first: &[u8], second: &[u8]) -> bool {
+    let (Ok(first), Ok(second)) = (str::from_utf8(first), str::from_utf8(second)) else {
+        return false;
+    };
+    let (first, second) = (first.trim(), second.trim());
+    let readings = [as_numbers, as_times, as_local_dates, as_log_positions, as_numbered_parts];
+    readings.iter().find_map(|compare| compare(first, second)).is_some_and(Ordering::is_gt)
+}
+
+fn as_numbers(first: &str, second: &str) -> Option<Ordering> {
+    fn parts(text: &str) -> Option<(bool, (usize, &str), &str)> {
+        let digits = text.trim_start_matches(['-', '+']);
+        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));
+        let parts = (text.starts_with('-'), magnitude(whole), fraction.trim_end_matches('0'));
+        (is_digits(whole) && is_digits(fraction)).then_some(parts)
+    }
+    let (first, second) = (parts(first)?, parts(second)?);
+    Some(match (first.0, second.0) {
+        (false, false) => first.cmp(&second),
+        _ => second.cmp(&first),
+    })
+}
+
+/// Offsets, fractions of other lengths and unpadded hours all disturb the order of text.
+fn as_times(first: &str, second: &str) -> Option<Ordering> {
+    Some(parse_timestamp(first, &Zone::utc())?.cmp(&parse_timestamp(second, &Zone::utc())?))
+}
+
+/// Dates that end with the year. The first is later if it is so with the day first, or with the month first.
+fn as_local_dates(first: &str, second: &str) -> Option<Ordering> {
+    fn parts(text: &str) -> Option<[u32; 3]> {
+        let date: Vec<_> = text.split(' ').next()?.split(['/', '.', '-']).collect();
+        let [a, b, year] = date[..] else { return None };
+        let parts = [year.parse().ok()?, a.parse().ok()?, b.parse().ok()?];
+        (a.len() <= 2 && b.len() <= 2 && year.len() == 4).then_some(parts)
+    }
+    let (first, second) = (parts(first)?, parts(second)?);
+    let order = |month: usize, day: usize| {
+        let [a, b] = [first, second].map(|date| (date[0], date[month], date[day]));
+        (a.1 <= 12 && b.1 <= 12).then(|| a.cmp(&b))
+    };
+    // On one day, the time decides.
+    order(1, 2).max(order(2, 1)).filter(|order| order.is_ne())
+}
+
+/// PostgreSQL's, such as `0/16B3748`.
+fn as_log_positions(first: &str, second: &str) -> Option<Ordering> {
+    let parts = |text: &str| {
+        let (high, low) = text.split_once('/')?;
+        u64::from_str_radix(high, 16).ok().zip(u64::from_str_radix(low, 16).ok())
+    };
+    Some(parts(first)?.cmp(&parts(second)?))
+}
+
+/// Such as `binlog.7:999`: the first parts that differ are both numbers, after the same text. Codes of
+/// one length, such as hexadecimal ones, mix digits with letters, and their order as text is right.
+fn as_numbered_parts(first: &str, second: &str) -> Option<Ordering> {
+    let is_code = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if first.len() == second.len() && is_code(first) && is_code(second) {
+        return None;
+    }
+    fn parts(text: &str) -> impl Iterator<Item = &str> {
+        text.split(|letter: char| !letter.is_ascii_alphanumeric())
+    }
+    let (a, b) = parts(first).zip(parts(second)).find(|(a, b)| a != b)?;
+    let [a_digits, b_digits] =
+        [a, b].map(|part| part.trim_start_matches(|letter: char| letter.is_ascii_alphabetic()));
+    let has_one_stem = a[..a.len() - a_digits.len()] == b[..b.len() - b_digits.len()];
+    (has_one_stem && is_digits(a_digits) && is_digits(b_digits))
+        .then(|| magnitude(a_digits).cmp(&magnitude(b_digits)))
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// What orders whole numbers of any length.
+fn magnitude(digits: &str) -> (usize, &str) {
+    let digits = digits.trim_start_matches('0');
+    (digits.len(), digits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn check(pairs: &[[&str; 2]], is_misordered: bool) {
+        for [first, second] in pairs {
+            assert!(first < second, "{first} sorts after {second}");
+            assert_eq!(
+                means_later(first.as_bytes(), second.as_bytes()),
+                is_misordered,
+                "{first}, {second}"
+            );
+        }
+    }
+
+    #[test]
+    fn text_that_spells_another_order_is_found() {
+        let pairs = [
+            ["1000", "999"],
+            ["-1", "-2"],
+            ["10.5", "9.75"],
+            ["2026-01-01T09:00:00Z", "2026-01-01T10:00:00+02:00"],
+            ["2026-01-01T09:00:00.5Z", "2026-01-01T09:00:00Z"],
+            ["2026-01-01 10:00:00", "2026-01-01 9:00:00"],
+            ["01/01/2026", "12/31/2025"],
+            ["01.02.2026", "31.01.2026"],
+            ["0/10000000", "0/FFFFFF8"],
+            ["bin.1:1000", "bin.1:999"],
+            ["v10", "v9"],
+        ];
+        check(&pairs, true);
+    }
+
+    #[test]
+    fn text_that_spells_its_own_order_passes() {
+        let pairs = [
+            ["0999", "1000"],
+            ["-5", "3"],
+            ["1.10", "1.9"],
+            ["2026-01-01T09:00:00Z", "2026-01-02T08:00:00Z"],
+            ["01/31/2026", "02/01/2026"],
+            ["0/16B3748", "0/16B37A0"],
+            ["mysql-bin.000009:0900", "mysql-bin.000010:0004"],
+            ["00000025:00000d98:0002", "00000025:00000da0:0001"],
+            ["10A9", "9A10"],
+            ["018f3c2e-9a10-7b00", "018f3c2e-a009-7001"],
+            ["apple", "pear"],
+        ];
+        check(&pairs, false);
+    }
+}
