@@ -44,3 +44,13 @@ fn a_folder_that_is_more_than_parquet_files_is_refused() {
         desk.refuses("convert", &[cause]);
     }
 }
+
+#[test]
+fn a_conversion_that_was_killed_can_be_run_again() {
+    let desk = Desk::new();
+    desk.write("id\n1\n", "");
+    std::fs::remove_dir_all(desk.table().join("_delta_log")).unwrap();
+    desk.put("t/_delta_log/weir-draft-Ab12Cd", "{");
+    assert_eq!(desk.json("convert")["version"], 0);
+    assert_eq!(desk.rows(""), ["1"]);
+}

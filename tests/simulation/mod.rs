@@ -25,6 +25,7 @@ use scenario::{Job, Scenario};
 use store::Process;
 use world::World;
 
+const SHOWN_FAILURES: usize = 5;
 const USUAL_SEEDS: Range<u64> = 0..300;
 
 /// Returns what happened, in order, or the first broken promise with that story.
@@ -103,10 +104,9 @@ fn no_commit_and_no_retained_file_is_lost() {
         first.parse().unwrap()..end.parse().unwrap()
     });
     let folder = table_folder();
-    for seed in seeds {
-        let outcome = simulate(seed, &folder);
-        assert!(outcome.is_ok(), "seed {seed}: {}", outcome.unwrap_err());
-    }
+    let failure = |seed| Some(format!("seed {seed}: {}", simulate(seed, &folder).err()?));
+    let failures = Vec::from_iter(seeds.filter_map(failure).take(SHOWN_FAILURES));
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
 
 #[test]

@@ -195,9 +195,14 @@ impl Scenario {
 
     /// Whether a job may fail in this way although its storage did not.
     pub fn explains(&self, job: &Job, error: &Error) -> bool {
-        let is_out_of_reach = ["VERSION_NOT_FOUND", "RETENTION_DURATION", "cannot be restored"]
-            .iter()
-            .any(|cause| error.to_string().contains(cause));
+        let is_out_of_reach = [
+            "VERSION_NOT_FOUND",
+            "RETENTION_DURATION",
+            "cannot be restored",
+            "If VACUUM removed it",
+        ]
+        .iter()
+        .any(|cause| error.to_string().contains(cause));
         match self.start {
             _ if matches!(job, Job::Restore { .. }) && is_out_of_reach => true,
             Start::Rows(Spelling::Mount) => matches!(error, Error::Unproved { .. }),

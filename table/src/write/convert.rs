@@ -9,10 +9,11 @@ use weir_planner::{Convert, ConvertRequest, Request};
 
 use super::Planned;
 use super::drafts::Drafts;
+use super::guard::is_probe;
 use super::job::Job;
 use crate::source::open_parquet;
 use crate::storage::Spot;
-use crate::{Error, Result, Session};
+use crate::{AsOf, Error, Result, Session, Table};
 
 /// The marks of formats whose own log says which files count. Their folders can hold dead rows.
 const OTHER_FORMATS: [(&str, &str); 3] = [
@@ -28,8 +29,14 @@ pub(super) fn plan(
     session: Session,
 ) -> Result<Planned> {
     let spot = Spot::find(location, &*session.context.storage)?;
-    if spot.is_table {
-        return Ok(Planned::Idle("the folder is a Delta table already"));
+    // A conversion that was killed can leave a log that has no commit.
+    let is_table = || match Table::open(location, AsOf::Latest, &session) {
+        Err(Error::NotATable { .. }) => Ok(false),
+        table => table.map(|table| table.version().is_some()),
+    };
+    let idle = Planned::Idle("the folder is a Delta table already");
+    if spot.is_table && is_table()? {
+        return Ok(idle);
     }
     if let Some(table) = crate::source::table_of_partition(&spot.location, &session)? {
         return Err(Error::Options(format!(
@@ -37,8 +44,14 @@ pub(super) fn plan(
         )));
     }
     let root = Root::new(&spot.location);
-    let listed = data_files(&root, &session)
-        .map_err(|cause| Error::Options(format!("{location} cannot be converted: {cause}")))?;
+    let listed = match data_files(&root, &session) {
+        Ok(listed) => listed,
+        // A rival may have converted it meanwhile.
+        Err(_) if is_table().unwrap_or(false) => return Ok(idle),
+        Err(cause) => {
+            return Err(Error::Options(format!("{location} cannot be converted: {cause}")));
+        }
+    };
     let mut source = open_parquet(&listed, &[], &session)?;
     for (file, listed) in source.files.iter_mut().zip(&listed) {
         file.add.path = root.relative(&listed.location).unwrap_or_default().into();
@@ -64,7 +77,7 @@ fn data_files(root: &Root, session: &Session) -> Result<Vec<Listed>, String> {
                 || (name.starts_with('_') && !name.contains('='))
         })
     };
-    for file in &tree.files {
+    for file in tree.files.iter().filter(|file| !is_draft(file.name()) && !is_probe(file.name())) {
         let steps = steps(&file.location);
         let format =
             OTHER_FORMATS.iter().find(|(mark, _)| steps[0] == *mark).map(|(_, format)| *format);
