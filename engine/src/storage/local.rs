@@ -2,6 +2,7 @@
 
 use std::fs::{File, Metadata, Permissions};
 use std::io::{self, Write};
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -56,13 +57,13 @@ impl Storage for LocalStorage {
             Err(error) if error.kind() == io::ErrorKind::NotFound => start(),
             draft => draft,
         }?;
-        Ok(Box::new(LocalWriter { draft, path, replaces: false }))
+        Ok(Box::new(LocalWriter { draft, path, replaces: false, unstarted: 0..0 }))
     }
 
     fn replace(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
         let path = std::path::absolute(location)?;
         let draft = draft_beside(&path, HIDDEN_DRAFT_PREFIX)?;
-        Ok(Box::new(LocalWriter { draft, path, replaces: true }))
+        Ok(Box::new(LocalWriter { draft, path, replaces: true, unstarted: 0..0 }))
     }
 
     fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
@@ -200,15 +201,33 @@ impl PendingRead for LocalRead {
     }
 }
 
+/// The disk stores a file in steps of this size while it is written, so that finishing it waits for little.
+const WRITE_BACK_BYTES: u64 = 2 << 20;
+
 struct LocalWriter {
     draft: NamedTempFile,
     path: PathBuf,
     replaces: bool,
+    /// The bytes that the disk has not been asked to store yet.
+    unstarted: Range<u64>,
 }
 
 impl Write for LocalWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.draft.as_file_mut().write(bytes)
+        let written = self.draft.as_file_mut().write(bytes)?;
+        self.unstarted.end += written as u64;
+        let Range { start, end } = self.unstarted;
+        if end - start >= WRITE_BACK_BYTES {
+            // On Linux this starts to store dirty pages, and keeps them cached. It is only advice.
+            let _ = rustix::fs::fadvise(
+                self.draft.as_file(),
+                start,
+                NonZeroU64::new(end - start),
+                rustix::fs::Advice::DontNeed,
+            );
+            self.unstarted.start = end;
+        }
+        Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
