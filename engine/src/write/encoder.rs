@@ -16,6 +16,9 @@ use super::stock::{StockEncoder, StockFactory};
 use super::{Codec, ColumnStatistics, schema};
 use crate::Result;
 
+/// A column whose dictionary was of no use is plain for this many more row groups.
+const GROUPS_BETWEEN_TRIES: u8 = 3;
+
 pub struct GroupEncoder {
     schema: SchemaRef,
     stored: SchemaDescriptor,
@@ -24,6 +27,8 @@ pub struct GroupEncoder {
     /// One for each column of `schema`.
     columns: Vec<Column>,
     stock: StockFactory,
+    /// For each leaf, how many more row groups are plain without trying a dictionary.
+    plain_groups: Vec<u8>,
     /// Empty when no row group is in progress.
     leaves: Vec<LeafEncoder>,
 }
@@ -58,7 +63,8 @@ impl GroupEncoder {
             .unzip();
         let stock = StockFactory::new(Arc::new(Schema::new(fields)), schema::root(types)?, codec)?;
         let limits = Limits::DEFAULT;
-        Ok(Self { schema, stored, codec, limits, columns, stock, leaves: Vec::new() })
+        let plain_groups = vec![0; stored.num_columns()];
+        Ok(Self { plain_groups, schema, stored, codec, limits, columns, stock, leaves: Vec::new() })
     }
 
     #[cfg(test)]
@@ -97,7 +103,9 @@ impl GroupEncoder {
             self.leaves.extend(match self.columns[self.stored.get_column_root_idx(leaf)] {
                 Column::Flat { kind, .. } => {
                     let flat = FlatEncoder::new(kind, descriptor.clone(), self.codec, self.limits);
-                    Some(LeafEncoder::Flat(flat.into()))
+                    let is_plain = self.plain_groups[leaf] > 0;
+                    self.plain_groups[leaf] -= u8::from(is_plain);
+                    Some(LeafEncoder::Flat(if is_plain { flat.plain() } else { flat }.into()))
                 }
                 Column::Stock => stock.next().map(|encoder| LeafEncoder::Stock(encoder.into())),
             });
@@ -140,6 +148,11 @@ impl GroupEncoder {
 
     /// Ends the row group, and returns its leaves in the schema's order.
     pub fn take_leaves(&mut self) -> impl Iterator<Item = LeafEncoder> {
+        for (leaf, plain_groups) in self.leaves.iter().zip(&mut self.plain_groups) {
+            if matches!(leaf, LeafEncoder::Flat(encoder) if encoder.has_rejected_dictionary()) {
+                *plain_groups = GROUPS_BETWEEN_TRIES;
+            }
+        }
         self.leaves.drain(..)
     }
 }

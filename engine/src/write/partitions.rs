@@ -1,6 +1,8 @@
 //! Groups a batch's rows by the file that they belong in.
 
-use arrow::array::{ArrayRef, UInt32Array};
+use std::hash::Hash;
+
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::partition;
 use arrow::row::{RowConverter, SortField};
 use foldhash::HashMap;
@@ -8,6 +10,7 @@ use foldhash::HashMap;
 use super::Layout;
 use crate::Result;
 use crate::batch::keys;
+use crate::kernels::MAX_INLINE_STRING;
 
 /// A batch with no more runs than this is grouped run by run, without hashing each row.
 const FEW_RUNS: usize = 32;
@@ -90,6 +93,16 @@ fn equal_rows(columns: &[ArrayRef]) -> Result<Vec<Vec<u32>>> {
     if varying.is_empty() {
         return Ok(Vec::new());
     }
+    if let [column] = &varying[..]
+        && let Some(strings) = column.as_binary_view_opt()
+        && strings.lengths().all(|length| length as usize <= MAX_INLINE_STRING)
+    {
+        // A short string's view is its value. No view is all ones.
+        let views = strings.views().iter().enumerate();
+        return Ok(sets_of(
+            views.map(|(row, &view)| if strings.is_null(row) { u128::MAX } else { view }),
+        ));
+    }
     let runs = partition(&varying)?;
     match runs.len() {
         0 | 1 => return Ok(Vec::new()),
@@ -102,13 +115,21 @@ fn equal_rows(columns: &[ArrayRef]) -> Result<Vec<Vec<u32>>> {
     // Unlike `keys::encode`, this keeps the two zeros apart, which are different partitions.
     let types = varying.iter().map(|column| SortField::new(column.data_type().clone()));
     let encoded = RowConverter::new(types.collect())?.convert_columns(&varying)?;
-    let (mut places, mut sets) = (HashMap::<&[u8], usize>::default(), Vec::<Vec<u32>>::new());
-    for (value, row) in encoded.iter().zip(0..) {
-        let place = *places.entry(value.data()).or_insert(sets.len());
+    Ok(sets_of((0..encoded.num_rows()).map(|row| encoded.row(row).data())))
+}
+
+/// The rows of each value. There are none if all values are equal.
+fn sets_of<T: Hash + Eq>(values: impl Iterator<Item = T> + Clone) -> Vec<Vec<u32>> {
+    if values.clone().zip(values.clone().skip(1)).all(|(value, next)| value == next) {
+        return Vec::new();
+    }
+    let (mut places, mut sets) = (HashMap::<T, usize>::default(), Vec::<Vec<u32>>::new());
+    for (value, row) in values.zip(0..) {
+        let place = *places.entry(value).or_insert(sets.len());
         match sets.get_mut(place) {
             Some(set) => set.push(row),
             None => sets.push(vec![row]),
         }
     }
-    Ok(sets)
+    sets
 }

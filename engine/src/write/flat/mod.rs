@@ -65,7 +65,7 @@ trait Dictionary: Send {
     fn add(&mut self, values: &dyn Array, page: &mut OpenPage, max_bytes: usize) -> usize;
 
     /// Appends the entries at `indices` in plain encoding.
-    fn write_entries(&self, indices: &mut dyn Iterator<Item = u32>, out: &mut Vec<u8>);
+    fn write_entries(&self, indices: &mut dyn ExactSizeIterator<Item = u32>, out: &mut Vec<u8>);
 
     fn entries(&self) -> usize;
 
@@ -94,6 +94,8 @@ pub struct FlatEncoder {
     is_optional: bool,
     codec: Codec,
     limits: Limits,
+    /// Whether the first page showed a dictionary to be of no use.
+    rejected_dictionary: bool,
     /// `None` once pages are plain.
     dictionary: Option<Box<dyn Dictionary>>,
     page: OpenPage,
@@ -115,10 +117,20 @@ impl FlatEncoder {
                 Kind::WideDecimal { .. } => Some(numbers::dictionary::<i128>(kind)),
                 Kind::Bytes { .. } => Some(strings::dictionary()),
             },
+            rejected_dictionary: false,
             page: OpenPage::default(),
             chunk: Chunk::default(),
             metadata: ChunkMetadata::new(kind, column),
         }
+    }
+
+    /// The same encoder, which tries no dictionary.
+    pub fn plain(self) -> Self {
+        Self { dictionary: None, ..self }
+    }
+
+    pub fn has_rejected_dictionary(&self) -> bool {
+        self.rejected_dictionary
     }
 
     /// `array` has the Arrow type for which the encoder's [`Kind`] was chosen.
@@ -221,8 +233,12 @@ impl FlatEncoder {
     fn is_dictionary_useless(&self, dictionary: &dyn Dictionary, is_last_page: bool) -> bool {
         let (values, distinct) = (self.page.indices.len(), dictionary.entries());
         let plain_bytes = values * self.kind.fixed_bytes() + self.page.summary.string_bytes;
-        // Among n values drawn from N, about n² / 2N are repeats. That gives an estimate of N.
         let repeats = values - distinct;
+        // Where no value comes back after another, as in a sorted key, later pages save no more than this one.
+        if repeats >= MIN_REPEATS && self.page.indices.is_sorted() {
+            return 4 * self.indexed_bytes(dictionary) >= 3 * plain_bytes;
+        }
+        // Among n values drawn from N, about n² / 2N are repeats. That gives an estimate of N.
         let expected_bytes =
             || values * values / (2 * repeats) * (dictionary.plain_bytes() / distinct);
         let will_fill = self.is_dictionary_full()
@@ -237,7 +253,7 @@ impl FlatEncoder {
         {
             let indices = std::mem::take(&mut self.page.indices);
             dictionary.write_entries(&mut indices.into_iter(), &mut self.page.plain);
-            self.dictionary = None;
+            (self.dictionary, self.rejected_dictionary) = (None, true);
         }
         let page = &mut self.page;
         let room = page.valid.len() / 2 + page.plain.len() + page.indices.len() * 3;

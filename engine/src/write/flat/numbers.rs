@@ -1,6 +1,7 @@
 //! Encodes values of a fixed width: integers, decimals, and floating-point numbers as their bits.
 
 use std::hash::{BuildHasher, Hash};
+use std::ops::Shr;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Decimal128Type, Int32Type, Int64Type};
@@ -10,12 +11,18 @@ use super::slots::{Slots, Vacancy};
 use super::summary::{Bound, Bounds, Summary};
 use super::{Dictionary, Kind, OpenPage};
 
-pub trait Number: Copy + Ord + Hash + Into<i128> + Send + 'static {
+/// Values that differ only in this many low bits get neighbouring slots. Dates and ids are dense, and then
+/// share the table's cache lines.
+const NEIGHBOUR_BITS: u32 = 4;
+
+pub trait Number:
+    Copy + Ord + Hash + Shr<u32, Output = Self> + Into<i128> + Send + 'static
+{
     /// The values of an array from [`Kind::physical`].
     fn values(array: &dyn Array) -> &[Self];
 
     /// Appends `values` in plain encoding, in which each has `width` bytes.
-    fn write_plain(values: impl Iterator<Item = Self>, width: usize, out: &mut Vec<u8>);
+    fn write_plain(values: impl ExactSizeIterator<Item = Self>, width: usize, out: &mut Vec<u8>);
 
     /// Widens `summary` by `values`.
     fn summarize(values: &[Self], kind: Kind, summary: &mut Summary);
@@ -28,8 +35,16 @@ macro_rules! little_endian_number {
                 array.as_primitive::<$arrow_type>().values()
             }
 
-            fn write_plain(values: impl Iterator<Item = Self>, _: usize, out: &mut Vec<u8>) {
-                out.extend(values.flat_map(Self::to_le_bytes));
+            fn write_plain(
+                values: impl ExactSizeIterator<Item = Self>,
+                _: usize,
+                out: &mut Vec<u8>,
+            ) {
+                let start = out.len();
+                out.resize(start + values.len() * size_of::<Self>(), 0);
+                for (place, value) in out[start..].as_chunks_mut().0.iter_mut().zip(values) {
+                    *place = value.to_le_bytes();
+                }
             }
 
             fn summarize(values: &[Self], kind: Kind, summary: &mut Summary) {
@@ -59,7 +74,7 @@ impl Number for i128 {
         array.as_primitive::<Decimal128Type>().values()
     }
 
-    fn write_plain(values: impl Iterator<Item = Self>, width: usize, out: &mut Vec<u8>) {
+    fn write_plain(values: impl ExactSizeIterator<Item = Self>, width: usize, out: &mut Vec<u8>) {
         let unused = size_of::<Self>() - width;
         for value in values {
             // Copying all 16 bytes and then dropping some is faster than copying a variable number.
@@ -135,7 +150,10 @@ impl<T: Number> Dictionary for NumberDictionary<T> {
         let (values, start) = (T::values(values), page.indices.len());
         let max_entries = max_bytes.div_ceil(self.kind.fixed_bytes());
         let hasher = self.hasher.clone();
-        let hash = |value: &T| hasher.hash_one(value) as u32;
+        let hash = |&value: &T| {
+            let low_bits = value.into() as u32 % (1 << NEIGHBOUR_BITS);
+            (hasher.hash_one(value >> NEIGHBOUR_BITS) as u32).wrapping_add(low_bits)
+        };
         page.indices.resize(start + values.len(), 0);
         let (indices, mut taken) = (&mut page.indices[start..], 0);
         while self.entries.len() < max_entries {
@@ -156,7 +174,7 @@ impl<T: Number> Dictionary for NumberDictionary<T> {
         taken
     }
 
-    fn write_entries(&self, indices: &mut dyn Iterator<Item = u32>, out: &mut Vec<u8>) {
+    fn write_entries(&self, indices: &mut dyn ExactSizeIterator<Item = u32>, out: &mut Vec<u8>) {
         let values = indices.map(|index| self.entries[index as usize]);
         T::write_plain(values, self.kind.fixed_bytes(), out);
     }

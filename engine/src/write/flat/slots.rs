@@ -1,5 +1,5 @@
-//! The hash table of a dictionary. It holds only indices into the dictionary's entries, with linear
-//! probing.
+//! The hash table of a dictionary. It holds only indices into the dictionary's entries, with open
+//! addressing.
 
 /// No dictionary has an entry at this index, so one bounds check also finds an empty slot.
 const EMPTY: u32 = u32::MAX;
@@ -7,6 +7,9 @@ const FIRST_SLOTS: usize = 256;
 /// A collision costs a mispredicted branch, so a table stays at most one eighth full until it has
 /// this many slots. A larger one would miss the cache instead, and may be half full.
 const SPARSE_SLOTS: usize = 1 << 17;
+
+/// It is odd, so a search can reach every slot, and it steps over a run of neighbouring numbers.
+const PROBE_STEP: usize = 17;
 
 pub struct Slots {
     /// Its length is a power of two.
@@ -35,7 +38,7 @@ impl Slots {
             let index = self.indices[slot];
             match entries.get(index as usize) {
                 Some(entry) if matches(entry) => return Ok(index),
-                Some(_) => slot += 1,
+                Some(_) => slot += PROBE_STEP,
                 None => return Err(Vacancy(slot)),
             }
         }
@@ -61,7 +64,8 @@ impl Slots {
 
     #[cold]
     fn grow<E>(&mut self, entries: &[E], hash: impl Fn(&E) -> u32) {
-        self.indices = vec![EMPTY; self.indices.len() * 2];
+        let slots = self.indices.len();
+        self.indices = vec![EMPTY; (4 * slots).min(SPARSE_SLOTS).max(2 * slots)];
         for (index, entry) in entries.iter().enumerate() {
             if let Err(Vacancy(slot)) = self.find(hash(entry), entries, |_| false) {
                 self.indices[slot] = index as u32;

@@ -166,7 +166,7 @@ impl Dictionary for StringDictionary {
         taken
     }
 
-    fn write_entries(&self, indices: &mut dyn Iterator<Item = u32>, out: &mut Vec<u8>) {
+    fn write_entries(&self, indices: &mut dyn ExactSizeIterator<Item = u32>, out: &mut Vec<u8>) {
         for index in indices {
             out.extend_from_slice(self.entries[index as usize].with_length(&self.plain));
         }
