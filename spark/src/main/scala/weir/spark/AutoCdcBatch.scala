@@ -48,7 +48,7 @@ private[spark] object AutoCdcBatch {
     val job = Job(
       spark,
       table.log,
- "autocdc",
+      "autocdc",
       "options" -> table.otherOptions,
       "source" -> Json.parse(events.schema.json))
     table.log.withNewTransaction(table.catalog) { txn =>

@@ -19,6 +19,10 @@ private[spark] class JobRunner(job: Job) {
   private val conf = job.spark.sessionState.conf
   private val hadoop = context.broadcast(new SerializableConfiguration(job.hadoop))
 
+  /** Read once, since a stage and its readers must agree even if the session's settings change. */
+  private val slots =
+    Map("atOnce" -> context.defaultParallelism, "most" -> conf.numShufflePartitions)
+
   /** The messages of the stages that send any, by the stage's number. */
   private val shuffles = mutable.Map.empty[Int, RDD[Array[Byte]]]
   private val singleAttempts = mutable.Buffer.empty[SingleAttemptShuffle]
@@ -46,7 +50,6 @@ private[spark] class JobRunner(job: Job) {
 
   /** Each report comes with its stage's number. */
   private def assign(sourceReports: Option[Seq[JsonNode]]): Seq[Stage] = {
-    val slots = Map("atOnce" -> context.defaultParallelism, "most" -> conf.numShufflePartitions)
     val assigned =
       job.call("assign", Map("slots" -> slots, "source" -> sourceReports.map(_.map(_.get(1)))))
     val description = context.broadcast(Json.bytes(assigned.get("description")))
@@ -59,29 +62,42 @@ private[spark] class JobRunner(job: Job) {
     val reads = shuffled.map(stage => (stage.number, stage.reportPartition))
     val fetched = if (reads.isEmpty) Nil else Seq(TaskInputs(context, shuffles, Seq((None, reads))))
     if (stages.isEmpty) Nil
-    else SparkErrors.unwrappingViolations(context.union(direct ++ fetched).collect()).toSeq.map(Json.parse)
+    else
+      SparkErrors
+        .unwrappingViolations(context.union(direct ++ fetched).collect())
+        .toSeq
+        .map(Json.parse)
   }
 
   /** Sets up the stage's shuffle. A stage that needs none gives its reports instead. */
   private def send(stage: Stage, source: Option[RDD[Array[Byte]]]): Option[RDD[Array[Byte]]] = {
     val messages = batches(stage, source, Seq(IntegerType, BinaryType)).flatMap { batch =>
-      Array.tabulate(batch.numRows)(row => (batch.column(0).getInt(row), batch.column(1).getBinary(row))).iterator
+      Array
+        .tabulate(batch.numRows)(row =>
+          (batch.column(0).getInt(row), batch.column(1).getBinary(row)))
+        .iterator
     }
     val count = stage.reportPartition + 1
     if (!stage.json.get("sends").asBoolean || messages.getNumPartitions == 0) Some(messages.values)
     else {
-      shuffles(stage.number) =
-        if (stage.json.get("needsOneAttempt").asBoolean) {
-          singleAttempts += new SingleAttemptShuffle(s"the stage ${stage.json.get("name")}", messages, count)
-          singleAttempts.last.output
-        } else messages.partitionBy(new HashPartitioner(count)).values
+      shuffles(stage.number) = if (stage.json.get("needsOneAttempt").asBoolean) {
+        singleAttempts += new SingleAttemptShuffle(
+          s"the stage ${stage.json.get("name")}",
+          messages,
+          count)
+        singleAttempts.last.output
+      } else messages.partitionBy(new HashPartitioner(count)).values
       None
     }
   }
 
-  private def batches(stage: Stage, source: Option[RDD[Array[Byte]]], types: Seq[DataType]): RDD[ColumnarBatch] = {
+  private def batches(
+      stage: Stage,
+      source: Option[RDD[Array[Byte]]],
+      types: Seq[DataType]): RDD[ColumnarBatch] = {
     val tasks = Json.elements(stage.json.get("tasks")).map { task =>
-      val reads = Json.elements(task.get("reads")).map(read => (read.get(0).asInt, read.get(1).asInt))
+      val reads =
+        Json.elements(task.get("reads")).map(read => (read.get(0).asInt, read.get(1).asInt))
       (Some(Json.bytes(task.get("files"))), reads.filter(read => shuffles.contains(read._1)))
     }
     // Spark serializes the closure, so it must not refer to this object.
@@ -89,9 +105,18 @@ private[spark] class JobRunner(job: Job) {
     val (memory, hasFiles) = (Settings.taskMemory(conf), source.isEmpty)
     val assignment = Map[String, Any]("stage" -> stage.number, "partitions" -> stage.partitions)
     source.getOrElse(TaskInputs(context, shuffles, tasks)).mapPartitionsWithIndex { (task, input) =>
-      val own = Map[String, Any]("task" -> task, "files" -> (if (hasFiles) Json.parse(input.next()) else Nil))
+      val own = Map[String, Any](
+        "task" -> task,
+        "files" -> (if (hasFiles) Json.parse(input.next()) else Nil))
       val host = new HadoopHost(configuration.value.value, input)
-      new JobBatches(description.value, table, assignment ++ own, types, memory, host, TaskContext.get())
+      new JobBatches(
+        description.value,
+        table,
+        assignment ++ own,
+        types,
+        memory,
+        host,
+        TaskContext.get())
     }
   }
 }

@@ -22,7 +22,8 @@ private[spark] object Json {
 
   def elements(array: JsonNode): Seq[JsonNode] = (0 until array.size).map(array.get(_))
 
-  def actions(array: JsonNode): Seq[Action] = elements(array).map(own => Action.fromJson(own.toString))
+  def actions(array: JsonNode): Seq[Action] =
+    elements(array).map(own => Action.fromJson(own.toString))
 
   def members(json: JsonNode): Map[String, JsonNode] = {
     val names = json.fieldNames()

@@ -68,7 +68,7 @@ private[spark] class Statement(
     Job(
       spark,
       table,
- if (isUpdate) "update" else "delete",
+      if (isUpdate) "update" else "delete",
       "state" -> Json.state(protocol, metadata),
       "condition" -> conditionSql,
       "columns" -> set)
@@ -86,7 +86,8 @@ private[spark] class Statement(
       txn.metadata.configuration + ("delta.enableDeletionVectors" -> writesVectors.toString)
     val edit = job(txn.protocol, txn.metadata.copy(configuration = configuration))
     edit.call("check edit")
-    val finished = new JobRunner(edit.including("files" -> candidates(txn).map(Json.of))).complete(None)
+    val finished =
+      new JobRunner(edit.including("files" -> candidates(txn).map(Json.of))).complete(None)
     val actions = Json.actions(finished.get("actions"))
     setMetrics(finished.get("metrics"))
     txn.registerSQLMetrics(spark, command.metrics)

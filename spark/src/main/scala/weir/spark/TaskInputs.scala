@@ -26,7 +26,9 @@ private[spark] class TaskInputs private (
 
   override def compute(partition: Partition, task: TaskContext): Iterator[Array[Byte]] = {
     val input = partition.asInstanceOf[TaskInputs.Input]
-    input.first.iterator ++ input.reads.iterator.flatMap { case (key, own) => parents(key).iterator(own, task) }
+    input.first.iterator ++ input.reads.iterator.flatMap { case (key, own) =>
+      parents(key).iterator(own, task)
+    }
   }
 }
 
@@ -35,7 +37,10 @@ private[spark] object TaskInputs {
   /** A task's first message, and what it reads: pairs of a parent's key and a partition of it. */
   type Wanted = (Option[Array[Byte]], Seq[(Int, Int)])
 
-  def apply(context: SparkContext, parents: Int => RDD[Array[Byte]], tasks: Seq[Wanted]): RDD[Array[Byte]] = {
+  def apply(
+      context: SparkContext,
+      parents: Int => RDD[Array[Byte]],
+      tasks: Seq[Wanted]): RDD[Array[Byte]] = {
     val keys = tasks.flatMap(_._2.map(_._1)).distinct
     new TaskInputs(context, keys.map(key => key -> parents(key)).toMap, tasks.toVector)
   }
@@ -43,7 +48,8 @@ private[spark] object TaskInputs {
   private case class Input(index: Int, first: Option[Array[Byte]], reads: Vector[(Int, Partition)])
       extends Partition
 
-  private class Reads(parent: RDD[Array[Byte]], partitions: Vector[Vector[Int]]) extends NarrowDependency(parent) {
+  private class Reads(parent: RDD[Array[Byte]], partitions: Vector[Vector[Int]])
+      extends NarrowDependency(parent) {
     override def getParents(partition: Int): Seq[Int] = partitions(partition)
   }
 }

@@ -74,7 +74,8 @@ class RecoverySuite extends SparkSuite {
   test("a shuffle notices that its readers saw two attempts at a task") {
     val messages = spark.sparkContext.parallelize(Seq(0 -> Array[Byte](7)), 1)
     val shuffle = new SingleAttemptShuffle("a task", messages, 2)
-    def readPartition(index: Int) = TaskInputs(spark.sparkContext, _ => shuffle.output, Seq((None, Seq((0, index))))).count()
+    def readPartition(index: Int) =
+      TaskInputs(spark.sparkContext, _ => shuffle.output, Seq((None, Seq((0, index))))).count()
     assert(readPartition(0) == 1 && readPartition(1) == 0)
     shuffle.check()
     TestInternals.loseShuffles()
