@@ -140,11 +140,7 @@ impl OperatorPlan {
             Self::Survey(plan) => Streaming::start(Surveyor { plan, context }),
             Self::Send(runs) => Streaming::start(runs.sender()),
             Self::Collect(collector) => Streaming::start(collector),
-            Self::JoinKeys(keys) => Grouped::start(
-                (0..keys).collect(),
-                KeyJoin { keys, context: context.clone() },
-                &context,
-            ),
+            Self::JoinKeys(keys) => Streaming::start(KeyJoin::new(keys, context)),
             Self::Merge(plan) => Grouped::start(
                 plan.keys.clone(),
                 Merge { plan, context: context.clone() },

@@ -1,37 +1,80 @@
 //! Joins a list of keys with the keys and positions of a table's rows.
 
-use std::ops::Range;
+use std::mem::take;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::Int64Type;
 
 use crate::Result;
-use crate::batch::Batch;
-use crate::exec::{ByGroup, Context};
+use crate::batch::{Batch, keys};
+use crate::exec::{ByBatch, Context, Outcome};
 
-/// Its input has the keys, and then a file's id and a position, which are NULL in a row of the list.
-/// It gives no rows: the positions of those that match are in the task's outcome.
+/// Its input is sorted by the keys. They are followed by a file's id and a position, which are NULL in a row
+/// of the list. It gives no rows: the positions of those that match are in the task's outcome.
 pub(crate) struct KeyJoin {
-    pub keys: usize,
-    pub context: Arc<Context>,
+    keys: usize,
+    context: Arc<Context>,
+    /// What the keys that have ended gave.
+    found: Outcome,
+    open: OpenKey,
 }
 
-impl ByGroup for KeyJoin {
-    fn apply(&mut self, batch: &Batch, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
+/// The last key seen, which may have more rows to come.
+#[derive(Default)]
+struct OpenKey {
+    key: Vec<u8>,
+    is_listed: bool,
+    /// The files and the positions of its rows in the present batch.
+    rows: Vec<(i64, i64)>,
+    /// Those of earlier batches, as bitmaps, so that a key may have any number of rows.
+    earlier: Outcome,
+}
+
+impl KeyJoin {
+    pub fn new(keys: usize, context: Arc<Context>) -> Self {
+        Self { keys, context, found: Outcome::default(), open: OpenKey::default() }
+    }
+
+    fn end_key(&mut self) {
+        let OpenKey { is_listed, rows, earlier, .. } = &mut self.open;
+        if take(is_listed) {
+            let matches = &mut self.found.totals.key_matches;
+            matches.listed += 1;
+            matches.unmatched += u64::from(rows.is_empty() && earlier.positions.is_empty());
+            rows.iter()
+                .for_each(|&(file, position)| self.found.add_position(file, false, position));
+            if !earlier.positions.is_empty() {
+                self.found += take(earlier);
+            }
+        }
+        rows.clear();
+        earlier.positions.clear();
+    }
+}
+
+impl ByBatch for KeyJoin {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
         let [files, positions] = [self.keys, self.keys + 1]
             .map(|column| batch.columns[column].as_primitive::<Int64Type>());
-        let is_listed = |rows: &&Range<usize>| (*rows).clone().any(|row| files.is_null(row));
-        self.context.report(|outcome| {
-            for rows in groups.iter().filter(is_listed) {
-                let mut stored = rows.clone().filter(|&row| files.is_valid(row)).peekable();
-                outcome.totals.key_matches.listed += 1;
-                outcome.totals.key_matches.unmatched += u64::from(stored.peek().is_none());
-                stored.for_each(|row| {
-                    outcome.add_position(files.value(row), false, positions.value(row))
-                });
+        for (row, key) in keys::encode(&batch.columns[..self.keys])?.iter().enumerate() {
+            if key.data() != self.open.key {
+                self.end_key();
+                key.data().clone_into(&mut self.open.key);
             }
-        });
-        Ok(Vec::new())
+            match files.is_valid(row) {
+                true => self.open.rows.push((files.value(row), positions.value(row))),
+                false => self.open.is_listed = true,
+            }
+        }
+        let OpenKey { rows, earlier, .. } = &mut self.open;
+        rows.drain(..).for_each(|(file, position)| earlier.add_position(file, false, position));
+        Ok(None)
+    }
+
+    fn finish(&mut self) -> Result<Option<Batch>> {
+        self.end_key();
+        self.context.report(|outcome| *outcome += take(&mut self.found));
+        Ok(None)
     }
 }
