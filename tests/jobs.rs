@@ -64,12 +64,12 @@ fn a_load_on_several_threads_writes_files_whose_keys_are_disjoint() {
 #[test]
 fn a_key_whose_versions_outgrow_memory_is_refused() {
     let desk = Desk::new();
-    desk.put("e.csv", csv("id,seq", (0..120_000).map(|seq| format!("1,{seq}"))));
+    desk.put("e.csv", csv("id,seq", (0..200_000).map(|seq| format!("1,{seq}"))));
     let command = "autocdc --source=e.csv --scd=2 --keys=id --sequence-by=seq --memory-limit=";
     desk.command(&format!("{command}64MB"))
         .fails(1, &["one key has over", "Raise the memory limit"]);
     desk.run(&format!("{command}512MB"));
-    assert_eq!(desk.run("count"), "120000\n");
+    assert_eq!(desk.run("count"), "200000\n");
 }
 
 /// A starved session has no room for any filter, so it joins.
@@ -113,6 +113,20 @@ fn a_list_of_keys_beyond_memory_chooses_the_same_rows() {
         left.sort();
         assert_eq!(desk.rows(""), left);
     }
+}
+
+#[test]
+fn a_joined_list_allows_any_number_of_rows_with_one_key() {
+    let desk = Desk::new();
+    let key = |row: u32| ["", "7", "8"][row as usize % 3];
+    desk.write(&csv("id,key", (0..900).map(|row| format!("{row},{}", key(row)))), "");
+    desk.put("keys.csv", "key\n6\n8\n");
+    let count = json!({"count": {}, "keys": {"from": desk.0.join("keys.csv"), "on": ["key"]}});
+    let table =
+        Table::open(desk.table().to_str().unwrap(), AsOf::Latest, &starved_session()).unwrap();
+    let query = Query::plan(&table, &request(count)).unwrap();
+    assert_eq!(query.count().unwrap(), 300);
+    assert_eq!(query.key_matches(), Some(KeyMatches { listed: 2, unmatched: 1 }));
 }
 
 #[test]

@@ -45,6 +45,11 @@ MAKES = {"update": "updated", "first load": "loaded"}
 ONLY_FOR = {"versions": ["first load", "late batch"]}
 
 
+def limit_bytes(what: str) -> int:
+    """A key's versions cannot spill, and a million of them are refused under the usual limit."""
+    return 4 * LIMIT_BYTES if what == "versions" else LIMIT_BYTES
+
+
 def measure(weir: str, what: str, size: int, folder: Path) -> dict[str, Measured]:
     writer = Path(__file__).with_name("bench_growth_tables.py")
     rows = int(subprocess.check_output([sys.executable, writer, what, str(size), folder]))
@@ -69,9 +74,8 @@ def measure(weir: str, what: str, size: int, folder: Path) -> dict[str, Measured
 
         plain = f"{line} --threads={THREADS}"
         runs, result = on_copies(folder / start, folder, RUNS, partial(run, plain))
-        [limited], other = on_copies(
-            folder / start, folder, 1, partial(run, f"{plain} --memory-limit={LIMIT_BYTES}")
-        )
+        limit = f"--memory-limit={limit_bytes(what)}"
+        [limited], other = on_copies(folder / start, folder, 1, partial(run, f"{plain} {limit}"))
         if {int(run("scan {table} --format=null", t).output) for t in (result, other)} != {
             round(rows * share)
         }:
@@ -98,7 +102,7 @@ def main() -> None:
             work, small = f"{SIZES[what]:,} {what}: {name}", results[0][name].seconds
             row = Row(work, large.seconds, "a tenth", small, MOST_GROWTH, is_cost=True)
             row.peak_bytes = large.peak_bytes
-            row.most_bytes = LIMIT_BYTES if name == "scan" else LIMIT_BYTES * 6 // 5
+            row.most_bytes = LIMIT_BYTES if name == "scan" else limit_bytes(what) * 6 // 5
             report.add(row)
 
 

@@ -7,10 +7,10 @@ use crate::batch::{Batch, keys};
 use crate::{Error, Result};
 
 /// What the work on one key holds: this many copies of its rows, and this much more for each row.
-const COPIES: usize = 3;
-const BYTES_PER_ROW: usize = 256;
+const COPIES: usize = 2;
+const BYTES_PER_ROW: usize = 128;
 /// A key that needs no more than this does not ask the budget.
-const FREE_BYTES: usize = 32 << 20;
+const FREE_BYTES: usize = 48 << 20;
 
 /// Work on all the rows of a key at once.
 pub trait ByGroup: Send {
