@@ -258,8 +258,13 @@ impl<'a> Committer<'a> {
 /// later commit allowed that. Running the command again then helps, and restoring a backup does not.
 pub(super) fn blame_rival(failure: Error, root: &Root, tip: &Tip, session: &Session) -> Error {
     let find = || -> Option<Conflict> {
+        // Only cleanup takes a log file that planning has seen.
+        let lost_log = matches!(
+            &failure,
+            Error::Engine(weir_engine::Error::InFile { role: FileRole::Log, .. })
+        );
         let tail = LogTail::list(root, tip, session).ok()?;
-        if tail.has_expired() {
+        if tail.has_expired() || lost_log {
             return Some(Conflict::log_expired());
         }
         let frees_files = |&version: &u64| {
