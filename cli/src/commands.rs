@@ -8,13 +8,13 @@ use clap::CommandFactory;
 use serde_json::json;
 use weir_engine::time::Zone;
 use weir_planner::{
-    Command as Work, CountRequest, DeleteRequest, ForgetRequest, KeyList, Request, ScanRequest,
+    Command, CountRequest, DeleteRequest, ForgetRequest, KeyList, Request, ScanRequest,
     SkewRequest, UpdateRequest, VacuumRequest, metrics_json, split_list,
 };
 use weir_table::{AsOf, Query, Session, Table, Write};
 
 use crate::args::{
-    Arguments, Changes, Command, Commit, Common, Count, Delete, Rows, Scan, Skew, Source, Update,
+    Arguments, Changes, Commit, Common, Count, Delete, Rows, Scan, Skew, Source, Subcommand, Update,
 };
 use crate::error::{Result, UNKNOWN_OUTCOME};
 use crate::interrupt::cancel_on_interrupt;
@@ -32,69 +32,72 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         session: Session::open(&common.options()?),
     };
     let rows = match &arguments.command {
-        Command::Scan(scan) => run.scan(scan)?,
-        Command::Changes(changes) => run.changes(changes)?,
-        Command::Skew(args) => run.skew(args)?,
-        Command::Count(count) => run.count(count)?,
-        Command::Update(Update { table, set, condition, keys, commit }) => {
+        Subcommand::Scan(scan) => run.scan(scan)?,
+        Subcommand::Changes(changes) => run.changes(changes)?,
+        Subcommand::Skew(args) => run.skew(args)?,
+        Subcommand::Count(count) => run.count(count)?,
+        Subcommand::Update(Update { table, set, condition, keys, commit }) => {
             let request = UpdateRequest { set: set.clone(), condition: condition.clone() };
-            run.write(table, Work::Update(request), keys.list(), commit)?
+            run.write(table, Command::Update(request), keys.list(), commit)?
         }
-        Command::Delete(Delete { table, condition, all, keys, commit }) => run.write(
+        Subcommand::Delete(Delete { table, condition, all, keys, commit }) => run.write(
             table,
-            Work::Delete(DeleteRequest { condition: condition.clone(), all: *all }),
+            Command::Delete(DeleteRequest { condition: condition.clone(), all: *all }),
             keys.list(),
             commit,
         )?,
-        Command::Write(args) => {
-            run.write(&args.table, Work::Write(args.request()?.into()), None, &args.commit)?
+        Subcommand::Write(args) => {
+            run.write(&args.table, Command::Write(args.request()?.into()), None, &args.commit)?
         }
-        Command::Create(args) => {
-            run.write(&args.table, Work::Create(args.request()?), None, &args.summary.into())?
+        Subcommand::Create(args) => {
+            run.write(&args.table, Command::Create(args.request()?), None, &args.summary.into())?
         }
-        Command::Convert(args) => {
-            run.write(&args.table, Work::Convert(args.request()?), None, &args.summary.into())?
+        Subcommand::Convert(args) => {
+            run.write(&args.table, Command::Convert(args.request()?), None, &args.summary.into())?
         }
-        Command::Alter(args) => {
-            run.write(&args.table, Work::Alter(args.request()?.into()), None, &args.summary.into())?
+        Subcommand::Alter(args) => run.write(
+            &args.table,
+            Command::Alter(args.request()?.into()),
+            None,
+            &args.summary.into(),
+        )?,
+        Subcommand::Restore(args) => {
+            run.write(&args.table, Command::Restore(args.request()), None, &args.summary.into())?
         }
-        Command::Restore(args) => {
-            run.write(&args.table, Work::Restore(args.request()), None, &args.summary.into())?
+        Subcommand::Autocdc(args) => {
+            run.write(&args.target, Command::AutoCdc(args.request()?.into()), None, &args.commit)?
         }
-        Command::Autocdc(args) => {
-            run.write(&args.target, Work::AutoCdc(args.request()?.into()), None, &args.commit)?
-        }
-        Command::Forget(args) => {
+        Subcommand::Forget(args) => {
             let request = ForgetRequest {
                 keys_from: args.keys_from.clone(),
                 accept_outside_changes: args.accept_outside_changes,
             };
-            run.write(&args.target, Work::Forget(request), None, &args.commit)?
+            run.write(&args.target, Command::Forget(request), None, &args.commit)?
         }
-        Command::Optimize(args) => {
-            run.write(&args.table, Work::Optimize(args.request()), None, &args.summary.into())?
+        Subcommand::Optimize(args) => {
+            run.write(&args.table, Command::Optimize(args.request()), None, &args.summary.into())?
         }
-        Command::Vacuum(args) => {
+        Subcommand::Vacuum(args) => {
             let request = VacuumRequest {
                 retain_hours: args.retain_hours,
                 no_retention_check: args.no_retention_check,
             };
-            run.write(&args.table, Work::Vacuum(request), None, &args.summary.into())?
+            run.write(&args.table, Command::Vacuum(request), None, &args.summary.into())?
         }
-        Command::Completions { shell } => {
+        Subcommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Arguments::command(), "weir", &mut script);
             stdout().write_all(&script).map(|()| None)?
         }
-        Command::Inspect(_) | Command::History(_) if common.explain => {
+        Subcommand::Inspect(_) | Subcommand::History(_) if common.explain => {
             print_lines(["read the log, and no data file"]).map(|()| None)?
         }
-        Command::History(args) => {
+        Subcommand::History(args) => {
             let commits =
                 Table::open(&args.table, AsOf::Latest, &run.session)?.history(args.limit)?;
             history::print(&commits, args.json, &run.zone).map(|()| None)?
         }
-        Command::Inspect(args) => {
+        Subcommand::Inspect(args) => {
             inspect::print(&run.open(&args.source)?, args, &run.zone).map(|()| None)?
         }
     };
@@ -130,7 +133,7 @@ impl Run<'_> {
         let (output, rows) = self.output(&scan.rows, false)?;
         let limit = rows.limit;
         let Some(query) =
-            self.plan(&self.open(&scan.source)?, Work::Scan(rows), scan.keys.list())?
+            self.plan(&self.open(&scan.source)?, Command::Scan(rows), scan.keys.list())?
         else {
             return Ok(None);
         };
@@ -143,7 +146,7 @@ impl Run<'_> {
 
     fn changes(&self, changes: &Changes) -> Result<Option<u64>> {
         let (output, rows) = self.output(&changes.rows, changes.cursor.is_some())?;
-        let request = Work::Changes(changes.request(rows, &self.zone)?);
+        let request = Command::Changes(changes.request(rows, &self.zone)?);
         let Some(query) =
             self.plan(&Table::open(&changes.table, AsOf::Latest, &self.session)?, request, None)?
         else {
@@ -172,7 +175,7 @@ impl Run<'_> {
     fn count(&self, count: &Count) -> Result<Option<u64>> {
         let (table, request) =
             (self.open(&count.source)?, CountRequest { condition: count.condition.clone() });
-        let Some(query) = self.plan(&table, Work::Count(request), count.keys.list())? else {
+        let Some(query) = self.plan(&table, Command::Count(request), count.keys.list())? else {
             return Ok(None);
         };
         let progress = Progress::start(query.bytes(), &self.session);
@@ -196,7 +199,8 @@ impl Run<'_> {
             top: args.top,
             condition: args.condition.clone(),
         };
-        let Some(query) = self.plan(&self.open(&args.source)?, Work::Skew(request), None)? else {
+        let Some(query) = self.plan(&self.open(&args.source)?, Command::Skew(request), None)?
+        else {
             return Ok(None);
         };
         let progress = Progress::start(query.bytes(), &self.session);
@@ -210,7 +214,12 @@ impl Run<'_> {
     }
 
     /// `None` when the plan was only to be shown.
-    fn plan(&self, table: &Table, command: Work, keys: Option<KeyList>) -> Result<Option<Query>> {
+    fn plan(
+        &self,
+        table: &Table,
+        command: Command,
+        keys: Option<KeyList>,
+    ) -> Result<Option<Query>> {
         let query = Query::plan(table, &self.request(command, keys))?;
         if !self.common.explain {
             return Ok(Some(query));
@@ -222,7 +231,7 @@ impl Run<'_> {
     fn write(
         &self,
         table: &str,
-        command: Work,
+        command: Command,
         keys: Option<KeyList>,
         options: &Commit,
     ) -> Result<Option<u64>> {
@@ -242,7 +251,7 @@ impl Run<'_> {
         Ok(None)
     }
 
-    fn request(&self, command: Work, keys: Option<KeyList>) -> Request {
+    fn request(&self, command: Command, keys: Option<KeyList>) -> Request {
         Request {
             time_zone: self.common.time_zone.as_ref().map(ToString::to_string),
             keys,

@@ -7,7 +7,7 @@ mod upkeep;
 
 use std::num::NonZeroUsize;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, ValueEnum};
 use weir_engine::time::Zone;
 use weir_planner::{CommitOptions, KeyList, split_list};
 use weir_table::{AsOf, StorageOptions, TableOptions};
@@ -24,13 +24,13 @@ use crate::error::{Error, Result};
 #[command(name = "weir", version)]
 pub struct Arguments {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Subcommand,
     #[command(flatten)]
     pub common: Common,
 }
 
-#[derive(Subcommand)]
-pub enum Command {
+#[derive(clap::Subcommand)]
+pub enum Subcommand {
     /// Print a table's rows, without the deleted ones
     Scan(Scan),
     /// Count a table's rows, from its log when that is enough

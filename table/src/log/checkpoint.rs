@@ -21,7 +21,7 @@ use weir_planner::actions::{Action, Add, Remove};
 use weir_planner::parsed::CheckpointColumns;
 
 use super::Version;
-use super::replay::file_id;
+use super::replay::file_key;
 use crate::Result;
 
 const BATCH_ACTIONS: usize = 4096;
@@ -96,12 +96,12 @@ impl Version {
             (HashMap::new(), BTreeMap::new(), BTreeMap::new());
         let mut visit = |action: Action| {
             if let Some(add) = action.add {
-                removed.remove(&file_id(&add.path, add.deletion_vector.as_ref()));
+                removed.remove(&file_key(&add.path, add.deletion_vector.as_ref()));
             }
             removed.extend(
-                action
-                    .remove
-                    .map(|remove| (file_id(&remove.path, remove.deletion_vector.as_ref()), remove)),
+                action.remove.map(|remove| {
+                    (file_key(&remove.path, remove.deletion_vector.as_ref()), remove)
+                }),
             );
             batches.extend(action.txn.map(|txn| (txn.app_id.clone(), txn)));
             domains.extend(action.domain_metadata.map(|domain| (domain.domain.clone(), domain)));

@@ -22,7 +22,7 @@ use weir_engine::time::Zone;
 
 use kernel::{Files, TABLE_URL};
 pub use names::{LogFile, LogFileKind};
-pub use replay::{FileId, file_id};
+pub use replay::{FileKey, file_key};
 use weir_host::actions;
 use weir_host::location::Root;
 use weir_planner::actions::Metadata;

@@ -15,9 +15,9 @@ use super::actions;
 use crate::{Error, Result};
 
 /// A logical file is a path together with its deletion vector's id.
-pub type FileId = (String, Option<(String, String, Option<i64>)>);
+pub type FileKey = (String, Option<(String, String, Option<i64>)>);
 
-pub fn file_id(path: &str, vector: Option<&Vector>) -> FileId {
+pub fn file_key(path: &str, vector: Option<&Vector>) -> FileKey {
     (
         canonical_uri(path).into(),
         vector.map(|Vector(vector)| {
@@ -30,7 +30,7 @@ impl Version {
     /// Oldest first. No file is skipped here: the planner does that, by the same rules that skip
     /// row groups and pages.
     pub fn files(&self, with_statistics: bool) -> Result<Vec<DataFile>> {
-        let identified = |add: Add| (file_id(&add.path, add.deletion_vector.as_ref()), add);
+        let identified = |add: Add| (file_key(&add.path, add.deletion_vector.as_ref()), add);
         let mut live: HashMap<_, _> =
             self.checkpoint_files(with_statistics)?.into_iter().map(identified).collect();
         self.visit_commits(|action| {
@@ -38,7 +38,7 @@ impl Version {
                 identified(Add { stats: add.stats.filter(|_| with_statistics), ..add })
             }));
             if let Some(remove) = action.remove {
-                live.remove(&file_id(&remove.path, remove.deletion_vector.as_ref()));
+                live.remove(&file_key(&remove.path, remove.deletion_vector.as_ref()));
             }
         })?;
         self.check_totals(live.values())?;

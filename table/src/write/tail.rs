@@ -11,7 +11,7 @@ use weir_planner::Transaction;
 use weir_planner::actions::Action;
 use weir_planner::commit::{BaseFile, Tip};
 
-use crate::log::{FileId, LogFile, file_id};
+use crate::log::{FileKey, LogFile, file_key};
 use crate::{AsOf, Result, Session, Table};
 
 /// The commits and checkpoints from a snapshot's base file on.
@@ -91,12 +91,12 @@ pub(super) fn is_in_table(
     Ok((!removed(&transaction.actions).is_disjoint(&live)).then_some(false))
 }
 
-fn added(actions: &[Action]) -> HashSet<FileId> {
+fn added(actions: &[Action]) -> HashSet<FileKey> {
     let adds = actions.iter().flat_map(|action| &action.add);
-    adds.map(|add| file_id(&add.path, add.deletion_vector.as_ref())).collect()
+    adds.map(|add| file_key(&add.path, add.deletion_vector.as_ref())).collect()
 }
 
-fn removed(actions: &[Action]) -> HashSet<FileId> {
+fn removed(actions: &[Action]) -> HashSet<FileKey> {
     let removes = actions.iter().flat_map(|action| &action.remove);
-    removes.map(|remove| file_id(&remove.path, remove.deletion_vector.as_ref())).collect()
+    removes.map(|remove| file_key(&remove.path, remove.deletion_vector.as_ref())).collect()
 }
