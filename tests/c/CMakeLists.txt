@@ -15,7 +15,7 @@ pkg_check_modules(WEIR REQUIRED IMPORTED_TARGET weir)
 add_executable(contract contract.c)
 target_link_libraries(contract PkgConfig::WEIR pthread)
 add_executable(writing writing.c)
-target_link_libraries(writing PkgConfig::WEIR)
+target_link_libraries(writing PkgConfig::WEIR pthread)
 add_executable(promise promise.c)
 target_link_libraries(promise PkgConfig::WEIR)
 

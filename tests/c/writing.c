@@ -1,6 +1,7 @@
 /* What weir.h promises about the commands that write. It changes the table that it is given. */
 
 #include <errno.h>
+#include <pthread.h>
 
 #include "checks.h"
 
@@ -242,12 +243,52 @@ static void task_level(const char *file) {
   fails(task(&host, UPDATE), WEIR_STATUS_FAILED, "`split->add` is NULL");
 }
 
+enum { REQUESTS = 8, CANCELLED = 3 };
+
+struct Running {
+  WeirWrite *write;
+  WeirStatus status;
+  char *result;
+};
+
+static void *run(void *argument) {
+  struct Running *running = argument;
+  WeirError *failure = NULL;
+  running->status = weir_write_run(running->write, &running->result, &failure);
+  weir_error_free(&failure);
+  return NULL;
+}
+
+static void one_of_many_is_cancelled(const char *table) {
+  struct Running all[REQUESTS] = {0};
+  pthread_t threads[REQUESTS];
+  char copy[4096], request[4200];
+  snprintf(request, sizeof request, "{\"version\": 1, \"write\": {\"source\": \"%s\"}}", table);
+  for (int number = 0; number < REQUESTS; number++) {
+    snprintf(copy, sizeof copy, "%s/_copy%d", table, number);
+    all[number].write = planned(copy, request);
+  }
+  for (int number = 0; number < REQUESTS; number++) {
+    if (number == CANCELLED)
+      weir_write_cancel(all[number].write);
+    CHECK(pthread_create(&threads[number], NULL, run, &all[number]) == 0);
+  }
+  for (int number = 0; number < REQUESTS; number++) {
+    CHECK(pthread_join(threads[number], NULL) == 0);
+    CHECK(all[number].status == (number == CANCELLED ? WEIR_STATUS_FAILED : WEIR_STATUS_OK));
+    CHECK(number == CANCELLED || strstr(all[number].result, "\"version\":0") != NULL);
+    weir_string_free(&all[number].result);
+    weir_write_free(&all[number].write);
+  }
+}
+
 int main(int argc, char **argv) {
   CHECK(argc == 3);
   table_level(argv[1]);
   history(argv[1], argv[2]);
   upkeep(argv[1], argv[2]);
   lifecycle(argv[1]);
+  one_of_many_is_cancelled(argv[1]);
   task_level(argv[2]);
   return 0;
 }

@@ -93,9 +93,12 @@ class Reading(InBucket):
             ["skew", "--by=city"],
             ["inspect", "--json"],
         ]:
-            self.assertEqual(
-                self.weir(command, f"{url}/", *options), self.weir(command, ORDERS, *options)
+            # A commit's time is its file's, which the upload changes.
+            remote, local = (
+                re.sub(rb'"timestamp":"[^"]*"', b"", self.weir(command, table, *options))
+                for table in (f"{url}/", ORDERS)
             )
+            self.assertEqual(remote, local)
 
     def test_options_take_the_place_of_the_environment(self):
         url = self.bucket.upload(ORDERS, "orders").replace("s3:", "s3a:")
