@@ -117,7 +117,7 @@ class WriteSettingsSuite extends SparkSuite {
         val path = new Path(table, uri.split('/').last)
         val reader =
           ParquetFileReader.open(HadoopInputFile.fromPath(path, spark.sessionState.newHadoopConf()))
-        try (reader.getRecordCount, reader.getRowGroups.get(0).getColumns.get(0).getCodec.name)
+        try reader.getRecordCount -> reader.getRowGroups.get(0).getColumns.get(0).getCodec.name
         finally reader.close()
       }
       assert(groups.map(_._1).sum == 40 && groups.map(_._1).max == 4)
