@@ -25,6 +25,8 @@ use scenario::{Job, Scenario};
 use store::Process;
 use world::World;
 
+/// They have rare races: a file that lands late, and log cleanup under a commit, a restore or a vacuum.
+const RARE_SEEDS: [u64; 7] = [858, 1327, 3466, 1766, 59595, 66416, 77577];
 const SHOWN_FAILURES: usize = 5;
 const USUAL_SEEDS: Range<u64> = 0..300;
 
@@ -105,7 +107,7 @@ fn no_commit_and_no_retained_file_is_lost() {
     });
     let folder = table_folder();
     let failure = |seed| Some(format!("seed {seed}: {}", simulate(seed, &folder).err()?));
-    let failures = Vec::from_iter(seeds.filter_map(failure).take(SHOWN_FAILURES));
+    let failures = Vec::from_iter(seeds.chain(RARE_SEEDS).filter_map(failure).take(SHOWN_FAILURES));
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
 

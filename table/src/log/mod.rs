@@ -53,13 +53,17 @@ impl Log {
         let snapshot = match as_of {
             AsOf::Latest => self.snapshot(None)?,
             // Asked for first, so that damage to later commits does not hide this one.
-            AsOf::Version(version) => match self.snapshot(Some(version)) {
-                Ok(snapshot) => snapshot,
-                // If it is in range now, it may have been committed since the first try.
-                Err(_) => {
-                    self.out_of_range(version).map_or_else(|| self.snapshot(Some(version)), Err)?
+            AsOf::Version(version) => {
+                let read = || {
+                    self.snapshot(Some(version))
+                        .map_err(|error| self.out_of_range(version).unwrap_or(error))
+                };
+                match read() {
+                    // If it is in range now, it may have been committed since the first try.
+                    Err(error) if !matches!(error, Error::VersionNotFound { .. }) => read()?,
+                    snapshot => snapshot?,
                 }
-            },
+            }
             AsOf::Timestamp(micros) => self.snapshot(Some(self.version_at(micros)?))?,
         };
         self.call(|| snapshot.table_configuration().ensure_operation_supported(Operation::Scan))?;

@@ -188,7 +188,14 @@ impl<'a> Committer<'a> {
     /// The file at the commit's version proves nothing once cleanup has passed it, so the table decides.
     fn settle(&self, tail: &LogTail, is_written: bool) -> Result<()> {
         let version = self.tip.next_version;
-        let verdict = self.insist(|| is_in_table(&self.transaction, self.root, self.session));
+        // If cleanup has taken this commit too, it may have been a true one that a RESTORE then undid.
+        let may_be_undone = || {
+            Ok(!is_written
+                || !tail.has_commit(version)
+                || tail.has_restore(self.root, self.session)?)
+        };
+        let verdict =
+            self.insist(|| is_in_table(&self.transaction, self.root, self.session, may_be_undone));
         if is_written && (tail.is_stranded(version) || matches!(verdict, Ok(Some(false)))) {
             // A read of changes must not find it. If it stays, the next cleanup takes it.
             drop(self.session.context.storage.delete(&self.root.commit(version)));
@@ -262,6 +269,7 @@ pub(super) fn blame_rival(failure: Error, root: &Root, tip: &Tip, session: &Sess
         let lost_log = matches!(
             &failure,
             Error::Engine(weir_engine::Error::InFile { role: FileRole::Log, .. })
+                | Error::Log { .. }
         );
         let tail = LogTail::list(root, tip, session).ok()?;
         if tail.has_expired() || lost_log {

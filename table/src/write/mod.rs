@@ -37,7 +37,7 @@ use drafts::Drafts;
 use vacuum::Vacuuming;
 
 /// Planning reads files that a VACUUM or another batch may be deleting, and has no effects of its own.
-const PLANNING_TRIES: usize = 3;
+const PLANNING_TRIES: usize = 6;
 
 pub struct Write {
     planned: Planned,
@@ -143,11 +143,23 @@ impl Write {
                 _ => edit::plan(location, request, drafting),
             }
         };
-        let planned = (1..PLANNING_TRIES).fold(plan(), |planned, _| {
-            if planned.as_ref().is_err_and(Error::may_be_deletion) { plan() } else { planned }
-        })?;
+        let (mut planned, mut last_failure) = (plan(), String::new());
+        for _ in 1..PLANNING_TRIES {
+            // A failure that comes twice in a row is no race.
+            match planned
+                .as_ref()
+                .err()
+                .filter(|error| error.may_be_deletion())
+                .map(Error::to_string)
+            {
+                Some(failure) if failure != last_failure => {
+                    (planned, last_failure) = (plan(), failure)
+                }
+                _ => break,
+            }
+        }
         Ok(Self {
-            planned,
+            planned: planned?,
             drafts,
             session: session.clone(),
             options: request.commit.clone(),

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 
 use weir_engine::FileRole;
+use weir_host::actions::find_commit;
 use weir_host::location::Root;
 use weir_planner::Transaction;
 use weir_planner::actions::Action;
@@ -63,17 +64,37 @@ impl LogTail {
         version > 0 && !self.files.iter().any(leads_up)
     }
 
+    pub fn has_commit(&self, version: u64) -> bool {
+        self.files.iter().any(|file| file.is_commit() && file.version == version)
+    }
+
+    /// Whether one of its commits is a RESTORE, or has gone since it was listed.
+    pub fn has_restore(&self, root: &Root, session: &Session) -> Result<bool> {
+        let is_restore = |action: &Action| {
+            action.commit_info.as_ref().is_some_and(|info| info["operation"] == "RESTORE")
+        };
+        for file in self.files.iter().filter(|file| file.is_commit()) {
+            let commit = find_commit(&*session.context.storage, root, file.version)?;
+            if commit.is_none_or(|actions| actions.iter().any(is_restore)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn has_checkpoint_from(&self, version: u64) -> bool {
         self.files.iter().any(|file| file.is_checkpoint() && file.version >= version)
     }
 }
 
 /// Whether the table's latest version shows that the transaction was committed, or shows that it was
-/// not. `None` when it shows neither.
+/// not. `None` when it shows neither. A file that the transaction removes and that is live shows the latter,
+/// unless `may_be_undone` says that a RESTORE could have brought it back.
 pub(super) fn is_in_table(
     transaction: &Transaction,
     root: &Root,
     session: &Session,
+    may_be_undone: impl Fn() -> Result<bool>,
 ) -> Result<Option<bool>> {
     let table = Table::open(root.as_str(), AsOf::Latest, session)?;
     if table.delta()?.state()?.metadata.id != transaction.state.metadata.id {
@@ -88,7 +109,7 @@ pub(super) fn is_in_table(
     if added(&transaction.actions).iter().any(|id| live.contains(id) || tombstones.contains(id)) {
         return Ok(Some(true));
     }
-    Ok((!removed(&transaction.actions).is_disjoint(&live)).then_some(false))
+    Ok((!removed(&transaction.actions).is_disjoint(&live) && !may_be_undone()?).then_some(false))
 }
 
 fn added(actions: &[Action]) -> HashSet<FileKey> {
