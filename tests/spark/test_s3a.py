@@ -28,8 +28,11 @@ class OverS3a(unittest.TestCase):
 
         def sql(text, node):
             rows = spark().sql(text.format(f"delta.`{table}`"))
-            self.assertIn(node, rows._jdf.queryExecution().executedPlan().toString())
-            return [tuple(row) for row in rows.collect()]
+            found = [tuple(row) for row in rows.collect()]
+            # AQE gives a stage to Weir only as the stage starts.
+            plan = rows._jdf.queryExecution().executedPlan().toString()
+            self.assertIn(node, plan.split("== Initial Plan ==")[0])
+            return found
 
         def weir(*arguments):
             command = [PROJECT / "target" / "debug" / "weir", *arguments]
