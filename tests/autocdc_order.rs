@@ -128,6 +128,18 @@ fn numbers_in_a_string_column_are_never_ordered_by_their_characters() {
 }
 
 #[test]
+fn text_of_several_kinds_keeps_sparks_order() {
+    let target = FileFed::new(&["--scd=1", "--keys=id", "--sequence-by=seq"]);
+    let rows = batch(&[
+        ("id", Arc::new(Int64Array::from_value(7, 5))),
+        ("seq", Arc::new(StringArray::from(vec!["5", "Z6", "35", "Z36", "A2"]))),
+    ]);
+    target.sources.data_file("a.parquet", &rows, layout(9, 9));
+    target.batch_from("a.parquet").text();
+    assert_eq!(target.lines("seq"), ["Z6"]);
+}
+
+#[test]
 fn another_sequence_is_refused_until_it_is_confirmed() {
     let target = FileFed::new(&["--scd=2", "--keys=id", "--select=id = id, v = v"]);
     let batch = |options: &[&str]| target.batch("a.csv", "id,v,lsn,ts\n1,a,5000,1\n").args(options);

@@ -107,6 +107,15 @@ class Commands(unittest.TestCase):
             self.assertEqual(caught.exception.getSqlState(), state)
             self.assertIn(caught.exception.getCondition(), caught.exception.getMessage())
 
+    def test_numbers_are_ordered_as_text_only_if_that_is_confirmed(self):
+        table = self.folder / "text_order"
+        events = spark().sql("SELECT * FROM VALUES (1, '999'), (1, '1000') AS t(id, seq)")
+        writer = events.write.format("weir-autocdc").options(scd=1, keys="id", sequenceBy="seq")
+        with self.assertRaisesRegex(Py4JJavaError, "NUMBERS_AS_TEXT"):
+            writer.save(str(table))
+        writer.save(str(table), schema="seq string")
+        self.assertEqual(weir_rows(table, "--columns=seq"), ["{'seq': '999'}"])
+
     def test_the_oracles_batches(self):
         """The cases of a family have their own keys, so they share a target."""
         for name, family in groupby(

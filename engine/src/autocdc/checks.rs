@@ -1,12 +1,13 @@
 //! Refuses a batch whose events would be applied in the wrong order, or would blank stored values.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, DynComparator};
 
 use super::chunk::{At, Chunk, Event};
 use super::fill::leaves;
-use super::text_order::means_later;
+use super::text_order::spelled_order;
 use super::{AbsentField, MergePlan};
 use crate::batch::keys;
 use crate::text::spell;
@@ -21,7 +22,8 @@ impl MergePlan {
 }
 
 /// Text is ordered by its characters, so "999" would come after "1000". It is an error if two
-/// sequences of one key are such numbers, times or positions.
+/// sequences of one key are such numbers, times or positions. Where a key's texts are of several kinds,
+/// such as "35", "5" and "a2", the order of text is the only one that they have.
 pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()> {
     if !chunk.plan.checks_text_order() {
         return Ok(());
@@ -29,15 +31,15 @@ pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()
     let parts = sequence_leaves(chunk)?;
     let orders: Vec<DynComparator> =
         parts.iter().map(|(values, _)| keys::comparator(values, values)).collect::<Result<_>>()?;
-    let is_misordered = |[a, b]: &&[At; 2]| {
-        let deciding = orders.iter().position(|order| order(a.index(), b.index()).is_ne());
-        let texts = deciding.map(|part| &parts[part]).filter(|(_, own)| **own == DataType::String);
-        texts.is_some_and(|(texts, _)| {
-            let [a, b] = [a, b].map(|at| {
-                texts.is_valid(at.index()).then(|| texts.as_binary_view().value(at.index()))
-            });
-            a.zip(b).is_some_and(|(a, b)| means_later(a, b))
-        })
+    // The part of text that orders two sequences, and the order of what it spells.
+    let spelled = |&[a, b]: &[At; 2]| {
+        let part = orders.iter().position(|order| order(a.index(), b.index()).is_ne())?;
+        let (texts, _) = parts.get(part).filter(|(_, own)| **own == DataType::String)?;
+        let [a, b] = [a, b].map(|at| {
+            let text = texts.is_valid(at.index()).then(|| texts.as_binary_view().value(at.index()));
+            text.filter(|text| !text.is_empty())
+        });
+        Some((part, spelled_order(a?, b?)))
     };
     let mut sequences = Vec::new();
     for rows in groups.iter().filter(|&rows| rows.clone().any(|row| chunk.is_event(row))) {
@@ -46,7 +48,16 @@ pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()
             rows.clone().flat_map(|row| chunk.end(row).into_iter().chain([chunk.sequence(row)])),
         );
         sequences.sort_unstable_by_key(|&at| chunk.order(at));
-        if let Some(pair) = sequences.array_windows().find(is_misordered) {
+        let (mut misordered, mut is_mixed) = (vec![None; parts.len()], vec![false; parts.len()]);
+        for pair in sequences.array_windows() {
+            match spelled(pair) {
+                Some((part, None)) => is_mixed[part] = true,
+                Some((part, Some(Ordering::Greater))) => misordered[part] = Some(pair),
+                _ => {}
+            }
+        }
+        let mut by_part = misordered.into_iter().zip(is_mixed);
+        if let Some(pair) = by_part.find_map(|(pair, is_mixed)| pair.filter(|_| !is_mixed)) {
             let ([earlier, later], key) =
                 (pair.map(|at| spell_sequence(chunk, at)), spell_key(chunk, rows.start));
             let message = format!(

@@ -4,14 +4,11 @@ use std::cmp::Ordering;
 
 use crate::time::{Zone, parse_timestamp};
 
-/// Whether `first`, which sorts before `second` as text, spells the later number, time or position.
-pub fn means_later(first: &[u8], second: &[u8]) -> bool {
-    let (Ok(first), Ok(second)) = (str::from_utf8(first), str::from_utf8(second)) else {
-        return false;
-    };
-    let (first, second) = (first.trim(), second.trim());
+/// The order of the numbers, times or positions that two texts spell, if they spell two of a kind.
+pub fn spelled_order(first: &[u8], second: &[u8]) -> Option<Ordering> {
+    let (first, second) = (str::from_utf8(first).ok()?.trim(), str::from_utf8(second).ok()?.trim());
     let readings = [as_numbers, as_times, as_local_dates, as_log_positions, as_numbered_parts];
-    readings.iter().find_map(|compare| compare(first, second)).is_some_and(Ordering::is_gt)
+    readings.iter().find_map(|compare| compare(first, second))
 }
 
 fn as_numbers(first: &str, second: &str) -> Option<Ordering> {
@@ -66,15 +63,14 @@ fn as_numbered_parts(first: &str, second: &str) -> Option<Ordering> {
     if first.len() == second.len() && is_code(first) && is_code(second) {
         return None;
     }
-    fn parts(text: &str) -> impl Iterator<Item = &str> {
-        text.split(|letter: char| !letter.is_ascii_alphanumeric())
-    }
-    let (a, b) = parts(first).zip(parts(second)).find(|(a, b)| a != b)?;
-    let [a_digits, b_digits] =
-        [a, b].map(|part| part.trim_start_matches(|letter: char| letter.is_ascii_alphabetic()));
-    let has_one_stem = a[..a.len() - a_digits.len()] == b[..b.len() - b_digits.len()];
-    (has_one_stem && is_digits(a_digits) && is_digits(b_digits))
-        .then(|| magnitude(a_digits).cmp(&magnitude(b_digits)))
+    let shared = first.bytes().zip(second.bytes()).take_while(|(a, b)| a == b).count();
+    let stem = first[..first.floor_char_boundary(shared)]
+        .trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let [a, b] = [first, second].map(|text| {
+        text[stem.len()..].split(|letter: char| !letter.is_ascii_alphanumeric()).next()
+    });
+    let (a, b) = a.zip(b).filter(|(a, b)| is_digits(a) && is_digits(b))?;
+    Some(magnitude(a).cmp(&magnitude(b)))
 }
 
 fn is_digits(text: &str) -> bool {
@@ -96,7 +92,7 @@ mod tests {
         for [first, second] in pairs {
             assert!(first < second, "{first} sorts after {second}");
             assert_eq!(
-                means_later(first.as_bytes(), second.as_bytes()),
+                spelled_order(first.as_bytes(), second.as_bytes()).is_some_and(Ordering::is_gt),
                 is_misordered,
                 "{first}, {second}"
             );
@@ -117,6 +113,7 @@ mod tests {
             ["0/10000000", "0/FFFFFF8"],
             ["bin.1:1000", "bin.1:999"],
             ["v10", "v9"],
+            ["é10", "é9"],
         ];
         check(&pairs, true);
     }
@@ -135,6 +132,7 @@ mod tests {
             ["10A9", "9A10"],
             ["018f3c2e-9a10-7b00", "018f3c2e-a009-7001"],
             ["apple", "pear"],
+            ["é13", "ü4"],
         ];
         check(&pairs, false);
     }

@@ -16,7 +16,7 @@ impl Options {
     pub fn autocdc(mut self) -> Result<(AutoCdcRequest, CommitOptions)> {
         let request = AutoCdcRequest {
             source: String::new(),
-            schema: None,
+            schema: self.take("schema"),
             select: self.take("select").into_iter().collect(),
             condition: self.take("where"),
             new_files: false,
@@ -129,7 +129,7 @@ fn the_promised_options_are_known() {
     let autocdc = "select=a where=a evolve=true scd=2 keys=a sequenceBy=a deleteWhen=a columns=a \
         exceptColumns=a trackHistory=a trackHistoryExcept=a ignoreNull=a ignoreNullExcept=a \
         ignoreNullAll=true fullRefresh=true acceptOutsideChanges=true dryRun=true appId=a batchId=1 \
-        onTie=last acceptChangedOptions=true";
+        schema=a onTie=last acceptChangedOptions=true";
     options(autocdc).autocdc().unwrap();
     let changes = "startingVersion=1 startingTimestamp=t endingVersion=2 endingTimestamp=t \
         startingBoundInclusive=false endingBoundInclusive=false computeUpdates=true";
