@@ -107,7 +107,6 @@ pub(crate) fn files_of(manifest: &Manifest, root: &Root) -> Result<Vec<DataFile>
     manifest.files.iter().map(locate).collect()
 }
 
-/// Stores the batch's manifest, if it is a new one.
 pub(crate) fn store_manifest(
     manifest: &Manifest,
     record: &Record,

@@ -289,7 +289,6 @@ fn place_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
 }
 
 /// Notes, for each column, the paths of fields that are read under it. An empty path is all of it.
-/// Adds to each column's `paths` those of its fields that `expression` reads.
 pub(crate) fn collect_paths<'a>(
     expression: &'a Expr,
     mut below: Vec<&'a str>,

@@ -3,7 +3,7 @@
 use weir_engine::autocdc::{Role, Slot};
 use weir_engine::expr::{Expr, Op};
 use weir_engine::scan::ScanColumn;
-use weir_engine::types::{DataType, Field};
+use weir_engine::types::{DataType, Field, name_key};
 
 use super::Arguments;
 use super::columns::{MergeLayout, role};
@@ -12,7 +12,6 @@ use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
 use crate::write::Target;
 use crate::write::conform;
 use crate::{Error, Plan, Result, TableSchema};
-use weir_engine::types::name_key;
 
 /// The columns of events. A name that is not among them is looked for in the source.
 pub struct Events<'a> {

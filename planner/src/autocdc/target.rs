@@ -1,7 +1,6 @@
 //! The target as a batch finds it, whether the batch may go on, and the schema that it leaves.
 
 use std::collections::{BTreeSet, HashMap};
-
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};

@@ -7,6 +7,7 @@ mod row;
 use weir_engine::exec::{Input, OperatorPlan, Stage};
 use weir_engine::expr::Expr;
 use weir_engine::time::Zone;
+use weir_engine::types::name_key;
 use weir_engine::write::Route;
 
 use crate::schema::declared::DEFAULT;
@@ -17,7 +18,6 @@ use crate::{
     Command, CommitOptions, DataFile, DeleteRequest, Edit, Error, JobPlan, JobStage, Plan,
     Presence, Request, Result, StageOutput, TableSchema, TableState, WriteMode, WriteRequest,
 };
-use weir_engine::types::name_key;
 
 pub use fit::given_columns;
 
