@@ -42,21 +42,23 @@ pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()
         Some((part, spelled_order(a?, b?)))
     };
     let mut sequences = Vec::new();
+    let (mut misordered, mut is_mixed) = (vec![None; parts.len()], vec![false; parts.len()]);
     for rows in groups.iter().filter(|&rows| rows.clone().any(|row| chunk.is_event(row))) {
         sequences.clear();
         sequences.extend(
             rows.clone().flat_map(|row| chunk.end(row).into_iter().chain([chunk.sequence(row)])),
         );
         sequences.sort_unstable_by_key(|&at| chunk.order(at));
-        let (mut misordered, mut is_mixed) = (vec![None; parts.len()], vec![false; parts.len()]);
+        misordered.fill(None);
+        is_mixed.fill(false);
         for pair in sequences.array_windows() {
             match spelled(pair) {
                 Some((part, None)) => is_mixed[part] = true,
-                Some((part, Some(Ordering::Greater))) => misordered[part] = Some(pair),
+                Some((part, Some(Ordering::Greater))) => misordered[part] = Some(*pair),
                 _ => {}
             }
         }
-        let mut by_part = misordered.into_iter().zip(is_mixed);
+        let mut by_part = misordered.iter().zip(&is_mixed);
         if let Some(pair) = by_part.find_map(|(pair, is_mixed)| pair.filter(|_| !is_mixed)) {
             let ([earlier, later], key) =
                 (pair.map(|at| spell_sequence(chunk, at)), spell_key(chunk, rows.start));
@@ -96,12 +98,9 @@ pub fn check_nothing_blanked(
             let (Field { name, data_type, .. }, file) =
                 (&chunk.plan.fields[*column], chunk.plan.source_files.get(file_of(last)));
             let (mut inner, mut whole) = (data_type, name.clone());
-            for field in path.iter().map(|&place| {
+            for &place in path {
                 let field = &inner.inner_fields()[place];
-                inner = &field.data_type;
-                field
-            }) {
-                whole = format!("{whole}`.`{}", field.name);
+                (inner, whole) = (&field.data_type, format!("{whole}`.`{}", field.name));
             }
             let selecting = match path.is_empty() {
                 true => format!(
