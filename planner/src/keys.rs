@@ -3,17 +3,17 @@
 
 use std::sync::Arc;
 
-use weir_engine::exec::{BroadcastPlan, Input, OperatorPlan, Stage};
+use weir_engine::exec::{BroadcastPlan, OperatorPlan};
 use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::keys::{KeyFilter, KeyMatches};
 use weir_engine::types::{DataType, Field};
 
 use crate::scope::{Scope, unresolved};
-use crate::sql::{Binder, Builder, Clock, as_read, literal, split_path};
+use crate::sql::{Binder, Builder, as_read, literal, split_path};
 use crate::write::store;
 use crate::{
-    Command, DataFile, Error, FileScan, JobPlan, JobStage, Plan, Request, Result, ScanRequest,
-    Selection, StageOutput, TableSchema, TaskReport, numbered,
+    Command, DataFile, Error, FileScan, JobPlan, JobStage, Plan, Request, Result, Selection,
+    StageOutput, TableSchema, TaskReport, numbered,
 };
 
 /// The table's columns, and the keys that are wanted in them.
@@ -112,7 +112,8 @@ impl Keys {
             .map(|text| Binder::new(&mut scope, Builder::new(&clock)).condition(text));
         let mut row = scope.key_columns(&fields);
         row.extend([scope.file_number(), scope.metadata("row_index")?]);
-        let table = projecting("candidates", scope, row, condition.transpose()?, &clock)?;
+        let table =
+            Plan::projecting("candidates", scope, row, condition.transpose()?, None, &clock)?;
         let lookup =
             Lookup::Join { list: list_plan(request, list, &fields)?.into(), table: table.into() };
         Ok(Self { fields, lookup })
@@ -134,7 +135,7 @@ fn list_plan(request: &Request, list: &TableSchema, fields: &[Field]) -> Result<
     let keys = fields.iter().map(|field| scope.key_column(field, Builder::new(&clock)));
     let mut row: Vec<_> = keys.collect::<Result<_>>()?;
     row.extend([DataType::Long, DataType::Long].iter().map(literal::null_of));
-    let mut plan = projecting("keys", scope, row, None, &clock)?;
+    let mut plan = Plan::projecting("keys", scope, row, None, None, &clock)?;
     let location = weir_engine::storage::shown(request.keys.as_ref().map_or("", |list| &list.from));
     let refusal = |field: &Field| {
         format!(
@@ -144,25 +145,6 @@ fn list_plan(request: &Request, list: &TableSchema, fields: &[Field]) -> Result<
     };
     plan.stage.operators.push(OperatorPlan::RequireValues(fields.iter().map(refusal).collect()));
     Ok(plan)
-}
-
-fn projecting(
-    name: &'static str,
-    mut scope: Scope<'_>,
-    row: Vec<Expr>,
-    condition: Option<Expr>,
-    clock: &Clock,
-) -> Result<Plan> {
-    scope.prune_fields(row.iter().chain(&condition))?;
-    let (scan, constants) = scope.into_scan(
-        condition,
-        row.iter().flat_map(Expr::columns).collect(),
-        clock.zone.clone(),
-    );
-    let (scan, operators) =
-        (clock.calendars.reading(scan), vec![OperatorPlan::Project(row.into())]);
-    let stage = Stage { name, input: Input::Splits(scan.clone()), operators, output: [].into() };
-    Ok(Plan { stage, scan, constants, command: Command::Scan(ScanRequest::default()) })
 }
 
 impl Scope<'_> {

@@ -10,7 +10,7 @@ use weir_engine::types::{DataType, Field};
 use crate::keys::choosing_stages;
 use crate::scope::{FileConstant, Scope};
 use crate::skew::SHUFFLE_PARTITIONS;
-use crate::sql::{Binder, Builder};
+use crate::sql::{Binder, Builder, Clock};
 use crate::{
     Command, DataFile, Error, JobPlan, JobStage, Keys, Request, Result, ScanRequest, Skew,
     SkewReport, StageOutput, TableSchema,
@@ -84,6 +84,26 @@ impl Plan {
             output: output.into(),
         };
         Ok(Self { stage, scan, constants, command: request.command.clone() })
+    }
+
+    /// It gives `row` for each row that meets `condition`, which the scan tests, and then `filter`.
+    pub(crate) fn projecting(
+        name: &'static str,
+        mut scope: Scope<'_>,
+        row: Vec<Expr>,
+        condition: Option<Expr>,
+        filter: Option<Expr>,
+        clock: &Clock,
+    ) -> Result<Self> {
+        scope.prune_fields(row.iter().chain(&condition).chain(&filter))?;
+        let outputs = row.iter().chain(&filter).flat_map(Expr::columns).collect();
+        let (scan, constants) = scope.into_scan(condition, outputs, clock.zone.clone());
+        let scan = clock.calendars.reading(scan);
+        let mut operators = Vec::from_iter(filter.map(OperatorPlan::Filter));
+        operators.push(OperatorPlan::Project(row.into()));
+        let stage =
+            Stage { name, input: Input::Splits(scan.clone()), operators, output: [].into() };
+        Ok(Self { stage, scan, constants, command: Command::Scan(ScanRequest::default()) })
     }
 
     /// The job that reads a table's `files`. `root` is the location of its folder, and `keys` are those that the

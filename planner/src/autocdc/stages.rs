@@ -17,7 +17,7 @@ use super::target::Barriers;
 use crate::scope::Scope;
 use crate::sql::{Builder, Clock, literal, not};
 use crate::write::Target;
-use crate::{Command, DeleteRequest, Plan, Result, ScanRequest};
+use crate::{Command, DeleteRequest, Plan, Result};
 
 /// Where stored rows come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,31 +35,15 @@ impl MergeLayout {
     pub(super) fn scan(
         &self,
         name: &'static str,
-        mut scope: Scope<'_>,
+        scope: Scope<'_>,
         row: Vec<Expr>,
         condition: Option<Expr>,
         filter: Option<Expr>,
         clock: &Clock,
     ) -> Result<Plan> {
-        scope.prune_fields(row.iter().chain(&condition).chain(&filter))?;
-        let (scan, constants) = scope.into_scan(
-            condition,
-            row.iter().chain(&filter).flat_map(Expr::columns).collect(),
-            clock.zone.clone(),
-        );
-        let scan = clock.calendars.reading(scan);
-        let operators = filter
-            .map(OperatorPlan::Filter)
-            .into_iter()
-            .chain([OperatorPlan::Project(row.into())])
-            .collect();
-        let stage = Stage {
-            name,
-            input: Input::Splits(scan.clone()),
-            operators,
-            output: self.fields.clone(),
-        };
-        Ok(Plan { stage, scan, constants, command: Command::Scan(ScanRequest::default()) })
+        let mut plan = Plan::projecting(name, scope, row, condition, filter, clock)?;
+        plan.stage.output = self.fields.clone();
+        Ok(plan)
     }
 
     fn has_role(&self, roles: &[Role]) -> Option<Expr> {

@@ -11,17 +11,16 @@ mod range;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use weir_engine::exec::{Input, OperatorPlan, Stage};
+use weir_engine::exec::OperatorPlan;
 use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::pairing::PairingPlan;
-use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field};
 
 pub use range::{Options, Timeline};
 
 use crate::actions::{Action, Add, Metadata};
 use crate::scope::{FileConstant, Scope, place_of};
-use crate::sql::literal;
+use crate::sql::{Clock, literal};
 use crate::{
     ChangesRequest, Command, DataFile, Dedup, Error, FileScan, JobPlan, JobStage, Plan, Reader,
     Request, Result, ScanRequest, StageOutput, TableSchema, numbered,
@@ -120,7 +119,7 @@ impl Changes {
 
         let passes = PairingPlan { computes_updates: options.computes_updates, is_net };
         let has_passes = options.dedup != Dedup::None && schema.row_tracking.is_some();
-        let pairing = has_passes.then(|| identities(&schema, request.zone()?)).transpose()?;
+        let pairing = has_passes.then(|| identities(&schema, &request.clock()?)).transpose()?;
         if pairing.is_none() && files.iter().any(|file| file.awaits_positions) {
             return Err(Error::unsupported("telling the changes of rows that have no ids"));
         }
@@ -270,7 +269,7 @@ fn with_change_columns(table: &TableSchema, reader: Reader) -> Result<TableSchem
 }
 
 /// The narrow scan, with the columns that the passes take.
-fn identities(schema: &TableSchema, zone: Zone) -> Result<Plan> {
+fn identities(schema: &TableSchema, clock: &Clock) -> Result<Plan> {
     let mut scope = Scope::new(schema);
     let [commit, change_type] = scope.change();
     let inserted = vec![change_type, literal::bytes(b"insert", DataType::String)];
@@ -282,14 +281,5 @@ fn identities(schema: &TableSchema, zone: Zone) -> Result<Plan> {
         commit,
         Expr::new(Op::Compare(Comparison::Equal), inserted, DataType::Boolean),
     ];
-    let (scan, constants) =
-        scope.into_scan(None, row.iter().flat_map(Expr::columns).collect(), zone);
-    let operators = vec![OperatorPlan::Project(row.into())];
-    let stage = Stage {
-        name: "identities",
-        input: Input::Splits(scan.clone()),
-        operators,
-        output: [].into(),
-    };
-    Ok(Plan { stage, scan, constants, command: Command::Scan(ScanRequest::default()) })
+    Plan::projecting("identities", scope, row.into(), None, None, clock)
 }
