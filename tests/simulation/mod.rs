@@ -25,8 +25,8 @@ use scenario::{Job, Scenario};
 use store::Process;
 use world::World;
 
-/// They have rare races: a file that lands late, and log cleanup under a commit, a restore or a vacuum.
-const RARE_SEEDS: [u64; 7] = [858, 1327, 3466, 1766, 59595, 66416, 77577];
+/// They have rare races: a stalled writer, a file that lands late, and log cleanup under a commit, a restore or a vacuum.
+const RARE_SEEDS: [u64; 8] = [414, 858, 1327, 3466, 1766, 59595, 66416, 77577];
 const SHOWN_FAILURES: usize = 5;
 const USUAL_SEEDS: Range<u64> = 0..300;
 
