@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::{ByBatch, Context};
 use crate::Result;
 use crate::batch::Batch;
-use crate::keys::{KeyFilter, KeyFilterBuilder};
+use crate::keys::{FilterKind, KeyFilter, KeyFilterBuilder};
 use crate::tiling::{Sample, Tiling};
 
 #[derive(Debug, Clone)]
@@ -48,8 +48,8 @@ impl BroadcastPlan {
 
     pub fn collector(&self, context: &Context) -> Arc<Collector> {
         let contents = match *self {
-            Self::ExactKeys(_) => Contents::Keys(KeyFilterBuilder::exact(context)),
-            Self::KeysFrom { .. } => Contents::Keys(KeyFilterBuilder::approximate(context)),
+            Self::ExactKeys(_) => Contents::Keys(KeyFilterBuilder::new(FilterKind::Counted, context)),
+            Self::KeysFrom { .. } => Contents::Keys(KeyFilterBuilder::new(FilterKind::Approximate, context)),
             Self::Tiling { tiles, rows, .. } => Contents::Sample(Sample::new(tiles, rows).into()),
         };
         Arc::new(Collector { columns: self.columns(), contents })

@@ -168,7 +168,7 @@ impl Expr {
             (Op::Like { .. }, [_, pattern]) => pattern.as_literal().is_none(),
             (Op::Function(function, _), _) => function.can_fail(),
             (Op::Construct, _) => matches!(self.data_type, DataType::Map(..)),
-            (Op::HasKey(filter), _) => filter.is_exact(),
+            (Op::HasKey(filter), _) => filter.is_counted(),
             (Op::Rebuild(parts), _) => parts.iter().any(Self::can_fail),
             (op, _) => matches!(op, Op::Arithmetic(_) | Op::Negate | Op::Element),
         };

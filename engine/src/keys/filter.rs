@@ -2,21 +2,21 @@
 
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use super::KeyMatches;
+use super::{KeyIndex, KeyMatches};
 use crate::Result;
 use crate::batch::{Batch, keys};
 use crate::exec::{Context, Reservation};
 use crate::expr::ValueSet;
 
-/// A table entry at its emptiest, with the old table that is alive while it grows.
-const BYTES_PER_KEY: usize = 112;
+/// An entry of a table of hashes at its emptiest, with the old table that is alive while it grows.
+const BYTES_PER_HASH: usize = 112;
 /// The values are kept, and are copied twice more when they become a set.
 const VALUE_COPIES: usize = 3;
 
@@ -30,135 +30,165 @@ pub struct KeyFilter {
 
 #[derive(Debug)]
 enum Members {
-    /// Each key, and whether some row has had it.
-    Exact(HashMap<Box<[u8]>, AtomicBool>),
+    /// The keys, and at the first row of each, whether some row has had it.
+    Counted(KeyIndex, Vec<AtomicBool>),
+    Exact(Arc<KeyIndex>),
     /// From a key's hash to the first bytes of its least start. A few other rows pass too.
     Approximate(HashMap<u64, u128>),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FilterKind {
+    /// It is exact, and notes the keys that it finds. No key may be NULL, or it would equal the NULL of a row.
+    Counted,
+    Exact,
+    /// Its batches have one more column, and it knows each key's least value there.
+    Approximate,
+}
+
 /// It gives up when the keys outgrow its memory.
 pub(crate) struct KeyFilterBuilder {
-    is_exact: bool,
+    kind: FilterKind,
     unbudgeted_bytes: usize,
     /// `None` once it has given up.
     growing: Mutex<Option<Growing>>,
 }
 
 struct Growing {
-    members: Members,
+    /// Only for an approximate filter.
+    least_starts: HashMap<u64, u128>,
     /// The key columns of each batch.
     values: Vec<Batch>,
-    value_bytes: usize,
+    rows: usize,
+    row_bytes: usize,
     memory: Reservation,
 }
 
 impl KeyFilter {
+    /// An exact filter over the `index` of `columns`.
+    pub(crate) fn of_index(
+        index: Arc<KeyIndex>,
+        columns: &[ArrayRef],
+        memory: Reservation,
+    ) -> Result<Self> {
+        Self::new(Members::Exact(index), columns, memory)
+    }
+
+    fn new(members: Members, columns: &[ArrayRef], memory: Reservation) -> Result<Self> {
+        let values = columns.iter().map(ValueSet::for_skipping).collect::<Result<_>>()?;
+        Ok(Self { members, values, _memory: memory })
+    }
+
+    /// About the memory that an exact filter takes for these key columns.
+    pub(crate) fn bytes_for(keys: &Batch) -> usize {
+        VALUE_COPIES * keys.memory_bytes() + keys.rows * KeyIndex::BYTES_PER_ROW
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.members.len() == 0
+        match &self.members {
+            Members::Counted(index, _) => index.keys() == 0,
+            Members::Exact(index) => index.keys() == 0,
+            Members::Approximate(least_starts) => least_starts.is_empty(),
+        }
     }
 
     /// Whether it notes the keys that it finds, and so must see only the rows that all else has let through.
-    pub fn is_exact(&self) -> bool {
-        matches!(self.members, Members::Exact(_))
+    pub fn is_counted(&self) -> bool {
+        matches!(self.members, Members::Counted(..))
     }
 
-    /// So far. `None` for an approximate filter.
+    /// So far. `None` unless it is counted.
     pub fn matches(&self) -> Option<KeyMatches> {
-        let Members::Exact(keys) = &self.members else { return None };
-        let unmatched =
-            keys.values().filter(|is_matched| !is_matched.load(Ordering::Relaxed)).count();
-        Some(KeyMatches { listed: keys.len() as u64, unmatched: unmatched as u64 })
+        let Members::Counted(index, found) = &self.members else { return None };
+        let matched = found.iter().filter(|is_found| is_found.load(Ordering::Relaxed)).count();
+        Some(KeyMatches { listed: index.keys() as u64, unmatched: (index.keys() - matched) as u64 })
     }
 
     /// An approximate filter also drops a row that ends before its key's least start. `ends` are NULL for
     /// rows that have no end, and an exact filter ignores them.
     pub(crate) fn test(&self, keys: &[ArrayRef], ends: &ArrayRef) -> Result<BooleanArray> {
-        let rows = keys::encode(keys)?;
-        let passed = match &self.members {
-            Members::Exact(keys) => BooleanBuffer::collect_bool(rows.num_rows(), |row| {
-                let is_matched = keys.get(rows.row(row).data());
-                is_matched.inspect(|flag| flag.store(true, Ordering::Relaxed)).is_some()
-            }),
-            Members::Approximate(least_starts) => {
-                let closed = (ends.logical_null_count() < ends.len())
-                    .then(|| keys::encode(std::slice::from_ref(ends)))
-                    .transpose()?;
-                let reaches = |row, start: u128| {
-                    closed.as_ref().is_none_or(|closed| {
-                        ends.is_null(row) || keys::prefix(closed.row(row).data()) >= start
-                    })
-                };
-                let hashes: Vec<_> = rows.iter().map(|key| hash(key.data())).collect();
-                BooleanBuffer::collect_bool(hashes.len(), |row| {
-                    least_starts.get(&hashes[row]).is_some_and(|&start| reaches(row, start))
-                })
-            }
+        let (index, found) = match &self.members {
+            Members::Counted(index, found) => (index, Some(found)),
+            Members::Exact(index) => (&**index, None),
+            Members::Approximate(least_starts) => return test_hashes(least_starts, keys, ends),
         };
-        Ok(passed.into())
+        let mut passed = BooleanBufferBuilder::new(ends.len());
+        passed.append_n(ends.len(), false);
+        for hit in index.find(keys, ends.len())? {
+            passed.set_bit(hit.row as usize, true);
+            found.inspect(|found| found[hit.first as usize].store(true, Ordering::Relaxed));
+        }
+        Ok(passed.finish().into())
     }
 }
 
-impl Members {
-    fn len(&self) -> usize {
-        match self {
-            Self::Exact(keys) => keys.len(),
-            Self::Approximate(least_starts) => least_starts.len(),
-        }
-    }
+fn test_hashes(
+    least_starts: &HashMap<u64, u128>,
+    keys: &[ArrayRef],
+    ends: &ArrayRef,
+) -> Result<BooleanArray> {
+    let closed = (ends.logical_null_count() < ends.len())
+        .then(|| keys::encode(std::slice::from_ref(ends)))
+        .transpose()?;
+    let reaches = |row, start: u128| {
+        closed
+            .as_ref()
+            .is_none_or(|closed| ends.is_null(row) || keys::prefix(closed.row(row).data()) >= start)
+    };
+    let hashes: Vec<_> = keys::encode(keys)?.iter().map(|key| hash(key.data())).collect();
+    let passed = BooleanBuffer::collect_bool(hashes.len(), |row| {
+        least_starts.get(&hashes[row]).is_some_and(|&start| reaches(row, start))
+    });
+    Ok(passed.into())
 }
 
 impl KeyFilterBuilder {
-    /// Its batches have just the keys. None may be NULL, or it would equal the NULL of a row.
-    pub fn exact(context: &Context) -> Self {
-        Self::new(Members::Exact(HashMap::default()), context.memory.reservation(), context)
-    }
-
-    /// Its batches have the keys, and then the start.
-    pub fn approximate(context: &Context) -> Self {
-        // Taken now, before the sort of the same rows can take it all.
+    /// A counted filter may take the whole budget. Any other gets a quarter of what is free.
+    pub fn new(kind: FilterKind, context: &Context) -> Self {
         let mut memory = context.memory.reservation();
-        memory.try_grow(context.memory.available() / 4);
-        Self::new(Members::Approximate(HashMap::default()), memory, context)
-    }
-
-    fn new(members: Members, memory: Reservation, context: &Context) -> Self {
-        Self {
-            is_exact: matches!(members, Members::Exact(_)),
-            unbudgeted_bytes: context.unbudgeted_bytes,
-            growing: Some(Growing { members, values: Vec::new(), value_bytes: 0, memory }).into(),
+        if kind != FilterKind::Counted {
+            // Taken now, before the sort of the same rows can take it all.
+            memory.try_grow(context.memory.available() / 4);
         }
+        let growing = Growing {
+            least_starts: HashMap::default(),
+            values: Vec::new(),
+            rows: 0,
+            row_bytes: 0,
+            memory,
+        };
+        Self { kind, unbudgeted_bytes: context.unbudgeted_bytes, growing: Some(growing).into() }
     }
 
     pub fn add(&self, mut batch: Batch) -> Result<()> {
         if self.growing.lock().unwrap_or_else(PoisonError::into_inner).is_none() {
             return Ok(());
         }
-        let starts = batch
-            .columns
-            .pop_if(|_| !self.is_exact)
-            .map(|start| keys::encode(&[start]))
-            .transpose()?;
-        let (rows, values) = (keys::encode(&batch.columns)?, batch.compacted()?);
+        let starts = batch.columns.pop_if(|_| self.kind == FilterKind::Approximate);
+        let encoded = match starts {
+            Some(starts) => Some((keys::encode(&batch.columns)?, keys::encode(&[starts])?)),
+            None => None,
+        };
+        let values = batch.compacted()?;
 
         let mut state = self.growing.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(growing) = &mut *state else { return Ok(()) };
-        match &mut growing.members {
-            Members::Exact(keys) => {
-                keys.extend(rows.iter().map(|key| (key.data().into(), AtomicBool::default())));
-                growing.value_bytes += rows.size();
-            }
-            Members::Approximate(least_starts) => {
-                for (key, start) in rows.iter().zip(starts.iter().flatten()) {
-                    let least = least_starts.entry(hash(key.data())).or_insert(u128::MAX);
+        match encoded {
+            None => growing.row_bytes += KeyFilter::bytes_for(&values),
+            Some((keys, starts)) => {
+                for (key, start) in keys.iter().zip(&starts) {
+                    let least = growing.least_starts.entry(hash(key.data())).or_insert(u128::MAX);
                     *least = keys::prefix(start.data()).min(*least);
                 }
+                growing.row_bytes += VALUE_COPIES * values.memory_bytes();
             }
         }
-        growing.value_bytes += VALUE_COPIES * values.memory_bytes();
+        growing.rows += values.rows;
         growing.values.push(values);
         let bytes = growing.bytes().saturating_sub(self.unbudgeted_bytes);
-        if !(bytes <= growing.memory.bytes() || (self.is_exact && growing.memory.try_reach(bytes)))
-        {
+        let fits = bytes <= growing.memory.bytes()
+            || (self.kind == FilterKind::Counted && growing.memory.try_reach(bytes));
+        if !fits || growing.rows > KeyIndex::MAX_ROWS {
             *state = None;
         }
         Ok(())
@@ -168,18 +198,27 @@ impl KeyFilterBuilder {
     pub fn finish(&self) -> Result<Option<KeyFilter>> {
         let growing = self.growing.lock().unwrap_or_else(PoisonError::into_inner).take();
         let Some(growing) = growing else { return Ok(None) };
-        let (bytes, Growing { members, values, mut memory, .. }) = (growing.bytes(), growing);
+        let (bytes, Growing { least_starts, values, rows, mut memory, .. }) =
+            (growing.bytes(), growing);
         let columns = Batch::concat(&values)?.map_or_else(Vec::new, |all| all.columns);
-        let values = columns.iter().map(ValueSet::for_skipping).collect::<Result<_>>()?;
-        // The copies and the old table are gone by now.
+        drop(values);
+        let index = || KeyIndex::new(&columns, &BooleanBuffer::new_set(rows));
+        let members = match self.kind {
+            FilterKind::Counted => {
+                Members::Counted(index()?, (0..rows).map(|_| AtomicBool::default()).collect())
+            }
+            FilterKind::Exact => Members::Exact(index()?.into()),
+            FilterKind::Approximate => Members::Approximate(least_starts),
+        };
+        // One copy of the values, the hashes and the old table are gone once it is made.
         memory.shrink_to(bytes * 2 / 3);
-        Ok(Some(KeyFilter { members, values, _memory: memory }))
+        KeyFilter::new(members, &columns, memory).map(Some)
     }
 }
 
 impl Growing {
     fn bytes(&self) -> usize {
-        self.value_bytes + self.members.len() * BYTES_PER_KEY
+        self.row_bytes + self.least_starts.len() * BYTES_PER_HASH
     }
 }
 

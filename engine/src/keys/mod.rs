@@ -2,6 +2,7 @@
 //! otherwise with a join.
 
 mod filter;
+mod index;
 mod join;
 
 use std::ops::AddAssign;
@@ -9,7 +10,8 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 
 pub use filter::KeyFilter;
-pub(crate) use filter::KeyFilterBuilder;
+pub(crate) use filter::{FilterKind, KeyFilterBuilder};
+pub(crate) use index::KeyIndex;
 pub(crate) use join::KeyJoin;
 
 /// How many different keys a list has, and how many of them no row had.
