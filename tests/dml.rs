@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::support::changes::stored_changes;
 use crate::support::rows::Rows;
 use crate::support::tables::Scratch;
-use crate::support::{assert_none, json_lines, project, shared, weir};
+use crate::support::{assert_none, ensure, json_lines, project, shared, weir};
 
 /// These follow how Spark happened to lay out its tasks.
 const LAYOUT_METRICS: [&str; 2] = ["numAddedFiles", "numAddedChangeFiles"];
@@ -57,10 +57,6 @@ fn check(folder: &Path, case: &Value) -> Result<(), String> {
         true => stored_changes(&table, version).difference(&rows("changes")).map_or(Ok(()), Err),
         false => Ok(()),
     }
-}
-
-fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(otherwise()) }
 }
 
 fn check_all(folder: &Path) {

@@ -36,6 +36,7 @@ mod jobs;
 mod landing;
 mod limits;
 mod manual;
+mod merge;
 mod oracle;
 mod parquet_rules;
 mod promises;

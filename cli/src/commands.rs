@@ -49,6 +49,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Subcommand::Write(args) => {
             run.write(&args.table, Command::Write(args.request()?.into()), None, &args.commit)?
         }
+        Subcommand::Merge(args) => {
+            run.write(&args.table, Command::Merge(args.request().into()), None, &args.commit)?
+        }
         Subcommand::Create(args) => {
             run.write(&args.table, Command::Create(args.request()?), None, &args.summary.into())?
         }

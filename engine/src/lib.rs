@@ -17,6 +17,7 @@ pub mod file;
 pub mod kernels;
 pub mod keys;
 pub mod mask;
+pub mod merge;
 pub mod pairing;
 pub mod scan;
 pub mod skew;

@@ -1,5 +1,8 @@
 //! Why a request cannot be planned.
 
+/// How much of a user's SQL a message repeats.
+pub(crate) const SHOWN_BYTES: usize = 200;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +21,15 @@ pub enum Error {
 impl Error {
     pub(crate) fn spark(class: &'static str, message: impl Into<String>) -> Self {
         weir_engine::Error::spark(class, message).into()
+    }
+
+    /// Says in which clause of a MERGE an error of Spark's arose.
+    pub(crate) fn in_clause(mut self, clause: &str) -> Self {
+        if let Self::Engine(weir_engine::Error::Spark { message, .. }) = &mut self {
+            let shown = &clause[..clause.floor_char_boundary(SHOWN_BYTES)];
+            *message = format!("in the clause {shown}: {message}");
+        }
+        self
     }
 
     /// The engine's error that caused this one, if any.

@@ -1,7 +1,10 @@
 //! A plan as text for people.
 
+use std::collections::BTreeSet;
+
 use weir_engine::exec::{Input, OperatorPlan, Stage};
-use weir_engine::expr::Op;
+use weir_engine::expr::{Expr, Op};
+use weir_engine::merge::MergeEdit;
 use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::write::Route;
 
@@ -37,8 +40,17 @@ impl JobPlan {
                     ]);
                     lines.extend(explain_operators(stage));
                 }
+                StageInput::Received(_) => lines.extend([
+                    format!("stage {}", stage.name),
+                    "  take the source's rows that matched nothing".into(),
+                ]),
             }
         }
+        let detour = self.detour.iter().skip(1).map(|stage| stage.name.to_owned());
+        let detour = detour.reduce(|all, next| format!("{all}, {next}"));
+        lines.extend(
+            detour.map(|names| format!("if the source outgrows memory, run instead: {names}")),
+        );
         Ok(lines)
     }
 }
@@ -70,15 +82,33 @@ impl Plan {
                         route.columns.iter().filter(|value| !matches!(value.op, Op::Column { .. })),
                     )
                 };
+                if let Some(MergeEdit { matching, .. }) = &edit.merge {
+                    lines.push(format!(
+                        "  look up the source's rows by {}",
+                        match &matching.target_keys[..] {
+                            [] => "no key, so every pair is tested".into(),
+                            keys => list(keys.iter()),
+                        }
+                    ));
+                    lines.extend(
+                        matching.residual.iter().map(|own| format!("    pairs where {own}")),
+                    );
+                }
+                let unmatched = edit.merge.iter().flat_map(|merge| &merge.unmatched);
+                let clauses: Vec<_> = edit.clauses.iter().chain(unmatched).collect();
+                if clauses.is_empty() {
+                    return lines;
+                }
+                let routes = clauses.iter().flat_map(|clause| &clause.new_rows);
                 lines.extend(
-                    edit.new_rows
-                        .iter()
+                    routes
                         .map(|route| format!("  write the matched rows, with {}", changed(route))),
                 );
-                lines.extend(edit.change_rows.first().map(|_| "  write change files".into()));
+                let has_feed = clauses.iter().any(|clause| !clause.change_rows.is_empty());
+                lines.extend(has_feed.then(|| "  write change files".into()));
                 lines.push(match &edit.rewrite {
                     None => "  add the matched rows to deletion vectors".into(),
-                    Some(rewrite) if rewrite.route.filter.is_some() => {
+                    Some(rewrite) if rewrite.deleting == rewrite.flagged => {
                         "  rewrite each file without its matched rows".into()
                     }
                     Some(rewrite) => format!(
@@ -114,10 +144,12 @@ impl Plan {
                 FileConstant::DefaultRowCommitVersion => "default row commit version".into(),
             },
         };
-        let columns = if scan.columns.is_empty() {
+        let tested = scan.split_filter.iter().chain(&scan.row_filter).flat_map(Expr::columns);
+        let read: BTreeSet<_> = tested.chain(scan.outputs.iter().copied()).collect();
+        let columns = if read.is_empty() {
             "no columns".into()
         } else {
-            list(scan.columns.iter().map(describe))
+            list(read.into_iter().map(|column| describe(&scan.columns[column])))
         };
         let mut lines = vec![format!("  scan {columns}")];
         lines.extend(scan.split_filter.iter().map(|filter| format!("    files where {filter}")));

@@ -45,7 +45,7 @@ pub(crate) fn choosing_stages(
         let scan = FileScan::new(plan, selection.clone(), root);
         return Ok((vec![JobStage::of_files(name, vec![scan], StageOutput::Nothing)], selection));
     };
-    let by_key = StageOutput::ByKey((0..fields.len()).collect());
+    let by_key = StageOutput::by_key((0..fields.len()).collect());
     let candidates = FileScan::choosing(Plan::clone(table), selection.files.clone(), root)?;
     let files = selection.files.iter().cloned().map(DataFile::awaiting_positions).collect();
     let matched = FileScan::awaiting(move |_| Ok(plan.clone()), files, root);
@@ -83,7 +83,7 @@ impl Keys {
     /// The job whose source is the list, and whose broadcast is its filter. `list` is the list's schema.
     pub fn filter_job(request: &Request, list: &TableSchema, fields: &[Field]) -> Result<JobPlan> {
         let read = JobStage::of_source(list_plan(request, list, fields)?, StageOutput::Nothing);
-        let broadcast = Some(BroadcastPlan::ExactKeys((0..fields.len()).collect()));
+        let broadcast = Some(BroadcastPlan::ListedKeys((0..fields.len()).collect()));
         Ok(JobPlan { stages: vec![JobStage { broadcast, ..read }], ..JobPlan::default() })
     }
 
@@ -171,7 +171,11 @@ impl Scope<'_> {
     /// their `end` too. The others only rule out files and pages, and no row pays for them.
     pub(crate) fn key_tests(&self, filter: &Arc<KeyFilter>, keys: &[Expr], end: Expr) -> Vec<Expr> {
         let skipping = keys.iter().zip(&filter.values).filter_map(|(key, set)| {
-            let test = Expr::new(Op::In(set.clone()?), vec![key.clone()], DataType::Boolean);
+            let of_key = |op| Expr::new(op, vec![key.clone()], DataType::Boolean);
+            let mut test = of_key(Op::In(set.clone()?));
+            if set.as_ref()?.has_null() {
+                test = Expr::new(Op::Or, vec![test, of_key(Op::IsNull)], DataType::Boolean);
+            }
             Some(if self.is_constant(key) {
                 test
             } else {

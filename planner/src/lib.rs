@@ -20,6 +20,7 @@ mod history;
 mod insert;
 mod job;
 mod keys;
+mod merge;
 mod metrics;
 mod optimize;
 mod presence;
@@ -54,14 +55,15 @@ pub use job::{
     row_tasks,
 };
 pub use keys::Keys;
+pub use merge::Merge;
 pub use metrics::metrics_json;
 pub use optimize::Optimize;
 pub use presence::{FilesWith, Presence};
 pub use request::{
     AlterRequest, AutoCdcRequest, ChangesRequest, Command, CommitOptions, ConvertRequest,
     CountRequest, CreateRequest, Dedup, DeleteRequest, ForgetRequest, HistoryRequest, KeyList,
-    OptimizeRequest, Reader, Request, RestoreRequest, ScanRequest, SkewRequest, SourceFormat,
-    StringLayout, UpdateRequest, VacuumRequest, WriteMode, WriteRequest,
+    MergeRequest, OptimizeRequest, Reader, Request, RestoreRequest, ScanRequest, SkewRequest,
+    SourceFormat, StringLayout, UpdateRequest, VacuumRequest, WriteMode, WriteRequest,
 };
 pub use restore::{Restore, TableVersion};
 pub use scan::Plan;

@@ -1,5 +1,6 @@
 //! Plans the commands that only read.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use weir_engine::exec::{Input, OperatorPlan, Stage, Totals};
@@ -104,6 +105,14 @@ impl Plan {
         let stage =
             Stage { name, input: Input::Splits(scan.clone()), operators, output: [].into() };
         Ok(Self { stage, scan, constants, command: Command::Scan(ScanRequest::default()) })
+    }
+
+    /// A scan of the same rows, which gives none of their columns.
+    pub(crate) fn reading_nothing(&self) -> Self {
+        let scan = Arc::new(ScanPlan { outputs: BTreeSet::new(), ..ScanPlan::clone(&self.scan) });
+        let (name, input) = (self.stage.name, Input::Splits(scan.clone()));
+        let stage = Stage { name, input, operators: Vec::new(), output: [].into() };
+        Self { stage, scan, ..self.clone() }
     }
 
     /// The job that reads a table's `files`. `root` is the location of its folder, and `keys` are those that the

@@ -94,7 +94,7 @@ impl Query {
 
     /// Runs a `skew` request.
     pub fn count_keys(&self) -> Result<SkewReport> {
-        let report: TaskReport = self.runner().complete()?.into_iter().sum();
+        let report: TaskReport = self.runner().complete()?.0.into_iter().sum();
         Ok(self.plan.skew_report(&report.totals)?)
     }
 

@@ -4,7 +4,8 @@ use std::mem::take;
 use std::sync::Arc;
 
 use weir_engine::Error;
-use weir_engine::exec::{Broadcast, Feed, OperatorPlan, Outcome, SortedRuns, Stage, Task};
+use weir_engine::exec::{Feed, OperatorPlan, Outcome, SortedRuns, Stage, Task};
+use weir_engine::keys::KeyFilter;
 use weir_host::location::Root;
 use weir_host::source::RowSource;
 use weir_host::{count_files, feed};
@@ -25,6 +26,8 @@ pub(crate) struct Runner<'a> {
     /// What waits for the next scan of files, and for the next stage that receives rows.
     received: Received,
     sent: Option<Sent>,
+    /// Those of the last broadcast, if they are exact.
+    keys: Option<Arc<KeyFilter>>,
     /// The most columns that a task has read, which its rows' receivers must have room for too.
     columns: usize,
 }
@@ -32,7 +35,8 @@ pub(crate) struct Runner<'a> {
 enum Sent {
     /// The sender runs only as its rows are taken, so that a limit stops it.
     Gathered(Stream<Unchanged>),
-    Sorted(Arc<SortedRuns>),
+    /// With the output that it was sent as.
+    Sorted(Arc<SortedRuns>, StageOutput),
 }
 
 impl<'a> Runner<'a> {
@@ -44,20 +48,15 @@ impl<'a> Runner<'a> {
             reports: Vec::new(),
             received: Received::default(),
             sent: None,
+            keys: None,
             columns: 0,
         }
     }
 
-    /// For a job that gives no rows. It gives each stage's report.
-    pub fn complete(mut self) -> Result<Vec<TaskReport>> {
+    /// For a job that gives no rows. It gives each stage's report, and the keys of the last broadcast.
+    pub fn complete(mut self) -> Result<(Vec<TaskReport>, Option<Arc<KeyFilter>>)> {
         self.run_all(&self.job.stages)?;
-        Ok(self.reports)
-    }
-
-    /// For a job that ends with a broadcast.
-    pub fn broadcast(mut self) -> Result<Broadcast> {
-        self.run_all(&self.job.stages)?;
-        Ok(self.received.broadcast)
+        Ok((self.reports, self.keys))
     }
 
     /// For a job whose last stage gives rows. It runs the others, and gives their reports too.
@@ -69,48 +68,67 @@ impl<'a> Runner<'a> {
     }
 
     fn run_all(&mut self, stages: &[JobStage]) -> Result<()> {
-        for stage in stages {
-            let report = self.run(stage)?;
-            let goes_on =
-                !matches!(stage.input, StageInput::Source(_)) || self.job.check_source(&report)?;
+        let mut stages = stages.iter();
+        while let Some(stage) = stages.next() {
+            let is_source = matches!(stage.input, StageInput::Source(_));
+            let detour = self.job.detour.split_first().filter(|_| is_source);
+            let report = self.run(stage, detour.map(|(first, _)| first))?;
+            let goes_on = !is_source || self.job.check_source(&report)?;
             self.reports.push(report);
             if !goes_on {
                 break;
+            }
+            if let Some((_, rest)) = detour.filter(|_| self.received.broadcast.rows.is_none()) {
+                stages = rest.iter();
             }
         }
         Ok(())
     }
 
-    fn run(&mut self, stage: &JobStage) -> Result<TaskReport> {
-        let context = &self.session.context;
-        let collector = stage.broadcast.as_ref().map(|plan| plan.collector(context));
-        let mut sinks = Vec::from_iter(collector.clone().map(OperatorPlan::Collect));
-        let runs = match (&stage.output, &self.sent) {
-            (StageOutput::ByKey(_), Some(Sent::Sorted(runs)))
-                if !matches!(stage.input, StageInput::Rows(_)) =>
-            {
-                Some(runs.clone())
+    /// `overflow` takes the rows that the stage's broadcast does not keep.
+    fn run(&mut self, stage: &JobStage, overflow: Option<&JobStage>) -> Result<TaskReport> {
+        let (context, output) = (&self.session.context, &overflow.unwrap_or(stage).output);
+        let (mut sinks, mut collectors) = (Vec::new(), Vec::new());
+        for (part, is_overflow) in
+            [(stage, false)].into_iter().chain(overflow.map(|own| (own, true)))
+        {
+            if let (StageInput::Rows(own), true) = (&part.input, is_overflow) {
+                sinks.extend(own.operators.iter().cloned());
             }
-            (StageOutput::ByKey(keys), _) => {
-                Some(SortedRuns::new(keys.clone(), self.session.threads(), context))
+            let collector = part.broadcast.as_ref().map(|plan| plan.collector(context));
+            sinks.extend(collector.clone().map(OperatorPlan::Collect));
+            collectors.extend(collector);
+        }
+        let runs = output.sort_columns().map(|columns| match &self.sent {
+            Some(Sent::Sorted(runs, _)) if matches!(stage.input, StageInput::Files(_)) => {
+                runs.clone()
             }
-            _ => None,
-        };
+            _ => SortedRuns::new(columns, self.session.threads(), context),
+        });
+        sinks.extend((*output == StageOutput::RowsByFile).then_some(OperatorPlan::NotePositions));
         sinks.extend(runs.clone().map(OperatorPlan::Send));
         let (tasks, read) = self.tasks(stage, &sinks)?;
         let stream = Stream::start(tasks, Unchanged, self.columns, self.session);
-        if stage.output == StageOutput::Gather {
+        if *output == StageOutput::Gather {
             self.sent = Some(Sent::Gathered(stream));
             return Ok(TaskReport::default());
         }
 
         let mut outcome: Outcome = stream.complete()?;
-        self.sent = runs.map(Sent::Sorted).or(self.sent.take());
-        if let Some(collector) = collector {
-            self.received.broadcast = collector.finish()?;
+        self.received.positions = take(&mut outcome.positions);
+        match runs {
+            Some(runs) if *output == StageOutput::RowsByFile => {
+                self.received.rows_by_file = Some(runs.finish());
+            }
+            Some(runs) => self.sent = Some(Sent::Sorted(runs, output.clone())),
+            None => {}
         }
-        if stage.output == StageOutput::ByFile {
-            self.received.positions = take(&mut outcome.positions);
+        for collector in collectors {
+            self.received.broadcast = collector.finish()?;
+            self.keys = self.received.broadcast.keys.clone().filter(|keys| keys.is_exact());
+            if self.received.broadcast.rows.is_some() {
+                break;
+            }
         }
         self.job.report(outcome, &read)
     }
@@ -123,6 +141,7 @@ impl<'a> Runner<'a> {
     ) -> Result<(Vec<Task>, Vec<Arc<Selection>>)> {
         let (context, threads) = (&self.session.context, self.session.threads());
         let (mut tasks, mut read) = (Vec::new(), Vec::new());
+        let slots = Slots { at_once: threads, most: threads };
         let is_silent = matches!(stage.output, StageOutput::Nothing | StageOutput::ByFile);
         let mut add = |own: &Stage, feeds: Vec<Feed>| -> weir_engine::Result<()> {
             let mut own = own.clone();
@@ -144,6 +163,9 @@ impl<'a> Runner<'a> {
             }
             StageInput::Files(scans) => {
                 let received = take(&mut self.received);
+                if stage.output == StageOutput::ByFile {
+                    self.received.broadcast = received.broadcast.clone();
+                }
                 for scan in scans {
                     let ((plan, selection), root) =
                         (scan.resolve(&received)?, Root::new(&scan.root));
@@ -161,12 +183,16 @@ impl<'a> Runner<'a> {
                 let sources = match self.sent.take().ok_or_else(|| lacks("a sender"))? {
                     // The one task runs on the caller's thread, so no thread of the pool ever waits for rows.
                     Sent::Gathered(stream) => vec![Box::new(stream) as _],
-                    Sent::Sorted(runs) => runs.receivers(row_tasks(
-                        runs.rows(),
-                        Slots { at_once: threads, most: threads },
-                    )),
+                    Sent::Sorted(runs, StageOutput::ByKey { then: Some(_), .. }) => {
+                        runs.finish().receivers_of_ordered_keys(row_tasks(runs.rows(), slots))
+                    }
+                    Sent::Sorted(runs, _) => runs.finish().receivers(row_tasks(runs.rows(), slots)),
                 };
                 add(own, sources.into_iter().map(Feed::Rows).collect())?;
+            }
+            StageInput::Received(make_tasks) => {
+                let (own, feeds) = make_tasks(&take(&mut self.received), slots);
+                add(&own, feeds)?;
             }
         }
         Ok((tasks, read))

@@ -1,5 +1,7 @@
 //! One commit's change feed, read as the protocol describes it, by means of plain scans.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::rows::Rows;
@@ -11,7 +13,7 @@ pub fn stored_changes(table: &Scratch, version: u64) -> Rows {
     let actions = table.actions(version);
     let files: Vec<_> = actions.iter().filter_map(|action| action.get("cdc")).collect();
     let mut changes = if files.is_empty() {
-        deleted_rows(table, version)
+        differing_rows(table, version)
     } else {
         change_files(table, version, &files)
     };
@@ -22,15 +24,26 @@ pub fn stored_changes(table: &Scratch, version: u64) -> Rows {
 }
 
 /// Without change files, a commit's feed is the rows that it added and removed.
-fn deleted_rows(table: &Scratch, version: u64) -> Rows {
-    let [mut before, after] = [version - 1, version]
+fn differing_rows(table: &Scratch, version: u64) -> Rows {
+    let [before, after] = [version - 1, version]
         .map(|version| weir("scan", table).args(&["--version", &version.to_string()]).rows());
-    let mut kept = after.rows.iter().peekable();
-    before.rows.retain(|row| kept.next_if_eq(&row).is_none());
-    assert_eq!(kept.next(), None, "rows were added without change files");
-    before.columns.push("_change_type: string".into());
-    before.rows.iter_mut().for_each(|row| *row += " 'delete'");
-    before
+    let mut gained = BTreeMap::<&str, i64>::new();
+    for (rows, step) in [(&before.rows, -1), (&after.rows, 1)] {
+        rows.iter().for_each(|row| *gained.entry(row).or_default() += step);
+    }
+    // After a change of schema the old rows read differently, and such a commit only adds.
+    let added_columns = after.columns.len() - before.columns.len();
+    let widened = |row: &str| format!("{row}{}", " NULL".repeat(added_columns));
+    for row in before.rows.iter().filter(|_| added_columns > 0) {
+        *gained.get_mut(row.as_str()).unwrap() += 1;
+        *gained.get_mut(widened(row).as_str()).unwrap() -= 1;
+    }
+    let changes = gained.into_iter().flat_map(|(row, count)| {
+        let change = format!("{row} '{}'", if count < 0 { "delete" } else { "insert" });
+        vec![change; count.unsigned_abs() as usize]
+    });
+    let rows = changes.collect();
+    Rows { rows, columns: [&after.columns[..], &["_change_type: string".into()]].concat() }
 }
 
 /// Scans a copy in which the change files are the data, and `_change_type` is a column.

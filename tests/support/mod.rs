@@ -74,6 +74,10 @@ pub fn assert_none(failures: impl IntoIterator<Item = String>) {
     assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
 }
 
+pub fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(otherwise()) }
+}
+
 /// A run of the `weir` program.
 pub struct Weir(pub Command);
 

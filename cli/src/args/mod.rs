@@ -2,6 +2,7 @@
 
 mod autocdc;
 mod changes;
+mod merge;
 mod tables;
 mod upkeep;
 
@@ -14,6 +15,7 @@ use weir_table::{AsOf, StorageOptions, TableOptions};
 
 pub use autocdc::AutoCdc;
 pub use changes::Changes;
+pub use merge::Merge;
 pub use tables::{Alter, Convert, Create, History, Restore, Write};
 pub use upkeep::{Forget, Optimize, Vacuum};
 
@@ -53,6 +55,8 @@ pub enum Subcommand {
     Update(Update),
     /// Delete the rows that match a condition, in one commit
     Delete(Delete),
+    /// Update, delete and insert rows by matching them with a source's, in one commit
+    Merge(Box<Merge>),
     /// Apply a batch of change events to a table that keeps their history, or their latest state
     Autocdc(Box<AutoCdc>),
     /// Print the rows that some commits inserted, deleted and updated

@@ -17,15 +17,8 @@ type Pair = (String, String);
 pub struct Write {
     /// A Delta table's folder, or a new or empty one
     pub table: String,
-    /// A file or a folder of Parquet, CSV or JSON Lines, a Delta table, or `-` for standard input
-    #[arg(long, value_name = "PATH")]
-    source: String,
-    /// [default: by the files' names]
-    #[arg(long, value_name = "FORMAT", required_if_eq("source", "-"))]
-    source_format: Option<FileFormat>,
-    /// The types of the source's columns, such as 'id bigint, zip string'
-    #[arg(long, value_name = "DDL")]
-    schema: Option<String>,
+    #[command(flatten)]
+    rows: SourceRows,
     /// What to do with the rows that the table has. Without it, the table must not exist
     #[arg(long)]
     mode: Option<Mode>,
@@ -48,6 +41,19 @@ pub struct Write {
     cast: bool,
     #[command(flatten)]
     pub commit: Commit,
+}
+
+#[derive(Args)]
+pub(super) struct SourceRows {
+    /// A file or a folder of Parquet, CSV or JSON Lines, a Delta table, or `-` for standard input
+    #[arg(long, value_name = "PATH")]
+    pub source: String,
+    /// [default: by the files' names]
+    #[arg(long, value_name = "FORMAT", required_if_eq("source", "-"))]
+    source_format: Option<FileFormat>,
+    /// The types of the source's columns, such as 'id bigint, zip string'
+    #[arg(long, value_name = "DDL")]
+    pub schema: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -182,17 +188,23 @@ pub struct History {
     pub json: bool,
 }
 
+impl SourceRows {
+    pub fn format(&self) -> Option<SourceFormat> {
+        self.source_format.map(|format| match format {
+            FileFormat::Parquet => SourceFormat::Parquet,
+            FileFormat::Csv => SourceFormat::Csv,
+            FileFormat::Jsonl => SourceFormat::Json,
+            FileFormat::Arrow => SourceFormat::Arrow,
+        })
+    }
+}
+
 impl Write {
     pub fn request(&self) -> Result<WriteRequest> {
         let request = WriteRequest {
-            source: Some(self.source.clone()),
-            source_format: self.source_format.map(|format| match format {
-                FileFormat::Parquet => SourceFormat::Parquet,
-                FileFormat::Csv => SourceFormat::Csv,
-                FileFormat::Jsonl => SourceFormat::Json,
-                FileFormat::Arrow => SourceFormat::Arrow,
-            }),
-            schema: self.schema.clone(),
+            source: Some(self.rows.source.clone()),
+            source_format: self.rows.format(),
+            schema: self.rows.schema.clone(),
             mode: self.mode.map(|mode| match mode {
                 Mode::Append => WriteMode::Append,
                 Mode::Overwrite => WriteMode::Overwrite,

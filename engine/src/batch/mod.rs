@@ -6,6 +6,7 @@ pub(crate) mod keys;
 pub mod nested;
 mod scrub;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -85,6 +86,14 @@ impl Batch {
             rest = rest.slice(rows, rest.rows - rows);
             Some(piece)
         })
+    }
+
+    /// The same batch, in which all but these columns only hold their places.
+    pub(crate) fn keeping(&self, columns: &BTreeSet<usize>) -> Self {
+        let kept = |(number, column): (usize, &ArrayRef)| {
+            columns.contains(&number).then(|| column.clone())
+        };
+        Self::sparse(self.columns.iter().enumerate().map(kept), self.rows)
     }
 
     pub(crate) fn select(&self, columns: &[usize]) -> Vec<ArrayRef> {

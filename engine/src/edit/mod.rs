@@ -1,51 +1,57 @@
-//! UPDATE and DELETE: whole files in, new files and a report on the old ones out.
+//! UPDATE, DELETE and MERGE: whole files in, new files and a report on the old ones out.
 //!
-//! One read of a file finds its matching rows, notes their positions, and sends them down the
-//! plan's routes. The file is then retired in one of two ways. Either its deletion vector grows by
-//! those positions, or a second read, which knows them, writes its replacement.
+//! One read of a file finds its matching rows, gives them to the plan's clauses, and notes the positions
+//! of those that each takes. The file is then retired in one of two ways. Either its deletion vector
+//! grows by those positions, or a second read, which knows them, writes its replacement.
 
+mod clause;
 mod rewrite;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::AsArray;
+use arrow::compute::not;
 use arrow::datatypes::Int64Type;
-use roaring::RoaringTreemap;
+use roaring::{MultiOps, RoaringTreemap};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::batch::Batch;
 use crate::dv::{Descriptor, FilterType};
 use crate::exec::{Context, Source, Step};
+use crate::merge::{MergeEdit, Partners};
 use crate::scan::{ScanPlan, SplitReader, Splits};
-use crate::write::{Layout, Route, TableWriter, VectorWriter};
+use crate::write::{Layout, VectorWriter};
 use rewrite::Rewrite;
 
+pub use clause::Clause;
+pub(crate) use clause::ClauseWriter;
 pub use rewrite::RewritePlan;
 
 #[derive(Debug, Clone)]
 pub struct EditPlan {
     /// Finds the rows. A split is a whole file, and drops its deleted rows with one filter.
-    /// Its outputs are those that the matched rows' routes read, and `position`.
+    /// Its outputs are those that the clauses read, and `position`.
     pub scan: Arc<ScanPlan>,
     pub position: usize,
     pub data: Arc<Layout>,
     pub changes: Arc<Layout>,
-    /// The matched rows' way into data files, when the rest of their files stays where it is.
-    pub new_rows: Option<Route>,
-    pub change_rows: Vec<Route>,
-    /// `None` when deletion vectors retire the matched rows.
+    pub clauses: Vec<Clause>,
+    pub merge: Option<MergeEdit>,
+    /// `None` when deletion vectors retire the rows that the clauses take.
     pub rewrite: Option<RewritePlan>,
 }
 
-/// A file in which rows matched.
+/// A file that is retired.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TouchedFile {
     pub location: String,
     pub physical_rows: u64,
     /// Before the command.
     pub live_rows: u64,
+    /// How many of them the clauses took.
     pub matched_rows: u64,
     /// The old vector with the matched rows added. `None` when the file leaves the table.
     pub deletion_vector: Option<Descriptor>,
@@ -56,24 +62,50 @@ pub(crate) struct Editor {
     plan: Arc<EditPlan>,
     splits: Splits,
     context: Arc<Context>,
-    data: TableWriter,
-    changes: TableWriter,
+    writer: ClauseWriter,
     vectors: VectorWriter,
+    /// For a MERGE, those of the first read of each file, and those of the second.
+    partners: Option<Partners>,
+    rewrite_partners: Option<Partners>,
+    has_met_rows: bool,
     state: State,
 }
 
 enum State {
     BetweenFiles,
-    Finding(Box<SplitReader>, RoaringTreemap),
+    Finding(Box<SplitReader>, Found),
     Rewriting(Box<Rewrite>),
+}
+
+/// What the first read of a file has found.
+#[derive(Default)]
+struct Found {
+    /// The positions of the rows that each clause took, by its number.
+    taken: BTreeMap<usize, RoaringTreemap>,
+    /// Whether a MERGE offered any row to a clause, or paired one.
+    has_met_rows: bool,
+}
+
+impl Found {
+    fn add(&mut self, clause: &Clause, positions: &[i64]) {
+        let taken = self.taken.entry(clause.number).or_default();
+        match *positions {
+            [first, .., last] if last - first + 1 == positions.len() as i64 => {
+                taken.insert_range(first as u64..=last as u64);
+            }
+            _ => taken.extend(positions.iter().map(|&position| position as u64)),
+        }
+    }
 }
 
 impl Editor {
     pub fn new(plan: Arc<EditPlan>, splits: Splits, context: Arc<Context>) -> Self {
         Self {
-            data: TableWriter::new(&plan.data, &context),
-            changes: TableWriter::new(&plan.changes, &context),
+            writer: ClauseWriter::new(&plan.data, &plan.changes, &context),
             vectors: VectorWriter::new(&plan.data.root, &context),
+            partners: None,
+            rewrite_partners: None,
+            has_met_rows: false,
             state: State::BetweenFiles,
             plan,
             splits,
@@ -81,35 +113,50 @@ impl Editor {
         }
     }
 
-    fn find(&mut self, mut reader: Box<SplitReader>, mut matched: RoaringTreemap) -> Result<State> {
+    fn find(&mut self, mut reader: Box<SplitReader>, mut found: Found) -> Result<State> {
         let started = Instant::now();
         let step = reader.next()?;
         self.context.report(|outcome| outcome.totals.finding += started.elapsed());
+        let rewrites_unchanged = self.plan.rewrite.is_some()
+            && self.plan.merge.as_ref().is_some_and(|merge| merge.rewrites_unchanged);
         match step {
-            Step::Batch(batch) => self.add_matches(&batch, &mut matched)?,
+            Step::Batch(batch) => self.apply_clauses(batch, &mut found)?,
             Step::Busy => {}
-            Step::Done if matched.is_empty() => return Ok(State::BetweenFiles),
-            Step::Done => return self.retire(*reader, matched),
-        }
-        Ok(State::Finding(reader, matched))
-    }
-
-    fn add_matches(&mut self, batch: &Batch, matched: &mut RoaringTreemap) -> Result<()> {
-        let positions = batch.columns[self.plan.position].as_primitive::<Int64Type>().values();
-        match **positions {
-            [first, .., last] if last - first + 1 == positions.len() as i64 => {
-                matched.insert_range(first as u64..=last as u64);
+            Step::Done if !found.taken.is_empty() || (rewrites_unchanged && found.has_met_rows) => {
+                return self.retire(*reader, &found.taken);
             }
-            _ => matched.extend(positions.iter().map(|&position| position as u64)),
+            Step::Done => return Ok(State::BetweenFiles),
         }
-        if let Some(route) = &self.plan.new_rows {
-            self.data.write(route.apply(batch)?)?;
-        }
-        self.plan.change_rows.iter().try_for_each(|route| self.changes.write(route.apply(batch)?))
+        Ok(State::Finding(reader, found))
     }
 
-    fn retire(&mut self, reader: SplitReader, matched: RoaringTreemap) -> Result<State> {
-        let (mut split, file) = reader.into_parts();
+    fn apply_clauses(&mut self, batch: Batch, found: &mut Found) -> Result<()> {
+        let plan = &self.plan;
+        let (mut matched, mut unmatched) = (batch, None);
+        if let Some((merge, partners)) = plan.merge.as_ref().zip(self.partners.as_mut()) {
+            let (pairs, is_paired) = partners.pair(&matched)?;
+            if !merge.unmatched.is_empty() {
+                unmatched = Some((&merge.unmatched, matched.filter(&not(&is_paired)?)?));
+            }
+            matched = pairs;
+            found.has_met_rows |= matched.rows > 0 || unmatched.is_some();
+            self.has_met_rows |= found.has_met_rows;
+        }
+        for (clauses, rows) in [(&plan.clauses, matched)].into_iter().chain(unmatched) {
+            self.writer.apply(clauses, rows, |clause, taken| {
+                found
+                    .add(clause, taken.columns[plan.position].as_primitive::<Int64Type>().values());
+            })?;
+        }
+        Ok(())
+    }
+
+    fn retire(
+        &mut self,
+        reader: SplitReader,
+        taken: &BTreeMap<usize, RoaringTreemap>,
+    ) -> Result<State> {
+        let ((mut split, file), matched) = (reader.into_parts(), taken.values().union());
         // Positions that an earlier stage chose limit the search, and not the rows that stay.
         split.row_filters.retain(|filter| filter.drop == FilterType::IfContained);
         let old = split.row_filters.first().map(|filter| &filter.rows);
@@ -122,10 +169,13 @@ impl Editor {
         };
         let has_others = touched.matched_rows < touched.live_rows;
         let state = match &self.plan.rewrite {
-            Some(plan) if has_others || plan.route.filter.is_none() => {
-                let rewrite =
-                    Rewrite::start(plan, &self.plan.data, (split, file), &matched, &self.context)?;
-                State::Rewriting(Box::new(rewrite))
+            Some(plan)
+                if has_others || !taken.keys().all(|clause| plan.deleting.contains(clause)) =>
+            {
+                let file = (split, file);
+                State::Rewriting(
+                    Rewrite::start(&self.plan, plan, file, taken, &self.context)?.into(),
+                )
             }
             None if has_others => {
                 let rows = matched | old.map(|old| old.to_set()).unwrap_or_default();
@@ -140,12 +190,25 @@ impl Editor {
 
     fn next_file(&mut self) -> Result<Option<State>> {
         let Some(split) = self.splits.next().transpose()? else {
-            self.data.finish()?;
-            self.changes.finish()?;
-            return self.vectors.finish().map(|()| None);
+            return self.finish().map(|()| None);
         };
+        if let Some(merge) = self.plan.merge.as_ref().filter(|_| self.partners.is_none()) {
+            let partners = || Partners::new(merge, self.plan.position, &self.context);
+            self.partners = Some(partners()?);
+            self.rewrite_partners = self.plan.rewrite.as_ref().map(|_| partners()).transpose()?;
+            // Delta counts every file as met, even if statistics spare Weir its rows.
+            self.has_met_rows = !merge.unmatched.is_empty();
+        }
         let reader = SplitReader::open(&self.plan.scan, split, &self.context)?;
-        Ok(Some(State::Finding(Box::new(reader), RoaringTreemap::new())))
+        Ok(Some(State::Finding(Box::new(reader), Found::default())))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        if let Some(partners) = self.partners.take().filter(|_| self.has_met_rows) {
+            partners.report(&self.context);
+        }
+        self.writer.finish()?;
+        self.vectors.finish()
     }
 }
 
@@ -154,9 +217,11 @@ impl Source for Editor {
         let started = Instant::now();
         let state = match std::mem::replace(&mut self.state, State::BetweenFiles) {
             State::BetweenFiles => self.next_file()?,
-            State::Finding(reader, matched) => Some(self.find(reader, matched)?),
+            State::Finding(reader, found) => Some(self.find(reader, found)?),
             State::Rewriting(rewrite) => {
-                Some(rewrite.advance(&mut self.data)?.map_or(State::BetweenFiles, State::Rewriting))
+                let rest =
+                    rewrite.advance(&mut self.writer.data, self.rewrite_partners.as_mut())?;
+                Some(rest.map_or(State::BetweenFiles, State::Rewriting))
             }
         };
         self.context.report(|outcome| outcome.totals.working += started.elapsed());

@@ -3,6 +3,7 @@
 //! When every row stays, in its place and its partition, the columns that do not change are copied
 //! without being decoded, and the new file keeps the old one's row groups.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, NullArray};
@@ -10,6 +11,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Int64Type;
 use roaring::RoaringTreemap;
 
+use super::EditPlan;
 use crate::Result;
 use crate::batch::Batch;
 use crate::decode::Calendar;
@@ -17,6 +19,7 @@ use crate::dv::DeletionVector;
 use crate::exec::{Context, Reservation, Step};
 use crate::expr::{Expr, Op};
 use crate::file::{ParquetFile, StoredColumn};
+use crate::merge::Partners;
 use crate::scan::{ScanColumn, ScanPlan, Split, SplitReader};
 use crate::types::DataType;
 use crate::write::{Copies, FileBuilder, Layout, Route, TableWriter};
@@ -30,17 +33,23 @@ const BYTES_PER_NEW_VALUE: u64 = 4;
 pub struct RewritePlan {
     /// Reads every live row. Its outputs are chosen for each file.
     pub scan: ScanPlan,
-    pub position: usize,
-    /// It may read one column more than the scan has: whether the row matched.
+    /// From the column `first_flag` on, it may read one for each clause: whether that took the row.
     pub route: Route,
+    pub first_flag: usize,
+    /// The numbers of the clauses that the flags are for.
+    pub flagged: Vec<usize>,
+    /// The numbers of those that delete, whose rows the route's filter drops.
+    pub deleting: Vec<usize>,
 }
 
 pub struct Rewrite {
     reader: SplitReader,
     route: Route,
     position: usize,
-    matched_column: usize,
-    matched: DeletionVector,
+    first_flag: usize,
+    /// The rows for each flag.
+    taken: Vec<DeletionVector>,
+    reads_source: bool,
     /// Present when columns are copied.
     splice: Option<Splice>,
 }
@@ -53,18 +62,20 @@ struct Splice {
 }
 
 impl Rewrite {
+    /// `taken` has the positions of each clause that took any row.
     pub fn start(
+        edit: &EditPlan,
         plan: &RewritePlan,
-        layout: &Arc<Layout>,
         (split, file): (Split, ParquetFile),
-        matched: &RoaringTreemap,
+        taken: &BTreeMap<usize, RoaringTreemap>,
         context: &Arc<Context>,
     ) -> Result<Self> {
+        let (layout, mut route) = (&edit.data, plan.route.clone());
+        route.filter.take_if(|_| !plan.deleting.iter().any(|clause| taken.contains_key(clause)));
         let mut memory = context.memory.reservation();
-        let copies = plan.copies(layout, &split, &file)?.filter(|copies| {
+        let copies = copies(&plan.scan, &route, layout, &split, &file)?.filter(|copies| {
             memory.try_grow(encoded_bytes(copies, &file).saturating_sub(FREE_BYTES) as usize)
         });
-        let mut route = plan.route.clone();
         let splice = match copies {
             None => None,
             Some(columns) => {
@@ -82,26 +93,36 @@ impl Rewrite {
                 Some(Splice { file, group: 0, _memory: memory })
             }
         };
-        let matched_column = plan.scan.columns.len();
         let mut outputs = route.reads();
-        outputs.remove(&matched_column);
-        outputs.insert(plan.position);
-        let scan = Arc::new(ScanPlan { outputs, ..plan.scan.clone() });
+        let later = outputs.split_off(&plan.scan.columns.len());
+        let reads_source = later.first().is_some_and(|&column| column < plan.first_flag);
+        outputs.insert(edit.position);
+        if let Some(merge) = edit.merge.as_ref().filter(|_| reads_source) {
+            outputs.extend(merge.matching.target_columns().into_iter().chain([merge.file]));
+        }
+        let (scan, none) =
+            (Arc::new(ScanPlan { outputs, ..plan.scan.clone() }), RoaringTreemap::new());
+        let taken = plan.flagged.iter().map(|clause| taken.get(clause).unwrap_or(&none));
         Ok(Self {
             reader: SplitReader::over(&scan, split, file, context)?,
             route,
-            position: plan.position,
-            matched_column,
-            matched: DeletionVector::from_set(matched)?,
+            position: edit.position,
+            first_flag: plan.first_flag,
+            taken: taken.map(DeletionVector::from_set).collect::<Result<_>>()?,
+            reads_source,
             splice,
         })
     }
 
     /// Does a step of the work. `None` when there is no more.
-    pub fn advance(mut self: Box<Self>, writer: &mut TableWriter) -> Result<Option<Box<Self>>> {
+    pub fn advance(
+        mut self: Box<Self>,
+        writer: &mut TableWriter,
+        partners: Option<&mut Partners>,
+    ) -> Result<Option<Box<Self>>> {
         match self.reader.next()? {
             Step::Batch(batch) => {
-                let rows = self.route.apply(&self.marked(batch))?;
+                let rows = self.route.apply(&self.marked(batch, partners)?)?;
                 match &mut self.splice {
                     Some(splice) => splice.write(&rows, self.reader.file())?,
                     None => writer.write(rows)?,
@@ -115,19 +136,30 @@ impl Rewrite {
         Ok(Some(self))
     }
 
-    fn marked(&self, batch: Batch) -> Batch {
+    /// Adds the source's columns and the flags.
+    fn marked(&self, mut batch: Batch, partners: Option<&mut Partners>) -> Result<Batch> {
         let positions = batch.columns[self.position].as_primitive::<Int64Type>().values();
-        let (first, last) = (positions[0], positions[batch.rows - 1]);
-        let members = self.matched.members(first as u64..last as u64 + 1).into_bits();
-        let mut flags = BooleanBuffer::from(members);
-        if flags.len() > batch.rows {
-            flags =
-                positions.iter().map(|position| flags.value((position - first) as usize)).collect();
+        let flags: Vec<_> = self.taken.iter().map(|rows| flags(rows, positions)).collect();
+        if let Some(partners) = partners.filter(|_| self.reads_source) {
+            let any =
+                flags.iter().fold(BooleanBuffer::new_unset(batch.rows), |any, own| &any | own);
+            batch = partners.attach(&batch, &any.into())?;
         }
-        let flags: ArrayRef = Arc::new(BooleanArray::from(flags));
+        let flags =
+            flags.into_iter().map(|own| Some(Arc::new(BooleanArray::from(own)) as ArrayRef));
         let columns = batch.columns.into_iter().map(Some).chain(std::iter::repeat(None));
-        Batch::sparse(columns.take(self.matched_column).chain([Some(flags)]), batch.rows)
+        Ok(Batch::sparse(columns.take(self.first_flag).chain(flags), batch.rows))
     }
+}
+
+/// Whether each of `positions`, which ascend, is among `rows`.
+fn flags(rows: &DeletionVector, positions: &[i64]) -> BooleanBuffer {
+    let (first, last) = (positions[0], positions[positions.len() - 1]);
+    let flags = BooleanBuffer::from(rows.members(first as u64..last as u64 + 1).into_bits());
+    if flags.len() == positions.len() {
+        return flags;
+    }
+    positions.iter().map(|position| flags.value((position - first) as usize)).collect()
 }
 
 impl Splice {
@@ -144,39 +176,38 @@ impl Splice {
     }
 }
 
-impl RewritePlan {
-    /// For each of the layout's fields, the column to copy. `None` if none can be.
-    fn copies(
-        &self,
-        layout: &Layout,
-        split: &Split,
-        file: &ParquetFile,
-    ) -> Result<Option<Vec<Option<StoredColumn>>>> {
-        let unchanged = |value: &Expr| match value.op {
-            Op::Column { index, .. } => self.scan.columns.get(index),
-            _ => None,
-        };
-        let (stored, partitions) = self.route.columns.split_at(layout.fields.len());
-        let keeps_rows = self.route.filter.is_none()
-            && file.rows() <= layout.max_rows
-            && split.row_filters.iter().all(|filter| filter.rows.cardinality() == 0)
-            && partitions.iter().all(|value| unchanged(value).is_some());
-        let today = Calendar::of(file, &self.scan.rules)?.is_todays();
-        let has_codec = |column: &StoredColumn| {
-            let mut chunks = (0..file.metadata().num_row_groups())
-                .flat_map(|group| column.leaves.iter().map(move |&leaf| file.chunk(group, leaf)));
-            layout.codec.is_none_or(|codec| chunks.all(|chunk| chunk.compression_codec() == codec))
-        };
-        let copy = |value| match unchanged(value) {
-            Some(ScanColumn::Data(field)) if keeps_rows => {
-                file.stored_as(field, today).filter(has_codec)
-            }
-            _ => None,
-        };
-        let copies: Vec<_> = stored.iter().map(copy).collect();
-        let mixed = copies.iter().any(Option::is_some) && copies.iter().any(Option::is_none);
-        Ok(mixed.then_some(copies))
-    }
+/// For each of the layout's fields, the column to copy. `None` if none can be.
+fn copies(
+    scan: &ScanPlan,
+    route: &Route,
+    layout: &Layout,
+    split: &Split,
+    file: &ParquetFile,
+) -> Result<Option<Vec<Option<StoredColumn>>>> {
+    let unchanged = |value: &Expr| match value.op {
+        Op::Column { index, .. } => scan.columns.get(index),
+        _ => None,
+    };
+    let (stored, partitions) = route.columns.split_at(layout.fields.len());
+    let keeps_rows = route.filter.is_none()
+        && file.rows() <= layout.max_rows
+        && split.row_filters.iter().all(|filter| filter.rows.cardinality() == 0)
+        && partitions.iter().all(|value| unchanged(value).is_some());
+    let today = Calendar::of(file, &scan.rules)?.is_todays();
+    let has_codec = |column: &StoredColumn| {
+        let mut chunks = (0..file.metadata().num_row_groups())
+            .flat_map(|group| column.leaves.iter().map(move |&leaf| file.chunk(group, leaf)));
+        layout.codec.is_none_or(|codec| chunks.all(|chunk| chunk.compression_codec() == codec))
+    };
+    let copy = |value| match unchanged(value) {
+        Some(ScanColumn::Data(field)) if keeps_rows => {
+            file.stored_as(field, today).filter(has_codec)
+        }
+        _ => None,
+    };
+    let copies: Vec<_> = stored.iter().map(copy).collect();
+    let mixed = copies.iter().any(Option::is_some) && copies.iter().any(Option::is_none);
+    Ok(mixed.then_some(copies))
 }
 
 /// About what the largest row group will take: its encoded columns, and one copied chunk.

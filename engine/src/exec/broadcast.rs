@@ -2,16 +2,23 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{ByBatch, Context};
+use super::operators::Streaming;
+use super::{ByBatch, Context, Operator};
 use crate::Result;
 use crate::batch::Batch;
 use crate::keys::{FilterKind, KeyFilter, KeyFilterBuilder};
+use crate::merge::{Hold, Matching, SourceRows, SourceRowsBuilder};
 use crate::tiling::{Sample, Tiling};
 
 #[derive(Debug, Clone)]
 pub enum BroadcastPlan {
+    /// An exact filter of the keys in these columns, which notes those that it finds.
+    ListedKeys(Vec<usize>),
     /// An exact filter of the keys in these columns.
-    ExactKeys(Vec<usize>),
+    JoinKeys(Vec<usize>),
+    /// The rows of a MERGE's source, and a filter of their keys. Its operator keeps the rows while they fit
+    /// in memory, and otherwise passes them all on.
+    Rows(Arc<Matching>),
     /// An approximate filter of the keys, which also knows each key's least value in the column `start`.
     KeysFrom { keys: Vec<usize>, start: usize },
     /// A tiling of the first `columns`, drawn from a sample of about `rows` rows.
@@ -22,6 +29,8 @@ pub enum BroadcastPlan {
 pub struct Broadcast {
     /// `None` if the keys outgrew memory, or if none were sent.
     pub keys: Option<Arc<KeyFilter>>,
+    /// `None` if the rows outgrew memory.
+    pub rows: Option<Arc<SourceRows>>,
     pub tiling: Arc<Tiling>,
 }
 
@@ -33,6 +42,7 @@ pub struct Collector {
 
 enum Contents {
     Keys(KeyFilterBuilder),
+    Rows(Arc<SourceRowsBuilder>),
     Sample(Mutex<Sample>),
 }
 
@@ -40,16 +50,22 @@ impl BroadcastPlan {
     /// Those that a collector reads.
     pub fn columns(&self) -> Vec<usize> {
         match self {
-            Self::ExactKeys(keys) => keys.clone(),
+            Self::ListedKeys(keys) | Self::JoinKeys(keys) => keys.clone(),
+            Self::Rows(matching) => (0..matching.source_keys().end + 3).collect(),
             Self::KeysFrom { keys, start } => [&keys[..], &[*start]].concat(),
             Self::Tiling { columns, .. } => (0..*columns).collect(),
         }
     }
 
     pub fn collector(&self, context: &Context) -> Arc<Collector> {
+        let keys = |kind| Contents::Keys(KeyFilterBuilder::new(kind, context));
         let contents = match *self {
-            Self::ExactKeys(_) => Contents::Keys(KeyFilterBuilder::new(FilterKind::Counted, context)),
-            Self::KeysFrom { .. } => Contents::Keys(KeyFilterBuilder::new(FilterKind::Approximate, context)),
+            Self::ListedKeys(_) => keys(FilterKind::Counted),
+            Self::JoinKeys(_) => keys(FilterKind::Exact),
+            Self::KeysFrom { .. } => keys(FilterKind::Approximate),
+            Self::Rows(ref matching) => {
+                Contents::Rows(SourceRowsBuilder::new(matching.clone(), context).into())
+            }
             Self::Tiling { tiles, rows, .. } => Contents::Sample(Sample::new(tiles, rows).into()),
         };
         Arc::new(Collector { columns: self.columns(), contents })
@@ -57,10 +73,19 @@ impl BroadcastPlan {
 }
 
 impl Collector {
+    pub(super) fn start(self: Arc<Self>) -> Box<dyn Operator> {
+        match &self.contents {
+            Contents::Rows(rows) => Box::new(Hold::new(rows.clone())),
+            _ => Streaming::start(self),
+        }
+    }
+
+    /// A broadcast of rows keeps them all. Whoever sends them has decided that they fit.
     pub fn add(&self, batch: &Batch) -> Result<()> {
         let batch = Batch { columns: batch.select(&self.columns), rows: batch.rows };
         match &self.contents {
             Contents::Keys(keys) => keys.add(batch),
+            Contents::Rows(rows) => rows.add(&batch).map(drop),
             Contents::Sample(sample) => {
                 sample.lock().unwrap_or_else(PoisonError::into_inner).add(&batch)
             }
@@ -73,9 +98,14 @@ impl Collector {
             Contents::Keys(keys) => {
                 Broadcast { keys: keys.finish()?.map(Arc::new), ..Broadcast::default() }
             }
+            Contents::Rows(rows) => {
+                let both = rows.finish()?.map(|(rows, keys)| (Arc::new(rows), Arc::new(keys)));
+                let (rows, keys) = both.unzip();
+                Broadcast { keys, rows, ..Broadcast::default() }
+            }
             Contents::Sample(sample) => {
                 let tiling = sample.lock().unwrap_or_else(PoisonError::into_inner).tiling();
-                Broadcast { keys: None, tiling: tiling.into() }
+                Broadcast { tiling: tiling.into(), ..Broadcast::default() }
             }
         })
     }

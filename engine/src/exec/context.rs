@@ -27,8 +27,9 @@ pub struct Context {
     pub spill_folder: PathBuf,
     /// Off only where the stock reader is the oracle for the fused one.
     pub(crate) fused: bool,
-    /// The next number for a row of any task.
+    /// The next number for a row of any task, and the distance between two numbers.
     pub(crate) row_number: Arc<AtomicI64>,
+    pub(crate) row_number_step: i64,
     /// That of the one task which has this copy of the context.
     pub(crate) outcome: Mutex<Outcome>,
 }
@@ -47,6 +48,7 @@ impl Context {
             spill_folder: std::env::temp_dir(),
             fused: true,
             row_number: Arc::default(),
+            row_number_step: 1,
             outcome: Mutex::default(),
         }
     }
@@ -54,6 +56,11 @@ impl Context {
     /// The same limits and counters, for a command that works through other storage.
     pub fn with_storage(&self, storage: Arc<dyn Storage>) -> Self {
         Self { storage, row_number: Arc::default(), ..self.for_task() }
+    }
+
+    /// For one of `tasks` that share no memory, so that each gives its rows numbers that no other does.
+    pub fn number_rows_as(&mut self, task: i64, tasks: i64) {
+        (self.row_number, self.row_number_step) = (Arc::new(task.into()), tasks);
     }
 
     /// A copy with an outcome of its own.

@@ -3,7 +3,8 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow::array::{BinaryViewArray, Int32Array, UInt32Array};
+use arrow::array::{AsArray, BinaryViewArray, Int32Array, UInt32Array};
+use arrow::datatypes::Int64Type;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use foldhash::quality::FixedState;
@@ -15,11 +16,26 @@ use crate::{Error, Result};
 
 /// Rows wait until there are this many bytes of them, so that each partition's message is not tiny.
 const GATHERED_BYTES: usize = 8 << 20;
+/// A message of positions starts with this. One of rows starts with 0xFF, as every Arrow IPC stream does.
+const POSITIONS: u8 = b'P';
+
+#[derive(Debug, Clone)]
+pub enum Routing {
+    /// Rows that are equal in these columns go to one partition.
+    ByKey(Vec<usize>),
+    /// Rows go where the positions of the file go whose id is in their first column.
+    ByFile,
+}
+
+/// What one task sent to another.
+pub enum Message {
+    Rows(Option<Batch>),
+    Positions(FileRows, RoaringTreemap),
+}
 
 #[derive(Debug, Clone)]
 pub struct ExchangePlan {
-    /// Rows that are equal in these columns go to one partition.
-    pub keys: Vec<usize>,
+    pub routing: Routing,
     /// With none, only the copied columns are sent.
     pub partitions: usize,
     /// If any, these columns of every row also go to the partition after the last.
@@ -58,7 +74,8 @@ pub fn encode(rows: &Batch) -> Result<Vec<u8>> {
 /// Each file's positions, with the partition of the task that has the file.
 pub fn position_messages(positions: Positions, partitions: usize) -> Result<Vec<(usize, Vec<u8>)>> {
     let message = |(FileRows { file, are_updates }, mut rows): (FileRows, RoaringTreemap)| {
-        let mut bytes = (file * 2 + usize::from(are_updates)).to_le_bytes().to_vec();
+        let mut bytes = vec![POSITIONS];
+        bytes.extend((file * 2 + usize::from(are_updates)).to_le_bytes());
         rows.optimize();
         rows.serialize_into(&mut bytes)?;
         Ok((file % partitions.max(1), bytes))
@@ -66,14 +83,34 @@ pub fn position_messages(positions: Positions, partitions: usize) -> Result<Vec<
     positions.into_iter().map(message).collect()
 }
 
-/// Adds those of one of the [`position_messages`].
-pub fn add_positions(positions: &mut Positions, message: &[u8]) -> Result<()> {
-    let (tag, rows) =
-        message.split_first_chunk().ok_or_else(|| Error::Internal("a message is cut".into()))?;
-    let tag = usize::from_le_bytes(*tag);
-    *positions.entry(FileRows { file: tag / 2, are_updates: tag % 2 == 1 }).or_default() |=
-        RoaringTreemap::deserialize_from(rows)?;
-    Ok(())
+impl Message {
+    pub fn read(message: &[u8]) -> Result<Self> {
+        let Some(message) = message.strip_prefix(&[POSITIONS]) else {
+            return received(message).map(Self::Rows);
+        };
+        let (tag, rows) = message
+            .split_first_chunk()
+            .ok_or_else(|| Error::Internal("a message is cut".into()))?;
+        let tag = usize::from_le_bytes(*tag);
+        let file = FileRows { file: tag / 2, are_updates: tag % 2 == 1 };
+        Ok(Self::Positions(file, RoaringTreemap::deserialize_from(rows)?))
+    }
+}
+
+impl Routing {
+    /// A number for each row, whose remainder is the row's partition.
+    fn numbers(&self, batch: &Batch) -> Result<Vec<u64>> {
+        Ok(match self {
+            Self::ByKey(keys) => {
+                let keys = keys::encode(&batch.select(keys))?;
+                keys.iter().map(|key| FixedState::default().hash_one(key.data())).collect()
+            }
+            Self::ByFile => {
+                let files = batch.columns[0].as_primitive::<Int64Type>().values();
+                files.iter().map(|&file| file as u64).collect()
+            }
+        })
+    }
 }
 
 impl ByBatch for Exchange {
@@ -87,15 +124,14 @@ impl ByBatch for Exchange {
     fn finish(&mut self) -> Result<Option<Batch>> {
         self.held_bytes = 0;
         let Some(batch) = Batch::concat(&std::mem::take(&mut self.held))? else { return Ok(None) };
-        let (ExchangePlan { keys, partitions, copied }, mut sent) = (&self.plan, Vec::new());
+        let (ExchangePlan { routing, partitions, copied }, mut sent) = (&self.plan, Vec::new());
         self.context.report(|outcome| outcome.totals.sent_rows += batch.rows as u64);
         if *partitions == 1 {
             sent.push((0, encode(&batch)?));
         } else if *partitions > 1 {
             let mut rows = vec![Vec::new(); *partitions];
-            for (key, row) in keys::encode(&batch.select(keys))?.iter().zip(0u32..) {
-                rows[(FixedState::default().hash_one(key.data()) % *partitions as u64) as usize]
-                    .push(row);
+            for (number, row) in routing.numbers(&batch)?.into_iter().zip(0u32..) {
+                rows[(number % *partitions as u64) as usize].push(row);
             }
             for (partition, rows) in
                 rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty())
@@ -104,12 +140,7 @@ impl ByBatch for Exchange {
             }
         }
         if !copied.is_empty() {
-            let columns = batch
-                .columns
-                .iter()
-                .enumerate()
-                .map(|(place, column)| copied.contains(&place).then(|| column.clone()));
-            sent.push((*partitions, encode(&Batch::sparse(columns, batch.rows))?));
+            sent.push((*partitions, encode(&batch.keeping(&copied.iter().copied().collect()))?));
         }
         Ok(Some(messages(&sent)))
     }

@@ -54,6 +54,13 @@ impl Reservation {
         self.bytes -= spare;
     }
 
+    /// Moves up to `bytes` into a reservation of their own.
+    pub fn split_off(&mut self, bytes: usize) -> Self {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        Self { budget: self.budget.clone(), bytes }
+    }
+
     pub fn release(&mut self) {
         self.shrink_to(0);
     }

@@ -14,14 +14,14 @@ mod task;
 
 pub use broadcast::{Broadcast, BroadcastPlan, Collector};
 pub use context::{Cancellation, Context, SystemClock, WallClock};
-pub use exchange::{ExchangePlan, add_positions, encode, messages, position_messages, received};
+pub use exchange::{ExchangePlan, Message, Routing, encode, messages, position_messages, received};
 pub(crate) use groups::ByGroup;
 pub use memory::{MemoryBudget, Reservation};
 pub use metrics::{Counter, Metrics, OperatorMetrics};
-pub(crate) use operators::ByBatch;
+pub(crate) use operators::{ByBatch, number_rows};
 pub use outcome::{FileId, FileRows, Outcome, Positions, Totals};
 pub(crate) use sort::Sort;
-pub use sort::SortedRuns;
+pub use sort::{SortedRows, SortedRuns};
 pub use stage::{Feed, Input, OperatorPlan, Stage};
 pub use task::Task;
 

@@ -98,10 +98,39 @@ pub struct Number(pub Arc<Context>);
 
 impl ByBatch for Number {
     fn apply(&mut self, mut batch: Batch) -> Result<Option<Batch>> {
-        let rows = batch.rows as i64;
-        let first = self.0.row_number.fetch_add(rows, Ordering::Relaxed);
-        self.0.report(|outcome| outcome.totals.numbered_rows += rows);
-        batch.columns.push(Arc::new(Int64Array::from_iter_values(first..first + rows)));
+        number_rows(&mut batch, &self.0);
+        Ok(Some(batch))
+    }
+}
+
+/// Adds a column of numbers that no other row of the request has.
+pub fn number_rows(batch: &mut Batch, context: &Context) {
+    let (rows, step) = (batch.rows as i64, context.row_number_step);
+    let first = context.row_number.fetch_add(rows * step, Ordering::Relaxed);
+    let end = first + (rows - 1) * step + 1;
+    context.report(|outcome| outcome.totals.row_numbers = outcome.totals.row_numbers.max(end));
+    batch.columns.push(Arc::new(Int64Array::from_iter_values((first..end).step_by(step as usize))));
+}
+
+pub struct CountSource(pub Arc<Context>);
+
+impl ByBatch for CountSource {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        self.0.report(|outcome| outcome.totals.source_rows += batch.rows as u64);
+        Ok(Some(batch))
+    }
+}
+
+pub struct NotePositions(pub Arc<Context>);
+
+impl ByBatch for NotePositions {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        let [files, positions] =
+            [0, 1].map(|column| batch.columns[column].as_primitive::<Int64Type>().values());
+        self.0.report(|outcome| {
+            let places = files.iter().zip(positions);
+            places.for_each(|(&file, &position)| outcome.add_position(file, false, position));
+        });
         Ok(Some(batch))
     }
 }

@@ -46,9 +46,13 @@ pub struct Totals {
     /// The time of the tasks that change files, and the part of it in which they looked for rows.
     pub working: Duration,
     pub finding: Duration,
-    /// How many rows were given a number, and how many were sent to another machine's task.
-    pub numbered_rows: i64,
+    /// One more than the greatest number that a row was given.
+    pub row_numbers: i64,
+    /// How many rows a MERGE's source had, and how many were sent to another machine's task.
+    pub source_rows: u64,
     pub sent_rows: u64,
+    /// How many rows each clause took, by its number.
+    pub clause_rows: BTreeMap<usize, u64>,
     pub survey: Survey,
     pub merged: Merged,
     pub key_counts: KeyCounts,
@@ -59,6 +63,12 @@ impl Outcome {
     pub(crate) fn add_position(&mut self, file: i64, are_updates: bool, position: i64) {
         let rows = self.positions.entry(FileRows { file: file as FileId, are_updates });
         rows.or_default().insert(position as u64);
+    }
+}
+
+impl Totals {
+    pub(crate) fn count_clause(&mut self, clause: usize, rows: u64) {
+        *self.clause_rows.entry(clause).or_default() += rows;
     }
 }
 
@@ -78,7 +88,9 @@ impl AddAssign for Totals {
         self.touched.extend(other.touched);
         self.working += other.working;
         self.finding += other.finding;
-        self.numbered_rows += other.numbered_rows;
+        self.row_numbers = self.row_numbers.max(other.row_numbers);
+        self.source_rows += other.source_rows;
+        other.clause_rows.into_iter().for_each(|(clause, rows)| self.count_clause(clause, rows));
         self.sent_rows += other.sent_rows;
         self.survey += other.survey;
         self.merged += other.merged;

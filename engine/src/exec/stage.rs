@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use super::exchange::{Exchange, ExchangePlan};
 use super::groups::Grouped;
-use super::operators::{Count, Discard, Filter, Limit, Number, Project, RequireValues, Streaming};
+use super::operators::{
+    Count, CountSource, Discard, Filter, Limit, NotePositions, Number, Project, RequireValues,
+    Streaming,
+};
 use super::sort::Sort;
 use super::{Collector, Context, Operator, SortedRuns, Source};
 use crate::autocdc::{Merge, MergePlan, Retire, Surveyor};
 use crate::edit::EditPlan;
 use crate::expr::Expr;
 use crate::keys::KeyJoin;
+use crate::merge::{InsertPlan, Inserter, JoinPlan, Pack, SortedJoin};
 use crate::pairing::{Pairing, PairingPlan};
 use crate::scan::{ScanPlan, Splits};
 use crate::skew::{CountPlan, KeyCounter, KeyCounts};
@@ -71,11 +75,19 @@ pub enum OperatorPlan {
     Pair(Arc<PairingPlan>),
     /// Of rows that are sorted by this many leading columns.
     JoinKeys(usize),
+    /// Counts the rows as those of the command's source, and passes them on.
+    CountSource,
+    /// Makes one column of those from this number on.
+    Pack(usize),
+    JoinRows(Arc<JoinPlan>),
+    Insert(Arc<InsertPlan>),
+    /// Adds the file's id and the position in the first two columns to the outcome, and passes the rows on.
+    NotePositions,
     /// Sends rows to tasks on other machines.
     Exchange(ExchangePlan),
     /// Sends rows to the tasks of a later stage in this process.
     Send(Arc<SortedRuns>),
-    /// Adds rows to a broadcast, and passes them on.
+    /// Adds rows to a broadcast, and passes on those that it does not keep.
     Collect(Arc<Collector>),
     Discard,
     /// Of the first columns. It passes its rows on.
@@ -106,6 +118,11 @@ impl OperatorPlan {
             },
             Self::Survey(_) => "survey",
             Self::JoinKeys(_) => "join keys",
+            Self::CountSource => "count the source",
+            Self::Pack(_) => "pack",
+            Self::JoinRows(_) => "join",
+            Self::Insert(_) => "insert",
+            Self::NotePositions => "note positions",
             Self::Collect(_) => "broadcast",
             Self::Merge(_) => "merge",
             Self::Retire(_) => "retire",
@@ -139,7 +156,12 @@ impl OperatorPlan {
             }
             Self::Survey(plan) => Streaming::start(Surveyor { plan, context }),
             Self::Send(runs) => Streaming::start(runs.sender()),
-            Self::Collect(collector) => Streaming::start(collector),
+            Self::Collect(collector) => collector.start(),
+            Self::CountSource => Streaming::start(CountSource(context)),
+            Self::Pack(first) => Streaming::start(Pack(first)),
+            Self::JoinRows(plan) => Streaming::start(SortedJoin::new(plan, context)),
+            Self::Insert(plan) => Streaming::start(Inserter::new(plan, &context)),
+            Self::NotePositions => Streaming::start(NotePositions(context)),
             Self::JoinKeys(keys) => Streaming::start(KeyJoin::new(keys, context)),
             Self::Merge(plan) => Grouped::start(
                 plan.keys.clone(),

@@ -55,6 +55,10 @@ impl ValueSet {
         Ok(Self { has_null: present.len() < values.len(), values: sort(&present, None)? })
     }
 
+    pub fn has_null(&self) -> bool {
+        self.has_null
+    }
+
     /// `None` for values that have parts, and so no statistics.
     pub(crate) fn for_skipping(values: &ArrayRef) -> Result<Option<Self>> {
         (!values.data_type().is_nested()).then(|| Self::new(values)).transpose()

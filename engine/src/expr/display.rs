@@ -47,15 +47,15 @@ impl Display for Expr {
             Op::Construct => write!(f, "{}({})", self.data_type, joined(", ")),
             Op::Rebuild(_) => write!(f, "cast({} AS {})", joined(""), self.data_type),
             Op::AllParts => write!(f, "all({})", joined("")),
-            Op::Hint => write!(
-                f,
-                "skipping by {}",
-                self.args
-                    .iter()
-                    .flat_map(|test| &test.args)
-                    .map(Self::to_string)
-                    .collect::<String>()
-            ),
+            Op::Hint => {
+                // Only what is tested, since a list of keys can be long.
+                let mut tested = self;
+                while matches!(tested.op, Op::Hint | Op::Or | Op::In(_)) && !tested.args.is_empty()
+                {
+                    tested = &tested.args[0];
+                }
+                write!(f, "skipping by {tested}")
+            }
             Op::HasKey(_) => write!(f, "in_keys({})", joined(", ")),
             Op::Size => write!(f, "size({})", joined("")),
             Op::Store(_) => f.write_str(&joined("")),

@@ -170,14 +170,8 @@ impl Expr {
         if count == batch.rows || !self.can_fail() {
             return self.evaluate(batch);
         }
-        let read = self.columns();
-        let columns = batch
-            .columns
-            .iter()
-            .enumerate()
-            .map(|(index, column)| read.contains(&index).then(|| column.clone()));
         let values =
-            self.evaluate(&Batch::sparse(columns, batch.rows).filter(&rows.clone().into())?)?;
+            self.evaluate(&batch.keeping(&self.columns()).filter(&rows.clone().into())?)?;
         let mut places = vec![0; batch.rows];
         rows.set_indices().zip(0..).for_each(|(row, place)| places[row] = place);
         Ok(take(

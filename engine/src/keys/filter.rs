@@ -92,6 +92,10 @@ impl KeyFilter {
         }
     }
 
+    pub fn is_exact(&self) -> bool {
+        !matches!(self.members, Members::Approximate(_))
+    }
+
     /// Whether it notes the keys that it finds, and so must see only the rows that all else has let through.
     pub fn is_counted(&self) -> bool {
         matches!(self.members, Members::Counted(..))

@@ -48,7 +48,9 @@ impl KeyIndex {
         for row in (0..included.len()).rev().filter(|&row| included.value(row)) {
             let is_same = |&first: &u32| equal(first as usize, row);
             match firsts.entry(hashes[row], is_same, |&first| hashes[first as usize]) {
-                Entry::Occupied(mut key) => next[row] = std::mem::replace(key.get_mut(), row as u32),
+                Entry::Occupied(mut key) => {
+                    next[row] = std::mem::replace(key.get_mut(), row as u32)
+                }
                 Entry::Vacant(key) => drop(key.insert(row as u32)),
             }
         }
@@ -147,7 +149,8 @@ mod tests {
         let pick = |pick: usize| (pick > 0).then_some(pick);
         let nulls = |picks: &[usize]| Some(picks.iter().map(|&pick| pick > 0).collect());
         let garbage = picks();
-        let ints = garbage.iter().zip(0..).map(|(&pick, row)| if pick > 0 { pick as i32 } else { row });
+        let ints =
+            garbage.iter().zip(0..).map(|(&pick, row)| if pick > 0 { pick as i32 } else { row });
         let columns: [ArrayRef; 5] = [
             Arc::new(Int32Array::new(ints.collect(), nulls(&garbage))),
             Arc::new(Float64Array::from_iter_values(

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use filter::KeyFilter;
 pub(crate) use filter::{FilterKind, KeyFilterBuilder};
-pub(crate) use index::KeyIndex;
+pub(crate) use index::{Hit, KeyIndex};
 pub(crate) use join::KeyJoin;
 
 /// How many different keys a list has, and how many of them no row had.

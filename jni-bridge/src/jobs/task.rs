@@ -7,14 +7,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 use weir_engine::Error;
 use weir_engine::exec::{
-    Context, ExchangePlan, Feed, FromFn, MemoryBudget, OperatorPlan, Outcome, Source, Stage, Step,
-    Task, add_positions, messages, position_messages, received,
+    Context, ExchangePlan, Feed, FromFn, Input, MemoryBudget, Message, OperatorPlan, Outcome,
+    Routing, SortedRuns, Source, Stage, Step, Task, messages, position_messages, received,
 };
 use weir_host::feed;
 use weir_host::location::Root;
 use weir_host::source::RowSource;
 use weir_planner::{
-    DataFile, FileSplit, JobPlan, JobStage, Received, Selection, StageInput, StageOutput,
+    DataFile, FileSplit, JobPlan, JobStage, Received, Selection, Slots, StageInput, StageOutput,
 };
 
 use super::description::Description;
@@ -27,8 +27,9 @@ use crate::host::Host;
 #[derive(Deserialize)]
 struct Assignment {
     stage: usize,
-    /// Its place among the stage's tasks.
+    /// Its place among the stage's tasks, and their number.
     task: i64,
+    tasks: i64,
     /// Each with the number of the scan that reads it.
     files: Vec<(usize, DataFile)>,
     /// How many partitions its rows or positions go to.
@@ -59,6 +60,7 @@ pub fn start(
     let mut context = Context::new(Arc::new(host.clone()));
     (context.memory, context.spill_folder) =
         (MemoryBudget::new(assignment.memory), assignment.spill.clone().into());
+    context.number_rows_as(assignment.task, assignment.tasks);
     let rows = SparkRows { schema: job.source(), host, partition: assignment.task };
     let (job, context) = (job.plan()?, Arc::new(context));
     job.stages.get(assignment.stage).ok_or_else(|| unknown("a stage that the job lacks"))?;
@@ -132,16 +134,14 @@ impl JobTask {
                 }
             }
             StageInput::Rows(own) => {
-                let (mut own, host) = (own.clone(), self.rows.host.clone());
-                let sort = self
-                    .job
-                    .sort_keys(self.assignment.stage)
-                    .map(|keys| OperatorPlan::Sort(keys.into()));
+                let mut own = own.clone();
+                let sort = self.job.sort_keys(self.assignment.stage).map(OperatorPlan::Sort);
                 own.operators.splice(0..0, sort);
-                let rows = FromFn(move || {
-                    host.next_input()?.map_or(Ok(None), |message| received(&message))
-                });
-                fed.push((own, Feed::Rows(Box::new(rows))));
+                fed.push((own, self.sent_rows()));
+            }
+            StageInput::Received(make_tasks) => {
+                let (own, feeds) = make_tasks(&self.receive()?, Slots { at_once: 1, most: 1 });
+                fed.extend(feeds.into_iter().map(|feed| (own.clone(), feed)));
             }
         }
         fed.into_iter()
@@ -149,20 +149,36 @@ impl JobTask {
             .collect()
     }
 
-    /// The messages to a scan of files are a broadcast's rows, or else positions.
+    fn sent_rows(&self) -> Feed {
+        let host = self.rows.host.clone();
+        let rows = move || host.next_input()?.map_or(Ok(None), |message| received(&message));
+        Feed::Rows(Box::new(FromFn(rows)))
+    }
+
+    /// The messages to a scan of files are a broadcast's rows, positions, or rows for its files.
     fn receive(&self) -> weir_engine::Result<Received> {
-        let plan = self
-            .job
-            .informant(self.assignment.stage)
-            .and_then(|(_, sender)| sender.broadcast.as_ref());
-        let (collector, mut all) =
-            (plan.map(|plan| plan.collector(&self.context)), Received::default());
+        let (stage, mut all) = (self.assignment.stage, Received::default());
+        if let Some((_, JobStage { output: output @ StageOutput::RowsByFile, .. })) =
+            self.job.informant(stage)
+        {
+            let runs = SortedRuns::new(output.sort_columns().unwrap_or_default(), 1, &self.context);
+            let operators = vec![OperatorPlan::NotePositions, OperatorPlan::Send(runs.clone())];
+            let sort = Stage { name: "sort", input: Input::Rows, operators, output: [].into() };
+            let outcome = Task::new(&sort, self.sent_rows(), self.context.clone())?.complete()?;
+            return Ok(Received {
+                positions: outcome.positions,
+                rows_by_file: Some(runs.finish()),
+                ..all
+            });
+        }
+        let collector = self.job.broadcast_to(stage).map(|(_, plan)| plan.collector(&self.context));
         while let Some(message) = self.rows.host.next_input()? {
-            match &collector {
-                Some(collector) => {
-                    received(&message)?.map_or(Ok(()), |rows| collector.add(&rows))?
+            match (Message::read(&message)?, &collector) {
+                (Message::Positions(file, rows), _) => {
+                    *all.positions.entry(file).or_default() |= rows
                 }
-                None => add_positions(&mut all.positions, &message)?,
+                (Message::Rows(Some(rows)), Some(collector)) => collector.add(&rows)?,
+                (Message::Rows(_), _) => {}
             }
         }
         all.broadcast =
@@ -173,18 +189,15 @@ impl JobTask {
     fn with_sink(&self, mut own: Stage) -> Stage {
         let (stage, partitions) = (self.stage(), self.assignment.partitions);
         let copied = stage.broadcast.iter().flat_map(|plan| plan.columns()).collect();
+        let exchange =
+            |routing| OperatorPlan::Exchange(ExchangePlan { routing, partitions, copied });
         own.operators.extend(match &stage.output {
             StageOutput::Result => None,
             StageOutput::ByFile => Some(OperatorPlan::Discard),
             StageOutput::Nothing if stage.broadcast.is_none() => Some(OperatorPlan::Discard),
-            StageOutput::ByKey(keys) => Some(OperatorPlan::Exchange(ExchangePlan {
-                keys: keys.clone(),
-                partitions,
-                copied,
-            })),
-            _ => {
-                Some(OperatorPlan::Exchange(ExchangePlan { keys: Vec::new(), partitions, copied }))
-            }
+            StageOutput::ByKey { keys, .. } => Some(exchange(Routing::ByKey(keys.clone()))),
+            StageOutput::RowsByFile => Some(exchange(Routing::ByFile)),
+            _ => Some(exchange(Routing::ByKey(Vec::new()))),
         });
         own
     }

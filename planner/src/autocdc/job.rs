@@ -9,13 +9,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_engine::autocdc::{Slot, Survey};
-use weir_engine::exec::{Broadcast, BroadcastPlan, OperatorPlan};
+use weir_engine::exec::{BroadcastPlan, OperatorPlan};
 
 use super::stages::Stored;
 use super::{AutoCdc, Taken};
 use crate::write::Target;
 use crate::{
-    DataFile, Error, FileScan, JobPlan, JobStage, Result, StageOutput, TaskReport, numbered,
+    DataFile, Error, FileScan, JobPlan, JobStage, Received, Result, StageOutput, TaskReport,
+    numbered,
 };
 
 impl AutoCdc {
@@ -34,15 +35,15 @@ impl AutoCdc {
             stages: batch.stages()?,
             notes: batch.notes(),
             targets: vec![batch.target.clone(), batch.hidden.clone()],
-            keys: None,
             check_source: Some(Box::new(check_source)),
             finish: Some(Box::new(finish)),
+            ..JobPlan::default()
         })
     }
 
     fn stages(self: &Arc<Self>) -> Result<Vec<JobStage>> {
         let (plan, mut events) = (&self.layout.plan, self.events.clone());
-        let by_key = StageOutput::ByKey(plan.keys.clone());
+        let by_key = StageOutput::by_key(plan.keys.clone());
         events.stage.operators.push(OperatorPlan::Survey(plan.clone()));
         let events = JobStage::of_source(events, by_key.clone());
         let merge = |output| {
@@ -63,8 +64,7 @@ impl AutoCdc {
         let retirements = vec![retire(&self.target, &visible), retire(&self.hidden, &hidden)];
         let read = |from, table: &Target, files| {
             let batch = self.clone();
-            let plan =
-                move |broadcast: &Broadcast| batch.stored_scan(from, broadcast.keys.as_ref());
+            let plan = move |sent: &Received| batch.stored_scan(from, sent.broadcast.keys.as_ref());
             FileScan::awaiting(plan, files, &table.data.root)
         };
         let reads = vec![

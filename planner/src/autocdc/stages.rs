@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::Int64Array;
 use weir_engine::autocdc::{Role, Slot};
-use weir_engine::edit::EditPlan;
+use weir_engine::edit::{Clause, EditPlan};
 use weir_engine::exec::{Input, OperatorPlan, Stage};
 use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::keys::KeyFilter;
@@ -215,8 +215,8 @@ impl AutoCdc {
             position,
             data,
             changes,
-            new_rows: None,
-            change_rows: Vec::new(),
+            clauses: vec![Clause::default()],
+            merge: None,
             rewrite: None,
         };
         let stage = Stage {

@@ -141,7 +141,7 @@ impl Changes {
         };
         if let Some((scan, passes)) = pairing {
             let scan = FileScan::choosing(scan, unsettled, root)?;
-            stages.push(JobStage::of_files("identities", vec![scan], StageOutput::ByKey(vec![0])));
+            stages.push(JobStage::of_files("identities", vec![scan], StageOutput::by_key(vec![0])));
             stages.push(JobStage::of_rows(
                 "pair",
                 vec![OperatorPlan::Pair(passes.into())],

@@ -4,11 +4,17 @@ use weir_engine::batch::Batch;
 use weir_engine::expr::{Expr, Op};
 use weir_engine::types::{DataType, Field};
 
-use crate::scope::{Scope, place_of, unresolved};
+use crate::scope::{place_of, unresolved};
 use crate::sql::nested::field_of;
-use crate::sql::{Binder, Builder, as_read, literal, struct_field};
-use crate::write::{Target, store};
+use crate::sql::{Builder, as_read, literal, struct_field};
+use crate::write::Target;
 use crate::{Error, Result};
+
+/// A path of names and its value, which is `None` for `DEFAULT`.
+pub type Assigned = (Vec<String>, Option<Expr>);
+
+/// Casts a value to the type of the column that is named.
+pub type Store = fn(Expr, &DataType, &str, Builder<'_>) -> Result<Expr>;
 
 struct Assignment {
     /// The place of a column in the table, then those of fields in their structs.
@@ -19,19 +25,14 @@ struct Assignment {
 
 /// For each of the table's columns, its new value, or `None` if it keeps the old one.
 pub fn new_values(
-    texts: &[String],
+    values: Vec<Assigned>,
     old: &[Expr],
+    store: Store,
     target: &Target,
-    scope: &mut Scope<'_>,
     build: Builder<'_>,
 ) -> Result<Vec<Option<Expr>>> {
-    let mut assignments = Vec::new();
-    for text in texts {
-        // A constant that fails must do so inside its cast, which decides the error's class.
-        for (path, value) in Binder::new(scope, build.lazy()).assignments(text)? {
-            assignments.push(resolve(&path, value, target, build.lazy())?);
-        }
-    }
+    let resolve = |(path, value): Assigned| resolve(&path, value, store, target, build.lazy());
+    let mut assignments = values.into_iter().map(resolve).collect::<Result<Vec<_>>>()?;
     assignments.sort_by(|a, b| a.places.cmp(&b.places));
     if let Some([a, b]) = assignments.array_windows().find(|[a, b]| b.places.starts_with(&a.places))
     {
@@ -56,6 +57,7 @@ pub fn merged(old: &[Expr], new: &[Option<Expr>]) -> Vec<Expr> {
 fn resolve(
     path: &[String],
     value: Option<Expr>,
+    store: Store,
     target: &Target,
     build: Builder<'_>,
 ) -> Result<Assignment> {

@@ -2,20 +2,23 @@
 
 mod assign;
 mod result;
+mod retired;
+mod routes;
 
 use std::sync::Arc;
 
-use weir_engine::edit::{EditPlan, RewritePlan};
+use weir_engine::edit::{Clause, EditPlan};
 use weir_engine::exec::{Input, Stage};
-use weir_engine::expr::{Expr, Op};
-use weir_engine::scan::ScanPlan;
-use weir_engine::types::DataType;
-use weir_engine::write::Route;
+use weir_engine::expr::Expr;
+
+pub(crate) use assign::{Assigned, Store, new_values};
+pub(crate) use retired::Retired;
+pub(crate) use routes::{OldRow, RowChange, rewrite_plan};
 
 use crate::keys::choosing_stages;
 use crate::scope::Scope;
-use crate::sql::{Binder, Builder, literal, not};
-use crate::write::{Target, spelled};
+use crate::sql::{Binder, Builder};
+use crate::write::{Target, store};
 use crate::{
     Command, CommitOptions, DataFile, Error, JobPlan, Keys, Plan, Request, Result, Selection,
     TableState,
@@ -40,17 +43,6 @@ enum Method {
     WholeFiles,
     DeletionVectors,
     Rewrite,
-}
-
-/// The values that the command's routes are made of.
-struct Rows {
-    old: Vec<Expr>,
-    /// Present for an UPDATE. `None` for a column that keeps its value.
-    new: Option<Vec<Option<Expr>>>,
-    /// The row id and the commit version, when rows are tracked.
-    identity: Vec<Expr>,
-    /// The log's text for each partition column of the old row.
-    spellings: Vec<Expr>,
 }
 
 impl Edit {
@@ -87,38 +79,35 @@ impl Edit {
         };
         let position = scope.row_index();
         let writes_rows = assignments.is_some() || method == Method::Rewrite;
-        let rows =
-            writes_rows.then(|| Rows::read(assignments, &target, &mut scope, build)).transpose()?;
-        let (new_rows, change_rows, rewrite) = match &rows {
-            None => (None, Vec::new(), None),
-            Some(rows) => {
-                let matched = Expr::column(scope.columns.len(), "matched", DataType::Boolean);
-                let vectors = method == Method::DeletionVectors;
-                (
-                    vectors.then(|| rows.data_route(None, &target, build)).transpose()?,
-                    rows.change_routes(&target, build)?,
-                    (!vectors)
-                        .then(|| rows.data_route(Some(&matched), &target, build))
-                        .transpose()?,
-                )
+        let row = writes_rows.then(|| OldRow::read(&target, &mut scope)).transpose()?;
+        let new = assignments.zip(row.as_ref()).map(|(texts, row)| {
+            let mut values = Vec::new();
+            for text in texts {
+                values.extend(Binder::new(&mut scope, build).assignments(text)?);
             }
-        };
-        let read = rows.iter().flat_map(|rows| rows.old.iter().chain(&rows.identity));
+            new_values(values, &row.values, store, &target, build)
+        });
+        let change = [RowChange { number: 0, condition: None, new: new.transpose()? }];
+        let (rewrites, width) = (method != Method::DeletionVectors, scope.columns.len());
+        let clause = row.as_ref().map(|row| row.clause(&change[0], rewrites, &target, build));
+        let clause: Clause = clause.transpose()?.unwrap_or_default();
+        let rewrite = row.as_ref().filter(|_| rewrites);
+        let rewrite = rewrite.map(|row| row.rewrite_route(&change, width, &target, build));
+        let rewrite = rewrite.transpose()?;
+        let read = row.iter().flat_map(|row| row.values.iter().chain(&row.identity));
         scope.prune_fields(read.chain(&condition))?;
 
-        let outputs =
-            new_rows.iter().chain(&change_rows).flat_map(Route::reads).chain([position]).collect();
+        let outputs = clause.expressions().flat_map(Expr::columns).chain([position]).collect();
         let (scan, constants) = scope.into_scan(condition, outputs, clock.zone.clone());
         let scan = clock.calendars.reading(scan);
-        let every_row = ScanPlan { row_filter: None, ..ScanPlan::clone(&scan) };
         let files = EditPlan {
             scan: scan.clone(),
             position,
             data: target.data.clone(),
             changes: target.changes.clone(),
-            new_rows,
-            change_rows,
-            rewrite: rewrite.map(|route| RewritePlan { scan: every_row, position, route }),
+            clauses: vec![clause],
+            merge: None,
+            rewrite: rewrite.map(|route| rewrite_plan(&scan, route, &change, width)),
         };
         let stage = Stage {
             name: "edit",
@@ -139,7 +128,9 @@ impl Edit {
 
     /// The job that changes the table, whose live files are `files`. `keys` are those that it was planned with.
     pub fn job(self, files: Vec<DataFile>, keys: Option<Keys>) -> Result<JobPlan> {
-        let (job, selection) = self.stages(files, keys)?;
+        let (mut job, selection) = self.stages(files, keys)?;
+        let reading = self.plan.reading_nothing();
+        job.rows_read = Some(Box::new(move |_| Ok(reading.clone())));
         Ok(job.committing(move |reports, elapsed| {
             let mut transaction = self.finish(&selection, &reports.into_iter().sum(), elapsed)?;
             transaction.record_batch(&self.commit)?;
@@ -176,72 +167,6 @@ impl Edit {
     /// Whether the rows that it deletes go to change files.
     pub(crate) fn writes_changes(&self) -> bool {
         self.reads_rows
-            && matches!(&self.plan.stage.input, Input::Files(edit) if !edit.change_rows.is_empty())
-    }
-}
-
-impl Rows {
-    fn read(
-        assignments: Option<&Vec<String>>,
-        target: &Target,
-        scope: &mut Scope<'_>,
-        build: Builder<'_>,
-    ) -> Result<Self> {
-        let old: Vec<_> =
-            (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
-        let identity = scope.identity()?;
-        let new = assignments
-            .map(|texts| assign::new_values(texts, &old, target, scope, build))
-            .transpose()?;
-        Ok(Self { old, new, identity, spellings: target.logged_spellings(scope) })
-    }
-
-    /// With `matched`, the route is for all of a file's rows. Without, it is for the matched ones.
-    fn data_route(
-        &self,
-        matched: Option<&Expr>,
-        target: &Target,
-        build: Builder<'_>,
-    ) -> Result<Route> {
-        let Some(new) = &self.new else {
-            let checks = target.checks_after(Some(&self.old), &self.old, build)?;
-            let route =
-                spelled(target.data_route(&self.old, &self.identity, checks), &self.spellings);
-            return Ok(Route { filter: matched.cloned().map(not), ..route });
-        };
-        let choose = |old: &Expr, new: Option<&Expr>| match (new, matched) {
-            (Some(new), Some(matched)) => Expr::new(
-                Op::Case,
-                vec![matched.clone(), new.clone(), old.clone()],
-                old.data_type.clone(),
-            ),
-            _ => new.unwrap_or(old).clone(),
-        };
-        let row: Vec<_> =
-            self.old.iter().zip(new).map(|(old, new)| choose(old, new.as_ref())).collect();
-        let mut identity = self.identity.clone();
-        // An updated row takes the version of its new file.
-        if let Some(version) = identity.last_mut() {
-            *version = choose(version, Some(&literal::null_of(&DataType::Long)));
-        }
-        let spellings = target.kept_spellings(&self.spellings, &row, &self.old, build)?;
-        let stored = target.as_spelled(&row, &self.old, &spellings);
-        let checks = target.checks_after(Some(&self.old), &stored, build)?;
-        Ok(spelled(target.data_route(&row, &identity, checks), &spellings))
-    }
-
-    fn change_routes(&self, target: &Target, build: Builder<'_>) -> Result<Vec<Route>> {
-        let route = |row: &[Expr], change_type| {
-            let spellings = target.kept_spellings(&self.spellings, row, &self.old, build)?;
-            Ok(spelled(target.change_route(row, change_type), &spellings))
-        };
-        match &self.new {
-            _ if !target.state.has_change_feed() => Ok(Vec::new()),
-            None => Ok(vec![route(&self.old, "delete")?]),
-            Some(new) => {
-                let postimage = route(&assign::merged(&self.old, new), "update_postimage");
-                [route(&self.old, "update_preimage"), postimage].into_iter().collect()
-            }
-        }
+            && matches!(&self.plan.stage.input, Input::Files(edit) if !edit.clauses[0].change_rows.is_empty())
     }
 }

@@ -1,22 +1,16 @@
 //! The actions and the metrics of an UPDATE or a DELETE, as Delta's own commands give them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use weir_engine::edit::TouchedFile;
 use weir_engine::exec::Outcome;
 use weir_engine::write::FileKind;
 
-use super::{Edit, Method};
-use crate::actions::Action;
-use crate::commit::{Reads, now_millis};
+use super::{Edit, Method, Retired};
+use crate::commit::Reads;
 use crate::job::NewFile;
-use crate::{DataFile, Error, Metrics, Result, Selection, TaskReport, Transaction};
-
-/// A file that the command retires. Nothing is known of one that was not opened.
-type Retired<'a> = (&'a DataFile, Option<&'a TouchedFile>);
+use crate::{Metrics, Result, Selection, TaskReport, Transaction};
 
 impl Edit {
     /// For a host that has run the plan over `selection` itself, as one task.
@@ -38,27 +32,8 @@ impl Edit {
         report: &TaskReport,
         elapsed: Duration,
     ) -> Result<Transaction> {
-        let files: HashMap<_, _> =
-            selection.files.iter().map(|file| (&file.location, file)).collect();
-        if files.len() < selection.files.len() {
-            return Err(Error::unsupported(
-                "changing a table whose log lists one data file twice, with different deletion vectors. Change it with Spark",
-            ));
-        }
-        let retired: Vec<Retired<'_>> = match self.reads_rows {
-            false => selection.files.iter().map(|file| (file, None)).collect(),
-            true => report
-                .totals
-                .touched
-                .iter()
-                .filter_map(|touched| Some((*files.get(&touched.location)?, Some(touched))))
-                .collect(),
-        };
-        let (now, mut actions) = (now_millis(), Vec::<Action>::new());
-        for (file, touched) in &retired {
-            actions.extend(file.retirement(*touched, now));
-        }
-        actions.extend(report.actions());
+        let retired = Retired::new(selection, self.reads_rows.then_some(&report.totals.touched))?;
+        let actions = retired.actions().chain(report.actions()).collect();
         let predicate = json!(Vec::from_iter(&self.condition)).to_string();
         let operation = if self.updates { "UPDATE" } else { "DELETE" };
         Ok(Transaction {
@@ -71,47 +46,19 @@ impl Edit {
 
     fn metrics(
         &self,
-        retired: &[Retired<'_>],
+        retired: &Retired<'_>,
         report: &TaskReport,
         elapsed: Duration,
     ) -> Result<Metrics> {
         let (written, totals) = (|kind| report.written(kind), &report.totals);
         let bytes = |kind| written(kind).map(|file: &NewFile| file.size).sum::<u64>();
-        let count = |test: &dyn Fn(bool, bool) -> bool| {
-            let stays = |touched: &Option<&TouchedFile>| {
-                touched.is_some_and(|touched| touched.deletion_vector.is_some())
-            };
-            retired
-                .iter()
-                .filter(|(file, touched)| test(file.add.deletion_vector.is_some(), stays(touched)))
-                .count() as u64
-        };
+        let (files, matched) = (retired.counts(), retired.taken_rows());
         let vectors = self.method == Method::DeletionVectors;
-        let matched: Option<u64> = retired
-            .iter()
-            .map(|(file, touched)| {
-                touched.map_or(file.live_rows(), |touched| Some(touched.matched_rows))
-            })
-            .sum();
-        let others = totals.touched.iter().map(|touched| touched.live_rows - touched.matched_rows);
-        let copied = if vectors { 0 } else { others.sum() };
-        let (expected, found) = (
-            copied + matched.filter(|_| self.updates).unwrap_or(0),
-            written(FileKind::Data).map(|file| file.rows).sum::<u64>(),
-        );
-        if found != expected {
-            return Err(Error::spark(
-                "DELTA_NUM_RECORDS_MISMATCH",
-                format!("{found} rows were written in place of {expected}"),
-            ));
-        }
+        let copied = if vectors { 0 } else { retired.other_rows() };
+        report.check_rows_written(copied + matched.filter(|_| self.updates).unwrap_or(0))?;
 
         let unsized_files = vectors || (self.updates && self.target.settings.deletion_vectors);
-        let removed_bytes = if unsized_files {
-            0
-        } else {
-            retired.iter().fold(0, |sum, (file, _)| file.add.size.saturating_add(sum))
-        };
+        let removed_bytes = if unsized_files { 0 } else { files.bytes };
         let total = elapsed.as_millis() as u64;
         let share = |part: Duration| {
             if vectors && !self.updates {
@@ -125,7 +72,7 @@ impl Edit {
             ("numCopiedRows", matched.and(Some(copied))),
             ("numAddedFiles", matched.and(Some(written(FileKind::Data).count() as u64))),
             ("numAddedBytes", Some(bytes(FileKind::Data))),
-            ("numRemovedFiles", Some(count(&|_, stays| self.updates || !stays))),
+            ("numRemovedFiles", Some(files.files - if self.updates { 0 } else { files.kept })),
             // Delta's UPDATE counts its change files here too.
             (
                 "numRemovedBytes",
@@ -136,12 +83,12 @@ impl Edit {
                 })),
             ),
             ("numAddedChangeFiles", Some(written(FileKind::Changes).count() as u64)),
-            ("numDeletionVectorsAdded", Some(count(&|_, stays| stays))),
+            ("numDeletionVectorsAdded", Some(files.kept)),
             (
                 "numDeletionVectorsRemoved",
-                Some(count(&|had_one, _| had_one && (vectors || !self.updates))),
+                Some(if vectors || !self.updates { files.had_vector } else { 0 }),
             ),
-            ("numDeletionVectorsUpdated", Some(count(&|had_one, stays| had_one && stays))),
+            ("numDeletionVectorsUpdated", Some(files.had_vector_and_kept)),
             ("executionTimeMs", Some(total)),
             ("scanTimeMs", Some(share(totals.finding))),
             ("rewriteTimeMs", Some(share(totals.working.saturating_sub(totals.finding)))),

@@ -20,6 +20,7 @@ use crate::{
 };
 
 pub use fit::given_columns;
+pub(crate) use row::{given_values, with_generated};
 
 #[derive(Debug, Clone)]
 pub struct Insert {
@@ -116,7 +117,7 @@ impl Insert {
             plan.stage.operators.push(write);
         }
         job.stages.insert(0, JobStage::of_source(plan, StageOutput::Nothing));
-        job.notes.extend(self.new_definition());
+        job.notes.extend(self.target.new_definition(self.old.as_ref()));
         job.targets = vec![self.target.clone()];
         Ok(job.committing(move |reports, elapsed| {
             let mut reports = reports.into_iter();
@@ -145,15 +146,17 @@ impl Insert {
         }
         Ok(())
     }
+}
 
-    /// For people. `None` if the table stays as it is.
-    fn new_definition(&self) -> Option<String> {
-        let columns = self.target.declared.columns.iter();
+impl Target {
+    /// For people. `None` if the table stays as it was.
+    pub(crate) fn new_definition(&self, old: Option<&TableState>) -> Option<String> {
+        let columns = self.declared.columns.iter();
         let columns: Vec<_> =
             columns.map(|column| format!("{} {}", column.name, column.data_type)).collect();
-        let table = match &self.old {
+        let table = match old {
             None => Some("create the table with"),
-            Some(old) => (old.metadata != self.target.state.metadata).then_some("give the table"),
+            Some(old) => (old.metadata != self.state.metadata).then_some("give the table"),
         };
         table.map(|verb| format!("{verb} the columns {}", columns.join(", ")))
     }

@@ -8,9 +8,8 @@ use weir_engine::write::FileKind;
 use super::Insert;
 use crate::actions::Action;
 use crate::commit::{Reads, now_millis};
-use crate::schema::declared::IDENTITY_MARK;
 use crate::write::PartitionSet;
-use crate::{DataFile, Metrics, Result, TableState, TaskReport, Transaction, WriteMode};
+use crate::{DataFile, Metrics, Result, TaskReport, Transaction, WriteMode};
 
 impl Insert {
     /// `report` is that of the stage that writes, and `deleted` is what the deletion did. The transaction is
@@ -52,7 +51,7 @@ impl Insert {
             .replace_where
             .iter()
             .for_each(|text| parameters["predicate"] = text.as_str().into());
-        let state = self.with_identity_marks(report.totals.numbered_rows);
+        let state = self.target.with_identity_marks(&self.numbered, report.totals.row_numbers);
         Ok(Transaction {
             parameters,
             metrics,
@@ -81,18 +80,6 @@ impl Insert {
             .collect();
         let paths = removed.iter().map(|file| file.add.path.clone()).collect();
         Ok((removed, Reads::Partitions { partitions: partitions.into(), paths }))
-    }
-
-    /// The table's state once this many rows have been given identity values.
-    fn with_identity_marks(&self, rows: i64) -> TableState {
-        let (mut state, mut schema) = (self.target.state.clone(), self.target.declared.clone());
-        for &place in self.numbered.iter().filter(|_| rows > 0) {
-            let column = &mut schema.columns[place];
-            let last = column.identity().and_then(|identity| identity.value(rows - 1));
-            last.into_iter().for_each(|last| column.set(IDENTITY_MARK, last));
-            state.metadata.schema_string = schema.to_json().to_string();
-        }
-        state
     }
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use weir_engine::dv::Descriptor;
-use weir_engine::exec::{Broadcast, FileRows, Positions};
+use weir_engine::exec::{Broadcast, FileRows, Positions, SortedRows};
 
 use crate::changes::ChangeOf;
 use crate::{DataFile, FileSplit, Plan, Result, Selection};
 
-type PlanScan = dyn Fn(&Broadcast) -> Result<Plan> + Send + Sync;
+type PlanScan = dyn Fn(&Received) -> Result<Plan> + Send + Sync;
 
 pub struct FileScan {
     /// The folder of the files' deletion vectors.
@@ -28,6 +28,8 @@ enum Choice {
 pub struct Received {
     pub broadcast: Broadcast,
     pub positions: Positions,
+    /// Rows for those positions, sorted by file and position.
+    pub rows_by_file: Option<Arc<SortedRows>>,
 }
 
 impl FileScan {
@@ -44,7 +46,7 @@ impl FileScan {
 
     /// It chooses among `files` once it has the broadcast, and the positions that any of them await.
     pub(crate) fn awaiting(
-        plan: impl Fn(&Broadcast) -> Result<Plan> + Send + Sync + 'static,
+        plan: impl Fn(&Received) -> Result<Plan> + Send + Sync + 'static,
         files: Vec<DataFile>,
         root: &str,
     ) -> Self {
@@ -77,7 +79,7 @@ impl FileScan {
         files: &[DataFile],
         received: &Received,
     ) -> Result<(Plan, Arc<Selection>)> {
-        let (plan, mut reads) = (self.plan(&received.broadcast)?, Vec::new());
+        let (plan, mut reads) = (self.plan(received)?, Vec::new());
         for file in files {
             if !file.awaits_positions {
                 reads.push(file.clone());
@@ -117,10 +119,10 @@ impl FileScan {
         }
     }
 
-    pub(super) fn plan(&self, broadcast: &Broadcast) -> Result<Plan> {
+    pub(super) fn plan(&self, received: &Received) -> Result<Plan> {
         match &self.choice {
             Choice::Made(plan, _) => Ok(Plan::clone(plan)),
-            Choice::Awaited(plan, _) => plan(broadcast),
+            Choice::Awaited(plan, _) => plan(received),
         }
     }
 }

@@ -11,8 +11,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_engine::exec::{BroadcastPlan, Input, OperatorPlan, Stage};
-use weir_engine::keys::KeyMatches;
+use weir_engine::exec::{BroadcastPlan, Feed, Input, OperatorPlan, Stage};
+use weir_engine::keys::{KeyFilter, KeyMatches};
 use weir_engine::types::Field;
 
 pub use file_scan::{FileScan, Received};
@@ -25,6 +25,8 @@ use crate::write::Target;
 use crate::{Error, Keys, Plan, Result, Transaction};
 
 type CheckSource = dyn Fn(&TaskReport) -> Result<bool> + Send + Sync;
+type RowsRead = dyn Fn(Option<&Arc<KeyFilter>>) -> Result<Plan> + Send + Sync;
+type MakeTasks = dyn Fn(&Received, Slots) -> (Stage, Vec<Feed>) + Send + Sync;
 type Finish = dyn Fn(Vec<TaskReport>, Duration) -> Result<Finished> + Send + Sync;
 
 /// A plan's stages depend only on the request and the table's definition, and not on which files it
@@ -33,6 +35,9 @@ type Finish = dyn Fn(Vec<TaskReport>, Duration) -> Result<Finished> + Send + Syn
 pub struct JobPlan {
     /// Only the first may read the source, and only the last may give the result.
     pub stages: Vec<JobStage>,
+    /// What runs in place of the later stages if the source's rows outgrow their broadcast. The first of
+    /// these takes those rows as they come, in the same tasks.
+    pub detour: Vec<JobStage>,
     /// What its explanation begins with.
     pub(crate) notes: Vec<String>,
     /// The tables that its tasks write to.
@@ -40,6 +45,7 @@ pub struct JobPlan {
     /// The request's list of keys.
     pub(crate) keys: Option<Keys>,
     pub(crate) check_source: Option<Box<CheckSource>>,
+    pub(crate) rows_read: Option<Box<RowsRead>>,
     pub(crate) finish: Option<Box<Finish>>,
 }
 
@@ -58,6 +64,8 @@ pub enum StageInput {
     Files(Vec<FileScan>),
     /// The rows that earlier stages sent.
     Rows(Stage),
+    /// The broadcast that the stage before it had, and that stage's positions. It makes its tasks of those.
+    Received(Box<MakeTasks>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -68,10 +76,32 @@ pub enum StageOutput {
     Result,
     /// Rows for one task.
     Gather,
-    /// Rows for tasks that each get all the rows of some keys, in the order of these columns.
-    ByKey(Vec<usize>),
+    /// Rows for tasks that each get all the rows of some keys, in the order of the columns `keys`. The rows
+    /// of one key are in the order of the BIGINT column `then`, if there is one.
+    ByKey { keys: Vec<usize>, then: Option<usize> },
     /// The positions in its outcome, for the tasks that read those files.
     ByFile,
+    /// Rows that start with a file's id and a position, for the tasks that read those files.
+    RowsByFile,
+}
+
+impl StageOutput {
+    pub(crate) fn by_key(keys: Vec<usize>) -> Self {
+        Self::ByKey { keys, then: None }
+    }
+
+    /// The columns by which its rows are sorted, if they are.
+    pub fn sort_columns(&self) -> Option<Vec<usize>> {
+        match self {
+            Self::ByKey { keys, then } => Some(keys.iter().chain(then).copied().collect()),
+            Self::RowsByFile => Some(vec![0, 1]),
+            _ => None,
+        }
+    }
+
+    fn is_for_files(&self) -> bool {
+        matches!(self, Self::ByFile | Self::RowsByFile)
+    }
 }
 
 /// What a job has to commit.
@@ -95,13 +125,19 @@ impl JobPlan {
         let finish =
             self.finish.as_ref().ok_or_else(|| Error::Request("it commits nothing".into()))?;
         let key_matches = self.key_matches(&reports);
-        reports.resize_with(self.stages.len(), TaskReport::default);
+        reports.resize_with(self.stages.len().max(reports.len()), TaskReport::default);
         let mut finished = finish(reports, elapsed)?;
         finished
             .transaction
             .metrics
             .extend(key_matches.map(|keys| ("numKeysUnmatched", keys.unmatched)));
         Ok(finished)
+    }
+
+    /// A scan of the rows that its result depends on, for a command that can say which those are. `keys` are
+    /// those of its last broadcast.
+    pub fn rows_read(&self, keys: Option<&Arc<KeyFilter>>) -> Result<Option<Plan>> {
+        self.rows_read.as_ref().map(|plan| plan(keys)).transpose()
     }
 
     /// For a request with a list of keys, once all rows have been read.
@@ -119,18 +155,28 @@ impl JobPlan {
     }
 
     /// The columns by which the stage with this number needs its rows sorted.
-    pub fn sort_keys(&self, receiver: usize) -> Option<&[usize]> {
+    pub fn sort_keys(&self, receiver: usize) -> Option<Vec<usize>> {
         let is_sorted = matches!(self.stages.get(receiver)?.input, StageInput::Rows(_));
-        self.stages[self.senders(receiver)].iter().find_map(|sender| match &sender.output {
-            StageOutput::ByKey(keys) if is_sorted => Some(&keys[..]),
-            _ => None,
-        })
+        let mut senders = self.stages[self.senders(receiver)].iter().map(|sender| &sender.output);
+        senders
+            .find(|output| is_sorted && matches!(output, StageOutput::ByKey { .. }))?
+            .sort_columns()
+    }
+
+    /// What the stage with this number is sent by a broadcast.
+    pub fn broadcast_to(&self, receiver: usize) -> Option<(usize, &BroadcastPlan)> {
+        let scan = match self.stages.get(receiver)?.input {
+            StageInput::Files(_) => receiver,
+            StageInput::Received(_) => receiver.checked_sub(1)?,
+            _ => return None,
+        };
+        let (sender, stage) = self.informant(scan)?;
+        Some((sender, stage.broadcast.as_ref()?))
     }
 
     /// The stage that tells the scan with this number what to read: by a broadcast, or by positions.
     pub fn informant(&self, scan: usize) -> Option<(usize, &JobStage)> {
-        let informs =
-            |stage: &JobStage| stage.broadcast.is_some() || stage.output == StageOutput::ByFile;
+        let informs = |stage: &JobStage| stage.broadcast.is_some() || stage.output.is_for_files();
         self.senders(scan)
             .map(|number| (number, &self.stages[number]))
             .rfind(|(_, stage)| informs(stage))
@@ -140,7 +186,7 @@ impl JobPlan {
     pub fn is_needless(&self, number: usize) -> bool {
         let stage = &self.stages[number];
         match (&stage.input, &stage.output) {
-            (StageInput::Files(scans), StageOutput::ByKey(_)) => {
+            (StageInput::Files(scans), StageOutput::ByKey { .. }) => {
                 scans.iter().all(|scan| scan.files().is_empty())
             }
             (StageInput::Rows(_), _) => self.senders(number).all(|sender| self.is_needless(sender)),

@@ -6,9 +6,9 @@
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
-use weir_engine::exec::{Broadcast, Input};
+use weir_engine::exec::Input;
 
-use super::{JobPlan, JobStage, StageInput, StageOutput, TaskReport};
+use super::{JobPlan, JobStage, Received, StageInput, StageOutput, TaskReport};
 use crate::{DataFile, Result};
 
 /// Each task writes files of its own, so few rows get few tasks.
@@ -19,6 +19,10 @@ const LEAST_BYTES_PER_TASK: u64 = 4 << 20;
 const BYTES_PER_TASK: u64 = 128 << 20;
 /// For a task that only reads them, or that gets positions.
 const FILES_PER_TASK: usize = 4;
+/// A broadcast of rows may take this fraction of a task's memory.
+const BROADCAST_SHARE: u64 = 4;
+/// A guess at how much larger a source is than a filter of its keys.
+const ROW_BYTES_PER_KEY_BYTE: u64 = 4;
 /// For files without statistics.
 const GUESSED_ROW_BYTES: u64 = 50;
 
@@ -60,6 +64,26 @@ pub fn row_tasks(rows: u64, slots: Slots) -> usize {
 }
 
 impl JobPlan {
+    /// The plan without a choice left, for a source whose rows take `bytes`, and tasks with so much `memory`.
+    /// Every task is sent a whole broadcast, so that must be small.
+    pub fn for_source_of(mut self, bytes: u64, memory: u64) -> Self {
+        let mut detour = std::mem::take(&mut self.detour).into_iter();
+        let Some(first) = detour.next().filter(|_| bytes > memory / BROADCAST_SHARE) else {
+            return self;
+        };
+        self.stages.truncate(1);
+        if let [source] = &mut self.stages[..]
+            && let (StageInput::Source(plan), StageInput::Rows(rest)) =
+                (&mut source.input, first.input)
+        {
+            plan.stage.operators.extend(rest.operators);
+            source.output = first.output;
+            source.broadcast = first.broadcast.filter(|_| bytes / ROW_BYTES_PER_KEY_BYTE <= memory);
+        }
+        self.stages.extend(detour);
+        self
+    }
+
     /// The stages that can be sized now. A stage that reads the source comes alone, and the others once
     /// there is its report.
     pub fn assign(&self, slots: Slots, source: Option<&TaskReport>) -> Result<Vec<ScheduledStage>> {
@@ -77,13 +101,15 @@ impl JobPlan {
                 _ if self.is_needless(number) => Vec::new(),
                 StageInput::Source(_) => Vec::new(),
                 StageInput::Files(_) => self.file_tasks(number, slots, &mut partitions)?,
+                StageInput::Received(_) => {
+                    partitions[number - 1] = 1;
+                    vec![ScheduledTask { files: Vec::new(), reads: vec![(number - 1, 0)] }]
+                }
                 StageInput::Rows(_) => self.receiving_tasks(number, slots, source, &mut partitions),
             });
         }
         for (number, own) in tasks.iter_mut().enumerate() {
-            if let Some((sender, JobStage { broadcast: Some(_), .. })) = self.informant(number)
-                && !self.stages[number].scans().is_empty()
-            {
+            if let Some((sender, _)) = self.broadcast_to(number) {
                 own.iter_mut().for_each(|task| task.reads.push((sender, partitions[sender])));
             }
         }
@@ -96,7 +122,7 @@ impl JobPlan {
                     partitions: partitions[number],
                     sends: stage.broadcast.is_some()
                         || !matches!(stage.output, StageOutput::Nothing | StageOutput::Result),
-                    needs_one_attempt: stage.output == StageOutput::ByFile && self.finish.is_some(),
+                    needs_one_attempt: stage.output.is_for_files() && self.finish.is_some(),
                 }
             });
         Ok(scheduled.filter(|stage| wanted.contains(&stage.number)).collect())
@@ -111,7 +137,7 @@ impl JobPlan {
         partitions: &mut [usize],
     ) -> Vec<ScheduledTask> {
         let sends_rows = |&number: &usize| {
-            matches!(self.stages[number].output, StageOutput::Gather | StageOutput::ByKey(_))
+            matches!(self.stages[number].output, StageOutput::Gather | StageOutput::ByKey { .. })
         };
         let senders: Vec<_> = self.senders(receiver).filter(sends_rows).collect();
         let (tasks, count) = match senders.first().map(|&first| &self.stages[first].input) {
@@ -150,8 +176,7 @@ impl JobPlan {
             .enumerate()
             .flat_map(|(place, scan)| scan.files().iter().map(move |file| (place, file)));
         let mut files: Vec<_> = numbered.collect();
-        let sender =
-            self.informant(number).filter(|(_, stage)| stage.output == StageOutput::ByFile);
+        let sender = self.informant(number).filter(|(_, stage)| stage.output.is_for_files());
         let by_count =
             files.len().min(slots.at_once.max(slots.most.min(files.len() / FILES_PER_TASK)));
         let (count, owners): (_, Vec<_>) = match scans {
@@ -163,7 +188,7 @@ impl JobPlan {
                 bins.len(),
                 bins.iter().enumerate().flat_map(|(bin, &files)| vec![bin; files]).collect(),
             ),
-            [scan] if matches!(scan.plan(&Broadcast::default())?.stage.input, Input::Files(_)) => {
+            [scan] if matches!(scan.plan(&Received::default())?.stage.input, Input::Files(_)) => {
                 files.sort_by_key(|(_, file)| Reverse(file.add.size));
                 let count = changing_tasks(scan.bytes(), slots).min(files.len());
                 (count, (0..count).cycle().take(files.len()).collect())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use uuid::Uuid;
-use weir_engine::exec::{Broadcast, BroadcastPlan, Input, OperatorPlan, Stage};
+use weir_engine::exec::{BroadcastPlan, Input, OperatorPlan, Stage};
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, quoted};
 use weir_engine::write::Layout;
@@ -17,7 +17,7 @@ use crate::scope::Scope;
 use crate::sql::{Binder, Builder};
 use crate::write::Target;
 use crate::{
-    Command, DataFile, Error, FileScan, JobStage, OptimizeRequest, Plan, Request, Result,
+    Command, DataFile, Error, FileScan, JobStage, OptimizeRequest, Plan, Received, Request, Result,
     ScanRequest, StageOutput,
 };
 
@@ -154,7 +154,7 @@ impl Clustering {
             output: [].into(),
         };
         let read = Plan { stage: read, scan, constants, command: self.request.command.clone() };
-        let tiling = move |broadcast: &Broadcast| {
+        let tiling = move |Received { broadcast, .. }: &Received| {
             let mut plan = read.clone();
             plan.stage
                 .operators
@@ -173,7 +173,7 @@ impl Clustering {
             });
         }
         let output =
-            if tiles > 1 { StageOutput::ByKey(vec![tile_column]) } else { StageOutput::Gather };
+            if tiles > 1 { StageOutput::by_key(vec![tile_column]) } else { StageOutput::Gather };
         stages.push(JobStage::of_files(
             "tile",
             vec![FileScan::awaiting(tiling, files.into(), root)],

@@ -1,5 +1,6 @@
 //! Requests: what a user asks of a table. Their JSON form is public, and versioned.
 
+mod merge;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use crate::calendars::Calendars;
 use crate::sql::Clock;
 use crate::{Error, Result};
 
+pub use merge::MergeRequest;
 pub use tables::{
     AlterRequest, ConvertRequest, CreateRequest, HistoryRequest, RestoreRequest, SourceFormat,
     WriteMode, WriteRequest,
@@ -59,6 +61,7 @@ pub enum Command {
     Restore(RestoreRequest),
     Update(UpdateRequest),
     Delete(DeleteRequest),
+    Merge(Box<MergeRequest>),
     AutoCdc(Box<AutoCdcRequest>),
     Forget(ForgetRequest),
     Optimize(OptimizeRequest),
@@ -241,7 +244,12 @@ impl Command {
     fn takes_batch_id(&self) -> bool {
         matches!(
             self,
-            Self::Write(_) | Self::Update(_) | Self::Delete(_) | Self::AutoCdc(_) | Self::Forget(_)
+            Self::Write(_)
+                | Self::Update(_)
+                | Self::Delete(_)
+                | Self::Merge(_)
+                | Self::AutoCdc(_)
+                | Self::Forget(_)
         )
     }
 
@@ -293,6 +301,7 @@ struct Json {
     restore: Option<RestoreRequest>,
     update: Option<UpdateRequest>,
     delete: Option<DeleteRequest>,
+    merge: Option<Box<MergeRequest>>,
     autocdc: Option<Box<AutoCdcRequest>>,
     forget: Option<ForgetRequest>,
     optimize: Option<OptimizeRequest>,
@@ -343,6 +352,7 @@ impl Request {
             json.restore.map(Command::Restore),
             json.update.map(Command::Update),
             json.delete.map(Command::Delete),
+            json.merge.map(Command::Merge),
             json.autocdc.map(Command::AutoCdc),
             json.forget.map(Command::Forget),
             json.optimize.map(Command::Optimize),

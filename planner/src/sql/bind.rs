@@ -9,6 +9,7 @@ use weir_engine::types::{DataType, Field, StringRule};
 
 use super::build::{Builder, not};
 use super::calls::interval;
+use super::clause::{Role, WhenClause};
 use super::names::{as_read, struct_field};
 use super::parse::{split_path, with_assignments, with_parsed};
 use super::{Columns, atomic_type, literal};
@@ -38,14 +39,28 @@ impl<'a> Binder<'a> {
 
     /// Each path of names, with its value, or with `None` for `DEFAULT`.
     pub fn assignments(&mut self, text: &str) -> Result<Vec<(Vec<String>, Option<Expr>)>> {
-        with_assignments(text, |path, sql| match sql {
+        with_assignments(text, |path, sql| Ok((path, self.assigned(sql)?)))
+    }
+
+    /// A value is `None` for `DEFAULT`.
+    pub fn clause(&mut self, clause: &WhenClause<Sql>) -> Result<WhenClause<Option<Expr>>> {
+        clause.try_map(|sql, role| match role {
+            Role::Condition => only_boolean(self.bind(sql)?).map(Some),
+            Role::Value => self.assigned(sql),
+        })
+    }
+
+    /// A constant that fails must do so inside the cast to its column, which decides the error's class.
+    fn assigned(&mut self, sql: &Sql) -> Result<Option<Expr>> {
+        let value = self.lazily(|binder| binder.bind(sql));
+        match sql {
             Sql::Identifier(word)
                 if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default") =>
             {
-                Ok((path, self.bind(sql).ok()))
+                Ok(value.ok())
             }
-            _ => Ok((path, Some(self.bind(sql)?))),
-        })
+            _ => value.map(Some),
+        }
     }
 
     pub(super) fn lazily(&mut self, bind: impl FnOnce(&mut Self) -> Result<Expr>) -> Result<Expr> {

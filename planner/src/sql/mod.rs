@@ -3,6 +3,7 @@
 mod bind;
 mod build;
 mod calls;
+mod clause;
 mod coerce;
 mod ddl;
 mod functions;
@@ -18,6 +19,7 @@ use weir_engine::types::{DataType, Decimal, Field};
 
 pub use bind::Binder;
 pub use build::{Builder, Clock, not};
+pub use clause::{Then, When, WhenClause, with_clauses};
 pub use ddl::{
     NewColumn, Position, declared_columns, declared_type, named_type, new_columns, table_elements,
     typed_paths,

@@ -1,6 +1,6 @@
 //! Parses with sqlparser, after teaching it the parts of Spark's syntax that it lacks.
 
-use sqlparser::ast::{Expr, Ident};
+use sqlparser::ast::Expr;
 use sqlparser::dialect::{Dialect, Precedence, SparkSqlDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -8,6 +8,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::bind::{MAX_DEPTH, too_deep};
 use super::literal::unescape;
+use crate::error::SHOWN_BYTES;
 use crate::{Error, Result};
 
 /// The values of an IN list do not count.
@@ -19,7 +20,6 @@ const STACK_BYTES_PER_LEVEL: usize = 256 << 10;
 const LEAST_STACK_BYTES: usize = 1 << 20;
 /// Well past the binder's limit, since sqlparser can report its own as a syntax error.
 const PARSER_DEPTH: usize = 4 * MAX_DEPTH;
-const SHOWN_BYTES: usize = 200;
 
 /// Unlike sqlparser's Spark dialect, it has backslashes in strings and lets any keyword be a name.
 #[derive(Debug)]
@@ -88,19 +88,26 @@ pub fn with_assignments<T>(
     text: &str,
     mut bind: impl FnMut(Vec<String>, &Expr) -> Result<T>,
 ) -> Result<Vec<T>> {
-    let assignment = |parser: &mut Parser<'_>| {
-        let mut path = vec![parser.parse_identifier()?];
-        while parser.consume_token(&Token::Period) {
-            path.push(parser.parse_identifier()?);
-        }
-        parser.expect_token(&Token::Eq)?;
-        Ok((path.into_iter().map(|part: Ident| part.value).collect(), parser.parse_expr()?))
-    };
     let tokens = Tokens::of(text)?;
     stacker::grow(tokens.stack_bytes(), || {
         let assignments = tokens.parse(|parser| parser.parse_comma_separated(assignment))?;
         assignments.into_iter().map(|(path, value)| bind(path, &value)).collect()
     })
+}
+
+pub(super) fn assignment(parser: &mut Parser<'_>) -> Result<(Vec<String>, Expr), ParserError> {
+    let path = path(parser)?;
+    parser.expect_token(&Token::Eq)?;
+    Ok((path, parser.parse_expr()?))
+}
+
+/// Names with dots between.
+pub(super) fn path(parser: &mut Parser<'_>) -> Result<Vec<String>, ParserError> {
+    let mut path = vec![parser.parse_identifier()?.value];
+    while parser.consume_token(&Token::Period) {
+        path.push(parser.parse_identifier()?.value);
+    }
+    Ok(path)
 }
 
 /// A text, cut into tokens as Spark would cut it.
@@ -134,7 +141,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// A stack that is deep enough for any tree of these tokens.
-    fn stack_bytes(&self) -> usize {
+    pub fn stack_bytes(&self) -> usize {
         let levels = self.names_and_operators.min(PARSER_DEPTH);
         LEAST_STACK_BYTES
             + levels * STACK_BYTES_PER_LEVEL

@@ -23,7 +23,7 @@ pub fn read_keys(table: &Table, request: &Request) -> Result<ListedKeys> {
     let hints = Hints::of_keys(&fields, request)?;
     let source = super::open(&list.from, &hints, session)?;
     let job = Keys::filter_job(request, source.schema(), &fields)?;
-    if let Some(filter) = Runner::new(&job, Some(&*source), session).broadcast()?.keys {
+    if let (_, Some(filter)) = Runner::new(&job, Some(&*source), session).complete()? {
         return Ok(ListedKeys { keys: Some(Keys::filtering(fields, filter)), source: None });
     }
     // A stream can be read only once.

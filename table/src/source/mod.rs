@@ -19,7 +19,9 @@ use weir_host::ahead::prefetching;
 use weir_host::location::Root;
 use weir_host::source::{ParquetSource, RowSource};
 use weir_planner::autocdc::{Arguments, Existing};
-use weir_planner::{FilesWith, Presence, Request, Schema, SourceFormat, TableSchema, WriteRequest};
+use weir_planner::{
+    FilesWith, MergeRequest, Presence, Request, Schema, SourceFormat, TableSchema, WriteRequest,
+};
 
 use crate::table::parquet_file;
 use crate::{AsOf, Error, Result, Session, Table};
@@ -84,6 +86,13 @@ impl Hints {
         Ok(Self { format: write.source_format, declared, ..Self::of_columns(known, request)? })
     }
 
+    /// A column that the table has too is read as the table's type.
+    pub fn of_merge(merge: &MergeRequest, table: &TableSchema, request: &Request) -> Result<Self> {
+        let (source_format, schema) = (merge.source_format, merge.schema.clone());
+        let write = WriteRequest { source_format, schema, ..WriteRequest::default() };
+        Self::of_rows(&write, Schema::of_fields(&table.fields).fields(), request)
+    }
+
     fn of_columns(known: Vec<Field>, request: &Request) -> Result<Self> {
         Ok(Self {
             format: None,
@@ -96,6 +105,23 @@ impl Hints {
             known,
             zone: request.zone()?,
         })
+    }
+}
+
+/// For a request that has a `location`, or else a host that has the `rows`.
+pub fn open_or_take(
+    location: Option<&str>,
+    rows: Option<Arc<dyn RowSource>>,
+    hints: &Hints,
+    session: &Session,
+) -> Result<Arc<dyn RowSource>> {
+    match (rows, location) {
+        (Some(rows), None) if hints.declared.is_empty() && hints.format.is_none() => Ok(rows),
+        (Some(_), _) => {
+            Err(Error::Options("a stream is the source, and has its own format and schema".into()))
+        }
+        (None, None) => Err(Error::Options("the request needs a `source`".into())),
+        (None, Some(location)) => open(location, hints, session),
     }
 }
 

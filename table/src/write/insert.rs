@@ -9,7 +9,7 @@ use super::edit::applied_batch;
 use super::job::Job;
 use super::{Planned, site};
 use crate::source::{self, Hints};
-use crate::{Error, Result, Session, Table};
+use crate::{Result, Session, Table};
 
 /// `rows` stand in for the request's source.
 pub(super) fn plan(
@@ -30,19 +30,8 @@ pub(super) fn plan(
         return Err(site::exists(location, "Pass --mode append or --mode overwrite"));
     }
     let (state, tip) = table.as_ref().map(Table::head).transpose()?.unzip();
-    let source = match (rows, &options.source) {
-        (Some(rows), None) if options.schema.is_none() && options.source_format.is_none() => rows,
-        (Some(_), _) => {
-            return Err(Error::Options(
-                "a stream is the source, and has its own format and schema".into(),
-            ));
-        }
-        (None, None) => return Err(Error::Options("a write needs a `source`".into())),
-        (None, Some(source)) => {
-            let hints = Hints::of_rows(options, given_columns(options, state.as_ref())?, request)?;
-            source::open(source, &hints, &session)?
-        }
-    };
+    let hints = Hints::of_rows(options, given_columns(options, state.as_ref())?, request)?;
+    let source = source::open_or_take(options.source.as_deref(), rows, &hints, &session)?;
     let overwritten = table.as_ref().filter(|_| options.mode == Some(WriteMode::Overwrite));
     let files = overwritten.map(|table| table.files(true)).transpose()?.unwrap_or_default();
     let plan = Insert::new(request, options, source.schema(), (state, files), root.as_str())?

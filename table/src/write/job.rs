@@ -65,7 +65,8 @@ impl Mutation for Job {
         if self.claims_folder {
             vacancy::claim(root, &*context.storage)?;
         }
-        let reports = Runner::new(&self.plan, self.source.as_deref(), &self.session).complete()?;
+        let (reports, _keys) =
+            Runner::new(&self.plan, self.source.as_deref(), &self.session).complete()?;
         let tidy_at = (!self.is_dry && !self.claims_folder).then(|| context.clock.now_millis());
         let (transaction, spare) =
             job::finish(&self.plan, reports, started.elapsed(), tidy_at, root, &*context.storage)?;

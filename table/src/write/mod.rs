@@ -12,6 +12,7 @@ mod guard;
 mod hooks;
 mod insert;
 mod job;
+mod merge;
 mod optimize;
 mod restore;
 mod site;
@@ -102,7 +103,7 @@ impl Write {
         Self::plan_with(location, request, None, session)
     }
 
-    /// For a `write` whose rows the host has.
+    /// For a `write` or a `merge` whose rows the host has.
     pub fn plan_for_rows(
         location: &str,
         request: &Request,
@@ -110,8 +111,10 @@ impl Write {
         session: &Session,
     ) -> Result<Self> {
         match request.command {
-            Command::Write(_) => Self::plan_with(location, request, Some(rows), session),
-            _ => Err(Error::Options("only a `write` takes a stream".into())),
+            Command::Write(_) | Command::Merge(_) => {
+                Self::plan_with(location, request, Some(rows), session)
+            }
+            _ => Err(Error::Options("only a `write` or a `merge` takes a stream".into())),
         }
     }
 
@@ -131,6 +134,9 @@ impl Write {
                 Command::Convert(options) => convert::plan(location, request, options, drafting),
                 Command::Write(options) => {
                     insert::plan(location, request, options, rows.clone(), drafting)
+                }
+                Command::Merge(options) => {
+                    merge::plan(location, request, options, rows.clone(), drafting)
                 }
                 Command::Alter(options) => alter::plan(location, request, options, drafting),
                 Command::Restore(options) => restore::plan(location, request, options, drafting),

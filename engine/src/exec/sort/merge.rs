@@ -52,6 +52,18 @@ struct Cursor {
 }
 
 impl KeyRange {
+    pub fn starting_at(start: &[u8]) -> Self {
+        Self { start: start.into(), end: None }
+    }
+
+    /// The same range with shorter bounds, which do not part rows that differ only in a last BIGINT.
+    pub fn without_last_bigint(self) -> Self {
+        // One byte tells whether it is NULL.
+        let cut =
+            |bound: Box<[u8]>| bound[..bound.len().saturating_sub(1 + size_of::<i64>())].into();
+        Self { start: cut(self.start), end: self.end.map(cut) }
+    }
+
     /// At most `count` ranges that have about as many rows each, and together have all keys.
     pub fn evenly(runs: &[Run], count: usize) -> Vec<Self> {
         let mut pieces: Vec<_> = runs.iter().flat_map(|run| run.pieces.iter()).collect();

@@ -11,9 +11,11 @@ mod tests;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use arrow::array::ArrayRef;
+
 use super::{ByBatch, Context, FromFn, Operator, Reservation, Source, Step};
 use crate::Result;
-use crate::batch::Batch;
+use crate::batch::{Batch, keys};
 use merge::{KeyRange, Merge};
 use run::Run;
 
@@ -49,6 +51,14 @@ struct State {
     sent_bytes: usize,
 }
 
+/// The runs of senders that have all finished.
+pub struct SortedRows {
+    keys: Vec<usize>,
+    runs: Vec<Run>,
+    batch_rows: usize,
+    _memory: Reservation,
+}
+
 /// One task's way into [`SortedRuns`]. It gives no rows.
 pub struct Sender {
     runs: Arc<SortedRuns>,
@@ -78,25 +88,15 @@ impl SortedRuns {
         self.lock().sent_rows as u64
     }
 
-    /// At most `count` sources, each of one range of keys, with about as many rows as the others. Call
-    /// it once, when every sender has finished.
-    pub fn receivers(&self, count: usize) -> Vec<Box<dyn Source>> {
+    /// Call it once, when every sender has finished.
+    pub fn finish(&self) -> Arc<SortedRows> {
         let mut state = self.lock();
         let mut runs: Vec<_> = state.spilled.drain(..).map(|(_, run)| run).collect();
         runs.append(&mut state.held);
         let in_use = state.bytes_in_use;
         state.memory.shrink_to(in_use);
-        let memory =
-            Arc::new(std::mem::replace(&mut state.memory, self.context.memory.reservation()));
-        let batch_rows = self.batch_rows(&state);
-        let receiver = |range| -> Box<dyn Source> {
-            let (mut merge, memory) = (Merge::new(&runs, &self.keys, range), memory.clone());
-            Box::new(FromFn(move || {
-                let _until_the_rows_are_gone = &memory;
-                merge.next(batch_rows)
-            }))
-        };
-        KeyRange::evenly(&runs, count).into_iter().map(receiver).collect()
+        let (memory, keys) = (state.memory.split_off(in_use), self.keys.clone());
+        Arc::new(SortedRows { keys, runs, batch_rows: self.batch_rows(&state), _memory: memory })
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -141,6 +141,35 @@ impl SortedRuns {
             }
         }
         Ok(())
+    }
+}
+
+impl SortedRows {
+    /// At most `count` sources, each of one range of keys, with about as many rows as the others.
+    pub fn receivers(self: &Arc<Self>, count: usize) -> Vec<Box<dyn Source>> {
+        KeyRange::evenly(&self.runs, count).into_iter().map(|range| self.range(range)).collect()
+    }
+
+    /// The same, where the last column of the sort is a BIGINT that only orders the rows of a key.
+    pub fn receivers_of_ordered_keys(self: &Arc<Self>, count: usize) -> Vec<Box<dyn Source>> {
+        let ranges = KeyRange::evenly(&self.runs, count).into_iter();
+        ranges.map(|range| self.range(range.without_last_bigint())).collect()
+    }
+
+    /// The rows from the first whose leading columns have these values, or greater ones.
+    pub(crate) fn starting_at(self: &Arc<Self>, values: &[ArrayRef]) -> Result<Box<dyn Source>> {
+        Ok(self.range(KeyRange::starting_at(keys::encode(values)?.row(0).data())))
+    }
+
+    fn range(self: &Arc<Self>, range: KeyRange) -> Box<dyn Source> {
+        let (mut merge, rows) = (Merge::new(&self.runs, &self.keys, range), self.clone());
+        Box::new(FromFn(move || merge.next(rows.batch_rows)))
+    }
+}
+
+impl std::fmt::Debug for SortedRows {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} sorted runs", self.runs.len())
     }
 }
 
@@ -223,7 +252,7 @@ impl Operator for Sort {
     fn finish(&mut self) -> Result<()> {
         if let Self::Sending(sender) = self {
             sender.finish()?;
-            *self = Self::Receiving(sender.runs.receivers(1).pop());
+            *self = Self::Receiving(sender.runs.finish().receivers(1).pop());
         }
         Ok(())
     }

@@ -60,7 +60,7 @@ fn receivers_get_every_row_in_key_order_and_share_no_key() {
         }
         sending.iter_mut().for_each(|sender| drop(sender.finish().unwrap()));
         let count = random.random_range(1..6);
-        let parts: Vec<_> = runs.receivers(count).into_iter().map(drain).collect();
+        let parts: Vec<_> = runs.finish().receivers(count).into_iter().map(drain).collect();
 
         assert!(parts.len() <= count, "seed {seed}");
         let keys = |rows: &[Row]| BTreeSet::from_iter(rows.iter().map(|row| row.0.clone())).len();
@@ -87,7 +87,8 @@ fn ranges_have_about_as_many_rows_each() {
         let mut sender = runs.sender();
         rows.chunks(100).for_each(|chunk| drop(sender.apply(batch(chunk)).unwrap()));
         sender.finish().unwrap();
-        let sizes = Vec::from_iter(runs.receivers(4).into_iter().map(|rows| drain(rows).len()));
+        let sizes =
+            Vec::from_iter(runs.finish().receivers(4).into_iter().map(|rows| drain(rows).len()));
         assert!(
             sizes.len() == 4 && sizes.iter().all(|size| size.abs_diff(5000) < 1000),
             "{sizes:?}"

@@ -103,8 +103,12 @@ private[spark] class JobRunner(job: Job) {
     // Spark serializes the closure, so it must not refer to this object.
     val (description, configuration, table) = (stage.description, hadoop, job.table)
     val (memory, hasFiles) = (Settings.taskMemory(conf), source.isEmpty)
-    val assignment = Map[String, Any]("stage" -> stage.number, "partitions" -> stage.partitions)
-    source.getOrElse(TaskInputs(context, shuffles, tasks)).mapPartitionsWithIndex { (task, input) =>
+    val inputs = source.getOrElse(TaskInputs(context, shuffles, tasks))
+    val assignment = Map[String, Any](
+      "stage" -> stage.number,
+      "tasks" -> inputs.getNumPartitions,
+      "partitions" -> stage.partitions)
+    inputs.mapPartitionsWithIndex { (task, input) =>
       val own = Map[String, Any](
         "task" -> task,
         "files" -> (if (hasFiles) Json.parse(input.next()) else Nil))

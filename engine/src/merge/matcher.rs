@@ -1,0 +1,149 @@
+//! Pairs rows of the target with those of an indexed source, and notes which of the source's it used.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanBufferBuilder, UInt32Array};
+use arrow::buffer::BooleanBuffer;
+
+use super::{Matching, SourceRows};
+use crate::batch::Batch;
+use crate::exec::Context;
+use crate::expr::{Expr, Op};
+use crate::keys::Hit;
+use crate::text::spell;
+use crate::{Error, Result};
+
+pub(super) struct Matcher {
+    matching: Arc<Matching>,
+    /// With only the columns that the residual reads.
+    source: SourceRows,
+    /// A bit for each row of the source.
+    paired: BooleanBufferBuilder,
+    context: Arc<Context>,
+}
+
+/// Rows of a batch of the target in their order, each with a row of the source.
+#[derive(Default)]
+pub(super) struct Pairs {
+    pub target: Vec<u32>,
+    pub source: Vec<u32>,
+}
+
+/// A batch of the target, with its keys.
+#[derive(Clone, Copy)]
+struct Probe<'a> {
+    rows: &'a Batch,
+    keys: &'a [ArrayRef],
+}
+
+impl Pairs {
+    fn push(&mut self, target: u32, source: u32) {
+        self.target.push(target);
+        self.source.push(source);
+    }
+}
+
+impl Matcher {
+    pub fn new(
+        matching: &Arc<Matching>,
+        source: &SourceRows,
+        context: &Arc<Context>,
+    ) -> Result<Self> {
+        let source =
+            source.narrowed(&matching.residual.iter().flat_map(Expr::columns).collect())?;
+        let mut paired = BooleanBufferBuilder::new(source.index.rows());
+        paired.append_n(source.index.rows(), false);
+        Ok(Self { matching: matching.clone(), source, paired, context: context.clone() })
+    }
+
+    /// `rows` have the columns that the residual reads. A row with several partners is an error, unless
+    /// the statement allows that.
+    pub fn pair(&mut self, rows: &Batch, keys: &[ArrayRef]) -> Result<Pairs> {
+        let (hits, probe) = (self.source.index.find(keys, rows.rows)?, Probe { rows, keys });
+        match self.matching.clone().residual.as_ref() {
+            None => self.pair_by_keys(&hits, probe),
+            Some(residual) => self.pair_where(residual, &hits, probe),
+        }
+    }
+
+    /// The rows of the source that have been in a pair.
+    pub fn into_paired(mut self) -> BooleanBuffer {
+        self.paired.finish()
+    }
+
+    /// All rows of a key match or none does, so the cost does not follow the number of pairs.
+    fn pair_by_keys(&mut self, hits: &[Hit], probe: Probe<'_>) -> Result<Pairs> {
+        let mut pairs = Pairs::default();
+        for &Hit { row, first } in hits {
+            if !self.paired.get_bit(first as usize) {
+                for partner in self.source.index.rows_from(first) {
+                    if partner != first && !self.matching.allows_duplicates {
+                        return Err(self.matched_twice(probe, row as usize));
+                    }
+                    self.paired.set_bit(partner as usize, true);
+                }
+            }
+            pairs.push(row, first);
+        }
+        Ok(pairs)
+    }
+
+    fn pair_where(&mut self, residual: &Expr, hits: &[Hit], probe: Probe<'_>) -> Result<Pairs> {
+        let (index, target) = (self.source.index.clone(), probe.rows.keeping(&residual.columns()));
+        let mut candidates =
+            hits.iter().flat_map(|hit| index.rows_from(hit.first).map(|own| (hit.row, own)));
+        let mut pairs = Pairs::default();
+        loop {
+            self.context.cancellation.check()?;
+            let (rows, partners): (Vec<_>, Vec<_>) =
+                candidates.by_ref().take(self.context.batch_rows).unzip();
+            if rows.is_empty() {
+                return Ok(pairs);
+            }
+            let rows = UInt32Array::from(rows);
+            let both = self.matching.beside(&target.take(&rows)?, &self.source.gather(&partners)?);
+            for place in residual.matches(&both)?.set_indices() {
+                let (row, partner) = (rows.value(place), partners[place]);
+                self.paired.set_bit(partner as usize, true);
+                if pairs.target.last() != Some(&row) {
+                    pairs.push(row, partner);
+                } else if !self.matching.allows_duplicates {
+                    return Err(self.matched_twice(probe, row as usize));
+                }
+            }
+        }
+    }
+
+    /// It names the row by its keys, and by the other columns that ON reads.
+    fn matched_twice(&self, probe: Probe<'_>, row: usize) -> Error {
+        let mut others = Vec::new();
+        self.matching.residual.iter().for_each(|residual| find_columns(residual, &mut others));
+        others.sort_by_key(|(number, _)| *number);
+        others.dedup_by_key(|(number, _)| *number);
+        let others = others
+            .into_iter()
+            .filter(|(number, _)| *number < self.matching.target_width)
+            .map(|(number, column)| (column, &probe.rows.columns[number]));
+        let values = self.matching.target_keys.iter().zip(probe.keys).chain(others);
+        let values = values
+            .filter(|(name, _)| name.data_type.is_atomic())
+            .map(|(name, values)| format!("{name} = {}", spell(values, row, &name.data_type)));
+        let row = match values.reduce(|all, next| format!("{all} and {next}")) {
+            Some(values) => format!("the table's row with {values}"),
+            None => "a row of the table".into(),
+        };
+        Error::spark(
+            "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE",
+            format!(
+                "several rows of the source match {row}. Keep one source row for each key, or narrow the ON condition"
+            ),
+        )
+    }
+}
+
+fn find_columns<'a>(expression: &'a Expr, found: &mut Vec<(usize, &'a Expr)>) {
+    match expression.op {
+        Op::Column { index, .. } => found.push((index, expression)),
+        _ => expression.args.iter().for_each(|arg| find_columns(arg, found)),
+    }
+}

@@ -1,0 +1,174 @@
+//! Gives an editor the source row that belongs to each of the rows that it reads.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::Int64Type;
+use roaring::RoaringTreemap;
+
+use super::matcher::Matcher;
+use super::source::PAIRED;
+use super::{Matching, MergeEdit, Packing, SourceRows};
+use crate::batch::Batch;
+use crate::exec::{Context, SortedRows, Source, Step};
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub enum MergeSource {
+    /// The plan is made only to be looked at.
+    Awaited,
+    Indexed(Arc<SourceRows>),
+    /// What a join gave, sorted by file and position.
+    Joined(Arc<SortedRows>, Packing),
+}
+
+/// It must be asked about files in the order of their ids, and about their rows in order.
+pub(crate) struct Partners {
+    matching: Arc<Matching>,
+    /// The scan's columns with the file's id and the position.
+    places: [usize; 2],
+    lookup: Lookup,
+}
+
+enum Lookup {
+    Probing(Arc<SourceRows>, Box<Matcher>),
+    Following(Cursor, Packing),
+}
+
+/// A place in a join's rows.
+struct Cursor {
+    rows: Arc<SortedRows>,
+    /// It starts at the first file that is asked for.
+    later: Option<Box<dyn Source>>,
+    batch: Batch,
+    row: usize,
+}
+
+impl Partners {
+    pub fn new(merge: &MergeEdit, position: usize, context: &Arc<Context>) -> Result<Self> {
+        let lookup = match &merge.source {
+            MergeSource::Awaited => return Err(Error::Internal("a MERGE lacks its source".into())),
+            MergeSource::Indexed(rows) => {
+                Lookup::Probing(rows.clone(), Matcher::new(&merge.matching, rows, context)?.into())
+            }
+            MergeSource::Joined(rows, packing) => {
+                let batch = Batch { columns: Vec::new(), rows: 0 };
+                let cursor = Cursor { rows: rows.clone(), later: None, batch, row: 0 };
+                Lookup::Following(cursor, packing.clone())
+            }
+        };
+        Ok(Self { matching: merge.matching.clone(), places: [merge.file, position], lookup })
+    }
+
+    /// The rows of `target` that match, with their partners' columns, and a flag for each of its rows.
+    pub fn pair(&mut self, target: &Batch) -> Result<(Batch, BooleanArray)> {
+        let (rows, source) = self.find(target)?;
+        let mut flags = vec![false; target.rows];
+        rows.iter().for_each(|&row| flags[row as usize] = true);
+        let flags = BooleanArray::from(flags);
+        Ok((self.matching.beside(&target.filter(&flags)?, &source), flags))
+    }
+
+    /// All of `target`, with the partners' columns in the `wanted` rows, and NULL there in the others.
+    pub fn attach(&mut self, target: &Batch, wanted: &BooleanArray) -> Result<Batch> {
+        let mut read = self.matching.target_columns();
+        read.extend(self.places);
+        let (rows, source) = self.find(&target.keeping(&read).filter(wanted)?)?;
+        if rows.is_empty() {
+            return Ok(target.clone());
+        }
+        let wanted: Vec<_> = wanted.values().set_indices().collect();
+        let (mut places, mut has_partner) = (vec![0; target.rows], vec![false; target.rows]);
+        for (&row, place) in rows.iter().zip(0..) {
+            (places[wanted[row as usize]], has_partner[wanted[row as usize]]) = (place, true);
+        }
+        let places = UInt32Array::new(places.into(), Some(NullBuffer::from(has_partner)));
+        Ok(self.matching.beside(target, &source.take(&places)?))
+    }
+
+    /// Tells a later stage which rows of an indexed source it has paired.
+    pub fn report(self, context: &Context) {
+        if let Lookup::Probing(_, matcher) = self.lookup {
+            let mut rows = RoaringTreemap::new();
+            rows.extend(matcher.into_paired().set_indices().map(|row| row as u64));
+            context.report(|outcome| outcome.positions.insert(PAIRED, rows));
+        }
+    }
+
+    /// The numbers of the rows that match, and their partners.
+    fn find(&mut self, target: &Batch) -> Result<(Vec<u32>, Batch)> {
+        let (source, matcher) = match &mut self.lookup {
+            Lookup::Probing(source, matcher) => (source, matcher),
+            Lookup::Following(cursor, packing) => {
+                let [files, positions] =
+                    self.places.map(|own| target.columns[own].as_primitive::<Int64Type>().values());
+                let (rows, packed) = cursor.follow(files, positions)?;
+                return Ok((rows, packing.unpack(&packed)?));
+            }
+        };
+        let matching = &self.matching;
+        let eligible = matching.target_condition.as_ref().map(|own| own.matches(target));
+        let eligible = eligible.transpose()?.filter(|own| own.count_set_bits() < target.rows);
+        let probed = match &eligible {
+            Some(rows) => {
+                &target.keeping(&matching.target_columns()).filter(&rows.clone().into())?
+            }
+            None => target,
+        };
+        let keys = matching.target_keys.iter().map(|key| key.evaluate(probed));
+        let mut pairs = matcher.pair(probed, &keys.collect::<Result<Vec<_>>>()?)?;
+        if let Some(eligible) = eligible {
+            let numbers: Vec<_> = eligible.set_indices_u32().collect();
+            pairs.target.iter_mut().for_each(|row| *row = numbers[*row as usize]);
+        }
+        Ok((pairs.target, source.gather(&pairs.source)?))
+    }
+}
+
+impl Cursor {
+    /// The numbers of the places that the join has a row for, and the packed column of those rows.
+    fn follow(&mut self, files: &[i64], positions: &[i64]) -> Result<(Vec<u32>, ArrayRef)> {
+        let (mut found, mut batches, mut picks) = (Vec::new(), Vec::new(), Vec::new());
+        let mut wanted = files.iter().zip(positions).zip(0..).peekable();
+        while let Some(&((&file, _), _)) = wanted.peek()
+            && self.has_row(file)?
+        {
+            let [own_files, own_positions] =
+                [0, 1].map(|own| self.batch.columns[own].as_primitive::<Int64Type>().values());
+            batches.push(Batch { columns: self.batch.select(&[2]), ..self.batch });
+            while let Some(&(place, number)) = wanted.peek()
+                && self.row < self.batch.rows
+            {
+                let order = (&own_files[self.row], &own_positions[self.row]).cmp(&place);
+                if order.is_eq() {
+                    found.push(number);
+                    picks.push((batches.len() - 1, self.row));
+                }
+                self.row += usize::from(order.is_le());
+                wanted.next_if(|_| order.is_ge());
+            }
+            // A batch that was only passed over is not kept.
+            batches.truncate(picks.last().map_or(0, |(last, _)| last + 1));
+        }
+        let packed = Batch::gather(&batches, picks)?.and_then(|mut rows| rows.columns.pop());
+        Ok((found, packed.unwrap_or_else(|| Arc::new(arrow::array::BinaryViewArray::new_null(0)))))
+    }
+
+    /// Moves to the next batch if this one is used up. `file` is the one that is being read.
+    fn has_row(&mut self, file: i64) -> Result<bool> {
+        let mut later = match self.later.take() {
+            Some(later) => later,
+            None => self.rows.starting_at(&[Arc::new(Int64Array::from(vec![file]))])?,
+        };
+        while self.row == self.batch.rows {
+            match later.next()? {
+                Step::Batch(batch) => (self.batch, self.row) = (batch, 0),
+                Step::Busy => {}
+                Step::Done => break,
+            }
+        }
+        self.later = Some(later);
+        Ok(self.row < self.batch.rows)
+    }
+}

@@ -1,0 +1,251 @@
+//! A source's rows in memory, with an index of their keys.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, new_empty_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::is_null;
+use arrow::datatypes::Int64Type;
+use roaring::RoaringTreemap;
+
+use super::Matching;
+use crate::batch::{Batch, join};
+use crate::exec::{Context, FileRows, FromFn, Operator, Positions, Reservation, Source, Step};
+use crate::keys::{KeyFilter, KeyIndex};
+use crate::{Error, Result};
+
+/// Under this, a task reports the numbers of the source's rows that it paired. It reports nothing if it
+/// had no row of the target to act on.
+pub(super) const PAIRED: FileRows = FileRows { file: 0, are_updates: false };
+
+/// Its rows are numbered from 0, in the source's order.
+#[derive(Debug)]
+pub struct SourceRows {
+    batches: Vec<Batch>,
+    /// The number of each batch's first row.
+    starts: Vec<usize>,
+    pub(super) index: Arc<KeyIndex>,
+    _memory: Option<Reservation>,
+}
+
+/// Gathers the rows from any number of threads.
+pub(crate) struct SourceRowsBuilder {
+    matching: Arc<Matching>,
+    unbudgeted_bytes: usize,
+    held: Mutex<Held>,
+}
+
+struct Held {
+    batches: Vec<Batch>,
+    rows: usize,
+    row_bytes: usize,
+    key_bytes: usize,
+    memory: Reservation,
+    has_overflowed: bool,
+}
+
+/// It keeps rows for a [`SourceRowsBuilder`] while they fit. After that it gives them all.
+pub(crate) struct Hold {
+    builder: Arc<SourceRowsBuilder>,
+    finished: bool,
+}
+
+/// The rows that the editors of a [`SourceRows`] paired. `None` if they had no row to act on.
+pub fn paired_rows(positions: &Positions) -> Option<&RoaringTreemap> {
+    positions.get(&PAIRED)
+}
+
+impl SourceRows {
+    /// In each of `batches`, the columns `keys` are followed by the one that is NULL if the row may match.
+    /// It also gives the keys of all rows.
+    pub(super) fn new(
+        batches: Vec<Batch>,
+        keys: Range<usize>,
+        matching: &Matching,
+    ) -> Result<(Self, Vec<ArrayRef>)> {
+        let whole = |column: usize| {
+            join(&Vec::from_iter(batches.iter().map(|batch| batch.columns[column].clone())))
+        };
+        let (keys, included) = if batches.is_empty() {
+            let types = matching.target_keys.iter().map(|key| key.data_type.to_arrow());
+            (types.map(|own| new_empty_array(&own)).collect(), BooleanBuffer::new_unset(0))
+        } else {
+            let included = is_null(&whole(keys.end)?)?.into_parts().0;
+            (keys.map(whole).collect::<Result<Vec<_>>>()?, included)
+        };
+        let starts =
+            batches.iter().scan(0, |end, batch| Some(std::mem::replace(end, *end + batch.rows)));
+        let (starts, index) = (starts.collect(), KeyIndex::new(&keys, &included)?.into());
+        Ok((Self { batches, starts, index, _memory: None }, keys))
+    }
+
+    /// The same rows, with other columns in each batch.
+    pub(super) fn with_columns(&self, of_batch: impl Fn(&Batch) -> Result<Batch>) -> Result<Self> {
+        Ok(Self {
+            batches: self.batches.iter().map(of_batch).collect::<Result<_>>()?,
+            starts: self.starts.clone(),
+            index: self.index.clone(),
+            _memory: None,
+        })
+    }
+
+    /// The same rows, of which only `columns` are left.
+    pub(super) fn narrowed(&self, columns: &BTreeSet<usize>) -> Result<Self> {
+        self.with_columns(|batch| Ok(batch.keeping(columns)))
+    }
+
+    /// The rows with these numbers.
+    pub(super) fn gather(&self, rows: &[u32]) -> Result<Batch> {
+        let place = |&row: &u32| {
+            let batch = self.starts.partition_point(|&start| start <= row as usize) - 1;
+            (batch, row as usize - self.starts[batch])
+        };
+        let gathered = Batch::gather(&self.batches, rows.iter().map(place).collect())?;
+        Ok(gathered.unwrap_or(Batch { columns: Vec::new(), rows: 0 }))
+    }
+
+    /// Each batch, with the number of its first row.
+    pub(super) fn batches(&self) -> impl Iterator<Item = (usize, &Batch)> {
+        self.starts.iter().copied().zip(&self.batches)
+    }
+
+    /// The rows that are not `paired`, in at most `tasks` shares of neighbouring rows.
+    pub fn unpaired(
+        self: &Arc<Self>,
+        paired: Option<&RoaringTreemap>,
+        tasks: impl FnOnce(u64) -> usize,
+    ) -> Vec<Box<dyn Source>> {
+        let mut flags = vec![true; self.index.rows()];
+        paired.into_iter().flatten().for_each(|row| flags[row as usize] = false);
+        let unpaired = BooleanBuffer::from(flags);
+        let total = unpaired.count_set_bits();
+        let share = total.div_ceil(tasks(total as u64).max(1));
+        let (mut shares, mut rows) = (Vec::<Vec<_>>::new(), 0);
+        for (start, batch) in self.batches() {
+            let wanted = unpaired.slice(start, batch.rows);
+            let count = wanted.count_set_bits();
+            if count > 0 {
+                shares.resize_with(rows / share + 1, Vec::new);
+                shares[rows / share].push((batch.clone(), BooleanArray::from(wanted)));
+                rows += count;
+            }
+        }
+        let source = |share: Vec<(Batch, BooleanArray)>| -> Box<dyn Source> {
+            let (mut batches, reserved) = (share.into_iter(), self.clone());
+            Box::new(FromFn(move || {
+                let _until_the_rows_are_gone = &reserved;
+                batches.next().map(|(batch, wanted)| batch.filter(&wanted)).transpose()
+            }))
+        };
+        shares.into_iter().map(source).collect()
+    }
+}
+
+impl SourceRowsBuilder {
+    pub fn new(matching: Arc<Matching>, context: &Context) -> Self {
+        let held = Held {
+            batches: Vec::new(),
+            rows: 0,
+            row_bytes: 0,
+            key_bytes: 0,
+            memory: context.memory.reservation(),
+            has_overflowed: false,
+        };
+        Self { matching, unbudgeted_bytes: context.unbudgeted_bytes, held: held.into() }
+    }
+
+    /// Keeps the rows, whether or not they fit, and tells whether they do.
+    pub fn add(&self, batch: &Batch) -> Result<bool> {
+        let batch = batch.compacted()?;
+        let (row_bytes, key_bytes) = self.bytes(&batch);
+        let mut held = self.lock();
+        held.rows += batch.rows;
+        (held.row_bytes, held.key_bytes) = (held.row_bytes + row_bytes, held.key_bytes + key_bytes);
+        held.batches.push(batch);
+        let wanted = (held.row_bytes + held.key_bytes).saturating_sub(self.unbudgeted_bytes);
+        Ok(held.rows <= KeyIndex::MAX_ROWS && held.memory.try_reach(wanted))
+    }
+
+    /// The rows and a filter of their keys. `None` if they outgrew memory, and so were passed on.
+    pub fn finish(&self) -> Result<Option<(SourceRows, KeyFilter)>> {
+        let mut held = self.lock();
+        if held.has_overflowed {
+            return Ok(None);
+        }
+        let (mut batches, keys) = (std::mem::take(&mut held.batches), self.matching.source_keys());
+        let origin = |batch: &Batch| {
+            [1, 2].map(|own| batch.columns[keys.end + own].as_primitive::<Int64Type>().value(0))
+        };
+        // Every task that is sent the rows must give them the same numbers.
+        batches.sort_by_cached_key(origin);
+        let (mut rows, keys) = SourceRows::new(batches, keys, &self.matching)?;
+        rows.batches.iter_mut().for_each(|batch| batch.columns.truncate(self.matching.width));
+        let (key_bytes, row_bytes) = (held.key_bytes, held.row_bytes);
+        let filter =
+            KeyFilter::of_index(rows.index.clone(), &keys, held.memory.split_off(key_bytes))?;
+        rows._memory = Some(held.memory.split_off(row_bytes));
+        Ok(Some((rows, filter)))
+    }
+
+    /// What a batch takes, and what the index of its keys will.
+    fn bytes(&self, batch: &Batch) -> (usize, usize) {
+        let keys = Batch { columns: batch.columns[self.matching.source_keys()].into(), ..*batch };
+        (batch.memory_bytes(), KeyFilter::bytes_for(&keys))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Held> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Hold {
+    pub fn new(builder: Arc<SourceRowsBuilder>) -> Self {
+        Self { builder, finished: false }
+    }
+}
+
+impl Operator for Hold {
+    fn needs_input(&self) -> bool {
+        !self.finished
+    }
+
+    fn add_input(&mut self, batch: Batch) -> Result<()> {
+        let mut held = self.builder.lock();
+        if held.has_overflowed {
+            held.batches.push(batch);
+            return Ok(());
+        }
+        drop(held);
+        if self.builder.add(&batch)? {
+            return Ok(());
+        }
+        let mut held = self.builder.lock();
+        if self.builder.matching.target_keys.is_empty() {
+            return Err(Error::OverMemoryLimit(format!(
+                "the ON condition has no equality between the two sides, so the source must fit in memory, and it has over {} rows",
+                held.rows
+            )));
+        }
+        held.has_overflowed = true;
+        Ok(())
+    }
+
+    fn next_output(&mut self) -> Result<Step> {
+        let mut held = self.builder.lock();
+        let has_overflowed = held.has_overflowed;
+        let Some(batch) = held.batches.pop_if(|_| has_overflowed) else {
+            return Ok(if self.finished { Step::Done } else { Step::Busy });
+        };
+        // Each batch that leaves gives back an equal share, which the sort after this one can then take.
+        let (reserved, left) = (held.memory.bytes(), held.batches.len());
+        held.memory.shrink_to(reserved / (left + 1) * left);
+        Ok(Step::Batch(batch))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.finished = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! Resolves names against the two sides of a MERGE, which are called `t` and `s`.
+
+use std::collections::HashMap;
+
+use weir_engine::expr::Expr;
+use weir_engine::types::{Field, name_key};
+
+use crate::scope::place_of;
+use crate::sql::{Columns, When, as_read, suggest};
+use crate::{Error, Result, TableSchema};
+
+const TARGET: &str = "t";
+const SOURCE: &str = "s";
+
+pub(super) struct Sides {
+    pub target: Side,
+    pub source: Side,
+    /// The number of the source's first column.
+    pub target_width: usize,
+}
+
+pub(super) struct Side {
+    alias: &'static str,
+    pub fields: Vec<Field>,
+    values: Vec<Expr>,
+    places: HashMap<String, usize>,
+}
+
+/// The sides that ON or one kind of clause can read.
+pub(super) struct InReach<'a> {
+    sides: &'a Sides,
+    when: When,
+}
+
+impl Sides {
+    /// The target has the schemas before and after the command, and a value for each column of the second.
+    /// Only the columns of the first can be read.
+    pub fn new(
+        (before, after, values): (&TableSchema, &TableSchema, &[Expr]),
+        source: &TableSchema,
+        target_width: usize,
+    ) -> Self {
+        let column = |(field, number): (&Field, usize)| {
+            Expr::column(number, format!("{SOURCE}.{}", field.name), field.data_type.clone())
+        };
+        let source_values = source.fields.iter().zip(target_width..).map(column).collect();
+        let readable = before.fields.len();
+        Self {
+            target: Side::new(TARGET, &after.fields[..readable], values[..readable].into()),
+            source: Side::new(SOURCE, &source.fields, source_values),
+            target_width,
+        }
+    }
+
+    pub fn in_reach(&self, when: When) -> InReach<'_> {
+        InReach { sides: self, when }
+    }
+}
+
+impl Side {
+    fn new(alias: &'static str, fields: &[Field], values: Vec<Expr>) -> Self {
+        let places = fields.iter().map(|field| name_key(&field.name)).zip(0..).collect();
+        Self { alias, fields: fields.into(), values, places }
+    }
+
+    /// The value of the column with this name.
+    pub fn value(&self, name: &str) -> Option<Expr> {
+        self.column(name).map(|(value, field)| as_read(value, &field))
+    }
+
+    fn column(&self, name: &str) -> Option<(Expr, Field)> {
+        let place = *self.places.get(&name_key(name))?;
+        Some((self.values[place].clone(), self.fields[place].clone()))
+    }
+
+    fn qualified(&self, path: &[String]) -> Option<(Expr, Field)> {
+        let [alias, name, ..] = path else { return None };
+        self.column(name).filter(|_| name_key(alias) == self.alias)
+    }
+}
+
+impl Columns for InReach<'_> {
+    fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
+        let Sides { target, source, .. } = self.sides;
+        let sides = match self.when {
+            When::Matched => &[target, source][..],
+            When::NotMatched => &[source],
+            When::NotMatchedBySource => &[target],
+        };
+        if let Some((value, field)) = sides.iter().find_map(|side| side.qualified(path)) {
+            return Ok((value, field, 2));
+        }
+        let (name, mut found) = (&path[0], sides.iter().filter_map(|side| side.column(&path[0])));
+        match (found.next(), found.next()) {
+            (Some((value, field)), None) => Ok((value, field, 1)),
+            (Some(_), Some(_)) => Err(Error::spark(
+                "AMBIGUOUS_REFERENCE",
+                format!(
+                    "both sides have `{name}`. Write {TARGET}.{name} for the table's, or {SOURCE}.{name} for the source's"
+                ),
+            )),
+            _ => Err(self.unknown(path)),
+        }
+    }
+}
+
+impl InReach<'_> {
+    fn unknown(&self, path: &[String]) -> Error {
+        let (Sides { target, source, .. }, words) = (self.sides, self.when.words());
+        let exists = |side: &Side| side.qualified(path).or_else(|| side.column(&path[0])).is_some();
+        let named = [target, source].into_iter().find(|side| side.alias == name_key(&path[0]));
+        let cause = match (named, path) {
+            _ if exists(target) => format!("A {words} clause has no row of the table"),
+            _ if exists(source) => format!("A {words} clause has no row of the source"),
+            (Some(side), [_, name, ..]) => suggest(&side.fields, name),
+            (_, [_, _, ..]) => format!("The table is called {TARGET}, and the source {SOURCE}"),
+            _ => suggest(&[&target.fields[..], &source.fields].concat(), &path[0]),
+        };
+        unresolved(&path.join("."), &cause)
+    }
+}
+
+pub(super) fn unresolved(name: &str, cause: &str) -> Error {
+    Error::spark(
+        "DELTA_MERGE_UNRESOLVED_EXPRESSION",
+        format!("`{name}` cannot be resolved. {cause}"),
+    )
+}
+
+/// The path of what a clause assigns, without the table's alias. `columns` are those that it may start with.
+pub(super) fn unqualified<'a>(path: &'a [String], columns: &[Field]) -> &'a [String] {
+    match path {
+        [alias, name, ..] if name_key(alias) == TARGET && place_of(columns, name).is_some() => {
+            &path[1..]
+        }
+        _ => path,
+    }
+}

@@ -1,0 +1,101 @@
+//! Splits the ON condition into keys, conditions on one side, and a residual.
+
+use weir_engine::expr::{Comparison, Expr, Op};
+use weir_engine::types::DataType;
+
+use super::names::Sides;
+use crate::Result;
+use crate::scope::{all_of, conjuncts};
+use crate::sql::{Binder, Builder, When, not};
+
+#[derive(Debug)]
+pub(super) struct On {
+    pub text: String,
+    /// Values of the two sides that must be equal. Each pair has one type.
+    pub target_keys: Vec<Expr>,
+    pub source_keys: Vec<Expr>,
+    /// What a row must meet to match at all. For the source, that includes having the keys that `=` compares.
+    pub of_target: Vec<Expr>,
+    pub of_source: Vec<Expr>,
+    pub residual: Option<Expr>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reads {
+    /// Or no column at all.
+    Target,
+    Source,
+    Both,
+}
+
+fn reads(value: &Expr, target_width: usize) -> Reads {
+    let columns = value.columns();
+    match columns.first().zip(columns.last()) {
+        Some((&first, _)) if first >= target_width => Reads::Source,
+        Some((_, &last)) if last >= target_width => Reads::Both,
+        _ => Reads::Target,
+    }
+}
+
+/// The conjuncts of `condition` that read nothing of the source.
+pub(super) fn target_conjuncts(condition: Option<Expr>, target_width: usize) -> Vec<Expr> {
+    let mut parts = conjuncts(condition);
+    parts.retain(|part| reads(part, target_width) == Reads::Target);
+    parts
+}
+
+impl On {
+    pub fn bind(text: &str, sides: &Sides, build: Builder<'_>) -> Result<Self> {
+        let condition =
+            Binder::new(&mut sides.in_reach(When::Matched), build).strict_condition(text)?;
+        let reads = |value: &Expr| reads(value, sides.target_width);
+        let (mut of_target, mut of_source, mut residual) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut target_keys, mut source_keys, mut have_keys) =
+            (Vec::new(), Vec::new(), Vec::new());
+        for part in conjuncts(Some(condition)) {
+            let sides = match (&part.op, &part.args[..]) {
+                (Op::Compare(Comparison::Equal | Comparison::NullSafeEqual), [a, b]) => {
+                    [(a, b), (b, a)].into_iter().find(|(target, source)| {
+                        (reads(target), reads(source)) == (Reads::Target, Reads::Source)
+                    })
+                }
+                _ => None,
+            };
+            match (reads(&part), sides) {
+                (Reads::Target, _) => of_target.push(part),
+                (Reads::Source, _) => of_source.push(part),
+                (Reads::Both, None) => residual.push(part),
+                (Reads::Both, Some((target, source))) => {
+                    if matches!(part.op, Op::Compare(Comparison::Equal)) {
+                        let is_null =
+                            Expr::new(Op::IsNull, vec![source.clone()], DataType::Boolean);
+                        have_keys.push(not(is_null));
+                    }
+                    target_keys.push(target.clone());
+                    source_keys.push(source.clone());
+                }
+            }
+        }
+        // A key that can fail is computed only for the rows that may match.
+        if let Some(may_match) = all_of(of_source.clone()) {
+            for key in source_keys.iter_mut().filter(|key| key.can_fail()) {
+                *key = only_where(may_match.clone(), key.clone());
+            }
+        }
+        of_source.extend(have_keys);
+        let (text, residual) = (text.into(), all_of(residual));
+        Ok(Self { text, target_keys, source_keys, of_target, of_source, residual })
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let parts = [&self.target_keys, &self.source_keys, &self.of_target, &self.of_source];
+        parts.into_iter().flatten().chain(&self.residual)
+    }
+}
+
+/// NULL in the other rows.
+fn only_where(condition: Expr, value: Expr) -> Expr {
+    let (null, data_type) =
+        (crate::sql::literal::null_of(&value.data_type), value.data_type.clone());
+    Expr::new(Op::Case, vec![condition, value, null], data_type)
+}

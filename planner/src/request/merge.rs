@@ -1,0 +1,46 @@
+//! The request for a MERGE.
+
+use serde::Deserialize;
+use weir_engine::types::quoted;
+
+use super::SourceFormat;
+use crate::sql::split_path;
+use crate::{Error, Result};
+
+const UPSERT: [&str; 2] = ["MATCHED THEN UPDATE SET *", "NOT MATCHED THEN INSERT *"];
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct MergeRequest {
+    /// These three are as in a `write`.
+    pub source: Option<String>,
+    pub source_format: Option<SourceFormat>,
+    pub schema: Option<String>,
+    /// A condition, in which the table is `t` and the source is `s`.
+    pub on: Option<String>,
+    /// In place of `on`, the columns that must be equal on both sides. Without clauses, it is an upsert.
+    pub keys: Vec<String>,
+    /// Each is a clause, with or without its `WHEN`.
+    pub when: Vec<String>,
+    /// Whether the table takes the source's new columns and wider types.
+    pub evolve: bool,
+}
+
+impl MergeRequest {
+    /// The ON condition and the clauses.
+    pub(crate) fn statement(&self) -> Result<(String, Vec<String>)> {
+        let equal = |key: &String| {
+            let path = Vec::from_iter(split_path(key).iter().map(|name| quoted(name))).join(".");
+            format!("t.{path} = s.{path}")
+        };
+        let on_keys = self.keys.iter().map(equal).reduce(|all, next| format!("{all} AND {next}"));
+        match (self.on.clone(), on_keys) {
+            (None, Some(on)) if self.when.is_empty() => Ok((on, UPSERT.map(Into::into).into())),
+            (Some(_), None) if self.when.is_empty() => {
+                Err(Error::spark("MERGE_WITHOUT_WHEN", "a MERGE needs at least one WHEN clause"))
+            }
+            (Some(on), None) | (None, Some(on)) => Ok((on, self.when.clone())),
+            _ => Err(Error::Request("a merge needs `on` or `keys`, and not both".into())),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Opens what a MERGE needs.
+
+use std::sync::Arc;
+
+use weir_host::source::RowSource;
+use weir_planner::{Merge, MergeRequest, Request};
+
+use super::Planned;
+use super::edit::applied_batch;
+use super::job::Job;
+use crate::source::{self, Hints};
+use crate::{AsOf, Result, Session, Table};
+
+/// `rows` stand in for the request's source.
+pub(super) fn plan(
+    location: &str,
+    request: &Request,
+    options: &MergeRequest,
+    rows: Option<Arc<dyn RowSource>>,
+    session: Session,
+) -> Result<Planned> {
+    let table = Table::open(location, AsOf::Latest, &session)?;
+    if let Some(last) = applied_batch(&table, request)? {
+        return Ok(Planned::Applied(last));
+    }
+    let ((state, tip), hints) = (table.head()?, Hints::of_merge(options, table.schema(), request)?);
+    let source = source::open_or_take(options.source.as_deref(), rows, &hints, &session)?;
+    let merge = Merge::new(request, options, source.schema(), state, table.root.as_str())?;
+    let plan = merge.job(table.files(true)?)?;
+    Ok(Job::new(plan, Some(source), request, session).planned(table.root, tip))
+}
