@@ -30,7 +30,7 @@ fn with_feature(table: &Scratch, feature: &str) -> Action {
 }
 
 #[test]
-fn a_late_commit_follows_or_conflicts_as_in_delta() {
+fn a_late_commit_follows_or_conflicts_with_deltas_error() {
     type Rival = fn(&Scratch);
     let rivals: [(Rival, Option<&str>); 10] = [
         (|table| _ = table.append(40..50, "west"), None),
@@ -50,9 +50,9 @@ fn a_late_commit_follows_or_conflicts_as_in_delta() {
             },
             None,
         ),
-        (|table| _ = table.append(40..50, "east"), Some("ConcurrentAppendException")),
+        (|table| _ = table.append(3..5, "east"), Some("ConcurrentAppendException")),
         (
-            |table| _ = table.run(delete("region = 'east' AND id = 7")),
+            |table| _ = table.run(delete("region = 'east' AND id = 3")),
             Some("ConcurrentAppendException"),
         ),
         (|table| _ = table.run(delete("region = 'east'")), Some("ConcurrentDeleteReadException")),

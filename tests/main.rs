@@ -42,6 +42,7 @@ mod parquet_rules;
 mod promises;
 mod reads;
 mod restore;
+mod row_conflicts;
 mod settings;
 mod simulation;
 mod skew;

@@ -1,9 +1,10 @@
-//! A seeded simulation: several processes create, write, alter, restore, optimize and vacuum one table, over storage that
+//! A seeded simulation: several processes create, write, merge into, alter, restore, optimize and vacuum one table, over storage that
 //! fails, delays, reorders and loses answers, with long pauses and clocks that disagree.
 //!
 //! The processes run Weir's real commands on threads, but only one at a time, and the seed chooses
 //! who goes on at each call to storage. The [`ledger`] judges every commit and every delete as it
-//! happens. After each command, Weir reads the retained versions, and their rows must be the model's.
+//! happens. After each command, Weir reads the retained versions, and their rows must be the model's. The model
+//! applies whole jobs in the order of their commits, so it also checks that racing jobs have a serial order.
 //!
 //! `WEIR_SIMULATION_SEEDS=A..B` runs other seeds. A failure prints its seed and what led to it.
 
@@ -28,12 +29,13 @@ use world::World;
 /// They have rare races: a stalled writer, a file that lands late, and log cleanup under a commit, a restore or a vacuum.
 const RARE_SEEDS: [u64; 8] = [414, 858, 1327, 3466, 1766, 59595, 66416, 77577];
 const SHOWN_FAILURES: usize = 5;
-const USUAL_SEEDS: Range<u64> = 0..300;
+
+type Choose = fn(&mut StdRng, &Scratch) -> Scenario;
 
 /// Returns what happened, in order, or the first broken promise with that story.
-fn simulate(seed: u64, folder: &Scratch) -> Result<Vec<String>, String> {
+fn simulate(seed: u64, choose: Choose, folder: &Scratch) -> Result<Vec<String>, String> {
     let mut rng = StdRng::seed_from_u64(seed);
-    let scenario = Scenario::choose(&mut rng, folder);
+    let scenario = choose(&mut rng, folder);
     let world = Arc::new(World::new(rng, &scenario));
     scenario.set_up(&Process::observer(&world));
     std::thread::scope(|threads| {
@@ -99,22 +101,33 @@ fn table_folder() -> Scratch {
     folder
 }
 
-#[test]
-fn no_commit_and_no_retained_file_is_lost() {
-    let seeds = std::env::var("WEIR_SIMULATION_SEEDS").map_or(USUAL_SEEDS, |seeds| {
+fn check_seeds(usual: Range<u64>, rare: &[u64], choose: Choose) {
+    let seeds = std::env::var("WEIR_SIMULATION_SEEDS").map_or(usual, |seeds| {
         let (first, end) = seeds.split_once("..").unwrap();
         first.parse().unwrap()..end.parse().unwrap()
     });
     let folder = table_folder();
-    let failure = |seed| Some(format!("seed {seed}: {}", simulate(seed, &folder).err()?));
-    let failures = Vec::from_iter(seeds.chain(RARE_SEEDS).filter_map(failure).take(SHOWN_FAILURES));
+    let failure = |seed| Some(format!("seed {seed}: {}", simulate(seed, choose, &folder).err()?));
+    let failures = seeds.chain(rare.iter().copied()).filter_map(failure).take(SHOWN_FAILURES);
+    let failures = Vec::from_iter(failures);
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
+
+#[test]
+fn no_commit_and_no_retained_file_is_lost() {
+    check_seeds(0..300, &RARE_SEEDS, Scenario::choose);
+}
+
+#[test]
+fn racing_merges_updates_and_deletes_have_a_serial_order() {
+    check_seeds(0..100, &[], Scenario::choose_races);
 }
 
 #[test]
 fn a_seed_tells_the_same_story_each_time() {
     let folder = table_folder();
     for seed in 0..15 {
-        assert_eq!(simulate(seed, &folder), simulate(seed, &folder), "seed {seed}");
+        let [first, second] = [(); 2].map(|()| simulate(seed, Scenario::choose, &folder));
+        assert_eq!(first, second, "seed {seed}");
     }
 }

@@ -65,6 +65,13 @@ pub enum Job {
     Delete {
         id: i64,
     },
+    /// Adds the amount to the rows with these ids, and inserts those that are missing. With `deletes`, it
+    /// deletes the first of the two if that exists. The ids are in one partition or in both.
+    Merge {
+        ids: [i64; 2],
+        amount: i64,
+        deletes: bool,
+    },
     /// Events for SCD1: an id, a sequence that is also the value, and whether it is a delete.
     Apply(Vec<(i64, i64, bool)>),
     /// One row, with an id that no other job has.
@@ -132,6 +139,32 @@ impl Scenario {
         let processes = (0..3).map(|_| jobs(rng)).collect();
         let root = if is_local { local } else { "gs://bucket/table".into() };
         Self { root, start, properties, processes }
+    }
+
+    /// Most of its jobs change a row or two, so that they race within files.
+    pub fn choose_races(rng: &mut StdRng, folder: &Scratch) -> Self {
+        let (start, mut serial) = (Start::Rows(Spelling::Relative), 0);
+        let mut job = |rng: &mut StdRng| match rng.random_range(0..6) {
+            0 => Job::choose(rng, start, &mut serial),
+            kind => {
+                serial += 1;
+                // Some ids are new, so that two jobs insert one key.
+                let (id, step) = (rng.random_range(-2..IDS), rng.random_range(1..3));
+                let (ids, amount) =
+                    ([id, id - step].map(|id| id.rem_euclid(1000)), 1 << (serial - 1));
+                match kind {
+                    1 => Job::Add { id: ids[0], amount },
+                    2 => Job::Delete { id: ids[0] },
+                    _ => Job::Merge { ids, amount, deletes: rng.random_ratio(1, 4) },
+                }
+            }
+        };
+        let processes = (0..3).map(|_| (0..2).map(|_| job(rng)).collect()).collect();
+        let mut scenario = Self { start, processes, ..Self::choose(rng, folder) };
+        scenario
+            .properties
+            .insert("delta.enableDeletionVectors", rng.random_ratio(3, 4).to_string());
+        scenario
     }
 
     pub fn first_rows(&self) -> Rows {
@@ -304,6 +337,16 @@ impl Job {
                 json!({"update": {"set": [format!("value = value + {amount}")], "where": row(id)}})
             }
             Self::Delete { id } => json!({"delete": {"where": row(id)}}),
+            Self::Merge { ids, amount, deletes } => {
+                let source = format!("gs://bucket/rows/{}.csv", process.job());
+                let lines = ids.map(|id| format!("{id},{amount},{}\n", id % 2));
+                process.put(&source, format!("id,value,part\n{}", lines.concat()).into());
+                json!({"merge": {"source": source, "keys": ["id"], "when": [
+                    format!("MATCHED AND s.id = {} AND {deletes} THEN DELETE", ids[0]),
+                    "MATCHED THEN UPDATE SET value = t.value + s.value",
+                    "NOT MATCHED THEN INSERT *",
+                ]}})
+            }
             Self::Apply(events) => {
                 let source = format!("gs://bucket/events/{}.csv", process.job());
                 let lines = events.iter().map(|(id, value, gone)| format!("{id},{value},{gone}\n"));
@@ -332,6 +375,13 @@ impl Job {
         match self {
             Self::Add { id, amount } => _ = rows.entry(*id).and_modify(|value| *value += amount),
             Self::Delete { id } => _ = rows.remove(id),
+            Self::Merge { ids, amount, deletes } => {
+                for id in ids {
+                    if !(*deletes && *id == ids[0] && rows.remove(id).is_some()) {
+                        *rows.entry(*id).or_default() += amount;
+                    }
+                }
+            }
             Self::Apply(events) => {
                 for &(id, sequence, is_delete) in events {
                     if sequences.get(&id).is_none_or(|&latest| latest < sequence) {

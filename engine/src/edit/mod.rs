@@ -45,7 +45,7 @@ pub struct EditPlan {
 }
 
 /// A file that is retired.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct TouchedFile {
     pub location: String,
     pub physical_rows: u64,

@@ -30,7 +30,7 @@ pub(crate) use route::Write;
 pub use route::{Check, Route};
 pub use statistics::ColumnStatistics;
 pub(crate) use table::TableWriter;
-pub(crate) use vectors::VectorWriter;
+pub use vectors::VectorWriter;
 
 use crate::expr::Expr;
 use crate::types::Field;

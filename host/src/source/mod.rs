@@ -26,6 +26,11 @@ pub trait RowSource: Send + Sync {
         Presence::default()
     }
 
+    /// The id in its metadata, if it is a Delta table.
+    fn table_id(&self) -> Option<&str> {
+        None
+    }
+
     /// Its size, or 0 if that is unknown.
     fn bytes(&self) -> u64 {
         0

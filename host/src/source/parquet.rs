@@ -16,6 +16,7 @@ pub struct ParquetSource {
     pub files: Vec<DataFile>,
     /// The folder of the files' deletion vectors.
     pub root: Root,
+    pub table_id: Option<String>,
 }
 
 impl RowSource for ParquetSource {
@@ -25,6 +26,10 @@ impl RowSource for ParquetSource {
 
     fn presence(&self) -> Presence {
         self.presence.clone()
+    }
+
+    fn table_id(&self) -> Option<&str> {
+        self.table_id.as_deref()
     }
 
     fn bytes(&self) -> u64 {

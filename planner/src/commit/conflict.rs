@@ -1,13 +1,16 @@
 //! Delta's rules for whether a transaction may follow a commit that it did not see.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{ROW_TRACKING_DOMAIN, Tip, Transaction, is_weirs_alone};
-use crate::actions::{Action, Metadata};
+use crate::actions::{Action, Add, Metadata};
 use crate::schema::declared::IDENTITY_MARK;
 use crate::scope::FileConstant;
 use crate::write::PartitionSet;
 use crate::{DataFile, Plan, Schema, Selection};
+
+const APPEND: &str = "DELTA_CONCURRENT_APPEND";
+const DELETE_READ: &str = "DELTA_CONCURRENT_DELETE_READ";
 
 /// Why a transaction lost to another writer.
 #[derive(Debug, thiserror::Error)]
@@ -19,6 +22,11 @@ pub struct Conflict {
 }
 
 impl Conflict {
+    /// Whether it is over files that the winner added or removed.
+    pub fn is_over_files(&self) -> bool {
+        [APPEND, DELETE_READ].contains(&self.class)
+    }
+
     /// The commit of `version` announced a VACUUM that can take the transaction's new files.
     pub fn vacuumed(version: u64) -> Self {
         Self::concurrent_write(meanwhile(
@@ -62,17 +70,23 @@ pub enum Reads {
     },
     /// Just these files, whatever else is added beside them.
     Only(HashSet<String>),
-    /// The partitions that `plan` chooses, and the files in them that were candidates.
+    /// The partitions that `plan` chooses, and the files in them that were candidates, by their paths.
     Files {
         plan: Box<Plan>,
-        paths: HashSet<String>,
+        files: HashMap<String, DataFile>,
     },
 }
 
 impl Reads {
     pub fn of(plan: &Plan, selection: &Selection) -> Self {
-        let paths = selection.files.iter().map(|file| file.add.path.clone()).collect();
-        Self::Files { plan: Box::new(plan.clone()), paths }
+        let without_statistics = |file: &DataFile| {
+            let (add, location) = (Add { stats: None, ..file.add.clone() }, file.location.clone());
+            (add.path.clone(), add.locate(location, file.uri.clone()))
+        };
+        Self::Files {
+            plan: plan.clone().into(),
+            files: selection.files.iter().map(without_statistics).collect(),
+        }
     }
 }
 
@@ -164,22 +178,20 @@ impl Transaction {
                     }
                 };
                 let cause = || format!("added {} where the command read", add.path);
-                overlaps
-                    .then(|| (2, ("DELTA_CONCURRENT_APPEND", "ConcurrentAppendException", cause())))
+                overlaps.then(|| (2, (APPEND, "ConcurrentAppendException", cause())))
             }
             // Whatever a command removes, it has read.
             Action { remove: Some(remove), .. } => {
                 let read = match &self.reads {
                     Reads::Everything => true,
                     Reads::Nothing => false,
-                    Reads::Only(paths)
-                    | Reads::Files { paths, .. }
-                    | Reads::Partitions { paths, .. } => paths.contains(&remove.path),
+                    Reads::Only(paths) | Reads::Partitions { paths, .. } => {
+                        paths.contains(&remove.path)
+                    }
+                    Reads::Files { files, .. } => files.contains_key(&remove.path),
                 };
                 let cause = || format!("removed {}, which the command read", remove.path);
-                read.then(|| {
-                    (3, ("DELTA_CONCURRENT_DELETE_READ", "ConcurrentDeleteReadException", cause()))
-                })
+                read.then(|| (3, (DELETE_READ, "ConcurrentDeleteReadException", cause())))
             }
             Action { txn: Some(txn), .. }
                 if ours().flat_map(|ours| &ours.txn).any(|ours| ours.app_id == txn.app_id) =>

@@ -5,6 +5,7 @@
 
 mod checksum;
 mod conflict;
+mod rebase;
 
 use serde_json::{Map, Value, json};
 use weir_engine::exec::{SystemClock, WallClock};
@@ -12,6 +13,7 @@ use weir_engine::exec::{SystemClock, WallClock};
 pub use checksum::Checksum;
 pub use conflict::Conflict;
 pub(crate) use conflict::Reads;
+pub use rebase::{Rebase, TableFolder};
 
 use crate::TableState;
 use crate::actions::{Action, Domain, Txn};

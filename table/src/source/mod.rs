@@ -132,7 +132,14 @@ pub fn open(location: &str, hints: &Hints, session: &Session) -> Result<Arc<dyn 
     check_undeclared(location, "a Delta table", hints)?;
     let table = Table::open(location, AsOf::Latest, session)?;
     let (files, presence) = (table.files(false)?, Presence::default());
-    Ok(Arc::new(ParquetSource { files, presence, root: table.root, schema: table.schema }))
+    let table_id = Some(table.delta()?.state()?.metadata.id);
+    Ok(Arc::new(ParquetSource {
+        files,
+        presence,
+        root: table.root,
+        schema: table.schema,
+        table_id,
+    }))
 }
 
 pub fn open_files(
@@ -197,6 +204,7 @@ pub fn open_parquet(
         presence: presence(files, files_with, declared),
         files: listed,
         root: Root::new(""),
+        table_id: None,
     })
 }
 

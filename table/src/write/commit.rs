@@ -16,6 +16,7 @@ use weir_planner::actions::Action;
 use weir_planner::commit::{Conflict, Tip};
 use weir_planner::{Transaction, Vacuum};
 
+use super::rebase::RowsRead;
 use super::tail::{LogTail, is_in_table};
 use super::{Written, checksum, guard};
 use crate::{AsOf, Error, Result, Session, Table};
@@ -38,7 +39,9 @@ pub(super) struct Committer<'a> {
     root: &'a Root,
     transaction: Transaction,
     tip: Tip,
-    new_files: &'a [String],
+    new_files: Vec<String>,
+    /// If they are known, it can follow a commit that changed only other rows.
+    rows_read: Option<&'a RowsRead>,
     session: &'a Session,
     /// The commit's `txnId`, by which a writer knows its own commit.
     id: String,
@@ -60,16 +63,24 @@ impl<'a> Committer<'a> {
         root: &'a Root,
         transaction: Transaction,
         tip: Tip,
-        new_files: &'a [String],
+        new_files: &[String],
         session: &'a Session,
     ) -> Self {
-        Self { root, transaction, tip, new_files, session, id: Uuid::new_v4().to_string() }
+        let (new_files, id) = (new_files.into(), Uuid::new_v4().to_string());
+        Self { root, transaction, tip, new_files, rows_read: None, session, id }
+    }
+
+    pub fn having_read(self, rows_read: Option<&'a RowsRead>) -> Self {
+        Self { rows_read, ..self }
     }
 
     /// `on_rival` gets the actions of each commit that comes between the snapshot and this one.
     pub fn run(mut self, mut on_rival: impl FnMut(Vec<Action>)) -> Result<Written> {
         let lines = loop {
             self.catch_up(&mut on_rival)?;
+            if let Some(rows) = self.rows_read {
+                self.new_files.extend(rows.store_vectors(&mut self.transaction)?);
+            }
             let lines = self.transaction.lines(
                 &self.tip,
                 &self.id,
@@ -114,7 +125,7 @@ impl<'a> Committer<'a> {
             for version in prefetching(versions, storage.clone(), |&next| vec![root.commit(next)]) {
                 let rival = find_commit(&**storage, root, version)?;
                 let rival = rival.ok_or_else(Conflict::log_expired)?;
-                self.transaction.follow(&rival, &mut self.tip)?;
+                self.follow(&rival)?;
                 if let Some(before) = Vacuum::announced_in(&rival)
                     && (self.transaction.readds_files || self.has_new_file_before(before)?)
                 {
@@ -125,10 +136,22 @@ impl<'a> Committer<'a> {
         }
     }
 
+    /// Delta's rules come first, since they read no file.
+    fn follow(&mut self, rival: &[Action]) -> Result<()> {
+        let Err(conflict) = self.transaction.follow(rival, &mut self.tip) else { return Ok(()) };
+        match self.rows_read.filter(|_| conflict.is_over_files()) {
+            Some(rows) if rows.rebase(&mut self.transaction, rival)? => {
+                let others = rival.iter().filter(|own| own.add.is_none() && own.remove.is_none());
+                Ok(self.transaction.follow(&Vec::from_iter(others.cloned()), &mut self.tip)?)
+            }
+            _ => Err(conflict.into()),
+        }
+    }
+
     /// Whether a new file is gone, or has an earlier time. The store's own times decide, as they do for
     /// VACUUM, so this machine's clock plays no part.
     fn has_new_file_before(&self, time: i64) -> Result<bool> {
-        for location in self.new_files {
+        for location in &self.new_files {
             match self.session.context.storage.list(location) {
                 Ok(found) if found.first().is_some_and(|file| file.millis() >= time) => {}
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {

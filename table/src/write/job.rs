@@ -9,6 +9,7 @@ use weir_host::{job, vacancy};
 use weir_planner::commit::Tip;
 use weir_planner::{JobPlan, Request, Transaction};
 
+use super::rebase::RowsRead;
 use super::{Mutation, Planned};
 use crate::runner::Runner;
 use crate::{Result, Session};
@@ -22,6 +23,7 @@ pub(super) struct Job {
     is_dry: bool,
     /// The files to delete after the commit.
     spare: Vec<String>,
+    rows_read: Option<RowsRead>,
 }
 
 impl Job {
@@ -38,6 +40,7 @@ impl Job {
             claims_folder: false,
             is_dry: request.commit.dry_run,
             spare: Vec::new(),
+            rows_read: None,
         }
     }
 
@@ -65,13 +68,25 @@ impl Mutation for Job {
         if self.claims_folder {
             vacancy::claim(root, &*context.storage)?;
         }
-        let (reports, _keys) =
+        let (reports, keys) =
             Runner::new(&self.plan, self.source.as_deref(), &self.session).complete()?;
         let tidy_at = (!self.is_dry && !self.claims_folder).then(|| context.clock.now_millis());
-        let (transaction, spare) =
+        let (mut transaction, spare) =
             job::finish(&self.plan, reports, started.elapsed(), tidy_at, root, &*context.storage)?;
         self.spare = spare;
+        let source_table = self.source.as_ref().and_then(|source| source.table_id());
+        if let Some(plan) = self.plan.rows_read(keys.as_ref())? {
+            if source_table == Some(&transaction.state.metadata.id) {
+                transaction.read_everything();
+            }
+            self.rows_read =
+                Some(RowsRead { plan, root: root.clone(), session: self.session.clone() });
+        }
         Ok(transaction)
+    }
+
+    fn rows_read(&self) -> Option<&RowsRead> {
+        self.rows_read.as_ref()
     }
 
     fn spare_files(&self) -> &[String] {

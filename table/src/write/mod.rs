@@ -14,6 +14,7 @@ mod insert;
 mod job;
 mod merge;
 mod optimize;
+mod rebase;
 mod restore;
 mod site;
 mod tail;
@@ -33,8 +34,9 @@ use weir_host::source::RowSource;
 use weir_host::vacancy;
 
 use crate::{Error, Result, Session};
-use commit::blame_rival;
+use commit::{Committer, blame_rival};
 use drafts::Drafts;
+use rebase::RowsRead;
 use vacuum::Vacuuming;
 
 /// Planning reads files that a VACUUM or another batch may be deleting, and has no effects of its own.
@@ -73,6 +75,11 @@ trait Mutation: Send {
 
     /// Writes the new files under `root`.
     fn run(&mut self, root: &Root, started: Instant) -> Result<Transaction>;
+
+    /// Once it has run, the rows that its result depends on, if it can say which those are.
+    fn rows_read(&self) -> Option<&RowsRead> {
+        None
+    }
 
     /// The files to delete after the commit.
     fn spare_files(&self) -> &[String] {
@@ -220,7 +227,9 @@ impl Write {
                 return Ok(Written { metrics, operation, ..Written::default() });
             }
             hooks::after(transaction, &root, self.time_zone.clone(), &self.session, |transaction| {
-                commit(root.as_str(), transaction, tip, &self.drafts.locations(), &self.session)
+                Committer::new(&root, transaction, tip, &self.drafts.locations(), &self.session)
+                    .having_read(mutation.rows_read())
+                    .run(drop)
             })
         })?;
         let tidy = |_| -> Result<()> {

@@ -1,0 +1,70 @@
+//! Lets a command follow a commit that changed other rows of the files or partitions that it read.
+
+use roaring::RoaringTreemap;
+use weir_engine::dv::Descriptor;
+use weir_engine::write::VectorWriter;
+use weir_host::location::Root;
+use weir_planner::actions::{Action, Add};
+use weir_planner::commit::TableFolder;
+use weir_planner::{DataFile, Plan, Transaction};
+
+use crate::driver::Unchanged;
+use crate::runner::Runner;
+use crate::{Result, Session};
+
+/// The rows that a command's result depends on.
+pub(super) struct RowsRead {
+    /// It scans for them.
+    pub plan: Plan,
+    pub root: Root,
+    /// Its storage keeps track of the command's new files.
+    pub session: Session,
+}
+
+impl RowsRead {
+    /// Moves `transaction` onto the files that `winner` left, and tells whether it could. Rows that cannot be
+    /// tested count as a conflict.
+    pub fn rebase(&self, transaction: &mut Transaction, winner: &[Action]) -> Result<bool> {
+        let mut attempt = || -> Result<bool> {
+            let Some(mut rebase) = transaction.plan_rebase(winner, self)? else { return Ok(false) };
+            if self.is_any_in(std::mem::take(&mut rebase.changed))? {
+                return Ok(false);
+            }
+            Ok(transaction.rebase(rebase).map(|()| true)?)
+        };
+        let is_rebased = attempt().unwrap_or(false);
+        self.session.context.cancellation.check()?;
+        Ok(is_rebased)
+    }
+
+    /// Writes the vectors that rebasing made, and gives the locations of their files.
+    pub fn store_vectors(&self, transaction: &mut Transaction) -> Result<Vec<String>> {
+        let mut writer = VectorWriter::new(self.root.as_str(), &self.session.context);
+        let mut locations = Vec::new();
+        for vector in transaction.inline_vectors() {
+            *vector = writer.add(self.read_vector(vector)?)?;
+            locations
+                .extend(vector.place()?.map(|own| self.root.deletion_vector(own)).transpose()?);
+        }
+        writer.finish()?;
+        locations.dedup();
+        Ok(locations)
+    }
+
+    fn is_any_in(&self, files: Vec<DataFile>) -> Result<bool> {
+        let (job, _) = self.plan.job(files, self.root.as_str(), None)?;
+        let (mut rows, _) = Runner::new(&job, None, &self.session).stream(Unchanged)?;
+        Ok(rows.next().transpose()?.is_some())
+    }
+}
+
+impl TableFolder for RowsRead {
+    fn locate(&self, add: Add) -> weir_planner::Result<DataFile> {
+        Ok(self.root.locate(add)?)
+    }
+
+    fn read_vector(&self, vector: &Descriptor) -> weir_planner::Result<RoaringTreemap> {
+        let storage = &*self.session.context.storage;
+        Ok(vector.load(storage, |place| self.root.deletion_vector(place))?.to_set())
+    }
+}
