@@ -12,8 +12,8 @@ use weir_planner::actions::{Add, Metadata};
 use weir_planner::autocdc::{Arguments, AutoCdc, Existing};
 use weir_planner::changes::{self, Changes, History};
 use weir_planner::{
-    ChangesRequest, Command, DataFile, DeleteRequest, Edit, JobPlan, Request, Schema, TableSchema,
-    TableState, UpdateRequest,
+    ChangesRequest, Command, DataFile, DeleteRequest, Edit, JobPlan, Merge, MergeRequest, Request,
+    Schema, TableSchema, TableState, UpdateRequest,
 };
 
 use super::options::Options;
@@ -39,7 +39,11 @@ pub struct Description {
     state: Option<TableState>,
     /// The schema of Spark's rows.
     source: Option<Schema>,
-    /// An UPDATE's assignments, or the columns that a query wants.
+    /// The size of those rows, and the memory of a task.
+    source_size: Option<(u64, u64)>,
+    /// The table's metadata before a MERGE evolved it.
+    analyzed_metadata: Option<Metadata>,
+    /// An UPDATE's assignments, a MERGE's clauses, or the columns that a query wants.
     columns: Option<Vec<String>>,
     condition: Option<String>,
     /// The files that a statement may change.
@@ -54,6 +58,7 @@ pub struct Description {
 enum Kind {
     Update,
     Delete,
+    Merge,
     AutoCdc,
     Changes,
 }
@@ -61,10 +66,13 @@ enum Kind {
 impl Description {
     pub fn plan(mut self) -> Result<JobPlan> {
         let root = self.root();
+        let files = std::mem::take(&mut self.files).into_iter().map(|add| root.locate(add));
+        let files = files.collect::<weir_engine::Result<_>>()?;
         Ok(match self.command {
-            Kind::Update | Kind::Delete => {
-                let files = std::mem::take(&mut self.files).into_iter().map(|add| root.locate(add));
-                self.edit()?.job(files.collect::<weir_engine::Result<_>>()?, None)?
+            Kind::Update | Kind::Delete => self.edit()?.job(files, None)?,
+            Kind::Merge => {
+                let (bytes, memory) = self.source_size.unwrap_or_default();
+                self.merge()?.job(files)?.for_source_of(bytes, memory)
             }
             Kind::AutoCdc => self.batch()?.job(None)?,
             Kind::Changes => self.changes()?.job(root.as_str())?,
@@ -96,8 +104,12 @@ impl Description {
     }
 
     /// Fails if Weir cannot run the statement, and otherwise tells whether any row must be read.
-    pub fn check_edit(self) -> Result<Value> {
-        Ok(json!({"readsRows": self.edit()?.reads_rows}))
+    pub fn check(self) -> Result<Value> {
+        let reads_rows = match self.command {
+            Kind::Merge => self.merge().map(|_| true)?,
+            _ => self.edit()?.reads_rows,
+        };
+        Ok(json!({"readsRows": reads_rows}))
     }
 
     /// Gives the batch that makes this one needless; or else the target as it is, and as it will be.
@@ -157,6 +169,19 @@ impl Description {
             self.state.ok_or_else(|| unknown("a statement without its table"))?,
             &self.root,
         )?)
+    }
+
+    fn merge(self) -> Result<Merge> {
+        let (on, when) = (self.condition.clone(), self.columns.clone().unwrap_or_default());
+        let options = MergeRequest { on, when, ..MergeRequest::default() };
+        let (request, source) =
+            (self.request(Command::Merge(options.clone().into())), self.source());
+        let (state, metadata) = self
+            .state
+            .zip(self.analyzed_metadata)
+            .ok_or_else(|| unknown("a MERGE without its table"))?;
+        let old = TableState { metadata, ..state.clone() };
+        Ok(Merge::new(&request, &options, &source, (old, Some(state)), &self.root)?)
     }
 
     fn batch(self) -> Result<AutoCdc> {

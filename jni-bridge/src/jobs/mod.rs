@@ -34,7 +34,7 @@ struct Progress {
 /// What the driver asks of the library.
 pub fn call(name: &str, job: &[u8], argument: &[u8], host: Host) -> Result<Value> {
     match name {
-        "check edit" => parse::<Description>(job)?.check_edit(),
+        "check" => parse::<Description>(job)?.check(),
         "prepare batch" => parse::<Description>(job)?.prepare_batch(parse(argument)?, &host),
         "list changes" => parse::<Description>(job)?.list_changes(parse(argument)?, &host),
         "describe changes" => parse::<Description>(job)?.describe_changes(),
@@ -79,6 +79,7 @@ fn finish(job: Description, reports: Vec<(usize, TaskReport)>, mut host: Host) -
         "parameters": transaction.parameters,
         "metrics": metrics_object(&transaction.metrics),
         "actions": transaction.actions,
+        "schema": transaction.state.metadata.schema_string,
         "tidy": spare,
     }))
 }

@@ -205,7 +205,12 @@ impl JobTask {
     /// The positions, and then the report, which so travels with the output of the same attempt.
     fn last_messages(&self, mut outcome: Outcome) -> weir_engine::Result<Step> {
         let Assignment { stage, partitions, .. } = self.assignment;
-        let mut sent = position_messages(std::mem::take(&mut outcome.positions), partitions)?;
+        let mut sent = match self.stage().output {
+            StageOutput::ByFile => {
+                position_messages(std::mem::take(&mut outcome.positions), partitions)?
+            }
+            _ => Vec::new(),
+        };
         let report = serde_json::to_vec(&(stage, self.job.report(outcome, &self.read)?));
         sent.push((partitions + 1, report.map_err(|error| Error::Internal(error.to_string()))?));
         Ok(Step::Batch(messages(&sent)))

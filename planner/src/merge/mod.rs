@@ -65,26 +65,27 @@ impl<'a> TargetScan<'a> {
 }
 
 impl Merge {
+    /// `evolved` is the table's state after the command, from a host that has evolved the schema itself.
     /// `root` is the location of the table's folder.
     pub fn new(
         request: &Request,
         options: &MergeRequest,
         source: &TableSchema,
-        old: TableState,
+        (old, evolved): (TableState, Option<TableState>),
         root: &str,
     ) -> Result<Self> {
         let (on, texts) = options.statement()?;
         check_unique_names(&Schema::of_fields(&source.fields))?;
         let outlines = outlines(&texts)?;
-        let state = match options.evolve {
-            true => evolve::table_after(&outlines, source, &old)?,
-            false => old.clone(),
+        let state = match evolved {
+            None if options.evolve => evolve::table_after(&outlines, source, &old)?,
+            evolved => evolved.unwrap_or_else(|| old.clone()),
         };
         let (target, clock) = (Target::new(request, state, root)?, request.clock()?);
         let (scan, build) = (TargetScan::new(&target)?, Builder::new(&clock));
         let (before, target_width) =
             (TableSchema::of_delta(&old.metadata)?, scan.scope.columns.len());
-        let sides = Sides::new((&before, &target.schema, &scan.row.values), source, target_width);
+        let sides = Sides::new((&before, &scan.row.values), source, target_width, build)?;
         let (on, width) = (On::bind(&on, &sides, build)?, target_width + source.fields.len());
 
         let context = clauses::Context {

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use weir_engine::expr::Expr;
-use weir_engine::types::{Field, name_key};
+use weir_engine::types::{DataType, Field, name_key};
 
 use crate::scope::place_of;
-use crate::sql::{Columns, When, as_read, suggest};
+use crate::sql::{Builder, Columns, When, as_read, literal, suggest};
+use crate::write::conform;
 use crate::{Error, Result, TableSchema};
 
 const TARGET: &str = "t";
@@ -33,23 +34,29 @@ pub(super) struct InReach<'a> {
 }
 
 impl Sides {
-    /// The target has the schemas before and after the command, and a value for each column of the second.
-    /// Only the columns of the first can be read.
+    /// The target has its schema before the command, and a value for each column that it has after. Only
+    /// the old columns can be read, and they have their old types.
     pub fn new(
-        (before, after, values): (&TableSchema, &TableSchema, &[Expr]),
+        (before, values): (&TableSchema, &[Expr]),
         source: &TableSchema,
         target_width: usize,
-    ) -> Self {
+        build: Builder<'_>,
+    ) -> Result<Self> {
         let column = |(field, number): (&Field, usize)| {
             Expr::column(number, format!("{SOURCE}.{}", field.name), field.data_type.clone())
         };
         let source_values = source.fields.iter().zip(target_width..).map(column).collect();
-        let readable = before.fields.len();
-        Self {
-            target: Side::new(TARGET, &after.fields[..readable], values[..readable].into()),
+        let as_before = |(field, value): (&Field, &Expr)| match &field.data_type {
+            DataType::Void => Ok(literal::null()),
+            old => conform(value.clone(), old, &field.name, build),
+        };
+        let target_values =
+            before.fields.iter().zip(values).map(as_before).collect::<Result<_>>()?;
+        Ok(Self {
+            target: Side::new(TARGET, &before.fields, target_values),
             source: Side::new(SOURCE, &source.fields, source_values),
             target_width,
-        }
+        })
     }
 
     pub fn in_reach(&self, when: When) -> InReach<'_> {

@@ -21,7 +21,8 @@ impl Merge {
         elapsed: Duration,
     ) -> Result<Transaction> {
         let retired = Retired::new(candidates, Some(&report.totals.touched))?;
-        if retired.counts().files > 0 {
+        // Delta's commit has this check too, and its own exception.
+        if retired.counts().files > 0 && !self.target.is_under_spark {
             self.old.check_removable()?;
         }
         let actions = retired.actions().chain(report.actions()).collect();

@@ -38,7 +38,7 @@ pub struct Settings {
     pub codec: Option<Codec>,
     pub target_bytes: Option<u64>,
     pub max_rows: u64,
-    /// Whether an UPDATE or a DELETE writes deletion vectors.
+    /// Whether an UPDATE, a DELETE or a MERGE writes deletion vectors.
     pub deletion_vectors: bool,
     /// Whether data files hold the partition columns too.
     pub stores_partitions: bool,
@@ -70,6 +70,7 @@ impl Settings {
         let is_off = |key| setting(key).is_some_and(|value| value.eq_ignore_ascii_case("false"));
         let persistent = match request.command {
             Command::Update(_) => table::UPDATE_VECTORS,
+            Command::Merge(_) => table::MERGE_VECTORS,
             _ => table::DELETE_VECTORS,
         };
         let max_rows = setting(table::MAX_RECORDS).and_then(|rows| rows.parse().ok());
@@ -145,7 +146,8 @@ fn check(kind: &str, key: &str, value: &str, request: &Request) -> Result<()> {
     else {
         return Ok(());
     };
-    let is_statement = matches!(request.command, Command::Update(_) | Command::Delete(_));
+    let is_statement =
+        matches!(request.command, Command::Update(_) | Command::Delete(_) | Command::Merge(_));
     let cause = match *treatment {
         Treatment::Obeyed(valid) if !valid.admits(value) => {
             format!("its value is '{value}', and must be {}", valid.description())

@@ -50,6 +50,7 @@ pub const COLLECT_STATISTICS: &str = "spark.databricks.delta.stats.collect";
 pub const DELETE_VECTORS: &str = "spark.databricks.delta.delete.deletionVectors.persistent";
 pub const MAX_RECORDS: &str = "spark.sql.files.maxRecordsPerFile";
 pub const SESSION_CODEC: &str = "spark.sql.parquet.compression.codec";
+pub const MERGE_VECTORS: &str = "spark.databricks.delta.merge.deletionVectors.persistent";
 pub const UPDATE_VECTORS: &str = "spark.databricks.delta.update.deletionVectors.persistent";
 
 const ALWAYS: &[&str] = &[];
@@ -143,6 +144,7 @@ pub const SETTINGS: &[(&str, Treatment, &str)] = &[
     (SESSION_CODEC, Obeyed(Codec), "It compresses data files"),
     (MAX_RECORDS, Obeyed(Integer), "No file has more rows, if it is positive"),
     (UPDATE_VECTORS, Obeyed(Flag), "When it is false, UPDATE rewrites files"),
+    (MERGE_VECTORS, Obeyed(Flag), "When it is false, MERGE rewrites files"),
     (DELETE_VECTORS, Obeyed(Flag), "When it is false, DELETE rewrites files"),
     (COLLECT_STATISTICS, Obeyed(Flag), "When it is false, no column has statistics"),
     ("spark.sql.parquet.datetimeRebaseMode*", Refused(TODAYS_CALENDAR), JULIAN),

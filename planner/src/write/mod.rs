@@ -35,7 +35,7 @@ pub struct Target {
     pub settings: Settings,
     /// Whether the request names a time zone.
     has_zone: bool,
-    is_under_spark: bool,
+    pub is_under_spark: bool,
     pub declared: Schema,
     pub data: Arc<Layout>,
     pub changes: Arc<Layout>,

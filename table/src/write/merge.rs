@@ -25,7 +25,7 @@ pub(super) fn plan(
     }
     let ((state, tip), hints) = (table.head()?, Hints::of_merge(options, table.schema(), request)?);
     let source = source::open_or_take(options.source.as_deref(), rows, &hints, &session)?;
-    let merge = Merge::new(request, options, source.schema(), state, table.root.as_str())?;
+    let merge = Merge::new(request, options, source.schema(), (state, None), table.root.as_str())?;
     let plan = merge.job(table.files(true)?)?;
     Ok(Job::new(plan, Some(source), request, session).planned(table.root, tip))
 }

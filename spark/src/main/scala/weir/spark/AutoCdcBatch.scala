@@ -1,11 +1,7 @@
 package weir.spark
 
-import scala.util.control.NonFatal
-
 import com.fasterxml.jackson.databind.JsonNode
-import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.{DataFrame, SparkSession}
-import org.apache.spark.sql.catalyst.expressions.UnsafeProjection
 import org.apache.spark.sql.delta.{DeltaOperations, OptimisticTransaction}
 import org.apache.spark.sql.delta.actions.{Action, Metadata}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
@@ -13,9 +9,6 @@ import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 /** One batch of AutoCDC, in Delta's transaction. */
 private[spark] object AutoCdcBatch {
   private val Domain = "weir.autocdc"
-
-  /** As many as Delta's MERGE makes when it loses its source. */
-  private val MaxAttempts = 4
 
   def apply(events: DataFrame, options: Map[String, String]): Unit = {
     val spark = events.sparkSession
@@ -26,22 +19,13 @@ private[spark] object AutoCdcBatch {
     val name = Tables.lowerCase(options).get("table")
     val created = name.filterNot(spark.catalog.tableExists).map(create(spark, _))
     val table = Tables.find(spark, options)
-    try applyWithRestarts(table, events, attempt = 1)
+    try PinnedSource.withRestarts("AutoCDC")(applyTo(table, events, _))
     finally created.filter(_ => table.log.update().version == 0).foreach(drop(spark, _))
     // Not inside the transaction, where a read is planned from the version before its commit.
     spark.catalog.refreshByPath(table.log.dataPath.toString)
     // The catalog's cached relation has the old schema.
     name.filter(spark.catalog.tableExists).foreach(spark.catalog.refreshTable)
   }
-
-  /** Nothing is committed when pinned rows are lost, so the batch starts again from its source. */
-  private def applyWithRestarts(table: Tables.Found, events: DataFrame, attempt: Int): Unit =
-    try applyTo(table, events, isRestart = attempt > 1)
-    catch {
-      case NonFatal(error) if attempt < MaxAttempts && PinnedEvents.isLoss(error) =>
-        Availability.warnOnce("AutoCDC starts a batch again, because Spark lost part of its work")
-        applyWithRestarts(table, events, attempt + 1)
-    }
 
   private def applyTo(table: Tables.Found, events: DataFrame, isRestart: Boolean): Unit = {
     val spark = events.sparkSession
@@ -59,8 +43,9 @@ private[spark] object AutoCdcBatch {
           "existing" -> prepared.get("existing"),
           "state" -> Json.state(txn.protocol, txn.metadata))
         val isDry = prepared.get("dryRun").asBoolean
-        val finished = PinnedEvents.using(rowsOf(events), isReplicated = isRestart) { pinned =>
-          new JobRunner(settled).complete(Some(pinned))
+        val rows = PinnedSource.messagesOf(events.queryExecution)
+        val finished = PinnedSource.using(rows, isReplicated = isRestart) { pinned =>
+          new JobRunner(settled).complete(Some(pinned.messages))
         }
         if (!isDry && !finished.get("actions").isEmpty) {
           commit(spark, txn, finished)
@@ -108,14 +93,6 @@ private[spark] object AutoCdcBatch {
       txn.updateMetadataForNewTable(asked)
     } else if (!hasDomains || wanted.schemaString != txn.metadata.schemaString)
       txn.updateMetadata(asked)
-  }
-
-  private def rowsOf(events: DataFrame): RDD[Array[Byte]] = {
-    val schema = events.schema
-    events.queryExecution.toRdd.mapPartitions { rows =>
-      val unsafe = UnsafeProjection.create(schema)
-      RowMessages.of(rows.map(unsafe(_)))
-    }
   }
 
   private def commit(spark: SparkSession, txn: OptimisticTransaction, finished: JsonNode): Unit = {

@@ -9,24 +9,30 @@ import org.apache.spark.sql.catalyst.optimizer.{
   SpecialDatetimeValues
 }
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Project}
-import org.apache.spark.sql.delta.commands.{DeleteCommand, UpdateCommand}
+import org.apache.spark.sql.delta.commands.{DeleteCommand, MergeIntoCommand, UpdateCommand}
+import org.apache.spark.sql.delta.files.TahoeFileIndex
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.command.ExecutedCommandExec
 import org.apache.spark.sql.execution.datasources.LogicalRelation
 import org.apache.spark.sql.types.BinaryType
 
-/** Replaces Delta's UPDATE and DELETE where Weir can run them exactly. */
+/** Replaces Delta's UPDATE, DELETE and MERGE where Weir can run them exactly. */
 private[spark] object DmlRewrite {
 
   def apply(plan: SparkPlan): SparkPlan = plan match {
     // By name first, since Delta may be absent.
     case ExecutedCommandExec(command)
         if command.getClass.getName.startsWith("org.apache.spark.sql.delta.commands.") =>
-      try statement(command, plan.session).filter(_.readsRows).fold(plan)(WeirDmlExec(_))
+      val isMerge = command.nodeName.startsWith("Merge")
+      def leave(reason: String): SparkPlan = {
+        Fallback.record(plan, reason, if (isMerge) "a MERGE" else "an UPDATE or a DELETE")
+        plan
+      }
+      try statement(command, plan.session).filter(_.isWorthRunning).fold(plan)(WeirDmlExec(_))
       catch {
-        case refusal @ (_: Refusal | _: WeirException) =>
-          Fallback.record(plan, refusal.getMessage, "an UPDATE or a DELETE")
-          plan
+        case refusal @ (_: Refusal | _: WeirException) => leave(refusal.getMessage)
+        // A MERGE uses more of Delta, and the other statements can do without that.
+        case error: LinkageError if isMerge => leave(s"this Delta differs from Apache's: $error")
       }
     case _ => plan
   }
@@ -41,45 +47,59 @@ private[spark] object DmlRewrite {
         val assigned =
           if (changed.isEmpty) update.target.output.take(1).map(column => (column, column))
           else changed
-        refuseBinaryPartitions(update, assigned.map(_._1))
-        val (condition, sql) = spell(update.target, update.condition, assigned.map(_._2), spark)
+        refuseBinaryPartitions(update.tahoeFileIndex, assigned.map(_._1.name))
+        val (condition, sql) = spellEdit(update.target, update.condition, assigned.map(_._2), spark)
         val set = assigned.zip(sql.tail).map { case ((column, _), value) =>
           s"${SqlText.name(column.name)} = $value"
         }
-        Some(new Statement(spark, Left(update), condition, sql.head, Some(set)))
+        Some(new EditStatement(spark, Left(update), condition, sql.head, Some(set)))
       case delete: DeleteCommand =>
-        val (condition, sql) = spell(delete.target, delete.condition, Nil, spark)
-        Some(new Statement(spark, Right(delete), condition, sql.head, None))
+        val (condition, sql) = spellEdit(delete.target, delete.condition, Nil, spark)
+        Some(new EditStatement(spark, Right(delete), condition, sql.head, None))
+      case merge: MergeIntoCommand => Some(new MergeStatement(spark, merge))
       case _ => None
     }
 
   /** Weir writes only the partition values that are UTF-8. */
-  private def refuseBinaryPartitions(update: UpdateCommand, assigned: Seq[Attribute]): Unit = {
-    val binary = update.tahoeFileIndex.partitionSchema.filter(_.dataType == BinaryType).map(_.name)
-    if (assigned.exists(column => binary.contains(column.name)))
+  def refuseBinaryPartitions(table: TahoeFileIndex, assigned: Seq[String]): Unit =
+    if (table.partitionSchema.exists(own => own.dataType == BinaryType && assigned.contains(own.name)))
       throw new Refusal("it assigns to a binary partition column")
+
+  def checkTarget(target: LogicalPlan, spark: SparkSession): Unit = {
+    val obstacle = EliminateSubqueryAliases(target) match {
+      case _: LogicalRelation => Fallback.oldDelta.orElse(Fallback.setting(Map.empty, spark))
+      case _ => Some("its target is a view, or has a CHAR column")
+    }
+    obstacle.foreach(reason => throw new Refusal(reason))
   }
 
-  /** The condition with its `current_timestamp` and `'now'` fixed; and as SQL, it and then each value. */
-  private def spell(
+  /** As Weir's SQL, in which the columns have these `names`. */
+  def spell(
+      expressions: Seq[Expression],
+      target: LogicalPlan,
+      names: Map[Attribute, String]): Seq[String] = {
+    val sql = new StatementSql(names.map { case (column, name) => column.exprId -> name })
+    withFixedTime(expressions, target, ReplaceExpressions(_)).map(sql.assigned)
+  }
+
+  /** The condition with its time fixed; and as SQL, it and then each value. */
+  private def spellEdit(
       target: LogicalPlan,
       condition: Option[Expression],
       values: Seq[Expression],
       spark: SparkSession): (Expression, Seq[String]) = {
-    val relation = Some(EliminateSubqueryAliases(target)).collect {
-      case relation: LogicalRelation => relation
-    }
-    val obstacle =
-      if (relation.isEmpty) Some("its target is a view, or has a CHAR column")
-      else Fallback.oldDelta.orElse(Fallback.setting(Map.empty, spark))
-    obstacle.foreach(reason => throw new Refusal(reason))
-    val all =
-      Project((condition.getOrElse(Literal.TrueLiteral) +: values).map(Alias(_, "value")()), target)
-    val timed = SpecialDatetimeValues(ComputeCurrentTime(all))
-    val sql = new StatementSql(target.outputSet)
-    val replaced = SpecialDatetimeValues(ComputeCurrentTime(ReplaceExpressions(timed)))
-    (
-      timed.expressions.head.children.head,
-      replaced.expressions.flatMap(_.children).map(sql.assigned))
+    checkTarget(target, spark)
+    val timed = withFixedTime(condition.getOrElse(Literal.TrueLiteral) +: values, target, identity)
+    val names = target.output.map(column => column -> SqlText.name(column.name)).toMap
+    (timed.head, spell(timed, target, names))
+  }
+
+  /** Gives `current_timestamp` and `'now'` their values, after `rule`. */
+  private def withFixedTime(
+      expressions: Seq[Expression],
+      target: LogicalPlan,
+      rule: LogicalPlan => LogicalPlan): Seq[Expression] = {
+    val all = rule(Project(expressions.map(Alias(_, "value")()), target))
+    SpecialDatetimeValues(ComputeCurrentTime(all)).expressions.flatMap(_.children)
   }
 }

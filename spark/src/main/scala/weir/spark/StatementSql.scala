@@ -13,14 +13,14 @@ import org.apache.spark.sql.types._
 private[spark] class Refusal(reason: String) extends RuntimeException(reason)
 
 /**
- * Spells the analyzed expressions of an UPDATE or a DELETE as Weir's SQL, with Spark's casts written
+ * Spells the analyzed expressions of a statement as Weir's SQL, with Spark's casts written
  * out. Weir computes under ANSI, so without it only what cannot overflow or divide by zero is taken.
  */
-private[spark] class StatementSql(columns: AttributeSet, shared: Map[Any, Expression] = Map.empty) {
+private[spark] class StatementSql(columns: Map[ExprId, String], shared: Map[Any, Expression] = Map.empty) {
   import StatementSql._
 
   def apply(expression: Expression): String = expression match {
-    case column: Attribute if columns.contains(column) => SqlText.name(column.name)
+    case column: Attribute if columns.contains(column.exprId) => columns(column.exprId)
     case Literal(null, dataType) if !SqlText.isFlat(dataType) => "NULL"
     case Literal(items: ArrayData, ArrayType(item, _)) if items.numElements() > 0 =>
       s"array${arguments(literals(items, item))}"
@@ -67,6 +67,8 @@ private[spark] class StatementSql(columns: AttributeSet, shared: Map[Any, Expres
     case ("CheckOverflowInTableWrite", (cast: Cast) :: _) if cast.evalMode.toString == "ANSI" =>
       apply(cast.child)
     case ("CreateNamedStruct", parts) => parts.map(assigned).mkString("named_struct(", ", ", ")")
+    case ("If", List(isNull, Literal(null, _: StructType), struct)) =>
+      s"if(${apply(isNull)}, NULL, ${assigned(struct)})"
     case _ => apply(value)
   }
 

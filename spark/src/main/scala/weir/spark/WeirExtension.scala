@@ -8,7 +8,7 @@ import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution.{ColumnarRule, SparkPlan, SparkStrategy}
 import org.apache.spark.sql.internal.SQLConf
 
-/** Add this class to `spark.sql.extensions`, and Delta's scans, UPDATE and DELETE run in Weir. */
+/** Add this class to `spark.sql.extensions`, and Delta's scans, UPDATE, DELETE and MERGE run in Weir. */
 class WeirExtension extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
     replace(extensions, new WeirRule(Settings.scansEnabled, ScanRewrite(_)))

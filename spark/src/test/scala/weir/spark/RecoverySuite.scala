@@ -23,7 +23,7 @@ class RecoverySuite extends SparkSuite {
   import RecoverySuite._
 
   private def pinned =
-    spark.sparkContext.getPersistentRDDs.values.filter(_.name == "AutoCDC events").map(_.id).toSeq
+    spark.sparkContext.getPersistentRDDs.values.filter(_.name == PinnedSource.Name).map(_.id).toSeq
 
   private def apply(table: String, events: DataFrame) = events.write
     .format("weir-autocdc")
@@ -63,12 +63,12 @@ class RecoverySuite extends SparkSuite {
 
   test("a pinned block that another attempt wrote counts as lost") {
     val source = spark.sparkContext.parallelize(Seq(Array[Byte](1)), 1)
-    val error = PinnedEvents.using(source, isReplicated = false) { events =>
-      assert(events.count() == 1)
+    val error = PinnedSource.using(source, isReplicated = false) { events =>
+      assert(events.messages.count() == 1)
       TestInternals.replaceBlock(source.id, 0, Array[Byte](2))
-      intercept[SparkException](events.count())
+      intercept[SparkException](events.messages.count())
     }
-    assert(PinnedEvents.isLoss(error))
+    assert(PinnedSource.isLoss(error))
   }
 
   test("a shuffle notices that its readers saw two attempts at a task") {
