@@ -2,6 +2,7 @@
 
 TOOLS := target/venv
 TOOLS_4_2 := target/venv-4.2
+SAIL := target/sail-venv
 PACKERS := target/dist-venv
 LINTERS := target/lint-venv
 TABLES := target/bench-tables
@@ -19,7 +20,7 @@ MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progr
 
 .PHONY: test test-rust test-c test-storage test-spark test-spark-main test-spark-others test-dist \
 	test-memory fuzz lint headers build-debug build-release install spark dist bench bench-scan \
-	bench-loads bench-writes bench-history bench-growth bench-skew bench-upkeep bench-spark bench-commands \
+	bench-loads bench-writes bench-merge bench-history bench-growth bench-skew bench-upkeep bench-spark bench-commands \
 	bench-docs bench-kernels spark-data
 
 test: test-rust test-c test-storage test-spark
@@ -160,7 +161,7 @@ define install_library
 	sed 's/@VERSION@/$(VERSION)/' ffi/package/weir.pc > "$2/lib/pkgconfig/weir.pc"
 endef
 
-bench: bench-scan bench-loads bench-writes bench-history bench-growth bench-upkeep bench-skew bench-spark bench-commands
+bench: bench-scan bench-loads bench-writes bench-merge bench-history bench-growth bench-upkeep bench-skew bench-spark bench-commands
 
 chosen = $(if $(ONLY),$(filter $(ONLY),$1),$1)
 
@@ -174,6 +175,10 @@ bench-loads: build-release $(TOOLS)/installed $(TABLES)/written
 # ONLY="update delete" measures just that work.
 bench-writes: build-release $(TOOLS)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench_writes.py target/release/weir $(TABLES) $(ONLY)
+
+# ONLY=upsert or ONLY=large_upsert measures just that.
+bench-merge: build-release $(TOOLS)/installed $(SAIL)/installed $(TABLES)/written
+	$(TOOLS)/bin/python tools/bench_merge.py target/release/weir $(SAIL)/bin/python $(TABLES) $(ONLY)
 
 # ONLY=scd2 or ONLY=changes measures just that. The peers that read changes are on Spark 4.2.
 bench-history: build-release $(TOOLS)/installed $(TOOLS_4_2)/installed $(TABLES)/written
@@ -191,7 +196,7 @@ bench-skew: build-release $(TOOLS)/installed
 	$(TOOLS)/bin/python tools/bench_skew.py target/release/weir
 
 # ONLY="scd2 join" measures just that work.
-bench-commands: works = $(call chosen,update rewrite delete scd2 join)
+bench-commands: works = $(call chosen,update rewrite delete upsert scd2 join)
 bench-commands: $(TOOLS)/installed $(TOOLS_4_2)/installed $(TABLES)/written
 	$(MAKE) spark SPARKS="4.1 4.2"
 	$(if $(works),$(TOOLS)/bin/python tools/bench_commands.py spark/target/weir-spark-4.1_2.13-$(VERSION).jar $(TABLES) $(works))
@@ -224,7 +229,8 @@ $(TABLES)/written: tools/bench_tables.py | $(TOOLS)/installed
 $(TOOLS)/installed: tools/requirements.txt
 $(LINTERS)/installed: tools/lint-requirements.txt
 $(PACKERS)/installed: tools/dist-requirements.txt
-$(TOOLS)/installed $(LINTERS)/installed $(PACKERS)/installed:
+$(SAIL)/installed: tools/sail-requirements.txt
+$(TOOLS)/installed $(LINTERS)/installed $(PACKERS)/installed $(SAIL)/installed:
 	python3 -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@

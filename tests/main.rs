@@ -37,6 +37,8 @@ mod landing;
 mod limits;
 mod manual;
 mod merge;
+mod merge_model;
+mod merge_usage;
 mod oracle;
 mod parquet_rules;
 mod promises;

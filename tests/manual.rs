@@ -16,6 +16,7 @@ fn the_examples_print_what_the_manual_shows() {
         "altering",
         "cli",
         "updates",
+        "merge",
         "autocdc",
         "changes",
         "pipelines",

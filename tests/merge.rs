@@ -63,7 +63,7 @@ fn high_water_mark(table: &Scratch) -> i64 {
 }
 
 /// With `same_files`, the commit must have change files exactly when Spark's has.
-pub fn check(folder: &Path, case: &Value, run: Run, same_files: bool) -> Result<(), String> {
+fn check(folder: &Path, case: &Value, run: Run, same_files: bool) -> Result<(), String> {
     let table = Scratch::copy_of(&folder.join("tables").join(case["table"].as_str().unwrap()));
     let (before, mark) = (table.listing(), high_water_mark(&table));
     let result = run(&table, &folder.join(case["source"].as_str().unwrap()), case);

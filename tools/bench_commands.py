@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from bench_history import CHANGED, MERGE, STORED
+from bench_merge import UPSERT
 from bench_peers import best_seconds
 from bench_process import RUNS, THREADS, on_copies, seconds_of
 from bench_report import Report, Row
@@ -20,6 +21,7 @@ ROWS: dict[str, tuple[str, str, float]] = {
     "update": ("update", "Spark", 3),
     "rewrite": ("rewrite", "Spark", 10),
     "delete": ("delete", "Spark", 2),
+    "upsert": ("upsert", "Spark", 8),
     "scd2": ("SCD2 batch", "Spark's MERGE", 4),
     "history": ("changes by row tracking", "Delta's reader", 30),
     "join": ("join with the counter", "without", 1.05),
@@ -56,6 +58,13 @@ def statement(name: str, spark: SparkSession, tables: Path, scratch: Path, nativ
         scratch,
         lambda table: spark.sql(work.sql.format(table=f"delta.`{table}`")),
     )
+
+
+def upsert(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Result:
+    def merge(table: Path) -> None:
+        spark.sql(UPSERT.format(table=table, source=tables / "upsert"))
+
+    return on_table(spark, tables / "vectors", scratch, merge)
 
 
 def scd2(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Result:
@@ -125,7 +134,7 @@ def main() -> None:
     works: dict[str, Callable[[SparkSession, Path, Path, bool], Result]] = {
         name: partial(statement, name) for name in ("update", "rewrite", "delete")
     }
-    works |= {"scd2": scd2, "history": history, "join": join}
+    works |= {"upsert": upsert, "scd2": scd2, "history": history, "join": join}
     report = Report("commands")
     for name in chosen:
         results = []

@@ -95,6 +95,17 @@ def write_dimension(spark: SparkSession, folder: Path) -> None:
     writer.save(str(folder / "merged"))
 
 
+def write_upserts(spark: SparkSession, folder: Path) -> None:
+    """The sources of a MERGE into lineitem, each as one file."""
+    rows = spark.read.format("delta").load(str(folder / "plain"))
+    rows = rows.withColumn("l_discount", functions.expr("cast(l_discount + 0.01 AS decimal(15,2))"))
+    changed = rows.where("l_partkey % 100 = 7")
+    new = changed.withColumn("l_orderkey", functions.expr("l_orderkey + 100000000"))
+    changed.union(new).repartition(1).write.parquet(str(folder / "upsert"))
+    shuffled = rows.orderBy(functions.xxhash64(*KEYS)).coalesce(1)
+    shuffled.write.parquet(str(folder / "large_upsert"))
+
+
 def main() -> None:
     folder = Path(sys.argv[1]).resolve()
     folder.mkdir(parents=True)
@@ -117,6 +128,7 @@ def main() -> None:
         for statement in statements:
             spark.sql(statement.format(table))
     write_dimension(spark, folder)
+    write_upserts(spark, folder)
 
 
 if __name__ == "__main__":

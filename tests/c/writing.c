@@ -141,6 +141,29 @@ static void upkeep(const char *table, const char *file) {
               "\"numDeletedFiles\":0"));
 }
 
+/* The stream has the 12 rows of the table's first version, and the new table has the key of one. */
+static void upsert(const char *table) {
+  char copy[4096];
+  snprintf(copy, sizeof copy, "%s/_merged", table);
+  const char *create = "{\"version\": 1, \"create\": {\"schema\": \"id bigint\"}}";
+  const char *first = "{\"version\": 1, \"scan\": {\"limit\": 1}}";
+  const char *all = "{\"version\": 1, \"scan\": {}}";
+  CHECK(gives(planned(copy, create), "\"version\":0", "metrics"));
+  for (int run = 0; run < 2; run++) {
+    WeirScan *scan = NULL;
+    WeirWrite *write = NULL;
+    struct ArrowArrayStream stream;
+    CHECK(weir_scan_new_for_table(table, run ? all : first, "{\"version\": 0}", &scan, &error) ==
+          WEIR_STATUS_OK);
+    CHECK(weir_scan_stream(scan, &stream, &error) == WEIR_STATUS_OK);
+    CHECK(weir_write_new_for_stream(copy, &stream, "{\"version\": 1, \"merge\": {\"keys\": [\"id\"]}}",
+                                    NULL, &write, &error) == WEIR_STATUS_OK);
+    CHECK(run ? gives(write, "\"numTargetRowsInserted\":11,", "\"numTargetRowsUpdated\":1,")
+              : gives(write, "\"numTargetRowsInserted\":1,", "\"numTargetRowsUpdated\":0,"));
+    weir_scan_free(&scan);
+  }
+}
+
 /* A new table takes the rows of a stream, and is altered and restored. */
 static void lifecycle(const char *table) {
   char copy[4096], *commits = NULL;
@@ -288,6 +311,7 @@ int main(int argc, char **argv) {
   history(argv[1], argv[2]);
   upkeep(argv[1], argv[2]);
   lifecycle(argv[1]);
+  upsert(argv[1]);
   one_of_many_is_cancelled(argv[1]);
   task_level(argv[2]);
   return 0;

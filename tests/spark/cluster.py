@@ -18,7 +18,7 @@ target, name = folder / "t", f"delta.`{folder / 't'}`"
 # As a setting, it would take the place of Delta's jars on the executors.
 os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(["--jars", str(jar_for("4.1")), "pyspark-shell"])
 settings = {
-    "spark.master": "local-cluster[1,2,1024]",
+    "spark.master": "local-cluster[2,1,1024]",
     "spark.hadoop.fs.file.impl": "weir.spark.FaultyFileSystem",
     "spark.driver.extraClassPath": str(PROJECT / "spark/target/4.1/test-classes"),
     "spark.executor.extraClassPath": str(PROJECT / "spark/target/4.1/test-classes"),
@@ -89,3 +89,20 @@ assert wins and [count("true"), count(f"n = {sum(wins)}")] == [3500, 10]
 assert all(file.stat().st_size != len("PAR1") for file in target.glob("part-*")), (
     "a failed task left its file"
 )
+
+# An executor dies during a MERGE whose source gives other keys each time that it is computed.
+merged = folder / "merged"
+rows = spark.range(1000, numPartitions=4).selectExpr("id", "0 AS batch")
+rows.write.format("delta").option("delta.enableDeletionVectors", "true").save(str(merged))
+(merged / "die").touch()
+# Each pair of keys gives exactly one, so a mix of two computations would give some none or both.
+source = "SELECT id * 2 + int(java_method('java.lang.Math', 'random') < '0.5') AS id, 1 AS batch FROM range(0, 1000, 1, 4)"
+[[affected, updated, _, inserted]] = spark.sql(
+    f"MERGE INTO delta.`{merged}` t USING ({source}) s ON t.id = s.id "
+    "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+).collect()
+assert not (merged / "die").exists() and [affected, updated, inserted] == [1000, 500, 500]
+found = [line.split(",") for line in weir("scan", merged).stdout.decode().split()[1:]]
+assert len(found) == len({key for key, _ in found}) == 1500
+assert sorted(int(key) // 2 for key, batch in found if batch == "1") == list(range(1000))
+assert list(merged.glob("*.weir.*"))

@@ -40,6 +40,27 @@ class CommandSuite extends SparkSuite {
     assert(refused.getCondition == "UNSUPPORTED_FEATURE.CHANGELOG_METADATA_COLUMN")
   }
 
+  test("MERGE, with a source that is broadcast and with one that is joined") {
+    val table = s"watched://${newFolder()}"
+    spark.range(4).selectExpr("id", "'old' AS note").write.format("delta").save(table)
+    def merge(source: String) =
+      s"""MERGE INTO delta.`$table` t USING ($source) s ON t.id = s.id
+      WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *
+      WHEN NOT MATCHED BY SOURCE AND t.id = 0 THEN DELETE"""
+    withSettings("spark.databricks.delta.schema.autoMerge.enabled" -> "true") {
+      assert(ranAs(merge("SELECT id, 'a' AS note, 1 AS n FROM range(3, 5)")) == "WeirMerge")
+      withSettings(Settings.TaskMemory -> "1") {
+        assert(ranAs(merge("SELECT id, 2 AS n FROM range(4, 6)")) == "WeirMerge")
+      }
+      val twice = intercept[UnsupportedOperationException](
+        spark.sql(merge("SELECT 2L AS id FROM range(2)")))
+      assert(twice.getCause.getMessage.contains("id = 2"))
+    }
+    assert(
+      withoutWeir(rowsOf(read(table))) ==
+        Seq("(1, 'old', null)", "(2, 'old', null)", "(3, 'a', 1)", "(4, 'a', 2)", "(5, null, 2)"))
+  }
+
   test("on Spark 4.2, the changes are those of Delta's own reader") {
     assume(spark.version.startsWith("4.2"))
     val table = own("tests/data/tables/history_vectors")
