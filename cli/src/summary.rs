@@ -10,11 +10,13 @@ use crate::screen::{pad, print_json, print_lines, printable};
 /// A metric, what it counts, and what happened to those.
 type Count = (&'static str, &'static str, &'static str);
 
-const COUNTS: [Count; 7] = [
+const COUNTS: [Count; 4] = [
     ("numConvertedFiles", "file", "converted"),
     ("numOutputRows", "row", "written"),
     ("numUpdatedRows", "row", "updated"),
     ("numDeletedRows", "row", "deleted"),
+];
+const MERGED: [Count; 3] = [
     ("numTargetRowsInserted", "row", "inserted"),
     ("numTargetRowsUpdated", "row", "updated"),
     ("numTargetRowsDeleted", "row", "deleted"),
@@ -58,7 +60,7 @@ fn changes(written: &Written) -> String {
         parts.reduce(|all, next| format!("{all}, {next}"))
     };
     let files = written.metric("numRemovedFiles").zip(written.metric("numAddedFiles"));
-    match (counted(&COUNTS), files) {
+    match (counted(&MERGED).or_else(|| counted(&COUNTS)), files) {
         (Some(counts), _) => counts,
         (None, Some((old, new))) => format!("{} rewritten as {new}", count(old, "file")),
         _ if written.operation == "DELETE" => "whole files deleted".into(),

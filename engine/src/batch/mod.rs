@@ -128,10 +128,13 @@ impl Batch {
         }
         let Some(first) = used.first() else { return Ok(None) };
         let column = |column: usize| {
-            let arrays: Vec<_> = used.iter().map(|batch| batch.columns[column].as_ref()).collect();
-            match arrays.iter().all(|array| array.null_count() == array.len()) {
-                true => Ok(new_null_array(arrays[0].data_type(), places.len())),
-                false => interleave(&arrays, &places),
+            let arrays = used.iter().map(|batch| batch.columns[column].as_ref());
+            let data_type = first.columns[column].data_type();
+            match data_type.is_null()
+                || arrays.clone().all(|array| array.null_count() == array.len())
+            {
+                true => Ok(new_null_array(data_type, places.len())),
+                false => interleave(&arrays.collect::<Vec<_>>(), &places),
             }
         };
         Ok(Some(Self {
@@ -152,7 +155,11 @@ impl Batch {
 
     pub fn filter(&self, keep: &BooleanArray) -> Result<Self> {
         let filter = FilterBuilder::new(keep).optimize().build();
-        let columns = self.columns.iter().map(|column| filter.filter(column));
+        let unread: ArrayRef = Arc::new(NullArray::new(filter.count()));
+        let columns = self.columns.iter().map(|column| match column.data_type() {
+            ArrowType::Null => Ok(unread.clone()),
+            _ => filter.filter(column),
+        });
         Ok(Self { columns: columns.collect::<Result<_, _>>()?, rows: filter.count() })
     }
 }

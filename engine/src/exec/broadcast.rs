@@ -85,7 +85,7 @@ impl Collector {
         let batch = Batch { columns: batch.select(&self.columns), rows: batch.rows };
         match &self.contents {
             Contents::Keys(keys) => keys.add(batch),
-            Contents::Rows(rows) => rows.add(&batch).map(drop),
+            Contents::Rows(rows) => rows.add(&[batch]).map(drop),
             Contents::Sample(sample) => {
                 sample.lock().unwrap_or_else(PoisonError::into_inner).add(&batch)
             }

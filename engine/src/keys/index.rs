@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use arrow::array::{Array, ArrayRef, AsArray, make_comparator};
+use arrow::array::{Array, ArrayRef, AsArray, DynComparator, make_comparator};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{ArrowNativeType, DataType};
@@ -15,15 +15,23 @@ use crate::batch::keys::{self, canonical};
 
 /// It follows the last row of a key.
 const END: u32 = u32::MAX;
+/// With this many keys or fewer in each word of a sieve, under 1% of other keys pass it.
+const KEYS_PER_WORD: usize = 4;
 
 #[derive(Debug)]
 pub struct KeyIndex {
     columns: Vec<ArrayRef>,
+    sieve: Sieve,
     /// The first row of each key.
     firsts: HashTable<u32>,
     /// For each row, the next one with its key.
     next: Vec<u32>,
 }
+
+/// A Bloom filter that has each key's bits in one word. Most rows that are looked up have no key of the
+/// list, and it turns them away without a branch.
+#[derive(Debug)]
+struct Sieve(Vec<u64>);
 
 /// A row that was looked up, and the list's first row with its key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,19 +42,21 @@ pub struct Hit {
 
 impl KeyIndex {
     pub const MAX_ROWS: usize = END as usize;
-    /// Apart from the keys: the table at its emptiest, the chains, and the hashes while it is built.
-    pub const BYTES_PER_ROW: usize = 24;
+    /// Apart from the keys: the sieve and the table at their emptiest, the chains, and the hashes while it is built.
+    pub const BYTES_PER_ROW: usize = 28;
 
     /// `included` has a bit for each row of `columns`, and the other rows are never found. Without columns,
     /// all rows have one key.
     pub fn new(columns: &[ArrayRef], included: &BooleanBuffer) -> Result<Self> {
         let columns = columns.iter().map(canonical).collect::<Result<Vec<_>>>()?;
-        let (hashes, equal) = (hashes(&columns, included.len())?, equality(&columns, &columns)?);
+        let (hashes, orders) = (hashes(&columns, included.len())?, orders(&columns, &columns)?);
+        let sieve =
+            Sieve::new(included.count_set_bits(), included.set_indices().map(|row| hashes[row]));
         let mut firsts = HashTable::with_capacity(included.count_set_bits());
         let mut next = vec![END; included.len()];
         // Backwards, so that each key's rows are chained in their order.
         for row in (0..included.len()).rev().filter(|&row| included.value(row)) {
-            let is_same = |&first: &u32| equal(first as usize, row);
+            let is_same = |&first: &u32| are_equal(&orders, first, row as u32);
             match firsts.entry(hashes[row], is_same, |&first| hashes[first as usize]) {
                 Entry::Occupied(mut key) => {
                     next[row] = std::mem::replace(key.get_mut(), row as u32)
@@ -54,7 +64,7 @@ impl KeyIndex {
                 Entry::Vacant(key) => drop(key.insert(row as u32)),
             }
         }
-        Ok(Self { columns, firsts, next })
+        Ok(Self { columns, sieve, firsts, next })
     }
 
     /// How many rows the list has, included or not.
@@ -73,12 +83,26 @@ impl KeyIndex {
             return Ok(Vec::new());
         }
         let columns = columns.iter().map(canonical).collect::<Result<Vec<_>>>()?;
-        let equal = equality(&self.columns, &columns)?;
-        let hit = |(row, hash): (usize, u64)| {
-            let first = *self.firsts.find(hash, |&first| equal(first as usize, row))?;
-            Some(Hit { row: row as u32, first })
-        };
-        Ok(hashes(&columns, rows)?.into_iter().enumerate().filter_map(hit).collect())
+        let (hashes, orders) = (hashes(&columns, rows)?, orders(&self.columns, &columns)?);
+        // Each step is a loop of its own, so that the processor overlaps the cache misses of many rows.
+        let guess =
+            |row: u32| Some(Hit { row, first: *self.firsts.find(hashes[row as usize], |_| true)? });
+        let mut hits: Vec<_> = self.sieve.passed(&hashes).into_iter().filter_map(guess).collect();
+        let mut is_right = vec![true; hits.len()];
+        for order in &orders {
+            for (hit, is_right) in hits.iter().zip(&mut is_right) {
+                *is_right &= order(hit.first as usize, hit.row as usize).is_eq();
+            }
+        }
+        let mut is_right = is_right.into_iter();
+        hits.retain_mut(|Hit { row, first }| {
+            is_right.next() == Some(true) || {
+                let found =
+                    self.firsts.find(hashes[*row as usize], |&own| are_equal(&orders, own, *row));
+                found.map(|found| *first = *found).is_some()
+            }
+        });
+        Ok(hits)
     }
 
     /// The row `first`, and the later ones with its key.
@@ -89,14 +113,43 @@ impl KeyIndex {
     }
 }
 
-/// Whether a row of `left` has the key of a row of `right`.
-fn equality(
-    left: &[ArrayRef],
-    right: &[ArrayRef],
-) -> Result<impl Fn(usize, usize) -> bool + use<>> {
+impl Sieve {
+    fn new(keys: usize, hashes: impl Iterator<Item = u64>) -> Self {
+        let mut sieve = Self(vec![0; (keys / KEYS_PER_WORD).next_power_of_two()]);
+        for hash in hashes {
+            let (word, bits) = sieve.place(hash);
+            sieve.0[word] |= bits;
+        }
+        sieve
+    }
+
+    /// The table takes its own place from a hash's lowest bits, and its tag from the highest seven.
+    fn place(&self, hash: u64) -> (usize, u64) {
+        let bits = 1 << (hash >> 39 & 63) | 1 << (hash >> 45 & 63) | 1 << (hash >> 51 & 63);
+        (hash as usize & (self.0.len() - 1), bits)
+    }
+
+    /// The numbers of the `hashes` that may be a key's.
+    fn passed(&self, hashes: &[u64]) -> Vec<u32> {
+        let (mut rows, mut count) = (vec![0; hashes.len()], 0);
+        for (&hash, row) in hashes.iter().zip(0..) {
+            let (word, bits) = self.place(hash);
+            rows[count] = row;
+            count += usize::from(self.0[word] & bits == bits);
+        }
+        rows.truncate(count);
+        rows
+    }
+}
+
+/// For each column, how a row of `left` compares with a row of `right`.
+fn orders(left: &[ArrayRef], right: &[ArrayRef]) -> Result<Vec<DynComparator>> {
     let orders = left.iter().zip(right).map(|(a, b)| make_comparator(a, b, SortOptions::default()));
-    let orders = orders.collect::<Result<Vec<_>, _>>()?;
-    Ok(move |left, right| orders.iter().all(|order| order(left, right).is_eq()))
+    Ok(orders.collect::<Result<_, _>>()?)
+}
+
+fn are_equal(orders: &[DynComparator], left: u32, right: u32) -> bool {
+    orders.iter().all(|order| order(left as usize, right as usize).is_eq())
 }
 
 fn hashes(columns: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {

@@ -20,6 +20,13 @@ use crate::{Error, Result};
 /// had no row of the target to act on.
 pub(super) const PAIRED: FileRows = FileRows { file: 0, are_updates: false };
 
+/// Rows are gathered faster from few batches, so small ones are joined into pieces. A piece has this fraction
+/// of the rows that are held, which bounds the memory that the budget has not been asked for.
+const PIECE_SHARE: usize = 32;
+const MAX_PIECE_BYTES: usize = 128 << 20;
+/// A piece is cut again, into batches of this many rows, for the stage that inserts.
+const INSERTED_ROWS: usize = 4096;
+
 /// Its rows are numbered from 0, in the source's order.
 #[derive(Debug)]
 pub struct SourceRows {
@@ -34,6 +41,7 @@ pub struct SourceRows {
 pub(crate) struct SourceRowsBuilder {
     matching: Arc<Matching>,
     unbudgeted_bytes: usize,
+    batch_rows: usize,
     held: Mutex<Held>,
 }
 
@@ -49,6 +57,9 @@ struct Held {
 /// It keeps rows for a [`SourceRowsBuilder`] while they fit. After that it gives them all.
 pub(crate) struct Hold {
     builder: Arc<SourceRowsBuilder>,
+    /// The latest batches, until there are enough for a piece.
+    recent: Vec<Batch>,
+    recent_bytes: usize,
     finished: bool,
 }
 
@@ -124,12 +135,16 @@ impl SourceRows {
         let share = total.div_ceil(tasks(total as u64).max(1));
         let (mut shares, mut rows) = (Vec::<Vec<_>>::new(), 0);
         for (start, batch) in self.batches() {
-            let wanted = unpaired.slice(start, batch.rows);
-            let count = wanted.count_set_bits();
-            if count > 0 {
-                shares.resize_with(rows / share + 1, Vec::new);
-                shares[rows / share].push((batch.clone(), BooleanArray::from(wanted)));
-                rows += count;
+            for first in (0..batch.rows).step_by(INSERTED_ROWS) {
+                let length = INSERTED_ROWS.min(batch.rows - first);
+                let wanted = unpaired.slice(start + first, length);
+                let count = wanted.count_set_bits();
+                if count > 0 {
+                    shares.resize_with(rows / share + 1, Vec::new);
+                    shares[rows / share]
+                        .push((batch.slice(first, length), BooleanArray::from(wanted)));
+                    rows += count;
+                }
             }
         }
         let source = |share: Vec<(Batch, BooleanArray)>| -> Box<dyn Source> {
@@ -153,12 +168,17 @@ impl SourceRowsBuilder {
             memory: context.memory.reservation(),
             has_overflowed: false,
         };
-        Self { matching, unbudgeted_bytes: context.unbudgeted_bytes, held: held.into() }
+        let Context { unbudgeted_bytes, batch_rows, .. } = *context;
+        Self { matching, unbudgeted_bytes, batch_rows, held: held.into() }
     }
 
-    /// Keeps the rows, whether or not they fit, and tells whether they do.
-    pub fn add(&self, batch: &Batch) -> Result<bool> {
-        let batch = batch.compacted()?;
+    /// Keeps rows that are neighbours in the source, whether or not they fit, and tells whether they do.
+    pub fn add(&self, batches: &[Batch]) -> Result<bool> {
+        let batch = match batches {
+            [only] => Some(only.compacted()?),
+            _ => Batch::concat(batches)?.map(|all| all.with_own_strings()).transpose()?,
+        };
+        let Some(batch) = batch else { return Ok(true) };
         let (row_bytes, key_bytes) = self.bytes(&batch);
         let mut held = self.lock();
         held.rows += batch.rows;
@@ -202,23 +222,12 @@ impl SourceRowsBuilder {
 
 impl Hold {
     pub fn new(builder: Arc<SourceRowsBuilder>) -> Self {
-        Self { builder, finished: false }
-    }
-}
-
-impl Operator for Hold {
-    fn needs_input(&self) -> bool {
-        !self.finished
+        Self { builder, recent: Vec::new(), recent_bytes: 0, finished: false }
     }
 
-    fn add_input(&mut self, batch: Batch) -> Result<()> {
-        let mut held = self.builder.lock();
-        if held.has_overflowed {
-            held.batches.push(batch);
-            return Ok(());
-        }
-        drop(held);
-        if self.builder.add(&batch)? {
+    fn end_piece(&mut self) -> Result<()> {
+        self.recent_bytes = 0;
+        if self.builder.add(&std::mem::take(&mut self.recent))? {
             return Ok(());
         }
         let mut held = self.builder.lock();
@@ -231,6 +240,25 @@ impl Operator for Hold {
         held.has_overflowed = true;
         Ok(())
     }
+}
+
+impl Operator for Hold {
+    fn needs_input(&self) -> bool {
+        !self.finished
+    }
+
+    fn add_input(&mut self, batch: Batch) -> Result<()> {
+        let mut held = self.builder.lock();
+        if held.has_overflowed {
+            held.batches.extend(self.recent.drain(..).chain([batch]));
+            return Ok(());
+        }
+        let piece_bytes = (held.row_bytes / PIECE_SHARE).min(MAX_PIECE_BYTES);
+        drop(held);
+        self.recent_bytes += batch.memory_bytes();
+        self.recent.push(batch);
+        if self.recent_bytes >= piece_bytes { self.end_piece() } else { Ok(()) }
+    }
 
     fn next_output(&mut self) -> Result<Step> {
         let mut held = self.builder.lock();
@@ -238,14 +266,18 @@ impl Operator for Hold {
         let Some(batch) = held.batches.pop_if(|_| has_overflowed) else {
             return Ok(if self.finished { Step::Done } else { Step::Busy });
         };
-        // Each batch that leaves gives back an equal share, which the sort after this one can then take.
+        let rest = batch.rows.saturating_sub(self.builder.batch_rows);
+        held.batches.extend((rest > 0).then(|| batch.slice(0, rest)));
         let (reserved, left) = (held.memory.bytes(), held.batches.len());
-        held.memory.shrink_to(reserved / (left + 1) * left);
-        Ok(Step::Batch(batch))
+        // Each piece that leaves gives back an equal share, which the sort after this one can then take.
+        if rest == 0 {
+            held.memory.shrink_to(reserved / (left + 1) * left);
+        }
+        Ok(Step::Batch(batch.slice(rest, batch.rows - rest)))
     }
 
     fn finish(&mut self) -> Result<()> {
         self.finished = true;
-        Ok(())
+        self.end_piece()
     }
 }
