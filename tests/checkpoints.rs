@@ -1,11 +1,14 @@
 //! A checkpoint has the forms of statistics that its table asks for, and loses nothing of an action.
 
 use std::fs::File;
+use std::sync::Arc;
 
 use arrow::json::LineDelimitedWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};
+use weir_engine::storage::LocalStorage;
 use weir_planner::actions::Add;
+use weir_table::{AsOf, Session, Table};
 
 use crate::support::tables::Scratch;
 use crate::support::writing::action;
@@ -97,4 +100,14 @@ fn an_add_keeps_every_field_through_checkpoints() {
     checkpoint(&table, &[]);
     checkpoint(&table, &[]);
     assert_eq!(json!(live_file(&table)), table.of_kind(1, "add")[0]);
+}
+
+#[test]
+fn a_version_reads_its_commits_once() {
+    let table = table();
+    let session = Session::new(Arc::new(LocalStorage), None, None);
+    let version = Table::open(table.path().to_str().unwrap(), AsOf::Latest, &session).unwrap();
+    assert_eq!(version.files(false).unwrap()[0].add.stats, None);
+    std::fs::remove_file(table.commit_path(1)).unwrap();
+    assert_eq!(version.files(true).unwrap()[0].add.stats.as_deref(), Some(STATISTICS));
 }

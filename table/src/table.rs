@@ -32,7 +32,7 @@ pub struct Table {
 }
 
 pub(crate) enum Contents {
-    Delta(Version),
+    Delta(Box<Version>),
     Parquet(Box<DataFile>),
 }
 
@@ -50,7 +50,7 @@ impl Table {
         let (schema, contents) = if spot.is_table {
             let version =
                 Log::new(location, root.clone(), session.context.clone()).version(as_of)?;
-            (version.schema()?, Contents::Delta(version))
+            (version.schema()?, Contents::Delta(version.into()))
         } else if let Some(cause) = spot.lack_of_file(&*session.context.storage) {
             return Err(not_a_table(&cause));
         } else if as_of != AsOf::Latest {

@@ -1,7 +1,6 @@
 //! Writes a version's checkpoint, as one Parquet file. The kernel would refuse to for any table that
 //! merely could have CHECK constraints or generated columns.
 
-use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::sync::Arc;
 
@@ -21,7 +20,7 @@ use weir_planner::actions::{Action, Add, Remove};
 use weir_planner::parsed::CheckpointColumns;
 
 use super::Version;
-use super::replay::file_key;
+use super::replay::Replay;
 use crate::Result;
 
 const BATCH_ACTIONS: usize = 4096;
@@ -92,24 +91,15 @@ impl Version {
 
     /// The latest batch of each application, the live domains, and the files removed after `since`.
     pub fn carried_actions(&self, since: i64) -> Result<Vec<Action>> {
-        let (mut removed, mut batches, mut domains) =
-            (HashMap::new(), BTreeMap::new(), BTreeMap::new());
-        let mut visit = |action: Action| {
-            if let Some(add) = action.add {
-                removed.remove(&file_key(&add.path, add.deletion_vector.as_ref()));
-            }
-            removed.extend(
-                action.remove.map(|remove| {
-                    (file_key(&remove.path, remove.deletion_vector.as_ref()), remove)
-                }),
-            );
-            batches.extend(action.txn.map(|txn| (txn.app_id.clone(), txn)));
-            domains.extend(action.domain_metadata.map(|domain| (domain.domain.clone(), domain)));
-        };
-        self.visit_checkpoint(schema(&carried_columns())?, &mut visit)?;
-        self.visit_commits(&mut visit)?;
-        let recent =
-            removed.into_values().filter(|remove| remove.deletion_timestamp.unwrap_or(0) > since);
+        let mut checkpoint = Replay::default();
+        self.visit_checkpoint(schema(&carried_columns())?, |action| checkpoint.apply(action))?;
+        let Replay { mut removed, mut batches, mut domains, .. } = checkpoint;
+        let commits = self.replayed_commits()?;
+        removed.retain(|key, _| !commits.decides(key));
+        batches.extend(commits.batches.clone());
+        domains.extend(commits.domains.clone());
+        let removed = removed.into_values().chain(commits.removed.values().cloned());
+        let recent = removed.filter(|remove| remove.deletion_timestamp.unwrap_or(0) > since);
         let live = domains.into_values().filter(|domain| !domain.removed).map(Action::from);
         let recent = recent.map(|remove| Remove { data_change: false, ..remove }.into());
         Ok(batches.into_values().map(Action::from).chain(live).chain(recent).collect())

@@ -10,7 +10,7 @@ mod replay;
 mod state;
 mod structs;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use delta_kernel::history_manager::{HistoryCommitType, get_earliest_commit, latest_version_as_of};
 use delta_kernel::table_features::Operation;
@@ -22,9 +22,11 @@ use weir_engine::time::Zone;
 
 use kernel::{Files, TABLE_URL};
 pub use names::{LogFile, LogFileKind};
+use replay::Replay;
 pub use replay::{FileKey, file_key};
 use weir_host::actions;
 use weir_host::location::Root;
+use weir_planner::TableState;
 use weir_planner::actions::Metadata;
 
 use crate::{AsOf, Error, Result};
@@ -41,6 +43,8 @@ pub struct Log {
 pub struct Version {
     log: Log,
     snapshot: SnapshotRef,
+    replay: OnceLock<Replay>,
+    state: OnceLock<TableState>,
 }
 
 impl Log {
@@ -67,7 +71,7 @@ impl Log {
             AsOf::Timestamp(micros) => self.snapshot(Some(self.version_at(micros)?))?,
         };
         self.call(|| snapshot.table_configuration().ensure_operation_supported(Operation::Scan))?;
-        Ok(Version { log: self, snapshot })
+        Ok(Version { log: self, snapshot, replay: OnceLock::new(), state: OnceLock::new() })
     }
 
     fn snapshot(&self, version: Option<u64>) -> Result<SnapshotRef> {
@@ -143,5 +147,13 @@ impl Version {
 
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
+    }
+}
+
+/// The value in `cell`, which `read` supplies the first time. A failure is not kept.
+fn once<T>(cell: &OnceLock<T>, read: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => read().map(|value| cell.get_or_init(|| value)),
     }
 }

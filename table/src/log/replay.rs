@@ -3,15 +3,14 @@
 //! The kernel could do all of it, but it ignores compacted commits, and within one file it lets
 //! the first action on a data file win. Spark reads them, and lets the last win.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use weir_host::ahead::prefetching;
 use weir_host::location::canonical_uri;
 use weir_planner::DataFile;
-use weir_planner::actions::{Action, Add, Vector};
+use weir_planner::actions::{Action, Add, Domain, Remove, Txn, Vector};
 
-use super::Version;
-use super::actions;
+use super::{Version, actions, once};
 use crate::{Error, Result};
 
 /// A logical file is a path together with its deletion vector's id.
@@ -26,6 +25,38 @@ pub fn file_key(path: &str, vector: Option<&Vector>) -> FileKey {
     )
 }
 
+/// The last action on each file, application and domain among some actions.
+#[derive(Default)]
+pub(super) struct Replay {
+    pub added: HashMap<FileKey, Add>,
+    pub removed: HashMap<FileKey, Remove>,
+    pub batches: BTreeMap<String, Txn>,
+    pub domains: BTreeMap<String, Domain>,
+}
+
+impl Replay {
+    pub fn apply(&mut self, action: Action) {
+        if let Some(add) = action.add {
+            let key = file_key(&add.path, add.deletion_vector.as_ref());
+            self.removed.remove(&key);
+            self.added.insert(key, add);
+        }
+        if let Some(remove) = action.remove {
+            let key = file_key(&remove.path, remove.deletion_vector.as_ref());
+            self.added.remove(&key);
+            // Only checkpoints need tombstones, and they store no statistics of them.
+            self.removed.insert(key, Remove { stats: None, ..remove });
+        }
+        self.batches.extend(action.txn.map(|txn| (txn.app_id.clone(), txn)));
+        self.domains.extend(action.domain_metadata.map(|domain| (domain.domain.clone(), domain)));
+    }
+
+    /// Whether one of the actions adds or removes this file.
+    pub fn decides(&self, file: &FileKey) -> bool {
+        self.added.contains_key(file) || self.removed.contains_key(file)
+    }
+}
+
 impl Version {
     /// Oldest first. No file is skipped here: the planner does that, by the same rules that skip
     /// row groups and pages.
@@ -33,14 +64,12 @@ impl Version {
         let identified = |add: Add| (file_key(&add.path, add.deletion_vector.as_ref()), add);
         let mut live: HashMap<_, _> =
             self.checkpoint_files(with_statistics)?.into_iter().map(identified).collect();
-        self.visit_commits(|action| {
-            live.extend(action.add.map(|add| {
-                identified(Add { stats: add.stats.filter(|_| with_statistics), ..add })
-            }));
-            if let Some(remove) = action.remove {
-                live.remove(&file_key(&remove.path, remove.deletion_vector.as_ref()));
-            }
-        })?;
+        let commits = self.replayed_commits()?;
+        live.retain(|key, _| !commits.decides(key));
+        live.extend(commits.added.iter().map(|(key, add)| {
+            let add = add.clone();
+            (key.clone(), Add { stats: add.stats.filter(|_| with_statistics), ..add })
+        }));
         self.check_totals(live.values())?;
         let mut live: Vec<_> = live.into_iter().collect();
         live.sort_unstable_by(|(a_id, a), (b_id, b)| {
@@ -49,11 +78,17 @@ impl Version {
         live.into_iter().map(|(_, add)| Ok(self.log.root.locate(add)?)).collect()
     }
 
-    /// Gives each action after the checkpoint to `visit`, in order.
-    pub(super) fn visit_commits(&self, mut visit: impl FnMut(Action)) -> Result<()> {
-        let storage = &self.log.context.storage;
-        let mut paths = prefetching(self.json_files()?, storage.clone(), |path| vec![path.clone()]);
-        Ok(paths.try_for_each(|path| actions::for_each(&**storage, &path, &mut visit))?)
+    /// The commits after the checkpoint, which are read only once. The checkpoint is not kept: it can be
+    /// far larger, and each caller reads other columns of it.
+    pub(super) fn replayed_commits(&self) -> Result<&Replay> {
+        once(&self.replay, || {
+            let (storage, mut replay) = (&self.log.context.storage, Replay::default());
+            for path in prefetching(self.json_files()?, storage.clone(), |path| vec![path.clone()])
+            {
+                actions::for_each(&**storage, &path, |action| replay.apply(action))?;
+            }
+            Ok(replay)
+        })
     }
 
     /// The commits after the checkpoint. As in Spark, the shortest compaction that starts at a

@@ -7,11 +7,15 @@ use weir_planner::actions::{Metadata, Protocol};
 use weir_planner::commit::{BaseFile, ROW_TRACKING_DOMAIN, Tip, is_weirs_alone};
 use weir_planner::{CLUSTERING_DOMAIN, Feature, TableSchema, TableState};
 
-use super::Version;
+use super::{Version, once};
 use crate::Result;
 
 impl Version {
     pub fn state(&self) -> Result<TableState> {
+        once(&self.state, || self.read_state()).cloned()
+    }
+
+    fn read_state(&self) -> Result<TableState> {
         let is_clustered = self.protocol()?.supports(Feature::Clustering);
         let clustering =
             is_clustered.then(|| self.domain(CLUSTERING_DOMAIN)).transpose()?.flatten();
