@@ -4,18 +4,19 @@ use std::io::{ErrorKind, Write};
 
 use weir_host::actions;
 use weir_host::location::Root;
-use weir_planner::Transaction;
 use weir_planner::actions::Action;
 use weir_planner::commit::Checksum;
+use weir_planner::{DataFile, Transaction};
 
 use super::commit::output_error;
-use crate::{AsOf, Result, Session, Table};
+use crate::{Result, Session};
 
-/// `lines` are the commit of `version`, which `transaction` made.
+/// `lines` are the commit of `version`, which `transaction` made. `files` lists that version.
 pub(super) fn write(
     root: &Root,
     version: u64,
     (transaction, lines): (&Transaction, &[Action]),
+    files: impl FnOnce() -> Result<Vec<DataFile>>,
     session: &Session,
 ) -> Result<()> {
     let (storage, state) = (&*session.context.storage, &transaction.state);
@@ -27,11 +28,7 @@ pub(super) fn write(
         None => Checksum::of_files(lines.iter().flat_map(|action| &action.add), lines, state),
         Some(previous) => {
             match (!transaction.readds_files).then(|| from_previous(previous)).flatten() {
-                None => {
-                    let files = Table::open(root.as_str(), AsOf::Version(version), session)?
-                        .files(false)?;
-                    Checksum::of_files(files.iter().map(|file| &file.add), lines, state)
-                }
+                None => Checksum::of_files(files()?.iter().map(|file| &file.add), lines, state),
                 known => known,
             }
         }

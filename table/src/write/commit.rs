@@ -91,10 +91,12 @@ impl<'a> Committer<'a> {
             }
         };
         let (version, root) = (self.tip.next_version, self.root.as_str());
+        let mut opened = None;
+        let open = || Table::open(root, AsOf::Version(version), self.session);
+        let files = || opened.insert(open()?).files(false);
         let checksum =
-            checksum::write(self.root, version, (&self.transaction, &lines), self.session);
-        let checkpoint =
-            || Table::open(root, AsOf::Version(version), self.session)?.delta()?.write_checkpoint();
+            checksum::write(self.root, version, (&self.transaction, &lines), files, self.session);
+        let checkpoint = || opened.map_or_else(open, Ok)?.delta()?.write_checkpoint();
         let checkpoint =
             if self.transaction.state.is_checkpoint_due(version) { checkpoint() } else { Ok(()) };
         let warning = [(checkpoint, "checkpoint"), (checksum, "checksum")].into_iter().find_map(
