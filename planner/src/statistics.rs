@@ -1,5 +1,6 @@
 //! The statistics in the log, as bounds that are loose enough to be safe.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -64,6 +65,13 @@ impl<'a> LogStatistics<'a> {
     }
 }
 
+/// What one file's statistics say of one top-level column. For a struct, each value is an object.
+struct Stated<'a> {
+    bounds: [Option<&'a RawValue>; 2],
+    nulls: Option<&'a RawValue>,
+    rows: Option<u64>,
+}
+
 /// A bit for each file: whether `filter` may be TRUE for one of its rows.
 pub fn may_match(
     filter: &Expr,
@@ -71,17 +79,37 @@ pub fn may_match(
     files: &[DataFile],
     constants: &[ArrayRef],
 ) -> Bits {
-    let statistics: Vec<_> = files.iter().map(LogStatistics::parse).collect();
-    let known = RefCell::new(HashMap::new());
+    let names = filter.columns().into_iter().filter_map(|column| match &plan.columns[column] {
+        ScanColumn::Data(field) => Some(&*field.physical_name),
+        _ => None,
+    });
+    let (stated, known) = (stated_by_column(files, names), RefCell::new(HashMap::new()));
     filter.may_match(files.len(), &|column, path| match &plan.columns[column] {
         ScanColumn::Data(field) => {
             let (names, data_type) = physical_path(field, path)?;
-            let read = || bounds(&statistics, &names, data_type, plan);
+            let stated = stated.get(names[0])?;
+            let read = || bounds(stated, &names[1..], data_type, plan);
             Some(known.borrow_mut().entry(names.clone()).or_insert_with(read).clone())
         }
         ScanColumn::Constant(number) => Some(Bounds::exactly(&constants[*number])),
         ScanColumn::RowIndex | ScanColumn::Dropped => None,
     })
+}
+
+/// Parses each file's statistics once, and keeps only those of the columns with these physical names.
+fn stated_by_column<'a>(
+    files: &'a [DataFile],
+    names: impl Iterator<Item = &'a str>,
+) -> HashMap<&'a str, Vec<Stated<'a>>> {
+    let mut columns: HashMap<_, _> = names.map(|name| (name, Vec::new())).collect();
+    for file in files.iter().map(LogStatistics::parse) {
+        let objects = [file.min_values, file.max_values, file.null_count].map(members);
+        for (&name, stated) in &mut columns {
+            let [min, max, nulls] = objects.each_ref().map(|object| member(object, name));
+            stated.push(Stated { bounds: [min, max], nulls, rows: file.num_records });
+        }
+    }
+    columns
 }
 
 fn physical_path<'a>(field: &'a Field, path: &[&str]) -> Option<(Vec<&'a str>, &'a DataType)> {
@@ -96,15 +124,15 @@ fn physical_path<'a>(field: &'a Field, path: &[&str]) -> Option<(Vec<&'a str>, &
     Some((names, data_type))
 }
 
+/// `names` is the path below the top-level column.
 fn bounds<'a>(
-    files: &[LogStatistics<'a>],
+    files: &[Stated<'a>],
     names: &[&str],
     data_type: &DataType,
     plan: &ScanPlan,
 ) -> Bounds {
-    let of_file = |file: &LogStatistics<'a>| {
-        [file.min_values, file.max_values]
-            .map(|object| find(object, names).filter(|&json| json != "null"))
+    let of_file = |file: &Stated<'a>| {
+        file.bounds.map(|value| find(value, names).filter(|&json| json != "null"))
     };
     let stated: Vec<_> = files.iter().map(of_file).collect();
     let [min, max] = [false, true].map(|upper| {
@@ -126,8 +154,8 @@ fn bounds<'a>(
     });
     // Both counts include deleted rows or neither does, and only none and all are used.
     let recorded = files.iter().zip(&stated).map(|(file, bounds)| Recorded {
-        nulls: find(file.null_count, names).and_then(|json| json.parse().ok()),
-        rows: file.num_records,
+        nulls: find(file.nulls, names).and_then(|json| json.parse().ok()),
+        rows: file.rows,
         has_bounds: bounds.map(|bound| bound.is_some()),
     });
     Bounds::from_statistics(min.zip(max), &recorded.collect::<Vec<_>>())
@@ -159,10 +187,21 @@ fn padding_unit(decimal: Decimal) -> Option<f64> {
 }
 
 pub fn find<'a>(object: Option<&'a RawValue>, names: &[impl AsRef<str>]) -> Option<&'a str> {
-    let member = |object: &'a RawValue, name: &str| {
-        serde_json::from_str::<HashMap<String, &RawValue>>(object.get()).ok()?.remove(name)
-    };
-    names.iter().map(AsRef::as_ref).try_fold(object?, member).map(RawValue::get)
+    let inner = |object, name: &_| member(&members(Some(object)), name);
+    names.iter().map(AsRef::as_ref).try_fold(object?, inner).map(RawValue::get)
+}
+
+/// A member's name, which is copied only if it has escapes.
+#[derive(PartialEq, Eq, Hash, Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// What is not an object has none.
+fn members(object: Option<&RawValue>) -> HashMap<Name<'_>, &RawValue> {
+    object.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
+}
+
+fn member<'a>(members: &HashMap<Name<'_>, &'a RawValue>, name: &str) -> Option<&'a RawValue> {
+    members.get(&Name(name.into())).copied()
 }
 
 /// A string bound may be a prefix, and a maximum may end in a character that was meant to be
