@@ -3,15 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::ops::Range;
+use std::vec::IntoIter;
 
 use arrow::row::Rows;
 
-use super::run::Run;
+use super::run::{Piece, Run};
 use crate::Result;
 use crate::batch::{Batch, keys};
 
 /// A batch ends once this many pieces have run out in it, since it keeps them all in memory.
 const MAX_ENDED_PIECES: usize = 32;
+/// After this many rows in a row from one piece, the end of its stretch is found by a search.
+const STREAK_ROWS: usize = 8;
 const PREFIX_BYTES: usize = size_of::<u128>();
 
 /// The keys from `start`, and before `end` if there is one. The default has all keys.
@@ -24,9 +28,11 @@ pub struct KeyRange {
 pub struct Merge {
     key_columns: Vec<usize>,
     range: KeyRange,
-    /// They are opened by the first call for rows, on the thread that does the work.
-    unopened: Vec<Run>,
-    cursors: Vec<Cursor>,
+    /// For each run, the unread pieces that may have keys of the range.
+    unread: Vec<IntoIter<Piece>>,
+    /// For each run, `None` once it has ended. They are made by the first call for rows, on the thread
+    /// that does the work.
+    cursors: Vec<Option<Cursor>>,
     heads: BinaryHeap<Reverse<Head>>,
 }
 
@@ -35,13 +41,11 @@ pub struct Merge {
 struct Head {
     prefix: u128,
     rest: Vec<u8>,
-    cursor: usize,
+    run: usize,
 }
 
 /// A place in a run, at which there is a row of the range.
 struct Cursor {
-    run: Run,
-    piece: usize,
     batch: Batch,
     keys: Rows,
     row: usize,
@@ -83,14 +87,24 @@ impl KeyRange {
         ranges.push(Self { start, end: None });
         ranges
     }
+
+    /// The pieces of `run` that may have keys of this range.
+    fn pieces_of<'a>(&self, run: &'a Run) -> &'a [Piece] {
+        let before = |key: &[u8]| run.pieces.partition_point(|piece| *piece.first_key < *key);
+        // The last piece that starts before the range may reach into it.
+        let first = before(&self.start).saturating_sub(1);
+        let end = self.end.as_deref().map_or(run.pieces.len(), before);
+        run.pieces.get(first..end).unwrap_or_default()
+    }
 }
 
 impl Merge {
     pub fn new(runs: &[Run], key_columns: &[usize], range: KeyRange) -> Self {
+        let pieces = |run| Vec::from(range.pieces_of(run)).into_iter();
         Self {
             key_columns: key_columns.into(),
+            unread: runs.iter().map(pieces).collect(),
             range,
-            unopened: runs.into(),
             cursors: Vec::new(),
             heads: BinaryHeap::new(),
         }
@@ -100,27 +114,33 @@ impl Merge {
     pub fn next(&mut self, rows: usize) -> Result<Option<Batch>> {
         self.open()?;
         let (mut sources, mut places, mut ended) = (Vec::new(), Vec::with_capacity(rows), 0);
-        self.cursors.iter_mut().for_each(|cursor| cursor.source = None);
+        self.cursors.iter_mut().flatten().for_each(|cursor| cursor.source = None);
+        let (mut last_run, mut streak) = (0, 0);
         while places.len() < rows
             && ended < MAX_ENDED_PIECES
-            && let Some(mut head) = self.heads.peek_mut()
+            && let Some(run) = self.heads.peek().map(|head| head.0.run)
         {
-            let cursor = &mut self.cursors[head.0.cursor];
+            streak = if run == last_run { streak + 1 } else { 1 };
+            last_run = run;
+            let count = if streak < STREAK_ROWS { 1 } else { self.stretch(rows - places.len()) };
+            let (Some(cursor), Some(mut head)) = (&mut self.cursors[run], self.heads.peek_mut())
+            else {
+                break;
+            };
             let source = *cursor.source.get_or_insert_with(|| {
                 sources.push(cursor.batch.clone());
                 sources.len() - 1
             });
-            places.push((source, cursor.row));
-            cursor.row += 1;
+            places.extend((cursor.row..cursor.row + count).map(|row| (source, row)));
+            cursor.row += count;
             if cursor.row < cursor.end {
                 head.0.move_to(cursor);
                 continue;
             }
-            match Cursor::at(&cursor.run, cursor.piece + 1, &self.key_columns, &self.range)? {
-                Some(next) => {
-                    *cursor = next;
-                    head.0.move_to(cursor);
-                }
+            self.cursors[run] =
+                Cursor::next(&mut self.unread[run], &self.key_columns, &self.range)?;
+            match &self.cursors[run] {
+                Some(next) => head.0.move_to(next),
                 None => drop(PeekMut::pop(head)),
             }
             // Where runs do not overlap, whole pieces pass without a copy.
@@ -133,19 +153,30 @@ impl Merge {
         }
     }
 
+    /// How many rows of the first head's piece come before every other run's next row, up to `most`.
+    fn stretch(&mut self, most: usize) -> usize {
+        let Some(first) = self.heads.pop() else { return 0 };
+        let cursor_of =
+            |head: &Reverse<Head>| Some((self.cursors[head.0.run].as_ref()?, head.0.run));
+        let count = cursor_of(&first).map_or(0, |(own, run)| {
+            let rival = self.heads.peek().and_then(cursor_of);
+            let rival = rival.map(|(other, run)| (other.key(other.row), run));
+            let rows = own.row..own.end.min(own.row + most);
+            leading(rows, |row| rival.is_none_or(|rival| (own.key(row), run) < rival))
+        });
+        self.heads.push(first);
+        count.max(1)
+    }
+
     fn open(&mut self) -> Result<()> {
-        for run in std::mem::take(&mut self.unopened) {
-            // The last piece that starts before the range may reach into it.
-            let first = run
-                .pieces
-                .partition_point(|piece| piece.first_key < self.range.start)
-                .saturating_sub(1);
-            if let Some(cursor) = Cursor::at(&run, first, &self.key_columns, &self.range)? {
-                let mut head = Head { cursor: self.cursors.len(), ..Head::default() };
-                head.move_to(&cursor);
+        for run in self.cursors.len()..self.unread.len() {
+            let cursor = Cursor::next(&mut self.unread[run], &self.key_columns, &self.range)?;
+            if let Some(cursor) = &cursor {
+                let mut head = Head { run, ..Head::default() };
+                head.move_to(cursor);
                 self.heads.push(Reverse(head));
-                self.cursors.push(cursor);
             }
+            self.cursors.push(cursor);
         }
         Ok(())
     }
@@ -153,44 +184,44 @@ impl Merge {
 
 impl Head {
     fn move_to(&mut self, cursor: &Cursor) {
-        let key = cursor.keys.row(cursor.row).data();
+        let key = cursor.key(cursor.row);
         self.prefix = keys::prefix(key);
         key.get(PREFIX_BYTES..).unwrap_or_default().clone_into(&mut self.rest);
     }
 }
 
 impl Cursor {
-    /// At the first row of `range` in the piece `first` or a later one. `None` if there is no such row.
-    fn at(
-        run: &Run,
-        first: usize,
+    /// At the first row of `range` in `pieces`. `None` if there is no such row.
+    fn next(
+        pieces: &mut IntoIter<Piece>,
         key_columns: &[usize],
         range: &KeyRange,
     ) -> Result<Option<Self>> {
-        for (piece, own) in run.pieces.iter().enumerate().skip(first) {
-            if range.end.as_ref().is_some_and(|end| own.first_key >= *end) {
-                break;
-            }
-            let batch = own.read()?;
+        for piece in pieces {
+            let batch = piece.read()?;
             let keys = keys::encode(&batch.select(key_columns))?;
-            let rows_before = |bound: &[u8]| match keys.row(batch.rows - 1).data() < bound {
-                true => batch.rows,
-                false => keys.iter().take_while(|key| key.data() < bound).count(),
-            };
+            let rows_before =
+                |bound: &[u8]| leading(0..batch.rows, |row| keys.row(row).data() < bound);
             let (row, end) =
                 (rows_before(&range.start), range.end.as_deref().map_or(batch.rows, rows_before));
             if row < end {
-                return Ok(Some(Self {
-                    run: run.clone(),
-                    piece,
-                    batch,
-                    keys,
-                    row,
-                    end,
-                    source: None,
-                }));
+                return Ok(Some(Self { batch, keys, row, end, source: None }));
             }
         }
         Ok(None)
     }
+
+    fn key(&self, row: usize) -> &[u8] {
+        self.keys.row(row).data()
+    }
+}
+
+/// How many of `rows` pass a test that no row passes after one has failed it.
+fn leading(rows: Range<usize>, passes: impl Fn(usize) -> bool) -> usize {
+    let Range { start: mut low, end: mut high } = rows;
+    while low < high {
+        let middle = low.midpoint(high);
+        if passes(middle) { low = middle + 1 } else { high = middle }
+    }
+    low - rows.start
 }

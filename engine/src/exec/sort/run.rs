@@ -7,6 +7,10 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::datatypes::DataType;
+use arrow::row::Rows;
+
 use crate::batch::{Batch, join, keys};
 use crate::exec::{Context, Counter, encode, received};
 use crate::{Error, FileRole, Result};
@@ -15,26 +19,31 @@ use crate::{Error, FileRole, Result};
 const STORED_PIECE_BYTES: usize = 128 << 10;
 /// A stored piece has a cost for each column, which a wide one must spread over enough rows.
 const STORED_PIECE_BYTES_PER_COLUMN: usize = 1 << 10;
+/// A batch with fewer rows costs more as a piece of its own than it does to copy.
+const MIN_UNCOPIED_ROWS: usize = 256;
 /// Only this much of a piece's first key is kept, and so no bound of a range is longer.
 const KEY_START_BYTES: usize = 256;
 
-#[derive(Clone)]
 pub struct Run {
-    pub pieces: Arc<[Piece]>,
+    pub pieces: Vec<Piece>,
     /// The memory of its rows, which is 0 once they are spilled.
     pub held_bytes: usize,
 }
 
+/// Clones share their rows, which are freed with the last of them.
+#[derive(Clone)]
 pub struct Piece {
     /// The start of its first key.
     pub first_key: Box<[u8]>,
     pub rows: usize,
+    /// The type of each column. A column that has only NULLs takes no room, and is made again from this.
+    types: Arc<[DataType]>,
     place: Place,
 }
 
+#[derive(Clone)]
 enum Place {
-    /// It is a slice of the batch, from this row.
-    Held(Arc<Batch>, usize),
+    Held(Batch),
     Stored(Arc<SpillFile>, Range<u64>),
 }
 
@@ -45,42 +54,52 @@ struct SpillFile {
 }
 
 impl Run {
-    /// `None` when there are no batches.
+    /// `batches` have rows, and keep no other memory alive. `None` when there are no batches.
     pub fn sort(
         batches: Vec<Batch>,
         key_columns: &[usize],
         context: &Context,
     ) -> Result<Option<Self>> {
-        if batches.is_empty() {
-            return Ok(None);
-        }
+        let Some(types) = batches.first().map(types_of) else { return Ok(None) };
         let whole = |&column: &usize| {
             join(&Vec::from_iter(batches.iter().map(|batch| batch.columns[column].clone())))
         };
         let keys = keys::encode(&key_columns.iter().map(whole).collect::<Result<Vec<_>>>()?)?;
-        let mut order: Vec<_> = keys.iter().map(|key| keys::prefix(key.data())).zip(0..).collect();
-        let compare = |a: &(u128, usize), b: &(u128, usize)| {
-            a.0.cmp(&b.0).then_with(|| keys.row(a.1).cmp(&keys.row(b.1)))
+        let mut run = Self { pieces: Vec::new(), held_bytes: 0 };
+        let mut add = |rows: Option<Batch>, first_row: usize| {
+            let Some(rows) = rows.as_ref().map(without_null_columns) else { return };
+            run.held_bytes += rows.memory_bytes();
+            run.pieces.push(Piece {
+                first_key: key_start(keys.row(first_row).data()),
+                rows: rows.rows,
+                types: types.clone(),
+                place: Place::Held(rows),
+            });
         };
-        let sorted = if order.is_sorted_by(|a, b| compare(a, b).is_le()) {
-            Batch::concat(&batches)?
-        } else {
-            order.sort_by(compare);
-            let places_of =
-                |(number, batch): (usize, &Batch)| (0..batch.rows).map(move |row| (number, row));
-            let places: Vec<_> = batches.iter().enumerate().flat_map(places_of).collect();
-            Batch::gather(&batches, order.iter().map(|&(_, row)| places[row]).collect())?
-        };
-        drop(batches);
-        let Some(sorted) = sorted else { return Ok(None) };
-        let sorted = Arc::new(sorted.with_own_strings()?);
-        let piece = |start: usize| Piece {
-            first_key: key_start(keys.row(order[start].1).data()),
-            rows: context.batch_rows.min(sorted.rows - start),
-            place: Place::Held(sorted.clone(), start),
-        };
-        let pieces = (0..sorted.rows).step_by(context.batch_rows).map(piece).collect();
-        Ok(Some(Self { pieces, held_bytes: sorted.memory_bytes() }))
+        if keys.iter().is_sorted() {
+            let (mut batches, mut first_row) = (batches.into_iter().peekable(), 0);
+            while let Some(first) = batches.next() {
+                // Small batches are joined, and the others become pieces without a copy.
+                let (mut rows, mut parts) = (first.rows, vec![first]);
+                while let Some(next) = batches.next_if(|next| {
+                    rows + next.rows <= context.batch_rows && next.rows < MIN_UNCOPIED_ROWS
+                }) {
+                    rows += next.rows;
+                    parts.push(next);
+                }
+                add(Batch::concat(&parts)?, first_row);
+                first_row += rows;
+            }
+            return Ok(Some(run));
+        }
+        let places_of =
+            |(number, batch): (usize, &Batch)| (0..batch.rows).map(move |row| (number, row));
+        let places: Vec<_> = batches.iter().enumerate().flat_map(places_of).collect();
+        for rows in sorted_order(&keys).chunks(context.batch_rows) {
+            let gathered = Batch::gather(&batches, rows.iter().map(|&row| places[row]).collect())?;
+            add(gathered.map(|rows| rows.with_own_strings()).transpose()?, rows[0]);
+        }
+        Ok(Some(run))
     }
 
     /// Stores the sorted batches that `next` gives, whose rows have about `row_bytes` each.
@@ -94,15 +113,17 @@ impl Run {
         let file =
             tempfile::tempfile_in(&context.spill_folder).map_err(|error| failed(error, &folder))?;
         let (spill, mut pieces, mut end) = (Arc::new(SpillFile { file, folder }), Vec::new(), 0);
+        let mut types = None;
         while let Some(batch) = next()? {
             context.cancellation.check()?;
+            let types = types.get_or_insert_with(|| types_of(&batch));
             let bytes = STORED_PIECE_BYTES.max(batch.columns.len() * STORED_PIECE_BYTES_PER_COLUMN);
             let rows = batch.rows.div_ceil((batch.rows * row_bytes / bytes).max(1));
             let slice = |start: usize| batch.slice(start, rows.min(batch.rows - start));
             for piece in
                 (0..batch.rows).step_by(rows).flat_map(|start| slice(start).pieces(2 * bytes))
             {
-                let (message, start) = (encode(&piece)?, end);
+                let (message, start) = (encode(&without_null_columns(&piece))?, end);
                 (&spill.file).write_all(&message).map_err(|error| failed(error, &spill.folder))?;
                 end += message.len() as u64;
                 let first_key =
@@ -110,19 +131,20 @@ impl Run {
                 pieces.push(Piece {
                     first_key,
                     rows: piece.rows,
+                    types: types.clone(),
                     place: Place::Stored(spill.clone(), start..end),
                 });
             }
         }
         context.metrics.add(Counter::BytesSpilled, end);
-        Ok(Self { pieces: pieces.into(), held_bytes: 0 })
+        Ok(Self { pieces, held_bytes: 0 })
     }
 }
 
 impl Piece {
-    pub fn read(&self) -> Result<Batch> {
-        match &self.place {
-            Place::Held(batch, start) => Ok(batch.slice(*start, self.rows)),
+    pub fn read(self) -> Result<Batch> {
+        let mut batch = match self.place {
+            Place::Held(batch) => batch,
             Place::Stored(spill, bytes) => {
                 let mut message = vec![0; (bytes.end - bytes.start) as usize];
                 spill
@@ -130,10 +152,35 @@ impl Piece {
                     .read_exact_at(&mut message, bytes.start)
                     .map_err(|error| failed(error, &spill.folder))?;
                 received(&message)?
-                    .ok_or_else(|| Error::Internal("a spilled piece has no rows".into()))
+                    .ok_or_else(|| Error::Internal("a spilled piece has no rows".into()))?
+            }
+        };
+        for (column, data_type) in batch.columns.iter_mut().zip(self.types.iter()) {
+            if column.data_type().is_null() {
+                *column = new_null_array(data_type, self.rows);
             }
         }
+        Ok(batch)
     }
+}
+
+/// The numbers of the rows in key order. Rows with equal keys keep their order.
+fn sorted_order(keys: &Rows) -> Vec<usize> {
+    let mut order: Vec<_> = keys.iter().map(|key| keys::prefix(key.data())).zip(0..).collect();
+    order.sort_by_key(|&(prefix, _)| prefix);
+    for tied in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
+        tied.sort_by_key(|&(_, row)| keys.row(row));
+    }
+    order.into_iter().map(|(_, row)| row).collect()
+}
+
+fn types_of(batch: &Batch) -> Arc<[DataType]> {
+    batch.columns.iter().map(|column| column.data_type().clone()).collect()
+}
+
+fn without_null_columns(batch: &Batch) -> Batch {
+    let kept = |column: &ArrayRef| (column.null_count() < batch.rows).then(|| column.clone());
+    Batch::sparse(batch.columns.iter().map(kept), batch.rows)
 }
 
 fn key_start(key: &[u8]) -> Box<[u8]> {

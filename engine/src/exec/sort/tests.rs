@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
-use arrow::array::{AsArray, BinaryViewArray, Int64Array};
-use arrow::datatypes::Int64Type;
+use arrow::array::{ArrayRef, AsArray, BinaryViewArray, Int64Array, new_null_array};
+use arrow::datatypes::{DataType, Int64Type};
 use rand::prelude::*;
 
 use super::*;
@@ -95,4 +95,18 @@ fn ranges_have_about_as_many_rows_each() {
         );
         assert_eq!(context.metrics.get(Counter::BytesSpilled) > 0, memory < usize::MAX);
     }
+}
+
+#[test]
+fn a_column_of_nulls_is_not_spilled_and_comes_back_with_its_type() {
+    let (context, rows) = (context(0, 4096), 4000);
+    let keys: ArrayRef = Arc::new(Int64Array::from_iter_values(0..rows as i64));
+    let columns = vec![keys, new_null_array(&DataType::Decimal128(38, 2), rows)];
+    let mut sort = Sort::new(vec![0], &context);
+    sort.add_input(Batch { columns: columns.clone(), rows }).unwrap();
+    sort.finish().unwrap();
+    let Step::Batch(sorted) = sort.next_output().unwrap() else { panic!("no rows") };
+    assert_eq!(sorted.columns, columns);
+    let spilled = context.metrics.get(Counter::BytesSpilled) as usize;
+    assert!((8 * rows..9 * rows).contains(&spilled), "{spilled}");
 }
