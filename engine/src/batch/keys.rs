@@ -19,9 +19,15 @@ pub fn encode(columns: &[ArrayRef]) -> Result<Rows> {
 
 /// Sixteen bytes that never order two rows against their whole bytes.
 pub fn prefix(row: &[u8]) -> u128 {
-    let (mut bytes, length) = ([0; 16], row.len().min(16));
-    bytes[..length].copy_from_slice(&row[..length]);
-    u128::from_be_bytes(bytes)
+    // Two overlapping reads cost less than one copy whose length varies.
+    match (row.first_chunk(), row.first_chunk(), row.last_chunk()) {
+        (Some(all), ..) => u128::from_be_bytes(*all),
+        (None, Some(first), Some(last)) => {
+            let [first, last] = [first, last].map(|bytes| u128::from(u64::from_be_bytes(*bytes)));
+            first << 64 | last << (8 * (16 - row.len()))
+        }
+        _ => row.iter().zip(1..).fold(0, |all, (&byte, n)| all | u128::from(byte) << (128 - 8 * n)),
+    }
 }
 
 /// Orders a row of `left` against a row of `right`. NULL comes first.
@@ -44,4 +50,17 @@ pub fn canonical(array: &ArrayRef) -> Result<ArrayRef> {
             leaf.clone()
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_is_the_first_sixteen_bytes_padded_with_zeros() {
+        for length in 0..20 {
+            let row = Vec::from_iter((1..=length).map(|byte| 0xE0 + byte));
+            assert_eq!(prefix(&row).to_be_bytes(), [&row[..], &[0; 16]].concat()[..16]);
+        }
+    }
 }
