@@ -282,6 +282,10 @@ impl Kept {
         valid: Option<Bits>,
         simd: Simd,
     ) -> Result<ArrayRef> {
+        // Short strings lie inside their views, so an array of only those need not keep its pages alive.
+        if self.views.iter().all(|&view| view as u32 as usize <= MAX_INLINE_STRING) {
+            self.viewed_pages.clear();
+        }
         let (mut values, width) = match leaf.width() {
             Some(width) => (Buffer::from(std::mem::take(&mut self.fixed)), width),
             None => (Buffer::from_vec(std::mem::take(&mut self.views)), size_of::<u128>()),
