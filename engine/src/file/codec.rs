@@ -88,9 +88,7 @@ pub fn compress(codec: Codec, page: Bytes) -> Result<Bytes> {
     let mut stored = Vec::new();
     match codec {
         Codec::UNCOMPRESSED => return Ok(page),
-        Codec::SNAPPY => {
-            stored = snap::raw::Encoder::new().compress_vec(&page).map_err(io::Error::from)?;
-        }
+        Codec::SNAPPY => stored = super::snappy::compress(&page)?,
         Codec::ZSTD => stored = zstd::bulk::compress(&page, zstd::DEFAULT_COMPRESSION_LEVEL)?,
         Codec::GZIP => {
             let mut stream = flate2::write::GzEncoder::new(&mut stored, Default::default());

@@ -12,6 +12,7 @@ pub(crate) mod layout;
 mod page_header;
 mod pages;
 mod ranges;
+mod snappy;
 mod thrift;
 
 use std::ops::Range;
