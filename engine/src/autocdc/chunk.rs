@@ -180,7 +180,7 @@ impl<'a> Chunk<'a> {
                 None,
             )
         };
-        let mut made = values.take(&new.iter().map(|row| row.event as u32).collect())?;
+        let mut made = pick(&values, new.iter().map(|row| row.event))?;
         let replaced: UInt32Array = new.iter().map(|row| Some(row.replaces? as u32)).collect();
         made.columns[plan.column(Slot::Start)] = sequences(&|row| Some(row.start))?;
         made.columns[plan.column(Slot::End)] = sequences(&|row| row.end)?;
@@ -200,6 +200,14 @@ impl<'a> Chunk<'a> {
         relabelled.columns[plan.column(Slot::Role)] =
             roles(&mut results.relabelled.iter().map(|&(_, role)| role));
         Ok(vec![made, relabelled])
+    }
+}
+
+/// The rows of `batch` with these numbers. They are not copied if they are all of its rows, in order.
+pub fn pick(batch: &Batch, rows: impl Iterator<Item = usize> + Clone) -> Result<Batch> {
+    match rows.clone().eq(0..batch.rows) {
+        true => Ok(batch.clone()),
+        false => batch.take(&UInt32Array::from_iter_values(rows.map(|row| row as u32))),
     }
 }
 

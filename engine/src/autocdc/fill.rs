@@ -12,7 +12,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::take;
 
 use super::Slot;
-use super::chunk::{Chunk, Event};
+use super::chunk::{Chunk, Event, pick};
 use crate::Result;
 use crate::batch::{Batch, nested};
 use crate::expr::access::field;
@@ -38,8 +38,7 @@ struct Leaf {
 impl Filled {
     pub fn new(chunk: &Chunk<'_>, events: &[Event]) -> Result<Self> {
         let (plan, mut sources) = (chunk.plan, Vec::new());
-        let mut values =
-            chunk.batch.take(&events.iter().map(|event| event.row as u32).collect())?;
+        let mut values = pick(chunk.batch, events.iter().map(|event| event.row))?;
         let Some(selected) = &plan.ignore_null else { return Ok(Self { values, sources }) };
         let mut all = all_leaves(chunk, selected, events.len())?;
         read_entries(chunk, events, &mut all);

@@ -35,6 +35,11 @@ pub fn events(
     let (mut events, mut candidates) = (Vec::with_capacity(chunk.batch.rows), Vec::new());
     let mut ties = Ties::new(chunk);
     for rows in groups {
+        // A new key's only event has nothing to be ordered against.
+        if rows.len() == 1 && chunk.is_event(rows.start) {
+            events.push(Event { begins_key: true, ..chunk.event(rows.start) });
+            continue;
+        }
         candidates.clear();
         add_candidates(chunk, rows.clone(), &mut candidates, results);
         candidates.sort_unstable_by_key(|(origin, event)| {
