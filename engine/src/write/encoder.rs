@@ -62,7 +62,7 @@ impl GroupEncoder {
             .map(|((field, stored), _)| (field.clone(), stored.clone()))
             .unzip();
         let stock = StockFactory::new(Arc::new(Schema::new(fields)), schema::root(types)?, codec)?;
-        let limits = Limits::DEFAULT;
+        let limits = Limits::for_columns(stored.num_columns());
         let plain_groups = vec![0; stored.num_columns()];
         Ok(Self { plain_groups, schema, stored, codec, limits, columns, stock, leaves: Vec::new() })
     }

@@ -5,6 +5,9 @@
 //! open page as dictionary indices or as plain bytes (`numbers`, `strings`), which also finds their
 //! bounds (`summary`). The same bounds serve the column index, the chunk's statistics (`metadata`)
 //! and Delta's statistics.
+//!
+//! The dictionaries of a wide table's columns do not fit in the processor's cache together. There a
+//! chunk's first page is collected plain, and its dictionary is then built and judged in one go.
 
 mod hybrid;
 mod kind;
@@ -30,6 +33,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 pub use kind::Kind;
 use metadata::ChunkMetadata;
+use slots::Slots;
 use summary::{Bound, Summary};
 
 use super::{Codec, ColumnStatistics};
@@ -40,6 +44,9 @@ use crate::{Error, Result};
 /// A page with fewer repeats does not tell how many distinct values its column has. The column may
 /// cycle through a list that is longer than the page, which a dictionary stores well.
 const MIN_REPEATS: usize = 32;
+/// What the open pages of a wide table's columns hold together, and the least that each one does.
+const WIDE_PAGES_BYTES: usize = 64 << 20;
+const MIN_PAGE_BYTES: usize = 32 << 10;
 
 /// The sizes at which a page or a dictionary ends. One value may take it past a limit in bytes.
 #[derive(Debug, Clone, Copy)]
@@ -47,6 +54,8 @@ pub struct Limits {
     page_rows: usize,
     page_bytes: usize,
     dictionary_bytes: usize,
+    /// Whether the dictionary is built only once the first page is full.
+    defers_dictionary: bool,
 }
 
 impl Limits {
@@ -55,7 +64,18 @@ impl Limits {
         page_rows: DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT,
         page_bytes: DEFAULT_PAGE_SIZE,
         dictionary_bytes: DEFAULT_DICTIONARY_PAGE_SIZE_LIMIT,
+        defers_dictionary: false,
     };
+
+    /// For a row group of so many columns. Its writer and its readers hold a page and a dictionary of each.
+    pub fn for_columns(columns: usize) -> Self {
+        let page_bytes = (WIDE_PAGES_BYTES / columns.max(1)).max(MIN_PAGE_BYTES);
+        let dictionary_bytes = 2 * page_bytes;
+        match dictionary_bytes < Self::DEFAULT.dictionary_bytes {
+            true => Self { page_bytes, dictionary_bytes, defers_dictionary: true, ..Self::DEFAULT },
+            false => Self::DEFAULT,
+        }
+    }
 }
 
 /// The distinct values of a chunk, numbered in the order of their first rows.
@@ -63,6 +83,9 @@ trait Dictionary: Send {
     /// Adds leading `values` to `page` as indices, and returns how many. It stops after the value
     /// that brings the dictionary to `max_bytes`. `values` come from [`Kind::physical`], without NULLs.
     fn add(&mut self, values: &dyn Array, page: &mut OpenPage, max_bytes: usize) -> usize;
+
+    /// Adds all the values of a plain page, and returns their indices.
+    fn add_page(&mut self, plain: &[u8]) -> Vec<u32>;
 
     /// Appends the entries at `indices` in plain encoding.
     fn write_entries(&self, indices: &mut dyn ExactSizeIterator<Item = u32>, out: &mut Vec<u8>);
@@ -98,6 +121,8 @@ pub struct FlatEncoder {
     rejected_dictionary: bool,
     /// `None` once pages are plain.
     dictionary: Option<Box<dyn Dictionary>>,
+    /// Whether the first page is plain only until it has shown what a dictionary would save.
+    awaits_dictionary: bool,
     page: OpenPage,
     chunk: Chunk,
     metadata: ChunkMetadata,
@@ -110,13 +135,8 @@ impl FlatEncoder {
             is_optional: column.max_def_level() > 0,
             codec,
             limits,
-            dictionary: match kind {
-                Kind::Boolean => None,
-                Kind::Int32 | Kind::Float => Some(numbers::dictionary::<i32>(kind)),
-                Kind::Int64 | Kind::Double => Some(numbers::dictionary::<i64>(kind)),
-                Kind::WideDecimal { .. } => Some(numbers::dictionary::<i128>(kind)),
-                Kind::Bytes { .. } => Some(strings::dictionary()),
-            },
+            dictionary: if limits.defers_dictionary { None } else { new_dictionary(kind, limits) },
+            awaits_dictionary: limits.defers_dictionary,
             rejected_dictionary: false,
             page: OpenPage::default(),
             chunk: Chunk::default(),
@@ -126,7 +146,7 @@ impl FlatEncoder {
 
     /// The same encoder, which tries no dictionary.
     pub fn plain(self) -> Self {
-        Self { dictionary: None, ..self }
+        Self { dictionary: None, awaits_dictionary: false, ..self }
     }
 
     pub fn has_rejected_dictionary(&self) -> bool {
@@ -157,10 +177,10 @@ impl FlatEncoder {
             self.page.summary.rows += rows.len();
             self.page.summary.nulls += rows.len() - taken;
             (row, value) = (row + rows.len(), value + taken);
-            if self.page.valid.len() == self.limits.page_rows
-                || self.page.plain.len() >= self.limits.page_bytes
-                || self.is_dictionary_full()
-            {
+            if self.awaits_dictionary && self.is_page_full() {
+                self.try_dictionary(self.page.plain.len() >= self.limits.page_bytes);
+            }
+            if self.is_page_full() {
                 self.end_page(false)?;
             }
         }
@@ -197,6 +217,9 @@ impl FlatEncoder {
         group: &mut SerializedRowGroupWriter<'_, W>,
     ) -> Result<()> {
         if !self.page.valid.is_empty() {
+            if self.awaits_dictionary {
+                self.try_dictionary(true);
+            }
             self.end_page(true)?;
         }
         self.end_dictionary()?;
@@ -215,6 +238,25 @@ impl FlatEncoder {
             (None, Kind::WideDecimal { .. }) => numbers::add_plain::<i128>(kind, values, page),
             (None, Kind::Bytes { .. }) => strings::add_plain(values, page, max_bytes),
         }
+    }
+
+    /// Turns the open page's plain values into indices, unless the dictionary is useless. With
+    /// `is_conclusive`, it must save something on these very values.
+    fn try_dictionary(&mut self, is_conclusive: bool) {
+        self.awaits_dictionary = false;
+        let Some(mut dictionary) = new_dictionary(self.kind, self.limits) else { return };
+        self.page.indices = dictionary.add_page(&self.page.plain);
+        if self.is_dictionary_useless(&*dictionary, is_conclusive) {
+            (self.page.indices, self.rejected_dictionary) = (Vec::new(), true);
+        } else {
+            (self.page.plain, self.dictionary) = (Vec::new(), Some(dictionary));
+        }
+    }
+
+    fn is_page_full(&self) -> bool {
+        self.page.valid.len() == self.limits.page_rows
+            || self.page.plain.len() >= self.limits.page_bytes
+            || self.is_dictionary_full()
     }
 
     fn is_dictionary_full(&self) -> bool {
@@ -303,6 +345,17 @@ impl OpenPage {
         self.booleans.clear();
         self.plain.clear();
         self.plain.shrink_to(2 * limits.page_bytes);
+    }
+}
+
+fn new_dictionary(kind: Kind, limits: Limits) -> Option<Box<dyn Dictionary>> {
+    let slots = Slots::new(limits.dictionary_bytes);
+    match kind {
+        Kind::Boolean => None,
+        Kind::Int32 | Kind::Float => Some(numbers::dictionary::<i32>(kind, slots)),
+        Kind::Int64 | Kind::Double => Some(numbers::dictionary::<i64>(kind, slots)),
+        Kind::WideDecimal { .. } => Some(numbers::dictionary::<i128>(kind, slots)),
+        Kind::Bytes { .. } => Some(strings::dictionary(slots)),
     }
 }
 

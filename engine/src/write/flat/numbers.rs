@@ -24,6 +24,9 @@ pub trait Number:
     /// Appends `values` in plain encoding, in which each has `width` bytes.
     fn write_plain(values: impl ExactSizeIterator<Item = Self>, width: usize, out: &mut Vec<u8>);
 
+    /// The values that [`Self::write_plain`] wrote.
+    fn read_plain(plain: &[u8], width: usize) -> Vec<Self>;
+
     /// Widens `summary` by `values`.
     fn summarize(values: &[Self], kind: Kind, summary: &mut Summary);
 }
@@ -45,6 +48,10 @@ macro_rules! little_endian_number {
                 for (place, value) in out[start..].as_chunks_mut().0.iter_mut().zip(values) {
                     *place = value.to_le_bytes();
                 }
+            }
+
+            fn read_plain(plain: &[u8], _: usize) -> Vec<Self> {
+                plain.as_chunks().0.iter().map(|bytes| Self::from_le_bytes(*bytes)).collect()
             }
 
             fn summarize(values: &[Self], kind: Kind, summary: &mut Summary) {
@@ -83,6 +90,15 @@ impl Number for i128 {
         }
     }
 
+    fn read_plain(plain: &[u8], width: usize) -> Vec<Self> {
+        let value = |bytes: &[u8]| {
+            let mut all = [0; size_of::<Self>()];
+            all[..width].copy_from_slice(bytes);
+            Self::from_be_bytes(all) >> (8 * (all.len() - width))
+        };
+        plain.chunks_exact(width).map(value).collect()
+    }
+
     fn summarize(values: &[Self], _: Kind, summary: &mut Summary) {
         include(values.iter().copied(), summary);
     }
@@ -110,9 +126,9 @@ pub fn add_plain<T: Number>(kind: Kind, values: &dyn Array, page: &mut OpenPage)
     values.len()
 }
 
-pub fn dictionary<T: Number>(kind: Kind) -> Box<dyn Dictionary> {
+pub fn dictionary<T: Number>(kind: Kind, slots: Slots) -> Box<dyn Dictionary> {
     let (entries, hasher) = (Vec::<T>::new(), RandomState::default());
-    Box::new(NumberDictionary { kind, entries, bounds: None, slots: Slots::new(), hasher })
+    Box::new(NumberDictionary { kind, entries, bounds: None, slots, hasher })
 }
 
 struct NumberDictionary<T> {
@@ -143,19 +159,15 @@ impl<T: Number> NumberDictionary<T> {
         }
         (values.len(), None)
     }
-}
 
-impl<T: Number> Dictionary for NumberDictionary<T> {
-    fn add(&mut self, values: &dyn Array, page: &mut OpenPage, max_bytes: usize) -> usize {
-        let (values, start) = (T::values(values), page.indices.len());
-        let max_entries = max_bytes.div_ceil(self.kind.fixed_bytes());
+    /// Writes the indices of leading `values`, until there are `max_entries`. Returns how many it took.
+    fn intern(&mut self, values: &[T], indices: &mut [u32], max_entries: usize) -> usize {
         let hasher = self.hasher.clone();
         let hash = |&value: &T| {
             let low_bits = value.into() as u32 % (1 << NEIGHBOUR_BITS);
             (hasher.hash_one(value >> NEIGHBOUR_BITS) as u32).wrapping_add(low_bits)
         };
-        page.indices.resize(start + values.len(), 0);
-        let (indices, mut taken) = (&mut page.indices[start..], 0);
+        let mut taken = 0;
         while self.entries.len() < max_entries {
             let (found, vacancy) = self.look_up(&values[taken..], &mut indices[taken..], hash);
             taken += found;
@@ -165,6 +177,16 @@ impl<T: Number> Dictionary for NumberDictionary<T> {
             self.bounds = Some(self.bounds.map_or([value; 2], |bounds| widened(bounds, value)));
             taken += 1;
         }
+        taken
+    }
+}
+
+impl<T: Number> Dictionary for NumberDictionary<T> {
+    fn add(&mut self, values: &dyn Array, page: &mut OpenPage, max_bytes: usize) -> usize {
+        let (values, start) = (T::values(values), page.indices.len());
+        let max_entries = max_bytes.div_ceil(self.kind.fixed_bytes());
+        page.indices.resize(start + values.len(), 0);
+        let taken = self.intern(values, &mut page.indices[start..], max_entries);
         page.indices.truncate(start + taken);
         // A page that already has the dictionary's bounds cannot get wider ones. NaNs must be counted.
         let bounds = self.bounds.map(to_bounds);
@@ -172,6 +194,13 @@ impl<T: Number> Dictionary for NumberDictionary<T> {
             T::summarize(&values[..taken], self.kind, &mut page.summary);
         }
         taken
+    }
+
+    fn add_page(&mut self, plain: &[u8]) -> Vec<u32> {
+        let values = T::read_plain(plain, self.kind.fixed_bytes());
+        let mut indices = vec![0; values.len()];
+        self.intern(&values, &mut indices, usize::MAX);
+        indices
     }
 
     fn write_entries(&self, indices: &mut dyn ExactSizeIterator<Item = u32>, out: &mut Vec<u8>) {

@@ -4,9 +4,6 @@
 /// No dictionary has an entry at this index, so one bounds check also finds an empty slot.
 const EMPTY: u32 = u32::MAX;
 const FIRST_SLOTS: usize = 256;
-/// A collision costs a mispredicted branch, so a table stays at most one eighth full until it has
-/// this many slots. A larger one would miss the cache instead, and may be half full.
-const SPARSE_SLOTS: usize = 1 << 17;
 
 /// It is odd, so a search can reach every slot, and it steps over a run of neighbouring numbers.
 const PROBE_STEP: usize = 17;
@@ -14,14 +11,19 @@ const PROBE_STEP: usize = 17;
 pub struct Slots {
     /// Its length is a power of two.
     indices: Vec<u32>,
+    /// A collision costs a mispredicted branch, so a table stays at most one eighth full until it has
+    /// this many slots. A larger one would miss the cache instead, and may be half full.
+    sparse_slots: usize,
 }
 
 /// The empty slot at which a search ended.
 pub struct Vacancy(usize);
 
 impl Slots {
-    pub fn new() -> Self {
-        Self { indices: vec![EMPTY; FIRST_SLOTS] }
+    /// For a dictionary that ends at `dictionary_bytes`. It is sparse up to about half of that memory.
+    pub fn new(dictionary_bytes: usize) -> Self {
+        let sparse_slots = (dictionary_bytes / 2 / size_of::<u32>()).next_power_of_two();
+        Self { indices: vec![EMPTY; FIRST_SLOTS], sparse_slots }
     }
 
     /// Returns the index of the entry with this hash that `matches`.
@@ -56,7 +58,7 @@ impl Slots {
         let (index, slots) = (entries.len() as u32, self.indices.len());
         self.indices[vacancy.0] = index;
         entries.push(entry);
-        if entries.len() > if slots < SPARSE_SLOTS { slots / 8 } else { slots / 2 } {
+        if entries.len() > if slots < self.sparse_slots { slots / 8 } else { slots / 2 } {
             self.grow(entries, hash);
         }
         index
@@ -65,7 +67,7 @@ impl Slots {
     #[cold]
     fn grow<E>(&mut self, entries: &[E], hash: impl Fn(&E) -> u32) {
         let slots = self.indices.len();
-        self.indices = vec![EMPTY; (4 * slots).min(SPARSE_SLOTS).max(2 * slots)];
+        self.indices = vec![EMPTY; (4 * slots).min(self.sparse_slots).max(2 * slots)];
         for (index, entry) in entries.iter().enumerate() {
             if let Err(Vacancy(slot)) = self.find(hash(entry), entries, |_| false) {
                 self.indices[slot] = index as u32;

@@ -1,6 +1,7 @@
 //! Encodes strings and binary values, from Arrow's views.
 
 use std::hash::{BuildHasher, Hasher};
+use std::mem::replace;
 
 use arrow::array::{Array, AsArray, ByteView};
 use foldhash::fast::RandomState;
@@ -17,6 +18,7 @@ const BLOCK_BYTES: usize = 64;
 const RECENT_VIEWS: usize = 256;
 /// No array has this view, because its string would end past 8 GiB.
 const NO_VIEW: u128 = u128::MAX;
+const NO_PAGE: u32 = u32::MAX;
 
 /// Adds leading `values` to a plain page, and returns how many. It stops after the value that brings
 /// the page to `max_bytes`.
@@ -86,9 +88,9 @@ impl<'a> BatchBounds<'a> {
     }
 }
 
-pub fn dictionary() -> Box<dyn Dictionary> {
+pub fn dictionary(slots: Slots) -> Box<dyn Dictionary> {
     let hasher = RandomState::default();
-    Box::new(StringDictionary { plain: vec![], entries: vec![], slots: Slots::new(), hasher })
+    Box::new(StringDictionary { plain: vec![], entries: vec![], slots, hasher })
 }
 
 struct StringDictionary {
@@ -104,8 +106,8 @@ struct Entry {
     start: u32,
     length: u32,
     hash: u32,
-    /// The number of the last page whose bounds include the entry.
-    last_page: Option<u32>,
+    /// The number of the last page whose bounds include the entry, or [`NO_PAGE`].
+    last_page: u32,
 }
 
 impl Entry {
@@ -122,13 +124,13 @@ impl StringDictionary {
         hasher.write(string);
         let hash = hasher.finish() as u32;
         let matches = |entry: &Entry| {
-            entry.hash == hash && entry.with_length(&self.plain)[LENGTH_BYTES..] == *string
+            entry.hash == hash && are_equal(&entry.with_length(&self.plain)[LENGTH_BYTES..], string)
         };
         self.slots.find(hash, &self.entries, matches).unwrap_or_else(|vacancy| {
             let (start, length) = (self.plain.len() as u32, string.len() as u32);
             self.plain.extend_from_slice(&length.to_le_bytes());
             self.plain.extend_from_slice(string);
-            let entry = Entry { start, length, hash, last_page: None };
+            let entry = Entry { start, length, hash, last_page: NO_PAGE };
             self.slots.insert(vacancy, entry, &mut self.entries, |entry| entry.hash)
         })
     }
@@ -153,7 +155,7 @@ impl Dictionary for StringDictionary {
             let string = values.value(row);
             *index = self.intern(string);
             (recent_views[slot], recent_indices[slot]) = (view, *index);
-            if self.entries[*index as usize].last_page.replace(page.number) != Some(page.number) {
+            if replace(&mut self.entries[*index as usize].last_page, page.number) != page.number {
                 bounds.include(view, || string);
             }
             if self.plain.len() >= max_bytes {
@@ -164,6 +166,18 @@ impl Dictionary for StringDictionary {
         page.summary.string_bytes += string_bytes;
         bounds.add_to(&mut page.summary);
         taken
+    }
+
+    fn add_page(&mut self, mut plain: &[u8]) -> Vec<u32> {
+        let mut indices = Vec::new();
+        while let Some((length, rest)) = plain.split_first_chunk()
+            && let Some((string, rest)) =
+                rest.split_at_checked(u32::from_le_bytes(*length) as usize)
+        {
+            indices.push(self.intern(string));
+            plain = rest;
+        }
+        indices
     }
 
     fn write_entries(&self, indices: &mut dyn ExactSizeIterator<Item = u32>, out: &mut Vec<u8>) {
@@ -183,6 +197,20 @@ impl Dictionary for StringDictionary {
     fn memory_bytes(&self) -> usize {
         let entries = self.entries.capacity() * size_of::<Entry>();
         self.plain.capacity() + entries + self.slots.memory_bytes()
+    }
+}
+
+/// Compares a short string by its two ends, which costs less than a call to `memcmp`.
+#[inline(always)]
+fn are_equal(a: &[u8], b: &[u8]) -> bool {
+    fn have_same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    match a.len() {
+        length if length != b.len() => false,
+        4..8 => have_same_ends::<4>(a, b),
+        8..=16 => have_same_ends::<8>(a, b),
+        _ => a == b,
     }
 }
 

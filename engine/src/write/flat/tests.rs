@@ -255,6 +255,7 @@ fn random_columns_have_the_stock_writers_values_statistics_and_indexes() {
             page_rows: *[67, 256, 1000].choose(rng).unwrap(),
             page_bytes: *[3000, 1 << 20].choose(rng).unwrap(),
             dictionary_bytes: *[1, 60, 600, 1 << 20].choose(rng).unwrap(),
+            defers_dictionary: rng.random(),
         };
         let codec = *[Codec::UNCOMPRESSED, Codec::SNAPPY, Codec::LZ4_RAW].choose(rng).unwrap();
         let (mut encoder, mut start) = (encoder(&rows, codec, limits), 0);
@@ -323,6 +324,31 @@ fn a_dictionary_is_kept_only_while_values_repeat() {
         let size = footer(&file).row_group(0).compressed_size() as usize;
         assert!(estimate.abs_diff(size) < size / 100 && memory >= size, "{name}");
         assert_holds(&file, &rows);
+    }
+}
+
+#[test]
+fn a_wide_table_keeps_the_dictionaries_that_pay_on_their_first_page() {
+    use Encoding::{PLAIN, RLE_DICTIONARY};
+    type Case = (&'static str, fn(i64) -> Option<i64>, &'static [Encoding]);
+    let cases: [Case; 4] = [
+        ("few values", |row| Some(row % 1000), &[RLE_DICTIONARY]),
+        ("distinct values", Some, &[PLAIN]),
+        ("a first page of NULLs", |row| (row > 25_000).then_some(row % 9), &[RLE_DICTIONARY]),
+        ("few at first", |row| Some(row.max(20_000)), &[PLAIN, RLE_DICTIONARY]),
+    ];
+    for (name, value, expected) in cases {
+        for data_type in [ArrowType::Int64, ArrowType::Utf8View] {
+            let column = cast(&Int64Array::from_iter((0..50_000).map(value)), &data_type).unwrap();
+            let rows = one_column(Field::new("c", data_type, true), column.clone());
+            let mut encoder = encoder(&rows, Codec::SNAPPY, Limits::for_columns(1000));
+            for start in (0..column.len()).step_by(500) {
+                encoder.write([&column.slice(start, 500)].into_iter()).unwrap();
+            }
+            let file = finish(encoder, &rows);
+            assert_eq!(page_encodings(&file), expected, "{name}");
+            assert_holds(&file, &rows);
+        }
     }
 }
 
