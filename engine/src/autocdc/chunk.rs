@@ -10,11 +10,11 @@ use arrow::array::{
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{Int8Type, Int64Type};
-use arrow::row::{Row, Rows};
 
+use super::order::{Order, Sequences};
 use super::{EventCounts, MergePlan, ROLES, Role, Slot};
 use crate::Result;
-use crate::batch::{Batch, join, keys};
+use crate::batch::{Batch, join};
 
 /// A sequence: a row's start, its end or its own.
 #[derive(Debug, Clone, Copy)]
@@ -46,7 +46,7 @@ pub struct Chunk<'a> {
     pub sequences: ArrayRef,
     /// The version maps as they are stored, if `batch` has others for its changed rows.
     pub stored_maps: Option<ArrayRef>,
-    order: Rows,
+    order: Sequences,
     roles: &'a [i8],
     files: &'a Int64Array,
     positions: &'a Int64Array,
@@ -78,7 +78,7 @@ impl<'a> Chunk<'a> {
         Ok(Self {
             plan,
             batch,
-            order: keys::encode(std::slice::from_ref(&sequences))?,
+            order: Sequences::new(&sequences)?,
             sequences,
             stored_maps: None,
             roles: column(Slot::Role).as_primitive::<Int8Type>().values(),
@@ -118,9 +118,9 @@ impl<'a> Chunk<'a> {
         At((2 * self.batch.rows + row) as u32)
     }
 
-    /// What a sequence compares by.
-    pub fn order(&self, at: At) -> Row<'_> {
-        self.order.row(at.0 as usize)
+    #[inline]
+    pub fn order(&self, at: At) -> Order<'_> {
+        self.order.order(at.index())
     }
 
     /// The event that a row of the input stands for.

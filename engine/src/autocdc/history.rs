@@ -42,8 +42,11 @@ pub fn events(
         }
         candidates.clear();
         add_candidates(chunk, rows.clone(), &mut candidates, results);
-        candidates.sort_unstable_by_key(|(origin, event)| {
-            (chunk.order(event.at), *origin, chunk.ordinal(event.row))
+        // Events mostly come in long stretches that are in order, which this sort only merges.
+        let tie_break = |(origin, event): &(Origin, Event)| (*origin, chunk.ordinal(event.row));
+        candidates.sort_by(|a, b| {
+            let order = chunk.order(a.1.at).cmp(&chunk.order(b.1.at));
+            order.then_with(|| tie_break(a).cmp(&tie_break(b)))
         });
         let first = events.len();
         for tied in candidates.chunk_by(|a, b| chunk.order(a.1.at) == chunk.order(b.1.at)) {
@@ -133,12 +136,12 @@ fn add_candidates(
                     }
                 }
             }
-            _ => {
-                candidates.extend(chunk.end(row).map(|end| (Origin::End, implied(end, true))));
-                Origin::Visible
-            }
+            _ => Origin::Visible,
         };
         candidates.push((origin, chunk.event(row)));
+        // The end comes second, so that stored rows which are in order give candidates that are.
+        let end = chunk.end(row).filter(|_| origin == Origin::Visible);
+        candidates.extend(end.map(|end| (Origin::End, implied(end, true))));
     }
     for row in rows.filter(has_hidden_rows).filter(|&row| sequence(row) >= least) {
         if start(row) >= least || runs.get(&start(row)).is_some_and(|(_, came)| !came) {

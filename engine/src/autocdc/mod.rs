@@ -14,6 +14,7 @@ mod forget;
 mod history;
 mod latest;
 mod merge;
+mod order;
 mod outside;
 mod survey;
 mod text_order;
