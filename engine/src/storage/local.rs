@@ -75,7 +75,8 @@ impl Storage for LocalStorage {
             let (listed, metadata) = entry?;
             files.extend(metadata.is_file().then_some(listed));
         }
-        files.sort_unstable_by(|a, b| a.location.split('/').cmp(b.location.split('/')));
+        // No name has a NUL, so this orders paths by their parts.
+        files.sort_by_cached_key(|file| file.location.replace('/', "\0"));
         Ok(files)
     }
 
