@@ -65,7 +65,13 @@ impl Batch {
 
     /// A copy that keeps nothing else alive, such as the pages that its strings came from.
     pub fn compacted(&self) -> Result<Self> {
-        self.take(&UInt32Array::from_iter_values(0..self.rows as u32))?.with_own_strings()
+        let rows = UInt32Array::from_iter_values(0..self.rows as u32);
+        let copy = |column: &ArrayRef| match column.null_count() == self.rows {
+            true => Ok(new_null_array(column.data_type(), self.rows)),
+            false => take(column, &rows, None),
+        };
+        let columns = self.columns.iter().map(copy).collect::<Result<_, _>>()?;
+        Self { columns, rows: self.rows }.with_own_strings()
     }
 
     /// The same rows, with their strings copied into few buffers.
