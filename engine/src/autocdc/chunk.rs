@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, DynComparator, Int8Array, Int64Array, UInt32Array,
-    make_comparator,
+    make_comparator, new_null_array,
 };
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{Int8Type, Int64Type};
@@ -173,21 +174,18 @@ impl<'a> Chunk<'a> {
         let roles = |roles: &mut dyn Iterator<Item = Role>| {
             Arc::new(Int8Array::from_iter_values(roles.map(|role| role as i8)))
         };
-        let sequences = |at: &dyn Fn(&NewRow) -> Option<At>| {
-            take(
-                &self.sequences,
-                &new.iter().map(|row| Some(at(row)?.0)).collect::<UInt32Array>(),
-                None,
-            )
-        };
         let mut made = pick(&values, new.iter().map(|row| row.event))?;
-        let replaced: UInt32Array = new.iter().map(|row| Some(row.replaces? as u32)).collect();
-        made.columns[plan.column(Slot::Start)] = sequences(&|row| Some(row.start))?;
-        made.columns[plan.column(Slot::End)] = sequences(&|row| row.end)?;
-        made.columns[plan.column(Slot::Sequence)] = sequences(&|row| Some(events[row.event].at))?;
+        made.columns[plan.column(Slot::Start)] =
+            values_at(&self.sequences, new, |row| Some(row.start.0))?;
+        made.columns[plan.column(Slot::End)] =
+            values_at(&self.sequences, new, |row| Some(row.end?.0))?;
+        made.columns[plan.column(Slot::Sequence)] =
+            values_at(&self.sequences, new, |row| Some(events[row.event].at.0))?;
         made.columns[plan.column(Slot::Role)] = roles(&mut new.iter().map(|row| row.role));
         made.columns[plan.column(Slot::RowId)] =
-            take(&self.batch.columns[plan.column(Slot::RowId)], &replaced, None)?;
+            values_at(&self.batch.columns[plan.column(Slot::RowId)], new, |row| {
+                Some(row.replaces? as u32)
+            })?;
 
         let rows: UInt32Array = results.relabelled.iter().map(|&(row, _)| row as u32).collect();
         let mut relabelled = self.batch.take(&rows)?;
@@ -209,6 +207,21 @@ pub fn pick(batch: &Batch, rows: impl Iterator<Item = usize> + Clone) -> Result<
         true => Ok(batch.clone()),
         false => batch.take(&UInt32Array::from_iter_values(rows.map(|row| row as u32))),
     }
+}
+
+/// For each of `rows`, the one of `values` at its index, or NULL if it has none.
+fn values_at(
+    values: &ArrayRef,
+    rows: &[NewRow],
+    index: impl Fn(&NewRow) -> Option<u32>,
+) -> Result<ArrayRef> {
+    let valid =
+        NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), |row| index(&rows[row]).is_some()));
+    if valid.null_count() == rows.len() {
+        return Ok(new_null_array(values.data_type(), rows.len()));
+    }
+    let indices = rows.iter().map(|row| index(row).unwrap_or(0)).collect();
+    Ok(take(values, &UInt32Array::new(indices, Some(valid)), None)?)
 }
 
 /// Some of a chunk's rows, and each key's among them.
