@@ -72,12 +72,14 @@ impl<'a> BatchBounds<'a> {
             return;
         }
         let string = string();
-        let [min, max] = self.bounds.get_or_insert([string; 2]);
-        if prefix <= lowest && string <= *min {
-            (*min, self.prefixes[0]) = (string, prefix);
-        }
+        let Some([min, max]) = &mut self.bounds else {
+            (self.bounds, self.prefixes) = (Some([string; 2]), [prefix; 2]);
+            return;
+        };
         if prefix >= highest && string >= *max {
             (*max, self.prefixes[1]) = (string, prefix);
+        } else if prefix <= lowest && string < *min {
+            (*min, self.prefixes[0]) = (string, prefix);
         }
     }
 
@@ -220,4 +222,22 @@ fn recent_slot(view: u128) -> usize {
     const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
     let folded = (view as u64).rotate_right(29) ^ (view >> 64) as u64;
     (folded.wrapping_mul(GOLDEN_RATIO) >> (64 - RECENT_VIEWS.ilog2())) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_that_differ_in_any_one_byte_are_not_equal() {
+        for length in 0..20 {
+            let string = vec![b'a'; length];
+            assert!(are_equal(&string, &string) && !are_equal(&string, &vec![b'a'; length + 1]));
+            for byte in 0..length {
+                let mut other = string.clone();
+                other[byte] = b'b';
+                assert!(!are_equal(&string, &other), "byte {byte} of {length}");
+            }
+        }
+    }
 }
