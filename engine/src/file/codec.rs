@@ -65,8 +65,10 @@ impl Decompressor {
         let mut buffer =
             free.map(|free| Arc::unwrap_or_clone(self.buffers.remove(free))).unwrap_or_default();
         if buffer.len() < size {
+            // Many chunks have only one page, so there is room to spare only once a page has not fitted.
+            let spare = if buffer.is_empty() { 0 } else { size / 16 };
             // Zeroed memory is mapped lazily, so a false size costs only what is really written.
-            buffer = vec![0; size + size / 16];
+            buffer = vec![0; size + spare];
         }
         buffer[..plain].copy_from_slice(&stored[..plain]);
         let written =
