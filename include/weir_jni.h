@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 #undef weir_spark_Native_ABI_VERSION
-#define weir_spark_Native_ABI_VERSION 4L
+#define weir_spark_Native_ABI_VERSION 5L
 #undef weir_spark_Native_BUSY
 #define weir_spark_Native_BUSY 0L
 #undef weir_spark_Native_END

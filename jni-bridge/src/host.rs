@@ -1,4 +1,4 @@
-//! Calls back into a `weir.spark.Native.Host`, on the task's own thread. When a callback fails, the JVM
+//! Calls back into a `weir.spark.Native.Host`, from any thread. When a callback fails, the JVM
 //! keeps the exception, and throws it in place of the error that is made here.
 
 use std::io::{self, BufWriter, Write};
@@ -183,7 +183,7 @@ impl Storage for Host {
     }
 }
 
-/// A stream of the host's.
+/// A stream or a read of the host's.
 struct Opened {
     host: Host,
     number: i64,
@@ -245,24 +245,30 @@ impl ReadableFile for Input {
     }
 
     fn submit(&self, range: Range<u64>) -> Box<dyn PendingRead> {
-        Box::new(Read(self.file.clone(), range))
+        let (host, length) = (&self.file.host, range.end - range.start);
+        let arguments = [self.file.number, range.start as i64, length as i64];
+        let number = host.on_file(jni_str!("startRead"), jni_sig!("(JJJ)J"), &arguments);
+        Box::new(Read {
+            started: number.map(|number| Opened { host: host.clone(), number }),
+            length: length as usize,
+            _file: self.file.clone(),
+        })
     }
 }
 
-/// It runs when it is waited for, on the task's thread, which has Spark's context and class loader.
-struct Read(Arc<Opened>, Range<u64>);
+/// The host reads into memory of its own, so a read that is dropped can touch none of ours.
+struct Read {
+    started: io::Result<Opened>,
+    length: usize,
+    /// Keeps the stream open.
+    _file: Arc<Opened>,
+}
 
 impl PendingRead for Read {
     fn wait(self: Box<Self>) -> io::Result<Bytes> {
-        let Self(file, range) = *self;
-        let mut bytes = vec![0u8; (range.end - range.start) as usize];
-        let arguments = [
-            file.number,
-            range.start as i64,
-            bytes.as_mut_ptr().expose_provenance() as i64,
-            bytes.len() as i64,
-        ];
-        file.host.on_file(jni_str!("read"), jni_sig!("(JJJJ)J"), &arguments)?;
+        let (read, mut bytes) = (self.started?, vec![0u8; self.length]);
+        let arguments = [read.number, bytes.as_mut_ptr().expose_provenance() as i64];
+        read.host.on_file(jni_str!("finishRead"), jni_sig!("(JJ)J"), &arguments)?;
         Ok(bytes.into())
     }
 }

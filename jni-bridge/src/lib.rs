@@ -27,7 +27,7 @@ use host::Host;
 use task::NativeTask;
 
 /// The jar refuses a library with another number.
-const ABI_VERSION: jint = 4;
+const ABI_VERSION: jint = 5;
 
 fn guard<'local, T: Default>(
     mut env: EnvUnowned<'local>,

@@ -2,7 +2,7 @@ package weir.spark;
 
 /** The functions of the native library. Only a handle's owner calls those that take one. */
 final class Native {
-  static final int ABI_VERSION = 4;
+  static final int ABI_VERSION = 5;
 
   /** What {@link #step} gives when it has no batch. */
   static final int BUSY = 0;
@@ -31,7 +31,11 @@ final class Native {
 
     long size(long stream);
 
-    long read(long stream, long offset, long address, long length);
+    /** Returns at once, with the number of the read. It must be released, as a stream must. */
+    long startRead(long stream, long offset, long length);
+
+    /** Waits for a read, and copies all its bytes to {@code address}. */
+    long finishRead(long read, long address);
 
     long create(String location);
 

@@ -1,35 +1,62 @@
 package weir.spark
 
 import java.io.{Closeable, FileNotFoundException}
+import java.util.concurrent.{ConcurrentLinkedQueue, ExecutionException, FutureTask}
+import java.util.concurrent.{LinkedBlockingQueue, ThreadPoolExecutor}
+import java.util.concurrent.TimeUnit.SECONDS
+import java.util.concurrent.atomic.{AtomicLong, AtomicReference}
 
-import scala.collection.mutable
+import scala.collection.concurrent.TrieMap
 import scala.util.Try
 
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.{FSDataInputStream, FSDataOutputStream, Path}
 import org.apache.spark.unsafe.Platform
 
-/** Gives native code its input, and its files through Hadoop, which brings every scheme's credentials. */
+/**
+ * Gives native code its input, and its files through Hadoop, which brings every scheme's credentials.
+ * Any thread may use its files.
+ */
 private[spark] class HadoopHost(
     hadoop: Configuration,
     input: Iterator[Array[Byte]] = Iterator.empty,
     metadata: Long => Array[Byte] = _ => null)
     extends Native.Host {
-  private val streams = mutable.Map[Long, (Path, Closeable)]()
-  private val created = mutable.Buffer[Path]()
-  private var opened = 0L
-  private var buffer = Array.emptyByteArray
+  private val streams = TrieMap[Long, (Path, Closeable)]()
+  private val reads = TrieMap[Long, FutureTask[Array[Byte]]]()
+  private val created = new ConcurrentLinkedQueue[Path]()
+  private val lastNumber = new AtomicLong()
+
+  /** Each thread's bytes on their way to an output stream. */
+  private val buffers = TrieMap[Thread, Array[Byte]]()
+
+  /**
+   * Reads ahead while the task decodes. Its thread is started by the task's, and so has the same class
+   * loader and user. One is enough, since most streams serve one read at a time.
+   */
+  private val reader = new ThreadPoolExecutor(
+    0,
+    1,
+    HadoopHost.IdleSeconds,
+    SECONDS,
+    new LinkedBlockingQueue[Runnable](),
+    (work: Runnable) => {
+      val thread = new Thread(work, "weir-reader")
+      thread.setDaemon(true)
+      thread
+    }
+  )
 
   /** What a callback threw first, which cannot pass through native code. */
-  private var failure: Option[Throwable] = None
+  private val failure = new AtomicReference[Throwable]()
 
   /** A file whose size is known, which spares asking the file system. */
-  var expected: Option[(String, Long)] = None
+  @volatile var expected: Option[(String, Long)] = None
 
   /** Runs a native call, and throws what a callback threw in place of the error that it caused. */
   def serving[T](call: => T): T =
     try call
-    catch { case error: WeirException => throw failure.getOrElse(error) }
+    catch { case error: WeirException => throw Option(failure.get).getOrElse(error) }
 
   override def open(location: String): Long = number {
     try register(location)(path => path.getFileSystem(hadoop).open(path))
@@ -44,23 +71,42 @@ private[spark] class HadoopHost(
     known.getOrElse(path.getFileSystem(hadoop).getFileStatus(path).getLen)
   }
 
-  override def read(stream: Long, offset: Long, address: Long, length: Long): Long = number {
-    streams(stream)._2
-      .asInstanceOf[FSDataInputStream]
-      .readFully(offset, room(length), 0, length.toInt)
-    Platform.copyMemory(buffer, Platform.BYTE_ARRAY_OFFSET.toLong, null, address, length)
+  override def startRead(stream: Long, offset: Long, length: Long): Long = number {
+    val file = streams(stream)._2.asInstanceOf[FSDataInputStream]
+    val read = new FutureTask[Array[Byte]](() => {
+      val bytes = new Array[Byte](Math.toIntExact(length))
+      // Hadoop does not promise that every file system's streams are safe from several threads.
+      file.synchronized(file.readFully(offset, bytes))
+      bytes
+    })
+    val number = lastNumber.incrementAndGet()
+    reads(number) = read
+    reader.execute(read)
+    number
+  }
+
+  override def finishRead(read: Long, address: Long): Long = number {
+    val pending = reads(read)
+    // A read that has not begun goes ahead of the queue, on this thread.
+    pending.run()
+    val bytes =
+      try pending.get()
+      catch { case error: ExecutionException => throw error.getCause }
+    val length = bytes.length.toLong
+    Platform.copyMemory(bytes, Platform.BYTE_ARRAY_OFFSET.toLong, null, address, length)
     length
   }
 
   override def create(location: String): Long = number {
     register(location) { path =>
-      created += path
+      created.add(path)
       path.getFileSystem(hadoop).create(path, false)
     }
   }
 
   override def write(stream: Long, address: Long, length: Long): Long = number {
-    Platform.copyMemory(null, address, room(length), Platform.BYTE_ARRAY_OFFSET.toLong, length)
+    val buffer = room(length)
+    Platform.copyMemory(null, address, buffer, Platform.BYTE_ARRAY_OFFSET.toLong, length)
     streams(stream)._2.asInstanceOf[FSDataOutputStream].write(buffer, 0, length.toInt)
     length
   }
@@ -71,7 +117,11 @@ private[spark] class HadoopHost(
   }
 
   override def release(stream: Long): Long = {
-    streams.remove(stream).foreach(open => Try(open._2.close()))
+    reads.remove(stream).foreach { read =>
+      read.cancel(false)
+      reader.remove(read)
+    }
+    streams.remove(stream).foreach { case (_, file) => file.synchronized(Try(file.close())) }
     stream
   }
 
@@ -89,12 +139,15 @@ private[spark] class HadoopHost(
   override def nextInput(unused: String): Array[Byte] =
     bytes(if (input.hasNext) input.next() else Array.emptyByteArray)
 
-  def close(): Unit = streams.keys.toList.foreach(release)
+  def close(): Unit = {
+    reader.shutdownNow()
+    (reads.keys.toList ++ streams.keys).foreach(release)
+  }
 
   /** For a task that failed. What cannot be removed is in no version, so VACUUM will take it. */
   def removeCreated(): Unit = {
     close()
-    created.foreach(path => Try(remove(path)))
+    created.forEach(path => Try(remove(path)))
   }
 
   private def listing(folder: String, isDeep: Boolean): Array[Byte] = {
@@ -123,14 +176,16 @@ private[spark] class HadoopHost(
 
   private def register(location: String)(start: Path => Closeable): Long = {
     val path = HadoopHost.path(location)
-    opened += 1
-    streams(opened) = (path, start(path))
-    opened
+    val number = lastNumber.incrementAndGet()
+    streams(number) = (path, start(path))
+    number
   }
 
   private def room(length: Long): Array[Byte] = {
-    if (buffer.length < length) buffer = new Array[Byte](Math.toIntExact(length))
-    buffer
+    val thread = Thread.currentThread()
+    if (!buffers.get(thread).exists(_.length >= length))
+      buffers(thread) = new Array[Byte](Math.toIntExact(length))
+    buffers(thread)
   }
 
   private def number(work: => Long): Long = attempt(work).getOrElse(Native.Host.FAILED)
@@ -141,12 +196,13 @@ private[spark] class HadoopHost(
     try Some(work)
     catch {
       case error: Throwable =>
-        failure = failure.orElse(Some(error))
+        failure.compareAndSet(null, error)
         None
     }
 }
 
 private[spark] object HadoopHost {
+  private val IdleSeconds = 10L
 
   /** Native code reads a local file directly, and knows one by its leading slash. */
   def location(path: Path): String =
