@@ -159,3 +159,17 @@ fn keep_word(keep: Option<BitSlice<'_>>, position: usize, count: usize) -> u64 {
         None => crate::bits::low_bits(count),
     }
 }
+
+/// Asks the processor to start loading `value` into its cache. It changes no result, so where there is no such
+/// instruction it does nothing.
+#[inline]
+pub(crate) fn prefetch<T>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch neither reads nor faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}

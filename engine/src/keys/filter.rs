@@ -96,6 +96,11 @@ impl KeyFilter {
         !matches!(self.members, Members::Approximate(_))
     }
 
+    /// Whether a test costs more than decoding a column or two does.
+    pub fn is_costly(&self) -> bool {
+        matches!(&self.members, Members::Exact(index) if index.is_large())
+    }
+
     /// Whether it notes the keys that it finds, and so must see only the rows that all else has let through.
     pub fn is_counted(&self) -> bool {
         matches!(self.members, Members::Counted(..))

@@ -2,30 +2,43 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use arrow::array::{Array, ArrayRef, AsArray, DynComparator, make_comparator};
+use arrow::array::{Array, ArrayRef, AsArray, DynComparator, UInt32Array, make_comparator};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
-use arrow::compute::SortOptions;
+use arrow::compute::{SortOptions, take_arrays};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use foldhash::fast::FixedState;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
 use crate::Result;
 use crate::batch::keys::{self, canonical};
+use crate::kernels::prefetch;
 
-/// It follows the last row of a key.
-const END: u32 = u32::MAX;
+/// It is the row of an empty slot, and follows the last row of a key.
+const NO_ROW: u32 = u32::MAX;
 /// With this many keys or fewer in each word of a sieve, under 1% of other keys pass it.
 const KEYS_PER_WORD: usize = 4;
+/// How many rows ahead a slot is fetched, which is about as many as fit in one wait for memory.
+const AHEAD: usize = 24;
 
+/// A lookup in a large index waits for memory, and so it works on whole batches: first the slots of all rows
+/// are fetched, and then their keys.
 #[derive(Debug)]
 pub struct KeyIndex {
     columns: Vec<ArrayRef>,
-    sieve: Sieve,
-    /// The first row of each key.
-    firsts: HashTable<u32>,
-    /// For each row, the next one with its key.
+    /// `None` for a large index, whose sieve would not stay in the cache.
+    sieve: Option<Sieve>,
+    /// With open addressing. Their number is a power of two, and a quarter or more are empty.
+    slots: Vec<Slot>,
+    /// For each row, the next one with its key. It is empty if no key has two.
     next: Vec<u32>,
+    rows: usize,
+    keys: usize,
+}
+
+/// A key's first row, and the half of its hash that does not choose the slot.
+#[derive(Debug, Clone, Copy)]
+struct Slot {
+    tag: u32,
+    first: u32,
 }
 
 /// A Bloom filter that has each key's bits in one word. Most rows that are looked up have no key of the
@@ -41,66 +54,79 @@ pub struct Hit {
 }
 
 impl KeyIndex {
-    pub const MAX_ROWS: usize = END as usize;
-    /// Apart from the keys: the sieve and the table at their emptiest, the chains, and the hashes while it is built.
-    pub const BYTES_PER_ROW: usize = 28;
+    pub const MAX_ROWS: usize = NO_ROW as usize / 2;
+    /// Apart from the keys: the sieve and the slots at their emptiest, the chains, and the hashes while it is built.
+    pub const BYTES_PER_ROW: usize = 36;
+    /// An index of more rows than this is far larger than the processor's cache.
+    const LARGE_ROWS: usize = 2 << 20;
 
     /// `included` has a bit for each row of `columns`, and the other rows are never found. Without columns,
     /// all rows have one key.
     pub fn new(columns: &[ArrayRef], included: &BooleanBuffer) -> Result<Self> {
         let columns = columns.iter().map(canonical).collect::<Result<Vec<_>>>()?;
-        let (hashes, orders) = (hashes(&columns, included.len())?, orders(&columns, &columns)?);
-        let sieve =
-            Sieve::new(included.count_set_bits(), included.set_indices().map(|row| hashes[row]));
-        let mut firsts = HashTable::with_capacity(included.count_set_bits());
-        let mut next = vec![END; included.len()];
+        let (rows, count) = (included.len(), included.count_set_bits());
+        let (hashes, orders) = (hashes(&columns, rows)?, orders(&columns, &columns)?);
+        let sieve = (rows <= Self::LARGE_ROWS)
+            .then(|| Sieve::new(count, included.set_indices().map(|row| hashes[row])));
+        let slots = vec![Slot { tag: 0, first: NO_ROW }; (count / 3 * 4 + 4).next_power_of_two()];
+        let mut index = Self { columns, sieve, slots, next: Vec::new(), rows, keys: 0 };
         // Backwards, so that each key's rows are chained in their order.
-        for row in (0..included.len()).rev().filter(|&row| included.value(row)) {
-            let is_same = |&first: &u32| are_equal(&orders, first, row as u32);
-            match firsts.entry(hashes[row], is_same, |&first| hashes[first as usize]) {
-                Entry::Occupied(mut key) => {
-                    next[row] = std::mem::replace(key.get_mut(), row as u32)
+        for row in (0..rows).rev().filter(|&row| included.value(row)) {
+            index.prefetch_slot(hashes[row.saturating_sub(AHEAD)]);
+            let place = index.search(hashes[row], |first| are_equal(&orders, first, row as u32));
+            let slot = Slot { tag: tag(hashes[row]), first: row as u32 };
+            match std::mem::replace(&mut index.slots[place], slot).first {
+                NO_ROW => index.keys += 1,
+                later => {
+                    index.next.resize(rows, NO_ROW);
+                    index.next[row] = later;
                 }
-                Entry::Vacant(key) => drop(key.insert(row as u32)),
             }
         }
-        Ok(Self { columns, sieve, firsts, next })
+        Ok(index)
     }
 
     /// How many rows the list has, included or not.
     pub fn rows(&self) -> usize {
-        self.next.len()
+        self.rows
     }
 
     /// How many different keys it has.
     pub fn keys(&self) -> usize {
-        self.firsts.len()
+        self.keys
+    }
+
+    /// Whether a lookup costs more than decoding a column or two does.
+    pub fn is_large(&self) -> bool {
+        self.sieve.is_none()
     }
 
     /// Those of the `rows` of `columns` whose keys it has, in their order.
     pub fn find(&self, columns: &[ArrayRef], rows: usize) -> Result<Vec<Hit>> {
-        if self.firsts.is_empty() {
+        if self.keys == 0 {
             return Ok(Vec::new());
         }
         let columns = columns.iter().map(canonical).collect::<Result<Vec<_>>>()?;
-        let (hashes, orders) = (hashes(&columns, rows)?, orders(&self.columns, &columns)?);
-        // Each step is a loop of its own, so that the processor overlaps the cache misses of many rows.
-        let guess =
-            |row: u32| Some(Hit { row, first: *self.firsts.find(hashes[row as usize], |_| true)? });
-        let mut hits: Vec<_> = self.sieve.passed(&hashes).into_iter().filter_map(guess).collect();
-        let mut is_right = vec![true; hits.len()];
-        for order in &orders {
-            for (hit, is_right) in hits.iter().zip(&mut is_right) {
-                *is_right &= order(hit.first as usize, hit.row as usize).is_eq();
-            }
+        let hashes = hashes(&columns, rows)?;
+        let all = || (0..rows as u32).collect();
+        let sought = self.sieve.as_ref().map_or_else(all, |sieve| sieve.passed(&hashes));
+        let mut hits = Vec::with_capacity(sought.len());
+        for (place, &row) in sought.iter().enumerate() {
+            sought.get(place + AHEAD).inspect(|&&later| self.prefetch_slot(hashes[later as usize]));
+            let first = self.slots[self.search(hashes[row as usize], |_| true)].first;
+            hits.extend((first != NO_ROW).then_some(Hit { row, first }));
         }
-        let mut is_right = is_right.into_iter();
+
+        // So far only the tags are known to be equal.
+        let firsts = UInt32Array::from_iter_values(hits.iter().map(|hit| hit.first));
+        let guessed = orders(&take_arrays(&self.columns, &firsts, None)?, &columns)?;
+        let (listed, mut places) = (orders(&self.columns, &columns)?, 0..);
         hits.retain_mut(|Hit { row, first }| {
-            is_right.next() == Some(true) || {
-                let found =
-                    self.firsts.find(hashes[*row as usize], |&own| are_equal(&orders, own, *row));
-                found.map(|found| *first = *found).is_some()
+            if !places.next().is_some_and(|place| are_equal(&guessed, place, *row)) {
+                let place = self.search(hashes[*row as usize], |own| are_equal(&listed, own, *row));
+                *first = self.slots[place].first;
             }
+            *first != NO_ROW
         });
         Ok(hits)
     }
@@ -108,9 +134,31 @@ impl KeyIndex {
     /// The row `first`, and the later ones with its key.
     pub fn rows_from(&self, first: u32) -> impl Iterator<Item = u32> {
         std::iter::successors(Some(first), |&row| {
-            Some(self.next[row as usize]).filter(|&next| next != END)
+            self.next.get(row as usize).copied().filter(|&next| next != NO_ROW)
         })
     }
+
+    /// The place of the slot whose first row `has_key`, or else of the empty slot where that would be.
+    fn search(&self, hash: u64, has_key: impl Fn(u32) -> bool) -> usize {
+        let mut place = hash as usize;
+        loop {
+            place &= self.slots.len() - 1;
+            let slot = self.slots[place];
+            if slot.first == NO_ROW || (slot.tag == tag(hash) && has_key(slot.first)) {
+                return place;
+            }
+            place += 1;
+        }
+    }
+
+    fn prefetch_slot(&self, hash: u64) {
+        prefetch(&self.slots[hash as usize & (self.slots.len() - 1)]);
+    }
+}
+
+fn tag(hash: u64) -> u32 {
+    // Tests must meet different keys that have one tag.
+    (hash >> if cfg!(test) { 62 } else { 32 }) as u32
 }
 
 impl Sieve {
@@ -123,7 +171,6 @@ impl Sieve {
         sieve
     }
 
-    /// The table takes its own place from a hash's lowest bits, and its tag from the highest seven.
     fn place(&self, hash: u64) -> (usize, u64) {
         let bits = 1 << (hash >> 39 & 63) | 1 << (hash >> 45 & 63) | 1 << (hash >> 51 & 63);
         (hash as usize & (self.0.len() - 1), bits)

@@ -79,7 +79,7 @@ impl SortedJoin {
         let pairs = matcher.pair(&unpacked, &target.columns[..matching.target_keys.len()])?;
         let places = Batch { columns: target.columns[file..file + 2].into(), ..target };
         let mut joined = places.take(&UInt32Array::from(pairs.target))?;
-        joined.columns.extend(source.gather(&pairs.source)?.columns);
+        joined.columns.extend(source.pieces.gather(&pairs.source)?.columns);
         self.indexed = Some((source, matcher));
         Ok(Some(joined).filter(|joined| joined.rows > 0))
     }
@@ -129,7 +129,7 @@ impl SortedJoin {
             held.iter().try_for_each(|batch| insert(batch, BooleanBuffer::new_set(batch.rows)))?;
             if let Some((source, matcher)) = indexed {
                 let unpaired = !&matcher.into_paired();
-                for (start, batch) in source.batches() {
+                for (start, batch) in source.pieces.iter() {
                     insert(batch, unpaired.slice(start, batch.rows))?;
                 }
             }

@@ -101,7 +101,8 @@ impl Matcher {
                 return Ok(pairs);
             }
             let rows = UInt32Array::from(rows);
-            let both = self.matching.beside(&target.take(&rows)?, &self.source.gather(&partners)?);
+            let both =
+                self.matching.beside(&target.take(&rows)?, &self.source.pieces.gather(&partners)?);
             for place in residual.matches(&both)?.set_indices() {
                 let (row, partner) = (rows.value(place), partners[place]);
                 self.paired.set_bit(partner as usize, true);

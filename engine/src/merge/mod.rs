@@ -11,6 +11,7 @@ mod join;
 mod matcher;
 mod packing;
 mod partners;
+mod pieces;
 mod source;
 
 use std::collections::BTreeSet;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array};
-use arrow::buffer::NullBuffer;
+use arrow::array::{ArrayRef, AsArray, BinaryViewArray, BooleanArray, Int64Array, UInt32Array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::Int64Type;
-use roaring::RoaringTreemap;
+use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::matcher::Matcher;
 use super::source::PAIRED;
@@ -64,6 +64,12 @@ impl Partners {
     /// The rows of `target` that match, with their partners' columns, and a flag for each of its rows.
     pub fn pair(&mut self, target: &Batch) -> Result<(Batch, BooleanArray)> {
         let (rows, source) = self.find(target)?;
+        if rows.len() == target.rows {
+            return Ok((
+                self.matching.beside(target, &source),
+                BooleanBuffer::new_set(rows.len()).into(),
+            ));
+        }
         let mut flags = vec![false; target.rows];
         rows.iter().for_each(|&row| flags[row as usize] = true);
         let flags = BooleanArray::from(flags);
@@ -90,8 +96,8 @@ impl Partners {
     /// Tells a later stage which rows of an indexed source it has paired.
     pub fn report(self, context: &Context) {
         if let Lookup::Probing(_, matcher) = self.lookup {
-            let mut rows = RoaringTreemap::new();
-            rows.extend(matcher.into_paired().set_indices().map(|row| row as u64));
+            let rows = RoaringBitmap::from_lsb0_bytes(0, matcher.into_paired().values());
+            let rows = RoaringTreemap::from_bitmaps([(0, rows)]);
             context.report(|outcome| outcome.positions.insert(PAIRED, rows));
         }
     }
@@ -122,7 +128,7 @@ impl Partners {
             let numbers: Vec<_> = eligible.set_indices_u32().collect();
             pairs.target.iter_mut().for_each(|row| *row = numbers[*row as usize]);
         }
-        Ok((pairs.target, source.gather(&pairs.source)?))
+        Ok((pairs.target, source.pieces.gather(&pairs.source)?))
     }
 }
 
@@ -152,7 +158,7 @@ impl Cursor {
             batches.truncate(picks.last().map_or(0, |(last, _)| last + 1));
         }
         let packed = Batch::gather(&batches, picks)?.and_then(|mut rows| rows.columns.pop());
-        Ok((found, packed.unwrap_or_else(|| Arc::new(arrow::array::BinaryViewArray::new_null(0)))))
+        Ok((found, packed.unwrap_or_else(|| Arc::new(BinaryViewArray::new_null(0)))))
     }
 
     /// Moves to the next batch if this one is used up. `file` is the one that is being read.

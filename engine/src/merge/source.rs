@@ -1,16 +1,18 @@
 //! A source's rows in memory, with an index of their keys.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, new_empty_array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, new_empty_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::is_null;
 use arrow::datatypes::Int64Type;
 use roaring::RoaringTreemap;
 
 use super::Matching;
+use super::pieces::Pieces;
 use crate::batch::{Batch, join};
 use crate::exec::{Context, FileRows, FromFn, Operator, Positions, Reservation, Source, Step};
 use crate::keys::{KeyFilter, KeyIndex};
@@ -30,9 +32,7 @@ const INSERTED_ROWS: usize = 4096;
 /// Its rows are numbered from 0, in the source's order.
 #[derive(Debug)]
 pub struct SourceRows {
-    batches: Vec<Batch>,
-    /// The number of each batch's first row.
-    starts: Vec<usize>,
+    pub(super) pieces: Pieces,
     pub(super) index: Arc<KeyIndex>,
     _memory: Option<Reservation>,
 }
@@ -47,6 +47,8 @@ pub(crate) struct SourceRowsBuilder {
 
 struct Held {
     batches: Vec<Batch>,
+    /// For each batch, the partition and the position of its first row in the source.
+    origins: Vec<[i64; 2]>,
     rows: usize,
     row_bytes: usize,
     key_bytes: usize,
@@ -86,40 +88,20 @@ impl SourceRows {
             let included = is_null(&whole(keys.end)?)?.into_parts().0;
             (keys.map(whole).collect::<Result<Vec<_>>>()?, included)
         };
-        let starts =
-            batches.iter().scan(0, |end, batch| Some(std::mem::replace(end, *end + batch.rows)));
-        let (starts, index) = (starts.collect(), KeyIndex::new(&keys, &included)?.into());
-        Ok((Self { batches, starts, index, _memory: None }, keys))
+        let index = KeyIndex::new(&keys, &included)?.into();
+        Ok((Self { pieces: Pieces::new(batches), index, _memory: None }, keys))
     }
 
     /// The same rows, with other columns in each batch.
     pub(super) fn with_columns(&self, of_batch: impl Fn(&Batch) -> Result<Batch>) -> Result<Self> {
-        Ok(Self {
-            batches: self.batches.iter().map(of_batch).collect::<Result<_>>()?,
-            starts: self.starts.clone(),
-            index: self.index.clone(),
-            _memory: None,
-        })
+        let batches =
+            self.pieces.iter().map(|(_, batch)| of_batch(batch)).collect::<Result<_>>()?;
+        Ok(Self { pieces: Pieces::new(batches), index: self.index.clone(), _memory: None })
     }
 
     /// The same rows, of which only `columns` are left.
     pub(super) fn narrowed(&self, columns: &BTreeSet<usize>) -> Result<Self> {
         self.with_columns(|batch| Ok(batch.keeping(columns)))
-    }
-
-    /// The rows with these numbers.
-    pub(super) fn gather(&self, rows: &[u32]) -> Result<Batch> {
-        let place = |&row: &u32| {
-            let batch = self.starts.partition_point(|&start| start <= row as usize) - 1;
-            (batch, row as usize - self.starts[batch])
-        };
-        let gathered = Batch::gather(&self.batches, rows.iter().map(place).collect())?;
-        Ok(gathered.unwrap_or(Batch { columns: Vec::new(), rows: 0 }))
-    }
-
-    /// Each batch, with the number of its first row.
-    pub(super) fn batches(&self) -> impl Iterator<Item = (usize, &Batch)> {
-        self.starts.iter().copied().zip(&self.batches)
     }
 
     /// The rows that are not `paired`, in at most `tasks` shares of neighbouring rows.
@@ -128,13 +110,14 @@ impl SourceRows {
         paired: Option<&RoaringTreemap>,
         tasks: impl FnOnce(u64) -> usize,
     ) -> Vec<Box<dyn Source>> {
-        let mut flags = vec![true; self.index.rows()];
-        paired.into_iter().flatten().for_each(|row| flags[row as usize] = false);
-        let unpaired = BooleanBuffer::from(flags);
+        let mut flags = BooleanBufferBuilder::new(self.index.rows());
+        flags.append_n(self.index.rows(), true);
+        paired.into_iter().flatten().for_each(|row| flags.set_bit(row as usize, false));
+        let unpaired = flags.finish();
         let total = unpaired.count_set_bits();
         let share = total.div_ceil(tasks(total as u64).max(1));
         let (mut shares, mut rows) = (Vec::<Vec<_>>::new(), 0);
-        for (start, batch) in self.batches() {
+        for (start, batch) in self.pieces.iter() {
             for first in (0..batch.rows).step_by(INSERTED_ROWS) {
                 let length = INSERTED_ROWS.min(batch.rows - first);
                 let wanted = unpaired.slice(start + first, length);
@@ -162,6 +145,7 @@ impl SourceRowsBuilder {
     pub fn new(matching: Arc<Matching>, context: &Context) -> Self {
         let held = Held {
             batches: Vec::new(),
+            origins: Vec::new(),
             rows: 0,
             row_bytes: 0,
             key_bytes: 0,
@@ -174,16 +158,16 @@ impl SourceRowsBuilder {
 
     /// Keeps rows that are neighbours in the source, whether or not they fit, and tells whether they do.
     pub fn add(&self, batches: &[Batch]) -> Result<bool> {
-        let batch = match batches {
-            [only] => Some(only.compacted()?),
-            _ => Batch::concat(batches)?.map(|all| all.with_own_strings()).transpose()?,
-        };
-        let Some(batch) = batch else { return Ok(true) };
+        let width = self.matching.source_keys().end + 1;
+        let Some(batch) = joined(batches, width)? else { return Ok(true) };
+        let origin = [width, width + 1]
+            .map(|own| batches[0].columns[own].as_primitive::<Int64Type>().value(0));
         let (row_bytes, key_bytes) = self.bytes(&batch);
         let mut held = self.lock();
         held.rows += batch.rows;
         (held.row_bytes, held.key_bytes) = (held.row_bytes + row_bytes, held.key_bytes + key_bytes);
         held.batches.push(batch);
+        held.origins.push(origin);
         let wanted = (held.row_bytes + held.key_bytes).saturating_sub(self.unbudgeted_bytes);
         Ok(held.rows <= KeyIndex::MAX_ROWS && held.memory.try_reach(wanted))
     }
@@ -194,14 +178,16 @@ impl SourceRowsBuilder {
         if held.has_overflowed {
             return Ok(None);
         }
-        let (mut batches, keys) = (std::mem::take(&mut held.batches), self.matching.source_keys());
-        let origin = |batch: &Batch| {
-            [1, 2].map(|own| batch.columns[keys.end + own].as_primitive::<Int64Type>().value(0))
-        };
         // Every task that is sent the rows must give them the same numbers.
-        batches.sort_by_cached_key(origin);
-        let (mut rows, keys) = SourceRows::new(batches, keys, &self.matching)?;
-        rows.batches.iter_mut().for_each(|batch| batch.columns.truncate(self.matching.width));
+        let mut batches: Vec<_> =
+            take(&mut held.origins).into_iter().zip(take(&mut held.batches)).collect();
+        batches.sort_by_key(|(origin, _)| *origin);
+        let batches = batches.into_iter().map(|(_, batch)| batch).collect();
+        let (rows, keys) = SourceRows::new(batches, self.matching.source_keys(), &self.matching)?;
+        let payload = |batch: &Batch| {
+            Ok(Batch { columns: batch.columns[..self.matching.width].into(), ..*batch })
+        };
+        let mut rows = rows.with_columns(payload)?;
         let (key_bytes, row_bytes) = (held.key_bytes, held.row_bytes);
         let filter =
             KeyFilter::of_index(rows.index.clone(), &keys, held.memory.split_off(key_bytes))?;
@@ -220,6 +206,18 @@ impl SourceRowsBuilder {
     }
 }
 
+/// A copy of the first `width` columns of `batches`, which keeps nothing else alive.
+fn joined(batches: &[Batch], width: usize) -> Result<Option<Batch>> {
+    let narrow = |batch: &Batch| Batch { columns: batch.columns[..width].into(), ..*batch };
+    match batches {
+        [only] => narrow(only).compacted().map(Some),
+        _ => {
+            let all = Batch::concat(&Vec::from_iter(batches.iter().map(narrow)))?;
+            all.map(|all| all.with_own_strings()).transpose()
+        }
+    }
+}
+
 impl Hold {
     pub fn new(builder: Arc<SourceRowsBuilder>) -> Self {
         Self { builder, recent: Vec::new(), recent_bytes: 0, finished: false }
@@ -227,7 +225,7 @@ impl Hold {
 
     fn end_piece(&mut self) -> Result<()> {
         self.recent_bytes = 0;
-        if self.builder.add(&std::mem::take(&mut self.recent))? {
+        if self.builder.add(&take(&mut self.recent))? {
             return Ok(());
         }
         let mut held = self.builder.lock();

@@ -73,7 +73,10 @@ impl Merge {
         let merge = self.clone();
         let edit = move |Received { broadcast, .. }: &Received| {
             let source = broadcast.rows.clone().map_or(MergeSource::Awaited, MergeSource::Indexed);
-            merge.edit_plan(source, merge.met_rows(broadcast.keys.as_ref())?)
+            // The editor looks up every row that the scan gives, so the scan's own test only spares columns.
+            let tests_rows = broadcast.keys.as_ref().is_some_and(|keys| !keys.is_costly())
+                || merge.reads_payload();
+            merge.edit_plan(source, merge.met_rows(broadcast.keys.as_ref(), tests_rows)?)
         };
         let edit = vec![FileScan::awaiting(edit, files.into(), &self.target.data.root)];
         if !self.has(When::NotMatched) {
@@ -142,7 +145,7 @@ impl Merge {
         let edit = move |received: &Received| {
             let joined = |rows| MergeSource::Joined(rows, packed.clone());
             let source = received.rows_by_file.clone().map_or(MergeSource::Awaited, joined);
-            merge.edit_plan(source, merge.met_rows(None)?.filter(|_| reads_unmatched))
+            merge.edit_plan(source, merge.met_rows(None, true)?.filter(|_| reads_unmatched))
         };
         let file =
             |file: &DataFile| DataFile { awaits_positions: !reads_unmatched, ..file.clone() };
@@ -242,12 +245,15 @@ impl Merge {
     /// It gives the rows whose presence can change the command's result.
     fn reading_plan(&self, keys: Option<&Arc<KeyFilter>>) -> Result<Plan> {
         let scan = TargetScan::new(&self.target)?;
-        Ok(self.scan_plan("check", scan, self.met_rows(keys)?, [].into_iter()))
+        Ok(self.scan_plan("check", scan, self.met_rows(keys, true)?, [].into_iter()))
     }
 
     /// The condition of the rows that match, or that a NOT MATCHED BY SOURCE clause may take.
-    fn met_rows(&self, keys: Option<&Arc<KeyFilter>>) -> Result<Option<Expr>> {
-        let may_match = all_of(self.may_match(&TargetScan::new(&self.target)?, keys));
+    /// Without `tests_rows`, the keys only rule out files and pages.
+    fn met_rows(&self, keys: Option<&Arc<KeyFilter>>, tests_rows: bool) -> Result<Option<Expr>> {
+        let mut may_match = self.may_match(&TargetScan::new(&self.target)?, keys);
+        may_match.retain(|test| tests_rows || !matches!(test.op, Op::HasKey(_)));
+        let may_match = all_of(may_match);
         let unmatched = self.clauses_for(When::NotMatchedBySource);
         if unmatched.is_empty() {
             return Ok(may_match);
@@ -283,6 +289,14 @@ impl Merge {
         let input = Input::Splits(scan.clone());
         let stage = Stage { name, input, operators: Vec::new(), output: [].into() };
         Plan { stage, scan, constants, command: Command::Merge(Box::default()) }
+    }
+
+    /// Whether the editor reads any column of the target that ON does not.
+    fn reads_payload(&self) -> bool {
+        let columns =
+            |read: &mut dyn Iterator<Item = &Expr>| columns_in(read, 0..self.target_width).len();
+        let of_clauses = self.clauses.iter().flat_map(Clause::expressions);
+        columns(&mut self.on.expressions().chain(of_clauses)) > columns(&mut self.on.expressions())
     }
 
     fn clause_expressions(&self) -> impl Iterator<Item = &Expr> {

@@ -6,7 +6,7 @@ use weir_engine::types::DataType;
 use super::names::Sides;
 use crate::Result;
 use crate::scope::{all_of, conjuncts};
-use crate::sql::{Binder, Builder, When, not};
+use crate::sql::{Binder, Builder, When, literal, not};
 
 #[derive(Debug)]
 pub(super) struct On {
@@ -95,7 +95,6 @@ impl On {
 
 /// NULL in the other rows.
 fn only_where(condition: Expr, value: Expr) -> Expr {
-    let (null, data_type) =
-        (crate::sql::literal::null_of(&value.data_type), value.data_type.clone());
+    let (null, data_type) = (literal::null_of(&value.data_type), value.data_type.clone());
     Expr::new(Op::Case, vec![condition, value, null], data_type)
 }
