@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_char};
 use std::fmt::Display;
 
 use weir_engine::catch_panic;
+use weir_planner::OptionNames;
 
 #[repr(C)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,8 +31,12 @@ pub struct WeirError {
 pub type Result<T> = std::result::Result<T, WeirError>;
 
 impl WeirError {
+    fn new(status: WeirStatus, message: impl Display) -> Self {
+        Self { status, message: c_string(OptionNames::Request.respell(&message.to_string())) }
+    }
+
     pub fn bad_argument(message: impl Display) -> Self {
-        Self { status: WeirStatus::BadArgument, message: c_string(message) }
+        Self::new(WeirStatus::BadArgument, message)
     }
 
     pub fn null(argument: &str) -> Self {
@@ -45,7 +50,7 @@ impl WeirError {
             weir_table::Error::Unfinished { .. } => WeirStatus::Unfinished,
             _ => WeirStatus::Failed,
         };
-        Self { status, message: c_string(error) }
+        Self::new(status, error)
     }
 
     pub fn message(&self) -> String {
@@ -55,7 +60,7 @@ impl WeirError {
 
 impl<E: std::error::Error> From<E> for WeirError {
     fn from(error: E) -> Self {
-        Self { status: WeirStatus::Failed, message: c_string(error) }
+        Self::new(WeirStatus::Failed, error)
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jni::objects::{JObject, JThrowable, JValue};
 use jni::{Env, jni_sig, jni_str};
+use weir_planner::OptionNames;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -37,7 +38,7 @@ impl Error {
         let parameters: BTreeMap<_, _> =
             cause.into_iter().flat_map(weir_engine::Error::parameters).collect();
         let parameters = env.new_string(serde_json::json!(parameters).to_string())?;
-        let message = env.new_string(self.to_string())?;
+        let message = env.new_string(OptionNames::Spark.respell(&self.to_string()))?;
         let exception = env.new_object(
             jni_str!("weir/spark/WeirException"),
             jni_sig!("(Ljava/lang/String;Ljava/lang/String;Ljava/lang/String;)V"),

@@ -23,6 +23,7 @@ mod keys;
 mod merge;
 mod metrics;
 mod optimize;
+mod options;
 mod presence;
 mod request;
 mod restore;
@@ -58,6 +59,7 @@ pub use keys::Keys;
 pub use merge::Merge;
 pub use metrics::metrics_json;
 pub use optimize::Optimize;
+pub use options::OptionNames;
 pub use presence::{FilesWith, Presence};
 pub use request::{
     AlterRequest, AutoCdcRequest, ChangesRequest, Command, CommitOptions, ConvertRequest,

@@ -186,7 +186,7 @@ static void lifecycle(const char *table) {
       CHECK(gives(write, "\"version\":1", "\"numOutputRows\":12"));
     } else {
       REFUSED(weir_write_new_for_stream(copy, &stream, append, NULL, &write, &error),
-              WEIR_STATUS_FAILED, "--evolve");
+              WEIR_STATUS_FAILED, "`evolve`");
     }
     CHECK(stream.release == NULL);
     weir_scan_free(&scan);

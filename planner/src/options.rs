@@ -1,0 +1,75 @@
+//! Messages name an option by its flag. A host without a command line spells it its own way.
+
+/// The flags that messages name.
+const FLAGS: &str = "accept-changed-options accept-outside-changes add-constraint cast cluster-by dynamic-partitions \
+    evolve full full-refresh ignore-null mode no-retention-check on-tie overwrite-schema partition-by reader \
+    replace-where schema select sequence-by set source-format time-zone undo-forget";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OptionNames {
+    /// The fields of a request, such as `full_refresh`.
+    Request,
+    /// The options of Spark's readers and writers, such as `fullRefresh`.
+    Spark,
+}
+
+impl OptionNames {
+    /// What stands in backticks or in quotes is the user's text or a whole command, and stays as it is.
+    pub fn respell(self, message: &str) -> String {
+        let (mut respelled, mut rest) = (String::new(), message);
+        while let Some(first) = rest.chars().next() {
+            let starts_word = respelled.chars().next_back().is_none_or(char::is_whitespace);
+            let flag = rest.strip_prefix("--").filter(|_| starts_word).and_then(|after| {
+                let end = after.find(|own: char| !own.is_ascii_lowercase() && own != '-');
+                FLAGS.split_whitespace().find(|flag| *flag == &after[..end.unwrap_or(after.len())])
+            });
+            if let Some(flag) = flag {
+                respelled += &format!("`{}`", self.name(flag));
+                rest = &rest["--".len() + flag.len()..];
+                continue;
+            }
+            let is_quote = first == '`' || (first == '\'' && starts_word);
+            let quoted = is_quote.then(|| rest[1..].find(first)).flatten();
+            let (kept, later) = rest.split_at(quoted.map_or(first.len_utf8(), |inner| inner + 2));
+            (respelled, rest) = (respelled + kept, later);
+        }
+        respelled
+    }
+
+    fn name(self, flag: &str) -> String {
+        match (self, flag) {
+            (Self::Request, "add-constraint") => "add_constraints".into(),
+            (Self::Request, _) => flag.replace('-', "_"),
+            (Self::Spark, "time-zone") => "spark.sql.session.timeZone".into(),
+            (Self::Spark, _) => {
+                let mut words = flag.split('-');
+                let first = words.next().unwrap_or_default().to_owned();
+                words.fold(first, |name, word| name + &word[..1].to_uppercase() + &word[1..])
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flag_takes_the_hosts_spelling() {
+        let message = "it's gone. Pass --full-refresh, or --on-tie last (not --full-stop)";
+        assert_eq!(
+            OptionNames::Request.respell(message),
+            "it's gone. Pass `full_refresh`, or `on_tie` last (not --full-stop)"
+        );
+        assert_eq!(
+            OptionNames::Spark.respell(message),
+            "it's gone. Pass `fullRefresh`, or `onTie` last (not --full-stop)"
+        );
+    }
+
+    #[test]
+    fn the_users_text_stays_as_it_is() {
+        let message = "the key 'é --evolve' in `a --cast` of /t/--set. Run `weir alter --set`";
+        assert_eq!(OptionNames::Request.respell(message), message);
+    }
+}
