@@ -58,7 +58,7 @@ def measure_peers(
         def with_sail(table: Path) -> float:
             assert sail.stdin and sail.stdout
             print(UPSERT.format(table=table, source=source), file=sail.stdin, flush=True)
-            return float(sail.stdout.readline())
+            return float(sail.stdout.readline() or sys.exit("Sail died, perhaps for lack of memory"))
 
         seconds = {"Sail": best("Sail", "plain", with_sail)}
     seconds["delta-rs"] = best("delta-rs", "plain", with_delta_rs)

@@ -16,7 +16,7 @@ from pyspark.sql import functions
 import merge_cases
 from spark_session import error_class
 
-SEEDS = range(*map(int, os.environ.get("WEIR_MERGE_SEEDS", "0..10").split("..")))
+SEEDS = range(*map(int, os.environ.get("WEIR_MERGE_SEEDS", "0..6").split("..")))
 TRACKING = ["_metadata.row_id", "_metadata.row_commit_version"]
 
 

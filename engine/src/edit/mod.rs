@@ -21,6 +21,7 @@ use crate::Result;
 use crate::batch::Batch;
 use crate::dv::{Descriptor, FilterType};
 use crate::exec::{Context, Source, Step};
+use crate::expr::Expr;
 use crate::merge::{MergeEdit, Partners};
 use crate::scan::{ScanPlan, SplitReader, Splits};
 use crate::write::{Layout, VectorWriter};
@@ -193,9 +194,11 @@ impl Editor {
             return self.finish().map(|()| None);
         };
         if let Some(merge) = self.plan.merge.as_ref().filter(|_| self.partners.is_none()) {
-            let partners = || Partners::new(merge, self.plan.position, &self.context);
-            self.partners = Some(partners()?);
-            self.rewrite_partners = self.plan.rewrite.as_ref().map(|_| partners()).transpose()?;
+            let partners = |read| Partners::new(merge, self.plan.position, read, &self.context);
+            let of_clauses = self.plan.clauses.iter().flat_map(Clause::expressions);
+            self.partners = Some(partners(of_clauses.flat_map(Expr::columns).collect())?);
+            self.rewrite_partners =
+                self.plan.rewrite.as_ref().map(|own| partners(own.route.reads())).transpose()?;
             // Delta counts every file as met, even if statistics spare Weir its rows.
             self.has_met_rows = !merge.unmatched.is_empty();
         }

@@ -96,6 +96,10 @@ impl KeyIndex {
         self.keys
     }
 
+    pub fn has_no_repeats(&self) -> bool {
+        self.next.is_empty()
+    }
+
     /// Whether a lookup costs more than decoding a column or two does.
     pub fn is_large(&self) -> bool {
         self.sieve.is_none()

@@ -4,14 +4,16 @@
 //! id, a position, and its packed columns. Rows of the source have no file, and so come first in their key.
 //! Only they are held, so a key may have any number of rows in the target.
 
+use std::iter::repeat;
 use std::mem::take;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, UInt32Array};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{ArrayRef, AsArray, UInt32Array};
 use arrow::compute::{is_null, not};
 
 use super::matcher::Matcher;
+use super::pieces::Piece;
+use super::source::INSERTED_ROWS;
 use super::{InsertPlan, Inserter, Matching, Packing, SourceRows};
 use crate::batch::{Batch, keys};
 use crate::exec::{ByBatch, Context, Reservation};
@@ -37,7 +39,7 @@ pub(crate) struct SortedJoin {
     /// The source rows of the keys that are being joined: loose, and then indexed once the target's come.
     held: Vec<Batch>,
     held_bytes: usize,
-    indexed: Option<(SourceRows, Matcher)>,
+    indexed: Option<Matcher>,
     memory: Reservation,
     context: Arc<Context>,
 }
@@ -74,13 +76,13 @@ impl SortedJoin {
         if target.rows == 0 || (self.held.is_empty() && self.indexed.is_none()) {
             return Ok(None);
         }
-        let (source, mut matcher) = self.indexed.take().map_or_else(|| self.index(), Ok)?;
+        let mut matcher = self.indexed.take().map_or_else(|| self.index(), Ok)?;
         let unpacked = self.plan.target.unpack(&target.columns[file + 2])?;
         let pairs = matcher.pair(&unpacked, &target.columns[..matching.target_keys.len()])?;
         let places = Batch { columns: target.columns[file..file + 2].into(), ..target };
         let mut joined = places.take(&UInt32Array::from(pairs.target))?;
-        joined.columns.extend(source.pieces.gather(&pairs.source)?.columns);
-        self.indexed = Some((source, matcher));
+        joined.columns.extend(packed(&matcher.source, &pairs.source, &matching)?);
+        self.indexed = Some(matcher);
         Ok(Some(joined).filter(|joined| joined.rows > 0))
     }
 
@@ -99,44 +101,49 @@ impl SortedJoin {
         )))
     }
 
-    /// The held rows with only their packed column, and their matcher.
-    fn index(&mut self) -> Result<(SourceRows, Matcher)> {
-        let (plan, packed) = (&self.plan, self.plan.file_column() + 2);
-        let keys = 0..plan.matching.target_keys.len();
-        let (rows, _) = SourceRows::new(take(&mut self.held), keys, &plan.matching)?;
-        let unpacked = rows.with_columns(|batch| match plan.matching.residual {
-            Some(_) => plan.source.unpack(&batch.columns[packed]),
-            None => Ok(Batch { columns: Vec::new(), ..*batch }),
-        })?;
-        let only_packed = |batch: &Batch| Ok(Batch { columns: batch.select(&[packed]), ..*batch });
-        let matcher = Matcher::new(&plan.matching, &unpacked, &self.context)?;
-        Ok((rows.with_columns(only_packed)?, matcher))
+    /// Indexes the held rows. Their packed column follows those that the residual reads.
+    fn index(&mut self) -> Result<Matcher> {
+        let (plan, file) = (&self.plan, self.plan.file_column());
+        let (mut pieces, mut keys) = (Vec::new(), Vec::new());
+        for mut batch in take(&mut self.held) {
+            let packed = batch.columns[file + 2].clone();
+            let unpacked = plan.matching.residual.as_ref().map(|_| plan.source.unpack(&packed));
+            let columns = unpacked.transpose()?.into_iter().flat_map(|own| own.columns).map(Some);
+            let columns = columns.chain(repeat(None)).take(plan.matching.width);
+            pieces
+                .push(Piece::of_columns(Batch::sparse(columns.chain([Some(packed)]), batch.rows)));
+            batch.columns.truncate(file);
+            keys.push(batch);
+        }
+        let (source, _) = SourceRows::new(pieces, keys, &plan.matching)?;
+        Ok(Matcher::new(&plan.matching, source.into(), &self.context))
     }
 
     /// Ends the keys that are being joined, and inserts their source rows that are in no pair.
     fn close(&mut self) -> Result<()> {
-        let (held, indexed) = (take(&mut self.held), self.indexed.take());
-        self.held_bytes = 0;
+        let (held, indexed, plan) = (take(&mut self.held), self.indexed.take(), &self.plan);
         if let Some(inserter) = &mut self.inserter {
-            let mut insert = |batch: &Batch, wanted: BooleanBuffer| -> Result<()> {
-                let packed = batch.columns.last().into_iter().cloned().collect();
-                let rows = Batch { columns: packed, ..*batch }.filter(&wanted.into())?;
-                if rows.rows > 0 {
-                    inserter.apply(self.plan.source.unpack(&rows.columns[0])?)?;
-                }
-                Ok(())
-            };
-            held.iter().try_for_each(|batch| insert(batch, BooleanBuffer::new_set(batch.rows)))?;
-            if let Some((source, matcher)) = indexed {
-                let unpaired = !&matcher.into_paired();
-                for (start, batch) in source.pieces.iter() {
-                    insert(batch, unpaired.slice(start, batch.rows))?;
+            let mut insert =
+                |packed: ArrayRef| inserter.apply(plan.source.unpack(&packed)?).map(drop);
+            held.iter()
+                .try_for_each(|batch| insert(batch.columns[plan.file_column() + 2].clone()))?;
+            if let Some(matcher) = indexed {
+                let source = matcher.source.clone();
+                let unpaired = Vec::from_iter((!&matcher.into_paired()).set_indices_u32());
+                for rows in unpaired.chunks(INSERTED_ROWS) {
+                    packed(&source, rows, &plan.matching)?.map_or(Ok(()), &mut insert)?;
                 }
             }
         }
+        self.held_bytes = 0;
         self.memory.release();
         Ok(())
     }
+}
+
+/// The packed column of these rows. `None` if there are none.
+fn packed(source: &SourceRows, rows: &[u32], matching: &Matching) -> Result<Option<ArrayRef>> {
+    Ok(source.pieces.gather(rows, |column| column == matching.width)?.columns.pop())
 }
 
 impl ByBatch for SortedJoin {

@@ -15,8 +15,7 @@ use crate::{Error, Result};
 
 pub(super) struct Matcher {
     matching: Arc<Matching>,
-    /// With only the columns that the residual reads.
-    source: SourceRows,
+    pub source: Arc<SourceRows>,
     /// A bit for each row of the source.
     paired: BooleanBufferBuilder,
     context: Arc<Context>,
@@ -44,16 +43,10 @@ impl Pairs {
 }
 
 impl Matcher {
-    pub fn new(
-        matching: &Arc<Matching>,
-        source: &SourceRows,
-        context: &Arc<Context>,
-    ) -> Result<Self> {
-        let source =
-            source.narrowed(&matching.residual.iter().flat_map(Expr::columns).collect())?;
+    pub fn new(matching: &Arc<Matching>, source: Arc<SourceRows>, context: &Arc<Context>) -> Self {
         let mut paired = BooleanBufferBuilder::new(source.index.rows());
         paired.append_n(source.index.rows(), false);
-        Ok(Self { matching: matching.clone(), source, paired, context: context.clone() })
+        Self { matching: matching.clone(), source, paired, context: context.clone() }
     }
 
     /// `rows` have the columns that the residual reads. A row with several partners is an error, unless
@@ -73,23 +66,26 @@ impl Matcher {
 
     /// All rows of a key match or none does, so the cost does not follow the number of pairs.
     fn pair_by_keys(&mut self, hits: &[Hit], probe: Probe<'_>) -> Result<Pairs> {
-        let mut pairs = Pairs::default();
+        let index = &self.source.index;
         for &Hit { row, first } in hits {
-            if !self.paired.get_bit(first as usize) {
-                for partner in self.source.index.rows_from(first) {
+            if index.has_no_repeats() {
+                self.paired.set_bit(first as usize, true);
+            } else if !self.paired.get_bit(first as usize) {
+                for partner in index.rows_from(first) {
                     if partner != first && !self.matching.allows_duplicates {
                         return Err(self.matched_twice(probe, row as usize));
                     }
                     self.paired.set_bit(partner as usize, true);
                 }
             }
-            pairs.push(row, first);
         }
-        Ok(pairs)
+        let (target, source) = hits.iter().map(|hit| (hit.row, hit.first)).unzip();
+        Ok(Pairs { target, source })
     }
 
     fn pair_where(&mut self, residual: &Expr, hits: &[Hit], probe: Probe<'_>) -> Result<Pairs> {
-        let (index, target) = (self.source.index.clone(), probe.rows.keeping(&residual.columns()));
+        let (index, read) = (self.source.index.clone(), residual.columns());
+        let target = probe.rows.keeping(&read);
         let mut candidates =
             hits.iter().flat_map(|hit| index.rows_from(hit.first).map(|own| (hit.row, own)));
         let mut pairs = Pairs::default();
@@ -101,8 +97,8 @@ impl Matcher {
                 return Ok(pairs);
             }
             let rows = UInt32Array::from(rows);
-            let both =
-                self.matching.beside(&target.take(&rows)?, &self.source.pieces.gather(&partners)?);
+            let source = self.source.pieces.gather(&partners, |column| read.contains(&column))?;
+            let both = self.matching.beside(&target.take(&rows)?, &source);
             for place in residual.matches(&both)?.set_indices() {
                 let (row, partner) = (rows.value(place), partners[place]);
                 self.paired.set_bit(partner as usize, true);

@@ -6,6 +6,7 @@
 //! All expressions read one layout: the columns of the target's scan, and after them the source's.
 //! The columns of a side that a batch lacks only hold their places.
 
+mod hold;
 mod insert;
 mod join;
 mod matcher;
@@ -18,6 +19,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use hold::{Hold, SourceRowsBuilder};
 pub use insert::InsertPlan;
 pub(crate) use insert::Inserter;
 pub use join::JoinPlan;
@@ -26,7 +28,6 @@ pub(crate) use packing::Pack;
 pub use packing::Packing;
 pub use partners::MergeSource;
 pub(crate) use partners::Partners;
-pub(crate) use source::{Hold, SourceRowsBuilder};
 pub use source::{SourceRows, paired_rows};
 
 use crate::batch::Batch;

@@ -1,5 +1,6 @@
 //! Gives an editor the source row that belongs to each of the rows that it reads.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryViewArray, BooleanArray, Int64Array, UInt32Array};
@@ -28,11 +29,13 @@ pub(crate) struct Partners {
     matching: Arc<Matching>,
     /// The scan's columns with the file's id and the position.
     places: [usize; 2],
+    /// The source's columns that the editor reads.
+    read: BTreeSet<usize>,
     lookup: Lookup,
 }
 
 enum Lookup {
-    Probing(Arc<SourceRows>, Box<Matcher>),
+    Probing(Box<Matcher>),
     Following(Cursor, Packing),
 }
 
@@ -46,11 +49,16 @@ struct Cursor {
 }
 
 impl Partners {
-    pub fn new(merge: &MergeEdit, position: usize, context: &Arc<Context>) -> Result<Self> {
+    pub fn new(
+        merge: &MergeEdit,
+        position: usize,
+        read: BTreeSet<usize>,
+        context: &Arc<Context>,
+    ) -> Result<Self> {
         let lookup = match &merge.source {
             MergeSource::Awaited => return Err(Error::Internal("a MERGE lacks its source".into())),
             MergeSource::Indexed(rows) => {
-                Lookup::Probing(rows.clone(), Matcher::new(&merge.matching, rows, context)?.into())
+                Lookup::Probing(Matcher::new(&merge.matching, rows.clone(), context).into())
             }
             MergeSource::Joined(rows, packing) => {
                 let batch = Batch { columns: Vec::new(), rows: 0 };
@@ -58,7 +66,7 @@ impl Partners {
                 Lookup::Following(cursor, packing.clone())
             }
         };
-        Ok(Self { matching: merge.matching.clone(), places: [merge.file, position], lookup })
+        Ok(Self { matching: merge.matching.clone(), places: [merge.file, position], read, lookup })
     }
 
     /// The rows of `target` that match, with their partners' columns, and a flag for each of its rows.
@@ -95,7 +103,7 @@ impl Partners {
 
     /// Tells a later stage which rows of an indexed source it has paired.
     pub fn report(self, context: &Context) {
-        if let Lookup::Probing(_, matcher) = self.lookup {
+        if let Lookup::Probing(matcher) = self.lookup {
             let rows = RoaringBitmap::from_lsb0_bytes(0, matcher.into_paired().values());
             let rows = RoaringTreemap::from_bitmaps([(0, rows)]);
             context.report(|outcome| outcome.positions.insert(PAIRED, rows));
@@ -104,8 +112,8 @@ impl Partners {
 
     /// The numbers of the rows that match, and their partners.
     fn find(&mut self, target: &Batch) -> Result<(Vec<u32>, Batch)> {
-        let (source, matcher) = match &mut self.lookup {
-            Lookup::Probing(source, matcher) => (source, matcher),
+        let matcher = match &mut self.lookup {
+            Lookup::Probing(matcher) => matcher,
             Lookup::Following(cursor, packing) => {
                 let [files, positions] =
                     self.places.map(|own| target.columns[own].as_primitive::<Int64Type>().values());
@@ -128,7 +136,10 @@ impl Partners {
             let numbers: Vec<_> = eligible.set_indices_u32().collect();
             pairs.target.iter_mut().for_each(|row| *row = numbers[*row as usize]);
         }
-        Ok((pairs.target, source.pieces.gather(&pairs.source)?))
+        Ok((
+            pairs.target,
+            matcher.source.pieces.gather(&pairs.source, |column| self.read.contains(&column))?,
+        ))
     }
 }
 

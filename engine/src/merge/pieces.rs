@@ -1,94 +1,356 @@
-//! Numbered rows in many batches, from which any rows can be gathered.
+//! Numbered rows in many pieces, from which any rows can be gathered.
+//!
+//! Rows that are wanted in no order lie all over memory, and each place that is read costs a wait. So a piece
+//! keeps each row's values of fixed width side by side, as cells, where one wait brings them all.
 
-use arrow::array::{Array, ArrayRef, AsArray, ByteView, MAX_INLINE_VIEW_LEN, new_null_array};
-use arrow::buffer::Buffer;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, BooleanBufferBuilder, ByteView,
+    MAX_INLINE_VIEW_LEN, make_array, new_null_array,
+};
+use arrow::buffer::{Buffer, MutableBuffer, NullBuffer};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 
-use crate::Result;
-use crate::batch::Batch;
+use crate::batch::{Batch, join};
 use crate::kernels::prefetch;
+use crate::{Error, Result};
 
-/// The search for a row's batch starts at that of the nearest multiple of this.
-const STRIDE: usize = 1024;
+/// The search for a row's piece starts at that of the nearest multiple of this.
+const LANDMARK_ROWS: usize = 1024;
+/// The cells of this many rows stay in the nearest cache while each column takes its own.
+const BLOCK_ROWS: usize = 64;
+const CACHE_LINE_BYTES: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct Pieces {
-    batches: Vec<Batch>,
-    /// The number of each batch's first row, and last the number of rows.
+    pieces: Vec<Piece>,
+    /// The number of each piece's first row, and last the number of rows.
     starts: Vec<usize>,
-    /// The batch of each row whose number is a multiple of [`STRIDE`].
+    /// The piece of each row whose number is a multiple of [`LANDMARK_ROWS`].
     landmarks: Vec<usize>,
-    /// For each column whose values have one width, that width and each batch's values.
-    values: Vec<Option<(usize, Vec<Buffer>)>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Piece {
+    pub rows: usize,
+    columns: Vec<Column>,
+    row_bytes: usize,
+    cells: Vec<u8>,
+    /// The bytes of the strings that are too long for their views.
+    strings: Buffer,
+}
+
+#[derive(Debug)]
+enum Column {
+    Cells { offset: usize, width: usize, data_type: DataType, nulls: Option<NullBuffer> },
+    Array(ArrayRef),
+}
+
+/// Calls `$work` with the width of a cell as a constant.
+macro_rules! by_width {
+    ($width:expr, $work:ident($($argument:expr),*)) => {
+        match $width {
+            1 => $work::<1>($($argument),*),
+            2 => $work::<2>($($argument),*),
+            4 => $work::<4>($($argument),*),
+            8 => $work::<8>($($argument),*),
+            _ => $work::<16>($($argument),*),
+        }
+    };
+}
+
+impl Piece {
+    /// It copies nothing, and so suits rows that are gathered while they are still in the cache.
+    pub fn of_columns(batch: Batch) -> Self {
+        let columns = batch.columns.into_iter().map(Column::Array).collect();
+        Self {
+            rows: batch.rows,
+            columns,
+            row_bytes: 0,
+            cells: Vec::new(),
+            strings: Buffer::default(),
+        }
+    }
+
+    /// A copy of the first `width` columns of `batches`, which keeps nothing else alive. There is at least one.
+    pub fn of_rows(batches: &[Batch], width: usize) -> Result<Self> {
+        let (mut columns, mut row_bytes) = (Vec::new(), 0);
+        for column in 0..width {
+            let arrays = batches.iter().map(|batch| &batch.columns[column]);
+            let data_type = batches[0].columns[column].data_type().clone();
+            columns.push(match cell_width(&data_type) {
+                Some(width) => {
+                    let offset = row_bytes;
+                    row_bytes += width;
+                    Column::Cells { offset, width, data_type, nulls: joined_nulls(arrays) }
+                }
+                None => {
+                    let whole = join(&Vec::from_iter(arrays.cloned()))?;
+                    let whole = Batch { rows: whole.len(), columns: vec![whole] };
+                    Column::Array(whole.compacted()?.columns.remove(0))
+                }
+            });
+        }
+        let rows = batches.iter().map(|batch| batch.rows).sum();
+        let views = batches.iter().flat_map(|batch| &batch.columns[..width]);
+        let string_bytes = views.filter_map(|own| own.as_binary_view_opt());
+        let string_bytes = string_bytes.map(BinaryViewArray::total_buffer_bytes_used).sum();
+        if i32::try_from(string_bytes).is_err() {
+            return Err(Error::Unsupported(
+                "a row with over 2 GB of text in a MERGE's source".into(),
+            ));
+        }
+        let (mut cells, mut strings) =
+            (vec![0; rows * row_bytes], Vec::with_capacity(string_bytes));
+        let mut start = 0;
+        for batch in batches {
+            for (column, array) in columns.iter().zip(&batch.columns) {
+                let Column::Cells { offset, width, .. } = *column else { continue };
+                let values = match array.as_binary_view_opt() {
+                    Some(views) => moved_views(views, &mut strings),
+                    None => array.to_data().buffers()[0].clone(),
+                };
+                by_width!(
+                    width,
+                    spread(&values, &mut cells[start * row_bytes + offset..], row_bytes)
+                );
+            }
+            start += batch.rows;
+        }
+        Ok(Self { rows, columns, row_bytes, cells, strings: strings.into() })
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        let others = self.columns.iter().map(|column| match column {
+            Column::Cells { nulls, .. } => nulls.as_ref().map_or(0, |nulls| nulls.buffer().len()),
+            Column::Array(array) => array.get_array_memory_size(),
+        });
+        self.cells.len() + self.strings.len() + others.sum::<usize>()
+    }
+
+    fn row(&self, row: usize) -> &[u8] {
+        &self.cells[row * self.row_bytes..][..self.row_bytes]
+    }
 }
 
 impl Pieces {
-    pub fn new(batches: Vec<Batch>) -> Self {
+    pub fn new(pieces: Vec<Piece>) -> Self {
         let (mut starts, mut landmarks, mut rows) = (vec![0], Vec::new(), 0usize);
-        for (number, batch) in batches.iter().enumerate() {
-            rows += batch.rows;
+        for (number, piece) in pieces.iter().enumerate() {
+            rows += piece.rows;
             starts.push(rows);
-            landmarks.resize(rows.div_ceil(STRIDE), number);
+            landmarks.resize(rows.div_ceil(LANDMARK_ROWS), number);
         }
-        let values = |(column, first): (usize, &ArrayRef)| {
-            let is_view = *first.data_type() == DataType::BinaryView;
-            let width =
-                first.data_type().primitive_width().or(is_view.then_some(size_of::<u128>()))?;
-            let buffer = |batch: &Batch| batch.columns[column].to_data().buffers()[0].clone();
-            Some((width, batches.iter().map(buffer).collect()))
-        };
-        let columns =
-            batches.first().into_iter().flat_map(|first| first.columns.iter().enumerate());
-        Self { values: columns.map(values).collect(), batches, starts, landmarks }
+        Self { pieces, starts, landmarks }
     }
 
-    /// Each batch, with the number of its first row.
-    pub fn iter(&self) -> impl Iterator<Item = (usize, &Batch)> {
-        self.starts.iter().copied().zip(&self.batches)
-    }
-
-    /// Rows in no order lie all over memory. Arrow would wait for a few values at a time, so all of a column's
-    /// are asked for first.
-    pub fn gather(&self, rows: &[u32]) -> Result<Batch> {
-        let (mut used, mut numbers) = (Vec::new(), vec![None; self.batches.len()]);
-        let mut place = |row: usize| {
-            let mut batch = self.landmarks[row / STRIDE];
-            while self.starts[batch + 1] <= row {
-                batch += 1;
+    /// The rows with these numbers. The columns that are not `wanted` only hold their places.
+    pub fn gather(&self, rows: &[u32], wanted: impl Fn(usize) -> bool) -> Result<Batch> {
+        let (used, places) = self.locate(rows);
+        let Some(first) = used.first() else { return Ok(Batch { columns: Vec::new(), rows: 0 }) };
+        let of_cells = |(number, column): (usize, &Column)| match *column {
+            Column::Cells { offset, width, .. } if wanted(number) => {
+                Some((offset, width, MutableBuffer::from_len_zeroed(rows.len() * width)))
             }
-            let number = *numbers[batch].get_or_insert_with(|| {
-                used.push(batch);
+            _ => None,
+        };
+        let mut values: Vec<_> = first.columns.iter().enumerate().map(of_cells).collect();
+        if values.iter().any(Option::is_some) {
+            let cells: Vec<_> = places.iter().map(|&(piece, row)| used[piece].row(row)).collect();
+            let mut later = cells.chunks(BLOCK_ROWS).skip(1);
+            for (block, start) in cells.chunks(BLOCK_ROWS).zip((0..).step_by(BLOCK_ROWS)) {
+                later.next().into_iter().flatten().for_each(|row| prefetch_all(row));
+                for (offset, width, values) in values.iter_mut().flatten() {
+                    by_width!(*width, collect(block, *offset, &mut values[start * *width..]));
+                }
+            }
+        }
+        let column = |(number, values): (usize, Option<(_, _, MutableBuffer)>)| match values {
+            _ if !wanted(number) => Ok(None),
+            Some((.., values)) => array_of_cells(number, values, &used, &places).map(Some),
+            None => interleaved(number, &used, &places).map(Some),
+        };
+        let columns = values.into_iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
+        Ok(Batch::sparse(columns, rows.len()))
+    }
+
+    /// The pieces that have any of `rows`; and for each row, the number of its piece among those, and its own there.
+    fn locate(&self, rows: &[u32]) -> (Vec<&Piece>, Vec<(usize, usize)>) {
+        let (mut used, mut numbers) = (Vec::new(), vec![None; self.pieces.len()]);
+        let mut place = |row: usize| {
+            let mut piece = self.landmarks[row / LANDMARK_ROWS];
+            while self.starts[piece + 1] <= row {
+                piece += 1;
+            }
+            let number = *numbers[piece].get_or_insert_with(|| {
+                used.push(&self.pieces[piece]);
                 used.len() - 1
             });
-            (number, row - self.starts[batch])
+            (number, row - self.starts[piece])
         };
-        let places: Vec<_> = rows.iter().map(|&row| place(row as usize)).collect();
-        let Some(&first) = used.first() else { return Ok(Batch { columns: Vec::new(), rows: 0 }) };
-        let column = |(column, own): (usize, &ArrayRef)| {
-            if own.data_type().is_null() {
-                return Ok(new_null_array(own.data_type(), rows.len()));
-            }
-            if let Some((width, buffers)) = &self.values[column] {
-                let bytes: Vec<_> = used.iter().map(|&batch| buffers[batch].as_slice()).collect();
-                places.iter().for_each(|&(batch, row)| prefetch(&bytes[batch][row * width]));
-            }
-            let arrays = used.iter().map(|&batch| self.batches[batch].columns[column].as_ref());
-            interleave(&arrays.collect::<Vec<_>>(), &places).inspect(prefetch_strings)
-        };
-        let columns = self.batches[first].columns.iter().enumerate().map(column);
-        Ok(Batch { columns: columns.collect::<Result<_, _>>()?, rows: rows.len() })
+        let places = rows.iter().map(|&row| place(row as usize)).collect();
+        (used, places)
     }
 }
 
-/// For whoever reads them next.
-fn prefetch_strings(column: &ArrayRef) {
-    let Some(strings) = column.as_binary_view_opt() else { return };
-    for view in strings.views().iter().map(|&view| ByteView::from(view)) {
-        if view.length > MAX_INLINE_VIEW_LEN {
-            let bytes = &strings.data_buffers()[view.buffer_index as usize][view.offset as usize..];
-            prefetch(&bytes[0]);
-            prefetch(&bytes[view.length as usize - 1]);
+fn cell_width(data_type: &DataType) -> Option<usize> {
+    let is_view = *data_type == DataType::BinaryView;
+    data_type
+        .primitive_width()
+        .or(is_view.then_some(size_of::<u128>()))
+        .filter(|&width| width <= 16)
+}
+
+fn joined_nulls<'a>(arrays: impl Iterator<Item = &'a ArrayRef> + Clone) -> Option<NullBuffer> {
+    arrays.clone().any(|array| array.null_count() > 0).then(|| {
+        let mut are_valid = BooleanBufferBuilder::new(0);
+        arrays.for_each(|array| match array.nulls() {
+            Some(nulls) => are_valid.append_buffer(nulls.inner()),
+            None => are_valid.append_n(array.len(), true),
+        });
+        are_valid.finish().into()
+    })
+}
+
+/// The views of `array`, once its long strings have been added to `strings`.
+fn moved_views(array: &BinaryViewArray, strings: &mut Vec<u8>) -> Buffer {
+    if array.data_buffers().is_empty() {
+        return array.views().inner().clone();
+    }
+    let moved = |(row, &view): (usize, &u128)| {
+        if view as u32 <= MAX_INLINE_VIEW_LEN {
+            return view;
+        }
+        let offset = strings.len() as u32;
+        strings.extend_from_slice(array.value(row));
+        ByteView::from(view).with_buffer_index(0).with_offset(offset).as_u128()
+    };
+    Vec::from_iter(array.views().iter().enumerate().map(moved)).into()
+}
+
+/// Puts each of `values` at the start of a row of `cells`.
+fn spread<const WIDTH: usize>(values: &[u8], cells: &mut [u8], row_bytes: usize) {
+    for (value, row) in values.as_chunks::<WIDTH>().0.iter().zip(cells.chunks_mut(row_bytes)) {
+        row[..WIDTH].copy_from_slice(value);
+    }
+}
+
+/// Takes the cell at `offset` from each of `rows`.
+fn collect<const WIDTH: usize>(rows: &[&[u8]], offset: usize, values: &mut [u8]) {
+    for (row, value) in rows.iter().zip(values.as_chunks_mut::<WIDTH>().0) {
+        value.copy_from_slice(&row[offset..][..WIDTH]);
+    }
+}
+
+fn prefetch_all(bytes: &[u8]) {
+    bytes.iter().step_by(CACHE_LINE_BYTES).chain(bytes.last()).for_each(prefetch);
+}
+
+/// `values` are the cells of the column with this number, at `places`.
+fn array_of_cells(
+    column: usize,
+    mut values: MutableBuffer,
+    pieces: &[&Piece],
+    places: &[(usize, usize)],
+) -> Result<ArrayRef> {
+    let parts = pieces.iter().filter_map(|piece| match &piece.columns[column] {
+        Column::Cells { data_type, nulls, .. } => Some((data_type, nulls.as_ref())),
+        Column::Array(_) => None,
+    });
+    let (types, nulls): (Vec<_>, Vec<_>) = parts.unzip();
+    let is_valid =
+        |&(piece, row): &(usize, usize)| nulls[piece].is_none_or(|own| own.is_valid(row));
+    let nulls = nulls.iter().any(Option::is_some).then(|| places.iter().map(is_valid).collect());
+    if *types[0] != DataType::BinaryView {
+        let data = ArrayData::builder(types[0].clone()).len(places.len()).nulls(nulls);
+        return Ok(make_array(data.add_buffer(values.into()).build()?));
+    }
+    let mut has_long = false;
+    for (view, &(piece, _)) in values.typed_data_mut::<u128>().iter_mut().zip(places) {
+        if *view as u32 > MAX_INLINE_VIEW_LEN {
+            let long = ByteView::from(*view).with_buffer_index(piece as u32);
+            prefetch(&pieces[piece].strings[long.offset as usize]);
+            (*view, has_long) = (long.as_u128(), true);
+        }
+    }
+    let strings = pieces.iter().filter(|_| has_long).map(|piece| piece.strings.clone());
+    Ok(Arc::new(BinaryViewArray::try_new(values.into(), Vec::from_iter(strings), nulls)?))
+}
+
+fn interleaved(column: usize, pieces: &[&Piece], places: &[(usize, usize)]) -> Result<ArrayRef> {
+    let arrays = pieces.iter().filter_map(|piece| match &piece.columns[column] {
+        Column::Array(array) => Some(array.as_ref()),
+        Column::Cells { .. } => None,
+    });
+    Ok(match arrays.clone().next().map(Array::data_type) {
+        Some(DataType::Null) => new_null_array(&DataType::Null, places.len()),
+        _ => interleave(&Vec::from_iter(arrays), places)?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{
+        BooleanArray, Decimal128Array, Int8Array, Int16Array, Int32Array, ListArray, NullArray,
+        TimestampMicrosecondArray, UInt32Array,
+    };
+    use arrow::datatypes::Int32Type;
+    use rand::prelude::*;
+
+    use super::*;
+
+    /// A slice of columns of every kind. Some batches have no NULL, and some no long string.
+    fn random_batch(random: &mut StdRng) -> Batch {
+        let (rows, nulls) = (random.random_range(1..900), *[0.0, 0.3].choose(random).unwrap());
+        let longest = *[5, 40].choose(random).unwrap();
+        let mut numbers = || {
+            let number =
+                |_| Some(random.random_range(0..100i32)).filter(|_| !random.random_bool(nulls));
+            Vec::from_iter((0..rows + 3).map(number)).into_iter()
+        };
+        let columns: [ArrayRef; 9] = [
+            Arc::new(Int8Array::from_iter(numbers().map(|own| Some(own? as i8)))),
+            Arc::new(BinaryViewArray::from_iter(
+                numbers().map(|own| Some(format!("{:1$}", own?, (own? % longest) as usize))),
+            )),
+            Arc::new(Int16Array::from_iter(numbers().map(|own| Some(own? as i16 * 300)))),
+            Arc::new(BooleanArray::from_iter(numbers().map(|own| Some(own? > 50)))),
+            Arc::new(Int32Array::from_iter(numbers())),
+            Arc::new(NullArray::new(rows + 3)),
+            Arc::new(
+                TimestampMicrosecondArray::from_iter(
+                    numbers().map(|own| Some(i64::from(own?) << 40)),
+                )
+                .with_timezone("UTC"),
+            ),
+            Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(
+                numbers().map(|own| Some([Some(own?), None])),
+            )),
+            Arc::new(Decimal128Array::from_iter(numbers().map(|own| Some(i128::from(own?) << 90)))),
+        ];
+        Batch { columns: columns.into(), rows: rows + 3 }.slice(3, rows)
+    }
+
+    #[test]
+    fn gathered_rows_are_those_that_arrow_takes() {
+        for seed in 0..30 {
+            let random = &mut StdRng::seed_from_u64(seed);
+            let batches = Vec::from_iter((0..9).map(|_| random_batch(random)));
+            let pieces = batches
+                .chunks(random.random_range(1..4))
+                .map(|own| Piece::of_rows(own, 9).unwrap());
+            let (pieces, all) =
+                (Pieces::new(pieces.collect()), Batch::concat(&batches).unwrap().unwrap());
+            let count = random.random_range(1..700);
+            let rows = Vec::from_iter((0..count).map(|_| random.random_range(0..all.rows as u32)));
+            let unwanted = seed as usize % 12;
+
+            let found = pieces.gather(&rows, |column| column != unwanted).unwrap();
+            let expected = all.take(&UInt32Array::from(rows)).unwrap();
+            let expected = expected.keeping(&(0..9).filter(|&column| column != unwanted).collect());
+            assert_eq!(found.columns, expected.columns, "seed {seed}");
         }
     }
 }
