@@ -43,7 +43,11 @@ def measure_peers(
         [first], theirs = on_copies(tables / start, scratch, 1, peer)
         if fingerprint_of(weir, str(theirs)) != expected:
             sys.exit(f"{name} and Weir leave different rows")
-        return first if first > LONG_SECONDS else min(on_copies(tables / start, scratch, RUNS, peer)[0])
+        return (
+            first
+            if first > LONG_SECONDS
+            else min(on_copies(tables / start, scratch, RUNS, peer)[0])
+        )
 
     def with_delta_rs(table: Path) -> float:
         def upsert() -> None:
@@ -53,12 +57,16 @@ def measure_peers(
         return seconds_of(upsert)
 
     command = [sail_python, str(Path(__file__).with_name("bench_sail.py"))]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as sail:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as sail:
 
         def with_sail(table: Path) -> float:
             assert sail.stdin and sail.stdout
             print(UPSERT.format(table=table, source=source), file=sail.stdin, flush=True)
-            return float(sail.stdout.readline() or sys.exit("Sail died, perhaps for lack of memory"))
+            return float(
+                sail.stdout.readline() or sys.exit("Sail died, perhaps for lack of memory")
+            )
 
         seconds = {"Sail": best("Sail", "plain", with_sail)}
     seconds["delta-rs"] = best("delta-rs", "plain", with_delta_rs)
@@ -100,7 +108,9 @@ def main() -> None:
                 peer = min(rivals, key=peers.__getitem__)
                 others = {other: peers[other] for other in rivals if other != peer}
                 title = work if len(targets) == 1 or peer == "Spark" else f"{work}, without a JVM"
-                report.add(Row(title, ours.seconds, peer, peers[peer], target, ours.peak_bytes, others))
+                report.add(
+                    Row(title, ours.seconds, peer, peers[peer], target, ours.peak_bytes, others)
+                )
             if name in limited:
                 from bench_peers import fingerprint_of
 

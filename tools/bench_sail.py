@@ -18,7 +18,9 @@ def run(spark: SparkSession, statement: str) -> None:
 def main() -> None:
     server = SparkConnectServer(ip="127.0.0.1")
     server.start()
-    spark = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}").getOrCreate()
+    spark = SparkSession.builder.remote(
+        f"sc://127.0.0.1:{server.listening_address[1]}"
+    ).getOrCreate()
     for statement in sys.stdin:
         print(seconds_of(partial(run, spark, statement)), flush=True)
     spark.stop()

@@ -156,8 +156,9 @@ static void upsert(const char *table) {
     CHECK(weir_scan_new_for_table(table, run ? all : first, "{\"version\": 0}", &scan, &error) ==
           WEIR_STATUS_OK);
     CHECK(weir_scan_stream(scan, &stream, &error) == WEIR_STATUS_OK);
-    CHECK(weir_write_new_for_stream(copy, &stream, "{\"version\": 1, \"merge\": {\"keys\": [\"id\"]}}",
-                                    NULL, &write, &error) == WEIR_STATUS_OK);
+    CHECK(weir_write_new_for_stream(copy, &stream,
+                                    "{\"version\": 1, \"merge\": {\"keys\": [\"id\"]}}", NULL,
+                                    &write, &error) == WEIR_STATUS_OK);
     CHECK(run ? gives(write, "\"numTargetRowsInserted\":11,", "\"numTargetRowsUpdated\":1,")
               : gives(write, "\"numTargetRowsInserted\":1,", "\"numTargetRowsUpdated\":0,"));
     weir_scan_free(&scan);

@@ -62,7 +62,8 @@ private[spark] object DmlRewrite {
 
   /** Weir writes only the partition values that are UTF-8. */
   def refuseBinaryPartitions(table: TahoeFileIndex, assigned: Seq[String]): Unit =
-    if (table.partitionSchema.exists(own => own.dataType == BinaryType && assigned.contains(own.name)))
+    if (table.partitionSchema.exists(own =>
+        own.dataType == BinaryType && assigned.contains(own.name)))
       throw new Refusal("it assigns to a binary partition column")
 
   def checkTarget(target: LogicalPlan, spark: SparkSession): Unit = {

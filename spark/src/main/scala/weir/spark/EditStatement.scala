@@ -3,7 +3,12 @@ package weir.spark
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.{Row, SparkSession}
 import org.apache.spark.sql.catalyst.expressions.Expression
-import org.apache.spark.sql.delta.{DeltaLog, DeltaOperations, DeltaTableUtils, OptimisticTransaction}
+import org.apache.spark.sql.delta.{
+  DeltaLog,
+  DeltaOperations,
+  DeltaTableUtils,
+  OptimisticTransaction
+}
 import org.apache.spark.sql.delta.commands.{DeleteCommand, UpdateCommand}
 import org.apache.spark.sql.execution.command.RunnableCommand
 
@@ -19,7 +24,8 @@ private[spark] class EditStatement(
       original.fold[RunnableCommand](identity, identity),
       original.fold(_.tahoeFileIndex.deltaLog, _.deltaLog),
       original.fold(_.catalogTable, _.catalogTable),
-      original.fold(_.target, _.target)) {
+      original.fold(_.target, _.target)
+    ) {
   private val isUpdate = original.isLeft
 
   override def nodeName: String = if (isUpdate) "WeirUpdate" else "WeirDelete"

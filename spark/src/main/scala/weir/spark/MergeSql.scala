@@ -57,7 +57,8 @@ private[spark] class MergeSql(merge: MergeIntoCommand, spark: SparkSession) {
       case _ if values.isEmpty => "DELETE"
       case _: DeltaMergeIntoNotMatchedClause =>
         // Weir generates the identity values itself.
-        val (columns, sql) = assign(values.filterNot(_._2.isInstanceOf[GenerateIdentityValues])).unzip
+        val (columns, sql) = assign(
+          values.filterNot(_._2.isInstanceOf[GenerateIdentityValues])).unzip
         s"INSERT (${columns.mkString(", ")}) VALUES (${sql.mkString(", ")})"
       case _ =>
         val changed = values.filterNot { case (name, value) =>

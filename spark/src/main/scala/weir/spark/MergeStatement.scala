@@ -19,17 +19,22 @@ import org.apache.spark.sql.types.{DataType, StructType}
 
 /** A MERGE, whose source Spark computes. */
 private[spark] class MergeStatement(spark: SparkSession, merge: MergeIntoCommand)
-    extends Statement(spark, merge, merge.targetFileIndex.deltaLog, merge.catalogTable, merge.target) {
+    extends Statement(
+      spark,
+      merge,
+      merge.targetFileIndex.deltaLog,
+      merge.catalogTable,
+      merge.target) {
   import MergeStatement._
 
   private val sql = new MergeSql(merge, spark)
   private val delta = new DeltasSteps(merge)
   private val operation = DeltaOperations.Merge(
-      Some(merge.condition),
-      merge.matchedClauses.map(DeltaOperations.MergePredicate(_)),
-      merge.notMatchedClauses.map(DeltaOperations.MergePredicate(_)),
-      merge.notMatchedBySourceClauses.map(DeltaOperations.MergePredicate(_))
-    )
+    Some(merge.condition),
+    merge.matchedClauses.map(DeltaOperations.MergePredicate(_)),
+    merge.notMatchedClauses.map(DeltaOperations.MergePredicate(_)),
+    merge.notMatchedBySourceClauses.map(DeltaOperations.MergePredicate(_))
+  )
 
   override def nodeName: String = "WeirMerge"
 
@@ -140,7 +145,10 @@ private object MergeStatement {
     def evolve(spark: SparkSession, txn: OptimisticTransaction): Unit = {
       val metadata = txn.metadata
       // The new schema may have been widened under a property that has since been unset.
-      if (Seq(targetFileIndex.metadata, metadata).map(_.configuration.get(Widening)).distinct.size > 1)
+      if (Seq(targetFileIndex.metadata, metadata)
+          .map(_.configuration.get(Widening))
+          .distinct
+          .size > 1)
         throw DeltaErrors.schemaChangedSinceAnalysis(target.schema, metadata.schema)
       if (canMergeSchema)
         updateMetadata(

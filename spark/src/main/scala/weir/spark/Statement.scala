@@ -65,7 +65,9 @@ private[spark] abstract class Statement(
     target.schema.catalogString == metadata.schema.catalogString
 
   /** The table's state, with Delta's own decision on deletion vectors. */
-  protected def stateOf(txn: OptimisticTransaction, writesVectors: Boolean): Map[String, JsonNode] = {
+  protected def stateOf(
+      txn: OptimisticTransaction,
+      writesVectors: Boolean): Map[String, JsonNode] = {
     val configuration =
       txn.metadata.configuration + ("delta.enableDeletionVectors" -> writesVectors.toString)
     Json.state(txn.protocol, txn.metadata.copy(configuration = configuration))

@@ -16,7 +16,9 @@ private[spark] class Refusal(reason: String) extends RuntimeException(reason)
  * Spells the analyzed expressions of a statement as Weir's SQL, with Spark's casts written
  * out. Weir computes under ANSI, so without it only what cannot overflow or divide by zero is taken.
  */
-private[spark] class StatementSql(columns: Map[ExprId, String], shared: Map[Any, Expression] = Map.empty) {
+private[spark] class StatementSql(
+    columns: Map[ExprId, String],
+    shared: Map[Any, Expression] = Map.empty) {
   import StatementSql._
 
   def apply(expression: Expression): String = expression match {

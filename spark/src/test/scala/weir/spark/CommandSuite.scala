@@ -52,8 +52,8 @@ class CommandSuite extends SparkSuite {
       withSettings(Settings.TaskMemory -> "1") {
         assert(ranAs(merge("SELECT id, 2 AS n FROM range(4, 6)")) == "WeirMerge")
       }
-      val twice = intercept[UnsupportedOperationException](
-        spark.sql(merge("SELECT 2L AS id FROM range(2)")))
+      val twice =
+        intercept[UnsupportedOperationException](spark.sql(merge("SELECT 2L AS id FROM range(2)")))
       assert(twice.getCause.getMessage.contains("id = 2"))
     }
     assert(

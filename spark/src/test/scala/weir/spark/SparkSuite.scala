@@ -107,7 +107,9 @@ abstract class SparkSuite extends AnyFunSuite with AdaptiveSparkPlanHelper {
         .commandPhysicalPlan
     }
     // Delta's command reads the table with a query, and Weir's does not.
-    assert(!plan.nodeName.matches("Weir(Update|Delete)") || scans.isEmpty, "Delta's command ran too")
+    assert(
+      !plan.nodeName.matches("Weir(Update|Delete)") || scans.isEmpty,
+      "Delta's command ran too")
     plan
   }
 
