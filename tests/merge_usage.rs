@@ -95,7 +95,11 @@ fn bad_input_commits_nothing_and_says_where() {
     let cast = "MATCHED THEN UPDATE SET balance = s.note";
     setting
         .merge("id,note\n5,five\n", &["--keys=id", "--when", cast])
-        .fails(1, &["CAST_INVALID_INPUT", "five"]);
+        .fails(1, &["CAST_INVALID_INPUT", "five", "the new value of `balance`"]);
+    let condition = "MATCHED AND 1 / (s.id - 5) > 0 THEN DELETE";
+    setting
+        .merge("id\n5\n", &["--keys=id", "--when", condition])
+        .fails(1, &["DIVIDE_BY_ZERO", "in the condition", "id - 5"]);
     setting.merge("id\n5\n", &["--keys=id"]).fails(1, &["`balance`", "`*` needs"]);
     setting.merge("id\n5\n", &["--on=t.id = s.id"]).fails(2, &["--when"]);
     assert_eq!(setting.0.listing(), files);
@@ -125,6 +129,38 @@ fn a_rewrite_keeps_the_order_of_rows_and_copies_other_columns() {
         weir("scan", file).args(&["--columns=id,balance"]).text(),
         format!("id,balance\n{expected}")
     );
+}
+
+/// Only a statement with keys can run without memory.
+#[test]
+fn an_equality_is_a_key_however_it_is_spelled() {
+    let cases = [
+        ("t.id IN (s.id)", 3),
+        ("NOT (t.id <> s.id)", 3),
+        ("t.id = s.id AND t.id < 2 OR s.id = t.id AND s.id > 20", 2),
+        ("t.id = s.id OR (s.id IS NULL AND t.id IS NULL)", 4),
+        ("(t.id IS NULL AND s.id IS NULL AND t.balance = 8) OR t.id = s.id", 3),
+    ];
+    for (on, matches) in cases {
+        let setting = Setting::new(&[VECTORS]);
+        let insert = "--when=NOT MATCHED THEN INSERT (balance, region) VALUES (7, 'east')";
+        setting.merge("id\n99\n", &["--keys=id", insert]).text();
+        std::fs::write(setting.1.join("source.csv"), "id,other\n1,\n5,\n,\n25,\n99,\n").unwrap();
+        let merge = json!({
+            "source": setting.1.join("source.csv"), "schema": "id int, other int",
+            "on": on, "when": ["MATCHED THEN DELETE"],
+        });
+        setting.0.plan(json!({"merge": merge}), &starved_session()).unwrap().run().unwrap();
+        assert_eq!(setting.count("true"), 41 - matches, "{on}");
+    }
+}
+
+#[test]
+fn an_equality_in_only_some_branches_is_no_key() {
+    let setting = Setting::new(&[VECTORS]);
+    let on = "--on=t.id = s.id OR (t.id = 7 AND s.id IS NULL) OR (t.id IS NULL AND s.id IS NULL)";
+    setting.merge("id,other\n1,a\n,b\n", &[on, "--when=MATCHED THEN DELETE"]).text();
+    assert_eq!((setting.count("true"), setting.count("id IN (1, 7)")), (38, 0));
 }
 
 #[test]

@@ -24,7 +24,11 @@ KEYS: list[tuple[pa.DataType, list[pa.DataType], list[Any]]] = [
     ),
     (pa.decimal128(6, 1), [pa.decimal128(9, 3)], [decimal.Decimal(n) / 2 for n in range(30)]),
 ]
-ON_KEYS = ["t.k = s.k"] * 4 + ["s.k <=> t.k", "t.k = s.k AND t.part = s.part", "t.k <=> s.k"]
+ON_KEYS = ["t.k = s.k"] * 4 + [
+    "s.k <=> t.k",
+    "t.k = s.k AND t.part = s.part",
+    "(t.k = s.k OR (t.k IS NULL AND s.k IS NULL))",
+]
 ON_MORE = [""] * 6 + [
     " AND t.part = 'x'",
     " AND s.n > 2",
@@ -118,6 +122,8 @@ def case(seed: int) -> Case:
         "NOT MATCHED": rng.choice([0, 1, 1, 2]),
         "NOT MATCHED BY SOURCE": rng.choice([0, 0, 0, 1, 2]),
     }
-    when = [clause(rng, kind, n == count - 1) for kind, count in counts.items() for n in range(count)]
+    when = [
+        clause(rng, kind, n == count - 1) for kind, count in counts.items() for n in range(count)
+    ]
     when = when or ["MATCHED THEN DELETE"]
     return Case(loads, options, rng.choice(["n = 3", "n > 6", "false"]), source, on, when, evolve)

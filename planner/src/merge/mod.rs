@@ -2,6 +2,7 @@
 
 mod clauses;
 mod evolve;
+mod implied;
 mod job;
 mod names;
 mod on;
@@ -120,6 +121,11 @@ impl Merge {
             target,
             clock,
         })
+    }
+
+    /// Without keys, each row of the target is tested against each of the source.
+    pub fn has_keys(&self) -> bool {
+        !self.on.target_keys.is_empty()
     }
 
     fn clauses_for(&self, when: When) -> Vec<Clause> {

@@ -3,6 +3,7 @@
 use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::types::DataType;
 
+use super::implied;
 use super::names::Sides;
 use crate::Result;
 use crate::scope::{all_of, conjuncts};
@@ -50,32 +51,33 @@ impl On {
             Binder::new(&mut sides.in_reach(When::Matched), build).strict_condition(text)?;
         let reads = |value: &Expr| reads(value, sides.target_width);
         let (mut of_target, mut of_source, mut residual) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut target_keys, mut source_keys, mut have_keys) =
-            (Vec::new(), Vec::new(), Vec::new());
-        for part in conjuncts(Some(condition)) {
-            let sides = match (&part.op, &part.args[..]) {
-                (Op::Compare(Comparison::Equal | Comparison::NullSafeEqual), [a, b]) => {
-                    [(a, b), (b, a)].into_iter().find(|(target, source)| {
-                        (reads(target), reads(source)) == (Reads::Target, Reads::Source)
-                    })
-                }
-                _ => None,
+        let (mut keys, mut have_keys) = (Vec::new(), Vec::new());
+        let as_keys = |[a, b]: [&Expr; 2]| {
+            let is_key = |[target, source]: &[&Expr; 2]| {
+                (reads(target), reads(source)) == (Reads::Target, Reads::Source)
             };
-            match (reads(&part), sides) {
+            [[a, b], [b, a]].into_iter().find(is_key).map(|pair| pair.map(Expr::clone))
+        };
+        for part in conjuncts(Some(condition)) {
+            match (reads(&part), implied::stated(&part).and_then(as_keys)) {
                 (Reads::Target, _) => of_target.push(part),
                 (Reads::Source, _) => of_source.push(part),
-                (Reads::Both, None) => residual.push(part),
-                (Reads::Both, Some((target, source))) => {
-                    if matches!(part.op, Op::Compare(Comparison::Equal)) {
+                (Reads::Both, None) => {
+                    keys.extend(implied::equalities(&part).into_iter().filter_map(as_keys));
+                    residual.push(part);
+                }
+                (Reads::Both, Some([target, source])) => {
+                    if !matches_nulls(&part) {
                         let is_null =
                             Expr::new(Op::IsNull, vec![source.clone()], DataType::Boolean);
                         have_keys.push(not(is_null));
                     }
-                    target_keys.push(target.clone());
-                    source_keys.push(source.clone());
+                    keys.push([target, source]);
                 }
             }
         }
+        let (target_keys, mut source_keys): (Vec<_>, Vec<_>) =
+            keys.into_iter().map(|[target, source]| (target, source)).unzip();
         // A key that can fail is computed only for the rows that may match.
         if let Some(may_match) = all_of(of_source.clone()) {
             for key in source_keys.iter_mut().filter(|key| key.can_fail()) {
@@ -90,6 +92,14 @@ impl On {
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let parts = [&self.target_keys, &self.source_keys, &self.of_target, &self.of_source];
         parts.into_iter().flatten().chain(&self.residual)
+    }
+}
+
+/// `equality` is one that [`implied::stated`] knows.
+fn matches_nulls(equality: &Expr) -> bool {
+    match equality.op {
+        Op::Compare(comparison) => comparison == Comparison::NullSafeEqual,
+        _ => equality.args.iter().any(matches_nulls),
     }
 }
 
