@@ -35,7 +35,9 @@ def row_metrics(metrics):
 
 
 def logged_metrics(commit):
-    return row_metrics(json.loads(commit.read_text().splitlines()[0])["commitInfo"]["operationMetrics"])
+    return row_metrics(
+        json.loads(commit.read_text().splitlines()[0])["commitInfo"]["operationMetrics"]
+    )
 
 
 def scanned(table, *options, command="scan"):
@@ -94,10 +96,14 @@ class Merge(unittest.TestCase):
             self.with_task_memory(is_tiny=number % 3 == 2)
             with self.subTest(case["name"]):
                 table = self.folder / case["name"]
-                shutil.copytree(folder / "tables" / case["table"], table, copy_function=shutil.copyfile)
+                shutil.copytree(
+                    folder / "tables" / case["table"], table, copy_function=shutil.copyfile
+                )
                 before, old_ids = commits(table), "tracking" in case and row_ids(table)
                 sql = case["sql"].replace(" target t ", f" delta.`{table}` t ")
-                error, node = run_sql(sql.replace(" source s ", f" parquet.`{folder / case['source']}` s "))
+                error, node = run_sql(
+                    sql.replace(" source s ", f" parquet.`{folder / case['source']}` s ")
+                )
                 self.assertEqual(error, case.get("error"))
                 if error:
                     self.assertEqual(commits(table), before)
@@ -147,7 +153,8 @@ class Merge(unittest.TestCase):
     def by_sql(self, case, table, source):
         error, node = run_sql(case.sql(f"delta.`{table}`", f"parquet.`{source}`"))
         is_on = spark().conf.get("spark.weir.enabled") == "true"
-        self.assertTrue(error or (node == "WeirMerge") == is_on, node)
+        is_native = is_on and case.on not in merge_cases.ON_WITHOUT_KEYS
+        self.assertTrue(error or (node == "WeirMerge") == is_native, node)
         return error
 
     def by_command(self, case, table, source):

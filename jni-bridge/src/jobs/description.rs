@@ -105,11 +105,15 @@ impl Description {
 
     /// Fails if Weir cannot run the statement, and otherwise tells whether any row must be read.
     pub fn check(self) -> Result<Value> {
-        let reads_rows = match self.command {
-            Kind::Merge => self.merge().map(|_| true)?,
-            _ => self.edit()?.reads_rows,
-        };
-        Ok(json!({"readsRows": reads_rows}))
+        if self.command != Kind::Merge {
+            return Ok(json!({"readsRows": self.edit()?.reads_rows}));
+        }
+        // Without keys the source could not be shuffled, and Spark may find keys that Weir does not.
+        if !self.merge()?.has_keys() {
+            let what = "a MERGE in Spark whose ON condition has no equality between the two sides";
+            return Err(weir_engine::Error::Unsupported(what.into()).into());
+        }
+        Ok(json!({"readsRows": true}))
     }
 
     /// Gives the batch that makes this one needless; or else the target as it is, and as it will be.
