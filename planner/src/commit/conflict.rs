@@ -177,7 +177,10 @@ impl Transaction {
                         })
                     }
                 };
-                let cause = || format!("added {} where the command read", add.path);
+                let cause = || match add.deletion_vector {
+                    Some(_) => format!("changed rows of {}, where the command read", add.path),
+                    None => format!("added {} where the command read", add.path),
+                };
                 overlaps.then(|| (2, (APPEND, "ConcurrentAppendException", cause())))
             }
             // Whatever a command removes, it has read.
