@@ -78,6 +78,14 @@ impl Error {
         self
     }
 
+    /// Says in which part of a statement an error that has a class arose.
+    pub fn within(mut self, part: &str) -> Self {
+        if let Self::Spark { message, .. } = &mut self {
+            *message = format!("in {part}: {message}");
+        }
+        self
+    }
+
     /// Names the file, unless the error already names one or no file is at fault.
     pub fn in_file(self, role: FileRole, location: &str) -> Self {
         match self {

@@ -24,12 +24,12 @@ impl Error {
     }
 
     /// Says in which clause of a MERGE an error of Spark's arose.
-    pub(crate) fn in_clause(mut self, clause: &str) -> Self {
-        if let Self::Engine(weir_engine::Error::Spark { message, .. }) = &mut self {
-            let shown = &clause[..clause.floor_char_boundary(SHOWN_BYTES)];
-            *message = format!("in the clause {shown}: {message}");
+    pub(crate) fn in_clause(self, clause: &str) -> Self {
+        let shown = &clause[..clause.floor_char_boundary(SHOWN_BYTES)];
+        match self {
+            Self::Engine(error) => error.within(&format!("the clause {shown}")).into(),
+            other => other,
         }
-        self
     }
 
     /// The engine's error that caused this one, if any.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::compute::not;
 
-use crate::Result;
 use crate::batch::Batch;
 use crate::exec::{Context, number_rows};
 use crate::expr::Expr;
 use crate::write::{Layout, Route, TableWriter};
+use crate::{Error, Result};
 
 /// An UPDATE or a DELETE has one, and a MERGE one for each `WHEN`.
 #[derive(Debug, Clone, Default)]
@@ -60,7 +60,8 @@ impl ClauseWriter {
             let (own, rest) = match &clause.condition {
                 None => (rows.clone(), None),
                 Some(condition) => {
-                    let flags = condition.matches(&rows)?.into();
+                    let named = |error: Error| error.within(&format!("the condition {condition}"));
+                    let flags = condition.matches(&rows).map_err(named)?.into();
                     let rest = (place + 1 < clauses.len()).then(|| rows.filter(&not(&flags)?));
                     (rows.filter(&flags)?, rest.transpose()?)
                 }

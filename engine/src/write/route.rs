@@ -1,6 +1,7 @@
 //! What becomes of rows on their way into files.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::TableWriter;
 use crate::batch::Batch;
@@ -16,6 +17,8 @@ pub struct Route {
     /// One for each of the layout's columns.
     pub columns: Vec<Expr>,
     pub checks: Vec<Check>,
+    /// The names of the first columns, for errors.
+    pub names: Arc<[String]>,
 }
 
 /// A rule that every written row must keep.
@@ -51,7 +54,12 @@ impl Route {
         let kept = self.filter.as_ref().map(|filter| batch.filter(&filter.matches(batch)?.into()));
         let kept = kept.transpose()?;
         let batch = kept.as_ref().unwrap_or(batch);
-        let columns = self.columns.iter().map(|column| column.evaluate(batch));
+        let columns = self.columns.iter().enumerate().map(|(place, column)| {
+            column.evaluate(batch).map_err(|error| {
+                let name = self.names.get(place).cloned().unwrap_or_else(|| column.to_string());
+                error.within(&format!("the new value of `{name}`"))
+            })
+        });
         let columns = columns.collect::<Result<_>>()?;
         self.checks.iter().try_for_each(|check| check.apply(batch))?;
         Ok(Batch { columns, rows: batch.rows })

@@ -154,7 +154,7 @@ impl Target {
         let in_files = self.schema.partition_columns.iter().map(|&place| &row[place]);
         let extra = in_files.filter(|_| self.settings.stores_partitions).chain(identity);
         let columns = self.in_layout(row, &extra.cloned().collect::<Vec<_>>());
-        Route { filter: None, columns, checks }
+        Route { filter: None, columns, checks, names: self.stored_names() }
     }
 
     /// For rows that are new, and so take their ids and their commit version from their file.
@@ -165,7 +165,12 @@ impl Target {
 
     pub fn change_route(&self, row: &[Expr], change_type: &str) -> Route {
         let change_type = literal::bytes(change_type.as_bytes(), DataType::String);
-        Route { filter: None, columns: self.in_layout(row, &[change_type]), checks: Vec::new() }
+        let columns = self.in_layout(row, &[change_type]);
+        Route { filter: None, columns, checks: Vec::new(), names: self.stored_names() }
+    }
+
+    fn stored_names(&self) -> Arc<[String]> {
+        self.stored.iter().map(|&place| self.schema.fields[place].name.clone()).collect()
     }
 
     fn in_layout(&self, row: &[Expr], extra: &[Expr]) -> Vec<Expr> {
