@@ -4,6 +4,7 @@ Weir runs first, and the peers are imported only then.
 """
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -64,11 +65,17 @@ def measure_peers(
         def with_sail(table: Path) -> float:
             assert sail.stdin and sail.stdout
             print(UPSERT.format(table=table, source=source), file=sail.stdin, flush=True)
-            return float(
-                sail.stdout.readline() or sys.exit("Sail died, perhaps for lack of memory")
-            )
+            answer = sail.stdout.readline()
+            if answer:
+                return float(answer)
+            # The kernel ends a process that takes all memory with SIGKILL.
+            raise MemoryError if sail.wait() == -signal.SIGKILL else SystemExit("Sail failed")
 
-        seconds = {"Sail": best("Sail", "plain", with_sail)}
+        try:
+            seconds = {"Sail": best("Sail", "plain", with_sail)}
+        except MemoryError:
+            print(f"Sail ran out of memory on {source.parent.name}, and is left out", flush=True)
+            seconds = {}
     seconds["delta-rs"] = best("delta-rs", "plain", with_delta_rs)
     spark = start_spark(THREADS)
 
@@ -104,7 +111,8 @@ def main() -> None:
         for name, (ours, result) in measured.items():
             peers = measure_peers(weir, sail_python, tables, source_of(name), result, scratch)
             work, targets = SOURCES[name]
-            for target, rivals in targets:
+            for target, named in targets:
+                rivals = [rival for rival in named if rival in peers]
                 peer = min(rivals, key=peers.__getitem__)
                 others = {other: peers[other] for other in rivals if other != peer}
                 title = work if len(targets) == 1 or peer == "Spark" else f"{work}, without a JVM"
