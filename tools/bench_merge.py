@@ -26,7 +26,7 @@ SOURCES: dict[str, tuple[str, list[tuple[float, list[str]]]]] = {
 }
 MEMORY_LIMIT = 256_000_000
 # A peer that takes longer than this runs only once, since warming would change little.
-LONG_SECONDS = 30
+LONG_SECONDS = 100
 
 
 def measure_peers(
