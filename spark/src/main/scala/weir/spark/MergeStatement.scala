@@ -1,10 +1,10 @@
 package weir.spark
 
 import scala.collection.mutable
+import scala.util.control.NonFatal
 
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.commons.lang3.exception.ExceptionUtils
-import org.apache.spark.SparkException
 import org.apache.spark.sql.{Row, SparkSession}
 import org.apache.spark.sql.catalyst.expressions.{Expression, Literal}
 import org.apache.spark.sql.delta.{
@@ -103,7 +103,8 @@ private[spark] class MergeStatement(spark: SparkSession, merge: MergeIntoCommand
   private def raisingDuplicates[T](work: => T): T =
     try work
     catch {
-      case error: SparkException =>
+      // Only some versions of Spark wrap a task's error.
+      case NonFatal(error) =>
         val named = ExceptionUtils.getThrowables(error).collectFirst {
           case own: WeirException if own.getCondition == MatchedTwice => own
         }
