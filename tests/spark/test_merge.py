@@ -9,7 +9,7 @@ from delta.tables import DeltaTable
 from live import listed, new_folder, oracle, spark, weir, weir_rows, with_weir
 from py4j.protocol import Py4JJavaError
 from pyarrow import ipc, parquet
-from pyspark.errors import AnalysisException, PySparkException
+from pyspark.errors import PySparkException
 from pyspark.sql import functions
 
 # isort: split
@@ -69,11 +69,10 @@ def run_sql(sql):
     try:
         plan = spark().sql(sql)._jdf.queryExecution().executedPlan()
         return None, plan.commandPhysicalPlan().nodeName()
-    except AnalysisException as error:
-        # PySpark cannot print some of Delta's.
-        return error.getCondition(), None
     except (PySparkException, Py4JJavaError) as error:
-        return error_class(error) or str(error)[:500], None
+        # PySpark fails while it converts some of Delta's errors, with Weir or without.
+        own = error.__context__ if error_class(error) == "INTERNAL_ERROR" else error
+        return error_class(own) or str(error)[:500], None
 
 
 class Merge(unittest.TestCase):
