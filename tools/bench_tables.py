@@ -47,12 +47,24 @@ CUSTOMERS = """SELECT id, concat('Customer ', id) AS name,
     concat('City ', pmod(xxhash64(id, {seq}), 1000)) AS city, sha1(string(id + {seq})) AS address,
     cast(pmod(xxhash64(id), 10000000) / 100 AS decimal(12,2)) AS balance, {seq}L AS seq
     FROM range(0, 5000000, {step}, {files})"""
+# TPC-H's tables other than lineitem, each with its number of files.
+TPCH = {
+    "orders": 4,
+    "partsupp": 2,
+    "part": 2,
+    "customer": 2,
+    "supplier": 1,
+    "nation": 1,
+    "region": 1,
+}
 
 
-def generate_lineitem(folder: str) -> None:
+def generated(spark: SparkSession, table: str, files: int, folder: str) -> DataFrame:
+    """A table of TPC-H, from Parquet files that it leaves in `folder`."""
     generator = Path(sys.executable).parent / "tpchgen-cli"
-    options = [f"--scale-factor={SCALE}", f"--parts={FILES}", f"--output-dir={folder}"]
-    subprocess.run([generator, "parquet", "--tables=lineitem", *options], check=True)
+    options = [f"--scale-factor={SCALE}", f"--parts={files}", f"--output-dir={folder}/{table}"]
+    subprocess.run([generator, "parquet", f"--tables={table}", *options], check=True)
+    return spark.read.option("recursiveFileLookup", True).parquet(f"{folder}/{table}")
 
 
 def with_nulls(rows: DataFrame) -> DataFrame:
@@ -106,15 +118,23 @@ def write_upserts(spark: SparkSession, folder: Path) -> None:
     shuffled.write.parquet(str(folder / "large_upsert"))
 
 
+def write_tpch(spark: SparkSession, folder: Path) -> None:
+    """Lineitem is `dv1`, and orders has as many of its rows deleted."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, files in TPCH.items():
+            write_table(generated(spark, name, files, scratch), folder / "tpch" / name, "snappy")
+    orders = copy_table(spark, folder / "tpch/orders", folder / "tpch/orders_dv1", VECTORS)
+    spark.sql(f"DELETE FROM {orders} WHERE pmod(xxhash64(o_orderkey), 100) < 1")
+
+
 def main() -> None:
     folder = Path(sys.argv[1]).resolve()
     folder.mkdir(parents=True)
     spark = start_spark(cores=2)
     # One task, and so one file, for each generated part.
     spark.conf.set("spark.sql.files.openCostInBytes", "128m")
-    with tempfile.TemporaryDirectory() as generated:
-        generate_lineitem(generated)
-        lineitem = spark.read.parquet(f"{generated}/lineitem")
+    with tempfile.TemporaryDirectory() as scratch:
+        lineitem = generated(spark, "lineitem", FILES, scratch)
         write_table(lineitem, folder / "plain", "snappy")
         write_table(with_nulls(lineitem), folder / "zstd_nulls", "zstd")
         write_table(by_order(lineitem), folder / "nested", "snappy")
@@ -129,6 +149,7 @@ def main() -> None:
             spark.sql(statement.format(table))
     write_dimension(spark, folder)
     write_upserts(spark, folder)
+    write_tpch(spark, folder)
 
 
 if __name__ == "__main__":
