@@ -1,7 +1,8 @@
 //! Numbered rows in many pieces, from which any rows can be gathered.
 //!
 //! Rows that are wanted in no order lie all over memory, and each place that is read costs a wait. So a piece
-//! keeps each row's values of fixed width side by side, as cells, where one wait brings them all.
+//! keeps each row's values of fixed width side by side, as cells, where one wait brings them all. A cell
+//! leaves out the high bytes that are zero in all of the piece's values of its column.
 
 use std::sync::Arc;
 
@@ -22,6 +23,8 @@ const LANDMARK_ROWS: usize = 1024;
 /// The cells of this many rows stay in the nearest cache while each column takes its own.
 const BLOCK_ROWS: usize = 64;
 const CACHE_LINE_BYTES: usize = 64;
+/// The widest value. Cells are read and written at their value's width, so this many bytes follow the last.
+const MAX_WIDTH: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Pieces {
@@ -44,8 +47,21 @@ pub(super) struct Piece {
 
 #[derive(Debug)]
 enum Column {
-    Cells { offset: usize, width: usize, data_type: DataType, nulls: Option<NullBuffer> },
+    /// `width` is that of a whole value.
+    Cells {
+        cell: Cell,
+        width: usize,
+        data_type: DataType,
+        nulls: Option<NullBuffer>,
+    },
     Array(ArrayRef),
+}
+
+/// Where a column's value lies in a row, and a mask of the bytes from there on that are its own.
+#[derive(Debug, Clone, Copy, Default)]
+struct Cell {
+    offset: usize,
+    mask: [u8; MAX_WIDTH],
 }
 
 /// Calls `$work` with the width of a cell as a constant.
@@ -82,9 +98,11 @@ impl Piece {
             let data_type = batches[0].columns[column].data_type().clone();
             columns.push(match cell_width(&data_type) {
                 Some(width) => {
-                    let offset = row_bytes;
-                    row_bytes += width;
-                    Column::Cells { offset, width, data_type, nulls: joined_nulls(arrays) }
+                    let used = arrays.clone().map(|own| used_bytes(own, width)).max().unwrap_or(0);
+                    let mask = std::array::from_fn(|byte| if byte < used { 0xFF } else { 0 });
+                    let cell = Cell { offset: row_bytes, mask };
+                    row_bytes += used.max(1);
+                    Column::Cells { cell, width, data_type, nulls: joined_nulls(arrays) }
                 }
                 None => {
                     let whole = join(&Vec::from_iter(arrays.cloned()))?;
@@ -103,18 +121,18 @@ impl Piece {
             ));
         }
         let (mut cells, mut strings) =
-            (vec![0; rows * row_bytes], Vec::with_capacity(string_bytes));
+            (vec![0; rows * row_bytes + MAX_WIDTH], Vec::with_capacity(string_bytes));
         let mut start = 0;
         for batch in batches {
             for (column, array) in columns.iter().zip(&batch.columns) {
-                let Column::Cells { offset, width, .. } = *column else { continue };
+                let Column::Cells { cell, width, .. } = *column else { continue };
                 let values = match array.as_binary_view_opt() {
                     Some(views) => moved_views(views, &mut strings),
                     None => array.to_data().buffers()[0].clone(),
                 };
                 by_width!(
                     width,
-                    spread(&values, &mut cells[start * row_bytes + offset..], row_bytes)
+                    spread(&values, &mut cells[start * row_bytes + cell.offset..], row_bytes)
                 );
             }
             start += batch.rows;
@@ -130,8 +148,16 @@ impl Piece {
         self.cells.len() + self.strings.len() + others.sum::<usize>()
     }
 
+    /// The row's cells, and the bytes that reading its last one may touch.
     fn row(&self, row: usize) -> &[u8] {
-        &self.cells[row * self.row_bytes..][..self.row_bytes]
+        &self.cells[row * self.row_bytes..][..self.row_bytes + MAX_WIDTH]
+    }
+
+    fn cell(&self, column: usize) -> Cell {
+        match self.columns[column] {
+            Column::Cells { cell, .. } => cell,
+            Column::Array(_) => Cell::default(),
+        }
     }
 }
 
@@ -151,19 +177,21 @@ impl Pieces {
         let (used, places) = self.locate(rows);
         let Some(first) = used.first() else { return Ok(Batch { columns: Vec::new(), rows: 0 }) };
         let of_cells = |(number, column): (usize, &Column)| match *column {
-            Column::Cells { offset, width, .. } if wanted(number) => {
-                Some((offset, width, MutableBuffer::from_len_zeroed(rows.len() * width)))
+            Column::Cells { width, .. } if wanted(number) => {
+                let cells = Vec::from_iter(used.iter().map(|piece| piece.cell(number)));
+                Some((cells, width, MutableBuffer::from_len_zeroed(rows.len() * width)))
             }
             _ => None,
         };
         let mut values: Vec<_> = first.columns.iter().enumerate().map(of_cells).collect();
         if values.iter().any(Option::is_some) {
-            let cells: Vec<_> = places.iter().map(|&(piece, row)| used[piece].row(row)).collect();
-            let mut later = cells.chunks(BLOCK_ROWS).skip(1);
-            for (block, start) in cells.chunks(BLOCK_ROWS).zip((0..).step_by(BLOCK_ROWS)) {
-                later.next().into_iter().flatten().for_each(|row| prefetch_all(row));
-                for (offset, width, values) in values.iter_mut().flatten() {
-                    by_width!(*width, collect(block, *offset, &mut values[start * *width..]));
+            let rows = places.iter().map(|&(piece, row)| (piece, used[piece].row(row)));
+            let rows = Vec::from_iter(rows);
+            let mut later = rows.chunks(BLOCK_ROWS).skip(1);
+            for (block, start) in rows.chunks(BLOCK_ROWS).zip((0..).step_by(BLOCK_ROWS)) {
+                later.next().into_iter().flatten().for_each(|(_, row)| prefetch_all(row));
+                for (cells, width, values) in values.iter_mut().flatten() {
+                    by_width!(*width, collect(block, cells, &mut values[start * *width..]));
                 }
             }
         }
@@ -200,7 +228,22 @@ fn cell_width(data_type: &DataType) -> Option<usize> {
     data_type
         .primitive_width()
         .or(is_view.then_some(size_of::<u128>()))
-        .filter(|&width| width <= 16)
+        .filter(|&width| width <= MAX_WIDTH)
+}
+
+/// How many of a value's `width` bytes, from the lowest, are not zero in some row.
+fn used_bytes(array: &ArrayRef, width: usize) -> usize {
+    if array.as_binary_view_opt().is_some_and(|own| own.total_buffer_bytes_used() > 0) {
+        return width;
+    }
+    let mut all = [0; MAX_WIDTH];
+    by_width!(width, unite(&array.to_data().buffers()[0], &mut all));
+    all.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
+}
+
+fn unite<const WIDTH: usize>(values: &[u8], all: &mut [u8]) {
+    let union = |all: [u8; WIDTH], own: &[u8; WIDTH]| std::array::from_fn(|at| all[at] | own[at]);
+    all[..WIDTH].copy_from_slice(&values.as_chunks().0.iter().fold([0; WIDTH], union));
 }
 
 fn joined_nulls<'a>(arrays: impl Iterator<Item = &'a ArrayRef> + Clone) -> Option<NullBuffer> {
@@ -230,17 +273,21 @@ fn moved_views(array: &BinaryViewArray, strings: &mut Vec<u8>) -> Buffer {
     Vec::from_iter(array.views().iter().enumerate().map(moved)).into()
 }
 
-/// Puts each of `values` at the start of a row of `cells`.
+/// Puts each of `values` at the start of a row of `cells`. Its high zeros leave the later cells as they are.
 fn spread<const WIDTH: usize>(values: &[u8], cells: &mut [u8], row_bytes: usize) {
-    for (value, row) in values.as_chunks::<WIDTH>().0.iter().zip(cells.chunks_mut(row_bytes)) {
-        row[..WIDTH].copy_from_slice(value);
+    for (value, row) in values.as_chunks::<WIDTH>().0.iter().zip(0..) {
+        let cell = &mut cells[row * row_bytes..][..WIDTH];
+        let both: [u8; WIDTH] = std::array::from_fn(|byte| cell[byte] | value[byte]);
+        cell.copy_from_slice(&both);
     }
 }
 
-/// Takes the cell at `offset` from each of `rows`.
-fn collect<const WIDTH: usize>(rows: &[&[u8]], offset: usize, values: &mut [u8]) {
-    for (row, value) in rows.iter().zip(values.as_chunks_mut::<WIDTH>().0) {
-        value.copy_from_slice(&row[offset..][..WIDTH]);
+/// Takes a value from each of `rows`, which come with the number of their piece. `cells` has each piece's.
+fn collect<const WIDTH: usize>(rows: &[(usize, &[u8])], cells: &[Cell], values: &mut [u8]) {
+    for (&(piece, row), value) in rows.iter().zip(values.as_chunks_mut::<WIDTH>().0) {
+        let Cell { offset, mask } = &cells[piece];
+        let cell = &row[*offset..][..WIDTH];
+        *value = std::array::from_fn(|byte| cell[byte] & mask[byte]);
     }
 }
 
@@ -317,7 +364,7 @@ mod tests {
             )),
             Arc::new(Int16Array::from_iter(numbers().map(|own| Some(own? as i16 * 300)))),
             Arc::new(BooleanArray::from_iter(numbers().map(|own| Some(own? > 50)))),
-            Arc::new(Int32Array::from_iter(numbers())),
+            Arc::new(Int32Array::from_iter(numbers().map(|own| Some(own? * (longest - 6))))),
             Arc::new(NullArray::new(rows + 3)),
             Arc::new(
                 TimestampMicrosecondArray::from_iter(
