@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_char};
 use std::fmt::Display;
 
 use weir_engine::catch_panic;
+use weir_host::arrow_stream::c_string;
 use weir_planner::OptionNames;
 
 #[repr(C)]
@@ -62,11 +63,6 @@ impl<E: std::error::Error> From<E> for WeirError {
     fn from(error: E) -> Self {
         Self::new(WeirStatus::Failed, error)
     }
-}
-
-/// A message can quote a table's text, which may hold a zero byte.
-pub fn c_string(text: impl Display) -> CString {
-    CString::new(text.to_string().replace('\0', "\\0")).unwrap_or_default()
 }
 
 /// Runs `work`, and on success writes its result to `out`.

@@ -3,10 +3,11 @@
 use std::ffi::c_char;
 
 use serde_json::Value;
+use weir_host::arrow_stream::c_string;
 use weir_planner::{Command, Request};
 use weir_table::Table;
 
-use crate::error::{WeirError, WeirStatus, c_string, guard, text};
+use crate::error::{WeirError, WeirStatus, guard, text};
 use crate::options::table_session;
 
 /// Lists the commits of the Delta table at `location`, the latest first, as a JSON array. `request`

@@ -3,7 +3,6 @@
 //!
 //! The library keeps the system allocator, so that a host's own `malloc` and its tools see it all.
 
-mod errno;
 mod error;
 mod history;
 mod options;
@@ -12,7 +11,6 @@ mod scan;
 mod skew;
 mod splits;
 mod storage;
-mod stream;
 mod write;
 
 /// Rises when the interface gains something. Nothing is ever taken away.

@@ -7,15 +7,15 @@ use arrow::array::RecordBatch;
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use weir_engine::batch::Exporter;
 use weir_engine::exec::{Context, Feed, Task};
+use weir_host::arrow_stream::{Batches, c_string};
 use weir_planner::actions::Metadata;
 use weir_planner::{Command, Plan, Request, StringLayout, TableSchema, metrics_json};
 use weir_table::{Cursor, Query};
 
-use crate::error::{Result, WeirError, WeirStatus, c_string, guard, take, text};
+use crate::error::{Result, WeirError, WeirStatus, guard, take, text};
 use crate::options::table_query;
 use crate::splits::{HostSplits, WeirSplitSource};
 use crate::storage::{HostStorage, WeirStorage};
-use crate::stream::Batches;
 
 /// Exporting copies each row's strings, even when all rows point to one long dictionary entry.
 const BATCH_STRING_BYTES: usize = 16 << 20;

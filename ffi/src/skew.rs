@@ -6,10 +6,11 @@ use std::sync::Arc;
 use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use weir_engine::exec::{Context, Outcome, Task};
 use weir_engine::storage::LocalStorage;
+use weir_host::arrow_stream::c_string;
 use weir_host::source::{RowSource, StreamSource};
 use weir_planner::{Command, Plan, Request, SkewRequest};
 
-use crate::error::{Result, WeirError, WeirStatus, c_string, guard, text};
+use crate::error::{Result, WeirError, WeirStatus, guard, text};
 use crate::options::table_query;
 
 fn skew_request(json: &str) -> Result<(Request, SkewRequest)> {

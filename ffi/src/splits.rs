@@ -7,10 +7,10 @@ use bytes::Bytes;
 use weir_engine::dv::{DeletionVector, FilterType, RowFilter};
 use weir_engine::scan::Split;
 use weir_engine::{Error, FileRole};
+use weir_host::arrow_stream::NoSplit;
 use weir_planner::actions::Add;
 use weir_planner::{DataFile, Plan};
 
-use crate::errno::NoSplit;
 use crate::error::{Result, WeirError, text};
 
 /// The file has no deletion vector.

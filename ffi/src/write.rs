@@ -7,13 +7,14 @@ use std::time::Instant;
 use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use serde_json::{Value, json};
 use weir_engine::exec::{Context, Feed, Task};
+use weir_host::arrow_stream::c_string;
 use weir_host::source::StreamSource;
 use weir_planner::actions::{Metadata, Protocol};
 use weir_planner::{Edit, Request, TableState, metrics_object};
 use weir_table::Write;
 use weir_table::{Session, TableOptions};
 
-use crate::error::{Result, WeirError, WeirStatus, c_string, guard, take, text};
+use crate::error::{Result, WeirError, WeirStatus, guard, take, text};
 use crate::options::table_session;
 use crate::output::WeirOutput;
 use crate::splits::{HostSplits, WeirSplitSource};

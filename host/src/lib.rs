@@ -3,6 +3,7 @@
 
 pub mod actions;
 pub mod ahead;
+pub mod arrow_stream;
 mod commits;
 pub mod hidden;
 pub mod job;

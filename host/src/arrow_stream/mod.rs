@@ -1,7 +1,10 @@
 //! Batches behind an Arrow C stream. The arrow crate's own stream catches no panic, and can report
 //! only four error codes.
 
+mod errno;
+
 use std::ffi::{CString, c_char, c_int};
+use std::fmt::Display;
 
 use arrow::array::{Array, RecordBatch, StructArray};
 use arrow::datatypes::SchemaRef;
@@ -9,8 +12,8 @@ use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use weir_engine::{Error, Result, catch_panic};
 
-use crate::errno::errno;
-use crate::error::c_string;
+pub use errno::NoSplit;
+use errno::errno;
 
 pub struct Batches {
     schema: SchemaRef,
@@ -72,6 +75,11 @@ impl Drop for Batches {
     fn drop(&mut self) {
         self.stop(Failure::default());
     }
+}
+
+/// A message can quote a table's text, which may hold a zero byte.
+pub fn c_string(text: impl Display) -> CString {
+    CString::new(text.to_string().replace('\0', "\\0")).unwrap_or_default()
 }
 
 /// # Safety
