@@ -134,7 +134,49 @@ z + INTERVAL 1 DAY ; z - INTERVAL 25 HOURS ; z + INTERVAL 1 MONTH ; n + INTERVAL
 z + INTERVAL '3 days' ; z + INTERVAL 30 MINUTE ; z - INTERVAL 1 HOUR ; i + INTERVAL 1 DAY ; z - INTERVAL 1 DAY < z AND b
 string(r) ; string(a) ; string(p) ; string(array(z, NULL)) ; cast(r AS int)
 current_date() > '2025-01-01' ; current_timestamp = now() ; current_date = date(current_timestamp())
+md5(s) ; md5(x) ; md5(i) ; sha2(s, 256) ; sha2(x, 0) ; sha2(s, 224) ; sha2(s, 384) ; sha2(s, 512) ; sha2(s, y) ; base64(x)
+base64(repeat(s, 30)) ; unbase64(base64(x)) ; length(unbase64('QU JD\nRA==')) ; unbase64('QUI') ; unbase64('QQ===') ; unbase64('')
+xxhash64(y, h, i, l) ; xxhash64(f, d) ; xxhash64(m, w) ; xxhash64(repeat(s, 9), x) ; xxhash64(b, t, z, n) ; xxhash64(r, a) ; xxhash64(p)
+xxhash64(NULL) ; timestamp_millis(i) ; timestamp_millis(l) ; timestamp_micros(h) ; timestamp_micros(m) ; try_to_timestamp(s)
+date_format(z, 'EEE, d MMM y h:mm a') ; date_format(t, 'EEEE MMMM D DDD Q QQ') ; date_format(z, 'hh SSSSSSSSS X XX XXX Z')
+to_date(t, 'yyyy') ; to_timestamp(z, 'yy') ; try_to_timestamp(s, 'yyyy-MM-dd') ; to_date(s, 'yyyy-MM-dd') ; to_date(s, NULL)
+unix_timestamp('1969-12-31 23:59', 'yyyy-MM-dd HH:mm') ; s RLIKE '^\\d+$' ; s NOT RLIKE 'b' ; s REGEXP '[.]' ; rlike(i, '7$')
+regexp_like(s, '') ; regexp_extract(s, '(\\d)(x)?', 2) ; regexp_extract(s, '\\d+', 0) ; regexp_replace(s, '(\\d)', '<$1$10\\$>')
+regexp_replace(s, '0', NULL) ; split(s, '-')[0] ; split(s, '0', y) ; split(s, '') ; split(s, '-', 2) ; get_json_object(s, '$')
+get_json_object(s, NULL) ; from_json(s, 'a int') ; from_json(s, 'array<int>')
 """
+# Each text is tried with each pattern, path or schema of its kind.
+REGEXES = r"""
+b* ; \s+$ ; ^a|c$ ; $ ; ^ ; . ; (?s). ; (?i)[a-cé]+ ; (?i)k ; \w+ ; \W ; [^\d\s] ; [\D] ; []a] ; [a-] ; [\w-.]+ ; a{2,}? ; \p{Alpha}+
+(a|ab)(c|bcd)? ; (?:(a)|(b))+ ; a.*?c ; \x41|\u00e9 ; \.|\\ ; a} ; (a*)?b ; \r?$ ; [+-]\z ; \P{Punct}{2}
+"""
+REGEX_TEXTS = ["abcd aab", "ABC É é K \u212a", "a \\n", "c\\r\\n", "a.b-]}\\\\ ١2+", "", "x\u2028"]
+JSON_TEXTS = r"""
+{"a":1,"b":{"c":[1,2.50,{"d":"x"}],"e f":null}} ; {'a':'it\'s',"b":{"c":[null]}} ; {"a":null,"a":2,"a":"x"} ; {"a":1,}
+{"a":1e3} junk ; {"a":-0,"b":{"c":[true,"y"]}} ; [1,2,null] ; [{"a":1},{"a":"x"}] ; [1,"x"] ; "text" ; null ; 12 ; {"a":01}
+{"a":"q\"\\\/\n\u00e9\uD83D\uDE00\u0001","b":{"c":["\n\u00e9\uD83D\uDE00\u0001"]}} ; {"a":NaN} ; {"a":"NaN"} ; {"a":1.5,"b":3}
+{"a":200,"b":{"c":[3]}} ; {"a":123456789012345678901234567890} ; {"a":"1,234.567"} ; {"a":true,"A":2} ; {"a":"7"} ; {"a":1 ; {}
+{"a":[1.0,{"k":1E400}],"b":{"c":[1]}} ; { "a" : { "k" : [ 1 , 2 ] } } ; {"a":""} ; [] ; {"b":{"c":[1,"x",3],"e f":5},"a":4}
+"""
+JSON_PATHS = "$ ; $.a ; $.b.c ; $.b.c[0] ; $.b.c[2].d ; $.b['e f'] ; $[1] ; $['a']"
+JSON_SCHEMAS = """a int, b struct<c:array<int>,`e f`:int> ; a string ; a double ; a tinyint ; a decimal(8,2) ; a boolean
+array<int> ; array<struct<a:bigint>> ; map<string,string> ; map<string,int>"""
+TIME_TEXTS = {
+    "yyyy-MM-dd": ["2020-02-29", "2021-02-29", "2020-2-3", "2020-02-03 ", "20200-02-03", "0000-01-01"],
+    "yyyyMMdd": ["20200203", "2020023"],
+    "d/M/yy": ["3/2/99", "03/002/20", "3/2/2020"],
+    "Mddyyyy": ["2032020", "12032020"],
+    "dd MMM yyyy": ["03 feb 2020", "03 February 2020"],
+    "MMMM d, y": ["February 3, 2020", "May 3, 7", "Feb 3, 2020"],
+    "yyyy-MM-dd'T'HH:mm:ss.SSSXXX": ["2020-02-03T04:05:06.7+01:30", "2020-02-03t04:05:06.789Z",
+                                     "2020-02-03T04:05:06Z", "2020-02-03T04:05:06.7891Z",
+                                     "2020-02-03T24:00:00.0Z", "2020-02-03T04:05:06.7+19:00"],
+    "yyyy-MM-dd HH:mm:ss.SSSSSSSSS": ["2021-03-14 02:30:00.123456789", "2021-11-07 01:30:60.0"],
+    "HH:mm X": ["04:05 -08", "04:05 +0130"],
+    "HHmm Z": ["0405 +0000", "0405 -0130", "0405 Z"],
+    "h:mm a": ["12:05 am", "12:05 PM", "1:05 PM", "13:05 PM", "0:05 AM"],
+    "yyyy hh": ["2020 12", "2020 03"],
+}
 # fmt: on
 KINDS = {
     "int": ["y", "h", "i", "l", "id"],
@@ -176,6 +218,28 @@ def binary_cases(rng: random.Random) -> list[str]:
     return cases
 
 
+def quoted(text: str) -> str:
+    return "'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'"))
+
+
+def pattern_cases() -> list[str]:
+    """Regular expressions and JSON. Each text is the value of one row, eight to a case."""
+
+    def by_row(literals: list[str]) -> list[str]:
+        eights = [literals[start : start + ROWS] for start in range(0, len(literals), ROWS)]
+        return [f"array({', '.join(own)})[id % {len(own)}]" for own in eights]
+
+    cases = []
+    texts = by_row([f"'{text}'" for text in REGEX_TEXTS])
+    for text, regex in itertools.product(texts, map(quoted, split(REGEXES))):
+        cases += [f"regexp_replace({text}, {regex}, '<$0>')", f"split({text}, {regex})"]
+        cases += [f"regexp_extract({text}, {regex})"] if regex.startswith("'(a") else []
+    for text in by_row([*map(quoted, split(JSON_TEXTS)), "' '", '\'{"a":"\\t"}\'']):
+        cases += [f"get_json_object({text}, {quoted(path)})" for path in split(JSON_PATHS)]
+        cases += [f"from_json({text}, '{schema}')" for schema in split(JSON_SCHEMAS)]
+    return cases
+
+
 def cases() -> list[tuple[str, str]]:
     """Each expression, with the session's time zone."""
     casts = [f"cast({name} AS {target})" for name in COLUMNS for target in TYPES]
@@ -186,8 +250,15 @@ def cases() -> list[tuple[str, str]]:
     rng = random.Random(2)
     generated = [expression(rng, KINDS, rng.choice(list(FORMS)), 3) for _ in range(GENERATED)]
     written = split(WRITTEN) + split(FUNCTIONS)
+    times = [
+        f"to_timestamp('{text}' || substr(s, 99), {quoted(pattern)})"
+        for pattern, texts in TIME_TEXTS.items()
+        for text in texts
+    ]
     in_utc = [*written, *LITERALS, *casts, *binary_cases(random.Random(1)), *generated]
+    in_utc += [*times, *pattern_cases()]
     zoned = [case for case in casts if "timestamp" in case or case.startswith(("cast(z", "cast(n"))]
     zoned += ["z = n", "t < z", "z > '2021-03-14 02:30:00'", "date(z) = '1969-12-31'"]
     zoned += [case for case in split(FUNCTIONS) if re.search(r"\b[zn]\b|HOUR|timestamp", case)]
+    zoned += [case for case in times if "HH" in case]
     return [(case, "UTC") for case in in_utc] + [(case, OTHER_ZONE) for case in zoned]

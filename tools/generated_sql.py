@@ -20,7 +20,8 @@ FORMS = {
     "int": """<int> + <int> ; <int> - <int> ; <int> * <small> ; <int> div <int> ; <int> % <int>
         abs(<int>) ; pmod(<int>, 7) ; length(<string>) ; instr(<string>, <string>) ; year(<date>)
         month(<time>) ; dayofweek(<date>) ; hour(<time>) ; datediff(<date>, <date>) ; round(<int>, -1)
-        floor(<double>) ; cast(<decimal> AS bigint) ; cast(<bool> AS int) ; try_cast(<string> AS int)""",
+        floor(<double>) ; cast(<decimal> AS bigint) ; cast(<bool> AS int) ; try_cast(<string> AS int)
+        xxhash64(<string>, <decimal>) % 9 ; size(split(<string>, '[0 ]'))""",
     "small": "int(<int> % 5)",
     "decimal": """<decimal> + <decimal> ; <decimal> - <int> ; <decimal> * <decimal> ; -<decimal>
         <decimal> / <decimal> ; <decimal> % 3 ; round(<decimal>, 1) ; bround(<decimal>) ; abs(<decimal>)
@@ -30,14 +31,19 @@ FORMS = {
     "string": """concat(<string>, <string>) ; <string> || <int> ; upper(<string>) ; trim(<string>)
         substring(<string>, <small>, <small>) ; left(<string>, <small>) ; right(<string>, <small>)
         replace(<string>, <string>, <string>) ; lpad(<string>, <small>, <string>) ; reverse(<string>)
-        concat_ws('/', <string>, <string>) ; string(<decimal>) ; string(<date>) ; string(<time>)""",
+        concat_ws('/', <string>, <string>) ; string(<decimal>) ; string(<date>) ; string(<time>)
+        regexp_replace(<string>, '(\\\\d)|^ ', '$1$1') ; regexp_extract(<string>, '[a-z]+|0$', 0) ; md5(<string>)
+        sha2(<string>, 256) ; base64(<string>) ; string(unbase64(base64(<string>))) ; split(<string>, '-')[0]
+        date_format(<time>, 'E d MMM yy h a') ; get_json_object(concat('{"k":[', <decimal>, ']}'), '$.k')""",
     "bool": """<int> < <int> ; <int> = <decimal> ; <decimal> >= <decimal> ; <double> > <int>
         <string> <= <string> ; <date> < <time> ; <int> <=> <int> ; <bool> AND <bool> ; <bool> OR <bool>
         NOT <bool> ; <string> IS NULL ; <int> IN (0, 1, 3, 10) ; <int> BETWEEN <small> AND <int>
-        <string> LIKE '%0%' ; startswith(<string>, <string>)""",
+        <string> LIKE '%0%' ; startswith(<string>, <string>) ; <string> RLIKE '^.?0'
+        from_json(concat('{"k":', <bool>, '}'), 'k boolean').k""",
     "date": """date_add(<date>, <small>) ; add_months(<date>, <small>) ; last_day(<date>) ; date(<time>)
-        trunc(<date>, 'month') ; <date> - INTERVAL 3 DAYS""",
-    "time": "timestamp(<date>) ; date_trunc('hour', <time>) ; <time> + INTERVAL 90 MINUTES",
+        trunc(<date>, 'month') ; <date> - INTERVAL 3 DAYS ; to_date(concat('3/', abs(<small>) + 1, '/20'), 'M/d/yy')""",
+    "time": """timestamp_micros(<small>) ; to_timestamp(concat(abs(<small>), ':05'), 'H:mm')
+        timestamp(<date>) ; date_trunc('hour', <time>) ; <time> + INTERVAL 90 MINUTES ; timestamp_millis(<small>)""",
 }
 CHOICES = """if(<bool>, <same>, <same>) ; coalesce(<same>, <same>) ; nullif(<same>, <same>)
     CASE WHEN <bool> THEN <same> WHEN <bool> THEN <same> END ; greatest(<same>, <same>)"""

@@ -4,6 +4,7 @@
 //! on a thread of its own choosing. The engine knows nothing of the Delta log, of SQL text or of
 //! any host, and it starts no threads.
 
+pub mod aggregate;
 pub mod autocdc;
 pub mod batch;
 pub mod bits;
@@ -14,6 +15,7 @@ mod error;
 pub mod exec;
 pub mod expr;
 pub mod file;
+mod hash;
 pub mod kernels;
 pub mod keys;
 pub mod mask;

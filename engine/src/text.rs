@@ -219,7 +219,7 @@ fn write_decimal(unscaled: i128, scale: usize, out: &mut Vec<u8>) {
 }
 
 /// Java's form: the fewest digits that read back, with an exponent outside 0.001 to 10,000,000.
-fn write_float<T: Display + LowerExp + Copy + Into<f64>>(value: T, out: &mut Vec<u8>) {
+pub(crate) fn write_float<T: Display + LowerExp + Copy + Into<f64>>(value: T, out: &mut Vec<u8>) {
     let (wide, start) = (value.into(), out.len());
     if !wide.is_finite() {
         let name = if wide.is_nan() {

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryViewArray, BooleanArray, Int64Array};
+use arrow::buffer::BooleanBuffer;
 use serde::{Deserialize, Serialize};
 use weir_engine::batch::Batch;
+use weir_engine::bits::Bits;
 use weir_engine::dv::Descriptor;
 use weir_engine::exec::FileId;
-use weir_engine::expr::{Cast, CastMode, Expr};
+use weir_engine::expr::{Cast, CastMode, Expr, Statistics};
 use weir_engine::scan::ScanColumn;
 use weir_engine::types::DataType;
 
 use crate::actions::Add;
 use crate::changes::ChangeOf;
 use crate::scope::{FileConstant, conjuncts};
-use crate::statistics::LogStatistics;
+use crate::statistics::{LogStatistics, judge};
 use crate::{Command, Plan, Result};
 
 /// What the log's `add` action says of a live file.
@@ -97,16 +99,20 @@ impl Plan {
                 self.scan.constant_batch(&selection.constants.columns, selection.files.len());
             selection.retain(filter.matches(&batch)?.into())?;
         }
-        if let Some(filter) = &self.scan.row_filter {
-            let keep = crate::statistics::may_match(
-                filter,
-                &self.scan,
-                &selection.files,
-                &selection.constants.columns,
-            );
-            selection.retain(BooleanArray::new(keep.into(), None))?;
-        } else if matches!(self.command, Command::Count(_)) {
-            let live: Vec<_> = selection.files.iter().map(DataFile::counted_rows).collect();
+        let judge = |question: fn(&Expr, usize, Statistics<'_>) -> Bits, own: &Selection| {
+            let filter = self.scan.row_filter.as_ref()?;
+            let bits = judge(question, filter, &self.scan, &own.files, &own.constants.columns);
+            Some(BooleanBuffer::from(bits))
+        };
+        if let Some(keep) = judge(Expr::may_match, &selection) {
+            selection.retain(keep.into())?;
+        }
+        if matches!(self.command, Command::Count(_)) {
+            let whole = judge(Expr::must_match, &selection);
+            let rows = |(place, file): (usize, &DataFile)| {
+                file.counted_rows().filter(|_| whole.as_ref().is_none_or(|own| own.value(place)))
+            };
+            let live: Vec<_> = selection.files.iter().enumerate().map(rows).collect();
             selection.counted = live.iter().flatten().fold(0, |sum, rows| rows.saturating_add(sum));
             selection.retain(live.iter().map(Option::is_none).collect())?;
         }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use weir_engine::exec::{BroadcastPlan, OperatorPlan};
-use weir_engine::expr::{Comparison, Expr, Op};
+use weir_engine::expr::{Comparison, Expr, Op, ValueSet};
 use weir_engine::keys::{KeyFilter, KeyMatches};
 use weir_engine::types::{DataType, Field};
 
@@ -171,11 +171,7 @@ impl Scope<'_> {
     /// their `end` too. The others only rule out files and pages, and no row pays for them.
     pub(crate) fn key_tests(&self, filter: &Arc<KeyFilter>, keys: &[Expr], end: Expr) -> Vec<Expr> {
         let skipping = keys.iter().zip(&filter.values).filter_map(|(key, set)| {
-            let of_key = |op| Expr::new(op, vec![key.clone()], DataType::Boolean);
-            let mut test = of_key(Op::In(set.clone()?));
-            if set.as_ref()?.has_null() {
-                test = Expr::new(Op::Or, vec![test, of_key(Op::IsNull)], DataType::Boolean);
-            }
+            let test = is_among(key, set.as_ref()?);
             Some(if self.is_constant(key) {
                 test
             } else {
@@ -228,6 +224,17 @@ impl Scope<'_> {
             tests.into_iter().chain(condition).chain(last).collect(),
             DataType::Boolean,
         )))
+    }
+}
+
+/// A test that statistics can judge, and in which a NULL equals a NULL of the set.
+pub(crate) fn is_among(key: &Expr, set: &ValueSet) -> Expr {
+    let of_key = |op| Expr::new(op, vec![key.clone()], DataType::Boolean);
+    let test = of_key(Op::In(set.clone()));
+    if set.has_null() {
+        Expr::new(Op::Or, vec![test, of_key(Op::IsNull)], DataType::Boolean)
+    } else {
+        test
     }
 }
 

@@ -72,7 +72,7 @@ pub use scan::Plan;
 pub use schema::{Column, Identity, Schema, TableSchema, Type, schema_fault};
 pub use settings::Hooks;
 pub use skew::{Skew, SkewReport};
-pub use spark::spark_scan;
+pub use spark::{JoinKeys, SparkScan};
 pub use splits::FileSplit;
 pub use sql::split_list;
 pub use state::{CLUSTERING_DOMAIN, TableState};

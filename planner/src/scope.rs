@@ -1,7 +1,6 @@
 //! Resolves column names against a table, and gathers what the scan must then read.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Range;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use weir_engine::expr::{Arithmetic, Expr, Op};
@@ -322,23 +321,6 @@ fn pruned(data_type: &DataType, paths: &[&[&str]]) -> DataType {
         }
         _ => data_type.clone(),
     }
-}
-
-/// The columns with these `numbers` that any of `expressions` reads, in the order of their numbers.
-pub fn columns_in<'e>(
-    expressions: impl Iterator<Item = &'e Expr>,
-    numbers: Range<usize>,
-) -> Vec<Expr> {
-    let (mut found, mut waiting) = (BTreeMap::new(), Vec::from_iter(expressions));
-    while let Some(expression) = waiting.pop() {
-        match expression.op {
-            Op::Column { index, .. } if numbers.contains(&index) => {
-                found.insert(index, expression);
-            }
-            _ => waiting.extend(&expression.args),
-        }
-    }
-    found.into_values().cloned().collect()
 }
 
 pub fn conjuncts(condition: Option<Expr>) -> Vec<Expr> {

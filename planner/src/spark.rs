@@ -4,26 +4,34 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
-use weir_engine::exec::{Input, Stage};
-use weir_engine::expr::Expr;
+use weir_engine::aggregate::{Aggregate, AggregateFunction, AggregatePlan};
+use weir_engine::exec::{Input, OperatorPlan, Stage};
+use weir_engine::expr::{Expr, Op};
+use weir_engine::keys::KeyFilter;
 use weir_engine::scan::{ReadRules, Rebase, ScanColumn, ScanPlan};
 use weir_engine::time::Zone;
-use weir_engine::types::Field;
+use weir_engine::types::{DataType, Field};
 
+use crate::keys::is_among;
 use crate::schema::{Mapping, Schema};
-use crate::sql::{Binder, Builder, Clock, Columns};
+use crate::scope::{all_of, conjuncts};
+use crate::sql::{Binder, Builder, Clock, Columns, literal};
 use crate::{Error, Result};
 
+/// In all of its SQL, column `n` of the rows at hand is named `cn`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct SparkScan {
+pub struct SparkScan {
     /// A struct of the columns, outputs first, under their names in the files.
     schema: Value,
     /// One for each column.
     roles: Vec<Role>,
     outputs: usize,
-    /// SQL in which column `n` is named `cn`.
     filter: Option<String>,
+    join_keys: Vec<JoinKeys>,
+    /// What is done with the scan's rows, in order.
+    steps: Vec<Step>,
+    session_zone: String,
     jvm_zone: String,
     #[serde(with = "RebaseMode")]
     datetime_rebase: Rebase,
@@ -32,11 +40,33 @@ struct SparkScan {
     absent_fields_null_the_struct: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 enum Role {
     Data,
     RowIndex,
     Dropped,
+    /// Each split brings its value.
+    Constant,
+}
+
+/// A filter that a join gives the scan when it starts. The plugin sends its contents apart.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct JoinKeys {
+    /// The value that is looked up.
+    key: String,
+    /// If so, its one message is Spark's Bloom filter. Otherwise its messages are rows of keys.
+    pub is_bloom_filter: bool,
+    pub messages: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+enum Step {
+    Filter(String),
+    Project(Vec<String>),
+    /// The number of leading columns that are keys, and each function with the column that it reads.
+    Aggregate(usize, Vec<(AggregateFunction, usize)>),
 }
 
 #[derive(Deserialize)]
@@ -47,38 +77,118 @@ enum RebaseMode {
     Exception,
 }
 
-pub fn spark_scan(json: &[u8]) -> Result<Stage> {
-    let scan: SparkScan =
-        serde_json::from_slice(json).map_err(|error| Error::Request(error.to_string()))?;
-    let fields = Schema::of_json(&scan.schema)?.mapped_fields(Mapping::Physical)?;
-    if let Some(name) = fields.iter().find_map(|field| field.data_type.find_unsupported()) {
-        return Err(Error::unsupported(format!("the type {name}")));
+impl SparkScan {
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        serde_json::from_slice(json).map_err(|error| Error::Request(error.to_string()))
     }
-    let output = fields.get(..scan.outputs).filter(|_| fields.len() == scan.roles.len());
-    let output = output
-        .ok_or_else(|| Error::Request("its columns, roles and outputs disagree".into()))?
-        .into();
-    let clock = Clock::start(Zone::utc());
-    let bind =
-        |text: &String| Binder::new(&mut Numbered(&fields), Builder::new(&clock)).condition(text);
-    let column = |(field, role): (&Field, &Role)| match role {
-        Role::Data => ScanColumn::Data(field.clone()),
-        Role::RowIndex => ScanColumn::RowIndex,
-        Role::Dropped => ScanColumn::Dropped,
-    };
-    let plan = ScanPlan {
-        columns: fields.iter().zip(&scan.roles).map(column).collect(),
-        outputs: (0..scan.outputs).collect(),
-        split_filter: None,
-        row_filter: scan.filter.as_ref().map(bind).transpose()?,
-        rules: ReadRules {
-            zone: Zone::parse(&scan.jvm_zone)?,
-            unmarked_datetimes: scan.datetime_rebase,
-            unmarked_int96: scan.int96_rebase,
-            absent_fields_null_the_struct: scan.absent_fields_null_the_struct,
-        },
-    };
-    Ok(Stage { name: "read", input: Input::Splits(Arc::new(plan)), operators: Vec::new(), output })
+
+    /// The types of the constants that each split brings.
+    pub fn constant_types(&self) -> Result<Vec<DataType>> {
+        let columns = self.fields()?.into_iter().zip(&self.roles);
+        Ok(columns
+            .filter(|(_, role)| **role == Role::Constant)
+            .map(|own| own.0.data_type)
+            .collect())
+    }
+
+    /// `load` is called for each join's filter in order, with the type of its key.
+    pub fn stage(
+        &self,
+        mut load: impl FnMut(&JoinKeys, &DataType) -> Result<KeyFilter>,
+    ) -> Result<Stage> {
+        let (fields, clock) = (self.fields()?, Clock::start(Zone::parse(&self.session_zone)?));
+        let filter = self.filter.as_ref().map(|text| bind(text, &fields, &clock)).transpose()?;
+        let mut tests = conjuncts(filter);
+        for keys in &self.join_keys {
+            let key = bind(&keys.key, &fields, &clock)?;
+            let filter = Arc::new(load(keys, &key.data_type)?);
+            let test = |op, args| Expr::new(op, args, DataType::Boolean);
+            let sets = filter.values.iter().flatten();
+            tests.extend(sets.map(|set| test(Op::Hint, vec![is_among(&key, set)])));
+            tests.push(test(Op::HasKey(filter), vec![key, literal::null()]));
+        }
+        let plan = ScanPlan {
+            columns: self.columns(&fields),
+            outputs: (0..self.outputs).collect(),
+            split_filter: None,
+            row_filter: all_of(tests),
+            rules: ReadRules {
+                zone: Zone::parse(&self.jvm_zone)?,
+                unmarked_datetimes: self.datetime_rebase,
+                unmarked_int96: self.int96_rebase,
+                absent_fields_null_the_struct: self.absent_fields_null_the_struct,
+            },
+        };
+        let mut output = fields[..self.outputs].to_vec();
+        let operators = self.steps.iter().map(|step| step.operator(&mut output, &clock));
+        let operators = operators.collect::<Result<_>>()?;
+        Ok(Stage {
+            name: "read",
+            input: Input::Splits(plan.into()),
+            operators,
+            output: output.into(),
+        })
+    }
+
+    fn fields(&self) -> Result<Vec<Field>> {
+        let fields = Schema::of_json(&self.schema)?.mapped_fields(Mapping::Physical)?;
+        if let Some(name) = fields.iter().find_map(|field| field.data_type.find_unsupported()) {
+            return Err(Error::unsupported(format!("the type {name}")));
+        }
+        if fields.len() != self.roles.len() || fields.len() < self.outputs {
+            return Err(Error::Request("its columns, roles and outputs disagree".into()));
+        }
+        Ok(fields)
+    }
+
+    fn columns(&self, fields: &[Field]) -> Vec<ScanColumn> {
+        let mut constants = 0;
+        let column = |(field, role): (&Field, &Role)| match role {
+            Role::Data => ScanColumn::Data(field.clone()),
+            Role::RowIndex => ScanColumn::RowIndex,
+            Role::Dropped => ScanColumn::Dropped,
+            Role::Constant => {
+                constants += 1;
+                ScanColumn::Constant(constants - 1)
+            }
+        };
+        fields.iter().zip(&self.roles).map(column).collect()
+    }
+}
+
+impl Step {
+    /// `fields` are the columns before this step, and then those after it.
+    fn operator(&self, fields: &mut Vec<Field>, clock: &Clock) -> Result<OperatorPlan> {
+        Ok(match self {
+            Self::Filter(text) => OperatorPlan::Filter(bind(text, fields, clock)?),
+            Self::Project(texts) => {
+                let values = texts.iter().map(|text| bind(text, fields, clock));
+                let values: Arc<[Expr]> = values.collect::<Result<_>>()?;
+                *fields = values.iter().map(|own| Field::new("", own.data_type.clone())).collect();
+                OperatorPlan::Project(values)
+            }
+            Self::Aggregate(keys, functions) => {
+                let aggregate = |&(function, column): &(AggregateFunction, usize)| {
+                    let data_type = numbered(fields, Some(column))?.data_type.clone();
+                    let own = Aggregate { function, column, data_type };
+                    Ok(own.check().map(|()| own)?)
+                };
+                let aggregates: Vec<_> = functions.iter().map(aggregate).collect::<Result<_>>()?;
+                fields.truncate(*keys);
+                fields.extend(aggregates.iter().map(|own| Field::new("", own.result_type())));
+                OperatorPlan::Aggregate(AggregatePlan { keys: *keys, aggregates }.into())
+            }
+        })
+    }
+}
+
+fn bind(text: &str, fields: &[Field], clock: &Clock) -> Result<Expr> {
+    Binder::new(&mut Numbered(fields), Builder::new(clock)).value(text)
+}
+
+fn numbered(fields: &[Field], number: Option<usize>) -> Result<&Field> {
+    let field = number.and_then(|number| fields.get(number));
+    field.ok_or_else(|| Error::Request("it names a column that it lacks".into()))
 }
 
 struct Numbered<'a>(&'a [Field]);
@@ -86,10 +196,7 @@ struct Numbered<'a>(&'a [Field]);
 impl Columns for Numbered<'_> {
     fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
         let number = path.first().and_then(|name| name.strip_prefix('c')?.parse::<usize>().ok());
-        let found: Option<(usize, &Field)> =
-            number.and_then(|number| Some((number, self.0.get(number)?)));
-        let (number, field) =
-            found.ok_or_else(|| Error::Request(format!("its filter names {path:?}")))?;
+        let (field, number) = (numbered(self.0, number)?, number.unwrap_or_default());
         Ok((Expr::column(number, &field.name, field.data_type.clone()), field.clone(), 1))
     }
 }

@@ -10,7 +10,7 @@ use arrow::datatypes::{Decimal128Type, Float64Type, TimestampMicrosecondType};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use weir_engine::bits::Bits;
-use weir_engine::expr::{Bounds, Cast, CastMode, Expr, Recorded};
+use weir_engine::expr::{Bounds, Cast, CastMode, Expr, Recorded, Statistics};
 use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::time::{MICROS_PER_DAY, MICROS_PER_SECOND};
 use weir_engine::types::{DataType, Decimal, Field};
@@ -72,8 +72,9 @@ struct Stated<'a> {
     rows: Option<u64>,
 }
 
-/// A bit for each file: whether `filter` may be TRUE for one of its rows.
-pub fn may_match(
+/// Asks `question` of `filter` and the files' statistics, such as [`Expr::may_match`]. It returns a bit for each file.
+pub fn judge(
+    question: impl Fn(&Expr, usize, Statistics<'_>) -> Bits,
     filter: &Expr,
     plan: &ScanPlan,
     files: &[DataFile],
@@ -84,7 +85,7 @@ pub fn may_match(
         _ => None,
     });
     let (stated, known) = (stated_by_column(files, names), RefCell::new(HashMap::new()));
-    filter.may_match(files.len(), &|column, path| match &plan.columns[column] {
+    question(filter, files.len(), &|column, path| match &plan.columns[column] {
         ScanColumn::Data(field) => {
             let (names, data_type) = physical_path(field, path)?;
             let stated = stated.get(names[0])?;

@@ -1,5 +1,6 @@
 //! Rows as bytes that compare in Spark's order.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, DynComparator, make_comparator};
@@ -33,6 +34,16 @@ pub fn prefix(row: &[u8]) -> u128 {
 /// Orders a row of `left` against a row of `right`. NULL comes first.
 pub fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
     Ok(make_comparator(&canonical(left)?, &canonical(right)?, SortOptions::default())?)
+}
+
+/// How many of `rows` pass a test that no row passes after one has failed it.
+pub fn leading(rows: Range<usize>, passes: impl Fn(usize) -> bool) -> usize {
+    let Range { start: mut low, end: mut high } = rows;
+    while low < high {
+        let middle = low.midpoint(high);
+        if passes(middle) { low = middle + 1 } else { high = middle }
+    }
+    low - rows.start
 }
 
 /// With one NaN and one zero, Arrow's total order of floats is Spark's.

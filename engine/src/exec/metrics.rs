@@ -31,6 +31,8 @@ counters! {
     BytesCovered = "bytes_covered",
     /// Dropped by deletion vectors, in the row groups that statistics kept.
     RowsDeleted = "rows_deleted",
+    /// What scans gave out, after their filters.
+    RowsScanned = "rows_scanned",
     ChunksCopied = "chunks_copied",
     ChunksEncoded = "chunks_encoded",
     BytesWritten = "bytes_written",

@@ -67,6 +67,11 @@ impl Outcome {
 }
 
 impl Totals {
+    /// The part of a command's `elapsed` time that is taken to be `part` of its tasks' work, in milliseconds.
+    pub fn share_millis(&self, part: Duration, elapsed: Duration) -> u64 {
+        (elapsed.as_millis() as f64 * part.div_duration_f64(self.working)) as u64
+    }
+
     pub(crate) fn count_clause(&mut self, clause: usize, rows: u64) {
         *self.clause_rows.entry(clause).or_default() += rows;
     }

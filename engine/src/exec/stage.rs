@@ -10,6 +10,7 @@ use super::operators::{
 };
 use super::sort::Sort;
 use super::{Collector, Context, Operator, SortedRuns, Source};
+use crate::aggregate::{AggregatePlan, Aggregator};
 use crate::autocdc::{Merge, MergePlan, Retire, Surveyor};
 use crate::edit::EditPlan;
 use crate::expr::Expr;
@@ -59,6 +60,7 @@ pub enum OperatorPlan {
     Count {
         partial: Option<usize>,
     },
+    Aggregate(Arc<AggregatePlan>),
     /// Adds a column that numbers the rows of all tasks from 0, without gaps and in no fixed order.
     Number,
     /// Adds a column with the number of the tile in which these values lie.
@@ -108,6 +110,7 @@ impl OperatorPlan {
             Self::RequireValues(_) => "refuse NULL",
             Self::Limit(_) => "limit",
             Self::Count { .. } => "count",
+            Self::Aggregate(_) => "aggregate",
             Self::Number => "number",
             Self::Tile(..) => "tile",
             Self::Sort(_) | Self::Send(_) => "sort",
@@ -148,6 +151,7 @@ impl OperatorPlan {
             Self::Filter(condition) => Streaming::start(Filter(condition)),
             Self::Limit(left) => Streaming::start(Limit { left }),
             Self::Count { partial } => Streaming::start(Count { partial, total: 0 }),
+            Self::Aggregate(plan) => Streaming::start(Aggregator::new(plan)),
             Self::Number => Streaming::start(Number(context)),
             Self::Tile(columns, tiling) => Streaming::start(Tile { columns, tiling }),
             Self::Sort(keys) => Box::new(Sort::new(keys, &context)),

@@ -1,4 +1,4 @@
-//! Arithmetic under ANSI: an overflow or a division by zero is an error, and NULL rows raise none.
+//! Arithmetic. Under ANSI an overflow or a division by zero is an error, and NULL rows raise none.
 
 use std::sync::Arc;
 
@@ -27,24 +27,32 @@ enum Fault {
     ByZero,
 }
 
+#[derive(Clone, Copy)]
+pub struct Operation {
+    pub op: Arithmetic,
+    /// If not, an integer wraps, and any other fault gives NULL.
+    pub is_ansi: bool,
+}
+
 /// A fault, and the index of the row that has it.
 type RowFault = (Fault, usize);
 
 pub fn apply(
-    op: Arithmetic,
+    operation: Operation,
     left: &ArrayRef,
     right: &ArrayRef,
     result: &DataType,
 ) -> Result<ArrayRef> {
+    let op = operation.op;
     let decimals = left.as_primitive_opt::<Decimal128Type>().zip(right.as_primitive_opt());
     let array = match (decimals, result) {
-        (Some((left, right)), _) => decimal(op, left, right, result),
-        (_, DataType::Byte) => same_type::<Int8Type>(op, left, right),
-        (_, DataType::Short) => same_type::<Int16Type>(op, left, right),
-        (_, DataType::Int) => same_type::<Int32Type>(op, left, right),
-        (_, DataType::Long) => same_type::<Int64Type>(op, left, right),
-        (_, DataType::Float) => same_type::<Float32Type>(op, left, right),
-        (_, DataType::Double) => same_type::<Float64Type>(op, left, right),
+        (Some((left, right)), _) => decimal(operation, left, right, result),
+        (_, DataType::Byte) => same_type::<Int8Type>(operation, left, right),
+        (_, DataType::Short) => same_type::<Int16Type>(operation, left, right),
+        (_, DataType::Int) => same_type::<Int32Type>(operation, left, right),
+        (_, DataType::Long) => same_type::<Int64Type>(operation, left, right),
+        (_, DataType::Float) => same_type::<Float32Type>(operation, left, right),
+        (_, DataType::Double) => same_type::<Float64Type>(operation, left, right),
         (_, DataType::Date) => {
             // Even under ANSI, Spark lets the count of days wrap around.
             let days = |date: i32, days: i32| match op {
@@ -54,6 +62,7 @@ pub fn apply(
             each_row::<Date32Type, Int32Type, Date32Type>(
                 left.as_primitive(),
                 right.as_primitive(),
+                true,
                 days,
             )
             .map(erase)
@@ -154,12 +163,18 @@ fn to_negated_digits(value: i128) -> i128 {
 }
 
 fn same_type<T: ArrowPrimitiveType>(
-    op: Arithmetic,
+    Operation { op, is_ansi }: Operation,
     left: &ArrayRef,
     right: &ArrayRef,
 ) -> Result<ArrayRef, RowFault> {
-    each_row::<T, T, T>(left.as_primitive(), right.as_primitive(), |a, b| plain(op, a, b))
-        .map(erase)
+    let compute = |a: T::Native, b| match (plain(op, a, b), op) {
+        (Err(Fault::Overflow), Arithmetic::Add) if !is_ansi => Ok(a.add_wrapping(b)),
+        (Err(Fault::Overflow), Arithmetic::Subtract) if !is_ansi => Ok(a.sub_wrapping(b)),
+        (Err(Fault::Overflow), Arithmetic::Multiply) if !is_ansi => Ok(a.mul_wrapping(b)),
+        (Err(Fault::Overflow), _) if !is_ansi => Ok(a.div_wrapping(b)),
+        (result, _) => result,
+    };
+    each_row::<T, T, T>(left.as_primitive(), right.as_primitive(), is_ansi, compute).map(erase)
 }
 
 #[inline]
@@ -181,7 +196,7 @@ fn plain<T: ArrowNativeTypeOp>(op: Arithmetic, a: T, b: T) -> Result<T, Fault> {
 }
 
 fn decimal(
-    op: Arithmetic,
+    Operation { op, is_ansi }: Operation,
     left: &PrimitiveArray<Decimal128Type>,
     right: &PrimitiveArray<Decimal128Type>,
     result: &DataType,
@@ -237,28 +252,36 @@ fn decimal(
     if op == Arithmetic::IntegralDivide {
         // Even under ANSI, Spark keeps the low 64 bits of this quotient.
         let long = |a, b| compute(a, b).map(|quotient| quotient as i64);
-        return each_row::<_, _, Int64Type>(left, right, long).map(erase);
+        return each_row::<_, _, Int64Type>(left, right, is_ansi, long).map(erase);
     }
     Ok(erase(
-        each_row::<_, _, Decimal128Type>(left, right, compute)?.with_data_type(target.to_arrow()),
+        each_row::<_, _, Decimal128Type>(left, right, is_ansi, compute)?
+            .with_data_type(target.to_arrow()),
     ))
 }
 
 fn each_row<A: ArrowPrimitiveType, B: ArrowPrimitiveType, O: ArrowPrimitiveType>(
     left: &PrimitiveArray<A>,
     right: &PrimitiveArray<B>,
+    faults_fail: bool,
     compute: impl Fn(A::Native, B::Native) -> Result<O::Native, Fault>,
 ) -> Result<PrimitiveArray<O>, RowFault> {
-    let nulls = NullBuffer::union(left.nulls(), right.nulls());
-    let mut values = vec![O::default_value(); left.len()];
+    let mut nulls = NullBuffer::union(left.nulls(), right.nulls());
+    let (mut values, mut faulty) = (vec![O::default_value(); left.len()], Vec::new());
     for (row, (value, (&a, &b))) in
         values.iter_mut().zip(left.values().iter().zip(right.values())).enumerate()
     {
         match compute(a, b) {
             Ok(result) => *value = result,
             Err(_) if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {}
-            Err(fault) => return Err((fault, row)),
+            Err(fault) if faults_fail => return Err((fault, row)),
+            Err(_) => faulty.push(row),
         }
+    }
+    if !faulty.is_empty() {
+        let mut faulty = faulty.into_iter().peekable();
+        let are_valid = (0..left.len()).map(|row| faulty.next_if_eq(&row).is_none());
+        nulls = NullBuffer::union(nulls.as_ref(), Some(&are_valid.collect()));
     }
     Ok(PrimitiveArray::new(values.into(), nulls))
 }
@@ -286,7 +309,8 @@ mod tests {
                 let right =
                     Operand { array: erase(Int64Array::from(vec![divisor])), constant: true };
                 let divisors = repeat(&right.array, values.len()).unwrap();
-                let expected = apply(op, &values, &divisors, &DataType::Long).unwrap();
+                let operation = Operation { op, is_ansi: true };
+                let expected = apply(operation, &values, &divisors, &DataType::Long).unwrap();
                 assert_eq!(remainder_by_constant(op, &values, &right), Some(expected), "{divisor}");
             }
         }

@@ -33,6 +33,8 @@ pub enum CastMode {
     Ansi,
     /// `try_cast`: NULL where ANSI fails.
     Try,
+    /// With ANSI mode off: as `Try`, but an integer that does not fit wraps, and its text may have a fraction.
+    Legacy,
     /// How Spark reads a partition value: as `Try`, and an integer may have a fraction, which is cut.
     PartitionValue,
 }
@@ -88,6 +90,9 @@ impl Cast {
             (_, DataType::String) => self.to_strings(values, from)?,
             (DataType::String, _) => self.parse(values, to)?,
             _ if from.is_datetime() && to.is_datetime() => self.between_datetimes(values, from, to),
+            _ if self.mode == CastMode::Legacy && from.is_numeric() && to.is_integral() => {
+                numbers::wrapped(values, from, to)?
+            }
             _ => numbers::cast(values, from, to)?,
         };
         if self.mode != CastMode::Ansi || converted.null_count() == values.null_count() {
@@ -151,7 +156,10 @@ impl Cast {
 
     fn parse_integer(&self, text: &str) -> Option<i128> {
         match text.split_once('.') {
-            Some((whole, fraction)) if self.mode == CastMode::PartitionValue => {
+            Some((whole, fraction))
+                if matches!(self.mode, CastMode::Legacy | CastMode::PartitionValue) =>
+            {
+                let whole = if matches!(whole, "" | "+" | "-") { "0" } else { whole };
                 whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit.is_ascii_digit()))
             }
             _ => text.parse().ok(),

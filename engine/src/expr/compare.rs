@@ -11,7 +11,8 @@ use arrow::compute::{filter, is_not_null, sort};
 use super::Comparison;
 use super::evaluate::Operand;
 use crate::Result;
-use crate::batch::keys::{canonical, comparator};
+use crate::batch::keys::{canonical, comparator, leading};
+use crate::keys::IntegerSet;
 
 /// Up to this many values, one vectorized comparison with each beats a search for each row.
 const SHORT_LIST: usize = 16;
@@ -61,6 +62,10 @@ impl ValueSet {
 
     /// `None` for values that have parts, and so no statistics.
     pub(crate) fn for_skipping(values: &ArrayRef) -> Result<Option<Self>> {
+        if let Some(set) = IntegerSet::new(values)? {
+            let sorted = set.ascending(values.data_type())?;
+            return Ok(Some(Self { values: sorted, has_null: values.null_count() > 0 }));
+        }
         (!values.data_type().is_nested()).then(|| Self::new(values)).transpose()
     }
 
@@ -88,11 +93,7 @@ impl ValueSet {
             (comparator(&self.values, min)?, comparator(&self.values, max)?);
         Ok(BooleanBuffer::collect_bool(min.len(), |row| {
             // NULL sorts first, so a NULL minimum finds the first value.
-            let (mut low, mut high) = (0, self.values.len());
-            while low < high {
-                let middle = low.midpoint(high);
-                if against_min(middle, row).is_lt() { low = middle + 1 } else { high = middle }
-            }
+            let low = leading(0..self.values.len(), |value| against_min(value, row).is_lt());
             low < self.values.len() && (max.is_null(row) || against_max(low, row).is_le())
         }))
     }

@@ -18,9 +18,13 @@ impl Display for Expr {
             Op::Cast(cast) if cast.mode == CastMode::Ansi => {
                 write!(f, "cast({} AS {})", joined(""), self.data_type)
             }
+            Op::Cast(cast) if cast.mode == CastMode::Legacy => {
+                write!(f, "ansi_off(cast({} AS {}))", joined(""), self.data_type)
+            }
             Op::Cast(_) => write!(f, "try_cast({} AS {})", joined(""), self.data_type),
             Op::Compare(op) => write!(f, "({})", joined(&format!(" {op} "))),
             Op::Arithmetic(op) => write!(f, "({})", joined(&format!(" {op} "))),
+            Op::LegacyArithmetic(op) => write!(f, "ansi_off({})", joined(&format!(" {op} "))),
             Op::And => write!(f, "({})", joined(" AND ")),
             Op::Or => write!(f, "({})", joined(" OR ")),
             Op::Not => write!(f, "(NOT {})", joined("")),

@@ -7,6 +7,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{and_kleene, is_null, not, or_kleene, take};
 
+use super::arithmetic::Operation;
 use super::failure::type_name;
 use super::{Arithmetic, Comparison, Expr, Op, access, arithmetic, compare, construct, like};
 use crate::batch::{Batch, repeat};
@@ -79,7 +80,7 @@ impl Expr {
                 &pattern.operand(batch)?,
                 *escape,
             )?),
-            (Op::Arithmetic(op), [left, right]) => {
+            (Op::Arithmetic(op) | Op::LegacyArithmetic(op), [left, right]) => {
                 let (left, right) = match op {
                     Arithmetic::Add | Arithmetic::Subtract | Arithmetic::Multiply => {
                         in_order(left, right, batch)?
@@ -89,7 +90,16 @@ impl Expr {
                 let left = left.spread(batch.rows)?;
                 match arithmetic::remainder_by_constant(*op, &left, &right) {
                     Some(rest) => rest,
-                    None => arithmetic::apply(*op, &left, &right.spread(batch.rows)?, result_type)?,
+                    None => {
+                        let is_ansi = matches!(self.op, Op::Arithmetic(_));
+                        let right = right.spread(batch.rows)?;
+                        arithmetic::apply(
+                            Operation { op: *op, is_ansi },
+                            &left,
+                            &right,
+                            result_type,
+                        )?
+                    }
                 }
             }
             (Op::Negate, [value]) => arithmetic::negate(&value.evaluate(batch)?, result_type)?,
@@ -126,7 +136,8 @@ impl Expr {
                 return value.operand(batch).map_err(|error| in_store(error, column, value));
             }
             (Op::Function(function, _), [_, ..]) => {
-                function.apply(&self.arguments(batch, function.stops_at_null())?, result_type)?
+                let arrays = self.arguments(batch, function.stops_at_null())?;
+                function.apply(&arrays, &self.args, result_type)?
             }
             (op, args) => {
                 return Err(Error::Internal(format!(

@@ -10,7 +10,7 @@ pub(super) fn type_name(data_type: &DataType) -> String {
     format!("\"{}\"", data_type.to_string().to_uppercase())
 }
 
-pub(super) fn overflow(message: impl Into<String>, data_type: &DataType) -> Error {
+pub(crate) fn overflow(message: impl Into<String>, data_type: &DataType) -> Error {
     let reason = match data_type {
         DataType::Byte => "byte overflow",
         DataType::Short => "short overflow",

@@ -117,6 +117,6 @@ impl Stretch {
     }
 }
 
-pub(super) fn is_continuation(byte: u8) -> bool {
+fn is_continuation(byte: u8) -> bool {
     byte & 0xC0 == 0x80
 }

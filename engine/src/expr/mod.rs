@@ -18,7 +18,8 @@ mod like;
 mod numbers;
 mod prune;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -26,8 +27,12 @@ use arrow::array::ArrayRef;
 pub use cast::{Cast, CastMode};
 pub use compare::ValueSet;
 pub use decimal::parse_decimal;
-pub use function::{Dates, FormatPiece, Function, Maths, Rounding, Strings, TimePart};
-pub use prune::{Bounds, Recorded};
+pub(crate) use failure::overflow;
+pub use function::{
+    DatePattern, Dates, Encodings, Function, JavaRegex, Json, JsonPath, Maths, Regexes, Rounding,
+    Strings, TimePart,
+};
+pub use prune::{Bounds, Recorded, Statistics};
 
 use crate::keys::KeyFilter;
 use crate::types::DataType;
@@ -65,6 +70,8 @@ pub enum Op {
         escape: char,
     },
     Arithmetic(Arithmetic),
+    /// As with ANSI mode off: an integer wraps, and any other overflow or a division by zero is NULL.
+    LegacyArithmetic(Arithmetic),
     Negate,
     Coalesce,
     /// Conditions and their results by turns, and last the result for the other rows.
@@ -133,6 +140,15 @@ impl Expr {
         Self::new(Op::Literal(value), Vec::new(), data_type)
     }
 
+    pub fn all_of(conjuncts: Vec<Expr>) -> Self {
+        Self::new(Op::And, conjuncts, DataType::Boolean)
+    }
+
+    /// The operands of an AND. Any other condition is its own only one.
+    pub fn conjuncts(&self) -> &[Expr] {
+        if matches!(self.op, Op::And) { &self.args } else { std::slice::from_ref(self) }
+    }
+
     pub fn as_literal(&self) -> Option<&ArrayRef> {
         match &self.op {
             Op::Literal(value) => Some(value),
@@ -146,6 +162,23 @@ impl Expr {
             Op::Column { index, .. } => [index].into(),
             _ => self.args.iter().flat_map(Self::columns).collect(),
         }
+    }
+
+    /// The columns with these `numbers` that any of `expressions` reads, in the order of their numbers.
+    pub fn columns_in<'e>(
+        expressions: impl Iterator<Item = &'e Self>,
+        numbers: Range<usize>,
+    ) -> Vec<Self> {
+        let (mut found, mut waiting) = (BTreeMap::new(), Vec::from_iter(expressions));
+        while let Some(expression) = waiting.pop() {
+            match expression.op {
+                Op::Column { index, .. } if numbers.contains(&index) => {
+                    found.insert(index, expression);
+                }
+                _ => waiting.extend(&expression.args),
+            }
+        }
+        found.into_values().cloned().collect()
     }
 
     /// The column and the struct fields under it, if the expression is only that.

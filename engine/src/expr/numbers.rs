@@ -88,6 +88,25 @@ pub(super) fn cast(values: &ArrayRef, from: &DataType, to: &DataType) -> Result<
     })
 }
 
+/// A number as an integer, as Java narrows it: a float saturates at INT or BIGINT, and all else keeps its low bits.
+pub(super) fn wrapped(values: &ArrayRef, from: &DataType, to: &DataType) -> Result<ArrayRef> {
+    let longs: PrimitiveArray<Int64Type> = match from {
+        DataType::Decimal(decimal) => {
+            let unit = 10i128.pow(decimal.scale.into());
+            values.as_primitive::<Decimal128Type>().unary(|value| (value / unit) as i64)
+        }
+        _ if from.is_floating() => {
+            let doubles = compute::cast(values, &ArrowType::Float64)?;
+            let whole =
+                |own: f64| if *to == DataType::Long { own as i64 } else { (own as i32).into() };
+            doubles.as_primitive::<Float64Type>().unary(whole)
+        }
+        _ => compute::cast(values, &ArrowType::Int64)?.as_primitive().clone(),
+    };
+    let dropped = 64 - 8 * to.to_arrow().primitive_width().unwrap_or(8);
+    integers(longs.iter().map(|value| Some((value? << dropped >> dropped).into())), to)
+}
+
 fn from_floating(values: &PrimitiveArray<Float64Type>, to: &DataType) -> Result<ArrayRef> {
     // Java compares with the greatest BIGINT as a double, which is 2^63, and then saturates.
     let to_long =

@@ -1,7 +1,7 @@
 //! Decides from statistics where a condition cannot be TRUE. It serves files, row groups and pages.
 //!
-//! For each container it tracks whether the condition may be TRUE and whether it may be FALSE,
-//! which is what NOT needs under three-valued logic. Whatever is not understood may be either.
+//! For each container it tracks whether the condition may be TRUE, whether it may be FALSE, which NOT
+//! needs under three-valued logic, and whether it may be NULL. Whatever is not understood may be any.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ pub struct Bounds {
 }
 
 /// Gives the bounds of a column, or of a path of struct fields under it.
-type Statistics<'a> = &'a dyn Fn(usize, &[&str]) -> Option<Bounds>;
+pub type Statistics<'a> = &'a dyn Fn(usize, &[&str]) -> Option<Bounds>;
 
 /// What a writer recorded of one column in one container, apart from the values of its bounds.
 #[derive(Debug, Clone, Copy)]
@@ -140,14 +140,19 @@ impl Bounds {
         Some(&(&in_range | &self.everywhere(by_nan)) & &self.may_have_value)
     }
 
+    /// The outcome of a test that is NULL only for a NULL.
     fn outcome(&self, may_be_true: &BooleanBuffer, may_be_false: &BooleanBuffer) -> Outcome {
-        let [may_be_true, may_be_false] = [may_be_true, may_be_false].map(|flags| {
+        self.outcome_of([may_be_true, may_be_false, &self.may_be_null])
+    }
+
+    fn outcome_of(&self, flags: [&BooleanBuffer; 3]) -> Outcome {
+        let [may_be_true, may_be_false, may_be_null] = flags.map(|flags| {
             let Some(rows) = &self.rows else { return flags.clone() };
             let mut bits = Bits::default();
             flags.iter().zip(rows).for_each(|(flag, &rows)| bits.push_run(flag, rows));
             bits.into()
         });
-        Outcome { may_be_true, may_be_false }
+        Outcome { may_be_true, may_be_false, may_be_null }
     }
 }
 
@@ -175,23 +180,29 @@ fn without_nan(min: &ArrayRef, max: &ArrayRef) -> Option<(ArrayRef, ArrayRef)> {
 struct Outcome {
     may_be_true: BooleanBuffer,
     may_be_false: BooleanBuffer,
+    may_be_null: BooleanBuffer,
 }
 
 impl Outcome {
-    fn everywhere(length: usize, may_be_true: bool, may_be_false: bool) -> Self {
-        let [may_be_true, may_be_false] =
-            [may_be_true, may_be_false].map(|flag| Bits::filled(flag, length).into());
-        Self { may_be_true, may_be_false }
+    fn of_flags(length: usize, flags: [bool; 3]) -> Self {
+        let [may_be_true, may_be_false, may_be_null] =
+            flags.map(|flag| Bits::filled(flag, length).into());
+        Self { may_be_true, may_be_false, may_be_null }
+    }
+
+    fn always(length: usize, value: Option<bool>) -> Self {
+        Self::of_flags(length, [Some(true), Some(false), None].map(|own| own == value))
     }
 
     fn not(self) -> Self {
-        Self { may_be_true: self.may_be_false, may_be_false: self.may_be_true }
+        Self { may_be_true: self.may_be_false, may_be_false: self.may_be_true, ..self }
     }
 
     fn and(self, other: Self) -> Self {
         Self {
             may_be_true: &self.may_be_true & &other.may_be_true,
             may_be_false: &self.may_be_false | &other.may_be_false,
+            may_be_null: &self.may_be_null | &other.may_be_null,
         }
     }
 }
@@ -202,18 +213,23 @@ impl Expr {
         Bits::from(&self.outcome(length, statistics).may_be_true)
     }
 
+    /// For each of `length` places, whether this condition is TRUE for every row there.
+    pub fn must_match(&self, length: usize, statistics: Statistics<'_>) -> Bits {
+        let outcome = self.outcome(length, statistics);
+        Bits::from(&(&outcome.may_be_true & &!&(&outcome.may_be_false | &outcome.may_be_null)))
+    }
+
     fn outcome(&self, length: usize, statistics: Statistics<'_>) -> Outcome {
         let args = self.args.iter().map(|arg| arg.outcome(length, statistics));
-        let always = Outcome::everywhere(length, true, false);
+        let always = Outcome::always(length, Some(true));
         match &self.op {
             Op::And | Op::Hint => args.fold(always, Outcome::and),
             Op::Or => args.map(Outcome::not).fold(always, Outcome::and).not(),
             Op::Not => args.fold(always, Outcome::and).not(),
             Op::Literal(value) => {
-                let value = value.as_boolean().iter().next().flatten();
-                Outcome::everywhere(length, value == Some(true), value == Some(false))
+                Outcome::always(length, value.as_boolean().iter().next().flatten())
             }
-            _ => self.test(statistics).unwrap_or_else(|| Outcome::everywhere(length, true, true)),
+            _ => self.test(statistics).unwrap_or_else(|| Outcome::of_flags(length, [true; 3])),
         }
     }
 
@@ -240,7 +256,8 @@ impl Expr {
                     _ => bounds.everywhere(true),
                 };
                 let missed = &bounds.may_have_value & &bounds.everywhere(!set.has_null);
-                Some(bounds.outcome(&(&found & &bounds.may_have_value), &missed))
+                let unknown = &bounds.may_be_null | &bounds.everywhere(set.has_null);
+                Some(bounds.outcome_of([&(&found & &bounds.may_have_value), &missed, &unknown]))
             }
             (Op::Like { escape }, [value, pattern]) => {
                 let pattern =

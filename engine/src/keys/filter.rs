@@ -4,12 +4,14 @@ use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::Int64Type;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use super::{KeyIndex, KeyMatches};
+use super::bloom::SparkBloomFilter;
+use super::{IntegerSet, KeyIndex, KeyMatches};
 use crate::Result;
 use crate::batch::{Batch, keys};
 use crate::exec::{Context, Reservation};
@@ -35,6 +37,10 @@ enum Members {
     Exact(Arc<KeyIndex>),
     /// From a key's hash to the first bytes of its least start. A few other rows pass too.
     Approximate(HashMap<u64, u128>),
+    /// Of one column.
+    Integers(IntegerSet),
+    /// Of one BIGINT column, which Spark fills with the keys' hashes.
+    Bloom(SparkBloomFilter),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,6 +80,25 @@ impl KeyFilter {
         Self::new(Members::Exact(index), columns, memory)
     }
 
+    /// An exact filter of one column's `values`, which are few enough to need no budget.
+    pub fn of_values(values: ArrayRef, context: &Context) -> Result<Self> {
+        let columns = [values];
+        let members = match IntegerSet::new(&columns[0])? {
+            Some(set) => Members::Integers(set),
+            None => {
+                let all = BooleanBuffer::new_set(columns[0].len());
+                Members::Exact(KeyIndex::new(&columns, &all)?.into())
+            }
+        };
+        Self::new(members, &columns, context.memory.reservation())
+    }
+
+    /// From the bytes of one of Spark's Bloom filters.
+    pub fn of_bloom_filter(bytes: &[u8], context: &Context) -> Result<Self> {
+        let members = Members::Bloom(SparkBloomFilter::parse(bytes)?);
+        Self::new(members, &[], context.memory.reservation())
+    }
+
     fn new(members: Members, columns: &[ArrayRef], memory: Reservation) -> Result<Self> {
         let values = columns.iter().map(ValueSet::for_skipping).collect::<Result<_>>()?;
         Ok(Self { members, values, _memory: memory })
@@ -89,11 +114,12 @@ impl KeyFilter {
             Members::Counted(index, _) => index.keys() == 0,
             Members::Exact(index) => index.keys() == 0,
             Members::Approximate(least_starts) => least_starts.is_empty(),
+            Members::Integers(_) | Members::Bloom(_) => false,
         }
     }
 
     pub fn is_exact(&self) -> bool {
-        !matches!(self.members, Members::Approximate(_))
+        !matches!(self.members, Members::Approximate(_) | Members::Bloom(_))
     }
 
     /// Whether a test costs more than decoding a column or two does.
@@ -120,6 +146,11 @@ impl KeyFilter {
             Members::Counted(index, found) => (index, Some(found)),
             Members::Exact(index) => (&**index, None),
             Members::Approximate(least_starts) => return test_hashes(least_starts, keys, ends),
+            Members::Integers(set) => return Ok(set.contains(&keys[0])?.into()),
+            Members::Bloom(filter) => {
+                let hashes = keys[0].as_primitive::<Int64Type>();
+                return Ok(BooleanArray::from_unary(hashes, |own| filter.might_contain(own)));
+            }
         };
         let mut passed = BooleanBufferBuilder::new(ends.len());
         passed.append_n(ends.len(), false);

@@ -1,8 +1,10 @@
 //! Finds the rows that have one of many keys: with a filter while the keys fit in memory, and
 //! otherwise with a join.
 
+mod bloom;
 mod filter;
 mod index;
+mod integers;
 mod join;
 
 use std::ops::AddAssign;
@@ -12,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use filter::KeyFilter;
 pub(crate) use filter::{FilterKind, KeyFilterBuilder};
 pub(crate) use index::{Hit, KeyIndex};
+pub(crate) use integers::IntegerSet;
 pub(crate) use join::KeyJoin;
 
 /// How many different keys a list has, and how many of them no row had.

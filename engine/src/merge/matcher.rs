@@ -8,7 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use super::{Matching, SourceRows};
 use crate::batch::Batch;
 use crate::exec::Context;
-use crate::expr::{Expr, Op};
+use crate::expr::Expr;
 use crate::keys::Hit;
 use crate::text::spell;
 use crate::{Error, Result};
@@ -113,14 +113,9 @@ impl Matcher {
 
     /// It names the row by its keys, and by the other columns that ON reads.
     fn matched_twice(&self, probe: Probe<'_>, row: usize) -> Error {
-        let mut others = Vec::new();
-        self.matching.residual.iter().for_each(|residual| find_columns(residual, &mut others));
-        others.sort_by_key(|(number, _)| *number);
-        others.dedup_by_key(|(number, _)| *number);
-        let others = others
-            .into_iter()
-            .filter(|(number, _)| *number < self.matching.target_width)
-            .map(|(number, column)| (column, &probe.rows.columns[number]));
+        let others = Expr::columns_in(self.matching.residual.iter(), 0..self.matching.target_width);
+        let others =
+            others.iter().filter_map(|own| Some((own, &probe.rows.columns[own.as_path()?.0])));
         let values = self.matching.target_keys.iter().zip(probe.keys).chain(others);
         let values = values
             .filter(|(name, _)| name.data_type.is_atomic())
@@ -135,12 +130,5 @@ impl Matcher {
                 "several rows of the source match {row}. Keep one source row for each key, or narrow the ON condition"
             ),
         )
-    }
-}
-
-fn find_columns<'a>(expression: &'a Expr, found: &mut Vec<(usize, &'a Expr)>) {
-    match expression.op {
-        Op::Column { index, .. } => found.push((index, expression)),
-        _ => expression.args.iter().for_each(|arg| find_columns(arg, found)),
     }
 }

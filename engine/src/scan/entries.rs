@@ -15,7 +15,7 @@ use crate::Result;
 use crate::batch::Batch;
 use crate::bits::Bits;
 use crate::decode::{FusedReader, Mapping};
-use crate::expr::{Expr, Op};
+use crate::expr::Expr;
 use crate::types::DataType;
 
 /// A chunk with fewer bytes for each row is indices throughout, and is cheap to decode a second time.
@@ -40,23 +40,19 @@ impl GroupFilter {
         if filter.can_fail() || !split.context.fused {
             return Ok(Self { by_entry: BTreeMap::new(), rest: filter.clone() });
         }
-        let conjuncts = match filter.op {
-            Op::And => &filter.args[..],
-            _ => std::slice::from_ref(filter),
-        };
         let (mut alone, mut rest) = (BTreeMap::<usize, Vec<Expr>>::new(), Vec::new());
-        for conjunct in conjuncts {
+        for conjunct in filter.conjuncts() {
             match Vec::from_iter(conjunct.columns())[..] {
                 [column] => alone.entry(column).or_default().push(conjunct.clone()),
                 _ => rest.push(conjunct.clone()),
             }
         }
-        let mut rest = all_of(rest);
+        let mut rest = Expr::all_of(rest);
         let (shared, mut by_entry) = (rest.columns(), BTreeMap::new());
         for (column, conjuncts) in alone {
             match dictionary_type(split, group, column).filter(|_| !shared.contains(&column)) {
                 Some(data_type) => {
-                    let test = ColumnTest::new(column, all_of(conjuncts), data_type)?;
+                    let test = ColumnTest::new(column, Expr::all_of(conjuncts), data_type)?;
                     by_entry.insert(column, Arc::new(test));
                 }
                 None => rest.args.extend(conjuncts),
@@ -100,10 +96,6 @@ impl ColumnTest {
     fn flags(&self, values: ArrayRef) -> Result<ArrayRef> {
         Ok(Arc::new(UInt8Array::from_iter_values(self.matches(values)?.iter().map(u8::from))))
     }
-}
-
-fn all_of(conjuncts: Vec<Expr>) -> Expr {
-    Expr::new(Op::And, conjuncts, DataType::Boolean)
 }
 
 /// The column's type, if the kernels read its chunk and that is nearly all indices.

@@ -13,6 +13,7 @@ use crate::Result;
 use crate::batch::Batch;
 use crate::bits::Bits;
 use crate::exec::{Reservation, Step};
+use crate::expr::Expr;
 use crate::file::PageIndex;
 use crate::mask::Mask;
 
@@ -26,6 +27,8 @@ pub struct GroupReader {
     pass: Pass,
     /// Present while `pass` reads the filter's columns.
     filtering: Option<Filtering>,
+    /// The part of the filter that is tested on the output.
+    late_filter: Option<Expr>,
     /// Covers the saved values until the output has taken them.
     memory: Reservation,
 }
@@ -46,7 +49,8 @@ impl GroupReader {
             return Ok(None);
         }
         let outputs = &split.plan.outputs;
-        let (columns, mappings, filtering) = match &split.plan.row_filter {
+        let [early_filter, late_filter] = prune::divide_filter(split, group);
+        let (columns, mappings, filtering) = match &early_filter {
             None => (outputs.clone(), BTreeMap::new(), None),
             Some(filter) => {
                 let (columns, filter) = (filter.columns(), GroupFilter::new(filter, split, group)?);
@@ -64,7 +68,8 @@ impl GroupReader {
             }
         };
         let pass = Pass::open(split, group, &mut index, mask, &columns, BTreeMap::new(), mappings)?;
-        Ok(Some(Self { group, index, pass, filtering, memory: split.context.memory.reservation() }))
+        let memory = split.context.memory.reservation();
+        Ok(Some(Self { group, index, pass, filtering, late_filter, memory }))
     }
 
     pub fn next(&mut self, split: &OpenSplit) -> Result<Step> {
@@ -74,9 +79,19 @@ impl GroupReader {
                 filtering.add(&batch, &mut self.memory)?;
                 Ok(Step::Busy)
             }
-            (Some(batch), ..) => Ok(Step::Batch(batch)),
+            (Some(batch), ..) => self.output(batch),
             (None, ..) => split.blame(|| self.start_output(split)),
         }
+    }
+
+    fn output(&self, mut batch: Batch) -> Result<Step> {
+        if let Some(filter) = &self.late_filter {
+            let matches = filter.matches(&batch)?;
+            if matches.count_set_bits() < batch.rows {
+                batch = batch.filter(&matches.into())?;
+            }
+        }
+        Ok(if batch.rows > 0 { Step::Batch(batch) } else { Step::Busy })
     }
 
     fn start_output(&mut self, split: &OpenSplit) -> Result<Step> {

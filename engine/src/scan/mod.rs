@@ -19,7 +19,7 @@ use arrow::array::ArrayRef;
 
 use crate::batch::Batch;
 use crate::dv::{FilterType, RowFilter};
-use crate::exec::{Context, Source, Step};
+use crate::exec::{Context, Counter, Source, Step};
 use crate::expr::Expr;
 use crate::types::Field;
 use crate::{Error, Result};
@@ -113,7 +113,11 @@ impl Source for Scan {
         if let Some(reader) = &mut self.current {
             match reader.next()? {
                 Step::Done => self.current = None,
-                step => return Ok(step),
+                Step::Busy => return Ok(Step::Busy),
+                Step::Batch(batch) => {
+                    self.context.metrics.add(Counter::RowsScanned, batch.rows as u64);
+                    return Ok(Step::Batch(batch));
+                }
             }
         }
         let Some(split) = self.splits.next().transpose()? else { return Ok(Step::Done) };

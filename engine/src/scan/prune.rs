@@ -19,12 +19,8 @@ pub fn candidates(split: &OpenSplit, group: usize, index: &mut PageIndex) -> Res
     let (file, filter) = (&split.file, split.plan.row_filter.as_ref());
     let positions = file.group_rows(group);
     let rows = (positions.end - positions.start) as usize;
-    let of_chunks = |filter: &Expr| {
-        filter.may_match(1, &|column, path| {
-            bounds(split, group, (column, path), |leaf| leaf.chunk_bounds(file, group))
-        })
-    };
-    if rows == 0 || filter.is_some_and(|filter| !of_chunks(filter).as_slice().any()) {
+    let may_match = |filter: &Expr| filter.may_match(1, &of_chunks(split, group)).as_slice().any();
+    if rows == 0 || filter.is_some_and(|filter| !may_match(filter)) {
         return Ok(Mask::None { rows });
     }
     let marking = split.plan.columns.contains(&ScanColumn::Dropped);
@@ -42,6 +38,25 @@ pub fn candidates(split: &OpenSplit, group: usize, index: &mut PageIndex) -> Res
         Some(if bounds.len() == 1 { bounds.over_rows(vec![rows]) } else { bounds })
     });
     Ok(live.intersect(Mask::from_bits(of_pages)))
+}
+
+/// Divides the filter into what narrows the mask, and what the output's batches are tested with. The
+/// statistics say that every row meets the second part, so decoding its columns early would gain nothing.
+pub fn divide_filter(split: &OpenSplit, group: usize) -> [Option<Expr>; 2] {
+    let Some(filter) = split.plan.row_filter.as_ref().filter(|own| !own.can_fail()) else {
+        return [split.plan.row_filter.clone(), None];
+    };
+    let (late, early): (Vec<_>, Vec<_>) = filter.conjuncts().iter().cloned().partition(|own| {
+        own.columns().is_subset(&split.plan.outputs)
+            && own.must_match(1, &of_chunks(split, group)).as_slice().any()
+    });
+    [early, late].map(|part| (!part.is_empty()).then(|| Expr::all_of(part)))
+}
+
+fn of_chunks(split: &OpenSplit, group: usize) -> impl Fn(usize, &[&str]) -> Option<Bounds> {
+    move |column, path| {
+        bounds(split, group, (column, path), |leaf| leaf.chunk_bounds(&split.file, group))
+    }
 }
 
 fn bounds(

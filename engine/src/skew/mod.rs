@@ -1,6 +1,5 @@
 //! Counts keys as rows flow, in bounded memory, to find the few that make a shuffle uneven.
 
-mod murmur;
 mod sketch;
 
 use std::hash::BuildHasher;
@@ -14,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::{Batch, keys};
 use crate::exec::{ByBatch, Context};
+use crate::hash::{self, Murmur3};
 use crate::text::{iso_speller, nested_speller};
 use crate::time::Zone;
 use crate::types::DataType;
@@ -69,7 +69,8 @@ impl std::ops::AddAssign for KeyCounts {
 impl KeyCounts {
     pub fn add(&mut self, plan: &CountPlan, columns: &[ArrayRef]) -> Result<()> {
         let (columns, weights) = distinct(&columns[..plan.types.len()])?;
-        let (rows, hashes) = (keys::encode(&columns)?, murmur::hashes(&columns, &plan.types)?);
+        let (rows, hashes) =
+            (keys::encode(&columns)?, hash::hashes::<Murmur3>(&columns, &plan.types)?);
         self.partition_rows.resize(plan.partitions, 0);
         self.counters = plan.counters;
         let mut weight = 0;
@@ -78,7 +79,8 @@ impl KeyCounts {
             if row + 1 < rows.num_rows() && rows.row(row + 1) == key {
                 continue;
             }
-            self.partition_rows[hashes[row].rem_euclid(plan.partitions as i32) as usize] += weight;
+            self.partition_rows
+                [(hashes[row] as i32).rem_euclid(plan.partitions as i32) as usize] += weight;
             match key.data() {
                 short if short.len() <= MAX_KEY_BYTES => {
                     self.sketch.add(short, weight, plan.counters)

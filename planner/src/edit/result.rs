@@ -61,11 +61,7 @@ impl Edit {
         let removed_bytes = if unsized_files { 0 } else { files.bytes };
         let total = elapsed.as_millis() as u64;
         let share = |part: Duration| {
-            if vectors && !self.updates {
-                0
-            } else {
-                (total as f64 * part.div_duration_f64(totals.working)) as u64
-            }
+            if vectors && !self.updates { 0 } else { totals.share_millis(part, elapsed) }
         };
         let metrics = [
             (if self.updates { "numUpdatedRows" } else { "numDeletedRows" }, matched),

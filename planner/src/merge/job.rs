@@ -23,7 +23,7 @@ use weir_engine::write::Route;
 use super::on::target_conjuncts;
 use super::{Merge, TargetScan};
 use crate::edit::rewrite_plan;
-use crate::scope::{Scope, all_of, columns_in};
+use crate::scope::{Scope, all_of};
 use crate::sql::{Then, When, literal};
 use crate::{
     Command, DataFile, FileScan, JobPlan, JobStage, Plan, Received, Result, Slots, StageInput,
@@ -293,8 +293,9 @@ impl Merge {
 
     /// Whether the editor reads any column of the target that ON does not.
     fn reads_payload(&self) -> bool {
-        let columns =
-            |read: &mut dyn Iterator<Item = &Expr>| columns_in(read, 0..self.target_width).len();
+        let columns = |read: &mut dyn Iterator<Item = &Expr>| {
+            Expr::columns_in(read, 0..self.target_width).len()
+        };
         let of_clauses = self.clauses.iter().flat_map(Clause::expressions);
         columns(&mut self.on.expressions().chain(of_clauses)) > columns(&mut self.on.expressions())
     }
@@ -305,11 +306,11 @@ impl Merge {
     }
 
     fn source_columns<'e>(&self, read: impl Iterator<Item = &'e Expr>) -> Vec<Expr> {
-        columns_in(read, self.target_width..self.width)
+        Expr::columns_in(read, self.target_width..self.width)
     }
 
     fn residual_target_columns(&self) -> Vec<Expr> {
-        columns_in(self.on.residual.iter(), 0..self.target_width)
+        Expr::columns_in(self.on.residual.iter(), 0..self.target_width)
     }
 }
 

@@ -86,7 +86,7 @@ impl Merge {
 
         let written = |kind| report.written(kind);
         let total = elapsed.as_millis() as u64;
-        let finding = (total as f64 * totals.finding.div_duration_f64(totals.working)) as u64;
+        let finding = totals.share_millis(totals.finding, elapsed);
         Ok(vec![
             ("numSourceRows", totals.source_rows),
             ("numOutputRows", inserted + updated + copied),

@@ -244,6 +244,9 @@ impl<'a> Binder<'a> {
                 let (value, pattern) = (cased(self.string(expr)?)?, cased(self.string(pattern)?)?);
                 (build.like(value, pattern, escape(escape_char.as_deref())?)?, *negated)
             }
+            Sql::RLike { negated, expr, pattern, .. } => {
+                (self.named("rlike", &[expr, pattern])?, *negated)
+            }
             _ => return Err(unsupported(sql)),
         };
         Ok(if negated { not(test) } else { test })

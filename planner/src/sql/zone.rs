@@ -24,13 +24,8 @@ fn may_differ(west: &Expr, east: &Expr) -> bool {
     let any = |west: &[Expr], east: &[Expr]| {
         west.len() != east.len() || west.iter().zip(east).any(|(west, east)| may_differ(west, east))
     };
-    // Formatting a date makes it an instant and at once a local time again, in the same zone.
-    if let (Op::Cast(_), DataType::TimestampNtz, [instant], [other]) =
-        (&west.op, &west.data_type, west.args.as_slice(), east.args.as_slice())
-        && let (Op::Cast(_), [date]) = (&instant.op, instant.args.as_slice())
-        && date.data_type == DataType::Date
-    {
-        return any(&instant.args, &other.args);
+    if let Some((west, east)) = local_operands(west).zip(local_operands(east)) {
+        return any(west, east);
     }
     let is_instant = west.data_type == DataType::Timestamp;
     let own = match (&west.op, &east.op, west.args.as_slice()) {
@@ -41,6 +36,10 @@ fn may_differ(west: &Expr, east: &Expr) -> bool {
             crosses_zone(&from.data_type, &west.data_type)
                 || crosses_zone(&west.data_type, &from.data_type)
         }
+        (Op::Function(Function::Dates(Dates::Format(..)), _), ..) => true,
+        (Op::Function(Function::Dates(Dates::Parse { pattern, .. }), _), ..) => {
+            !pattern.has_offset()
+        }
         (Op::Function(Function::Dates(Dates::Truncate(..)), _), ..) => is_instant,
         (Op::Function(Function::Dates(Dates::Shift { months, micros, .. }), _), ..) => {
             is_instant && (*months != 0 || micros / MICROS_PER_DAY != 0)
@@ -48,6 +47,25 @@ fn may_differ(west: &Expr, east: &Expr) -> bool {
         _ => false,
     };
     own || any(&west.args, &east.args)
+}
+
+/// The operands of an expression that makes an instant of a local time, and at once a local time of that
+/// in the same zone, as formatting a date does.
+fn local_operands(expression: &Expr) -> Option<&[Expr]> {
+    let [instant] = &expression.args[..] else { return None };
+    let is_local = match &expression.op {
+        Op::Cast(_) => matches!(expression.data_type, DataType::Date | DataType::TimestampNtz),
+        Op::Function(Function::Dates(Dates::Format(pattern, _)), _) => !pattern.has_offset(),
+        _ => false,
+    };
+    let was_local = match (&instant.op, &instant.args[..]) {
+        (Op::Cast(_), [date]) => date.data_type == DataType::Date,
+        (Op::Function(Function::Dates(Dates::Parse { pattern, .. }), _), _) => {
+            !pattern.has_offset() && expression.data_type == DataType::Date
+        }
+        _ => false,
+    };
+    (is_local && was_local).then_some(&instant.args)
 }
 
 fn crosses_zone(instants: &DataType, local: &DataType) -> bool {

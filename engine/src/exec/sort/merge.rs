@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
-use std::ops::Range;
 use std::vec::IntoIter;
 
 use arrow::row::Rows;
 
 use super::run::{Piece, Run};
 use crate::Result;
+use crate::batch::keys::leading;
 use crate::batch::{Batch, keys};
 
 /// A batch ends once this many pieces have run out in it, since it keeps them all in memory.
@@ -214,14 +214,4 @@ impl Cursor {
     fn key(&self, row: usize) -> &[u8] {
         self.keys.row(row).data()
     }
-}
-
-/// How many of `rows` pass a test that no row passes after one has failed it.
-fn leading(rows: Range<usize>, passes: impl Fn(usize) -> bool) -> usize {
-    let Range { start: mut low, end: mut high } = rows;
-    while low < high {
-        let middle = low.midpoint(high);
-        if passes(middle) { low = middle + 1 } else { high = middle }
-    }
-    low - rows.start
 }

@@ -1,9 +1,9 @@
 //! Functions of dates and times. A TIMESTAMP_NTZ is taken as a time in UTC.
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType as ArrowType, Date32Type, TimestampMicrosecondType};
+use arrow::datatypes::{DataType as ArrowType, Date32Type, Int64Type, TimestampMicrosecondType};
 
-use super::{Call, Text};
+use super::{Call, DatePattern};
 use crate::expr::failure;
 use crate::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, civil_from_days, days_from_civil};
 use crate::{Error, Result};
@@ -15,10 +15,18 @@ const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
 pub enum Dates {
     AddMonths,
     Difference,
-    /// Of a TIMESTAMP_NTZ.
-    Format(Vec<FormatPiece>),
+    /// Of a TIMESTAMP.
+    Format(DatePattern, Zone),
+    /// Of a BIGINT that counts units of this many microseconds.
+    FromEpoch(i64),
     LastDay,
     MakeDate,
+    /// A string as a TIMESTAMP. One that does not fit the pattern is an error, or else NULL.
+    Parse {
+        pattern: DatePattern,
+        zone: Zone,
+        fails: bool,
+    },
     /// Of a DATE or a TIMESTAMP_NTZ.
     Part(TimePart),
     /// Months and whole days move the local clock, and the rest is elapsed time.
@@ -51,14 +59,6 @@ pub enum TimePart {
     Fraction(u32),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum FormatPiece {
-    Text(String),
-    /// With zeros before it, up to this many digits.
-    Number(TimePart, usize),
-    ShortYear,
-}
-
 impl Dates {
     pub(super) fn apply(&self, call: Call<'_>) -> Result<ArrayRef> {
         let is_date = *call.arrays[0].data_type() == ArrowType::Date32;
@@ -77,9 +77,26 @@ impl Dates {
         match self {
             Self::AddMonths => dates(&|row| add_months(days(0, row), call.int(1, row))),
             Self::Difference => call.ints(|row| days(0, row) - days(1, row)),
-            Self::Format(pieces) => call.strings(|row, out| {
-                pieces.iter().try_for_each(|piece| piece.write(micros(row), out))
+            Self::Format(pattern, zone) => {
+                call.strings(|row, out| out.push(pattern.write(micros(row), zone).as_bytes()))
+            }
+            Self::FromEpoch(unit) => call.numbers::<TimestampMicrosecondType>(|row| {
+                call.values::<Int64Type>(0)[row].checked_mul(*unit).map(Some).ok_or_else(overflow)
             }),
+            Self::Parse { pattern, zone, fails } => {
+                call.numbers::<TimestampMicrosecondType>(|row| {
+                    let text = call.lossy(0, row);
+                    match pattern.read(&text, zone) {
+                        None if *fails => {
+                            let message =
+                                format!("Text '{text}' does not fit the format '{pattern}'");
+                            Err(Error::spark("CANNOT_PARSE_TIMESTAMP", &message)
+                                .with("message", message))
+                        }
+                        instant => Ok(instant),
+                    }
+                })
+            }
             Self::LastDay => {
                 dates(&|row| Some(add_months(TimePart::Month.first_day(days(0, row))?, 1)? - 1))
             }
@@ -98,7 +115,7 @@ impl Dates {
 }
 
 impl TimePart {
-    fn of_time(self, local: i64) -> i64 {
+    pub(super) fn of_time(self, local: i64) -> i64 {
         self.of(local.div_euclid(MICROS_PER_DAY), local.rem_euclid(MICROS_PER_DAY))
     }
 
@@ -145,22 +162,6 @@ impl TimePart {
             }
         };
         zone.with_local(instant, local.checked_sub(local.rem_euclid(unit))?)
-    }
-}
-
-impl FormatPiece {
-    fn write(&self, local: i64, out: &mut Text) -> Result<()> {
-        let (number, width) = match self {
-            Self::Text(text) => return out.push(text.as_bytes()),
-            Self::Number(part, width) => (part.of_time(local), *width),
-            Self::ShortYear => (TimePart::Year.of_time(local).abs() % 100, 2),
-        };
-        let sign = match number {
-            ..0 => "-",
-            10_000.. if *self == Self::Number(TimePart::Year, 4) => "+",
-            _ => "",
-        };
-        out.push(format!("{sign}{:0width$}", number.abs()).as_bytes())
     }
 }
 

@@ -1,21 +1,37 @@
 //! Functions of values that are evaluated first. Unless it says otherwise, each is NULL when any
 //! argument is, and its arguments have the types that the planner's table of functions gives.
 
+mod date_pattern;
 mod dates;
+mod encodings;
+mod jackson;
+mod java_regex;
+mod json;
 mod maths;
+mod regexes;
 mod strings;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::builder::BinaryViewBuilder;
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray};
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, Int64Array, PrimitiveArray,
+};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::Int32Type;
 
-pub use dates::{Dates, FormatPiece, TimePart};
+pub use date_pattern::DatePattern;
+pub use dates::{Dates, TimePart};
+pub use encodings::Encodings;
+pub use java_regex::JavaRegex;
+pub use json::{Json, JsonPath};
 pub use maths::{Maths, Rounding};
+pub use regexes::Regexes;
 pub use strings::Strings;
 
+use super::Expr;
+use crate::hash::{XxHash64, hashes};
 use crate::types::DataType;
 use crate::{Error, Result};
 
@@ -27,12 +43,17 @@ pub enum Function {
     Strings(Strings),
     Maths(Maths),
     Dates(Dates),
+    Regexes(Regexes),
+    Encodings(Encodings),
+    Json(Json),
+    /// Of values of any types. It is never NULL.
+    XxHash64,
 }
 
 impl Function {
     /// Whether Spark leaves the later arguments alone once it meets a NULL.
     pub(super) fn stops_at_null(&self) -> bool {
-        !matches!(self, Self::Strings(Strings::Concat | Strings::ConcatWs))
+        !matches!(self, Self::Strings(Strings::Concat | Strings::ConcatWs) | Self::XxHash64)
     }
 
     pub(super) fn can_fail(&self) -> bool {
@@ -40,10 +61,17 @@ impl Function {
             self,
             Self::Strings(Strings::Lower | Strings::Upper | Strings::PadChar(_))
                 | Self::Maths(Maths::IsNan)
+                | Self::XxHash64
         )
     }
 
-    pub(super) fn apply(&self, arrays: &[ArrayRef], result: &DataType) -> Result<ArrayRef> {
+    /// `arrays` are the values of `args`.
+    pub(super) fn apply(
+        &self,
+        arrays: &[ArrayRef],
+        args: &[Expr],
+        result: &DataType,
+    ) -> Result<ArrayRef> {
         let nulls = arrays
             .iter()
             .fold(None, |nulls, array| NullBuffer::union(nulls.as_ref(), array.nulls()));
@@ -52,6 +80,14 @@ impl Function {
             Self::Strings(function) => function.apply(call),
             Self::Maths(function) => function.apply(call),
             Self::Dates(function) => function.apply(call),
+            Self::Regexes(function) => function.apply(call),
+            Self::Encodings(function) => function.apply(call),
+            Self::Json(function) => function.apply(call),
+            Self::XxHash64 => {
+                let types = Vec::from_iter(args.iter().map(|arg| arg.data_type.clone()));
+                let hashes = hashes::<XxHash64>(arrays, &types)?.into_iter();
+                Ok(Arc::new(Int64Array::from_iter_values(hashes.map(|hash| hash as i64))))
+            }
         }
     }
 }
@@ -66,6 +102,11 @@ struct Call<'a> {
 impl<'a> Call<'a> {
     fn text(&self, argument: usize, row: usize) -> &'a [u8] {
         self.arrays[argument].as_binary_view().value(row)
+    }
+
+    /// As Java decodes it, with U+FFFD for bytes that are not UTF-8.
+    fn lossy(&self, argument: usize, row: usize) -> Cow<'a, str> {
+        String::from_utf8_lossy(self.text(argument, row))
     }
 
     fn values<T: ArrowPrimitiveType>(&self, argument: usize) -> &'a [T::Native] {
@@ -104,12 +145,20 @@ impl<'a> Call<'a> {
     }
 
     fn strings(&self, write: impl Fn(usize, &mut Text) -> Result<()>) -> Result<ArrayRef> {
+        self.strings_or_nulls(|row, out| write(row, out).map(Some))
+    }
+
+    /// A row is NULL if `write` returns `None`.
+    fn strings_or_nulls(
+        &self,
+        write: impl Fn(usize, &mut Text) -> Result<Option<()>>,
+    ) -> Result<ArrayRef> {
         let mut strings = BinaryViewBuilder::with_capacity(self.arrays[0].len());
         let mut text = Text { bytes: Vec::new(), room: MAX_STRING_BYTES };
         for row in self.rows() {
             text.bytes.clear();
             let written = row.map(|row| write(row, &mut text)).transpose()?;
-            strings.append_option(written.map(|()| &text.bytes));
+            strings.append_option(written.flatten().map(|()| &text.bytes));
         }
         Ok(Arc::new(strings.finish()))
     }

@@ -1,10 +1,11 @@
 //! String functions. They work on bytes, so that a string need not be valid UTF-8.
 
-use arrow::array::{Array, ArrayRef};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Int32Array, MAX_INLINE_VIEW_LEN};
 use memchr::memmem;
 
 use super::{Call, Text};
-use crate::expr::like::is_continuation;
 use crate::types::DataType;
 use crate::{Error, Result};
 
@@ -47,7 +48,7 @@ pub enum Strings {
 impl Strings {
     pub(super) fn apply(self, call: Call<'_>) -> Result<ArrayRef> {
         let text = |argument, row| call.text(argument, row);
-        let lossy = |row| String::from_utf8_lossy(text(0, row));
+        let lossy = |row| call.lossy(0, row);
         let count = |argument, row| call.int(argument, row).max(0) as usize;
         match self {
             Self::Ascii => call.ints(|row| lossy(row).chars().next().map_or(0, |c| c as i64)),
@@ -60,7 +61,7 @@ impl Strings {
             }
             Self::EndsWith => call.booleans(|row| text(0, row).ends_with(text(1, row))),
             Self::InitCap => call.strings(|row, out| capitalize(&lossy(row), out)),
-            Self::Length => call.ints(|row| length(text(0, row)) as i64),
+            Self::Length => Ok(Arc::new(lengths(call.arrays[0].as_binary_view()))),
             Self::Locate => call.ints(|row| locate(text(0, row), text(1, row), count(2, row))),
             Self::Lower => call.strings(|row, out| out.push(lossy(row).to_lowercase().as_bytes())),
             Self::OctetLength => call.ints(|row| text(0, row).len() as i64),
@@ -76,7 +77,7 @@ impl Strings {
                 call.strings(|row, out| join(split(text(0, row), text(1, row)), text(2, row), out))
             }
             Self::Reverse => call.strings(|row, out| {
-                characters(text(0, row)).rev().try_for_each(|character| out.push(character))
+                last_to_first(text(0, row)).try_for_each(|character| out.push(character))
             }),
             Self::Right => call.slices(|value, row| {
                 split_at(value, length(value).saturating_sub(count(1, row))).1
@@ -103,12 +104,36 @@ impl Strings {
     }
 }
 
-fn characters(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    text.chunk_by(|_, next| is_continuation(*next))
+/// As in Spark, a character's first byte alone decides its length, even where the text is not UTF-8.
+fn characters(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let width = match text.first()? {
+            0xC2..=0xDF => 2,
+            0xE0..=0xEF => 3,
+            0xF0..=0xF4 => 4,
+            _ => 1,
+        };
+        text.split_off(..width.min(text.len()))
+    })
+}
+
+fn last_to_first(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    Vec::from_iter(characters(text)).into_iter().rev()
 }
 
 fn length(text: &[u8]) -> usize {
-    characters(text).count()
+    if text.is_ascii() { text.len() } else { characters(text).count() }
+}
+
+fn lengths(strings: &BinaryViewArray) -> Int32Array {
+    /// The high bit of each byte that a view holds after its length.
+    const NOT_ASCII: u128 = (u128::MAX / 0xFF * 0x80) << 32;
+    let of_row = |(row, &view): (usize, &u128)| match view as u32 {
+        short @ ..=MAX_INLINE_VIEW_LEN if view & NOT_ASCII == 0 => short as i32,
+        _ => length(strings.value(row)) as i32,
+    };
+    let lengths = Vec::from_iter(strings.views().iter().enumerate().map(of_row));
+    Int32Array::new(lengths.into(), strings.nulls().cloned())
 }
 
 fn split_at(text: &[u8], count: usize) -> (&[u8], &[u8]) {
@@ -221,6 +246,6 @@ fn trim<'a>(text: &'a [u8], unwanted: &[u8], left: bool, right: bool) -> &'a [u8
     let start = characters(text).take_while(|c| left && listed(c)).map(<[u8]>::len).sum();
     let rest = &text[start..];
     let cut: usize =
-        characters(rest).rev().take_while(|c| right && listed(c)).map(<[u8]>::len).sum();
+        last_to_first(if right { rest } else { &[] }).take_while(listed).map(<[u8]>::len).sum();
     &rest[..rest.len() - cut]
 }

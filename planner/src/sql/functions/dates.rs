@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::TimestampMicrosecondArray;
-use weir_engine::expr::{Arithmetic, Dates, Expr, FormatPiece, Function, TimePart};
+use weir_engine::expr::{Arithmetic, CastMode, DatePattern, Dates, Expr, Function, TimePart};
 use weir_engine::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone};
 use weir_engine::types::DataType::{self, Date, Int, Timestamp, TimestampNtz};
 
@@ -16,7 +16,8 @@ use crate::{Error, Result};
 
 pub const NAMES: &str = "add_months current_date current_timestamp date_add date_diff date_format \
     date_sub date_trunc dateadd datediff day dayofmonth dayofweek dayofyear hour last_day make_date \
-    minute month now quarter second to_date to_timestamp trunc unix_timestamp weekday weekofyear year";
+    minute month now quarter second timestamp_micros timestamp_millis to_date to_timestamp trunc \
+    try_to_timestamp unix_timestamp weekday weekofyear year";
 
 pub fn bind(mut call: Call<'_>) -> Result<Expr> {
     let (build, name) = (call.build, call.name);
@@ -39,12 +40,11 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         }
         "date_diff" | "datediff" => (Dates::Difference, &[Date, Date], Int),
         "date_format" => {
-            let pattern = literal::as_text(&call.constant(1, &DataType::String)?);
-            let Some(pattern) = pattern else {
+            let Some(pattern) = call.constant_text(1)? else {
                 return build.cast(literal::null(), &DataType::String);
             };
-            call = through_instant(call)?;
-            (Dates::Format(format(&pattern)?), &[TimestampNtz], DataType::String)
+            let format = Dates::Format(DatePattern::new(&pattern)?, build.clock.zone.clone());
+            (format, &[Timestamp], DataType::String)
         }
         "date_trunc" | "trunc" => return truncate(call),
         "hour" | "minute" | "second" => {
@@ -55,8 +55,25 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         }
         "last_day" => (Dates::LastDay, &[Date], Date),
         "make_date" => (Dates::MakeDate, &[Int, Int, Int], Date),
-        "to_date" | "to_timestamp" | "unix_timestamp" if call.args.len() == 2 => {
-            return Err(Error::unsupported(format!("{name} with a format")));
+        "timestamp_micros" | "timestamp_millis" => {
+            let counts = call.first_type();
+            if !counts.is_integral() && counts != DataType::Void {
+                let message = format!("{name} takes an integer, and not {counts}");
+                return Err(Error::spark("DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE", message));
+            }
+            let unit = if name == "timestamp_millis" { 1000 } else { 1 };
+            (Dates::FromEpoch(unit), &[DataType::Long], Timestamp)
+        }
+        "to_date" | "to_timestamp" | "try_to_timestamp" | "unix_timestamp"
+            if call.args.len() == 2 =>
+        {
+            let time = parse(call)?;
+            let is_whole = name.ends_with("to_timestamp");
+            return if is_whole { Ok(time) } else { build.call(name, || Ok(vec![time])) };
+        }
+        "try_to_timestamp" => {
+            let [value] = call.take()?;
+            return build.explicit_cast(value, &Timestamp, CastMode::Try);
         }
         "to_date" => return build.call("date", || Ok(call.args)),
         "to_timestamp" => return build.call("timestamp", || Ok(call.args)),
@@ -103,8 +120,7 @@ fn unit(name: &str) -> Option<TimePart> {
 /// A unit that Spark does not know gives NULL.
 fn truncate(mut call: Call<'_>) -> Result<Expr> {
     let (place, data_type) = if call.name == "trunc" { (1, Date) } else { (0, Timestamp) };
-    let part =
-        literal::as_text(&call.constant(place, &DataType::String)?).as_deref().and_then(unit);
+    let part = call.constant_text(place)?.as_deref().and_then(unit);
     let suits = |part: &TimePart| {
         data_type == Timestamp
             || matches!(part, TimePart::Year | TimePart::Quarter | TimePart::Month | TimePart::Week)
@@ -116,39 +132,21 @@ fn truncate(mut call: Call<'_>) -> Result<Expr> {
     call.apply(function, std::slice::from_ref(&data_type), data_type.clone())
 }
 
-fn format(pattern: &str) -> Result<Vec<FormatPiece>> {
-    let unsupported =
-        |piece: &str| Error::unsupported(format!("`{piece}` in the date format '{pattern}'"));
-    let (mut pieces, mut rest) = (Vec::new(), pattern);
-    while let Some(first) = rest.chars().next() {
-        if let Some(quoted) = rest.strip_prefix('\'') {
-            let (text, after) = quoted.split_once('\'').ok_or_else(|| unsupported("'"))?;
-            if text.is_empty() || after.starts_with('\'') {
-                return Err(unsupported("''"));
-            }
-            pieces.push(FormatPiece::Text(text.into()));
-            rest = after;
-            continue;
-        }
-        let (run, after) = rest.split_at(rest.len() - rest.trim_start_matches(first).len());
-        let number = |part| FormatPiece::Number(part, run.len());
-        pieces.push(match (first, run.len()) {
-            ('y', 2) => FormatPiece::ShortYear,
-            ('y', 4) => number(TimePart::Year),
-            ('M', ..=2) => number(TimePart::Month),
-            ('d', ..=2) => number(TimePart::Day),
-            ('H', ..=2) => number(TimePart::Hour),
-            ('m', ..=2) => number(TimePart::Minute),
-            ('s', ..=2) => number(TimePart::Second),
-            ('S', digits @ ..=6) => number(TimePart::Fraction(digits as u32)),
-            _ if first.is_ascii_alphabetic() || "[]{}#".contains(first) => {
-                return Err(unsupported(run));
-            }
-            _ => FormatPiece::Text(run.into()),
-        });
-        rest = after;
+/// Text as a TIMESTAMP, by a pattern. A date or a time needs none, so it ignores the pattern.
+fn parse(mut call: Call<'_>) -> Result<Expr> {
+    let (build, fails) = (call.build, call.name != "try_to_timestamp");
+    let Some(pattern) = call.constant_text(1)? else {
+        return build.cast(literal::null(), &Timestamp);
+    };
+    if call.first_type().is_datetime() {
+        return build.call("timestamp", || Ok(call.args));
     }
-    Ok(pieces)
+    let (pattern, zone) = (DatePattern::for_reading(&pattern)?, build.clock.zone.clone());
+    call.apply(
+        Function::Dates(Dates::Parse { pattern, zone, fails }),
+        &[DataType::String],
+        Timestamp,
+    )
 }
 
 /// A whole number of one unit.

@@ -1,6 +1,6 @@
 //! Functions that choose among values, or that make and measure structs, arrays and maps.
 
-use weir_engine::expr::{Comparison, Expr, Op};
+use weir_engine::expr::{Cast, CastMode, Comparison, Expr, Op};
 use weir_engine::types::{DataType, Field};
 
 use super::Call;
@@ -8,12 +8,13 @@ use crate::sql::build::{check_copies, comparable, not};
 use crate::sql::literal;
 use crate::{Error, Result};
 
-pub const NAMES: &str = "array cardinality coalesce greatest if ifnull isnotnull isnull least map \
+pub const NAMES: &str = "ansi_off array cardinality coalesce greatest if ifnull isnotnull isnull least map \
     named_struct nullif nvl nvl2 size struct";
 
 pub fn bind(mut call: Call<'_>) -> Result<Expr> {
     let (build, count) = (call.build, call.args.len());
     match (call.name, count) {
+        ("ansi_off", _) => call.take().and_then(|[value]| ansi_off(value)),
         ("array", _) => {
             let (elements, element) = build.unify(call.args)?;
             build.node(Op::Construct, elements, DataType::Array(element.into()))
@@ -83,6 +84,22 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         }
         _ => Err(call.wrong_count()),
     }
+}
+
+/// The same arithmetic or cast, as it is with ANSI mode off. Its operands keep their own modes.
+fn ansi_off(value: Expr) -> Result<Expr> {
+    let op = match (&value.op, &value.args[..]) {
+        (&Op::Arithmetic(op), _) => Op::LegacyArithmetic(op),
+        (Op::Cast(cast), [from])
+            if ![&from.data_type, &value.data_type].contains(&&DataType::Timestamp)
+                || !(from.data_type.is_numeric() || value.data_type.is_numeric()) =>
+        {
+            Op::Cast(Cast { mode: CastMode::Legacy, ..cast.clone() })
+        }
+        (Op::Literal(_), _) => return Ok(value),
+        _ => return Err(Error::unsupported(format!("{value} with ANSI mode off"))),
+    };
+    Ok(Expr { op, ..value })
 }
 
 fn by_turns(args: Vec<Expr>) -> (Vec<Expr>, Vec<Expr>) {

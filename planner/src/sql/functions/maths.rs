@@ -1,7 +1,5 @@
 //! The mathematical functions' parameters and result types.
 
-use arrow::array::AsArray;
-use arrow::datatypes::Int32Type;
 use weir_engine::expr::{Arithmetic, Comparison, Expr, Function, Maths, Rounding};
 use weir_engine::types::DataType::{self, Boolean, Double, Float, Long};
 use weir_engine::types::{Decimal, MAX_PRECISION};
@@ -88,9 +86,7 @@ fn abs(mut call: Call<'_>) -> Result<Expr> {
 
 fn round(call: Call<'_>, rounding: Rounding) -> Result<Expr> {
     let mut call = call.or_last(2, literal::int(0));
-    let decimals = call.constant(1, &DataType::Int)?;
-    let decimals =
-        decimals.as_literal().and_then(|value| value.as_primitive::<Int32Type>().iter().next()?);
+    let decimals = call.constant_int(1)?;
     let data_type = number_type(&call);
     let result = match data_type {
         DataType::Decimal(decimal) => DataType::Decimal(rounded(decimal, decimals.unwrap_or(0))),

@@ -1,17 +1,21 @@
 //! The functions that Weir knows, by name. Any other is refused.
 
 mod dates;
+mod encodings;
 mod general;
 mod maths;
+mod regexes;
 mod strings;
 
+use arrow::array::AsArray;
+use arrow::datatypes::Int32Type;
 use weir_engine::expr::{CastMode, Expr, Function, Op};
 use weir_engine::types::DataType;
 
 pub use dates::Interval;
 
-use super::atomic_type;
 use super::build::Builder;
+use super::{atomic_type, literal};
 use crate::{Error, Result};
 
 /// Each is a cast to the type of its name.
@@ -20,11 +24,13 @@ const CASTS: &str =
 
 type Family = (&'static str, fn(Call<'_>) -> Result<Expr>);
 
-const FAMILIES: [Family; 5] = [
+const FAMILIES: [Family; 7] = [
     (general::NAMES, general::bind),
     (strings::NAMES, strings::bind),
     (maths::NAMES, maths::bind),
     (dates::NAMES, dates::bind),
+    (regexes::NAMES, regexes::bind),
+    (encodings::NAMES, encodings::bind),
     (CASTS, cast),
 ];
 
@@ -98,6 +104,19 @@ impl Call<'_> {
             )));
         }
         Ok(value)
+    }
+
+    /// The same for a string. `None` if it is NULL.
+    fn constant_text(&mut self, place: usize) -> Result<Option<String>> {
+        Ok(literal::as_text(&self.constant(place, &DataType::String)?))
+    }
+
+    /// The same for an INT.
+    fn constant_int(&mut self, place: usize) -> Result<Option<i32>> {
+        let constant = self.constant(place, &DataType::Int)?;
+        Ok(constant
+            .as_literal()
+            .and_then(|value| value.as_primitive::<Int32Type>().iter().next()?))
     }
 
     fn first_type(&self) -> DataType {

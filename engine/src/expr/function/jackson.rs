@@ -1,0 +1,201 @@
+//! JSON as Spark's functions read and write it through Jackson, which differs from the standard: strings
+//! may be in single quotes, names may repeat, and whatever follows the first value is ignored.
+
+use std::borrow::Cow;
+
+use crate::text::write_float;
+
+/// Values are parsed and written by recursion, on stacks as small as a JVM's.
+pub const MAX_DEPTH: usize = 200;
+
+pub enum Value<'a> {
+    Null,
+    Boolean(bool),
+    /// As it is written, and whether it has neither a fraction nor an exponent.
+    Number(&'a str, bool),
+    String(Cow<'a, str>),
+    Array(Vec<Value<'a>>),
+    Object(Vec<(Cow<'a, str>, Value<'a>)>),
+}
+
+/// The two functions configure Jackson differently.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    /// A string may hold control characters.
+    GetJsonObject,
+    /// `NaN` and `Infinity` are numbers.
+    FromJson,
+}
+
+pub struct Parser<'a> {
+    rest: &'a str,
+    dialect: Dialect,
+    pub is_too_deep: bool,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(text: &'a str, dialect: Dialect) -> Self {
+        Self { rest: text, dialect, is_too_deep: false }
+    }
+
+    /// Whether only white space is left.
+    pub fn is_at_end(&mut self) -> bool {
+        self.take("");
+        self.rest.is_empty()
+    }
+
+    /// `None` if the text is malformed.
+    pub fn value(&mut self, depth: usize) -> Option<Value<'a>> {
+        if depth > MAX_DEPTH {
+            self.is_too_deep = true;
+            return None;
+        }
+        if self.take("[") {
+            return self.list("]", |own| own.value(depth + 1)).map(Value::Array);
+        }
+        if self.take("{") {
+            let member = |own: &mut Self| {
+                let name = own.string().filter(|_| own.take(":"))?;
+                Some((name, own.value(depth + 1)?))
+            };
+            return self.list("}", member).map(Value::Object);
+        }
+        if self.rest.starts_with(['"', '\'']) {
+            return self.string().map(Value::String);
+        }
+        let is_in_word = |own: char| own.is_alphanumeric() || "+-._".contains(own);
+        let word;
+        (word, self.rest) =
+            self.rest.split_at(self.rest.find(|own| !is_in_word(own)).unwrap_or(self.rest.len()));
+        match word {
+            "null" => Some(Value::Null),
+            "true" | "false" => Some(Value::Boolean(word == "true")),
+            "NaN" | "Infinity" | "+Infinity" | "-Infinity" | "+INF" | "-INF" => {
+                (self.dialect == Dialect::FromJson).then_some(Value::Number(word, false))
+            }
+            _ => is_integer(word).map(|is_integer| Value::Number(word, is_integer)),
+        }
+    }
+
+    /// Skips white space, and then `token` if that comes next.
+    fn take(&mut self, token: &str) -> bool {
+        self.rest = self.rest.trim_start_matches([' ', '\t', '\n', '\r']);
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn list<T>(&mut self, end: &str, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.take(end) {
+            if !items.is_empty() && !self.take(",") {
+                return None;
+            }
+            items.push(item(self)?);
+        }
+        Some(items)
+    }
+
+    fn string(&mut self) -> Option<Cow<'a, str>> {
+        let quote = ['"', '\''].into_iter().find(|own| self.take(own.encode_utf8(&mut [0])))?;
+        // Escapes give UTF-16, in which one character can take two of them.
+        let mut earlier: Vec<u16> = Vec::new();
+        loop {
+            let (plain, rest) = self.rest.split_at(self.rest.find([quote, '\\'])?);
+            if self.dialect == Dialect::FromJson && plain.contains(|own| own < ' ') {
+                return None;
+            }
+            self.rest = &rest[1..];
+            if rest.starts_with(quote) && earlier.is_empty() {
+                return Some(plain.into());
+            }
+            earlier.extend(plain.encode_utf16());
+            if rest.starts_with(quote) {
+                return Some(char::decode_utf16(earlier).map(|own| own.unwrap_or('?')).collect());
+            }
+            earlier.push(self.escape()?);
+        }
+    }
+
+    fn escape(&mut self) -> Option<u16> {
+        let (letter, rest) = self.rest.split_at_checked(1)?;
+        self.rest = rest;
+        if letter == "u" {
+            let digits;
+            (digits, self.rest) = rest.split_at_checked(4)?;
+            return u16::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'));
+        }
+        Some(b"\"'\\/\x08\x0C\n\r\t"["\"'\\/bfnrt".find(letter)?].into())
+    }
+}
+
+/// `None` if it is no number of JSON's.
+fn is_integer(word: &str) -> Option<bool> {
+    let are_digits = |text: &str| !text.is_empty() && text.bytes().all(|own| own.is_ascii_digit());
+    let unsigned = word.strip_prefix('-').unwrap_or(word);
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, "0"));
+    let exponent = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
+    let is_number = [whole, fraction, exponent].into_iter().all(are_digits)
+        && (whole == "0" || !whole.starts_with('0'));
+    is_number.then_some(whole == unsigned)
+}
+
+impl Value<'_> {
+    /// A string as it is, and any other value as compact JSON.
+    pub fn to_text(&self) -> Cow<'_, [u8]> {
+        if let Self::String(text) = self {
+            return text.as_bytes().into();
+        }
+        let mut out = Vec::new();
+        self.write(&mut out);
+        out.into()
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Null => out.extend(b"null"),
+            Self::Boolean(value) => out.extend(value.to_string().bytes()),
+            Self::Number("-0", _) => out.push(b'0'),
+            Self::Number(digits, true) => out.extend(digits.bytes()),
+            Self::Number(digits, false) => {
+                let value = digits.parse::<f64>().unwrap_or(f64::NAN);
+                let quote = if value.is_finite() { "" } else { "\"" };
+                out.extend(quote.bytes());
+                write_float(value, out);
+                out.extend(quote.bytes());
+            }
+            Self::String(text) => write_string(text, out),
+            Self::Array(items) => write_list(*b"[]", items, out, Self::write),
+            Self::Object(members) => write_list(*b"{}", members, out, |(name, value), out| {
+                write_string(name, out);
+                out.push(b':');
+                value.write(out);
+            }),
+        }
+    }
+}
+
+fn write_list<T>(ends: [u8; 2], items: &[T], out: &mut Vec<u8>, write: impl Fn(&T, &mut Vec<u8>)) {
+    out.push(ends[0]);
+    for (place, item) in items.iter().enumerate() {
+        out.extend((place > 0).then_some(b','));
+        write(item, out);
+    }
+    out.push(ends[1]);
+}
+
+fn write_string(text: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    for character in text.chars() {
+        match "\"\\\x08\x0C\n\r\t".find(character) {
+            Some(place) => out.extend([b'\\', b"\"\\bfnrt"[place]]),
+            None if (' '..='\u{FFFF}').contains(&character) => {
+                out.extend(character.encode_utf8(&mut [0; 4]).bytes());
+            }
+            None => character
+                .encode_utf16(&mut [0; 2])
+                .iter()
+                .for_each(|unit| out.extend(format!("\\u{unit:04X}").bytes())),
+        }
+    }
+    out.push(b'"');
+}
