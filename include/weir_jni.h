@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 #undef weir_spark_Native_ABI_VERSION
-#define weir_spark_Native_ABI_VERSION 5L
+#define weir_spark_Native_ABI_VERSION 6L
 #undef weir_spark_Native_BUSY
 #define weir_spark_Native_BUSY 0L
 #undef weir_spark_Native_END
@@ -27,8 +27,10 @@ extern "C" {
 #define weir_spark_Native_CHUNKS_STOCK 5L
 #undef weir_spark_Native_BYTES_SPILLED
 #define weir_spark_Native_BYTES_SPILLED 6L
+#undef weir_spark_Native_ROWS_SCANNED
+#define weir_spark_Native_ROWS_SCANNED 7L
 #undef weir_spark_Native_METRICS
-#define weir_spark_Native_METRICS 7L
+#define weir_spark_Native_METRICS 8L
 /*
  * Class:     weir_spark_Native
  * Method:    abiVersion
@@ -71,11 +73,19 @@ JNIEXPORT jlong JNICALL Java_weir_spark_Native_openJob
 
 /*
  * Class:     weir_spark_Native
- * Method:    startSplit
- * Signature: (JLjava/lang/String;JJ[BJZ)V
+ * Method:    openStream
+ * Signature: ([BLweir/spark/Native/Host;)J
  */
-JNIEXPORT void JNICALL Java_weir_spark_Native_startSplit
-  (JNIEnv *, jclass, jlong, jstring, jlong, jlong, jbyteArray, jlong, jboolean);
+JNIEXPORT jlong JNICALL Java_weir_spark_Native_openStream
+  (JNIEnv *, jclass, jbyteArray, jobject);
+
+/*
+ * Class:     weir_spark_Native
+ * Method:    streamAddress
+ * Signature: (J)J
+ */
+JNIEXPORT jlong JNICALL Java_weir_spark_Native_streamAddress
+  (JNIEnv *, jclass, jlong);
 
 /*
  * Class:     weir_spark_Native

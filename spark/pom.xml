@@ -51,6 +51,40 @@
         <delta.artifact>delta-spark_4.1</delta.artifact>
         <delta.version>4.4.1</delta.version>
       </properties>
+      <!-- The feed for Comet is built and tested for this Spark alone. -->
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.datafusion</groupId>
+          <artifactId>comet-spark-spark4.1_2.13</artifactId>
+          <version>1.2.0</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+      <build>
+        <plugins>
+          <plugin>
+            <groupId>net.alchim31.maven</groupId>
+            <artifactId>scala-maven-plugin</artifactId>
+            <executions>
+              <execution>
+                <id>comet</id>
+                <goals>
+                  <goal>add-source</goal>
+                </goals>
+                <configuration>
+                  <sourceDir>${project.basedir}/src/comet/scala</sourceDir>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
     </profile>
     <profile>
       <id>spark-4.2</id>
@@ -215,6 +249,9 @@
             </googleJavaFormat>
           </java>
           <scala>
+            <includes>
+              <include>src/*/scala/**/*.scala</include>
+            </includes>
             <scalafmt>
               <version>3.8.1</version>
               <file>${project.basedir}/.scalafmt.conf</file>

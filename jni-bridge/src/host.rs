@@ -62,6 +62,12 @@ impl Host {
         Ok(Some(self.bytes(jni_str!("nextInput"), "")?).filter(|message| !message.is_empty()))
     }
 
+    /// What a callback threw, if one has.
+    pub fn failure(&self) -> Option<String> {
+        let text = self.bytes(jni_str!("failure"), "").ok().filter(|text| !text.is_empty())?;
+        Some(String::from_utf8_lossy(&text).into())
+    }
+
     /// The JSON of a version's `metaData` action.
     pub fn metadata_at(&self, version: u64) -> io::Result<Vec<u8>> {
         self.bytes(jni_str!("metadataAt"), &version.to_string())

@@ -1,6 +1,6 @@
 //! The JNI entry points of `weir.spark.Native`, which `include/weir_jni.h` declares.
 //!
-//! The JVM owns the splits and their deletion vectors, and calls from the task's own thread. Every
+//! The JVM loads the splits and their deletion vectors, and calls from the task's own thread. Every
 //! error and panic becomes a `WeirException`.
 
 mod counter;
@@ -10,16 +10,15 @@ mod jobs;
 mod layout;
 mod memory;
 mod rows;
+mod scan;
+mod stream;
 mod task;
 
 use jni::errors::ThrowRuntimeExAndDefault;
 use jni::objects::{JByteArray, JClass, JLongArray, JObject, JString};
 use jni::sys::{jint, jlong};
 use jni::{Env, EnvUnowned};
-use weir_engine::FileRole;
 use weir_engine::catch_panic;
-use weir_engine::dv::{DeletionVector, FilterType, RowFilter};
-use weir_engine::scan::Split;
 
 use counter::Counter;
 use error::{Error, Result};
@@ -27,7 +26,7 @@ use host::Host;
 use task::NativeTask;
 
 /// The jar refuses a library with another number.
-const ABI_VERSION: jint = 5;
+const ABI_VERSION: jint = 6;
 
 fn guard<'local, T: Default>(
     mut env: EnvUnowned<'local>,
@@ -116,39 +115,26 @@ extern "system" fn Java_weir_spark_Native_openJob<'local>(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "system" fn Java_weir_spark_Native_startSplit<'local>(
+extern "system" fn Java_weir_spark_Native_openStream<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    plan: JByteArray<'local>,
+    host: JObject<'local>,
+) -> jlong {
+    guard(env, |env| {
+        let task = NativeTask::of_stream(&env.convert_byte_array(&plan)?, Host::new(env, &host)?)?;
+        Ok(Box::into_raw(Box::new(task)) as jlong)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_weir_spark_Native_streamAddress<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,
-    location: JString<'local>,
-    start: jlong,
-    length: jlong,
-    vector: JByteArray<'local>,
-    cardinality: jlong,
-    keep_members: bool,
-) {
-    guard(env, |env| {
-        // SAFETY: `NativeTask` holds the handle, and calls under its own lock.
-        let task = unsafe { held::<NativeTask>(handle) }?;
-        task.metered(|task| {
-            let location = location.try_to_string(env)?;
-            let mut row_filters = Vec::new();
-            if !vector.is_null() {
-                let rows = DeletionVector::parse(
-                    env.convert_byte_array(&vector)?.into(),
-                    cardinality as u64,
-                );
-                let drop =
-                    if keep_members { FilterType::IfNotContained } else { FilterType::IfContained };
-                row_filters.push(RowFilter {
-                    drop,
-                    rows: rows.map_err(|error| error.in_file(FileRole::LogEntry, &location))?,
-                });
-            }
-            let bytes = start as u64..(start as u64).saturating_add(length as u64);
-            Ok(task.start(Split { location, bytes, row_filters, constants: Vec::new() })?)
-        })
-    });
+) -> jlong {
+    // SAFETY: `NativeTask` holds the handle, and calls under its own lock.
+    guard(env, |_| Ok(unsafe { held::<NativeTask>(handle) }?.stream_address()))
 }
 
 #[unsafe(no_mangle)]
@@ -159,7 +145,7 @@ unsafe extern "system" fn Java_weir_spark_Native_step<'local>(
     layout: JLongArray<'local>,
 ) -> jint {
     guard(env, |env| {
-        // SAFETY: as in `startSplit`.
+        // SAFETY: as in `streamAddress`.
         let task = unsafe { held::<NativeTask>(handle) }?;
         let rows = task.metered(NativeTask::step)?;
         if rows > 0 {
@@ -177,7 +163,7 @@ unsafe extern "system" fn Java_weir_spark_Native_metrics<'local>(
     out: JLongArray<'local>,
 ) {
     guard(env, |env| {
-        // SAFETY: as in `startSplit`.
+        // SAFETY: as in `streamAddress`.
         Ok(out.set_region(env, 0, &unsafe { held::<NativeTask>(handle) }?.metrics())?)
     });
 }
@@ -188,7 +174,7 @@ unsafe extern "system" fn Java_weir_spark_Native_close<'local>(
     _: JClass<'local>,
     handle: jlong,
 ) {
-    // SAFETY: the handle came from `Box::into_raw` in `openScan` or `openJob`, and `NativeTask` closes it once.
+    // SAFETY: the handle came from `Box::into_raw` in one of the three openers, and `NativeTask` closes it once.
     guard(env, |_| unsafe { held::<NativeTask>(handle).map(|task| drop(Box::from_raw(task))) });
 }
 

@@ -42,7 +42,11 @@ pub fn field(
 ) -> Result<ArrayRef> {
     let cell =
         |row| value(row, 0, place, bits(count) + place * WORD, data_type).ok_or_else(damaged);
-    column(rows.iter().map(|row| row.map_or(Ok(None), cell)).collect::<Result<_>>()?, data_type)
+    let mut cells = Vec::with_capacity(rows.len());
+    for row in rows {
+        cells.push(row.map_or(Ok(None), cell)?);
+    }
+    column(cells, data_type)
 }
 
 fn column(cells: Cells<'_>, data_type: &DataType) -> Result<ArrayRef> {
@@ -134,6 +138,7 @@ fn elements(arrays: &Cells<'_>, data_type: &DataType) -> Result<(OffsetBuffer<i3
 }
 
 /// The value of a row or an array whose NULL bits begin at `nulls`. `None` if it is out of bounds.
+#[inline]
 fn value<'a>(
     bytes: &'a [u8],
     nulls: usize,
@@ -171,8 +176,10 @@ fn fixed<T: ArrowPrimitiveType, const N: usize>(
     data_type: &DataType,
     read: impl Fn([u8; N]) -> T::Native,
 ) -> ArrayRef {
-    let values = cells.iter().map(|cell| Some(read(*cell.as_ref()?.first_chunk()?)));
-    Arc::new(values.collect::<PrimitiveArray<T>>().with_data_type(data_type.to_arrow()))
+    let value = |cell: &Option<&[u8]>| Some(read(*cell.as_ref()?.first_chunk()?));
+    let values = Vec::from_iter(cells.iter().map(|cell| value(cell).unwrap_or_default()));
+    let nulls = cells.contains(&None).then(|| cells.iter().map(Option::is_some).collect());
+    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(data_type.to_arrow()))
 }
 
 fn word(bytes: &[u8], start: usize) -> Option<u64> {

@@ -1,36 +1,36 @@
-//! The native half of one Spark task: a scan, which reads a split at a time so that no batch mixes two
-//! files, or a stage of a job.
+//! The native half of one Spark task: a scan, or a stage of a job.
 
 use std::sync::Arc;
 
+use arrow::ffi_stream::FFI_ArrowArrayStream;
+use weir_engine::Result;
 use weir_engine::batch::Batch;
-use weir_engine::exec::{Context, Counter, Feed, Source, Stage, Step, Task};
-use weir_engine::scan::Split;
-use weir_engine::{Error, Result};
+use weir_engine::exec::{Context, Counter, Source, Step};
 
 use crate::host::Host;
 use crate::layout::Layout;
-use crate::{jobs, memory};
+use crate::{jobs, memory, scan, stream};
 
 /// What `step` gives when it has no batch. These are `Native.BUSY` and `Native.END`.
 const BUSY: i32 = 0;
 const END: i32 = -1;
 
 /// In the order of the indices in `Native`, after the bytes held.
-const REPORTED: [Counter; 6] = [
+const REPORTED: [Counter; 7] = [
     Counter::BytesRead,
     Counter::RowsDeleted,
     Counter::RowGroupsSkipped,
     Counter::ChunksFused,
     Counter::ChunksStock,
     Counter::BytesSpilled,
+    Counter::RowsScanned,
 ];
 
 pub struct NativeTask {
-    /// What a scan does with each split.
-    scan: Option<Stage>,
     context: Arc<Context>,
     source: Option<Box<dyn Source>>,
+    /// In place of a source. Whoever reads the stream moves it out of here.
+    stream: Option<FFI_ArrowArrayStream>,
     /// The JVM reads this batch in place, until it next calls.
     batch: Option<Batch>,
     layout: Layout,
@@ -39,20 +39,40 @@ pub struct NativeTask {
 
 impl NativeTask {
     pub fn of_scan(plan: &[u8], host: Host) -> crate::Result<Self> {
-        Ok(Self::new(
-            Some(weir_planner::spark_scan(plan)?),
-            None,
-            Arc::new(Context::new(Arc::new(host))),
-        ))
+        let (context, before) =
+            (Arc::new(Context::new(Arc::new(host.clone()))), memory::on_thread());
+        let source = Box::new(scan::start(plan, host, &context)?.0);
+        Ok(Self { held_bytes: memory::on_thread() - before, ..Self::new(Some(source), context) })
+    }
+
+    /// A scan that is not stepped, and whose batches are read from [`Self::stream_address`].
+    pub fn of_stream(plan: &[u8], host: Host) -> crate::Result<Self> {
+        let mut context = Context::new(Arc::new(host.clone()));
+        context.batch_rows = stream::BATCH_ROWS;
+        let context = Arc::new(context);
+        let (task, fields) = scan::start(plan, host.clone(), &context)?;
+        Ok(Self { stream: Some(stream::export(task, fields, host)), ..Self::new(None, context) })
     }
 
     pub fn of_job(job: &[u8], assignment: &[u8], host: Host) -> crate::Result<Self> {
         let (source, context) = jobs::start(job, assignment, host)?;
-        Ok(Self::new(None, Some(source), context))
+        Ok(Self::new(Some(source), context))
     }
 
-    fn new(scan: Option<Stage>, source: Option<Box<dyn Source>>, context: Arc<Context>) -> Self {
-        Self { scan, context, source, batch: None, layout: Layout::default(), held_bytes: 0 }
+    fn new(source: Option<Box<dyn Source>>, context: Arc<Context>) -> Self {
+        Self {
+            context,
+            source,
+            stream: None,
+            batch: None,
+            layout: Layout::default(),
+            held_bytes: 0,
+        }
+    }
+
+    /// 0 if it has no stream.
+    pub fn stream_address(&mut self) -> i64 {
+        self.stream.as_mut().map_or(0, |own| std::ptr::from_mut(own).expose_provenance() as i64)
     }
 
     /// Charges what `work` allocates to this task. All of its work is on the calling thread.
@@ -61,15 +81,6 @@ impl NativeTask {
         let result = work(self);
         self.held_bytes += memory::on_thread() - before;
         result
-    }
-
-    pub fn start(&mut self, split: Split) -> Result<()> {
-        (self.source, self.batch) = (None, None);
-        let stage =
-            self.scan.as_ref().ok_or_else(|| Error::Internal("only a scan takes splits".into()))?;
-        let splits = Feed::Splits(Box::new(std::iter::once(Ok(split))));
-        self.source = Some(Box::new(Task::new(stage, splits, self.context.clone())?));
-        Ok(())
     }
 
     /// Does a bounded amount of work, and gives the rows of the batch if there is one.

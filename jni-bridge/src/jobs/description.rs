@@ -12,8 +12,9 @@ use weir_planner::actions::{Add, Metadata};
 use weir_planner::autocdc::{Arguments, AutoCdc, Existing};
 use weir_planner::changes::{self, Changes, History};
 use weir_planner::{
-    ChangesRequest, Command, DataFile, DeleteRequest, Edit, JobPlan, Merge, MergeRequest, Request,
-    Schema, TableSchema, TableState, UpdateRequest,
+    ChangesRequest, Command, CountRequest, DataFile, DeleteRequest, Edit, JobPlan, Merge,
+    MergeRequest, Plan, Request, ScanRequest, Schema, TableSchema, TableState, UpdateRequest,
+    numbered,
 };
 
 use super::options::Options;
@@ -46,7 +47,7 @@ pub struct Description {
     /// An UPDATE's assignments, a MERGE's clauses, or the columns that a query wants.
     columns: Option<Vec<String>>,
     condition: Option<String>,
-    /// The files that a statement may change.
+    /// The files that a statement may change, or that a scan may read.
     #[serde(default)]
     files: Vec<Add>,
     existing: Option<Existing>,
@@ -61,6 +62,9 @@ enum Kind {
     Merge,
     AutoCdc,
     Changes,
+    /// These two only choose files.
+    Scan,
+    Count,
 }
 
 impl Description {
@@ -76,6 +80,7 @@ impl Description {
             }
             Kind::AutoCdc => self.batch()?.job(None)?,
             Kind::Changes => self.changes()?.job(root.as_str())?,
+            Kind::Scan | Kind::Count => return Err(unknown("a job for a scan")),
         })
     }
 
@@ -114,6 +119,22 @@ impl Description {
             return Err(weir_engine::Error::Unsupported(what.into()).into());
         }
         Ok(json!({"readsRows": true}))
+    }
+
+    /// Gives the places of the files that must be read for the condition, and for a count, the rows of
+    /// the others that meet it.
+    pub fn select_files(self) -> Result<Value> {
+        let condition = self.condition.clone();
+        let request = self.request(match self.command {
+            Kind::Count => Command::Count(CountRequest { condition }),
+            _ => Command::Scan(ScanRequest { condition, ..ScanRequest::default() }),
+        });
+        let state = self.state.ok_or_else(|| unknown("a scan without its table"))?;
+        let files = self.files.into_iter().map(|add| DataFile { add, ..DataFile::default() });
+        let plan = Plan::new(&request, &TableSchema::of_delta(&state.metadata)?)?;
+        let selection = plan.select_files(numbered(files.collect(), 0))?;
+        let places = Vec::from_iter(selection.files.iter().map(|file| file.id));
+        Ok(json!({"places": places, "counted": selection.counted}))
     }
 
     /// Gives the batch that makes this one needless; or else the target as it is, and as it will be.

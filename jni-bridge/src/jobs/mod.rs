@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use weir_engine::storage::Storage;
 use weir_host::{job, vacancy};
-use weir_planner::{Slots, TaskReport, metrics_object};
+use weir_planner::{Schema, Slots, SparkScan, TaskReport, metrics_object};
 
 pub use task::start;
 
@@ -35,6 +35,8 @@ struct Progress {
 pub fn call(name: &str, job: &[u8], argument: &[u8], host: Host) -> Result<Value> {
     match name {
         "check" => parse::<Description>(job)?.check(),
+        "check scan" => check_scan(job),
+        "select files" => parse::<Description>(job)?.select_files(),
         "prepare batch" => parse::<Description>(job)?.prepare_batch(parse(argument)?, &host),
         "list changes" => parse::<Description>(job)?.list_changes(parse(argument)?, &host),
         "describe changes" => parse::<Description>(job)?.describe_changes(),
@@ -44,6 +46,12 @@ pub fn call(name: &str, job: &[u8], argument: &[u8], host: Host) -> Result<Value
         "merge counts" => Counter::merged(job, argument),
         _ => Err(unknown(name)),
     }
+}
+
+/// Fails if Weir cannot run the scan, and otherwise gives the schema of its batches.
+fn check_scan(plan: &[u8]) -> Result<Value> {
+    let no_keys = |_: &_, _: &_| Err(weir_planner::Error::Request("it has a join's keys".into()));
+    Ok(json!(Schema::of_fields(&SparkScan::from_json(plan)?.stage(no_keys)?.output)))
 }
 
 /// Gives the stages that can start, and the description for their tasks.

@@ -2,12 +2,12 @@ package weir.spark;
 
 /** The functions of the native library. Only a handle's owner calls those that take one. */
 final class Native {
-  static final int ABI_VERSION = 5;
+  static final int ABI_VERSION = 6;
 
   /** What {@link #step} gives when it has no batch. */
   static final int BUSY = 0;
 
-  /** The end of a scan's split, or of a job's task. */
+  /** The end of the task's rows. */
   static final int END = -1;
 
   /** The places in the array that {@link #metrics} fills. */
@@ -19,7 +19,8 @@ final class Native {
   static final int CHUNKS_FUSED = 4;
   static final int CHUNKS_STOCK = 5;
   static final int BYTES_SPILLED = 6;
-  static final int METRICS = 7;
+  static final int ROWS_SCANNED = 7;
+  static final int METRICS = 8;
 
   /** What native code calls back. In place of throwing, a method gives {@code FAILED} or null. */
   interface Host {
@@ -58,6 +59,9 @@ final class Native {
 
     /** It is empty at the end. The argument is only there so that it is called like the others. */
     byte[] nextInput(String unused);
+
+    /** What a callback threw, as text. It is empty if none has. */
+    byte[] failure(String unused);
   }
 
   private Native() {}
@@ -76,15 +80,11 @@ final class Native {
   /** The same, for one task of a job. */
   static native long openJob(byte[] job, byte[] assignment, Host host);
 
-  /** A local file's location is its path. With no {@code vector}, all rows live. */
-  static native void startSplit(
-      long handle,
-      String location,
-      long start,
-      long length,
-      byte[] vector,
-      long cardinality,
-      boolean keepMembers);
+  /** The same, for a scan that is read through an Arrow C stream instead of being stepped. */
+  static native long openStream(byte[] plan, Host host);
+
+  /** Where that stream's structure is, until the handle is closed. */
+  static native long streamAddress(long handle);
 
   /** Frees the last batch and does a bounded amount of work. It gives the rows of any new batch. */
   static native int step(long handle, long[] layout);

@@ -31,12 +31,17 @@ private[spark] object Availability {
 
   def warnOnce(message: String): Unit = if (warned.add(message)) log.warn(message)
 
-  private def wrongSpark: Option[String] = {
-    val built = new java.util.Properties()
+  /** What the jar was built as, or for. */
+  def built(property: String): String = {
+    val all = new java.util.Properties()
     val stream = getClass.getResourceAsStream("/weir/build.properties")
-    try built.load(stream)
+    try all.load(stream)
     finally stream.close()
-    val minor = built.getProperty("spark")
+    all.getProperty(property)
+  }
+
+  private def wrongSpark: Option[String] = {
+    val minor = built("spark")
     if (SPARK_VERSION.startsWith(s"$minor.")) None
     else Some(s"this jar is for Spark $minor, and this is Spark $SPARK_VERSION")
   }

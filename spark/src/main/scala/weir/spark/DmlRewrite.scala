@@ -9,6 +9,7 @@ import org.apache.spark.sql.catalyst.optimizer.{
   SpecialDatetimeValues
 }
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Project}
+import org.apache.spark.sql.catalyst.util.CharVarcharUtils
 import org.apache.spark.sql.delta.commands.{DeleteCommand, MergeIntoCommand, UpdateCommand}
 import org.apache.spark.sql.delta.files.TahoeFileIndex
 import org.apache.spark.sql.execution.SparkPlan
@@ -28,14 +29,28 @@ private[spark] object DmlRewrite {
         Fallback.record(plan, reason, if (isMerge) "a MERGE" else "an UPDATE or a DELETE")
         plan
       }
-      try statement(command, plan.session).filter(_.isWorthRunning).fold(plan)(WeirDmlExec(_))
-      catch {
-        case refusal @ (_: Refusal | _: WeirException) => leave(refusal.getMessage)
-        // A MERGE uses more of Delta, and the other statements can do without that.
-        case error: LinkageError if isMerge => leave(s"this Delta differs from Apache's: $error")
-      }
+      val chosen =
+        try
+          statement(command, plan.session).fold(plan) { own =>
+            if (own.isWorthRunning) WeirDmlExec(own)
+            else { plan.setTagValue(Fallback.Reason, "it reads no row"); plan }
+          }
+        catch {
+          case refusal @ (_: Refusal | _: WeirException) => leave(refusal.getMessage)
+          // A MERGE uses more of Delta, and the other statements can do without that.
+          case error: LinkageError if isMerge => leave(s"this Delta differs from Apache's: $error")
+        }
+      subject(command).foreach(chosen.setTagValue(Report.Statement, _))
+      chosen
     case _ => plan
   }
+
+  private def subject(command: LogicalPlan): Option[(String, String)] =
+    PartialFunction.condOpt(command) {
+      case update: UpdateCommand => ("UPDATE", update.tahoeFileIndex.path.toString)
+      case delete: DeleteCommand => ("DELETE", delete.deltaLog.dataPath.toString)
+      case merge: MergeIntoCommand => ("MERGE", merge.targetFileIndex.path.toString)
+    }
 
   private def statement(command: LogicalPlan, spark: SparkSession): Option[Statement] =
     command match {
@@ -67,20 +82,29 @@ private[spark] object DmlRewrite {
       throw new Refusal("it assigns to a binary partition column")
 
   def checkTarget(target: LogicalPlan, spark: SparkSession): Unit = {
-    val obstacle = EliminateSubqueryAliases(target) match {
-      case _: LogicalRelation => Fallback.oldDelta.orElse(Fallback.setting(Map.empty, spark))
-      case _ => Some("its target is a view, or has a CHAR column")
+    def isTable(plan: LogicalPlan): Boolean = plan match {
+      // Spark pads CHAR columns as it reads them, and so does Weir.
+      case Project(columns, relation: LogicalRelation) =>
+        columns.map(_.name) == relation.output.map(_.name) &&
+        columns.forall(own =>
+          own.isInstanceOf[Attribute] || CharVarcharUtils.getRawType(own.metadata).nonEmpty)
+      case other => other.isInstanceOf[LogicalRelation]
     }
+    val obstacle =
+      if (isTable(EliminateSubqueryAliases(target)))
+        Fallback.oldDelta.orElse(Fallback.setting(Map.empty, spark))
+      else Some("its target is a view")
     obstacle.foreach(reason => throw new Refusal(reason))
   }
 
-  /** As Weir's SQL, in which the columns have these `names`. */
-  def spell(
-      expressions: Seq[Expression],
-      target: LogicalPlan,
-      names: Map[Attribute, String]): Seq[String] = {
+  /** The expressions as Spark would evaluate them, all at one time. */
+  def prepared(expressions: Seq[Expression], target: LogicalPlan): Seq[Expression] =
+    withFixedTime(expressions, target, ReplaceExpressions(_))
+
+  /** Prepared expressions as Weir's SQL, in which the columns have these `names`. */
+  def spell(expressions: Seq[Expression], names: Map[Attribute, String]): Seq[String] = {
     val sql = new StatementSql(names.map { case (column, name) => column.exprId -> name })
-    withFixedTime(expressions, target, ReplaceExpressions(_)).map(sql.assigned)
+    expressions.map(sql.assigned)
   }
 
   /** The condition with its time fixed; and as SQL, it and then each value. */
@@ -92,7 +116,7 @@ private[spark] object DmlRewrite {
     checkTarget(target, spark)
     val timed = withFixedTime(condition.getOrElse(Literal.TrueLiteral) +: values, target, identity)
     val names = target.output.map(column => column -> SqlText.name(column.name)).toMap
-    (timed.head, spell(timed, target, names))
+    (timed.head, spell(prepared(timed, target), names))
   }
 
   /** Gives `current_timestamp` and `'now'` their values, after `rule`. */

@@ -1,10 +1,12 @@
 package weir.spark
 
 import org.apache.spark.sql.SparkSession
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.delta.DeltaParquetFileFormat
 import org.apache.spark.sql.delta.actions.Protocol
 import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan}
+import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRelation}
 import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types._
@@ -12,8 +14,10 @@ import org.apache.spark.sql.types._
 /** Decides which scans stay on Spark. It is decided while planning, and never in a task. */
 private[spark] object Fallback {
 
-  /** Why a Delta scan in a plan is still Spark's. */
+  /** Why a Delta scan, an aggregate over one, or a statement is still Spark's. */
   val Reason: TreeNodeTag[String] = TreeNodeTag[String]("weir.fallback")
+
+  val ReadsTheLog: String = "it reads the log"
 
   private val ReaderFeatures = Set(
     "catalogManaged",
@@ -50,12 +54,21 @@ private[spark] object Fallback {
   def isDelta(scan: FileSourceScanExec): Boolean =
     scan.relation.fileFormat.getClass.getName == "org.apache.spark.sql.delta.DeltaParquetFileFormat"
 
+  /** Whether a plan or a subquery of it reads a table of a Delta that Weir knows. By name, as above. */
+  def readsDelta(plan: LogicalPlan): Boolean = (plan +: plan.subqueriesAll).exists(_.exists {
+    case read: LogicalRelation =>
+      PartialFunction.cond(read.relation) { case files: HadoopFsRelation =>
+        files.location.getClass.getName == "org.apache.spark.sql.delta.files.TahoeLogFileIndex"
+      }
+    case _ => false
+  }) && oldDelta.isEmpty
+
   /** Gives a reason to the scans that concern Delta without being of its file format. */
   def explainOtherScan(plan: SparkPlan): Unit = plan match {
     case scan: FileSourceScanExec
         if scan.relation.location.getClass.getName.endsWith("DeltaLogFileIndex") =>
       // Every query has these, so they earn no warning.
-      scan.setTagValue(Reason, "it reads the log")
+      scan.setTagValue(Reason, ReadsTheLog)
     case scan: FileSourceScanExec if scan.relation.fileFormat.getClass.getName.contains("Delta") =>
       record(scan, s"its file format is ${scan.relation.fileFormat.getClass.getName}")
     case scan: BatchScanExec if scan.scan.getClass.getName.startsWith("io.delta.") =>

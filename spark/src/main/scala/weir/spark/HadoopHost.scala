@@ -1,6 +1,7 @@
 package weir.spark
 
 import java.io.{Closeable, FileNotFoundException}
+import java.nio.charset.StandardCharsets.UTF_8
 import java.util.concurrent.{ConcurrentLinkedQueue, ExecutionException, FutureTask}
 import java.util.concurrent.{LinkedBlockingQueue, ThreadPoolExecutor}
 import java.util.concurrent.TimeUnit.SECONDS
@@ -48,7 +49,7 @@ private[spark] class HadoopHost(
   )
 
   /** What a callback threw first, which cannot pass through native code. */
-  private val failure = new AtomicReference[Throwable]()
+  private val thrown = new AtomicReference[Throwable]()
 
   /** A file whose size is known, which spares asking the file system. */
   @volatile var expected: Option[(String, Long)] = None
@@ -56,7 +57,7 @@ private[spark] class HadoopHost(
   /** Runs a native call, and throws what a callback threw in place of the error that it caused. */
   def serving[T](call: => T): T =
     try call
-    catch { case error: WeirException => throw Option(failure.get).getOrElse(error) }
+    catch { case error: WeirException => throw Option(thrown.get).getOrElse(error) }
 
   override def open(location: String): Long = number {
     try register(location)(path => path.getFileSystem(hadoop).open(path))
@@ -139,6 +140,9 @@ private[spark] class HadoopHost(
   override def nextInput(unused: String): Array[Byte] =
     bytes(if (input.hasNext) input.next() else Array.emptyByteArray)
 
+  override def failure(unused: String): Array[Byte] =
+    Option(thrown.get).mkString.getBytes(UTF_8)
+
   def close(): Unit = {
     reader.shutdownNow()
     (reads.keys.toList ++ streams.keys).foreach(release)
@@ -196,7 +200,7 @@ private[spark] class HadoopHost(
     try Some(work)
     catch {
       case error: Throwable =>
-        failure.compareAndSet(null, error)
+        thrown.compareAndSet(null, error)
         None
     }
 }

@@ -8,7 +8,7 @@ import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.types.{BinaryType, DataType, IntegerType}
 import org.apache.spark.sql.vectorized.ColumnarBatch
-import org.apache.spark.util.SerializableConfiguration
+import org.apache.spark.sql.weir.SparkInternals
 
 /**
  * Runs any job on Spark, once. The planner's `job/schedule.rs` says which tasks each stage has, and
@@ -17,7 +17,7 @@ import org.apache.spark.util.SerializableConfiguration
 private[spark] class JobRunner(job: Job) {
   private val context = job.spark.sparkContext
   private val conf = job.spark.sessionState.conf
-  private val hadoop = context.broadcast(new SerializableConfiguration(job.hadoop))
+  private val hadoop = HadoopSettings.broadcast(context, job.hadoop)
 
   /** Read once, since a stage and its readers must agree even if the session's settings change. */
   private val slots =
@@ -101,7 +101,7 @@ private[spark] class JobRunner(job: Job) {
       (Some(Json.bytes(task.get("files"))), reads.filter(read => shuffles.contains(read._1)))
     }
     // Spark serializes the closure, so it must not refer to this object.
-    val (description, configuration, table) = (stage.description, hadoop, job.table)
+    val (description, settings, table) = (stage.description, hadoop, job.table)
     val (memory, hasFiles) = (Settings.taskMemory(conf), source.isEmpty)
     val inputs = source.getOrElse(TaskInputs(context, shuffles, tasks))
     val assignment = Map[String, Any](
@@ -111,16 +111,15 @@ private[spark] class JobRunner(job: Job) {
     inputs.mapPartitionsWithIndex { (task, input) =>
       val own = Map[String, Any](
         "task" -> task,
-        "files" -> (if (hasFiles) Json.parse(input.next()) else Nil))
-      val host = new HadoopHost(configuration.value.value, input)
-      new JobBatches(
-        description.value,
-        table,
-        assignment ++ own,
-        types,
-        memory,
-        host,
-        TaskContext.get())
+        "files" -> (if (hasFiles) Json.parse(input.next()) else Nil),
+        "memory" -> SparkInternals.offHeapShare.fold(memory)(_.min(memory)),
+        "spill" -> SparkInternals.localFolder()
+      )
+      val (host, spark) = (new HadoopHost(settings.value.configuration, input), TaskContext.get())
+      val native = new NativeTask(host, spark)(
+        Native.openJob(description.value, Json.bytes(assignment ++ own), host))
+      spark.addTaskFailureListener((_, _) => native.synchronized(host.removeCreated()))
+      new NativeBatches(native, types, spark, table)
     }
   }
 }

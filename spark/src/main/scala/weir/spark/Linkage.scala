@@ -3,7 +3,6 @@ package weir.spark
 import org.apache.spark.sql.delta.actions.DeletionVectorDescriptor
 import org.apache.spark.sql.delta.storage.dv.DeletionVectorStore
 import org.apache.spark.sql.execution.datasources.{FileScanRDD, PartitionedFile}
-import org.apache.spark.sql.execution.vectorized.ColumnVectorUtils
 
 /** Looks, while falling back is still possible, for the methods that only execution calls. */
 private[spark] object Linkage {
@@ -13,8 +12,7 @@ private[spark] object Linkage {
     classOf[DeletionVectorDescriptor] -> "inlineData",
     DeletionVectorStore.getClass -> "readRangeFromStream",
     classOf[FileScanRDD] -> "filePartitions",
-    classOf[PartitionedFile] -> "otherConstantMetadataColumnValues",
-    classOf[ColumnVectorUtils] -> "populate"
+    classOf[PartitionedFile] -> "otherConstantMetadataColumnValues"
   ).collectFirst {
     case (owner, name) if !owner.getMethods.exists(_.getName == name) => s"${owner.getName}.$name"
   }

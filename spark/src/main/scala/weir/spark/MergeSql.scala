@@ -15,6 +15,13 @@ private[spark] class MergeSql(merge: MergeIntoCommand, spark: SparkSession) {
   private val clauses: Seq[DeltaMergeIntoClause] =
     merge.matchedClauses ++ merge.notMatchedClauses ++ merge.notMatchedBySourceClauses
 
+  /** Every expression with its time fixed. That is done in one go, so that all get the same time. */
+  private val timed: Map[Expression, Expression] = {
+    val all = merge.condition +: clauses.flatMap(own =>
+      own.condition.toSeq ++ own.resolvedActions.map(_.expr))
+    all.zip(DmlRewrite.prepared(all, merge.target)).toMap
+  }
+
   /** The source's columns that the statement reads. */
   private val read: Seq[Attribute] = {
     val named = AttributeSet((merge.condition +: clauses).flatMap(_.references))
@@ -76,5 +83,5 @@ private[spark] class MergeSql(merge: MergeIntoCommand, spark: SparkSession) {
   }
 
   private def spell(expressions: Seq[Expression]): Seq[String] =
-    DmlRewrite.spell(expressions, merge.target, names)
+    DmlRewrite.spell(expressions.map(timed), names)
 }

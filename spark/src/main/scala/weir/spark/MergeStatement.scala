@@ -68,15 +68,14 @@ private[spark] class MergeStatement(spark: SparkSession, merge: MergeIntoCommand
 
   override protected def runIn(txn: OptimisticTransaction, isRestart: Boolean): Seq[Row] = {
     val planned = job(txn)
-    planned.call("check")
-    val listed = planned.including("files" -> candidates(txn, delta.filters(spark)).map(Json.of))
     // Inside the transaction, so that a source which reads the table sees its version, and conflicts.
     val rows = PinnedSource.messagesOf(spark.sessionState.executePlan(sql.source))
     val started = System.nanoTime()
     val (finished, pinning) = PinnedSource.using(rows, isReplicated = isRestart) { source =>
       val pinning = (System.nanoTime() - started) / 1000000
       val memory = Settings.taskMemory(spark.sessionState.conf)
-      val sized = listed.including("sourceSize" -> Seq(source.bytes, memory))
+      val files = candidates(txn, delta.filters(spark)).map(Json.of)
+      val sized = planned.including("files" -> files, "sourceSize" -> Seq(source.bytes, memory))
       (raisingDuplicates(new JobRunner(sized).complete(Some(source.messages))), pinning)
     }
     registerMetrics(txn, finished.get("metrics"))

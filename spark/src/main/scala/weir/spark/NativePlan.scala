@@ -1,82 +1,82 @@
 package weir.spark
 
-import java.nio.charset.StandardCharsets.UTF_8
 import java.util.TimeZone
 
-import com.fasterxml.jackson.databind.ObjectMapper
 import org.apache.spark.SPARK_VERSION
-import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Expression}
-import org.apache.spark.sql.delta.DeltaParquetFileFormat
+import org.apache.spark.sql.catalyst.expressions.{AttributeSet, Expression}
 import org.apache.spark.sql.execution.FileSourceScanExec
 import org.apache.spark.sql.execution.datasources.parquet.ParquetOptions
-import org.apache.spark.sql.types.{StructField, StructType}
+import org.apache.spark.sql.types.{DataType, StructType}
 
-/** What native code makes of a column of the scan's required schema. */
-private[spark] sealed trait Role extends Serializable
+/** What native code does with a scan's rows. In its SQL, column `n` of those rows is named `cn`. */
+private[spark] sealed abstract class Step(val json: Map[String, Any]) extends Serializable
 
-private[spark] object Role {
-  case object Data extends Role
-  case object RowIndex extends Role
-  case object Dropped extends Role
+private[spark] object Step {
+  case class Filter(condition: String) extends Step(Map("filter" -> condition))
+  case class Project(values: Seq[String]) extends Step(Map("project" -> values))
 
-  def of(field: StructField): Role = field.name match {
-    case "__delta_internal_is_row_deleted" => Dropped
-    case "_tmp_metadata_row_index" | "__delta_internal_row_index" => RowIndex
-    case _ => Data
-  }
+  /** The leading columns are the keys. Each function comes with the number of its column. */
+  case class Aggregate(keys: Int, functions: Seq[(String, Int)])
+      extends Step(Map("aggregate" -> ((keys, functions))))
 }
 
-/** A column that comes from native code, with its field as the data files name it. */
-private[spark] case class FileColumn(attribute: Attribute, stored: StructField, role: Role)
+/**
+ * A scan as `spark.rs` in the planner reads it.
+ *
+ * @param available all columns of Spark's scan, which the filters may read
+ */
+private[spark] class NativePlan(
+    scan: FileSourceScanExec,
+    available: Seq[ScanColumn],
+    outputs: Seq[ScanColumn],
+    filters: Seq[Expression],
+    joins: Seq[LoadedKeys],
+    steps: Seq[Step]) {
 
-private[spark] object FileColumn {
-
-  /** A scan's output is these, then partition columns, then constant metadata columns. */
-  def all(scan: FileSourceScanExec): Seq[FileColumn] = {
-    val format = scan.relation.fileFormat.asInstanceOf[DeltaParquetFileFormat]
-    val stored = format.prepareSchemaForRead(scan.requiredSchema)
-    stored.indices.map(i => FileColumn(scan.output(i), stored(i), Role.of(scan.requiredSchema(i))))
+  val columns: Seq[ScanColumn] = {
+    val tested = AttributeSet(filters ++ joins.map(_.key)) -- outputs.map(_.attribute)
+    outputs ++ available.filter(column => tested.contains(column.attribute))
   }
-}
 
-/** The JSON that `spark.rs` in the planner reads. */
-private[spark] object NativePlan {
-  private val mapper = new ObjectMapper()
-
-  def apply(
-      scan: FileSourceScanExec,
-      outputs: Seq[FileColumn],
-      filters: Seq[Expression]): Array[Byte] = {
-    val forFilters = AttributeSet(filters) -- outputs.map(_.attribute)
-    val columns =
-      outputs ++ FileColumn.all(scan).filter(column => forFilters.contains(column.attribute))
-    val options = new ParquetOptions(scan.relation.options, scan.conf)
+  val json: Array[Byte] = {
+    val (sql, options) =
+      (NativeSql.numbering(columns), new ParquetOptions(scan.relation.options, scan.conf))
+    def spelled(expression: Expression, spelling: Option[String]): String = spelling.getOrElse(
+      throw new WeirException(s"the filter $expression changed after it was planned"))
     val keepsNullness = !Seq("3.", "4.0.").exists(SPARK_VERSION.startsWith) &&
       !Settings.isOn(
         scan.conf,
         "spark.sql.legacy.parquet.returnNullStructIfAllFieldsMissing",
         default = false)
-
-    val plan = mapper.createObjectNode()
-    plan.replace("schema", mapper.readTree(StructType(columns.map(_.stored)).json))
-    val roles = plan.putArray("roles")
-    columns.foreach(column => roles.add(column.role.toString))
-    plan.put("outputs", outputs.size)
-    if (filters.nonEmpty) {
-      val sql = NativeSql.numbering(columns)
-      plan.put(
-        "filter",
-        filters
-          .map(filter => sql.condition(filter).getOrElse(untranslatable(filter)))
-          .mkString(" AND "))
+    val joinKeys = joins.map { join =>
+      val key = spelled(join.key, sql.value(join.key))
+      Map[String, Any](
+        "key" -> (if (join.isBloomFilter) s"xxhash64($key)" else key),
+        "isBloomFilter" -> join.isBloomFilter,
+        "messages" -> join.messages.value.length)
     }
-    plan.put("jvmZone", TimeZone.getDefault.getID)
-    plan.put("datetimeRebase", options.datetimeRebaseModeInRead.toString)
-    plan.put("int96Rebase", options.int96RebaseModeInRead.toString)
-    plan.put("absentFieldsNullTheStruct", !keepsNullness)
-    plan.toString.getBytes(UTF_8)
+    Json.bytes(
+      Map[String, Any](
+        "schema" -> Json.parse(StructType(columns.map(_.stored)).json),
+        "roles" -> columns.map(_.role.name),
+        "outputs" -> outputs.size,
+        "filter" -> filters
+          .map(own => spelled(own, sql.condition(own)))
+          .reduceOption(_ + " AND " + _),
+        "joinKeys" -> joinKeys,
+        "steps" -> steps.map(_.json),
+        "sessionZone" -> scan.conf.sessionLocalTimeZone,
+        "jvmZone" -> TimeZone.getDefault.getID,
+        "datetimeRebase" -> options.datetimeRebaseModeInRead.toString,
+        "int96Rebase" -> options.int96RebaseModeInRead.toString,
+        "absentFieldsNullTheStruct" -> !keepsNullness
+      ))
   }
 
-  private def untranslatable(filter: Expression): Nothing =
-    throw new WeirException(s"the filter $filter changed after it was planned")
+  /** The types of its batches, or why native code cannot run it. */
+  def check(): Either[String, Seq[DataType]] =
+    try {
+      val schema = Native.call("check scan", json, Array.emptyByteArray, new HadoopHost(null))
+      Right(DataType.fromJson(Json.parse(schema).toString).asInstanceOf[StructType].map(_.dataType))
+    } catch { case error: WeirException => Left(error.getMessage) }
 }

@@ -26,6 +26,10 @@ private[spark] class NativeSql(columns: Map[ExprId, (String, DataType)]) {
     case StartsWith(child, Literal(text: UTF8String, _)) => like(child, "", text, "%")
     case EndsWith(child, Literal(text: UTF8String, _)) => like(child, "%", text, "")
     case Contains(child, Literal(text: UTF8String, _)) => like(child, "%", text, "%")
+    // Spark's `_` counts the characters of a string that is not UTF-8 in its own way.
+    case Like(child, pattern @ Literal(text: UTF8String, _), '\\')
+        if child.dataType == StringType && !text.toString.exists("_\ufffd".contains(_)) =>
+      both(value(child), "LIKE", value(pattern))
     case flag if flag.dataType == BooleanType => value(flag)
     case _ => None
   }
@@ -53,7 +57,8 @@ private[spark] class NativeSql(columns: Map[ExprId, (String, DataType)]) {
       .filter(_ => isUtf8 && child.dataType == StringType)
   }
 
-  private def value(expression: Expression): Option[String] = expression match {
+  /** A constant, a column or a field under it, or a number of those in a wider type. */
+  def value(expression: Expression): Option[String] = expression match {
     case Literal(constant, dataType) if isFlat(dataType) => literal(constant, dataType)
     case cast: Cast
         if Seq(cast, cast.child).forall(_.dataType.isInstanceOf[NumericType]) &&
@@ -76,7 +81,7 @@ private[spark] class NativeSql(columns: Map[ExprId, (String, DataType)]) {
 private[spark] object NativeSql {
 
   /** A scan's column `n` is named `cn`. */
-  def numbering(columns: Seq[FileColumn]): NativeSql = new NativeSql(columns.zipWithIndex.collect {
+  def numbering(columns: Seq[ScanColumn]): NativeSql = new NativeSql(columns.zipWithIndex.collect {
     case (column, number) if column.role != Role.Dropped =>
       column.attribute.exprId -> (s"c$number" -> column.stored.dataType)
   }.toMap)

@@ -1,55 +1,58 @@
 package weir.spark
 
 import org.apache.spark.TaskContext
-import org.apache.spark.sql.execution.datasources.PartitionedFile
 import org.apache.spark.sql.weir.SparkInternals
 
-/** Owns a native handle, its open files, and the memory that the task is charged for it. */
-private[spark] class NativeTask(host: HadoopHost, context: TaskContext)(open: => Long) {
+/** What a native task did. `counters` has the places that `Native` names. */
+private[spark] case class TaskTotals(counters: Array[Long], peakBytes: Long, nanos: Long)
+
+/**
+ * Owns a native handle, its open files, and the memory that the task is charged for it. It closes at
+ * the end of Spark's task at the latest, and then calls `report`.
+ */
+private[spark] class NativeTask(
+    host: HadoopHost,
+    context: TaskContext,
+    report: TaskTotals => Unit = _ => ())(open: => Long) {
   Availability.requireLibrary()
 
   private val account = SparkInternals.offHeapAccount(context)
   private val totals = new Array[Long](Native.METRICS)
   private var peak = 0L
+  private var nanos = 0L
   private var reader = Thread.currentThread()
   private var handle = host.serving(open)
+  context.addTaskCompletionListener[Unit](_ => close())
 
-  def peakBytes: Long = synchronized(peak)
+  def isClosed: Boolean = synchronized(handle == 0)
 
-  def start(split: PartitionedFile, vector: Option[DeletionVector]): Unit = synchronized {
-    val location = HadoopHost.location(split.toPath)
-    host.expected = Some((location, split.fileSize))
-    Native.startSplit(
-      handle,
-      location,
-      split.start,
-      split.length,
-      vector.map(_.payload).orNull,
-      vector.fold(0L)(_.cardinality),
-      vector.exists(_.keepsMembers)
-    )
-  }
+  def streamAddress: Long = synchronized(Native.streamAddress(handle))
 
   def step(layout: Array[Long]): Int = synchronized {
+    if (isClosed) throw new WeirException("the task ended before its rows did")
     reader = Thread.currentThread()
+    val started = System.nanoTime()
     val rows = host.serving(Native.step(handle, layout))
+    nanos += System.nanoTime() - started
     Native.metrics(handle, totals)
     charge(totals(Native.BYTES_HELD))
     rows
   }
 
-  /** Gives the final metrics. It is called once. */
-  def close(): Array[Long] = synchronized {
-    val closing = handle
-    handle = 0
-    account.foreach(account => account.freeMemory(account.getUsed))
-    host.close()
-    // A thread that feeds a pipe can outlive its task, and may be in the middle of the last batch.
-    if (reader == Thread.currentThread() || !reader.isAlive) Native.close(closing)
-    else closeAfter(reader, closing)
-    SparkInternals.addInput(context, totals(Native.BYTES_READ), 0)
-    SparkInternals.addSpill(context, totals(Native.BYTES_SPILLED), peak)
-    totals
+  def close(): Unit = synchronized {
+    if (!isClosed) {
+      val closing = handle
+      Native.metrics(closing, totals)
+      handle = 0
+      account.foreach(account => account.freeMemory(account.getUsed))
+      host.close()
+      // A thread that feeds a pipe can outlive its task, and may be in the middle of the last batch.
+      if (reader == Thread.currentThread() || !reader.isAlive) Native.close(closing)
+      else closeAfter(reader, closing)
+      SparkInternals.addInput(context, totals(Native.BYTES_READ), totals(Native.ROWS_SCANNED))
+      SparkInternals.addSpill(context, totals(Native.BYTES_SPILLED), peak)
+      report(TaskTotals(totals, peak, nanos))
+    }
   }
 
   private def closeAfter(thread: Thread, closing: Long): Unit = {

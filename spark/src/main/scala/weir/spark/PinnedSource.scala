@@ -7,7 +7,7 @@ import scala.util.control.NonFatal
 import org.apache.commons.lang3.exception.ExceptionUtils
 import org.apache.spark.SparkThrowable
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.catalyst.expressions.UnsafeProjection
+import org.apache.spark.sql.catalyst.expressions.{UnsafeProjection, UnsafeRow}
 import org.apache.spark.sql.execution.QueryExecution
 import org.apache.spark.storage.StorageLevel
 
@@ -42,8 +42,11 @@ private[spark] object PinnedSource {
   def messagesOf(query: QueryExecution): RDD[Array[Byte]] = {
     val schema = query.analyzed.schema
     query.toRdd.mapPartitions { rows =>
-      val unsafe = UnsafeProjection.create(schema)
-      RowMessages.of(rows.map(unsafe(_)))
+      lazy val unsafe = UnsafeProjection.create(schema)
+      RowMessages.of(rows.map {
+        case row: UnsafeRow => row
+        case row => unsafe(row)
+      })
     }
   }
 

@@ -7,7 +7,7 @@ import org.apache.spark.unsafe.Platform
 
 /** Gathers rows into the messages that `rows.rs` in the JNI bridge reads. */
 private[spark] class RowMessages {
-  private var buffer = new Array[Byte](RowMessages.Bytes)
+  private var buffer = Array.emptyByteArray
   private var used = 0
 
   def isEmpty: Boolean = used == 0
@@ -16,7 +16,7 @@ private[spark] class RowMessages {
 
   def add(row: UnsafeRow): Unit = {
     val end = used + Integer.BYTES + row.getSizeInBytes
-    if (end > buffer.length) buffer = Arrays.copyOf(buffer, end.max(2 * RowMessages.Bytes))
+    if (end > buffer.length) buffer = Arrays.copyOf(buffer, end.max(2 * buffer.length))
     Platform.putInt(buffer, Platform.BYTE_ARRAY_OFFSET.toLong + used, row.getSizeInBytes)
     row.writeToMemory(buffer, Platform.BYTE_ARRAY_OFFSET.toLong + used + Integer.BYTES)
     used = end

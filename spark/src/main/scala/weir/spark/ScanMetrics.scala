@@ -11,19 +11,23 @@ import org.apache.spark.sql.execution.metric.SQLMetrics.{
 }
 
 private[spark] class ScanMetrics(metrics: Map[String, SQLMetric]) extends Serializable {
-  def addRows(rows: Int): Unit = metrics("numOutputRows").add(rows.toLong)
+  def addVector(bytes: Int, nanos: Long): Unit = {
+    metrics("dvSize").add(bytes.toLong)
+    metrics("dvLoadTime").add(NANOSECONDS.toMillis(nanos))
+  }
 
-  def addVector(bytes: Int): Unit = metrics("dvSize").add(bytes.toLong)
+  def addVerified(splits: Int): Unit = metrics("splitsVerified").add(splits.toLong)
 
   /** Called once, as a task's scan closes. */
-  def addTotals(native: Array[Long], peakBytes: Long, scanNanos: Long, vectorNanos: Long): Unit = {
+  def addTotals(totals: TaskTotals): Unit = {
+    val native = totals.counters
+    metrics("numOutputRows").add(native(Native.ROWS_SCANNED))
     metrics("dvRows").add(native(Native.ROWS_DELETED))
     metrics("rowGroupsSkipped").add(native(Native.ROW_GROUPS_SKIPPED))
     metrics("chunksFused").add(native(Native.CHUNKS_FUSED))
     metrics("chunksStock").add(native(Native.CHUNKS_STOCK))
-    metrics("peakMemory").add(peakBytes)
-    metrics("scanTime").add(NANOSECONDS.toMillis(scanNanos))
-    metrics("dvLoadTime").add(NANOSECONDS.toMillis(vectorNanos))
+    metrics("peakMemory").add(totals.peakBytes)
+    metrics("scanTime").add(NANOSECONDS.toMillis(totals.nanos))
   }
 }
 
@@ -41,6 +45,8 @@ private[spark] object ScanMetrics {
     "rowGroupsSkipped" -> createMetric(spark, "row groups skipped"),
     "chunksFused" -> createMetric(spark, "column chunks decoded by SIMD kernels"),
     "chunksStock" -> createMetric(spark, "column chunks decoded by the stock reader"),
+    "joinKeys" -> createMetric(spark, "keys from joins"),
+    "splitsVerified" -> createMetric(spark, "splits verified with Spark's reader"),
     "peakMemory" -> createSizeMetric(spark, PeakMemory)
   )
 }

@@ -48,7 +48,7 @@ private[spark] object ScanRewrite extends PredicateHelper {
   private def rewrite(
       scan: FileSourceScanExec,
       above: List[SparkPlan]): Either[String, SparkPlan] = {
-    val columns = FileColumn.all(scan)
+    val columns = ScanColumn.all(scan)
     val flags = AttributeSet(columns.filter(_.role == Role.Dropped).map(_.attribute))
     val movable = if (Settings.filtersEnabled(scan.conf)) movableConjuncts(above) else Nil
     val masks = movable.exists(keepsLiveRows(_, flags))
@@ -57,26 +57,31 @@ private[spark] object ScanRewrite extends PredicateHelper {
       case conjunct => keepsLiveRows(conjunct, flags)
     }
 
+    val sql = NativeSql.numbering(columns)
+    val bloomFilters = movable.filter(JoinFilters.bloomKey(_).flatMap(sql.value).nonEmpty)
+
     def attempt(native: Seq[Expression]): Either[String, SparkPlan] = {
+      val decided = aboutFlag ++ native ++ bloomFilters
       val notNull = AttributeSet((aboutFlag ++ native).collect { case IsNotNull(value) => value })
       val leaf = (read: AttributeSet) =>
         WeirDeltaScanExec(
           scan.output.filter(read.contains).map(withNullability(_, notNull)),
           scan.partitionFilters,
-          scan.dataFilters.filterNot(filter => aboutFlag.exists(_.semanticEquals(filter))),
+          scan.dataFilters.filterNot(own =>
+            Splits.hasSubquery(own) || aboutFlag.exists(_.semanticEquals(own))),
           native,
+          bloomFilters,
           masks,
           ReplacedScan(scan)
         )
       val top = above.lastOption.getOrElse(scan)
-      val stripped = strip(above.reverse, top.outputSet, (aboutFlag ++ native).toSet, leaf)
+      val stripped = strip(above.reverse, top.outputSet, decided.toSet, leaf)
       // The nodes above must see the same attributes, down to their nullability.
       val plan =
         if (stripped.output == top.output) stripped
         else inPlaceOf(top, ProjectExec(top.output, stripped))
-      plan.collectFirst { case built: WeirDeltaScanExec => built }.flatMap(_.refusal()).toLeft(plan)
+      plan.collectLeaves().head.asInstanceOf[WeirDeltaScanExec].check(Nil).map(_ => plan)
     }
-    val sql = NativeSql.numbering(columns)
     // A predicate can be past the native parser's limits. Then Spark keeps them all.
     attempt(movable.filter(sql.condition(_).nonEmpty)).left.flatMap(_ => attempt(Nil))
   }
@@ -122,7 +127,7 @@ private[spark] object ScanRewrite extends PredicateHelper {
   }
 
   /** AQE finds a node's logical plan through its tags. */
-  private def inPlaceOf(old: SparkPlan, node: SparkPlan): SparkPlan = {
+  def inPlaceOf(old: SparkPlan, node: SparkPlan): SparkPlan = {
     node.copyTagsFrom(old)
     node
   }

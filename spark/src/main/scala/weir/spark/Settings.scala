@@ -9,6 +9,11 @@ private[spark] object Settings {
   val Enabled: String = "spark.weir.enabled"
   val ScanEnabled: String = "spark.weir.scan.enabled"
   val ScanFilters: String = "spark.weir.scan.filters.enabled"
+  val JoinKeys: String = "spark.weir.scan.joinKeys.enabled"
+  val JoinKeysMinSize: String = "spark.weir.scan.joinKeys.minSize"
+  val Aggregates: String = "spark.weir.scan.aggregates.enabled"
+  val Comet: String = "spark.weir.comet.enabled"
+  val Verify: String = "spark.weir.verify"
   val DmlEnabled: String = "spark.weir.dml.enabled"
   val SkewAllJoins: String = "spark.weir.skew.allJoins"
   val SkewJoinInputs: String = "spark.weir.skew.joinInputs"
@@ -35,7 +40,21 @@ private[spark] object Settings {
 
   def filtersEnabled(conf: SQLConf): Boolean = isOn(conf, ScanFilters)
 
+  def joinKeysEnabled(conf: SQLConf): Boolean = filtersEnabled(conf) && isOn(conf, JoinKeys)
+
+  def joinKeysMinSize(conf: SQLConf): Long =
+    JavaUtils.byteStringAsBytes(conf.getConfString(JoinKeysMinSize, "32m"))
+
+  def aggregatesEnabled(conf: SQLConf): Boolean = filtersEnabled(conf) && isOn(conf, Aggregates)
+
+  def cometEnabled(conf: SQLConf): Boolean = isOn(conf, Comet)
+
+  def verifiedShare(conf: SQLConf): Double =
+    Try(conf.getConfString(Verify, "0").trim.toDouble)
+      .filter(share => share >= 0 && share <= 1)
+      .getOrElse(throw new WeirException(s"$Verify must be a number from 0 to 1"))
+
   /** For a setting that some versions of Spark do not define. */
   def isOn(conf: SQLConf, key: String, default: Boolean = true): Boolean =
-    conf.getAllConfs.get(key).fold(default)(_.trim.toBoolean)
+    (if (conf.contains(key)) conf.getConfString(key) else default.toString).trim.toBoolean
 }

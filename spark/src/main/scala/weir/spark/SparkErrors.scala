@@ -79,6 +79,8 @@ private[spark] object SparkErrors {
       case "CAST_INVALID_INPUT" =>
         (invalidInput(native.getOrElse("targetType", "")), Map("ansiConfig" -> Ansi))
       case "DATETIME_FIELD_OUT_OF_BOUNDS" => (dateTime, Map("ansiConfig" -> Ansi))
+      case "CANNOT_PARSE_TIMESTAMP" =>
+        (dateTime, Map("ansiConfig" -> Ansi, "func" -> "`try_to_timestamp`"))
       case "INVALID_ARRAY_INDEX" => (arrayIndex, Map("ansiConfig" -> Ansi))
       case "INVALID_INDEX_OF_ZERO" | "NULL_MAP_KEY" => (runtime, Map())
       case "DUPLICATED_MAP_KEY" =>

@@ -13,6 +13,7 @@ private[spark] object SqlText {
   def literal(constant: Any, dataType: DataType): Option[String] = Option(
     (constant, dataType) match {
       case (null, _) => s"cast(NULL AS ${dataType.sql})"
+      case (text: UTF8String, _) if text.getBytes.forall(isPlain) => s"'$text'"
       case (text: UTF8String, _) => s"string(${hex(text.getBytes)})"
       case (bytes: Array[Byte], _) => hex(bytes)
       case (days: Int, DateType) => s"(DATE '1970-01-01' + $days)"
@@ -34,6 +35,8 @@ private[spark] object SqlText {
 
   def isIntegral(dataType: DataType): Boolean =
     Seq(ByteType, ShortType, IntegerType, LongType).contains(dataType)
+
+  private def isPlain(byte: Byte): Boolean = byte >= ' ' && byte != '\'' && byte != '\\'
 
   private def hex(bytes: Array[Byte]): String = bytes.map("%02X".format(_)).mkString("X'", "", "'")
 }

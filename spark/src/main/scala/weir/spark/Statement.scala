@@ -1,14 +1,16 @@
 package weir.spark
 
+import scala.util.Try
+
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.{Row, SparkSession}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.catalog.CatalogTable
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
-import org.apache.spark.sql.delta.{DeltaErrors, DeltaLog, OptimisticTransaction}
+import org.apache.spark.sql.delta.{DeltaErrors, DeltaLog, OptimisticTransaction, Snapshot}
 import org.apache.spark.sql.delta.actions.{AddFile, Metadata}
-import org.apache.spark.sql.delta.commands.DeltaCommand
+import org.apache.spark.sql.delta.commands.{DeletionVectorUtils, DeltaCommand}
 import org.apache.spark.sql.execution.command.RunnableCommand
 import org.apache.spark.sql.execution.datasources.v2.LeafV2CommandExec
 import org.apache.spark.sql.execution.metric.SQLMetric
@@ -46,7 +48,10 @@ private[spark] abstract class Statement(
     val result = PinnedSource.withRestarts(nodeName) { isRestart =>
       table.withNewTransaction(catalog) { txn =>
         if (hasBeenExecuted(txn, spark)) Nil
-        else if (hasSchemaOf(txn.metadata)) runIn(txn, isRestart)
+        else if (hasSchemaOf(txn.metadata)) {
+          computeStateAhead(txn.snapshot)
+          runIn(txn, isRestart)
+        }
         // Another writer has changed the table since the statement was planned.
         else throw DeltaErrors.schemaChangedSinceAnalysis(target.schema, txn.metadata.schema)
       }
@@ -56,6 +61,18 @@ private[spark] abstract class Statement(
     SparkInternals.recache(spark, target)
     result
   }
+
+  /**
+   * Delta's commit counts the deleted rows with a query, if the last checksum does not. That query can
+   * run beside the statement's. Should it fail, it fails again in the commit.
+   */
+  private def computeStateAhead(snapshot: Snapshot): Unit =
+    if (DeletionVectorUtils.deletionVectorsReadable(snapshot) &&
+      snapshot.checksumOpt.forall(_.numDeletedRecordsOpt.isEmpty)) {
+      val thread = new Thread(() => { Try(snapshot.numDeletedRecordsOpt); () }, "weir-state")
+      thread.setDaemon(true)
+      thread.start()
+    }
 
   protected def requireSchemaOf(metadata: Metadata): Unit = if (!hasSchemaOf(metadata))
     throw new Refusal("the table's schema has changed since the statement was analyzed")
@@ -73,16 +90,16 @@ private[spark] abstract class Statement(
     Json.state(txn.protocol, txn.metadata.copy(configuration = configuration))
   }
 
-  /** `filterFiles` records what the transaction read, but drops the statistics that new actions keep. */
-  protected def candidates(txn: OptimisticTransaction, filters: Seq[Expression]): Seq[AddFile] = {
-    val chosen = txn.filterFiles(filters, keepNumRecords = true)
-    // A small table's checksum lists its files with their statistics, which saves a query.
-    def bare(file: AddFile): AddFile = file.copy(stats = null, dataChange = false)
-    val listed = txn.snapshot.checksumOpt.flatMap(_.allFiles).getOrElse(Nil)
-    val whole = listed.filter(_.stats != null).map(file => bare(file) -> file).toMap
-    if (chosen.forall(file => whole.contains(bare(file)))) chosen.map(file => whole(bare(file)))
-    else txn.snapshot.getSpecificFilesWithStats(chosen.map(_.path))
-  }
+  /** The files that may have rows which meet `filters`, with their statistics. The transaction has then read them. */
+  protected def candidates(txn: OptimisticTransaction, filters: Seq[Expression]): Seq[AddFile] =
+    TableFiles.select(spark, txn.snapshot, filters) match {
+      case Some(files) =>
+        txn.trackReadPredicates(filters)
+        txn.trackFilesRead(files)
+        files
+      // `filterFiles` drops the statistics, which new actions keep.
+      case None => txn.snapshot.getSpecificFilesWithStats(txn.filterFiles(filters).map(_.path))
+    }
 
   protected def registerMetrics(txn: OptimisticTransaction, metrics: JsonNode): Unit = {
     command.metrics.foreach { case (name, metric) =>

@@ -5,16 +5,17 @@ import scala.util.Try
 import org.apache.spark.SPARK_VERSION
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.expressions.objects.StaticInvoke
 import org.apache.spark.sql.catalyst.util.{ArrayData, MapData}
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types._
 
-/** Says why a statement stays on Delta's own command. */
+/** Says why a statement stays on Delta's own command, or an aggregate on Spark's operator. */
 private[spark] class Refusal(reason: String) extends RuntimeException(reason)
 
 /**
- * Spells the analyzed expressions of a statement as Weir's SQL, with Spark's casts written
- * out. Weir computes under ANSI, so without it only what cannot overflow or divide by zero is taken.
+ * Spells the analyzed expressions of a statement or an aggregate as Weir's SQL, with Spark's casts
+ * written out. Weir computes under ANSI, so an operation without it is marked with `ansi_off`.
  */
 private[spark] class StatementSql(
     columns: Map[ExprId, String],
@@ -40,12 +41,18 @@ private[spark] class StatementSql(
         .getOrElse(refuse(expression))
     case _ if expression.children.exists(_.dataType.catalogString.contains("collate")) =>
       refuse(expression)
+    case zoned: TimeZoneAwareExpression
+        if zoned.timeZoneId.exists(_ != SQLConf.get.sessionLocalTimeZone) =>
+      refuse(expression)
     case cast: Cast => this.cast(cast)
     case And(left, right) => infix(left, "AND", right)
     case Or(left, right) => infix(left, "OR", right)
     case Not(child) => s"(NOT ${apply(child)})"
     case comparison @ BinaryComparison(left, right) => infix(left, comparison.symbol, right)
     case In(value, list) if list.nonEmpty => s"(${apply(value)} IN ${arguments(list)})"
+    // Spark's sets of floats tell the two zeros apart only sometimes.
+    case InSet(value, set) if !Seq(FloatType, DoubleType).contains(value.dataType) =>
+      apply(In(value, set.toSeq.map(Literal(_, value.dataType))))
     case like: Like if like.escapeChar == '\\' => infix(like.left, "LIKE", like.right)
     case field: GetStructField =>
       s"${apply(field.child)}.${SqlText.name(field.childSchema(field.ordinal).name)}"
@@ -54,10 +61,23 @@ private[spark] class StatementSql(
         s"WHEN ${apply(test)} THEN ${apply(result)}"
       }
       s"(CASE ${cases.mkString(" ")} ELSE ${otherwise.fold("NULL")(apply)} END)"
-    case pmod: Pmod if isExact(pmod) => s"pmod${arguments(pmod.children)}"
-    case arithmetic: BinaryArithmetic
-        if Operators.contains(kind(arithmetic)) && isExact(arithmetic) =>
-      infix(arithmetic.left, Operators(kind(arithmetic)), arithmetic.right)
+    case item: GetArrayItem if item.failOnError => s"(${apply(item.child)})[${apply(item.ordinal)}]"
+    case pmod: Pmod => inModeOf(pmod, s"pmod${arguments(pmod.children)}")
+    case arithmetic: BinaryArithmetic if Operators.contains(kind(arithmetic)) =>
+      inModeOf(arithmetic, infix(arithmetic.left, Operators(kind(arithmetic)), arithmetic.right))
+    case UnscaledValue(value) =>
+      val scale = value.dataType.asInstanceOf[DecimalType].scale
+      s"cast(${apply(value)} * 1${"0" * scale} AS BIGINT)"
+    case XxHash64(values, 42L) => s"xxhash64${arguments(values)}"
+    case json: JsonToStructs if json.options.isEmpty && readsJsonAsWeir(json.dataType) =>
+      s"from_json${arguments(Seq(json.child, Literal(json.dataType.sql)))}"
+    case time: GetTimestamp
+        if time.dataType == TimestampType && (time.failOnError || parsesStrictly) =>
+      s"${if (time.failOnError) "" else "try_"}to_timestamp${arguments(time.children)}"
+    case text: UnBase64 if !text.failOnError => s"unbase64${arguments(text.children)}"
+    case call: StaticInvoke
+        if call.staticObject == classOf[Base64] && call.arguments.last == Literal(true) =>
+      s"base64${arguments(call.arguments.init)}"
     case _ => byKind(expression)
   }
 
@@ -83,9 +103,14 @@ private[spark] class StatementSql(
           columns,
           shared ++ definitions.map(own => own.productElement(1) -> own.children.head))(child)
       case ("CommonExpressionRef", _) => apply(shared(expression.productElement(0)))
-      case ("UnaryMinus" | "Abs", child :: _)
+      case (name @ ("UnaryMinus" | "Abs"), child :: _)
+          if expression.productElement(1) == false && SqlText.isIntegral(child.dataType) =>
+        val negated = s"ansi_off(cast(0 AS ${child.dataType.sql}) - ${apply(child)})"
+        if (name == "Abs") s"if(${apply(child)} < 0, $negated, ${apply(child)})" else negated
+      case ("Round" | "BRound", child :: _)
           if !SQLConf.get.ansiEnabled && SqlText.isIntegral(child.dataType) =>
         refuse(expression)
+      case (name @ ("Md5" | "Sha2"), children) => name.toLowerCase + arguments(children)
       case ("UnaryMinus" | "Abs", child :: _) if negatesOtherwise(child.dataType) =>
         refuse(expression)
       case ("StringRepeat" | "StringLPad" | "StringRPad", _ :: count :: _) if !isModest(count) =>
@@ -104,14 +129,24 @@ private[spark] class StatementSql(
         apply(cast.child)
       // Java before 19 spells some floats with more digits.
       case (FloatType | DoubleType, StringType, _) => refuse(cast)
+      // Without ANSI, a decimal below 0.000001 is spelled with an exponent.
+      case (from: DecimalType, StringType, "LEGACY") if from.scale > 6 => refuse(cast)
       // Weir fails on a count of seconds that is too large, where Spark returns some time.
       case (LongType | _: DecimalType, TimestampType, _) => refuse(cast)
       case (from, to, _) if !SqlText.isFlat(to) || !(SqlText.isFlat(from) || from == NullType) =>
         refuse(cast)
-      case (from, to, "LEGACY") if !Cast.canUpCast(from, to) => refuse(cast)
+      case (from, to, "LEGACY") if !Cast.canUpCast(from, to) =>
+        s"ansi_off(cast(${apply(cast.child)} AS ${to.sql}))"
       case (_, to, mode) =>
         s"${if (mode == "TRY") "try_cast" else "cast"}(${apply(cast.child)} AS ${to.sql})"
     }
+
+  private def inModeOf(arithmetic: BinaryArithmetic, sql: String): String = modeOf(
+    arithmetic) match {
+    case "ANSI" => sql
+    case "LEGACY" => s"ansi_off($sql)"
+    case _ => refuse(arithmetic)
+  }
 
   private def infix(left: Expression, operator: String, right: Expression): String =
     s"(${apply(left)} $operator ${apply(right)})"
@@ -143,6 +178,8 @@ private object StatementSql {
     StringInstr instr  StringLPad lpad  StringRPad rpad  StringRepeat repeat  StringReplace replace
     StringTranslate translate  StringTrim trim  StringTrimLeft ltrim  StringTrimRight rtrim
     Substring substring  SubstringIndex substring_index  TruncDate trunc  TruncTimestamp date_trunc
+    GetJsonObject get_json_object  MicrosToTimestamp timestamp_micros  RLike rlike  StringSplit split
+    MillisToTimestamp timestamp_millis  RegExpExtract regexp_extract  RegExpReplace regexp_replace
     UnaryMinus negative  Upper upper  WeekDay weekday  WeekOfYear weekofyear  Year year
   """.trim.split("\\s+").grouped(2).map(pair => pair(0) -> pair(1)).toMap
 
@@ -155,21 +192,18 @@ private object StatementSql {
   private def literals(values: ArrayData, dataType: DataType): Seq[Literal] =
     (0 until values.numElements()).map(place => Literal(values.get(place, dataType), dataType))
 
-  private def isExact(arithmetic: BinaryArithmetic): Boolean = {
-    val divides = !Seq("Add", "Subtract", "Multiply").contains(kind(arithmetic))
-    val divisor = Some(arithmetic.right)
-      .filter(_.foldable)
-      .flatMap(right => Try(right.eval().toString.toDouble).toOption)
-    val cannotOverflow = arithmetic.dataType match {
-      case decimal: DecimalType => decimal.precision < DecimalType.MAX_PRECISION
-      case other => divides || !SqlText.isIntegral(other)
-    }
-    // The method is not public in every Spark.
-    arithmetic.getClass
-      .getMethod("evalMode")
-      .invoke(arithmetic)
-      .toString == "ANSI" || (cannotOverflow && (!divides || divisor.exists(_ > 0)))
-  }
+  def isAnsi(arithmetic: BinaryArithmetic): Boolean = modeOf(arithmetic) == "ANSI"
+
+  /** The method is not public in every Spark. */
+  private def modeOf(arithmetic: BinaryArithmetic): String =
+    arithmetic.getClass.getMethod("evalMode").invoke(arithmetic).toString
+
+  /** Otherwise Spark tries its old parser on a time that does not parse, and fails if that can. */
+  private def parsesStrictly: Boolean = SQLConf.get.legacyTimeParserPolicy.toString == "CORRECTED"
+
+  private def readsJsonAsWeir(dataType: DataType): Boolean =
+    SQLConf.get.jsonEnablePartialResults &&
+      !dataType.catalogString.contains(SQLConf.get.columnNameOfCorruptRecord)
 
   /** Weir negates as Spark 4 does. Spark 3 keeps every digit, and has other errors. */
   private def negatesOtherwise(dataType: DataType): Boolean =

@@ -32,11 +32,12 @@ private[spark] object Tables {
   def lowerCase(options: Map[String, String]): Map[String, String] =
     options.toSeq.map { case (name, value) => name.toLowerCase(Locale.ROOT) -> value }.toMap
 
-  /** Says that a commit keeps the ids of the rows that it rewrites. */
-  def commitTags(metadata: Metadata): Map[String, String] =
-    if (metadata.configuration.get("delta.enableRowTracking").exists(_.toBoolean))
-      Map("delta.rowTracking.preserved" -> "true")
-    else Map.empty
+  /** They name Weir's version, and say that a commit keeps the ids of the rows that it rewrites. */
+  def commitTags(metadata: Metadata): Map[String, String] = {
+    val tracksRows = metadata.configuration.get("delta.enableRowTracking").exists(_.toBoolean)
+    Map("weir.version" -> Availability.built("version")) ++
+      Some("delta.rowTracking.preserved" -> "true").filter(_ => tracksRows)
+  }
 
   /** Delta's writer registers this hook when it has written a file. The hook reads the settings. */
   def compactAfterCommit(txn: OptimisticTransaction, actions: Seq[Action]): Unit = {

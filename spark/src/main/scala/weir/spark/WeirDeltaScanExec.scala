@@ -2,16 +2,21 @@ package weir.spark
 
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Expression}
+import org.apache.spark.sql.catalyst.expressions.{
+  And,
+  Attribute,
+  AttributeSet,
+  EqualTo,
+  Expression,
+  Literal
+}
 import org.apache.spark.sql.catalyst.plans.QueryPlan
 import org.apache.spark.sql.catalyst.util.truncatedString
 import org.apache.spark.sql.delta.DeltaParquetFileFormat
 import org.apache.spark.sql.execution.{FileSourceScanExec, LeafExecNode, SQLExecution, SparkPlan}
-import org.apache.spark.sql.execution.datasources.FileScanRDD
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
-import org.apache.spark.sql.execution.vectorized.ConstantColumnVector
+import org.apache.spark.sql.types.DataType
 import org.apache.spark.sql.vectorized.ColumnarBatch
-import org.apache.spark.util.SerializableConfiguration
 
 /** Keeps Spark's scan out of sight of the rules that walk a node's fields. */
 private[spark] final class ReplacedScan(@transient val scan: FileSourceScanExec)
@@ -28,12 +33,24 @@ private[spark] object ReplacedScan {
   def apply(scan: FileSourceScanExec): ReplacedScan = new ReplacedScan(scan)
 }
 
+/** A node whose batches native code makes. */
+private[spark] trait NativeBatchesExec extends SparkPlan {
+  override def supportsColumnar: Boolean = true
+
+  override def vectorTypes: Option[Seq[String]] = Some(
+    output.map(_ => classOf[NativeVector].getName))
+
+  override protected def doExecute(): RDD[InternalRow] =
+    throw new IllegalStateException(s"$nodeName gives only batches")
+}
+
 /**
  * Reads the splits that Spark's scan would have read, natively.
  *
- * Spark prepares the subqueries of a node's own fields, so the filters that prune files are here.
+ * Spark prepares the subqueries of a node's own fields, so the filters that have any are here.
  *
  * @param nativeFilters evaluated by the scan, and gone from the plan above it
+ * @param joinFilters the scan's last tests, which drop only rows that a join would drop
  * @param masks whether deleted rows are dropped here, or only flagged
  */
 private[spark] case class WeirDeltaScanExec(
@@ -41,18 +58,13 @@ private[spark] case class WeirDeltaScanExec(
     partitionFilters: Seq[Expression],
     dataFilters: Seq[Expression],
     nativeFilters: Seq[Expression],
+    joinFilters: Seq[Expression],
     masks: Boolean,
     replaced: ReplacedScan)
-    extends LeafExecNode {
-
-  override def supportsColumnar: Boolean = true
+    extends LeafExecNode
+    with NativeBatchesExec {
 
   override lazy val metrics: Map[String, SQLMetric] = ScanMetrics.create(sparkContext)
-
-  override def vectorTypes: Option[Seq[String]] = Some(sources.map {
-    case _: Source.Native => classOf[NativeVector].getName
-    case _ => classOf[ConstantColumnVector].getName
-  })
 
   /** The filters may read columns that the scan does not output. */
   override def producedAttributes: AttributeSet = replaced.scan.outputSet
@@ -60,14 +72,12 @@ private[spark] case class WeirDeltaScanExec(
   override def stringArgs: Iterator[Any] = {
     def list(name: String, items: Seq[Any]): String =
       s"$name: ${truncatedString(items, "[", ", ", "]", conf.maxToStringFields)}"
-    val vectors = if (!appliesVectors) "none" else if (masks) "masked" else "marked"
-    Iterator(
-      output,
-      s"DeletionVectors: $vectors",
-      list("NativeFilters", nativeFilters),
-      list("PartitionFilters", partitionFilters),
-      s"Location: ${replaced.scan.metadata("Location")}"
-    )
+    val vectors = if (flag.isEmpty) "none" else if (masks) "masked" else "marked"
+    Iterator[Any](output, s"DeletionVectors: $vectors", list("NativeFilters", nativeFilters)) ++
+      Some(list("JoinFilters", joinFilters)).filter(_ => joinFilters.nonEmpty) ++
+      Seq(
+        list("PartitionFilters", partitionFilters),
+        s"Location: ${replaced.scan.metadata("Location")}")
   }
 
   /** Exchange reuse rests on this, so it keeps the table's version and every live filter. */
@@ -80,80 +90,89 @@ private[spark] case class WeirDeltaScanExec(
       Nil,
       Nil,
       nativeFilters.map(normalized(_)),
+      joinFilters.filterNot(JoinFilters.followsFromStage).map(normalized(_)),
       masks,
-      ReplacedScan(scan))
+      ReplacedScan(scan)
+    )
   }
 
-  /** Why native code cannot run this scan. It lists no files. */
-  def refusal(): Option[String] =
-    try {
-      Native.close(Native.openScan(task(currentScan).plan, new HadoopHost(null)))
-      None
-    } catch { case error: WeirException => Some(error.getMessage) }
+  /** The size of the files that Delta has listed for it. */
+  def bytes: Long = replaced.scan.relation.location.sizeInBytes
 
-  override protected def doExecute(): RDD[InternalRow] =
-    throw new IllegalStateException(s"$nodeName gives only batches")
+  /** Spells what it can test by itself. */
+  def sql: NativeSql = NativeSql.numbering(ScanColumn.all(replaced.scan))
 
-  override protected def doExecuteColumnar(): RDD[ColumnarBatch] = batches
+  /** The types that come out of `steps`, or why native code cannot run them. It lists no files. */
+  def check(steps: Seq[Step]): Either[String, Seq[DataType]] = nativePlan(Nil, steps).check()
 
-  @transient private lazy val batches: RDD[ColumnarBatch] = {
-    val scan = currentScan
-    val partitions = scan.inputRDD.asInstanceOf[FileScanRDD].filePartitions
-    val planned = Seq("numFiles", "filesSize").map { name =>
-      metrics(name).set(scan.metrics(name).value)
-      metrics(name)
-    }
+  /** The result of `steps` over its rows. */
+  def batches(steps: Seq[Step], types: Seq[DataType]): RDD[ColumnarBatch] =
+    shares(steps).mapPartitions(_.next().batches(types))
+
+  def shares(steps: Seq[Step]): RDD[ScanShare] = executeQuery {
+    val joins = joinFilters.flatMap(JoinFilters.load(_, sparkContext))
+    val planned = Seq("numFiles", "filesSize").map(name => name -> splits.metric(name)) :+
+      ("joinKeys" -> joins.map(_.count).sum)
+    planned.foreach { case (name, value) => metrics(name).set(value) }
     SQLMetrics.postDriverMetricUpdates(
       sparkContext,
       sparkContext.getLocalProperty(SQLExecution.EXECUTION_ID_KEY),
-      planned)
-    val hadoop =
-      scan.relation.sparkSession.sessionState.newHadoopConfWithOptions(scan.relation.options)
-    new ScanRDD(
-      sparkContext,
-      partitions,
-      task(scan),
-      sparkContext.broadcast(new SerializableConfiguration(hadoop)))
+      planned.map(own => metrics(own._1)))
+    val own = task(joins, steps).copy(metrics = Some(new ScanMetrics(metrics)))
+    new ScanRDD(sparkContext, splits.partitions, own, verifier)
+  }
+
+  override protected def doExecuteColumnar(): RDD[ColumnarBatch] = plainBatches
+
+  @transient private lazy val plainBatches = batches(Nil, output.map(_.dataType))
+
+  @transient private lazy val splits = new Splits(currentScan)
+
+  @transient private lazy val hadoop = {
+    val relation = replaced.scan.relation
+    val settings = relation.sparkSession.sessionState.newHadoopConfWithOptions(relation.options)
+    HadoopSettings.broadcast(sparkContext, settings)
   }
 
   private def currentScan: FileSourceScanExec =
     replaced.scan.copy(partitionFilters = partitionFilters, dataFilters = dataFilters)
 
-  @transient private lazy val fileColumns: Seq[FileColumn] = FileColumn.all(replaced.scan)
+  /** Delta's deleted flag. As in Spark, only a scan that asks for it applies deletion vectors. */
+  private def flag: Option[Attribute] =
+    ScanColumn.all(replaced.scan).find(_.role == Role.Dropped).map(_.attribute)
 
-  /** As in Spark, only a scan that asks for the flag applies deletion vectors. */
-  private def appliesVectors: Boolean = fileColumns.exists(_.role == Role.Dropped)
-
-  private def nativeOutputs: Seq[FileColumn] =
-    fileColumns.filter(column =>
-      outputSet.contains(column.attribute) && !(masks && column.role == Role.Dropped))
-
-  private def sources: Seq[Source] = {
-    val places = replaced.scan.output.map(_.exprId).zipWithIndex.toMap
-    val partitions = replaced.scan.relation.partitionSchema.size
-    output.map { attribute =>
-      places(attribute.exprId) match {
-        case place if place >= fileColumns.size + partitions =>
-          Source.Metadata(attribute.name, attribute.dataType)
-        case place if place >= fileColumns.size =>
-          Source.Partition(place - fileColumns.size, attribute.dataType)
-        case place if masks && fileColumns(place).role == Role.Dropped => Source.Live
-        case _ => Source.Native(attribute.dataType)
-      }
+  private def nativePlan(joins: Seq[LoadedKeys], steps: Seq[Step]): NativePlan = {
+    val all = ScanColumn.all(replaced.scan).map { column =>
+      if (masks && column.role == Role.Dropped) column.copy(role = Role.Live) else column
     }
+    val outputs = all.filter(column => outputSet.contains(column.attribute))
+    new NativePlan(replaced.scan, all, outputs, nativeFilters, joins, steps)
   }
 
-  private def task(scan: FileSourceScanExec): ScanTask = {
-    val format = scan.relation.fileFormat.asInstanceOf[DeltaParquetFileFormat]
+  private def task(joins: Seq[LoadedKeys], steps: Seq[Step]): ScanTask = {
+    val (relation, plan) = (replaced.scan.relation, nativePlan(joins, steps))
+    val format = relation.fileFormat.asInstanceOf[DeltaParquetFileFormat]
     // A flag that nothing reads must still keep its rows.
-    val appliesHere = appliesVectors && (masks || nativeOutputs.exists(_.role == Role.Dropped))
+    val appliesVectors = flag.exists(masks || outputSet.contains(_))
     ScanTask(
-      NativePlan(scan, nativeOutputs, nativeFilters),
-      sources,
-      Some(format.tablePath.getOrElse(scan.relation.location.rootPaths.head.toString)).filter(_ =>
-        appliesHere),
+      plan.json,
+      joins.map(_.messages),
+      plan.columns.collect { case ScanColumn(column, _, role: Role.Constant) =>
+        (role, column.dataType)
+      },
+      Some(format.tablePath.getOrElse(relation.location.rootPaths.head.toString)).filter(_ =>
+        appliesVectors),
       format.fileConstantMetadataExtractors,
-      new ScanMetrics(metrics)
+      hadoop,
+      None
     )
   }
+
+  private def verifier: Option[Verifier] =
+    Some(Settings.verifiedShare(conf)).filter(_ > 0).map { share =>
+      val isLive = flag.filter(_ => masks).map(EqualTo(_, Literal(0.toByte)))
+      val condition = (isLive ++ nativeFilters).foldLeft[Expression](Literal.TrueLiteral)(And(_, _))
+      val reference = currentScan.copy(dataFilters = Nil)
+      new Verifier(share, reference.inputRDD, reference.output, condition, task(Nil, Nil), output)
+    }
 }

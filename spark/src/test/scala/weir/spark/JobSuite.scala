@@ -13,8 +13,7 @@ class JobSuite extends SparkSuite {
     assert(
       reason("city = shout(city)").contains("shout") && reason("city = soundex(city)").contains(
         "soundex"))
-    withSettings("spark.sql.ansi.enabled" -> "false")(
-      assert(reason("id = id + 1").contains("+") && reason("id = id % 7").isEmpty))
+    assert(reason("city = regexp_replace(city, '(?=a)', '')").contains("lookaround"))
     withSettings("spark.sql.legacy.sizeOfNull" -> "false")(
       assert(reason("id = 1").contains("sizeOfNull")))
   }

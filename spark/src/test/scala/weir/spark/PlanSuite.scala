@@ -17,9 +17,6 @@ class PlanSuite extends SparkSuite {
   private def version(number: Int) =
     spark.read.format("delta").option("versionAsOf", number.toLong).load(tracked)
 
-  private def withAndWithoutAqe(check: => Any) =
-    Seq("true", "false").foreach(on => withSettings("spark.sql.adaptive.enabled" -> on)(check))
-
   private def reuses(plan: SparkPlan) = collect(plan) { case reused: ReusedExchangeExec =>
     reused
   }.nonEmpty
@@ -127,9 +124,11 @@ class PlanSuite extends SparkSuite {
   test("the settings keep the names that released jobs use") {
     import Settings._
     val promised = "enabled scan.enabled scan.filters.enabled dml.enabled task.memory " +
-      "skew.allJoins skew.joinInputs skew.top skew.showValues skew.logInterval"
+      "skew.allJoins skew.joinInputs skew.top skew.showValues skew.logInterval " +
+      "scan.joinKeys.enabled scan.joinKeys.minSize scan.aggregates.enabled comet.enabled verify"
     val found = Seq(Enabled, ScanEnabled, ScanFilters, DmlEnabled, TaskMemory) ++
-      Seq(SkewAllJoins, SkewJoinInputs, SkewTop, SkewShowValues, SkewLogInterval)
+      Seq(SkewAllJoins, SkewJoinInputs, SkewTop, SkewShowValues, SkewLogInterval) ++
+      Seq(JoinKeys, JoinKeysMinSize, Aggregates, Comet, Verify)
     assert(found == promised.split(' ').toSeq.map("spark.weir." + _))
   }
 
@@ -151,7 +150,7 @@ class PlanSuite extends SparkSuite {
 
   test("a missing method turns the rule off, and the plan stays as it was") {
     var calls = 0
-    val rule = new WeirRule(
+    val rule = new WeirRule[SparkPlan](
       _ => true,
       _ => { calls += 1; throw new NoSuchMethodError("a vendor removed it") })
     val plan = withoutWeir(read(tracked).queryExecution.sparkPlan)

@@ -27,9 +27,20 @@ object SparkSuite {
     folder
   }
 
+  /** Only the build for Spark 4.1 has Comet on its class path. */
+  val hasComet = getClass.getResource("/comet-git-info.properties") != null
+
+  /** Comet is loaded, but switched off. */
+  private val comet = Map(
+    "spark.plugins" -> "org.apache.spark.CometPlugin",
+    "spark.shuffle.manager" -> "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
+    "spark.comet.enabled" -> "false"
+  )
+
   /** One session serves every suite. */
   lazy val spark = SparkSession
     .builder()
+    .config(comet.filter(_ => hasComet))
     .master("local[2]")
     .config(
       "spark.sql.extensions",
@@ -86,6 +97,9 @@ abstract class SparkSuite extends AnyFunSuite with AdaptiveSparkPlanHelper {
         value.fold(spark.conf.unset(key))(spark.conf.set(key, _))
       }
   }
+
+  def withAndWithoutAqe(check: => Any) =
+    Seq("true", "false").foreach(on => withSettings("spark.sql.adaptive.enabled" -> on)(check))
 
   def withoutWeir[T](work: => T) = withSettings(Settings.Enabled -> "false")(work)
 

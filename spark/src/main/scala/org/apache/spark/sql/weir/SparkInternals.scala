@@ -1,11 +1,16 @@
 package org.apache.spark.sql.weir
 
-import org.apache.spark.{SparkEnv, TaskContext}
+import scala.util.Try
+
+import org.apache.spark.{SparkContext, SparkEnv, TaskContext}
 import org.apache.spark.memory.{MemoryConsumer, MemoryMode, TaskMemoryManager}
 import org.apache.spark.rdd.InputFileBlockHolder
+import org.apache.spark.scheduler.SparkListenerEvent
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
+import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.datasources.PartitionedFile
+import org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd
 
 /** What the plugin needs of Spark, and may call only from inside Spark's package. */
 object SparkInternals {
@@ -38,6 +43,16 @@ object SparkInternals {
     val session = spark.sessionState.executePlan(plan).sparkSession
     session.sharedState.cacheManager.recacheByPlan(session, plan)
   }
+
+  /** The id, the plan and the milliseconds of a query, if the event is the end of one that succeeded. */
+  def endedQuery(event: SparkListenerEvent): Option[(Long, SparkPlan, Long)] = event match {
+    case end: SparkListenerSQLExecutionEnd if end.qe != null && end.executionFailure.isEmpty =>
+      Some((end.executionId, end.qe.executedPlan, end.duration / 1000000))
+    case _ => None
+  }
+
+  /** It gives up after a while, since other queries may keep the listeners busy. */
+  def waitForListeners(spark: SparkContext): Unit = Try(spark.listenerBus.waitUntilEmpty())
 
   /** Sets what `input_file_name()` gives on this thread. */
   def setInputFile(file: PartitionedFile): Unit =

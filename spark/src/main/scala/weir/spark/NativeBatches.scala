@@ -1,42 +1,39 @@
 package weir.spark
 
 import org.apache.spark.TaskContext
+import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.types.DataType
 import org.apache.spark.sql.vectorized.{ColumnVector, ColumnarBatch}
 import org.apache.spark.sql.weir.SparkInternals
 
-/** Runs one task of a job. A batch is valid until the next `hasNext`. */
-private[spark] class JobBatches(
-    job: Array[Byte],
-    table: String,
-    assignment: Map[String, Any],
+/**
+ * Steps a native task for its batches. A batch is valid until the next `hasNext`.
+ *
+ * @param table the location of the table that the task writes, if any
+ */
+private[spark] class NativeBatches(
+    task: NativeTask,
     types: Seq[DataType],
-    memory: Long,
-    host: HadoopHost,
-    context: TaskContext)
+    context: TaskContext,
+    table: String = "")
     extends Iterator[ColumnarBatch] {
 
   private val vectors = types.map(new NativeVector(_))
   private val batch = new ColumnarBatch(vectors.toArray[ColumnVector])
 
-  /** A query that wants no column is still sent one. */
+  /** A query that wants no column may still be sent one. */
   private val layout = new Array[Long](vectors.map(_.slots()).sum.max(NativeVector.SLOTS))
-  private val resources = Map[String, Any](
-    "memory" -> SparkInternals.offHeapShare.fold(memory)(_.min(memory)),
-    "spill" -> SparkInternals.localFolder())
-  private val task = new NativeTask(host, context)(
-    Native.openJob(job, Json.bytes(assignment ++ resources), host))
   private var ready = false
   private var ended = false
-  context.addTaskFailureListener((_, _) => synchronized(host.removeCreated()))
-  context.addTaskCompletionListener[Unit](_ => synchronized(task.close()))
 
-  override def hasNext: Boolean = synchronized {
-    while (!ready && !ended) {
+  override def hasNext: Boolean = task.synchronized {
+    while (!ended && (!ready || task.isClosed)) {
       SparkInternals.failIfKilled(context)
       SparkErrors.raising(task.step(layout), table) match {
         case Native.BUSY =>
-        case Native.END => ended = true
+        case Native.END =>
+          ended = true
+          task.close()
         case rows =>
           vectors.foldLeft(0)((slot, vector) => vector.load(layout, slot, rows))
           batch.setNumRows(rows)
@@ -46,9 +43,18 @@ private[spark] class JobBatches(
     ready
   }
 
-  override def next(): ColumnarBatch = synchronized {
+  override def next(): ColumnarBatch = task.synchronized {
     if (!hasNext) throw new NoSuchElementException("the task has no more batches")
     ready = false
     batch
+  }
+}
+
+private[spark] object NativeBatches {
+
+  /** The rows of a scan, which gives batches where it can. Each row is valid until the next. */
+  def rows(items: Iterator[Any]): Iterator[InternalRow] = items.flatMap {
+    case batch: ColumnarBatch => Iterator.tabulate(batch.numRows)(batch.getRow)
+    case row => Iterator(row.asInstanceOf[InternalRow])
   }
 }

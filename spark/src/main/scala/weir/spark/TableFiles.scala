@@ -1,0 +1,105 @@
+package weir.spark
+
+import java.util.WeakHashMap
+
+import org.apache.spark.sql.SparkSession
+import org.apache.spark.sql.catalyst.expressions.{Expression, PredicateHelper}
+import org.apache.spark.sql.catalyst.util.CharVarcharUtils
+import org.apache.spark.sql.delta.{DeltaTableUtils, Snapshot}
+import org.apache.spark.sql.delta.actions.AddFile
+
+/**
+ * Chooses the files of a small table on the driver. Delta runs a Spark job for that in every query,
+ * which takes longer than scanning such a table does. Each snapshot's list is fetched once.
+ */
+private[spark] object TableFiles extends PredicateHelper {
+  private val MaxFiles = 1000
+
+  /** Holds no snapshot, so that Delta's dropping one drops its list. */
+  private class Listing {
+    private var files: Option[Seq[AddFile]] = None
+
+    def of(snapshot: Snapshot): Seq[AddFile] = synchronized {
+      if (files.isEmpty) {
+        // A checksum may list the files, which saves a query.
+        val listed = snapshot.checksumOpt.flatMap(_.allFiles).filter(_.forall(_.stats != null))
+        files = listed.orElse(Some(snapshot.allFiles.collect().toIndexedSeq))
+      }
+      files.get
+    }
+  }
+
+  private val listings = new WeakHashMap[Snapshot, Listing]
+
+  /**
+   * The files that may have rows which meet `filters`, with their statistics. Their partition values all
+   * do. `None` if Delta must choose.
+   */
+  def select(
+      spark: SparkSession,
+      snapshot: Snapshot,
+      filters: Seq[Expression]): Option[Seq[AddFile]] = {
+    val (sql, conjuncts) = (sqlOf(snapshot, filters), filters.flatMap(splitConjunctivePredicates))
+    val isExact = conjuncts.forall { own =>
+      Splits.hasSubquery(own) || sql.condition(own).nonEmpty ||
+      !DeltaTableUtils.isPredicatePartitionColumnsOnly(
+        own,
+        snapshot.metadata.partitionColumns,
+        spark)
+    }
+    if (isExact) choose(spark, snapshot, "scan", conjuncts.flatMap(sql.condition)).map(_._1)
+    else None
+  }
+
+  /** The number of rows that meet `filters`, if the log alone tells. */
+  def count(spark: SparkSession, snapshot: Snapshot, filters: Seq[Expression]): Option[Long] = {
+    val conditions = filters.flatMap(sqlOf(snapshot, filters).condition)
+    if (conditions.size < filters.size) None
+    else choose(spark, snapshot, "count", conditions).collect { case (Seq(), rows) => rows }
+  }
+
+  /** Whether it is known that no file has a deletion vector. */
+  def lacksVectors(snapshot: Snapshot): Boolean =
+    all(snapshot).exists(_.forall(_.deletionVector == null))
+
+  private def all(snapshot: Snapshot): Option[Seq[AddFile]] =
+    if (snapshot.checksumOpt.fold(snapshot.numOfFiles)(_.numFiles) > MaxFiles) None
+    else
+      Some(listings.synchronized(listings.computeIfAbsent(snapshot, _ => new Listing)).of(snapshot))
+
+  /** The files that must be read, and for a count, the rows of the others. */
+  private def choose(
+      spark: SparkSession,
+      snapshot: Snapshot,
+      command: String,
+      conditions: Seq[String]): Option[(Seq[AddFile], Long)] = all(snapshot).flatMap { files =>
+    val job = Job(
+      spark,
+      snapshot.deltaLog,
+      command,
+      "settings" -> Map.empty,
+      "state" -> Json.state(snapshot.protocol, snapshot.metadata),
+      "condition" -> conditions.reduceOption(_ + " AND " + _),
+      "files" -> files.map(Json.of)
+    )
+    try {
+      val chosen = job.call("select files")
+      Some(
+        (
+          Json.elements(chosen.get("places")).map(own => files(own.asInt)),
+          chosen.get("counted").asLong))
+    } catch { case _: WeirException => None }
+  }
+
+  /** It spells no CHAR column, which Weir would pad where Spark may not. */
+  private def sqlOf(snapshot: Snapshot, filters: Seq[Expression]): NativeSql = {
+    val columns = for {
+      column <- filters.flatMap(_.references)
+      field <- snapshot.schema.find(_.name == column.name)
+      if !CharVarcharUtils
+        .getRawType(field.metadata)
+        .exists(_.catalogString.matches("(.*\\W)?char\\(.*"))
+    } yield column.exprId -> (SqlText.name(column.name) -> column.dataType)
+    new NativeSql(columns.toMap)
+  }
+}
