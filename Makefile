@@ -17,11 +17,14 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 # Maven keeps some descriptions without their jars. In ~/.m2, those would make Spark's --packages fail.
 MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progress --file spark/pom.xml \
 	-Dmaven.repo.local=$(CURDIR)/target/maven
+# The build for Spark 4.1 fetches Comet.
+BOTH_PLUGINS := spark/target/weir-spark-4.1_2.13-$(VERSION).jar \
+	target/maven/org/apache/datafusion/comet-spark-spark4.1_2.13/1.2.0/comet-spark-spark4.1_2.13-1.2.0.jar
 
 .PHONY: test test-rust test-c test-storage test-spark test-spark-main test-spark-others test-dist \
 	test-memory fuzz lint headers build-debug build-release install spark dist bench bench-scan \
-	bench-loads bench-writes bench-merge bench-history bench-growth bench-skew bench-upkeep bench-spark bench-commands \
-	bench-docs bench-kernels spark-data
+	bench-loads bench-writes bench-merge bench-history bench-growth bench-skew bench-upkeep bench-spark bench-tpch bench-commands \
+	spark-with-comet bench-docs bench-kernels spark-data
 
 test: test-rust test-c test-storage test-spark
 
@@ -161,7 +164,7 @@ define install_library
 	sed 's/@VERSION@/$(VERSION)/' ffi/package/weir.pc > "$2/lib/pkgconfig/weir.pc"
 endef
 
-bench: bench-scan bench-loads bench-writes bench-merge bench-history bench-growth bench-upkeep bench-skew bench-spark bench-commands
+bench: bench-scan bench-loads bench-writes bench-merge bench-history bench-growth bench-upkeep bench-skew bench-spark bench-tpch bench-commands
 
 chosen = $(if $(ONLY),$(filter $(ONLY),$1),$1)
 
@@ -202,12 +205,15 @@ bench-commands: $(TOOLS)/installed $(TOOLS_4_2)/installed $(TABLES)/written
 	$(if $(works),$(TOOLS)/bin/python tools/bench_commands.py spark/target/weir-spark-4.1_2.13-$(VERSION).jar $(TABLES) $(works))
 	$(if $(call chosen,history),$(TOOLS_4_2)/bin/python tools/bench_commands.py spark/target/weir-spark-4.2_2.13-$(VERSION).jar $(TABLES) history)
 
-bench-spark: $(TOOLS)/installed $(TABLES)/written
+# ONLY="plain dv1" measures just those tables.
+bench-spark: spark-with-comet
+	$(TOOLS)/bin/python tools/bench_spark.py $(BOTH_PLUGINS) $(TABLES) $(ONLY)
+
+bench-tpch: spark-with-comet
+	$(TOOLS)/bin/python tools/bench_tpch.py $(BOTH_PLUGINS) $(TABLES)
+
+spark-with-comet: $(TOOLS)/installed $(TABLES)/written
 	$(MAKE) spark SPARKS=4.1
-	$(MAVEN) dependency:copy -Dartifact=org.apache.datafusion:comet-spark-spark4.1_2.13:1.2.0 \
-		-DoutputDirectory=$(CURDIR)/target/comet -Dmdep.stripVersion
-	$(TOOLS)/bin/python tools/bench_spark.py \
-		spark/target/weir-spark-4.1_2.13-$(VERSION).jar target/comet/comet-spark-spark4.1_2.13.jar $(TABLES)
 
 # Puts the last results in docs/performance.md and its chart.
 bench-docs: $(TOOLS)/installed

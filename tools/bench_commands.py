@@ -18,12 +18,12 @@ from spark_session import start_spark
 
 # Each work: its name in the report, its peer, and its target.
 ROWS: dict[str, tuple[str, str, float]] = {
-    "update": ("update", "Spark", 3),
-    "rewrite": ("rewrite", "Spark", 10),
-    "delete": ("delete", "Spark", 2),
+    "update": ("update", "Spark", 5),
+    "rewrite": ("rewrite", "Spark", 15),
+    "delete": ("delete", "Spark", 3),
     "upsert": ("upsert", "Spark", 8),
-    "scd2": ("SCD2 batch", "Spark's MERGE", 4),
-    "history": ("changes by row tracking", "Delta's reader", 30),
+    "scd2": ("SCD2 batch", "Spark's MERGE", 12),
+    "history": ("changes by row tracking", "Delta's reader", 200),
     "join": ("join with the counter", "without", 1.05),
 }
 AUTOCDC = {"scd": "2", "keys": "id", "sequenceBy": "seq", "exceptColumns": "seq"}

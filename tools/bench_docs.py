@@ -12,7 +12,7 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 TABLE = re.compile(r"<!-- results: (\S+) -->\n(?:\|.*\n)*")
 CHARTED = {
     "Without Spark": ["scan", "loads", "writes", "merge", "history"],
-    "Inside Spark": ["spark", "commands"],
+    "Inside Spark": ["tpch", "spark", "commands"],
 }
 TEXT_COLUMNS = {"Work", "Peer", "Also"}
 

@@ -1,6 +1,6 @@
 """Prints scans inside Spark, with Weir beside stock Spark and Comet.
 
-bench_spark.py WEIR_JAR COMET_JAR TABLES
+bench_spark.py WEIR_JAR COMET_JAR TABLES [TABLE...]
 
 One session has both plugins, and each is switched on in turn. Comet leaves Delta scans to Spark, so
 it reads the same files as plain Parquet, and only where they have no deletion vectors.
@@ -17,9 +17,9 @@ from spark_session import start_spark
 # Q6 is short, and most of its time is planning, which varies.
 RUNS = {"Q6": 5, "wide": 3}
 TABLES = ["plain", "dv1", "dv20", "dv50", "runs"]
-WARMING = {"plain": ["spark", "comet scan", "comet all", "weir"], "dv1": ["spark", "weir"]}
+WARMING = {"plain": ["spark", "comet", "weir"], "dv1": ["spark", "weir"]}
 # With deletion vectors. Without, the target is to be level with Comet.
-TARGETS = {"Q6": 3, "wide": 2}
+TARGETS = {"Q6": 4, "wide": 5}
 COMET = {
     "spark.plugins": "org.apache.spark.CometPlugin",
     "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
@@ -41,15 +41,10 @@ def wide(rows: DataFrame) -> DataFrame:
 
 def measure(spark: SparkSession, engine: str, table: Path, query: str) -> tuple[float, object]:
     """The best seconds after one warming run, and the answer."""
-    comet = engine.startswith("comet")
-    spark.conf.set("spark.weir.enabled", engine in ("weir", "comet with weir"))
-    spark.conf.set("spark.comet.enabled", comet)
-    for operator in ("aggregate", "filter", "project"):
-        spark.conf.set(f"spark.comet.exec.{operator}.enabled", engine != "comet scan")
-    source = "parquet" if engine in ("comet scan", "comet all") else "delta"
-    node = {"spark": "FileScan", "comet scan": "Comet", "comet all": "Comet"}.get(
-        engine, "WeirDeltaScan"
-    )
+    spark.conf.set("spark.weir.enabled", engine == "weir")
+    spark.conf.set("spark.comet.enabled", engine == "comet")
+    source = "parquet" if engine == "comet" else "delta"
+    node = {"spark": "FileScan", "comet": "Comet", "weir": "WeirAggregate"}[engine]
     seconds = []
     for _ in range(RUNS[query] + 1):
         started = time.perf_counter()
@@ -61,21 +56,23 @@ def measure(spark: SparkSession, engine: str, table: Path, query: str) -> tuple[
     return min(seconds[1:]), answer
 
 
-def main() -> None:
-    weir, comet, folder = sys.argv[1:]
+def start_with_comet(weir: str, comet: str) -> SparkSession:
     # Comet's shuffle manager must be on the class path as the JVM starts.
     settings = COMET | {"spark.driver.extraClassPath": comet, "spark.jars": weir}
-    spark = start_spark(cores=2, settings=settings, extensions=["weir.spark.WeirExtension"])
+    return start_spark(cores=2, settings=settings, extensions=["weir.spark.WeirExtension"])
+
+
+def main() -> None:
+    weir, comet, folder, *chosen = sys.argv[1:]
+    spark = start_with_comet(weir, comet)
     # Otherwise whoever comes first would pay for compiling Spark's planner, or Delta's for vectors.
     for name, engines in WARMING.items():
         for engine in engines:
             measure(spark, engine, Path(folder).resolve() / name, "Q6")
     report = Report("spark")
     for query in ("Q6", "wide"):
-        for name in TABLES:
-            engines = ["weir", "spark", *(["comet scan", "comet all"] if name == "plain" else [])]
-            # Not printed: it shows that the two plugins work when both are on.
-            engines += ["comet with weir"] if (name, query) == ("dv20", "Q6") else []
+        for name in chosen or TABLES:
+            engines = ["weir", "spark", *(["comet"] if name == "plain" else [])]
             runs = {
                 engine: measure(spark, engine, Path(folder).resolve() / name, query)
                 for engine in engines
@@ -87,10 +84,10 @@ def main() -> None:
                 f"{query}, {name}",
             )
             if name == "plain":
-                peers = {"Comet's scan": times["comet scan"], "Comet": times["comet all"]}
-                peer = min(peers, key=peers.__getitem__) if query == "Q6" else "Comet's scan"
-                theirs, also = peers.pop(peer), peers | {"Spark": times["spark"]}
-                report.add(Row(work, times["weir"], peer, theirs, 1, also=also))
+                also = {"Spark": times["spark"]}
+                report.add(
+                    Row(work, times["weir"], "Comet on Parquet", times["comet"], 1, also=also)
+                )
             else:
                 report.add(Row(work, times["weir"], "Spark", times["spark"], TARGETS[query]))
 
