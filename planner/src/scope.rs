@@ -168,7 +168,10 @@ impl<'a> Scope<'a> {
             row_filter: all_of(of_rows),
             columns: self.columns,
             outputs,
-            rules: ReadRules::new(zone),
+            rules: ReadRules {
+                takes_nanoseconds: self.schema.takes_nanoseconds,
+                ..ReadRules::new(zone)
+            },
         };
         (Arc::new(scan), self.constants)
     }

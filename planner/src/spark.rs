@@ -113,6 +113,7 @@ impl SparkScan {
             split_filter: None,
             row_filter: all_of(tests),
             rules: ReadRules {
+                takes_nanoseconds: false,
                 zone: Zone::parse(&self.jvm_zone)?,
                 unmarked_datetimes: self.datetime_rebase,
                 unmarked_int96: self.int96_rebase,

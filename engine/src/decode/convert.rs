@@ -45,6 +45,7 @@ enum Step {
     /// Multiplies the unscaled value.
     Rescale(i128),
     Days(Rebase),
+    FromNanoseconds,
     Instants {
         micros_per_unit: i64,
         rebase: Rebase,
@@ -120,6 +121,16 @@ impl Conversion {
         Some(Self { step, target: target.clone(), keeps_order })
     }
 
+    /// For a column of nanoseconds. A value that would be cut is an error.
+    pub fn of_nanoseconds(target: &DataType) -> Option<Self> {
+        let is_time = matches!(target, DataType::Timestamp | DataType::TimestampNtz);
+        is_time.then(|| Self {
+            step: Step::FromNanoseconds,
+            target: target.clone(),
+            keeps_order: false,
+        })
+    }
+
     /// For a leaf whose values nobody looks at.
     pub fn discarding() -> Self {
         Self { step: Step::Null, target: DataType::Void, keeps_order: false }
@@ -163,6 +174,17 @@ impl Conversion {
             (Step::Rescale(factor), _) => self.typed::<Decimal128Type>(
                 unscaled(&values).unary(|value| value.wrapping_mul(*factor)),
             ),
+            (Step::FromNanoseconds, _) => {
+                let exact = |nanos: i64| match nanos % 1000 {
+                    0 => Ok(nanos / 1000),
+                    _ => Err(Error::Unsupported(format!(
+                        "the time {nanos}, whose nanoseconds a timestamp would lose. Round it, or declare the column BIGINT in --schema"
+                    ))),
+                };
+                self.typed::<TimestampMicrosecondType>(
+                    values.as_primitive::<Int64Type>().try_unary(exact)?,
+                )
+            }
             (Step::Days(rebase), target) => {
                 let days = rebase.days(int32().reinterpret_cast())?;
                 match target {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::reading::{Kind, Leaf, Reading};
 use super::{Calendar, Conversion, Rebase, shredded};
-use crate::file::layout::{Node, Shape};
+use crate::file::layout::{Node, Shape, in_microseconds};
 use crate::time::Zone;
 use crate::types::{DataType, Field, name_key, variant_fields};
 use crate::{Error, Result};
@@ -20,6 +20,8 @@ pub struct ReadRules {
     pub unmarked_int96: Rebase,
     /// Up to Spark 4.0, a struct is NULL when the file has none of its wanted fields.
     pub absent_fields_null_the_struct: bool,
+    /// Beyond Spark, for files that are the source of a write.
+    pub takes_nanoseconds: bool,
 }
 
 impl ReadRules {
@@ -30,6 +32,7 @@ impl ReadRules {
             unmarked_datetimes: Rebase::Corrected,
             unmarked_int96: Rebase::Corrected,
             absent_fields_null_the_struct: false,
+            takes_nanoseconds: false,
         }
     }
 }
@@ -100,8 +103,14 @@ impl<'a> Resolver<'a> {
         };
         let kind = match (&node.shape, wanted) {
             (Shape::Leaf(index, column), _) => {
-                let conversion =
-                    Conversion::new(column, wanted, self.calendar).ok_or_else(mismatch)?;
+                let of_nanoseconds = || {
+                    in_microseconds(&node.inferred_type())
+                        .filter(|_| self.rules.takes_nanoseconds)?;
+                    Conversion::of_nanoseconds(wanted)
+                };
+                let conversion = Conversion::new(column, wanted, self.calendar)
+                    .or_else(of_nanoseconds)
+                    .ok_or_else(mismatch)?;
                 Kind::Leaf(Leaf { index: *index, column: column.clone(), conversion })
             }
             (Shape::Struct(nodes), DataType::Struct(fields)) => {

@@ -195,6 +195,16 @@ impl Annotation {
     }
 }
 
+/// The type in microseconds, if `inferred` is a time in nanoseconds, which Spark lacks.
+pub fn in_microseconds(inferred: &DataType) -> Option<DataType> {
+    let DataType::Unsupported(name) = inferred else { return None };
+    let place = NANOSECOND_TYPES.iter().position(|own| *own == &**name)?;
+    Some([DataType::TimestampNtz, DataType::Timestamp][place].clone())
+}
+
+const NANOSECOND_TYPES: [&str; 2] =
+    ["Parquet TIMESTAMP(NANOS) without a zone", "Parquet TIMESTAMP(NANOS)"];
+
 fn leaf_type(column: &ColumnDescriptor) -> DataType {
     match (Annotation::of(column), column.physical_type()) {
         (Annotation::None, Physical::BOOLEAN) => DataType::Boolean,
@@ -219,7 +229,9 @@ fn leaf_type(column: &ColumnDescriptor) -> DataType {
         (Annotation::Text | Annotation::Uuid, _) => DataType::String,
         (Annotation::AlwaysNull, _) => DataType::Void,
         (Annotation::Other, physical) => DataType::Unsupported(match column.logical_type_ref() {
-            Some(LogicalType::Timestamp(_)) => "Parquet TIMESTAMP(NANOS)".into(),
+            Some(LogicalType::Timestamp(stored)) => {
+                NANOSECOND_TYPES[usize::from(stored.is_adjusted_to_u_t_c)].into()
+            }
             Some(LogicalType::Time(_)) => "Parquet TIME".into(),
             Some(logical) => format!("Parquet {physical} ({logical:?})"),
             None => format!("Parquet {physical} ({})", column.converted_type()),

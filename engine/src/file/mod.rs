@@ -33,6 +33,7 @@ use crate::storage::{PendingRead, ReadableFile};
 use crate::types::Field;
 use crate::{Error, FileRole, Result, catch_panic};
 use layout::Node;
+pub use layout::in_microseconds;
 
 const MAGIC: &[u8] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";

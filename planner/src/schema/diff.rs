@@ -174,11 +174,10 @@ mod tests {
             old.union(&new).unwrap().fields,
             schema("a int, v int, l array<struct<element int, z date>>, b string").fields
         );
-        assert!(
-            old.union(&schema("a long"))
-                .unwrap_err()
-                .to_string()
-                .contains("`a` from int to bigint")
-        );
+        let (narrow, wide) = (schema("a int"), schema("a long"));
+        assert_eq!(narrow.union(&wide).unwrap().fields, wide.fields);
+        assert_eq!(wide.union(&narrow).unwrap().fields, wide.fields);
+        let error = old.union(&schema("a date")).unwrap_err();
+        assert!(error.to_string().contains("`a` from int to date"));
     }
 }

@@ -6,6 +6,7 @@ mod json;
 mod mapping;
 pub(crate) mod widening;
 
+use weir_engine::file::in_microseconds;
 use weir_engine::types::{Field, name_key};
 
 pub use declared::{Column, Identity, Schema, Type};
@@ -28,6 +29,7 @@ pub struct TableSchema {
     pub partition_columns: Vec<usize>,
     pub(crate) row_tracking: Option<RowTracking>,
     pub(crate) is_mapped: bool,
+    pub(crate) takes_nanoseconds: bool,
     /// If present, these are a table's changes, and the last three fields say which.
     pub(crate) changes: Option<Reader>,
 }
@@ -62,6 +64,7 @@ impl TableSchema {
             fields,
             row_tracking,
             changes: None,
+            takes_nanoseconds: false,
         })
     }
 
@@ -77,6 +80,7 @@ impl TableSchema {
             row_tracking: None,
             is_mapped: false,
             changes: None,
+            takes_nanoseconds: false,
         }
     }
 
@@ -86,11 +90,26 @@ impl TableSchema {
         Self::of_fields(declared.map_or(inferred, |schema| schema.fields()))
     }
 
-    /// The fields of both, for files that are read as one.
+    /// For a source's files. Its top-level times in nanoseconds are read as microseconds, if that loses nothing.
+    pub fn taking_nanoseconds(mut self) -> Self {
+        for Field { data_type, .. } in &mut self.fields {
+            *data_type = in_microseconds(data_type).unwrap_or(data_type.clone());
+        }
+        Self { takes_nanoseconds: true, ..self }
+    }
+
+    /// The fields of both, for files that are read as one. Of two types, the wider counts.
     pub fn union(&self, other: &Self) -> Result<Self> {
         let mut schema = Schema::of_fields(&self.fields);
-        let changes = diff::diff(&self.fields, &other.fields);
-        changes.iter().try_for_each(|change| change.unite(&mut schema))?;
+        for change in diff::diff(&self.fields, &other.fields) {
+            match &change.kind {
+                diff::ChangeKind::Retyped { from, to } if widening::widens(to, from) => {}
+                diff::ChangeKind::Retyped { from, to } if widening::widens(from, to) => {
+                    schema.type_mut(&change.path).into_iter().for_each(|own| *own = Type::of(to))
+                }
+                _ => change.unite(&mut schema)?,
+            }
+        }
         Ok(Self::of_fields(schema.fields()))
     }
 }
