@@ -93,8 +93,8 @@ fn a_bad_line_rejects_the_batch_and_is_named() {
         from_file(&target, &folder, "b.csv", text).fails(1, &["b.csv", "line 5", cause]);
     }
     for (line, cause) in [
-        (r#"{"id": 3, "seq": 3"#, "one whole JSON object"),
-        ("[1]", "one whole JSON object"),
+        (r#"{"id": 3, "seq": 3"#, "no whole JSON object"),
+        ("[1]", "no whole JSON object"),
         (r#"{"id": 3, "ID": 4, "seq": 3}"#, "two fields named `ID`"),
         (r#"{"id": 3.5, "seq": 3}"#, "column `id`: '3.5'"),
         (r#"{"id": 3, "seq": "soon"}"#, "column `seq`: 'soon'"),
@@ -122,7 +122,7 @@ fn inference_damages_no_value() {
         (["true", "FALSE"], "Boolean"),
         (["2026-01-31T10:00:00.5Z", "2026-01-31"], "Timestamp(µs, \"UTC\")"),
         (["2026-01-31T10:00:00.123456789Z", "2026-01-31"], "string"),
-        (["1.2.10", "2026"], "string"),
+        (["1.2.10", "1.2.11"], "string"),
     ] {
         let target = Scratch::empty();
         from_file(

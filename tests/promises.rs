@@ -12,21 +12,24 @@ use crate::support::{project, weir};
 const COMMON: &str = "time-zone= threads= memory-limit= storage-option= explain metrics help";
 const ROWS: &str = "columns= where= limit= format= output= escape-formulas";
 const AS_OF: &str = "version= timestamp=";
-const KEYS: &str = "keys-from= on=";
+const KEYS: &str = "keys-from= on= source-format= source-option=";
 const COMMIT: &str = "dry-run json app-id= batch-id=";
 const CHANGES: &str = "from-version= from-timestamp= to-version= to-timestamp= from-exclusive \
     to-exclusive reader= dedup= compute-updates cursor=";
 const AUTOCDC: &str = "source= scd= keys= sequence-by= delete-when= schema= columns= except-columns= \
     track-history= track-history-except= ignore-null= ignore-null-except= ignore-null-all \
-    full-refresh accept-outside-changes new-files select= where= evolve on-tie= accept-changed-options";
+    full-refresh accept-outside-changes new-files select= where= evolve on-tie= accept-changed-options \
+    source-format= source-option= envelope= ignore-absent snapshot allow-empty";
+const ADOPT: &str = "source= source-format= source-option= schema= keys= start= end= open-end= columns= \
+    except-columns= track-history= track-history-except= dry-run json";
 const DEFINITION: &str = "partition-by= cluster-by= property=";
-const WRITE: &str = "source= source-format= schema= mode= replace-where= dynamic-partitions \
+const WRITE: &str = "source= source-format= source-option= schema= mode= replace-where= dynamic-partitions \
     overwrite-schema evolve cast";
 const ALTER: &str = "set= unset= drop-constraint= rename-column= add-column= widen= cluster-by= \
     drop-column= add-constraint= dry-run json";
 
 /// A flag that ends in `=` takes a value.
-const COMMANDS: [(&str, &[&str]); 18] = [
+const COMMANDS: [(&str, &[&str]); 19] = [
     ("write", &[WRITE, DEFINITION, COMMIT]),
     ("create", &["schema= dry-run json", DEFINITION]),
     ("convert", &["partition-by= property= dry-run json"]),
@@ -39,9 +42,10 @@ const COMMANDS: [(&str, &[&str]); 18] = [
     ("update", &["set= where=", KEYS, COMMIT]),
     ("delete", &["where= all", KEYS, COMMIT]),
     ("autocdc", &[AUTOCDC, COMMIT]),
+    ("adopt", &[ADOPT]),
     ("changes", &[CHANGES, ROWS]),
     ("skew", &["by= top= where= json", AS_OF]),
-    ("forget", &["keys-from= accept-outside-changes", COMMIT]),
+    ("forget", &["keys-from= source-format= source-option= accept-outside-changes", COMMIT]),
     ("optimize", &["purge zorder-by= where= full dry-run json"]),
     ("vacuum", &["retain-hours= no-retention-check dry-run json"]),
     ("completions", &[]),
@@ -151,6 +155,11 @@ fn requests_and_options_keep_their_fields() {
             "ignore_null_except": list, "ignore_null_all": true, "full_refresh": true,
             "accept_outside_changes": true, "on_tie": "last", "accept_changed_options": true}, "commit": commit}),
         json!({"forget": {"keys_from": "f", "accept_outside_changes": true}, "commit": commit}),
+        json!({"autocdc": {"source": "s", "source_format": "csv", "source_options": pairs, "scd": 2, "keys": list,
+            "envelope": "debezium", "ignore_absent": true, "snapshot": true, "allow_empty": true}}),
+        json!({"adopt": {"source": "s", "source_format": "csv", "source_options": pairs, "schema": "a int", "keys": list,
+            "start": "a", "end": "b", "open_end": "c", "columns": list, "except_columns": list, "track_history": list,
+            "track_history_except": list}}),
         json!({"optimize": {"purge": true}}),
         json!({"optimize": {"zorder_by": list, "where": "a", "full": true}}),
         json!({"write": {"source": "s", "source_format": "csv", "schema": "a int", "mode": "overwrite",

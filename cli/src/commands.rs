@@ -38,19 +38,19 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Subcommand::Count(count) => run.count(count)?,
         Subcommand::Update(Update { table, set, condition, keys, commit }) => {
             let request = UpdateRequest { set: set.clone(), condition: condition.clone() };
-            run.write(table, Command::Update(request), keys.list(), commit)?
+            run.write(table, Command::Update(request), keys.list()?, commit)?
         }
         Subcommand::Delete(Delete { table, condition, all, keys, commit }) => run.write(
             table,
             Command::Delete(DeleteRequest { condition: condition.clone(), all: *all }),
-            keys.list(),
+            keys.list()?,
             commit,
         )?,
         Subcommand::Write(args) => {
             run.write(&args.table, Command::Write(args.request()?.into()), None, &args.commit)?
         }
         Subcommand::Merge(args) => {
-            run.write(&args.table, Command::Merge(args.request().into()), None, &args.commit)?
+            run.write(&args.table, Command::Merge(args.request()?.into()), None, &args.commit)?
         }
         Subcommand::Create(args) => {
             run.write(&args.table, Command::Create(args.request()?), None, &args.summary.into())?
@@ -70,9 +70,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Subcommand::Autocdc(args) => {
             run.write(&args.target, Command::AutoCdc(args.request()?.into()), None, &args.commit)?
         }
+        Subcommand::Adopt(args) => run.write(
+            &args.target,
+            Command::Adopt(args.request()?.into()),
+            None,
+            &args.summary.into(),
+        )?,
         Subcommand::Forget(args) => {
             let request = ForgetRequest {
                 keys_from: args.keys_from.clone(),
+                source_format: args.reader.format(),
+                source_options: args.reader.options()?,
                 accept_outside_changes: args.accept_outside_changes,
             };
             run.write(&args.target, Command::Forget(request), None, &args.commit)?
@@ -136,7 +144,7 @@ impl Run<'_> {
         let (output, rows) = self.output(&scan.rows, false)?;
         let limit = rows.limit;
         let Some(query) =
-            self.plan(&self.open(&scan.source)?, Command::Scan(rows), scan.keys.list())?
+            self.plan(&self.open(&scan.source)?, Command::Scan(rows), scan.keys.list()?)?
         else {
             return Ok(None);
         };
@@ -178,7 +186,7 @@ impl Run<'_> {
     fn count(&self, count: &Count) -> Result<Option<u64>> {
         let (table, request) =
             (self.open(&count.source)?, CountRequest { condition: count.condition.clone() });
-        let Some(query) = self.plan(&table, Command::Count(request), count.keys.list())? else {
+        let Some(query) = self.plan(&table, Command::Count(request), count.keys.list()?)? else {
             return Ok(None);
         };
         let progress = Progress::start(query.bytes(), &self.session);

@@ -122,14 +122,18 @@ fn partition_columns(options: &ConvertRequest) -> Result<Schema> {
     })
 }
 
-/// From the `name=value` folders of a path, which must be those of the partition columns.
-fn partition_values(path: &str, columns: &[Field], cast: &Cast) -> Result<Values> {
-    let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
+/// The name and the value in each of a file's folders that is spelled `name=value`.
+pub fn folder_values(path: &str) -> Vec<(String, Option<String>)> {
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let value = |text| Some(decoded(text)).filter(|text| !text.is_empty() && text != NULL_FOLDER);
     let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
-    let found: Vec<_> = folders
-        .filter_map(|name| name.split_once('='))
-        .map(|(name, value)| (decoded(name), decoded(value)))
-        .collect();
+    let pairs = folders.filter_map(|name| name.split_once('='));
+    pairs.map(|(name, text)| (decoded(name), value(text))).collect()
+}
+
+/// From the folders of a path, which must be those of the partition columns.
+fn partition_values(path: &str, columns: &[Field], cast: &Cast) -> Result<Values> {
+    let found = folder_values(path);
     if !found
         .iter()
         .map(|(name, _)| name_key(name))
@@ -143,9 +147,8 @@ fn partition_values(path: &str, columns: &[Field], cast: &Cast) -> Result<Values
         let message = format!("{path} does not have the table's partition columns. {advice}");
         return Err(Error::spark("DELTA_UNEXPECTED_NUM_PARTITION_COLUMNS_FROM_FILE_NAME", message));
     }
-    let value = |(column, (_, text)): (&Field, &(_, std::borrow::Cow<'_, str>))| {
-        let text = Some(&**text).filter(|text| !text.is_empty() && *text != NULL_FOLDER);
-        let value = respelled(text, column, cast).map_err(|cause| {
+    let value = |(column, (_, text)): (&Field, &(_, Option<String>))| {
+        let value = respelled(text.as_deref(), column, cast).map_err(|cause| {
             let message = format!(
                 "the folder of {path} has no {} for `{}`: {cause}",
                 column.data_type, column.name

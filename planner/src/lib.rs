@@ -42,7 +42,7 @@ mod write;
 
 pub use alter::Alter;
 pub use commit::{Metrics, Transaction, metrics_object};
-pub use convert::Convert;
+pub use convert::{Convert, folder_values};
 pub use create::create;
 pub use definition::Definition;
 pub use edit::Edit;
@@ -62,10 +62,11 @@ pub use optimize::Optimize;
 pub use options::OptionNames;
 pub use presence::{FilesWith, Presence};
 pub use request::{
-    AlterRequest, AutoCdcRequest, ChangesRequest, Command, CommitOptions, ConvertRequest,
-    CountRequest, CreateRequest, Dedup, DeleteRequest, ForgetRequest, HistoryRequest, KeyList,
-    MergeRequest, OptimizeRequest, Reader, Request, RestoreRequest, ScanRequest, SkewRequest,
-    SourceFormat, StringLayout, UpdateRequest, VacuumRequest, WriteMode, WriteRequest,
+    AdoptRequest, AlterRequest, AutoCdcRequest, ChangesRequest, Command, CommitOptions,
+    ConvertRequest, CountRequest, CreateRequest, Dedup, DeleteRequest, ForgetRequest,
+    HistoryRequest, KeyList, MergeRequest, OptimizeRequest, Reader, Request, RestoreRequest,
+    ScanRequest, SkewRequest, SourceFormat, StringLayout, UpdateRequest, VacuumRequest, WriteMode,
+    WriteRequest,
 };
 pub use restore::{Restore, TableVersion};
 pub use scan::Plan;

@@ -1,9 +1,9 @@
 //! Messages name an option by its flag. A host without a command line spells it its own way.
 
 /// The flags that messages name.
-const FLAGS: &str = "accept-changed-options accept-outside-changes add-constraint cast cluster-by dynamic-partitions \
-    evolve full full-refresh ignore-null mode no-retention-check on-tie overwrite-schema partition-by reader \
-    replace-where schema select sequence-by set source-format time-zone undo-forget";
+const FLAGS: &str = "accept-changed-options accept-outside-changes add-constraint allow-empty cast cluster-by dynamic-partitions \
+    envelope evolve full full-refresh ignore-absent ignore-null mode no-retention-check on-tie overwrite-schema partition-by reader \
+    replace-where schema select sequence-by set snapshot source-format source-option time-zone undo-forget";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OptionNames {
@@ -39,6 +39,7 @@ impl OptionNames {
     fn name(self, flag: &str) -> String {
         match (self, flag) {
             (Self::Request, "add-constraint") => "add_constraints".into(),
+            (Self::Request, "source-option") => "source_options".into(),
             (Self::Request, _) => flag.replace('-', "_"),
             (Self::Spark, "time-zone") => "spark.sql.session.timeZone".into(),
             (Self::Spark, _) => {

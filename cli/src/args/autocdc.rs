@@ -1,24 +1,33 @@
-//! The arguments of `weir autocdc`. These comments are the help text.
+//! The arguments of `weir autocdc` and `weir adopt`. These comments are the help text.
 
 use clap::{Args, ValueEnum};
 use weir_engine::autocdc::OnTie;
-use weir_planner::autocdc::Arguments;
-use weir_planner::{AutoCdcRequest, split_list};
+use weir_planner::autocdc::{Arguments, Envelope};
+use weir_planner::{AdoptRequest, AutoCdcRequest, split_list};
 
-use super::Commit;
+use super::sources::SourceRows;
+use super::{Commit, Summary};
 use crate::error::{Error, Result};
 
 #[derive(Args)]
 pub struct AutoCdc {
     /// A Delta table's folder. The table is created if it is absent
     pub target: String,
-    /// The events: a Delta table, or a file or a folder of Parquet, CSV or JSON Lines
-    #[arg(long, value_name = "PATH")]
-    source: String,
+    #[command(flatten)]
+    rows: SourceRows,
     /// Take only the files of the source's folder that no earlier batch took
     #[arg(long)]
     new_files: bool,
-    /// A column of the events, from the source's. '*' stands for all of those [default: *]
+    /// What wrote the events. It supplies the columns, the delete condition and the sequence
+    #[arg(long, value_name = "NAME")]
+    envelope: Option<Connector>,
+    /// The source is the whole table as of one sequence, so a key that it lacks is deleted
+    #[arg(long)]
+    snapshot: bool,
+    /// Take a snapshot that has no rows, which deletes every key
+    #[arg(long, requires = "snapshot")]
+    allow_empty: bool,
+    /// A column of the events, from the source's. '*' stands for all of those, and 'after.*' for a struct's fields [default: *]
     #[arg(long, value_name = "NAME = EXPR")]
     select: Vec<String>,
     /// Take only the events for which this Spark SQL condition is true
@@ -30,28 +39,20 @@ pub struct AutoCdc {
     /// The columns that identify a row
     #[arg(long, value_name = "A,B")]
     keys: String,
-    /// What orders a key's events, such as ts or 'struct(ts, lsn)'
-    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
-    sequence_by: String,
+    /// What orders a key's events, such as ts or 'struct(ts, lsn)' [default: the envelope's]
+    #[arg(
+        long,
+        value_name = "EXPR",
+        allow_hyphen_values = true,
+        required_unless_present = "envelope"
+    )]
+    sequence_by: Option<String>,
     /// An event is a delete if this Spark SQL condition is true
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     delete_when: Option<String>,
-    /// The types of the source's columns, such as 'id bigint, price decimal(12,2)'
-    #[arg(long, value_name = "DDL")]
-    schema: Option<String>,
-    /// Store only these columns [default: all]
-    #[arg(long, value_name = "A,B")]
-    columns: Option<String>,
-    /// Store all columns but these
-    #[arg(long, value_name = "A,B")]
-    except_columns: Option<String>,
-    /// Open a new row only when one of these columns changes [default: all but the keys]
-    #[arg(long, value_name = "A,B")]
-    track_history: Option<String>,
-    /// Open a new row when any column but these changes
-    #[arg(long, value_name = "A,B")]
-    track_history_except: Option<String>,
-    /// Let a new column join the tracked ones
+    #[command(flatten)]
+    stored: Stored,
+    /// Let a new column join the tracked ones, and widen a column's type
     #[arg(long)]
     evolve: bool,
     /// In these columns, a NULL keeps the earlier value
@@ -63,6 +64,9 @@ pub struct AutoCdc {
     /// In every column, a NULL keeps the earlier value
     #[arg(long)]
     ignore_null_all: bool,
+    /// A field that a JSON event lacks keeps the earlier value, and null clears it
+    #[arg(long)]
+    ignore_absent: bool,
     /// In SCD type 2, which of two different events with one key and sequence wins [default: refuse]
     #[arg(long, value_name = "WHICH")]
     on_tie: Option<Tie>,
@@ -79,6 +83,57 @@ pub struct AutoCdc {
     pub commit: Commit,
 }
 
+#[derive(Args)]
+pub struct Adopt {
+    /// A new or empty folder for the target
+    pub target: String,
+    #[command(flatten)]
+    rows: SourceRows,
+    /// The columns that identify a row
+    #[arg(long, value_name = "A,B")]
+    keys: String,
+    /// The column that says from when a row holds
+    #[arg(long, value_name = "COLUMN")]
+    start: String,
+    /// The column that says from when it no longer holds. NULL means that it is current
+    #[arg(long, value_name = "COLUMN")]
+    end: String,
+    /// Another end that means current, such as 9999-12-31
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    open_end: Option<String>,
+    #[command(flatten)]
+    stored: Stored,
+    #[command(flatten)]
+    pub summary: Summary,
+}
+
+#[derive(Args)]
+struct Stored {
+    /// Store only these columns [default: all]
+    #[arg(long, value_name = "A,B")]
+    columns: Option<String>,
+    /// Store all columns but these
+    #[arg(long, value_name = "A,B")]
+    except_columns: Option<String>,
+    /// Open a new row only when one of these columns changes [default: all but the keys]
+    #[arg(long, value_name = "A,B")]
+    track_history: Option<String>,
+    /// Open a new row when any column but these changes
+    #[arg(long, value_name = "A,B")]
+    track_history_except: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Connector {
+    Debezium,
+    Maxwell,
+    Canal,
+    /// AWS Database Migration Service. It needs --sequence-by
+    Dms,
+    /// The rows of a change feed, as `weir changes` writes them
+    Delta,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Tie {
     /// The later in the source. It replaces a stored event
@@ -89,22 +144,33 @@ enum Tie {
 
 impl AutoCdc {
     pub fn request(&self) -> Result<AutoCdcRequest> {
-        let list = |text: &Option<String>| text.as_deref().map(split_list);
         let request = AutoCdcRequest {
-            source: self.source.clone(),
-            schema: self.schema.clone(),
+            source: self.rows.source.clone(),
+            source_format: self.rows.reader.format(),
+            source_options: self.rows.reader.options()?,
+            schema: self.rows.schema.clone(),
+            snapshot: self.snapshot,
+            allow_empty: self.allow_empty,
             select: self.select.clone(),
             condition: self.condition.clone(),
             new_files: self.new_files,
             evolve: self.evolve,
             scd: self.scd,
             keys: split_list(&self.keys),
-            sequence_by: self.sequence_by.clone(),
+            sequence_by: self.sequence_by.clone().unwrap_or_default(),
+            ignore_absent: self.ignore_absent,
+            envelope: self.envelope.map(|connector| match connector {
+                Connector::Debezium => Envelope::Debezium,
+                Connector::Maxwell => Envelope::Maxwell,
+                Connector::Canal => Envelope::Canal,
+                Connector::Dms => Envelope::Dms,
+                Connector::Delta => Envelope::Delta,
+            }),
             delete_when: self.delete_when.clone(),
-            columns: list(&self.columns),
-            except_columns: list(&self.except_columns),
-            track_history: list(&self.track_history),
-            track_history_except: list(&self.track_history_except),
+            columns: list(&self.stored.columns),
+            except_columns: list(&self.stored.except_columns),
+            track_history: list(&self.stored.track_history),
+            track_history_except: list(&self.stored.track_history_except),
             ignore_null: list(&self.ignore_null),
             ignore_null_except: list(&self.ignore_null_except),
             ignore_null_all: self.ignore_null_all,
@@ -119,4 +185,29 @@ impl AutoCdc {
         Arguments::new(&request).map_err(|error| Error::Usage(error.to_string()))?;
         Ok(request)
     }
+}
+
+impl Adopt {
+    pub fn request(&self) -> Result<AdoptRequest> {
+        let request = AdoptRequest {
+            source: self.rows.source.clone(),
+            source_format: self.rows.reader.format(),
+            source_options: self.rows.reader.options()?,
+            schema: self.rows.schema.clone(),
+            keys: split_list(&self.keys),
+            start: self.start.clone(),
+            end: self.end.clone(),
+            open_end: self.open_end.clone(),
+            columns: list(&self.stored.columns),
+            except_columns: list(&self.stored.except_columns),
+            track_history: list(&self.stored.track_history),
+            track_history_except: list(&self.stored.track_history_except),
+        };
+        Arguments::to_adopt(&request).map_err(|error| Error::Usage(error.to_string()))?;
+        Ok(request)
+    }
+}
+
+fn list(text: &Option<String>) -> Option<Vec<String>> {
+    text.as_deref().map(split_list)
 }

@@ -4,7 +4,9 @@ use clap::Args;
 use weir_planner::MergeRequest;
 
 use super::Commit;
-use super::tables::{SourceRows, list};
+use super::sources::SourceRows;
+use super::tables::list;
+use crate::error::Result;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -40,15 +42,16 @@ pub struct Merge {
 }
 
 impl Merge {
-    pub fn request(&self) -> MergeRequest {
-        MergeRequest {
+    pub fn request(&self) -> Result<MergeRequest> {
+        Ok(MergeRequest {
             source: Some(self.rows.source.clone()),
-            source_format: self.rows.format(),
+            source_format: self.rows.reader.format(),
+            source_options: self.rows.reader.options()?,
             schema: self.rows.schema.clone(),
             on: self.on.clone(),
             keys: list(&self.keys),
             when: self.when.clone(),
             evolve: self.evolve,
-        }
+        })
     }
 }

@@ -3,6 +3,7 @@
 mod autocdc;
 mod changes;
 mod merge;
+mod sources;
 mod tables;
 mod upkeep;
 
@@ -13,7 +14,7 @@ use weir_engine::time::Zone;
 use weir_planner::{CommitOptions, KeyList, split_list};
 use weir_table::{AsOf, StorageOptions, TableOptions};
 
-pub use autocdc::AutoCdc;
+pub use autocdc::{Adopt, AutoCdc};
 pub use changes::Changes;
 pub use merge::Merge;
 pub use tables::{Alter, Convert, Create, History, Restore, Write};
@@ -59,6 +60,8 @@ pub enum Subcommand {
     Merge(Box<Merge>),
     /// Apply a batch of change events to a table that keeps their history, or their latest state
     Autocdc(Box<AutoCdc>),
+    /// Make an SCD2 target of AutoCDC from a history that something else kept
+    Adopt(Box<Adopt>),
     /// Print the rows that some commits inserted, deleted and updated
     Changes(Changes),
     /// Find the most frequent keys, which make a join or a grouping slow
@@ -120,12 +123,14 @@ pub struct Scan {
 
 #[derive(Args)]
 pub struct Keys {
-    /// Take only the rows whose keys are in this file of Parquet, CSV or JSON Lines
+    /// Take only the rows whose keys are in this file of Parquet, CSV or JSON
     #[arg(long, value_name = "FILE", requires = "on")]
     keys_from: Option<String>,
     /// The key's columns, which the table and that file both have
     #[arg(long, value_name = "A,B", requires = "keys_from")]
     on: Option<String>,
+    #[command(flatten)]
+    reader: sources::Reader,
 }
 
 #[derive(Args)]
@@ -289,8 +294,15 @@ impl Common {
 }
 
 impl Keys {
-    pub fn list(&self) -> Option<KeyList> {
-        Some(KeyList { from: self.keys_from.clone()?, on: split_list(self.on.as_ref()?) })
+    pub fn list(&self) -> Result<Option<KeyList>> {
+        let (source_format, source_options) = (self.reader.format(), self.reader.options()?);
+        let Some((from, on)) = self.keys_from.clone().zip(self.on.as_deref().map(split_list))
+        else {
+            let is_unused = source_format.is_some() || !source_options.is_empty();
+            let cause = "--source-format and --source-option describe the file of --keys-from";
+            return if is_unused { Err(Error::Usage(cause.into())) } else { Ok(None) };
+        };
+        Ok(Some(KeyList { from, source_format, source_options, on }))
     }
 }
 

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use clap::{ArgGroup, Args, ValueEnum};
 use weir_planner::{
-    AlterRequest, ConvertRequest, CreateRequest, RestoreRequest, SourceFormat, WriteMode,
-    WriteRequest, split_list,
+    AlterRequest, ConvertRequest, CreateRequest, RestoreRequest, WriteMode, WriteRequest,
+    split_list,
 };
 
+use super::sources::SourceRows;
 use super::{Commit, Summary};
 use crate::error::{Error, Result};
 
-type Pair = (String, String);
+pub(super) type Pair = (String, String);
 
 #[derive(Args)]
 pub struct Write {
@@ -43,34 +44,10 @@ pub struct Write {
     pub commit: Commit,
 }
 
-#[derive(Args)]
-pub(super) struct SourceRows {
-    /// A file or a folder of Parquet, CSV or JSON Lines, a Delta table, or `-` for standard input
-    #[arg(long, value_name = "PATH")]
-    pub source: String,
-    /// [default: by the files' names]
-    #[arg(long, value_name = "FORMAT", required_if_eq("source", "-"))]
-    source_format: Option<FileFormat>,
-    /// The types of the source's columns, such as 'id bigint, zip string'
-    #[arg(long, value_name = "DDL")]
-    pub schema: Option<String>,
-}
-
 #[derive(Clone, Copy, ValueEnum)]
 enum Mode {
     Append,
     Overwrite,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum FileFormat {
-    Parquet,
-    Csv,
-    /// One JSON object on each line
-    #[value(alias = "json")]
-    Jsonl,
-    /// An Arrow IPC stream
-    Arrow,
 }
 
 #[derive(Args)]
@@ -188,22 +165,12 @@ pub struct History {
     pub json: bool,
 }
 
-impl SourceRows {
-    pub fn format(&self) -> Option<SourceFormat> {
-        self.source_format.map(|format| match format {
-            FileFormat::Parquet => SourceFormat::Parquet,
-            FileFormat::Csv => SourceFormat::Csv,
-            FileFormat::Jsonl => SourceFormat::Json,
-            FileFormat::Arrow => SourceFormat::Arrow,
-        })
-    }
-}
-
 impl Write {
     pub fn request(&self) -> Result<WriteRequest> {
         let request = WriteRequest {
             source: Some(self.rows.source.clone()),
-            source_format: self.rows.format(),
+            source_format: self.rows.reader.format(),
+            source_options: self.rows.reader.options()?,
             schema: self.rows.schema.clone(),
             mode: self.mode.map(|mode| match mode {
                 Mode::Append => WriteMode::Append,
@@ -280,7 +247,7 @@ pub(super) fn list(names: &Option<String>) -> Vec<String> {
 }
 
 /// It is cut at the first `=` outside backticks.
-fn pair(text: &str) -> Result<Pair, &'static str> {
+pub(super) fn pair(text: &str) -> Result<Pair, &'static str> {
     let mut is_quoted = false;
     let parts = text.split_once(|letter| {
         is_quoted ^= letter == '`';
@@ -292,7 +259,7 @@ fn pair(text: &str) -> Result<Pair, &'static str> {
     Ok((name.trim().into(), value.into()))
 }
 
-fn unique(pairs: &[Pair]) -> Result<BTreeMap<String, String>> {
+pub(super) fn unique(pairs: &[Pair]) -> Result<BTreeMap<String, String>> {
     let mut map = BTreeMap::new();
     for (name, value) in pairs {
         if map.insert(name.clone(), value.clone()).is_some_and(|earlier| earlier != *value) {

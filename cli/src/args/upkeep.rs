@@ -10,9 +10,11 @@ use super::{Commit, Summary};
 pub struct Forget {
     /// The folder of a table that AutoCDC keeps
     pub target: String,
-    /// A file of Parquet, CSV or JSON Lines that has the target's key columns
+    /// A file of Parquet, CSV or JSON that has the target's key columns
     #[arg(long, value_name = "FILE")]
     pub keys_from: String,
+    #[command(flatten)]
+    pub reader: super::sources::Reader,
     /// Go on although something else has changed the target's rows
     #[arg(long)]
     pub accept_outside_changes: bool,

@@ -43,8 +43,11 @@ pub struct Event {
 pub struct Chunk<'a> {
     pub plan: &'a MergePlan,
     pub batch: &'a Batch,
-    /// The starts, the ends and the sequences, one after another.
+    /// The starts, the ends, the sequences and those of snapshots, one after another.
     pub sequences: ArrayRef,
+    /// The target's and the batch's, each in order.
+    pub earlier_snapshots: Vec<At>,
+    pub new_snapshots: Vec<At>,
     /// The version maps as they are stored, if `batch` has others for its changed rows.
     pub stored_maps: Option<ArrayRef>,
     order: Sequences,
@@ -74,18 +77,37 @@ pub struct Results {
 impl<'a> Chunk<'a> {
     pub fn new(plan: &'a MergePlan, batch: &'a Batch) -> Result<Self> {
         let column = |slot| &batch.columns[plan.column(slot)];
-        let sequences =
-            join(&[Slot::Start, Slot::End, Slot::Sequence].map(|slot| column(slot).clone()))?;
+        let (own, snapshots) =
+            ([Slot::Start, Slot::End, Slot::Sequence].map(column), plan.snapshots.get());
+        let all = own.into_iter().chain(snapshots.map(|own| &own.sequences)).cloned();
+        let sequences = join(&Vec::from_iter(all))?;
+        let at = |places: &[usize]| {
+            places.iter().map(|place| At((3 * batch.rows + place) as u32)).collect()
+        };
         Ok(Self {
             plan,
             batch,
             order: Sequences::new(&sequences)?,
             sequences,
+            earlier_snapshots: at(snapshots.map_or(&[], |own| &own.earlier)),
+            new_snapshots: at(snapshots.map_or(&[], |own| &own.new)),
             stored_maps: None,
             roles: column(Slot::Role).as_primitive::<Int8Type>().values(),
             files: column(Slot::File).as_primitive::<Int64Type>(),
             positions: column(Slot::Position).as_primitive::<Int64Type>(),
         })
+    }
+
+    pub fn has_snapshots(&self) -> bool {
+        self.plan.snapshots.get().is_some()
+    }
+
+    pub fn is_snapshot(&self, at: At) -> bool {
+        at.index() >= 3 * self.batch.rows
+    }
+
+    pub fn is_start(&self, at: At) -> bool {
+        at.index() < self.batch.rows
     }
 
     /// A changed row counts as a visible one.

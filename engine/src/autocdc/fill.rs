@@ -21,8 +21,10 @@ use crate::types::{DataType, Field, quoted};
 pub struct Filled {
     /// The input's columns, with a row for each event.
     pub values: Batch,
-    /// For each selected leaf, the row that each event's value comes from. NULL where it has none.
-    sources: Vec<UInt32Array>,
+    /// For each selected leaf, the row that authored each event's value or its NULL. NULL where none did.
+    authors: Vec<UInt32Array>,
+    /// For each event, whether it has a NULL that would mean something else without its version map.
+    needs_map: Vec<bool>,
 }
 
 struct Leaf {
@@ -31,34 +33,48 @@ struct Leaf {
     column: usize,
     values: ArrayRef,
     is_selected: bool,
+    ignores_null: bool,
     /// For each event.
     entries: Vec<Option<bool>>,
 }
 
 impl Filled {
     pub fn new(chunk: &Chunk<'_>, events: &[Event]) -> Result<Self> {
-        let (plan, mut sources) = (chunk.plan, Vec::new());
+        let (plan, mut authors) = (chunk.plan, Vec::new());
         let mut values = pick(chunk.batch, events.iter().map(|event| event.row))?;
-        let Some(selected) = &plan.ignore_null else { return Ok(Self { values, sources }) };
+        let Some(selected) = &plan.ignore_null else {
+            return Ok(Self { values, authors, needs_map: Vec::new() });
+        };
         let mut all = all_leaves(chunk, selected, events.len())?;
         read_entries(chunk, events, &mut all);
+        let needs_map = |(number, event): (usize, &Event)| {
+            all.iter().any(|leaf| {
+                leaf.values.is_null(event.row)
+                    && leaf.entries[number].unwrap_or(false) == leaf.ignores_null
+            })
+        };
+        let needs_map = events.iter().enumerate().map(needs_map).collect();
         for own in all.chunk_by_mut(|a, b| a.column == b.column).filter(|own| own[0].is_selected) {
             let (column, mut filled) = (own[0].column, Vec::new());
             for leaf in own {
                 let rows = leaf.inherit(events, plan.tracked.is_some());
                 filled.push(take(&leaf.values, &rows, None)?);
-                sources.push(rows);
+                authors.push(rows);
             }
             values.columns[column] =
                 assemble(&values.columns[column], &plan.fields[column], &mut filled.into_iter())?.0;
         }
         values.columns[plan.column(Slot::VersionMap)] = version_maps(events, &all)?;
-        Ok(Self { values, sources })
+        Ok(Self { values, authors, needs_map })
+    }
+
+    pub fn needs_map(&self, event: usize) -> bool {
+        self.needs_map.get(event) == Some(&true)
     }
 
     /// The rows that an event's selected leaves have their values from.
     pub fn authors(&self, event: usize) -> impl Iterator<Item = usize> {
-        self.sources
+        self.authors
             .iter()
             .filter(move |rows| rows.is_valid(event))
             .map(move |rows| rows.value(event) as usize)
@@ -67,10 +83,20 @@ impl Filled {
 
 /// For each row, the version map which says that it authored every leaf, its NULLs too.
 pub fn authored_maps(chunk: &Chunk<'_>) -> Result<ArrayRef> {
+    maps_of_nulls(chunk, |_, _| true)
+}
+
+/// For each row, the version map which says of each NULL whether it `is_meant`, by its column and its row.
+pub fn maps_of_nulls(
+    chunk: &Chunk<'_>,
+    is_meant: impl Fn(usize, usize) -> bool,
+) -> Result<ArrayRef> {
     let events: Vec<_> = (0..chunk.batch.rows).map(|row| chunk.event(row)).collect();
     let mut leaves = all_leaves(chunk, &[], events.len())?;
-    for Leaf { values, entries, .. } in &mut leaves {
-        *entries = (0..events.len()).map(|row| values.is_null(row).then_some(true)).collect();
+    for Leaf { column, values, entries, .. } in &mut leaves {
+        *entries = (0..events.len())
+            .map(|row| values.is_null(row).then(|| is_meant(*column, row)))
+            .collect();
     }
     version_maps(&events, &leaves)
 }
@@ -79,12 +105,13 @@ pub fn authored_maps(chunk: &Chunk<'_>) -> Result<ArrayRef> {
 fn all_leaves(chunk: &Chunk<'_>, selected: &[usize], events: usize) -> Result<Vec<Leaf>> {
     let (plan, mut all) = (chunk.plan, Vec::new());
     for column in (0..plan.fields.len()).filter(|column| !plan.keys.contains(column)) {
-        let is_selected = selected.contains(&column);
+        let (is_selected, ignores_null) = (selected.contains(&column), plan.ignores_null(column));
         let leaf = |(path, values)| Leaf {
             path,
             column,
             values,
             is_selected,
+            ignores_null,
             entries: vec![None; events],
         };
         let own = leaves(&chunk.batch.columns[column], &plan.fields[column], "")?;
@@ -113,7 +140,7 @@ fn read_entries(chunk: &Chunk<'_>, events: &[Event], leaves: &mut [Leaf]) {
     for (number, Event { row, .. }) in events.iter().enumerate() {
         if maps.is_null(*row) {
             let nulls = leaves.iter_mut().filter(|leaf| leaf.values.is_null(*row));
-            nulls.for_each(|leaf| leaf.entries[number] = Some(!leaf.is_selected));
+            nulls.for_each(|leaf| leaf.entries[number] = Some(!leaf.ignores_null));
             continue;
         }
         for entry in maps.value_offsets()[*row] as usize..maps.value_offsets()[row + 1] as usize {
@@ -127,19 +154,20 @@ fn read_entries(chunk: &Chunk<'_>, events: &[Event], leaves: &mut [Leaf]) {
 impl Leaf {
     /// `anchored` means that a key's first stored row may have inherited from rows that were not read.
     fn inherit(&mut self, events: &[Event], anchored: bool) -> UInt32Array {
-        let mut source = None;
+        let mut author = None;
         let rows = events.iter().zip(&mut self.entries).map(|(event, entry)| {
-            let has_value = self.values.is_valid(event.row);
             // With no entry, a NULL means that the leaf joined the table after the row was written.
-            if entry.unwrap_or(has_value) || (anchored && event.begins_key && event.is_stored) {
-                source = has_value.then_some(event.row as u32);
+            if entry.unwrap_or(self.values.is_valid(event.row))
+                || (anchored && event.begins_key && event.is_stored)
+            {
+                author = Some(event.row as u32);
             } else if event.begins_key {
-                source = None;
-            } else if source.is_some() {
+                author = None;
+            } else if author.is_some_and(|row| self.values.is_valid(row as usize)) {
                 *entry = Some(false);
             }
-            source = source.filter(|_| !event.is_delete);
-            source
+            author = author.filter(|_| !event.is_delete);
+            author
         });
         rows.collect()
     }

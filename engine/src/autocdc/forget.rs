@@ -35,7 +35,12 @@ pub fn apply(
             let lost = chunk.plan.has_lost_rows && !others.clone().any(is_current);
             let stored = others.clone().flat_map(|row| [Some(chunk.sequence(row)), chunk.end(row)]);
             let stored = stored.flatten().filter(|at| chunk.sequences.is_valid(at.index()));
-            let last = stored.chain(lost.then(|| chunk.start(request))).max_by_key(|&at| reach(at));
+            // A snapshot that left the key as it was is among its events too.
+            let implied = chunk.earlier_snapshots.last().filter(|_| others.clone().any(is_current));
+            let last = stored
+                .chain(implied.copied())
+                .chain(lost.then(|| chunk.start(request)))
+                .max_by_key(|&at| reach(at));
             if others.clone().next().is_none() {
                 results.relabelled.push((request, Role::Forget));
             }

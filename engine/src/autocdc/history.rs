@@ -9,13 +9,13 @@ use arrow::array::DynComparator;
 use super::chunk::{At, Chunk, Event, NewRow, Results};
 use super::fill::{Filled, leaves};
 use super::ties::Ties;
-use super::{Role, Slot};
+use super::{Role, Slot, snapshots};
 use crate::Result;
 use crate::batch::keys;
 
 /// Where an event comes from. Of those that the target holds at one sequence, the first in this order counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Origin {
+pub enum Origin {
     Tombstone,
     /// A visible row's end, which is a delete unless a stored row begins there.
     End,
@@ -23,6 +23,8 @@ enum Origin {
     Hidden,
     /// A visible row's start. It counts only where the hidden row that belongs there was lost.
     Start,
+    /// An earlier snapshot, which left the key as it was.
+    Snapshot,
     Batch,
 }
 
@@ -34,9 +36,10 @@ pub fn events(
 ) -> Result<Vec<Event>> {
     let (mut events, mut candidates) = (Vec::with_capacity(chunk.batch.rows), Vec::new());
     let mut ties = Ties::new(chunk);
+    let is_implied = chunk.has_snapshots().then(|| snapshots::implication(chunk)).transpose()?;
     for rows in groups {
         // A new key's only event has nothing to be ordered against.
-        if rows.len() == 1 && chunk.is_event(rows.start) {
+        if rows.len() == 1 && chunk.is_event(rows.start) && is_implied.is_none() {
             events.push(Event { begins_key: true, ..chunk.event(rows.start) });
             continue;
         }
@@ -44,17 +47,29 @@ pub fn events(
         add_candidates(chunk, rows.clone(), &mut candidates, results);
         // Events mostly come in long stretches that are in order, which this sort only merges.
         let tie_break = |(origin, event): &(Origin, Event)| (*origin, chunk.ordinal(event.row));
-        candidates.sort_by(|a, b| {
-            let order = chunk.order(a.1.at).cmp(&chunk.order(b.1.at));
-            order.then_with(|| tie_break(a).cmp(&tie_break(b)))
-        });
+        let sort = |candidates: &mut [(Origin, Event)]| {
+            candidates.sort_by(|a, b| {
+                let order = chunk.order(a.1.at).cmp(&chunk.order(b.1.at));
+                order.then_with(|| tie_break(a).cmp(&tie_break(b)))
+            })
+        };
+        sort(&mut candidates);
+        if is_implied.is_some() {
+            snapshots::add_events(chunk, rows.start, &mut candidates);
+            sort(&mut candidates);
+        }
         let first = events.len();
         for tied in candidates.chunk_by(|a, b| chunk.order(a.1.at) == chunk.order(b.1.at)) {
             let winner = match tied {
                 [(_, only)] => Some(*only),
                 _ => settle(chunk, tied, &mut ties, results)?,
             };
-            events.extend(winner.map(|event| Event { begins_key: events.len() == first, ..event }));
+            let Some(event) = winner else { continue };
+            if !is_implied.as_ref().is_some_and(|test| test(events[first..].last(), &event)) {
+                events.push(Event { begins_key: events.len() == first, ..event });
+            } else if event.is_stored {
+                chunk.retire(event.row, results);
+            }
         }
     }
     Ok(events)
@@ -81,6 +96,9 @@ fn settle(
     let is_winner =
         |event: &Event| (event.row, event.at.index()) == (winner.row, winner.at.index());
     for loser in held.chain(incoming).filter(|event| !is_winner(event)) {
+        if chunk.is_snapshot(loser.at) {
+            continue;
+        }
         results.counts.ties += 1;
         if loser.is_stored {
             chunk.retire(loser.row, results);
@@ -101,7 +119,9 @@ fn add_candidates(
 ) {
     let (start, sequence) =
         (|row| chunk.order(chunk.start(row)), |row| chunk.order(chunk.sequence(row)));
-    let Some(least) = rows.clone().filter(|&row| chunk.is_event(row)).map(sequence).min() else {
+    let events = rows.clone().filter(|&row| chunk.is_event(row)).map(sequence);
+    let Some(least) = events.chain(chunk.new_snapshots.first().map(|&at| chunk.order(at))).min()
+    else {
         return rows.for_each(|row| chunk.keep(row, results));
     };
     let is_needed = |row| chunk.end(row).is_none_or(|end| chunk.order(end) >= least);

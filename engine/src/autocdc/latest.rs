@@ -6,11 +6,11 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::Role;
 use super::checks::check_nothing_blanked;
 use super::chunk::{Chunk, Event, NewRow, Results};
 use super::fill::Filled;
 use super::ties::Ties;
+use super::{OnTie, Role};
 use crate::Result;
 
 /// The events of each key in order, and for each key that has any, its visible row.
@@ -54,7 +54,9 @@ pub fn events(
             // As in Spark, an upsert replaces whatever an earlier batch left at its sequence.
             let winner = incoming
                 .first()
-                .filter(|&&row| chunk.role(row) == Role::Upsert)
+                .filter(|&&row| {
+                    chunk.role(row) == Role::Upsert || chunk.plan.on_tie == Some(OnTie::Last)
+                })
                 .unwrap_or(&tied[0]);
             results.counts.ties += (incoming.len() + stored.len().min(1) - 1) as u64;
             for row in incoming {
@@ -115,7 +117,9 @@ pub fn decide(
                         && (last.is_delete || chunk.plan.ignore_null.is_some())
                 }
                 false => {
-                    authors.contains(&event.row) || (event.row == last.row && !authors.is_empty())
+                    authors.contains(&event.row)
+                        || (event.row == last.row
+                            && (!authors.is_empty() || filled.needs_map(number)))
                 }
             };
             let role = if event.is_delete { Role::Tombstone } else { Role::Hidden };

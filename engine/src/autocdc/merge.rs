@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::chunk::{Chunk, Remaining, Results};
 use super::fill::Filled;
-use super::{MergePlan, ROLES, Role, Slot, checks, forget, history, latest, outside};
+use super::{
+    MergePlan, Overlaps, ROLES, Role, Slot, SourceKind, adopt, checks, forget, history, latest,
+    outside, snapshots,
+};
 use crate::Result;
 use crate::batch::Batch;
 use crate::exec::{ByBatch, ByGroup, Context};
@@ -18,6 +21,7 @@ use crate::exec::{ByBatch, ByGroup, Context};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Merged {
     rows: [u64; ROLES.len()],
+    pub overlaps: Overlaps,
     pub counts: EventCounts,
 }
 
@@ -44,6 +48,7 @@ impl AddAssign for Merged {
     fn add_assign(&mut self, other: Self) {
         self.rows.iter_mut().zip(other.rows).for_each(|(sum, rows)| *sum += rows);
         self.counts += other.counts;
+        self.overlaps += other.overlaps;
     }
 }
 
@@ -62,6 +67,15 @@ impl ByGroup for Merge {
     fn apply(&mut self, batch: &Batch, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
         let chunk = Chunk::new(&self.plan, batch)?;
         checks::check_text_order(&chunk, groups)?;
+        match self.plan.source {
+            SourceKind::Events => {}
+            SourceKind::Snapshot => snapshots::check_one_row_for_each_key(&chunk, groups)?,
+            SourceKind::History => {
+                let overlaps = adopt::overlaps(&chunk, groups);
+                self.context.report(|outcome| outcome.totals.merged.overlaps += overlaps);
+                return Ok(vec![batch.clone()]);
+            }
+        }
         if forget::is_concerned(&chunk) {
             let (erased, counts, Remaining { batch, groups }) = forget::apply(chunk, groups)?;
             self.context.report(|outcome| outcome.totals.merged.counts += counts);
@@ -79,6 +93,15 @@ impl ByGroup for Merge {
 
 impl Merge {
     fn apply_events(&self, chunk: Chunk<'_>, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
+        if self.plan.tracked.is_some() || !chunk.has_snapshots() {
+            return self.decide(chunk, groups);
+        }
+        let (deleted, counts, Remaining { batch, groups }) = snapshots::apply_last(chunk, groups)?;
+        self.context.report(|outcome| outcome.totals.merged.counts += counts);
+        Ok([deleted, self.decide(Chunk::new(&self.plan, &batch)?, &groups)?].concat())
+    }
+
+    fn decide(&self, chunk: Chunk<'_>, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
         let mut results = Results::default();
         let (events, visible_rows) = match self.plan.tracked {
             Some(_) => (history::events(&chunk, groups, &mut results)?, Vec::new()),

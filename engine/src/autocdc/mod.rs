@@ -7,6 +7,7 @@
 //!
 //! The merge decides on row numbers, and moves values only by whole columns.
 
+mod adopt;
 mod checks;
 mod chunk;
 mod fill;
@@ -14,16 +15,21 @@ mod forget;
 mod history;
 mod latest;
 mod merge;
+mod messages;
 mod order;
 mod outside;
+mod snapshots;
 mod survey;
 mod text_order;
 mod ties;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+pub use adopt::Overlaps;
 pub use merge::{EventCounts, Merged};
 pub(crate) use merge::{Merge, Retire};
+pub use messages::MessagePlan;
+pub use snapshots::Snapshots;
 pub(crate) use survey::Surveyor;
 pub use survey::{Survey, greatest};
 
@@ -38,8 +44,13 @@ pub struct MergePlan {
     pub keys: Vec<usize>,
     /// The columns whose changes open a new row. `None` for SCD1, which keeps no history.
     pub tracked: Option<Vec<usize>>,
-    /// The columns in which a NULL means that there is no news. `None` when that is switched off.
+    /// The columns whose values can be inherited. `None` when that is switched off.
     pub ignore_null: Option<Vec<usize>>,
+    /// Those of them in which a NULL is meant, unless its version map says otherwise. In the others it is no news.
+    pub keeps_null: Vec<usize>,
+    pub source: SourceKind,
+    /// It is set once the events have been surveyed, if the target or the batch has any.
+    pub snapshots: Arc<OnceLock<Snapshots>>,
     pub sequence_type: DataType,
     /// Whether the user declared the types of the values that make the sequence.
     pub is_order_declared: bool,
@@ -53,7 +64,17 @@ pub struct MergePlan {
     pub source_files: Vec<String>,
 }
 
-/// Which of two events with one key and one sequence wins in SCD2. A stored event is the earlier.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum SourceKind {
+    #[default]
+    Events,
+    /// The whole table as of one sequence.
+    Snapshot,
+    /// Rows with their intervals, for a new target.
+    History,
+}
+
+/// Which of two events with one key and one sequence wins. A stored event is the earlier.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnTie {
@@ -110,18 +131,26 @@ pub enum Role {
     Forgotten,
     /// A visible row that something else has written since the last batch.
     Changed,
+    /// An event that deletes every key. Only its sequence goes on from the survey.
+    Truncate,
 }
 
-const ROLES: [Role; 12] = {
+const ROLES: [Role; 13] = {
     use Role::*;
     [
         Upsert, Delete, Visible, Hidden, Tombstone, Updated, Replaced, Deleted, Dropped, Forget,
-        Forgotten, Changed,
+        Forgotten, Changed, Truncate,
     ]
 };
 
 impl MergePlan {
     pub fn column(&self, slot: Slot) -> usize {
         self.fields.len() + slot as usize
+    }
+
+    /// Whether a NULL in this column is no news, in an event without a version map.
+    pub fn ignores_null(&self, column: usize) -> bool {
+        self.ignore_null.as_ref().is_some_and(|own| own.contains(&column))
+            && !self.keeps_null.contains(&column)
     }
 }

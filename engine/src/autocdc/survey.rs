@@ -3,10 +3,12 @@
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::compute::not;
+use arrow::datatypes::{Int8Type, Int64Type};
 use serde::{Deserialize, Serialize};
 
-use super::{MergePlan, Slot};
+use super::{MergePlan, Role, Slot, Snapshots, SourceKind};
 use crate::Result;
 use crate::batch::{Batch, join, keys};
 use crate::exec::{ByBatch, Context};
@@ -17,39 +19,88 @@ pub struct Survey {
     pub null_sequences: u64,
     /// For each key column.
     pub null_keys: Vec<u64>,
+    pub upserts: u64,
+    /// The file's number and the position of the first event with a NULL key or sequence.
+    pub first_null: Option<(i64, i64)>,
 }
 
 impl AddAssign for Survey {
     fn add_assign(&mut self, other: Self) {
         self.events += other.events;
+        self.upserts += other.upserts;
+        self.first_null = self.first_null.into_iter().chain(other.first_null).min();
         self.null_sequences += other.null_sequences;
         self.null_keys.resize(self.null_keys.len().max(other.null_keys.len()), 0);
         self.null_keys.iter_mut().zip(other.null_keys).for_each(|(sum, count)| *sum += count);
     }
 }
 
-/// Events pass through it.
+/// Events pass through it, but for truncates.
 pub struct Surveyor {
     pub plan: Arc<MergePlan>,
     pub context: Arc<Context>,
 }
 
 impl ByBatch for Surveyor {
-    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+    fn apply(&mut self, all: Batch) -> Result<Option<Batch>> {
+        let (plan, sequence) = (&self.plan, self.plan.column(Slot::Sequence));
+        let roles = all.columns[plan.column(Slot::Role)].as_primitive::<Int8Type>();
+        let with_role = |role| BooleanArray::from_unary(roles, |own| own == role as i8);
+        let truncates = with_role(Role::Truncate);
+        let (batch, snapshots) = match truncates.true_count() {
+            0 => (
+                all.clone(),
+                (plan.source == SourceKind::Snapshot).then(|| all.select(&[sequence])),
+            ),
+            _ => {
+                (all.filter(&not(&truncates)?)?, Some(all.filter(&truncates)?.select(&[sequence])))
+            }
+        };
         let nulls = |&column: &usize| batch.columns[column].logical_null_count() as u64;
-        let sequence = self.plan.column(Slot::Sequence);
-        let last = greatest(&batch.select(&[sequence]))?;
+        let survey = Survey {
+            events: all.rows as u64,
+            upserts: with_role(Role::Upsert).true_count() as u64,
+            null_sequences: all.columns[sequence].logical_null_count() as u64,
+            null_keys: plan.keys.iter().map(nulls).collect(),
+            first_null: self.first_null(&batch),
+        };
+        let last = greatest(&all.select(&[sequence]))?;
         self.context.report(|outcome| {
-            outcome.totals.survey += Survey {
-                events: batch.rows as u64,
-                null_sequences: nulls(&sequence),
-                null_keys: self.plan.keys.iter().map(nulls).collect(),
-            };
+            outcome.totals.survey += survey;
             outcome.last_sequences.extend(last);
-            greatest(&outcome.last_sequences)
-                .map(|last| outcome.last_sequences = Vec::from_iter(last))
+            outcome.last_sequences = Vec::from_iter(greatest(&outcome.last_sequences)?);
+            if let Some(Some(found)) =
+                snapshots.map(|new| Snapshots::new(outcome.snapshots.pop(), &new)).transpose()?
+            {
+                // Two are enough to refuse a snapshot.
+                let most = if plan.source == SourceKind::Snapshot { 2 } else { usize::MAX };
+                let sequences = found.sequences.slice(0, found.sequences.len().min(most));
+                outcome.snapshots =
+                    Batch { rows: sequences.len(), columns: vec![sequences] }.compacted()?.columns;
+            }
+            Ok::<_, crate::Error>(())
         })?;
         Ok(Some(batch))
+    }
+}
+
+impl Surveyor {
+    fn first_null(&self, batch: &Batch) -> Option<(i64, i64)> {
+        let (plan, sequence) = (&self.plan, self.plan.column(Slot::Sequence));
+        let nulls = plan
+            .keys
+            .iter()
+            .chain([&sequence])
+            .filter_map(|&own| batch.columns[own].logical_nulls());
+        let row = nulls
+            .filter(|own| own.null_count() > 0)
+            .filter_map(|own| own.iter().position(|is_valid| !is_valid))
+            .min()?;
+        let number = |slot| {
+            let numbers = batch.columns[plan.column(slot)].as_primitive::<Int64Type>();
+            numbers.is_valid(row).then(|| numbers.value(row))
+        };
+        number(Slot::File).zip(number(Slot::Position))
     }
 }
 

@@ -34,7 +34,7 @@ impl<'a> Ties<'a> {
             return Ok(event.is_delete == other.is_delete);
         }
         // Of an event that only a row's start implies, only the tracked columns are known.
-        let is_implied = !other.is_stored && !self.chunk.is_event(other.row);
+        let is_implied = self.chunk.is_start(other.at);
         let parts = match &mut self.parts {
             Some(parts) => parts,
             none => none.insert(parts_of(self.chunk)?),
@@ -83,7 +83,7 @@ fn parts_of(chunk: &Chunk<'_>) -> Result<Vec<Part>> {
     for (column, (field, values)) in plan.fields.iter().zip(&chunk.batch.columns).enumerate() {
         let is_among =
             |columns: &Option<Vec<usize>>| columns.iter().flatten().any(|&own| own == column);
-        let (is_tracked, ignores_null) = (is_among(&plan.tracked), is_among(&plan.ignore_null));
+        let (is_tracked, ignores_null) = (is_among(&plan.tracked), plan.ignores_null(column));
         let arrays = match ignores_null {
             true => leaves(values, field, "")?.into_iter().map(|(_, leaf)| leaf).collect(),
             false => vec![values.clone()],

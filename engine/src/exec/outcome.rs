@@ -36,6 +36,8 @@ pub struct Outcome {
     pub positions: Positions,
     /// The greatest sequence that each task saw in AutoCDC's events, as an array of one value.
     pub last_sequences: Vec<ArrayRef>,
+    /// The sequences of the snapshot or the truncates that it saw.
+    pub snapshots: Vec<ArrayRef>,
     pub totals: Totals,
 }
 
@@ -84,6 +86,7 @@ impl AddAssign for Outcome {
             *self.positions.entry(file).or_default() |= rows;
         }
         self.last_sequences.extend(other.last_sequences);
+        self.snapshots.extend(other.snapshots);
         self.totals += other.totals;
     }
 }

@@ -11,7 +11,7 @@ use super::operators::{
 use super::sort::Sort;
 use super::{Collector, Context, Operator, SortedRuns, Source};
 use crate::aggregate::{AggregatePlan, Aggregator};
-use crate::autocdc::{Merge, MergePlan, Retire, Surveyor};
+use crate::autocdc::{Merge, MergePlan, MessagePlan, Retire, Surveyor};
 use crate::edit::EditPlan;
 use crate::expr::Expr;
 use crate::keys::KeyJoin;
@@ -69,6 +69,7 @@ pub enum OperatorPlan {
     Sort(Vec<usize>),
     /// Sends rows down each route into files, and passes them on.
     Write(Arc<Layout>, Vec<Route>),
+    Messages(MessagePlan),
     Survey(Arc<MergePlan>),
     /// Of rows that are sorted by key.
     Merge(Arc<MergePlan>),
@@ -119,6 +120,7 @@ impl OperatorPlan {
                 FileKind::Changes => "write changes",
                 FileKind::State => "write state",
             },
+            Self::Messages(_) => "messages",
             Self::Survey(_) => "survey",
             Self::JoinKeys(_) => "join keys",
             Self::CountSource => "count the source",
@@ -158,6 +160,7 @@ impl OperatorPlan {
             Self::Write(layout, routes) => {
                 Streaming::start(Write { writer: TableWriter::new(&layout, &context), routes })
             }
+            Self::Messages(plan) => Streaming::start(plan),
             Self::Survey(plan) => Streaming::start(Surveyor { plan, context }),
             Self::Send(runs) => Streaming::start(runs.sender()),
             Self::Collect(collector) => collector.start(),

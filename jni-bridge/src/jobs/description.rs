@@ -13,8 +13,8 @@ use weir_planner::autocdc::{Arguments, AutoCdc, Existing};
 use weir_planner::changes::{self, Changes, History};
 use weir_planner::{
     ChangesRequest, Command, CountRequest, DataFile, DeleteRequest, Edit, JobPlan, Merge,
-    MergeRequest, Plan, Request, ScanRequest, Schema, TableSchema, TableState, UpdateRequest,
-    numbered,
+    MergeRequest, Plan, Request, ScanRequest, Schema, TableSchema, TableState, TaskReport,
+    UpdateRequest, numbered,
 };
 
 use super::options::Options;
@@ -51,6 +51,8 @@ pub struct Description {
     #[serde(default)]
     files: Vec<Add>,
     existing: Option<Existing>,
+    /// What the first stage of AutoCDC found, for the tasks of the others.
+    surveyed: Option<TaskReport>,
     history: Option<History>,
 }
 
@@ -78,14 +80,19 @@ impl Description {
                 let (bytes, memory) = self.source_size.unwrap_or_default();
                 self.merge()?.job(files)?.for_source_of(bytes, memory)
             }
-            Kind::AutoCdc => self.batch()?.job(None)?,
+            Kind::AutoCdc => {
+                let (surveyed, job) = (self.surveyed.take(), self.batch()?.job(None)?);
+                surveyed.map(|report| job.check_source(&report)).transpose()?;
+                job
+            }
             Kind::Changes => self.changes()?.job(root.as_str())?,
             Kind::Scan | Kind::Count => return Err(unknown("a job for a scan")),
         })
     }
 
     /// It gives the same stages, and its size does not follow the table's.
-    pub fn without_files(mut self) -> Self {
+    pub fn for_tasks(mut self, source: Option<&TaskReport>) -> Self {
+        self.surveyed = source.filter(|_| self.command == Kind::AutoCdc).cloned();
         self.files.clear();
         self.existing.iter_mut().for_each(Existing::forget_files);
         self.history.iter_mut().for_each(History::forget_files);

@@ -57,7 +57,7 @@ fn check_scan(plan: &[u8]) -> Result<Value> {
 /// Gives the stages that can start, and the description for their tasks.
 fn assign(job: Description, progress: Progress) -> Result<Value> {
     let source = progress.source.map(|reports| reports.into_iter().sum());
-    let outline = job.clone().without_files();
+    let outline = job.clone().for_tasks(source.as_ref());
     Ok(
         json!({"stages": job.plan()?.assign(progress.slots, source.as_ref())?, "description": outline}),
     )

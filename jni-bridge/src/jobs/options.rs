@@ -15,15 +15,23 @@ pub struct Options(BTreeMap<String, String>);
 impl Options {
     pub fn autocdc(mut self) -> Result<(AutoCdcRequest, CommitOptions)> {
         let request = AutoCdcRequest {
-            source: String::new(),
             schema: self.take("schema"),
             select: self.take("select").into_iter().collect(),
             condition: self.take("where"),
-            new_files: false,
+            snapshot: self.flag("snapshot", false)?,
+            allow_empty: self.flag("allowEmpty", false)?,
             evolve: self.flag("evolve", false)?,
             scd: self.required("scd")?,
             keys: self.list("keys").unwrap_or_default(),
-            sequence_by: self.required("sequenceBy")?,
+            sequence_by: self.take("sequenceBy").unwrap_or_default(),
+            envelope: self
+                .take("envelope")
+                .map(|name| {
+                    serde_json::from_value(name.to_lowercase().into()).map_err(|error| {
+                        Error::Request(format!("the option envelope has an {error}"))
+                    })
+                })
+                .transpose()?,
             delete_when: self.take("deleteWhen"),
             columns: self.list("columns"),
             except_columns: self.list("exceptColumns"),
@@ -43,6 +51,7 @@ impl Options {
             accept_changed_options: self.flag("acceptChangedOptions", false)?,
             full_refresh: self.flag("fullRefresh", false)?,
             accept_outside_changes: self.flag("acceptOutsideChanges", false)?,
+            ..AutoCdcRequest::default()
         };
         let commit = CommitOptions {
             dry_run: self.flag("dryRun", false)?,
@@ -129,7 +138,7 @@ fn the_promised_options_are_known() {
     let autocdc = "select=a where=a evolve=true scd=2 keys=a sequenceBy=a deleteWhen=a columns=a \
         exceptColumns=a trackHistory=a trackHistoryExcept=a ignoreNull=a ignoreNullExcept=a \
         ignoreNullAll=true fullRefresh=true acceptOutsideChanges=true dryRun=true appId=a batchId=1 \
-        schema=a onTie=last acceptChangedOptions=true";
+        schema=a onTie=last acceptChangedOptions=true envelope=dms snapshot=true allowEmpty=true";
     options(autocdc).autocdc().unwrap();
     let changes = "startingVersion=1 startingTimestamp=t endingVersion=2 endingTimestamp=t \
         startingBoundInclusive=false endingBoundInclusive=false computeUpdates=true";

@@ -1,18 +1,25 @@
 //! The arguments of AutoCDC, once they are known to agree with each other and with the source.
 
 use serde::{Deserialize, Serialize};
-use weir_engine::autocdc::OnTie;
-use weir_engine::types::{Field, name_key, quoted};
+use weir_engine::autocdc::{OnTie, SourceKind};
+use weir_engine::types::{DataType, Field, name_key, quoted};
 
+use super::Envelope;
 use super::columns::{END, RESERVED_PREFIX, START};
 use crate::scope::place_of;
 use crate::sql::{Spelling, split_path, suggest};
-use crate::{AutoCdcRequest, Error, ForgetRequest, Result, TableSchema};
+use crate::{AdoptRequest, AutoCdcRequest, Error, ForgetRequest, Result, TableSchema};
 
 #[derive(Debug, Clone, Default)]
 pub struct Arguments {
     pub keys: Vec<String>,
-    pub(super) select: Vec<String>,
+    pub envelope: Option<Envelope>,
+    pub ignores_absent: bool,
+    pub(super) source: SourceKind,
+    pub(super) allows_empty: bool,
+    /// For a history that is adopted, the columns of its intervals, and an end that means current.
+    pub(super) interval: Option<([String; 2], Option<String>)>,
+    select: Vec<String>,
     pub(super) condition: Option<String>,
     pub(super) sequence_by: String,
     pub(super) delete_when: Option<String>,
@@ -48,6 +55,8 @@ pub struct Chosen {
     pub ignore_null: Option<Vec<String>>,
     /// The target's columns that the source lacks, and that the arguments would store if it had them.
     pub lacking: Vec<Field>,
+    /// The tracked columns that the source lacks, which only a batch of deletes may.
+    pub untracked: Vec<String>,
 }
 
 impl Arguments {
@@ -89,9 +98,16 @@ impl Arguments {
             let cause = "only SCD type 2 takes a rule for ties. In type 1 the later event wins";
             return Err(Error::Request(cause.into()));
         }
+        check_source_options(request)?;
         Ok(Self {
             keys,
-            on_tie: request.on_tie,
+            envelope: request.envelope,
+            ignores_absent: request.ignore_absent,
+            source: if request.snapshot { SourceKind::Snapshot } else { SourceKind::Events },
+            allows_empty: request.allow_empty,
+            interval: None,
+            // A connector writes its messages in order.
+            on_tie: request.on_tie.or(request.envelope.map(|_| OnTie::Last)),
             accept_changed_options: request.accept_changed_options,
             select: request.select.clone(),
             condition: request.condition.clone(),
@@ -109,6 +125,28 @@ impl Arguments {
         })
     }
 
+    pub fn to_adopt(request: &AdoptRequest) -> Result<Self> {
+        let Ok(columns) = <[_; 2]>::try_from(names(&[request.start.clone(), request.end.clone()])?)
+        else {
+            return Err(Error::Request(
+                "it needs the columns of a row's start and of its end".into(),
+            ));
+        };
+        let batch = AutoCdcRequest {
+            scd: 2,
+            keys: request.keys.clone(),
+            sequence_by: quoted(&columns[0]),
+            schema: request.schema.clone(),
+            columns: request.columns.clone(),
+            except_columns: request.except_columns.clone(),
+            track_history: request.track_history.clone(),
+            track_history_except: request.track_history_except.clone(),
+            ..AutoCdcRequest::default()
+        };
+        let interval = Some((columns, request.open_end.clone()));
+        Ok(Self { source: SourceKind::History, interval, ..Self::new(&batch)? })
+    }
+
     pub fn to_forget(request: &ForgetRequest) -> Self {
         Self {
             forgets: true,
@@ -119,25 +157,61 @@ impl Arguments {
 
     /// The paths of the source's columns and fields whose own order is the order of events.
     pub fn ordering_paths(&self) -> Result<Vec<Vec<String>>> {
-        Ok(Spelling::new(&self.sequence_by, &self.select)?.passed_paths())
+        if self.sequence_by.is_empty() { Ok(Vec::new()) } else { self.paths_of(&self.sequence_by) }
     }
 
     pub(super) fn declares_order(&self) -> Result<bool> {
         let Some(schema) = &self.schema else { return Ok(false) };
         let paths = self.ordering_paths()?;
-        Ok(!paths.is_empty()
-            && paths.iter().all(|path| place_of(&schema.fields, &path[0]).is_some()))
+        let is_declared = |path: &Vec<String>| place_of(&schema.fields, &path[0]).is_some();
+        Ok(!paths.is_empty() && paths.iter().all(is_declared))
     }
 
     /// The paths of those whose values become keys.
     pub fn key_paths(&self) -> Result<Vec<Vec<String>>> {
-        let paths = |key: &String| Ok(Spelling::new(&quoted(key), &self.select)?.passed_paths());
+        let paths = |key: &String| self.paths_of(&quoted(key));
         Ok(self.keys.iter().map(paths).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// A name may be that of a field in the envelope's row, or in a struct that is selected whole.
+    fn paths_of(&self, text: &str) -> Result<Vec<Vec<String>>> {
+        let paths = Spelling::new(text, &self.assignments())?.passed_paths();
+        let row = self.envelope.and_then(Envelope::row_columns).map(|[row, _]| row);
+        let parents = self.starred_structs().chain(row).map(|path| split_path(&name_key(path)));
+        let under =
+            |parent: Vec<String>| paths.iter().map(move |path| [&parent[..], path].concat());
+        Ok(paths.iter().cloned().chain(parents.flat_map(under)).collect())
+    }
+
+    /// The paths before `.*`.
+    pub(super) fn starred_structs(&self) -> impl Iterator<Item = &str> {
+        self.select.iter().filter_map(|text| text.trim().strip_suffix(".*"))
+    }
+
+    pub(super) fn assignments(&self) -> Vec<String> {
+        let is_star = |text: &str| text == "*" || text.ends_with(".*");
+        self.select.iter().filter(|text| !is_star(text.trim())).cloned().collect()
+    }
+
+    /// Whether the events' columns are the source's top-level ones, unchanged.
+    pub(super) fn takes_source_as_it_is(&self) -> bool {
+        self.select.is_empty() && self.envelope.and_then(Envelope::row_columns).is_none()
+    }
+
+    /// The types that the user gives to the source's columns. Under an envelope they are those of its row.
+    pub fn declared_fields(&self) -> Vec<Field> {
+        let fields = self.schema.clone().map_or(Vec::new(), |schema| schema.fields);
+        match self.envelope.and_then(Envelope::row_columns) {
+            Some([row, _]) if !fields.is_empty() => {
+                vec![Field::new(row, DataType::Struct(fields.into()))]
+            }
+            _ => fields,
+        }
     }
 
     /// A sequence as the record has it: over the source's own columns, and in one spelling.
     pub(super) fn recorded_form(&self, sequence_by: &str) -> Result<String> {
-        Ok(Spelling::new(sequence_by, &self.select)?.canonical())
+        Ok(Spelling::new(sequence_by, &self.assignments())?.canonical())
     }
 
     pub(super) fn ignore_null_choice(&self) -> Choice {
@@ -181,6 +255,7 @@ impl Arguments {
             tracked: self.tracked.as_ref().map(|choice| among(choice, &values)).transpose()?,
             ignore_null: self.ignore_null.as_ref().map(|own| among(own, &ignorable)).transpose()?,
             lacking,
+            untracked: Vec::new(),
             columns,
             keys,
         })
@@ -258,6 +333,27 @@ impl Choice {
     }
 }
 
+fn check_source_options(request: &AutoCdcRequest) -> Result<()> {
+    let ignores_null = request.ignore_null.is_some()
+        || request.ignore_null_except.is_some()
+        || request.ignore_null_all;
+    let has_order = request.envelope.is_some_and(|own| own != Envelope::Dms);
+    let cause = match () {
+        _ if request.sequence_by.trim().is_empty() && !has_order => "it needs --sequence-by",
+        _ if request.snapshot
+            && (request.envelope.is_some() || request.ignore_absent || ignores_null) =>
+        {
+            "a snapshot has whole rows, so it takes no --envelope, --ignore-absent or --ignore-null"
+        }
+        _ if request.allow_empty && !request.snapshot => "--allow-empty is for a --snapshot",
+        _ if request.ignore_absent && (ignores_null || request.envelope.is_some()) => {
+            "--ignore-absent goes with neither --ignore-null nor --envelope"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Request(cause.into()))
+}
+
 fn ignore_null(request: &AutoCdcRequest) -> Result<Option<Choice>> {
     const CONFLICT: &str = "AUTOCDC_CONFLICTING_IGNORE_NULL_UPDATES_OPTIONS";
     let (only, except) = (&request.ignore_null, &request.ignore_null_except);
@@ -266,7 +362,7 @@ fn ignore_null(request: &AutoCdcRequest) -> Result<Option<Choice>> {
         .filter(|&given| given)
         .count()
     {
-        0 => Ok(None),
+        0 => Ok(request.ignore_absent.then_some(Choice::ALL)),
         1 if request.ignore_null_all => Ok(Some(Choice::ALL)),
         1 => Choice::new(only, except, CONFLICT)?
             .map(Some)

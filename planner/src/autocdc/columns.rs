@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use weir_engine::autocdc::{AbsentField, MergePlan, Role, Slot};
+use weir_engine::autocdc::{AbsentField, MergePlan, Role, Slot, SourceKind};
 use weir_engine::expr::{Expr, Op};
 use weir_engine::types::{DataType, Field, name_key};
 
-use super::arguments::{Arguments, Chosen};
+use super::arguments::{Arguments, Choice, Chosen};
+use super::{Envelope, Existing, Record};
 use crate::scope::place_of;
 use crate::sql::{literal, struct_field};
 use crate::{Error, Result};
@@ -14,6 +15,8 @@ use crate::{Error, Result};
 pub const RESERVED_PREFIX: &str = "__spark_autocdc_";
 pub const START: &str = "__START_AT";
 pub const END: &str = "__END_AT";
+/// A struct that a source of JSON adds when it is asked to, with a boolean for each column: whether the line has it.
+pub const PRESENT: &str = "__spark_autocdc_present";
 const METADATA: &str = "__spark_autocdc_metadata";
 const RECORD_START: &str = "__RECORD_START_AT";
 const VERSION_MAP: &str = "__VERSION_MAP";
@@ -72,6 +75,8 @@ pub struct MergeLayout {
     pub plan: Arc<MergePlan>,
     /// The target's own columns, and then the slots.
     pub fields: Arc<[Field]>,
+    /// As in the record.
+    pub inherits: bool,
     scd: u8,
 }
 
@@ -81,7 +86,7 @@ impl MergeLayout {
         target: &[Field],
         chosen: &Chosen,
         arguments: &Arguments,
-        has_lost_rows: bool,
+        continued: Option<&Existing>,
     ) -> Result<Self> {
         let (scd, sequence) = kind_of(target)
             .ok_or_else(|| Error::Schema(format!("`{METADATA}` is not as AutoCDC makes it")))?;
@@ -124,19 +129,42 @@ impl MergeLayout {
             .into_iter()
             .filter(|column| !ignore_null.iter().flatten().any(|ignored| ignored == column))
             .map(|column| AbsentField { path: Vec::new(), column, present_in: Vec::new() });
+        let absent = absent.collect();
+        let record = continued.and_then(|old| old.record.as_ref());
+        // A snapshot's NULLs are meant, but the stored rows after it may inherit its values.
+        let has_inherited = |record: &Record| {
+            let ignores_null =
+                record.ignore_null.as_ref().is_some_and(|own| *own != Choice::Only(Vec::new()));
+            record.inherits || (ignores_null && arguments.source == SourceKind::Snapshot)
+        };
+        let inherits =
+            arguments.envelope == Some(Envelope::Debezium) || record.is_some_and(has_inherited);
+        let is_kept = |column: &usize| {
+            inherits
+                && !keys.contains(column)
+                && !ignore_null.iter().flatten().any(|own| own == column)
+        };
+        let keeps_null = Vec::from_iter((0..own.len()).filter(is_kept));
+        let ignore_null = match inherits {
+            true => Some([ignore_null.unwrap_or_default(), keeps_null.clone()].concat()),
+            false => ignore_null,
+        };
         let plan = MergePlan {
             fields: own,
             keys,
             tracked,
-            absent: absent.collect(),
+            absent,
+            keeps_null,
+            source: arguments.source,
+            snapshots: Arc::default(),
             ignore_null,
             sequence_type: sequence.clone(),
             is_order_declared: arguments.declares_order()?,
             on_tie: arguments.on_tie,
-            has_lost_rows,
+            has_lost_rows: continued.is_some_and(Existing::has_lost_rows),
             source_files: Vec::new(),
         };
-        Ok(Self { plan: plan.into(), fields, scd })
+        Ok(Self { plan: plan.into(), fields, inherits, scd })
     }
 
     pub fn state_fields(&self) -> &[Field] {

@@ -1,25 +1,28 @@
 //! The source's rows as events: reshaped, chosen by a condition, and in the merge's layout.
 
-use weir_engine::autocdc::{Role, Slot};
-use weir_engine::expr::{Expr, Op};
+use weir_engine::autocdc::{MessagePlan, Role, Slot};
+use weir_engine::exec::OperatorPlan;
+use weir_engine::expr::{CastMode, Comparison, Expr, Op};
 use weir_engine::scan::ScanColumn;
-use weir_engine::types::{DataType, Field, name_key};
+use weir_engine::types::{DataType, Field, name_key, quoted};
 
-use super::Arguments;
-use super::columns::{MergeLayout, role};
+use super::columns::{MergeLayout, PRESENT, RESERVED_PREFIX, role};
+use super::envelope::{RowColumn, Unwrapping};
+use super::selection::{Names, Selection};
+use super::{Arguments, Envelope};
 use crate::scope::{FileConstant, Scope, collect_paths, place_of};
-use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
-use crate::write::Target;
-use crate::write::conform;
+use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal, not};
+use crate::write::{Target, conform};
 use crate::{Error, Plan, Result, TableSchema};
 
-/// The columns of events. A name that is not among them is looked for in the source.
 pub struct Events<'a> {
     scope: Scope<'a>,
-    pub fields: Vec<Field>,
-    /// `None` for a column of the source, which is read only if something uses it.
-    values: Vec<Option<Expr>>,
-    condition: Option<Expr>,
+    source: &'a TableSchema,
+    arguments: &'a Arguments,
+    envelope: Unwrapping,
+    /// The columns of a row, and those that are selected from it.
+    row: Selection,
+    selected: Selection,
 }
 
 /// What one of the events' columns is computed from.
@@ -33,54 +36,55 @@ pub struct Origins {
 
 impl Columns for Events<'_> {
     fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
-        match place_of(&self.fields, &path[0])
-            .and_then(|place| Some((self.values[place].clone()?, place)))
-        {
-            Some((value, place)) => Ok((value, self.fields[place].clone(), 1)),
-            None => self.scope.resolve(path),
-        }
+        Names { selections: &[&self.selected, &self.row], scope: &mut self.scope }.resolve(path)
     }
 }
 
 impl<'a> Events<'a> {
-    pub fn new(source: &'a TableSchema, arguments: &Arguments, build: Builder<'_>) -> Result<Self> {
-        let (mut scope, mut columns) = (Scope::new(source), Vec::<(Field, Option<Expr>)>::new());
-        if arguments.takes_all_columns() {
-            columns.extend(source.fields.iter().map(|field| (field.clone(), None)));
-        }
-        for text in arguments.select.iter().filter(|text| text.trim() != "*") {
-            for (path, value) in Binder::new(&mut scope, build).assignments(text)? {
-                let [name] = &*path else {
-                    return Err(Error::spark(
-                        "AUTOCDC_MULTIPART_COLUMN_IDENTIFIER",
-                        format!("{text} does not name a top-level column"),
-                    ));
-                };
-                let value = value.ok_or_else(|| {
-                    Error::Request(format!("{text} selects no column of the source"))
-                })?;
-                let selected = (Field::new(name, value.data_type.clone()), Some(value));
-                match columns.iter_mut().find(|(field, value)| {
-                    value.is_none() && place_of(std::slice::from_ref(field), name).is_some()
-                }) {
-                    Some(replaced) => *replaced = selected,
-                    None => columns.push(selected),
-                }
+    pub fn new(
+        source: &'a TableSchema,
+        arguments: &'a Arguments,
+        build: Builder<'_>,
+    ) -> Result<Self> {
+        let envelope = arguments.envelope.map(|own| own.unwrapping(&source.fields)).transpose()?;
+        let (mut scope, envelope) = (Scope::new(source), envelope.unwrap_or_default());
+        let is_own = |field: &&Field| match (&arguments.interval, name_key(&field.name)) {
+            (Some((ends, _)), name) => {
+                !name.starts_with(RESERVED_PREFIX) && ends.iter().all(|own| name_key(own) != name)
             }
+            (None, name) => !(arguments.ignores_absent && name == PRESENT),
+        };
+        let row = match arguments.envelope {
+            None => {
+                source.fields.iter().filter(is_own).map(|field| (field.clone(), None)).collect()
+            }
+            Some(_) => row_of(&envelope, |column| &column.value, &mut scope, build)?,
+        };
+        let selected = row.select(arguments, &mut scope, build)?;
+        Ok(Self { scope, source, arguments, envelope, row, selected })
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        &self.selected.fields
+    }
+
+    /// The user's or else the envelope's, with its text.
+    pub fn sequence(&mut self, build: Builder<'_>) -> Result<(Expr, String)> {
+        let own = self.arguments.sequence_by.clone();
+        if !own.is_empty() {
+            return Ok((Binder::new(self, build).value(&own)?, own));
         }
-        let (fields, values) = columns.into_iter().unzip();
-        let mut events = Self { scope, fields, values, condition: None };
-        events.condition = arguments
-            .condition
-            .as_deref()
-            .map(|text| Binder::new(&mut events, build).condition(text))
-            .transpose()?;
-        Ok(events)
+        let sql = self.envelope.sequence.clone().ok_or_else(|| {
+            Error::Request(
+                "`source` has no log position that Weir knows. Order the events with --sequence-by"
+                    .into(),
+            )
+        })?;
+        Ok((Binder::new(&mut self.scope, build).value(&sql)?, sql))
     }
 
     pub fn origins(&self, column: &str) -> Origins {
-        let Some(value) = place_of(&self.fields, column).and_then(|own| self.values[own].as_ref())
-        else {
+        let Some(value) = self.selected.value_of(column) else {
             return Origins { paths: vec![vec![name_key(column)]], is_copy: true };
         };
         let (mut below, mut paths) = (vec![Vec::new(); self.scope.columns.len()], Vec::new());
@@ -100,49 +104,212 @@ impl<'a> Events<'a> {
         Origins { paths, is_copy }
     }
 
-    /// Upserts and deletes, with the `chosen` columns.
+    /// Rows in the merge's layout, with the `chosen` columns.
     pub fn into_changes(
         mut self,
         chosen: &[Field],
-        [sequence, is_delete]: [Expr; 2],
+        sequence: Expr,
         layout: &MergeLayout,
         target: &Target,
         clock: &Clock,
     ) -> Result<Plan> {
-        let build = Builder::new(clock);
-        let mut column = |field: &Field| match place_of(chosen, &field.name) {
-            Some(_) => {
-                let (value, own, _) = self.resolve(std::slice::from_ref(&field.name))?;
-                Ok(target.as_stored(
-                    &field.name,
-                    as_read(
-                        conform(as_read(value, &own), &field.data_type, &field.name, build)?,
-                        field,
-                    ),
-                ))
-            }
+        let (build, plan) = (Builder::new(clock), &layout.plan);
+        let column = |field: &Field| match place_of(chosen, &field.name) {
+            Some(_) => self.stored_value(field, target, build),
             None => Ok(literal::null_of(&field.data_type)),
         };
-        let own = layout.plan.fields.iter().map(&mut column).collect::<Result<_>>()?;
-        let slots = vec![
-            (
-                Slot::Sequence,
-                conform(sequence, &layout.slot(Slot::Sequence).data_type, "the sequence", build)?,
-            ),
-            (
-                Slot::Role,
-                Expr::new(
-                    Op::Case,
-                    vec![is_delete, role(Role::Delete), role(Role::Upsert)],
-                    DataType::Byte,
-                ),
-            ),
-            (Slot::File, self.scope.file_number()),
-            (Slot::Position, self.scope.metadata("row_index")?),
-        ];
+        let own: Vec<_> = plan.fields.iter().map(column).collect::<Result<_>>()?;
+        let is_truncate = self.of_source(self.envelope.is_truncate.clone(), build)?;
+        let condition = self.condition(is_truncate.clone(), build)?;
+        let sequence = conform(sequence, &plan.sequence_type, "the sequence", build)?;
+        let mut slots = match self.end(&sequence.data_type, build)? {
+            Some(end) => vec![
+                (Slot::Start, sequence.clone()),
+                (Slot::End, end),
+                (Slot::Role, role(Role::Visible)),
+            ],
+            None => self.slots_of_events(is_truncate, build)?,
+        };
+        slots.push((Slot::Sequence, sequence));
+        let (silences, old_keys) =
+            (self.silences(layout, build)?, self.old_keys(&own, layout, target, build)?);
+        let messages = MessagePlan {
+            merge: plan.clone(),
+            has_silences: !silences.is_empty(),
+            has_old_keys: !old_keys.is_empty(),
+        };
+        let row = [layout.row(own, slots), silences, old_keys].concat();
         // Not every source is a scan that could filter for itself.
-        layout.scan("events", self.scope, layout.row(own, slots), None, self.condition, clock)
+        let mut events = layout.scan("events", self.scope, row, None, condition, clock)?;
+        if messages.has_silences || messages.has_old_keys {
+            events.stage.operators.push(OperatorPlan::Messages(messages));
+        }
+        Ok(events)
     }
+
+    fn stored_value(&mut self, field: &Field, target: &Target, build: Builder<'_>) -> Result<Expr> {
+        let (value, own, _) = self.resolve(std::slice::from_ref(&field.name))?;
+        let value = conform(as_read(value, &own), &field.data_type, &field.name, build)?;
+        Ok(target.as_stored(&field.name, as_read(value, field)))
+    }
+
+    /// A condition of the envelope's, which no selected name can hide.
+    fn of_source(&mut self, sql: Option<String>, build: Builder<'_>) -> Result<Option<Expr>> {
+        sql.map(|sql| Binder::new(&mut self.scope, build).strict_condition(&sql)).transpose()
+    }
+
+    /// A truncate has no row, so it passes unless the user's condition is false of it.
+    fn condition(&mut self, is_truncate: Option<Expr>, build: Builder<'_>) -> Result<Option<Expr>> {
+        let own = self.arguments.condition.as_deref();
+        let own = match (
+            own.map(|text| Binder::new(self, build).condition(text)).transpose()?,
+            is_truncate,
+        ) {
+            (Some(own), Some(is_truncate)) => {
+                Some(Expr::new(Op::Coalesce, vec![own, is_truncate], DataType::Boolean))
+            }
+            (own, _) => own,
+        };
+        let parts = Vec::from_iter(
+            self.of_source(self.envelope.is_event.clone(), build)?.into_iter().chain(own),
+        );
+        Ok((!parts.is_empty()).then(|| Expr::all_of(parts)))
+    }
+
+    fn slots_of_events(
+        &mut self,
+        is_truncate: Option<Expr>,
+        build: Builder<'_>,
+    ) -> Result<Vec<(Slot, Expr)>> {
+        let is_delete = match self.arguments.delete_when.as_deref() {
+            Some(text) => Some(Binder::new(self, build).strict_condition(text)?),
+            None => self.of_source(self.envelope.is_delete.clone(), build)?,
+        };
+        let is_delete = is_delete.unwrap_or(literal::boolean(false));
+        let mut file = self.scope.file_number();
+        // A version that replaces a row has a delete and an insert, in any order.
+        if self.arguments.envelope == Some(Envelope::Delta) {
+            file = Expr::new(
+                Op::Case,
+                vec![is_delete.clone(), literal::long(-1), file],
+                DataType::Long,
+            );
+        }
+        let truncating = is_truncate.into_iter().flat_map(|test| [test, role(Role::Truncate)]);
+        let roles = truncating.chain([is_delete, role(Role::Delete), role(Role::Upsert)]).collect();
+        Ok(vec![
+            (Slot::Role, Expr::new(Op::Case, roles, DataType::Byte)),
+            (Slot::File, file),
+            (Slot::Position, self.scope.metadata("row_index")?),
+        ])
+    }
+
+    /// That of a row of an adopted history, whose start has the type `sequence`.
+    fn end(&mut self, sequence: &DataType, build: Builder<'_>) -> Result<Option<Expr>> {
+        let Some(([start, end], open_end)) = &self.arguments.interval else { return Ok(None) };
+        let value = Binder::new(&mut self.scope, build).value(&quoted(end))?;
+        // A column of text with no values has no better type.
+        if ![sequence, &DataType::String, &DataType::Void].contains(&&value.data_type) {
+            let cause = format!(
+                "`{start}` is {sequence}, and `{end}` is {}. Give both one type with --schema",
+                value.data_type
+            );
+            return Err(Error::Request(cause));
+        }
+        let cast = |value| build.explicit_cast(value, sequence, CastMode::Ansi);
+        let Some(open_end) = open_end else { return cast(value).map(Some) };
+        let (value, open_end) =
+            (cast(value)?, cast(literal::bytes(open_end.as_bytes(), DataType::String))?);
+        let is_open = build.compare(Comparison::Equal, value.clone(), open_end)?;
+        build.case(vec![(is_open, literal::null_of(sequence))], value).map(Some)
+    }
+
+    /// For each of the target's own columns, whether a NULL is no news. Empty unless single events can say so.
+    fn silences(&mut self, layout: &MergeLayout, build: Builder<'_>) -> Result<Vec<Expr>> {
+        let (plan, ignores_absent) = (&layout.plan, self.arguments.ignores_absent);
+        if ignores_absent && place_of(&self.source.fields, PRESENT).is_none() {
+            return Err(Error::Request("only files of JSON tell an absent field from a NULL, so only they take --ignore-absent".into()));
+        }
+        let mut silence = |(column, field): (usize, &Field)| {
+            let sql = match ignores_absent {
+                true => self.absence(&field.name),
+                false if plan.ignores_null(column) => Some("true".into()),
+                false => self.unavailability(&field.name),
+            };
+            Ok(self.of_source(sql, build)?.unwrap_or(literal::boolean(false)))
+        };
+        let are_told = ignores_absent || layout.inherits;
+        plan.fields.iter().enumerate().filter(|_| are_told).map(&mut silence).collect()
+    }
+
+    /// Whether a line lacks all that a column is computed from.
+    fn absence(&self, column: &str) -> Option<String> {
+        if place_of(self.fields(), column).is_none() {
+            return Some("true".into());
+        }
+        let tests = self
+            .origins(column)
+            .paths
+            .into_iter()
+            .map(|path| format!("NOT {PRESENT}.{}", quoted(&path[0])));
+        let is_folder = |place| self.source.partition_columns.contains(&place);
+        let tests = tests.filter(|_| !place_of(&self.source.fields, column).is_some_and(is_folder));
+        Some(Vec::from_iter(tests).join(" AND ")).filter(|sql| !sql.is_empty())
+    }
+
+    /// Whether the envelope has no news of any of the row's fields that a column is computed from.
+    fn unavailability(&self, column: &str) -> Option<String> {
+        let paths = self.origins(column).paths;
+        let is_read = |own: &&RowColumn| {
+            paths.iter().any(|path| path.len() > 1 && path[1..].contains(&name_key(&own.name)))
+        };
+        let tests =
+            self.envelope.columns.iter().filter(is_read).filter_map(|own| own.is_silent.as_deref());
+        Some(Vec::from_iter(tests).join(" OR ")).filter(|sql| !sql.is_empty())
+    }
+
+    /// Whether an update changed the key, and the key as it was. Empty unless the envelope tells.
+    fn old_keys(
+        &mut self,
+        own: &[Expr],
+        layout: &MergeLayout,
+        target: &Target,
+        build: Builder<'_>,
+    ) -> Result<Vec<Expr>> {
+        if self.envelope.columns.iter().all(|column| column.old_value.is_none()) {
+            return Ok(Vec::new());
+        }
+        let row = row_of(
+            &self.envelope,
+            |own| own.old_value.as_ref().unwrap_or(&own.value),
+            &mut self.scope,
+            build,
+        )?;
+        self.selected = row.select(self.arguments, &mut self.scope, build)?;
+        let (mut keys, mut changes) = (Vec::new(), Vec::new());
+        for &key in &layout.plan.keys {
+            keys.push(self.stored_value(&layout.plan.fields[key], target, build)?);
+            changes.push(not(build.compare(
+                Comparison::Equal,
+                keys[keys.len() - 1].clone(),
+                own[key].clone(),
+            )?));
+        }
+        Ok([vec![Expr::new(Op::Or, changes, DataType::Boolean)], keys].concat())
+    }
+}
+
+fn row_of(
+    envelope: &Unwrapping,
+    sql: impl Fn(&RowColumn) -> &String,
+    scope: &mut Scope<'_>,
+    build: Builder<'_>,
+) -> Result<Selection> {
+    let column = |column: &RowColumn| {
+        let value = Binder::new(scope, build).value(sql(column))?;
+        Ok((Field::new(&column.name, value.data_type.clone()), Some(value)))
+    };
+    envelope.columns.iter().map(column).collect()
 }
 
 impl Plan {

@@ -8,9 +8,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use weir_engine::autocdc::{Slot, Survey};
+use weir_engine::autocdc::{Overlaps, Slot, Snapshots, SourceKind, Survey};
 use weir_engine::exec::{BroadcastPlan, OperatorPlan};
 
+use super::record::decode_sequences;
 use super::stages::Stored;
 use super::{AutoCdc, Taken};
 use crate::write::Target;
@@ -26,10 +27,16 @@ impl AutoCdc {
         let (checked, finished) = (batch.clone(), batch.clone());
         let check_source = move |report: &TaskReport| {
             checked.check_events(&report.totals.survey)?;
-            Ok(report.totals.survey.events > 0 || checked.repairs_state())
+            checked.take_snapshots(report)?;
+            Ok(report.totals.survey.events > 0
+                || checked.concerns_all_keys()
+                || checked.repairs_state())
         };
         let finish = move |reports: Vec<TaskReport>, elapsed| {
-            finished.finish(&reports.into_iter().sum(), taken.clone(), elapsed)
+            let report: TaskReport = reports.into_iter().sum();
+            finished.take_snapshots(&report)?;
+            check_no_overlaps(&report.totals.merged.overlaps)?;
+            finished.finish(&report, taken.clone(), elapsed)
         };
         Ok(JobPlan {
             stages: batch.stages()?,
@@ -64,7 +71,12 @@ impl AutoCdc {
         let retirements = vec![retire(&self.target, &visible), retire(&self.hidden, &hidden)];
         let read = |from, table: &Target, files| {
             let batch = self.clone();
-            let plan = move |sent: &Received| batch.stored_scan(from, sent.broadcast.keys.as_ref());
+            let plan = move |sent: &Received| {
+                batch.stored_scan(
+                    from,
+                    sent.broadcast.keys.as_ref().filter(|_| !batch.concerns_all_keys()),
+                )
+            };
             FileScan::awaiting(plan, files, &table.data.root)
         };
         let reads = vec![
@@ -76,19 +88,74 @@ impl AutoCdc {
         let keys =
             BroadcastPlan::KeysFrom { keys: plan.keys.clone(), start: plan.column(Slot::Sequence) };
         Ok(vec![
-            JobStage { broadcast: Some(keys), ..events },
+            JobStage { broadcast: (plan.source == SourceKind::Events).then_some(keys), ..events },
             JobStage::of_files("stored rows", reads, by_key),
             merge(StageOutput::ByFile)?,
             JobStage::of_files("retire", retirements, StageOutput::Nothing),
         ])
     }
 
-    /// Rejects a batch with a NULL key or sequence.
+    /// Gives the later stages the sequences of the target's snapshots, and of those that the events had.
+    fn take_snapshots(&self, report: &TaskReport) -> Result<()> {
+        let (plan, is_snapshot) =
+            (&self.layout.plan, self.arguments.source == SourceKind::Snapshot);
+        let decode = |text: &String| {
+            decode_sequences(text, &plan.sequence_type)
+                .ok_or_else(|| Error::Schema("the sequences of its snapshots are damaged".into()))
+        };
+        let refuse = |cause: &str| {
+            Err(Error::spark(
+                "AUTOCDC_MICROBATCH_VALIDATION.INVALID_SNAPSHOT",
+                format!("{cause}. Nothing was written"),
+            ))
+        };
+        let mut new = report.snapshots.iter().map(decode).collect::<Result<Vec<_>>>()?;
+        if is_snapshot && report.totals.survey.events == 0 {
+            match &self.constant_sequence {
+                _ if !self.arguments.allows_empty && !self.stored_files().0.is_empty() => {
+                    return refuse(
+                        "the snapshot has no rows, so it would delete every key. If that is meant, pass --allow-empty",
+                    );
+                }
+                None if self.arguments.allows_empty => {
+                    return refuse("the snapshot has no rows, so its sequence must be a constant");
+                }
+                constant => new = Vec::from_iter(constant.clone()),
+            }
+        }
+        let earlier = self.continued().and_then(|old| old.record.as_ref()?.snapshots.as_ref());
+        match Snapshots::new(earlier.map(decode).transpose()?, &new)? {
+            Some(all) if is_snapshot && all.new_count() > 1 => refuse(&format!(
+                "a snapshot has one sequence, and {} has several values",
+                self.arguments.sequence_by
+            )),
+            all => {
+                all.into_iter().for_each(|all| _ = plan.snapshots.set(all));
+                Ok(())
+            }
+        }
+    }
+
+    /// Rejects a batch with a NULL key or sequence, or whose upserts lack a tracked column.
     fn check_events(&self, survey: &Survey) -> Result<()> {
+        if survey.upserts > 0 && !self.chosen.untracked.is_empty() {
+            let message = format!(
+                "the batch lacks the tracked columns `{}`, which would be NULL in its rows. Nothing was written. If that is meant, pass --evolve",
+                self.chosen.untracked.join("`, `")
+            );
+            return Err(Error::spark("AUTOCDC_INVALID_STATE.TRACK_HISTORY_DRIFT", message));
+        }
+        let first = survey.first_null.filter(|_| self.arguments.envelope.is_none()).and_then(
+            |(file, position)| {
+                let file = self.layout.plan.source_files.get(usize::try_from(file).ok()?)?;
+                Some(format!(", first in row {} of {file}", position + 1))
+            },
+        );
         let rejected = |class, counts: String| {
+            let first = first.as_deref().unwrap_or_default();
             Err(Error::spark(
                 class,
-                format!("{counts}, of {} in the batch. Nothing was written", survey.events),
+                format!("{counts}, of {} in the batch{first}. Nothing was written", survey.events),
             ))
         };
         if survey.null_sequences > 0 && !self.arguments.forgets {
@@ -128,6 +195,15 @@ impl AutoCdc {
             .chain(self.schema_changes.iter().map(|change| format!("  {change}")))
             .collect()
     }
+}
+
+fn check_no_overlaps(Overlaps { keys, examples }: &Overlaps) -> Result<()> {
+    let which = if *keys == 1 { "1 key".into() } else { format!("{keys} keys") };
+    let message = format!(
+        "the intervals of {which} are no history: {}. Nothing was written",
+        examples.join("; ")
+    );
+    if *keys == 0 { Ok(()) } else { Err(Error::spark("AUTOCDC_INVALID_HISTORY", message)) }
 }
 
 fn events(count: u64) -> String {

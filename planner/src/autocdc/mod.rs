@@ -2,22 +2,27 @@
 
 mod arguments;
 mod columns;
+mod envelope;
 mod events;
 mod job;
 mod outside;
 mod record;
 mod result;
+mod selection;
 mod stages;
 mod target;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use weir_engine::autocdc::AbsentField;
+use arrow::array::ArrayRef;
+use weir_engine::autocdc::{AbsentField, SourceKind};
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, name_key};
 
 pub use arguments::Arguments;
+pub use columns::PRESENT;
+pub use envelope::Envelope;
 pub use outside::{LaterCommit, RESTORES_STATE, changed_paths};
 pub(crate) use record::encode_sequence;
 pub use record::{DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, Taken};
@@ -26,7 +31,7 @@ pub use target::Existing;
 
 use crate::schema::diff::Change;
 use crate::scope::place_of;
-use crate::sql::{Binder, Builder, Clock, literal};
+use crate::sql::{Builder, Clock};
 use crate::write::Target;
 use crate::{
     CommitOptions, DataFile, Error, Plan, Presence, Request, Result, TableSchema, TableState,
@@ -53,6 +58,9 @@ pub struct AutoCdc {
     /// For each chosen column, what it is computed from.
     origins: Vec<Origins>,
     barriers: Barriers,
+    /// The sequence, if it is a constant.
+    constant_sequence: Option<ArrayRef>,
+    /// The columns that later sources of text are taken to have.
     source: TableSchema,
     existing: Option<Existing>,
     /// The target as it will be, and its hidden state as a table of its own.
@@ -69,7 +77,7 @@ impl AutoCdc {
     /// in several places passes the first plan's [`state`](Self::state) to the others as `settled`.
     pub fn new(
         request: &Request,
-        arguments: Arguments,
+        given: Arguments,
         source: TableSchema,
         existing: Option<Existing>,
         settled: Option<TableState>,
@@ -77,17 +85,21 @@ impl AutoCdc {
     ) -> Result<Self> {
         let clock = request.clock()?;
         let build = Builder::new(&clock);
-        let mut events = Events::new(&source, &arguments, build)?;
+        let mut events = Events::new(&source, &given, build)?;
+        let (sequence, sequence_by) = events.sequence(build)?;
+        let mut arguments = given.clone();
+        arguments.sequence_by = sequence_by;
+        if arguments.source == SourceKind::History
+            && existing.as_ref().is_some_and(|old| old.record.is_some() || !old.files.is_empty())
+        {
+            return Err(Error::Request(
+                "the target has a history already. Name a new or empty folder".into(),
+            ));
+        }
         let continued = existing.as_ref().filter(|_| !arguments.full_refresh);
         let stored = continued.map(Existing::own_columns).transpose()?.unwrap_or_default();
-        let mut chosen = arguments.choose(&events.fields, &stored)?;
+        let mut chosen = arguments.choose(events.fields(), &stored)?;
         let origins = chosen.columns.iter().map(|field| events.origins(&field.name)).collect();
-        let sequence = Binder::new(&mut events, build).value(&arguments.sequence_by)?;
-        let is_delete = arguments
-            .delete_when
-            .as_deref()
-            .map(|text| Binder::new(&mut events, build).strict_condition(text));
-        let is_delete = is_delete.transpose()?.unwrap_or(literal::boolean(false));
         check_sequence(&sequence.data_type)?;
 
         if let Some(existing) = continued {
@@ -99,22 +111,19 @@ impl AutoCdc {
         })?;
         let old = existing.as_ref().map(|existing| &existing.state);
         let (state, schema_changes) =
-            target::evolved(old, &chosen, &sequence.data_type, arguments.full_refresh)?;
+            target::evolved(old, &chosen, &sequence.data_type, &arguments)?;
         let mut target = Target::new(request, settled.unwrap_or(state), root)?;
         if let Some(existing) = existing.as_ref().filter(|_| !arguments.full_refresh) {
             target.spell_as(&existing.files, &clock.zone)?;
         }
         target.check_all_given(|name| crate::scope::place_of(&chosen.columns, name).is_some())?;
-        let has_lost_rows = continued.is_some_and(Existing::has_lost_rows);
-        let layout = MergeLayout::new(&target.schema.fields, &chosen, &arguments, has_lost_rows)?;
+        let layout = MergeLayout::new(&target.schema.fields, &chosen, &arguments, continued)?;
         let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);
-        let events = events.into_changes(
-            &chosen.columns,
-            [sequence, is_delete],
-            &layout,
-            &target,
-            &clock,
-        )?;
+        let constant_sequence = sequence.as_literal().cloned();
+        let events = events.into_changes(&chosen.columns, sequence, &layout, &target, &clock)?;
+        let mut fields =
+            if arguments.interval.is_some() { chosen.columns.clone() } else { source.fields };
+        fields.retain(|field| field.name != PRESENT);
 
         Ok(Self {
             events,
@@ -122,7 +131,8 @@ impl AutoCdc {
             chosen,
             origins,
             barriers,
-            source,
+            constant_sequence,
+            source: TableSchema::of_fields(fields),
             existing,
             target,
             hidden,
@@ -147,8 +157,7 @@ impl AutoCdc {
             Target::new(request, existing.state.clone(), root)?,
             request.clock()?,
         );
-        let layout =
-            MergeLayout::new(&target.schema.fields, &chosen, &arguments, existing.has_lost_rows())?;
+        let layout = MergeLayout::new(&target.schema.fields, &chosen, &arguments, Some(&existing))?;
         let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);
         let sequence_type = &layout.plan.sequence_type;
         let last = existing.record.as_ref().and_then(|record| record.last_sequence.as_ref());
@@ -161,6 +170,7 @@ impl AutoCdc {
             chosen,
             origins: Vec::new(),
             barriers: Barriers::Kept,
+            constant_sequence: None,
             source,
             existing: Some(existing),
             target,
@@ -178,10 +188,8 @@ impl AutoCdc {
         for (field, origins) in
             self.chosen.columns.iter().zip(&self.origins).filter(|_| plan.tracked.is_none())
         {
-            let is_filled =
-                |column: &usize| plan.ignore_null.as_ref().is_some_and(|own| own.contains(column));
             let Some(column) =
-                place_of(&plan.fields, &field.name).filter(|column| !is_filled(column))
+                place_of(&plan.fields, &field.name).filter(|&own| !plan.ignores_null(own))
             else {
                 continue;
             };
@@ -212,6 +220,11 @@ impl AutoCdc {
         let is_changed =
             |old: &Existing| old.outside_change.is_some() || !old.changed_files.is_empty();
         !self.barrier_files().is_empty() || self.continued().is_some_and(is_changed)
+    }
+
+    /// Whether the batch has a snapshot or a truncate, and so concerns every key. The events must have been surveyed.
+    fn concerns_all_keys(&self) -> bool {
+        self.layout.plan.snapshots.get().is_some_and(|own| own.new_count() > 0)
     }
 
     /// The target's protocol and metadata after the batch.

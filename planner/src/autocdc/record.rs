@@ -54,6 +54,11 @@ pub struct Record {
     /// Whether a batch has accepted an outside change that removed rows.
     #[serde(default)]
     pub(super) has_lost_rows: bool,
+    /// The sequences of all snapshots and truncates, in order, and encoded as the last sequence is.
+    pub(super) snapshots: Option<String>,
+    /// Whether rows may inherit values in any column, since an envelope has said that it had no news of them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) inherits: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -141,13 +146,17 @@ impl Record {
 }
 
 pub(crate) fn encode_sequence(value: ArrayRef) -> Result<String> {
-    Ok(BASE64_STANDARD.encode(encode(&Batch { columns: vec![value], rows: 1 })?))
+    Ok(BASE64_STANDARD.encode(encode(&Batch { rows: value.len(), columns: vec![value] })?))
 }
 
-/// `None` unless it is one value of that type.
+/// `None` unless they are values of that type.
+pub(super) fn decode_sequences(text: &str, data_type: &DataType) -> Option<ArrayRef> {
+    let values = received(&BASE64_STANDARD.decode(text).ok()?).ok()??.columns.pop()?;
+    (*values.data_type() == data_type.to_arrow()).then_some(values)
+}
+
 pub(super) fn decode_sequence(text: &str, data_type: &DataType) -> Option<ArrayRef> {
-    let value = received(&BASE64_STANDARD.decode(text).ok()?).ok()??.columns.pop()?;
-    (value.len() == 1 && *value.data_type() == data_type.to_arrow()).then_some(value)
+    decode_sequences(text, data_type).filter(|values| values.len() == 1)
 }
 
 impl Manifest {
@@ -184,7 +193,7 @@ impl Manifest {
 
     pub fn missing(location: &str) -> Error {
         let message = format!(
-            "{location}, which lists the target's hidden state, is gone. Restore its folder, go on without it with --accept-outside-changes, or start again with --full-refresh"
+            "{location}, which lists the target's hidden state, is gone. Restore its folder, go on without it with --accept-outside-changes, or discard the history and start again with --full-refresh"
         );
         Error::spark(MISSING_STATE, message)
     }
@@ -197,7 +206,7 @@ fn parse<T: DeserializeOwned>(json: &[u8], what: &str) -> Result<T> {
     }
     let malformed = |error| {
         let message = format!(
-            "{what} is damaged: {error}. Restore it, or start the history again with --full-refresh"
+            "{what} is damaged: {error}. Restore it, or discard the history and start again with --full-refresh"
         );
         Error::spark("AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MALFORMED", message)
     };

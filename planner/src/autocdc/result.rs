@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use serde_json::value::to_raw_value;
-use weir_engine::autocdc::{Role, greatest};
+use weir_engine::autocdc::{Role, SourceKind, greatest};
 use weir_engine::edit::TouchedFile;
 use weir_engine::write::FileKind;
 
@@ -45,12 +45,16 @@ impl AutoCdc {
 
         let manifest = self.manifest(report, &touched, taken);
         let past = self.continued().and_then(|old| Some((old, old.record.as_ref()?)));
-        let (sequence_by, ignore_null) = match past.filter(|_| self.arguments.forgets) {
-            Some((_, record)) => (record.sequence_by.clone(), record.ignore_null.clone()),
-            None => (
+        // Only events have options that later events must keep to.
+        let has_events = self.arguments.source == SourceKind::Events;
+        let (sequence_by, ignore_null) = match has_events && !self.arguments.forgets {
+            true => (
                 Some(self.arguments.recorded_form(&self.arguments.sequence_by)?),
                 Some(self.arguments.ignore_null_choice()),
             ),
+            false => past.map_or((None, None), |(_, own)| {
+                (own.sequence_by.clone(), own.ignore_null.clone())
+            }),
         };
         let kept_name = past
             .filter(|(old, _)| json!(old.manifest) == json!(manifest))
@@ -67,12 +71,21 @@ impl AutoCdc {
             ignore_null,
             last_sequence: self.last_sequence(report)?,
             has_lost_rows: self.layout.plan.has_lost_rows,
+            snapshots: self
+                .layout
+                .plan
+                .snapshots
+                .get()
+                .map(|own| encode_sequence(own.sequences.clone()))
+                .transpose()?,
+            inherits: self.layout.inherits,
         };
         record.batches.extend(batch.map(|(app_id, batch_id)| (app_id.into(), batch_id)));
         let accepts = past.is_some_and(|(old, last)| {
             let has_new_options = (&last.sequence_by, &last.ignore_null)
                 != (&record.sequence_by, &record.ignore_null);
             old.outside_change.is_some()
+                || (self.concerns_all_keys() && last.snapshots != record.snapshots)
                 || (has_new_options && self.arguments.accept_changed_options)
         });
         if !actions.is_empty() || kept_name.is_none() || batch.is_some() || accepts {
@@ -85,6 +98,11 @@ impl AutoCdc {
             "fullRefresh": self.arguments.full_refresh.to_string(),
             "forget": self.arguments.forgets.to_string(),
         });
+        if let Some(all) = parameters.as_object_mut().filter(|_| !has_events) {
+            let name = if self.arguments.interval.is_some() { "adoptedFrom" } else { "snapshotAt" };
+            let sequence = all.remove("sequenceBy");
+            all.extend(sequence.map(|own| (name.into(), own)));
+        }
         if !self.layout.plan.source_files.is_empty() {
             parameters[SOURCE_FILES] = json!(self.layout.plan.source_files).to_string().into();
         }
@@ -101,8 +119,10 @@ impl AutoCdc {
     fn last_sequence(&self, report: &TaskReport) -> Result<Option<String>> {
         let earlier = self.continued().and_then(|old| old.record.as_ref()?.last_sequence.as_ref());
         let (files, state_files) = self.stored_files();
-        let is_first =
-            files.is_empty() && state_files.is_empty() && !self.layout.plan.has_lost_rows;
+        let is_first = files.is_empty()
+            && state_files.is_empty()
+            && !self.layout.plan.has_lost_rows
+            && self.arguments.interval.is_none();
         if self.arguments.forgets || (earlier.is_none() && !is_first) {
             return Ok(earlier.cloned());
         }
@@ -131,7 +151,8 @@ impl AutoCdc {
         touched: &Touched<'_>,
         taken: Option<BTreeMap<String, Taken>>,
     ) -> Manifest {
-        let is_idle = report.totals.survey.events == 0 && !self.repairs_state();
+        let is_idle =
+            report.totals.survey.events == 0 && !self.concerns_all_keys() && !self.repairs_state();
         let kept = if is_idle { self.stored_files().1.to_vec() } else { self.state_files().1 };
         let remainder = |file: DataFile| match touched.get(file.location.as_str()) {
             Some(touched) => file.with_new_vector(touched),

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use weir_engine::autocdc::SourceKind;
 use weir_engine::exec::FileId;
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
@@ -14,8 +15,9 @@ use crate::actions::Metadata;
 use crate::definition::{Redefinition, needs_mapping};
 use crate::schema::MAPPING_MODE;
 use crate::schema::diff::{Change, ChangeKind, diff};
+use crate::schema::widening::widens;
 use crate::scope::place_of;
-use crate::settings::STATISTICS_COLUMNS;
+use crate::settings::{STATISTICS_COLUMNS, TYPE_WIDENING};
 use crate::{DataFile, Error, Feature, Keys, Result, Schema, TableSchema, TableState, Type};
 
 const INDEXED_COUNT: &str = "delta.dataSkippingNumIndexedCols";
@@ -79,7 +81,7 @@ impl Existing {
     /// others. The number tells how many of them a source has even if no line shows them.
     pub fn known_columns(&self, arguments: &Arguments) -> Result<(Vec<Field>, usize)> {
         // A selected column may have another type than the source's column of its name.
-        let own = if arguments.select.is_empty() { self.own_columns()? } else { Vec::new() };
+        let own = if arguments.takes_source_as_it_is() { self.own_columns()? } else { Vec::new() };
         let own = Schema::of_fields(&own).fields();
         let mut known = self.manifest.source_fields();
         let places: HashMap<_, usize> =
@@ -109,6 +111,7 @@ impl Existing {
             tracked,
             ignore_null: None,
             lacking: Vec::new(),
+            untracked: Vec::new(),
         })
     }
 
@@ -146,13 +149,16 @@ impl Existing {
                 Err(Error::spark(class, message))
             }
         };
-        if let Some([old, new]) = self.changed_sequence(arguments)? {
+        if let Some([old, new]) =
+            self.changed_sequence(arguments)?.filter(|_| arguments.source == SourceKind::Events)
+        {
             let change = format!(
                 "the stored events are ordered by {old}, and this batch's by {new}, whose values may not be comparable"
             );
             refuse("AUTOCDC_INVALID_STATE.SEQUENCING_DRIFT", change)?;
         }
-        let Some(Record { ignore_null: Some(old), keys, .. }) = &self.record else { return Ok(()) };
+        let record = self.record.as_ref().filter(|_| arguments.source == SourceKind::Events);
+        let Some(Record { ignore_null: Some(old), keys, .. }) = record else { return Ok(()) };
         let (new, mut values) = (arguments.ignore_null_choice(), self.own_columns()?);
         values.retain(|field| !keys.iter().any(|key| name_key(key) == name_key(&field.name)));
         let [old, new] = [old, &new].map(|choice| {
@@ -249,10 +255,13 @@ impl Existing {
             return Ok(());
         };
         // A column is NULL in the events that lack it, so tracking it changes none of their runs.
-        if arguments.evolves {
-            new.extend(
-                old.iter().filter(|name| place_of(&chosen.columns, name).is_none()).cloned(),
-            );
+        let lacking = Vec::from_iter(
+            old.iter().filter(|name| place_of(&chosen.columns, name).is_none()).cloned(),
+        );
+        new.extend(lacking.clone());
+        if !arguments.evolves && !arguments.ignores_absent {
+            chosen.untracked = lacking;
+        } else if arguments.evolves {
             old.extend(new.iter().filter(|name| place_of(&fields, name).is_none()).cloned());
         }
         unchanged(
@@ -295,8 +304,9 @@ pub(super) fn evolved(
     old: Option<&TableState>,
     chosen: &Chosen,
     sequence: &DataType,
-    restarts: bool,
+    arguments: &Arguments,
 ) -> Result<(TableState, Vec<Change>)> {
+    let restarts = arguments.full_refresh;
     let mut table = Redefinition::of(old)?;
     if old.is_none() {
         table.set_property("delta.enableDeletionVectors", "true")?;
@@ -313,9 +323,20 @@ pub(super) fn evolved(
     if restarts {
         table.schema = restarted(&table.schema, &wanted, &changes);
     } else {
-        changes.iter().try_for_each(|change| {
-            check_dropped(change, chosen, &fields).and(change.unite(&mut table.schema))
-        })?;
+        // A source that is narrower than its target, such as a late file, changes nothing.
+        changes.retain(|change| {
+            !(arguments.evolves
+                && matches!(&change.kind, ChangeKind::Retyped { from, to } if widens(to, from)))
+        });
+        for change in &changes {
+            check_dropped(change, chosen, &fields)?;
+            match &change.kind {
+                ChangeKind::Retyped { from, to } if widens(from, to) => {
+                    widen(&mut table, change, to, arguments.evolves)?
+                }
+                _ => change.unite(&mut table.schema)?,
+            }
+        }
         changes.retain(|change| change.kind != ChangeKind::Dropped);
     }
     changes.iter().try_for_each(Change::check_storable)?;
@@ -336,6 +357,16 @@ pub(super) fn evolved(
         table.state.protocol.add([Feature::TimestampNtz]);
     }
     Ok((table.finish()?, changes))
+}
+
+/// Old files, those of hidden state too, are read as the new type.
+fn widen(table: &mut Redefinition, change: &Change, to: &DataType, evolves: bool) -> Result<()> {
+    if !evolves {
+        let message = format!("the source would {change}. Pass --evolve to widen the column");
+        return Err(Error::spark("CANNOT_MERGE_INCOMPATIBLE_DATA_TYPE", message));
+    }
+    table.set_property(TYPE_WIDENING, "true")?;
+    table.widen(&change.path, Type::of(to))
 }
 
 /// Only keys and intervals get statistics, so that the log never holds a value that must be erased.

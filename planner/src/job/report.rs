@@ -20,6 +20,8 @@ pub struct TaskReport {
     pub(crate) files: Vec<NewFile>,
     /// The greatest sequence that each task saw, as AutoCDC's record stores one.
     pub(crate) last_sequences: Vec<String>,
+    /// Those of a snapshot or of truncates, likewise.
+    pub(crate) snapshots: Vec<String>,
     pub totals: Totals,
 }
 
@@ -64,6 +66,7 @@ impl TaskReport {
         Ok(Self {
             files,
             last_sequences: last_sequences.collect::<Result<_>>()?,
+            snapshots: outcome.snapshots.into_iter().map(encode_sequence).collect::<Result<_>>()?,
             totals: outcome.totals,
         })
     }
@@ -86,6 +89,7 @@ impl std::iter::Sum for TaskReport {
         reports.fold(Self::default(), |mut sum, report| {
             sum.files.extend(report.files);
             sum.last_sequences.extend(report.last_sequences);
+            sum.snapshots.extend(report.snapshots);
             sum.totals += report.totals;
             sum
         })

@@ -1,5 +1,7 @@
 //! The request for a MERGE.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use weir_engine::types::quoted;
 
@@ -12,9 +14,10 @@ const UPSERT: [&str; 2] = ["MATCHED THEN UPDATE SET *", "NOT MATCHED THEN INSERT
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct MergeRequest {
-    /// These three are as in a `write`.
+    /// These four are as in a `write`.
     pub source: Option<String>,
     pub source_format: Option<SourceFormat>,
+    pub source_options: BTreeMap<String, String>,
     pub schema: Option<String>,
     /// A condition, in which the table is `t` and the source is `s`.
     pub on: Option<String>,

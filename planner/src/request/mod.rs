@@ -1,18 +1,19 @@
 //! Requests: what a user asks of a table. Their JSON form is public, and versioned.
 
+mod autocdc;
 mod merge;
 mod tables;
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use weir_engine::autocdc::OnTie;
 use weir_engine::time::Zone;
 
 use crate::calendars::Calendars;
 use crate::sql::Clock;
 use crate::{Error, Result};
 
+pub use autocdc::{AdoptRequest, AutoCdcRequest, ForgetRequest};
 pub use merge::MergeRequest;
 pub use tables::{
     AlterRequest, ConvertRequest, CreateRequest, HistoryRequest, RestoreRequest, SourceFormat,
@@ -63,6 +64,7 @@ pub enum Command {
     Delete(DeleteRequest),
     Merge(Box<MergeRequest>),
     AutoCdc(Box<AutoCdcRequest>),
+    Adopt(Box<AdoptRequest>),
     Forget(ForgetRequest),
     Optimize(OptimizeRequest),
     Vacuum(VacuumRequest),
@@ -153,53 +155,6 @@ pub struct DeleteRequest {
     pub all: bool,
 }
 
-/// Each list names top-level columns.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct AutoCdcRequest {
-    /// The location of the events: a file, a folder or a Delta table.
-    pub source: String,
-    /// The types of the source's columns, as DDL.
-    pub schema: Option<String>,
-    /// Each is `name = expression`, or `*` for all of the source's columns. With none, it is `*`.
-    #[serde(default)]
-    pub select: Vec<String>,
-    #[serde(rename = "where")]
-    pub condition: Option<String>,
-    #[serde(default)]
-    pub new_files: bool,
-    #[serde(default)]
-    pub evolve: bool,
-    pub scd: u8,
-    pub keys: Vec<String>,
-    pub sequence_by: String,
-    pub delete_when: Option<String>,
-    pub columns: Option<Vec<String>>,
-    pub except_columns: Option<Vec<String>>,
-    pub track_history: Option<Vec<String>>,
-    pub track_history_except: Option<Vec<String>>,
-    pub ignore_null: Option<Vec<String>>,
-    pub ignore_null_except: Option<Vec<String>>,
-    #[serde(default)]
-    pub ignore_null_all: bool,
-    pub on_tie: Option<OnTie>,
-    #[serde(default)]
-    pub accept_changed_options: bool,
-    #[serde(default)]
-    pub full_refresh: bool,
-    #[serde(default)]
-    pub accept_outside_changes: bool,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ForgetRequest {
-    /// The location of a file that has the target's key columns.
-    pub keys_from: String,
-    #[serde(default)]
-    pub accept_outside_changes: bool,
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct OptimizeRequest {
@@ -226,6 +181,10 @@ pub struct VacuumRequest {
 pub struct KeyList {
     /// The location of a file that has the columns `on`.
     pub from: String,
+    /// These two are as in a `write`.
+    pub source_format: Option<SourceFormat>,
+    #[serde(default)]
+    pub source_options: BTreeMap<String, String>,
     pub on: Vec<String>,
 }
 
@@ -303,6 +262,7 @@ struct Json {
     delete: Option<DeleteRequest>,
     merge: Option<Box<MergeRequest>>,
     autocdc: Option<Box<AutoCdcRequest>>,
+    adopt: Option<Box<AdoptRequest>>,
     forget: Option<ForgetRequest>,
     optimize: Option<OptimizeRequest>,
     vacuum: Option<VacuumRequest>,
@@ -354,6 +314,7 @@ impl Request {
             json.delete.map(Command::Delete),
             json.merge.map(Command::Merge),
             json.autocdc.map(Command::AutoCdc),
+            json.adopt.map(Command::Adopt),
             json.forget.map(Command::Forget),
             json.optimize.map(Command::Optimize),
             json.vacuum.map(Command::Vacuum),

@@ -13,6 +13,8 @@ pub struct WriteRequest {
     pub source: Option<String>,
     /// When absent, the files' names tell it.
     pub source_format: Option<SourceFormat>,
+    /// Spark's reader options, for CSV and JSON.
+    pub source_options: BTreeMap<String, String>,
     /// The types of the source's columns, as DDL.
     pub schema: Option<String>,
     /// When absent, the table is created, and must not exist.

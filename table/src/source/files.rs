@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use arrow::ipc::reader::StreamReader;
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use weir_engine::exec::{Context, Counter};
@@ -79,14 +80,6 @@ impl Listing {
     pub(super) fn format(&self, given: Option<SourceFormat>) -> Result<SourceFormat, String> {
         let mut found = None;
         for Listed { location, .. } in &self.files {
-            if location[self.top.len()..]
-                .rsplit_once('/')
-                .is_some_and(|(folders, _)| folders.contains('='))
-            {
-                return Err(format!(
-                    "{location} lies in a partition folder, whose value would be lost. Name one such folder, or use a Delta table"
-                ));
-            }
             let format = given.or_else(|| format_of(location)).ok_or_else(|| format!("the name {location} tells no format. Pass --source-format, or let it end in .parquet, .csv, .tsv, .json, .jsonl, .ndjson or .arrow"))?;
             if *found.get_or_insert(format) != format {
                 return Err(format!("{} and {location} differ in format", self.files[0].location));
@@ -139,10 +132,20 @@ pub fn open_arrow(location: &str, context: &Arc<Context>) -> weir_engine::Result
     Ok(StreamSource::new(Box::new(batches)))
 }
 
+/// The delimiter that a file's name tells.
+pub fn delimiter_of(location: &str) -> Option<u8> {
+    location.to_lowercase().trim_end_matches(".gz").ends_with(".tsv").then_some(b'\t')
+}
+
 pub type Text = BufReader<Box<dyn Read + Send>>;
 
-/// A file's text, in UTF-8 unless its byte-order mark says otherwise. `counted` makes it progress.
-pub fn open_text(location: &str, context: &Arc<Context>, counted: bool) -> io::Result<Text> {
+/// A file's text, in UTF-8 unless its byte-order mark or `encoding` says otherwise. `counted` makes it progress.
+pub fn open_text(
+    location: &str,
+    encoding: Option<&'static Encoding>,
+    context: &Arc<Context>,
+    counted: bool,
+) -> io::Result<Text> {
     let file = context.storage.open(location)?;
     let block_bytes = file.preferred_read_size() as usize;
     let bytes = Sequential { file, offset: 0, progress: counted.then(|| context.clone()) };
@@ -152,7 +155,12 @@ pub fn open_text(location: &str, context: &Arc<Context>, counted: bool) -> io::R
     } else {
         Box::new(bytes)
     };
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let text = DecodeReaderBytesBuilder::new()
+        .encoding(encoding)
+        .bom_override(true)
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes);
     Ok(BufReader::new(Box::new(text)))
 }
 

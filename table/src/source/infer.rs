@@ -1,5 +1,5 @@
 //! Finds the types of text that nothing declares. A column gets a type only if that holds every value
-//! as it is written; otherwise it stays text.
+//! as it is written. Otherwise it stays text, or if that would surprise, its type is in doubt.
 
 use weir_engine::time::{Zone, parse_date, parse_timestamp};
 use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
@@ -7,14 +7,18 @@ use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
 use weir_planner::FilesWith;
 
 use super::json::{self, Places};
+use super::options::TextOptions;
+use super::values::SHOWN_CHARACTERS;
 
 const MAX_DEPTH: usize = 50;
 /// Each field takes room in every row, so an object whose keys are data would cost the square of its size.
 const MAX_NEW_FIELDS: usize = 10_000;
-/// Where values differ in their decimal places, later batches may have more of them.
+/// Where exact values differ in their decimal places, later batches may have more of them.
 const ROOMY_SCALE: usize = 9;
-/// A double holds the shortest spelling of any double, which is at most this long.
-const DOUBLE_DIGITS: usize = 17;
+/// A double holds any number with this many digits.
+const DOUBLE_DIGITS: usize = 15;
+/// Words among numbers or dates are odd ones out if there are this many of those for each.
+const VALUES_PER_ODD_WORD: u64 = 10;
 
 /// The kinds of value, as bits.
 mod kind {
@@ -24,7 +28,7 @@ mod kind {
     pub const HUGE: u16 = 1 << 2;
     pub const FRACTION: u16 = 1 << 3;
     pub const EXPONENT: u16 = 1 << 4;
-    /// Digits that are no number, such as `007`.
+    /// What only text holds as it is written, such as `007` or a time with nanoseconds.
     pub const CODE: u16 = 1 << 5;
     pub const DATE: u16 = 1 << 6;
     pub const TIMESTAMP: u16 = 1 << 7;
@@ -33,6 +37,10 @@ mod kind {
     pub const TEXT: u16 = 1 << 9;
     pub const OBJECT: u16 = 1 << 10;
     pub const ARRAY: u16 = 1 << 11;
+    pub const NOT_FINITE: u16 = 1 << 12;
+
+    pub const NUMBERS: u16 = INTEGER | HUGE | FRACTION | EXPONENT;
+    pub const TIMES: u16 = DATE | TIMESTAMP;
 }
 
 /// What one column or field was seen to hold.
@@ -46,7 +54,12 @@ pub struct Seen {
     kinds: u16,
     is_json_number: bool,
     whole_digits: usize,
-    significant_digits: usize,
+    exceeds_double: bool,
+    /// Whether any number is not whole.
+    has_fraction: bool,
+    /// How many numbers, dates and times it has.
+    typed: u64,
+    words: Option<Words>,
     /// The least and the greatest of the fractions' lengths, and of the values' lengths.
     scales: Option<(usize, usize)>,
     lengths: Option<(usize, usize)>,
@@ -57,13 +70,39 @@ pub struct Seen {
     parts: Option<Box<Seen>>,
 }
 
-/// Where the survey of a source stands.
-#[derive(Default)]
-pub struct Surveying {
-    /// The number of the file that is being read.
+/// The values of a column that are plain text.
+#[derive(Debug, Clone)]
+struct Words {
+    count: u64,
+    are_all_equal: bool,
+    first: String,
+    file: usize,
+    line: u64,
+}
+
+/// Why the user must choose a column's type.
+pub struct Doubt<'a> {
+    /// That of the field at fault, from the inside out.
+    pub path: Vec<&'a str>,
+    pub cause: String,
+    /// The number of a file that shows it.
     pub file: usize,
+}
+
+/// Where the survey of a source stands.
+pub struct Surveying<'a> {
+    options: &'a TextOptions,
+    /// The number of the file that is being read, and of the line.
+    pub file: usize,
+    pub line: u64,
     /// How many fields the JSON has had that neither the table nor `--schema` has.
     new_fields: usize,
+}
+
+impl<'a> Surveying<'a> {
+    pub fn new(options: &'a TextOptions) -> Self {
+        Self { options, file: 0, line: 0, new_fields: 0 }
+    }
 }
 
 /// The paths, under one value, of those that order events and of those that are keys.
@@ -114,6 +153,30 @@ impl Seen {
             _ => {}
         }
         seen
+    }
+
+    /// Gives a field its type. With `adds_fields`, a struct keeps the fields that the type does not name.
+    pub fn declare(&mut self, field: &Field, adds_fields: bool) {
+        let seen = self.field(&field.name, |_| None);
+        match &field.data_type {
+            DataType::Struct(inner) if adds_fields => {
+                seen.known = Some(field.data_type.clone());
+                inner.iter().for_each(|own| seen.declare(own, false))
+            }
+            other => *seen = Self::of(other).with_uses(std::mem::take(&mut seen.uses)),
+        }
+    }
+
+    pub fn order_fields(&mut self, places: &Places) {
+        self.fields.sort_by_key(|(name, _)| places.get(name));
+        self.places = self.fields.iter().map(|(name, _)| name).collect();
+    }
+
+    /// Lets a field be what another was seen to be.
+    pub fn copy_field(&mut self, from: &str, to: &str) {
+        if let Some((_, seen)) = self.find(from).cloned() {
+            *self.field(to, |_| None) = seen;
+        }
     }
 
     /// Adds the field if it is new. `known` may have its spelling and its type.
@@ -177,11 +240,12 @@ impl Seen {
         self.known.as_ref().is_some_and(DataType::is_atomic)
     }
 
-    pub fn note_csv(&mut self, text: &str, surveying: &mut Surveying) -> Result<(), String> {
+    pub fn note_csv(&mut self, text: &str, surveying: &mut Surveying<'_>) -> Result<(), String> {
         match &self.known {
+            _ if surveying.options.is_null(text) => Ok(()),
             Some(_) => self.note_json(text, 0, surveying),
             None => {
-                self.note_text(text);
+                self.note_text(text, surveying);
                 Ok(())
             }
         }
@@ -192,7 +256,7 @@ impl Seen {
         &mut self,
         name: &str,
         known: impl FnOnce(&str) -> Option<&'a (String, Self)>,
-        surveying: &mut Surveying,
+        surveying: &mut Surveying<'_>,
     ) -> Result<&mut Self, String> {
         let field = self.field(name, |name| {
             known(name).or_else(|| {
@@ -212,7 +276,7 @@ impl Seen {
         &mut self,
         text: &str,
         depth: usize,
-        surveying: &mut Surveying,
+        surveying: &mut Surveying<'_>,
     ) -> Result<(), String> {
         match text.as_bytes().first() {
             _ if self.is_settled() => {}
@@ -245,24 +309,36 @@ impl Seen {
                     .into_iter()
                     .try_for_each(|element| parts.note_json(element, depth + 1, surveying))?;
             }
-            // As text, digits would be in the wrong order.
-            Some(b'"') if self.uses.orders() => self.note_text(&json::unquoted(text)?),
-            Some(b'"') => self.kinds |= kind::TEXT,
+            Some(b'"') => {
+                let (text, options) = (json::unquoted(text)?, surveying.options);
+                let is_formatted = options.has_time_format() && options.plain_time(&text) != text;
+                match () {
+                    _ if options.is_null(&text) => {}
+                    // As text, digits would be in the wrong order.
+                    _ if self.uses.orders() || is_formatted => self.note_text(&text, surveying),
+                    _ => self.note_word(&text, surveying),
+                }
+            }
             _ => {
                 self.is_json_number = true;
-                self.note_text(text);
+                self.note_plain(text, surveying);
             }
         }
         Ok(())
     }
 
-    fn note_text(&mut self, text: &str) {
-        let widen = |range: Option<(usize, usize)>, value: usize| {
-            Some(range.map_or((value, value), |(least, most)| (least.min(value), most.max(value))))
-        };
-        self.lengths = widen(self.lengths, text.len());
-        self.kinds |= match Number::parse(text) {
-            _ if self.kinds & kind::TEXT != 0 => return,
+    pub fn note_text(&mut self, text: &str, surveying: &Surveying<'_>) {
+        let number = surveying.options.plain_number(text);
+        match Number::parse(&number) {
+            Some(_) => self.note_plain(&number, surveying),
+            None => self.note_plain(&surveying.options.plain_time(text), surveying),
+        }
+    }
+
+    /// Of text that is spelled as a cast would read it.
+    fn note_plain(&mut self, text: &str, surveying: &Surveying<'_>) {
+        self.lengths = widened(self.lengths, text.len());
+        let kind = match Number::parse(text) {
             Some(number)
                 if number.has_leading_zero()
                     || text.starts_with('+')
@@ -270,30 +346,45 @@ impl Seen {
             {
                 kind::CODE
             }
-            Some(number) => {
-                self.whole_digits = self.whole_digits.max(number.whole.len());
-                let digits = number
-                    .whole
-                    .bytes()
-                    .chain(number.fraction.bytes())
-                    .skip_while(|&digit| digit == b'0');
-                self.significant_digits = self.significant_digits.max(digits.count());
-                match (number.exponent, number.fraction.len()) {
-                    (Some(_), _) => kind::EXPONENT,
-                    (None, 0) if text.parse::<i64>().is_ok() => kind::INTEGER,
-                    (None, 0) => kind::HUGE,
-                    (None, scale) => {
-                        self.scales = widen(self.scales, scale);
-                        kind::FRACTION
-                    }
-                }
-            }
+            Some(number) => self.note_number(&number, text),
             None if looks_local(text) => {
                 self.local_example.get_or_insert_with(|| text.into());
                 kind::LOCAL
             }
             None => word_kind(text),
         };
+        if kind == kind::TEXT {
+            return self.note_word(text, surveying);
+        }
+        self.kinds |= kind;
+        self.typed += u64::from(kind & (kind::NUMBERS | kind::TIMES) != 0);
+    }
+
+    /// Returns its kind.
+    fn note_number(&mut self, number: &Number<'_>, text: &str) -> u16 {
+        self.whole_digits = self.whole_digits.max(number.whole.len());
+        self.has_fraction |= number.needed_scale() > 0;
+        self.exceeds_double = self.exceeds_double || !number.fits_double(text);
+        match (number.exponent, number.fraction.len()) {
+            (Some(_), _) => kind::EXPONENT,
+            (None, 0) if text.parse::<i64>().is_ok() => kind::INTEGER,
+            (None, 0) => kind::HUGE,
+            (None, scale) => {
+                self.scales = widened(self.scales, scale);
+                kind::FRACTION
+            }
+        }
+    }
+
+    fn note_word(&mut self, text: &str, &Surveying { file, line, .. }: &Surveying<'_>) {
+        if ["NaN", "Infinity", "-Infinity"].contains(&text) {
+            return self.kinds |= kind::NOT_FINITE;
+        }
+        let first = || Words { count: 0, are_all_equal: true, first: text.into(), file, line };
+        let words = self.words.get_or_insert_with(first);
+        words.count += 1;
+        words.are_all_equal &= words.first == text;
+        self.kinds |= kind::TEXT;
     }
 
     pub fn fields(&self) -> Vec<Field> {
@@ -320,18 +411,29 @@ impl Seen {
             None if only(kind::INTEGER) => DataType::Long,
             None if only(kind::DATE) => DataType::Date,
             None if only(kind::DATE | kind::TIMESTAMP) => DataType::Timestamp,
-            None if only(numbers) && is_number => {
+            None if only(numbers) && self.is_whole_key() => DataType::Long,
+            None if only(numbers) && is_number && self.needs_decimal() => {
                 self.decimal().map_or(DataType::String, DataType::Decimal)
             }
-            None if only(numbers | kind::EXPONENT)
-                && is_number
-                && self.significant_digits <= DOUBLE_DIGITS
-                && self.whole_digits < 16 =>
+            None if only(kind::NUMBERS | kind::NOT_FINITE)
+                && (is_number || (self.kinds & kind::NOT_FINITE != 0 && self.typed > 0))
+                && !self.exceeds_double =>
             {
                 DataType::Double
             }
             None => DataType::String,
         }
+    }
+
+    /// pandas writes a column of integers that has a NULL as 1.0, 2.0.
+    fn is_whole_key(&self) -> bool {
+        self.uses.identifies() && !self.has_fraction && self.whole_digits <= 18
+    }
+
+    /// Prices have a fixed number of decimal places, and keys and sequences must be exact.
+    fn needs_decimal(&self) -> bool {
+        let is_fixed = self.scales.is_none_or(|(least, most)| least == most && most >= 2);
+        is_fixed || self.exceeds_double || self.uses.orders() || self.uses.identifies()
     }
 
     fn decimal(&self) -> Option<Decimal> {
@@ -344,16 +446,42 @@ impl Seen {
         (needed <= room).then(|| Decimal::new(MAX_PRECISION, wanted.min(room) as u8))
     }
 
-    /// Why the user must choose its type, if the one that was found may order, join or store wrongly.
-    /// The path is that of the field at fault, from the inside out.
-    pub fn doubt(&self) -> Option<(Vec<&str>, String)> {
-        let mut ordering = self.fields.iter().filter(|(_, seen)| !seen.uses.ordering.is_empty());
-        let inner = ordering.find_map(|(name, seen)| {
-            let (mut path, doubt) = seen.doubt()?;
-            path.push(name);
-            Some((path, doubt))
+    /// `None` unless the type that was found may order, join or store wrongly.
+    pub fn doubt(&self) -> Option<Doubt<'_>> {
+        self.odd_word().or_else(|| self.misuse())
+    }
+
+    /// A few words among numbers or dates, at any depth, which would make them all text.
+    fn odd_word(&self) -> Option<Doubt<'_>> {
+        let is_typed = |kinds: u16| self.kinds & !(kinds | kind::TEXT) == 0;
+        let is_odd = |words: &&Words| {
+            (self.known.is_none() && self.typed > 0)
+                && (is_typed(kind::NUMBERS | kind::NOT_FINITE) || is_typed(kind::TIMES))
+                && (words.are_all_equal || words.count * VALUES_PER_ODD_WORD <= self.typed)
+        };
+        let own = self.words.as_ref().filter(is_odd).map(|Words { first, file, line, .. }| {
+            let shown: String = first.chars().take(SHOWN_CHARACTERS).collect();
+            let others = if is_typed(kind::TIMES) { "dates or times" } else { "numbers" };
+            let cause = format!(
+                "line {line} has '{shown}' among {others}. If that means NULL, name it with --source-option nullValue=TEXT, and if the line is no row, remove it"
+            );
+            Doubt { path: Vec::new(), cause, file: *file }
         });
-        inner.or_else(|| Some((Vec::new(), self.own_doubt()?)))
+        own.or_else(|| self.parts.as_ref()?.odd_word()).or_else(|| self.of_fields(Self::odd_word))
+    }
+
+    fn misuse(&self) -> Option<Doubt<'_>> {
+        let inner =
+            self.of_fields(|field| field.misuse().filter(|_| !field.uses.ordering.is_empty()));
+        inner.or_else(|| Some(Doubt { path: Vec::new(), cause: self.own_doubt()?, file: 0 }))
+    }
+
+    fn of_fields<'a>(&'a self, find: impl Fn(&'a Self) -> Option<Doubt<'a>>) -> Option<Doubt<'a>> {
+        self.fields.iter().find_map(|(name, seen)| {
+            let mut doubt = find(seen)?;
+            doubt.path.push(name);
+            Some(doubt)
+        })
     }
 
     fn own_doubt(&self) -> Option<String> {
@@ -367,12 +495,17 @@ impl Seen {
             _ if self.known.is_some() => return None,
             _ if self.kinds == 0 && (orders || identifies) => "it has no values".into(),
             Some(example) if self.kinds & kind::TEXT == 0 => format!(
-                "'{example}' may be a number or a date in a local spelling, and not as in 1234.5 and 2026-01-31"
+                "'{example}' may be a number or a date in a local spelling, and not as in 1234.5 and 2026-01-31. Name that with --source-option, as in locale=de-DE, dateFormat=dd/MM/yyyy or timestampFormat='M/d/yy H:mm'"
             ),
             _ if orders && is_text && !is_padded_number => {
                 "it is neither numbers nor times, and as text it may sort wrongly".into()
             }
-            _ if identifies && !is_text && !self.is_json_number && !is_even(self.scales) => {
+            _ if identifies
+                && !is_text
+                && self.has_fraction
+                && !self.is_json_number
+                && !is_even(self.scales) =>
+            {
                 "as numbers, keys such as 1.1 and 1.10 would be one".into()
             }
             _ => return None,
@@ -405,6 +538,25 @@ impl<'a> Number<'a> {
         self.whole.len() > 1 && self.whole.starts_with('0')
     }
 
+    /// Whether the nearest double is spelled with the same digits. `text` is the number's own.
+    fn fits_double(&self, text: &str) -> bool {
+        if self.exponent.is_none() && self.whole.len() + self.fraction.len() <= DOUBLE_DIGITS {
+            return true;
+        }
+        let digits = |text: &str| {
+            let mantissa = text.split(['e', 'E']).next().unwrap_or(text);
+            String::from_iter(mantissa.chars().filter(char::is_ascii_digit))
+                .trim_matches('0')
+                .to_owned()
+        };
+        let (own, double) = (digits(text), text.parse::<f64>().unwrap_or(f64::NAN));
+        // Programs print the fewest digits that read back, or else 17.
+        [format!("{double:e}"), format!("{double:.16e}")]
+            .iter()
+            .any(|spelled| digits(spelled) == own)
+            && double.is_finite()
+    }
+
     /// The decimal places that hold it exactly.
     pub fn needed_scale(&self) -> i64 {
         let digits = self.whole.bytes().chain(self.fraction.bytes());
@@ -421,6 +573,10 @@ pub fn iso_date_rest(text: &str) -> Option<&str> {
     (date.trim_start_matches('-').matches('-').count() == 2).then_some(rest)
 }
 
+fn widened(range: Option<(usize, usize)>, value: usize) -> Option<(usize, usize)> {
+    Some(range.map_or((value, value), |(least, most)| (least.min(value), most.max(value))))
+}
+
 fn word_kind(text: &str) -> u16 {
     let fraction = text
         .split_once('.')
@@ -431,7 +587,7 @@ fn word_kind(text: &str) -> u16 {
             if fraction <= 6 {
                 kind::TIMESTAMP
             } else {
-                kind::TEXT
+                kind::CODE
             }
         }
         _ if ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word)) => kind::BOOLEAN,

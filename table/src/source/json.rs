@@ -12,6 +12,12 @@ use weir_engine::types::name_key;
 /// Each name with the text of its value.
 pub struct Members<'a>(pub Vec<(Cow<'a, str>, &'a str)>);
 
+impl<'a> Members<'a> {
+    pub fn get(&self, name: &str) -> Option<&'a str> {
+        self.0.iter().find(|(own, _)| own == name).map(|(_, value)| *value)
+    }
+}
+
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -33,9 +39,11 @@ pub fn present(text: &str) -> Option<&str> {
 }
 
 fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
-    // The parser sees one line at a time, so its own line numbers would mislead.
-    serde_json::from_str(text)
-        .map_err(|error| error.to_string().replace(" at line 1 column ", " at character "))
+    // The parser sees one object at a time, so its own line numbers would mislead.
+    serde_json::from_str(text).map_err(|error| {
+        let message = error.to_string().replace(" at line 1 column ", " at character ");
+        message.split(" at line ").next().unwrap_or_default().into()
+    })
 }
 
 impl<'a> Deserialize<'a> for Members<'a> {

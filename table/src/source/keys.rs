@@ -20,7 +20,8 @@ pub struct ListedKeys {
 pub fn read_keys(table: &Table, request: &Request) -> Result<ListedKeys> {
     let Some(list) = &request.keys else { return Ok(ListedKeys::default()) };
     let (fields, session) = (Keys::fields(table.schema(), &list.on)?, &table.session);
-    let hints = Hints::of_keys(&fields, request)?;
+    let hints =
+        Hints::of_keys(&fields, request)?.with_reader(list.source_format, &list.source_options)?;
     let source = super::open(&list.from, &hints, session)?;
     let job = Keys::filter_job(request, source.schema(), &fields)?;
     if let (_, Some(filter)) = Runner::new(&job, Some(&*source), session).complete()? {

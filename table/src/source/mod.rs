@@ -1,24 +1,30 @@
-//! Opens a source by its location: a Delta table, or files of Parquet, CSV, JSON Lines or Arrow.
+//! Opens a source by its location: a Delta table, or files of Parquet, CSV, JSON or Arrow.
 
 mod csv;
+mod debezium;
 mod files;
+mod folders;
 mod infer;
 mod json;
 mod keys;
 mod landing;
+mod messages;
+mod objects;
+mod options;
 mod text;
 mod values;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_engine::FileRole;
 use weir_engine::storage::{Listed, shown};
 use weir_engine::time::Zone;
-use weir_engine::types::{Field, name_key};
+use weir_engine::types::{DataType, Field, name_key};
 use weir_host::ahead::prefetching;
 use weir_host::location::Root;
 use weir_host::source::{ParquetSource, RowSource};
-use weir_planner::autocdc::{Arguments, Existing};
+use weir_planner::autocdc::{Arguments, Envelope, Existing};
 use weir_planner::{
     FilesWith, MergeRequest, Presence, Request, Schema, SourceFormat, TableSchema, WriteRequest,
 };
@@ -26,13 +32,20 @@ use weir_planner::{
 use crate::table::parquet_file;
 use crate::{AsOf, Error, Result, Session, Table};
 pub use files::{Listing, table_of_partition};
+use folders::FolderColumns;
+use infer::Seen;
 pub use keys::{ListedKeys, read_keys};
+use options::TextOptions;
 use text::TextFiles;
 use values::Syntax;
 
 /// What is known of a source before it is read.
 pub struct Hints {
     format: Option<SourceFormat>,
+    options: TextOptions,
+    envelope: Option<Envelope>,
+    /// Whether JSON gets the column that says which fields each line has.
+    notes_presence: bool,
     keys: Vec<String>,
     /// The paths of the values by which events are ordered, and of those that become keys.
     ordering: Vec<Vec<String>>,
@@ -55,13 +68,15 @@ impl Hints {
     ) -> Result<Self> {
         let (known, expected) =
             target.map(|target| target.known_columns(arguments)).transpose()?.unwrap_or_default();
-        let declared = arguments.schema.clone().map_or(Vec::new(), |schema| schema.fields);
         Ok(Self {
             format: None,
+            options: TextOptions::default(),
             keys: arguments.keys.clone(),
             ordering: arguments.ordering_paths()?,
             identifying: arguments.key_paths()?,
-            declared,
+            declared: arguments.declared_fields(),
+            envelope: arguments.envelope,
+            notes_presence: arguments.ignores_absent,
             known,
             expected,
             expected_if_empty: expected,
@@ -83,23 +98,44 @@ impl Hints {
             .into_iter()
             .filter(|field| !(write.cast && field.data_type.is_numeric()))
             .collect();
-        Ok(Self { format: write.source_format, declared, ..Self::of_columns(known, request)? })
+        Self { declared, ..Self::of_columns(known, request)? }
+            .with_reader(write.source_format, &write.source_options)
     }
 
     /// A column that the table has too is read as the table's type.
     pub fn of_merge(merge: &MergeRequest, table: &TableSchema, request: &Request) -> Result<Self> {
         let (source_format, schema) = (merge.source_format, merge.schema.clone());
-        let write = WriteRequest { source_format, schema, ..WriteRequest::default() };
+        let source_options = merge.source_options.clone();
+        let write =
+            WriteRequest { source_format, source_options, schema, ..WriteRequest::default() };
         Self::of_rows(&write, Schema::of_fields(&table.fields).fields(), request)
+    }
+
+    pub fn with_reader(
+        self,
+        format: Option<SourceFormat>,
+        options: &BTreeMap<String, String>,
+    ) -> Result<Self> {
+        Ok(Self { format, options: TextOptions::new(options)?, ..self })
+    }
+
+    /// The columns whose types are given.
+    fn types(&self) -> Seen {
+        let mut types = Seen::of(&DataType::Struct(self.known.clone().into()));
+        self.declared.iter().for_each(|field| types.declare(field, self.envelope.is_some()));
+        types
     }
 
     fn of_columns(known: Vec<Field>, request: &Request) -> Result<Self> {
         Ok(Self {
             format: None,
+            options: TextOptions::default(),
             keys: Vec::new(),
             ordering: Vec::new(),
             identifying: Vec::new(),
             declared: Vec::new(),
+            envelope: None,
+            notes_presence: false,
             expected: 0,
             expected_if_empty: known.len(),
             known,
@@ -116,7 +152,11 @@ pub fn open_or_take(
     session: &Session,
 ) -> Result<Arc<dyn RowSource>> {
     match (rows, location) {
-        (Some(rows), None) if hints.declared.is_empty() && hints.format.is_none() => Ok(rows),
+        (Some(rows), None)
+            if hints.declared.is_empty() && hints.format.is_none() && !hints.options.are_given =>
+        {
+            Ok(rows)
+        }
         (Some(_), _) => {
             Err(Error::Options("a stream is the source, and has its own format and schema".into()))
         }
@@ -149,11 +189,24 @@ pub fn open_files(
     session: &Session,
 ) -> Result<Arc<dyn RowSource>> {
     let refuse = |cause| Error::Source { location: location.into(), cause };
-    let syntax = match (listing.format(hints.format).map_err(refuse)?, &listing.files[..]) {
+    let format = listing.format(hints.format).map_err(refuse)?;
+    if hints.options.are_given && !matches!(format, SourceFormat::Csv | SourceFormat::Json) {
+        return Err(refuse("it is neither CSV nor JSON, so it takes no source options".into()));
+    }
+    let folders = FolderColumns::of(&listing, hints);
+    let syntax = match (format, &listing.files[..]) {
         (SourceFormat::Parquet, files) => {
-            return Ok(Arc::new(open_parquet(files, &hints.declared, session)?));
+            let mut source = open_parquet(files, &hints.declared, session)?;
+            source.schema = folders.after(source.schema.fields).taking_nanoseconds();
+            source
+                .files
+                .iter_mut()
+                .zip(0..)
+                .for_each(|(file, number)| folders.fill(number, &mut file.add));
+            source.presence = presence(files, source.presence.files_with, &folders.fields);
+            return Ok(Arc::new(source));
         }
-        (SourceFormat::Arrow, [file]) => {
+        (SourceFormat::Arrow, [file]) if folders.fields.is_empty() => {
             check_undeclared(location, "an Arrow stream", hints)?;
             let stream = files::open_arrow(&file.location, &session.context);
             return Ok(Arc::new(
@@ -164,12 +217,12 @@ pub fn open_files(
         (SourceFormat::Csv, _) => Syntax::Csv,
         (SourceFormat::Json, _) => Syntax::Json,
     };
-    Ok(Arc::new(TextFiles::survey(listing.files, syntax, hints, session)?))
+    Ok(Arc::new(TextFiles::survey(listing.files, folders, syntax, hints, session)?))
 }
 
 fn check_undeclared(location: &str, kind: &str, hints: &Hints) -> Result<()> {
-    let cause = format!("{kind} has its own schema, so it takes no other");
-    if hints.declared.is_empty() {
+    let cause = format!("{kind} has its own schema, so it takes no other, and no source options");
+    if hints.declared.is_empty() && !hints.options.are_given {
         Ok(())
     } else {
         Err(Error::Source { location: location.into(), cause })
@@ -194,7 +247,9 @@ pub fn open_parquet(
         });
         schema = schema.union(&own).map_err(|error| Error::Source {
             location: location.clone(),
-            cause: format!("it disagrees with the files before it: {error}"),
+            cause: format!(
+                "it disagrees with the files before it: {error}. Give the type with --schema"
+            ),
         })?;
         note_fields(&own.fields, &[], listed.len(), &mut files_with);
         listed.push(file);

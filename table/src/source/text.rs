@@ -1,8 +1,7 @@
-//! CSV and JSON Lines as a source. One pass finds the columns and their types; a second gives rows.
+//! CSV and JSON as a source. One pass finds the columns and their types; a second gives rows.
 
 use std::collections::VecDeque;
 use std::fmt::Display;
-use std::io::{BufRead, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::ArrayRef;
@@ -16,18 +15,25 @@ use weir_host::location::spark_uri;
 use weir_host::source::{RowSource, scan_batch};
 use weir_planner::Presence;
 use weir_planner::actions::Add;
+use weir_planner::autocdc::{Envelope, PRESENT};
 use weir_planner::{DataFile, FileSplit, FilesWith, Plan, TableSchema};
 
 use super::Hints;
 use super::csv::{BlankRows, CsvFile};
-use super::files::{Text, open_text};
-use super::infer::{Seen, Surveying, Uses};
+use super::debezium::RowTypes;
+use super::files::{delimiter_of, open_text};
+use super::folders::FolderColumns;
+use super::infer::{Doubt, Seen, Surveying, Uses};
 use super::json::{self, Places};
-use super::values::{Converter, Misfit, Syntax, members};
+use super::messages::Messages;
+use super::objects::JsonFile;
+use super::options::TextOptions;
+use super::values::{Converter, Misfit, Syntax, members, presence};
 use crate::Session;
 
 pub const MAX_LINE_BYTES: usize = 64 << 20;
-pub const NOT_UTF8: &str = "it is not UTF-8. Save the file as UTF-8";
+pub const NOT_UTF8: &str =
+    "it is not UTF-8. Name its encoding, as in --source-option encoding=windows-1252";
 /// A batch ends at about this much text, however few its rows.
 const BATCH_BYTES: usize = 4 << 20;
 /// Or at this many values, since a field that a line of JSON leaves out takes room too.
@@ -35,21 +41,28 @@ const BATCH_CELLS: usize = 1 << 19;
 
 pub struct TextFiles {
     files: Vec<Listed>,
+    folders: FolderColumns,
     schema: TableSchema,
     presence: Presence,
     dialect: Dialect,
     columns: Seen,
     declared: Places,
+    row_types: RowTypes,
+    notes_presence: bool,
     zone: Zone,
 }
 
 /// How the files are cut into rows.
 #[derive(Clone)]
-struct Dialect {
+pub struct Dialect {
     syntax: Syntax,
+    envelope: Option<Envelope>,
     /// The names that tell a CSV file's header from a title above it.
-    keys: Vec<String>,
-    blank_rows: BlankRows,
+    pub keys: Vec<String>,
+    /// The user's columns, without those of folders.
+    pub declared: Vec<String>,
+    pub blank_rows: BlankRows,
+    pub options: TextOptions,
 }
 
 pub fn at_line(line: u64, cause: impl Display) -> Error {
@@ -59,36 +72,55 @@ pub fn at_line(line: u64, cause: impl Display) -> Error {
 impl TextFiles {
     pub fn survey(
         files: Vec<Listed>,
+        folders: FolderColumns,
         syntax: Syntax,
         hints: &Hints,
         session: &Session,
     ) -> Result<Self> {
-        let Hints { keys, ordering, identifying, declared, known, zone, .. } = hints;
-        let types = Seen::of(&DataType::Struct(known.iter().chain(declared).cloned().collect()));
+        let Hints { keys, ordering, identifying, declared, known, zone, options, .. } = hints;
+        let types = hints.types();
         let uses = Uses { ordering: ordering.clone(), identifying: identifying.clone() };
         let blank_rows = match (keys.is_empty(), declared.is_empty()) {
             (false, _) => BlankRows::Skipped,
             (true, true) => BlankRows::Refused,
             (true, false) => BlankRows::Null,
         };
+        let in_files = declared.iter().filter(|field| !folders.has(field));
+        let dialect = Dialect {
+            syntax,
+            envelope: hints.envelope,
+            keys: keys.clone(),
+            declared: in_files.map(|field| field.name.clone()).collect(),
+            blank_rows,
+            options: options.clone(),
+        };
         let mut text = Self {
             files,
+            folders,
             schema: TableSchema::of_fields(Vec::new()),
             presence: Presence::default(),
-            dialect: Dialect { syntax, keys: keys.clone(), blank_rows },
+            dialect,
             columns: Seen::row(uses),
             declared: declared.iter().map(|field| &field.name).collect(),
             zone: zone.clone(),
+            row_types: RowTypes::default(),
+            notes_presence: hints.notes_presence && syntax == Syntax::Json,
         };
         let expect = |columns: &mut Seen, fields: &[Field]| {
             fields.iter().for_each(|field| _ = columns.field(&field.name, |name| types.find(name)))
         };
-        let mut surveying = Surveying::default();
+        let mut surveying = Surveying::new(options);
         for (number, Listed { location, .. }) in text.files.iter().enumerate() {
             surveying.file = number;
             let noted =
                 Rows::open(location, &text.dialect, &session.context, false).and_then(|rows| {
-                    rows.note(&mut text.columns, &mut surveying, &types, declared, &session.context)
+                    rows.note(
+                        (&mut text.columns, &mut text.row_types),
+                        &mut surveying,
+                        &types,
+                        &text.dialect,
+                        &session.context,
+                    )
                 });
             noted.map_err(|error| error.in_file(FileRole::Source, location))?;
         }
@@ -102,10 +134,20 @@ impl TextFiles {
             return Err(Error::corrupt("it is empty, so it names no columns")
                 .in_file(FileRole::Source, &text.files[0].location));
         }
-        text.schema = TableSchema::of_fields(text.fields());
+        if let Some([row, old]) = hints.envelope.and_then(Envelope::row_columns) {
+            let described = Field::new(row, DataType::Struct(text.row_types.fields.clone().into()));
+            let described = Some(&described).filter(|_| !text.row_types.fields.is_empty());
+            described.into_iter().chain(declared).for_each(|own| text.columns.declare(own, true));
+            text.columns.copy_field(row, old);
+        }
+        text.schema = text.folders.after(text.fields());
         let mut files_with = FilesWith::new();
         text.columns.add_presence(&[], &Vec::from_iter(0..text.files.len()), &mut files_with);
-        text.presence = super::presence(&text.files, files_with, declared);
+        text.presence = super::presence(
+            &text.files,
+            files_with,
+            &[declared, &text.folders.fields[..]].concat(),
+        );
         Ok(text)
     }
 
@@ -114,6 +156,11 @@ impl TextFiles {
         let mut fields = self.columns.fields();
         if fields.iter().all(|field| self.declared.get(&field.name).is_some()) {
             fields.sort_by_key(|field| self.declared.get(&field.name));
+        }
+        if self.notes_presence && !fields.is_empty() {
+            let flags =
+                fields.iter().map(|field| Field::new(&field.name, DataType::Boolean)).collect();
+            fields.push(Field::new(PRESENT, DataType::Struct(flags)));
         }
         fields
     }
@@ -128,23 +175,27 @@ impl TextFiles {
         });
         let fields: Arc<[Field]> = wanted.map(|place| types[place].clone()).collect();
         for Field { name, .. } in fields.iter() {
-            if let Some((path, doubt)) = self.columns.find(name).and_then(|(_, seen)| seen.doubt())
+            if let Some(Doubt { path, cause, file }) =
+                self.columns.find(name).and_then(|(_, seen)| seen.doubt())
             {
                 let nest = |inner, field: &&str| format!("struct<`{field}`: {inner}>");
                 let declared = path.iter().fold("string".to_owned(), nest);
                 let path: Vec<_> =
                     [name.as_str()].into_iter().chain(path.into_iter().rev()).collect();
                 let message = format!(
-                    "the type of column `{}` is in doubt: {doubt}. Give its type, as in --schema '`{name}` {declared}'",
+                    "the type of column `{}` is in doubt: {cause}. Give its type, as in --schema '`{name}` {declared}'",
                     path.join("`.`")
                 );
                 return Err(
-                    Error::corrupt(message).in_file(FileRole::Source, &self.files[0].location)
+                    Error::corrupt(message).in_file(FileRole::Source, &self.files[file].location)
                 );
             }
         }
         let converter = |field: &Field| Converter {
             zone: self.zone.clone(),
+            options: self.dialect.options.clone(),
+            units: (self.dialect.envelope == Some(Envelope::Debezium))
+                .then(|| self.row_types.units.clone()),
             is_declared: self.declared.get(&field.name).is_some(),
         };
         let leaves: usize = fields.iter().map(|field| leaf_count(&field.data_type)).sum();
@@ -180,12 +231,13 @@ impl RowSource for TextFiles {
         context: &Arc<Context>,
     ) -> weir_planner::Result<Vec<Feed>> {
         let reading = Arc::new(self.reading(plan, context)?);
-        let listed = |file: &Listed| {
-            Add { size: file.size, ..Add::default() }
-                .locate(file.location.clone(), spark_uri(&file.location))
+        let listed = |(number, file): (usize, &Listed)| {
+            let mut add = Add { size: file.size, ..Add::default() };
+            self.folders.fill(number, &mut add);
+            add.locate(file.location.clone(), spark_uri(&file.location))
         };
-        let selection =
-            plan.select_files(weir_planner::numbered(self.files.iter().map(listed).collect(), 0))?;
+        let listed = self.files.iter().enumerate().map(listed).collect();
+        let selection = plan.select_files(weir_planner::numbered(listed, 0))?;
         let shared = |(number, file): (usize, &DataFile)| {
             let (location, constants) = (file.location.clone(), selection.constants(number));
             Arc::new(SharedFile { location, constants, progress: Mutex::new(Progress::Unopened) })
@@ -201,8 +253,7 @@ impl RowSource for TextFiles {
 
 enum Rows {
     Csv(Box<CsvFile>),
-    /// With the number of the last line read.
-    Json(Text, u64),
+    Json(Box<Messages>),
 }
 
 impl Rows {
@@ -212,36 +263,45 @@ impl Rows {
         context: &Arc<Context>,
         counted: bool,
     ) -> Result<Self> {
+        let text = || open_text(location, dialect.options.encoding, context, counted);
         Ok(match dialect.syntax {
-            Syntax::Csv => {
-                let text = || open_text(location, context, counted);
-                Self::Csv(CsvFile::open(text, &dialect.keys, dialect.blank_rows)?.into())
+            Syntax::Csv => Self::Csv(CsvFile::open(text, delimiter_of(location), dialect)?.into()),
+            Syntax::Json => {
+                Self::Json(Messages::new(JsonFile::new(text()?), dialect.envelope).into())
             }
-            Syntax::Json => Self::Json(open_text(location, context, counted)?, 0),
         })
     }
 
     /// Adds the columns of the file to `columns`. A new one starts as `types` has it.
     fn note(
         self,
-        columns: &mut Seen,
-        surveying: &mut Surveying,
+        (columns, row_types): (&mut Seen, &mut RowTypes),
+        surveying: &mut Surveying<'_>,
         types: &Seen,
-        declared: &[Field],
+        Dialect { declared, envelope, .. }: &Dialect,
         context: &Context,
     ) -> Result<()> {
         let known = |name: &str| types.find(name);
         match self {
-            Self::Json(mut text, mut line) => {
-                while let Some(object) = next_line(&mut text, &mut line)? {
+            Self::Json(mut file) => {
+                while let Some((line, object)) = file.next_object()? {
+                    surveying.line = line;
                     context.cancellation.check()?;
+                    file.take_schema()
+                        .map_or(Ok(()), |schema| row_types.add(schema))
+                        .map_err(|cause| at_line(line, cause))?;
                     let members = json::members(&object).map_err(|cause| {
-                        at_line(line, format!("each line must be one whole JSON object: {cause}"))
+                        at_line(line, format!("no whole JSON object begins here: {cause}"))
                     })?;
                     members
                         .0
                         .iter()
                         .try_for_each(|(name, value)| {
+                            // A row has one type, before its change and after.
+                            let name = match envelope.and_then(Envelope::row_columns) {
+                                Some([row, old]) if name == old => row,
+                                _ => name,
+                            };
                             columns.member(name, known, surveying)?.note_json(value, 0, surveying)
                         })
                         .map_err(|cause| at_line(line, cause))?;
@@ -249,30 +309,37 @@ impl Rows {
             }
             Self::Csv(mut file) => {
                 let header: Places = file.names.iter().collect();
-                if let Some(absent) = declared
-                    .iter()
-                    .find(|field| !file.names.is_empty() && header.get(&field.name).is_none())
-                {
+                let is_absent =
+                    |name: &&String| !file.names.is_empty() && header.get(name).is_none();
+                if let Some(absent) = declared.iter().find(is_absent) {
                     return Err(Error::corrupt(format!(
-                        "its header lacks `{}`, which the schema has",
-                        absent.name
+                        "its header lacks `{absent}`, which the schema has. If it has no header, pass --source-option header=false"
                     )));
                 }
+                // A column without a name counts only once it has a value.
                 let mut open: Vec<_> = file.names.iter().cloned().zip(0..).collect();
-                open.retain(|(name, _)| {
-                    !name.is_empty()
-                        && !columns.field(name, known).in_file(surveying.file).is_settled()
+                open.retain(|(name, place)| {
+                    !file.is_named(*place)
+                        || !columns.field(name, known).in_file(surveying.file).is_settled()
                 });
                 while !open.is_empty()
                     && let Some((line, row)) = file.next_row()?
                 {
                     context.cancellation.check()?;
-                    for (name, place) in open.iter().filter(|(_, place)| !row[*place].is_empty()) {
+                    surveying.line = line;
+                    for (name, place) in &open {
+                        let Some(text) = row.get(*place).filter(|text| !text.is_empty()) else {
+                            continue;
+                        };
                         columns
                             .field(name, known)
-                            .note_csv(&row[*place], surveying)
+                            .in_file(surveying.file)
+                            .note_csv(text, surveying)
                             .map_err(|cause| at_line(line, format!("column `{name}`: {cause}")))?;
                     }
+                }
+                if surveying.file == 0 {
+                    columns.order_fields(&header);
                 }
             }
         }
@@ -282,10 +349,8 @@ impl Rows {
     /// The next rows, with the number of each one's line.
     fn take(&mut self, limit: usize) -> Result<(Vec<u64>, Unconverted)> {
         Ok(match self {
-            Self::Json(text, line) => {
-                let (lines, objects) = some_rows(limit, String::len, || {
-                    Ok(next_line(text, line)?.map(|object| (*line, object)))
-                })?;
+            Self::Json(file) => {
+                let (lines, objects) = some_rows(limit, String::len, || file.next_object())?;
                 (lines, Unconverted::Json(objects))
             }
             Self::Csv(file) => {
@@ -314,15 +379,20 @@ impl Unconverted {
                 members(&objects, &reading.fields).and_then(|columns| {
                     let columns = typed.zip(columns);
                     columns
-                        .map(|((own, field), cells)| own.column(&cells, Syntax::Json, field))
+                        .map(|((own, field), cells)| match &*field.name {
+                            PRESENT => presence(&objects, field.data_type.inner_fields()),
+                            _ => own.column(&cells, Syntax::Json, field),
+                        })
                         .collect()
                 })
             }
             Self::Csv(header, rows) => {
                 let column = |(converter, field): (&Converter, &Field)| {
                     let place = header.get(&field.name);
-                    let cells =
-                        rows.iter().map(|row| row.get(place?).filter(|text| !text.is_empty()));
+                    let cells = rows.iter().map(|row| {
+                        row.get(place?)
+                            .filter(|text| !text.is_empty() && !converter.options.is_null(text))
+                    });
                     converter.column(&cells.collect::<Vec<_>>(), Syntax::Csv, field)
                 };
                 typed.map(column).collect()
@@ -365,30 +435,6 @@ fn some_rows<T>(
         rows.push(row);
     }
     Ok((lines, rows))
-}
-
-/// The next line that holds an event. A bare `null` is a tombstone of Kafka's, and holds none.
-fn next_line(text: &mut Text, line: &mut u64) -> Result<Option<String>> {
-    loop {
-        let mut bytes = Vec::new();
-        *line += 1;
-        match text
-            .by_ref()
-            .take(MAX_LINE_BYTES as u64 + 1)
-            .read_until(b'\n', &mut bytes)
-            .map_err(|error| at_line(*line, error))?
-        {
-            0 => return Ok(None),
-            length if length > MAX_LINE_BYTES => {
-                return Err(at_line(*line, format!("it is longer than {MAX_LINE_BYTES} bytes")));
-            }
-            _ if matches!(bytes.trim_ascii(), b"" | b"null") => {}
-            _ => {
-                bytes.truncate(bytes.trim_ascii_end().len());
-                return String::from_utf8(bytes).map(Some).map_err(|_| at_line(*line, NOT_UTF8));
-            }
-        }
-    }
 }
 
 struct Reading {

@@ -1,20 +1,24 @@
 //! Turns text into values of a type. What the type cannot hold exactly is an error.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BinaryViewArray};
+use arrow::array::{Array, ArrayRef, BinaryViewArray, BooleanArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use weir_engine::batch::nested;
 use weir_engine::expr::{Cast, CastMode};
 use weir_engine::time::Zone;
-use weir_engine::types::{DataType, Field};
+use weir_engine::types::{DataType, Field, name_key};
 
+use super::debezium::{self, Unit};
 use super::infer::{Number, iso_date_rest};
 use super::json::{self, Places};
+use super::options::TextOptions;
 
-const SHOWN_CHARACTERS: usize = 60;
+pub const SHOWN_CHARACTERS: usize = 60;
+const NO_VALUE: &str = "is not a value of";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
@@ -34,6 +38,9 @@ pub struct Misfit {
 #[derive(Clone)]
 pub struct Converter {
     pub zone: Zone,
+    pub options: TextOptions,
+    /// Present if the values are Debezium's, with the units of the fields that a schema describes.
+    pub units: Option<BTreeMap<String, Unit>>,
     /// Whether the user chose the type, and so means `007` to be a number.
     pub is_declared: bool,
 }
@@ -47,13 +54,20 @@ impl Converter {
         syntax: Syntax,
         field: &Field,
     ) -> Result<ArrayRef, Misfit> {
-        self.values(cells, syntax, &field.data_type).map_err(|mut misfit| {
+        let unit = self.units.as_ref().and_then(|units| units.get(&name_key(&field.name)).copied());
+        self.values(cells, syntax, &field.data_type, unit).map_err(|mut misfit| {
             misfit.path.push(field.name.clone());
             misfit
         })
     }
 
-    fn values(&self, cells: &Cells<'_>, syntax: Syntax, to: &DataType) -> Result<ArrayRef, Misfit> {
+    fn values<'a>(
+        &self,
+        cells: &Cells<'a>,
+        syntax: Syntax,
+        to: &DataType,
+        unit: Option<Unit>,
+    ) -> Result<ArrayRef, Misfit> {
         let nulls = || NullBuffer::from_iter(cells.iter().map(Option::is_some));
         let built = match to {
             DataType::Struct(fields) => {
@@ -68,7 +82,7 @@ impl Converter {
                 let parts: Vec<_> = parts.into_iter().map(json::present).collect();
                 nested::lists(
                     &offsets,
-                    self.values(&parts, Syntax::Json, element).map_err(within(&offsets))?,
+                    self.values(&parts, Syntax::Json, element, None).map_err(within(&offsets))?,
                     Some(&nulls()),
                 )
             }
@@ -82,14 +96,14 @@ impl Converter {
                 nested::maps(
                     &offsets,
                     keys,
-                    self.values(&values, Syntax::Json, value).map_err(within(&offsets))?,
+                    self.values(&values, Syntax::Json, value, None).map_err(within(&offsets))?,
                     Some(&nulls()),
                 )
             }
             _ => {
-                let text = |(row, cell): (usize, &Option<_>)| match (*cell, syntax) {
-                    (Some(cell), Syntax::Json) => json::unquoted(cell).map(Some).map_err(at(row)),
-                    (cell, _) => Ok(cell.map(Cow::Borrowed)),
+                let text = |(row, cell): (usize, &Option<&'a str>)| {
+                    cell.map_or(Ok(None), |cell| self.plain(cell, syntax, to, unit))
+                        .map_err(at(row))
                 };
                 return self.atoms(
                     &cells.iter().enumerate().map(text).collect::<Result<Vec<_>, _>>()?,
@@ -98,6 +112,44 @@ impl Converter {
             }
         };
         built.map_err(|error| at(0)(error.to_string()))
+    }
+
+    /// A value without parts, as a cast reads it. `None` for the user's spelling of NULL.
+    fn plain<'a>(
+        &self,
+        cell: &'a str,
+        syntax: Syntax,
+        to: &DataType,
+        unit: Option<Unit>,
+    ) -> Result<Option<Cow<'a, str>>, String> {
+        let is_text = syntax == Syntax::Csv || cell.starts_with('"');
+        let text = if syntax == Syntax::Json { json::unquoted(cell)? } else { cell.into() };
+        if is_text && self.options.is_null(&text) {
+            return Ok(None);
+        }
+        if self.units.is_some()
+            && let Some(decoded) = debezium::decoded(&text, is_text, to, unit)?
+        {
+            return Ok(Some(decoded.into()));
+        }
+        let respell =
+            |text: Cow<'a, str>, rule: for<'b> fn(&TextOptions, &'b str) -> Cow<'b, str>| {
+                let respelled = match rule(&self.options, &text) {
+                    Cow::Owned(own) => Some(own),
+                    Cow::Borrowed(_) => None,
+                };
+                respelled.map_or(text, Cow::Owned)
+            };
+        let text = match to {
+            _ if to.is_datetime() => respell(text, TextOptions::plain_time),
+            _ if to.is_numeric() && is_text => respell(text, TextOptions::plain_number),
+            _ => text,
+        };
+        // pandas writes a column of integers that has a NULL as 1.0, 2.0.
+        let whole = to.is_integral().then(|| text.split_once('.')).flatten();
+        let whole =
+            whole.filter(|(_, zeros)| !zeros.is_empty() && zeros.bytes().all(|own| own == b'0'));
+        Ok(Some(whole.map(|(whole, _)| Cow::Owned(whole.into())).unwrap_or(text)))
     }
 
     fn atoms(&self, cells: &[Option<Cow<'_, str>>], to: &DataType) -> Result<ArrayRef, Misfit> {
@@ -119,7 +171,7 @@ impl Converter {
             .filter_map(|(row, text)| Some((row, text?)))
         {
             if let Some(fault) =
-                self.damage(text.trim(), to).or(values.is_null(row).then_some("is not a value of"))
+                self.damage(text.trim(), to).or(values.is_null(row).then_some(NO_VALUE))
             {
                 let shown: String = text.chars().take(SHOWN_CHARACTERS).collect();
                 let remedy = if self.is_declared {
@@ -128,8 +180,9 @@ impl Converter {
                     ". To read the column as another type, give that with --schema"
                 };
                 return Err(at(row)(format!(
-                    "'{shown}' {fault} the type {to}{}{remedy}",
-                    spelling(to)
+                    "'{shown}' {fault} the type {to}{}{remedy}{}",
+                    spelling(to),
+                    if fault == NO_VALUE { options_for(to) } else { "" },
                 )));
             }
         }
@@ -139,7 +192,7 @@ impl Converter {
     /// What a cast would lose in silence.
     fn damage(&self, text: &str, to: &DataType) -> Option<&'static str> {
         if to.is_datetime() {
-            let Some(rest) = iso_date_rest(text) else { return Some("is not a value of") };
+            let Some(rest) = iso_date_rest(text) else { return Some(NO_VALUE) };
             let has_time = rest.bytes().any(|byte| !b" T0:.Z".contains(&byte));
             return (*to == DataType::Date && has_time).then_some("would lose its time in");
         }
@@ -156,6 +209,24 @@ pub fn members<'a>(
     objects: &Cells<'a>,
     fields: &[Field],
 ) -> Result<Vec<Vec<Option<&'a str>>>, Misfit> {
+    let mut columns = written_members(objects, fields)?;
+    columns.iter_mut().flatten().for_each(|cell| *cell = cell.and_then(json::present));
+    Ok(columns)
+}
+
+/// A struct that says of each of `fields` whether an object has it, if only as `null`.
+pub fn presence(objects: &Cells<'_>, fields: &[Field]) -> Result<ArrayRef, Misfit> {
+    let flags = |cells: Vec<Option<&str>>| {
+        Arc::new(BooleanArray::from_iter(cells.iter().map(Option::is_some))) as ArrayRef
+    };
+    let children = written_members(objects, fields)?.into_iter().map(flags).collect();
+    nested::structs(fields, children, None, objects.len()).map_err(|error| at(0)(error.to_string()))
+}
+
+fn written_members<'a>(
+    objects: &Cells<'a>,
+    fields: &[Field],
+) -> Result<Vec<Vec<Option<&'a str>>>, Misfit> {
     let places: Places = fields.iter().map(|field| &field.name).collect();
     let mut columns = vec![vec![None; objects.len()]; fields.len()];
     for (row, object) in present(objects) {
@@ -165,7 +236,6 @@ pub fn members<'a>(
             }
         }
     }
-    columns.iter_mut().flatten().for_each(|cell| *cell = cell.and_then(json::present));
     Ok(columns)
 }
 
@@ -174,6 +244,21 @@ fn spelling(data_type: &DataType) -> &'static str {
         DataType::Date => ", which is written as 2026-01-31",
         DataType::Timestamp | DataType::TimestampNtz => ", which is written as 2026-01-31 12:00:00",
         DataType::Binary => ", which is written in Base64",
+        _ => "",
+    }
+}
+
+fn options_for(data_type: &DataType) -> &'static str {
+    match data_type {
+        DataType::Date => {
+            ". With --source-option, dateFormat gives another spelling, and nullValue that of NULL"
+        }
+        _ if data_type.is_datetime() => {
+            ". With --source-option, timestampFormat gives another spelling, and nullValue that of NULL"
+        }
+        _ if data_type.is_numeric() => {
+            ". With --source-option, locale gives another spelling, and nullValue that of NULL"
+        }
         _ => "",
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use weir_planner::autocdc::{Arguments, AutoCdc};
-use weir_planner::{AutoCdcRequest, ForgetRequest, Request};
+use weir_planner::{AdoptRequest, AutoCdcRequest, ForgetRequest, Request};
 
 use super::Planned;
 use super::job::Job;
@@ -22,7 +22,8 @@ pub(super) fn plan(
         Ok(target) => target,
         Err(applied) => return Ok(Planned::Applied(applied)),
     };
-    let hints = Hints::of_events(&arguments, existing.as_ref(), request)?;
+    let hints = Hints::of_events(&arguments, existing.as_ref(), request)?
+        .with_reader(batch.source_format, &batch.source_options)?;
     let (source, taken) = match Listing::of(&batch.source, &session)? {
         None if arguments.new_files => {
             return Err(Error::Options(
@@ -49,6 +50,25 @@ pub(super) fn plan(
     Ok(Job::new(plan.job(taken)?, Some(source), request, session).creating(root, tip))
 }
 
+pub(super) fn plan_to_adopt(
+    location: &str,
+    request: &Request,
+    history: &AdoptRequest,
+    session: Session,
+) -> Result<Planned> {
+    let arguments = Arguments::to_adopt(history)?;
+    let Target { root, existing, tip } = match find(location, request, &arguments, &session)? {
+        Ok(target) => target,
+        Err(applied) => return Ok(Planned::Applied(applied)),
+    };
+    let hints = Hints::of_events(&arguments, existing.as_ref(), request)?
+        .with_reader(history.source_format, &history.source_options)?;
+    let source = source::open(&history.source, &hints, &session)?;
+    let plan =
+        AutoCdc::new(request, arguments, source.schema().clone(), existing, None, root.as_str())?;
+    Ok(Job::new(plan.job(None)?, Some(source), request, session).creating(root, tip))
+}
+
 pub(super) fn plan_to_forget(
     location: &str,
     request: &Request,
@@ -66,7 +86,8 @@ pub(super) fn plan_to_forget(
     })?;
     let source = source::open(
         &forget.keys_from,
-        &Hints::of_keys(&existing.recorded()?.columns, request)?,
+        &Hints::of_keys(&existing.recorded()?.columns, request)?
+            .with_reader(forget.source_format, &forget.source_options)?,
         &session,
     )?;
     let plan =

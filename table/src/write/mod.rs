@@ -148,6 +148,9 @@ impl Write {
                 Command::Alter(options) => alter::plan(location, request, options, drafting),
                 Command::Restore(options) => restore::plan(location, request, options, drafting),
                 Command::AutoCdc(batch) => autocdc::plan(location, request, batch, drafting),
+                Command::Adopt(history) => {
+                    autocdc::plan_to_adopt(location, request, history, drafting)
+                }
                 Command::Forget(keys) => autocdc::plan_to_forget(location, request, keys, drafting),
                 Command::Optimize(options) => optimize::plan(location, request, options, drafting),
                 Command::Vacuum(options) => {

@@ -40,6 +40,32 @@ class CommandSuite extends SparkSuite {
     assert(refused.getCondition == "UNSUPPORTED_FEATURE.CHANGELOG_METADATA_COLUMN")
   }
 
+  test("AutoCDC takes snapshots in any order, and an envelope with a truncate") {
+    val table = newFolder()
+    def apply(rows: String, options: (String, String)*) = spark
+      .sql(rows)
+      .repartition(2)
+      .write
+      .format("weir-autocdc")
+      .options(Map("scd" -> "2", "keys" -> "id") ++ options)
+      .save(table)
+    def dump(day: Int, rows: String) = apply(
+      s"SELECT *, $day AS day FROM VALUES $rows AS t(id, city)",
+      "snapshot" -> "true",
+      "sequenceBy" -> "day",
+      "exceptColumns" -> "day")
+    dump(1, "(1, 'a'), (2, 'a')")
+    dump(3, "(1, 'a')")
+    dump(2, "(1, 'b'), (2, 'a')")
+    apply(
+      """SELECT op, named_struct('lsn', lsn) AS source, if(op = 't', NULL, named_struct('id', 3, 'city', 'c')) AS after
+      FROM VALUES ('t', 4), ('c', 5) AS t(op, lsn)""",
+      "envelope" -> "debezium")
+    assert(
+      rowsOf(read(table).select("id", "city", "__START_AT", "__END_AT")) ==
+        Seq("(1, 'a', 1, 2)", "(1, 'a', 3, 4)", "(1, 'b', 2, 3)", "(2, 'a', 1, 3)", "(3, 'c', 5, null)"))
+  }
+
   test("MERGE, with a source that is broadcast and with one that is joined") {
     val table = s"watched://${newFolder()}"
     spark.range(4).selectExpr("id", "'old' AS note").write.format("delta").save(table)

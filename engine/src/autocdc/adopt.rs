@@ -1,0 +1,51 @@
+//! Checks a history that something else kept. Its rows come as visible ones, and are stored as they are.
+
+use std::ops::{AddAssign, Range};
+
+use serde::{Deserialize, Serialize};
+
+use super::checks::{spell_key, spell_sequence};
+use super::chunk::Chunk;
+
+const EXAMPLES: usize = 3;
+
+/// The keys whose intervals are no history.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Overlaps {
+    pub keys: u64,
+    pub examples: Vec<String>,
+}
+
+impl AddAssign for Overlaps {
+    fn add_assign(&mut self, other: Self) {
+        self.keys += other.keys;
+        self.examples.extend(other.examples);
+        self.examples.truncate(EXAMPLES);
+    }
+}
+
+pub fn overlaps(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Overlaps {
+    let (start, mut found) = (|row| chunk.order(chunk.start(row)), Overlaps::default());
+    let spelled = |row| spell_sequence(chunk, chunk.start(row));
+    for rows in groups {
+        let mut rows = Vec::from_iter(rows.clone());
+        rows.sort_unstable_by_key(|&row| start(row));
+        let is_empty =
+            |&&row: &&usize| chunk.end(row).is_some_and(|end| chunk.order(end) <= start(row));
+        let overlap =
+            |&&[a, b]: &&[usize; 2]| chunk.end(a).is_none_or(|end| chunk.order(end) > start(b));
+        let fault = match (rows.iter().find(is_empty), rows.array_windows().find(overlap)) {
+            (Some(&row), _) => format!("a row from {} that does not end after that", spelled(row)),
+            (_, Some(&[a, b])) if chunk.end(a).or(chunk.end(b)).is_none() => {
+                format!("two current rows, from {} and {}", spelled(a), spelled(b))
+            }
+            (_, Some(&[a, b])) => {
+                format!("rows from {} and {} that overlap", spelled(a), spelled(b))
+            }
+            _ => continue,
+        };
+        let example = format!("{} has {fault}", spell_key(chunk, rows[0]));
+        found += Overlaps { keys: 1, examples: vec![example] };
+    }
+    found
+}

@@ -1,0 +1,51 @@
+//! What a connector's message says beyond a row: which of its NULLs are no news, and that its key has changed.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, Int8Array};
+use arrow::datatypes::Int64Type;
+
+use super::chunk::Chunk;
+use super::fill::maps_of_nulls;
+use super::{MergePlan, Role, Slot};
+use crate::Result;
+use crate::batch::Batch;
+use crate::exec::ByBatch;
+
+/// Makes events of rows that have these columns after the merge's.
+#[derive(Debug, Clone)]
+pub struct MessagePlan {
+    pub merge: Arc<MergePlan>,
+    /// For each of the target's own columns, a boolean: whether a NULL there is no news.
+    pub has_silences: bool,
+    /// Whether the row had another key before, and then that key's columns.
+    pub has_old_keys: bool,
+}
+
+impl ByBatch for MessagePlan {
+    fn apply(&mut self, mut batch: Batch) -> Result<Option<Batch>> {
+        let plan = &self.merge;
+        let mut silences = batch.columns.split_off(plan.column(Slot::RowId) + 1);
+        let old_keys = silences.split_off(if self.has_silences { plan.fields.len() } else { 0 });
+        if self.has_silences {
+            let is_meant = |column: usize, row| {
+                !(silences[column].is_valid(row) && silences[column].as_boolean().value(row))
+            };
+            batch.columns[plan.column(Slot::VersionMap)] =
+                maps_of_nulls(&Chunk::new(plan, &batch)?, is_meant)?;
+        }
+        let Some((changes, old_keys)) = old_keys.split_first() else { return Ok(Some(batch)) };
+        // A message's delete comes just before its upsert.
+        let positions =
+            batch.columns[plan.column(Slot::Position)].as_primitive::<Int64Type>().clone();
+        let mut deletes = batch.clone();
+        for (events, after) in [(&mut deletes, 0), (&mut batch, 1)] {
+            events.columns[plan.column(Slot::Position)] =
+                Arc::new(positions.unary::<_, Int64Type>(|own| 2 * own + after));
+        }
+        plan.keys.iter().zip(old_keys).for_each(|(&key, old)| deletes.columns[key] = old.clone());
+        deletes.columns[plan.column(Slot::Role)] =
+            Arc::new(Int8Array::from_value(Role::Delete as i8, batch.rows));
+        Batch::concat(&[deletes.filter(changes.as_boolean())?, batch])
+    }
+}

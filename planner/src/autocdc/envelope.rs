@@ -1,0 +1,203 @@
+//! Envelopes: how each connector wraps a changed row, as SQL over the columns of its messages.
+
+use serde::Deserialize;
+use weir_engine::types::{DataType, Field, quoted};
+
+use crate::scope::place_of;
+use crate::{Error, Result};
+
+/// What Debezium sends for a large value that an update did not change, as text and as Base64.
+const UNAVAILABLE: &str =
+    "'__debezium_unavailable_value', 'X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=='";
+const FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Envelope {
+    Debezium,
+    Maxwell,
+    Canal,
+    Dms,
+    Delta,
+}
+
+/// SQL over a source's columns.
+#[derive(Default)]
+pub(super) struct Unwrapping {
+    pub columns: Vec<RowColumn>,
+    /// Whether a message is an event, and not a heartbeat or a change of schema.
+    pub is_event: Option<String>,
+    pub is_delete: Option<String>,
+    pub is_truncate: Option<String>,
+    pub sequence: Option<String>,
+}
+
+pub(super) struct RowColumn {
+    pub name: String,
+    pub value: String,
+    /// Its value before an update, if messages tell.
+    pub old_value: Option<String>,
+    /// Whether the message has no news of it.
+    pub is_silent: Option<String>,
+}
+
+impl Envelope {
+    /// The column that has the row, and the one that has the row as it was.
+    pub fn row_columns(self) -> Option<[&'static str; 2]> {
+        match self {
+            Self::Debezium => Some(["after", "before"]),
+            Self::Maxwell | Self::Canal => Some(["data", "old"]),
+            Self::Dms | Self::Delta => None,
+        }
+    }
+
+    pub(super) fn unwrapping(self, source: &[Field]) -> Result<Unwrapping> {
+        let has = |name| place_of(source, name).is_some();
+        Ok(match self {
+            Self::Debezium => match fields_of(source, "payload") {
+                Some(payload) => self.debezium(payload, "payload.")?,
+                None => self.debezium(source, "")?,
+            },
+            Self::Maxwell => {
+                // A position is as in `master.000006:800911`, and a transaction's last row has no xoffset.
+                let xoffset = if has("xoffset") { "xoffset" } else { "NULL" };
+                let position = format!(
+                    "named_struct('file', bigint(substring_index(substring_index(position, ':', 1), '.', -1)), \
+                    'offset', bigint(substring_index(position, ':', -1)), 'xoffset', nvl(bigint({xoffset}), {}))",
+                    i64::MAX
+                );
+                Unwrapping {
+                    columns: self.data_columns(source)?,
+                    is_event: Some(
+                        "type IN ('insert', 'bootstrap-insert', 'update', 'delete')".into(),
+                    ),
+                    is_delete: Some("type = 'delete'".into()),
+                    is_truncate: None,
+                    sequence: Some(if has("position") { position } else { "ts".into() }),
+                }
+            }
+            Self::Canal => Unwrapping {
+                columns: self.data_columns(source)?,
+                is_event: Some("type IN ('INSERT', 'UPDATE', 'DELETE', 'TRUNCATE')".into()),
+                is_delete: Some("type = 'DELETE'".into()),
+                is_truncate: Some("type = 'TRUNCATE'".into()),
+                sequence: Some(if has("id") { "struct(es, id)" } else { "es" }.into()),
+            },
+            Self::Dms => Unwrapping {
+                columns: own_columns(source, &["Op"]),
+                is_delete: has("Op").then(|| "Op = 'D'".into()),
+                ..Unwrapping::default()
+            },
+            Self::Delta => {
+                self.require(source, &FEED_COLUMNS[..2])?;
+                Unwrapping {
+                    columns: own_columns(source, &FEED_COLUMNS),
+                    is_event: Some("_change_type <> 'update_preimage'".into()),
+                    is_delete: Some("_change_type = 'delete'".into()),
+                    is_truncate: None,
+                    sequence: Some("_commit_version".into()),
+                }
+            }
+        })
+    }
+
+    /// `at` is the path to `message`, with its dot.
+    fn debezium(self, message: &[Field], at: &str) -> Result<Unwrapping> {
+        self.require(message, &["op"])?;
+        let before = fields_of(message, "before").unwrap_or_default();
+        let column = |field: &Field| {
+            let [after, old] =
+                ["after", "before"].map(|side| format!("{at}{side}.{}", quoted(&field.name)));
+            let is_silent = match &field.data_type {
+                DataType::String | DataType::Binary => {
+                    Some(format!("string({after}) IN ({UNAVAILABLE})"))
+                }
+                DataType::Array(element) if **element == DataType::String => {
+                    Some(format!("if(size({after}) = 1, {after}[0] IN ({UNAVAILABLE}), false)"))
+                }
+                _ => None,
+            };
+            let old = place_of(before, &field.name).map_or("NULL", |_| &old);
+            let value = format!(
+                "CASE WHEN {at}op = 'd' THEN {old} WHEN {} THEN NULL ELSE {after} END",
+                is_silent.as_deref().unwrap_or("false")
+            );
+            RowColumn { name: field.name.clone(), value, old_value: None, is_silent }
+        };
+        let source = fields_of(message, "source").unwrap_or_default();
+        let has = |name| place_of(source, name).is_some();
+        let serial = if has("event_serial_no") { "@event_serial_no" } else { "NULL" };
+        let position = match () {
+            _ if has("commit_lsn") => Some(format!(
+                "named_struct('commit_lsn', @commit_lsn, 'change_lsn', @change_lsn, 'event_serial_no', bigint({serial}))"
+            )),
+            _ if has("file") && has("pos") => Some(format!(
+                "named_struct('file', bigint(substring_index(@file, '.', -1)), 'pos', @pos, 'row', bigint({}))",
+                if has("row") { "@row" } else { "0" }
+            )),
+            _ if has("scn") => Some("bigint(@scn)".into()),
+            _ => has("lsn").then(|| "@lsn".into()),
+        };
+        Ok(Unwrapping {
+            columns: self.row_fields(message, "after")?.iter().map(column).collect(),
+            is_event: Some(format!("{at}op IN ('r', 'c', 'u', 'd', 't')")),
+            is_delete: Some(format!("{at}op = 'd'")),
+            is_truncate: Some(format!("{at}op = 't'")),
+            sequence: position.map(|sql| sql.replace('@', &format!("{at}source."))),
+        })
+    }
+
+    /// Maxwell's and Canal's `old` has only what an update changed.
+    fn data_columns(self, source: &[Field]) -> Result<Vec<RowColumn>> {
+        self.require(source, &["type"])?;
+        let old = fields_of(source, "old").unwrap_or_default();
+        let column = |Field { name, .. }: &Field| RowColumn {
+            name: name.clone(),
+            value: format!("data.{}", quoted(name)),
+            old_value: place_of(old, name).map(|_| format!("nvl(old.{0}, data.{0})", quoted(name))),
+            is_silent: None,
+        };
+        Ok(self.row_fields(source, "data")?.iter().map(column).collect())
+    }
+
+    fn row_fields<'a>(self, message: &'a [Field], name: &str) -> Result<&'a [Field]> {
+        self.require(message, &[name])?;
+        fields_of(message, name).ok_or_else(|| {
+            Error::Request(format!(
+                "the envelope {self:?} has each row's fields in `{name}`, and here that is no struct. If no message has a row yet, give the columns with --schema"
+            ))
+        })
+    }
+
+    fn require(self, source: &[Field], names: &[&str]) -> Result<()> {
+        let advice = match self {
+            Self::Delta => {
+                ". `weir changes --cursor FILE --output changes.parquet` writes such rows"
+            }
+            _ => "",
+        };
+        names.iter().find(|name| place_of(source, name).is_none()).map_or(Ok(()), |name| {
+            Err(Error::Request(format!(
+                "the source lacks `{name}`, which the envelope {self:?} has{advice}"
+            )))
+        })
+    }
+}
+
+fn fields_of<'a>(fields: &'a [Field], name: &str) -> Option<&'a [Field]> {
+    match &fields[place_of(fields, name)?].data_type {
+        DataType::Struct(inner) => Some(inner),
+        _ => None,
+    }
+}
+
+fn own_columns(source: &[Field], except: &[&str]) -> Vec<RowColumn> {
+    let is_own = |field: &&Field| !except.iter().any(|name| name.eq_ignore_ascii_case(&field.name));
+    let column = |Field { name, .. }: &Field| RowColumn {
+        name: name.clone(),
+        value: quoted(name),
+        old_value: None,
+        is_silent: None,
+    };
+    source.iter().filter(is_own).map(column).collect()
+}

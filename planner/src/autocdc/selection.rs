@@ -1,0 +1,95 @@
+//! The columns of events: the source's own or those in its envelope, reshaped by `--select`.
+
+use weir_engine::expr::Expr;
+use weir_engine::types::{DataType, Field};
+
+use super::Arguments;
+use crate::scope::{Scope, place_of};
+use crate::sql::{Binder, Builder, Columns, struct_field};
+use crate::{Error, Result};
+
+#[derive(Clone, Default)]
+pub struct Selection {
+    pub fields: Vec<Field>,
+    /// `None` for a column of the source, which is read only if something uses it.
+    pub values: Vec<Option<Expr>>,
+}
+
+/// Looks for a name in each selection, and then in the source.
+pub struct Names<'s, 'a> {
+    pub selections: &'s [&'s Selection],
+    pub scope: &'s mut Scope<'a>,
+}
+
+impl Columns for Names<'_, '_> {
+    fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
+        let found = self.selections.iter().find_map(|own| {
+            let place = place_of(&own.fields, &path[0])?;
+            Some((own.values[place].clone()?, own.fields[place].clone(), 1))
+        });
+        found.map_or_else(|| self.scope.resolve(path), Ok)
+    }
+}
+
+impl FromIterator<(Field, Option<Expr>)> for Selection {
+    fn from_iter<I: IntoIterator<Item = (Field, Option<Expr>)>>(columns: I) -> Self {
+        let (fields, values) = columns.into_iter().unzip();
+        Self { fields, values }
+    }
+}
+
+impl Selection {
+    pub fn value_of(&self, name: &str) -> Option<&Expr> {
+        self.values[place_of(&self.fields, name)?].as_ref()
+    }
+
+    /// What the arguments select of these columns. A named one takes the place of one that a star gives.
+    pub fn select(
+        &self,
+        arguments: &Arguments,
+        scope: &mut Scope<'_>,
+        build: Builder<'_>,
+    ) -> Result<Self> {
+        let mut all = if arguments.takes_all_columns() { self.clone() } else { Self::default() };
+        let mut names = Names { selections: &[self], scope };
+        for path in arguments.starred_structs() {
+            let whole = Binder::new(&mut names, build).value(path)?;
+            let DataType::Struct(fields) = whole.data_type.clone() else {
+                let message = format!("{path} is {}, so {path}.* has no fields", whole.data_type);
+                return Err(Error::spark("INVALID_EXTRACT_BASE_FIELD_TYPE", message));
+            };
+            for Field { name, .. } in fields.iter() {
+                all.add(name, struct_field(whole.clone(), name)?.0, &mut Vec::new());
+            }
+        }
+        let mut are_starred = vec![true; all.fields.len()];
+        for text in arguments.assignments() {
+            for (path, value) in Binder::new(&mut names, build).assignments(&text)? {
+                let [name] = &*path else {
+                    let message = format!("{text} does not name a top-level column");
+                    return Err(Error::spark("AUTOCDC_MULTIPART_COLUMN_IDENTIFIER", message));
+                };
+                let value = value.ok_or_else(|| {
+                    Error::Request(format!("{text} selects no column of the source"))
+                })?;
+                all.add(name, value, &mut are_starred);
+            }
+        }
+        Ok(all)
+    }
+
+    /// It takes the place of a column of its name, if `replaceable` says so of that one.
+    fn add(&mut self, name: &str, value: Expr, replaceable: &mut [bool]) {
+        let field = Field::new(name, value.data_type.clone());
+        match place_of(&self.fields, name).filter(|&place| replaceable.get(place) == Some(&true)) {
+            Some(place) => {
+                (self.fields[place], self.values[place], replaceable[place]) =
+                    (field, Some(value), false)
+            }
+            None => {
+                self.fields.push(field);
+                self.values.push(Some(value));
+            }
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! Change events as connectors write them.
+
+use serde_json::{Value, json};
+
+use crate::support::desk::Desk;
+
+const HISTORY: &str = "__START_AT,__END_AT";
+
+fn apply(desk: &Desk, options: &str, messages: &[Value]) -> String {
+    let lines = String::from_iter(messages.iter().map(|message| format!("{message}\n")));
+    desk.put("e.json", lines).run(&format!("autocdc --source=e.json --keys=id --{options}"))
+}
+
+fn debezium(op: &str, lsn: i64, row: Value) -> Value {
+    let (before, after) = if op == "d" { (row, json!(null)) } else { (json!(null), row) };
+    json!({"before": before, "after": after, "source": {"lsn": lsn, "table": "people"}, "op": op})
+}
+
+#[test]
+fn an_unavailable_value_is_no_news_and_a_null_clears_in_any_order() {
+    let note = |lsn, notes: Value| debezium("u", lsn, json!({"id": 1, "n": lsn, "notes": notes}));
+    let unavailable = || json!("__debezium_unavailable_value");
+    let messages = [
+        note(1, json!("long")),
+        note(2, unavailable()),
+        note(3, json!(null)),
+        note(4, unavailable()),
+    ];
+    for order in [[0, 1, 2, 3], [3, 2, 1, 0], [1, 3, 0, 2], [0, 3, 1, 2], [3, 2, 0, 1]] {
+        for (scd, rows) in [(2, &["1,long", "2,long", "3,", "4,"][..]), (1, &["4,"])] {
+            let desk = Desk::new();
+            for place in order {
+                apply(&desk, &format!("envelope=debezium --scd={scd}"), &messages[place..=place]);
+            }
+            assert_eq!(desk.rows(" --columns=n,notes"), rows, "{order:?}");
+        }
+    }
+}
+
+#[test]
+fn in_scd1_an_unavailable_value_waits_for_the_late_event_that_has_it() {
+    let desk = Desk::new();
+    for (lsn, notes) in [(2, "__debezium_unavailable_value"), (1, "long")] {
+        apply(
+            &desk,
+            "envelope=debezium --scd=1",
+            &[debezium("u", lsn, json!({"id": 1, "n": lsn, "notes": notes}))],
+        );
+    }
+    assert_eq!(desk.rows(" --columns=n,notes"), ["2,long"]);
+}
+
+#[test]
+fn a_truncate_ends_every_key_and_the_late_events_before_it() {
+    for (scd, columns, rows) in [
+        (2, "id,__START_AT,__END_AT", &["1,10,20", "2,15,20", "3,30,40", "4,50,"][..]),
+        (1, "id", &["4"]),
+    ] {
+        let (desk, options) =
+            (Desk::new(), format!("envelope=debezium --scd={scd} --where=id > 0"));
+        let (insert, truncate) = (
+            |id, lsn| debezium("c", lsn, json!({"id": id})),
+            |lsn| debezium("t", lsn, json!(null)),
+        );
+        apply(&desk, &options, &[insert(1, 10), json!(null)]);
+        apply(&desk, &options, &[truncate(20)]);
+        apply(&desk, &options, &[insert(3, 30), truncate(40), insert(4, 50)]);
+        apply(&desk, &options, &[insert(2, 15), truncate(20)]);
+        assert_eq!(desk.rows(&format!(" --columns={columns}")), rows);
+    }
+}
+
+/// The values are as Kafka Connect's JSON converter writes 12.34, 1980-01-01 and times on 2026-01-05.
+#[test]
+fn a_schema_gives_the_logical_types() {
+    let field = |name, kind, logical| json!({"field": name, "type": kind, "name": logical, "optional": true});
+    let mut price = field("price", "bytes", "org.apache.kafka.connect.data.Decimal");
+    price["parameters"] = json!({"scale": "2", "connect.decimal.precision": "10"});
+    let fields = [
+        json!({"field": "id", "type": "int32"}),
+        price,
+        field("born", "int32", "io.debezium.time.Date"),
+        field("ms", "int64", "io.debezium.time.Timestamp"),
+        field("us", "int64", "io.debezium.time.MicroTimestamp"),
+    ];
+    let schema = json!({"type": "struct", "fields": [{"field": "after", "type": "struct", "fields": fields}]});
+    let wrapped = |payload| json!({"schema": schema, "payload": payload});
+    let row = |id| json!({"id": id, "price": "BNI=", "born": 3652, "ms": 1_767_607_200_250_i64, "us": 1_500_000});
+    let messages = [
+        debezium("r", 1, row(1)),
+        debezium("c", 2, row(2)),
+        debezium("d", 3, json!({"id": 2})),
+        json!(null),
+    ];
+    let desk = Desk::new();
+    apply(&desk, "envelope=debezium --scd=1", &messages.map(wrapped));
+    let expected = "1,12.34,1980-01-01,2026-01-05T10:00:00.25,1970-01-01T00:00:01.5";
+    assert_eq!(desk.rows(" --columns=id,price,born,ms,us"), [expected]);
+
+    let (desk, options) = (
+        Desk::new(),
+        "envelope=debezium --scd=1 --schema=price decimal(10,2), born date, ms timestamp_ntz",
+    );
+    apply(&desk, options, &[debezium("c", 1, row(1))]);
+    apply(&desk, options, &[debezium("c", 2, row(2)), debezium("d", 3, json!({"id": 1}))]);
+    assert_eq!(
+        desk.rows(" --columns=id,price,born,ms"),
+        ["2,12.34,1980-01-01,2026-01-05T10:00:00.25"]
+    );
+}
+
+#[test]
+fn each_connector_of_debezium_is_ordered_by_its_log() {
+    let sql_server = |lsn, serial| json!({"commit_lsn": "00000027:00000758:0005", "change_lsn": lsn, "event_serial_no": serial});
+    for [earlier, later] in [
+        [
+            json!({"file": "bin.999999", "pos": 900, "row": 1}),
+            json!({"file": "bin.1000000", "pos": 4, "row": 0}),
+        ],
+        [json!({"scn": "999"}), json!({"scn": "1000"})],
+        [
+            sql_server(json!(null), json!(null)),
+            sql_server(json!("00000027:00000758:0003"), json!(2)),
+        ],
+    ] {
+        let message =
+            |city, source| [json!({"after": {"id": 1, "city": city}, "op": "u", "source": source})];
+        let desk = Desk::new();
+        apply(&desk, "envelope=debezium --scd=1", &message("Lima", later));
+        apply(&desk, "envelope=debezium --scd=1", &message("Oslo", earlier));
+        assert_eq!(desk.rows(" --columns=city"), ["Lima"]);
+    }
+}
+
+#[test]
+fn within_one_second_the_later_line_wins_across_batches_too() {
+    let message = |kind, id, city| json!({"type": kind, "ts": 5, "data": {"id": id, "city": city}});
+    for scd in [1, 2] {
+        let (desk, options) = (Desk::new(), format!("envelope=maxwell --scd={scd}"));
+        let start = json!({"type": "bootstrap-start", "ts": 1, "data": {}});
+        apply(
+            &desk,
+            &options,
+            &[
+                start,
+                message("delete", 1, "Oslo"),
+                message("insert", 1, "Lima"),
+                message("insert", 2, "Pune"),
+            ],
+        );
+        apply(&desk, &options, &[message("delete", 2, "Pune")]);
+        assert_eq!(desk.rows(" --columns=id,city"), ["1,Lima"]);
+    }
+}
+
+#[test]
+fn maxwells_position_orders_as_numbers_and_a_commit_is_its_transactions_last_row() {
+    let message = |city, position, xoffset: Option<i32>| json!({"type": "update", "ts": 5, "position": position, "xoffset": xoffset, "data": {"id": 1, "city": city}});
+    let desk = Desk::new();
+    let messages = [
+        message("c", "m.000001:1000", None),
+        message("b", "m.000001:1000", Some(7)),
+        message("a", "m.000001:999", None),
+    ];
+    apply(&desk, "envelope=maxwell --scd=1", &messages);
+    assert_eq!(desk.rows(" --columns=city"), ["c"]);
+}
+
+#[test]
+fn canal_shifts_keys_in_one_statement_and_truncates() {
+    let (desk, options) = (Desk::new(), "envelope=canal --scd=1 --schema=id int");
+    let rows =
+        |ids: [&str; 2]| json!([{"id": ids[0], "city": "Oslo"}, {"id": ids[1], "city": "Lima"}]);
+    apply(
+        &desk,
+        options,
+        &[
+            json!({"type": "INSERT", "es": 1, "id": 1, "data": rows(["1", "2"]), "old": null}),
+            json!({"type": "ALTER", "es": 2, "id": 2, "data": null, "isDdl": true}),
+            json!({"type": "UPDATE", "es": 3, "id": 3, "data": rows(["3", "2"]), "old": [{"id": "2"}, {"id": "1"}]}),
+        ],
+    );
+    assert_eq!(desk.rows(" --columns=id,city"), ["2,Lima", "3,Oslo"]);
+    apply(
+        &desk,
+        options,
+        &[json!({"type": "TRUNCATE", "es": 4, "id": 4, "data": null, "isDdl": true})],
+    );
+    assert_eq!(desk.rows(" --columns=id"), [""; 0]);
+}
+
+#[test]
+fn dms_has_no_op_in_its_first_load() {
+    let (desk, load) = (
+        Desk::new(),
+        "autocdc --source=e.csv --envelope=dms --scd=2 --keys=id --sequence-by=at --except-columns=at",
+    );
+    desk.put("e.csv", "at,id,city\n1,1,Oslo\n1,2,Lima\n").run(load);
+    desk.put("e.csv", "Op,at,id,city\nD,2,1,\nI,2,1,Pune\nD,2,2,\n").run(load);
+    assert_eq!(
+        desk.rows(&format!(" --columns=id,city,{HISTORY}")),
+        ["1,Oslo,1,2", "1,Pune,2,", "2,Lima,1,2"]
+    );
+}
+
+#[test]
+fn in_a_change_feed_an_insert_replaces_the_delete_of_its_version() {
+    let (desk, load) = (Desk::new(), "autocdc --source=e.csv --envelope=delta --scd=2 --keys=id");
+    let rows = "1,a,insert,0\n1,b,insert,1\n1,a,delete,1\n1,c,update_postimage,2\n1,b,update_preimage,2\n1,c,delete,3\n";
+    desk.put("e.csv", format!("id,v,_change_type,_commit_version\n{rows}")).run(load);
+    assert_eq!(desk.rows(&format!(" --columns=v,{HISTORY}")), ["a,0,1", "b,1,2", "c,2,3"]);
+    desk.put("e.csv", "id,v\n1,a\n").refuses(load, &["lacks `_change_type`", "weir changes"]);
+}
+
+#[test]
+fn an_absent_field_is_no_news_in_any_order() {
+    let events = [
+        json!({"id": 1, "seq": 1, "city": "Oslo", "phone": "555"}),
+        json!({"id": 1, "seq": 2, "phone": null}),
+        json!({"id": 1, "seq": 3, "city": "Lima"}),
+    ];
+    for (order, scd, rows) in [
+        ([0, 2, 1], 2, &["Lima,", "Oslo,", "Oslo,555"][..]),
+        ([2, 1, 0], 1, &["Lima,"]),
+        ([0, 2, 1], 1, &["Lima,"]),
+    ] {
+        let (desk, options) = (
+            Desk::new(),
+            format!("ignore-absent --scd={scd} --sequence-by=seq --except-columns=seq"),
+        );
+        order.iter().for_each(|&place| _ = apply(&desk, &options, &events[place..=place]));
+        assert_eq!(desk.rows(" --columns=city,phone"), rows, "{order:?}");
+    }
+    let load = "autocdc --source=e.csv --ignore-absent --scd=1 --keys=id --sequence-by=seq";
+    Desk::new().put("e.csv", "id,seq\n1,1\n").refuses(load, &["only files of JSON"]);
+}
+
+#[test]
+fn a_star_selects_a_structs_fields_and_a_name_replaces_one() {
+    let desk = Desk::new();
+    let options =
+        "scd=1 --sequence-by=source.lsn --select=after.* --select=city = upper(after.city)";
+    apply(&desk, options, &[debezium("c", 1, json!({"id": 1, "city": "Oslo"}))]);
+    assert_eq!(desk.rows(" --columns=id,city"), ["1,OSLO"]);
+}
+
+#[test]
+fn evolve_widens_the_rows_and_the_hidden_state() {
+    let desk = Desk::new();
+    let load = |kind| {
+        format!(
+            "autocdc --source=e.csv --scd=2 --keys=id --sequence-by=at --except-columns=at --schema=n {kind}"
+        )
+    };
+    desk.put("e.csv", "id,at,n\n1,1,3\n1,5,3\n").run(&load("int"));
+    desk.put("e.csv", "id,at,n\n1,3,5000000000\n")
+        .refuses(&load("bigint"), &["int to bigint", "--evolve"]);
+    desk.run(&format!("{} --evolve", load("bigint")));
+    assert_eq!(desk.rows(&format!(" --columns=n,{HISTORY}")), ["3,1,3", "3,5,", "5000000000,3,5"]);
+}

@@ -1,0 +1,161 @@
+//! Spark's reader options, and the text that needs them.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use arrow::array::TimestampNanosecondArray;
+
+use crate::support::desk::Desk;
+use crate::support::shared;
+use crate::support::tables::{batch, layout};
+
+/// The rows, after a line with each column's type.
+fn written(name: &str, contents: impl AsRef<[u8]>, options: &str) -> Vec<String> {
+    let desk = Desk::new();
+    desk.put(name, contents).run(&format!("write --source={name}{options}"));
+    let schema: serde_json::Value =
+        desk.actions(0, "metaData")[0]["schemaString"].as_str().unwrap().parse().unwrap();
+    let typed = |field: &serde_json::Value| {
+        ["name", "type"].map(|part| field[part].as_str().unwrap()).join(" ")
+    };
+    let types = Vec::from_iter(schema["fields"].as_array().unwrap().iter().map(typed));
+    [vec![types.join(", ")], desk.rows("")].concat()
+}
+
+#[test]
+fn each_option_settles_what_its_message_names() {
+    let cases: [(&[u8], &str, &[&str]); 7] = [
+        (b"a\n1\nn/a\n2\n", "nullValue=n/a", &["a long", "", "1", "2"]),
+        (b"a\n\"5\\\" \\\\ disk\"\n", "escape=\\", &["a string", "\"5\"\" \\ disk\""]),
+        (b"a\nZ\xfcrich\n", "encoding=windows-1252", &["a string", "Zürich"]),
+        (
+            b"a;b\n1.234,50;x\n2,25;y\n",
+            "locale=de-DE",
+            &["a decimal(38,2), b string", "1234.50,x", "2.25,y"],
+        ),
+        (b"a\n01/02/2026\n", "dateFormat=dd/MM/yyyy", &["a date", "2026-02-01"]),
+        (
+            b"a\n1/31/26 9:05\n",
+            "timestampFormat=M/d/yy H:mm",
+            &["a timestamp", "2026-01-31T09:05:00Z"],
+        ),
+        (b"a\n2026-01-05\n-\n", "nullValue=-", &["a date", "", "2026-01-05"]),
+    ];
+    for (contents, option, expected) in cases {
+        let name = option.split_once('=').unwrap().0;
+        Desk::new().put("e.csv", contents).refuses("write --source=e.csv", &[name]);
+        let found = written("e.csv", contents, &format!(" --source-option={option}"));
+        assert_eq!(found, expected);
+    }
+}
+
+#[test]
+fn a_file_without_a_header_has_the_schemas_names_or_sparks() {
+    let options = " --source-option=header=false --source-option=sep=^ --source-option=quote='";
+    assert_eq!(written("e.csv", "1^'a^b'\n", options), ["_c0 long, _c1 string", "1,a^b"]);
+    assert_eq!(
+        written("e.csv", "1^a\n", &format!("{options} --schema=n int, s string")),
+        ["n integer, s string", "1,a"]
+    );
+    assert_eq!(written("e.csv", ",a,\n0,x,\n", ""), ["_c0 long, a string", "0,x"]);
+    assert_eq!(written("e.tsv", "a\n1,5 kg\n", ""), ["a string", "\"1,5 kg\""]);
+}
+
+#[test]
+fn a_bad_option_is_named() {
+    let desk = Desk::new();
+    desk.put("e.csv", "a\n1\n");
+    for (option, word) in [
+        ("headers=true", "unknown"),
+        ("sep=ab", "one ASCII"),
+        ("locale=zz", "no locale"),
+        ("dateFormat=yyyy-mm-dd", "month is M"),
+    ] {
+        desk.refuses(&format!("write --source=e.csv --source-option={option}"), &[option, word]);
+    }
+}
+
+#[test]
+fn json_has_the_same_rows_in_every_layout() {
+    let objects = [r#"{"a": 1.5, "s": "}]\" NaN"}"#, "{\n  \"a\": NaN\n}", r#"{"a": -Infinity}"#];
+    let expected = ["a double, s string", "-Infinity,", "1.5,\"}]\"\" NaN\"", "NaN,"];
+    for text in [objects.join("\r\n"), objects.concat(), format!("[\n{}\n]\n", objects.join(",\n"))]
+    {
+        assert_eq!(written("e.json", text, ""), expected);
+    }
+    let desk = Desk::new();
+    desk.put("e.json", "\n[{\"a\": 1},\n{\"a\": 2}")
+        .refuses("write --source=e.json", &["line 2", "no end"]);
+    desk.put("e.json", "{\n\"a\": 1}\n{\"a\": 2\n{\"a\": 3}\n")
+        .refuses("write --source=e.json", &["line 3"]);
+}
+
+#[test]
+fn numbers_get_a_type_that_loses_no_digit() {
+    for (values, expected) in [
+        ("2.700000047683716\n0.3", "double"),
+        ("0.10000000000000001\n1e3", "double"),
+        ("1.25\n10.50", "decimal(38,2)"),
+        ("0.1234567890123456789\n1.5", "decimal(38,19)"),
+        ("9007199254740993\n1.5", "decimal(38,9)"),
+        ("2026/01/05", "date"),
+    ] {
+        assert_eq!(written("e.csv", format!("a\n{values}\n"), "")[0], format!("a {expected}"));
+    }
+}
+
+#[test]
+fn a_key_is_never_retyped_in_silence() {
+    let (desk, load) = (Desk::new(), "autocdc --source=e.csv --scd=1 --keys=id --sequence-by=at");
+    desk.put("e.csv", "id,at\n1,1\n2,1\nTotal,2\n")
+        .refuses(load, &["line 4", "'Total'", "nullValue"]);
+    desk.put("e.csv", "id,at\n1,1\n,1\n").refuses(load, &["NULL_KEY", "row 2 of", "e.csv"]);
+    desk.put("e.csv", "id,at\n1.0,1\n2.0,1\n").run(load);
+    desk.put("e.csv", "id,at\n3.00,1\n").run(load);
+    desk.put("e.csv", "id,at\n3.5,1\n").refuses(load, &["'3.5'", "bigint"]);
+    assert_eq!(desk.rows(" --columns=id"), ["1", "2", "3"]);
+}
+
+#[test]
+fn folders_give_columns_to_text_and_to_parquet_of_drifting_types() {
+    let desk = Desk::new();
+    desk.put("in/day=2026-01-05/city=S%C3%A3o/a.csv", "id\n1\n");
+    desk.put("in/day=2026-01-06/city=__HIVE_DEFAULT_PARTITION__/a.csv", "id\n2\n")
+        .run("write --source=in");
+    assert_eq!(
+        desk.rows(" --where=day > DATE '2026-01-01'"),
+        ["1,2026-01-05,São", "2,2026-01-06,"]
+    );
+
+    let target = Desk::new();
+    for (kind, value) in [("int", "1"), ("bigint", "5000000000")] {
+        let (part, file) = (Desk::new(), target.0.join(&format!("in/kind={kind}/a.parquet")));
+        target.put(&format!("in/kind={kind}/_SUCCESS"), "");
+        part.write(&format!("n\n{value}\n"), &format!(" --schema=n {kind}"));
+        part.run(&format!("scan --output={}", file.display()));
+    }
+    target.run("write --source=in");
+    assert_eq!(target.rows(""), ["1,int", "5000000000,bigint"]);
+}
+
+#[test]
+fn nanoseconds_in_parquet_become_microseconds_unless_one_would_be_cut() {
+    let with = |nanos| {
+        let (desk, times) = (Desk::new(), Arc::new(TimestampNanosecondArray::from(vec![nanos])));
+        desk.0.data_file("e.parquet", &batch(&[("at", times)]), layout(10, 10));
+        desk
+    };
+    let desk = with(1_500_001_000);
+    desk.run("write --source=e.parquet");
+    assert_eq!(desk.rows(""), ["1970-01-01T00:00:01.500001"]);
+    with(1_500_000_001)
+        .command("write --source=e.parquet")
+        .fails(1, &["1500000001", "nanoseconds"]);
+}
+
+#[test]
+fn the_shared_cases_hold() {
+    let Some(cases) = shared("cases/run") else { return };
+    let output = Command::new(cases).arg(env!("CARGO_BIN_EXE_weir")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+}
