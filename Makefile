@@ -21,9 +21,9 @@ MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progr
 BOTH_PLUGINS := spark/target/weir-spark-4.1_2.13-$(VERSION).jar \
 	target/maven/org/apache/datafusion/comet-spark-spark4.1_2.13/1.2.0/comet-spark-spark4.1_2.13-1.2.0.jar
 
-.PHONY: test test-rust test-c test-storage test-spark test-spark-main test-spark-others test-dist \
+.PHONY: test test-rust test-c test-storage test-spark test-spark-main test-spark-others test-spark-rare test-dist \
 	test-memory fuzz lint headers build-debug build-release install spark dist bench bench-scan \
-	bench-loads bench-writes bench-merge bench-history bench-growth bench-skew bench-upkeep bench-spark bench-tpch bench-commands \
+	bench-loads bench-text bench-writes bench-merge bench-history bench-growth bench-skew bench-upkeep bench-spark bench-tpch bench-commands \
 	spark-with-comet bench-docs bench-kernels spark-data
 
 test: test-rust test-c test-storage test-spark
@@ -48,17 +48,23 @@ test-spark: native-debug
 
 test-spark-main:
 	$(MAVEN) -Pspark-4.1 scalatest:test
-	for spark in 4.0 4.2; do $(MAVEN) -Pspark-$$spark package -Dsuites=$(EVERY_SPARK) || exit; done
+	$(MAVEN) -Pspark-4.2 package -Dsuites=$(EVERY_SPARK)
 
 test-spark-others: $(TOOLS)/installed
 	$(MAVEN) -Pspark-3.5 package -Dsuites=$(EVERY_SPARK)
+	$(TOOLS)/bin/python -m unittest discover --start-directory tests/spark --verbose
+
+# What seldom changes: Spark 4.0, Spark 3.4, and s3a.
+test-spark-rare: native-debug $(TOOLS)/installed
+	$(MAVEN) -Pspark-4.0 package -Dsuites=$(EVERY_SPARK)
+	for spark in 3.5 4.1; do $(MAVEN) -Pspark-$$spark package -DskipTests || exit; done
 	$(MAVEN) -Pspark-3.4 dependency:build-classpath -Dmdep.outputFile=target/3.4/class-path
 	for artifact in org.apache.hadoop:hadoop-aws:3.4.2 software.amazon.awssdk:bundle:2.29.52; do \
 		$(MAVEN) dependency:copy -Dartifact=$$artifact -DoutputDirectory=$(CURDIR)/target/s3a || exit; \
 	done
-	$(TOOLS)/bin/python -m unittest discover --start-directory tests/spark --verbose
+	$(TOOLS)/bin/python -m unittest discover --start-directory tests/spark --pattern 'rare_*.py' --verbose
 
-test-dist: dist
+test-dist: test-spark-rare dist
 	for spark in $(SPARKS); do \
 		$(MAVEN) -Pspark-$$spark dependency:build-classpath -Dmdep.outputFile=target/$$spark/class-path || exit; \
 	done
@@ -164,7 +170,7 @@ define install_library
 	sed 's/@VERSION@/$(VERSION)/' ffi/package/weir.pc > "$2/lib/pkgconfig/weir.pc"
 endef
 
-bench: bench-scan bench-loads bench-writes bench-merge bench-history bench-growth bench-upkeep bench-skew bench-spark bench-tpch bench-commands
+bench: bench-scan bench-loads bench-text bench-writes bench-merge bench-history bench-growth bench-upkeep bench-skew bench-spark bench-tpch bench-commands
 
 chosen = $(if $(ONLY),$(filter $(ONLY),$1),$1)
 
@@ -174,6 +180,9 @@ bench-scan: build-release $(TOOLS)/installed $(TABLES)/written
 
 bench-loads: build-release $(TOOLS)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench_loads.py target/release/weir $(TABLES)
+
+bench-text: build-release $(TOOLS)/installed $(TABLES)/written
+	$(TOOLS)/bin/python tools/bench_text.py target/release/weir $(TABLES)
 
 # ONLY="update delete" measures just that work.
 bench-writes: build-release $(TOOLS)/installed $(TABLES)/written

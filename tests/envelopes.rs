@@ -204,12 +204,21 @@ fn dms_has_no_op_in_its_first_load() {
 }
 
 #[test]
+fn a_change_of_dms_wins_over_the_load_of_its_time() {
+    let desk = Desk::new();
+    desk.put("in/LOAD1.csv", "at,id,city\n1,1,Oslo\n")
+        .put("in/2026.csv", "Op,at,id,city\nU,1,1,Lima\n");
+    desk.run("autocdc --source=in --envelope=dms --scd=1 --keys=id --sequence-by=at");
+    assert_eq!(desk.rows(" --columns=city"), ["Lima"]);
+}
+
+#[test]
 fn in_a_change_feed_an_insert_replaces_the_delete_of_its_version() {
     let (desk, load) = (Desk::new(), "autocdc --source=e.csv --envelope=delta --scd=2 --keys=id");
     let rows = "1,a,insert,0\n1,b,insert,1\n1,a,delete,1\n1,c,update_postimage,2\n1,b,update_preimage,2\n1,c,delete,3\n";
     desk.put("e.csv", format!("id,v,_change_type,_commit_version\n{rows}")).run(load);
     assert_eq!(desk.rows(&format!(" --columns=v,{HISTORY}")), ["a,0,1", "b,1,2", "c,2,3"]);
-    desk.put("e.csv", "id,v\n1,a\n").refuses(load, &["lacks `_change_type`", "weir changes"]);
+    desk.put("e.csv", "id,v\n1,a\n").refuses(load, &["lacks `_change_type`", "`weir changes`"]);
 }
 
 #[test]
@@ -257,4 +266,106 @@ fn evolve_widens_the_rows_and_the_hidden_state() {
         .refuses(&load("bigint"), &["int to bigint", "--evolve"]);
     desk.run(&format!("{} --evolve", load("bigint")));
     assert_eq!(desk.rows(&format!(" --columns=n,{HISTORY}")), ["3,1,3", "3,5,", "5000000000,3,5"]);
+}
+
+#[test]
+fn a_target_follows_a_tables_changes_exactly_once() {
+    for property in ["delta.enableRowTracking", "delta.enableChangeDataFeed"] {
+        let (source, desk) = (Desk::new(), Desk::new());
+        let follow = format!(
+            "autocdc --source={} --envelope=delta --scd=2 --keys=id",
+            source.table().display()
+        );
+        source.write("id,v\n1,a\n2,a\n", &format!(" --property={property}=true"));
+        desk.run(&follow);
+        assert!(desk.run(&follow).contains("no new version"));
+        for change in [
+            "update --set=v = 'b' --where=id = 1",
+            "update --set=id = 3 --where=id = 2",
+            "delete --where=id = 1",
+        ] {
+            source.run(change);
+        }
+        assert_eq!(desk.json(&follow)["version"], 1);
+        assert_eq!(
+            desk.rows(&format!(" --columns=id,v,{HISTORY}")),
+            ["1,a,0,1", "1,b,1,3", "2,a,0,2", "3,a,2,"]
+        );
+        std::fs::remove_dir_all(source.table()).unwrap();
+        source.write("id,v\n1,a\n", &format!(" --property={property}=true"));
+        desk.refuses(&follow, &["another table", "discard"]);
+    }
+}
+
+#[test]
+fn without_a_schema_a_value_is_decoded_only_beyond_doubt() {
+    for (kind, values, expected) in [
+        ("decimal(10,2)", json!(["1000", "12.50"]), Ok(["1000.00", "12.50"])),
+        ("decimal(10,2)", json!(["1234", "BNI="]), Ok(["-26588.24", "12.34"])),
+        ("decimal(10,3)", json!([{"scale": 3, "value": "Bdw="}, null]), Ok(["", "1.500"])),
+        ("decimal(10,0)", json!(["1234", null]), Err("digits or Base64")),
+        (
+            "timestamp_ntz",
+            json!([0, 253_402_300_799_000_i64]),
+            Ok(["1970-01-01T00:00:00", "9999-12-31T23:59:59"]),
+        ),
+        (
+            "timestamp_ntz",
+            json!([1_000_000, 1_767_607_200_000_000_i64]),
+            Ok(["1970-01-01T00:00:01", "2026-01-05T10:00:00"]),
+        ),
+        (
+            "timestamp_ntz",
+            json!([100_000_000_000_000_i64, null]),
+            Err("milliseconds or of microseconds"),
+        ),
+    ] {
+        let desk = Desk::new();
+        let lines =
+            (0..2).map(|id| format!("{}\n", debezium("c", 1, json!({"id": id, "v": values[id]}))));
+        let load = format!(
+            "autocdc --source=e.json --keys=id --envelope=debezium --scd=1 --schema=v {kind}"
+        );
+        desk.put("e.json", String::from_iter(lines));
+        match expected {
+            Ok(rows) => assert_eq!((desk.run(&load), desk.rows(" --columns=v")).1, rows),
+            Err(doubt) => desk.command(&load).fails(1, &[doubt, "line 1"]),
+        }
+    }
+}
+
+#[test]
+fn a_notice_is_skipped_and_a_foreign_line_is_refused() {
+    let (desk, options) = (Desk::new(), "envelope=debezium --scd=1 --where=kind = 'a'");
+    let row = |id, list: &[u8]| json!({"id": id, "kind": "a", "list": list});
+    let notices =
+        [json!({"ts_ms": 1}), json!({"status": "BEGIN", "event_count": null}), json!({"op": "m"})];
+    apply(
+        &desk,
+        options,
+        &[&notices[..], &[debezium("c", 1, row(1, &[1])), debezium("c", 2, row(2, &[2]))]].concat(),
+    );
+    apply(
+        &desk,
+        options,
+        &[
+            debezium("d", 3, json!({"id": 1})),
+            debezium("u", 4, row(2, b"__debezium_unavailable_value")),
+        ],
+    );
+    assert_eq!(desk.rows(" --columns=id,list"), ["2,[2]"]);
+    for line in [r#"{"id": 4, "__op": "c"}"#, r#"{"op": "U", "after": {"id": 4}}"#] {
+        desk.put("e.json", line).refuses(
+            &format!("autocdc --source=e.json --keys=id --{options}"),
+            &["line 1", "`op`"],
+        );
+    }
+
+    let (desk, alter) = (Desk::new(), json!({"type": "table-alter", "old": {"charset": "utf8"}}));
+    apply(
+        &desk,
+        "envelope=maxwell --scd=1",
+        &[alter, json!({"type": "insert", "ts": 1, "data": {"id": 1}})],
+    );
+    assert!(!desk.run("scan").contains("charset"));
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::array::TimestampNanosecondArray;
 
 use crate::support::desk::Desk;
-use crate::support::shared;
 use crate::support::tables::{batch, layout};
+use crate::support::{shared, weir};
 
 /// The rows, after a line with each column's type.
 fn written(name: &str, contents: impl AsRef<[u8]>, options: &str) -> Vec<String> {
@@ -85,7 +85,7 @@ fn json_has_the_same_rows_in_every_layout() {
     }
     let desk = Desk::new();
     desk.put("e.json", "\n[{\"a\": 1},\n{\"a\": 2}")
-        .refuses("write --source=e.json", &["line 2", "no end"]);
+        .refuses("write --source=e.json", &["line 3", "no end"]);
     desk.put("e.json", "{\n\"a\": 1}\n{\"a\": 2\n{\"a\": 3}\n")
         .refuses("write --source=e.json", &["line 3"]);
 }
@@ -109,7 +109,7 @@ fn a_key_is_never_retyped_in_silence() {
     let (desk, load) = (Desk::new(), "autocdc --source=e.csv --scd=1 --keys=id --sequence-by=at");
     desk.put("e.csv", "id,at\n1,1\n2,1\nTotal,2\n")
         .refuses(load, &["line 4", "'Total'", "nullValue"]);
-    desk.put("e.csv", "id,at\n1,1\n,1\n").refuses(load, &["NULL_KEY", "row 2 of", "e.csv"]);
+    desk.put("e.csv", "id,at\n1,1\n,1\n").refuses(load, &["NULL_KEY", "line 3 of", "e.csv"]);
     desk.put("e.csv", "id,at\n1.0,1\n2.0,1\n").run(load);
     desk.put("e.csv", "id,at\n3.00,1\n").run(load);
     desk.put("e.csv", "id,at\n3.5,1\n").refuses(load, &["'3.5'", "bigint"]);
@@ -158,4 +158,41 @@ fn the_shared_cases_hold() {
     let Some(cases) = shared("cases/run") else { return };
     let output = Command::new(cases).arg(env!("CARGO_BIN_EXE_weir")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+}
+
+/// Files of several blocks, with line ends and braces inside values.
+#[test]
+fn threads_that_share_a_file_keep_its_rows_their_order_and_their_lines() {
+    const ROWS: usize = 30_000;
+    let note = |id: usize| format!("\"}}\n{{,{}", "x".repeat(id % 90));
+    let price = |id: usize| if id == ROWS - 1 { "0.5".into() } else { id.to_string() };
+    let csv = |id| format!("{id},\"{}\",{}\r\n", note(id).replace('"', "\"\""), price(id));
+    let object = |id| {
+        format!(r#"{{"id":{id},"note":{},"price":{}}}"#, serde_json::json!(note(id)), price(id))
+    };
+    let objects = Vec::from_iter((0..ROWS).map(object));
+    for (name, text) in [
+        ("e.csv", format!("id,note,price\n{}", String::from_iter((0..ROWS).map(csv)))),
+        ("e.json", objects.join("\n")),
+        ("e.json", format!("[{}]", objects.join(","))),
+    ] {
+        let (desk, select) = (Desk::new(), "--select=* --select=place = _metadata.row_index");
+        desk.put(name, &text).run(&format!(
+            "autocdc --source={name} --scd=1 --keys=id --sequence-by=1 {select} --threads=3"
+        ));
+        let is_right = "place = id AND note = concat('\"}\\n{,', repeat('x', int(id % 90))) AND price IN (id, 0.5)";
+        assert_eq!(desk.run(&format!("count --where={is_right}")), format!("{ROWS}\n"));
+    }
+    let text = format!("id,note,price\n{}1,\"a\"b,1\n", String::from_iter((0..ROWS).map(csv)));
+    Desk::new()
+        .put("e.csv", text)
+        .refuses("write --source=e.csv", &[&format!("line {}:", 2 * ROWS + 2)]);
+}
+
+#[test]
+fn a_dry_run_shows_the_types_of_text_and_scan_says_what_reads_it() {
+    let desk = Desk::new();
+    let said = desk.put("e.csv", "id,zip\n1,01234\n").run("write --source=e.csv --dry-run");
+    assert!(said.contains("`id` bigint, `zip` string"), "{said}");
+    weir("scan", desk.0.join("e.csv")).fails(1, &["is text", "weir write"]);
 }

@@ -93,7 +93,7 @@ fn apply(table: &Dimension, batch: &Batch) {
         Batch::Events(events) => table.apply(events),
         Batch::Snapshot(seq, rows) => {
             let changes =
-                json!({"snapshot": true, "allow_empty": true, "sequence_by": format!("{seq}L")});
+                json!({"snapshot": true, "allow_empty": true, "sequence_by": seq.to_string()});
             table.apply_with(rows, changes)
         }
     };
@@ -217,4 +217,22 @@ fn intervals_that_are_no_history_are_counted_and_shown() {
     desk.put("old.csv", "id,a,b\n1,1,5\n1,5,7\n1,8,99\n").run(adopt);
     assert_eq!(desk.rows(" --columns=id,__START_AT,__END_AT"), ["1,1,5", "1,5,7", "1,8,"]);
     desk.refuses(adopt, &["has a history"]);
+}
+
+#[test]
+fn an_open_end_is_any_time_on_its_day() {
+    let desk = Desk::new();
+    desk.put("old.csv", "id,a,b\n1,2026-01-01 10:00:00,9999-12-31 23:59:59\n");
+    desk.run("adopt --source=old.csv --keys=id --start=a --end=b --open-end=9999-12-31");
+    assert_eq!(desk.rows(" --columns=id,__END_AT"), ["1,"]);
+}
+
+#[test]
+fn a_part_of_a_snapshot_that_lands_late_is_refused() {
+    let (desk, load) = (
+        Desk::new(),
+        "autocdc --source=in --new-files --snapshot --scd=1 --keys=id --sequence-by=day",
+    );
+    desk.put("in/day=1/a.csv", "id\n1\n").run(load);
+    desk.put("in/day=1/b.csv", "id\n2\n").refuses(load, &["only a part"]);
 }

@@ -11,7 +11,7 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 # A table stands between a comment that names its group and an empty line.
 TABLE = re.compile(r"<!-- results: (\S+) -->\n(?:\|.*\n)*")
 CHARTED = {
-    "Without Spark": ["scan", "loads", "writes", "merge", "history"],
+    "Without Spark": ["scan", "loads", "text", "writes", "merge", "history"],
     "Inside Spark": ["tpch", "spark", "commands"],
 }
 TEXT_COLUMNS = {"Work", "Peer", "Also"}

@@ -96,7 +96,11 @@ fn lines(written: &Written, dry_run: bool) -> Vec<String> {
         .metrics
         .iter()
         .map(|(name, value)| format!("  {}  {value}", pad(name, width, false)));
-    written.files.iter().flatten().cloned().chain([headline]).chain(metrics).collect()
+    let types = written
+        .source_schema
+        .iter()
+        .map(|ddl| format!("The source is read as: {}", printable(ddl.as_bytes())));
+    written.files.iter().flatten().cloned().chain(types).chain([headline]).chain(metrics).collect()
 }
 
 /// For a read of all the rows of a list of keys. It goes beside the rows, and cannot fail them.

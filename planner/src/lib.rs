@@ -60,7 +60,7 @@ pub use merge::Merge;
 pub use metrics::metrics_json;
 pub use optimize::Optimize;
 pub use options::OptionNames;
-pub use presence::{FilesWith, Presence};
+pub use presence::{FilesWith, Lines, Presence};
 pub use request::{
     AdoptRequest, AlterRequest, AutoCdcRequest, ChangesRequest, Command, CommitOptions,
     ConvertRequest, CountRequest, CreateRequest, Dedup, DeleteRequest, ForgetRequest,

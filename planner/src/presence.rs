@@ -11,6 +11,18 @@ pub struct Presence {
     pub locations: Vec<String>,
     /// A field that is not here counts as being in all of the files.
     pub files_with: FilesWith,
+    /// For text.
+    pub lines: Option<Lines>,
+}
+
+/// Finds the line of a row, by the number of its file and its place there. It reads the file again.
+#[derive(Clone)]
+pub struct Lines(pub std::sync::Arc<dyn Fn(usize, usize) -> Option<u64> + Send + Sync>);
+
+impl std::fmt::Debug for Lines {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Lines")
+    }
 }
 
 impl Presence {

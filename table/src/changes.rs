@@ -11,11 +11,23 @@ pub(crate) fn plan(
     request: &Request,
     changes: &ChangesRequest,
 ) -> Result<(Changes, Option<Cursor>)> {
+    let (log, storage) = (table.delta()?, &*table.session.context.storage);
+    let table_id = log.state()?.metadata.id;
+    let open = |location: &String| Cursor::open(location, &table_id, log.number(), storage);
+    let (cursor, position) = changes.cursor.as_ref().map(open).transpose()?.unzip();
+    Ok((plan_from(position, table, request, changes)?, cursor))
+}
+
+/// With a `position`, it goes on after the version that was read, if one was.
+pub(crate) fn plan_from(
+    position: Option<Option<u64>>,
+    table: &Table,
+    request: &Request,
+    changes: &ChangesRequest,
+) -> Result<Changes> {
     let (log, root, context) = (table.delta()?, &table.root, &table.session.context);
     let (metadata, latest, options) =
         (log.state()?.metadata, log.number(), Options::new(changes, &request.zone()?)?);
-    let open = |location: &String| Cursor::open(location, &metadata.id, latest, &*context.storage);
-    let (cursor, position) = changes.cursor.as_ref().map(open).transpose()?.unzip();
     let commits = Commits::list(root, latest, metadata, context)?;
     let is_snapshot = position == Some(None) && !options.has_start();
     let versions = match position.flatten() {
@@ -31,5 +43,5 @@ pub(crate) fn plan(
     let locate = |file: &mut DataFile| {
         Ok(root.resolve(&file.add.path).map(|location| file.location = location)?)
     };
-    Ok((Changes::new(request, changes, history, locate)?, cursor))
+    Ok(Changes::new(request, changes, history, locate)?)
 }

@@ -7,6 +7,7 @@ use arrow::datatypes::Int64Type;
 use weir_engine::keys::KeyMatches;
 use weir_engine::types::Field;
 use weir_host::source::RowSource;
+use weir_planner::changes::Changes;
 use weir_planner::{Command, JobPlan, Plan, Request, SkewReport, TaskReport};
 
 use crate::driver::Unchanged;
@@ -38,8 +39,11 @@ impl Query {
             );
         };
         let (changes, cursor) = crate::changes::plan(table, request, changes)?;
-        let plan = changes.plan.clone();
-        Ok(Self { cursor, ..Self::new(plan, changes.job(table.root.as_str())?, table) })
+        Ok(Self { cursor, ..Self::of_changes(table, changes)? })
+    }
+
+    pub(crate) fn of_changes(table: &Table, changes: Changes) -> Result<Self> {
+        Ok(Self::new(changes.plan.clone(), changes.job(table.root.as_str())?, table))
     }
 
     pub(crate) fn of(table: &Table, plan: Plan, listed: ListedKeys) -> Result<Self> {

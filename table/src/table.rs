@@ -10,6 +10,7 @@ use weir_planner::commit::Tip;
 use weir_planner::{DataFile, TableSchema, TableState};
 
 use crate::log::{Log, Version};
+use crate::source::is_text;
 use crate::storage::Spot;
 use crate::{Error, Result, Session};
 
@@ -53,6 +54,10 @@ impl Table {
             (version.schema()?, Contents::Delta(version.into()))
         } else if let Some(cause) = spot.lack_of_file(&*session.context.storage) {
             return Err(not_a_table(&cause));
+        } else if is_text(text) {
+            return Err(not_a_table(
+                "it is text, by its name. `weir write` makes a table of CSV or JSON",
+            ));
         } else if as_of != AsOf::Latest {
             return Err(weir_engine::Error::Unsupported(format!(
                 "time travel in {location}: only a Delta table has versions"

@@ -21,10 +21,6 @@ SPARK_HOME = {
 LARGE_ORDERS = ["1007", "1008", "1009", "1011", "1012"]
 
 
-def class_path(name):
-    return (PROJECT / "spark" / "target" / name / "class-path").read_text()
-
-
 def run(command, **environment):
     environment |= {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
     done = subprocess.run(
@@ -51,7 +47,7 @@ def run_example(jar):
     return run([f"{SPARK_HOME['SPARK_HOME']}/bin/spark-submit", *quick, *arguments], **SPARK_HOME)
 
 
-class Deployments(unittest.TestCase):
+class Scanning(unittest.TestCase):
     def assert_scanned(self, done, natively, warning=None):
         self.assertEqual(sorted(re.findall(r"^\|(\d+)\|", done.stdout, re.MULTILINE)), LARGE_ORDERS)
         self.assertEqual("WeirDeltaScan" in done.stdout, natively, done.stdout)
@@ -60,6 +56,8 @@ class Deployments(unittest.TestCase):
             [warning in line for line in warnings], [True] if warning else [], warnings
         )
 
+
+class Deployments(Scanning):
     def test_the_readmes_instructions(self):
         self.assert_scanned(run_example(jar_for("4.1")), natively=True)
 
@@ -74,11 +72,3 @@ class Deployments(unittest.TestCase):
                 for name in good.namelist():
                     copy.writestr(name, b"no library" if name.endswith(".so") else good.read(name))
             self.assert_scanned(run_example(broken), natively=False, warning="did not load")
-
-    def test_spark_3_4_runs_as_before(self):
-        options = PROJECT / "spark" / "src" / "test" / "resources" / "jvm.options"
-        jars = f"{jar_for('3.5')}:{class_path('3.4')}"
-        done = run(
-            ["java", f"@{options}", "-cp", jars, Path(__file__).with_name("ScanOrders.java")]
-        )
-        self.assert_scanned(done, natively=False, warning="this is Spark 3.4")

@@ -48,6 +48,11 @@ impl Snapshots {
         }))
     }
 
+    /// Whether the target has had one of the batch's.
+    pub fn repeats(&self) -> bool {
+        self.new.iter().any(|place| self.earlier.binary_search(place).is_ok())
+    }
+
     pub fn new_count(&self) -> usize {
         self.new.len()
     }

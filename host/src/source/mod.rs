@@ -31,6 +31,11 @@ pub trait RowSource: Send + Sync {
         None
     }
 
+    /// Whether its schema comes from its values.
+    fn infers_types(&self) -> bool {
+        false
+    }
+
     /// Its size, or 0 if that is unknown.
     fn bytes(&self) -> u64 {
         0

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use weir_engine::autocdc::{OnTie, SourceKind};
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
-use super::Envelope;
 use super::columns::{END, RESERVED_PREFIX, START};
+use super::{Envelope, SourceVersion};
 use crate::scope::place_of;
 use crate::sql::{Spelling, split_path, suggest};
 use crate::{AdoptRequest, AutoCdcRequest, Error, ForgetRequest, Result, TableSchema};
@@ -14,6 +14,8 @@ use crate::{AdoptRequest, AutoCdcRequest, Error, ForgetRequest, Result, TableSch
 pub struct Arguments {
     pub keys: Vec<String>,
     pub envelope: Option<Envelope>,
+    /// The version that a table has reached, if the events are its changes.
+    pub followed: Option<SourceVersion>,
     pub ignores_absent: bool,
     pub(super) source: SourceKind,
     pub(super) allows_empty: bool,
@@ -106,7 +108,7 @@ impl Arguments {
             source: if request.snapshot { SourceKind::Snapshot } else { SourceKind::Events },
             allows_empty: request.allow_empty,
             interval: None,
-            // A connector writes its messages in order.
+            followed: None, // A connector writes its messages in order.
             on_tie: request.on_tie.or(request.envelope.map(|_| OnTie::Last)),
             accept_changed_options: request.accept_changed_options,
             select: request.select.clone(),

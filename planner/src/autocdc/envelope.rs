@@ -1,14 +1,15 @@
 //! Envelopes: how each connector wraps a changed row, as SQL over the columns of its messages.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use weir_engine::types::{DataType, Field, quoted};
 
+use super::columns::RESERVED_PREFIX;
 use crate::scope::place_of;
 use crate::{Error, Result};
 
-/// What Debezium sends for a large value that an update did not change, as text and as Base64.
-const UNAVAILABLE: &str =
-    "'__debezium_unavailable_value', 'X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=='";
+/// What Debezium sends for a large value that an update did not change.
+const PLACEHOLDER: &str = "__debezium_unavailable_value";
 const FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -30,6 +31,8 @@ pub(super) struct Unwrapping {
     pub is_delete: Option<String>,
     pub is_truncate: Option<String>,
     pub sequence: Option<String>,
+    /// Whether it comes before the others of its sequence, wherever it is in the source.
+    pub is_first: Option<String>,
 }
 
 pub(super) struct RowColumn {
@@ -51,6 +54,21 @@ impl Envelope {
         }
     }
 
+    /// The values of `op` or `type` in the messages that change rows.
+    pub fn event_kinds(self) -> &'static [&'static str] {
+        match self {
+            Self::Debezium => &["r", "c", "u", "d", "t"],
+            Self::Maxwell => &["insert", "bootstrap-insert", "update", "delete"],
+            Self::Canal => &["INSERT", "INIT", "UPDATE", "DELETE", "TRUNCATE"],
+            Self::Dms | Self::Delta => &[],
+        }
+    }
+
+    /// A message without a kind is taken too, so that its lack of a key refuses the batch.
+    fn is_event(self, kind: &str) -> Option<String> {
+        Some(format!("nvl({kind} IN ('{}'), true)", self.event_kinds().join("', '")))
+    }
+
     pub(super) fn unwrapping(self, source: &[Field]) -> Result<Unwrapping> {
         let has = |name| place_of(source, name).is_some();
         Ok(match self {
@@ -68,34 +86,38 @@ impl Envelope {
                 );
                 Unwrapping {
                     columns: self.data_columns(source)?,
-                    is_event: Some(
-                        "type IN ('insert', 'bootstrap-insert', 'update', 'delete')".into(),
-                    ),
+                    is_event: self.is_event("type"),
                     is_delete: Some("type = 'delete'".into()),
                     is_truncate: None,
                     sequence: Some(if has("position") { position } else { "ts".into() }),
+                    is_first: None,
                 }
             }
             Self::Canal => Unwrapping {
                 columns: self.data_columns(source)?,
-                is_event: Some("type IN ('INSERT', 'UPDATE', 'DELETE', 'TRUNCATE')".into()),
+                is_event: self.is_event("type"),
                 is_delete: Some("type = 'DELETE'".into()),
                 is_truncate: Some("type = 'TRUNCATE'".into()),
                 sequence: Some(if has("id") { "struct(es, id)" } else { "es" }.into()),
+                is_first: None,
             },
             Self::Dms => Unwrapping {
                 columns: own_columns(source, &["Op"]),
                 is_delete: has("Op").then(|| "Op = 'D'".into()),
+                // The names of the first load's files sort last.
+                is_first: has("Op").then(|| "Op IS NULL".into()),
                 ..Unwrapping::default()
             },
             Self::Delta => {
                 self.require(source, &FEED_COLUMNS[..2])?;
                 Unwrapping {
                     columns: own_columns(source, &FEED_COLUMNS),
-                    is_event: Some("_change_type <> 'update_preimage'".into()),
-                    is_delete: Some("_change_type = 'delete'".into()),
+                    is_event: None,
+                    // The postimage wins over it, unless the update changed the key.
+                    is_delete: Some("_change_type IN ('delete', 'update_preimage')".into()),
                     is_truncate: None,
                     sequence: Some("_commit_version".into()),
+                    is_first: Some("_change_type IN ('delete', 'update_preimage')".into()),
                 }
             }
         })
@@ -104,16 +126,29 @@ impl Envelope {
     /// `at` is the path to `message`, with its dot.
     fn debezium(self, message: &[Field], at: &str) -> Result<Unwrapping> {
         self.require(message, &["op"])?;
+        let placeholders = format!("'{PLACEHOLDER}', '{}'", BASE64_STANDARD.encode(PLACEHOLDER));
         let before = fields_of(message, "before").unwrap_or_default();
         let column = |field: &Field| {
             let [after, old] =
                 ["after", "before"].map(|side| format!("{at}{side}.{}", quoted(&field.name)));
             let is_silent = match &field.data_type {
                 DataType::String | DataType::Binary => {
-                    Some(format!("string({after}) IN ({UNAVAILABLE})"))
+                    Some(format!("string({after}) IN ({placeholders})"))
                 }
                 DataType::Array(element) if **element == DataType::String => {
-                    Some(format!("if(size({after}) = 1, {after}[0] IN ({UNAVAILABLE}), false)"))
+                    Some(format!("if(size({after}) = 1, {after}[0] IN ({placeholders}), false)"))
+                }
+                // An array of numbers gets the placeholder's bytes.
+                DataType::Array(element) if element.is_integral() => {
+                    let bytes = PLACEHOLDER
+                        .bytes()
+                        .enumerate()
+                        .map(|(place, byte)| format!("{after}[{place}] = {byte}"));
+                    Some(format!(
+                        "if(size({after}) = {}, {}, false)",
+                        PLACEHOLDER.len(),
+                        Vec::from_iter(bytes).join(" AND ")
+                    ))
                 }
                 _ => None,
             };
@@ -132,7 +167,7 @@ impl Envelope {
                 "named_struct('commit_lsn', @commit_lsn, 'change_lsn', @change_lsn, 'event_serial_no', bigint({serial}))"
             )),
             _ if has("file") && has("pos") => Some(format!(
-                "named_struct('file', bigint(substring_index(@file, '.', -1)), 'pos', @pos, 'row', bigint({}))",
+                "named_struct('file', bigint(nullif(substring_index(@file, '.', -1), '')), 'pos', @pos, 'row', bigint({}))",
                 if has("row") { "@row" } else { "0" }
             )),
             _ if has("scn") => Some("bigint(@scn)".into()),
@@ -140,10 +175,11 @@ impl Envelope {
         };
         Ok(Unwrapping {
             columns: self.row_fields(message, "after")?.iter().map(column).collect(),
-            is_event: Some(format!("{at}op IN ('r', 'c', 'u', 'd', 't')")),
+            is_event: self.is_event(&format!("{at}op")),
             is_delete: Some(format!("{at}op = 'd'")),
             is_truncate: Some(format!("{at}op = 't'")),
             sequence: position.map(|sql| sql.replace('@', &format!("{at}source."))),
+            is_first: None,
         })
     }
 
@@ -171,9 +207,7 @@ impl Envelope {
 
     fn require(self, source: &[Field], names: &[&str]) -> Result<()> {
         let advice = match self {
-            Self::Delta => {
-                ". `weir changes --cursor FILE --output changes.parquet` writes such rows"
-            }
+            Self::Delta => ". Name a table, or a file that `weir changes` wrote",
             _ => "",
         };
         names.iter().find(|name| place_of(source, name).is_none()).map_or(Ok(()), |name| {
@@ -192,7 +226,10 @@ fn fields_of<'a>(fields: &'a [Field], name: &str) -> Option<&'a [Field]> {
 }
 
 fn own_columns(source: &[Field], except: &[&str]) -> Vec<RowColumn> {
-    let is_own = |field: &&Field| !except.iter().any(|name| name.eq_ignore_ascii_case(&field.name));
+    let is_own = |Field { name, .. }: &&Field| {
+        !name.starts_with(RESERVED_PREFIX)
+            && !except.iter().any(|own| own.eq_ignore_ascii_case(name))
+    };
     let column = |Field { name, .. }: &Field| RowColumn {
         name: name.clone(),
         value: quoted(name),

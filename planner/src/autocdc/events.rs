@@ -6,10 +6,10 @@ use weir_engine::expr::{CastMode, Comparison, Expr, Op};
 use weir_engine::scan::ScanColumn;
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
+use super::Arguments;
 use super::columns::{MergeLayout, PRESENT, RESERVED_PREFIX, role};
 use super::envelope::{RowColumn, Unwrapping};
 use super::selection::{Names, Selection};
-use super::{Arguments, Envelope};
 use crate::scope::{FileConstant, Scope, collect_paths, place_of};
 use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal, not};
 use crate::write::{Target, conform};
@@ -120,7 +120,7 @@ impl<'a> Events<'a> {
         };
         let own: Vec<_> = plan.fields.iter().map(column).collect::<Result<_>>()?;
         let is_truncate = self.of_source(self.envelope.is_truncate.clone(), build)?;
-        let condition = self.condition(is_truncate.clone(), build)?;
+        let condition = self.condition(build)?;
         let sequence = conform(sequence, &plan.sequence_type, "the sequence", build)?;
         let mut slots = match self.end(&sequence.data_type, build)? {
             Some(end) => vec![
@@ -141,6 +141,7 @@ impl<'a> Events<'a> {
         let row = [layout.row(own, slots), silences, old_keys].concat();
         // Not every source is a scan that could filter for itself.
         let mut events = layout.scan("events", self.scope, row, None, condition, clock)?;
+        events.stage.operators.push(OperatorPlan::Survey(plan.clone()));
         if messages.has_silences || messages.has_old_keys {
             events.stage.operators.push(OperatorPlan::Messages(messages));
         }
@@ -158,15 +159,18 @@ impl<'a> Events<'a> {
         sql.map(|sql| Binder::new(&mut self.scope, build).strict_condition(&sql)).transpose()
     }
 
-    /// A truncate has no row, so it passes unless the user's condition is false of it.
-    fn condition(&mut self, is_truncate: Option<Expr>, build: Builder<'_>) -> Result<Option<Expr>> {
+    /// A message that deletes may lack the row's fields, so it passes unless the user's condition is false of it.
+    fn condition(&mut self, build: Builder<'_>) -> Result<Option<Expr>> {
+        let deletes =
+            [&self.envelope.is_delete, &self.envelope.is_truncate].into_iter().flatten().cloned();
+        let deletes = self.of_source(deletes.reduce(|a, b| format!("{a} OR {b}")), build)?;
         let own = self.arguments.condition.as_deref();
         let own = match (
             own.map(|text| Binder::new(self, build).condition(text)).transpose()?,
-            is_truncate,
+            deletes,
         ) {
-            (Some(own), Some(is_truncate)) => {
-                Some(Expr::new(Op::Coalesce, vec![own, is_truncate], DataType::Boolean))
+            (Some(own), Some(deletes)) => {
+                Some(Expr::new(Op::Coalesce, vec![own, deletes], DataType::Boolean))
             }
             (own, _) => own,
         };
@@ -186,15 +190,15 @@ impl<'a> Events<'a> {
             None => self.of_source(self.envelope.is_delete.clone(), build)?,
         };
         let is_delete = is_delete.unwrap_or(literal::boolean(false));
-        let mut file = self.scope.file_number();
-        // A version that replaces a row has a delete and an insert, in any order.
-        if self.arguments.envelope == Some(Envelope::Delta) {
-            file = Expr::new(
-                Op::Case,
-                vec![is_delete.clone(), literal::long(-1), file],
-                DataType::Long,
-            );
-        }
+        let is_first = self
+            .of_source(self.envelope.is_first.clone(), build)?
+            .map(|test| [test, literal::long(-1)]);
+        let file = match (is_first, self.scope.file_number()) {
+            (Some(first), file) => {
+                Expr::new(Op::Case, [&first[..], &[file]].concat(), DataType::Long)
+            }
+            (None, file) => file,
+        };
         let truncating = is_truncate.into_iter().flat_map(|test| [test, role(Role::Truncate)]);
         let roles = truncating.chain([is_delete, role(Role::Delete), role(Role::Upsert)]).collect();
         Ok(vec![
@@ -218,9 +222,17 @@ impl<'a> Events<'a> {
         }
         let cast = |value| build.explicit_cast(value, sequence, CastMode::Ansi);
         let Some(open_end) = open_end else { return cast(value).map(Some) };
-        let (value, open_end) =
-            (cast(value)?, cast(literal::bytes(open_end.as_bytes(), DataType::String))?);
-        let is_open = build.compare(Comparison::Equal, value.clone(), open_end)?;
+        let (value, is_day) = (cast(value)?, sequence.is_datetime() && !open_end.contains(':'));
+        // A date stands for any time on that day.
+        let compared = |value| {
+            build.explicit_cast(
+                value,
+                if is_day { &DataType::Date } else { sequence },
+                CastMode::Ansi,
+            )
+        };
+        let open_end = compared(literal::bytes(open_end.as_bytes(), DataType::String))?;
+        let is_open = build.compare(Comparison::Equal, compared(value.clone())?, open_end)?;
         build.case(vec![(is_open, literal::null_of(sequence))], value).map(Some)
     }
 
@@ -335,5 +347,7 @@ pub fn erasures(
     let own = layout.plan.fields.iter().enumerate().map(column).collect::<Result<_>>()?;
     let sequence = last_sequence.map(|value| (Slot::Start, value));
     let slots = sequence.into_iter().chain([(Slot::Role, role(Role::Forget))]).collect();
-    layout.scan("events", scope, layout.row(own, slots), None, None, clock)
+    let mut events = layout.scan("events", scope, layout.row(own, slots), None, None, clock)?;
+    events.stage.operators.push(OperatorPlan::Survey(layout.plan.clone()));
+    Ok(events)
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_engine::autocdc::{Overlaps, Slot, Snapshots, SourceKind, Survey};
-use weir_engine::exec::{BroadcastPlan, OperatorPlan};
+use weir_engine::exec::BroadcastPlan;
 
 use super::record::decode_sequences;
 use super::stages::Stored;
@@ -49,9 +49,8 @@ impl AutoCdc {
     }
 
     fn stages(self: &Arc<Self>) -> Result<Vec<JobStage>> {
-        let (plan, mut events) = (&self.layout.plan, self.events.clone());
+        let (plan, events) = (&self.layout.plan, self.events.clone());
         let by_key = StageOutput::by_key(plan.keys.clone());
-        events.stage.operators.push(OperatorPlan::Survey(plan.clone()));
         let events = JobStage::of_source(events, by_key.clone());
         let merge = |output| {
             Ok::<_, Error>(JobStage::of_rows("merge", self.merge_operators()?, [].into(), output))
@@ -129,6 +128,9 @@ impl AutoCdc {
                 "a snapshot has one sequence, and {} has several values",
                 self.arguments.sequence_by
             )),
+            Some(all) if is_snapshot && self.arguments.new_files && all.repeats() => refuse(
+                "earlier files had this snapshot's sequence, so the new ones may be only a part of it. Apply all of its files together, without --new-files",
+            ),
             all => {
                 all.into_iter().for_each(|all| _ = plan.snapshots.set(all));
                 Ok(())
@@ -145,12 +147,14 @@ impl AutoCdc {
             );
             return Err(Error::spark("AUTOCDC_INVALID_STATE.TRACK_HISTORY_DRIFT", message));
         }
-        let first = survey.first_null.filter(|_| self.arguments.envelope.is_none()).and_then(
-            |(file, position)| {
-                let file = self.layout.plan.source_files.get(usize::try_from(file).ok()?)?;
-                Some(format!(", first in row {} of {file}", position + 1))
-            },
-        );
+        let first = survey.first_null.and_then(|(file, position)| {
+            let (file, row) = (usize::try_from(file).ok()?, usize::try_from(position).ok()?);
+            let place = match self.lines.as_ref().and_then(|lines| lines.0(file, row)) {
+                Some(line) => format!("on line {line}"),
+                None => format!("in row {}", row + 1),
+            };
+            Some(format!(", first {place} of {}", self.layout.plan.source_files.get(file)?))
+        });
         let rejected = |class, counts: String| {
             let first = first.as_deref().unwrap_or_default();
             Err(Error::spark(

@@ -25,7 +25,7 @@ pub use columns::PRESENT;
 pub use envelope::Envelope;
 pub use outside::{LaterCommit, RESTORES_STATE, changed_paths};
 pub(crate) use record::encode_sequence;
-pub use record::{DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, Taken};
+pub use record::{DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, SourceVersion, Taken};
 pub use result::HiddenState;
 pub use target::Existing;
 
@@ -34,7 +34,7 @@ use crate::scope::place_of;
 use crate::sql::{Builder, Clock};
 use crate::write::Target;
 use crate::{
-    CommitOptions, DataFile, Error, Plan, Presence, Request, Result, TableSchema, TableState,
+    CommitOptions, DataFile, Error, Lines, Plan, Presence, Request, Result, TableSchema, TableState,
 };
 use arguments::Chosen;
 use columns::{MergeLayout, is_orderable};
@@ -57,6 +57,7 @@ pub struct AutoCdc {
     chosen: Chosen,
     /// For each chosen column, what it is computed from.
     origins: Vec<Origins>,
+    lines: Option<Lines>,
     barriers: Barriers,
     /// The sequence, if it is a constant.
     constant_sequence: Option<ArrayRef>,
@@ -86,7 +87,7 @@ impl AutoCdc {
         let clock = request.clock()?;
         let build = Builder::new(&clock);
         let mut events = Events::new(&source, &given, build)?;
-        let (sequence, sequence_by) = events.sequence(build)?;
+        let (mut sequence, sequence_by) = events.sequence(build)?;
         let mut arguments = given.clone();
         arguments.sequence_by = sequence_by;
         if arguments.source == SourceKind::History
@@ -97,6 +98,15 @@ impl AutoCdc {
             ));
         }
         let continued = existing.as_ref().filter(|_| !arguments.full_refresh);
+        // A snapshot's number takes the type of the events' numbers.
+        if arguments.source == SourceKind::Snapshot
+            && sequence.as_literal().is_some()
+            && sequence.data_type == DataType::Int
+        {
+            let stored = continued.map(Existing::sequence_type).transpose()?.flatten();
+            sequence = build
+                .cast(sequence, &stored.filter(DataType::is_integral).unwrap_or(DataType::Long))?;
+        }
         let stored = continued.map(Existing::own_columns).transpose()?.unwrap_or_default();
         let mut chosen = arguments.choose(events.fields(), &stored)?;
         let origins = chosen.columns.iter().map(|field| events.origins(&field.name)).collect();
@@ -131,6 +141,7 @@ impl AutoCdc {
             chosen,
             origins,
             barriers,
+            lines: None,
             constant_sequence,
             source: TableSchema::of_fields(fields),
             existing,
@@ -170,6 +181,7 @@ impl AutoCdc {
             chosen,
             origins: Vec::new(),
             barriers: Barriers::Kept,
+            lines: None,
             constant_sequence: None,
             source,
             existing: Some(existing),
@@ -211,7 +223,7 @@ impl AutoCdc {
                 }));
             }
         }
-        plan.source_files = presence.locations;
+        (plan.source_files, self.lines) = (presence.locations, presence.lines);
         self
     }
 

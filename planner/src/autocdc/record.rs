@@ -59,6 +59,15 @@ pub struct Record {
     /// Whether rows may inherit values in any column, since an envelope has said that it had no news of them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) inherits: bool,
+    /// How far it has followed another table's changes.
+    pub followed: Option<SourceVersion>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceVersion {
+    pub table_id: String,
+    pub version: u64,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -79,12 +79,14 @@ impl AutoCdc {
                 .map(|own| encode_sequence(own.sequences.clone()))
                 .transpose()?,
             inherits: self.layout.inherits,
+            followed: self.arguments.followed.clone().or_else(|| past?.1.followed.clone()),
         };
         record.batches.extend(batch.map(|(app_id, batch_id)| (app_id.into(), batch_id)));
         let accepts = past.is_some_and(|(old, last)| {
             let has_new_options = (&last.sequence_by, &last.ignore_null)
                 != (&record.sequence_by, &record.ignore_null);
             old.outside_change.is_some()
+                || last.followed != record.followed
                 || (self.concerns_all_keys() && last.snapshots != record.snapshots)
                 || (has_new_options && self.arguments.accept_changed_options)
         });

@@ -115,6 +115,11 @@ impl Existing {
         })
     }
 
+    pub(super) fn sequence_type(&self) -> Result<Option<DataType>> {
+        Ok(kind_of(&TableSchema::of_delta(&self.state.metadata)?.fields)
+            .map(|(_, own)| own.clone()))
+    }
+
     /// The columns that came from sources.
     pub(super) fn own_columns(&self) -> Result<Vec<Field>> {
         let mut fields = TableSchema::of_delta(&self.state.metadata)?.fields;
@@ -325,7 +330,7 @@ pub(super) fn evolved(
     } else {
         // A source that is narrower than its target, such as a late file, changes nothing.
         changes.retain(|change| {
-            !(arguments.evolves
+            !((arguments.evolves || arguments.envelope.is_some())
                 && matches!(&change.kind, ChangeKind::Retyped { from, to } if widens(to, from)))
         });
         for change in &changes {

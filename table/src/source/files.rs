@@ -109,6 +109,10 @@ fn is_hidden(name: &str) -> bool {
             .any(|ending| name.ends_with(ending))
 }
 
+pub fn is_text(location: &str) -> bool {
+    matches!(format_of(location), Some(SourceFormat::Csv | SourceFormat::Json))
+}
+
 fn format_of(location: &str) -> Option<SourceFormat> {
     let name = location.to_lowercase();
     match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
@@ -137,7 +141,7 @@ pub fn delimiter_of(location: &str) -> Option<u8> {
     location.to_lowercase().trim_end_matches(".gz").ends_with(".tsv").then_some(b'\t')
 }
 
-pub type Text = BufReader<Box<dyn Read + Send>>;
+pub type Text = Box<dyn Read + Send>;
 
 /// A file's text, in UTF-8 unless its byte-order mark or `encoding` says otherwise. `counted` makes it progress.
 pub fn open_text(
@@ -161,7 +165,7 @@ pub fn open_text(
         .utf8_passthru(true)
         .strip_bom(true)
         .build(bytes);
-    Ok(BufReader::new(Box::new(text)))
+    Ok(Box::new(text))
 }
 
 struct Sequential {

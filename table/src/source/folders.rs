@@ -6,7 +6,7 @@ use weir_engine::types::{Field, name_key};
 use weir_planner::actions::Add;
 use weir_planner::{TableSchema, folder_values};
 
-use super::infer::{Seen, Surveying};
+use super::text::{Seen, Surveying};
 use super::{Hints, Listing};
 
 #[derive(Default)]

@@ -1,18 +1,11 @@
 //! Opens a source by its location: a Delta table, or files of Parquet, CSV, JSON or Arrow.
 
-mod csv;
-mod debezium;
+mod changes;
 mod files;
 mod folders;
-mod infer;
-mod json;
 mod keys;
 mod landing;
-mod messages;
-mod objects;
-mod options;
 mod text;
-mod values;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,13 +24,11 @@ use weir_planner::{
 
 use crate::table::parquet_file;
 use crate::{AsOf, Error, Result, Session, Table};
-pub use files::{Listing, table_of_partition};
+pub use changes::ChangeRows;
+pub use files::{Listing, is_text, table_of_partition};
 use folders::FolderColumns;
-use infer::Seen;
 pub use keys::{ListedKeys, read_keys};
-use options::TextOptions;
-use text::TextFiles;
-use values::Syntax;
+use text::{Places, Seen, Syntax, TextFiles, TextOptions};
 
 /// What is known of a source before it is read.
 pub struct Hints {
@@ -236,7 +227,7 @@ pub fn open_parquet(
     session: &Session,
 ) -> Result<ParquetSource> {
     let (mut schema, mut listed) = (TableSchema::of_fields(Vec::new()), Vec::new());
-    let places: json::Places = declared.iter().map(|field| &field.name).collect();
+    let places: Places = declared.iter().map(|field| &field.name).collect();
     let locations = files.iter().map(|file| &file.location).collect();
     let storage = session.context.storage.clone();
     let mut files_with = FilesWith::new();
@@ -274,7 +265,11 @@ fn note_fields(fields: &[Field], path: &[String], file: usize, files_with: &mut 
 
 /// A declared column is NULL in the files that lack it, by the user's own word.
 fn presence(files: &[Listed], mut files_with: FilesWith, declared: &[Field]) -> Presence {
-    let declared: json::Places = declared.iter().map(|field| &field.name).collect();
+    let declared: Places = declared.iter().map(|field| &field.name).collect();
     files_with.retain(|path, _| declared.get(&path[0]).is_none());
-    Presence { locations: files.iter().map(|file| shown(&file.location)).collect(), files_with }
+    Presence {
+        locations: files.iter().map(|file| shown(&file.location)).collect(),
+        files_with,
+        lines: None,
+    }
 }

@@ -1,15 +1,17 @@
 //! Opens what a batch of AutoCDC needs: its target, and the files of its source that it takes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use weir_planner::autocdc::{Arguments, AutoCdc};
+use weir_host::source::RowSource;
+use weir_planner::autocdc::{Arguments, AutoCdc, Envelope};
 use weir_planner::{AdoptRequest, AutoCdcRequest, ForgetRequest, Request};
 
 use super::Planned;
 use super::job::Job;
 use super::target::{Target, find};
-use crate::source::{self, Hints, Listing};
-use crate::{Error, Result, Session};
+use crate::source::{self, ChangeRows, Hints, Listing};
+use crate::{AsOf, Error, Result, Session, Table};
 
 pub(super) fn plan(
     location: &str,
@@ -17,7 +19,7 @@ pub(super) fn plan(
     batch: &AutoCdcRequest,
     session: Session,
 ) -> Result<Planned> {
-    let arguments = Arguments::new(batch)?;
+    let mut arguments = Arguments::new(batch)?;
     let Target { root, existing, tip } = match find(location, request, &arguments, &session)? {
         Ok(target) => target,
         Err(applied) => return Ok(Planned::Applied(applied)),
@@ -29,6 +31,20 @@ pub(super) fn plan(
             return Err(Error::Options(
                 "only a folder has new files, and the source is a Delta table".into(),
             ));
+        }
+        None if arguments.envelope == Some(Envelope::Delta) => {
+            let record = existing
+                .as_ref()
+                .and_then(|old| old.record.as_ref())
+                .filter(|_| !arguments.full_refresh);
+            let table = Table::open(&batch.source, AsOf::Latest, &session)?;
+            let Some(changes) =
+                ChangeRows::after(record.and_then(|own| own.followed.as_ref()), &table, request)?
+            else {
+                return Ok(Planned::Idle("the source has no new version"));
+            };
+            arguments.followed = Some(changes.version.clone());
+            (Arc::new(changes) as Arc<dyn RowSource>, None)
         }
         None => (source::open(&batch.source, &hints, &session)?, None),
         Some(mut listing) => {

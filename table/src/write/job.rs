@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use weir_engine::types::quoted;
 use weir_host::location::Root;
 use weir_host::source::RowSource;
 use weir_host::{job, vacancy};
+use weir_planner::autocdc::PRESENT;
 use weir_planner::commit::Tip;
 use weir_planner::{JobPlan, Request, Transaction};
 
@@ -61,6 +63,17 @@ impl Mutation for Job {
 
     fn bytes(&self) -> u64 {
         self.plan.bytes().saturating_add(self.source.as_ref().map_or(0, |source| source.bytes()))
+    }
+
+    fn inferred_columns(&self) -> Option<String> {
+        let fields = &self.source.as_ref().filter(|source| source.infers_types())?.schema().fields;
+        let shown = fields.iter().filter(|field| field.name != PRESENT);
+        Some(
+            Vec::from_iter(
+                shown.map(|field| format!("{} {}", quoted(&field.name), field.data_type)),
+            )
+            .join(", "),
+        )
     }
 
     fn run(&mut self, root: &Root, started: Instant) -> Result<Transaction> {

@@ -73,6 +73,11 @@ trait Mutation: Send {
         0
     }
 
+    /// The source's columns as DDL, if their types were inferred.
+    fn inferred_columns(&self) -> Option<String> {
+        None
+    }
+
     /// Writes the new files under `root`.
     fn run(&mut self, root: &Root, started: Instant) -> Result<Transaction>;
 
@@ -103,6 +108,8 @@ pub struct Written {
     pub warning: Option<String>,
     /// What a dry run of VACUUM would delete, under the table's folder.
     pub files: Option<Vec<String>>,
+    /// In a dry run from text, its columns as DDL.
+    pub source_schema: Option<String>,
 }
 
 impl Write {
@@ -227,7 +234,8 @@ impl Write {
                 .map_err(|failure| blame_rival(failure, &root, &tip, &self.session))?;
             if self.options.dry_run || transaction.actions.is_empty() {
                 let Transaction { metrics, operation, .. } = transaction;
-                return Ok(Written { metrics, operation, ..Written::default() });
+                let source_schema = mutation.inferred_columns().filter(|_| self.options.dry_run);
+                return Ok(Written { metrics, operation, source_schema, ..Written::default() });
             }
             hooks::after(transaction, &root, self.time_zone.clone(), &self.session, |transaction| {
                 Committer::new(&root, transaction, tip, &self.drafts.locations(), &self.session)
@@ -265,6 +273,9 @@ impl Written {
         }
         if let Some(files) = &self.files {
             json["files"] = files.clone().into();
+        }
+        if let Some(schema) = &self.source_schema {
+            json["source_schema"] = schema.as_str().into();
         }
         if let Some(warning) = &self.warning {
             json["warning"] = warning.as_str().into();

@@ -138,9 +138,10 @@ impl DatePattern {
         let [year, month, day, hour, minute, second, micros, half_day] = parts;
         let days = days_from_civil(year, month.try_into().ok()?, day.try_into().ok()?)?;
         let seconds = ((hour + 12 * half_day) * 60 + minute) * 60 + second;
-        let local = days * MICROS_PER_DAY + seconds * MICROS_PER_SECOND + micros;
+        let local =
+            days.checked_mul(MICROS_PER_DAY)?.checked_add(seconds * MICROS_PER_SECOND + micros)?;
         let instant =
-            offset.map_or(zone.to_instant(local), |own| Some(local - own * MICROS_PER_SECOND));
+            offset.map_or(zone.to_instant(local), |own| local.checked_sub(own * MICROS_PER_SECOND));
         instant.filter(|_| text.is_empty() && hour < 24 && minute < 60 && second < 60)
     }
 
@@ -151,6 +152,11 @@ impl DatePattern {
         (quantity, width): (Quantity, usize),
         place: usize,
     ) -> Option<i64> {
+        // A year may be negative. One that is longer than its pattern needs a sign too.
+        let is_year = quantity == Quantity::Part(TimePart::Year);
+        let sign =
+            text.chars().next().filter(|&own| is_year && (own == '-' || (own == '+' && width > 1)));
+        *text = &text[sign.map_or(0, char::len_utf8)..];
         let available = text.bytes().take_while(u8::is_ascii_digit).count();
         let later = self.pieces[place + 1..].iter().map_while(|piece| match piece {
             Piece::Number(Quantity::Part(TimePart::Fraction(_) | TimePart::Year), _) => None,
@@ -159,6 +165,10 @@ impl DatePattern {
         });
         let length = match (quantity, width) {
             (Quantity::Part(TimePart::Fraction(_)), _) => available.clamp(1, width),
+            _ if sign.is_some() => available
+                .saturating_sub(later.sum())
+                .max(width + usize::from(sign == Some('+')))
+                .min(MAX_DIGITS),
             (_, 1) => available.saturating_sub(later.sum()).clamp(1, MAX_DIGITS),
             _ => width,
         };
@@ -167,7 +177,7 @@ impl DatePattern {
             Quantity::Part(TimePart::Fraction(_)) => {
                 Some(number * 10i64.pow((MAX_DIGITS - length) as u32) / 1000)
             }
-            Quantity::Part(TimePart::Year) => Some(number).filter(|&own| own <= 9999),
+            Quantity::Part(TimePart::Year) if sign == Some('-') => (number > 0).then_some(-number),
             Quantity::ShortYear => Some(2000 + number),
             Quantity::ClockHour => (1..=12).contains(&number).then_some(number % 12),
             _ => Some(number),

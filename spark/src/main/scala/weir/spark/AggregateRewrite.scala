@@ -49,7 +49,7 @@ private[spark] case class WeirAggregateExec(
 }
 
 /** Moves the partial step of an aggregate into the scan, with the filters and projections between them. */
-private[spark] object AggregateRewrite {
+private[spark] object AggregateRewrite extends PredicateHelper {
 
   def apply(plan: SparkPlan): SparkPlan = plan.transformUp {
     case aggregate: HashAggregateExec if isPartial(aggregate) => rewrite(aggregate, aggregate.child)
@@ -106,7 +106,15 @@ private[spark] object AggregateRewrite {
   private def step(node: SparkPlan): Step = {
     val sql = sqlOver(node.children.head)
     node match {
-      case FilterExec(condition, _) => Step.Filter(sql(condition))
+      case FilterExec(condition, _) =>
+        // Spark's generated code moves such a test after the others, which may guard it.
+        val moved = splitConjunctivePredicates(condition).filter(_ != condition).collectFirst {
+          case IsNotNull(value) if !value.isInstanceOf[Attribute] => value
+        }
+        moved.foreach(value =>
+          throw new Refusal(
+            s"its filter tests ${value.prettyName} for NULL beside other conditions"))
+        Step.Filter(sql(condition))
       case _ => Step.Project(node.asInstanceOf[ProjectExec].projectList.map(sql(_)))
     }
   }

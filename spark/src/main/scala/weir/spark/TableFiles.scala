@@ -3,7 +3,13 @@ package weir.spark
 import java.util.WeakHashMap
 
 import org.apache.spark.sql.SparkSession
-import org.apache.spark.sql.catalyst.expressions.{Expression, PredicateHelper}
+import org.apache.spark.sql.catalyst.expressions.{
+  Attribute,
+  Expression,
+  GetStructField,
+  Predicate,
+  PredicateHelper
+}
 import org.apache.spark.sql.catalyst.util.CharVarcharUtils
 import org.apache.spark.sql.delta.{DeltaTableUtils, Snapshot}
 import org.apache.spark.sql.delta.actions.AddFile
@@ -40,15 +46,24 @@ private[spark] object TableFiles extends PredicateHelper {
       snapshot: Snapshot,
       filters: Seq[Expression]): Option[Seq[AddFile]] = {
     val (sql, conjuncts) = (sqlOf(snapshot, filters), filters.flatMap(splitConjunctivePredicates))
-    val isExact = conjuncts.forall { own =>
-      Splits.hasSubquery(own) || sql.condition(own).nonEmpty ||
-      !DeltaTableUtils.isPredicatePartitionColumnsOnly(
+    def isDeltas(own: Expression): Boolean = mayRuleOutFiles(own) ||
+      DeltaTableUtils.isPredicatePartitionColumnsOnly(
         own,
         snapshot.metadata.partitionColumns,
         spark)
-    }
+    val isExact = conjuncts.forall(own =>
+      Splits.hasSubquery(own) || sql.condition(own).nonEmpty || !isDeltas(own))
     if (isExact) choose(spark, snapshot, "scan", conjuncts.flatMap(sql.condition)).map(_._1)
     else None
+  }
+
+  /** Whether any part of it tests a column or a field against constants, as statistics can. */
+  private def mayRuleOutFiles(filter: Expression): Boolean = filter.exists {
+    case test: Predicate =>
+      PartialFunction.cond(test.children.filterNot(_.foldable)) {
+        case Seq(_: Attribute | _: GetStructField) => true
+      }
+    case _ => false
   }
 
   /** The number of rows that meet `filters`, if the log alone tells. */

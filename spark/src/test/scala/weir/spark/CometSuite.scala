@@ -77,7 +77,9 @@ class CometSuite extends SparkSuite {
 
   test("a scan that Comet does not take, or whose files a query names, is not fed to it") {
     withComet {
-      val plans = Seq(native(read(tracked).select("id")), native(read(tracked).select(input_file_name()).distinct()))
+      val plans = Seq(
+        native(read(tracked).select("id")),
+        native(read(tracked).select(input_file_name()).distinct()))
       plans.foreach(plan => assert(feeds(plan).isEmpty, plan))
     }
   }

@@ -60,10 +60,16 @@ class CommandSuite extends SparkSuite {
     apply(
       """SELECT op, named_struct('lsn', lsn) AS source, if(op = 't', NULL, named_struct('id', 3, 'city', 'c')) AS after
       FROM VALUES ('t', 4), ('c', 5) AS t(op, lsn)""",
-      "envelope" -> "debezium")
+      "envelope" -> "debezium"
+    )
     assert(
       rowsOf(read(table).select("id", "city", "__START_AT", "__END_AT")) ==
-        Seq("(1, 'a', 1, 2)", "(1, 'a', 3, 4)", "(1, 'b', 2, 3)", "(2, 'a', 1, 3)", "(3, 'c', 5, null)"))
+        Seq(
+          "(1, 'a', 1, 2)",
+          "(1, 'a', 3, 4)",
+          "(1, 'b', 2, 3)",
+          "(2, 'a', 1, 3)",
+          "(3, 'c', 5, null)"))
   }
 
   test("MERGE, with a source that is broadcast and with one that is joined") {

@@ -112,11 +112,29 @@ class QuerySuite extends SparkSuite {
     }
   }
 
+  test("a value that Spark never casts raises no error") {
+    val table = newFolder()
+    Seq("1, 1d, '5'", "9, 9d, 'n/a'").foreach { row =>
+      spark
+        .sql(s"SELECT * FROM VALUES ($row) AS t(a, d, s)")
+        .write
+        .format("delta")
+        .mode("append")
+        .save(table)
+    }
+    Seq(
+      "(int(s) > 0 AND a = 1) OR (int(s) > 5 AND a = 2)",
+      "int(s) > 0 AND d IN (1.0, 2.0)",
+      "int(s) IS NOT NULL AND s RLIKE '^[0-9]+$'").foreach { condition =>
+      sameRows(read(table).where(condition).selectExpr("sum(a)"))
+    }
+  }
+
   test("verification reads every split with Spark's reader too") {
     withSettings(Settings.Verify -> "1") {
       Seq(tracked -> "id > 3", own("tests/data/tables/nested") -> "true")
         .foreach { case (table, condition) =>
-          def query = read(table).where(condition).select("*", "_metadata.row_index")
+          def query = read(table).where(condition).select("*", "_metadata.file_name")
           val metrics = weirScans(native(query)).head.metrics
           assert(metrics("splitsVerified").value >= metrics("numFiles").value)
         }

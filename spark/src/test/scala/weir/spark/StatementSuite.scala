@@ -77,7 +77,8 @@ class StatementSuite extends SparkSuite {
     spark.range(3).write.format("delta").save(table)
     spark.sql(s"UPDATE delta.`$table` SET id = 7")
     val commit = spark.read.text(f"$table/_delta_log/${1}%020d.json")
-    val versions = commit.selectExpr("get_json_object(value, \"$.commitInfo.tags['weir.version']\")")
+    val versions =
+      commit.selectExpr("get_json_object(value, \"$.commitInfo.tags['weir.version']\")")
     assert(versions.na.drop().head().getString(0).matches("[0-9]+[.][0-9]+[.][0-9]+"))
   }
 

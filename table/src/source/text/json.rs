@@ -9,6 +9,10 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use weir_engine::types::name_key;
 
+use super::usual::{PlainNumber, first_of};
+
+const STRING_MARKS: [u8; 2] = *b"\"\\";
+
 /// Each name with the text of its value.
 pub struct Members<'a>(pub Vec<(Cow<'a, str>, &'a str)>);
 
@@ -21,8 +25,51 @@ impl<'a> Members<'a> {
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
+/// What Python and Jackson write without quotes.
+pub const NOT_FINITE: [&str; 3] = ["NaN", "-Infinity", "Infinity"];
+
 pub fn members(text: &str) -> Result<Members<'_>, String> {
-    parse(text)
+    flat_members(text).map_or_else(|| parse(text), Ok)
+}
+
+/// Those of an object that has nothing nested. It is faster than the parser, which judges all else.
+fn flat_members(text: &str) -> Option<Members<'_>> {
+    let (mut rest, mut members) = (text.strip_prefix('{')?, Vec::with_capacity(16));
+    loop {
+        let name = rest.trim_ascii_start().strip_prefix('"')?;
+        let length = first_of(STRING_MARKS, name.as_bytes())?;
+        rest = name[length..]
+            .strip_prefix('"')?
+            .trim_ascii_start()
+            .strip_prefix(':')?
+            .trim_ascii_start();
+        let (value, after) = rest.split_at(atom_length(rest)?);
+        members.push((name[..length].into(), value));
+        rest = match after.trim_ascii_start() {
+            "}" => return Some(Members(members)),
+            more => more.strip_prefix(',')?,
+        };
+    }
+}
+
+/// That of the string, the number or the word at the start of `text`.
+fn atom_length(text: &str) -> Option<usize> {
+    let bytes = text.as_bytes();
+    if bytes.first() == Some(&b'"') {
+        let mut end = 1;
+        loop {
+            end += first_of(STRING_MARKS, bytes.get(end..)?)?;
+            if bytes[end] == b'"' {
+                return Some(end + 1);
+            }
+            end += 2;
+        }
+    }
+    let word = text[..first_of(*b",}", bytes)?].trim_ascii_end();
+    let is_value = PlainNumber::parse(word).is_some()
+        || NOT_FINITE.contains(&word)
+        || (!word.starts_with(['[', '{']) && parse::<&RawValue>(word).is_ok());
+    is_value.then_some(word.len())
 }
 
 pub fn elements(text: &str) -> Result<Vec<&str>, String> {
@@ -31,7 +78,12 @@ pub fn elements(text: &str) -> Result<Vec<&str>, String> {
 
 /// A string's contents, or any other value as it is written.
 pub fn unquoted(text: &str) -> Result<Cow<'_, str>, String> {
-    if text.starts_with('"') { parse(text).map(|Text(contents)| contents) } else { Ok(text.into()) }
+    match text.strip_prefix('"').and_then(|own| own.strip_suffix('"')) {
+        Some(inner) if first_of([b'\\'], inner.as_bytes()).is_some() => {
+            parse(text).map(|Text(contents)| contents)
+        }
+        inner => Ok(inner.unwrap_or(text).into()),
+    }
 }
 
 pub fn present(text: &str) -> Option<&str> {

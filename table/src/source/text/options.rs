@@ -83,6 +83,15 @@ impl TextOptions {
         self.null_value.as_deref() == Some(text)
     }
 
+    /// Whether any value is written otherwise than usual.
+    pub fn respells(&self) -> bool {
+        self.locale.is_some() || self.has_time_format()
+    }
+
+    pub fn has_null_value(&self) -> bool {
+        self.null_value.is_some()
+    }
+
     /// Whether strings of JSON may be dates or times.
     pub fn has_time_format(&self) -> bool {
         self.date_format.is_some() || self.timestamp_format.is_some()

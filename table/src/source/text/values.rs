@@ -16,6 +16,7 @@ use super::debezium::{self, Unit};
 use super::infer::{Number, iso_date_rest};
 use super::json::{self, Places};
 use super::options::TextOptions;
+use super::usual;
 
 pub const SHOWN_CHARACTERS: usize = 60;
 const NO_VALUE: &str = "is not a value of";
@@ -101,6 +102,20 @@ impl Converter {
                 )
             }
             _ => {
+                let is_respelled = self.units.is_some()
+                    || self.options.respells()
+                    || (syntax == Syntax::Json && self.options.has_null_value());
+                if let Some(values) =
+                    (!is_respelled).then(|| usual::column(cells, syntax, to)).flatten()
+                {
+                    return Ok(values);
+                }
+                let evident =
+                    || self.units.as_ref().map_or(Ok(None), |_| debezium::evident_unit(cells, to));
+                let first = cells.iter().position(Option::is_some).unwrap_or(0);
+                let unit = unit
+                    .map_or_else(evident, |unit| Ok(Some(unit)))
+                    .map_err(|doubt| at(first)(doubt.into()))?;
                 let text = |(row, cell): (usize, &Option<&'a str>)| {
                     cell.map_or(Ok(None), |cell| self.plain(cell, syntax, to, unit))
                         .map_err(at(row))
@@ -230,8 +245,15 @@ fn written_members<'a>(
     let places: Places = fields.iter().map(|field| &field.name).collect();
     let mut columns = vec![vec![None; objects.len()]; fields.len()];
     for (row, object) in present(objects) {
+        // Objects mostly have their members in the order of the fields.
+        let mut next = 0;
         for (name, value) in json::members(object).map_err(at(row))?.0 {
-            if places.get(&name).is_some_and(|place| columns[place][row].replace(value).is_some()) {
+            let is_next = fields.get(next).is_some_and(|field| field.name == name);
+            let Some(place) = (if is_next { Some(next) } else { places.get(&name) }) else {
+                continue;
+            };
+            next = place + 1;
+            if columns[place][row].replace(value).is_some() {
                 return Err(at(row)(format!("an object has two fields named `{name}`")));
             }
         }

@@ -8,6 +8,7 @@ use weir_planner::FilesWith;
 
 use super::json::{self, Places};
 use super::options::TextOptions;
+use super::usual::{self, PlainNumber};
 use super::values::SHOWN_CHARACTERS;
 
 const MAX_DEPTH: usize = 50;
@@ -66,6 +67,8 @@ pub struct Seen {
     local_example: Option<String>,
     fields: Vec<(String, Seen)>,
     places: Places,
+    /// The place after the last field that was asked for, which is mostly the next one.
+    next: usize,
     /// An array's elements, or a map's values.
     parts: Option<Box<Seen>>,
 }
@@ -167,9 +170,43 @@ impl Seen {
         }
     }
 
-    pub fn order_fields(&mut self, places: &Places) {
-        self.fields.sort_by_key(|(name, _)| places.get(name));
-        self.places = self.fields.iter().map(|(name, _)| name).collect();
+    /// Adds what later text was seen to hold. `new_fields` counts those that nothing declares.
+    pub fn merge(&mut self, later: Self, new_fields: &mut usize) -> Result<(), String> {
+        for (own, files) in
+            [(&mut self.files, later.files), (&mut self.files_with_fields, later.files_with_fields)]
+        {
+            let last = own.last().copied();
+            own.extend(files.into_iter().filter(|&file| Some(file) != last));
+        }
+        for (own, range) in [(&mut self.scales, later.scales), (&mut self.lengths, later.lengths)] {
+            range
+                .into_iter()
+                .flat_map(<[usize; 2]>::from)
+                .for_each(|value| *own = widened(*own, value));
+        }
+        (self.known, self.uses) = (later.known, later.uses);
+        self.kinds |= later.kinds;
+        self.is_json_number |= later.is_json_number;
+        self.exceeds_double |= later.exceeds_double;
+        self.has_fraction |= later.has_fraction;
+        self.whole_digits = self.whole_digits.max(later.whole_digits);
+        self.typed += later.typed;
+        self.local_example = self.local_example.take().or(later.local_example);
+        match (&mut self.words, later.words) {
+            (Some(own), Some(words)) => {
+                own.count += words.count;
+                own.are_all_equal &= words.are_all_equal && own.first == words.first;
+            }
+            (own, words) => *own = own.take().or(words),
+        }
+        for (name, seen) in later.fields {
+            *new_fields += usize::from(seen.known.is_none() && self.find(&name).is_none());
+            check_new_fields(*new_fields, &name)?;
+            self.field(&name, |_| None).merge(seen, new_fields)?;
+        }
+        later
+            .parts
+            .map_or(Ok(()), |parts| self.parts.get_or_insert_default().merge(*parts, new_fields))
     }
 
     /// Lets a field be what another was seen to be.
@@ -185,13 +222,16 @@ impl Seen {
         name: &str,
         known: impl FnOnce(&str) -> Option<&'a (String, Self)>,
     ) -> &mut Self {
-        let place = self.places.get(name).unwrap_or_else(|| {
+        let next = Some(self.next)
+            .filter(|&next| self.fields.get(next).is_some_and(|(own, _)| own == name));
+        let place = next.or_else(|| self.places.get(name)).unwrap_or_else(|| {
             self.places.insert(name, self.fields.len());
             let (spelling, seen) =
                 known(name).cloned().unwrap_or_else(|| (name.into(), Self::default()));
             self.fields.push((spelling, seen.with_uses(self.uses.of_field(name))));
             self.fields.len() - 1
         });
+        self.next = place + 1;
         &mut self.fields[place].1
     }
 
@@ -264,11 +304,7 @@ impl Seen {
                 None
             })
         });
-        if surveying.new_fields > MAX_NEW_FIELDS {
-            return Err(format!(
-                "`{name}` takes the source past {MAX_NEW_FIELDS} fields. If an object's keys are data, declare it with --schema, as in 'tags map<string, string>'"
-            ));
-        }
+        check_new_fields(surveying.new_fields, name)?;
         Ok(field.in_file(surveying.file))
     }
 
@@ -321,18 +357,55 @@ impl Seen {
             }
             _ => {
                 self.is_json_number = true;
-                self.note_plain(text, surveying);
+                if !self.note_usual(text, surveying) {
+                    self.note_plain(text, surveying);
+                }
             }
         }
         Ok(())
     }
 
     pub fn note_text(&mut self, text: &str, surveying: &Surveying<'_>) {
+        if !surveying.options.respells() && self.note_usual(text, surveying) {
+            return;
+        }
         let number = surveying.options.plain_number(text);
         match Number::parse(&number) {
             Some(_) => self.note_plain(&number, surveying),
             None => self.note_plain(&surveying.options.plain_time(text), surveying),
         }
+    }
+
+    /// As `note_plain`, but quick. Returns false, and notes nothing, unless it is a usual number, date or word.
+    #[inline]
+    fn note_usual(&mut self, text: &str, surveying: &Surveying<'_>) -> bool {
+        if text
+            .as_bytes()
+            .first()
+            .is_some_and(|first| first.is_ascii_alphabetic() || *first == b' ')
+        {
+            match ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
+                true => self.kinds |= kind::BOOLEAN,
+                false => self.note_word(text, surveying),
+            }
+        } else if usual::date(text).is_some() {
+            (self.kinds, self.typed) = (self.kinds | kind::DATE, self.typed + 1);
+        } else if let Some(number) =
+            PlainNumber::parse(text).filter(|own| own.whole_digits + own.scale <= DOUBLE_DIGITS)
+        {
+            self.whole_digits = self.whole_digits.max(number.whole_digits);
+            self.typed += 1;
+            self.kinds |= if number.scale == 0 { kind::INTEGER } else { kind::FRACTION };
+            if number.scale > 0 {
+                self.scales = widened(self.scales, number.scale);
+                self.has_fraction =
+                    self.has_fraction || number.unscaled % 10i64.pow(number.scale as u32) != 0;
+            }
+        } else {
+            return false;
+        }
+        self.lengths = widened(self.lengths, text.len());
+        true
     }
 
     /// Of text that is spelled as a cast would read it.
@@ -366,7 +439,8 @@ impl Seen {
         self.has_fraction |= number.needed_scale() > 0;
         self.exceeds_double = self.exceeds_double || !number.fits_double(text);
         match (number.exponent, number.fraction.len()) {
-            (Some(_), _) => kind::EXPONENT,
+            (Some(_), 0) => kind::EXPONENT,
+            (Some(_), _) => kind::EXPONENT | kind::FRACTION,
             (None, 0) if text.parse::<i64>().is_ok() => kind::INTEGER,
             (None, 0) => kind::HUGE,
             (None, scale) => {
@@ -377,13 +451,13 @@ impl Seen {
     }
 
     fn note_word(&mut self, text: &str, &Surveying { file, line, .. }: &Surveying<'_>) {
-        if ["NaN", "Infinity", "-Infinity"].contains(&text) {
+        if json::NOT_FINITE.contains(&text) {
             return self.kinds |= kind::NOT_FINITE;
         }
         let first = || Words { count: 0, are_all_equal: true, first: text.into(), file, line };
         let words = self.words.get_or_insert_with(first);
         words.count += 1;
-        words.are_all_equal &= words.first == text;
+        words.are_all_equal = words.are_all_equal && words.first == text;
         self.kinds |= kind::TEXT;
     }
 
@@ -498,7 +572,7 @@ impl Seen {
                 "'{example}' may be a number or a date in a local spelling, and not as in 1234.5 and 2026-01-31. Name that with --source-option, as in locale=de-DE, dateFormat=dd/MM/yyyy or timestampFormat='M/d/yy H:mm'"
             ),
             _ if orders && is_text && !is_padded_number => {
-                "it is neither numbers nor times, and as text it may sort wrongly".into()
+                "it is neither numbers nor times, and as text it may sort wrongly. With --source-option, dateFormat and timestampFormat read other spellings".into()
             }
             _ if identifies
                 && !is_text
@@ -571,6 +645,15 @@ impl<'a> Number<'a> {
 pub fn iso_date_rest(text: &str) -> Option<&str> {
     let (date, rest) = text.split_at(text.find([' ', 'T']).unwrap_or(text.len()));
     (date.trim_start_matches('-').matches('-').count() == 2).then_some(rest)
+}
+
+fn check_new_fields(count: usize, last: &str) -> Result<(), String> {
+    if count <= MAX_NEW_FIELDS {
+        return Ok(());
+    }
+    Err(format!(
+        "`{last}` takes the source past {MAX_NEW_FIELDS} fields. If an object's keys are data, declare it with --schema, as in 'tags map<string, string>'"
+    ))
 }
 
 fn widened(range: Option<(usize, usize)>, value: usize) -> Option<(usize, usize)> {

@@ -1,0 +1,115 @@
+//! Cuts a file's text into blocks of whole rows, so that any thread can parse any block.
+
+use std::fmt::Display;
+use std::io::Read;
+
+use weir_engine::{Error, Result};
+
+use crate::source::files::Text;
+
+const MAX_ROW_BYTES: usize = 64 << 20;
+const TOP_BYTES: usize = 16 << 10;
+
+pub struct Blocks {
+    text: Text,
+    /// What has been read and not yet taken, and the number of its first line.
+    held: Block,
+    is_at_end: bool,
+}
+
+pub struct Block {
+    bytes: Vec<u8>,
+    pub line: u64,
+}
+
+pub fn at_line(line: u64, cause: impl Display) -> Error {
+    Error::corrupt(format!("line {line}: {cause}"))
+}
+
+pub fn line_ends(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+impl Block {
+    pub fn text(&self) -> Result<&str> {
+        self.text_before(self.bytes.len())
+    }
+
+    fn text_before(&self, end: usize) -> Result<&str> {
+        std::str::from_utf8(&self.bytes[..end]).map_err(|error| {
+            let cause =
+                "it is not UTF-8. Name its encoding, as in --source-option encoding=windows-1252";
+            at_line(self.line + line_ends(&self.bytes[..error.valid_up_to()]), cause)
+        })
+    }
+}
+
+impl Blocks {
+    pub fn new(text: Text) -> Self {
+        Self { text, held: Block { bytes: Vec::new(), line: 1 }, is_at_end: false }
+    }
+
+    /// At least so many whole lines, if there are, without taking them.
+    pub fn top(&mut self, lines: usize) -> Result<&str> {
+        let mut wanted = TOP_BYTES;
+        self.fill(wanted)?;
+        while !self.is_at_end
+            && memchr::memchr2_iter(b'\n', b'\r', &self.held.bytes).count() < 2 * lines
+            && wanted < MAX_ROW_BYTES
+        {
+            wanted *= 2;
+            self.fill(wanted)?;
+        }
+        let last_line =
+            memchr::memrchr2(b'\n', b'\r', &self.held.bytes).filter(|_| !self.is_at_end);
+        self.held.text_before(last_line.map_or(self.held.bytes.len(), |end| end + 1))
+    }
+
+    /// A block of about `size` bytes. `whole_rows` tells how many bytes of some text are whole rows.
+    pub fn next(
+        &mut self,
+        mut size: usize,
+        mut whole_rows: impl FnMut(&[u8]) -> usize,
+    ) -> Result<Option<Block>> {
+        loop {
+            self.fill(size)?;
+            let bytes = &self.held.bytes;
+            let end = if self.is_at_end && bytes.len() <= size {
+                bytes.len()
+            } else {
+                whole_rows(&bytes[..size])
+            };
+            if end > 0 || bytes.is_empty() {
+                return Ok((end > 0).then(|| self.take(end)));
+            }
+            if size > MAX_ROW_BYTES {
+                let cause = format!(
+                    "its row is longer than {MAX_ROW_BYTES} bytes. Is a quote or a brace not closed?"
+                );
+                return Err(at_line(self.held.line, cause));
+            }
+            size = (2 * size).min(MAX_ROW_BYTES + 1);
+        }
+    }
+
+    pub fn is_empty(&mut self) -> Result<bool> {
+        self.fill(1).map(|()| self.held.bytes.is_empty())
+    }
+
+    pub fn take(&mut self, length: usize) -> Block {
+        let line = self.held.line + line_ends(&self.held.bytes[..length]);
+        let rest = Block { bytes: self.held.bytes.split_off(length), line };
+        std::mem::replace(&mut self.held, rest)
+    }
+
+    fn fill(&mut self, size: usize) -> Result<()> {
+        let Block { bytes, line } = &mut self.held;
+        if let Some(lacking @ 1..) = size.checked_sub(bytes.len()).filter(|_| !self.is_at_end) {
+            bytes.reserve(lacking);
+            let read = self.text.by_ref().take(lacking as u64).read_to_end(bytes);
+            self.is_at_end =
+                read.map_err(|error| at_line(*line + line_ends(bytes), error))? < lacking;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! CSV as programs and spreadsheets save it. The header is the first line that names the keys.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use weir_engine::Result;
+use weir_engine::types::name_key;
+
+use super::Dialect;
+use super::blocks::{Block, Blocks, at_line};
+use super::json::Places;
+use super::records::Marks;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// The lines in which the header is sought, since a title may stand above it.
+const TOP_LINES: usize = 20;
+
+/// How one file is laid out.
+pub struct Header {
+    pub marks: Marks,
+    /// Without the spaces around them. As in Spark, a column without one is named by its place, as `_c0`.
+    pub names: Vec<String>,
+    pub places: Places,
+    pub are_named: Vec<bool>,
+    is_in_file: bool,
+    /// Whether spaces stand around the header's names, and so around values too.
+    is_padded: bool,
+    blank_rows: BlankRows,
+}
+
+/// What a row means whose fields are all empty. It may be a row of NULLs, or a spreadsheet's unused line.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BlankRows {
+    /// For rows that have keys, which cannot be NULL.
+    Skipped,
+    Refused,
+    Null,
+}
+
+/// One of a file's top records.
+struct Top {
+    line: u64,
+    fields: Vec<String>,
+    /// The place in the text after it.
+    end: usize,
+}
+
+impl Header {
+    /// Takes it from `blocks`. `delimiter` is the one that the file's name tells.
+    pub fn read(blocks: &mut Blocks, delimiter: Option<u8>, dialect: &Dialect) -> Result<Self> {
+        let (Dialect { keys, options, declared, blank_rows, .. }, text) =
+            (dialect, blocks.top(TOP_LINES)?);
+        let marks = |delimiter| Marks {
+            delimiter,
+            quote: options.quote.unwrap_or(b'"'),
+            escape: options.escape,
+        };
+        let known = options.delimiter.or(delimiter).or(options.lacks_header.then_some(b','));
+        let choices = known.map_or(DELIMITERS.into(), |own| vec![own]).into_iter().map(marks);
+        let (marks, place) =
+            find_header(text, choices, keys).unwrap_or((marks(known.unwrap_or(b',')), 0));
+        let place = if options.lacks_header { 0 } else { place };
+        let mut top = top_records(text, marks).take(place + 1).collect::<Result<Vec<_>>>()?;
+        let Top { line, mut fields, end } =
+            top.pop().unwrap_or(Top { line: 1, fields: Vec::new(), end: 0 });
+        let filled = |fields: &[String]| fields.iter().filter(|field| !field.is_empty()).count();
+        if let Some(row) = top.iter().find(|row| filled(&row.fields) >= filled(&fields).max(2)) {
+            let cause = format!(
+                "it looks like a row, but the header is on line {line}. Put the header first"
+            );
+            return Err(at_line(row.line, cause));
+        }
+        let is_in_file = !options.lacks_header;
+        if is_in_file {
+            blocks.take(end);
+        } else {
+            fields = if declared.is_empty() {
+                vec![String::new(); fields.len()]
+            } else {
+                declared.clone()
+            };
+        }
+        let is_padded = fields.iter().skip(1).all(|name| name.starts_with(' ')) && fields.len() > 1;
+        let are_named = fields.iter().map(|name| !is_in_file || !name.trim().is_empty()).collect();
+        let name = |(name, place): (&String, usize)| match name.trim() {
+            "" => format!("_c{place}"),
+            own => own.into(),
+        };
+        let (names, mut seen) = (Vec::from_iter(fields.iter().zip(0..).map(name)), HashSet::new());
+        if let Some(name) = names.iter().find(|name| !seen.insert(name_key(name))) {
+            return Err(at_line(line, format!("the header has two columns named `{name}`")));
+        }
+        let places = names.iter().collect();
+        Ok(Self { marks, names, places, are_named, is_in_file, is_padded, blank_rows: *blank_rows })
+    }
+
+    /// The number of each row's first line, and a field for each name, one row after another.
+    pub fn rows<'a>(&self, block: &'a Block) -> Result<(Vec<u64>, Vec<Cow<'a, str>>)> {
+        let (mut records, mut lines) = (self.marks.records(block.text()?, block.line), Vec::new());
+        let (mut fields, width) = (Vec::with_capacity(records.rest.len() / 6), self.names.len());
+        while let Some((line, has_fields)) = records.next(&mut fields)? {
+            let row = &mut fields[lines.len() * width..];
+            let is_blank = row.iter().all(|field| field.trim_ascii().is_empty());
+            if !is_blank || (has_fields && self.blank_rows != BlankRows::Skipped) {
+                self.check(row, is_blank).map_err(|cause| at_line(line, cause))?;
+                lines.push(line);
+            }
+            fields.resize(lines.len() * width, "".into());
+        }
+        Ok((lines, fields))
+    }
+
+    fn check(&self, row: &mut [Cow<'_, str>], is_blank: bool) -> Result<(), String> {
+        if is_blank && self.blank_rows == BlankRows::Refused {
+            return Err("the row is empty in every field. Remove it, or to store it as a row of NULLs, declare any column with --schema".into());
+        }
+        if self.is_padded {
+            row.iter_mut().for_each(|field| *field = field.trim().to_owned().into());
+            if row.iter().any(|field| field.starts_with('"')) {
+                return Err("a space stands between a delimiter and a quote. Remove the spaces after delimiters".into());
+            }
+        }
+        // Delimiters at the end of a line may be missing or extra, but then no value may follow the named fields.
+        let named = self.are_named.iter().rposition(|&own| own).map_or(0, |last| last + 1);
+        if row.len() != self.names.len()
+            && (row.len() < named || row.iter().skip(named).any(|field| !field.is_empty()))
+        {
+            let advice = if named == 1 {
+                ". Remove any text above the header, or name the delimiter with --source-option sep="
+            } else {
+                ""
+            };
+            let whose = if self.is_in_file { "the header names" } else { "each row should have" };
+            return Err(format!("{whose} {named} fields, and it has {}{advice}", row.len()));
+        }
+        let repeats = |(place, field): (usize, &Cow<'_, str>)| {
+            let name = self.names.get(place).filter(|_| self.are_named[place]);
+            field.trim_ascii().eq_ignore_ascii_case(name.map_or("", String::as_str))
+        };
+        match (row.iter().enumerate().all(repeats), self.is_in_file) {
+            (false, _) => Ok(()),
+            (true, true) => Err(
+                "it repeats the header. Remove it, or put the parts in a folder as separate files"
+                    .into(),
+            ),
+            (true, false) => Err("it is a header. Leave out --source-option header=false".into()),
+        }
+    }
+}
+
+/// The marks with which one of the top records names most of the keys, and its place among them.
+fn find_header(
+    text: &str,
+    choices: impl Iterator<Item = Marks>,
+    keys: &[String],
+) -> Option<(Marks, usize)> {
+    let candidates = choices.flat_map(|marks| {
+        let top = top_records(text, marks).take(TOP_LINES).map_while(Result::ok);
+        top.enumerate().map(move |(place, record)| (marks, place, record.fields))
+    });
+    let rank = |(marks, place, fields): &(Marks, usize, Vec<String>)| {
+        let names = Vec::from_iter(fields.iter().map(|name| name_key(name.trim())));
+        let found = keys.iter().filter(|key| names.contains(&name_key(key))).count();
+        (found, Reverse(*place), names.len(), marks.delimiter == b',', marks.delimiter)
+    };
+    candidates.max_by_key(rank).map(|(marks, place, _)| (marks, place))
+}
+
+/// Those that are not blank.
+fn top_records(text: &str, marks: Marks) -> impl Iterator<Item = Result<Top>> {
+    let mut records = marks.records(text, 1);
+    let next = move || {
+        let mut fields = Vec::new();
+        let record = records.next(&mut fields).transpose()?;
+        let (fields, end) =
+            (fields.into_iter().map(Cow::into_owned).collect(), text.len() - records.rest.len());
+        Some(record.map(|(line, _)| Top { line, fields, end }))
+    };
+    let is_blank = |top: &Top| top.fields.iter().all(|field| field.trim_ascii().is_empty());
+    std::iter::from_fn(next).filter(move |record| !record.as_ref().is_ok_and(is_blank))
+}

@@ -1,0 +1,214 @@
+//! Debezium's JSON: the types in a message's `schema`, and the values that only those explain.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use weir_engine::expr::DatePattern;
+use weir_engine::time::{MICROS_PER_DAY, Zone};
+use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
+
+use super::infer::Number;
+use super::json;
+
+/// The starts of the years 2200 and 9999, and the end of that, in milliseconds since 1970.
+const YEAR_2200: u64 = 7_258_118_400_000;
+const YEAR_9999: Range<u64> = 253_370_764_800_000..253_402_300_800_000;
+
+/// Kafka Connect's description of a value.
+#[derive(Deserialize)]
+struct Described {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    field: String,
+    #[serde(default)]
+    name: String,
+    #[serde(default)]
+    fields: Vec<Described>,
+    #[serde(default)]
+    parameters: BTreeMap<String, String>,
+}
+
+/// How a value stands for a number or a time.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Unit {
+    /// As it reads.
+    Text,
+    /// Base64 of the unscaled value.
+    DecimalPlaces(u8),
+    Nanoseconds(i64),
+}
+
+/// The row's columns whose types a schema gives, and their units by their names in lower case.
+#[derive(Debug, Clone, Default)]
+pub struct RowTypes {
+    pub fields: Vec<Field>,
+    pub units: BTreeMap<String, Unit>,
+}
+
+impl RowTypes {
+    /// Adds those of a message's schema. A column keeps one type in a batch.
+    pub fn add(&mut self, schema: &str) -> Result<(), String> {
+        let message: Described = serde_json::from_str(schema)
+            .map_err(|error| format!("its schema is not Kafka Connect's: {error}"))?;
+        let columns =
+            message.fields.iter().filter(|own| own.field == "after").flat_map(|own| &own.fields);
+        let mut known = columns.filter_map(|own| Some((own, own.meaning()?)));
+        known.try_for_each(|(column, (data_type, unit))| {
+            self.add_column(Field::new(&column.field, data_type), unit)
+        })
+    }
+
+    pub fn merge(&mut self, Self { fields, units }: Self) -> Result<(), String> {
+        let unit = |field: &Field| units.get(&name_key(&field.name)).copied();
+        fields.iter().try_for_each(|field| self.add_column(field.clone(), unit(field)))
+    }
+
+    fn add_column(&mut self, field: Field, unit: Option<Unit>) -> Result<(), String> {
+        let key = name_key(&field.name);
+        match self.fields.iter_mut().find(|own| name_key(&own.name) == key) {
+            Some(old) if [&old.data_type, &field.data_type].iter().all(|own| own.is_integral()) => {
+                if field.data_type == DataType::Long {
+                    *old = field;
+                }
+            }
+            Some(old)
+                if old.data_type == field.data_type && self.units.get(&key).copied() == unit => {}
+            Some(old) => {
+                return Err(format!(
+                    "the schema changes `{}` from {} to {}. Give the messages from that change on as a batch of their own",
+                    old.name, old.data_type, field.data_type
+                ));
+            }
+            None => {
+                self.fields.push(field);
+                self.units.extend(unit.map(|unit| (key, unit)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Described {
+    fn meaning(&self) -> Option<(DataType, Option<Unit>)> {
+        let time = |nanos| Some((DataType::TimestampNtz, Some(Unit::Nanoseconds(nanos))));
+        let parameter = |name| self.parameters.get(name)?.parse::<u8>().ok();
+        let plain = match (self.name.rsplit('.').next()?, &*self.kind) {
+            ("Decimal", "bytes") => {
+                let scale = parameter("scale").filter(|&own| own <= MAX_PRECISION)?;
+                let precision = parameter("connect.decimal.precision").unwrap_or(MAX_PRECISION);
+                let decimal = Decimal::new(precision.clamp(scale.max(1), MAX_PRECISION), scale);
+                return Some((DataType::Decimal(decimal), Some(Unit::DecimalPlaces(scale))));
+            }
+            ("Timestamp", "int64") => return time(1_000_000),
+            ("MicroTimestamp", "int64") => return time(1000),
+            ("NanoTimestamp", "int64") => return time(1),
+            ("ZonedTimestamp", "string") => DataType::Timestamp,
+            ("Date", "int32") => DataType::Date,
+            (_, "int8" | "int16" | "int32") => DataType::Int,
+            (_, "int64") => DataType::Long,
+            (_, "float" | "double") => DataType::Double,
+            (_, "boolean") => DataType::Boolean,
+            ("VariableScaleDecimal", "struct") => DataType::Decimal(Decimal::new(MAX_PRECISION, 9)),
+            (_, "string") => return Some((DataType::String, Some(Unit::Text))),
+            (_, "bytes") => DataType::Binary,
+            _ => return None,
+        };
+        Some((plain, None))
+    }
+}
+
+/// The unit of some values that no schema describes, if they leave no doubt. `cells` are JSON.
+pub fn evident_unit(cells: &[Option<&str>], to: &DataType) -> Result<Option<Unit>, &'static str> {
+    let values = cells.iter().flatten();
+    match to {
+        DataType::Decimal(decimal) => {
+            let mut strings = values
+                .filter(|cell| cell.starts_with('"'))
+                .filter_map(|cell| json::unquoted(cell).ok())
+                .peekable();
+            let has_strings = strings.peek().is_some();
+            let unit = strings.find_map(|text| match (unscaled(&text), Number::parse(&text)) {
+                (Some(_), None) => Some(Unit::DecimalPlaces(decimal.scale)),
+                (None, Some(_)) => Some(Unit::Text),
+                _ => None,
+            });
+            let doubt = "its strings may be digits or Base64. Let the messages have their schema, or for digits declare a STRING, and cast it in --select";
+            if has_strings { unit.map(Some).ok_or(doubt) } else { Ok(None) }
+        }
+        DataType::Timestamp | DataType::TimestampNtz => {
+            let counts =
+                Vec::from_iter(values.filter_map(|cell| cell.parse().ok()).map(i64::unsigned_abs));
+            let most = counts.iter().copied().max().unwrap_or(0);
+            let nanos = [1_000_000, 1000]
+                .into_iter()
+                .find(|nanos| most / (1_000_000 / nanos) < YEAR_9999.end)
+                .unwrap_or(1);
+            let is_far =
+                |count: &u64| (YEAR_2200..YEAR_9999.start).contains(&(count / (1_000_000 / nanos)));
+            let doubt = "its counts may be of milliseconds or of microseconds. Let the messages have their schema, or declare a BIGINT, and select timestamp_millis or timestamp_micros of it";
+            if counts.iter().any(is_far) {
+                Err(doubt)
+            } else {
+                Ok(Some(Unit::Nanoseconds(nanos as i64)))
+            }
+        }
+        _ => Ok(None),
+    }
+}
+
+/// A value as a cast reads it, if Debezium encodes it: a decimal in Base64, or a time as a count since 1970.
+pub fn decoded(
+    text: &str,
+    is_string: bool,
+    to: &DataType,
+    unit: Option<Unit>,
+) -> Result<Option<String>, String> {
+    #[derive(Deserialize)]
+    struct Scaled {
+        scale: i32,
+        value: String,
+    }
+    let spelled = |base64: &str, scale: i32| {
+        unscaled(base64).map(|number| format!("{number}e{}", -i64::from(scale)))
+    };
+    let micros = match (to, is_string, text.parse::<i64>()) {
+        (DataType::Decimal(_) | DataType::Double, ..) => {
+            return Ok(match unit {
+                Some(Unit::DecimalPlaces(scale)) if is_string => spelled(text, scale.into()),
+                _ => serde_json::from_str(text)
+                    .ok()
+                    .and_then(|Scaled { scale, value }| spelled(&value, scale)),
+            });
+        }
+        (DataType::Date, false, Ok(days)) => days.checked_mul(MICROS_PER_DAY),
+        (DataType::Timestamp | DataType::TimestampNtz, false, Ok(count)) => match unit {
+            Some(Unit::Nanoseconds(1)) if count % 1000 != 0 => {
+                return Err(format!(
+                    "the time {count} would lose its nanoseconds. Declare the column BIGINT in --schema"
+                ));
+            }
+            Some(Unit::Nanoseconds(1)) => Some(count / 1000),
+            Some(Unit::Nanoseconds(nanos)) => count.checked_mul(nanos / 1000),
+            _ => None,
+        },
+        _ => return Ok(None),
+    };
+    let pattern = match to {
+        DataType::Date => "yyyy-MM-dd",
+        DataType::Timestamp => "yyyy-MM-dd HH:mm:ss.SSSSSS'Z'",
+        _ => "yyyy-MM-dd HH:mm:ss.SSSSSS",
+    };
+    let pattern = DatePattern::new(pattern).map_err(|error| error.to_string())?;
+    Ok(micros.map(|own| pattern.write(own, &Zone::utc())))
+}
+
+/// From Base64 of a number in two's complement, with its high bytes first.
+fn unscaled(text: &str) -> Option<i128> {
+    let bytes = BASE64_STANDARD.decode(text).ok()?;
+    let mut whole = [if *bytes.first()? >= 0x80 { 0xff } else { 0 }; 16];
+    whole[16usize.checked_sub(bytes.len())?..].copy_from_slice(&bytes);
+    Some(i128::from_be_bytes(whole))
+}

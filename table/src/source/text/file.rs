@@ -1,0 +1,126 @@
+//! One file of text: its blocks, which one thread cuts, and their rows, which any thread parses.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use weir_engine::Result;
+use weir_engine::exec::Context;
+use weir_planner::autocdc::Envelope;
+
+use super::Dialect;
+use super::blocks::{Block, Blocks, line_ends};
+use super::csv::Header;
+use super::messages::unwrapped;
+use super::objects::Between;
+use super::values::Syntax;
+use crate::source::files::{delimiter_of, open_text};
+
+pub const BLOCK_BYTES: usize = 512 << 10;
+
+pub struct TextFile {
+    blocks: Blocks,
+    layout: Layout,
+}
+
+#[derive(Clone)]
+enum Layout {
+    Csv(Arc<Header>),
+    Json(Between, Option<Envelope>),
+}
+
+/// A block, with what it takes to parse it.
+pub struct Piece {
+    block: Block,
+    layout: Layout,
+    is_last: bool,
+}
+
+/// Rows that are still text.
+pub struct Rows<'a> {
+    /// The number of each one's first line.
+    pub lines: Vec<u64>,
+    /// A row's fields for CSV, or else its one object.
+    pub texts: Vec<Cow<'a, str>>,
+    pub header: Option<&'a Header>,
+}
+
+impl TextFile {
+    /// `counted` makes its bytes progress.
+    pub fn open(
+        location: &str,
+        dialect: &Dialect,
+        context: &Arc<Context>,
+        counted: bool,
+    ) -> Result<Self> {
+        let mut blocks =
+            Blocks::new(open_text(location, dialect.options.encoding, context, counted)?);
+        let layout = match dialect.syntax {
+            Syntax::Csv => {
+                Layout::Csv(Header::read(&mut blocks, delimiter_of(location), dialect)?.into())
+            }
+            Syntax::Json => Layout::Json(Between::default(), dialect.envelope),
+        };
+        Ok(Self { blocks, layout })
+    }
+
+    pub fn header(&self) -> Option<&Arc<Header>> {
+        if let Layout::Csv(header) = &self.layout { Some(header) } else { None }
+    }
+
+    /// One of about `size` bytes.
+    pub fn next_piece(&mut self, size: usize) -> Result<Option<Piece>> {
+        let layout = self.layout.clone();
+        let block = self.blocks.next(size, |bytes| match &mut self.layout {
+            Layout::Csv(header) => header.marks.whole_records(bytes),
+            Layout::Json(between, _) => between.whole_objects(bytes),
+        })?;
+        let is_last = self.blocks.is_empty()?;
+        Ok(block.map(|block| Piece { block, layout, is_last }))
+    }
+
+    /// The number of the line on which the row at this place begins.
+    pub fn line_of(mut self, mut row: usize) -> Option<u64> {
+        loop {
+            let piece = self.next_piece(BLOCK_BYTES).ok()??;
+            let lines = piece.rows(|_| Ok(())).ok()?.lines;
+            match row.checked_sub(lines.len()) {
+                Some(later) => row = later,
+                None => return Some(lines[row]),
+            }
+        }
+    }
+}
+
+impl Piece {
+    pub fn line(&self) -> u64 {
+        self.block.line
+    }
+
+    /// `on_schema` is given the schemas of Debezium's messages.
+    pub fn rows(&self, on_schema: impl FnMut(&str) -> Result<(), String>) -> Result<Rows<'_>> {
+        let ((lines, texts), header) = match &self.layout {
+            Layout::Csv(header) => (header.rows(&self.block)?, Some(&**header)),
+            &Layout::Json(mut between, envelope) => {
+                let (text, line) = (self.block.text()?, self.block.line);
+                let objects = between.objects(text, line);
+                if self.is_last {
+                    between.check_end(line + line_ends(text.trim_ascii_end().as_bytes()))?;
+                }
+                (unwrapped(objects, envelope, on_schema)?.into_iter().unzip(), None)
+            }
+        };
+        Ok(Rows { lines, texts, header })
+    }
+}
+
+impl Rows<'_> {
+    /// A column of CSV, by its place in the header. An empty field is NULL.
+    pub fn column(&self, place: usize) -> impl Iterator<Item = Option<&str>> {
+        let width = self.header.map_or(1, |header| header.names.len());
+        self.texts
+            .iter()
+            .skip(place)
+            .step_by(width)
+            .map(|text| Some(&**text).filter(|text| !text.is_empty()))
+    }
+}

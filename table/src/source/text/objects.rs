@@ -1,0 +1,125 @@
+//! Finds the objects in JSON text: one on each line, one after another, or the elements of an array.
+
+use std::borrow::Cow;
+
+use memchr::{memchr, memchr3, memmem};
+use weir_engine::Result;
+
+use super::blocks::{at_line, line_ends};
+use super::json::NOT_FINITE;
+
+/// Where JSON text stands between two objects.
+#[derive(Clone, Copy, Default)]
+pub struct Between {
+    is_in_array: bool,
+}
+
+impl Between {
+    /// How many of `bytes` are whole objects. It moves past them.
+    pub fn whole_objects(&mut self, bytes: &[u8]) -> usize {
+        // Only at the top can one object follow another with no comma.
+        let line_end =
+            [&b"}\n{"[..], b"}\r\n{"].into_iter().find_map(|gap| memmem::rfind(bytes, gap));
+        if let Some(place) =
+            line_end.filter(|_| !self.is_in_array && !bytes.trim_ascii_start().starts_with(b"["))
+        {
+            return place + 1;
+        }
+        let mut end = 0;
+        loop {
+            end += self.skip_gap(&bytes[end..]);
+            let Some(length) = value_length(&bytes[end..], &mut Vec::new()) else { return end };
+            end += length;
+        }
+    }
+
+    /// Each value after the number of its first line. A bare `null` is a tombstone of Kafka's, and is skipped.
+    pub fn objects<'a>(&mut self, mut text: &'a str, mut line: u64) -> Vec<(u64, Cow<'a, str>)> {
+        let mut objects = Vec::new();
+        loop {
+            let (gap, rest) = text.split_at(self.skip_gap(text.as_bytes()));
+            line += gap.bytes().filter(|&byte| byte == b'\n').count() as u64;
+            if rest.is_empty() {
+                return objects;
+            }
+            let (first, mut capitals) = (line, Vec::new());
+            let length = flat_line_length(rest.as_bytes()).unwrap_or_else(|| {
+                let length = value_length(rest.as_bytes(), &mut capitals).unwrap_or(rest.len());
+                line += line_ends(&rest.as_bytes()[..length]);
+                length
+            });
+            let value;
+            (value, text) = rest.split_at(length);
+            objects.extend(
+                (value.trim_ascii_end() != "null").then(|| (first, with_quotes(value, &capitals))),
+            );
+        }
+    }
+
+    /// For the end of a file, which is on this line.
+    pub fn check_end(self, line: u64) -> Result<()> {
+        let cause = "the file ends here, and its array has no end. Was it cut short?";
+        if self.is_in_array { Err(at_line(line, cause)) } else { Ok(()) }
+    }
+
+    /// Returns the gap's length.
+    fn skip_gap(&mut self, bytes: &[u8]) -> usize {
+        let is_in_gap = |byte: &&u8| {
+            match (byte, self.is_in_array) {
+                (b' ' | b'\t' | b'\r' | b'\n', _) | (b',', true) => {}
+                (b'[', false) | (b']', true) => self.is_in_array ^= true,
+                _ => return false,
+            }
+            true
+        };
+        bytes.iter().take_while(is_in_gap).count()
+    }
+}
+
+/// That of an object which has nothing nested, and ends its line.
+fn flat_line_length(bytes: &[u8]) -> Option<usize> {
+    let inner = bytes.strip_prefix(b"{")?;
+    let end = memchr3(b'{', b'[', b'}', inner)?;
+    let ends_line = matches!(inner[end..], [b'}'] | [b'}', b'\n' | b'\r', ..]);
+    (ends_line && memchr(b'\n', &inner[..end]).is_none()).then_some(end + 2)
+}
+
+/// Finds a value's end without parsing it, and notes the places of capitals outside strings.
+fn value_length(bytes: &[u8], capitals: &mut Vec<usize>) -> Option<usize> {
+    let (mut depth, mut place) = (0usize, 0);
+    loop {
+        match *bytes.get(place)? {
+            b'"' => loop {
+                place += 1 + memchr3(b'"', b'\\', b'\n', bytes.get(place + 1..)?)?;
+                match bytes[place] {
+                    b'\\' => place += 1,
+                    // No string spans lines, so the parser gets a line that was cut short, and names the fault.
+                    b'\n' => return Some(place),
+                    _ => break,
+                }
+            },
+            b'{' | b'[' => depth += 1,
+            b'\n' | b',' | b']' | b'}' if depth == 0 => return Some(place.max(1)),
+            b'}' | b']' if depth == 1 => return Some(place + 1),
+            b'}' | b']' => depth -= 1,
+            b'N' | b'I' => capitals.push(place),
+            _ => {}
+        }
+        place += 1;
+    }
+}
+
+/// Puts quotes around each number that is not finite, as JSON's parsers want.
+fn with_quotes<'a>(text: &'a str, capitals: &[usize]) -> Cow<'a, str> {
+    let (mut quoted, mut copied) = (String::new(), 0);
+    for &capital in capitals {
+        let start = capital - usize::from(text[..capital].ends_with('-'));
+        if let Some(word) =
+            NOT_FINITE.iter().find(|word| start >= copied && text[start..].starts_with(**word))
+        {
+            quoted += &format!("{}\"{word}\"", &text[copied..start]);
+            copied = start + word.len();
+        }
+    }
+    if copied == 0 { text.into() } else { (quoted + &text[copied..]).into() }
+}

@@ -1,0 +1,172 @@
+//! The second pass over text, which gives rows. The tasks that share a file take turns to cut it.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use arrow::array::ArrayRef;
+use weir_engine::batch::Batch;
+use weir_engine::exec::{Context, Source, Step};
+use weir_engine::scan::ScanColumn;
+use weir_engine::types::{DataType, Field};
+use weir_engine::{Error, FileRole, Result};
+use weir_host::source::scan_batch;
+use weir_planner::autocdc::PRESENT;
+
+use super::Dialect;
+use super::blocks::at_line;
+use super::file::{BLOCK_BYTES, Piece, Rows, TextFile};
+use super::values::{Converter, Misfit, Syntax, members, presence};
+
+/// The most that a block's size times its columns may be, since a field that a line of JSON leaves out takes room too.
+const BLOCK_BYTES_BY_COLUMNS: usize = 16 << 20;
+
+pub struct Reading {
+    pub dialect: Dialect,
+    pub columns: Vec<ScanColumn>,
+    /// Those of the scan's columns that are in the text, and a converter for each.
+    pub fields: Arc<[Field]>,
+    pub converters: Vec<Converter>,
+    pub context: Arc<Context>,
+}
+
+pub struct SharedFile {
+    location: String,
+    /// The file's values of the scan's constants, such as its name.
+    constants: Vec<ArrayRef>,
+    progress: Mutex<Progress>,
+}
+
+/// A file is open only while it is read, so that few are open at once.
+enum Progress {
+    Unopened,
+    /// With the number of rows before the next piece.
+    Open(Box<TextFile>, Arc<OnceLock<i64>>),
+    Ended,
+}
+
+/// The numbers of the rows before a piece and after it. The thread that has the piece before is counting that one's.
+struct Counts {
+    before: Arc<OnceLock<i64>>,
+    after: Arc<OnceLock<i64>>,
+}
+
+/// After a failure, the next piece must not wait.
+impl Drop for Counts {
+    fn drop(&mut self) {
+        self.after.get_or_init(|| 0);
+    }
+}
+
+pub struct Reader {
+    pub reading: Arc<Reading>,
+    pub files: VecDeque<Arc<SharedFile>>,
+    pub ready: VecDeque<Batch>,
+}
+
+impl SharedFile {
+    pub fn new(location: String, constants: Vec<ArrayRef>) -> Self {
+        Self { location, constants, progress: Mutex::new(Progress::Unopened) }
+    }
+
+    fn next_piece(&self, reading: &Reading) -> Result<Option<(Piece, Counts)>> {
+        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut file, before) = match std::mem::replace(&mut *progress, Progress::Ended) {
+            Progress::Unopened => (
+                TextFile::open(&self.location, &reading.dialect, &reading.context, true)?.into(),
+                Arc::new(0.into()),
+            ),
+            Progress::Open(file, before) => (file, before),
+            Progress::Ended => return Ok(None),
+        };
+        let leaves: usize = reading.fields.iter().map(|field| leaf_count(&field.data_type)).sum();
+        let size = (BLOCK_BYTES_BY_COLUMNS / leaves.max(1)).clamp(1, BLOCK_BYTES);
+        let Some(piece) = file.next_piece(size)? else { return Ok(None) };
+        let counts = Counts { before, after: Arc::default() };
+        *progress = Progress::Open(file, counts.after.clone());
+        Ok(Some((piece, counts)))
+    }
+
+    fn next_batch(&self, reading: &Reading) -> Result<Option<Batch>> {
+        let Some((piece, counts)) = self.next_piece(reading)? else { return Ok(None) };
+        let rows = piece.rows(|_| Ok(()))?;
+        let first = *counts.before.wait();
+        let end = *counts.after.get_or_init(|| first + rows.lines.len() as i64);
+        let mut values = reading.convert(&rows)?.into_iter();
+        let lacking = |field: &Field| Error::Internal(format!("`{}` was not read", field.name));
+        let column = |field: &Field| values.next().ok_or_else(|| lacking(field));
+        scan_batch(&reading.columns, first..end, &self.constants, column).map(Some)
+    }
+}
+
+impl Reading {
+    /// A column for each of the fields.
+    fn convert(&self, rows: &Rows<'_>) -> Result<Vec<ArrayRef>> {
+        let typed = self.converters.iter().zip(self.fields.iter());
+        let columns: Result<Vec<_>, Misfit> = match rows.header {
+            Some(header) => {
+                let column = |(converter, field): (&Converter, &Field)| {
+                    let is_value = |text: &&str| !converter.options.is_null(text);
+                    let cells =
+                        |place| rows.column(place).map(|cell| cell.filter(is_value)).collect();
+                    let cells = header.places.get(&field.name).map(cells);
+                    converter.column(
+                        &cells.unwrap_or_else(|| vec![None; rows.lines.len()]),
+                        Syntax::Csv,
+                        field,
+                    )
+                };
+                typed.map(column).collect()
+            }
+            None => {
+                let objects = Vec::from_iter(rows.texts.iter().map(|object| Some(&**object)));
+                let column = |((converter, field), cells): ((&Converter, &Field), Vec<_>)| {
+                    match &*field.name {
+                        PRESENT => presence(&objects, field.data_type.inner_fields()),
+                        _ => converter.column(&cells, Syntax::Json, field),
+                    }
+                };
+                members(&objects, &self.fields)
+                    .and_then(|columns| typed.zip(columns).map(column).collect())
+            }
+        };
+        columns.map_err(|Misfit { row, mut path, cause }| {
+            path.reverse();
+            let column = if path.is_empty() {
+                String::new()
+            } else {
+                format!("column `{}`: ", path.join("`.`"))
+            };
+            at_line(rows.lines.get(row).copied().unwrap_or(0), column + &cause)
+        })
+    }
+}
+
+impl Source for Reader {
+    fn next(&mut self) -> Result<Step> {
+        if let Some(batch) = self.ready.pop_front() {
+            return Ok(Step::Batch(batch));
+        }
+        let Some(file) = self.files.front() else { return Ok(Step::Done) };
+        let batch = file
+            .next_batch(&self.reading)
+            .map_err(|error| error.in_file(FileRole::Source, &file.location))?;
+        let most = self.reading.context.batch_rows;
+        match batch {
+            Some(all) => self.ready.extend(
+                (0..all.rows)
+                    .step_by(most)
+                    .map(|first| all.slice(first, most.min(all.rows - first))),
+            ),
+            None => _ = self.files.pop_front(),
+        }
+        Ok(Step::Busy)
+    }
+}
+
+fn leaf_count(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().map(|field| leaf_count(&field.data_type)).sum(),
+        DataType::Array(part) | DataType::Map(_, part) => leaf_count(part),
+        _ => 1,
+    }
+}

@@ -1,0 +1,207 @@
+//! The first pass over text, which finds its columns and their types. Threads survey pieces, and their
+//! findings are merged in the order of the text.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use weir_engine::exec::Context;
+use weir_engine::storage::Listed;
+use weir_engine::{Error, FileRole, Result};
+use weir_planner::autocdc::Envelope;
+
+use super::Dialect;
+use super::blocks::at_line;
+use super::csv::Header;
+use super::debezium::RowTypes;
+use super::file::{BLOCK_BYTES, Piece, Rows, TextFile};
+use super::infer::{Seen, Surveying, Uses};
+use super::json;
+
+pub struct Survey<'a> {
+    pub files: &'a [Listed],
+    pub dialect: &'a Dialect,
+    /// A new column starts as these have it.
+    pub types: &'a Seen,
+    pub uses: Uses,
+    pub context: &'a Arc<Context>,
+}
+
+pub struct Findings {
+    pub columns: Seen,
+    pub row_types: RowTypes,
+}
+
+/// What is to be surveyed of the file with this number.
+struct Work {
+    file: usize,
+    header: Option<Arc<Header>>,
+    piece: Option<Piece>,
+}
+
+#[derive(Default)]
+struct Cutting {
+    /// The file that is being cut, and how many have been opened.
+    open: Option<TextFile>,
+    files: usize,
+    pieces: usize,
+}
+
+struct Merging {
+    all: Result<Findings>,
+    /// The findings that wait for earlier ones, by their numbers, each with its file and its line.
+    waiting: BTreeMap<usize, (usize, u64, Result<Findings>)>,
+    merged: usize,
+    new_fields: usize,
+}
+
+fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Survey<'_> {
+    pub fn run(&self, threads: usize) -> Result<Findings> {
+        let merging =
+            Merging { all: Ok(self.nothing()), waiting: BTreeMap::new(), merged: 0, new_fields: 0 };
+        let (cutting, merging) = (Mutex::new(Cutting::default()), Mutex::new(merging));
+        let work = || {
+            while locked(&merging).all.is_ok() {
+                let mut own = locked(&cutting);
+                let Some(work) = self.next_work(&mut own).transpose() else { break };
+                own.pieces += 1;
+                let (number, file) = (own.pieces - 1, own.files - 1);
+                drop(own);
+                let line = work.iter().flat_map(|work| &work.piece).next().map_or(1, Piece::line);
+                let found = work.and_then(|work| self.findings(&work));
+                self.merge(&mut locked(&merging), number, (file, line, found));
+            }
+        };
+        let blocks = self.files.iter().map(|file| file.size as usize).sum::<usize>() / BLOCK_BYTES;
+        std::thread::scope(|scope| {
+            (1..threads.min(blocks)).for_each(|_| _ = scope.spawn(work));
+            work();
+        });
+        merging.into_inner().unwrap_or_else(PoisonError::into_inner).all
+    }
+
+    fn nothing(&self) -> Findings {
+        Findings { columns: Seen::row(self.uses.clone()), row_types: RowTypes::default() }
+    }
+
+    /// Each file gives work once at least, since a header alone names columns.
+    fn next_work(&self, cutting: &mut Cutting) -> Result<Option<Work>> {
+        if let Some(mut file) = cutting.open.take()
+            && let Some(piece) = file.next_piece(BLOCK_BYTES)?
+        {
+            let header = file.header().cloned();
+            cutting.open = Some(file);
+            return Ok(Some(Work { file: cutting.files - 1, header, piece: Some(piece) }));
+        }
+        let Some(Listed { location, .. }) = self.files.get(cutting.files) else { return Ok(None) };
+        cutting.files += 1;
+        let mut file = TextFile::open(location, self.dialect, self.context, false)?;
+        let header = file.header().cloned();
+        let is_settled =
+            |name: &String| self.types.find(name).is_some_and(|(_, seen)| seen.is_settled());
+        let is_read = header.as_ref().is_none_or(|header| !header.names.iter().all(is_settled));
+        let piece = if is_read { file.next_piece(BLOCK_BYTES)? } else { None };
+        cutting.open = is_read.then_some(file);
+        Ok(Some(Work { file: cutting.files - 1, header, piece }))
+    }
+
+    fn findings(&self, Work { file, header, piece }: &Work) -> Result<Findings> {
+        self.context.cancellation.check()?;
+        let (mut found, mut surveying) = (self.nothing(), Surveying::new(&self.dialect.options));
+        surveying.file = *file;
+        let rows = piece
+            .as_ref()
+            .map(|piece| piece.rows(|schema| found.row_types.add(schema)))
+            .transpose()?;
+        match (header, rows) {
+            (Some(header), rows) => {
+                self.note_csv(header, rows.as_ref(), &mut found.columns, &mut surveying)?
+            }
+            (None, Some(rows)) => self.note_json(&rows, &mut found.columns, &mut surveying)?,
+            (None, None) => {}
+        }
+        Ok(found)
+    }
+
+    fn note_csv(
+        &self,
+        header: &Header,
+        rows: Option<&Rows<'_>>,
+        columns: &mut Seen,
+        surveying: &mut Surveying<'_>,
+    ) -> Result<()> {
+        let is_absent =
+            |name: &&String| !header.names.is_empty() && header.places.get(name).is_none();
+        if let Some(absent) = self.dialect.declared.iter().find(is_absent) {
+            return Err(Error::corrupt(format!(
+                "its header lacks `{absent}`, which the schema has. If it has no header, pass --source-option header=false"
+            )));
+        }
+        for (place, name) in header.names.iter().enumerate() {
+            let cells = rows.into_iter().flat_map(|rows| rows.column(place).zip(&rows.lines));
+            let mut values = cells.filter_map(|(text, &line)| Some((text?, line))).peekable();
+            // A column without a name counts only once it has a value.
+            if !header.are_named[place] && values.peek().is_none() {
+                continue;
+            }
+            let column = columns.field(name, |name| self.types.find(name)).in_file(surveying.file);
+            if !column.is_settled() {
+                values.try_for_each(|(text, line)| {
+                    surveying.line = line;
+                    column
+                        .note_csv(text, surveying)
+                        .map_err(|cause| at_line(line, format!("column `{name}`: {cause}")))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_json(
+        &self,
+        rows: &Rows<'_>,
+        columns: &mut Seen,
+        surveying: &mut Surveying<'_>,
+    ) -> Result<()> {
+        let sides = self.dialect.envelope.and_then(Envelope::row_columns);
+        for (object, &line) in rows.texts.iter().zip(&rows.lines) {
+            surveying.line = line;
+            let members = json::members(object).map_err(|cause| {
+                at_line(line, format!("no whole JSON object begins here: {cause}"))
+            })?;
+            for (name, value) in &members.0 {
+                // A row has one type, before its change and after.
+                let name = sides.filter(|[_, old]| name == old).map_or(&**name, |[row, _]| row);
+                let column = columns.member(name, |name| self.types.find(name), surveying);
+                column
+                    .and_then(|own| own.note_json(value, 0, surveying))
+                    .map_err(|cause| at_line(line, cause))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn merge(&self, merging: &mut Merging, number: usize, found: (usize, u64, Result<Findings>)) {
+        merging.waiting.insert(number, found);
+        while let Ok(all) = &mut merging.all
+            && let Some((file, line, found)) = merging.waiting.remove(&merging.merged)
+        {
+            merging.merged += 1;
+            // Only objects can have any number of fields.
+            let new_fields =
+                (self.dialect.syntax == super::Syntax::Json).then_some(&mut merging.new_fields);
+            let merged = found.and_then(|found| {
+                let columns = all.columns.merge(found.columns, new_fields.unwrap_or(&mut 0));
+                columns
+                    .and(all.row_types.merge(found.row_types))
+                    .map_err(|cause| at_line(line, cause))
+            });
+            if let Err(error) = merged {
+                merging.all = Err(error.in_file(FileRole::Source, &self.files[file].location));
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Values as programs usually write them, which are read without a cast and its checks.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ArrowPrimitiveType, BinaryViewBuilder, PrimitiveBuilder};
+use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type};
+use weir_engine::time::days_from_civil;
+use weir_engine::types::DataType;
+
+use super::json;
+use super::values::Syntax;
+
+/// As many as always fit a BIGINT.
+const MAX_DIGITS: usize = 18;
+
+/// Such as `-12.50`: with no plus sign, leading zero or exponent.
+pub struct PlainNumber {
+    pub unscaled: i64,
+    pub whole_digits: usize,
+    pub scale: usize,
+}
+
+impl PlainNumber {
+    #[inline]
+    pub fn parse(text: &str) -> Option<Self> {
+        let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
+        if digits.len() > MAX_DIGITS {
+            return None;
+        }
+        let (mut unscaled, mut point) = (0, None);
+        for (place, &byte) in digits.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => unscaled = unscaled * 10 + i64::from(byte - b'0'),
+                b'.' if point.is_none() && place + 1 < digits.len() => point = Some(place),
+                _ => return None,
+            }
+        }
+        let (whole_digits, scale) =
+            point.map_or((digits.len(), 0), |own| (own, digits.len() - own - 1));
+        let unscaled = if digits.len() < text.len() { -unscaled } else { unscaled };
+        (whole_digits == 1 || (whole_digits > 1 && digits[0] != b'0')).then_some(Self {
+            unscaled,
+            whole_digits,
+            scale,
+        })
+    }
+}
+
+/// The place of the first of `bytes` that is one of `marks`. Values are short, so it looks at a word at a time, and not at a vector.
+#[inline]
+pub fn first_of<const N: usize>(marks: [u8; N], bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (number, word) in words.iter().enumerate() {
+        let differences = marks.map(|mark| u64::from_le_bytes(*word) ^ (ONES * u64::from(mark)));
+        // The lowest byte that is zero is the lowest one that gets its high bit.
+        let zeros = differences.iter().fold(0, |all, own| all | (own.wrapping_sub(ONES) & !own))
+            & (ONES << 7);
+        if zeros != 0 {
+            return Some(8 * number + zeros.trailing_zeros() as usize / 8);
+        }
+    }
+    Some(8 * words.len() + rest.iter().position(|byte| marks.contains(byte))?)
+}
+
+/// The days since 1970 of a date such as `2026-01-31`.
+#[inline]
+pub fn date(text: &str) -> Option<i32> {
+    let &[a, b, c, d, b'-', e, f, b'-', g, h] = text.as_bytes() else { return None };
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |sum, digit| {
+            digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0'))
+        })
+    };
+    let (year, month, day) = (number(&[a, b, c, d])?, number(&[e, f])?, number(&[g, h])?);
+    if !(1..=12).contains(&month) || !(1..=28).contains(&day) || year == 0 {
+        return days_from_civil(year, month as i8, day as i8)?.try_into().ok();
+    }
+    // In years that begin with March, the leap day comes last.
+    let (year, month) = if month < 3 { (year - 1, month + 9) } else { (year, month - 3) };
+    Some(
+        (365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day - 719_469)
+            as i32,
+    )
+}
+
+/// `None` unless every value is usual.
+pub fn column(cells: &[Option<&str>], syntax: Syntax, to: &DataType) -> Option<ArrayRef> {
+    let integer =
+        |text: &str| PlainNumber::parse(text).filter(|own| own.scale == 0).map(|own| own.unscaled);
+    match (to, syntax) {
+        (DataType::Long, _) => numbers::<Int64Type>(cells, to, integer),
+        (DataType::Int, _) => {
+            numbers::<Int32Type>(cells, to, |text| integer(text)?.try_into().ok())
+        }
+        (DataType::Double, _) => numbers::<Float64Type>(cells, to, |text| {
+            PlainNumber::parse(text).and_then(|_| text.parse().ok())
+        }),
+        (DataType::Decimal(wanted), _) => numbers::<Decimal128Type>(cells, to, |text| {
+            let own = PlainNumber::parse(text)
+                .filter(|own| own.whole_digits <= (wanted.precision - wanted.scale).into())?;
+            Some(
+                i128::from(own.unscaled)
+                    * 10i128.pow(u32::from(wanted.scale).checked_sub(own.scale as u32)?),
+            )
+        }),
+        (DataType::Date, Syntax::Csv) => numbers::<Date32Type>(cells, to, date),
+        (DataType::Date, Syntax::Json) => numbers::<Date32Type>(cells, to, |text| {
+            date(text.strip_prefix('"')?.strip_suffix('"')?)
+        }),
+        (DataType::String, _) => {
+            let mut strings = BinaryViewBuilder::with_capacity(cells.len());
+            for cell in cells {
+                match (cell, syntax) {
+                    (Some(text), Syntax::Json) => {
+                        strings.append_value(json::unquoted(text).ok()?.as_bytes())
+                    }
+                    _ => strings.append_option(*cell),
+                }
+            }
+            Some(Arc::new(strings.finish()))
+        }
+        _ => None,
+    }
+}
+
+fn numbers<T: ArrowPrimitiveType>(
+    cells: &[Option<&str>],
+    to: &DataType,
+    parse: impl Fn(&str) -> Option<T::Native>,
+) -> Option<ArrayRef> {
+    let mut values =
+        PrimitiveBuilder::<T>::with_capacity(cells.len()).with_data_type(to.to_arrow());
+    for cell in cells {
+        match cell {
+            Some(text) => values.append_value(parse(text)?),
+            None => values.append_null(),
+        }
+    }
+    Some(Arc::new(values.finish()))
+}
+
+#[test]
+fn the_quick_paths_agree_with_the_plain_ones() {
+    for (year, month, day) in (0..=9999)
+        .step_by(25)
+        .flat_map(|year| (0..14 * 33).map(move |own| (year, own / 33, own % 33)))
+    {
+        let expected = days_from_civil(year, month as i8, day as i8).map(|days| days as i32);
+        assert_eq!(date(&format!("{year:04}-{month:02}-{day:02}")), expected);
+    }
+    let bytes = "-+é\u{1}\u{b},+-é\n\u{b}-é-,-".as_bytes();
+    for rest in (0..bytes.len()).map(|start| &bytes[start..]) {
+        assert_eq!(first_of(*b",\n", rest), rest.iter().position(|byte| b",\n".contains(byte)));
+    }
+}
