@@ -53,7 +53,7 @@ def main() -> None:
     for engine, (is_weir, _, _) in ENGINES.items():
         switch_to(spark, engine, tables)
         # The run without AQE is not timed, and warms the JVM as Spark's first run does for Spark.
-        runs = [False] * is_weir + [True] * int(*options or [3])
+        runs = [False] * is_weir + [True] * int(options[0] if options else 3)
         for is_adaptive in runs:
             spark.conf.set("spark.sql.adaptive.enabled", is_adaptive)
             times, answers = zip(*(run(spark, query) for query in QUERIES), strict=True)
