@@ -9,8 +9,8 @@ use weir_engine::expr::DatePattern;
 use weir_engine::time::{MICROS_PER_DAY, Zone};
 use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
 
-use super::infer::Number;
 use super::json;
+use super::number::Number;
 
 /// The starts of the years 2200 and 9999, and the end of that, in milliseconds since 1970.
 const YEAR_2200: u64 = 7_258_118_400_000;

@@ -7,6 +7,7 @@ mod file;
 mod infer;
 mod json;
 mod messages;
+mod number;
 mod objects;
 mod options;
 mod read;

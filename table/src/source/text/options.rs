@@ -117,7 +117,7 @@ impl TextOptions {
             };
             let point = if fraction.is_empty() { "" } else { "." };
             let plain = format!("{}{point}{fraction}", groups.concat());
-            (is_grouped && super::infer::Number::parse(&plain).is_some()).then_some(plain)
+            (is_grouped && super::number::Number::parse(&plain).is_some()).then_some(plain)
         });
         respelled.map_or(text.into(), Cow::Owned)
     }

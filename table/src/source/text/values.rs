@@ -13,8 +13,8 @@ use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field, name_key};
 
 use super::debezium::{self, Unit};
-use super::infer::{Number, iso_date_rest};
 use super::json::{self, Places};
+use super::number::{Number, iso_date_rest};
 use super::options::TextOptions;
 use super::usual;
 

@@ -1,0 +1,92 @@
+//! The columns that tell the engine what a message says beyond its row.
+
+use weir_engine::expr::{Comparison, Expr, Op};
+use weir_engine::types::{DataType, Field, name_key, quoted};
+
+use super::{Events, row_of};
+use crate::autocdc::columns::{MergeLayout, PRESENT};
+use crate::autocdc::envelope::RowColumn;
+use crate::scope::place_of;
+use crate::sql::{Builder, literal, not};
+use crate::write::Target;
+use crate::{Error, Result};
+
+impl Events<'_> {
+    /// For each of the target's own columns, whether a NULL is no news. Empty unless single events can say so.
+    pub(super) fn silences(
+        &mut self,
+        layout: &MergeLayout,
+        build: Builder<'_>,
+    ) -> Result<Vec<Expr>> {
+        let (plan, ignores_absent) = (&layout.plan, self.arguments.ignores_absent);
+        if ignores_absent && place_of(&self.source.fields, PRESENT).is_none() {
+            return Err(Error::Request("only files of JSON tell an absent field from a NULL, so only they take --ignore-absent".into()));
+        }
+        let mut silence = |(column, field): (usize, &Field)| {
+            let sql = match ignores_absent {
+                true => self.absence(&field.name),
+                false if plan.ignores_null(column) => Some("true".into()),
+                false => self.unavailability(&field.name),
+            };
+            Ok(self.of_source(sql, build)?.unwrap_or(literal::boolean(false)))
+        };
+        let are_told = ignores_absent || layout.inherits;
+        plan.fields.iter().enumerate().filter(|_| are_told).map(&mut silence).collect()
+    }
+
+    /// Whether a line lacks all that a column is computed from.
+    fn absence(&self, column: &str) -> Option<String> {
+        if place_of(self.fields(), column).is_none() {
+            return Some("true".into());
+        }
+        let tests = self
+            .origins(column)
+            .paths
+            .into_iter()
+            .map(|path| format!("NOT {PRESENT}.{}", quoted(&path[0])));
+        let is_folder = |place| self.source.partition_columns.contains(&place);
+        let tests = tests.filter(|_| !place_of(&self.source.fields, column).is_some_and(is_folder));
+        Some(Vec::from_iter(tests).join(" AND ")).filter(|sql| !sql.is_empty())
+    }
+
+    /// Whether the envelope has no news of any of the row's fields that a column is computed from.
+    fn unavailability(&self, column: &str) -> Option<String> {
+        let paths = self.origins(column).paths;
+        let is_read = |own: &&RowColumn| {
+            paths.iter().any(|path| path.len() > 1 && path[1..].contains(&name_key(&own.name)))
+        };
+        let tests =
+            self.envelope.columns.iter().filter(is_read).filter_map(|own| own.is_silent.as_deref());
+        Some(Vec::from_iter(tests).join(" OR ")).filter(|sql| !sql.is_empty())
+    }
+
+    /// Whether an update changed the key, and the key as it was. Empty unless the envelope tells.
+    pub(super) fn old_keys(
+        &mut self,
+        own: &[Expr],
+        layout: &MergeLayout,
+        target: &Target,
+        build: Builder<'_>,
+    ) -> Result<Vec<Expr>> {
+        if self.envelope.columns.iter().all(|column| column.old_value.is_none()) {
+            return Ok(Vec::new());
+        }
+        let row = row_of(
+            &self.envelope,
+            |own| own.old_value.as_ref().unwrap_or(&own.value),
+            &mut self.scope,
+            build,
+        )?;
+        self.selected = row.select(self.arguments, &mut self.scope, build)?;
+        let (mut keys, mut changes) = (Vec::new(), Vec::new());
+        for &key in &layout.plan.keys {
+            keys.push(self.stored_value(&layout.plan.fields[key], target, build)?);
+            changes.push(not(build.compare(
+                Comparison::Equal,
+                keys[keys.len() - 1].clone(),
+                own[key].clone(),
+            )?));
+        }
+        Ok([vec![Expr::new(Op::Or, changes, DataType::Boolean)], keys].concat())
+    }
+}

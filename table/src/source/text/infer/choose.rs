@@ -1,0 +1,147 @@
+//! Chooses a type for what a column was seen to hold, or says why the user must.
+
+use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION};
+
+use super::{Seen, Words, kind};
+use crate::source::text::values::SHOWN_CHARACTERS;
+
+/// Where exact values differ in their decimal places, later batches may have more of them.
+const ROOMY_SCALE: usize = 9;
+/// Words among numbers or dates are odd ones out if there are this many of those for each.
+const VALUES_PER_ODD_WORD: u64 = 10;
+
+/// Why the user must choose a column's type.
+pub struct Doubt<'a> {
+    /// That of the field at fault, from the inside out.
+    pub path: Vec<&'a str>,
+    pub cause: String,
+    /// The number of a file that shows it.
+    pub file: usize,
+}
+
+impl Seen {
+    pub fn fields(&self) -> Vec<Field> {
+        self.fields.iter().map(|(name, seen)| Field::new(name, seen.data_type())).collect()
+    }
+
+    fn data_type(&self) -> DataType {
+        let only = |kinds: u16| self.kinds != 0 && self.kinds & !kinds == 0;
+        let parts =
+            || self.parts.as_ref().map_or(DataType::String, |parts| parts.data_type()).into();
+        // Without quotes, JSON says that these are numbers. Elsewhere `12E3` and 30 digits may be ids.
+        let is_number = self.is_json_number || self.kinds & kind::FRACTION != 0;
+        let numbers = kind::INTEGER | kind::HUGE | kind::FRACTION;
+        match &self.known {
+            Some(DataType::Struct(_)) => DataType::Struct(self.fields().into()),
+            Some(DataType::Array(_)) => DataType::Array(parts()),
+            Some(DataType::Map(key, _)) => DataType::Map(key.clone(), parts()),
+            Some(known) => known.clone(),
+            None if only(kind::OBJECT) && !self.fields.is_empty() => {
+                DataType::Struct(self.fields().into())
+            }
+            None if only(kind::ARRAY) => DataType::Array(parts()),
+            None if only(kind::BOOLEAN) => DataType::Boolean,
+            None if only(kind::INTEGER) => DataType::Long,
+            None if only(kind::DATE) => DataType::Date,
+            None if only(kind::DATE | kind::TIMESTAMP) => DataType::Timestamp,
+            None if only(numbers) && self.is_whole_key() => DataType::Long,
+            None if only(numbers) && is_number && self.needs_decimal() => {
+                self.decimal().map_or(DataType::String, DataType::Decimal)
+            }
+            None if only(kind::NUMBERS | kind::NOT_FINITE)
+                && (is_number || (self.kinds & kind::NOT_FINITE != 0 && self.typed > 0))
+                && !self.exceeds_double =>
+            {
+                DataType::Double
+            }
+            None => DataType::String,
+        }
+    }
+
+    /// pandas writes a column of integers that has a NULL as 1.0, 2.0.
+    fn is_whole_key(&self) -> bool {
+        self.uses.identifies() && !self.has_fraction && self.whole_digits <= 18
+    }
+
+    /// Prices have a fixed number of decimal places, and keys and sequences must be exact.
+    fn needs_decimal(&self) -> bool {
+        let is_fixed = self.scales.is_none_or(|(least, most)| least == most && most >= 2);
+        is_fixed || self.exceeds_double || self.uses.orders() || self.uses.identifies()
+    }
+
+    fn decimal(&self) -> Option<Decimal> {
+        let room = usize::from(MAX_PRECISION).checked_sub(self.whole_digits)?;
+        let (needed, wanted) = match self.scales {
+            None => (0, 0),
+            Some((least, most)) if least == most && most >= 2 => (most, most),
+            Some((_, most)) => (most, most.max(ROOMY_SCALE)),
+        };
+        (needed <= room).then(|| Decimal::new(MAX_PRECISION, wanted.min(room) as u8))
+    }
+
+    /// `None` unless the type that was found may order, join or store wrongly.
+    pub fn doubt(&self) -> Option<Doubt<'_>> {
+        self.odd_word().or_else(|| self.misuse())
+    }
+
+    /// A few words among numbers or dates, at any depth, which would make them all text.
+    fn odd_word(&self) -> Option<Doubt<'_>> {
+        let is_typed = |kinds: u16| self.kinds & !(kinds | kind::TEXT) == 0;
+        let is_odd = |words: &&Words| {
+            (self.known.is_none() && self.typed > 0)
+                && (is_typed(kind::NUMBERS | kind::NOT_FINITE) || is_typed(kind::TIMES))
+                && (words.are_all_equal || words.count * VALUES_PER_ODD_WORD <= self.typed)
+        };
+        let own = self.words.as_ref().filter(is_odd).map(|Words { first, file, line, .. }| {
+            let shown: String = first.chars().take(SHOWN_CHARACTERS).collect();
+            let others = if is_typed(kind::TIMES) { "dates or times" } else { "numbers" };
+            let cause = format!(
+                "line {line} has '{shown}' among {others}. If that means NULL, name it with --source-option nullValue=TEXT, and if the line is no row, remove it"
+            );
+            Doubt { path: Vec::new(), cause, file: *file }
+        });
+        own.or_else(|| self.parts.as_ref()?.odd_word()).or_else(|| self.of_fields(Self::odd_word))
+    }
+
+    fn misuse(&self) -> Option<Doubt<'_>> {
+        let inner =
+            self.of_fields(|field| field.misuse().filter(|_| !field.uses.ordering.is_empty()));
+        inner.or_else(|| Some(Doubt { path: Vec::new(), cause: self.own_doubt()?, file: 0 }))
+    }
+
+    fn of_fields<'a>(&'a self, find: impl Fn(&'a Self) -> Option<Doubt<'a>>) -> Option<Doubt<'a>> {
+        self.fields.iter().find_map(|(name, seen)| {
+            let mut doubt = find(seen)?;
+            doubt.path.push(name);
+            Some(doubt)
+        })
+    }
+
+    fn own_doubt(&self) -> Option<String> {
+        let (orders, identifies) = (self.uses.orders(), self.uses.identifies());
+        let is_even =
+            |range: Option<(usize, usize)>| range.is_none_or(|(least, most)| least == most);
+        let is_text = self.data_type() == DataType::String;
+        let is_padded_number =
+            self.kinds & !(kind::INTEGER | kind::HUGE | kind::CODE) == 0 && is_even(self.lengths);
+        Some(match &self.local_example {
+            _ if self.known.is_some() => return None,
+            _ if self.kinds == 0 && (orders || identifies) => "it has no values".into(),
+            Some(example) if self.kinds & kind::TEXT == 0 => format!(
+                "'{example}' may be a number or a date in a local spelling, and not as in 1234.5 and 2026-01-31. Name that with --source-option, as in locale=de-DE, dateFormat=dd/MM/yyyy or timestampFormat='M/d/yy H:mm'"
+            ),
+            _ if orders && is_text && !is_padded_number => {
+                "it is neither numbers nor times, and as text it may sort wrongly. With --source-option, dateFormat and timestampFormat read other spellings".into()
+            }
+            _ if identifies
+                && !is_text
+                && self.has_fraction
+                && !self.is_json_number
+                && !is_even(self.scales) =>
+            {
+                "as numbers, keys such as 1.1 and 1.10 would be one".into()
+            }
+            _ => return None,
+        })
+    }
+}
