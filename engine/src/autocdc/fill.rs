@@ -23,7 +23,7 @@ pub struct Filled {
     pub values: Batch,
     /// For each selected leaf, the row that authored each event's value or its NULL. NULL where none did.
     authors: Vec<UInt32Array>,
-    /// For each event, whether it has a NULL that would mean something else without its version map.
+    /// In SCD1, whose visible rows store no version map: for each event, whether a NULL of its needs one.
     needs_map: Vec<bool>,
 }
 
@@ -53,7 +53,8 @@ impl Filled {
                     && leaf.entries[number].unwrap_or(false) == leaf.ignores_null
             })
         };
-        let needs_map = events.iter().enumerate().map(needs_map).collect();
+        let needs_map =
+            events.iter().enumerate().filter(|_| plan.tracked.is_none()).map(needs_map).collect();
         for own in all.chunk_by_mut(|a, b| a.column == b.column).filter(|own| own[0].is_selected) {
             let (column, mut filled) = (own[0].column, Vec::new());
             for leaf in own {
