@@ -202,6 +202,7 @@ impl TextFiles {
             dialect: self.dialect.clone(),
             columns: columns.into(),
             converters: fields.iter().map(converter).collect(),
+            block_bytes: read::block_bytes(&fields),
             fields,
             context: context.clone(),
         })

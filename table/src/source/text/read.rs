@@ -26,6 +26,7 @@ pub struct Reading {
     /// Those of the scan's columns that are in the text, and a converter for each.
     pub fields: Arc<[Field]>,
     pub converters: Vec<Converter>,
+    pub block_bytes: usize,
     pub context: Arc<Context>,
 }
 
@@ -78,9 +79,7 @@ impl SharedFile {
             Progress::Open(file, before) => (file, before),
             Progress::Ended => return Ok(None),
         };
-        let leaves: usize = reading.fields.iter().map(|field| leaf_count(&field.data_type)).sum();
-        let size = (BLOCK_BYTES_BY_COLUMNS / leaves.max(1)).clamp(1, BLOCK_BYTES);
-        let Some(piece) = file.next_piece(size)? else { return Ok(None) };
+        let Some(piece) = file.next_piece(reading.block_bytes)? else { return Ok(None) };
         let counts = Counts { before, after: Arc::default() };
         *progress = Progress::Open(file, counts.after.clone());
         Ok(Some((piece, counts)))
@@ -161,6 +160,11 @@ impl Source for Reader {
         }
         Ok(Step::Busy)
     }
+}
+
+pub fn block_bytes(fields: &[Field]) -> usize {
+    let leaves: usize = fields.iter().map(|field| leaf_count(&field.data_type)).sum();
+    (BLOCK_BYTES_BY_COLUMNS / leaves.max(1)).clamp(1, BLOCK_BYTES)
 }
 
 fn leaf_count(data_type: &DataType) -> usize {
