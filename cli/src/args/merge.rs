@@ -52,6 +52,7 @@ impl Merge {
             keys: list(&self.keys),
             when: self.when.clone(),
             evolve: self.evolve,
+            ..MergeRequest::default()
         })
     }
 }

@@ -122,16 +122,17 @@ impl Context<'_> {
 
     fn named(&self, values: Vec<Assigned>) -> Result<Vec<Assigned>> {
         let columns = &self.target.schema.fields;
-        let resolve = |(path, value): Assigned| match unqualified(&path, columns) {
-            own if place_of(columns, &own[0]).is_some() => Ok((own.into(), value)),
-            _ => {
-                let nearest = suggest(columns, &path[path.len().min(2) - 1]);
-                Err(unresolved(
-                    &path.join("."),
-                    &format!("The table has no such column. {nearest}"),
-                ))
-            }
-        };
+        let resolve =
+            |(path, value): Assigned| match unqualified(&path, &self.sides.target.alias, columns) {
+                own if place_of(columns, &own[0]).is_some() => Ok((own.into(), value)),
+                _ => {
+                    let nearest = suggest(columns, &path[path.len().min(2) - 1]);
+                    Err(unresolved(
+                        &path.join("."),
+                        &format!("The table has no such column. {nearest}"),
+                    ))
+                }
+            };
         values.into_iter().map(resolve).collect()
     }
 

@@ -17,6 +17,7 @@ use crate::{Error, Result, TableSchema, TableState, Type};
 
 pub(super) fn table_after(
     clauses: &[Outline],
+    target_alias: &str,
     source: &TableSchema,
     old: &TableState,
 ) -> Result<TableState> {
@@ -28,7 +29,8 @@ pub(super) fn table_after(
             Then::Delete => {}
             Then::AllColumns => paths.push(&[][..]),
             Then::Values(values) => {
-                paths.extend(values.iter().map(|(path, _)| unqualified(path, &known)));
+                paths
+                    .extend(values.iter().map(|(path, _)| unqualified(path, target_alias, &known)));
             }
         }
     }

@@ -75,18 +75,18 @@ impl Merge {
         (old, evolved): (TableState, Option<TableState>),
         root: &str,
     ) -> Result<Self> {
-        let (on, texts) = options.statement()?;
+        let ((on, texts), aliases) = (options.statement()?, options.aliases()?);
         check_unique_names(&Schema::of_fields(&source.fields))?;
         let outlines = outlines(&texts)?;
         let state = match evolved {
-            None if options.evolve => evolve::table_after(&outlines, source, &old)?,
+            None if options.evolve => evolve::table_after(&outlines, aliases[0], source, &old)?,
             evolved => evolved.unwrap_or_else(|| old.clone()),
         };
         let (target, clock) = (Target::new(request, state, root)?, request.clock()?);
         let (scan, build) = (TargetScan::new(&target)?, Builder::new(&clock));
         let (before, target_width) =
             (TableSchema::of_delta(&old.metadata)?, scan.scope.columns.len());
-        let sides = Sides::new((&before, &scan.row.values), source, target_width, build)?;
+        let sides = Sides::new((&before, &scan.row.values), source, aliases, target_width, build)?;
         let (on, width) = (On::bind(&on, &sides, build)?, target_width + source.fields.len());
 
         let context = clauses::Context {

@@ -1,4 +1,4 @@
-//! Resolves names against the two sides of a MERGE, which are called `t` and `s`.
+//! Resolves names against the two sides of a MERGE.
 
 use std::collections::HashMap;
 
@@ -10,9 +10,6 @@ use crate::sql::{Builder, Columns, When, as_read, literal, suggest};
 use crate::write::conform;
 use crate::{Error, Result, TableSchema};
 
-const TARGET: &str = "t";
-const SOURCE: &str = "s";
-
 pub(super) struct Sides {
     pub target: Side,
     pub source: Side,
@@ -21,7 +18,7 @@ pub(super) struct Sides {
 }
 
 pub(super) struct Side {
-    alias: &'static str,
+    pub alias: String,
     pub fields: Vec<Field>,
     values: Vec<Expr>,
     places: HashMap<String, usize>,
@@ -39,11 +36,12 @@ impl Sides {
     pub fn new(
         (before, values): (&TableSchema, &[Expr]),
         source: &TableSchema,
+        [target_alias, source_alias]: [&str; 2],
         target_width: usize,
         build: Builder<'_>,
     ) -> Result<Self> {
         let column = |(field, number): (&Field, usize)| {
-            Expr::column(number, format!("{SOURCE}.{}", field.name), field.data_type.clone())
+            Expr::column(number, format!("{source_alias}.{}", field.name), field.data_type.clone())
         };
         let source_values = source.fields.iter().zip(target_width..).map(column).collect();
         let as_before = |(field, value): (&Field, &Expr)| match &field.data_type {
@@ -53,8 +51,8 @@ impl Sides {
         let target_values =
             before.fields.iter().zip(values).map(as_before).collect::<Result<_>>()?;
         Ok(Self {
-            target: Side::new(TARGET, &before.fields, target_values),
-            source: Side::new(SOURCE, &source.fields, source_values),
+            target: Side::new(target_alias, &before.fields, target_values),
+            source: Side::new(source_alias, &source.fields, source_values),
             target_width,
         })
     }
@@ -65,9 +63,9 @@ impl Sides {
 }
 
 impl Side {
-    fn new(alias: &'static str, fields: &[Field], values: Vec<Expr>) -> Self {
+    fn new(alias: &str, fields: &[Field], values: Vec<Expr>) -> Self {
         let places = fields.iter().map(|field| name_key(&field.name)).zip(0..).collect();
-        Self { alias, fields: fields.into(), values, places }
+        Self { alias: alias.into(), fields: fields.into(), values, places }
     }
 
     /// The value of the column with this name.
@@ -82,7 +80,11 @@ impl Side {
 
     fn qualified(&self, path: &[String]) -> Option<(Expr, Field)> {
         let [alias, name, ..] = path else { return None };
-        self.column(name).filter(|_| name_key(alias) == self.alias)
+        self.column(name).filter(|_| self.is_called(alias))
+    }
+
+    fn is_called(&self, name: &str) -> bool {
+        name_key(name) == name_key(&self.alias)
     }
 }
 
@@ -103,7 +105,8 @@ impl Columns for InReach<'_> {
             (Some(_), Some(_)) => Err(Error::spark(
                 "AMBIGUOUS_REFERENCE",
                 format!(
-                    "both sides have `{name}`. Write {TARGET}.{name} for the table's, or {SOURCE}.{name} for the source's"
+                    "both sides have `{name}`. Write {}.{name} for the table's, or {}.{name} for the source's",
+                    target.alias, source.alias
                 ),
             )),
             _ => Err(self.unknown(path)),
@@ -115,12 +118,14 @@ impl InReach<'_> {
     fn unknown(&self, path: &[String]) -> Error {
         let (Sides { target, source, .. }, words) = (self.sides, self.when.words());
         let exists = |side: &Side| side.qualified(path).or_else(|| side.column(&path[0])).is_some();
-        let named = [target, source].into_iter().find(|side| side.alias == name_key(&path[0]));
+        let named = [target, source].into_iter().find(|side| side.is_called(&path[0]));
         let cause = match (named, path) {
             _ if exists(target) => format!("A {words} clause has no row of the table"),
             _ if exists(source) => format!("A {words} clause has no row of the source"),
             (Some(side), [_, name, ..]) => suggest(&side.fields, name),
-            (_, [_, _, ..]) => format!("The table is called {TARGET}, and the source {SOURCE}"),
+            (_, [_, _, ..]) => {
+                format!("The table is called {}, and the source {}", target.alias, source.alias)
+            }
             _ => suggest(&[&target.fields[..], &source.fields].concat(), &path[0]),
         };
         unresolved(&path.join("."), &cause)
@@ -135,9 +140,15 @@ pub(super) fn unresolved(name: &str, cause: &str) -> Error {
 }
 
 /// The path of what a clause assigns, without the table's alias. `columns` are those that it may start with.
-pub(super) fn unqualified<'a>(path: &'a [String], columns: &[Field]) -> &'a [String] {
+pub(super) fn unqualified<'a>(
+    path: &'a [String],
+    target_alias: &str,
+    columns: &[Field],
+) -> &'a [String] {
     match path {
-        [alias, name, ..] if name_key(alias) == TARGET && place_of(columns, name).is_some() => {
+        [alias, name, ..]
+            if name_key(alias) == name_key(target_alias) && place_of(columns, name).is_some() =>
+        {
             &path[1..]
         }
         _ => path,

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use weir_engine::types::quoted;
+use weir_engine::types::{name_key, quoted};
 
 use super::SourceFormat;
+use crate::schema::declared::bare;
 use crate::sql::split_path;
 use crate::{Error, Result};
 
@@ -19,7 +20,9 @@ pub struct MergeRequest {
     pub source_format: Option<SourceFormat>,
     pub source_options: BTreeMap<String, String>,
     pub schema: Option<String>,
-    /// A condition, in which the table is `t` and the source is `s`.
+    /// What the condition and the clauses call the table and the source. `t` and `s` when absent.
+    pub target_alias: Option<String>,
+    pub source_alias: Option<String>,
     pub on: Option<String>,
     /// In place of `on`, the columns that must be equal on both sides. Without clauses, it is an upsert.
     pub keys: Vec<String>,
@@ -30,11 +33,24 @@ pub struct MergeRequest {
 }
 
 impl MergeRequest {
+    /// The names of the table and of the source.
+    pub(crate) fn aliases(&self) -> Result<[&str; 2]> {
+        let target = self.target_alias.as_deref().unwrap_or("t");
+        let source = self.source_alias.as_deref().unwrap_or("s");
+        if name_key(target) == name_key(source) {
+            return Err(Error::Request(format!(
+                "the table and the source are both called `{target}`"
+            )));
+        }
+        Ok([target, source])
+    }
+
     /// The ON condition and the clauses.
     pub(crate) fn statement(&self) -> Result<(String, Vec<String>)> {
+        let [target, source] = self.aliases()?.map(bare);
         let equal = |key: &String| {
             let path = Vec::from_iter(split_path(key).iter().map(|name| quoted(name))).join(".");
-            format!("t.{path} = s.{path}")
+            format!("{target}.{path} = {source}.{path}")
         };
         let on_keys = self.keys.iter().map(equal).reduce(|all, next| format!("{all} AND {next}"));
         match (self.on.clone(), on_keys) {

@@ -257,7 +257,7 @@ impl fmt::Display for Type {
 }
 
 /// A name with backticks only if it needs them.
-fn bare(name: &str) -> String {
+pub(crate) fn bare(name: &str) -> String {
     let is_word = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
     if is_word { name.into() } else { quoted(name) }
