@@ -184,6 +184,7 @@ impl Write {
             overwrite_schema: self.overwrite_schema,
             evolve: self.evolve,
             cast: self.cast,
+            ..WriteRequest::default()
         };
         request.check().map_err(|error| Error::Usage(error.to_string()))?;
         Ok(request)

@@ -31,6 +31,8 @@ pub struct Cast {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CastMode {
     Ansi,
+    /// As `Ansi`, but it also fails where that would round or cut a value.
+    Lossless,
     /// `try_cast`: NULL where ANSI fails.
     Try,
     /// With ANSI mode off: as `Try`, but an integer that does not fit wraps, and its text may have a fraction.
@@ -63,8 +65,12 @@ impl Cast {
         numbers::widens(from, to)
     }
 
+    fn is_strict(&self) -> bool {
+        matches!(self.mode, CastMode::Ansi | CastMode::Lossless)
+    }
+
     pub(super) fn can_fail(&self, from: &DataType, to: &DataType) -> bool {
-        self.mode == CastMode::Ansi && *to != DataType::String && !numbers::widens(from, to)
+        self.is_strict() && *to != DataType::String && !numbers::widens(from, to)
     }
 
     /// Whether a smaller value never becomes a greater one, nor NULL.
@@ -95,12 +101,15 @@ impl Cast {
             }
             _ => numbers::cast(values, from, to)?,
         };
-        if self.mode != CastMode::Ansi || converted.null_count() == values.null_count() {
-            return Ok(converted);
+        if self.is_strict() && converted.null_count() != values.null_count() {
+            let mut failed =
+                (0..values.len()).filter(|&row| values.is_valid(row) && converted.is_null(row));
+            failed.find_map(|row| failure(values, row, from, to)).map_or(Ok(()), Err)?;
         }
-        let mut failed =
-            (0..values.len()).filter(|&row| values.is_valid(row) && converted.is_null(row));
-        failed.find_map(|row| failure(values, row, from, to)).map_or(Ok(converted), Err)
+        if self.mode == CastMode::Lossless && !numbers::widens(from, to) {
+            self.check_kept((values, from), (&converted, to))?;
+        }
+        Ok(converted)
     }
 
     fn to_strings(&self, values: &ArrayRef, from: &DataType) -> Result<ArrayRef> {

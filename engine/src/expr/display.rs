@@ -15,7 +15,7 @@ impl Display for Expr {
             Op::Literal(value) => f.write_str(&spell(value, 0, &self.data_type)),
             Op::Field(name) => write!(f, "{}.{name}", joined("")),
             Op::Element => write!(f, "{}]", joined("[")),
-            Op::Cast(cast) if cast.mode == CastMode::Ansi => {
+            Op::Cast(cast) if matches!(cast.mode, CastMode::Ansi | CastMode::Lossless) => {
                 write!(f, "cast({} AS {})", joined(""), self.data_type)
             }
             Op::Cast(cast) if cast.mode == CastMode::Legacy => {

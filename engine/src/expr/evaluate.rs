@@ -224,6 +224,9 @@ fn in_store(error: Error, column: &str, cast: &Expr) -> Error {
         .with("sourceType", type_name(source_type))
         .with("targetType", type_name(data_type))
         .with("columnName", quoted(column)),
+        None if matches!(error, Error::Invalid(_)) => {
+            Error::Invalid(format!("the column `{column}` cannot hold a value exactly: {error}"))
+        }
         _ => error,
     }
 }

@@ -15,6 +15,7 @@ mod failure;
 mod function;
 mod java_numbers;
 mod like;
+mod lossless;
 mod numbers;
 mod prune;
 

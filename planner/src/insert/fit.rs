@@ -4,6 +4,7 @@ use weir_engine::expr::Cast;
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use crate::definition::{Redefinition, check_unique_names, clustering_path, logical_path};
+use crate::schema::declared::{DEFAULT, GENERATION};
 use crate::schema::diff::{Change, ChangeKind, diff};
 use crate::schema::widening::widens;
 use crate::settings::TYPE_WIDENING;
@@ -92,6 +93,12 @@ fn replace_schema(table: &mut Redefinition<'_>, mut schema: Schema) {
 fn absorb(change: &Change, options: &WriteRequest, table: &mut Redefinition<'_>) -> Result<()> {
     let path = change.path.join("`.`");
     match &change.kind {
+        ChangeKind::Dropped if options.require_all_columns && !is_filled(&table.schema, change) => {
+            let message = format!(
+                "the table has `{path}`, and the source does not. Pass --evolve to leave it NULL"
+            );
+            Err(Error::spark(MISMATCH, message))
+        }
         ChangeKind::Dropped => Ok(()),
         ChangeKind::Added(_) | ChangeKind::Retyped { from: DataType::Void, .. }
             if options.evolve =>
@@ -112,7 +119,9 @@ fn absorb(change: &Change, options: &WriteRequest, table: &mut Redefinition<'_>)
         }
         ChangeKind::Retyped { from: own, to: given } => {
             let can_cast = Cast::exists(given, own);
-            if options.cast && can_cast {
+            if (options.cast && can_cast)
+                || (options.cast_losslessly && Cast::keeps_meaning(given, own))
+            {
                 return Ok(());
             }
             let widening = match table.can_widen(own, given) {
@@ -130,6 +139,14 @@ fn absorb(change: &Change, options: &WriteRequest, table: &mut Redefinition<'_>)
             Err(Error::spark("DELTA_FAILED_TO_MERGE_FIELDS", message))
         }
     }
+}
+
+/// Whether the table has a value of its own for the column that the source lacks.
+fn is_filled(schema: &Schema, lacking: &Change) -> bool {
+    let column = schema.column(&lacking.path[0]).filter(|_| lacking.path.len() == 1);
+    column.is_some_and(|column| {
+        column.identity().is_some() || column.text(DEFAULT).or(column.text(GENERATION)).is_some()
+    })
 }
 
 /// A job may repeat the options that created its table, but cannot change the table with them.

@@ -61,7 +61,8 @@ impl Insert {
         }
 
         let (mut scope, build) = (Scope::new(source), Builder::new(&clock));
-        let filled = row::fill(&target, &mut scope, build)?;
+        let convert = if options.cast { build } else { build.lossless() };
+        let filled = row::fill(&target, &mut scope, convert, build)?;
         let columns: Vec<_> =
             (0..source.fields.len()).map(|place| scope.table_column(place)).collect();
         scope.prune_fields(columns.iter())?;

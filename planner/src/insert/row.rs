@@ -17,12 +17,18 @@ pub(super) struct Filled {
     pub numbered: Vec<usize>,
 }
 
-pub(super) fn fill(target: &Target, source: &mut Scope<'_>, build: Builder<'_>) -> Result<Filled> {
-    let fields = &target.schema.fields;
-    let given: Vec<_> = fields
-        .iter()
-        .map(|field| Some(source.column_as_read(source.place_of(&field.name)?)))
-        .collect();
+/// `convert` gives the source's values the table's types.
+pub(super) fn fill(
+    target: &Target,
+    source: &mut Scope<'_>,
+    convert: Builder<'_>,
+    build: Builder<'_>,
+) -> Result<Filled> {
+    let given = target.schema.fields.iter().map(|field| {
+        let value = source.place_of(&field.name).map(|place| source.column_as_read(place));
+        value.map(|value| conform(value, &field.data_type, &field.name, convert)).transpose()
+    });
+    let given = given.collect::<Result<Vec<_>>>()?;
     let number = Expr::column(source.columns.len(), "row_number", DataType::Long);
     let (values, numbered) = given_values(target, &given, &number, build)?;
     let mut operators = Vec::from_iter((!numbered.is_empty()).then_some(OperatorPlan::Number));

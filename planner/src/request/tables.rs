@@ -30,6 +30,10 @@ pub struct WriteRequest {
     pub evolve: bool,
     /// Whether values are cast to their columns' types.
     pub cast: bool,
+    /// The same, but a value that the cast would round or cut is an error.
+    pub cast_losslessly: bool,
+    /// Whether it is an error if the source lacks a column that would then be NULL.
+    pub require_all_columns: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]

@@ -34,6 +34,8 @@ pub struct Builder<'a> {
     pub clock: &'a Clock,
     /// Whether a constant that fails should do so only when a row reaches it.
     lazy: bool,
+    /// How it converts a value to the type that its place needs.
+    pub implicit_casts: CastMode,
 }
 
 impl Clock {
@@ -49,11 +51,15 @@ pub fn not(test: Expr) -> Expr {
 
 impl<'a> Builder<'a> {
     pub fn new(clock: &'a Clock) -> Self {
-        Self { clock, lazy: false }
+        Self { clock, lazy: false, implicit_casts: CastMode::Ansi }
     }
 
     pub fn lazy(self) -> Self {
         Self { lazy: true, ..self }
+    }
+
+    pub fn lossless(self) -> Self {
+        Self { implicit_casts: CastMode::Lossless, ..self }
     }
 
     pub fn node(self, op: Op, args: Vec<Expr>, data_type: DataType) -> Result<Expr> {
@@ -74,7 +80,7 @@ impl<'a> Builder<'a> {
         if value.data_type == *to {
             Ok(value)
         } else {
-            self.explicit_cast(value, to, CastMode::Ansi)
+            self.explicit_cast(value, to, self.implicit_casts)
         }
     }
 

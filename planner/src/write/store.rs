@@ -1,6 +1,6 @@
 //! Casts a value to its column's type, as Delta does under the ANSI store assignment policy.
 
-use weir_engine::expr::{Cast, Expr, Op};
+use weir_engine::expr::{Cast, CastMode, Expr, Op};
 use weir_engine::types::{DataType, Field, name_key};
 
 use crate::scope::place_of;
@@ -32,7 +32,7 @@ pub fn store(value: Expr, to: &DataType, column: &str, build: Builder<'_>) -> Re
         _ => {
             let narrows = is_exact_number(to) && from != DataType::Void && !Cast::widens(&from, to);
             let cast = build.cast(value, to)?;
-            Ok(if narrows {
+            Ok(if narrows || build.implicit_casts == CastMode::Lossless {
                 Expr::new(Op::Store(column.into()), vec![cast], to.clone())
             } else {
                 cast

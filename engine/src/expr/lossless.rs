@@ -1,0 +1,65 @@
+//! The check that a cast has kept every value, for writers that convert a source to the table's types.
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{Float32Type, Float64Type};
+
+use super::compare::compare;
+use super::evaluate::Operand;
+use super::{Cast, CastMode, Comparison};
+use crate::text::spell;
+use crate::types::DataType;
+use crate::{Error, Result};
+
+impl Cast {
+    /// Whether values of one type mean the same in the other. A number is no time, though Spark casts it to one.
+    pub fn keeps_meaning(from: &DataType, to: &DataType) -> bool {
+        let has_text = *from == DataType::String || *to == DataType::String;
+        Self::exists(from, to)
+            && from.is_atomic()
+            && (has_text || from.is_datetime() == to.is_datetime())
+    }
+
+    /// Fails at the first of `values` that `converted` does not hold exactly.
+    pub(super) fn check_kept(
+        &self,
+        (values, from): (&ArrayRef, &DataType),
+        (converted, to): (&ArrayRef, &DataType),
+    ) -> Result<()> {
+        let changed = match (from, to) {
+            // Most programs have only doubles, so rounding them is what a FLOAT column is for.
+            (DataType::Double, DataType::Float) => {
+                let doubles = values.as_primitive::<Float64Type>().iter();
+                let floats = converted.as_primitive::<Float32Type>().iter();
+                doubles.zip(floats).position(|(double, float)| {
+                    double.map(f64::is_finite) != float.map(f32::is_finite)
+                })
+            }
+            _ => {
+                let Some(common) = compared_as(from, to) else { return Ok(()) };
+                let lenient = Self { mode: CastMode::Try, zone: self.zone.clone() };
+                let side = |array, own| {
+                    lenient
+                        .apply(array, own, &common)
+                        .map(|array| Operand { array, constant: false })
+                };
+                let (before, after) = (side(values, from)?, side(converted, to)?);
+                let same = compare(Comparison::NullSafeEqual, &before, &after)?;
+                (!same.values()).set_indices().next()
+            }
+        };
+        changed.map_or(Ok(()), |row| {
+            let (given, stored) = (spell(values, row, from), spell(converted, row, to));
+            Err(Error::Invalid(format!("the {from} {given} would become the {to} {stored}")))
+        })
+    }
+}
+
+/// The type in which a value and its conversion must be equal. `None` if the cast fails rather than rounds.
+fn compared_as(from: &DataType, to: &DataType) -> Option<DataType> {
+    match (from, to) {
+        (DataType::String, DataType::Decimal(_)) => Some(DataType::Double),
+        (DataType::String, DataType::Date) => Some(DataType::TimestampNtz),
+        (DataType::String, _) | (_, DataType::String) => None,
+        _ => Some(from.clone()),
+    }
+}
