@@ -16,9 +16,15 @@ pub fn create(request: &Request, options: &CreateRequest, root: &str) -> Result<
             return Err(Error::spark("DELTA_CONSTRAINT_ALREADY_EXISTS", message));
         }
     }
-    let (partition_by, cluster_by) = (options.partition_by.clone(), options.cluster_by.clone());
-    let state =
-        Definition { schema: elements.schema, partition_by, cluster_by, properties }.create()?;
+    let definition = Definition {
+        schema: elements.schema,
+        partition_by: options.partition_by.clone(),
+        cluster_by: options.cluster_by.clone(),
+        properties,
+        name: options.name.clone(),
+        description: options.description.clone(),
+    };
+    let state = definition.create()?;
     let (target, clock) = (Target::new(request, state.clone(), root)?, request.clock()?);
     target.check_rules(Builder::new(&clock))?;
     for (name, condition) in &elements.constraints {

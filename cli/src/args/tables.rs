@@ -198,6 +198,7 @@ impl Create {
             partition_by: list(&self.definition.partition_by),
             cluster_by: list(&self.definition.cluster_by),
             properties: unique(&self.definition.property)?,
+            ..CreateRequest::default()
         })
     }
 }

@@ -29,6 +29,8 @@ pub struct Definition {
     /// Columns or paths of fields, as SQL spells them.
     pub cluster_by: Vec<String>,
     pub properties: BTreeMap<String, String>,
+    pub name: Option<String>,
+    pub description: Option<String>,
 }
 
 impl Definition {
@@ -46,6 +48,8 @@ impl Definition {
         let mut table = Redefinition::of(None)?;
         table.schema = self.schema.clone();
         table.state.metadata.partition_columns = self.partition_by.clone();
+        table.state.metadata.name = self.name.clone();
+        table.state.metadata.description = self.description.clone();
         table.cluster_by = Some(self.cluster_by.clone());
         self.properties.iter().try_for_each(|(key, value)| table.set_property(key, value))?;
         Ok(table)

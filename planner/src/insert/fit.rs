@@ -28,9 +28,15 @@ pub(super) fn table_after(
 ) -> Result<TableState> {
     check_unique_names(&Schema::of_fields(&source.fields))?;
     let Some(old) = old else {
-        let (partition_by, cluster_by) = (options.partition_by.clone(), options.cluster_by.clone());
-        let (schema, properties) = (schema_of(options, source)?, options.properties.clone());
-        return Definition { schema, partition_by, cluster_by, properties }.create();
+        let definition = Definition {
+            schema: schema_of(options, source)?,
+            partition_by: options.partition_by.clone(),
+            cluster_by: options.cluster_by.clone(),
+            properties: options.properties.clone(),
+            name: options.name.clone(),
+            description: options.description.clone(),
+        };
+        return definition.create();
     };
     let mut table = Redefinition::of(Some(old))?;
     let clustering = old.clustering.iter().filter_map(|path| logical_path(&table.schema, path));

@@ -22,6 +22,9 @@ pub struct WriteRequest {
     pub partition_by: Vec<String>,
     pub cluster_by: Vec<String>,
     pub properties: BTreeMap<String, String>,
+    /// These two go into the metadata of a new table.
+    pub name: Option<String>,
+    pub description: Option<String>,
     /// These three narrow or widen an overwrite.
     pub replace_where: Option<String>,
     pub dynamic_partitions: bool,
@@ -57,8 +60,10 @@ pub enum SourceFormat {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct CreateRequest {
-    /// Columns and constraints, as in the parentheses of a CREATE TABLE.
+    /// Columns and constraints, as in the parentheses of a CREATE TABLE, or a schema in Spark's JSON.
     pub schema: String,
+    pub name: Option<String>,
+    pub description: Option<String>,
     pub partition_by: Vec<String>,
     pub cluster_by: Vec<String>,
     pub properties: BTreeMap<String, String>,

@@ -5,7 +5,7 @@ use weir_engine::types::{DataType, Decimal};
 
 use super::{Column, Type, type_json};
 
-const TYPE_CHANGES: &str = "delta.typeChanges";
+pub(crate) const TYPE_CHANGES: &str = "delta.typeChanges";
 
 /// Whether Delta's type widening allows the change.
 pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {

@@ -7,7 +7,8 @@ use weir_engine::types::DataType;
 use super::atomic_type;
 use super::parse::Tokens;
 use crate::Result;
-use crate::schema::declared::{COMMENT, DEFAULT, GENERATION};
+use crate::schema::declared::{COMMENT, DEFAULT, GENERATION, IDENTITY_MARK};
+use crate::schema::widening::TYPE_CHANGES;
 use crate::schema::{Column, Identity, Schema, Type};
 
 const MAX_DEPTH: usize = 50;
@@ -42,11 +43,26 @@ pub fn declared_type(text: &str) -> Result<Type> {
 
 /// A list such as `id bigint, name string`.
 pub fn declared_columns(text: &str) -> Result<Schema> {
-    read(text, |ddl| ddl.columns(0))
+    json_columns(text).unwrap_or_else(|| read(text, |ddl| ddl.columns(0)))
+}
+
+/// As in Spark, JSON may stand where DDL does. It may be another table's, so how that one stores its columns is left out.
+fn json_columns(text: &str) -> Option<Result<Schema>> {
+    let is_stored_state = |key: &str| {
+        key.starts_with("delta.columnMapping.") || [IDENTITY_MARK, TYPE_CHANGES].contains(&key)
+    };
+    text.trim_start().starts_with('{').then(|| {
+        let mut schema = Schema::parse(text)?;
+        schema.visit_mut(&mut |column| column.metadata.retain(|key, _| !is_stored_state(key)));
+        Ok(schema)
+    })
 }
 
 /// The same list, which may also have constraints, and parentheses around it.
 pub fn table_elements(text: &str) -> Result<TableElements> {
+    if let Some(schema) = json_columns(text) {
+        return Ok(TableElements { schema: schema?, constraints: Vec::new() });
+    }
     read(text, |ddl| {
         let (mut elements, is_enclosed) =
             (TableElements::default(), ddl.parser.consume_token(&Token::LParen));

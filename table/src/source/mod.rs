@@ -142,14 +142,18 @@ pub fn open_or_take(
     hints: &Hints,
     session: &Session,
 ) -> Result<Arc<dyn RowSource>> {
+    // It may still say which columns are NOT NULL.
+    let is_own = |rows: &dyn RowSource| {
+        hints.declared.iter().all(|field| rows.schema().fields.contains(field))
+    };
     match (rows, location) {
         (Some(rows), None)
-            if hints.declared.is_empty() && hints.format.is_none() && !hints.options.are_given =>
+            if is_own(&*rows) && hints.format.is_none() && !hints.options.are_given =>
         {
             Ok(rows)
         }
         (Some(_), _) => {
-            Err(Error::Options("a stream is the source, and has its own format and schema".into()))
+            Err(Error::Options("a stream is the source, and has its own format and types".into()))
         }
         (None, None) => Err(Error::Options("the request needs a `source`".into())),
         (None, Some(location)) => open(location, hints, session),
