@@ -63,7 +63,7 @@ pub use options::OptionNames;
 pub use presence::{FilesWith, Lines, Presence};
 pub use request::{
     AdoptRequest, AlterRequest, AutoCdcRequest, ChangesRequest, Command, CommitOptions,
-    ConvertRequest, CountRequest, CreateRequest, Dedup, DeleteRequest, ForgetRequest,
+    ConvertRequest, CountRequest, CreateRequest, Dedup, DeleteRequest, FileOptions, ForgetRequest,
     HistoryRequest, KeyList, MergeRequest, OptimizeRequest, Reader, Request, RestoreRequest,
     ScanRequest, SkewRequest, SourceFormat, StringLayout, UpdateRequest, VacuumRequest, WriteMode,
     WriteRequest,

@@ -7,7 +7,7 @@ use weir_engine::file::ParquetFile;
 use weir_host::location::{Root, spark_uri};
 use weir_planner::actions::Add;
 use weir_planner::commit::Tip;
-use weir_planner::{DataFile, TableSchema, TableState};
+use weir_planner::{DataFile, Request, TableSchema, TableState};
 
 use crate::log::{Log, Version};
 use crate::source::is_text;
@@ -23,6 +23,13 @@ pub enum AsOf {
     Version(u64),
     /// The last version at or before this instant, in microseconds since 1970.
     Timestamp(i64),
+}
+
+impl AsOf {
+    /// The version that a command which writes is to read.
+    pub(crate) fn read_by(request: &Request) -> Self {
+        request.commit.read_version.map_or(Self::Latest, Self::Version)
+    }
 }
 
 pub struct Table {

@@ -312,6 +312,7 @@ impl Commit {
             dry_run: self.summary.dry_run,
             app_id: self.app_id.clone(),
             batch_id: self.batch_id,
+            ..CommitOptions::default()
         }
     }
 }

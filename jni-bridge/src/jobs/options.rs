@@ -57,6 +57,7 @@ impl Options {
             dry_run: self.flag("dryRun", false)?,
             app_id: self.take("appId"),
             batch_id: self.value("batchId")?,
+            ..CommitOptions::default()
         };
         self.finish((request, commit))
     }

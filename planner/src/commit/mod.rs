@@ -26,6 +26,12 @@ const TIMESTAMPS_SINCE_VERSION: &str = "delta.inCommitTimestampEnablementVersion
 const TIMESTAMPS_SINCE_TIME: &str = "delta.inCommitTimestampEnablementTimestamp";
 const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
 
+/// The entries of `commitInfo` that readers parse, so that a user's value there could break them.
+const RESERVED_INFO: &str = "clusterId engineInfo inCommitTimestamp isBlindAppend isolationLevel job notebook operation \
+    operationMetrics operationParameters readVersion tags timestamp txnId version";
+/// Those that a user may give, as text.
+const TEXT_INFO: [&str; 3] = ["userId", "userMetadata", "userName"];
+
 /// Numbers under Delta's names.
 pub type Metrics = Vec<(&'static str, u64)>;
 
@@ -38,6 +44,8 @@ pub struct Transaction {
     pub operation: &'static str,
     pub parameters: Value,
     pub metrics: Metrics,
+    /// The user's own entries for `commitInfo`.
+    pub(crate) own_info: Map<String, Value>,
     /// They may create the table, or change its metadata.
     pub actions: Vec<Action>,
     pub(crate) reads: Reads,
@@ -80,6 +88,24 @@ pub fn is_weirs_alone(commit: &[Action]) -> bool {
     commit.iter().flat_map(|action| &action.commit_info).any(|info| info[SOLE_WRITER] == true)
 }
 
+impl crate::CommitOptions {
+    /// The user's entries for `commitInfo`, if Delta's readers will take them.
+    pub fn own_info(&self) -> crate::Result<Map<String, Value>> {
+        let checked = |(key, value): (&String, &Value)| {
+            let cause =
+                if RESERVED_INFO.split_whitespace().chain([SOLE_WRITER]).any(|own| own == key) {
+                    "is one that Delta defines. Choose another name"
+                } else if TEXT_INFO.contains(&key.as_str()) && !value.is_string() {
+                    "must be a string"
+                } else {
+                    return Ok((key.clone(), value.clone()));
+                };
+            Err(crate::Error::Request(format!("the commit's entry `{key}` {cause}")))
+        };
+        self.info.iter().map(checked).collect()
+    }
+}
+
 pub fn now_millis() -> i64 {
     SystemClock.now_millis()
 }
@@ -91,6 +117,7 @@ impl Transaction {
             operation,
             parameters: json!({}),
             metrics: Vec::new(),
+            own_info: Map::new(),
             actions,
             reads: Reads::Everything,
             state,
@@ -130,6 +157,10 @@ impl Transaction {
             self.actions.insert(0, self.state.metadata.clone().into());
         }
         self
+    }
+
+    pub fn with_info(self, own_info: Map<String, Value>) -> Self {
+        Self { own_info, ..self }
     }
 
     /// Records that the application's batch is applied, if `options` name one.
@@ -194,6 +225,7 @@ impl Transaction {
             info[SOLE_WRITER] = true.into();
         }
         info["txnId"] = id.into();
+        self.own_info.iter().for_each(|(key, value)| info[key] = value.clone());
         info
     }
 }

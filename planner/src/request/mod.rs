@@ -5,6 +5,7 @@ mod merge;
 mod tables;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 
 use serde::Deserialize;
 use weir_engine::time::Zone;
@@ -31,6 +32,7 @@ pub struct Request {
     pub time_zone: Option<String>,
     pub strings: StringLayout,
     pub commit: CommitOptions,
+    pub files: FileOptions,
     /// For a scan, a count, an update or a delete: only the rows that have one of these keys.
     pub keys: Option<KeyList>,
     /// For a host that plans in several places: `current_timestamp`, in microseconds since 1970.
@@ -197,6 +199,20 @@ pub struct CommitOptions {
     /// With both, the command does nothing if the application has committed this batch or a later one.
     pub app_id: Option<String>,
     pub batch_id: Option<i64>,
+    /// The version that the command reads, in place of the latest. It fails if a later commit conflicts.
+    pub read_version: Option<u64>,
+    /// Entries for the commit's `commitInfo`, beside those that every commit has.
+    #[serde(default)]
+    pub info: BTreeMap<String, serde_json::Value>,
+}
+
+/// How a command writes its data files, where that is not as the table's properties say.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FileOptions {
+    pub compression: Option<String>,
+    /// In bytes.
+    pub target_size: Option<NonZeroU64>,
 }
 
 impl Command {
@@ -210,6 +226,10 @@ impl Command {
                 | Self::AutoCdc(_)
                 | Self::Forget(_)
         )
+    }
+
+    fn takes_read_version(&self) -> bool {
+        matches!(self, Self::Write(_) | Self::Update(_) | Self::Delete(_) | Self::Merge(_))
     }
 
     pub fn writes(&self) -> bool {
@@ -268,6 +288,7 @@ struct Json {
     vacuum: Option<VacuumRequest>,
     keys: Option<KeyList>,
     commit: Option<CommitOptions>,
+    files: Option<FileOptions>,
 }
 
 impl Request {
@@ -277,6 +298,7 @@ impl Request {
             time_zone: None,
             strings: StringLayout::default(),
             commit: CommitOptions::default(),
+            files: FileOptions::default(),
             keys: None,
             now: None,
             spark_settings: None,
@@ -325,8 +347,17 @@ impl Request {
                 "it needs exactly one command, such as `scan` or `update`".into(),
             ));
         };
-        if json.commit.is_some() && !command.writes() {
-            return Err(Error::Request("`commit` is for the commands that write".into()));
+        if (json.commit.is_some() || json.files.is_some()) && !command.writes() {
+            return Err(Error::Request(
+                "`commit` and `files` are for the commands that write".into(),
+            ));
+        }
+        if !command.takes_read_version()
+            && json.commit.as_ref().is_some_and(|commit| commit.read_version.is_some())
+        {
+            return Err(Error::Request(
+                "`read_version` is for a write, an update, a delete or a merge".into(),
+            ));
         }
         if json.keys.is_some()
             && !matches!(
@@ -350,6 +381,7 @@ impl Request {
             time_zone: json.time_zone,
             strings: json.strings,
             commit: json.commit.unwrap_or_default(),
+            files: json.files.unwrap_or_default(),
             keys: json.keys,
             now: None,
             spark_settings: None,

@@ -34,7 +34,7 @@ const CODECS: [(&str, Codec); 8] = [
 
 #[derive(Debug, Clone)]
 pub struct Settings {
-    /// `None` when neither the table nor the session names one.
+    /// `None` when none of the request, the table and the session names one.
     pub codec: Option<Codec>,
     pub target_bytes: Option<u64>,
     pub max_rows: u64,
@@ -75,9 +75,18 @@ impl Settings {
         };
         let max_rows = setting(table::MAX_RECORDS).and_then(|rows| rows.parse().ok());
         let prefix = state.number(table::STRING_PREFIX).and_then(|length| length.try_into().ok());
+        let known_codec = |name: &str| {
+            let names = Value::Codec.description();
+            codec(name)
+                .ok_or_else(|| Error::Request(format!("the compression '{name}' is not {names}")))
+        };
+        let chosen_codec = request.files.compression.as_deref().map(known_codec).transpose()?;
+        let chosen_size = request.files.target_size.map(u64::from);
         Ok(Self {
-            codec: metadata.codec().or_else(|| codec(setting(table::SESSION_CODEC)?)),
-            target_bytes: metadata.property(table::TARGET_SIZE).and_then(size),
+            codec: chosen_codec
+                .or(metadata.codec())
+                .or_else(|| codec(setting(table::SESSION_CODEC)?)),
+            target_bytes: chosen_size.or(metadata.property(table::TARGET_SIZE).and_then(size)),
             max_rows: max_rows.filter(|&rows| rows > 0).unwrap_or(u64::MAX),
             deletion_vectors: state.writes_deletion_vectors() && !is_off(persistent),
             stores_partitions: table::STORED_PARTITIONS.iter().any(|key| metadata.is_on(key))

@@ -7,7 +7,7 @@ use weir_planner::commit::Tip;
 use weir_planner::{CreateRequest, Request, Transaction};
 
 use super::{Mutation, Planned, site};
-use crate::{Result, Session};
+use crate::{AsOf, Result, Session};
 
 struct Creating(Transaction);
 
@@ -17,7 +17,7 @@ pub(super) fn plan(
     options: &CreateRequest,
     session: Session,
 ) -> Result<Planned> {
-    let (root, None) = site::find(location, &session)? else {
+    let (root, None) = site::find(location, AsOf::Latest, &session)? else {
         return Err(site::exists(location, "`weir alter` changes its columns and properties"));
     };
     let mutation = Box::new(Creating(weir_planner::create(request, options, root.as_str())?));

@@ -14,7 +14,7 @@ pub(super) fn applied_batch(table: &Table, request: &Request) -> Result<Option<i
 }
 
 pub(super) fn plan(location: &str, request: &Request, session: Session) -> Result<Planned> {
-    let table = Table::open(location, AsOf::Latest, &session)?;
+    let table = Table::open(location, AsOf::read_by(request), &session)?;
     if let Some(last) = applied_batch(&table, request)? {
         return Ok(Planned::Applied(last));
     }

@@ -9,7 +9,7 @@ use super::edit::applied_batch;
 use super::job::Job;
 use super::{Planned, site};
 use crate::source::{self, Hints};
-use crate::{Result, Session, Table};
+use crate::{AsOf, Result, Session, Table};
 
 /// `rows` stand in for the request's source.
 pub(super) fn plan(
@@ -20,7 +20,7 @@ pub(super) fn plan(
     session: Session,
 ) -> Result<Planned> {
     options.check()?;
-    let (root, table) = site::find(location, &session)?;
+    let (root, table) = site::find(location, AsOf::read_by(request), &session)?;
     if let Some(last) =
         table.as_ref().map(|table| applied_batch(table, request)).transpose()?.flatten()
     {

@@ -19,7 +19,7 @@ pub(super) fn plan(
     rows: Option<Arc<dyn RowSource>>,
     session: Session,
 ) -> Result<Planned> {
-    let table = Table::open(location, AsOf::Latest, &session)?;
+    let table = Table::open(location, AsOf::read_by(request), &session)?;
     if let Some(last) = applied_batch(&table, request)? {
         return Ok(Planned::Applied(last));
     }

@@ -140,6 +140,7 @@ impl Write {
     ) -> Result<Self> {
         let started = Instant::now();
         request.commit.batch()?;
+        request.commit.own_info()?;
         let drafts = Arc::new(Drafts::new(session.context.storage.clone(), request.commit.dry_run));
         let plan = || {
             let drafting = session.with_storage(drafts.clone());
@@ -232,6 +233,7 @@ impl Write {
             let transaction = mutation
                 .run(&root, self.started)
                 .map_err(|failure| blame_rival(failure, &root, &tip, &self.session))?;
+            let transaction = transaction.with_info(self.options.own_info()?);
             if self.options.dry_run || transaction.actions.is_empty() {
                 let Transaction { metrics, operation, .. } = transaction;
                 let source_schema = mutation.inferred_columns().filter(|_| self.options.dry_run);

@@ -7,19 +7,27 @@ use crate::storage::Spot;
 use crate::{AsOf, Error, Result, Session, Table};
 
 /// The table at `location`, or `None` for a folder that is new or empty. Any other is refused.
-pub(super) fn find(location: &str, session: &Session) -> Result<(Root, Option<Table>)> {
+pub(super) fn find(
+    location: &str,
+    as_of: AsOf,
+    session: &Session,
+) -> Result<(Root, Option<Table>)> {
     let storage = &*session.context.storage;
     let spot = Spot::find(location, storage)?;
     let root = Root::new(&spot.location);
     if !spot.is_table && spot.lack_of_file(storage).is_none() {
         return Err(Error::Options(format!("{location} is a file, and a table is a folder")));
     }
-    let table = match Table::at(location, spot, AsOf::Latest, session) {
-        Err(Error::NotATable { .. }) => match vacancy::check(&root, storage) {
-            Ok(()) => return Ok((root, None)),
-            // A rival may have created the table meanwhile.
-            Err(refusal) => Table::open(location, AsOf::Latest, session).map_err(|_| refusal)?,
-        },
+    let table = match Table::at(location, spot, as_of, session) {
+        Err(Error::NotATable { .. }) if as_of == AsOf::Latest => {
+            match vacancy::check(&root, storage) {
+                Ok(()) => return Ok((root, None)),
+                // A rival may have created the table meanwhile.
+                Err(refusal) => {
+                    Table::open(location, AsOf::Latest, session).map_err(|_| refusal)?
+                }
+            }
+        }
         table => table?,
     };
     Ok((root, Some(table)))

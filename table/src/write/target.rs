@@ -6,7 +6,7 @@ use weir_planner::Request;
 use weir_planner::autocdc::{Arguments, DOMAIN, Existing};
 use weir_planner::commit::Tip;
 
-use crate::{Result, Session};
+use crate::{AsOf, Result, Session};
 
 pub struct Target {
     pub root: Root,
@@ -23,7 +23,7 @@ pub fn find(
     session: &Session,
 ) -> Result<Result<Target, i64>> {
     let batch = request.commit.batch()?;
-    let (root, table) = super::site::find(location, session)?;
+    let (root, table) = super::site::find(location, AsOf::Latest, session)?;
     let Some(table) = table else {
         return Ok(Ok(Target { root, existing: None, tip: Tip::default() }));
     };
