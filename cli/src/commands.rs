@@ -78,7 +78,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         )?,
         Subcommand::Forget(args) => {
             let request = ForgetRequest {
-                keys_from: args.keys_from.clone(),
+                keys_from: Some(args.keys_from.clone()),
                 source_format: args.reader.format(),
                 source_options: args.reader.options()?,
                 accept_outside_changes: args.accept_outside_changes,

@@ -145,7 +145,7 @@ enum Tie {
 impl AutoCdc {
     pub fn request(&self) -> Result<AutoCdcRequest> {
         let request = AutoCdcRequest {
-            source: self.rows.source.clone(),
+            source: Some(self.rows.source.clone()),
             source_format: self.rows.reader.format(),
             source_options: self.rows.reader.options()?,
             schema: self.rows.schema.clone(),
@@ -190,7 +190,7 @@ impl AutoCdc {
 impl Adopt {
     pub fn request(&self) -> Result<AdoptRequest> {
         let request = AdoptRequest {
-            source: self.rows.source.clone(),
+            source: Some(self.rows.source.clone()),
             source_format: self.rows.reader.format(),
             source_options: self.rows.reader.options()?,
             schema: self.rows.schema.clone(),

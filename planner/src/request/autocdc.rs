@@ -12,8 +12,8 @@ use crate::autocdc::Envelope;
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AutoCdcRequest {
-    /// The location of the events: a file, a folder or a Delta table.
-    pub source: String,
+    /// The location of the events: a file, a folder or a Delta table. Absent when the host has the rows.
+    pub source: Option<String>,
     /// These two are as in a `write`.
     pub source_format: Option<SourceFormat>,
     #[serde(default)]
@@ -65,8 +65,8 @@ pub struct AutoCdcRequest {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ForgetRequest {
-    /// The location of a file that has the target's key columns.
-    pub keys_from: String,
+    /// The location of a file that has the target's key columns. Absent when the host has the rows.
+    pub keys_from: Option<String>,
     /// These two are as in a `write`.
     pub source_format: Option<SourceFormat>,
     #[serde(default)]
@@ -79,7 +79,7 @@ pub struct ForgetRequest {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AdoptRequest {
-    pub source: String,
+    pub source: Option<String>,
     /// These two are as in a `write`.
     pub source_format: Option<SourceFormat>,
     #[serde(default)]

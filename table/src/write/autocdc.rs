@@ -17,6 +17,7 @@ pub(super) fn plan(
     location: &str,
     request: &Request,
     batch: &AutoCdcRequest,
+    rows: Option<Arc<dyn RowSource>>,
     session: Session,
 ) -> Result<Planned> {
     let mut arguments = Arguments::new(batch)?;
@@ -26,18 +27,20 @@ pub(super) fn plan(
     };
     let hints = Hints::of_events(&arguments, existing.as_ref(), request)?
         .with_reader(batch.source_format, &batch.source_options)?;
-    let (source, taken) = match Listing::of(&batch.source, &session)? {
-        None if arguments.new_files => {
+    let events = batch.source.as_deref().filter(|_| rows.is_none());
+    let listing = events.map(|events| Listing::of(events, &session)).transpose()?.flatten();
+    let (source, taken) = match (events, listing) {
+        (_, None) if arguments.new_files => {
             return Err(Error::Options(
-                "only a folder has new files, and the source is a Delta table".into(),
+                "only a folder has new files, and the source is no folder of files".into(),
             ));
         }
-        None if arguments.envelope == Some(Envelope::Delta) => {
+        (Some(events), None) if arguments.envelope == Some(Envelope::Delta) => {
             let record = existing
                 .as_ref()
                 .and_then(|old| old.record.as_ref())
                 .filter(|_| !arguments.full_refresh);
-            let table = Table::open(&batch.source, AsOf::Latest, &session)?;
+            let table = Table::open(events, AsOf::Latest, &session)?;
             let Some(changes) =
                 ChangeRows::after(record.and_then(|own| own.followed.as_ref()), &table, request)?
             else {
@@ -46,8 +49,10 @@ pub(super) fn plan(
             arguments.followed = Some(changes.version.clone());
             (Arc::new(changes) as Arc<dyn RowSource>, None)
         }
-        None => (source::open(&batch.source, &hints, &session)?, None),
-        Some(mut listing) => {
+        (None, _) | (_, None) => {
+            (source::open_or_take(batch.source.as_deref(), rows, &hints, &session)?, None)
+        }
+        (Some(events), Some(mut listing)) => {
             listing.check_outside(&root)?;
             let none = BTreeMap::new();
             let earlier = existing.as_ref().map_or(&none, |existing| &existing.manifest.taken);
@@ -57,7 +62,7 @@ pub(super) fn plan(
             if arguments.new_files && !arguments.full_refresh && listing.files.is_empty() {
                 return Ok(Planned::Idle("no file is new"));
             }
-            (source::open_files(&batch.source, listing, &hints, &session)?, taken)
+            (source::open_files(events, listing, &hints, &session)?, taken)
         }
     };
     let plan =
@@ -70,6 +75,7 @@ pub(super) fn plan_to_adopt(
     location: &str,
     request: &Request,
     history: &AdoptRequest,
+    rows: Option<Arc<dyn RowSource>>,
     session: Session,
 ) -> Result<Planned> {
     let arguments = Arguments::to_adopt(history)?;
@@ -79,7 +85,7 @@ pub(super) fn plan_to_adopt(
     };
     let hints = Hints::of_events(&arguments, existing.as_ref(), request)?
         .with_reader(history.source_format, &history.source_options)?;
-    let source = source::open(&history.source, &hints, &session)?;
+    let source = source::open_or_take(history.source.as_deref(), rows, &hints, &session)?;
     let plan =
         AutoCdc::new(request, arguments, source.schema().clone(), existing, None, root.as_str())?;
     Ok(Job::new(plan.job(None)?, Some(source), request, session).creating(root, tip))
@@ -89,6 +95,7 @@ pub(super) fn plan_to_forget(
     location: &str,
     request: &Request,
     forget: &ForgetRequest,
+    rows: Option<Arc<dyn RowSource>>,
     session: Session,
 ) -> Result<Planned> {
     let arguments = Arguments::to_forget(forget);
@@ -100,8 +107,9 @@ pub(super) fn plan_to_forget(
         location: location.into(),
         cause: "it has no log".into(),
     })?;
-    let source = source::open(
-        &forget.keys_from,
+    let source = source::open_or_take(
+        forget.keys_from.as_deref(),
+        rows,
         &Hints::of_keys(&existing.recorded()?.columns, request)?
             .with_reader(forget.source_format, &forget.source_options)?,
         &session,

@@ -117,7 +117,7 @@ impl Write {
         Self::plan_with(location, request, None, session)
     }
 
-    /// For a `write` or a `merge` whose rows the host has.
+    /// For a `write`, a `merge`, an `autocdc`, an `adopt` or a `forget` whose rows the host has.
     pub fn plan_for_rows(
         location: &str,
         request: &Request,
@@ -125,10 +125,12 @@ impl Write {
         session: &Session,
     ) -> Result<Self> {
         match request.command {
-            Command::Write(_) | Command::Merge(_) => {
-                Self::plan_with(location, request, Some(rows), session)
-            }
-            _ => Err(Error::Options("only a `write` or a `merge` takes a stream".into())),
+            Command::Write(_)
+            | Command::Merge(_)
+            | Command::AutoCdc(_)
+            | Command::Adopt(_)
+            | Command::Forget(_) => Self::plan_with(location, request, Some(rows), session),
+            _ => Err(Error::Options("only a command that has a source takes a stream".into())),
         }
     }
 
@@ -155,11 +157,15 @@ impl Write {
                 }
                 Command::Alter(options) => alter::plan(location, request, options, drafting),
                 Command::Restore(options) => restore::plan(location, request, options, drafting),
-                Command::AutoCdc(batch) => autocdc::plan(location, request, batch, drafting),
-                Command::Adopt(history) => {
-                    autocdc::plan_to_adopt(location, request, history, drafting)
+                Command::AutoCdc(batch) => {
+                    autocdc::plan(location, request, batch, rows.clone(), drafting)
                 }
-                Command::Forget(keys) => autocdc::plan_to_forget(location, request, keys, drafting),
+                Command::Adopt(history) => {
+                    autocdc::plan_to_adopt(location, request, history, rows.clone(), drafting)
+                }
+                Command::Forget(keys) => {
+                    autocdc::plan_to_forget(location, request, keys, rows.clone(), drafting)
+                }
                 Command::Optimize(options) => optimize::plan(location, request, options, drafting),
                 Command::Vacuum(options) => {
                     Ok(Planned::Vacuum(Vacuuming::plan(location, options, session)?.into()))
