@@ -26,7 +26,7 @@ pub use error::{Error, Result};
 pub use options::TableOptions;
 pub use query::Query;
 pub use session::Session;
-pub use storage::{StorageOptions, Stores};
+pub use storage::{CredentialSource, Credentials, StorageOptions, Stores};
 pub use summary::{DeltaSummary, Summary};
 pub use table::{AsOf, Table};
 pub use write::{Write, Written, commit};

@@ -16,6 +16,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::runtime::Runtime;
 use weir_engine::storage::{FileWriter, Listed, ReadableFile, Storage};
 
+use super::credentials::{Credentials, Signer};
 use super::failure::{Censor, Missing, is_404};
 use super::http::Connector;
 use super::read::{Object, Tail};
@@ -91,7 +92,7 @@ impl Bucket {
     ) -> io::Result<Self> {
         // The three builders have the same methods, and no trait in common.
         macro_rules! build {
-            ($builder:ty, $key:ty, $rules:expr) => {{
+            ($builder:ty, $key:ty, $rules:expr, $read:expr) => {{
                 let settings = options.settings::<$key>(&$rules)?;
                 settings.check_bucket(address.bucket)?;
                 let retry = RetryConfig {
@@ -108,15 +109,33 @@ impl Bucket {
                     .0
                     .into_iter()
                     .fold(builder, |b, (key, value)| b.with_config(key, value));
+                let signer = |source| Arc::new(Signer { source, read: $read });
+                let builder = options
+                    .credentials
+                    .clone()
+                    .into_iter()
+                    .fold(builder, |b, source| b.with_credentials(signer(source)));
                 builder.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
             }};
         }
         let store = match address.provider {
-            Provider::S3 => build!(AmazonS3Builder, AmazonS3ConfigKey, settings::S3),
-            Provider::Google => {
-                build!(GoogleCloudStorageBuilder, GoogleConfigKey, settings::GOOGLE)
+            Provider::S3 => {
+                build!(AmazonS3Builder, AmazonS3ConfigKey, settings::S3, Credentials::for_s3)
             }
-            Provider::Azure => build!(MicrosoftAzureBuilder, AzureConfigKey, settings::AZURE),
+            Provider::Google => {
+                build!(
+                    GoogleCloudStorageBuilder,
+                    GoogleConfigKey,
+                    settings::GOOGLE,
+                    Credentials::for_google
+                )
+            }
+            Provider::Azure => build!(
+                MicrosoftAzureBuilder,
+                AzureConfigKey,
+                settings::AZURE,
+                Credentials::for_azure
+            ),
         };
         let censor = Censor::new(address.bucket, options.secrets());
         Ok(Self {

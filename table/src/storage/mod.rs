@@ -2,6 +2,7 @@
 
 mod address;
 mod bucket;
+mod credentials;
 mod failure;
 mod http;
 mod options;
@@ -17,6 +18,7 @@ use tokio::runtime::{Builder, Runtime};
 use weir_engine::storage::{FileWriter, Listed, LocalStorage, ReadableFile, Storage, Tree, spool};
 
 pub(crate) use address::{Address, Provider, Spot};
+pub use credentials::{CredentialSource, Credentials};
 pub(crate) use options::OTHER_WRITERS;
 pub use options::StorageOptions;
 

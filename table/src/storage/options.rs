@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::{fmt, io};
 
 use object_store::aws::AmazonS3ConfigKey;
@@ -10,6 +11,7 @@ use object_store::gcp::GoogleConfigKey;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
+use super::CredentialSource;
 use super::settings::{Rules, Settings};
 use crate::{Error, Result};
 
@@ -23,7 +25,11 @@ const SHORTEST_SECRET: usize = 6;
 
 /// object_store's own options, and two of Weir's. They take the place of the environment's.
 #[derive(Clone, Default)]
-pub struct StorageOptions(BTreeMap<String, String>);
+pub struct StorageOptions {
+    values: BTreeMap<String, String>,
+    /// It takes the place of any other credentials.
+    pub credentials: Option<Arc<CredentialSource>>,
+}
 
 impl StorageOptions {
     /// An error repeats no value.
@@ -43,15 +49,15 @@ impl StorageOptions {
         if options.get(MAX_RETRIES).is_some_and(|value| value.parse::<usize>().is_err()) {
             return Err(Error::Options(format!("{MAX_RETRIES} is a whole number")));
         }
-        Ok(Self(options))
+        Ok(Self { values: options, credentials: None })
     }
 
     pub(super) fn max_retries(&self) -> usize {
-        self.0.get(MAX_RETRIES).and_then(|value| value.parse().ok()).unwrap_or(USUAL_RETRIES)
+        self.values.get(MAX_RETRIES).and_then(|value| value.parse().ok()).unwrap_or(USUAL_RETRIES)
     }
 
     pub(crate) fn allows_other_writers(&self) -> bool {
-        self.0.get(OTHER_WRITERS).is_some_and(|value| value == "true")
+        self.values.get(OTHER_WRITERS).is_some_and(|value| value == "true")
     }
 
     /// The settings of one provider, from these options and from the environment.
@@ -59,7 +65,11 @@ impl StorageOptions {
         &self,
         rules: &Rules,
     ) -> io::Result<Settings<Key>> {
-        Settings::choose(rules, &Vec::from_iter(self.0.clone()), &Vec::from_iter(environment()))
+        Settings::choose(
+            rules,
+            &Vec::from_iter(self.values.clone()),
+            &Vec::from_iter(environment()),
+        )
     }
 
     /// The values that no message may have.
@@ -74,7 +84,7 @@ impl StorageOptions {
         environment()
             .filter(|(name, _)| VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
             .map(|(name, value)| (name.to_ascii_lowercase(), value))
-            .chain(self.0.clone())
+            .chain(self.values.clone())
     }
 }
 
@@ -92,7 +102,7 @@ fn is_known(name: &str) -> bool {
 
 impl fmt::Debug for StorageOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.values.keys()).finish()
     }
 }
 
