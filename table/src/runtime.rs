@@ -28,6 +28,8 @@ pub struct Runtime {
     /// A request's own thread counts as one.
     pub threads: usize,
     pub memory: MemoryBudget,
+    /// The process that has its threads. A child of `fork` inherits none of them.
+    process: u32,
     /// It starts with the first stage that has several tasks. It is `None` if no thread could be started.
     pool: OnceLock<Option<ThreadPool>>,
     /// Rayon prefers a thread's own new work to other callers', so turns are taken from this queue instead.
@@ -43,7 +45,13 @@ impl Runtime {
         let memory = limits.memory.unwrap_or_else(|| machine_memory() / 4);
         let threads = threads.min(memory / BYTES_PER_THREAD).max(1);
         let memory = MemoryBudget::new(memory.saturating_sub(threads * BYTES_PER_THREAD));
-        Arc::new(Self { threads, memory, pool: OnceLock::new(), waiting: Mutex::default() })
+        Arc::new(Self {
+            threads,
+            memory,
+            process: std::process::id(),
+            pool: OnceLock::new(),
+            waiting: Mutex::default(),
+        })
     }
 
     /// The one that every request with these limits has. Its threads end with the last of those requests.
@@ -53,7 +61,8 @@ impl Runtime {
         let found = in_use
             .iter()
             .filter(|(own, _)| *own == limits)
-            .find_map(|(_, runtime)| runtime.upgrade());
+            .filter_map(|(_, runtime)| runtime.upgrade())
+            .find(|runtime| runtime.process == std::process::id());
         found.unwrap_or_else(|| {
             let runtime = Self::new(limits);
             in_use.push((limits, Arc::downgrade(&runtime)));
