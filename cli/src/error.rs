@@ -1,7 +1,6 @@
 //! Failures, and the exit status of each.
 
 use std::io;
-use std::process::ExitCode;
 
 pub const UNKNOWN_OUTCOME: u8 = 4;
 
@@ -25,14 +24,14 @@ impl Error {
         matches!(self, Self::Write(error) if error.kind() == io::ErrorKind::BrokenPipe)
     }
 
-    pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(match self {
+    pub fn exit_status(&self) -> u8 {
+        match self {
             Self::Usage(_) => 2,
             Self::Table(weir_table::Error::Conflict(_)) => 3,
             Self::Table(weir_table::Error::UnknownOutcome { .. }) => UNKNOWN_OUTCOME,
             Self::Table(weir_table::Error::Unfinished { .. }) => 5,
             _ => 1,
-        })
+        }
     }
 }
 

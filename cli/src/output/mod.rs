@@ -10,6 +10,8 @@ mod json;
 mod sink;
 mod table;
 
+pub use table::Cells;
+
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write, stdout};
 use std::path::Path;

@@ -31,10 +31,11 @@ pub struct Layout {
 
 type Row = Vec<String>;
 
+/// Makes the text of each value, as people are shown it.
 #[derive(Clone)]
-struct Cells {
-    fields: Arc<[Field]>,
-    zone: Zone,
+pub struct Cells {
+    pub fields: Arc<[Field]>,
+    pub zone: Zone,
 }
 
 impl Encoder for Cells {
