@@ -1,6 +1,6 @@
 //! Which version of a table to open, and with what resources. The JSON form is public.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroUsize};
 
 use serde::Deserialize;
 use weir_engine::time::{Zone, parse_timestamp};
@@ -15,6 +15,8 @@ pub struct TableOptions {
     pub threads: Option<NonZeroUsize>,
     /// In bytes.
     pub memory_limit: Option<usize>,
+    /// The most rows in a batch.
+    pub batch_rows: Option<NonZeroU16>,
     #[serde(default)]
     pub storage_options: StorageOptions,
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use weir_engine::exec::{Context, Reservation};
+use weir_engine::exec::{Cancellation, Context, Reservation};
 use weir_engine::storage::Storage;
 
 use crate::runtime::{BYTES_PER_THREAD, Limits, Runtime};
@@ -23,12 +23,17 @@ impl Session {
     /// Over local files and object stores. It shares its threads and its memory with the process's other
     /// requests that have the same limits.
     pub fn open(options: &TableOptions) -> Self {
-        let storage = Arc::new(Stores::new(options.storage_options.clone()));
+        let cancellation = Cancellation::default();
+        let storage = Arc::new(Stores::new(options.storage_options.clone(), cancellation.clone()));
         let runtime =
             Runtime::shared(Limits { threads: options.threads, memory: options.memory_limit });
+        let mut context = Context::new(storage);
+        context.cancellation = cancellation;
+        context.batch_rows =
+            options.batch_rows.map_or(context.batch_rows, |rows| rows.get().into());
         Self {
             allows_other_writers: options.storage_options.allows_other_writers(),
-            ..Self::on(runtime, storage)
+            ..Self::on(runtime, context)
         }
     }
 
@@ -38,11 +43,10 @@ impl Session {
         threads: Option<NonZeroUsize>,
         memory_limit: Option<usize>,
     ) -> Self {
-        Self::on(Runtime::new(Limits { threads, memory: memory_limit }), storage)
+        Self::on(Runtime::new(Limits { threads, memory: memory_limit }), Context::new(storage))
     }
 
-    fn on(runtime: Arc<Runtime>, storage: Arc<dyn Storage>) -> Self {
-        let mut context = Context::new(storage);
+    fn on(runtime: Arc<Runtime>, mut context: Context) -> Self {
         context.memory = runtime.memory.clone();
         Self { context: Arc::new(context), runtime, allows_other_writers: false }
     }

@@ -34,6 +34,9 @@ pub fn errno(error: &Error) -> c_int {
 }
 
 fn of_io(error: &io::Error) -> c_int {
+    if let Some(own) = error.get_ref().and_then(|cause| cause.downcast_ref::<Error>()) {
+        return errno(own);
+    }
     let from_host = error.get_ref().and_then(|cause| cause.downcast_ref::<NoSplit>());
     error.raw_os_error().or(from_host.map(|host| host.0)).unwrap_or(match error.kind() {
         ErrorKind::NotFound => libc::ENOENT,

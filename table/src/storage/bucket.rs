@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -14,6 +15,8 @@ use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::runtime::Runtime;
+use tokio::time::timeout;
+use weir_engine::exec::Cancellation;
 use weir_engine::storage::{FileWriter, Listed, ReadableFile, Storage};
 
 use super::credentials::{Credentials, Signer};
@@ -24,6 +27,8 @@ use super::write::{Exclusive, Upload};
 use super::{Address, Provider, StorageOptions, settings};
 
 const RETRY_TIME: Duration = Duration::from_secs(60);
+/// A cancelled request still gives each read this long, since it may need to learn what became of its commit.
+const CANCELLATION_GRACE: Duration = Duration::from_secs(1);
 /// Past this many, the oldest of the files that were fetched ahead and not opened is dropped.
 const MAX_PREFETCHED: usize = 128;
 
@@ -43,6 +48,7 @@ pub struct Client {
     pub store: Arc<dyn ObjectStore>,
     pub runtime: Arc<Runtime>,
     pub censor: Censor,
+    cancellation: Cancellation,
     /// Set once a listing has succeeded.
     bucket_exists: Arc<AtomicBool>,
 }
@@ -52,12 +58,32 @@ impl Client {
         self.runtime.block_on(request).map_err(|error| self.explain(&error))
     }
 
-    /// As `wait`. A listing finds nothing under a missing folder, so its 404 is the bucket's.
+    /// Waits for a request that changes nothing, and so can be given up after a cancellation.
+    pub fn wait_unless_cancelled<T>(&self, request: impl Future<Output = T>) -> io::Result<T> {
+        let mut request = pin!(request);
+        self.runtime.block_on(async {
+            loop {
+                if let Ok(answer) = timeout(CANCELLATION_GRACE, &mut request).await {
+                    return Ok(answer);
+                }
+                self.cancellation.check().map_err(io::Error::other)?;
+            }
+        })
+    }
+
+    fn wait_for_read<T>(
+        &self,
+        read: impl Future<Output = object_store::Result<T>>,
+    ) -> io::Result<T> {
+        self.wait_unless_cancelled(read)?.map_err(|error| self.explain(&error))
+    }
+
+    /// As `wait_for_read`. A listing finds nothing under a missing folder, so its 404 is the bucket's.
     fn wait_for_listing<T>(
         &self,
         listing: impl Future<Output = object_store::Result<T>>,
     ) -> io::Result<T> {
-        match self.runtime.block_on(listing) {
+        match self.wait_unless_cancelled(listing)? {
             Ok(listed) => {
                 self.bucket_exists.store(true, Ordering::Relaxed);
                 Ok(listed)
@@ -89,6 +115,7 @@ impl Bucket {
         address: &Address<'_>,
         options: &StorageOptions,
         runtime: Arc<Runtime>,
+        cancellation: Cancellation,
     ) -> io::Result<Self> {
         // The three builders have the same methods, and no trait in common.
         macro_rules! build {
@@ -143,6 +170,7 @@ impl Bucket {
                 store: store.map_err(|error| censor.error(&error))?,
                 runtime,
                 censor,
+                cancellation,
                 bucket_exists: Arc::default(),
             },
             url: address.bucket.into(),
@@ -174,8 +202,8 @@ impl Storage for Bucket {
         let started = started.and_then(|place| prefetched.remove(place));
         drop(prefetched);
         let tail = match started {
-            Some((_, tail)) => self.client.wait(tail),
-            None => self.client.wait(self.tail(&path)),
+            Some((_, tail)) => self.client.wait_for_read(tail),
+            None => self.client.wait_for_read(self.tail(&path)),
         };
         Ok(Arc::new(Object::new(self.client.clone(), tail?)))
     }
@@ -216,7 +244,7 @@ impl Storage for Bucket {
         };
         let mut objects: Vec<_> = client.wait_for_listing(objects.try_collect())?;
         if objects.is_empty() && !folder.ends_with('/') && !path.is_root() {
-            match client.wait(client.store.head(&path)) {
+            match client.wait_for_read(client.store.head(&path)) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 file => objects.push(file?),
             }

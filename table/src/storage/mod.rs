@@ -15,6 +15,7 @@ use std::io;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tokio::runtime::{Builder, Runtime};
+use weir_engine::exec::Cancellation;
 use weir_engine::storage::{FileWriter, Listed, LocalStorage, ReadableFile, Storage, Tree, spool};
 
 pub(crate) use address::{Address, Provider, Spot};
@@ -33,14 +34,16 @@ const NETWORK_THREADS: usize = 2;
 #[derive(Default)]
 pub struct Stores {
     options: StorageOptions,
+    cancellation: Cancellation,
     buckets: Mutex<HashMap<String, Arc<Bucket>>>,
     runtime: OnceLock<io::Result<Arc<Runtime>>>,
     standard_input: OnceLock<io::Result<Arc<dyn ReadableFile>>>,
 }
 
 impl Stores {
-    pub fn new(options: StorageOptions) -> Self {
-        Self { options, ..Self::default() }
+    /// `cancellation` ends the wait for a store that does not answer a read.
+    pub fn new(options: StorageOptions, cancellation: Cancellation) -> Self {
+        Self { options, cancellation, ..Self::default() }
     }
 
     fn of(&self, location: &str) -> io::Result<Arc<dyn Storage>> {
@@ -55,7 +58,12 @@ impl Stores {
             builder.enable_all().build().map(Arc::new)
         });
         let runtime = runtime.as_ref().map_err(|error| io::Error::other(error.to_string()))?;
-        let bucket = Arc::new(Bucket::connect(&address, &self.options, runtime.clone())?);
+        let bucket = Arc::new(Bucket::connect(
+            &address,
+            &self.options,
+            runtime.clone(),
+            self.cancellation.clone(),
+        )?);
         buckets.insert(address.bucket.into(), bucket.clone());
         Ok(bucket)
     }

@@ -159,6 +159,6 @@ impl ReadableFile for Object {
 
 impl PendingRead for Reply {
     fn wait(self: Box<Self>) -> io::Result<Bytes> {
-        self.client.runtime.block_on(self.bytes).map_err(io::Error::other)?
+        self.client.wait_unless_cancelled(self.bytes)?.map_err(io::Error::other)?
     }
 }
