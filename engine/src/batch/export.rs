@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::Buffer;
 use arrow::compute::cast;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{DataType as Arrow, Schema, SchemaRef};
 
 use super::scrub::{scrub, without_null_bytes};
 use super::{Batch, nested};
@@ -53,24 +53,18 @@ impl Exporter {
     }
 
     pub fn export(&mut self, batch: &Batch) -> Result<RecordBatch> {
-        let columns = self.fields.iter().zip(&batch.columns).zip(&mut self.ascii);
-        let columns = columns.map(|((field, array), ascii)| {
+        let columns = self.fields.iter().zip(self.schema.fields()).zip(&batch.columns);
+        let columns = columns.zip(&mut self.ascii).map(|(((field, exported), array), ascii)| {
             let known = std::mem::take(ascii);
             let mut column = Column { name: &field.name, known: &known, ascii, simd: self.simd };
-            let array = if self.shares_pages { array.clone() } else { scrub(array, None)? };
-            column.export(&array, &field.data_type)
-        });
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
-        let columns = columns.zip(self.schema.fields()).map(|(column, field)| {
-            column.and_then(|column| {
-                Ok(if column.data_type() == field.data_type() {
-                    column
-                } else {
-                    cast(&column, field.data_type())?
-                })
-            })
+            // The cast to offsets copies only the values' own bytes.
+            let is_copied = matches!(exported.data_type(), Arrow::Utf8 | Arrow::Binary);
+            let array =
+                if self.shares_pages || is_copied { array.clone() } else { scrub(array, None)? };
+            Ok(cast(&column.export(&array, &field.data_type)?, exported.data_type())?)
         });
         let columns = columns.collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
 }
