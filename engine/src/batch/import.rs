@@ -53,10 +53,12 @@ pub fn imported_type(arrow: &Arrow) -> DataType {
     }
 }
 
-pub fn import(array: &ArrayRef) -> Result<ArrayRef> {
+/// Converts the column called `name` to the engine's layout of its [`imported_type`].
+pub fn import(name: &str, array: &ArrayRef) -> Result<ArrayRef> {
     if has_nanoseconds(&array.to_data()) {
-        let what = "timestamps that are finer than a microsecond. Round them first";
-        return Err(Error::Unsupported(what.into()));
+        return Err(Error::Unsupported(format!(
+            "timestamps that are finer than a microsecond, and `{name}` has one. Round them first"
+        )));
     }
     let strictly = CastOptions { safe: false, ..CastOptions::default() };
     Ok(cast_with_options(array, &imported_type(array.data_type()).to_arrow(), &strictly)?)

@@ -92,9 +92,12 @@ impl Source for Reader {
         let column = |field: &Field| {
             let values = places.next().and_then(|&place| batch.columns().get(place));
             let values = values.filter(|values| values.len() == batch.num_rows());
-            import(values.ok_or_else(|| {
-                Error::corrupt(format!("a batch of the stream lacks `{}`", field.name))
-            })?)
+            import(
+                &field.name,
+                values.ok_or_else(|| {
+                    Error::corrupt(format!("a batch of the stream lacks `{}`", field.name))
+                })?,
+            )
         };
         scan_batch(&self.columns, rows, &self.constants, column).map(Step::Batch)
     }
