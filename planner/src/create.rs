@@ -23,6 +23,7 @@ pub fn create(request: &Request, options: &CreateRequest, root: &str) -> Result<
         properties,
         name: options.name.clone(),
         description: options.description.clone(),
+        allows_any_names: options.allow_any_names,
     };
     let state = definition.create()?;
     let (target, clock) = (Target::new(request, state.clone(), root)?, request.clock()?);

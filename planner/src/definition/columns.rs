@@ -57,8 +57,9 @@ impl Redefinition<'_> {
         let nested =
             self.schema.all_columns().into_iter().flat_map(|column| column.data_type.structs());
         nested.chain([&self.schema]).try_for_each(check_unique_names)?;
-        if let Some(name) =
-            needs_mapping(&self.schema).filter(|_| !self.is_mapped().unwrap_or(true))
+        if !self.allows_any_names
+            && !self.is_mapped().unwrap_or(true)
+            && let Some(name) = needs_mapping(&self.schema)
         {
             let message = format!(
                 "the name `{name}` needs column mapping. Rename the column, or set the property delta.columnMapping.mode=name"

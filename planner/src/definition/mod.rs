@@ -31,6 +31,8 @@ pub struct Definition {
     pub properties: BTreeMap<String, String>,
     pub name: Option<String>,
     pub description: Option<String>,
+    /// Whether names that Spark takes only with column mapping are taken without it.
+    pub allows_any_names: bool,
 }
 
 impl Definition {
@@ -51,6 +53,7 @@ impl Definition {
         table.state.metadata.name = self.name.clone();
         table.state.metadata.description = self.description.clone();
         table.cluster_by = Some(self.cluster_by.clone());
+        table.allows_any_names = self.allows_any_names;
         self.properties.iter().try_for_each(|(key, value)| table.set_property(key, value))?;
         Ok(table)
     }
@@ -67,16 +70,20 @@ pub(crate) struct Redefinition<'a> {
     pub schema: Schema,
     /// New clustering columns, as SQL spells them.
     pub cluster_by: Option<Vec<String>>,
+    /// Whether names that Spark takes only with column mapping are taken without it. They are in a table that has one.
+    pub allows_any_names: bool,
 }
 
 impl<'a> Redefinition<'a> {
     pub fn of(old: Option<&'a TableState>) -> Result<Self> {
         let state = old.cloned().unwrap_or_else(blank_table);
         state.protocol.check_writable()?;
+        let schema = state.metadata.schema()?;
         Ok(Self {
             old,
             has_files: old.is_some(),
-            schema: state.metadata.schema()?,
+            allows_any_names: needs_mapping(&schema).is_some(),
+            schema,
             state,
             cluster_by: None,
         })

@@ -35,10 +35,12 @@ pub(super) fn table_after(
             properties: options.properties.clone(),
             name: options.name.clone(),
             description: options.description.clone(),
+            allows_any_names: options.allow_any_names,
         };
         return definition.create();
     };
     let mut table = Redefinition::of(Some(old))?;
+    table.allows_any_names |= options.allow_any_names;
     let clustering = old.clustering.iter().filter_map(|path| logical_path(&table.schema, path));
     let clustering: Vec<_> = clustering.collect();
     options.properties.iter().try_for_each(|(key, value)| check_property(old, key, value))?;
@@ -77,7 +79,7 @@ pub(super) fn table_after(
 
 /// The source's columns, with what `--schema` declares of them.
 fn schema_of(options: &WriteRequest, source: &TableSchema) -> Result<Schema> {
-    diff(&[], &source.fields).iter().try_for_each(Change::check_storable)?;
+    diff(&[], &source.fields).iter().try_for_each(|change| check_storable(change, options))?;
     let declared = options.schema.as_deref().map(Schema::of_ddl).transpose()?.unwrap_or_default();
     let mut schema = Schema::of_fields(&source.fields);
     for column in &mut schema.columns {
@@ -106,8 +108,11 @@ fn absorb(change: &Change, options: &WriteRequest, table: &mut Redefinition<'_>)
             Err(Error::spark(MISMATCH, message))
         }
         ChangeKind::Dropped => Ok(()),
-        ChangeKind::Added(_) | ChangeKind::Retyped { from: DataType::Void, .. }
-            if options.evolve =>
+        ChangeKind::Added(_) if options.evolve => {
+            check_storable(change, options).and_then(|()| change.unite(&mut table.schema))
+        }
+        ChangeKind::Retyped { from: DataType::Void, .. }
+            if options.evolve || options.cast_losslessly =>
         {
             change.check_storable().and_then(|()| change.unite(&mut table.schema))
         }
@@ -144,6 +149,14 @@ fn absorb(change: &Change, options: &WriteRequest, table: &mut Redefinition<'_>)
             );
             Err(Error::spark("DELTA_FAILED_TO_MERGE_FIELDS", message))
         }
+    }
+}
+
+/// A lossless write takes a column of NULLs that has no type yet. The first write with values gives it one.
+fn check_storable(change: &Change, options: &WriteRequest) -> Result<()> {
+    match (&change.kind, change.path.len()) {
+        (ChangeKind::Added(DataType::Void), 1) if options.cast_losslessly => Ok(()),
+        _ => change.check_storable(),
     }
 }
 

@@ -37,6 +37,8 @@ pub struct WriteRequest {
     pub cast_losslessly: bool,
     /// Whether it is an error if the source lacks a column that would then be NULL.
     pub require_all_columns: bool,
+    /// Whether a name may have spaces or `,;{}()=` without column mapping. Spark reads such a table, and makes none.
+    pub allow_any_names: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -67,6 +69,8 @@ pub struct CreateRequest {
     pub partition_by: Vec<String>,
     pub cluster_by: Vec<String>,
     pub properties: BTreeMap<String, String>,
+    /// As in a [`WriteRequest`].
+    pub allow_any_names: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
