@@ -337,7 +337,7 @@ enum WeirStatus weir_write_new_for_table(const char *location,
                                          struct WeirError **error);
 
 /**
- * The same for a `write` or a `merge` without a `source`, whose rows are those of `stream`. Weir takes the
+ * The same for a command that takes a source and names none, whose rows are those of `stream`. Weir takes the
  * stream and releases it, even on failure. weir_write_run reads it, from any of Weir's threads, but from
  * one at a time.
  *

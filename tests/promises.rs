@@ -166,6 +166,11 @@ fn requests_and_options_keep_their_fields() {
             "partition_by": list, "cluster_by": list, "properties": pairs, "replace_where": "a",
             "dynamic_partitions": true, "overwrite_schema": true, "evolve": true, "cast": true}, "commit": commit}),
         json!({"create": {"schema": "a int", "partition_by": list, "cluster_by": list, "properties": pairs}}),
+        json!({"write": {"name": "n", "description": "d", "cast_losslessly": true, "require_all_columns": true,
+            "allow_any_names": true}, "commit": {"read_version": 1, "info": pairs},
+            "files": {"compression": "zstd", "target_size": 1}}),
+        json!({"create": {"schema": "a int", "name": "n", "description": "d", "allow_any_names": true}}),
+        json!({"merge": {"source": "s", "on": "a", "when": list, "evolve": true, "target_alias": "a", "source_alias": "b"}}),
         json!({"convert": {"partition_by": "a int", "properties": pairs}}),
         json!({"alter": {"set": pairs, "unset": list, "drop_constraints": list, "rename_columns": pairs,
             "add_columns": list, "widen": list, "cluster_by": list, "drop_columns": list, "add_constraints": pairs}}),
@@ -176,7 +181,7 @@ fn requests_and_options_keep_their_fields() {
         request["version"] = 1.into();
         Request::from_json(request.to_string().as_bytes()).unwrap();
     }
-    let options = json!({"version": 1, "timestamp": "t", "threads": 1, "memory_limit": 1,
+    let options = json!({"version": 1, "timestamp": "t", "threads": 1, "memory_limit": 1, "batch_rows": 1,
         "storage_options": {"aws_region": "r", "allow_other_writers": "true", "max_retries": "1"}});
     TableOptions::from_json(&options.to_string()).unwrap();
 }

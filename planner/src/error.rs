@@ -13,6 +13,9 @@ pub enum Error {
     Schema(String),
     #[error("{what} cannot be enforced: {cause}")]
     Rule { what: String, cause: Box<Error> },
+    /// The table's protocol asks for more than Weir can write.
+    #[error(transparent)]
+    Protocol(weir_engine::Error),
     /// Spark's analysis errors and refusals by name, which the engine raises too.
     #[error(transparent)]
     Engine(#[from] weir_engine::Error),
@@ -35,7 +38,7 @@ impl Error {
     /// The engine's error that caused this one, if any.
     pub fn engine_cause(&self) -> Option<&weir_engine::Error> {
         match self {
-            Self::Engine(error) => Some(error),
+            Self::Engine(error) | Self::Protocol(error) => Some(error),
             Self::Rule { cause, .. } => cause.engine_cause(),
             _ => None,
         }
@@ -56,7 +59,7 @@ impl From<arrow::error::ArrowError> for Error {
 impl From<Error> for weir_engine::Error {
     fn from(error: Error) -> Self {
         match error {
-            Error::Engine(error) => error,
+            Error::Engine(error) | Error::Protocol(error) => error,
             other => Self::corrupt(other),
         }
     }

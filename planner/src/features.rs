@@ -172,21 +172,20 @@ impl Protocol {
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
+        let refuse = |what| Err(Error::Protocol(weir_engine::Error::Unsupported(what)));
         if self.min_writer_version > WRITER_LISTS {
             let version = self.min_writer_version;
-            return Err(Error::unsupported(format!(
-                "writer version {version}, which the table needs"
-            )));
+            return refuse(format!("writer version {version}, which the table needs"));
         }
         let mut unknown = self.names();
         unknown.retain(|listed| FEATURES.iter().all(|row| row.1 != *listed));
         if unknown.is_empty() {
             return Ok(());
         }
-        Err(Error::unsupported(format!(
+        refuse(format!(
             "writing to a table with the feature {}. Use Spark, or drop the feature",
             Vec::from_iter(unknown).join(", ")
-        )))
+        ))
     }
 
     /// Whether a commit that was made for `earlier` is valid here too.

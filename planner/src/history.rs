@@ -35,6 +35,8 @@ pub struct HistoryEntry {
     pub files: [usize; 2],
     pub source_files: Vec<String>,
     pub user_metadata: Option<String>,
+    /// Its `commitInfo`, as the log has it.
+    pub info: Map<String, Value>,
 }
 
 impl HistoryEntry {
@@ -66,6 +68,7 @@ impl HistoryEntry {
             files: [count(|action| action.add.is_some()), count(|action| action.remove.is_some())],
             source_files: source_files.unwrap_or_default(),
             user_metadata: text("userMetadata"),
+            info: info.as_object().cloned().unwrap_or_default(),
         }
     }
 

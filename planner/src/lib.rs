@@ -75,7 +75,7 @@ pub use settings::Hooks;
 pub use skew::{Skew, SkewReport};
 pub use spark::{JoinKeys, SparkScan};
 pub use splits::FileSplit;
-pub use sql::split_list;
+pub use sql::{refuse_quoted_columns, split_list, split_path};
 pub use state::{CLUSTERING_DOMAIN, TableState};
 pub use vacuum::Vacuum;
 pub use write::parsed;

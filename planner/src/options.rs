@@ -11,6 +11,8 @@ pub enum OptionNames {
     Request,
     /// The options of Spark's readers and writers, such as `fullRefresh`.
     Spark,
+    /// As `Request`, but for the flags in this list, which have the spellings beside them. One may include its value.
+    Renamed(&'static [(&'static str, &'static str)]),
 }
 
 impl OptionNames {
@@ -24,8 +26,11 @@ impl OptionNames {
                 FLAGS.split_whitespace().find(|flag| *flag == &after[..end.unwrap_or(after.len())])
             });
             if let Some(flag) = flag {
-                respelled += &format!("`{}`", self.name(flag));
-                rest = &rest["--".len() + flag.len()..];
+                let (name, length) = self
+                    .with_value(&rest["--".len()..])
+                    .unwrap_or_else(|| (self.name(flag), flag.len()));
+                respelled += &format!("`{name}`");
+                rest = &rest["--".len() + length..];
                 continue;
             }
             let is_quote = first == '`' || (first == '\'' && starts_word);
@@ -36,8 +41,20 @@ impl OptionNames {
         respelled
     }
 
+    /// The spelling of the flag and the value that start `text`, if the list has the two as one, and their length.
+    fn with_value(self, text: &str) -> Option<(String, usize)> {
+        let Self::Renamed(names) = self else { return None };
+        let (own, name) =
+            names.iter().find(|(own, _)| own.contains(' ') && text.starts_with(own))?;
+        Some((name.to_string(), own.len()))
+    }
+
     fn name(self, flag: &str) -> String {
         match (self, flag) {
+            (Self::Renamed(names), _) => {
+                let renamed = names.iter().find(|(own, _)| *own == flag);
+                renamed.map_or_else(|| Self::Request.name(flag), |(_, name)| name.to_string())
+            }
             (Self::Request, "add-constraint") => "add_constraints".into(),
             (Self::Request, "source-option") => "source_options".into(),
             (Self::Request, _) => flag.replace('-', "_"),
@@ -65,6 +82,15 @@ mod tests {
         assert_eq!(
             OptionNames::Spark.respell(message),
             "it's gone. Pass `fullRefresh`, or `onTie` last (not --full-stop)"
+        );
+    }
+
+    #[test]
+    fn a_flag_and_its_value_can_take_one_spelling() {
+        let names = OptionNames::Renamed(&[("mode append", "append=True"), ("evolve", "grow")]);
+        assert_eq!(
+            names.respell("Pass --mode append, --mode other or --evolve"),
+            "Pass `append=True`, `mode` other or `grow`"
         );
     }
 

@@ -7,7 +7,7 @@ use weir_engine::file::ParquetFile;
 use weir_host::location::{Root, spark_uri};
 use weir_planner::actions::Add;
 use weir_planner::commit::Tip;
-use weir_planner::{DataFile, Request, TableSchema, TableState};
+use weir_planner::{DataFile, Plan, Request, TableSchema, TableState};
 
 use crate::log::{Log, Version};
 use crate::source::is_text;
@@ -100,9 +100,39 @@ impl Table {
         }
     }
 
-    /// The protocol and the metadata, and where the next commit goes.
+    /// The id in its metadata.
+    pub fn id(&self) -> Result<String> {
+        Ok(self.delta()?.metadata()?.id)
+    }
+
+    /// The protocol and the metadata.
+    pub fn state(&self) -> Result<TableState> {
+        self.delta()?.state()
+    }
+
+    /// Its state, and where the next commit goes.
     pub fn head(&self) -> Result<(TableState, Tip)> {
-        Ok((self.delta()?.state()?, self.delta()?.tip()?))
+        Ok((self.state()?, self.delta()?.tip()?))
+    }
+
+    /// The last batch that this application has committed.
+    pub fn last_batch(&self, app_id: &str) -> Result<Option<i64>> {
+        self.delta()?.last_batch(app_id)
+    }
+
+    /// The table's folder, as an absolute path or a URL.
+    pub fn location(&self) -> &str {
+        self.root.as_str()
+    }
+
+    /// The live files that a scan would read, each with its location.
+    pub fn files_for(&self, scan: &Request) -> Result<Vec<DataFile>> {
+        let plan = Plan::new(scan, &self.schema)?;
+        let mut files = plan.select_files(self.files(plan.uses_statistics())?)?.files;
+        for file in &mut files {
+            file.location = self.root.resolve(&file.add.path)?;
+        }
+        Ok(files)
     }
 
     /// The live files, oldest first.

@@ -87,6 +87,10 @@ pub fn table_elements(text: &str) -> Result<TableElements> {
 
 /// A list such as `address.zip string after city, note string`.
 pub fn new_columns(text: &str) -> Result<Vec<NewColumn>> {
+    if let Some(schema) = json_columns(text) {
+        let last = |column| NewColumn { parent: Vec::new(), column, position: Position::Last };
+        return Ok(schema?.columns.into_iter().map(last).collect());
+    }
     read(text, |ddl| {
         ddl.list(|ddl| {
             let (parent, name) = ddl.path()?;

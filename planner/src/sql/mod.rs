@@ -11,6 +11,7 @@ pub mod literal;
 mod names;
 pub mod nested;
 mod parse;
+mod quotes;
 mod spelling;
 mod zone;
 
@@ -27,6 +28,7 @@ pub use ddl::{
 pub use functions::Interval;
 pub use names::{as_read, struct_field, suggest};
 pub use parse::{named_paths, split_list, split_path};
+pub use quotes::refuse_quoted_columns;
 pub use spelling::Spelling;
 pub use zone::{depends_on_zone, distant_zones};
 

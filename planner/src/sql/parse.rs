@@ -120,8 +120,7 @@ pub(super) struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn of(text: &'a str) -> Result<Self> {
-        let list = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
-        let list = as_spark_reads(list.map_err(|error| syntax_error(&error.to_string(), text))?);
+        let list = as_spark_reads(raw_tokens(text)?);
         let in_lists = |token: &Token| {
             matches!(
                 token,
@@ -163,6 +162,12 @@ impl<'a> Tokens<'a> {
             error => syntax_error(&error.to_string(), self.text),
         })
     }
+}
+
+/// The tokens as they are written, with their quotes and escapes.
+pub(super) fn raw_tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
+    let tokens = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
+    tokens.map_err(|error| syntax_error(&error.to_string(), text))
 }
 
 fn syntax_error(cause: &str, text: &str) -> Error {

@@ -167,7 +167,7 @@ pub fn open(location: &str, hints: &Hints, session: &Session) -> Result<Arc<dyn 
     check_undeclared(location, "a Delta table", hints)?;
     let table = Table::open(location, AsOf::Latest, session)?;
     let (files, presence) = (table.files(false)?, Presence::default());
-    let table_id = Some(table.delta()?.state()?.metadata.id);
+    let table_id = Some(table.id()?);
     Ok(Arc::new(ParquetSource {
         files,
         presence,

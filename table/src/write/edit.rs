@@ -10,7 +10,7 @@ use crate::{AsOf, Result, Session, Table};
 /// The application's last batch, if that makes the request's needless.
 pub(super) fn applied_batch(table: &Table, request: &Request) -> Result<Option<i64>> {
     let Some((app_id, batch_id)) = request.commit.batch()? else { return Ok(None) };
-    Ok(table.delta()?.last_batch(app_id)?.filter(|&last| last >= batch_id))
+    Ok(table.last_batch(app_id)?.filter(|&last| last >= batch_id))
 }
 
 pub(super) fn plan(location: &str, request: &Request, session: Session) -> Result<Planned> {

@@ -108,6 +108,8 @@ pub struct Written {
     pub warning: Option<String>,
     /// What a dry run of VACUUM would delete, under the table's folder.
     pub files: Option<Vec<String>>,
+    /// What VACUUM has deleted, under the table's folder. It is no part of the JSON.
+    pub deleted_files: Vec<String>,
     /// In a dry run from text, its columns as DDL.
     pub source_schema: Option<String>,
 }

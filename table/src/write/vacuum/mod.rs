@@ -46,9 +46,12 @@ impl Vacuuming {
         let mut needed = Needed::new(&self.table, &tree);
         let mut dead =
             Dead::find(&self.table, &self.plan, now, &tree, &mut needed).map_err(blame)?;
-        if is_dry {
+        let paths = |dead: &Dead| {
             let paths = dead.files().filter_map(|file| root.relative(&file.location));
-            let files = Some(paths.map(Into::into).collect());
+            paths.map(String::from).collect()
+        };
+        if is_dry {
+            let files = Some(paths(&dead));
             return Ok(Written { files, metrics: dead.metrics(), ..Written::default() });
         }
         session.context.cancellation.check()?;
@@ -66,7 +69,7 @@ impl Vacuuming {
             self.delete(&dead, &tree)
         });
         deleted.map_err(|cause| Error::Unfinished { cause: cause.into() })?;
-        Ok(Written { metrics: dead.metrics(), ..written })
+        Ok(Written { metrics: dead.metrics(), deleted_files: paths(&dead), ..written })
     }
 
     /// The earlier of this machine's time and the store's, so that one clock that is ahead shortens no
