@@ -1,0 +1,1 @@
+"""The jars of Weir's Spark plugin, which `weir.spark.configure` chooses from."""

@@ -1,0 +1,22 @@
+//! A Python function as the source of an object store's credentials.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, UNIX_EPOCH};
+
+use pyo3::prelude::*;
+use weir_table::{CredentialSource, Credentials};
+
+/// `fetch` gives the credentials as storage options, and their end in seconds since 1970, if they have one.
+pub fn source(fetch: Py<PyAny>) -> CredentialSource {
+    CredentialSource::new(move || {
+        let call = |py: Python<'_>| {
+            let answer = fetch.call0(py).and_then(|answer| answer.extract(py));
+            answer.map_err(|error| error.to_string())
+        };
+        let (options, end): (BTreeMap<String, String>, Option<f64>) =
+            Python::try_attach(call).ok_or("Python is shutting down")??;
+        let expires =
+            end.and_then(|end| UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(end).ok()?));
+        Ok(Credentials { options, expires })
+    })
+}

@@ -1,0 +1,71 @@
+//! `weir._native`, the module under the Python package. It runs the same JSON requests as the C library,
+//! and adds what a Python process needs: Arrow capsules, signals, the GIL and `fork`.
+//!
+//! The package's own interface is written in Python, in `python/weir`.
+
+mod capsule;
+mod credentials;
+mod error;
+mod process;
+mod reader;
+mod rows;
+mod scan;
+mod schema;
+mod source;
+mod table;
+mod wait;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pyo3::pymodule(name = "_native")]
+mod native {
+    use std::ffi::OsString;
+    use std::io::Write;
+
+    use pyo3::exceptions::PyValueError;
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        reader::Reader,
+        rows::Rows,
+        scan::Scan,
+        schema::{arrow_schema, delta_schema},
+        source::Source,
+        table::Table,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the `weir` command, and gives its exit status.
+    #[pyfunction]
+    fn main(py: Python<'_>, words: Vec<OsString>) -> u8 {
+        py.detach(|| {
+            let status = weir_cli::main(words);
+            // Only a Rust program does this on its way out.
+            std::io::stdout().flush().map_or(status.max(1), |()| status)
+        })
+    }
+
+    /// The bytes in a size such as `512MB` or `4GiB`.
+    #[pyfunction]
+    fn parse_size(text: &str) -> PyResult<u64> {
+        ::parse_size::parse_size(text).map_err(|cause| {
+            PyValueError::new_err(format!("'{text}' is no size such as '512MB': {cause}"))
+        })
+    }
+
+    /// The names in a column's path, which has dots between them.
+    #[pyfunction]
+    fn split_path(text: &str) -> Vec<String> {
+        weir_planner::split_path(text)
+    }
+
+    /// Fails if `sql` has double-quoted text that may be meant as a column.
+    #[pyfunction]
+    fn refuse_quoted_columns(sql: &str, names: Option<Vec<String>>) -> PyResult<()> {
+        weir_planner::refuse_quoted_columns(sql, names.as_deref()).map_err(crate::error::exception)
+    }
+}

@@ -1,0 +1,186 @@
+//! One pass over a scan's rows. A thread of its own makes the batches, so that the reader is never stuck in Weir.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use pyo3::prelude::*;
+use weir_engine::exec::Context;
+use weir_table::{Cursor, Error, Result};
+
+use crate::error::exception;
+use crate::process::{ProcessBound, without_gil};
+use crate::rows::Rows;
+use crate::wait::{SLICE, check_in, joined, spawn};
+
+/// The batches that wait for the reader, beside those that the scan's own stream holds.
+const READY_BATCHES: usize = 4;
+/// In another library's call, Weir waits this long before it lets go of the GIL, since taking it again can be slow.
+const SHORT_WAIT: Duration = Duration::from_millis(5);
+/// After this long without rows, that library gets an empty batch, and so a turn to notice Ctrl-C.
+const LONGEST_SILENCE: Duration = Duration::from_millis(250);
+
+/// A running scan. Dropping it stops the work.
+pub struct Pass {
+    pub schema: SchemaRef,
+    running: ProcessBound<Running>,
+    /// How it ended, once that has been reported.
+    is_complete: Option<bool>,
+    /// It gets the scan's cursor when the reader has taken every batch.
+    reached: Arc<Mutex<Option<Cursor>>>,
+}
+
+struct Running {
+    batches: Receiver<RecordBatch>,
+    thread: JoinHandle<Result<Option<Cursor>>>,
+    context: Arc<Context>,
+}
+
+enum Next {
+    Batch(RecordBatch),
+    NotYet,
+    End,
+}
+
+impl Pass {
+    /// `produce` sends the batches until nobody takes them, and then gives the scan's cursor.
+    pub fn start(
+        schema: SchemaRef,
+        context: Arc<Context>,
+        reached: Arc<Mutex<Option<Cursor>>>,
+        produce: impl FnOnce(SyncSender<RecordBatch>) -> Result<Option<Cursor>> + Send + 'static,
+    ) -> PyResult<Self> {
+        let (sender, batches) = sync_channel(READY_BATCHES);
+        let thread = spawn(|| produce(sender), || ())?;
+        Ok(Self {
+            schema,
+            running: ProcessBound::new(Running { batches, thread, context }),
+            is_complete: None,
+            reached,
+        })
+    }
+
+    fn wait(&mut self, longest: Duration) -> Result<Next> {
+        let Some(running) = self.running.get() else {
+            let cause = match self.is_complete {
+                Some(true) => return Ok(Next::End),
+                Some(false) => "the scan has stopped before its end. Start it again",
+                None => "the scan was started before this process was forked. Start it again here",
+            };
+            return Err(Error::Options(cause.into()));
+        };
+        match running.batches.recv_timeout(longest) {
+            Ok(batch) => Ok(Next::Batch(batch)),
+            Err(RecvTimeoutError::Timeout) => Ok(Next::NotYet),
+            Err(RecvTimeoutError::Disconnected) => {
+                let result = self.running.take().map_or(Ok(None), |running| joined(running.thread));
+                self.is_complete = Some(result.is_ok());
+                *self.reached.lock().unwrap_or_else(PoisonError::into_inner) = result?;
+                Ok(Next::End)
+            }
+        }
+    }
+
+    fn stop(&mut self) {
+        if let Some(Running { batches, thread, context }) = self.running.take() {
+            self.is_complete = Some(false);
+            context.cancellation.cancel();
+            drop(batches);
+            without_gil(|| drop(joined(thread)));
+        }
+    }
+
+    /// The batches that come within one slice of time, up to `most`. `None` after the end.
+    fn take(
+        &mut self,
+        py: Python<'_>,
+        most: usize,
+        total: u64,
+        progress: Option<&Py<PyAny>>,
+    ) -> PyResult<Option<Vec<RecordBatch>>> {
+        let gather = |pass: &mut Self| {
+            let (started, mut batches) = (Instant::now(), Vec::new());
+            while batches.len() < most
+                && let Some(left) = SLICE.checked_sub(started.elapsed())
+            {
+                match pass.wait(left)? {
+                    Next::Batch(batch) => batches.push(batch),
+                    Next::End if batches.is_empty() => return Ok(None),
+                    Next::End | Next::NotYet => break,
+                }
+            }
+            Ok(Some(batches))
+        };
+        let batches = py.detach(|| gather(self)).map_err(|error: Error| exception(error))?;
+        let checked =
+            self.running.get().map_or(Ok(()), |own| check_in(py, &own.context, total, progress));
+        checked.inspect_err(|_| self.stop()).map(|()| batches)
+    }
+
+    /// For a C stream, which another library reads. Signals are left to that library.
+    pub fn into_foreign(mut self) -> impl Iterator<Item = weir_engine::Result<RecordBatch>> + Send {
+        let mut last_release = Instant::now();
+        std::iter::from_fn(move || {
+            let is_due = last_release.elapsed() >= SLICE;
+            let mut next = if is_due { Ok(Next::NotYet) } else { self.wait(SHORT_WAIT) };
+            if matches!(next, Ok(Next::NotYet)) {
+                (next, last_release) = (self.wait_without_gil(), Instant::now());
+            }
+            match next {
+                Ok(Next::Batch(batch)) => Some(Ok(batch)),
+                Ok(Next::NotYet) => Some(Ok(RecordBatch::new_empty(self.schema.clone()))),
+                Ok(Next::End) => None,
+                Err(Error::Engine(error)) => Some(Err(error)),
+                Err(other) => Some(Err(weir_engine::Error::Invalid(other.to_string()))),
+            }
+        })
+    }
+
+    fn wait_without_gil(&mut self) -> Result<Next> {
+        // The context may own a Python callback, so it must not be dropped in there.
+        let _context = self.running.get().map(|running| running.context.clone());
+        without_gil(|| self.wait(LONGEST_SILENCE))
+    }
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+/// One pass over a scan's batches, for Python.
+#[pyclass(frozen, module = "weir._native")]
+pub struct Reader {
+    pub pass: Mutex<Pass>,
+    /// The size of the files to read.
+    pub total: u64,
+}
+
+impl Reader {
+    fn pass(&self, py: Python<'_>) -> std::sync::MutexGuard<'_, Pass> {
+        pyo3::sync::MutexExt::lock_py_attached(&self.pass, py)
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[pymethods]
+impl Reader {
+    /// The next batch, or no rows if none comes within a slice of time. `None` after the end.
+    fn poll(&self, py: Python<'_>) -> PyResult<Option<Rows>> {
+        let mut pass = self.pass(py);
+        let batches = pass.take(py, 1, self.total, None)?;
+        Ok(batches.map(|batches| Rows { schema: pass.schema.clone(), batches }))
+    }
+
+    fn read_all(&self, py: Python<'_>, progress: Option<Py<PyAny>>) -> PyResult<Rows> {
+        let (mut pass, mut batches) = (self.pass(py), Vec::new());
+        while let Some(more) = pass.take(py, usize::MAX, self.total, progress.as_ref())? {
+            batches.extend(more);
+        }
+        Ok(Rows { schema: pass.schema.clone(), batches })
+    }
+}

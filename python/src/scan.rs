@@ -1,0 +1,101 @@
+//! A read of rows or of changes that is fixed to one version, and that can be started any number of times.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pyo3::prelude::*;
+use weir_engine::batch::Exporter;
+use weir_host::arrow_stream::Batches;
+use weir_planner::Request;
+use weir_table::{Cursor, Query, Session};
+
+use crate::capsule::{Capsule, export_schema, export_stream};
+use crate::error::DeltaError;
+use crate::process::ProcessBound;
+use crate::reader::{Pass, Reader};
+use crate::table::Place;
+
+#[pyclass(frozen, module = "weir._native")]
+pub struct Scan {
+    place: Place,
+    request: Request,
+    exporter: Exporter,
+    /// The size of the files to read.
+    total: u64,
+    /// The plan that checked the request, which the first pass takes.
+    planned: Mutex<ProcessBound<(Query, Session)>>,
+    /// Where the request's cursor is to stand, once a reader has taken its last batch.
+    reached: Arc<Mutex<Option<Cursor>>>,
+}
+
+impl Scan {
+    pub fn plan(py: Python<'_>, place: &Place, request: Request) -> PyResult<Self> {
+        let (query, session, version) =
+            place.read(py, request.clone(), None, |table, request, session| {
+                Ok((Query::plan(table, request)?, session.clone(), table.version()))
+            })?;
+        Ok(Self {
+            place: place.at(version),
+            exporter: Exporter::new(query.output()),
+            request,
+            total: query.bytes(),
+            planned: ProcessBound::new((query, session)).into(),
+            reached: Arc::default(),
+        })
+    }
+
+    fn start(&self, exporter: Exporter) -> PyResult<Pass> {
+        let planned = self.planned.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let (query, session) = planned.unzip();
+        let session = session.unwrap_or_else(|| self.place.session());
+        let (place, request) = (self.place.clone(), self.request.clone());
+        Pass::start(
+            exporter.schema().clone(),
+            session.context.clone(),
+            self.reached.clone(),
+            move |batches| {
+                let query = query
+                    .map_or_else(|| Query::plan(&place.open(&request, &session)?, &request), Ok)?;
+                for batch in query.run(exporter)? {
+                    if batches.send(batch?).is_err() {
+                        return Ok(None);
+                    }
+                }
+                Ok(query.cursor().cloned())
+            },
+        )
+    }
+}
+
+#[pymethods]
+impl Scan {
+    fn schema<'py>(&self, py: Python<'py>) -> PyResult<Capsule<'py>> {
+        export_schema(py, self.exporter.schema())
+    }
+
+    fn stream<'py>(&self, py: Python<'py>) -> PyResult<Capsule<'py>> {
+        export_stream(
+            py,
+            Batches::new(
+                self.exporter.schema().clone(),
+                self.start(self.exporter.clone())?.into_foreign(),
+            ),
+        )
+    }
+
+    fn read(&self, with_offsets: bool) -> PyResult<Reader> {
+        let views = self.exporter.clone();
+        let exporter = if with_offsets { views.with_offsets() } else { views };
+        Ok(Reader { pass: self.start(exporter)?.into(), total: self.total })
+    }
+
+    /// Gives the version at which the cursor then stands.
+    fn advance_cursor(&self, py: Python<'_>) -> PyResult<u64> {
+        let cursor = self.reached.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let cursor = cursor.ok_or_else(|| {
+            DeltaError::new_err("the read has no cursor, or its rows have not all been read")
+        })?;
+        let session = self.place.session();
+        py.detach(move || cursor.advance(&*session.context.storage))
+            .map_err(crate::error::exception)
+    }
+}

@@ -1,0 +1,218 @@
+//! A table's location and options, and the requests that Python makes of it.
+//!
+//! It holds nothing open: each request opens the table again, with a session of its own. So a table can be
+//! shared between threads, and outlives a `fork`.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use serde_json::{Value, json};
+use weir_cli::Cells;
+use weir_engine::exec::Counter;
+use weir_host::source::StreamSource;
+use weir_planner::{Command, HistoryEntry, HistoryRequest, Request};
+use weir_table::{Error, Query, Result, Session, TableOptions, Write, Written};
+
+use crate::credentials;
+use crate::error::{exception, exception_naming, option_names};
+use crate::scan::Scan;
+use crate::source::Source;
+use crate::wait::{Call, Ended, Event};
+
+/// Where a table is, which version is meant, and how to reach it.
+#[derive(Clone)]
+pub struct Place {
+    location: String,
+    options: TableOptions,
+    /// The id that the table must still have.
+    table_id: Option<String>,
+}
+
+impl Place {
+    pub fn session(&self) -> Session {
+        Session::open(&self.options)
+    }
+
+    pub fn at(&self, version: Option<u64>) -> Self {
+        Self {
+            options: TableOptions { version, timestamp: None, ..self.options.clone() },
+            ..self.clone()
+        }
+    }
+
+    pub fn open(&self, request: &Request, session: &Session) -> Result<weir_table::Table> {
+        let table = weir_table::Table::open(
+            &self.location,
+            self.options.as_of(&request.zone()?)?,
+            session,
+        )?;
+        match &self.table_id {
+            Some(id) if *id != table.id()? => Err(Error::Options(format!(
+                "{} was deleted and made again since it was loaded. Load it again",
+                self.location
+            ))),
+            _ => Ok(table),
+        }
+    }
+
+    /// Opens the table, and gives what `work` makes of it.
+    pub fn read<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        request: Request,
+        progress: Option<&Py<PyAny>>,
+        work: impl FnOnce(&weir_table::Table, &Request, &Session) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let (place, session) = (self.clone(), self.session());
+        let call = Call { context: session.context.clone(), progress, supply: None };
+        call.run(py, move |_| work(&place.open(&request, &session)?, &request, &session))?
+            .into_answer()
+    }
+}
+
+/// Requests and answers are JSON.
+#[pyclass(frozen, module = "weir._native")]
+pub struct Table(Place);
+
+#[pymethods]
+impl Table {
+    #[new]
+    fn new(
+        location: String,
+        options: &str,
+        table_id: Option<String>,
+        credentials: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
+        let mut options = TableOptions::from_json(options).map_err(exception)?;
+        options.storage_options.credentials =
+            credentials.map(|fetch| credentials::source(fetch).into());
+        Ok(Self(Place { location, options, table_id }))
+    }
+
+    /// Its whole location, its version, its protocol and its metadata.
+    fn describe(&self, py: Python<'_>) -> PyResult<String> {
+        self.0.read(py, log_request(), None, |table, _, _| {
+            let (location, version) = (table.location(), table.version());
+            if version.is_none() {
+                return Err(Error::NotATable { location: location.into(), cause: "it has no _delta_log folder".into() });
+            }
+            let state = table.state()?;
+            Ok(json!({"location": location, "version": version, "protocol": state.protocol, "metadata": state.metadata}).to_string())
+        })
+    }
+
+    fn last_batch(&self, py: Python<'_>, app_id: String) -> PyResult<Option<i64>> {
+        self.0.read(py, log_request(), None, move |table, _, _| table.last_batch(&app_id))
+    }
+
+    /// The location, the size and the partition values of each file that a scan would read.
+    fn files(&self, py: Python<'_>, request: &str) -> PyResult<String> {
+        self.0.read(py, parse(request)?, None, |table, request, _| {
+            let files = table.files_for(request)?.into_iter().map(|file| {
+                json!({"location": file.location, "size": file.add.size, "partition": file.add.partition_values})
+            });
+            Ok(Value::from_iter(files).to_string())
+        })
+    }
+
+    /// Answers a `count`, a `skew` or a `history`. For a scan, it gives the text of each value.
+    fn ask(&self, py: Python<'_>, request: &str, progress: Option<Py<PyAny>>) -> PyResult<String> {
+        self.0.read(py, parse(request)?, progress.as_ref(), |table, request, _| {
+            if let Command::History(history) = &request.command {
+                return Ok(Value::from_iter(
+                    table.history(history.limit)?.into_iter().map(commit_info),
+                )
+                .to_string());
+            }
+            let query = Query::plan(table, request)?;
+            Ok(match request.command {
+                Command::Count(_) => query.count()?.to_string(),
+                Command::Skew(_) => query.count_keys()?.to_json(),
+                _ => {
+                    let cells =
+                        query.run(Cells { fields: query.output(), zone: request.zone()? })?;
+                    json!(cells.collect::<weir_engine::Result<Vec<_>>>()?.concat()).to_string()
+                }
+            })
+        })
+    }
+
+    fn scan(&self, py: Python<'_>, request: &str) -> PyResult<Scan> {
+        Scan::plan(py, &self.0, parse(request)?)
+    }
+
+    /// Runs a command that writes.
+    fn write(
+        &self,
+        py: Python<'_>,
+        request: &str,
+        source: Option<&Source>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<String> {
+        let (request, location, session) =
+            (parse(request)?, self.0.location.clone(), self.0.session());
+        let (supply, demand) = source.map(Source::connect).transpose()?.unzip();
+        let (names, metrics) = (option_names(&request.command), session.context.metrics.clone());
+        let is_merge = matches!(request.command, Command::Merge(_));
+        let is_vacuum = matches!(request.command, Command::Vacuum(_));
+        let call = Call { context: session.context.clone(), progress: progress.as_ref(), supply };
+        let Ended { result, interruption } = call.run(py, move |events| {
+            let write = match demand
+                .map(|demand| StreamSource::new(demand.into_reader(events.clone())))
+            {
+                Some(rows) => Write::plan_for_rows(&location, &request, Arc::new(rows), &session)?,
+                None => Write::plan(&location, &request, &session)?,
+            };
+            let _ = events.send(Event::Planned(write.bytes()));
+            write.run()
+        })?;
+        match (result, interruption) {
+            (Ok(written), None) => {
+                let mut result = written.to_json();
+                if is_vacuum {
+                    result["deleted_files"] = written.deleted_files.into();
+                }
+                // deltalake reports these two, which Delta does not log.
+                if is_merge {
+                    let [listed, skipped] =
+                        [Counter::FilesListed, Counter::FilesSkipped].map(|own| metrics.get(own));
+                    result["metrics"]["numTargetFilesScanned"] =
+                        listed.saturating_sub(skipped).into();
+                    result["metrics"]["numTargetFilesSkippedDuringScan"] = skipped.into();
+                }
+                Ok(result.to_string())
+            }
+            (Ok(Written { version: Some(version), .. }), Some(interruption)) => {
+                interruption.add_note(
+                    py,
+                    format!("Weir had begun to commit, so version {version} is committed."),
+                )?;
+                Err(interruption)
+            }
+            (Err(error), cause @ None) | (Err(error @ Error::UnknownOutcome { .. }), cause) => {
+                let exception = exception_naming(error, names);
+                exception.set_cause(py, cause);
+                Err(exception)
+            }
+            (_, Some(interruption)) => Err(interruption),
+        }
+    }
+}
+
+fn parse(request: &str) -> PyResult<Request> {
+    Request::from_json(request.as_bytes()).map_err(exception)
+}
+
+/// The request of a call that only reads the log.
+fn log_request() -> Request {
+    Request::new(Command::History(HistoryRequest::default()))
+}
+
+/// A commit as deltalake lists it. Its metrics are numbers, which Spark logs as text.
+fn commit_info(commit: HistoryEntry) -> Value {
+    let mut info = commit.info;
+    info.entry("timestamp").or_insert(commit.timestamp.into());
+    info.entry("operationMetrics").and_modify(|metrics| *metrics = commit.metrics.into());
+    info.insert("version".into(), commit.version.into());
+    info.into()
+}

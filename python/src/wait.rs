@@ -1,0 +1,124 @@
+//! Runs a request on a thread of its own, while the caller's thread stays free for Python.
+//!
+//! The caller waits without the GIL, in short slices. Between them it runs signal handlers, reports progress, and reads the
+//! request's source. So a generator runs on the thread that made it, and its exceptions reach the caller as they are.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use weir_engine::catch_panic;
+use weir_engine::exec::{Context, Counter};
+use weir_table::Result;
+
+use crate::error::exception;
+use crate::source::Supply;
+
+pub const SLICE: Duration = Duration::from_millis(50);
+/// As much as a program's main thread has.
+const STACK_BYTES: usize = 8 << 20;
+
+/// What a request's thread tells the caller's.
+pub enum Event {
+    /// The size of the files that it will read.
+    Planned(u64),
+    WantsBatch,
+    Ended,
+}
+
+/// Starts `work`, and makes an error of its panic.
+pub fn spawn<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+    then: impl FnOnce() + Send + 'static,
+) -> PyResult<JoinHandle<Result<T>>> {
+    let run = || {
+        let result = catch_panic(work)
+            .unwrap_or_else(|panic| Err(weir_engine::Error::Internal(panic).into()));
+        then();
+        result
+    };
+    Ok(std::thread::Builder::new().name("weir".into()).stack_size(STACK_BYTES).spawn(run)?)
+}
+
+pub fn joined<T>(thread: JoinHandle<Result<T>>) -> Result<T> {
+    thread
+        .join()
+        .unwrap_or_else(|_| Err(weir_engine::Error::Internal("a thread ended early".into()).into()))
+}
+
+/// Runs the handlers of pending signals, and calls `progress` with the bytes read, to be read, and written.
+pub fn check_in(
+    py: Python<'_>,
+    context: &Context,
+    total: u64,
+    progress: Option<&Py<PyAny>>,
+) -> PyResult<()> {
+    py.check_signals()?;
+    let [read, written] =
+        [Counter::BytesCovered, Counter::BytesWritten].map(|counter| context.metrics.get(counter));
+    progress.map_or(Ok(()), |progress| progress.call1(py, (read, total, written)).map(drop))
+}
+
+/// One request, as the caller's thread sees it.
+pub struct Call<'a> {
+    pub context: Arc<Context>,
+    pub progress: Option<&'a Py<PyAny>>,
+    pub supply: Option<Supply>,
+}
+
+/// How a request ended.
+pub struct Ended<T> {
+    pub result: Result<T>,
+    /// The Python exception for which it was cancelled. It may have committed all the same.
+    pub interruption: Option<PyErr>,
+}
+
+impl Call<'_> {
+    /// It fails only if no thread starts, or if a second signal ends the wait for a cancelled request.
+    pub fn run<T: Send + 'static>(
+        mut self,
+        py: Python<'_>,
+        work: impl FnOnce(Sender<Event>) -> Result<T> + Send + 'static,
+    ) -> PyResult<Ended<T>> {
+        let (sender, mut events) = channel();
+        let farewell = sender.clone();
+        let thread = spawn(|| work(sender), move || drop(farewell.send(Event::Ended)))?;
+        let interruption = self.attend(py, &mut events).err();
+        if interruption.is_some() {
+            self.context.cancellation.cancel();
+            (self.progress, self.supply) = (None, None);
+            self.attend(py, &mut events).inspect_err(|again| {
+                let _ = again.add_note(
+                    py,
+                    "Weir was still stopping. If it had begun to commit, it may finish.",
+                );
+            })?;
+        }
+        Ok(Ended { result: py.detach(|| joined(thread)), interruption })
+    }
+
+    fn attend(&mut self, py: Python<'_>, events: &mut Receiver<Event>) -> PyResult<()> {
+        let mut total = 0;
+        loop {
+            let events = &mut *events;
+            match py.detach(move || events.recv_timeout(SLICE)) {
+                Ok(Event::Ended) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Ok(Event::Planned(bytes)) => total = bytes,
+                Ok(Event::WantsBatch) => {
+                    self.supply.as_mut().map_or(Ok(()), |own| own.send_batch(py))?
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            check_in(py, &self.context, total, self.progress)?;
+        }
+    }
+}
+
+impl<T> Ended<T> {
+    /// For a request that changes nothing.
+    pub fn into_answer(self) -> PyResult<T> {
+        self.interruption.map_or_else(|| self.result.map_err(exception), Err)
+    }
+}
