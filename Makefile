@@ -17,16 +17,17 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 # Maven keeps some descriptions without their jars. In ~/.m2, those would make Spark's --packages fail.
 MAVEN := MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn --batch-mode --no-transfer-progress --file spark/pom.xml \
 	-Dmaven.repo.local=$(CURDIR)/target/maven
+INSTALL_WHEEL := $(TOOLS)/bin/pip install --quiet --disable-pip-version-check --force-reinstall --no-deps
 # The build for Spark 4.1 fetches Comet.
 BOTH_PLUGINS := spark/target/weir-spark-4.1_2.13-$(VERSION).jar \
 	target/maven/org/apache/datafusion/comet-spark-spark4.1_2.13/1.2.0/comet-spark-spark4.1_2.13-1.2.0.jar
 
-.PHONY: test test-rust test-c test-storage test-spark test-spark-main test-spark-others test-spark-rare test-dist \
+.PHONY: test test-rust test-c test-storage test-python test-spark test-spark-main test-spark-others test-spark-rare test-dist \
 	test-memory fuzz lint headers build-debug build-release install spark dist bench bench-scan \
-	bench-loads bench-text bench-writes bench-merge bench-history bench-growth bench-skew bench-upkeep bench-spark bench-tpch bench-commands \
+	bench-loads bench-text bench-writes bench-merge bench-python bench-history bench-growth bench-skew bench-upkeep bench-spark bench-tpch bench-commands \
 	spark-with-comet bench-docs bench-kernels spark-data
 
-test: test-rust test-c test-storage test-spark
+test: test-rust test-c test-storage test-python test-spark
 
 test-rust:
 	cargo test --workspace --locked
@@ -41,9 +42,14 @@ test-c:
 test-storage: test-c $(TOOLS)/installed
 	$(TOOLS)/bin/python -m unittest discover --start-directory tests/storage --verbose
 
+test-python: wheel-debug
+	$(TOOLS)/bin/python -m unittest discover --start-directory tests/python --verbose
+
 # Two lanes, one for each core. The first build fetches Maven's plugins for both.
-test-spark: native-debug
+test-spark: native-debug wheel-debug
 	$(MAVEN) -Pspark-4.1 package -DskipTests
+	$(call jars_wheel,$(TOOLS),spark/target/4.1/weir-spark-*.jar,target/wheels/debug)
+	$(INSTALL_WHEEL) target/wheels/debug/weir_delta_spark-*.whl
 	$(MAKE) --jobs=2 --output-sync=target test-spark-main test-spark-others
 
 test-spark-main:
@@ -87,9 +93,9 @@ fuzz: $(TOOLS)/installed
 lint: $(LINTERS)/installed
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
-	$(LINTERS)/bin/ruff format --check --config tools/pyproject.toml .
-	$(LINTERS)/bin/ruff check --config tools/pyproject.toml .
-	$(LINTERS)/bin/mypy --config-file tools/pyproject.toml tools
+	$(LINTERS)/bin/ruff format --check
+	$(LINTERS)/bin/ruff check
+	$(LINTERS)/bin/mypy tools python/weir python/jars
 	$(LINTERS)/bin/clang-format --dry-run --Werror $$(git ls-files '*.c' '*.cpp' 'tests/*.h')
 	$(MAVEN) spotless:check
 	$(MAKE) target/jni/weir_spark_Native.h
@@ -113,6 +119,12 @@ native-debug native-release: native-%: build-%
 	mkdir -p target/native/$*/$$(uname -s)-$$(uname -m)
 	strip -o target/native/$*/$$(uname -s)-$$(uname -m)/libweir_jni.so target/$*/libweir_jni.so
 
+# Builds the Python package, and installs it beside the peers.
+wheel-debug wheel-release: wheel-%: build-% $(TOOLS)/installed
+	rm -rf target/wheels/$*
+	$(TOOLS)/bin/maturin build --profile $(subst debug,dev,$*) --interpreter $(TOOLS)/bin/python --out target/wheels/$*
+	$(INSTALL_WHEEL) target/wheels/$*/*.whl
+
 install: build-$(PROFILE)
 	$(call install_command,target/$(PROFILE),$(PREFIX),target/$(PROFILE)/weir)
 	$(call install_library,target/$(PROFILE),$(PREFIX))
@@ -126,6 +138,7 @@ dist: $(PACKERS)/installed
 	rm -rf target/dist target/native/dist
 	$(MAKE) $(PACKAGES)
 	$(call jars,target/native/dist,target/dist)
+	$(call jars_wheel,$(PACKERS),target/dist/*.jar,target/dist)
 	cd target/dist && sha256sum * > SHA256SUMS
 
 $(PACKAGES): built = target/$*-unknown-linux-gnu/release
@@ -135,6 +148,8 @@ $(PACKAGES): dist-%: build-debug
 	rustup target add $*-unknown-linux-gnu
 	PATH="$(CURDIR)/$(PACKERS)/bin:$$PATH" CARGO_PROFILE_RELEASE_STRIP=symbols cargo zigbuild --release \
 		--locked --package weir --package weir-ffi --package weir-jni --target $*-unknown-linux-gnu.2.28
+	PATH="$(CURDIR)/$(PACKERS)/bin:$$PATH" maturin build --release --zig --compatibility manylinux_2_28 \
+		--target $*-unknown-linux-gnu --out target/dist
 	install -D -t target/native/dist/Linux-$* $(built)/libweir_jni.so
 	$(call install_command,$(built),$(command),target/debug/weir)
 	$(call install_library,$(built),$(library))
@@ -150,6 +165,13 @@ define jars
 		$(MAVEN) -Pspark-$$spark package -DskipTests -Dmaven.test.skip \
 			-Dnative.folder=$(CURDIR)/$1 -Djar.folder=$(CURDIR)/$2 || exit; \
 	done
+endef
+
+# With a virtual environment's pip, the wheel behind `weir-delta[spark]`: of these jars, into a folder.
+define jars_wheel
+	rm -rf target/jars-wheel && cp -r python/jars target/jars-wheel
+	cp $2 target/jars-wheel/weir_spark_jars
+	$1/bin/pip wheel --quiet --disable-pip-version-check --wheel-dir $3 target/jars-wheel
 endef
 
 # From a build's folder, into a prefix. The last argument is a `weir` that runs on this machine.
@@ -170,7 +192,7 @@ define install_library
 	sed 's/@VERSION@/$(VERSION)/' ffi/package/weir.pc > "$2/lib/pkgconfig/weir.pc"
 endef
 
-bench: bench-scan bench-loads bench-text bench-writes bench-merge bench-history bench-growth bench-upkeep bench-skew bench-spark bench-tpch bench-commands
+bench: bench-scan bench-loads bench-text bench-writes bench-merge bench-python bench-history bench-growth bench-upkeep bench-skew bench-spark bench-tpch bench-commands
 
 chosen = $(if $(ONLY),$(filter $(ONLY),$1),$1)
 
@@ -191,6 +213,9 @@ bench-writes: build-release $(TOOLS)/installed $(TABLES)/written
 # ONLY=upsert or ONLY=large_upsert measures just that.
 bench-merge: build-release $(TOOLS)/installed $(SAIL)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench_merge.py target/release/weir $(SAIL)/bin/python $(TABLES) $(ONLY)
+
+bench-python: wheel-release $(TABLES)/written
+	$(TOOLS)/bin/python tools/bench_python.py target/release/weir $(TABLES)
 
 # ONLY=scd2 or ONLY=changes measures just that. The peers that read changes are on Spark 4.2.
 bench-history: build-release $(TOOLS)/installed $(TOOLS_4_2)/installed $(TABLES)/written

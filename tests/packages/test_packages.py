@@ -136,6 +136,27 @@ class Packages(unittest.TestCase):
                 self.assert_runs_on_old_systems(library)
                 self.output(*program, library)
 
+    def assert_runs_the_readme(self, *packages):
+        [(script, shown)] = re.findall(
+            r"```python\n(.*?)```\n\n```text\n(.*?)```",
+            (PROJECT / "README.md").read_text(),
+            re.DOTALL,
+        )
+        self.output(sys.executable, "-m", "venv", "venv")
+        self.output("venv/bin/pip", "install", "pandas", "pyarrow", *packages)
+        self.assertEqual(self.output("venv/bin/python", "-c", script), shown)
+        self.assert_does_its_job("venv/bin/weir")
+
+    def test_the_wheel_and_its_extra(self):
+        [wheel] = DIST.glob("weir_delta-*-abi3-manylinux_2_28_x86_64.whl")
+        self.assert_runs_the_readme(f"{wheel}[spark]", "--find-links", DIST)
+        installed = self.folder.glob("venv/lib/*/site-packages/weir_spark_jars/*.jar")
+        self.assertEqual({jar.name for jar in installed}, {jar.name for jar in DIST.glob("*.jar")})
+
+    def test_pip_install_from_git(self):
+        print("This builds the last commit from nothing.", file=sys.stderr)
+        self.assert_runs_the_readme(f"git+{PROJECT.as_uri()}")
+
     def test_cargo_install_from_git(self):
         print("This builds the last commit from nothing.", file=sys.stderr)
         self.output(

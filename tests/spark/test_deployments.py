@@ -61,6 +61,13 @@ class Deployments(Scanning):
     def test_the_readmes_instructions(self):
         self.assert_scanned(run_example(jar_for("4.1")), natively=True)
 
+    def test_the_python_package_turns_the_plugin_on(self):
+        manual = (PROJECT / "docs" / "python.md").read_text()
+        [start] = re.findall(r"^from pyspark.*?(?=^```)", manual, re.MULTILINE | re.DOTALL)
+        script = f"{start}spark.conf.set('spark.databricks.delta.snapshotPartitions', 1)\n"
+        script += "import runpy; runpy.run_path('examples/pyspark_scan.py', run_name='__main__')"
+        self.assert_scanned(run([sys.executable, "-c", script], **SPARK_HOME), natively=True)
+
     def test_executors_in_processes_of_their_own(self):
         with tempfile.TemporaryDirectory() as folder:
             run([sys.executable, Path(__file__).with_name("cluster.py"), folder], **SPARK_HOME)
