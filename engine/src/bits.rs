@@ -65,6 +65,15 @@ impl Bits {
         bits
     }
 
+    /// The first `len` bits of `words`, which has at least that many.
+    pub(crate) fn from_words(mut words: Vec<u64>, len: usize) -> Self {
+        words.truncate(len.div_ceil(64));
+        if let Some(last) = words.get_mut(len / 64) {
+            *last &= low_bits(len % 64);
+        }
+        Self { words, len }
+    }
+
     /// A bit for each byte, which is 0 or 1.
     pub fn from_flags(flags: &[u8]) -> Self {
         // The product has the low bit of each of the eight bytes in its top byte.
@@ -207,6 +216,30 @@ impl<'a> BitSlice<'a> {
     pub fn any(self) -> bool {
         let (whole, ends) = self.aligned();
         ends != [0, 0] || whole.chunks(16).any(|words| words.iter().fold(0, |a, b| a | b) != 0)
+    }
+
+    /// Copies the bit at each of `starts` to the bits up to the next start, and `before` to those before the first.
+    /// Only bits at `starts` may be set.
+    pub(crate) fn fill_forward(self, starts: Self, before: bool) -> Bits {
+        let mut carry = u64::from(before);
+        let words = self.words().zip(starts.words()).map(|((flags, _), (starts, _))| {
+            // Adding one to a run of ones clears all of it.
+            let followers = !starts;
+            let filled = flags | followers & !followers.wrapping_add(flags << 1 | carry);
+            carry = filled >> 63;
+            filled
+        });
+        Bits::from_words(words.collect(), self.len)
+    }
+
+    pub(crate) fn to_bits(self) -> Bits {
+        Bits { words: self.words().map(|(word, _)| word).collect(), len: self.len }
+    }
+
+    /// The bits that are set in `other` too.
+    pub(crate) fn and(self, other: Self) -> Bits {
+        let words = self.words().zip(other.words()).map(|((own, _), (other, _))| own & other);
+        Bits { words: words.collect(), len: self.len.min(other.len) }
     }
 
     /// The positions of the set bits, ascending.

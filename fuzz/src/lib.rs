@@ -1,5 +1,6 @@
 //! Fuzz targets for Weir's own parsers. Any input may be refused, and none may panic.
 
+use std::fmt::Debug;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -73,6 +74,34 @@ fn kernels(input: &[u8]) {
         (unpacked.ok().map(|()| indices), viewed.ok().map(|()| views), length.map(|_| plain))
     });
     assert_eq!(best, portable);
+    let [portable, best] =
+        [Simd::SCALAR, Simd::best()].map(|simd| nested_kernels(simd, width, count, page));
+    assert_eq!(best, portable);
+}
+
+/// What the kernels for levels and for the other encodings make of a page.
+fn nested_kernels(
+    simd: Simd,
+    width: u8,
+    count: usize,
+    page: &[u8],
+) -> impl PartialEq + Debug + use<> {
+    let (mut levels, mut ranks, mut views) = (Vec::new(), Vec::new(), Vec::new());
+    let unpacked = Runs::new(Bytes::copy_from_slice(page), width % 9)
+        .and_then(|mut runs| simd.unpack_levels(&mut runs, count, &mut levels));
+    levels.truncate(if unpacked.is_ok() { count } else { 0 });
+    let [counted, places] = [1, width].map(|least| simd.at_least(page, least));
+    simd.ranks(counted.as_slice(), places.as_slice(), u32::MAX - 9, &mut ranks);
+    let lengths = Vec::from_iter(levels.iter().map(|&level| u32::from(level)));
+    let mut strings =
+        PlainStrings { page, position: usize::from(width % 7).min(page.len()), buffer_index: 0 };
+    let viewed = simd.views_of_lengths(&mut strings, &lengths, None, &mut views);
+    let joined = [4, 8].map(|width| {
+        let mut values = vec![0; page.len() / width * width];
+        simd.join_streams(width, &page[..values.len()], 0, &mut values);
+        values
+    });
+    (levels, ranks, viewed.ok().map(|()| views), joined)
 }
 
 fn parquet_file(input: &[u8]) {

@@ -1,63 +1,130 @@
-//! A data page of a flat column, split into its NULLs and its values.
+//! A data page, split into its two kinds of levels and its values.
 
 use bytes::{Buf, Bytes};
-use parquet::basic::Encoding;
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::Page;
+use parquet::schema::types::ColumnDescriptor;
 
-use crate::bits::Bits;
-use crate::kernels::{Runs, Simd};
+use super::delta::{Deltas, PrefixedStrings};
+use crate::kernels::Runs;
 use crate::{Error, Result};
 
-pub struct FlatPage {
-    /// A bit for each row. `None` when no row is NULL.
-    pub valid: Option<Bits>,
-    /// One for each row that is not NULL.
-    pub values: Values,
+/// A page has an entry for each value, each NULL and each empty list. Each has two levels, which are stored
+/// only if the column allows more than one.
+pub struct PageLevels {
+    pub repetitions: Runs,
+    pub definitions: Runs,
+    /// The entries that have not been read.
+    pub entries: usize,
 }
 
+/// The values that have not been read. There is none for a NULL.
 pub enum Values {
     Indices(Runs),
-    Plain { bytes: Bytes, position: usize },
+    Booleans(Runs),
+    Plain {
+        bytes: Bytes,
+        position: usize,
+    },
+    Deltas(Deltas),
+    /// Strings that lie end to end from `position`.
+    Lengths {
+        lengths: Deltas,
+        bytes: Bytes,
+        position: usize,
+    },
+    Prefixed(Box<PrefixedStrings>),
+    /// BYTE_STREAM_SPLIT, of which `taken` values have been read.
+    Streams {
+        bytes: Bytes,
+        taken: usize,
+    },
 }
 
-impl FlatPage {
-    pub fn new(page: &Page, optional: bool, simd: Simd) -> Result<Self> {
-        let (mut bytes, rows) = (page.buffer().clone(), page.num_values() as usize);
-        let valid = match page {
-            Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
-                split(&mut bytes, *rep_levels_byte_len as usize)?;
-                let levels = split(&mut bytes, *def_levels_byte_len as usize)?;
-                optional.then(|| Runs::new(levels, 1)?.read_bits(rows)).transpose()?
-            }
-            _ if !optional => None,
-            Page::DataPage { def_level_encoding: Encoding::RLE, .. } => {
-                let length = bytes.try_get_u32_le().map_err(Error::corrupt)? as usize;
-                Some(Runs::new(split(&mut bytes, length)?, 1)?.read_bits(rows)?)
-            }
-            // The deprecated BIT_PACKED, which starts each byte at its highest bit.
-            _ => {
-                let levels = split(&mut bytes, rows.div_ceil(8))?;
-                Some((0..rows).map(|row| levels[row / 8] << (row % 8) >= 0x80).collect())
-            }
+/// Gives the page's levels, and the bytes of its values.
+pub fn split_levels(page: &Page, column: &ColumnDescriptor) -> Result<(PageLevels, Bytes)> {
+    let (mut bytes, entries) = (page.buffer().clone(), page.num_values() as usize);
+    let [repetitions, definitions] = match *page {
+        Page::DataPage { rep_level_encoding, def_level_encoding, .. } => {
+            [(rep_level_encoding, None), (def_level_encoding, None)]
+        }
+        Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
+            [rep_levels_byte_len, def_levels_byte_len]
+                .map(|length| (Encoding::RLE, Some(length as usize)))
+        }
+        Page::DictionaryPage { .. } => {
+            return Err(Error::corrupt("a dictionary stands in place of a data page"));
+        }
+    };
+    let mut levels = |(encoding, length), most: i16| {
+        let width = (i16::BITS - most.leading_zeros()) as usize;
+        let runs = match length {
+            Some(length) => split(&mut bytes, length)?,
+            None if width > 0 && encoding == Encoding::RLE => split_counted(&mut bytes)?,
+            None if width > 0 => bit_packed_as_runs(
+                &split(&mut bytes, (entries * width).div_ceil(8))?,
+                entries,
+                width,
+            ),
+            None => Bytes::new(),
         };
-        let values = match page.encoding() {
-            Encoding::PLAIN => Values::Plain { bytes, position: 0 },
-            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
-                // A page of NULLs alone may lack even the width.
+        Runs::new(runs, width as u8)
+    };
+    let repetitions = levels(repetitions, column.max_rep_level())?;
+    let definitions = levels(definitions, column.max_def_level())?;
+    Ok((PageLevels { repetitions, definitions, entries }, bytes))
+}
+
+/// The deprecated BIT_PACKED starts each byte at its highest bit. It is rare, so each level becomes a run of one.
+fn bit_packed_as_runs(packed: &[u8], count: usize, width: usize) -> Bytes {
+    let level = |index: usize| {
+        (index * width..(index + 1) * width)
+            .fold(0, |level, bit| level << 1 | packed[bit / 8] >> (7 - bit % 8) & 1)
+    };
+    (0..count).flat_map(|index| [2, level(index)]).collect()
+}
+
+impl Values {
+    pub fn new(mut bytes: Bytes, encoding: Encoding, physical: Physical) -> Result<Self> {
+        use {Encoding as E, Physical as P};
+        Ok(match (encoding, physical) {
+            (E::PLAIN, P::BOOLEAN) => Self::Booleans(Runs::of_packed_bits(bytes)),
+            // A page of NULLs alone may lack even the encoding's header.
+            (_, P::BOOLEAN) if bytes.is_empty() => Self::Booleans(Runs::of_packed_bits(bytes)),
+            (E::RLE, P::BOOLEAN) => Self::Booleans(Runs::new(split_counted(&mut bytes)?, 1)?),
+            (_, P::BOOLEAN) => return Err(unexpected(encoding, physical)),
+            (E::PLAIN_DICTIONARY | E::RLE_DICTIONARY, _) => {
                 let width = bytes.try_get_u8().unwrap_or(0);
-                Values::Indices(Runs::new(bytes, width)?)
+                Self::Indices(Runs::new(bytes, width)?)
             }
-            other => {
-                return Err(Error::corrupt(format!(
-                    "a page is encoded as {other}, which the footer does not list"
-                )));
+            _ if encoding == E::PLAIN || bytes.is_empty() => Self::Plain { bytes, position: 0 },
+            (E::DELTA_BINARY_PACKED, P::INT32 | P::INT64) => Self::Deltas(Deltas::new(bytes)?),
+            (E::DELTA_LENGTH_BYTE_ARRAY, P::BYTE_ARRAY) => {
+                let lengths = Deltas::new(bytes.clone())?;
+                Self::Lengths { position: lengths.end()?, lengths, bytes }
             }
-        };
-        Ok(Self { valid: valid.filter(|valid| simd.count_ones(valid.as_slice()) < rows), values })
+            (E::DELTA_BYTE_ARRAY, P::BYTE_ARRAY | P::FIXED_LEN_BYTE_ARRAY) => {
+                Self::Prefixed(PrefixedStrings::new(bytes)?.into())
+            }
+            (E::BYTE_STREAM_SPLIT, _) if physical != P::BYTE_ARRAY => {
+                Self::Streams { bytes, taken: 0 }
+            }
+            _ => return Err(unexpected(encoding, physical)),
+        })
     }
 }
 
-pub fn split(bytes: &mut Bytes, length: usize) -> Result<Bytes> {
+fn unexpected(encoding: Encoding, physical: Physical) -> Error {
+    Error::corrupt(format!("a page of {physical} is encoded as {encoding}"))
+}
+
+/// Takes bytes that have their length, a u32, before them.
+fn split_counted(bytes: &mut Bytes) -> Result<Bytes> {
+    let length = bytes.try_get_u32_le().map_err(Error::corrupt)?;
+    split(bytes, length as usize)
+}
+
+fn split(bytes: &mut Bytes, length: usize) -> Result<Bytes> {
     if length > bytes.len() {
         return Err(Error::corrupt("a page ends in the middle of its levels"));
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType as ArrowType;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescPtr;
@@ -58,10 +58,16 @@ impl Reading {
     pub fn leaves(&self) -> Vec<&Leaf> {
         match &self.kind {
             Kind::Leaf(leaf) => vec![leaf],
-            Kind::Struct { stored, .. } => stored.iter().flat_map(Self::leaves).collect(),
-            Kind::List(element) => element.leaves(),
-            Kind::Map(entry) => entry.iter().flat_map(Self::leaves).collect(),
-            Kind::Shredded { parts, .. } => parts.leaves(),
+            _ => self.children().iter().flat_map(Self::leaves).collect(),
+        }
+    }
+
+    pub(super) fn children(&self) -> &[Reading] {
+        match &self.kind {
+            Kind::Leaf(_) => &[],
+            Kind::Struct { stored, .. } => stored,
+            Kind::List(only) | Kind::Shredded { parts: only, .. } => std::slice::from_ref(only),
+            Kind::Map(entry) => &entry[..],
         }
     }
 
@@ -93,14 +99,16 @@ impl Reading {
             Kind::Shredded { parts, path } => shredded::rebuild(parts, stored, absent, path),
             Kind::Leaf(leaf) => leaf.conversion.apply(stored.clone()),
             Kind::Struct { fields, places, stored: readings } => {
-                let child = |(field, place): (&Field, &Option<usize>)| match *place {
-                    Some(place) => {
-                        readings[place].assemble_under(stored.as_struct().column(place), absent)
-                    }
-                    None => Ok(new_null_array(&field.data_type.to_arrow(), stored.len())),
-                };
-                let children = fields.iter().zip(places).map(child).collect::<Result<_>>()?;
-                nested::structs(fields, children, stored.nulls(), stored.len())
+                let children = readings.iter().zip(stored.as_struct().columns());
+                let children =
+                    children.map(|(reading, child)| reading.assemble_under(child, absent));
+                assemble_structs(
+                    fields,
+                    places,
+                    &children.collect::<Result<Vec<_>>>()?,
+                    stored.nulls(),
+                    stored.len(),
+                )
             }
             Kind::List(element) => {
                 let lists = stored.as_list::<i32>();
@@ -110,14 +118,36 @@ impl Reading {
                 let lists = stored.as_list::<i32>();
                 let [keys, values] = [0, 1]
                     .map(|part| entry[part].assemble(lists.values().as_struct().column(part)));
-                let keys = keys?;
-                if keys.logical_null_count() > 0 {
-                    return Err(Error::spark("NULL_MAP_KEY", "a map has a NULL key"));
-                }
-                nested::maps(lists.offsets(), keys, values?, lists.nulls())
+                assemble_maps(lists.offsets(), [keys?, values?], lists.nulls())
             }
         }
     }
+}
+
+/// `places` has the place in `stored` of each field. One that the file lacks is NULL.
+pub(super) fn assemble_structs(
+    fields: &[Field],
+    places: &[Option<usize>],
+    stored: &[ArrayRef],
+    nulls: Option<&NullBuffer>,
+    rows: usize,
+) -> Result<ArrayRef> {
+    let children = fields.iter().zip(places).map(|(field, place)| match *place {
+        Some(place) => stored[place].clone(),
+        None => new_null_array(&field.data_type.to_arrow(), rows),
+    });
+    nested::structs(fields, children.collect(), nulls, rows)
+}
+
+pub(super) fn assemble_maps(
+    offsets: &OffsetBuffer<i32>,
+    [keys, values]: [ArrayRef; 2],
+    nulls: Option<&NullBuffer>,
+) -> Result<ArrayRef> {
+    if keys.logical_null_count() > 0 {
+        return Err(Error::spark("NULL_MAP_KEY", "a map has a NULL key"));
+    }
+    nested::maps(offsets, keys, values, nulls)
 }
 
 impl Leaf {

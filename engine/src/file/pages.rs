@@ -1,5 +1,6 @@
 //! The pages of one column chunk, fetched, checked and decompressed one at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -88,6 +89,11 @@ impl Pages {
             num_levels: Some(header.values as usize),
             is_dict: header.kind == PageKind::Dictionary,
         }))
+    }
+
+    /// The rows that begin in the next page, if the page index has it.
+    pub fn indexed_rows(&self) -> Option<Range<usize>> {
+        self.span().map(|span| span.rows.clone())
     }
 
     pub fn skip(&mut self) -> Result<()> {

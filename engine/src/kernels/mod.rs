@@ -116,6 +116,48 @@ impl Simd {
         dispatch!(self.views(strings, count, keep, out))
     }
 
+    /// The same for strings that lie end to end, and have these lengths.
+    pub fn views_of_lengths(
+        self,
+        strings: &mut PlainStrings<'_>,
+        lengths: &[u32],
+        keep: Option<BitSlice<'_>>,
+        out: &mut Vec<u128>,
+    ) -> Result<()> {
+        dispatch!(self.views_of_lengths(strings, lengths, keep, out))
+    }
+
+    /// Decodes BYTE_STREAM_SPLIT: `streams` holds the first byte of every value, then the second, and so on.
+    /// It fills `out` with the values from `first` on, which must exist.
+    pub fn join_streams(self, width: usize, streams: &[u8], first: usize, out: &mut [u8]) {
+        match width {
+            4 => dispatch!(self.join_streams::<4>(streams, first, out.as_chunks_mut().0)),
+            8 => dispatch!(self.join_streams::<8>(streams, first, out.as_chunks_mut().0)),
+            _ => scalar::join_byte_streams(width, streams, first, out),
+        }
+    }
+
+    /// Unpacks the next `count` levels, of at most eight bits, into the start of `out`. It may grow `out`.
+    pub fn unpack_levels(self, runs: &mut Runs, count: usize, out: &mut Vec<u8>) -> Result<()> {
+        dispatch!(self.unpack_levels(runs, count, out))
+    }
+
+    /// A bit for each level, which is set if the level is at least `least`.
+    pub fn at_least(self, levels: &[u8], least: u8) -> Bits {
+        dispatch!(self.at_least(levels, least))
+    }
+
+    /// For each set bit of `places`, appends `first` plus the number of `counted` bits before it. The sums wrap.
+    pub fn ranks(
+        self,
+        counted: BitSlice<'_>,
+        places: BitSlice<'_>,
+        first: u32,
+        out: &mut Vec<u32>,
+    ) {
+        dispatch!(self.ranks(counted, places, first, out))
+    }
+
     /// Whether the strings that are short enough to lie inside their views are ASCII.
     pub fn inline_is_ascii(self, views: &[u128]) -> bool {
         dispatch!(self.inline_is_ascii(views))
@@ -141,7 +183,7 @@ impl Simd {
     }
 }
 
-/// A place in a page of plain strings, each of which is a u32 length and that many bytes.
+/// A place in a page of strings. A plain one is a u32 length and that many bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct PlainStrings<'a> {
     /// Shorter than 4 GiB, as Parquet's pages are.

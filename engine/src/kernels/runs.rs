@@ -29,27 +29,67 @@ impl Runs {
         Ok(Self { data, width: width.into(), next_header: 0, current: Run::Repeated(0), left: 0 })
     }
 
+    /// Values of one bit that are packed from the first byte on, without a header.
+    pub fn of_packed_bits(data: Bytes) -> Self {
+        Self {
+            next_header: data.len(),
+            left: data.len() * 8,
+            data,
+            width: 1,
+            current: Run::Packed(0),
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
     /// Reads `count` values of one bit each.
     pub fn read_bits(&mut self, count: usize) -> Result<Bits> {
-        let mut bits = Bits::default();
-        while bits.len() < count {
-            match self.take(count - bits.len())? {
-                (Run::Repeated(value @ (0 | 1)), length) => bits.push_run(value == 1, length),
-                (Run::Repeated(value), _) => {
-                    return Err(Error::corrupt(format!(
-                        "a flat column has the definition level {value}"
-                    )));
+        // A load that starts inside a byte still has 56 bits to give. Most runs are short, and writing a
+        // fixed number of such words costs less than mispredicting their end. The next run overwrites the excess.
+        const STEP: usize = 4 * 56;
+        let (mut words, mut done) = (vec![0u64; (count + STEP) / 64 + 3], 0);
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+        while done < count {
+            let (run, length) = self.take(count - done)?;
+            let (start, used) = (done / 8, done % 8);
+            let earlier = u64::from(bytes[start]) & low_bits(used);
+            let mut store = |bit: usize, word: u64| {
+                bytes[start + bit / 8..][..8].copy_from_slice(&word.to_le_bytes());
+            };
+            match run {
+                Run::Repeated(value @ (0 | 1)) => {
+                    let word = u64::from(value).wrapping_neg();
+                    store(0, earlier | word << used);
+                    (64..used + length).step_by(64).for_each(|bit| store(bit, word));
                 }
-                (Run::Packed(first), length) => {
-                    // A load that starts inside a byte still has 56 bits to give.
-                    for bit in (first..first + length).step_by(56) {
-                        let word = load_word(&self.data, bit / 8) >> (bit % 8);
-                        bits.push_word(word, (first + length - bit).min(56));
+                Run::Repeated(value) => {
+                    return Err(Error::corrupt(format!("a page has {value} in place of a bit")));
+                }
+                Run::Packed(first) => {
+                    let load = |bit: usize| load_word(&self.data, bit / 8) >> (bit % 8);
+                    store(0, earlier | load(first) << used);
+                    for step in (56..(used + length).max(57)).step_by(STEP) {
+                        for bit in [0, 56, 112, 168].map(|bit| step + bit) {
+                            store(bit, load(first + bit - used));
+                        }
                     }
                 }
             }
+            done += length;
         }
-        Ok(bits)
+        Ok(Bits::from_words(words, count))
+    }
+
+    /// Skips the next `count` values if one run of `value` holds them all.
+    pub fn skip_run_of(&mut self, value: u32, count: usize) -> bool {
+        let has_run = self.left > 0 || self.start_run().is_some();
+        let is_match = has_run
+            && self.left >= count
+            && matches!(self.current, Run::Repeated(own) if own == value);
+        self.left -= if is_match { count } else { 0 };
+        is_match
     }
 
     pub fn skip(&mut self, mut count: usize) -> Result<()> {
@@ -79,26 +119,19 @@ impl Runs {
 
     #[inline(always)]
     fn start_run(&mut self) -> Option<()> {
-        let header = self.read_header()?;
-        let start = self.next_header;
+        let (header, length) = varint(self.data.get(self.next_header..)?)?;
+        let (header, start) = (u32::try_from(header).ok()? as usize, self.next_header + length);
         if header & 1 == 1 {
-            self.next_header += (header >> 1) * self.width;
+            self.next_header = start + (header >> 1) * self.width;
             (self.current, self.left) = (Run::Packed(start * 8), (header >> 1) * 8);
         } else {
             let length = self.width.div_ceil(8);
-            self.next_header += length;
-            self.data.get(start..self.next_header)?;
+            self.data.get(start..start + length)?;
+            self.next_header = start + length;
             let value = load_word(&self.data, start) & low_bits(length * 8);
             (self.current, self.left) = (Run::Repeated(value as u32), header >> 1);
         }
         Some(())
-    }
-
-    #[inline(always)]
-    fn read_header(&mut self) -> Option<usize> {
-        let (header, length) = varint(self.data.get(self.next_header..)?)?;
-        self.next_header += length;
-        Some(u32::try_from(header).ok()? as usize)
     }
 }
 

@@ -96,6 +96,55 @@ pub fn views(
     Ok(())
 }
 
+pub fn views_of_lengths(
+    strings: &mut PlainStrings<'_>,
+    lengths: &[u32],
+    keep: Option<BitSlice<'_>>,
+    out: &mut Vec<u128>,
+) -> Result<()> {
+    for (index, &length) in lengths.iter().enumerate() {
+        let (start, end) = (strings.position, strings.position + length as usize);
+        let bytes = strings.page.get(start..end).ok_or_else(string_past_page)?;
+        if keep_word(keep, index, 1) == 1 {
+            out.push(make_view(bytes, strings.buffer_index, start as u32));
+        }
+        strings.position = end;
+    }
+    Ok(())
+}
+
+pub fn join_streams<const WIDTH: usize>(streams: &[u8], first: usize, out: &mut [[u8; WIDTH]]) {
+    join_byte_streams(WIDTH, streams, first, out.as_flattened_mut());
+}
+
+#[inline(always)]
+pub fn join_byte_streams(width: usize, streams: &[u8], first: usize, out: &mut [u8]) {
+    for byte in 0..width {
+        let stream = &streams[byte * (streams.len() / width) + first..];
+        out.chunks_exact_mut(width).zip(stream).for_each(|(value, own)| value[byte] = *own);
+    }
+}
+
+pub fn unpack_levels(runs: &mut Runs, count: usize, out: &mut Vec<u8>) -> Result<()> {
+    let mut levels = Vec::with_capacity(count);
+    unpack(runs, count, None, &mut levels)?;
+    *out = levels.into_iter().map(|level| level as u8).collect();
+    Ok(())
+}
+
+pub fn at_least(levels: &[u8], least: u8) -> Bits {
+    Bits::from_flags(&Vec::from_iter(levels.iter().map(|&level| u8::from(level >= least))))
+}
+
+pub fn ranks(counted: BitSlice<'_>, places: BitSlice<'_>, mut first: u32, out: &mut Vec<u32>) {
+    for ((counted, _), (places, _)) in counted.words().zip(places.words()) {
+        out.extend(
+            set_bits(places).map(|bit| first.wrapping_add((counted & low_bits(bit)).count_ones())),
+        );
+        first = first.wrapping_add(counted.count_ones());
+    }
+}
+
 #[cold]
 pub fn string_past_page() -> Error {
     Error::corrupt("a string runs past the end of its page")

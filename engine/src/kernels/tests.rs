@@ -90,11 +90,95 @@ fn unpack_keeps_the_wanted_indices() {
 }
 
 #[test]
-fn levels_become_bits() {
-    for_each_case(50, |_, rng| {
+fn bits_are_read_in_pieces_of_any_length() {
+    for_each_case(100, |_, rng| {
         let (bytes, values) = random_runs(rng, 1);
-        let bits = Runs::new(bytes.into(), 1).unwrap().read_bits(values.len()).unwrap();
-        assert_eq!(bits, values.iter().map(|&value| value == 1).collect());
+        let mut runs = Runs::new(bytes.into(), 1).unwrap();
+        for piece in values.chunks(rng.random_range(1..400)) {
+            let expected = piece.iter().map(|&value| value == 1).collect();
+            assert_eq!(runs.read_bits(piece.len()).unwrap(), expected);
+        }
+    });
+}
+
+#[test]
+fn levels_become_bytes_and_are_compared() {
+    for_each_case(200, |simd, rng| {
+        let (width, mut levels) = (rng.random_range(1..=8), Vec::new());
+        let (bytes, values) = random_runs(rng, width);
+        let mut runs = Runs::new(bytes.into(), width as u8).unwrap();
+        for piece in values.chunks(rng.random_range(1..700)) {
+            simd.unpack_levels(&mut runs, piece.len(), &mut levels).unwrap();
+            let (levels, least) = (&levels[..piece.len()], *piece.choose(rng).unwrap());
+            assert!(levels.iter().map(|&level| u32::from(level)).eq(piece.iter().copied()));
+            assert_eq!(
+                simd.at_least(levels, least as u8),
+                piece.iter().map(|&own| own >= least).collect()
+            );
+        }
+        assert!(simd.unpack_levels(&mut runs, 1, &mut levels).is_err());
+    });
+}
+
+#[test]
+fn ranks_count_the_bits_before_each_place() {
+    for_each_case(200, |simd, rng| {
+        let count = rng.random_range(0..400);
+        let (counted, places, mut out) =
+            (Flags::random(rng, count), Flags::random(rng, count), vec![7]);
+        simd.ranks(counted.slice(), places.slice(), 5, &mut out);
+        let before =
+            |place: usize| counted.values[..place].iter().filter(|&&own| own).count() as u32;
+        assert_eq!(out[1..], places.pick((0..count).map(|place| 5 + before(place))));
+    });
+}
+
+#[test]
+fn a_flag_is_filled_forward_to_the_next_start() {
+    for_each_case(200, |_, rng| {
+        let (count, before) = (rng.random_range(0..400), rng.random());
+        let (flags, starts) = (Flags::random(rng, count), Flags::random(rng, count));
+        let expected =
+            flags.values.iter().zip(&starts.values).scan(before, |last, (&flag, &is_start)| {
+                *last = if is_start { flag } else { *last };
+                Some(*last)
+            });
+        let at_starts = flags.slice().and(starts.slice());
+        assert_eq!(at_starts.as_slice().fill_forward(starts.slice(), before), expected.collect());
+    });
+}
+
+#[test]
+fn byte_streams_are_joined() {
+    for_each_case(200, |simd, rng| {
+        let (width, count) = (*[4, 8, 5].choose(rng).unwrap(), rng.random_range(0..100));
+        let (values, first) = (random_bytes(rng, count * width), rng.random_range(0..=count));
+        let streams =
+            (0..width).flat_map(|byte| values.chunks(width).map(move |value| value[byte]));
+        let mut out = vec![0; rng.random_range(0..=count - first) * width];
+        simd.join_streams(width, &Vec::from_iter(streams), first, &mut out);
+        assert_eq!(out, values[first * width..][..out.len()]);
+    });
+}
+
+#[test]
+fn views_of_lengths_point_at_the_kept_strings() {
+    for_each_case(200, |simd, rng| {
+        let (position, longest) = (rng.random_range(0..9), *[0, 12, 14, 300].choose(rng).unwrap());
+        let lengths: Vec<u32> =
+            (0..rng.random_range(1..300)).map(|_| rng.random_range(0..=longest)).collect();
+        let (mut page, mut views) = (random_bytes(rng, position), Vec::new());
+        for &length in &lengths {
+            let string = random_bytes(rng, length as usize);
+            views.push(make_view(&string, 3, page.len() as u32));
+            page.extend(string);
+        }
+        let (keep, mut out) = (Flags::random(rng, lengths.len()), Vec::new());
+        let mut strings = PlainStrings { page: &page, position, buffer_index: 3 };
+        let mut late = PlainStrings { position: position + 1, ..strings };
+        simd.views_of_lengths(&mut strings, &lengths, Some(keep.slice()), &mut out).unwrap();
+        assert_eq!((out, strings.position), (keep.pick(views), page.len()));
+        assert!(simd.views_of_lengths(&mut late, &lengths, None, &mut Vec::new()).is_err());
     });
 }
 

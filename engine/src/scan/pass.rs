@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, Int8Array, Int64Array};
 
 use super::split::{OpenSplit, Origin};
 use crate::batch::{Batch, join, repeat};
-use crate::decode::{FusedReader, Leaf, Mapping, StockReader};
+use crate::decode::{FusedReader, Leaf, Mapping, NestedReader, StockReader};
 use crate::exec::Counter;
 use crate::file::{PageIndex, Pages};
 use crate::mask::Mask;
@@ -32,6 +32,7 @@ pub struct Pass {
 enum Reader {
     /// With the strings that it has read beyond the last batch.
     Fused(Box<FusedReader>, Option<ArrayRef>),
+    Nested(NestedReader),
     Pieces(Pieces),
     /// As long as a batch.
     Constant(ArrayRef),
@@ -80,33 +81,25 @@ impl Pass {
                     return Ok(Reader::RowIndex { first: file.group_rows(group).start });
                 }
             };
-            match FusedReader::accepts(reading, |leaf| file.chunk(group, leaf.index)) {
-                Some(leaf) if context.fused => {
-                    context.metrics.add(Counter::ChunksFused, 1);
-                    Ok(Reader::Fused(
-                        Box::new(FusedReader::new(
-                            leaf,
-                            pages(leaf)?,
-                            mask.clone(),
-                            mappings.remove(&column),
-                            context.simd,
-                        )),
-                        None,
-                    ))
-                }
-                _ => {
-                    let pages =
-                        reading.leaves().into_iter().map(pages).collect::<Result<Vec<_>>>()?;
-                    context.metrics.add(Counter::ChunksStock, pages.len() as u64);
-                    Ok(Reader::pieces(StockReader::new(
-                        (file, group),
-                        reading,
-                        pages,
-                        &mask,
-                        batch_rows,
-                    )?))
-                }
+            let chunk = |leaf: &Leaf| file.chunk(group, leaf.index);
+            if let Some(leaf) = FusedReader::accepts(reading, chunk).filter(|_| context.fused) {
+                context.metrics.add(Counter::ChunksFused, 1);
+                let reader = FusedReader::new(
+                    leaf,
+                    pages(leaf)?,
+                    mask.clone(),
+                    mappings.remove(&column),
+                    context.simd,
+                );
+                return Ok(Reader::Fused(reader.into(), None));
             }
+            let pages = reading.leaves().into_iter().map(pages).collect::<Result<Vec<_>>>()?;
+            if context.fused && NestedReader::accepts(reading, &chunk) {
+                context.metrics.add(Counter::ChunksFused, pages.len() as u64);
+                return Ok(Reader::Nested(NestedReader::new(reading, pages, &mask, context.simd)));
+            }
+            context.metrics.add(Counter::ChunksStock, pages.len() as u64);
+            StockReader::new((file, group), reading, pages, &mask, batch_rows).map(Reader::pieces)
         };
         let width = columns.last().map_or(0, |last| last + 1);
         let readers =
@@ -148,7 +141,7 @@ impl Pass {
             if let Reader::Fused(reader, ahead @ None) = reader
                 && reader.has_strings()
             {
-                let read = ahead.insert(reader.read(self.position..end)?).len();
+                let read = ahead.insert(reader.read(end, kept)?).len();
                 if read < kept {
                     (kept, end) = (read, self.mask.advance(self.position, read));
                 }
@@ -178,13 +171,14 @@ impl Reader {
     fn read(&mut self, mask: &Mask, rows: Range<usize>, kept: usize) -> Result<ArrayRef> {
         match self {
             Self::Fused(reader, ahead) => match ahead.take() {
-                None => reader.read(rows),
+                None => reader.read(rows.end, kept),
                 Some(strings) if strings.len() == kept => Ok(strings),
                 Some(strings) => {
                     *ahead = Some(strings.slice(kept, strings.len() - kept));
                     Ok(strings.slice(0, kept))
                 }
             },
+            Self::Nested(reader) => reader.read(rows.end, kept),
             Self::Pieces(pieces) => pieces.take(kept),
             Self::Constant(values) => Ok(values.slice(0, kept)),
             Self::RowIndex { first } => {

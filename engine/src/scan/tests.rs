@@ -5,10 +5,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::*;
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::{cast, concat, filter, nullif};
-use parquet::arrow::ArrowWriter;
-use parquet::basic::{Compression, Encoding};
+use arrow::datatypes::Schema;
+use bytes::Bytes;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, Encoding, Type as Physical};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 use rand::prelude::*;
 use tempfile::NamedTempFile;
 
@@ -17,6 +24,7 @@ use crate::batch::{Batch, nested};
 use crate::dv::{DeletionVector, FilterType, RowFilter};
 use crate::exec::{Context, Counter, Feed, Input, MemoryBudget, Stage, Task};
 use crate::expr::{Comparison, Expr, Op, ValueSet};
+use crate::file::Chunk;
 use crate::kernels::Simd;
 use crate::storage::LocalStorage;
 use crate::time::Zone;
@@ -40,10 +48,18 @@ fn random_flags(rng: &mut StdRng, rows: usize) -> BooleanArray {
     (0..).flat_map(|_| std::iter::repeat_n(rng.random_bool(density), run)).take(rows).collect()
 }
 
-fn random_type(rng: &mut StdRng) -> DataType {
+/// `depth` is how many more levels of nesting it may have.
+fn random_type(rng: &mut StdRng, depth: usize) -> DataType {
     use DataType::*;
+    if depth > 0 && rng.random_bool(0.35) {
+        let [first, second] = [(); 2].map(|()| random_type(rng, depth - 1));
+        return match rng.random_range(0..3) {
+            0 => Struct([Field::new("a", first), Field::new("b", second)].into()),
+            1 => Array(first.into()),
+            _ => Map(String.into(), first.into()),
+        };
+    }
     let decimal = |precision| Decimal(crate::types::Decimal::new(precision, 2));
-    let fields = [Field::new("a", Long), Field::new("b", String)];
     let types = [
         Boolean,
         Byte,
@@ -62,8 +78,6 @@ fn random_type(rng: &mut StdRng) -> DataType {
         decimal(22),
         decimal(28),
         decimal(38),
-        Struct(fields.into()),
-        Array(String.into()),
     ];
     types.choose(rng).unwrap().clone()
 }
@@ -103,18 +117,42 @@ fn random_array(rng: &mut StdRng, data_type: &DataType, rows: usize) -> ArrayRef
             nested::structs(fields, children, None, rows).unwrap()
         }
         DataType::Array(element) => {
-            let offsets = arrow::buffer::OffsetBuffer::from_lengths(
-                keys.map(|key| key.rem_euclid(4) as usize),
-            );
+            let offsets = OffsetBuffer::from_lengths(keys.map(|key| key.rem_euclid(4) as usize));
             nested::lists(&offsets, random_array(rng, element, offsets[rows] as usize), None)
                 .unwrap()
+        }
+        DataType::Map(_, value) => {
+            let offsets = OffsetBuffer::from_lengths(keys.map(|key| key.rem_euclid(3) as usize));
+            let entries = offsets[rows] as usize;
+            let names = BinaryViewArray::from_iter_values(
+                (0..entries).map(|entry| (entry % 50).to_string()),
+            );
+            nested::maps(&offsets, Arc::new(names), random_array(rng, value, entries), None)
+                .unwrap()
+        }
+        // Differences between these take all 64 bits.
+        DataType::Long if rng.random_bool(0.3) => {
+            Arc::new(keys.map(|key| key.wrapping_mul(i64::MAX / 3)).collect::<Int64Array>())
         }
         _ => Arc::new(keys.collect::<Int64Array>()),
     };
     nullif(&cast(&values, &data_type.to_arrow()).unwrap(), &random_flags(rng, rows)).unwrap()
 }
 
-fn random_properties(rng: &mut StdRng) -> WriterProperties {
+/// One of the encodings that the format allows for such values, other than a dictionary.
+fn random_encoding(rng: &mut StdRng, physical: Physical) -> Encoding {
+    use Encoding::*;
+    let allowed: &[_] = match physical {
+        Physical::BOOLEAN => &[PLAIN, RLE],
+        Physical::INT32 | Physical::INT64 => &[PLAIN, DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT],
+        Physical::BYTE_ARRAY => &[PLAIN, DELTA_LENGTH_BYTE_ARRAY, DELTA_BYTE_ARRAY],
+        Physical::FIXED_LEN_BYTE_ARRAY => &[PLAIN, DELTA_BYTE_ARRAY, BYTE_STREAM_SPLIT],
+        _ => &[PLAIN, BYTE_STREAM_SPLIT],
+    };
+    *allowed.choose(rng).unwrap()
+}
+
+fn random_properties(rng: &mut StdRng, schema: &Schema) -> WriterProperties {
     let page_rows = *[7, 64, 333, 20_000].choose(rng).unwrap();
     let version = *[WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0].choose(rng).unwrap();
     let codecs = [
@@ -143,15 +181,20 @@ fn random_properties(rng: &mut StdRng) -> WriterProperties {
         .set_statistics_truncate_length(Some(5))
         .set_column_index_truncate_length(Some(4))
         .set_offset_index_disabled(!indexed);
-    if rng.random() { properties.set_encoding(Encoding::PLAIN) } else { properties }.build()
+    let leaves = ArrowSchemaConverter::new().convert(schema).unwrap();
+    let encoded = leaves.columns().iter().fold(properties, |properties, leaf| {
+        properties
+            .set_column_encoding(leaf.path().clone(), random_encoding(rng, leaf.physical_type()))
+    });
+    encoded.build()
 }
 
 impl Case {
     fn random(rng: &mut StdRng) -> Self {
         let rows = rng.random_range(1..2500);
         let fields: Vec<_> =
-            (0..4).map(|number| Field::new(format!("c{number}"), random_type(rng))).collect();
-        let mut columns: Vec<_> =
+            (0..4).map(|number| Field::new(format!("c{number}"), random_type(rng, 3))).collect();
+        let columns: Vec<_> =
             fields.iter().map(|field| random_array(rng, &field.data_type, rows)).collect();
         let named = fields.iter().zip(&columns);
         let named = named.map(|(field, column)| {
@@ -159,11 +202,76 @@ impl Case {
         });
         let batch = RecordBatch::try_from_iter_with_nullable(named).unwrap();
         let file = NamedTempFile::new().unwrap();
-        let mut writer =
-            ArrowWriter::try_new(file.as_file(), batch.schema(), Some(random_properties(rng)))
-                .unwrap();
+        let mut writer = ArrowWriter::try_new(
+            file.as_file(),
+            batch.schema(),
+            Some(random_properties(rng, &batch.schema())),
+        )
+        .unwrap();
         writer.write(&batch).unwrap();
         writer.close().unwrap();
+        Self::masked(rng, file, fields, columns)
+    }
+
+    /// Lists of numbers whose pages end anywhere in a row, as those of some older writers do.
+    fn with_split_rows(rng: &mut StdRng) -> Self {
+        let lengths: Vec<usize> =
+            (0..rng.random_range(1..300)).map(|_| *[1, 2, 40].choose(rng).unwrap()).collect();
+        let entries =
+            lengths.iter().flat_map(|&length| (0..length).map(|place| u8::from(place > 0)));
+        let entries: Vec<(u8, i32)> = entries.zip(0..).collect();
+        let (mut chunk, mut index, mut rows) = (Chunk::default(), OffsetIndexBuilder::new(), 0);
+        for page in entries.chunks(rng.random_range(40..100)) {
+            // Each level is a run of one.
+            let repetitions = page.iter().flat_map(|&(level, _)| [2, level]);
+            let length = (2 * page.len() as u32).to_le_bytes();
+            let values = page.iter().flat_map(|(_, value)| value.to_le_bytes());
+            let levels = length
+                .into_iter()
+                .chain(repetitions)
+                .chain(length)
+                .chain([2, 1].repeat(page.len()));
+            let body = Bytes::from_iter(levels.chain(values));
+            chunk.add_data_page(page.len(), Encoding::PLAIN, body.len(), body).unwrap();
+            let begun = page.iter().filter(|(level, _)| *level == 0).count();
+            index.append_offset_and_size(0, 0);
+            index.append_row_count(begun as i64);
+            rows += begun as u64;
+        }
+        let file = NamedTempFile::new().unwrap();
+        let schema = Arc::new(parse_message_type("message m { repeated int32 c0; }").unwrap());
+        let mut writer = SerializedFileWriter::new(file.as_file(), schema, Arc::default()).unwrap();
+        let metadata = ColumnChunkMetaData::builder(writer.schema_descr().column(0));
+        let described = ColumnCloseResult {
+            bytes_written: 0,
+            rows_written: rows,
+            metadata: metadata.set_num_values(entries.len() as i64).build().unwrap(),
+            bloom_filter: None,
+            column_index: None,
+            offset_index: Some(index.build()),
+        };
+        let mut group = writer.next_row_group().unwrap();
+        chunk.append_to(&mut group, described).unwrap();
+        group.close().unwrap();
+        writer.close().unwrap();
+        let numbers = Arc::new(Int32Array::from_iter_values(0..entries.len() as i32));
+        let lists = nested::lists(&OffsetBuffer::from_lengths(lengths), numbers, None).unwrap();
+        Self::masked(
+            rng,
+            file,
+            vec![Field::new("c0", DataType::Array(DataType::Int.into()))],
+            vec![lists],
+        )
+    }
+
+    /// Adds random row filters to a file that holds these columns.
+    fn masked(
+        rng: &mut StdRng,
+        file: NamedTempFile,
+        fields: Vec<Field>,
+        mut columns: Vec<ArrayRef>,
+    ) -> Self {
+        let rows = columns[0].len();
         columns.push(Arc::new(Int64Array::from_iter_values(0..rows as i64)));
 
         let (mut live, mut row_filters) = (BooleanArray::from(vec![true; rows]), Vec::new());
@@ -282,11 +390,20 @@ impl Case {
 
     /// Checks every decoder, and gives the context of the fused one.
     fn check(&self, rng: &mut StdRng, row_filter: Option<Expr>) -> Arc<Context> {
+        self.check_with(&DECODERS, rng, row_filter)
+    }
+
+    fn check_with(
+        &self,
+        decoders: &[&str],
+        rng: &mut StdRng,
+        row_filter: Option<Expr>,
+    ) -> Arc<Context> {
         let matches = row_filter.as_ref().map(|filter| filter.evaluate(&self.written).unwrap());
         let wanted = matches.map_or(self.live.clone(), |matches| {
             arrow::compute::and(&self.live, matches.as_boolean()).unwrap()
         });
-        let [fused, ..] = DECODERS.map(|decoder| {
+        let contexts = decoders.iter().map(|decoder| {
             let context = context(decoder, rng);
             let batches =
                 self.scan(&self.random_splits(rng), row_filter.clone(), &context).unwrap();
@@ -307,7 +424,7 @@ impl Case {
             }
             context
         });
-        fused
+        Vec::from_iter(contexts).swap_remove(0)
     }
 }
 
@@ -340,6 +457,15 @@ fn total_over(
 fn every_decoder_gives_the_unmasked_rows() {
     let fused = total_over(0..150, Counter::ChunksFused, |case, rng| case.check(rng, None));
     assert!(fused > 300, "only {fused} chunks met the kernels");
+}
+
+#[test]
+fn a_row_that_goes_on_in_the_next_page_is_read_whole() {
+    for seed in 0..100 {
+        println!("seed {seed}");
+        let rng = &mut StdRng::seed_from_u64(seed);
+        Case::with_split_rows(rng).check_with(&["fused", "scalar"], rng, None);
+    }
 }
 
 #[test]

@@ -4,17 +4,21 @@
 //! the whole vector is stored. So outputs reserve a vector of slack, and inputs whose last vector
 //! would be read past its end are finished one value at a time.
 
+mod levels;
 mod snappy;
+mod strings;
 
 use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 
 use arrow::buffer::MutableBuffer;
 
+pub use levels::{at_least, ranks, unpack_levels};
 pub use snappy::snappy;
+pub use strings::{inline_is_ascii, views, views_of_lengths};
 
 use super::runs::{Run, Runs};
-use super::{MAX_INLINE_STRING, PlainStrings, keep_word, scalar};
+use super::scalar;
 use crate::Result;
 use crate::bits::{BitSlice, Bits, set_bits};
 
@@ -50,18 +54,6 @@ const fn lane_orders<const MASKS: usize>(
     }
     orders
 }
-
-/// Per length, the bytes of a view that come from the page: the length and the string, or past
-/// twelve bytes the length and a prefix of four.
-static VIEW_BYTES: [u128; MAX_INLINE_STRING + 2] = {
-    let mut masks = [u64::MAX as u128; MAX_INLINE_STRING + 2];
-    let mut length = 0;
-    while length <= MAX_INLINE_STRING {
-        masks[length] = u128::MAX >> (8 * (MAX_INLINE_STRING - length));
-        length += 1;
-    }
-    masks
-};
 
 #[inline]
 #[target_feature(enable = "avx2")]
@@ -271,61 +263,25 @@ pub fn spread<const WIDTH: usize>(
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-pub fn views(
-    strings: &mut PlainStrings<'_>,
-    count: usize,
-    keep: Option<BitSlice<'_>>,
-    out: &mut Vec<u128>,
-) -> Result<()> {
-    out.reserve(keep.map_or(count, |keep| keep.count_ones()) + 1);
-    let (page, buffer_index) = (strings.page, u64::from(strings.buffer_index));
-    let (target, mut written) = (out.as_mut_ptr(), out.len());
-    let (mut position, mut done, mut word) = (strings.position, 0, 0);
-    // The 16 bytes at a string's length are its view already, but for the bytes past a short
-    // string and the place of a long one. Each view is stored, and counted only if it is kept.
-    while done < count
-        && let Some(head) = page.get(position..position + 16)
-    {
-        if done % 64 == 0 {
-            word = keep_word(keep, done, (count - done).min(64));
+pub fn join_streams<const WIDTH: usize>(streams: &[u8], first: usize, out: &mut [[u8; WIDTH]]) {
+    let (length, done) = (streams.len() / WIDTH, out.len() / 16 * 16);
+    let (groups, rest) = out.as_chunks_mut::<16>();
+    for (group, values) in groups.iter_mut().enumerate() {
+        let load = |byte: usize| {
+            bytemuck::pod_read_unaligned(&streams[byte * length + first + group * 16..][..16])
+        };
+        let mut vectors: [__m128i; WIDTH] = std::array::from_fn(load);
+        // Each round interleaves the two halves, and so doubles the bytes of a value that lie together.
+        for _ in 0..WIDTH.ilog2() {
+            let before = vectors;
+            for pair in 0..WIDTH / 2 {
+                vectors[2 * pair] = _mm_unpacklo_epi8(before[pair], before[pair + WIDTH / 2]);
+                vectors[2 * pair + 1] = _mm_unpackhi_epi8(before[pair], before[pair + WIDTH / 2]);
+            }
         }
-        let length = bytemuck::pod_read_unaligned::<u32>(&head[..4]) as usize;
-        let place = buffer_index | (position as u64 + 4) << 32;
-        let place = std::hint::select_unpredictable(length > MAX_INLINE_STRING, place, 0);
-        let wanted = bytemuck::cast(VIEW_BYTES[length.min(MAX_INLINE_STRING + 1)]);
-        // SAFETY: `head` has 16 bytes, and there is room for each kept view and one more.
-        unsafe {
-            let bytes = _mm_and_si128(_mm_loadu_si128(head.as_ptr().cast()), wanted);
-            _mm_storeu_si128(
-                target.add(written).cast(),
-                _mm_or_si128(bytes, _mm_set_epi64x(place as i64, 0)),
-            );
-        }
-        written += (word & 1) as usize;
-        word >>= 1;
-        position += 4 + length;
-        done += 1;
+        values.as_flattened_mut().copy_from_slice(bytemuck::cast_slice(&vectors));
     }
-    if position > page.len() {
-        return Err(scalar::string_past_page());
-    }
-    // SAFETY: every view up to `written` was stored.
-    unsafe { out.set_len(written) };
-    strings.position = position;
-    scalar::views(strings, count - done, keep.map(|keep| keep.slice(done..count)), out)
-}
-
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-pub fn inline_is_ascii(views: &[u128]) -> bool {
-    let (pairs, last) = views.as_chunks::<2>();
-    let mut bits = _mm256_setzero_si256();
-    for &pair in pairs {
-        let pair = bytemuck::cast(pair);
-        let lengths = _mm256_shuffle_epi32::<0>(pair);
-        let long = _mm256_cmpgt_epi32(lengths, _mm256_set1_epi32(MAX_INLINE_STRING as i32));
-        bits = _mm256_or_si256(bits, _mm256_andnot_si256(long, pair));
-    }
-    _mm256_movemask_epi8(bits) == 0 && scalar::inline_is_ascii(last)
+    scalar::join_streams(streams, first + done, rest);
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]

@@ -1,0 +1,192 @@
+//! Parquet's DELTA encodings: numbers as packed differences, and strings that share a prefix with the one before.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use crate::bits::{load_word, low_bits, varint};
+use crate::{Error, Result};
+
+/// A DELTA_BINARY_PACKED list. It is blocks of miniblocks, and each of those packs its differences in one width.
+#[derive(Clone)]
+pub struct Deltas {
+    data: Bytes,
+    /// Where the next miniblock or block starts.
+    next: usize,
+    miniblocks_per_block: usize,
+    values_per_miniblock: usize,
+    /// The values that have not been given.
+    left: usize,
+    last: i64,
+    least_delta: i64,
+    /// Where the widths of the block's later miniblocks are.
+    widths: Range<usize>,
+    miniblock: Miniblock,
+}
+
+/// What is left of one.
+#[derive(Clone, Copy)]
+struct Miniblock {
+    bit: usize,
+    width: usize,
+    values: usize,
+}
+
+impl Deltas {
+    pub fn new(data: Bytes) -> Result<Self> {
+        Self::parse(data).ok_or_else(damaged)
+    }
+
+    fn parse(data: Bytes) -> Option<Self> {
+        let mut next = 0;
+        let [block, miniblocks, values] =
+            [(); 3].map(|()| Some(u32::try_from(number(&data, &mut next)?).ok()? as usize));
+        let last = signed(number(&data, &mut next)?);
+        Some(Self {
+            values_per_miniblock: block?
+                .checked_div(miniblocks?)
+                .filter(|&own| own > 0 && own % 8 == 0)?,
+            miniblocks_per_block: miniblocks?,
+            left: values?,
+            data,
+            next,
+            last,
+            least_delta: 0,
+            widths: 0..0,
+            // The first value is in the header, and so differs from it by nothing.
+            miniblock: Miniblock { bit: 0, width: 0, values: 1 },
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.left
+    }
+
+    /// The number of bytes up to the list's end.
+    pub fn end(&self) -> Result<usize> {
+        let mut rest = self.clone();
+        while rest.left > rest.miniblock.values {
+            rest.left -= rest.miniblock.values;
+            rest.start_miniblock().ok_or_else(damaged)?;
+        }
+        Ok(rest.next.min(rest.data.len()))
+    }
+
+    /// Fills `out` with the next values. Sums wrap, so `narrow` may cut them to 32 bits.
+    pub fn read<T>(&mut self, mut out: &mut [T], narrow: impl Fn(i64) -> T) -> Result<()> {
+        self.left = self.left.checked_sub(out.len()).ok_or_else(damaged)?;
+        while !out.is_empty() {
+            if self.miniblock.values == 0 {
+                self.start_miniblock().ok_or_else(damaged)?;
+            }
+            let Miniblock { bit, width, values } = self.miniblock;
+            let here = out.split_off_mut(..values.min(out.len())).unwrap_or_default();
+            self.miniblock =
+                Miniblock { bit: bit + here.len() * width, width, values: values - here.len() };
+            // Some writers leave out the padding of the last miniblock, so only what is taken must exist.
+            if self.miniblock.bit > self.data.len() * 8 {
+                return Err(damaged());
+            }
+            let (data, mask, least, mut last) =
+                (&self.data[..], low_bits(width), self.least_delta, self.last);
+            let mut next = |delta: u64| {
+                last = last.wrapping_add(least.wrapping_add(delta as i64));
+                narrow(last)
+            };
+            let bits = (0..).map(|index| bit + index * width);
+            match width {
+                0 => here.fill_with(|| next(0)),
+                ..=56 => here.iter_mut().zip(bits).for_each(|(value, bit)| {
+                    *value = next(load_word(data, bit / 8) >> (bit % 8) & mask)
+                }),
+                _ => here.iter_mut().zip(bits).for_each(|(value, bit)| {
+                    let wide = u128::from(load_word(data, bit / 8))
+                        | u128::from(load_word(data, bit / 8 + 8)) << 64;
+                    *value = next((wide >> (bit % 8)) as u64 & mask);
+                }),
+            }
+            self.last = last;
+        }
+        Ok(())
+    }
+
+    /// The next `count` values, as the lengths of strings. A negative one is too long for any page.
+    pub fn read_lengths(&mut self, count: usize) -> Result<Vec<u32>> {
+        let mut lengths = vec![0; count];
+        self.read(&mut lengths, |length| length as u32).map(|()| lengths)
+    }
+
+    fn start_miniblock(&mut self) -> Option<()> {
+        if self.widths.is_empty() {
+            self.least_delta = signed(number(&self.data, &mut self.next)?);
+            self.widths = self.next..self.next + self.miniblocks_per_block;
+            self.next = self.widths.end;
+        }
+        let width = usize::from(*self.data.get(self.widths.next()?).filter(|&&width| width <= 64)?);
+        self.miniblock = Miniblock { bit: self.next * 8, width, values: self.values_per_miniblock };
+        (self.next <= self.data.len()).then(|| self.next += self.values_per_miniblock / 8 * width)
+    }
+}
+
+/// The strings of a DELTA_BYTE_ARRAY page: each is a prefix of the one before, and then a suffix of its own.
+pub struct PrefixedStrings {
+    prefix_lengths: Deltas,
+    suffix_lengths: Deltas,
+    suffixes: Bytes,
+    last: Vec<u8>,
+}
+
+impl PrefixedStrings {
+    pub fn new(mut page: Bytes) -> Result<Self> {
+        let mut lengths = || {
+            let lengths = Deltas::new(page.clone())?;
+            page = page.slice(lengths.end()?..);
+            Ok::<_, Error>(lengths)
+        };
+        Ok(Self {
+            prefix_lengths: lengths()?,
+            suffix_lengths: lengths()?,
+            suffixes: page,
+            last: Vec::new(),
+        })
+    }
+
+    /// Calls `visit` with the index and the bytes of each of the next `count` strings.
+    pub fn for_each(
+        &mut self,
+        count: usize,
+        mut visit: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let lengths = self
+            .prefix_lengths
+            .read_lengths(count)?
+            .into_iter()
+            .zip(self.suffix_lengths.read_lengths(count)?);
+        let mut suffixes = &self.suffixes[..];
+        for (index, (prefix, suffix)) in lengths.enumerate() {
+            let suffix = suffixes
+                .split_off(..suffix as usize)
+                .filter(|_| prefix as usize <= self.last.len());
+            self.last.truncate(prefix as usize);
+            self.last.extend_from_slice(suffix.ok_or_else(damaged)?);
+            visit(index, &self.last)?;
+        }
+        self.suffixes = self.suffixes.slice_ref(suffixes);
+        Ok(())
+    }
+}
+
+fn number(data: &[u8], position: &mut usize) -> Option<u64> {
+    let (value, length) = varint(data.get(*position..)?)?;
+    *position += length;
+    Some(value)
+}
+
+fn signed(zigzag: u64) -> i64 {
+    (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
+}
+
+#[cold]
+fn damaged() -> Error {
+    Error::corrupt("a page's delta-encoded values are damaged or cut short")
+}

@@ -1,0 +1,346 @@
+//! Turns a leaf's levels into the NULLs and the offsets of the arrays above it, for the rows that a mask keeps.
+//!
+//! Every question about levels becomes a bit string with a bit for each entry, so that 64 entries are
+//! answered at once. For the rows `[a, NULL]`, `[]` and `[b]`, of which the mask drops the second:
+//!
+//! ```text
+//! entry          a  NULL  []  b
+//! starts a row   1   0    1   1     repetition level 0
+//! is kept        1   1    0   1     the row's bit, copied to its other entries
+//! is an element  1   1    0   1     definition level 2 or more
+//! has a value    1   0    0   1     definition level 3
+//! ```
+//!
+//! The list's offsets count the kept elements before each kept start. The elements' validity is "has a value"
+//! at the kept elements. The page stores only values, so it needs "is kept" at the entries that have one.
+
+use std::mem::take;
+use std::ops::Range;
+
+use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
+
+use super::page::PageLevels;
+use crate::bits::{BitSlice, Bits};
+use crate::kernels::{Runs, Simd};
+use crate::mask::Mask;
+use crate::{Error, Result};
+
+/// Levels are decoded this many at a time, so that memory does not follow the size of a page.
+pub const WINDOW: usize = 16 << 10;
+
+/// Where an array stands between a column's root and a leaf. The default is above the root.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Depth {
+    /// The number of lists above it. An entry with a greater repetition level continues one of its slots.
+    lists: u8,
+    /// The definition level from which an entry has a slot in it: that of the nearest list's elements.
+    exists: u8,
+    /// The definition level from which that slot is not NULL.
+    present: u8,
+}
+
+impl Depth {
+    pub fn of_child(self, is_optional: bool) -> Self {
+        Self { present: self.present + u8::from(is_optional), ..self }
+    }
+
+    /// What the elements of a list at this depth are the children of.
+    pub fn inside_list(self) -> Self {
+        Self { lists: self.lists + 1, exists: self.present + 1, present: self.present + 1 }
+    }
+}
+
+/// The slots of one array, for the kept rows so far.
+pub struct Slots {
+    depth: Depth,
+    valid: Bits,
+    /// For a list: where each slot's elements start, and how many there are in all.
+    lists: Option<(Vec<u32>, usize)>,
+}
+
+impl Slots {
+    pub fn new(depth: Depth, is_list: bool) -> Self {
+        Self { depth, valid: Bits::default(), lists: is_list.then(Default::default) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.valid.len()
+    }
+
+    pub fn take_valid(&mut self) -> Bits {
+        take(&mut self.valid)
+    }
+
+    pub fn take_nulls(&mut self) -> Option<NullBuffer> {
+        Some(NullBuffer::new(self.take_valid().into())).filter(|nulls| nulls.null_count() > 0)
+    }
+
+    pub fn take_offsets(&mut self) -> Result<OffsetBuffer<i32>> {
+        let (mut starts, elements) = self.lists.as_mut().map(take).unwrap_or_default();
+        let end = i32::try_from(elements)
+            .map_err(|_| Error::Unsupported("two billion elements of lists in one batch".into()))?;
+        starts.push(end as u32);
+        // SAFETY: each is a running count of elements, and the last and greatest fits.
+        Ok(unsafe { OffsetBuffer::new_unchecked(ScalarBuffer::from(bytemuck::cast_vec(starts))) })
+    }
+}
+
+/// One kind of level for some entries, as a bit string for each level that is asked about.
+#[derive(Default)]
+struct Thresholds {
+    /// By level: which entries have at least that. `None` where all have, or nobody asks.
+    bits: Vec<Option<Bits>>,
+    bytes: Vec<u8>,
+}
+
+impl Thresholds {
+    fn read(&mut self, runs: &mut Runs, count: usize, asked: &[u8], simd: Simd) -> Result<()> {
+        let most = asked.last().copied().unwrap_or(0);
+        self.bits.resize(usize::from(most) + 1, None);
+        if most == 1 {
+            self.bits[1] = Some(runs.read_bits(count)?);
+            return Ok(());
+        }
+        simd.unpack_levels(runs, count, &mut self.bytes)?;
+        let levels = &self.bytes[..count];
+        if levels.iter().fold(0, |greatest, &level| level.max(greatest)) > most {
+            return Err(Error::corrupt("a page has a level that is deeper than its column"));
+        }
+        asked
+            .iter()
+            .for_each(|&level| self.bits[usize::from(level)] = Some(simd.at_least(levels, level)));
+        Ok(())
+    }
+
+    fn get(&self, level: u8) -> Option<BitSlice<'_>> {
+        self.bits.get(usize::from(level))?.as_ref().map(Bits::as_slice)
+    }
+}
+
+/// Reads one leaf's levels through a column chunk.
+pub struct LevelReader {
+    /// The arrays above the leaf that take their shape from it, from the outside in.
+    pub above: Vec<Slots>,
+    pub leaf: Slots,
+    /// How many rows have begun.
+    rows: usize,
+    /// Whether the last of those may have entries that have not been read.
+    is_in_row: bool,
+    mask: Mask,
+    simd: Simd,
+    /// The levels that the arrays ask about, ascending, with the greatest that the leaf allows.
+    asked_definitions: Vec<u8>,
+    asked_repetitions: Vec<u8>,
+    definitions: Thresholds,
+    /// Inverted: which entries have less than each level. They are decoded ahead, to find where rows end.
+    repetitions: Thresholds,
+    /// The entries in `repetitions` that have not been read.
+    ahead: Range<usize>,
+    keep: Bits,
+}
+
+impl LevelReader {
+    pub fn new(above: Vec<Slots>, leaf: Depth, mask: Mask, simd: Simd) -> Self {
+        let (deepest, leaf) = (leaf.lists, Slots::new(leaf, false));
+        let depths = above.iter().chain([&leaf]).flat_map(|array| {
+            [Some(array.depth), array.lists.as_ref().map(|_| array.depth.inside_list())]
+        });
+        let depths = Vec::from_iter(depths.flatten());
+        let ascending = |mut levels: Vec<u8>| {
+            levels.retain(|&level| level > 0);
+            levels.sort_unstable();
+            levels.dedup();
+            levels
+        };
+        let repetitions =
+            depths.iter().map(|depth| depth.lists + 1).chain([1]).map(|level| level.min(deepest));
+        Self {
+            asked_definitions: ascending(
+                depths.iter().flat_map(|depth| [depth.exists, depth.present]).collect(),
+            ),
+            asked_repetitions: ascending(repetitions.collect()),
+            above,
+            leaf,
+            rows: 0,
+            is_in_row: false,
+            mask,
+            simd,
+            definitions: Thresholds::default(),
+            repetitions: Thresholds::default(),
+            ahead: 0..0,
+            keep: Bits::default(),
+        }
+    }
+
+    pub fn is_repeated(&self) -> bool {
+        !self.asked_repetitions.is_empty()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Whether a kept row before `end` may have entries that have not been read.
+    pub fn has_more_before(&self, end: usize) -> bool {
+        self.rows < end || (self.rows == end && self.is_in_kept_row())
+    }
+
+    fn is_in_kept_row(&self) -> bool {
+        self.is_in_row && self.mask.keeps_any(self.rows - 1..self.rows)
+    }
+
+    /// Passes over a page in which this many rows begin, unless one is kept. Some writers let a row go on
+    /// into the next page, so the row before it must not be kept either.
+    pub fn skip_if_unwanted(&mut self, rows: usize) -> Result<bool> {
+        if self.rows + rows > self.mask.rows() {
+            return Err(wrong_number_of_rows());
+        }
+        let is_wanted = self.is_in_kept_row() || self.mask.keeps_any(self.rows..self.rows + rows);
+        self.rows += if is_wanted { 0 } else { rows };
+        Ok(!is_wanted)
+    }
+
+    /// After the last page, which ends the last row.
+    pub fn end_chunk(&mut self) -> Result<()> {
+        self.is_in_row = false;
+        if self.rows < self.mask.rows() { Err(wrong_number_of_rows()) } else { Ok(()) }
+    }
+
+    /// Reads some of the page's entries, at most `most`, and begins no row from `end` on. Gives how many values
+    /// those entries have, and which of them are kept.
+    pub fn read(
+        &mut self,
+        page: &mut PageLevels,
+        end: usize,
+        most: usize,
+    ) -> Result<(usize, Option<BitSlice<'_>>)> {
+        let (simd, continues) = (self.simd, self.is_in_kept_row());
+        let (entries, rows) = match self.is_repeated() {
+            true => self.find_rows(page, end - self.rows, most)?,
+            false => {
+                let rows = page.entries.min(end - self.rows).min(most);
+                (0..rows, rows)
+            }
+        };
+        let (count, deepest) = (entries.len(), self.asked_definitions.last().copied().unwrap_or(0));
+        if deepest == 0 || page.definitions.skip_run_of(deepest.into(), count) {
+            self.definitions.bits.clear();
+        } else {
+            self.definitions.read(&mut page.definitions, count, &self.asked_definitions, simd)?;
+        }
+        page.entries -= count;
+        let begins =
+            |lists: u8| self.repetitions.get(lists + 1).map(|bits| bits.slice(entries.clone()));
+        let mut keep = self.mask.bits(self.rows..self.rows + rows);
+        if let (Some(kept_rows), Some(starts)) = (keep, begins(0)) {
+            let mut kept_starts = Bits::default();
+            simd.deposit_bits(kept_rows, starts, &mut kept_starts);
+            self.keep = kept_starts.as_slice().fill_forward(starts, continues);
+            keep = Some(self.keep.as_slice());
+        }
+        self.rows += rows;
+
+        let slots_at = |depth: Depth| {
+            Selection::Borrowed(keep)
+                .and(self.definitions.get(depth.exists))
+                .and(begins(depth.lists))
+        };
+        for array in self.above.iter_mut().chain([&mut self.leaf]) {
+            let slots = slots_at(array.depth);
+            match (self.definitions.get(array.depth.present), slots.bits()) {
+                (None, slots) => {
+                    array.valid.push_run(true, slots.map_or(count, |own| simd.count_ones(own)))
+                }
+                (Some(valid), None) => array.valid.push_slice(valid),
+                (Some(valid), Some(slots)) => simd.extract_bits(valid, slots, &mut array.valid),
+            }
+            if let Some((starts, total)) = &mut array.lists {
+                let [slots, elements] =
+                    [slots, slots_at(array.depth.inside_list())].map(|own| own.into_bits(count));
+                simd.ranks(elements.as_slice(), slots.as_slice(), *total as u32, starts);
+                *total += simd.count_ones(elements.as_slice());
+            }
+        }
+
+        let has_value = self.definitions.get(deepest);
+        if let (Some(keep), Some(has_value)) = (keep, has_value) {
+            let mut among_values = Bits::default();
+            simd.extract_bits(keep, has_value, &mut among_values);
+            self.keep = among_values;
+            return Ok((self.keep.len(), Some(self.keep.as_slice())));
+        }
+        let keep = match self.is_repeated() {
+            true => keep.map(|_| self.keep.as_slice()),
+            false => self.mask.bits(self.rows - rows..self.rows),
+        };
+        Ok((has_value.map_or(count, |own| simd.count_ones(own)), keep))
+    }
+
+    /// The next entries, which begin at most `wanted` rows, and how many they begin.
+    fn find_rows(
+        &mut self,
+        page: &mut PageLevels,
+        wanted: usize,
+        most: usize,
+    ) -> Result<(Range<usize>, usize)> {
+        if self.ahead.is_empty() {
+            self.ahead = 0..page.entries.min(most);
+            self.repetitions.read(
+                &mut page.repetitions,
+                self.ahead.end,
+                &self.asked_repetitions,
+                self.simd,
+            )?;
+            self.repetitions.bits.iter_mut().flatten().for_each(Bits::invert);
+        }
+        let starts = self
+            .repetitions
+            .get(1)
+            .ok_or_else(|| Error::Internal("a list has no levels".into()))?;
+        let starts = starts.slice(self.ahead.clone());
+        if self.rows == 0 && starts.word_at(0, 1) == 0 {
+            return Err(Error::corrupt("a column chunk starts in the middle of a row"));
+        }
+        let rows = self.simd.count_ones(starts);
+        self.is_in_row = rows <= wanted;
+        let count = if self.is_in_row { starts.len() } else { starts.prefix_with(wanted + 1) - 1 };
+        self.ahead.start += count;
+        Ok((self.ahead.start - count..self.ahead.start, rows.min(wanted)))
+    }
+}
+
+fn wrong_number_of_rows() -> Error {
+    Error::corrupt("a column's pages and its row group differ in their number of rows")
+}
+
+/// Some of the entries. Only an intersection needs memory of its own.
+enum Selection<'a> {
+    /// `None` for all.
+    Borrowed(Option<BitSlice<'a>>),
+    Owned(Bits),
+}
+
+impl<'a> Selection<'a> {
+    fn and(self, other: Option<BitSlice<'a>>) -> Self {
+        match (self.bits(), other) {
+            (_, None) => self,
+            (None, other) => Self::Borrowed(other),
+            (Some(own), Some(other)) => Self::Owned(own.and(other)),
+        }
+    }
+
+    fn bits(&self) -> Option<BitSlice<'_>> {
+        match self {
+            Self::Borrowed(bits) => *bits,
+            Self::Owned(bits) => Some(bits.as_slice()),
+        }
+    }
+
+    fn into_bits(self, count: usize) -> Bits {
+        match self {
+            Self::Borrowed(None) => Bits::filled(true, count),
+            Self::Borrowed(Some(bits)) => bits.to_bits(),
+            Self::Owned(bits) => bits,
+        }
+    }
+}

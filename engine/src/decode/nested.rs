@@ -1,0 +1,102 @@
+//! Reads a struct, a list or a map with the fused reader, one leaf at a time.
+//!
+//! Every leaf under a group repeats that group's shape in its levels, so only the first is asked for it.
+
+use std::mem::take;
+
+use arrow::array::ArrayRef;
+use parquet::file::metadata::ColumnChunkMetaData;
+
+use super::fused::FusedReader;
+use super::levels::{Depth, Slots};
+use super::reading::{Kind, Leaf, Reading, assemble_maps, assemble_structs};
+use crate::batch::nested;
+use crate::file::Pages;
+use crate::kernels::Simd;
+use crate::mask::Mask;
+use crate::{Error, Result};
+
+pub struct NestedReader {
+    reading: Reading,
+    /// In the order of [`Reading::leaves`].
+    leaves: Vec<FusedReader>,
+}
+
+impl NestedReader {
+    /// Whether the kernels can decode all of the column's chunks. A shredded variant is left to the stock reader.
+    pub fn accepts<'a>(
+        reading: &Reading,
+        chunk: &impl Fn(&Leaf) -> &'a ColumnChunkMetaData,
+    ) -> bool {
+        match &reading.kind {
+            Kind::Leaf(leaf) => FusedReader::decodes(chunk(leaf)),
+            Kind::Shredded { .. } => false,
+            _ => reading.children().iter().all(|child| Self::accepts(child, chunk)),
+        }
+    }
+
+    /// `pages` has one entry for each of the reading's leaves.
+    pub fn new(reading: &Reading, pages: Vec<Pages>, mask: &Mask, simd: Simd) -> Self {
+        let mut places = Vec::new();
+        place_leaves(reading, Depth::default(), &mut Vec::new(), &mut places);
+        let leaves = reading.leaves().into_iter().zip(places).zip(pages);
+        let leaves = leaves.map(|((leaf, place), pages)| {
+            FusedReader::under(leaf, place, pages, mask.clone(), simd)
+        });
+        Self { reading: reading.clone(), leaves: leaves.collect() }
+    }
+
+    /// The `kept` kept rows from the last call's end up to `end`.
+    pub fn read(&mut self, end: usize, kept: usize) -> Result<ArrayRef> {
+        let leaves = self.leaves.iter_mut().map(|leaf| leaf.read_nested(end));
+        let (values, groups): (Vec<_>, Vec<_>) = leaves.collect::<Result<_>>()?;
+        assemble(&self.reading, kept, &mut values.into_iter(), &mut groups.into_iter().flatten())
+    }
+}
+
+/// Gives each leaf its depth, and the groups of which it is the first leaf. `unplaced` are those that wait for one.
+fn place_leaves(
+    reading: &Reading,
+    parent: Depth,
+    unplaced: &mut Vec<Slots>,
+    places: &mut Vec<(Vec<Slots>, Depth)>,
+) {
+    let depth = parent.of_child(reading.optional);
+    if let Kind::Leaf(_) = reading.kind {
+        return places.push((take(unplaced), depth));
+    }
+    let is_list = matches!(reading.kind, Kind::List(_) | Kind::Map(_));
+    unplaced.push(Slots::new(depth, is_list));
+    let inside = if is_list { depth.inside_list() } else { depth };
+    reading.children().iter().for_each(|child| place_leaves(child, inside, unplaced, places));
+}
+
+/// Makes an array of `length`. The leaves' values and the groups' slots come in the order of the schema.
+fn assemble<'a>(
+    reading: &Reading,
+    length: usize,
+    values: &mut impl Iterator<Item = ArrayRef>,
+    groups: &mut impl Iterator<Item = &'a mut Slots>,
+) -> Result<ArrayRef> {
+    let disagree =
+        || Error::corrupt("the parts of a nested column differ in their number of values");
+    if let Kind::Leaf(_) = reading.kind {
+        return values.next().filter(|values| values.len() == length).ok_or_else(disagree);
+    }
+    let slots = groups.next().filter(|slots| slots.len() == length).ok_or_else(disagree)?;
+    let nulls = slots.take_nulls();
+    let mut children = |length| {
+        let children =
+            reading.children().iter().map(|child| assemble(child, length, values, groups));
+        children.collect::<Result<Vec<_>>>()
+    };
+    if let Kind::Struct { fields, places, .. } = &reading.kind {
+        return assemble_structs(fields, places, &children(length)?, nulls.as_ref(), length);
+    }
+    let offsets = slots.take_offsets()?;
+    match &children(offsets[length] as usize)?[..] {
+        [keys, values] => assemble_maps(&offsets, [keys.clone(), values.clone()], nulls.as_ref()),
+        [elements] => nested::lists(&offsets, elements.clone(), nulls.as_ref()),
+        _ => Err(disagree()),
+    }
+}
