@@ -261,7 +261,7 @@ bench-kernels:
 spark-data: $(TOOLS)/installed
 	$(TOOLS)/bin/python tools/spark_data.py $(ONLY)
 
-$(TABLES)/written: tools/bench_tables.py | $(TOOLS)/installed
+$(TABLES)/written: tools/bench_tables.py tools/bench_other_writers.py | $(TOOLS)/installed
 	rm -rf $(TABLES)
 	$(TOOLS)/bin/python tools/bench_tables.py $(TABLES)
 	touch $@

@@ -12,20 +12,31 @@ from bench_report import Report, Row
 # A scan is short enough for one busy moment of the machine to spoil several runs.
 RUNS = 5
 MOST_BYTES = 256_000_000
-SCATTERED = ["dv1", "dv20", "dv50"]
-FLAT = ["plain", *SCATTERED, "runs", "zstd_nulls", "zstd_nulls_dv20"]
-WITHOUT_VECTORS = dict.fromkeys(SCATTERED, "plain") | {
-    f"{name}_dv20": name for name in ("zstd_nulls", "nested")
+# Each table with scattered deletions, and the same table without them.
+WITHOUT_VECTORS = dict.fromkeys(["dv1", "dv20", "dv50"], "plain") | {
+    "zstd_nulls_dv20": "zstd_nulls",
+    "nested_dv20": "nested",
+    "events_dv5": "events",
+    "logs_dv5": "logs",
 }
 Q6 = ["l_shipdate", "l_discount", "l_quantity", "l_extendedprice"]
+
+
+def lineitem(scattered: float) -> dict[str, float]:
+    return {"plain": 1.8} | dict.fromkeys(["dv1", "dv20", "dv50"], scattered) | {"runs": 8} | other("zstd_nulls")
+
+
+def other(*tables: str) -> dict[str, float]:
+    deleted = {whole: name for name, whole in WITHOUT_VECTORS.items()}
+    return {name: target for table in tables for name, target in [(table, 1.6), (deleted[table], 2.5)]}
+
+
 # Each projection: its columns, and the tables to read with their targets.
-PROJECTIONS: dict[str, tuple[list[str], dict[str, float | None]]] = {
-    label: (
-        columns,
-        dict.fromkeys(FLAT) | {"plain": 1.25, "runs": 5} | dict.fromkeys(SCATTERED, scattered),
-    )
-    for label, columns, scattered in [("16 columns", [], 1.75), ("4 columns", Q6, 2.5)]
-} | {"all columns": ([], dict.fromkeys(["nested", "nested_dv20"]))}
+PROJECTIONS: dict[str, tuple[list[str], dict[str, float]]] = {
+    "16 columns": ([], lineitem(2.75)),
+    "4 columns": (Q6, lineitem(3)),
+    "all columns": ([], other("nested", "events", "logs")),
+}
 
 
 def scan(weir: Path, table: Path, columns: list[str], threads: int) -> Measured:
@@ -57,7 +68,7 @@ def against_stock_reader(weir: Path, table: Path, label: str) -> Row:
     if int(ours.output) != stock["rows"]:
         sys.exit(f"the stock reader and Weir count different rows in {table}")
     row = Row(f"{table.name}, {label}", ours.seconds, "stock reader", stock["stock"])
-    row.target, row.also = 1.3 if table.name in SCATTERED else None, {"floor": stock["floor"]}
+    row.target, row.also = 1.3 if table.name in [*WITHOUT_VECTORS, "runs"] else None, {"floor": stock["floor"]}
     return row
 
 

@@ -1,4 +1,4 @@
-"""Writes the benchmarks' tables with Spark: bench_tables.py FOLDER."""
+"""Writes the benchmarks' tables, nearly all with Spark: bench_tables.py FOLDER."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bench_other_writers import write_events, write_logs
 from pyspark.sql import DataFrame, SparkSession, functions
 from spark_session import start_spark
 
@@ -23,6 +24,8 @@ COPIES = {
     "runs": ("plain", "pmod(l_orderkey div 100000, 8) <> 0"),
     "zstd_nulls_dv20": ("zstd_nulls", SCATTERED.format(20)),
     "nested_dv20": ("nested", "pmod(xxhash64(l_orderkey), 100) < 20"),
+    "events_dv5": ("events", "pmod(xxhash64(id), 100) < 5"),
+    "logs_dv5": ("logs", "pmod(xxhash64(id), 100) < 5"),
 }
 VECTORS = "delta.enableDeletionVectors = true"
 TO_CHANGE = {"vectors": VECTORS, "vectors_feed": f"{VECTORS}, delta.enableChangeDataFeed = true"}
@@ -89,10 +92,14 @@ def write_table(rows: DataFrame, table: Path, codec: str) -> None:
     rows.write.format("delta").option("compression", codec).save(str(table))
 
 
+def quoted(path: Path) -> str:
+    return "`{}`".format(str(path).replace("`", "``"))
+
+
 def copy_table(spark: SparkSession, source: Path, table: Path, properties: str) -> str:
     """Gives the copy's name in SQL."""
     shutil.copytree(source, table, copy_function=os.link)
-    name = "delta.`{}`".format(str(table).replace("`", "``"))
+    name = f"delta.{quoted(table)}"
     spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ({properties})")
     return name
 
@@ -138,6 +145,10 @@ def main() -> None:
         write_table(lineitem, folder / "plain", "snappy")
         write_table(with_nulls(lineitem), folder / "zstd_nulls", "zstd")
         write_table(by_order(lineitem), folder / "nested", "snappy")
+    write_events(folder / "events")
+    write_logs(folder / "logs")
+    # Spark's vectorized reader, which would compute them, lacks BYTE_STREAM_SPLIT.
+    spark.sql(f"CONVERT TO DELTA parquet.{quoted(folder / 'logs')} NO STATISTICS")
     for name, (source, condition) in COPIES.items():
         table = copy_table(spark, folder / source, folder / name, VECTORS)
         spark.sql(f"DELETE FROM {table} WHERE {condition}")
