@@ -70,7 +70,8 @@ impl Cast {
     }
 
     pub(super) fn can_fail(&self, from: &DataType, to: &DataType) -> bool {
-        self.is_strict() && *to != DataType::String && !numbers::widens(from, to)
+        let may_not_fit = self.mode == CastMode::Lossless || !numbers::widens(from, to);
+        self.is_strict() && *to != DataType::String && may_not_fit
     }
 
     /// Whether a smaller value never becomes a greater one, nor NULL.
@@ -106,7 +107,7 @@ impl Cast {
                 (0..values.len()).filter(|&row| values.is_valid(row) && converted.is_null(row));
             failed.find_map(|row| failure(values, row, from, to)).map_or(Ok(()), Err)?;
         }
-        if self.mode == CastMode::Lossless && !numbers::widens(from, to) {
+        if self.mode == CastMode::Lossless {
             self.check_kept((values, from), (&converted, to))?;
         }
         Ok(converted)

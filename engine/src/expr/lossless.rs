@@ -59,6 +59,7 @@ fn compared_as(from: &DataType, to: &DataType) -> Option<DataType> {
     match (from, to) {
         (DataType::String, DataType::Decimal(_)) => Some(DataType::Double),
         (DataType::String, DataType::Date) => Some(DataType::TimestampNtz),
+        (DataType::String, DataType::TimestampNtz) => Some(DataType::Timestamp),
         (DataType::String, _) | (_, DataType::String) => None,
         _ => Some(from.clone()),
     }
