@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     import pyarrow
 
 CHANGE_COLUMNS = ["_change_type", "_commit_version", "_commit_timestamp"]
-STARTS_TOO_LATE = {"DELTA_CDC_START_VERSION_AFTER_LATEST", "DELTA_TIMESTAMP_GREATER_THAN_COMMIT"}
+AFTER_LATEST = "DELTA_TIMESTAMP_GREATER_THAN_COMMIT"
+STARTS_TOO_LATE = {"DELTA_CDC_START_VERSION_AFTER_LATEST", AFTER_LATEST}
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,13 @@ class DeltaTable:
         return table
 
     def _load(self, connection: Connection) -> None:
-        self._head: Json = json.loads(connection.native().describe())
+        try:
+            self._head: Json = json.loads(connection.native().describe())
+        except DeltaError as error:
+            # Spark refuses a time after the latest commit, and deltalake takes that commit.
+            if error.error_class != AFTER_LATEST:
+                raise
+            return self._load(connection.at(None))
         self._connection = replace(
             connection.at(self._head["version"]),
             location=self._head["location"],
@@ -323,12 +330,19 @@ class DeltaTable:
         try:
             return self._changes({"reader": "feed"} | starts | ends, columns, predicate)
         except DeltaError as error:
-            if not allow_out_of_range or error.error_class not in STARTS_TOO_LATE:
+            may_end_late = error.error_class == AFTER_LATEST and ends.get("to_timestamp")
+            if not (may_end_late or (allow_out_of_range and error.error_class in STARTS_TOO_LATE)):
                 raise
         # If it was the end that lay after the latest commit, the feed goes up to that commit.
         if any(ends.values()):
             return self.load_cdf(
-                starting_version, None, starting_timestamp, None, columns, predicate, True
+                starting_version,
+                None,
+                starting_timestamp,
+                None,
+                columns,
+                predicate,
+                allow_out_of_range,
             )
         return self._changes(
             {"reader": "feed", "from_version": self._latest().version(), "limit": 0},

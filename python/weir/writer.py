@@ -7,7 +7,7 @@ from weir import _sql
 from weir._connection import Connection, Json, Location, Options
 from weir._refusals import refuse_options
 from weir._sources import Data, Source
-from weir.exceptions import DeltaError
+from weir.exceptions import DeltaError, TableNotFoundError
 from weir.schema import ArrowSchema, Schema
 from weir.table import DeltaTable, check_choice, definition_members
 from weir.transaction import CommitProperties, WriterProperties, commit_members, warn_if_skipped
@@ -37,18 +37,26 @@ def write_deltalake(
 
     `data` is Arrow data, an iterable of it, or the path of Parquet, CSV or JSON files. Its values
     are converted to the table's types, and one that would change is an error unless `cast` is true.
-    With mode="overwrite", `predicate` chooses the rows that are replaced.
+    With mode="overwrite", `predicate` chooses the rows that are replaced. With schema_mode="overwrite",
+    the table keeps its partition columns unless `partition_by` is given.
     """
     check_choice("mode", mode, "error", "append", "overwrite", "ignore")
     check_choice("schema_mode", schema_mode, None, "merge", "overwrite")
     source = Source.of(data)
-    schema = source.schema
+    schema, predicate = source.schema, predicate if mode == "overwrite" else None
+    keeps_partitions = schema_mode == "overwrite" and partition_by is None and cluster_by is None
+    needs_table = keeps_partitions or '"' in (predicate or "")
+    old = existing(table_or_uri, storage_options, options) if needs_table else None
+    if old and keeps_partitions:
+        partition_by = old.metadata().partition_columns
     request = definition_members(partition_by, cluster_by, name, description, configuration) | {
         "source": source.location,
         "source_options": dict(source_options or {}),
         "schema": schema and schema.to_json(),
         "mode": mode if mode in ("append", "overwrite") else None,
-        "replace_where": _sql.condition(predicate, source.names_beside([])),
+        "replace_where": _sql.condition(
+            predicate, source.names_beside(old.schema().names if old else [])
+        ),
         "evolve": schema_mode == "merge",
         "overwrite_schema": schema_mode == "overwrite",
         "require_all_columns": schema_mode is None,
@@ -96,6 +104,17 @@ def convert_to_deltalake(
     Connection.to(uri, storage_options, options).write(
         {"convert": request} | commit_members(commit_properties)
     )
+
+
+def existing(
+    table: Location | DeltaTable, storage_options: Mapping[str, str] | None, options: Options
+) -> DeltaTable | None:
+    if isinstance(table, DeltaTable):
+        return table
+    try:
+        return DeltaTable(table, storage_options=storage_options, **options)
+    except TableNotFoundError:
+        return None
 
 
 def run(

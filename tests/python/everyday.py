@@ -184,6 +184,7 @@ def schemas_that_differ(path):
 def an_overwrite_of_some_rows(path):
     write_deltalake(path, _orders(), partition_by="day")
     second = _orders(11, 1)
+    write_deltalake(path, _orders(20, 1), mode="append", predicate="id = 20")
     write_deltalake(path, second, mode="overwrite", predicate="day = '2026-01-02'")
     yield _read(path)
     yield _fails(
@@ -288,6 +289,25 @@ def history_and_time_travel(path):
     yield table.version(), _rows(table.to_pyarrow_table())
     table.update_incremental()
     yield table.version()
+
+
+def a_time_after_the_last_commit(path):
+    write_deltalake(path, _orders(), configuration=FEED)
+    table, later = DeltaTable(path), "2100-01-01T00:00:00Z"
+    table.delete("id = 1")
+    table.load_as_version(later)
+    yield (
+        table.version(),
+        _rows(table.load_cdf(1, ending_timestamp=later, columns=["id"]).read_all()),
+    )
+
+
+def a_new_schema_keeps_the_partitions(path):
+    write_deltalake(path, _orders(), partition_by="day")
+    write_deltalake(
+        path, _orders(10).drop_columns("city"), mode="overwrite", schema_mode="overwrite"
+    )
+    yield DeltaTable(path).metadata().partition_columns
 
 
 def a_restore(path):

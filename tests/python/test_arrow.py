@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+from decimal import Decimal
 
 import duckdb
 import pandas
@@ -89,6 +90,26 @@ class Conversions(TableTest):
         weir.write_deltalake(self.path, pyarrow.table({"n": [2.0]}), mode="append")
         weir.write_deltalake(self.path, pyarrow.table({"n": [3.5]}), mode="append", cast=True)
         self.assertEqual(self.stored(), [(1,), (2,), (3,)])
+
+    def test_no_other_conversion_changes_a_value(self):
+        for place, (stored, kept, changed) in enumerate(
+            [
+                ("float64", 2**53, 2**53 + 1),
+                ("float32", 2**24, 2**24 + 1),
+                ("float32", 0.1, 1e300),
+                ("float64", Decimal("0.10"), Decimal("12345678901234567890.12")),
+                ("timestamp[us]", "2026-01-01T10:00:00", "2026-01-01T10:00:00+02:00"),
+                ("date32", "2026-01-01", "2026-01-01T10:00:00"),
+                (pyarrow.decimal128(5, 2), 1.25, 1.255),
+            ]
+        ):
+            with self.subTest(f"{changed} as {stored}"):
+                table = weir.DeltaTable.create(
+                    self.folder / str(place), pyarrow.schema({"n": stored})
+                )
+                weir.write_deltalake(table, pyarrow.table({"n": [kept]}), mode="append")
+                with self.assertRaisesRegex(weir.DeltaError, "would become"):
+                    weir.write_deltalake(table, pyarrow.table({"n": [changed]}), mode="append")
 
     def test_nanoseconds_are_refused_only_if_one_would_be_lost(self):
         def frame(text):

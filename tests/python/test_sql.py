@@ -32,6 +32,13 @@ class DoubleQuotes(TableTest):
             "overwrite": lambda: weir.write_deltalake(
                 table, source, mode="overwrite", predicate=sql
             ),
+            "a column that the source lacks": lambda: weir.write_deltalake(
+                self.path,
+                source.select(["id"]),
+                mode="overwrite",
+                schema_mode="merge",
+                predicate=sql,
+            ),
             "merge": lambda: merge(sql),
             "clause": lambda: merge().when_matched_delete(sql),
             "clause's value": lambda: merge().when_matched_update({"City": '"city"'}),
