@@ -103,20 +103,19 @@ impl Column<'_> {
     }
 
     fn strings(&mut self, bytes: BinaryViewArray) -> Result<ArrayRef> {
-        if bytes.data_buffers().iter().all(|buffer| self.is_ascii(buffer))
-            && self.simd.inline_is_ascii(bytes.views())
-        {
-            // SAFETY: every byte that a view holds or points to is ASCII.
-            return Ok(Arc::new(unsafe { bytes.to_string_view_unchecked() }));
-        }
-        match without_null_bytes(&bytes, bytes.nulls()).to_string_view() {
-            Ok(strings) => Ok(Arc::new(strings)),
-            Err(_) => Err(Error::Unsupported(format!(
+        let is_ascii = bytes.data_buffers().iter().all(|buffer| self.is_ascii(buffer))
+            && self.simd.inline_is_ascii(bytes.views());
+        // A page of ASCII text has other bytes too, if a length in it is 128 or more.
+        let bytes = if is_ascii { bytes } else { without_null_bytes(&bytes, bytes.nulls()) };
+        if !is_ascii && !bytes.bytes_iter().all(is_utf8) {
+            return Err(Error::Unsupported(format!(
                 "Arrow strings that are not UTF-8, and column `{}` holds one. \
                  Leave the column out, or write CSV, which keeps the bytes",
                 self.name
-            ))),
+            )));
         }
+        // SAFETY: every view, also that of a NULL, was just found to be ASCII or UTF-8.
+        Ok(Arc::new(unsafe { bytes.to_string_view_unchecked() }))
     }
 
     fn is_ascii(&mut self, buffer: &Buffer) -> bool {
@@ -126,4 +125,9 @@ impl Column<'_> {
         }
         ascii
     }
+}
+
+fn is_utf8(string: &[u8]) -> bool {
+    // Most strings are ASCII, and a short one is tested for that sooner than a validator starts.
+    string.is_ascii() || simdutf8::basic::from_utf8(string).is_ok()
 }

@@ -96,7 +96,7 @@ impl Deltas {
             let bits = (0..).map(|index| bit + index * width);
             match width {
                 0 => here.fill_with(|| next(0)),
-                ..=56 => here.iter_mut().zip(bits).for_each(|(value, bit)| {
+                1..=56 => here.iter_mut().zip(bits).for_each(|(value, bit)| {
                     *value = next(load_word(data, bit / 8) >> (bit % 8) & mask)
                 }),
                 _ => here.iter_mut().zip(bits).for_each(|(value, bit)| {

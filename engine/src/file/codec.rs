@@ -1,7 +1,8 @@
 //! Compresses pages, and decompresses them into buffers that are used again.
 
 use std::cell::RefCell;
-use std::io::{self, Read, Write};
+use std::fmt::Display;
+use std::io::{self, Cursor, Read, Write};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -20,6 +21,8 @@ const HADOOP_BLOCK_BYTES: usize = 128 << 10;
 
 thread_local! {
     static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+    /// A new context clears tables that are larger than most pages.
+    static ZSTD_COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
 }
 
 pub struct Decompressor {
@@ -64,15 +67,29 @@ impl Decompressor {
         let free = self.buffers.iter().position(|buffer| Arc::strong_count(buffer) == 1);
         let mut buffer =
             free.map(|free| Arc::unwrap_or_clone(self.buffers.remove(free))).unwrap_or_default();
-        if buffer.len() < size {
-            // Many chunks have only one page, so there is room to spare only once a page has not fitted.
-            let spare = if buffer.is_empty() { 0 } else { size / 16 };
-            // Zeroed memory is mapped lazily, so a false size costs only what is really written.
-            buffer = vec![0; size + spare];
-        }
-        buffer[..plain].copy_from_slice(&stored[..plain]);
-        let written =
-            decompress(self.codec, self.simd, &stored[plain..], &mut buffer[plain..size])?;
+        let written = match self.codec {
+            // It alone can write to memory that has not been initialized.
+            Codec::ZSTD => {
+                if buffer.capacity() < size {
+                    buffer = Vec::with_capacity(with_room(size));
+                }
+                buffer.clear();
+                buffer.extend_from_slice(&stored[..plain]);
+                let mut end = Cursor::new(&mut buffer);
+                end.set_position(plain as u64);
+                ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(&stored[plain..], &mut end))
+                    .map_err(damaged)?
+            }
+            codec => {
+                if buffer.len() < size {
+                    // Zeroed memory is mapped lazily, so a false size costs only what is really written.
+                    // Many chunks have only one page, so there is room to spare only once a page has not fitted.
+                    buffer = vec![0; if buffer.is_empty() { size } else { with_room(size) }];
+                }
+                buffer[..plain].copy_from_slice(&stored[..plain]);
+                decompress(codec, self.simd, &stored[plain..], &mut buffer[plain..size])?
+            }
+        };
         if plain + written != size {
             return Err(Error::corrupt(format!(
                 "a page holds {} bytes, not {size}",
@@ -91,7 +108,7 @@ pub fn compress(codec: Codec, page: Bytes) -> Result<Bytes> {
     match codec {
         Codec::UNCOMPRESSED => return Ok(page),
         Codec::SNAPPY => stored = super::snappy::compress(&page)?,
-        Codec::ZSTD => stored = zstd::bulk::compress(&page, zstd::DEFAULT_COMPRESSION_LEVEL)?,
+        Codec::ZSTD => stored = ZSTD_COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(&page))?,
         Codec::GZIP => {
             let mut stream = flate2::write::GzEncoder::new(&mut stored, Default::default());
             stream.write_all(&page)?;
@@ -129,27 +146,24 @@ fn max_ratio(codec: Codec) -> usize {
 }
 
 fn decompress(codec: Codec, simd: Simd, input: &[u8], output: &mut [u8]) -> Result<usize> {
-    let damaged = |cause: &dyn std::fmt::Display| {
-        Error::corrupt(format!("a page does not decompress: {cause}"))
-    };
     match codec {
-        Codec::SNAPPY => simd.snappy(input, output).ok_or_else(|| damaged(&"it is not Snappy")),
-        Codec::ZSTD => ZSTD
-            .with_borrow_mut(|zstd| zstd.decompress_to_buffer(input, output))
-            .map_err(|e| damaged(&e)),
-        Codec::GZIP => {
-            fill(flate2::bufread::MultiGzDecoder::new(input), output).map_err(|e| damaged(&e))
-        }
-        Codec::BROTLI => {
-            fill(brotli::Decompressor::new(input, 4096), output).map_err(|e| damaged(&e))
-        }
+        Codec::SNAPPY => simd.snappy(input, output).ok_or_else(|| damaged("it is not Snappy")),
+        Codec::GZIP => fill(flate2::bufread::MultiGzDecoder::new(input), output).map_err(damaged),
+        Codec::BROTLI => fill(brotli::Decompressor::new(input, 4096), output).map_err(damaged),
         // Hadoop frames its blocks. Other writers once stored a bare block under the same name.
         Codec::LZ4 if hadoop_lz4(input, output).is_some() => Ok(output.len()),
-        Codec::LZ4 | Codec::LZ4_RAW => {
-            lz4_flex::decompress_into(input, output).map_err(|e| damaged(&e))
-        }
+        Codec::LZ4 | Codec::LZ4_RAW => lz4_flex::decompress_into(input, output).map_err(damaged),
         _ => Err(Error::Unsupported(format!("the compression codec {codec}"))),
     }
+}
+
+fn damaged(cause: impl Display) -> Error {
+    Error::corrupt(format!("a page does not decompress: {cause}"))
+}
+
+/// A column's pages are of nearly one size. Rounded up, the memory of one fits the next.
+fn with_room(size: usize) -> usize {
+    size.next_multiple_of(size.next_power_of_two().div_ceil(8))
 }
 
 fn fill(mut stream: impl Read, output: &mut [u8]) -> io::Result<usize> {
