@@ -15,6 +15,9 @@ pub fn prefetching<T>(
     let (mut rest, mut taken, mut announced) = (items.into_iter(), 0, 0usize);
     std::iter::from_fn(move || {
         let item = rest.next()?;
+        if taken == 0 {
+            locations(&item).iter().for_each(|file| storage.prefetch(file));
+        }
         (taken, announced) = (taken + 1, announced.saturating_sub(1));
         let ahead = &rest.as_slice()[..rest.len().min(taken).min(MOST_AHEAD)];
         ahead.iter().skip(announced).flat_map(&locations).for_each(|file| storage.prefetch(&file));

@@ -47,7 +47,7 @@ pub(crate) enum Contents {
 impl Table {
     /// `location` is a path or a URL.
     pub fn open(location: &str, as_of: AsOf, session: &Session) -> Result<Self> {
-        Self::at(location, Spot::find(location, &*session.context.storage)?, as_of, session)
+        Self::at(location, Spot::find(location, &session.context.storage)?, as_of, session)
     }
 
     /// `location` is what the user calls the spot.
@@ -57,7 +57,8 @@ impl Table {
         let (root, text) = (Root::new(&spot.location), &spot.location);
         let (schema, contents) = if spot.is_table {
             let version =
-                Log::new(location, root.clone(), session.context.clone()).version(as_of)?;
+                Log::new(location, root.clone(), spot.log.clone(), session.context.clone())
+                    .version(as_of)?;
             (version.schema()?, Contents::Delta(version.into()))
         } else if let Some(cause) = spot.lack_of_file(&*session.context.storage) {
             return Err(not_a_table(&cause));

@@ -165,9 +165,12 @@ impl ReadableFile for LocalFile {
     }
 
     fn submit(&self, range: Range<u64>) -> Box<dyn PendingRead> {
-        // The system fetches the range in the background. It is only a hint, so it may fail.
+        // The system fetches the range in the background. It is only a hint, so it may fail. A whole small
+        // file is read at once, and the hint would only be one more call.
         #[cfg(target_os = "linux")]
-        if let Some(length) = std::num::NonZeroU64::new(range.end - range.start) {
+        if let Some(length) =
+            NonZeroU64::new(range.end - range.start).filter(|length| length.get() < self.size)
+        {
             let _ = rustix::fs::fadvise(
                 &self.file,
                 range.start,

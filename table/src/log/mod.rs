@@ -1,5 +1,6 @@
 //! A version of a Delta table. delta_kernel finds its log files, its protocol and its metadata.
 
+mod cache;
 mod checkpoint;
 mod diagnose;
 mod history;
@@ -20,6 +21,7 @@ use weir_engine::exec::Context;
 use weir_engine::text::write_iso_instant;
 use weir_engine::time::Zone;
 
+pub use cache::LogCache;
 use kernel::{Files, TABLE_URL};
 pub use names::{LogFile, LogFileKind};
 use replay::Replay;
@@ -37,6 +39,8 @@ pub struct Log {
     name: String,
     root: Root,
     kernel: Arc<dyn Engine>,
+    /// For reading the files of a version. Anything that must be current goes to the context's storage.
+    cache: Arc<LogCache>,
     context: Arc<Context>,
 }
 
@@ -48,9 +52,9 @@ pub struct Version {
 }
 
 impl Log {
-    pub fn new(name: &str, root: Root, context: Arc<Context>) -> Self {
-        let kernel = Arc::new(Files { root: root.clone(), storage: context.storage.clone() });
-        Self { name: name.into(), root, kernel, context }
+    pub fn new(name: &str, root: Root, cache: Arc<LogCache>, context: Arc<Context>) -> Self {
+        let kernel = Arc::new(Files { root: root.clone(), storage: cache.clone() });
+        Self { name: name.into(), root, kernel, cache, context }
     }
 
     pub fn version(self, as_of: AsOf) -> Result<Version> {
@@ -75,6 +79,7 @@ impl Log {
     }
 
     fn snapshot(&self, version: Option<u64>) -> Result<SnapshotRef> {
+        self.cache.start_snapshot(version);
         let latest = Snapshot::builder_for(TABLE_URL);
         self.call(|| {
             version

@@ -82,7 +82,7 @@ impl Version {
     /// far larger, and each caller reads other columns of it.
     pub(super) fn replayed_commits(&self) -> Result<&Replay> {
         once(&self.replay, || {
-            let (storage, mut replay) = (&self.log.context.storage, Replay::default());
+            let (storage, mut replay) = (&self.log.cache, Replay::default());
             for path in prefetching(self.json_files()?, storage.clone(), |path| vec![path.clone()])
             {
                 actions::for_each(&**storage, &path, |action| replay.apply(action))?;
@@ -133,7 +133,7 @@ impl Version {
     /// A commit that was cut at the end of a line still parses. Its checksum file, if any, tells.
     fn check_totals<'a>(&self, files: impl ExactSizeIterator<Item = &'a Add>) -> Result<()> {
         let path = self.log.root.join(&format!("_delta_log/{:020}.crc", self.number()));
-        let Some(checksum) = actions::checksum(&*self.log.context.storage, &path) else {
+        let Some(checksum) = actions::checksum(&*self.log.cache, &path) else {
             return Ok(());
         };
         let count = files.len() as i64;

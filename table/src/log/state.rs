@@ -38,7 +38,7 @@ impl Version {
         let state = self.state()?;
         let timestamp =
             || self.log.call(|| self.snapshot.get_in_commit_timestamp(&*self.log.kernel));
-        let last = find_commit(&*self.log.context.storage, &self.log.root, self.number())?;
+        let last = find_commit(&*self.log.cache, &self.log.root, self.number())?;
         // The kernel gives none if the property's key is in another letter case.
         let mut infos = last.iter().flatten().flat_map(|action| &action.commit_info);
         let logged = infos.find_map(|info| info["inCommitTimestamp"].as_i64());

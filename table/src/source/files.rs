@@ -38,7 +38,7 @@ impl Listing {
                 Listed { location: STANDARD_INPUT.into(), size, modified: SystemTime::now() };
             return Ok(Some(Self { top: STANDARD_INPUT.into(), files: vec![file] }));
         }
-        let Spot { location: top, is_table } = Spot::find(location, &*session.context.storage)?;
+        let Spot { location: top, is_table, .. } = Spot::find(location, &session.context.storage)?;
         if is_table {
             return Ok(None);
         }
@@ -97,7 +97,7 @@ pub fn table_of_partition(folder: &str, session: &Session) -> Result<Option<Stri
     {
         table = parent;
     }
-    let is_table = table != folder && Spot::find(table, &*session.context.storage)?.is_table;
+    let is_table = table != folder && Spot::find(table, &session.context.storage)?.is_table;
     Ok(is_table.then(|| table.into()))
 }
 

@@ -2,10 +2,12 @@
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::Arc;
 
 use weir_engine::storage::Storage;
 use weir_host::location::{local_path, scheme};
 
+use crate::log::LogCache;
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -80,12 +82,16 @@ pub struct Spot {
     /// A local one is absolute, and has its links resolved.
     pub location: String,
     pub is_table: bool,
+    /// It has what finding that out has learned of the log.
+    pub log: Arc<LogCache>,
 }
 
 impl Spot {
-    pub fn find(name: &str, storage: &dyn Storage) -> Result<Self> {
+    pub fn find(name: &str, storage: &Arc<dyn Storage>) -> Result<Self> {
+        let log = LogCache::new(storage.clone());
         let address = Address::parse(name).map_err(|error| Error::Options(error.to_string()))?;
-        let found = if address.is_some() { Self::remote(name, storage) } else { Self::local(name) };
+        let found =
+            if address.is_some() { Self::remote(name, log) } else { Self::local(name, log) };
         found
             .map_err(|error| Error::Unreachable { location: name.into(), cause: error.to_string() })
     }
@@ -106,19 +112,19 @@ impl Spot {
         }
     }
 
-    fn remote(name: &str, storage: &dyn Storage) -> io::Result<Self> {
+    fn remote(name: &str, log: Arc<LogCache>) -> io::Result<Self> {
         let location = name.trim_end_matches('/');
         // A log with a checkpoint can be long, and one without is short.
-        let is_table = match storage.open(&format!("{location}/_delta_log/_last_checkpoint")) {
+        let is_table = match log.open(&format!("{location}/_delta_log/_last_checkpoint")) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                !storage.list(&format!("{location}/_delta_log/"))?.is_empty()
+                !log.list(&format!("{location}/_delta_log/"))?.is_empty()
             }
             opened => opened.map(|_| true)?,
         };
-        Ok(Self { location: location.into(), is_table })
+        Ok(Self { location: location.into(), is_table, log })
     }
 
-    fn local(name: &str) -> io::Result<Self> {
+    fn local(name: &str, log: Arc<LogCache>) -> io::Result<Self> {
         let path = local_path(name).map_err(io::Error::other)?;
         // A link to a file keeps its own name, which tells the format.
         let path = match is_folder(Path::new(&path))? {
@@ -127,7 +133,7 @@ impl Spot {
         };
         let location =
             path.to_str().ok_or_else(|| io::Error::other("its full path is not UTF-8"))?;
-        Ok(Self { location: location.into(), is_table: is_folder(&path.join("_delta_log"))? })
+        Ok(Self { location: location.into(), is_table: is_folder(&path.join("_delta_log"))?, log })
     }
 }
 

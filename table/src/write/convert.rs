@@ -28,7 +28,7 @@ pub(super) fn plan(
     options: &ConvertRequest,
     session: Session,
 ) -> Result<Planned> {
-    let spot = Spot::find(location, &*session.context.storage)?;
+    let spot = Spot::find(location, &session.context.storage)?;
     // A conversion that was killed can leave a log that has no commit.
     let is_table = || match Table::open(location, AsOf::Latest, &session) {
         Err(Error::NotATable { .. }) => Ok(false),

@@ -13,7 +13,7 @@ pub(super) fn find(
     session: &Session,
 ) -> Result<(Root, Option<Table>)> {
     let storage = &*session.context.storage;
-    let spot = Spot::find(location, storage)?;
+    let spot = Spot::find(location, &session.context.storage)?;
     let root = Root::new(&spot.location);
     if !spot.is_table && spot.lack_of_file(storage).is_none() {
         return Err(Error::Options(format!("{location} is a file, and a table is a folder")));

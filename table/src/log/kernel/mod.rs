@@ -17,13 +17,15 @@ use weir_engine::storage::{ReadableFile, Storage};
 use weir_host::location::Root;
 use weir_planner::actions::uri_path;
 
+use super::LogCache;
+
 /// Where the kernel takes every table to be, so that the real location needs no escapes.
 pub const TABLE_URL: &str = "weir:///";
 
 #[derive(Clone)]
 pub struct Files {
     pub root: Root,
-    pub storage: Arc<dyn Storage>,
+    pub storage: Arc<LogCache>,
 }
 
 impl Files {
@@ -81,9 +83,10 @@ impl StorageHandler for Files {
     fn list_from(&self, url: &Url) -> KernelResult<KernelResultIteratorStatic<FileMeta>> {
         let (after, root) = (self.locate(url)?, self.root.join(""));
         let folder = &after[..after.rfind('/').map_or(0, |slash| slash + 1)];
-        let mut files = self.storage.list_after(folder, &after).map_err(|e| failed(e, folder))?;
-        files.sort_by(|a, b| a.location.cmp(&b.location));
-        Ok(Box::new(files.into_iter().map(move |file| {
+        let (files, first) = self.storage.listing(folder, &after).map_err(|e| failed(e, folder))?;
+        self.storage.prefetch_snapshot(&files, &self.root);
+        Ok(Box::new((first..files.len()).map(move |place| {
+            let file = &files[place];
             let path = file.location.strip_prefix(&root).unwrap_or_default();
             let location = Url::parse(&format!("{TABLE_URL}{}", uri_path(path)))?;
             Ok(FileMeta { location, last_modified: file.millis(), size: file.size })
