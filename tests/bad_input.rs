@@ -95,7 +95,7 @@ fn false_counts_inside_a_page() {
         let header = bytes.windows(4).position(|window| window == [0x80, 1, 4, 99]).unwrap();
         bytes[header + 3..header + 10].copy_from_slice(&[0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 8]);
     });
-    weir("scan", table.join("deltas")).fails(1, &["deltas", "more lengths"]);
+    weir("scan", table.join("deltas")).fails(1, &["deltas", "delta-encoded values are damaged"]);
 
     let lists =
         ListArray::from_iter_primitive::<Int64Type, _, _>((0..40).map(|id| Some([Some(id)])));

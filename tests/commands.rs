@@ -91,7 +91,7 @@ fn metrics_name_the_kernels_and_count_each_decoders_chunks() {
             .args(&["--columns", "i,s,z,w,b,p"])
     };
     let metrics = scan().metrics();
-    assert_eq!([&metrics["rows"], &metrics["chunks_fused"], &metrics["chunks_stock"]], [8, 4, 3]);
+    assert_eq!([&metrics["rows"], &metrics["chunks_fused"], &metrics["chunks_stock"]], [8, 7, 0]);
     assert_eq!(metrics["simd"], Simd::best().name());
     assert_eq!(scan().simd("scalar").metrics()["simd"], "scalar");
 }

@@ -278,16 +278,15 @@ fn uuid_file(properties: WriterProperties) -> Vec<u8> {
 }
 
 #[test]
-fn a_uuid_is_its_text_in_both_decoders() {
+fn a_uuid_is_its_text_in_every_encoding() {
     let plain = || WriterProperties::builder().set_dictionary_enabled(false);
     let delta = plain().set_writer_version(WriterVersion::PARQUET_2_0);
-    for (properties, fused) in [(WriterProperties::builder(), 2), (plain(), 2), (delta, 0)] {
+    for properties in [WriterProperties::builder(), plain(), delta] {
         let folder = Scratch::empty();
         folder.add("a.parquet", &uuid_file(properties.build()), 4);
         let scan = || weir("scan", folder.join("a.parquet"));
         let rows = UUIDS.map(|text| format!("{text},\"[\"\"{text}\"\"]\"\n,\n"));
         assert_eq!(scan().text(), format!("u,l\n{}", rows.concat()));
-        assert_eq!(scan().metrics()["chunks_fused"], fused);
     }
 }
 

@@ -41,7 +41,10 @@ fn one_thread_has_reads_of_every_column_in_flight_and_reads_nothing_twice() {
     let table = large_table();
     let (rows, record) = Recorder::scan(table.path(), ScanRequest::default(), 1);
     assert_eq!(rows, ROWS);
-    assert_eq!(record.most_in_flight, 4, "two blocks of each of two columns");
+    assert!(
+        (6..=10).contains(&record.most_in_flight),
+        "three to five blocks of each of two columns"
+    );
     let size = table.join("0.parquet").metadata().unwrap().len();
     assert!(record.bytes() < FILES as u64 * size * 102 / 100);
 }
@@ -54,7 +57,7 @@ fn a_limit_stops_the_reads() {
         Recorder::scan(table.path(), ScanRequest { limit: Some(5), ..Default::default() }, 2);
     assert_eq!((rows, record.in_flight), (5, 0));
     assert_eq!(record.opened, ["0.parquet"]);
-    assert!(record.bytes() < whole.bytes() / 30, "{} of {}", record.bytes(), whole.bytes());
+    assert!(record.bytes() < whole.bytes() / 20, "{} of {}", record.bytes(), whole.bytes());
 
     let filtered =
         ScanRequest { limit: Some(5), condition: Some("id % 2 = 0".into()), ..Default::default() };

@@ -25,7 +25,7 @@ pub(crate) use chunk::Chunk;
 pub(crate) use codec::compress;
 pub(crate) use copy::StoredColumn;
 pub(crate) use index::PageIndex;
-pub(crate) use pages::Pages;
+pub(crate) use pages::{Pages, Together};
 pub(crate) use thrift::push_varint;
 
 use crate::exec::{Context, Counter};

@@ -15,12 +15,29 @@ use crate::exec::{Context, Counter};
 use crate::mask::Mask;
 use crate::{Error, Result};
 
-/// What the blocks of all the columns of a row group may add up to, so that wide tables read less
-/// at a time.
-const READ_BUDGET: u64 = 16 << 20;
+/// What the columns of a row group read ahead, in all. Each has a share by its size, so that all
+/// are ahead by as many rows.
+const READ_BUDGET: u64 = 24 << 20;
+/// No column reads further ahead than this many of the storage's preferred reads.
+const MOST_BLOCKS: u64 = 4;
 const MIN_BLOCK_BYTES: u64 = 16 << 10;
 /// Enough for a header without long statistics.
 const HEADER_GUESS: u64 = 1 << 10;
+
+/// The column chunks that are read at the same time.
+#[derive(Clone, Copy)]
+pub struct Together {
+    chunks: u64,
+    bytes: u64,
+}
+
+impl Together {
+    pub fn new(file: &ParquetFile, group: usize, leaves: &[usize]) -> Self {
+        let sizes =
+            leaves.iter().map(|&leaf| file.chunk(group, leaf).compressed_size().max(0) as u64);
+        Self { chunks: leaves.len() as u64, bytes: sizes.fold(0, u64::saturating_add) }
+    }
+}
 
 pub struct Pages {
     reader: RangeReader,
@@ -36,30 +53,35 @@ pub struct Pages {
 }
 
 impl Pages {
-    /// Starts to fetch the pages that hold a row of `mask`. `columns` is how many are read at once.
+    /// Starts to fetch the pages that hold a row of `mask`. `together` are the chunks that are read at once.
     pub fn open(
         file: &ParquetFile,
         (group, leaf): (usize, usize),
         index: &PageIndex,
         mask: &Mask,
-        columns: usize,
+        together: Together,
     ) -> Result<Self> {
         let chunk = file.chunk(group, leaf);
         let range = file.chunk_range(chunk)?;
-        let share = (READ_BUDGET / columns.max(1) as u64).max(MIN_BLOCK_BYTES);
-        let block = file.source.file.preferred_read_size().clamp(1, share);
+        let preferred = file.source.file.preferred_read_size().max(1);
+        let share = (READ_BUDGET as f64 * (range.end - range.start) as f64
+            / together.bytes.max(1) as f64) as u64;
+        // A small column would otherwise make as many requests as a large one.
+        let least = (READ_BUDGET / 4 / together.chunks.max(1)).max(MIN_BLOCK_BYTES);
+        let block = (share / MOST_BLOCKS).max(least).min(preferred);
+        let window = share.saturating_sub(block).min((MOST_BLOCKS - 1) * block);
         let spans = index.spans(leaf).cloned();
         let reader = match spans.as_deref() {
             Some(spans @ [first, ..]) => {
                 let dictionary = std::iter::once(range.start..first.bytes.start);
                 let live = spans.iter().filter(|span| mask.keeps_any(span.rows.clone()));
                 let wanted = dictionary.chain(live.map(|span| span.bytes.clone()));
-                RangeReader::new(file.source.clone(), wanted, block)
+                RangeReader::with_window(file.source.clone(), wanted, block, window)
             }
             _ => {
                 let starts = range.clone().step_by(block as usize);
                 let wanted = starts.map(|start| start..range.end.min(start + block));
-                RangeReader::new(file.source.clone(), wanted, block)
+                RangeReader::with_window(file.source.clone(), wanted, block, window)
             }
         };
         Ok(Self {

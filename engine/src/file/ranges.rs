@@ -8,13 +8,13 @@ use bytes::Bytes;
 use super::{Fetch, Source};
 use crate::Result;
 
-/// One block to decode and one on its way, or a block's worth of smaller ranges. Memory then does not
-/// follow the row group's size.
-const BLOCKS_IN_FLIGHT: u64 = 2;
+/// One block to decode and one on its way, however large they are.
+const LEAST_BLOCKS: usize = 2;
 
 pub struct RangeReader {
     source: Source,
-    block_size: u64,
+    /// The bytes to keep submitted. Memory then does not follow the row group's size.
+    window: u64,
     planned: VecDeque<Range<u64>>,
     submitted: VecDeque<(Range<u64>, Fetch)>,
 }
@@ -26,6 +26,16 @@ impl RangeReader {
         wanted: impl Iterator<Item = Range<u64>>,
         block_size: u64,
     ) -> Self {
+        Self::with_window(source, wanted, block_size, block_size)
+    }
+
+    /// The same, but it submits further blocks until they have `window` bytes.
+    pub(super) fn with_window(
+        source: Source,
+        wanted: impl Iterator<Item = Range<u64>>,
+        block_size: u64,
+        window: u64,
+    ) -> Self {
         let mut planned = VecDeque::<Range<u64>>::new();
         for range in wanted.filter(|range| !range.is_empty()) {
             match planned.back_mut() {
@@ -35,7 +45,7 @@ impl RangeReader {
                 _ => planned.push_back(range),
             }
         }
-        let mut reader = Self { source, block_size, planned, submitted: VecDeque::new() };
+        let mut reader = Self { source, window, planned, submitted: VecDeque::new() };
         reader.advance_to(0);
         reader
     }
@@ -78,7 +88,7 @@ impl RangeReader {
     fn advance_to(&mut self, position: u64) {
         self.submitted.retain(|(block, _)| block.end > position);
         let mut bytes: u64 = self.submitted.iter().map(|(block, _)| block.end - block.start).sum();
-        while ((self.submitted.len() as u64) < BLOCKS_IN_FLIGHT || bytes < self.block_size)
+        while (self.submitted.len() < LEAST_BLOCKS || bytes < self.window)
             && let Some(block) = self.planned.pop_front()
         {
             if block.end > position {

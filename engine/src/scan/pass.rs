@@ -10,7 +10,7 @@ use super::split::{OpenSplit, Origin};
 use crate::batch::{Batch, join, repeat};
 use crate::decode::{FusedReader, Leaf, Mapping, NestedReader, StockReader};
 use crate::exec::Counter;
-use crate::file::{PageIndex, Pages};
+use crate::file::{PageIndex, Pages, Together};
 use crate::mask::Mask;
 use crate::{Error, Result};
 
@@ -67,8 +67,8 @@ impl Pass {
             split.leaves(columns.iter().copied().filter(|column| !saved.contains_key(column)));
         index.load_spans(file, group, &leaves)?;
         let batch_rows = batch_rows(split, group, &leaves, &mask);
-        let pages =
-            |leaf: &Leaf| Pages::open(file, (group, leaf.index), index, &mask, leaves.len());
+        let together = Together::new(file, group, &leaves);
+        let pages = |leaf: &Leaf| Pages::open(file, (group, leaf.index), index, &mask, together);
         let mut reader = |column: usize| -> Result<Reader> {
             if let Some(pieces) = saved.remove(&column) {
                 return Ok(Reader::pieces(pieces.into_iter().map(Ok)));
