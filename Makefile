@@ -24,7 +24,7 @@ BOTH_PLUGINS := spark/target/weir-spark-4.1_2.13-$(VERSION).jar \
 
 .PHONY: test test-rust test-c test-storage test-python test-spark test-spark-main test-spark-others test-spark-rare test-dist \
 	test-memory fuzz lint headers build-debug build-release install spark dist bench bench-scan \
-	bench-loads bench-text bench-writes bench-merge bench-python bench-history bench-growth bench-skew bench-upkeep bench-spark bench-tpch bench-commands \
+	bench-store bench-loads bench-text bench-writes bench-merge bench-python bench-history bench-growth bench-skew bench-upkeep bench-spark bench-tpch bench-commands \
 	spark-with-comet bench-docs bench-kernels spark-data
 
 test: test-rust test-c test-storage test-python test-spark
@@ -192,13 +192,16 @@ define install_library
 	sed 's/@VERSION@/$(VERSION)/' ffi/package/weir.pc > "$2/lib/pkgconfig/weir.pc"
 endef
 
-bench: bench-scan bench-loads bench-text bench-writes bench-merge bench-python bench-history bench-growth bench-upkeep bench-skew bench-spark bench-tpch bench-commands
+bench: bench-scan bench-store bench-loads bench-text bench-writes bench-merge bench-python bench-history bench-growth bench-upkeep bench-skew bench-spark bench-tpch bench-commands
 
 chosen = $(if $(ONLY),$(filter $(ONLY),$1),$1)
 
 # ONLY="dv20 runs" measures just those tables.
 bench-scan: build-release $(TOOLS)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench_scan.py target/release $(TABLES) $(ONLY)
+
+bench-store: build-release $(TOOLS)/installed $(TABLES)/written
+	$(TOOLS)/bin/python tools/bench_store.py target/release/weir $(TABLES)
 
 bench-loads: build-release $(TOOLS)/installed $(TABLES)/written
 	$(TOOLS)/bin/python tools/bench_loads.py target/release/weir $(TABLES)

@@ -39,14 +39,18 @@ LOGS = """SELECT id, to_timestamp(1767225600 + id / 50) AS logged, ['DEBUG', 'IN
 def parts(query: str, rows: int) -> list[duckdb.DuckDBPyRelation]:
     connection = duckdb.connect()
     connection.execute(MACROS)
-    ends = [{"first": rows // FILES * part, "last": rows // FILES * (part + 1)} for part in range(FILES)]
+    ends = [
+        {"first": rows // FILES * part, "last": rows // FILES * (part + 1)} for part in range(FILES)
+    ]
     return [connection.sql(query, params=own) for own in ends]
 
 
 def write_events(table: Path) -> None:
     """A table of delta-rs, with its defaults but for the codec."""
     for part in parts(EVENTS, EVENT_ROWS):
-        write_deltalake(table, part, mode="append", writer_properties=WriterProperties(compression="ZSTD"))
+        write_deltalake(
+            table, part, mode="append", writer_properties=WriterProperties(compression="ZSTD")
+        )
 
 
 def write_logs(folder: Path) -> None:
@@ -55,5 +59,6 @@ def write_logs(folder: Path) -> None:
     for number, part in enumerate(parts(LOGS, LOG_ROWS)):
         rows = part.to_arrow_table()
         duckdb.connect().register("rows", rows).execute(
-            "COPY rows TO $file (FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2)", {"file": str(folder / f"{number}.parquet")}
+            "COPY rows TO $file (FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2)",
+            {"file": str(folder / f"{number}.parquet")},
         )

@@ -23,12 +23,19 @@ Q6 = ["l_shipdate", "l_discount", "l_quantity", "l_extendedprice"]
 
 
 def lineitem(scattered: float) -> dict[str, float]:
-    return {"plain": 1.8} | dict.fromkeys(["dv1", "dv20", "dv50"], scattered) | {"runs": 8} | other("zstd_nulls")
+    return (
+        {"plain": 1.8}
+        | dict.fromkeys(["dv1", "dv20", "dv50"], scattered)
+        | {"runs": 8}
+        | other("zstd_nulls")
+    )
 
 
 def other(*tables: str) -> dict[str, float]:
     deleted = {whole: name for name, whole in WITHOUT_VECTORS.items()}
-    return {name: target for table in tables for name, target in [(table, 1.6), (deleted[table], 2.5)]}
+    return {
+        name: target for table in tables for name, target in [(table, 1.6), (deleted[table], 2.5)]
+    }
 
 
 # Each projection: its columns, and the tables to read with their targets.
@@ -39,7 +46,7 @@ PROJECTIONS: dict[str, tuple[list[str], dict[str, float]]] = {
 }
 
 
-def scan(weir: Path, table: Path, columns: list[str], threads: int) -> Measured:
+def scan(weir: Path, table: Path | str, columns: list[str], threads: int) -> Measured:
     command = [str(weir), "scan", str(table), "--format", "null", "--threads", str(threads)]
     return run_once(command + (["--columns", ",".join(columns)] if columns else []))
 
@@ -51,13 +58,14 @@ def json_from(command: list[str | Path]) -> dict[str, float]:
     return result
 
 
-def against_peers(weir: Path, table: Path, label: str) -> Row:
+def against_peers(weir: Path, table: Path | str, label: str) -> Row:
     (columns, targets), script = PROJECTIONS[label], Path(__file__).with_name("bench_peers.py")
     peers = json_from([sys.executable, script, weir, table, str(RUNS), *columns])
     ours = best_of([scan(weir, table, columns, THREADS) for _ in range(RUNS)])
     fastest = min(peers, key=peers.__getitem__)
-    row = Row(f"{table.name}, {label}", ours.seconds, fastest, peers.pop(fastest), also=peers)
-    row.target, row.peak_bytes, row.most_bytes = targets[table.name], ours.peak_bytes, MOST_BYTES
+    name = Path(table).name
+    row = Row(f"{name}, {label}", ours.seconds, fastest, peers.pop(fastest), also=peers)
+    row.target, row.peak_bytes, row.most_bytes = targets[name], ours.peak_bytes, MOST_BYTES
     return row
 
 
@@ -68,7 +76,10 @@ def against_stock_reader(weir: Path, table: Path, label: str) -> Row:
     if int(ours.output) != stock["rows"]:
         sys.exit(f"the stock reader and Weir count different rows in {table}")
     row = Row(f"{table.name}, {label}", ours.seconds, "stock reader", stock["stock"])
-    row.target, row.also = 1.3 if table.name in [*WITHOUT_VECTORS, "runs"] else None, {"floor": stock["floor"]}
+    row.target, row.also = (
+        1.3 if table.name in [*WITHOUT_VECTORS, "runs"] else None,
+        {"floor": stock["floor"]},
+    )
     return row
 
 
