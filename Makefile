@@ -22,24 +22,40 @@ INSTALL_WHEEL := $(TOOLS)/bin/pip install --quiet --disable-pip-version-check --
 BOTH_PLUGINS := spark/target/weir-spark-4.1_2.13-$(VERSION).jar \
 	target/maven/org/apache/datafusion/comet-spark-spark4.1_2.13/1.2.0/comet-spark-spark4.1_2.13-1.2.0.jar
 
-.PHONY: test test-rust test-c test-storage test-python test-spark test-spark-main test-spark-others test-spark-rare test-dist \
+.PHONY: test timed prepare fetch target/c/build test-rust test-c test-storage test-python test-spark test-spark-main test-spark-others test-spark-rare test-dist \
 	test-memory fuzz lint headers build-debug build-release install spark dist bench bench-scan \
 	bench-store bench-loads bench-text bench-writes bench-merge bench-python bench-history bench-growth bench-skew bench-upkeep bench-spark bench-tpch bench-commands \
 	spark-with-comet bench-docs bench-kernels spark-data
 
-test: test-rust test-c test-storage test-python test-spark
+test:
+	$(MAKE) timed STEPS="prepare test-rust test-c test-storage test-python test-spark"
+
+# Makes each of STEPS, and prints how long it took.
+timed:
+	@for step in $(STEPS); do \
+		started=$$(date +%s) && $(MAKE) $$step && echo "== $$step took $$(($$(date +%s) - started)) s" || exit; \
+	done
+
+# Python's and Maven's packages arrive while Rust compiles.
+prepare:
+	$(MAKE) fetch & $(MAKE) build-debug && wait $$!
+
+fetch: $(TOOLS)/installed
+	for spark in 3.5 4.1 4.2; do $(MAVEN) --quiet -Pspark-$$spark dependency:resolve || exit; done
 
 test-rust:
 	cargo test --workspace --locked
 
+test-c: target/c/build
+	ctest --test-dir target/c/build --output-on-failure
+
 # Against an installed copy, as a host would build.
-test-c:
+target/c/build:
 	$(MAKE) install PROFILE=debug PREFIX=$(CURDIR)/target/c/prefix
 	cmake -S tests/c -B target/c/build -DCMAKE_PREFIX_PATH=$(CURDIR)/target/c/prefix
 	cmake --build target/c/build
-	ctest --test-dir target/c/build --output-on-failure
 
-test-storage: test-c $(TOOLS)/installed
+test-storage: target/c/build $(TOOLS)/installed
 	$(TOOLS)/bin/python -m unittest discover --start-directory tests/storage --verbose
 
 test-python: wheel-debug

@@ -1,67 +1,75 @@
-"""Puts the last results of the benchmarks in docs/performance.md, and draws its chart."""
+"""Puts the last results of the benchmarks in docs/performance.md, and draws the README's chart from that page.
+
+A row that has not been measured again stays as the page has it.
+"""
 
 import re
-import sys
 from pathlib import Path
 
-from bench_report import HEADER, Row, saved_rows
+from bench_report import HEADER, saved_rows
 from matplotlib import pyplot
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 # A table stands between a comment that names its group and an empty line.
-TABLE = re.compile(r"<!-- results: (\S+) -->\n(?:\|.*\n)*")
-CHARTED = {
-    "Without Spark": ["scan", "loads", "text", "writes", "merge", "history"],
-    "Inside Spark": ["tpch", "spark", "commands"],
-}
+TABLE = re.compile(r"<!-- results: (\S+) -->\n((?:\|.*\n)*)")
 TEXT_COLUMNS = {"Work", "Peer", "Also"}
+# The label of each bar, with the group and the work of its row.
+CHARTED = {
+    "Scan with deletion vectors": ("scan", "dv20, 16 columns"),
+    "Load Parquet files": ("loads", "write"),
+    "Upsert from Python": ("python", "upsert, the same script"),
+    "Update 1% of the rows": ("writes", "update"),
+    "SCD2 batch": ("history", "SCD2 batch"),
+    "TPC-H inside Spark": ("tpch", "TPC-H, Weir alone"),
+}
+
+# For each work, its cells by their titles.
+Table = dict[str, dict[str, str]]
 
 
-def results(group: str) -> list[Row]:
-    return saved_rows(group) or sys.exit(f"there are no results of {group}: run `make bench`")
-
-
-def table(group: str) -> str:
-    columns = zip(HEADER, *(row.cells() for row in results(group)), strict=True)
-    filled = [
-        [title, "---" if title in TEXT_COLUMNS else "---:", *cells]
-        for title, *cells in columns
-        if any(cells)
-    ]
-    lines = (f"| {' | '.join(cells)} |\n" for cells in zip(*filled, strict=True))
-    return f"<!-- results: {group} -->\n{''.join(lines)}"
-
-
-def draw(path: Path) -> None:
-    panels = {
-        title: [r for group in groups for r in results(group) if r.target and not r.is_cost]
-        for title, groups in CHARTED.items()
+def current(group: str, markdown: str) -> Table:
+    lines = [[cell.strip() for cell in line[1:-1].split("|")] for line in markdown.splitlines()]
+    shown = {cells[0]: dict(zip(lines[0], cells, strict=True)) for cells in lines[2:]}
+    return shown | {
+        row.work: dict(zip(HEADER, row.cells(), strict=True)) for row in saved_rows(group)
     }
-    heights = [len(rows) + 1 for rows in panels.values()]
-    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "weir", "font.size": 9})
-    figure, plots = pyplot.subplots(
-        len(panels), sharex=True, height_ratios=heights, figsize=(8, sum(heights) / 4.2)
+
+
+def as_markdown(table: Table) -> str:
+    titles = [title for title in HEADER if any(row.get(title) for row in table.values())]
+    lines = [titles, ["---" if title in TEXT_COLUMNS else "---:" for title in titles]]
+    lines += [[row.get(title, "") for title in titles] for row in table.values()]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def draw(tables: dict[str, Table], path: Path) -> None:
+    rows = [tables[group][work] for group, work in CHARTED.values()]
+    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "weir", "font.size": 10})
+    figure, plot = pyplot.subplots(figsize=(7, 2))
+    bars = plot.barh(
+        list(CHARTED), [float(row["Ratio"][:-1]) - 1 for row in rows], left=1, color="#3b7ea1"
     )
-    for plot, (title, rows) in zip(plots, panels.items(), strict=True):
-        names, ratios = [f"{row.work} / {row.peer}" for row in rows], [row.ratio for row in rows]
-        plot.barh(names, [ratio - 1 for ratio in ratios], left=1, color="#3b7ea1", label="Weir")
-        plot.plot([row.target for row in rows], names, "k|", markersize=11, label="Target")
-        for name, row in zip(names, rows, strict=True):
-            plot.text(
-                max(row.ratio, row.target or 1) * 1.06, name, f"{row.ratio:.3g}x", va="center"
-            )
-        plot.set(title=title, xscale="log", ylim=(len(rows) - 0.4, -0.6))
-        plot.xaxis.set_major_formatter("{x:g}x")
-        plot.spines[["top", "right"]].set_visible(False)
-    plots[0].legend(loc="upper right")
-    plots[-1].set_xlabel("Times as fast as the peer")
+    plot.bar_label(
+        bars, [f"{float(row['Ratio'][:-1]):.2g}x {row['Peer']}" for row in rows], padding=4
+    )
+    plot.set(xscale="log", xlim=(1, 300), xlabel="Times as fast, on two cores (logarithmic)")
+    plot.invert_yaxis()
+    plot.xaxis.set_major_formatter("{x:g}x")
+    plot.minorticks_off()
+    plot.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, bbox_inches="tight", metadata={"Date": None, "Creator": None})
 
 
 def main() -> None:
     page = DOCS / "performance.md"
-    page.write_text(TABLE.sub(lambda found: table(found[1]), page.read_text()))
-    draw(DOCS / "performance.svg")
+    text = page.read_text()
+    tables = {group: current(group, markdown) for group, markdown in TABLE.findall(text)}
+    page.write_text(
+        TABLE.sub(
+            lambda found: f"<!-- results: {found[1]} -->\n{as_markdown(tables[found[1]])}", text
+        )
+    )
+    draw(tables, DOCS / "speed.svg")
 
 
 if __name__ == "__main__":

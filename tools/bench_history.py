@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from bench_process import RUNS, THREADS, Measured, best_of, on_copies, run_once, seconds_of
@@ -61,7 +62,7 @@ def compare_scd2(
     seconds, theirs = on_copies(start, scratch, RUNS + 1, with_spark)
     if len({fingerprint_of(weir, str(table), "--columns", STORED) for table in (ours, theirs)}) > 1:
         sys.exit(f"Spark and Weir leave different rows after the {work}")
-    peer, target = ("Spark's copy", None) if is_load else ("Spark's MERGE", 20)
+    peer, target = ("Spark's copy", 6) if is_load else ("Spark's MERGE", 50)
     return row_of(work, runs, peer, min(seconds[1:]), target)
 
 
@@ -76,9 +77,9 @@ def measure_changes(weir: str, tables: Path, report: Report) -> list[Measured]:
             run_once([weir, *command, "--format=null", f"--threads={THREADS}"]) for _ in range(RUNS)
         ]
 
-    scans = 3 * best_of(runs("scan", str(tables / "plain"))).seconds
+    scan = best_of(runs("scan", str(tables / "plain"))).seconds
     for work, name, commits, target in [
-        ("changes by row tracking", "history", 3, 1),
+        ("changes by row tracking", "history", 3, 1.5),
         ("the same, of a rewritten file", "history_rewritten", 1, None),
     ]:
         options = changes_options(weir, tables / name, commits)
@@ -88,7 +89,8 @@ def measure_changes(weir: str, tables: Path, report: Report) -> list[Measured]:
             updated = run_once([weir, "count", tables / name, "--where=l_shipmode = 'DRONE'"])
             if int(ours[0].output) != 2 * int(updated.output):
                 sys.exit("the changes of the rewritten file are not its updated rows")
-        report.add(row_of(work, ours, "3 full scans", scans, target))
+        row = row_of(work, ours, "a full scan", scan, target)
+        report.add(replace(row, is_cost=True))
     return runs(
         "changes",
         str(tables / "history"),
@@ -119,7 +121,7 @@ def compare_feed(weir: str, table: Path, runs: list[Measured]) -> Row:
     ]
     if ours != [fingerprint([rows.toArrow()])] * 2:
         sys.exit("Spark's feed and Weir's changes differ")
-    return row_of("change feed", runs, f"Spark {spark.version}", seconds, 20)
+    return row_of("change feed", runs, f"Spark {spark.version}", seconds, 25)
 
 
 def main() -> None:

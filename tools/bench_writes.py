@@ -23,19 +23,19 @@ class Work:
     table: str
     command: list[str]
     sql: str
-    target: float
+    target: float | None
     peer: str = "Spark"
 
 
 UPDATE = ["update", "--set", ASSIGNMENTS, "--where", WHERE]
 UPDATE_SQL = f"UPDATE {{table}} SET {ASSIGNMENTS} WHERE {WHERE}"
 WORKS = {
-    "update": Work("vectors", UPDATE, UPDATE_SQL, 10),
-    "update with feed": Work("vectors_feed", UPDATE, UPDATE_SQL, 10),
+    "update": Work("vectors", UPDATE, UPDATE_SQL, 25),
+    "update with feed": Work("vectors_feed", UPDATE, UPDATE_SQL, None),
     "delete": Work(
-        "vectors", ["delete", "--where", WHERE], f"DELETE FROM {{table}} WHERE {WHERE}", 20
+        "vectors", ["delete", "--where", WHERE], f"DELETE FROM {{table}} WHERE {WHERE}", 50
     ),
-    "rewrite": Work("plain", UPDATE, UPDATE_SQL, 4, "delta-rs"),
+    "rewrite": Work("plain", UPDATE, UPDATE_SQL, 12, "delta-rs"),
 }
 
 
