@@ -11,20 +11,8 @@ fn the_examples_print_what_the_manual_shows() {
     let scratch = Scratch::empty();
     let programs = Path::new(env!("CARGO_BIN_EXE_weir")).parent().unwrap();
     for page in [
-        "start",
-        "writing",
-        "sources",
-        "altering",
-        "cli",
-        "updates",
-        "merge",
-        "autocdc",
-        "events",
-        "changes",
-        "erasing",
-        "upkeep",
-        "moving",
-        "skew",
+        "start", "writing", "sources", "altering", "cli", "updates", "merge", "autocdc", "events",
+        "changes", "erasing", "upkeep", "moving", "skew",
     ] {
         let text = std::fs::read_to_string(project(&format!("docs/{page}.md"))).unwrap();
         let mut printed = String::new();
@@ -60,23 +48,39 @@ fn the_examples_print_what_the_manual_shows() {
 
 /// The names that a page's headings get in links.
 fn anchors(page: &str) -> Vec<String> {
-    let headings = page.lines().filter_map(|line| line.trim_start_matches('#').strip_prefix(' ').filter(|_| line.starts_with('#')));
+    let headings = page.lines().filter_map(|line| {
+        line.trim_start_matches('#').strip_prefix(' ').filter(|_| line.starts_with('#'))
+    });
     let is_kept = |letter: &char| letter.is_alphanumeric() || " -_".contains(*letter);
-    headings.map(|title| title.to_lowercase().chars().filter(is_kept).collect::<String>().replace(' ', "-")).collect()
+    headings
+        .map(|title| {
+            title.to_lowercase().chars().filter(is_kept).collect::<String>().replace(' ', "-")
+        })
+        .collect()
 }
 
 #[test]
 fn every_link_in_the_manual_leads_to_a_page_and_a_heading() {
-    let pages = ["", "docs"].into_iter().flat_map(|folder| std::fs::read_dir(project(folder)).unwrap());
-    let pages = pages.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|own| own == "md"));
+    let pages =
+        ["", "docs"].into_iter().flat_map(|folder| std::fs::read_dir(project(folder)).unwrap());
+    let pages = pages
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|own| own == "md"));
     for page in pages {
         let text = std::fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
         for link in links.filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.parent().unwrap().join(file) };
-            let has_heading = || anchors(&std::fs::read_to_string(&target).unwrap()).iter().any(|own| own == anchor);
-            assert!(target.exists() && (anchor.is_empty() || has_heading()), "{}: {link}", page.display());
+            let target =
+                if file.is_empty() { page.clone() } else { page.parent().unwrap().join(file) };
+            let has_heading = || {
+                anchors(&std::fs::read_to_string(&target).unwrap()).iter().any(|own| own == anchor)
+            };
+            assert!(
+                target.exists() && (anchor.is_empty() || has_heading()),
+                "{}: {link}",
+                page.display()
+            );
         }
     }
 }

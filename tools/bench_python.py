@@ -14,7 +14,7 @@ from typing import Any
 
 from bench_loads import anew
 from bench_merge import ON
-from bench_process import THREADS, best_of, on_copies, run_once, seconds_of
+from bench_process import THREADS, Measured, on_copies, run_once, seconds_of
 from bench_report import Report, Row
 
 RUNS = 5
@@ -31,44 +31,47 @@ def upsert(table: Any, source: Any) -> None:
     ).when_matched_update_all().when_not_matched_insert_all().execute()
 
 
-def merge_from_generator(table: str, size: int) -> None:
-    """Upserts rows of this many bytes in all, under the memory limit. It needs a process of its own."""
+def generated(size: int) -> Iterator[Any]:
+    """Batches of random rows, with this many bytes in all."""
     import pyarrow
 
+    rows = BATCH_BYTES // 200
+    for first in range(0, size // 200, rows):
+        bodies = pyarrow.py_buffer(os.urandom(rows * 192))
+        body = pyarrow.Array.from_buffers(pyarrow.binary(192), rows, [None, bodies])
+        yield pyarrow.record_batch({"id": pyarrow.arange(first, first + rows), "body": body})
+
+
+def merge_from_generator(table: str, size: int) -> None:
     import weir
 
-    def batches() -> Iterator[Any]:
-        rows = BATCH_BYTES // 200
-        for first in range(0, size // 200, rows):
-            bodies = pyarrow.py_buffer(os.urandom(rows * 192))
-            body = pyarrow.Array.from_buffers(pyarrow.binary(192), rows, [None, bodies])
-            yield pyarrow.record_batch({"id": pyarrow.arange(first, first + rows), "body": body})
-
-    weir.write_deltalake(table, next(batches()), mode="overwrite")
-    merge = weir.DeltaTable(table, memory_limit=MEMORY_LIMIT, threads=THREADS).merge(
-        batches(), "source.id = target.id"
-    )
+    weir.write_deltalake(table, generated(BATCH_BYTES))
+    target = weir.DeltaTable(table, memory_limit=MEMORY_LIMIT, threads=THREADS)
+    merge = target.merge(generated(size), "source.id = target.id")
     merge.when_matched_update_all().when_not_matched_insert_all().execute()
 
 
 def measure_generator(table: Path) -> Row:
-    def run(size: int) -> Any:
-        script = f"import bench_python; bench_python.merge_from_generator({str(table)!r}, {size})"
-        return best_of(
-            anew(
-                table,
-                1,
-                lambda: run_once(
-                    ["env", f"PYTHONPATH={Path(__file__).parent}", sys.executable, "-c", script]
-                ),
-            )
-        )
+    """The peak is what Weir adds to a process that only runs the generator."""
 
-    small, large = run(MEMORY_LIMIT), run(10 * MEMORY_LIMIT)
-    row = Row(
-        "2.6 GB from a generator, in 256 MB", large.seconds, "a tenth", small.seconds, is_cost=True
+    def run(script: str) -> Measured:
+        python = ["env", f"PYTHONPATH={Path(__file__).parent}", sys.executable, "-c"]
+        return run_once([*python, f"from bench_python import *; {script}"])
+
+    size = 10 * MEMORY_LIMIT
+    alone, merged = (
+        run(f"sum(map(len, generated({size})))"),
+        run(f"merge_from_generator({str(table)!r}, {size})"),
     )
-    row.peak_bytes, row.most_bytes = large.peak_bytes, MEMORY_LIMIT * 6 // 5
+    shutil.rmtree(table)
+    row = Row(
+        "upsert of 2.6 GB in 256 MB",
+        merged.seconds,
+        "its generator alone",
+        alone.seconds,
+        is_cost=True,
+    )
+    row.peak_bytes, row.most_bytes = merged.peak_bytes - alone.peak_bytes, MEMORY_LIMIT * 6 // 5
     return row
 
 
