@@ -1,9 +1,12 @@
 //! The counts of one Spark task's keys, or on the driver those of all its tasks.
 
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use weir_engine::skew::KeyCounts;
 use weir_engine::time::Zone;
+use weir_engine::types::DataType;
 use weir_planner::{Schema, Skew};
 
 use crate::{Result, rows};
@@ -37,15 +40,17 @@ impl Counter {
         Ok(Self { skew, shows_values, counts: KeyCounts::default() })
     }
 
-    /// `message` has Spark's rows of keys.
+    /// `message` has Spark's rows of keys, each of which ends with the number of rows that it stands for.
     pub fn add(&mut self, message: &[u8]) -> Result<()> {
         let (rows, plan) = (rows::rows(message)?, &self.skew.plan);
-        let columns = plan
-            .types
-            .iter()
-            .enumerate()
-            .map(|(place, data_type)| rows::field(&rows, plan.types.len(), place, data_type));
-        Ok(self.counts.add(plan, &columns.collect::<weir_engine::Result<Vec<_>>>()?)?)
+        let field = |place, data_type| rows::field(&rows, plan.types.len() + 1, place, data_type);
+        let keys = plan.types.iter().enumerate().map(|(place, data_type)| field(place, data_type));
+        let (keys, weights) = (
+            keys.collect::<weir_engine::Result<Vec<_>>>()?,
+            field(plan.types.len(), &DataType::Long)?,
+        );
+        let weights = weights.as_primitive::<Int64Type>().values().inner().typed_data();
+        Ok(self.counts.add_weighted(plan, &keys, Some(weights))?)
     }
 
     pub fn state(&self) -> Result<Vec<u8>> {

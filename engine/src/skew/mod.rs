@@ -69,13 +69,23 @@ impl std::ops::AddAssign for KeyCounts {
 impl KeyCounts {
     pub fn add(&mut self, plan: &CountPlan, columns: &[ArrayRef]) -> Result<()> {
         let (columns, weights) = distinct(&columns[..plan.types.len()])?;
+        self.add_weighted(plan, &columns, weights.as_deref())
+    }
+
+    /// Each key counts as that many rows. Without `weights`, each is one row.
+    pub fn add_weighted(
+        &mut self,
+        plan: &CountPlan,
+        columns: &[ArrayRef],
+        weights: Option<&[u64]>,
+    ) -> Result<()> {
         let (rows, hashes) =
-            (keys::encode(&columns)?, hash::hashes::<Murmur3>(&columns, &plan.types)?);
+            (keys::encode(columns)?, hash::hashes::<Murmur3>(columns, &plan.types)?);
         self.partition_rows.resize(plan.partitions, 0);
         self.counters = plan.counters;
         let mut weight = 0;
         for (row, key) in rows.iter().enumerate() {
-            weight += weights.as_ref().map_or(1, |weights| weights[row]);
+            weight += weights.map_or(1, |weights| weights[row]);
             if row + 1 < rows.num_rows() && rows.row(row + 1) == key {
                 continue;
             }
@@ -86,7 +96,7 @@ impl KeyCounts {
                     self.sketch.add(short, weight, plan.counters)
                 }
                 long => self.sketch.add(
-                    &abridged(long, &plan.texts(&columns, row)?),
+                    &abridged(long, &plan.texts(columns, row)?),
                     weight,
                     plan.counters,
                 ),

@@ -83,20 +83,41 @@ final class TaskCounter private[spark] (
     partition: Int) {
   Availability.requireLibrary()
 
+  private final val RowsBetweenSends = 8192
+
   private val rows = new RowMessages
+  private var last = new UnsafeRow(0)
+  private var repeats = 0L
+  private var unsent = 0
   private var handle = Native.openCounter(settings)
   private var logged = System.nanoTime()
   TaskContext.get().addTaskCompletionListener[Unit](_ => finish())
 
+  /** The last field of `key` is its number of rows, which is 1. A sort-merge join repeats each key, so a run is sent once. */
   def add(key: UnsafeRow): Unit = {
-    rows.add(key)
-    if (rows.isFull) {
+    if (repeats == 0 || key != last) {
+      endRun()
+      if (last.getSizeInBytes == key.getSizeInBytes) last.copyFrom(key) else last = key.copy()
+    }
+    repeats += 1
+    unsent += 1
+    if (rows.isFull || unsent == RowsBetweenSends) {
       flush()
       if (System.nanoTime() - logged >= logNanos) log()
     }
   }
 
-  private def flush(): Unit = synchronized(Native.count(handle, rows.take()))
+  private def endRun(): Unit = if (repeats > 0) {
+    last.setLong(last.numFields - 1, repeats)
+    rows.add(last)
+    repeats = 0
+  }
+
+  private def flush(): Unit = synchronized {
+    endRun()
+    Native.count(handle, rows.take())
+    unsent = 0
+  }
 
   private def log(): Array[Byte] = synchronized {
     val state = Native.counterState(handle)

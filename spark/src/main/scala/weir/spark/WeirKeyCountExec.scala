@@ -7,6 +7,7 @@ import org.apache.spark.sql.catalyst.expressions.{
   BindReferences,
   Cast,
   Expression,
+  Literal,
   SortOrder,
   UnsafeProjection
 }
@@ -82,7 +83,9 @@ private[spark] case class WeirKeyCountExec(keys: Seq[Expression], place: String,
     else Cast(key, StringType, Some(conf.sessionLocalTimeZone))
   }
 
-  private def boundKeys: Seq[Expression] = BindReferences.bindReferences(countedKeys, child.output)
+  /** With the number of rows that each stands for. */
+  private def boundKeys: Seq[Expression] =
+    BindReferences.bindReferences(countedKeys, child.output) :+ Literal(1L)
 
   private def newTally(): Tally =
     Skew.register(
