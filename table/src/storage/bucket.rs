@@ -31,6 +31,11 @@ const RETRY_TIME: Duration = Duration::from_secs(60);
 const CANCELLATION_GRACE: Duration = Duration::from_secs(1);
 /// Past this many, the oldest of the files that were fetched ahead and not opened is dropped.
 const MAX_PREFETCHED: usize = 128;
+const MAX_OPEN_VECTORS: usize = 4;
+/// Opening brings this much of the end: a footer with its indexes, or all of a small file.
+const TAIL_BYTES: u64 = 256 << 10;
+/// Delta packs deletion vectors into files of up to about this size.
+const VECTORS_TAIL_BYTES: u64 = 2 << 20;
 
 type Prefetched = (Path, RemoteHandle<object_store::Result<Tail>>);
 
@@ -40,6 +45,8 @@ pub struct Bucket {
     url: String,
     provider: Provider,
     prefetched: Mutex<VecDeque<Prefetched>>,
+    /// The last files of deletion vectors that were opened. One serves many data files, and never changes.
+    vectors: Mutex<VecDeque<(Path, Arc<Object>)>>,
 }
 
 /// What a request needs. It must not move into a task, which would then own its own runtime.
@@ -176,6 +183,7 @@ impl Bucket {
             url: address.bucket.into(),
             provider: address.provider,
             prefetched: Mutex::default(),
+            vectors: Mutex::default(),
         })
     }
 
@@ -185,7 +193,18 @@ impl Bucket {
     }
 
     fn tail(&self, path: &Path) -> impl Future<Output = object_store::Result<Tail>> + use<> {
-        Tail::fetch(self.client.store.clone(), path.clone(), self.provider != Provider::Azure)
+        let length = if holds_vectors(path) { VECTORS_TAIL_BYTES } else { TAIL_BYTES };
+        Tail::fetch(
+            self.client.store.clone(),
+            path.clone(),
+            length,
+            self.provider != Provider::Azure,
+        )
+    }
+
+    fn open_vectors(&self, path: &Path) -> Option<Arc<Object>> {
+        let vectors = self.vectors.lock().unwrap_or_else(PoisonError::into_inner);
+        vectors.iter().find(|(open, _)| open == path).map(|(_, file)| file.clone())
     }
 
     fn listed(&self, object: ObjectMeta) -> Listed {
@@ -194,9 +213,17 @@ impl Bucket {
     }
 }
 
+fn holds_vectors(path: &Path) -> bool {
+    path.filename()
+        .is_some_and(|name| name.starts_with("deletion_vector_") && name.ends_with(".bin"))
+}
+
 impl Storage for Bucket {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>> {
         let path = self.path(location)?;
+        if let Some(file) = self.open_vectors(&path) {
+            return Ok(file);
+        }
         let mut prefetched = self.prefetched.lock().unwrap_or_else(PoisonError::into_inner);
         let started = prefetched.iter().position(|(ahead, _)| *ahead == path);
         let started = started.and_then(|place| prefetched.remove(place));
@@ -205,11 +232,20 @@ impl Storage for Bucket {
             Some((_, tail)) => self.client.wait_for_read(tail),
             None => self.client.wait_for_read(self.tail(&path)),
         };
-        Ok(Arc::new(Object::new(self.client.clone(), tail?)))
+        let file = Arc::new(Object::new(self.client.clone(), tail?));
+        if holds_vectors(&path) {
+            let mut vectors = self.vectors.lock().unwrap_or_else(PoisonError::into_inner);
+            vectors.push_front((path, file.clone()));
+            vectors.truncate(MAX_OPEN_VECTORS);
+        }
+        Ok(file)
     }
 
     fn prefetch(&self, location: &str) {
-        let Ok(path) = self.path(location) else { return };
+        let Some(path) = self.path(location).ok().filter(|path| self.open_vectors(path).is_none())
+        else {
+            return;
+        };
         let mut prefetched = self.prefetched.lock().unwrap_or_else(PoisonError::into_inner);
         if prefetched.iter().all(|(ahead, _)| *ahead != path) {
             let (request, tail) = self.tail(&path).remote_handle();

@@ -14,8 +14,6 @@ use weir_engine::storage::{PendingRead, ReadableFile};
 use super::bucket::Client;
 use super::failure::Censor;
 
-/// Opening brings this much of the end: a footer with its indexes, or all of a small file.
-const TAIL_BYTES: u64 = 256 << 10;
 const REQUEST_BYTES: u64 = 4 << 20;
 /// Skipping less than this saves less time than another request takes.
 const GAP_BYTES: u64 = 256 << 10;
@@ -28,10 +26,11 @@ pub struct Tail {
 }
 
 impl Tail {
-    /// `by_suffix` is whether the store can give an object's end without being told its size.
+    /// Fetches the last `length` bytes. `by_suffix` is whether the store can give an object's end without being told its size.
     pub async fn fetch(
         store: Arc<dyn ObjectStore>,
         path: Path,
+        length: u64,
         by_suffix: bool,
     ) -> object_store::Result<Self> {
         let get = async |range| {
@@ -39,7 +38,7 @@ impl Tail {
             Ok(Self { meta: found.meta.clone(), bytes: found.bytes().await? })
         };
         let refusal = match by_suffix {
-            true => match get(GetRange::Suffix(TAIL_BYTES)).await {
+            true => match get(GetRange::Suffix(length)).await {
                 // An empty object has no range to give.
                 Err(error @ object_store::Error::Generic { .. }) => Some(error),
                 found => return found,
@@ -49,7 +48,7 @@ impl Tail {
         match (store.head(&path).await, refusal) {
             (Ok(meta), _) if meta.size == 0 => Ok(Self { meta, bytes: Bytes::new() }),
             (_, Some(error)) | (Err(error), _) => Err(error),
-            (Ok(meta), None) => get((meta.size.saturating_sub(TAIL_BYTES)..meta.size).into()).await,
+            (Ok(meta), None) => get((meta.size.saturating_sub(length)..meta.size).into()).await,
         }
     }
 }
