@@ -90,28 +90,70 @@ fn every_batch_leaves_sparks_tables() {
     assert_none(failures);
 }
 
+/// Applies batches of one key's events, and checks the table's rows and its hidden state.
+///
+/// - `/` separates batches. `U10 a1` is an upsert at sequence 10, whose tracked column is `a` and whose untracked one is 1. `D20` is a delete.
+/// - `a1[10,20)@15` is a row with those values that is valid from 10 until 20, and whose last event was at 15. A dash is NULL.
+/// - In the hidden state, `T20` is a delete at 20 that closed no row.
+#[track_caller]
+fn assert_history(batches: &str, rows: &str, hidden: &str) {
+    let target = Dimension::new(LETTERS, json!({"track_history": ["c"]}));
+    batches.split(" / ").for_each(|batch| drop(target.apply(&events(batch))));
+    assert_eq!((&*spelled(target.rows()), &*spelled(target.state().concat())), (rows, hidden));
+}
+
 #[test]
-fn the_worked_examples_hold() {
-    for (batches, rows, state) in [
-        ("U10 a1 / U20 a2 / U30 a3", "a3[10,)@30", "a1[10,)@10 a2[10,)@20"),
-        ("U10 a, U30 c / U20 b", "a-[10,20)@10 b-[20,30)@20 c-[30,)@30", ""),
-        ("U10 a1, U20 a2, U40 a3 / U30 b", "a2[10,30)@20 b-[30,40)@30 a3[40,)@40", "a1[10,)@10"),
-        ("U10 a, U30 b2 / U20 b1", "a-[10,20)@10 b2[20,)@30", "b1[20,)@20"),
-        ("U10 a1, D20 / U30 a2", "a1[10,20)@10 a2[30,)@30", ""),
-        ("D20", "", "T20"),
-        ("D20 / U10 a", "a-[10,20)@10", ""),
-        ("U10 a, D40 / D20", "a-[10,20)@10", "T40"),
-        ("U10 a, D40 / D20 / U30 b", "a-[10,20)@10 b-[30,40)@30", ""),
-        ("U10 a1, U30 a2 / D20", "a1[10,20)@10 a2[30,)@30", ""),
-    ] {
-        let target = Dimension::new(LETTERS, json!({"track_history": ["c"]}));
-        batches.split(" / ").for_each(|batch| drop(target.apply(&events(batch))));
-        assert_eq!(
-            (&*spelled(target.rows()), &*spelled(target.state().concat())),
-            (rows, state),
-            "{batches}"
-        );
-    }
+fn untracked_changes_overwrite_one_row() {
+    assert_history("U10 a1 / U20 a2 / U30 a3", "a3[10,)@30", "a1[10,)@10 a2[10,)@20");
+}
+
+#[test]
+fn a_late_upsert_splits_a_row() {
+    assert_history("U10 a, U30 c / U20 b", "a-[10,20)@10 b-[20,30)@20 c-[30,)@30", "");
+}
+
+#[test]
+fn a_late_upsert_brings_back_a_hidden_one() {
+    assert_history(
+        "U10 a1, U20 a2, U40 a3 / U30 b",
+        "a2[10,30)@20 b-[30,40)@30 a3[40,)@40",
+        "a1[10,)@10",
+    );
+}
+
+#[test]
+fn a_late_upsert_moves_the_start_of_its_run() {
+    assert_history("U10 a, U30 b2 / U20 b1", "a-[10,20)@10 b2[20,)@30", "b1[20,)@20");
+}
+
+#[test]
+fn an_upsert_after_a_delete_starts_a_new_row() {
+    assert_history("U10 a1, D20 / U30 a2", "a1[10,20)@10 a2[30,)@30", "");
+}
+
+#[test]
+fn a_delete_of_nothing_is_kept_as_a_tombstone() {
+    assert_history("D20", "", "T20");
+}
+
+#[test]
+fn a_stored_delete_closes_a_late_upsert() {
+    assert_history("D20 / U10 a", "a-[10,20)@10", "");
+}
+
+#[test]
+fn an_earlier_delete_makes_a_tombstone_of_the_later() {
+    assert_history("U10 a, D40 / D20", "a-[10,20)@10", "T40");
+}
+
+#[test]
+fn a_late_upsert_between_two_deletes_ends_at_the_second() {
+    assert_history("U10 a, D40 / D20 / U30 b", "a-[10,20)@10 b-[30,40)@30", "");
+}
+
+#[test]
+fn a_late_delete_splits_a_run() {
+    assert_history("U10 a1, U30 a2 / D20", "a1[10,20)@10 a2[30,)@30", "");
 }
 
 #[test]

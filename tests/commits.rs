@@ -29,84 +29,108 @@ fn with_feature(table: &Scratch, feature: &str) -> Action {
     protocol.into()
 }
 
+/// Plans an update of one row in the partition `east`. It is run only after `rival` has committed.
+fn overtaken_update<T>(rival: impl FnOnce(&Scratch) -> T) -> (Scratch, weir_table::Write) {
+    let table = Scratch::two_regions(&[VECTORS, ROW_TRACKING, TIMESTAMPS]);
+    let mut request = update("balance = 1", "region = 'east' AND id = 3");
+    request["commit"] = json!({"app_id": "job", "batch_id": 1});
+    let late = table.plan(request, &session(1)).unwrap();
+    rival(&table);
+    (table, late)
+}
+
+#[track_caller]
+fn assert_update_conflicts<T>(conflict: &str, rival: impl FnOnce(&Scratch) -> T) {
+    let (table, late) = overtaken_update(rival);
+    let (files, error) = (table.listing(), late.run().unwrap_err());
+    assert!(error.to_string().contains(conflict), "{error}");
+    assert_eq!(table.listing(), files);
+}
+
+#[track_caller]
+fn assert_update_commits<T>(rival: impl FnOnce(&Scratch) -> T) {
+    let (table, late) = overtaken_update(rival);
+    assert_eq!(late.run().unwrap().version, Some(4));
+    let changed = "balance = 1 AND _metadata.row_id = 3 AND _metadata.row_commit_version = 4";
+    assert_eq!(count(&table.open(), changed, "UTC"), Ok(1));
+    let [theirs, ours] = [3, 4].map(|version| table.actions(version)[0]["commitInfo"].clone());
+    assert!(
+        ours["inCommitTimestamp"].as_i64() > theirs["inCommitTimestamp"].as_i64()
+            && ours["readVersion"] == 2
+    );
+    let files = table.open().files(true).unwrap();
+    let mut ids: Vec<_> = files
+        .iter()
+        .map(|file| (file.add.base_row_id.unwrap(), file.physical_rows().unwrap() as i64))
+        .collect();
+    ids.sort();
+    assert!(ids.windows(2).all(|pair| pair[0].0 + pair[0].1 <= pair[1].0), "{ids:?}");
+}
+
 #[test]
-fn a_late_commit_follows_or_conflicts_with_deltas_error() {
-    type Rival = fn(&Scratch);
-    let rivals: [(Rival, Option<&str>); 10] = [
-        (|table| _ = table.append(40..50, "west"), None),
-        (|table| _ = table.run(update("balance = 9", "region = 'west' AND id = 21")), None),
-        (
-            |table| {
-                _ = table
-                    .commit_actions(vec![with_feature(table, "appendOnly"), domain("other", false)])
-            },
-            None,
-        ),
-        (
-            |table| {
-                _ = table.commit_actions(vec![with_schema(table, |fields| {
-                    fields[0]["metadata"]["delta.identity.highWaterMark"] = 5.into()
-                })])
-            },
-            None,
-        ),
-        (|table| _ = table.append(3..5, "east"), Some("ConcurrentAppendException")),
-        (
-            |table| _ = table.run(delete("region = 'east' AND id = 3")),
-            Some("ConcurrentAppendException"),
-        ),
-        (|table| _ = table.run(delete("region = 'east'")), Some("ConcurrentDeleteReadException")),
-        (
-            |table| {
-                _ = table.commit_actions(vec![with_schema(table, |fields| {
-                    fields.push(field("more", "long"))
-                })])
-            },
-            Some("MetadataChangedException"),
-        ),
-        (
-            |table| _ = table.commit_actions(vec![with_feature(table, "novelty")]),
-            Some("ProtocolChangedException"),
-        ),
-        (
-            |table| {
-                _ = table
-                    .commit_actions(vec![action(json!({"txn": {"appId": "job", "version": 1}}))])
-            },
-            Some("ConcurrentTransactionException"),
-        ),
-    ];
-    for (rival, conflict) in rivals {
-        let table = Scratch::two_regions(&[VECTORS, ROW_TRACKING, TIMESTAMPS]);
-        let mut request = update("balance = 1", "region = 'east' AND id = 3");
-        request["commit"] = json!({"app_id": "job", "batch_id": 1});
-        let late = table.plan(request, &session(1)).unwrap();
-        rival(&table);
-        let (files, result) = (table.listing(), late.run());
-        if let Some(conflict) = conflict {
-            assert!(
-                result.as_ref().is_err_and(|error| error.to_string().contains(conflict)),
-                "{result:?}"
-            );
-            assert_eq!(table.listing(), files);
-            continue;
-        }
-        assert_eq!(result.unwrap().version, Some(4));
-        let changed = "balance = 1 AND _metadata.row_id = 3 AND _metadata.row_commit_version = 4";
-        assert_eq!(count(&table.open(), changed, "UTC"), Ok(1));
-        let [theirs, ours] = [3, 4].map(|version| table.actions(version)[0]["commitInfo"].clone());
-        assert!(
-            ours["inCommitTimestamp"].as_i64() > theirs["inCommitTimestamp"].as_i64()
-                && ours["readVersion"] == 2
-        );
-        let files = table.open().files(true).unwrap();
-        let mut ids: Vec<_> = files
-            .iter()
-            .map(|file| (file.add.base_row_id.unwrap(), file.physical_rows().unwrap() as i64))
-            .collect();
-        ids.sort();
-        assert!(ids.windows(2).all(|pair| pair[0].0 + pair[0].1 <= pair[1].0), "{ids:?}");
-    }
+fn update_commits_after_an_append_to_another_partition() {
+    assert_update_commits(|table| table.append(40..50, "west"));
+}
+
+#[test]
+fn update_commits_after_an_update_in_another_partition() {
+    assert_update_commits(|table| table.run(update("balance = 9", "region = 'west' AND id = 21")));
+}
+
+#[test]
+fn update_commits_after_a_known_feature_and_another_domain() {
+    assert_update_commits(|table| {
+        table.commit_actions(vec![with_feature(table, "appendOnly"), domain("other", false)])
+    });
+}
+
+#[test]
+fn update_commits_after_a_new_identity_high_water_mark() {
+    assert_update_commits(|table| {
+        table.commit_actions(vec![with_schema(table, |fields| {
+            fields[0]["metadata"]["delta.identity.highWaterMark"] = 5.into()
+        })])
+    });
+}
+
+#[test]
+fn update_conflicts_with_an_append_of_its_row() {
+    assert_update_conflicts("ConcurrentAppendException", |table| table.append(3..5, "east"));
+}
+
+#[test]
+fn update_conflicts_with_a_delete_of_its_row() {
+    assert_update_conflicts("ConcurrentAppendException", |table| {
+        table.run(delete("region = 'east' AND id = 3"))
+    });
+}
+
+#[test]
+fn update_conflicts_with_a_delete_of_its_partition() {
+    assert_update_conflicts("ConcurrentDeleteReadException", |table| {
+        table.run(delete("region = 'east'"))
+    });
+}
+
+#[test]
+fn update_conflicts_with_a_new_column() {
+    assert_update_conflicts("MetadataChangedException", |table| {
+        table.commit_actions(vec![with_schema(table, |fields| fields.push(field("more", "long")))])
+    });
+}
+
+#[test]
+fn update_conflicts_with_an_unknown_feature() {
+    assert_update_conflicts("ProtocolChangedException", |table| {
+        table.commit_actions(vec![with_feature(table, "novelty")])
+    });
+}
+
+#[test]
+fn update_conflicts_with_its_own_applications_batch() {
+    assert_update_conflicts("ConcurrentTransactionException", |table| {
+        table.commit_actions(vec![action(json!({"txn": {"appId": "job", "version": 1}}))])
+    });
 }
 
 #[test]
