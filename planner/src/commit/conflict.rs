@@ -92,7 +92,7 @@ impl Reads {
 
 impl Transaction {
     /// Moves `tip` past `winner`, the actions of the version that it wanted.
-    pub fn follow(&mut self, winner: &[Action], tip: &mut Tip) -> Result<(), Conflict> {
+    pub fn rebase_onto(&mut self, winner: &[Action], tip: &mut Tip) -> Result<(), Conflict> {
         if let Some((class, exception, cause)) = winner
             .iter()
             .filter_map(|action| self.clash(action, tip))

@@ -176,7 +176,7 @@ impl Transaction {
 
     /// The commit's actions, with the row ids and the timestamp that follow `tip`. A file's retention
     /// starts `now`, however long ago the command decided to remove it.
-    pub fn lines(&self, tip: &Tip, id: &str, now: i64) -> Vec<Action> {
+    pub fn commit_actions(&self, tip: &Tip, id: &str, now: i64) -> Vec<Action> {
         let info = self.commit_info(tip, id, now);
         let timestamp = info["timestamp"].to_string();
         let info = Action { commit_info: Some(info), ..Action::default() };

@@ -23,7 +23,7 @@ pub(super) fn plan(
     let mut arguments = Arguments::new(batch)?;
     let Target { root, existing, tip } = match find(location, request, &arguments, &session)? {
         Ok(target) => target,
-        Err(applied) => return Ok(Planned::Applied(applied)),
+        Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
     };
     let hints = Hints::of_events(&arguments, existing.as_ref(), request)?
         .with_reader(batch.source_format, &batch.source_options)?;
@@ -81,7 +81,7 @@ pub(super) fn plan_to_adopt(
     let arguments = Arguments::to_adopt(history)?;
     let Target { root, existing, tip } = match find(location, request, &arguments, &session)? {
         Ok(target) => target,
-        Err(applied) => return Ok(Planned::Applied(applied)),
+        Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
     };
     let hints = Hints::of_events(&arguments, existing.as_ref(), request)?
         .with_reader(history.source_format, &history.source_options)?;
@@ -101,7 +101,7 @@ pub(super) fn plan_to_forget(
     let arguments = Arguments::to_forget(forget);
     let Target { root, existing, tip } = match find(location, request, &arguments, &session)? {
         Ok(target) => target,
-        Err(applied) => return Ok(Planned::Applied(applied)),
+        Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
     };
     let existing = existing.ok_or_else(|| Error::NotATable {
         location: location.into(),

@@ -81,7 +81,7 @@ impl<'a> Committer<'a> {
             if let Some(rows) = self.rows_read {
                 self.new_files.extend(rows.store_vectors(&mut self.transaction)?);
             }
-            let lines = self.transaction.lines(
+            let lines = self.transaction.commit_actions(
                 &self.tip,
                 &self.id,
                 self.session.context.clock.now_millis(),
@@ -140,11 +140,13 @@ impl<'a> Committer<'a> {
 
     /// Delta's rules come first, since they read no file.
     fn follow(&mut self, rival: &[Action]) -> Result<()> {
-        let Err(conflict) = self.transaction.follow(rival, &mut self.tip) else { return Ok(()) };
+        let Err(conflict) = self.transaction.rebase_onto(rival, &mut self.tip) else {
+            return Ok(());
+        };
         match self.rows_read.filter(|_| conflict.is_over_files()) {
             Some(rows) if rows.rebase(&mut self.transaction, rival)? => {
                 let others = rival.iter().filter(|own| own.add.is_none() && own.remove.is_none());
-                Ok(self.transaction.follow(&Vec::from_iter(others.cloned()), &mut self.tip)?)
+                Ok(self.transaction.rebase_onto(&Vec::from_iter(others.cloned()), &mut self.tip)?)
             }
             _ => Err(conflict.into()),
         }

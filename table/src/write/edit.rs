@@ -16,7 +16,7 @@ pub(super) fn applied_batch(table: &Table, request: &Request) -> Result<Option<i
 pub(super) fn plan(location: &str, request: &Request, session: Session) -> Result<Planned> {
     let table = Table::open(location, AsOf::read_by(request), &session)?;
     if let Some(last) = applied_batch(&table, request)? {
-        return Ok(Planned::Applied(last));
+        return Ok(Planned::AlreadyApplied(last));
     }
     let (state, tip) = table.head()?;
     let ListedKeys { keys, source } = read_keys(&table, request)?;

@@ -24,7 +24,7 @@ pub(super) fn plan(
     if let Some(last) =
         table.as_ref().map(|table| applied_batch(table, request)).transpose()?.flatten()
     {
-        return Ok(Planned::Applied(last));
+        return Ok(Planned::AlreadyApplied(last));
     }
     if table.is_some() && options.mode.is_none() {
         return Err(site::exists(location, "Pass --mode append or --mode overwrite"));

@@ -21,7 +21,7 @@ pub(super) fn plan(
 ) -> Result<Planned> {
     let table = Table::open(location, AsOf::read_by(request), &session)?;
     if let Some(last) = applied_batch(&table, request)? {
-        return Ok(Planned::Applied(last));
+        return Ok(Planned::AlreadyApplied(last));
     }
     let ((state, tip), hints) = (table.head()?, Hints::of_merge(options, table.schema(), request)?);
     let source = source::open_or_take(options.source.as_deref(), rows, &hints, &session)?;

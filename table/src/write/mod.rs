@@ -52,8 +52,8 @@ pub struct Write {
 }
 
 enum Planned {
-    /// The application's last batch, which makes this one needless.
-    Applied(i64),
+    /// The application has already committed this batch id or a later one, so the write is skipped.
+    AlreadyApplied(i64),
     /// Why there is nothing to do, as a clause.
     Idle(&'static str),
     Vacuum(Box<Vacuuming>),
@@ -202,7 +202,7 @@ impl Write {
 
     pub fn explain(&self) -> Result<Vec<String>> {
         Ok(match &self.planned {
-            Planned::Applied(last) => {
+            Planned::AlreadyApplied(last) => {
                 vec![format!("do nothing: the application has applied batch {last}")]
             }
             Planned::Idle(cause) => vec![format!("do nothing: {cause}")],
@@ -226,7 +226,7 @@ impl Write {
     /// On failure it removes the files that it wrote, unless its commit may have landed.
     pub fn run(self) -> Result<Written> {
         let (root, tip, mut mutation) = match self.planned {
-            Planned::Applied(last) => {
+            Planned::AlreadyApplied(last) => {
                 return Ok(Written { applied_batch: Some(last), ..Written::default() });
             }
             Planned::Idle(cause) => return Ok(Written { idle: Some(cause), ..Written::default() }),
