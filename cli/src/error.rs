@@ -4,8 +4,10 @@ use std::io;
 
 pub const UNKNOWN_OUTCOME: u8 = 4;
 
+/// The result of a command.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a command failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]

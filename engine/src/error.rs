@@ -8,12 +8,14 @@ use parquet::errors::ParquetError;
 
 use crate::storage::shown;
 
+/// The result of anything in the engine that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A placeholder in Spark's message for an error class, with its value. The plugin builds Spark's
 /// own exception from these.
 type Parameter = (&'static str, String);
 
+/// Why a task failed. Hosts turn it into an exit status, an errno or an exception.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Another error, with the file in which it arose.
@@ -47,6 +49,7 @@ pub enum Error {
     Internal(String),
 }
 
+/// What a file is to the table, so that a message about it can say so and give fitting advice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileRole {
     Data,

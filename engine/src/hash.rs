@@ -33,6 +33,7 @@ pub trait Algorithm: 'static {
 /// 32-bit MurmurHash3, except that the last bytes of a string are mixed one by one.
 pub struct Murmur3;
 
+/// The hash behind Spark's `xxhash64` and its Bloom filters.
 pub struct XxHash64;
 
 /// The hash of each row of `columns`.

@@ -33,6 +33,7 @@ pub struct Sample {
     points: Vec<Point>,
 }
 
+/// A tree of bounds, with one level for each clustering column, that assigns each row to a tile.
 #[derive(Debug, Default)]
 pub struct Tiling {
     /// The least value of each part but the first.

@@ -12,6 +12,7 @@ use arrow::datatypes::{
 
 pub const MAX_PRECISION: u8 = 38;
 
+/// The type of a column or an expression, as Spark has it.
 #[derive(Debug, Clone, PartialEq)]
 pub enum DataType {
     Void,
@@ -36,12 +37,14 @@ pub enum DataType {
     Unsupported(String),
 }
 
+/// The precision and the scale of a decimal type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Decimal {
     pub precision: u8,
     pub scale: u8,
 }
 
+/// A column or a struct's field, with its logical name and the name and id under which files store it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Field {
     pub name: String,

@@ -29,6 +29,7 @@ pub struct WeirError {
     message: CString,
 }
 
+/// The result of an entry point's work, before it becomes a status.
 pub type Result<T> = std::result::Result<T, WeirError>;
 
 impl WeirError {

@@ -51,6 +51,7 @@ pub struct WeirSplitSource {
     next: Option<unsafe extern "C" fn(context: *mut c_void, split: *mut WeirSplit) -> c_int>,
 }
 
+/// An iterator over the splits that a C host's callback supplies.
 pub struct HostSplits {
     context: *mut c_void,
     next: unsafe extern "C" fn(*mut c_void, *mut WeirSplit) -> c_int,

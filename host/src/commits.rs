@@ -13,6 +13,7 @@ use crate::actions::find_commit;
 use crate::ahead::prefetching;
 use crate::location::Root;
 
+/// Reads the commits of one table's log by their versions.
 pub struct Commits<'a> {
     root: &'a Root,
     context: &'a Context,

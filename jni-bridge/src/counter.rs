@@ -21,6 +21,7 @@ struct Settings {
     shows_values: bool,
 }
 
+/// The key counts behind Spark's `inline_columns_count` hint.
 pub struct Counter {
     skew: Skew,
     shows_values: bool,

@@ -6,8 +6,10 @@ use jni::objects::{JObject, JThrowable, JValue};
 use jni::{Env, jni_sig, jni_str};
 use weir_planner::OptionNames;
 
+/// The result of an entry point's work, before a failure becomes an exception.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Any failure inside the bridge.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]

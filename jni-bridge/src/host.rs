@@ -23,6 +23,7 @@ const WRITE_SIZE: usize = 1 << 20;
 /// What `open` gives for a file that is not there. This is `Native.Host.ABSENT`.
 const ABSENT: i64 = -2;
 
+/// The JVM's side of a task, through which native code gets splits and reads and writes files.
 #[derive(Clone)]
 pub struct Host {
     vm: JavaVM,

@@ -14,6 +14,7 @@ use arrow::datatypes::DataType;
 use weir_engine::batch::Batch;
 use weir_engine::{Error, Result};
 
+/// The addresses of a batch's buffers, in the order in which `NativeVector` reads them.
 #[derive(Default)]
 pub struct Layout {
     slots: Vec<i64>,

@@ -26,6 +26,7 @@ const REPORTED: [Counter; 7] = [
     Counter::RowsScanned,
 ];
 
+/// What the JVM holds a handle to. It owns the current batch until the next step.
 pub struct NativeTask {
     context: Arc<Context>,
     source: Option<Box<dyn Source>>,

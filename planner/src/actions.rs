@@ -48,6 +48,7 @@ pub struct Action {
     pub commit_info: Option<Value>,
 }
 
+/// The `add` action: a data file that is part of the table, with its deletion vector.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,6 +72,7 @@ pub struct Add {
     pub clustering_provider: Option<String>,
 }
 
+/// The `remove` action: a data file that is no longer part of the table.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -89,6 +91,7 @@ pub struct Remove {
     pub default_row_commit_version: Option<i64>,
 }
 
+/// The `cdc` action: a file of the commit's change feed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cdc {
@@ -100,6 +103,7 @@ pub struct Cdc {
     pub data_change: bool,
 }
 
+/// The `protocol` action: the versions and features that readers and writers must support.
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -110,6 +114,7 @@ pub struct Protocol {
     pub writer_features: Option<Vec<String>>,
 }
 
+/// The `metaData` action: the table's schema, partition columns and properties.
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -139,6 +144,7 @@ pub struct Txn {
     pub last_updated: Option<i64>,
 }
 
+/// The `domainMetadata` action: a named configuration that a feature or an application keeps in the log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Domain {
     pub domain: String,
@@ -148,6 +154,7 @@ pub struct Domain {
     pub removed: bool,
 }
 
+/// A deletion vector's descriptor, as an action has it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vector(pub Descriptor);
 

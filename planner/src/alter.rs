@@ -16,6 +16,7 @@ use crate::{
 type Step<'a> =
     (&'static str, &'static str, Value, &'a dyn Fn(&mut Redefinition<'_>) -> Result<()>);
 
+/// A planned `alter`: the table's state before and after, and the checks that its rows must pass first.
 #[derive(Debug, Clone)]
 pub struct Alter {
     old: TableState,

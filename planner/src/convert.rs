@@ -22,6 +22,7 @@ use crate::{
 
 const FILE_COLUMN: &str = "file";
 
+/// A planned `convert`: the files to adopt, and the scan that computes their statistics.
 #[derive(Debug, Clone)]
 pub struct Convert {
     plan: Plan,

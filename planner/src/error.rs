@@ -3,8 +3,10 @@
 /// How much of a user's SQL a message repeats.
 pub(crate) const SHOWN_BYTES: usize = 200;
 
+/// The result of planning.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// What is wrong with a request, or with the table for that request.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the request is not valid: {0}")]

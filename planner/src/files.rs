@@ -37,6 +37,7 @@ pub struct DataFile {
     pub change: Option<ChangeOf>,
 }
 
+/// The files that remain after partition values and statistics have ruled out the others.
 #[derive(Debug)]
 pub struct Selection {
     pub files: Vec<DataFile>,

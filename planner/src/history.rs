@@ -20,6 +20,7 @@ const ROW_METRICS: [[&str; 2]; 3] = [
     ["numtargetrowsdeleted", "numdeletedrows"],
 ];
 
+/// One commit, as `weir history` shows it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct HistoryEntry {
     pub version: u64,

@@ -5,6 +5,7 @@ const FLAGS: &str = "accept-changed-options accept-outside-changes add-constrain
     envelope evolve full full-refresh ignore-absent ignore-null mode no-retention-check on-tie overwrite-schema partition-by reader \
     replace-where schema select sequence-by set snapshot source-format source-option time-zone undo-forget";
 
+/// How a host spells the options that messages name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OptionNames {
     /// The fields of a request, such as `full_refresh`.

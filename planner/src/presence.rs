@@ -6,6 +6,7 @@ use std::collections::HashMap;
 /// order. A path passes through arrays and maps without a name.
 pub type FilesWith = HashMap<Vec<String>, Vec<usize>>;
 
+/// For each column and field of a source, the files that have it.
 #[derive(Debug, Clone, Default)]
 pub struct Presence {
     pub locations: Vec<String>,

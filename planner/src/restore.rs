@@ -24,6 +24,7 @@ pub struct TableVersion {
     pub files: Vec<DataFile>,
 }
 
+/// A planned `restore`: the files to add back, and the files to remove.
 #[derive(Debug, Clone)]
 pub struct Restore {
     options: RestoreRequest,

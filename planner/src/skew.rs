@@ -23,6 +23,7 @@ pub struct Skew {
     top: usize,
 }
 
+/// The most frequent keys with bounds on their counts, and the sizes of a shuffle's partitions.
 #[derive(Debug, Clone)]
 pub struct SkewReport {
     pub names: Vec<String>,

@@ -19,6 +19,7 @@ const MAX_SPLITS_PER_FILE: u64 = 1024;
 /// One task finds this many rows sooner than several could start, and opens no file in vain.
 const SMALL_LIMIT: u64 = 100_000;
 
+/// A byte range of one of the selected files. It owns the row groups whose midpoints it holds.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FileSplit {
     /// A place in the selection's files.

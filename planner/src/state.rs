@@ -9,6 +9,7 @@ use crate::{Error, Feature, Result};
 
 pub const CLUSTERING_DOMAIN: &str = "delta.clustering";
 
+/// A table's definition at one version, without its files.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TableState {
     pub protocol: Protocol,

@@ -18,7 +18,9 @@ const ARRAY: &CStr = c"arrow_array";
 const SCHEMA: &CStr = c"arrow_schema";
 const STREAM: &CStr = c"arrow_array_stream";
 
+/// A PyCapsule that holds one of Arrow's C structures.
 pub type Capsule<'py> = Bound<'py, PyCapsule>;
+/// Batches that another library has exported.
 pub type Imported = Box<dyn RecordBatchReader + Send>;
 
 pub fn export_schema<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Capsule<'py>> {

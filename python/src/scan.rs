@@ -14,6 +14,7 @@ use crate::process::ProcessBound;
 use crate::reader::{Pass, Reader};
 use crate::table::Place;
 
+/// A planned read, from which Python starts any number of passes.
 #[pyclass(frozen, module = "weir._native")]
 pub struct Scan {
     place: Place,

@@ -70,6 +70,7 @@ impl Source {
     }
 }
 
+/// The caller's end of a source. It reads batches from Python, and sends them to the request's thread.
 pub struct Supply {
     schema: SchemaRef,
     /// `None` after the end.
@@ -140,6 +141,7 @@ fn with_columns_of(schema: &Schema, batch: RecordBatch) -> PyResult<RecordBatch>
         .map_err(|cause| refuse(cause.to_string()))
 }
 
+/// The request's end of a source, which receives those batches.
 pub struct Demand {
     schema: SchemaRef,
     batches: Receiver<Option<RecordBatch>>,

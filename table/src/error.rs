@@ -4,8 +4,10 @@ use weir_planner::autocdc::MISSING_STATE;
 
 use crate::storage::OTHER_WRITERS;
 
+/// The result of a request on a table.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a request on a table failed. Some variants have exit statuses and exceptions of their own.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{location} is not a table: {cause}. Name a Delta table's folder, or a Parquet file")]

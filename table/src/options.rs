@@ -7,6 +7,7 @@ use weir_engine::time::{Zone, parse_timestamp};
 
 use crate::{AsOf, Error, Result, StorageOptions};
 
+/// The version to open, the limits on threads and memory, and the options of object stores.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TableOptions {

@@ -15,6 +15,7 @@ use crate::runner::Runner;
 use crate::source::{ListedKeys, read_keys};
 use crate::{Cursor, Encoder, Result, Session, Stream, Table};
 
+/// A planned scan, count, count of keys or read of changes.
 pub struct Query {
     /// The scan that gives its rows.
     plan: Plan,

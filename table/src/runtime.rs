@@ -14,6 +14,7 @@ pub const BYTES_PER_THREAD: usize = 64 << 20;
 /// The runtimes that are in use, by the limits that they were asked for with.
 static IN_USE: Mutex<Vec<(Limits, Weak<Runtime>)>> = Mutex::new(Vec::new());
 
+/// The threads and the memory that a request may use.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Limits {
     /// Without it, there is one for each core. A `memory` limit may leave fewer.
@@ -24,6 +25,7 @@ pub struct Limits {
 
 type Turn = Box<dyn FnOnce() + Send>;
 
+/// A pool of threads and a memory budget.
 pub struct Runtime {
     /// A request's own thread counts as one.
     pub threads: usize,

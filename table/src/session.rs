@@ -12,6 +12,7 @@ use crate::{Stores, TableOptions};
 /// A page and a dictionary. It matters only for hundreds of columns.
 const BYTES_PER_COLUMN: usize = 200 << 10;
 
+/// What one request runs with. Cancelling it leaves other sessions on the same runtime running.
 #[derive(Clone)]
 pub struct Session {
     pub context: Arc<Context>,

@@ -9,6 +9,7 @@ use crate::{Result, Table};
 
 const RECENT_COMMITS: usize = 10;
 
+/// The numbers of a table's files, bytes and rows.
 #[derive(Debug, Clone)]
 pub struct Summary {
     pub files: usize,
@@ -21,6 +22,7 @@ pub struct Summary {
     pub delta: Option<DeltaSummary>,
 }
 
+/// What only a Delta table has: a protocol, properties and commits.
 #[derive(Debug, Clone)]
 pub struct DeltaSummary {
     pub reader_version: i32,

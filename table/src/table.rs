@@ -16,6 +16,7 @@ use crate::{Error, Result, Session};
 
 const SPARK_SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
 
+/// Which version of a table to open. A timestamp is in microseconds since 1970.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum AsOf {
     #[default]
@@ -32,6 +33,7 @@ impl AsOf {
     }
 }
 
+/// An open table, on which queries are planned.
 pub struct Table {
     pub(crate) session: Session,
     pub(crate) root: Root,

@@ -14,6 +14,7 @@ use super::formula::Escaping;
 use super::json::Column;
 use crate::screen::printable;
 
+/// Encodes batches as lines of CSV.
 #[derive(Clone)]
 pub struct Csv {
     pub fields: Arc<[Field]>,

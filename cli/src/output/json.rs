@@ -21,6 +21,7 @@ use crate::screen::printable_json;
 /// Appends the value at a row.
 pub type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> Result<()> + 'a>;
 
+/// Encodes each row as one line of JSON.
 #[derive(Clone)]
 pub struct JsonLines {
     pub fields: Arc<[Field]>,
@@ -49,6 +50,7 @@ impl Encoder for JsonLines {
     }
 }
 
+/// Writes the values of one column as JSON. It has the column's name for messages.
 #[derive(Clone, Copy)]
 pub struct Column<'a> {
     pub name: &'a str,

@@ -30,6 +30,7 @@ use sink::Sink;
 /// What a terminal is shown when neither a format nor a limit was chosen.
 const PREVIEW_ROWS: u64 = 50;
 
+/// How many rows were written, and how many values were escaped.
 #[derive(Clone, Copy, Default)]
 pub struct Written {
     pub rows: u64,
@@ -43,6 +44,7 @@ impl From<u64> for Written {
     }
 }
 
+/// The format and the destination that were chosen for a query's rows.
 pub struct Output<'a> {
     args: &'a Rows,
     zone: &'a Zone,

@@ -15,6 +15,7 @@ use crate::interrupt::cancel_on_interrupt;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
+/// A stream such as standard output, or a file that appears only once it is complete.
 pub enum Sink {
     /// Standard output, a device or a pipe.
     Stream(BufWriter<File>),

@@ -22,6 +22,7 @@ const GAP: &str = "  ";
 /// Before a column is made narrower than this, the last columns are left out.
 const MIN_WIDTH: usize = 20;
 
+/// The limits within which a table of rows is drawn.
 pub struct Layout {
     /// The terminal's width. Without one, nothing is cut.
     pub screen: Option<usize>,

@@ -18,6 +18,7 @@ use crate::expr::overflow;
 use crate::types::{DataType, Decimal};
 use crate::{Error, Result};
 
+/// The running state of one aggregate function, for every group.
 pub trait Accumulator: Send {
     /// `rows` has the group of each of `values`, and there are now so many `groups`.
     fn add(&mut self, values: &ArrayRef, rows: &[u32], groups: usize) -> Result<()>;

@@ -13,6 +13,7 @@ use crate::{Error, Result};
 /// An entry of a hash table, with its share of the empty ones.
 const ENTRY_BYTES: usize = 48;
 
+/// The distinct keys that have been seen so far, each with its group number.
 pub struct Groups {
     /// For each key column.
     values: Vec<Numbering>,

@@ -29,6 +29,7 @@ pub struct AggregatePlan {
     pub aggregates: Vec<Aggregate>,
 }
 
+/// One aggregate function, and the input column that it reads.
 #[derive(Debug, Clone)]
 pub struct Aggregate {
     pub function: AggregateFunction,

@@ -40,6 +40,7 @@ pub struct Event {
     pub begins_key: bool,
 }
 
+/// A batch that holds every event and stored row of its keys, with the columns that the merge decides on.
 pub struct Chunk<'a> {
     pub plan: &'a MergePlan,
     pub batch: &'a Batch,
@@ -66,6 +67,7 @@ pub struct NewRow {
     pub replaces: Option<usize>,
 }
 
+/// What the merge decided for a chunk: the rows to write, the stored rows whose role changes, and the counts.
 #[derive(Default)]
 pub struct Results {
     pub new: Vec<NewRow>,

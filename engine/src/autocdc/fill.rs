@@ -18,6 +18,7 @@ use crate::batch::{Batch, nested};
 use crate::expr::access::field;
 use crate::types::{DataType, Field, quoted};
 
+/// The rows' values after ignore-null has filled them, with the event that each leaf's value came from.
 pub struct Filled {
     /// The input's columns, with a row for each event.
     pub values: Batch,

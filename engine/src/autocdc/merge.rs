@@ -58,6 +58,7 @@ impl Merged {
     }
 }
 
+/// The operator that merges events with stored rows. Each input batch must hold whole keys, in order.
 pub struct Merge {
     pub plan: Arc<MergePlan>,
     pub context: Arc<Context>,

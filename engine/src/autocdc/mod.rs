@@ -37,6 +37,7 @@ use serde::Deserialize;
 
 use crate::types::{DataType, Field};
 
+/// How one batch of AutoCDC is merged: its columns, its keys, and which columns are tracked or ignore NULLs.
 #[derive(Debug, Clone)]
 pub struct MergePlan {
     /// The target's own columns. The numbers below are places in here.
@@ -64,6 +65,7 @@ pub struct MergePlan {
     pub source_files: Vec<String>,
 }
 
+/// What a batch's rows are: change events, a full snapshot, or a history to adopt.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum SourceKind {
     #[default]
@@ -82,6 +84,7 @@ pub enum OnTie {
     Last,
 }
 
+/// A column or struct field that some of the source's files lack.
 #[derive(Debug, Clone)]
 pub struct AbsentField {
     pub column: usize,

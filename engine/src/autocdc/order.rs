@@ -8,6 +8,7 @@ use arrow::row::Rows;
 use crate::Result;
 use crate::batch::keys;
 
+/// A column of sequences, as 64-bit numbers where they fit and otherwise in Arrow's row format.
 pub enum Sequences {
     /// Integers, dates and timestamps, which most sequences are.
     Numbers(Int64Array),

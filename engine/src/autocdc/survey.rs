@@ -13,6 +13,7 @@ use crate::Result;
 use crate::batch::{Batch, join, keys};
 use crate::exec::{ByBatch, Context};
 
+/// Counts of a batch's events and of their NULL keys and sequences, so that a bad batch is refused early.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Survey {
     pub events: u64,

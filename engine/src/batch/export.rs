@@ -14,6 +14,7 @@ use crate::kernels::Simd;
 use crate::types::{DataType, Field, Strings, arrow_fields};
 use crate::{Error, Result};
 
+/// Converts batches to Arrow for a host. It checks that strings are UTF-8, and remembers the buffers that it has checked.
 #[derive(Debug, Clone)]
 pub struct Exporter {
     fields: Arc<[Field]>,

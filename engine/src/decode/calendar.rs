@@ -18,6 +18,7 @@ pub enum Rebase {
     Exception,
 }
 
+/// How one file's dates and timestamps must be rebased, and the zone that it was written in.
 #[derive(Debug, Clone)]
 pub struct Calendar {
     pub(super) datetimes: Rebase,

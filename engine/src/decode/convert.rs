@@ -23,6 +23,7 @@ use crate::{Error, Result};
 /// The Julian day number of 1970-01-01.
 const EPOCH_JULIAN_DAY: i64 = 2_440_588;
 
+/// Converts one leaf's physical values to the table's type.
 #[derive(Debug, Clone)]
 pub struct Conversion {
     step: Step,

@@ -16,6 +16,7 @@ use crate::kernels::Simd;
 use crate::mask::Mask;
 use crate::{Error, Result};
 
+/// Reads one nested column of a row group, and assembles its arrays from the leaves.
 pub struct NestedReader {
     reading: Reading,
     /// In the order of [`Reading::leaves`].

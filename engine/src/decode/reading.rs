@@ -13,6 +13,7 @@ use crate::batch::nested;
 use crate::types::{DataType, Field};
 use crate::{Error, Result};
 
+/// A tree that says which of a file's leaves make up a column, and how they nest.
 #[derive(Debug, Clone)]
 pub struct Reading {
     pub(super) optional: bool,
@@ -38,6 +39,7 @@ pub(super) enum Kind {
     },
 }
 
+/// A primitive Parquet column, with the conversion of its values.
 #[derive(Debug, Clone)]
 pub struct Leaf {
     /// Its column chunk in each row group.

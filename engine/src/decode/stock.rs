@@ -27,6 +27,7 @@ use crate::{Error, Result};
 /// The first error of our own pages. The crate would hand it back as mere text.
 type Failure = Arc<Mutex<Option<Error>>>;
 
+/// An iterator over the kept rows of one column, decoded by the parquet crate.
 pub struct StockReader {
     batches: ParquetRecordBatchReader,
     reading: Reading,

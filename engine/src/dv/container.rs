@@ -9,6 +9,7 @@ use crate::{Error, Result};
 
 const SPAN: u64 = 1 << 16;
 
+/// The three ways in which Roaring stores a container.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
     /// Ascending u16 values.
@@ -19,6 +20,7 @@ pub enum Layout {
     Runs,
 }
 
+/// The row indexes from `base` that one container holds.
 #[derive(Debug, Clone)]
 pub struct Container {
     base: u64,

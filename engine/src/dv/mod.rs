@@ -29,6 +29,7 @@ use container::Container;
 const MAX_MEBIBYTES: u64 = 512;
 const MAX_ROWS: u64 = 1 << 32;
 
+/// A set of row indexes. It stays in Roaring's serialized form, and is expanded one row group at a time.
 #[derive(Debug, Clone, Default)]
 pub struct DeletionVector {
     /// In ascending order, and none is empty.
@@ -116,6 +117,7 @@ pub enum FilterType {
     IfNotContained,
 }
 
+/// A deletion vector, and whether a scan drops the rows in it or the rows outside it.
 #[derive(Debug, Clone)]
 pub struct RowFilter {
     pub drop: FilterType,

@@ -31,6 +31,7 @@ pub use clause::Clause;
 pub(crate) use clause::ClauseWriter;
 pub use rewrite::RewritePlan;
 
+/// How to edit each file: the scan that finds its rows, the clauses that take them, and where new rows are written.
 #[derive(Debug, Clone)]
 pub struct EditPlan {
     /// Finds the rows. A split is a whole file, and drops its deleted rows with one filter.

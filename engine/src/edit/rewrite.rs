@@ -29,6 +29,7 @@ const FREE_BYTES: u64 = 32 << 20;
 /// For a column whose new values have no size to go by, such as row ids.
 const BYTES_PER_NEW_VALUE: u64 = 4;
 
+/// How to write a file's replacement, for an edit that uses no deletion vector.
 #[derive(Debug, Clone)]
 pub struct RewritePlan {
     /// Reads every live row. Its outputs are chosen for each file.
@@ -42,6 +43,7 @@ pub struct RewritePlan {
     pub deleting: Vec<usize>,
 }
 
+/// The rewrite of one file, while it is in progress.
 pub struct Rewrite {
     reader: SplitReader,
     route: Route,

@@ -10,6 +10,7 @@ use crate::keys::{FilterKind, KeyFilter, KeyFilterBuilder};
 use crate::merge::{Hold, Matching, SourceRows, SourceRowsBuilder};
 use crate::tiling::{Sample, Tiling};
 
+/// What to collect from a stage's rows: their keys, the rows themselves, or a tiling of their values.
 #[derive(Debug, Clone)]
 pub enum BroadcastPlan {
     /// An exact filter of the keys in these columns, which notes those that it finds.
@@ -25,6 +26,7 @@ pub enum BroadcastPlan {
     Tiling { columns: usize, tiles: usize, rows: u64 },
 }
 
+/// What was collected from a stage's rows, for every task of a later scan.
 #[derive(Debug, Clone, Default)]
 pub struct Broadcast {
     /// `None` if the keys outgrew memory, or if none were sent.

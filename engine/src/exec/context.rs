@@ -13,6 +13,7 @@ use crate::{Error, Result};
 const BATCH_ROWS: usize = 4096;
 const UNBUDGETED_BYTES: usize = 8 << 20;
 
+/// A request's storage, clock, cancellation, memory budget and counters.
 pub struct Context {
     pub storage: Arc<dyn Storage>,
     pub clock: Arc<dyn WallClock>,

@@ -19,6 +19,7 @@ const GATHERED_BYTES: usize = 8 << 20;
 /// A message of positions starts with this. One of rows starts with 0xFF, as every Arrow IPC stream does.
 const POSITIONS: u8 = b'P';
 
+/// How an exchange chooses a row's partition: by the hash of its keys, or by its file.
 #[derive(Debug, Clone)]
 pub enum Routing {
     /// Rows that are equal in these columns go to one partition.
@@ -33,6 +34,7 @@ pub enum Message {
     Positions(FileRows, RoaringTreemap),
 }
 
+/// How a stage's output is divided among the partitions of a shuffle.
 #[derive(Debug, Clone)]
 pub struct ExchangePlan {
     pub routing: Routing,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+/// The bytes that operators may still reserve. Clones share one budget.
 #[derive(Debug, Clone)]
 pub struct MemoryBudget {
     free: Arc<AtomicUsize>,

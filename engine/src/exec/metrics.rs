@@ -39,6 +39,7 @@ counters! {
     BytesSpilled = "bytes_spilled",
 }
 
+/// A request's counters, and the rows and times of each operator.
 #[derive(Debug, Default)]
 pub struct Metrics {
     counters: [AtomicU64; NAMES.len()],

@@ -65,6 +65,7 @@ impl<W: ByBatch + 'static> Operator for Streaming<W> {
     }
 }
 
+/// Replaces a batch's columns with the values of these expressions.
 pub struct Project(pub Arc<[Expr]>);
 
 impl ByBatch for Project {
@@ -74,6 +75,7 @@ impl ByBatch for Project {
     }
 }
 
+/// Keeps the rows for which the condition is true.
 pub struct Filter(pub Expr);
 
 impl ByBatch for Filter {
@@ -82,6 +84,7 @@ impl ByBatch for Filter {
     }
 }
 
+/// Fails at a NULL in any of the named columns.
 pub struct RequireValues(pub Arc<[String]>);
 
 impl ByBatch for RequireValues {
@@ -94,6 +97,7 @@ impl ByBatch for RequireValues {
     }
 }
 
+/// Appends a column that gives each row a number of its own.
 pub struct Number(pub Arc<Context>);
 
 impl ByBatch for Number {
@@ -112,6 +116,7 @@ pub fn number_rows(batch: &mut Batch, context: &Context) {
     batch.columns.push(Arc::new(Int64Array::from_iter_values((first..end).step_by(step as usize))));
 }
 
+/// Counts the rows of a source as they pass.
 pub struct CountSource(pub Arc<Context>);
 
 impl ByBatch for CountSource {
@@ -121,6 +126,7 @@ impl ByBatch for CountSource {
     }
 }
 
+/// Records the file and row index of each row that passes.
 pub struct NotePositions(pub Arc<Context>);
 
 impl ByBatch for NotePositions {
@@ -135,6 +141,7 @@ impl ByBatch for NotePositions {
     }
 }
 
+/// Drops every batch, at the end of a stage that returns no rows.
 pub struct Discard;
 
 impl ByBatch for Discard {
@@ -143,6 +150,7 @@ impl ByBatch for Discard {
     }
 }
 
+/// Passes the first rows, and then takes no more input.
 pub struct Limit {
     pub left: u64,
 }
@@ -159,6 +167,7 @@ impl ByBatch for Limit {
     }
 }
 
+/// Counts its input's rows, or adds up partial counts, and returns one row.
 pub struct Count {
     pub partial: Option<usize>,
     pub total: i64,

@@ -23,6 +23,7 @@ use crate::tiling::{Tile, Tiling};
 use crate::types::Field;
 use crate::write::{FileKind, Layout, Route, TableWriter, Write};
 
+/// An input and the operators that its rows pass through, in order.
 #[derive(Debug, Clone)]
 pub struct Stage {
     pub name: &'static str,
@@ -32,6 +33,7 @@ pub struct Stage {
     pub output: Arc<[Field]>,
 }
 
+/// Where a stage's rows come from: a scan of splits, an edit of whole files, or rows that the host supplies.
 #[derive(Debug, Clone)]
 pub enum Input {
     /// Splits, shared among tasks as the host likes.
@@ -49,6 +51,7 @@ pub enum Feed {
     Rows(Box<dyn Source>),
 }
 
+/// The description of an operator, from which each task builds its own.
 #[derive(Clone)]
 pub enum OperatorPlan {
     Project(Arc<[Expr]>),

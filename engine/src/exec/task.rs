@@ -9,6 +9,7 @@ use crate::edit::Editor;
 use crate::scan::Scan;
 use crate::{Error, Result, catch_panic};
 
+/// Runs one stage over one share of its input, on the caller's thread. Call `step` until it returns `Done`.
 pub struct Task {
     /// Dropped as soon as nothing more is wanted from it, which abandons its reads.
     source: Option<Box<dyn Source>>,

@@ -27,6 +27,7 @@ enum Fault {
     ByZero,
 }
 
+/// An arithmetic operator, and whether it follows ANSI's rules for overflow and division by zero.
 #[derive(Clone, Copy)]
 pub struct Operation {
     pub op: Arithmetic,

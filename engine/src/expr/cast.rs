@@ -22,12 +22,14 @@ use crate::time::{self, MICROS_PER_DAY, Zone};
 use crate::types::{DataType, Decimal, MAX_PRECISION};
 use crate::{Error, Result};
 
+/// The settings of a cast: how it treats a value that does not fit, and the session's time zone.
 #[derive(Debug, Clone)]
 pub struct Cast {
     pub mode: CastMode,
     pub zone: Zone,
 }
 
+/// What a cast does with a value that the target type cannot hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CastMode {
     Ansi,

@@ -38,6 +38,7 @@ pub use prune::{Bounds, Recorded, Statistics};
 use crate::keys::KeyFilter;
 use crate::types::DataType;
 
+/// An operation, its arguments and the type of its result. The planner has already inserted every cast.
 #[derive(Debug, Clone)]
 pub struct Expr {
     pub op: Op,
@@ -45,6 +46,7 @@ pub struct Expr {
     pub data_type: DataType,
 }
 
+/// What an expression does with its arguments.
 #[derive(Debug, Clone)]
 pub enum Op {
     /// The batch's column of this number. The name is for people.
@@ -103,6 +105,7 @@ pub enum Op {
     Function(Function, &'static str),
 }
 
+/// The comparison operators. They order values as Spark does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Comparison {
     Equal,
@@ -115,6 +118,7 @@ pub enum Comparison {
     NullSafeEqual,
 }
 
+/// The arithmetic operators.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Arithmetic {
     Add,

@@ -20,6 +20,7 @@ use super::thrift::{self, NEXT_INTEGER, push_integers};
 use crate::bits::varint;
 use crate::{Error, Result};
 
+/// The compressed pages of one column chunk, held in memory until its row group is written.
 #[derive(Default)]
 pub struct Chunk {
     pages: VecDeque<Page>,

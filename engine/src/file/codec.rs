@@ -25,6 +25,7 @@ thread_local! {
     static ZSTD_COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
 }
 
+/// Decompresses the pages of one column chunk, and reuses a page's buffer once no array points into it.
 pub struct Decompressor {
     codec: Codec,
     simd: Simd,

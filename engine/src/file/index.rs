@@ -13,6 +13,7 @@ use super::ParquetFile;
 use super::ranges::RangeReader;
 use crate::Result;
 
+/// The bytes of the file and the rows of the row group that one page holds.
 #[derive(Debug, Clone)]
 pub struct PageSpan {
     pub bytes: Range<u64>,

@@ -8,6 +8,7 @@ use crate::{Error, Result};
 
 const MAX_DEPTH: usize = 100;
 
+/// A column or a nested field in a file's schema.
 #[derive(Debug, Clone)]
 pub struct Node {
     pub name: String,
@@ -16,6 +17,7 @@ pub struct Node {
     pub shape: Shape,
 }
 
+/// Whether a node is a leaf, a struct, a list or a map, and what is inside it.
 #[derive(Debug, Clone)]
 pub enum Shape {
     /// The column chunk of this number in each row group.

@@ -44,6 +44,7 @@ const TAIL_BYTES: u64 = 64 << 10;
 /// A mask of this many rows takes 256 MiB; real row groups are a thousand times smaller.
 const MAX_GROUP_ROWS: i64 = i32::MAX as i64;
 
+/// An open Parquet file, whose footer has been read and checked.
 pub struct ParquetFile {
     source: Source,
     metadata: ParquetMetaData,

@@ -5,6 +5,7 @@ use parquet::basic::Encoding;
 use super::thrift::{self, Input};
 use crate::{Error, Result};
 
+/// The fields of a page's header that a reader needs.
 #[derive(Debug, Clone, Copy)]
 pub struct PageHeader {
     pub kind: PageKind,
@@ -16,6 +17,7 @@ pub struct PageHeader {
     pub encoding: Encoding,
 }
 
+/// A page's type, with the fields that only that type has.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum PageKind {
     Dictionary,

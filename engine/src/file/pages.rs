@@ -39,6 +39,7 @@ impl Together {
     }
 }
 
+/// A cursor over the pages of one column chunk. A page can be read or skipped.
 pub struct Pages {
     reader: RangeReader,
     decompressor: Decompressor,

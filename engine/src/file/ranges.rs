@@ -11,6 +11,7 @@ use crate::Result;
 /// One block to decode and one on its way, however large they are.
 const LEAST_BLOCKS: usize = 2;
 
+/// Reads ascending byte ranges of a file, and keeps the next ones submitted so that I/O overlaps decoding.
 pub struct RangeReader {
     source: Source,
     /// The bytes to keep submitted. Memory then does not follow the row group's size.

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use crate::bits::{Bits, load_word, low_bits, varint};
 use crate::{Error, Result};
 
+/// A cursor over run-length encoded and bit-packed values of one width.
 #[derive(Debug, Clone)]
 pub struct Runs {
     pub(super) data: Bytes,

@@ -8,6 +8,7 @@ use bytes::Buf;
 use crate::hash::{Algorithm, Murmur3};
 use crate::{Error, Result};
 
+/// Spark's runtime Bloom filter, with which a scan drops rows that a join would drop.
 #[derive(Debug)]
 pub struct SparkBloomFilter {
     /// Version 2 combines its hashes in 64 bits, and version 1 in 32.

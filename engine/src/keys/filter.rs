@@ -22,6 +22,7 @@ const BYTES_PER_HASH: usize = 112;
 /// The values are kept, and are copied twice more when they become a set.
 const VALUE_COPIES: usize = 3;
 
+/// The keys that a scan is to keep. It can rule out files and pages by their bounds, and tests the remaining rows.
 #[derive(Debug)]
 pub struct KeyFilter {
     members: Members,
@@ -43,6 +44,7 @@ enum Members {
     Bloom(SparkBloomFilter),
 }
 
+/// Whether a filter also records which keys were found, is exact, or may pass other rows too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FilterKind {
     /// It is exact, and notes the keys that it finds. No key may be NULL, or it would equal the NULL of a row.

@@ -13,6 +13,7 @@ const BITS_PER_VALUE: u64 = 32;
 /// A bitmap of this size is quick to clear and stays in the cache, however few values it has.
 const FREE_BITS: u64 = 1 << 24;
 
+/// A bit for each integer from `least` on.
 #[derive(Debug)]
 pub struct IntegerSet {
     least: i64,

@@ -8,6 +8,7 @@ use crate::edit::{Clause, ClauseWriter};
 use crate::exec::{ByBatch, Context};
 use crate::write::Layout;
 
+/// A MERGE's NOT MATCHED clauses, and the layouts of the files that they write.
 #[derive(Debug, Clone)]
 pub struct InsertPlan {
     pub clauses: Vec<Clause>,

@@ -22,6 +22,7 @@ use crate::{Error, Result};
 /// Source rows of one key that need no more than this do not ask the budget.
 const FREE_BYTES: usize = 16 << 20;
 
+/// How a MERGE's source is joined with the target's keys after both have been sorted by key.
 #[derive(Debug, Clone)]
 pub struct JoinPlan {
     pub matching: Arc<Matching>,

@@ -15,6 +15,7 @@ use crate::batch::Batch;
 use crate::exec::{Context, SortedRows, Source, Step};
 use crate::{Error, Result};
 
+/// A MERGE's source as an edit sees it: not yet read, indexed in memory, or already joined and sorted by file.
 #[derive(Debug, Clone)]
 pub enum MergeSource {
     /// The plan is made only to be looked at.

@@ -21,6 +21,7 @@ use crate::mask::Mask;
 /// Past it, decoding them again is what keeps the scan's memory flat.
 const MAX_SAVED_BYTES: usize = 16 << 20;
 
+/// Reads the surviving rows of one row group, a batch at a time.
 pub struct GroupReader {
     group: usize,
     index: PageIndex,

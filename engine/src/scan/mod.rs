@@ -27,6 +27,7 @@ pub(crate) use split::SplitReader;
 
 pub use crate::decode::{ReadRules, Rebase};
 
+/// The columns that a scan reads and returns, and its filters.
 #[derive(Debug, Clone)]
 pub struct ScanPlan {
     /// What the filters' column numbers refer to.
@@ -40,6 +41,7 @@ pub struct ScanPlan {
     pub rules: ReadRules,
 }
 
+/// Where a scan's column comes from: the file, a constant of the split, or the row's index or deletion.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ScanColumn {
     /// Read from the file. A struct lists only the fields that are wanted.

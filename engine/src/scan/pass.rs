@@ -20,6 +20,7 @@ const MAX_BATCH_BYTES: usize = 8 << 20;
 /// What a value takes in a batch at most, apart from the bytes of a long string.
 const VALUE_BYTES: usize = 16;
 
+/// The readers of some columns of a row group, which advance together.
 pub struct Pass {
     mask: Mask,
     /// By column number, up to the last one that is read.

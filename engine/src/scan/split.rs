@@ -31,6 +31,7 @@ pub enum Origin {
     Dropped,
 }
 
+/// Reads the surviving rows of one split, a row group at a time.
 pub struct SplitReader {
     split: OpenSplit,
     groups: std::vec::IntoIter<usize>,

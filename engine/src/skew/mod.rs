@@ -25,6 +25,7 @@ const MAX_KEY_BYTES: usize = 256;
 const SHOWN_BYTES: usize = 200;
 const HASH_BYTES: usize = 16;
 
+/// The types of the keys to count, and the numbers of counters and of shuffle partitions.
 #[derive(Debug, Clone)]
 pub struct CountPlan {
     /// Those of the key's columns, which are the first of the input.

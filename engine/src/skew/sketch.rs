@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bits::load_word;
 
+/// The counts of the most frequent keys, with the most by which any of them may be short.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(into = "Listed", from = "Listed")]
 pub struct Sketch {

@@ -40,6 +40,7 @@ fn readable(file: File) -> io::Result<Arc<dyn ReadableFile>> {
     Ok(Arc::new(LocalFile { size: file.metadata()?.len(), file: Arc::new(file) }))
 }
 
+/// The local file system. A new file is written under a temporary name, synced, and then renamed.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LocalStorage;
 

@@ -14,6 +14,7 @@ use bytes::Bytes;
 
 pub use local::{LocalStorage, is_draft, spool};
 
+/// A file system or an object store, whose files are named by locations.
 pub trait Storage: Send + Sync {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>>;
 
@@ -93,6 +94,7 @@ pub fn shown(location: &str) -> String {
     format!("{scheme}://{}", path.unwrap_or(rest))
 }
 
+/// A file in a listing.
 #[derive(Debug, Clone)]
 pub struct Listed {
     pub location: String,
@@ -112,6 +114,7 @@ impl Listed {
     }
 }
 
+/// An open file. A read is submitted first and waited for later, so that several can be in flight.
 pub trait ReadableFile: Send + Sync {
     fn size(&self) -> u64;
 

@@ -19,6 +19,7 @@ const SHORT_NAMES: &str = "ACT Australia/Darwin AET Australia/Sydney AGT America
     NST Pacific/Auckland PLT Asia/Karachi PNT America/Phoenix PRT America/Puerto_Rico \
     PST America/Los_Angeles SST Pacific/Guadalcanal VST Asia/Ho_Chi_Minh EST -05:00 MST -07:00 HST -10:00";
 
+/// A time zone, with the name by which Spark knows it.
 #[derive(Debug, Clone)]
 pub struct Zone {
     name: Arc<str>,

@@ -19,6 +19,7 @@ use crate::Result;
 /// A column whose dictionary was of no use is plain for this many more row groups.
 const GROUPS_BETWEEN_TRIES: u8 = 3;
 
+/// Encodes the row groups of one file, one after another.
 pub struct GroupEncoder {
     schema: SchemaRef,
     stored: SchemaDescriptor,
@@ -39,6 +40,7 @@ enum Column {
     Stock,
 }
 
+/// The encoder of one column chunk: Weir's own, or the parquet crate's.
 pub enum LeafEncoder {
     Flat(Box<FlatEncoder>),
     Stock(Box<StockEncoder>),

@@ -30,6 +30,7 @@ pub struct Copies {
     pub columns: Vec<Option<StoredColumn>>,
 }
 
+/// Writes one Parquet file, and collects its statistics.
 pub struct FileBuilder {
     layout: Arc<Layout>,
     context: Arc<Context>,

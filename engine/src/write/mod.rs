@@ -35,6 +35,7 @@ pub use vectors::VectorWriter;
 use crate::expr::Expr;
 use crate::types::Field;
 
+/// What a new file holds: the table's rows, its change feed, or AutoCDC's hidden state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileKind {
     Data,
@@ -73,6 +74,7 @@ impl Layout {
     }
 }
 
+/// A finished file, with everything that its action in the log needs.
 #[derive(Debug, Clone)]
 pub struct WrittenFile {
     pub kind: FileKind,

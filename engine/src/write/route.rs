@@ -10,6 +10,7 @@ use crate::expr::Expr;
 use crate::text::spell;
 use crate::{Error, Result};
 
+/// Chooses rows, computes the columns that are to be stored, and checks them against the table's rules.
 #[derive(Debug, Clone)]
 pub struct Route {
     /// Only the rows for which this is TRUE take the route.

@@ -11,6 +11,7 @@ use arrow::compute::{concat, max, max_binary_view, min, min_binary_view};
 use crate::Result;
 use crate::types::DataType;
 
+/// A column's number of NULLs, and its minimum and maximum.
 #[derive(Debug, Clone, Default)]
 pub struct ColumnStatistics {
     pub nulls: u64,

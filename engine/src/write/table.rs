@@ -32,6 +32,7 @@ const MAX_WAITING_BYTES: usize = 12 << 20;
 /// Rows that all point to one long string are taken in pieces.
 const PIECE_BYTES: usize = 4 << 20;
 
+/// Writes rows of any partitions into new files. It keeps only a few files open, and sorts the other partitions' rows.
 pub struct TableWriter {
     layout: Arc<Layout>,
     context: Arc<Context>,

@@ -14,6 +14,7 @@ use crate::exec::{Context, Counter};
 /// As in Delta.
 const TARGET_BYTES: u64 = 2 << 20;
 
+/// Appends deletion vectors to a new file, and returns a descriptor for each.
 pub struct VectorWriter {
     root: String,
     context: Arc<Context>,

@@ -15,6 +15,7 @@ use weir_engine::{Error, Result, catch_panic};
 pub use errno::NoSplit;
 use errno::errno;
 
+/// The state behind an exported Arrow C stream. After a failure, it reports that failure from then on.
 pub struct Batches {
     schema: SchemaRef,
     /// The first failure, from then on.

@@ -10,6 +10,7 @@ use super::RowSource;
 use crate::location::Root;
 use crate::{count_files, feed};
 
+/// The files of a Parquet source, and the schema that they have together.
 pub struct ParquetSource {
     pub schema: TableSchema,
     pub presence: Presence,

@@ -16,6 +16,7 @@ use super::{RowSource, place_in, scan_batch};
 /// A task takes this much of the stream at a time, so that a short stream makes one file.
 const RUN_BYTES: usize = 8 << 20;
 
+/// A host's Arrow stream, which the tasks of one stage take turns to read.
 pub struct StreamSource {
     schema: TableSchema,
     stream: Arc<Mutex<Stream>>,

@@ -22,6 +22,7 @@ use super::unknown;
 use crate::host::Host;
 use crate::{Error, Result};
 
+/// Everything from which a command is planned. Each task plans it again, so no plan is serialized.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Description {

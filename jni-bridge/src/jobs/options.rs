@@ -9,6 +9,7 @@ use weir_planner::{
     AutoCdcRequest, ChangesRequest, CommitOptions, Dedup, Error, Reader, Result, split_list,
 };
 
+/// The options of a DataFrame's reader or writer, by their names in lower case.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Options(BTreeMap<String, String>);
 

@@ -10,6 +10,7 @@ use weir_planner::{Plan, Result, TableSchema};
 use crate::host::Host;
 use crate::rows;
 
+/// One partition of a DataFrame, whose rows the JVM supplies.
 pub struct SparkRows {
     pub schema: TableSchema,
     pub host: Host,

@@ -10,6 +10,7 @@ use crate::scope::place_of;
 use crate::sql::{Spelling, split_path, suggest};
 use crate::{AdoptRequest, AutoCdcRequest, Error, ForgetRequest, Result, TableSchema};
 
+/// The checked options of one batch.
 #[derive(Debug, Clone, Default)]
 pub struct Arguments {
     pub keys: Vec<String>,

@@ -12,6 +12,7 @@ use crate::{Error, Result};
 const PLACEHOLDER: &str = "__debezium_unavailable_value";
 const FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
 
+/// The connector or the feed whose messages the source holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Envelope {

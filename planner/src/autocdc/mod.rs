@@ -49,6 +49,7 @@ const SMALLEST_TIER_BYTES: u64 = 8 << 10;
 /// A file of this size is left as it is, until most of its rows are gone.
 const SETTLED_BYTES: u64 = 32 << 20;
 
+/// A planned batch of AutoCDC, `adopt` or `forget`.
 #[derive(Debug, Clone)]
 pub struct AutoCdc {
     /// Reads the source. A host whose source is no table gives rows with the scan's columns.

@@ -63,6 +63,7 @@ pub struct Record {
     pub followed: Option<SourceVersion>,
 }
 
+/// The version up to which a target has read the table that it follows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SourceVersion {
@@ -70,6 +71,7 @@ pub struct SourceVersion {
     pub version: u64,
 }
 
+/// The files of a target's hidden state, and the source files that its batches have read.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub(super) format: u64,

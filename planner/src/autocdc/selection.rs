@@ -8,6 +8,7 @@ use crate::scope::{Scope, place_of};
 use crate::sql::{Binder, Builder, Columns, struct_field};
 use crate::{Error, Result};
 
+/// The events' columns, each with the expression that computes it.
 #[derive(Clone, Default)]
 pub struct Selection {
     pub fields: Vec<Field>,

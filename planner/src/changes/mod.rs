@@ -32,6 +32,7 @@ pub(crate) const COMMIT_TIMESTAMP: &str = "_commit_timestamp";
 /// How far before a range the feed looks, to make the times of files rise.
 pub const EARLIER_COMMITS: u64 = 100;
 
+/// One commit in the range that is read, with its actions.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Commit {
     pub version: u64,
@@ -62,6 +63,7 @@ pub struct ChangeOf {
     pub(crate) is_update: bool,
 }
 
+/// A planned read of changes: the files to scan, and how their deletes and inserts are paired.
 #[derive(Debug, Clone)]
 pub struct Changes {
     /// The wide scan.

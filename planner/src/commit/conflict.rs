@@ -58,6 +58,7 @@ fn meanwhile(version: u64, effect: &str) -> String {
     format!("version {version} was committed meanwhile, and it {effect}")
 }
 
+/// What a transaction read. A winning commit conflicts with it if it changed any of that.
 #[derive(Debug, Clone)]
 pub enum Reads {
     Everything,

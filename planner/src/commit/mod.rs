@@ -39,6 +39,7 @@ pub fn metrics_object(metrics: &Metrics) -> Value {
     metrics.iter().copied().collect()
 }
 
+/// The actions and metrics of a command, ready to be committed at whichever version is free.
 #[derive(Debug, Clone)]
 pub struct Transaction {
     pub operation: &'static str,

@@ -24,6 +24,7 @@ use crate::{
     TableState,
 };
 
+/// A planned UPDATE or DELETE.
 #[derive(Debug, Clone)]
 pub struct Edit {
     pub plan: Plan,

@@ -22,6 +22,7 @@ use crate::{
 pub use fit::given_columns;
 pub(crate) use row::{given_values, with_generated};
 
+/// A planned `write`, with the DELETE that an overwrite of some rows implies.
 #[derive(Debug, Clone)]
 pub struct Insert {
     /// It scans the source.

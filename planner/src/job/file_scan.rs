@@ -10,6 +10,7 @@ use crate::{DataFile, FileSplit, Plan, Result, Selection};
 
 type PlanScan = dyn Fn(&Received) -> Result<Plan> + Send + Sync;
 
+/// The files of a table that a stage reads, and the plan with which it reads them.
 pub struct FileScan {
     /// The folder of the files' deletion vectors.
     pub root: String,

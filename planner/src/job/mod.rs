@@ -49,6 +49,7 @@ pub struct JobPlan {
     pub(crate) finish: Option<Box<Finish>>,
 }
 
+/// One stage of a job: what it reads, and where its rows go.
 pub struct JobStage {
     pub name: &'static str,
     pub input: StageInput,
@@ -57,6 +58,7 @@ pub struct JobStage {
     pub broadcast: Option<BroadcastPlan>,
 }
 
+/// What a stage reads: the request's source, a table's files, or the rows of an earlier stage.
 pub enum StageInput {
     /// The request's source, which the host has.
     Source(Box<Plan>),
@@ -68,6 +70,7 @@ pub enum StageInput {
     Received(Box<MakeTasks>),
 }
 
+/// How a stage's rows reach the next stage, or the caller.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum StageOutput {
     /// Only its report.

@@ -25,6 +25,7 @@ pub struct TaskReport {
     pub totals: Totals,
 }
 
+/// A file that a task has written, with its action for the log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NewFile {
     pub kind: FileKind,

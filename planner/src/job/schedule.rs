@@ -34,6 +34,7 @@ pub struct Slots {
     pub most: usize,
 }
 
+/// A stage with its tasks, as a cluster is to run them.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ScheduledStage {

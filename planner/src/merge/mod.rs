@@ -22,6 +22,7 @@ use clauses::{Outline, outlines};
 use names::Sides;
 use on::On;
 
+/// A planned MERGE.
 #[derive(Debug)]
 pub struct Merge {
     /// The table as the command found it, and as it will be.

@@ -23,6 +23,7 @@ use crate::{
 const AUTO_MIN_FILES: usize = 50;
 const AUTO_TARGET_BYTES: u64 = 128 << 20;
 
+/// A planned OPTIMIZE: the groups of files that are rewritten together, and how their rows are clustered.
 #[derive(Debug, Clone)]
 pub struct Optimize {
     plan: Plan,

@@ -62,6 +62,7 @@ pub struct AutoCdcRequest {
     pub accept_outside_changes: bool,
 }
 
+/// Erases some keys from an AutoCDC target, with their history and their hidden state.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ForgetRequest {

@@ -12,6 +12,7 @@ use crate::{Error, Result};
 
 const UPSERT: [&str; 2] = ["MATCHED THEN UPDATE SET *", "NOT MATCHED THEN INSERT *"];
 
+/// Matches the table's rows with a source's, and updates, deletes or inserts them.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct MergeRequest {

@@ -25,6 +25,7 @@ const VERSION: u32 = 1;
 /// Room for an IN list of a million ids.
 const MAX_MEBIBYTES: usize = 16;
 
+/// A command, and the options that every command has.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Request {
     pub command: Command,
@@ -50,6 +51,7 @@ pub enum StringLayout {
     Offsets,
 }
 
+/// What a request does. In JSON it is the member with the command's name.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
     Scan(ScanRequest),
@@ -72,6 +74,7 @@ pub enum Command {
     Vacuum(VacuumRequest),
 }
 
+/// Returns the rows that meet a condition.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ScanRequest {
@@ -82,6 +85,7 @@ pub struct ScanRequest {
     pub limit: Option<u64>,
 }
 
+/// Counts the rows that meet a condition.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CountRequest {
@@ -89,6 +93,7 @@ pub struct CountRequest {
     pub condition: Option<String>,
 }
 
+/// Returns the rows that a range of commits inserted, deleted or updated.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ChangesRequest {
@@ -111,6 +116,7 @@ pub struct ChangesRequest {
     pub limit: Option<u64>,
 }
 
+/// How changes are found: by row tracking, or from the change data feed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reader {
@@ -119,6 +125,7 @@ pub enum Reader {
     Feed,
 }
 
+/// Which changes the tracked reader leaves out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Dedup {
@@ -127,6 +134,7 @@ pub enum Dedup {
     NetChanges,
 }
 
+/// Finds the most frequent values of some columns.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SkewRequest {
@@ -138,6 +146,7 @@ pub struct SkewRequest {
     pub condition: Option<String>,
 }
 
+/// Assigns new values in the rows that meet a condition.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct UpdateRequest {
@@ -147,6 +156,7 @@ pub struct UpdateRequest {
     pub condition: Option<String>,
 }
 
+/// Deletes the rows that meet a condition.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DeleteRequest {
@@ -157,6 +167,7 @@ pub struct DeleteRequest {
     pub all: bool,
 }
 
+/// Rewrites files without changing their rows.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct OptimizeRequest {
@@ -170,6 +181,7 @@ pub struct OptimizeRequest {
     pub full: bool,
 }
 
+/// Deletes the files that no retained version needs.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct VacuumRequest {
@@ -178,6 +190,7 @@ pub struct VacuumRequest {
     pub no_retention_check: bool,
 }
 
+/// A file of keys, which limits a command to the rows that have one of them.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KeyList {

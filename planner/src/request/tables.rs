@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::{Error, Result};
 
+/// Adds a source's rows to a table, and creates the table if it is missing.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct WriteRequest {
@@ -41,6 +42,7 @@ pub struct WriteRequest {
     pub allow_any_names: bool,
 }
 
+/// What a write does with the rows that the table already has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WriteMode {
@@ -48,6 +50,7 @@ pub enum WriteMode {
     Overwrite,
 }
 
+/// The format of a source's files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SourceFormat {
@@ -59,6 +62,7 @@ pub enum SourceFormat {
     Arrow,
 }
 
+/// Creates a table without rows.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct CreateRequest {
@@ -73,6 +77,7 @@ pub struct CreateRequest {
     pub allow_any_names: bool,
 }
 
+/// Makes a table of a folder of Parquet files, which stay where they are.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ConvertRequest {
@@ -101,6 +106,7 @@ pub struct AlterRequest {
     pub add_constraints: BTreeMap<String, String>,
 }
 
+/// Commits the rows and the definition that the table had at a version or a time.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct RestoreRequest {
@@ -110,6 +116,7 @@ pub struct RestoreRequest {
     pub undo_forget: bool,
 }
 
+/// Lists the table's commits, the latest first.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct HistoryRequest {

@@ -27,6 +27,7 @@ pub struct Schema {
     pub columns: Vec<Column>,
 }
 
+/// A column or a struct's field, as the table's schema declares it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Column {
     pub name: String,
@@ -36,6 +37,7 @@ pub struct Column {
     pub metadata: Map<String, Value>,
 }
 
+/// A declared type. Unlike the engine's, it keeps length limits and the nullability of its parts.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Type {
     Atomic(DataType),

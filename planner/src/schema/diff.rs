@@ -8,6 +8,7 @@ use weir_engine::types::{DataType, Field, name_key};
 use super::{Column, Schema, Type};
 use crate::{Error, Result};
 
+/// One difference between two schemas, at a path of fields.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
     /// Names of fields, with `element` for an array's and `key` and `value` for a map's.
@@ -15,6 +16,7 @@ pub struct Change {
     pub kind: ChangeKind,
 }
 
+/// Whether a field was added, dropped or given another type.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ChangeKind {
     Added(DataType),

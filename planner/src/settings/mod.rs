@@ -32,6 +32,7 @@ const CODECS: [(&str, Codec); 8] = [
     ("none", Codec::UNCOMPRESSED),
 ];
 
+/// The settings that decide how a command's files are written.
 #[derive(Debug, Clone)]
 pub struct Settings {
     /// `None` when none of the request, the table and the session names one.

@@ -3,6 +3,7 @@
 use Treatment::{Harmless, Obeyed, Refused, RefusedInStatements, RefusedWithoutSpark};
 use Value::{Any, AtLeast, Codec, Duration, Flag, Integer, OneOf, Size};
 
+/// Whether a write obeys a setting, can ignore it, or must refuse it.
 #[derive(Debug, Clone, Copy)]
 pub enum Treatment {
     /// A value of another form is refused, so that a misspelling never means "off".
@@ -17,6 +18,7 @@ pub enum Treatment {
     RefusedWithoutSpark,
 }
 
+/// The form that a setting's value must have.
 #[derive(Debug, Clone, Copy)]
 pub enum Value {
     Any,

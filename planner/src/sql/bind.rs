@@ -22,6 +22,7 @@ pub(super) fn too_deep() -> Error {
     Error::unsupported(format!("expressions that are nested more than {MAX_DEPTH} deep"))
 }
 
+/// Resolves the names in a parsed expression, and gives each node its type.
 pub struct Binder<'a> {
     columns: &'a mut dyn Columns,
     pub(super) build: Builder<'a>,

@@ -29,6 +29,7 @@ pub struct Clock {
     pub calendars: Calendars,
 }
 
+/// Makes typed expressions by Spark's rules of coercion, under one session's clock and zone.
 #[derive(Clone, Copy)]
 pub struct Builder<'a> {
     pub clock: &'a Clock,

@@ -31,6 +31,7 @@ pub struct NewColumn {
     pub position: Position,
 }
 
+/// Where a new column goes among its siblings.
 pub enum Position {
     First,
     After(String),

@@ -28,6 +28,7 @@ use crate::{DataFile, Error, Request, Result, TableSchema, TableState};
 
 const DEFAULT_TARGET_BYTES: u64 = 256 << 20;
 
+/// The table that a command writes to, with the layouts of its new files and the rules that its rows must keep.
 #[derive(Debug, Clone)]
 pub struct Target {
     pub state: TableState,

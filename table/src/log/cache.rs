@@ -18,6 +18,7 @@ const MOST_OPEN: usize = 128;
 const MOST_PREFETCHED: usize = 32;
 const CHECKPOINT_HINT: &str = "/_last_checkpoint";
 
+/// Storage for one log, which answers a repeated listing or open from memory.
 pub struct LogCache {
     storage: Arc<dyn Storage>,
     known: Mutex<Known>,

@@ -33,6 +33,7 @@ use weir_planner::actions::Metadata;
 
 use crate::{AsOf, Error, Result};
 
+/// A table's `_delta_log` folder, from which any version can be opened.
 #[derive(Clone)]
 pub struct Log {
     /// As the user gave it.
@@ -44,6 +45,7 @@ pub struct Log {
     context: Arc<Context>,
 }
 
+/// One version of a table. Its commits are replayed once, when its files are first needed.
 pub struct Version {
     log: Log,
     snapshot: SnapshotRef,

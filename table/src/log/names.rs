@@ -13,6 +13,7 @@ pub struct LogFile {
     pub kind: LogFileKind,
 }
 
+/// What a file in the log is, by its name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LogFileKind {
     Commit,

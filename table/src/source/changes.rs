@@ -11,6 +11,7 @@ use weir_planner::{ChangesRequest, Command, DataFile, Plan, Reader, Request, Sch
 use crate::driver::Unchanged;
 use crate::{Error, Query, Result, Stream, Table};
 
+/// The changes of a table since the version that the target last read.
 pub struct ChangeRows {
     query: Query,
     schema: TableSchema,

@@ -141,6 +141,7 @@ pub fn delimiter_of(location: &str) -> Option<u8> {
     location.to_lowercase().trim_end_matches(".gz").ends_with(".tsv").then_some(b'\t')
 }
 
+/// The bytes of a text file, already decompressed and in UTF-8.
 pub type Text = Box<dyn Read + Send>;
 
 /// A file's text, in UTF-8 unless its byte-order mark or `encoding` says otherwise. `counted` makes it progress.

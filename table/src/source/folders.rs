@@ -9,6 +9,7 @@ use weir_planner::{TableSchema, folder_values};
 use super::text::{Seen, Surveying};
 use super::{Hints, Listing};
 
+/// The columns that a source's folders name, and each file's values of them.
 #[derive(Default)]
 pub struct FolderColumns {
     pub fields: Vec<Field>,

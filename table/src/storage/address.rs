@@ -10,6 +10,7 @@ use weir_host::location::{local_path, scheme};
 use crate::log::LogCache;
 use crate::{Error, Result};
 
+/// The kind of object store that a URL names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Provider {
     S3,

@@ -39,6 +39,7 @@ const VECTORS_TAIL_BYTES: u64 = 2 << 20;
 
 type Prefetched = (Path, RemoteHandle<object_store::Result<Tail>>);
 
+/// A client for one bucket, and the files that it is fetching ahead.
 pub struct Bucket {
     client: Client,
     /// The URL up to a key.

@@ -44,6 +44,7 @@ fn is_timeout(error: &object_store::Error) -> bool {
         .any(|cause| cause.kind() == HttpErrorKind::Timeout)
 }
 
+/// Makes messages of a bucket's errors, and removes its credentials from them.
 #[derive(Clone)]
 pub struct Censor {
     bucket: Arc<str>,

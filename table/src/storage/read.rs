@@ -20,6 +20,7 @@ const GAP_BYTES: u64 = 256 << 10;
 /// A scan submits the ranges of all its columns within this time.
 const GATHERING: Duration = Duration::from_millis(1);
 
+/// An object's metadata and its last bytes, which one request fetches.
 pub struct Tail {
     meta: ObjectMeta,
     bytes: Bytes,
@@ -55,6 +56,7 @@ impl Tail {
 
 type Wanted = (Range<u64>, oneshot::Sender<io::Result<Bytes>>);
 
+/// An open object. Ranges within its tail need no further request.
 pub struct Object {
     client: Client,
     tail: Tail,

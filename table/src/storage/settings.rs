@@ -98,6 +98,7 @@ struct Setting<'a, Key> {
     value: &'a str,
 }
 
+/// The settings that a store's client is built with.
 pub struct Settings<Key>(pub Vec<(Key, String)>);
 
 impl<Key: FromStr + PartialEq> Settings<Key> {

@@ -9,6 +9,7 @@ use weir_host::vacancy;
 
 use crate::{Error, Result};
 
+/// Storage that tracks a command's new files, so that they can be removed if it fails.
 pub struct Drafts {
     pub storage: Arc<dyn Storage>,
     /// In a dry run, files go nowhere.

@@ -42,6 +42,7 @@ use vacuum::Vacuuming;
 /// Planning reads files that a VACUUM or another batch may be deleting, and has no effects of its own.
 const PLANNING_TRIES: usize = 6;
 
+/// A planned command that changes a table. Nothing is written until it is run.
 pub struct Write {
     planned: Planned,
     drafts: Arc<Drafts>,

@@ -8,6 +8,7 @@ use weir_planner::commit::Tip;
 
 use crate::{AsOf, Result, Session};
 
+/// An AutoCDC target's folder, the table in it if there is one, and the head of its log.
 pub struct Target {
     pub root: Root,
     /// `None` when it is still to be created.

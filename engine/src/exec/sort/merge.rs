@@ -25,6 +25,7 @@ pub struct KeyRange {
     end: Option<Box<[u8]>>,
 }
 
+/// A k-way merge of sorted runs, which returns the rows of one range of keys in order.
 pub struct Merge {
     key_columns: Vec<usize>,
     range: KeyRange,

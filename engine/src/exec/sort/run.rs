@@ -24,6 +24,7 @@ const MIN_UNCOPIED_ROWS: usize = 256;
 /// Only this much of a piece's first key is kept, and so no bound of a range is longer.
 const KEY_START_BYTES: usize = 256;
 
+/// Rows in key order, as pieces that can be read one at a time.
 pub struct Run {
     pub pieces: Vec<Piece>,
     /// The memory of its rows, which is 0 once they are spilled.

@@ -25,6 +25,7 @@ const HALF_DAYS: [&str; 2] = ["AM", "PM"];
 const SHORT: usize = 3;
 const MAX_DIGITS: usize = 9;
 
+/// A parsed pattern, which can format and parse dates and times.
 #[derive(Debug, Clone)]
 pub struct DatePattern {
     pattern: String,

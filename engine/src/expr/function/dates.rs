@@ -11,6 +11,7 @@ use crate::{Error, Result};
 const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
 const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
 
+/// The date and time functions, with their constant arguments.
 #[derive(Debug, Clone)]
 pub enum Dates {
     AddMonths,
@@ -39,6 +40,7 @@ pub enum Dates {
     Truncate(TimePart, Zone),
 }
 
+/// A field that can be extracted from a date or a timestamp.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TimePart {
     Year,

@@ -15,6 +15,7 @@ const LINE_LENGTH: usize = 76;
 const UNPADDED: GeneralPurpose =
     GeneralPurpose::new(&STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
 
+/// The functions that hash or encode bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Encodings {
     Base64,

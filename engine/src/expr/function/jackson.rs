@@ -8,6 +8,7 @@ use crate::text::write_float;
 /// Values are parsed and written by recursion, on stacks as small as a JVM's.
 pub const MAX_DEPTH: usize = 200;
 
+/// A parsed JSON value. Numbers keep their text, and objects their order.
 pub enum Value<'a> {
     Null,
     Boolean(bool),
@@ -27,6 +28,7 @@ pub enum Dialect {
     FromJson,
 }
 
+/// Parses one JSON text as Jackson does.
 pub struct Parser<'a> {
     rest: &'a str,
     dialect: Dialect,

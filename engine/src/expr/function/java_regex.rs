@@ -14,6 +14,7 @@ const MAX_DEPTH: usize = 50;
 const NAMED_CLASSES: [&str; 9] =
     ["Alnum", "Alpha", "Blank", "Digit", "Lower", "Punct", "Space", "Upper", "XDigit"];
 
+/// A compiled pattern that matches what Java's would match.
 #[derive(Debug, Clone)]
 pub struct JavaRegex {
     /// Java's `$` also matches before a last line end. Here it captures that, and the match is cut there.

@@ -15,6 +15,7 @@ use crate::expr::parse_decimal;
 use crate::types::DataType;
 use crate::{Error, Result};
 
+/// The functions that read JSON text.
 #[derive(Debug, Clone)]
 pub enum Json {
     /// NULL if the text is malformed, or has nothing at the path.
@@ -23,6 +24,7 @@ pub enum Json {
     Parse,
 }
 
+/// The parsed path of `get_json_object`, such as `$.a[0]`.
 #[derive(Debug, Clone)]
 pub struct JsonPath(Vec<Step>);
 

@@ -19,6 +19,7 @@ use crate::types::DataType;
 /// Dropping this many digits leaves none of any number here.
 const ALL_DIGITS: i64 = 40;
 
+/// The numeric functions that are not operators.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Maths {
     /// Of a FLOAT or a DOUBLE, whose zeros a comparison cannot tell apart.
@@ -37,6 +38,7 @@ pub enum Maths {
     Sqrt,
 }
 
+/// The direction in which a number is rounded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Rounding {
     HalfUp,

@@ -38,6 +38,7 @@ use crate::{Error, Result};
 /// What one call may make for one batch.
 const MAX_STRING_BYTES: usize = 1 << 30;
 
+/// A scalar function, by its family.
 #[derive(Debug, Clone)]
 pub enum Function {
     Strings(Strings),

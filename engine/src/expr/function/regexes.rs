@@ -10,6 +10,7 @@ use super::{Call, JavaRegex};
 use crate::batch::nested;
 use crate::{Error, Result};
 
+/// A compiled pattern, and what to do with its matches.
 #[derive(Debug, Clone)]
 pub struct Regexes {
     regex: Arc<JavaRegex>,

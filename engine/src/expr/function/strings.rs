@@ -9,6 +9,7 @@ use super::{Call, Text};
 use crate::types::DataType;
 use crate::{Error, Result};
 
+/// The string functions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Strings {
     Ascii,

@@ -17,6 +17,7 @@ use crate::write::Codec;
 /// A longer string is cut to this length as a bound, as the parquet crate cuts it.
 const MAX_BOUND_BYTES: usize = 64;
 
+/// Collects the statistics and the page indexes of a column chunk while its pages are written.
 pub struct ChunkMetadata {
     kind: Kind,
     column: ColumnDescPtr,

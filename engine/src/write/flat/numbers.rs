@@ -15,6 +15,7 @@ use super::{Dictionary, Kind, OpenPage};
 /// share the table's cache lines.
 const NEIGHBOUR_BITS: u32 = 4;
 
+/// An integer type in which the flat encoder holds values of a fixed width.
 pub trait Number:
     Copy + Ord + Hash + Shr<u32, Output = Self> + Into<i128> + Send + 'static
 {

@@ -8,6 +8,7 @@ const FIRST_SLOTS: usize = 256;
 /// It is odd, so a search can reach every slot, and it steps over a run of neighbouring numbers.
 const PROBE_STEP: usize = 17;
 
+/// Finds the index of a value in a dictionary that is being built.
 pub struct Slots {
     /// Its length is a power of two.
     indices: Vec<u32>,

@@ -11,6 +11,7 @@ pub enum Bound {
 /// The least value and the greatest.
 pub type Bounds = [Bound; 2];
 
+/// The statistics of some values: their counts, their size and their bounds.
 #[derive(Debug, Clone, Default)]
 pub struct Summary {
     pub rows: usize,

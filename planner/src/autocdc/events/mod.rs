@@ -17,6 +17,7 @@ use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
 use crate::write::{Target, conform};
 use crate::{Error, Plan, Result, TableSchema};
 
+/// Binds the expressions that turn a source's rows into events.
 pub struct Events<'a> {
     scope: Scope<'a>,
     source: &'a TableSchema,

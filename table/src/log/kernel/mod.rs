@@ -22,6 +22,7 @@ use super::LogCache;
 /// Where the kernel takes every table to be, so that the real location needs no escapes.
 pub const TABLE_URL: &str = "weir:///";
 
+/// The engine that delta_kernel is given. It can only read.
 #[derive(Clone)]
 pub struct Files {
     pub root: Root,

@@ -10,6 +10,7 @@ use crate::source::files::Text;
 const MAX_ROW_BYTES: usize = 64 << 20;
 const TOP_BYTES: usize = 16 << 10;
 
+/// Reads a text file one block at a time.
 pub struct Blocks {
     text: Text,
     /// What has been read and not yet taken, and the number of its first line.
@@ -17,6 +18,7 @@ pub struct Blocks {
     is_at_end: bool,
 }
 
+/// Some whole rows of text, and the number of their first line.
 pub struct Block {
     bytes: Vec<u8>,
     pub line: u64,

@@ -17,6 +17,7 @@ use crate::source::files::{delimiter_of, open_text};
 
 pub const BLOCK_BYTES: usize = 512 << 10;
 
+/// An open CSV or JSON file, with what its start has shown of its layout.
 pub struct TextFile {
     blocks: Blocks,
     layout: Layout,

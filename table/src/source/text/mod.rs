@@ -45,6 +45,7 @@ use survey::{Findings, Survey};
 use values::Converter;
 pub use values::Syntax;
 
+/// The CSV or JSON files of a source, after the first pass has found their columns and types.
 pub struct TextFiles {
     files: Vec<Listed>,
     folders: FolderColumns,

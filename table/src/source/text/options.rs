@@ -13,6 +13,7 @@ use crate::{Error, Result};
 const NAMES: &str =
     "header, sep, quote, escape, nullValue, encoding, dateFormat, timestampFormat and locale";
 
+/// The parsed reader options of a source of text.
 #[derive(Debug, Clone, Default)]
 pub struct TextOptions {
     /// Whether the user gave any.

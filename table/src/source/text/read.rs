@@ -20,6 +20,7 @@ use super::values::{Converter, Misfit, Syntax, members, presence};
 /// The most that a block's size times its columns may be, since a field that a line of JSON leaves out takes room too.
 const BLOCK_BYTES_BY_COLUMNS: usize = 16 << 20;
 
+/// The columns that the second pass returns, and how each is converted.
 pub struct Reading {
     pub dialect: Dialect,
     pub columns: Vec<ScanColumn>,
@@ -30,6 +31,7 @@ pub struct Reading {
     pub context: Arc<Context>,
 }
 
+/// A file that several tasks read. One at a time takes its next block.
 pub struct SharedFile {
     location: String,
     /// The file's values of the scan's constants, such as its name.
@@ -58,6 +60,7 @@ impl Drop for Counts {
     }
 }
 
+/// One task's reader of text files.
 pub struct Reader {
     pub reading: Arc<Reading>,
     pub files: VecDeque<Arc<SharedFile>>,

@@ -8,6 +8,7 @@ use weir_engine::Result;
 use super::blocks::{at_line, line_ends};
 use super::usual::first_of;
 
+/// The characters that delimit, quote and escape the fields of a CSV file.
 #[derive(Clone, Copy)]
 pub struct Marks {
     pub delimiter: u8,
@@ -15,6 +16,7 @@ pub struct Marks {
     pub escape: Option<u8>,
 }
 
+/// Splits CSV text into records, and counts its lines.
 pub struct Records<'a> {
     marks: Marks,
     pub rest: &'a str,

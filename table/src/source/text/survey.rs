@@ -17,6 +17,7 @@ use super::file::{BLOCK_BYTES, Piece, Rows, TextFile};
 use super::infer::{Seen, Surveying, Uses};
 use super::json;
 
+/// The inputs of the first pass.
 pub struct Survey<'a> {
     pub files: &'a [Listed],
     pub dialect: &'a Dialect,
@@ -26,6 +27,7 @@ pub struct Survey<'a> {
     pub context: &'a Arc<Context>,
 }
 
+/// The columns that the first pass has seen, and what their values allow as types.
 pub struct Findings {
     pub columns: Seen,
     pub row_types: RowTypes,

@@ -21,6 +21,7 @@ use super::usual;
 pub const SHOWN_CHARACTERS: usize = 60;
 const NO_VALUE: &str = "is not a value of";
 
+/// Whether a value's text comes from CSV or from JSON.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
     /// A value that has parts is JSON.
@@ -36,6 +37,7 @@ pub struct Misfit {
     pub cause: String,
 }
 
+/// Converts the text of one column's values to its type.
 #[derive(Clone)]
 pub struct Converter {
     pub zone: Zone,
