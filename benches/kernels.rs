@@ -18,7 +18,7 @@ const PAGE_ROWS: usize = 16_384;
 const GROUP_ROWS: usize = 1 << 20;
 
 #[derive(Debug, Clone, Copy)]
-enum Shape {
+enum MaskShape {
     Scattered,
     Runs,
     /// Mostly short stretches, and a few very long ones.
@@ -27,15 +27,15 @@ enum Shape {
 
 /// Each mask with its name. The number is the percentage of set bits.
 fn masks(rows: usize) -> impl Iterator<Item = (String, Bits)> {
-    let shapes = [Shape::Scattered, Shape::Runs, Shape::PowerLaw].into_iter();
+    let shapes = [MaskShape::Scattered, MaskShape::Runs, MaskShape::PowerLaw].into_iter();
     shapes.flat_map(|shape| [1, 50, 80, 99].map(|percent| (shape, percent))).map(
         move |(shape, percent)| {
             let (mut rng, mut bits) = (StdRng::seed_from_u64(1), Bits::default());
             while bits.len() < rows {
                 let length = match shape {
-                    Shape::Scattered => 1,
-                    Shape::Runs => rng.random_range(1..200),
-                    Shape::PowerLaw => (1.0 / rng.random_range(0.001..1.0)) as usize,
+                    MaskShape::Scattered => 1,
+                    MaskShape::Runs => rng.random_range(1..200),
+                    MaskShape::PowerLaw => (1.0 / rng.random_range(0.001..1.0)) as usize,
                 };
                 bits.push_run(rng.random_ratio(percent, 100), length.min(rows - bits.len()));
             }

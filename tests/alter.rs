@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use weir_planner::Request;
-use weir_table::{Error, Write};
+use weir_table::{Error, WriteCommand};
 
 use crate::support::desk::Desk;
 use crate::support::session;
@@ -86,7 +86,7 @@ fn a_constraint_loses_to_rows_that_it_has_not_seen() {
     let desk = orders("");
     let request = json!({"version": 1, "alter": {"add_constraints": {"small": "total < 9"}}});
     let request = Request::from_json(request.to_string().as_bytes()).unwrap();
-    let alter = Write::plan(desk.table().to_str().unwrap(), &request, &session(1)).unwrap();
+    let alter = WriteCommand::plan(desk.table().to_str().unwrap(), &request, &session(1)).unwrap();
     desk.write("id,total\n3,100\n", " --mode=append");
     assert!(matches!(alter.run(), Err(Error::Conflict(_))));
 }

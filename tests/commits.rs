@@ -30,7 +30,7 @@ fn with_feature(table: &Scratch, feature: &str) -> Action {
 }
 
 /// Plans an update of one row in the partition `east`. It is run only after `rival` has committed.
-fn overtaken_update<T>(rival: impl FnOnce(&Scratch) -> T) -> (Scratch, weir_table::Write) {
+fn overtaken_update<T>(rival: impl FnOnce(&Scratch) -> T) -> (Scratch, weir_table::WriteCommand) {
     let table = Scratch::two_regions(&[VECTORS, ROW_TRACKING, TIMESTAMPS]);
     let mut request = update("balance = 1", "region = 'east' AND id = 3");
     request["commit"] = json!({"app_id": "job", "batch_id": 1});

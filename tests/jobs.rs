@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use weir_engine::exec::Counter;
 use weir_engine::keys::KeyMatches;
 use weir_planner::Request;
-use weir_table::{AsOf, Query, Session, Table, TableOptions, Write, Written};
+use weir_table::{AsOf, Query, Session, Table, TableOptions, WriteCommand, Written};
 
 use crate::support::desk::Desk;
 use crate::support::{session, starved_session};
@@ -18,7 +18,7 @@ fn request(mut members: Value) -> Request {
 }
 
 fn write(desk: &Desk, members: Value, session: &Session) -> weir_table::Result<Written> {
-    Write::plan(desk.table().to_str().unwrap(), &request(members), session)?.run()
+    WriteCommand::plan(desk.table().to_str().unwrap(), &request(members), session)?.run()
 }
 
 fn csv(header: &str, rows: impl Iterator<Item = String>) -> String {

@@ -6,7 +6,7 @@ use std::fs;
 use parquet::basic::CompressionCodec as Codec;
 use serde_json::{Value, json};
 use weir_planner::Request;
-use weir_table::{Write, Written};
+use weir_table::{WriteCommand, Written};
 
 use crate::support::dimension::Dimension;
 use crate::support::tables::{Scratch, layout, numbered};
@@ -28,8 +28,8 @@ fn in_session(
         spark_settings: Some(settings.collect()),
         ..Request::from_json(json.to_string().as_bytes()).unwrap()
     };
-    let write = Write::plan(table.path().to_str().unwrap(), &request, &session(1));
-    write.and_then(Write::run).map_err(|error| error.to_string())
+    let write = WriteCommand::plan(table.path().to_str().unwrap(), &request, &session(1));
+    write.and_then(WriteCommand::run).map_err(|error| error.to_string())
 }
 
 /// The codecs in the data and change files that a version adds.

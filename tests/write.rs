@@ -10,7 +10,7 @@ use rand::prelude::*;
 use serde_json::{Value, json};
 use weir_host::source::StreamSource;
 use weir_planner::Request;
-use weir_table::{Error, Session, Write};
+use weir_table::{Error, Session, WriteCommand};
 
 use crate::support::desk::Desk;
 use crate::support::tables::batch;
@@ -20,10 +20,10 @@ fn request(write: Value) -> Request {
     Request::from_json(json!({"version": 1, "write": write}).to_string().as_bytes()).unwrap()
 }
 
-fn plan(desk: &Desk, csv: &str, mut write: Value) -> Write {
+fn plan(desk: &Desk, csv: &str, mut write: Value) -> WriteCommand {
     let name = format!("{}.csv", uuid::Uuid::new_v4());
     write["source"] = desk.put(&name, csv).0.join(&name).to_str().into();
-    Write::plan(desk.table().to_str().unwrap(), &request(write), &session(1)).unwrap()
+    WriteCommand::plan(desk.table().to_str().unwrap(), &request(write), &session(1)).unwrap()
 }
 
 fn write_stream(
@@ -35,7 +35,7 @@ fn write_stream(
     let rows = batch(columns);
     let source =
         StreamSource::new(Box::new(RecordBatchIterator::new([Ok(rows.clone())], rows.schema())));
-    Write::plan_for_rows(
+    WriteCommand::plan_for_rows(
         desk.table().to_str().unwrap(),
         &request(write),
         Arc::new(source),
@@ -211,7 +211,7 @@ fn appends_pass_each_other_and_overwrites_notice_what_they_replace() {
         plan(&desk, &row(4, 1), dynamic),
         plan(&desk, &row(5, 5), json!({"mode": "overwrite"})),
     ]
-    .map(Write::run);
+    .map(WriteCommand::run);
     assert_eq!([first, second, elsewhere].map(|done| done.unwrap().version), [1, 2, 3].map(Some));
     assert!(matches!((same, whole), (Err(Error::Conflict(_)), Err(Error::Conflict(_)))));
     assert_eq!(desk.rows(" --columns=id,_metadata.row_id"), ["1,1", "2,2", "3,3"]);

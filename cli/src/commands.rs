@@ -11,21 +11,22 @@ use weir_planner::{
     Command, CountRequest, DeleteRequest, ForgetRequest, KeyList, Request, ScanRequest,
     SkewRequest, UpdateRequest, VacuumRequest, metrics_json, split_list,
 };
-use weir_table::{AsOf, Query, Session, Table, Write};
+use weir_table::{AsOf, Query, Session, Table, WriteCommand};
 
 use crate::args::{
-    Arguments, Changes, Commit, Common, Count, Delete, Rows, Scan, Skew, Source, Subcommand, Update,
+    ChangesArgs, CommandLine, CommitArgs, CommonArgs, CountArgs, DeleteArgs, OutputArgs, ScanArgs,
+    SkewArgs, Subcommand, TableArgs, UpdateArgs,
 };
 use crate::error::{Result, UNKNOWN_OUTCOME};
 use crate::interrupt::cancel_on_interrupt;
 use crate::output::Output;
-use crate::progress::Progress;
+use crate::progress::ProgressDisplay;
 use crate::screen::print_lines;
 use crate::{history, inspect, skew, summary};
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+pub fn run(arguments: &CommandLine) -> Result<()> {
     let (started, common) = (Instant::now(), &arguments.common);
-    let run = Run {
+    let run = Invocation {
         common,
         zone: common.zone(),
         escaped: Cell::new(0),
@@ -36,11 +37,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Subcommand::Changes(changes) => run.changes(changes)?,
         Subcommand::Skew(args) => run.skew(args)?,
         Subcommand::Count(count) => run.count(count)?,
-        Subcommand::Update(Update { table, set, condition, keys, commit }) => {
+        Subcommand::Update(UpdateArgs { table, set, condition, keys, commit }) => {
             let request = UpdateRequest { set: set.clone(), condition: condition.clone() };
             run.write(table, Command::Update(request), keys.list()?, commit)?
         }
-        Subcommand::Delete(Delete { table, condition, all, keys, commit }) => run.write(
+        Subcommand::Delete(DeleteArgs { table, condition, all, keys, commit }) => run.write(
             table,
             Command::Delete(DeleteRequest { condition: condition.clone(), all: *all }),
             keys.list()?,
@@ -97,7 +98,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
         Subcommand::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(*shell, &mut Arguments::command(), "weir", &mut script);
+            clap_complete::generate(*shell, &mut CommandLine::command(), "weir", &mut script);
             stdout().write_all(&script).map(|()| None)?
         }
         Subcommand::Inspect(_) | Subcommand::History(_) if common.explain => {
@@ -131,16 +132,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-struct Run<'a> {
-    common: &'a Common,
+struct Invocation<'a> {
+    common: &'a CommonArgs,
     zone: Zone,
     /// How many values of the output were escaped as formulas.
     escaped: Cell<u64>,
     session: Session,
 }
 
-impl Run<'_> {
-    fn scan(&self, scan: &Scan) -> Result<Option<u64>> {
+impl Invocation<'_> {
+    fn scan(&self, scan: &ScanArgs) -> Result<Option<u64>> {
         let (output, rows) = self.output(&scan.rows, false)?;
         let limit = rows.limit;
         let Some(query) =
@@ -155,7 +156,7 @@ impl Run<'_> {
         Ok(Some(rows))
     }
 
-    fn changes(&self, changes: &Changes) -> Result<Option<u64>> {
+    fn changes(&self, changes: &ChangesArgs) -> Result<Option<u64>> {
         let (output, rows) = self.output(&changes.rows, changes.cursor.is_some())?;
         let request = Command::Changes(changes.request(rows, &self.zone)?);
         let Some(query) =
@@ -176,20 +177,24 @@ impl Run<'_> {
     }
 
     /// Where rows go, and which are wanted.
-    fn output<'o>(&'o self, args: &'o Rows, is_final: bool) -> Result<(Output<'o>, ScanRequest)> {
+    fn output<'o>(
+        &'o self,
+        args: &'o OutputArgs,
+        is_final: bool,
+    ) -> Result<(Output<'o>, ScanRequest)> {
         let (output, columns) =
             (Output::choose(args, &self.zone, is_final)?, args.columns.as_deref().map(split_list));
         let limit = output.rows_to_read(args.limit);
         Ok((output, ScanRequest { columns, condition: args.condition.clone(), limit }))
     }
 
-    fn count(&self, count: &Count) -> Result<Option<u64>> {
+    fn count(&self, count: &CountArgs) -> Result<Option<u64>> {
         let (table, request) =
             (self.open(&count.source)?, CountRequest { condition: count.condition.clone() });
         let Some(query) = self.plan(&table, Command::Count(request), count.keys.list()?)? else {
             return Ok(None);
         };
-        let progress = Progress::start(query.bytes(), &self.session);
+        let progress = ProgressDisplay::start(query.bytes(), &self.session);
         let rows = query.count()?;
         drop(progress);
         let mut result = json!({"version": table.version(), "count": rows});
@@ -204,7 +209,7 @@ impl Run<'_> {
         Ok(Some(rows))
     }
 
-    fn skew(&self, args: &Skew) -> Result<Option<u64>> {
+    fn skew(&self, args: &SkewArgs) -> Result<Option<u64>> {
         let request = SkewRequest {
             by: split_list(&args.by),
             top: args.top,
@@ -214,13 +219,13 @@ impl Run<'_> {
         else {
             return Ok(None);
         };
-        let progress = Progress::start(query.bytes(), &self.session);
+        let progress = ProgressDisplay::start(query.bytes(), &self.session);
         let report = query.count_keys()?;
         drop(progress);
         skew::print(&report, args.json).map(|()| Some(report.rows))
     }
 
-    fn open(&self, source: &Source) -> Result<Table> {
+    fn open(&self, source: &TableArgs) -> Result<Table> {
         Ok(Table::open(&source.table, source.as_of(&self.zone)?, &self.session)?)
     }
 
@@ -244,10 +249,10 @@ impl Run<'_> {
         table: &str,
         command: Command,
         keys: Option<KeyList>,
-        options: &Commit,
+        options: &CommitArgs,
     ) -> Result<Option<u64>> {
         cancel_on_interrupt(&self.session, UNKNOWN_OUTCOME.into())?;
-        let write = Write::plan(
+        let write = WriteCommand::plan(
             table,
             &Request { commit: options.options(), ..self.request(command, keys) },
             &self.session,
@@ -255,7 +260,7 @@ impl Run<'_> {
         if self.common.explain {
             return print_lines(write.explain()?).map(|()| None);
         }
-        let progress = Progress::start(write.bytes(), &self.session);
+        let progress = ProgressDisplay::start(write.bytes(), &self.session);
         let written = write.run()?;
         drop(progress);
         summary::print(&written, options.summary);

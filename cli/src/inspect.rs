@@ -7,11 +7,11 @@ use weir_engine::time::Zone;
 use weir_planner::HistoryEntry;
 use weir_table::{Summary, Table};
 
-use crate::args::Inspect;
+use crate::args::InspectArgs;
 use crate::error::Result;
 use crate::screen::{pad, print_json, print_lines};
 
-pub fn print(table: &Table, args: &Inspect, zone: &Zone) -> Result<()> {
+pub fn print(table: &Table, args: &InspectArgs, zone: &Zone) -> Result<()> {
     let summary = table.summary()?;
     if args.json {
         print_json(to_json(table, &summary, zone))

@@ -22,7 +22,7 @@ pub use output::Cells;
 /// Runs a command line, whose first word is the program's name, and gives its exit status. It is the
 /// whole of a process's work: it sets signal handlers, and exits on arguments that are not valid.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
-    let arguments = args::Arguments::parse_from(words);
+    let arguments = args::CommandLine::parse_from(words);
     // A caught panic is reported as an error, once. Those who ask for a backtrace still get it.
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));

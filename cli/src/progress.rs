@@ -13,9 +13,9 @@ const QUIET_START: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
 
 /// The bar is cleared when this is dropped.
-pub struct Progress(Option<(Sender<()>, JoinHandle<()>)>);
+pub struct ProgressDisplay(Option<(Sender<()>, JoinHandle<()>)>);
 
-impl Progress {
+impl ProgressDisplay {
     /// `total` is the size of the files to read.
     pub fn start(total: u64, session: &Session) -> Self {
         let (context, (stop, stopped)) = (session.context.clone(), channel());
@@ -38,7 +38,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressDisplay {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.0.take() {
             drop(stop);

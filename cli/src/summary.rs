@@ -4,7 +4,7 @@ use std::io::{Write, stderr};
 
 use weir_table::{Query, Written};
 
-use crate::args::Summary;
+use crate::args::SummaryArgs;
 use crate::screen::{pad, print_json, print_lines, printable};
 
 /// A metric, what it counts, and what happened to those.
@@ -25,7 +25,7 @@ const RESTORED: [Count; 2] =
     [("numRestoredFiles", "file", "restored"), ("numRemovedFiles", "file", "removed")];
 
 /// The exit status speaks of the commit alone, so a summary that cannot be printed is no failure.
-pub fn print(written: &Written, options: Summary) {
+pub fn print(written: &Written, options: SummaryArgs) {
     let printed = match options.json {
         true => print_json(written.to_json()),
         false => print_lines(lines(written, options.dry_run)),

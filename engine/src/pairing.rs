@@ -21,7 +21,7 @@ pub struct PairingPlan {
 
 /// What a file's rows are: the deletes or the inserts of one commit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Side {
+pub struct PairSide {
     pub commit: u64,
     pub is_insert: bool,
 }
@@ -33,8 +33,8 @@ pub(crate) struct Pairing {
 }
 
 #[derive(Clone, Copy)]
-struct Change {
-    side: Side,
+struct PairedChange {
+    side: PairSide,
     row: usize,
     is_update: bool,
 }
@@ -47,8 +47,8 @@ impl ByGroup for Pairing {
         let (mut raw, mut kept) = (Vec::new(), Vec::new());
         for rows in groups {
             raw.clear();
-            raw.extend(rows.clone().map(|row| Change {
-                side: Side { commit: commits.value(row) as u64, is_insert: inserts.value(row) },
+            raw.extend(rows.clone().map(|row| PairedChange {
+                side: PairSide { commit: commits.value(row) as u64, is_insert: inserts.value(row) },
                 row,
                 is_update: false,
             }));
@@ -65,7 +65,7 @@ impl ByGroup for Pairing {
                             [old, new]
                                 .into_iter()
                                 .filter(|_| !is_copy)
-                                .map(|half| Change { is_update, ..half }),
+                                .map(|half| PairedChange { is_update, ..half }),
                         );
                     }
                     [change, _, ..] if self.plan.computes_updates => {
@@ -79,7 +79,7 @@ impl ByGroup for Pairing {
             }
         }
         self.context.report(|outcome| {
-            for Change { row, is_update, .. } in kept {
+            for PairedChange { row, is_update, .. } in kept {
                 outcome.add_position(files.value(row), is_update, positions.value(row));
             }
         });
@@ -88,12 +88,13 @@ impl ByGroup for Pairing {
 }
 
 /// Of one row's changes, which begin at `start`, a first delete and a last insert remain.
-fn keep_net(changes: &mut Vec<Change>, start: usize, computes_updates: bool) {
+fn keep_net(changes: &mut Vec<PairedChange>, start: usize, computes_updates: bool) {
     let before = changes[start..].first().copied().filter(|first| !first.side.is_insert);
     let after = changes[start..].last().copied().filter(|last| last.side.is_insert);
     let is_update = computes_updates && before.is_some() && after.is_some();
     changes.truncate(start);
-    changes.extend(before.into_iter().chain(after).map(|change| Change { is_update, ..change }));
+    changes
+        .extend(before.into_iter().chain(after).map(|change| PairedChange { is_update, ..change }));
 }
 
 fn repeated(id: i64, commit: u64) -> Error {

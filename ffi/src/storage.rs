@@ -97,7 +97,7 @@ impl Storage for HostStorage {
         let open = storage.open.ok_or(io::ErrorKind::Unsupported)?;
         // SAFETY: `new`'s caller vouched for the callback, and its arguments outlive the call.
         check(unsafe { open(storage.context, location.as_ptr(), &mut file, &mut size) })?;
-        Ok(Arc::new(SharedFile(Arc::new(HostFile { storage, file, size }))))
+        Ok(Arc::new(SharedHostFile(Arc::new(HostFile { storage, file, size }))))
     }
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
@@ -110,9 +110,9 @@ impl Storage for HostStorage {
 }
 
 /// Pending reads keep the file open.
-struct SharedFile(Arc<HostFile>);
+struct SharedHostFile(Arc<HostFile>);
 
-impl ReadableFile for SharedFile {
+impl ReadableFile for SharedHostFile {
     fn size(&self) -> u64 {
         self.0.size
     }

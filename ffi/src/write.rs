@@ -11,7 +11,7 @@ use weir_host::arrow_stream::c_string;
 use weir_host::source::StreamSource;
 use weir_planner::actions::{Metadata, Protocol};
 use weir_planner::{Edit, Request, TableState, metrics_object};
-use weir_table::Write;
+use weir_table::WriteCommand;
 use weir_table::{Session, TableOptions};
 
 use crate::error::{Result, WeirError, WeirStatus, guard, take, text};
@@ -65,7 +65,9 @@ pub unsafe extern "C" fn weir_write_new_for_table(
         guard(out, error, || {
             let (location, request) =
                 (text(location, "location")?, write_request(text(request, "request")?)?);
-            committed(table_session(options)?, |session| Write::plan(location, &request, session))
+            committed(table_session(options)?, |session| {
+                WriteCommand::plan(location, &request, session)
+            })
         })
     }
 }
@@ -96,7 +98,7 @@ pub unsafe extern "C" fn weir_write_new_for_stream(
             let rows =
                 Arc::new(StreamSource::new(Box::new(batches.map_err(WeirError::bad_argument)?)));
             committed(table_session(options)?, |session| {
-                Write::plan_for_rows(location, &request, rows, session)
+                WriteCommand::plan_for_rows(location, &request, rows, session)
             })
         })
     }
@@ -105,7 +107,7 @@ pub unsafe extern "C" fn weir_write_new_for_stream(
 /// A command that Weir runs and commits itself.
 fn committed(
     (options, session): (TableOptions, Session),
-    plan: impl FnOnce(&Session) -> weir_table::Result<Write>,
+    plan: impl FnOnce(&Session) -> weir_table::Result<WriteCommand>,
 ) -> Result<*mut WeirWrite> {
     if options.version.is_some() || options.timestamp.is_some() {
         return Err(WeirError::bad_argument("only a table's latest version can be changed"));

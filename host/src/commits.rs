@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use weir_engine::FileRole;
 use weir_engine::exec::Context;
 use weir_planner::actions::Metadata;
-use weir_planner::changes::{Commit, EARLIER_COMMITS, History, Timeline, rising};
+use weir_planner::changes::{EARLIER_COMMITS, History, LoggedCommit, Timeline, rising};
 use weir_planner::{Error, HistoryEntry, Result};
 
 use crate::actions::find_commit;
@@ -86,7 +86,7 @@ impl<'a> Commits<'a> {
             let Some(actions) = find_commit(&*self.context.storage, self.root, version)? else {
                 break;
             };
-            let commit = Commit { version, timestamp: file_time, actions };
+            let commit = LoggedCommit { version, timestamp: file_time, actions };
             entries.push(HistoryEntry::new(version, self.time_of(&commit), &commit.actions));
         }
         Ok(entries)
@@ -99,13 +99,13 @@ impl<'a> Commits<'a> {
         Ok(found.map(|commit| self.time_of(&commit)))
     }
 
-    fn time_of(&self, commit: &Commit) -> i64 {
+    fn time_of(&self, commit: &LoggedCommit) -> i64 {
         let is_timed =
             self.metadata.timestamps_since().is_some_and(|since| commit.version >= since);
         commit.own_timestamp().filter(|_| is_timed).unwrap_or(commit.timestamp)
     }
 
-    fn read_all(&self, versions: RangeInclusive<u64>) -> Result<Vec<Commit>> {
+    fn read_all(&self, versions: RangeInclusive<u64>) -> Result<Vec<LoggedCommit>> {
         // One more than are listed is enough to come to the first that is missing.
         let versions = versions.take(self.file_times.len() + 1).collect();
         let storage = self.context.storage.clone();
@@ -114,7 +114,7 @@ impl<'a> Commits<'a> {
             .collect()
     }
 
-    fn read(&self, version: u64) -> Result<Commit> {
+    fn read(&self, version: u64) -> Result<LoggedCommit> {
         self.context.cancellation.check()?;
         let found = find_commit(&*self.context.storage, self.root, version)?
             .zip(self.file_times.get(&version));
@@ -122,7 +122,7 @@ impl<'a> Commits<'a> {
             let message = format!("the changes of version {version} cannot be read: its commit has left the log. Start at a later version");
             weir_engine::Error::spark("VERSION_NOT_FOUND", message)
         })?;
-        Ok(Commit { version, timestamp, actions })
+        Ok(LoggedCommit { version, timestamp, actions })
     }
 }
 

@@ -9,7 +9,7 @@ use weir_engine::FileRole;
 use weir_engine::storage::{Listed, Storage, is_draft};
 use weir_planner::actions::Add;
 use weir_planner::autocdc::{
-    Arguments, Existing, HiddenState, LaterCommit, Manifest, Record, STATE_FOLDER,
+    AutoCdcOptions, Existing, HiddenState, LaterCommit, Manifest, Record, STATE_FOLDER,
 };
 use weir_planner::{DataFile, Error, Result, TableState};
 
@@ -29,7 +29,7 @@ pub struct Snapshot {
 /// The inner error is the application's last batch, when that makes `batch` needless.
 pub fn open(
     Snapshot { version, state, domain, files }: Snapshot,
-    arguments: &Arguments,
+    arguments: &AutoCdcOptions,
     batch: Option<(&str, i64)>,
     root: &Root,
     storage: &dyn Storage,
@@ -45,7 +45,7 @@ pub fn open(
 /// Fills in what the target's record leads to: its hidden state, and any change from outside.
 fn read(
     mut target: Existing,
-    arguments: &Arguments,
+    arguments: &AutoCdcOptions,
     root: &Root,
     storage: &dyn Storage,
 ) -> Result<Existing> {

@@ -13,7 +13,7 @@ use crate::{Result, rows};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Settings {
+struct CounterSettings {
     keys: Value,
     top: usize,
     partitions: usize,
@@ -22,15 +22,15 @@ struct Settings {
 }
 
 /// The key counts behind Spark's `inline_columns_count` hint.
-pub struct Counter {
+pub struct SparkKeyCounter {
     skew: Skew,
     shows_values: bool,
     counts: KeyCounts,
 }
 
-impl Counter {
+impl SparkKeyCounter {
     pub fn new(settings: &[u8]) -> Result<Self> {
-        let Settings { keys, top, partitions, time_zone, shows_values } =
+        let CounterSettings { keys, top, partitions, time_zone, shows_values } =
             serde_json::from_slice(settings)?;
         let skew = Skew::new(
             &Schema::of_json(&keys)?.fields(),

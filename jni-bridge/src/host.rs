@@ -14,7 +14,7 @@ use jni::strings::JNIStr;
 use jni::{Env, JavaVM, jni_sig, jni_str};
 use serde::Deserialize;
 use weir_engine::storage::{
-    Discard, FileWriter, Listed, LocalStorage, PendingRead, ReadableFile, Storage, Tree,
+    DiscardingWriter, FileWriter, Listed, LocalStorage, PendingRead, ReadableFile, Storage, Tree,
 };
 
 /// A Hadoop file system may be remote, where few large requests beat many small ones.
@@ -34,7 +34,7 @@ pub struct Host {
 
 /// An item of a listing. Its path is relative to the listed folder.
 #[derive(Deserialize)]
-struct Entry {
+struct HostEntry {
     path: String,
     kind: EntryKind,
     size: u64,
@@ -99,7 +99,7 @@ impl Host {
     }
 
     fn tree(&self, method: &JNIStr, folder: &str) -> io::Result<Tree> {
-        let entries: Option<Vec<Entry>> = serde_json::from_slice(&self.bytes(method, folder)?)?;
+        let entries: Option<Vec<HostEntry>> = serde_json::from_slice(&self.bytes(method, folder)?)?;
         let mut tree = Tree::default();
         for entry in entries.ok_or(io::ErrorKind::NotFound)? {
             let listed = Listed {
@@ -155,7 +155,7 @@ impl Storage for Host {
             host: self.clone(),
             number: self.on_location(jni_str!("open"), location)?,
         });
-        Ok(Arc::new(Input {
+        Ok(Arc::new(HostInput {
             size: self.on_file(jni_str!("size"), jni_sig!("(J)J"), &[file.number])? as u64,
             file,
         }))
@@ -163,11 +163,11 @@ impl Storage for Host {
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
         if self.discards {
-            return Ok(Box::new(Discard));
+            return Ok(Box::new(DiscardingWriter));
         }
         let file =
             Opened { host: self.clone(), number: self.on_location(jni_str!("create"), location)? };
-        Ok(Box::new(Output(BufWriter::with_capacity(WRITE_SIZE, file))))
+        Ok(Box::new(HostOutput(BufWriter::with_capacity(WRITE_SIZE, file))))
     }
 
     /// Only the files that lie directly in the folder.
@@ -218,9 +218,9 @@ impl Write for Opened {
     }
 }
 
-struct Output(BufWriter<Opened>);
+struct HostOutput(BufWriter<Opened>);
 
-impl Write for Output {
+impl Write for HostOutput {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.write(bytes)
     }
@@ -230,19 +230,19 @@ impl Write for Output {
     }
 }
 
-impl FileWriter for Output {
+impl FileWriter for HostOutput {
     fn finish(self: Box<Self>) -> io::Result<()> {
         let file = self.0.into_inner().map_err(io::IntoInnerError::into_error)?;
         file.host.on_file(jni_str!("finish"), jni_sig!("(J)J"), &[file.number]).map(drop)
     }
 }
 
-struct Input {
+struct HostInput {
     file: Arc<Opened>,
     size: u64,
 }
 
-impl ReadableFile for Input {
+impl ReadableFile for HostInput {
     fn size(&self) -> u64 {
         self.size
     }

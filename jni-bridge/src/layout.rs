@@ -16,13 +16,13 @@ use weir_engine::{Error, Result};
 
 /// The addresses of a batch's buffers, in the order in which `NativeVector` reads them.
 #[derive(Default)]
-pub struct Layout {
+pub struct BufferAddresses {
     slots: Vec<i64>,
     /// What the slots of view arrays point to.
     buffer_tables: Vec<Vec<i64>>,
 }
 
-impl Layout {
+impl BufferAddresses {
     pub fn describe(&mut self, batch: &Batch) -> Result<()> {
         self.slots.clear();
         self.buffer_tables.clear();

@@ -20,7 +20,7 @@ use jni::sys::{jint, jlong};
 use jni::{Env, EnvUnowned};
 use weir_engine::catch_panic;
 
-use counter::Counter;
+use counter::SparkKeyCounter;
 use error::{Error, Result};
 use host::Host;
 use task::NativeTask;
@@ -185,7 +185,8 @@ extern "system" fn Java_weir_spark_Native_openCounter<'local>(
     settings: JByteArray<'local>,
 ) -> jlong {
     guard(env, |env| {
-        Ok(Box::into_raw(Box::new(Counter::new(&env.convert_byte_array(&settings)?)?)) as jlong)
+        Ok(Box::into_raw(Box::new(SparkKeyCounter::new(&env.convert_byte_array(&settings)?)?))
+            as jlong)
     })
 }
 
@@ -196,8 +197,10 @@ unsafe extern "system" fn Java_weir_spark_Native_count<'local>(
     handle: jlong,
     rows: JByteArray<'local>,
 ) {
-    // SAFETY: `TaskCounter` holds the handle, and calls under its own lock.
-    guard(env, |env| unsafe { held::<Counter>(handle) }?.add(&env.convert_byte_array(&rows)?));
+    guard(env, |env| {
+        // SAFETY: `TaskCounter` holds the handle, and calls under its own lock.
+        unsafe { held::<SparkKeyCounter>(handle) }?.add(&env.convert_byte_array(&rows)?)
+    });
 }
 
 #[unsafe(no_mangle)]
@@ -208,7 +211,7 @@ unsafe extern "system" fn Java_weir_spark_Native_counterState<'local>(
 ) -> JByteArray<'local> {
     guard(env, |env| {
         // SAFETY: as in `count`.
-        let counter = unsafe { held::<Counter>(handle) }?;
+        let counter = unsafe { held::<SparkKeyCounter>(handle) }?;
         Ok(env.byte_array_from_slice(&counter.state()?)?)
     })
 }
@@ -220,5 +223,7 @@ unsafe extern "system" fn Java_weir_spark_Native_closeCounter<'local>(
     handle: jlong,
 ) {
     // SAFETY: the handle came from `Box::into_raw` in `openCounter`, and `TaskCounter` closes it once.
-    guard(env, |_| unsafe { held::<Counter>(handle).map(|counter| drop(Box::from_raw(counter))) });
+    guard(env, |_| unsafe {
+        held::<SparkKeyCounter>(handle).map(|counter| drop(Box::from_raw(counter)))
+    });
 }

@@ -8,7 +8,7 @@ use weir_engine::batch::Batch;
 use weir_engine::exec::{Context, Counter, Source, Step};
 
 use crate::host::Host;
-use crate::layout::Layout;
+use crate::layout::BufferAddresses;
 use crate::{jobs, memory, scan, stream};
 
 /// What `step` gives when it has no batch. These are `Native.BUSY` and `Native.END`.
@@ -34,7 +34,7 @@ pub struct NativeTask {
     stream: Option<FFI_ArrowArrayStream>,
     /// The JVM reads this batch in place, until it next calls.
     batch: Option<Batch>,
-    layout: Layout,
+    layout: BufferAddresses,
     held_bytes: i64,
 }
 
@@ -66,7 +66,7 @@ impl NativeTask {
             source,
             stream: None,
             batch: None,
-            layout: Layout::default(),
+            layout: BufferAddresses::default(),
             held_bytes: 0,
         }
     }

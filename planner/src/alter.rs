@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::actions::{Action, Add};
-use crate::commit::Reads;
+use crate::commit::ReadSet;
 use crate::definition::Redefinition;
 use crate::sql::{Builder, new_columns, split_path, typed_paths};
 use crate::write::Target;
@@ -102,7 +102,7 @@ impl Alter {
         let has_read_rows = self.starts_row_tracking() || !self.audits.is_empty();
         Ok(Transaction {
             parameters: self.parameters.clone().into(),
-            reads: if has_read_rows { Reads::Everything } else { Reads::Nothing },
+            reads: if has_read_rows { ReadSet::Everything } else { ReadSet::Nothing },
             readds_files: !readded.is_empty(),
             ..Transaction::redefining(self.operation, Some(&self.old), self.state.clone(), readded)
                 .with_metadata()

@@ -11,7 +11,7 @@ use weir_engine::types::{DataType, Field, name_key};
 use weir_engine::write::{Codec, Layout, NULL_FOLDER};
 
 use crate::actions::{Action, Add, Values, uri_path};
-use crate::schema::diff::{Change, diff};
+use crate::schema::diff::{SchemaChange, diff};
 use crate::scope::Scope;
 use crate::sql::{Builder, literal, split_list, split_path};
 use crate::write::{Target, respelled};
@@ -41,7 +41,7 @@ impl Convert {
         mut files: Vec<DataFile>,
         root: &str,
     ) -> Result<Self> {
-        diff(&[], fields).iter().try_for_each(Change::check_storable)?;
+        diff(&[], fields).iter().try_for_each(SchemaChange::check_storable)?;
         let (partitions, mut schema) = (partition_columns(options)?, Schema::of_fields(fields));
         schema.columns.retain(|column| partitions.place(&column.name).is_none());
         schema.columns.extend(partitions.columns.iter().cloned());

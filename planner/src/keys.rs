@@ -18,13 +18,13 @@ use crate::{
 
 /// The table's columns, and the keys that are wanted in them.
 #[derive(Debug, Clone)]
-pub struct Keys {
+pub struct KeyListFilter {
     fields: Vec<Field>,
-    lookup: Lookup,
+    lookup: KeyLookup,
 }
 
 #[derive(Debug, Clone)]
-enum Lookup {
+enum KeyLookup {
     Filter(Arc<KeyFilter>),
     /// Both give the keys, a file's id and a position. The list is then the job's source.
     Join {
@@ -38,10 +38,10 @@ pub(crate) fn choosing_stages(
     plan: Plan,
     files: Vec<DataFile>,
     root: &str,
-    keys: Option<&Keys>,
+    keys: Option<&KeyListFilter>,
 ) -> Result<(Vec<JobStage>, Arc<Selection>)> {
     let (name, selection) = (plan.stage.name, Arc::new(plan.select_files(numbered(files, 0))?));
-    let Some(Keys { fields, lookup: Lookup::Join { list, table } }) = keys else {
+    let Some(KeyListFilter { fields, lookup: KeyLookup::Join { list, table } }) = keys else {
         let scan = FileScan::new(plan, selection.clone(), root);
         return Ok((vec![JobStage::of_files(name, vec![scan], StageOutput::Nothing)], selection));
     };
@@ -63,7 +63,7 @@ pub(crate) fn choosing_stages(
     Ok((stages, selection))
 }
 
-impl Keys {
+impl KeyListFilter {
     pub fn fields(table: &TableSchema, names: &[String]) -> Result<Vec<Field>> {
         let (scope, names) =
             (Scope::new(table), names.iter().map(|name| split_path(name).join(".")));
@@ -88,7 +88,7 @@ impl Keys {
     }
 
     pub fn filtering(fields: Vec<Field>, filter: Arc<KeyFilter>) -> Self {
-        Self { fields, lookup: Lookup::Filter(filter) }
+        Self { fields, lookup: KeyLookup::Filter(filter) }
     }
 
     /// For a list that outgrew memory.
@@ -114,15 +114,17 @@ impl Keys {
         row.extend([scope.file_number(), scope.metadata("row_index")?]);
         let table =
             Plan::projecting("candidates", scope, row, condition.transpose()?, None, &clock)?;
-        let lookup =
-            Lookup::Join { list: list_plan(request, list, &fields)?.into(), table: table.into() };
+        let lookup = KeyLookup::Join {
+            list: list_plan(request, list, &fields)?.into(),
+            table: table.into(),
+        };
         Ok(Self { fields, lookup })
     }
 
     pub(crate) fn matches(&self, reports: &[TaskReport]) -> KeyMatches {
         let mut sum = match &self.lookup {
-            Lookup::Filter(filter) => filter.matches().unwrap_or_default(),
-            Lookup::Join { .. } => KeyMatches::default(),
+            KeyLookup::Filter(filter) => filter.matches().unwrap_or_default(),
+            KeyLookup::Join { .. } => KeyMatches::default(),
         };
         reports.iter().for_each(|report| sum += report.totals.key_matches);
         sum
@@ -192,7 +194,7 @@ impl Scope<'_> {
         &mut self,
         condition: Option<Expr>,
         request: &Request,
-        keys: Option<&Keys>,
+        keys: Option<&KeyListFilter>,
     ) -> Result<Option<Expr>> {
         let Some(keys) = keys else {
             let refusal =
@@ -202,15 +204,15 @@ impl Scope<'_> {
         // With the position it is a test of live rows, even for keys that are all partition columns.
         let position = self.metadata("row_index")?;
         let mut tests = match &keys.lookup {
-            Lookup::Filter(filter) if filter.is_empty() => {
+            KeyLookup::Filter(filter) if filter.is_empty() => {
                 return Ok(Some(literal::boolean(false)));
             }
-            Lookup::Filter(filter) => {
+            KeyLookup::Filter(filter) => {
                 let columns = self.key_columns(&keys.fields);
                 self.key_tests(filter, &columns, position)
             }
             // Every row passes: the scan is given the positions that the join found.
-            Lookup::Join { .. } => {
+            KeyLookup::Join { .. } => {
                 vec![Expr::new(
                     Op::Compare(Comparison::GreaterOrEqual),
                     vec![position, literal::long(0)],

@@ -55,16 +55,16 @@ pub use job::{
     FileScan, Finished, JobPlan, JobStage, Received, Slots, StageInput, StageOutput, TaskReport,
     row_tasks,
 };
-pub use keys::Keys;
+pub use keys::KeyListFilter;
 pub use merge::Merge;
 pub use metrics::metrics_json;
 pub use optimize::Optimize;
 pub use options::OptionNames;
 pub use presence::{FilesWith, Lines, Presence};
 pub use request::{
-    AdoptRequest, AlterRequest, AutoCdcRequest, ChangesRequest, Command, CommitOptions,
-    ConvertRequest, CountRequest, CreateRequest, Dedup, DeleteRequest, FileOptions, ForgetRequest,
-    HistoryRequest, KeyList, MergeRequest, OptimizeRequest, Reader, Request, RestoreRequest,
+    AdoptRequest, AlterRequest, AutoCdcRequest, ChangeReader, ChangesRequest, Command,
+    CommitOptions, ConvertRequest, CountRequest, CreateRequest, Dedup, DeleteRequest, FileOptions,
+    ForgetRequest, HistoryRequest, KeyList, MergeRequest, OptimizeRequest, Request, RestoreRequest,
     ScanRequest, SkewRequest, SourceFormat, StringLayout, UpdateRequest, VacuumRequest, WriteMode,
     WriteRequest,
 };

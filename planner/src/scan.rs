@@ -13,7 +13,7 @@ use crate::scope::{FileConstant, Scope};
 use crate::skew::SHUFFLE_PARTITIONS;
 use crate::sql::{Binder, Builder, Clock};
 use crate::{
-    Command, DataFile, Error, JobPlan, JobStage, Keys, Request, Result, ScanRequest, Skew,
+    Command, DataFile, Error, JobPlan, JobStage, KeyListFilter, Request, Result, ScanRequest, Skew,
     SkewReport, StageOutput, TableSchema,
 };
 
@@ -33,7 +33,11 @@ impl Plan {
     }
 
     /// `keys` are those of the request's list, if it has one.
-    pub fn with_keys(request: &Request, schema: &TableSchema, keys: Option<&Keys>) -> Result<Self> {
+    pub fn with_keys(
+        request: &Request,
+        schema: &TableSchema,
+        keys: Option<&KeyListFilter>,
+    ) -> Result<Self> {
         let clock = request.clock()?;
         let (mut scope, build) = (Scope::new(schema), Builder::new(&clock));
         let (outputs, condition) = match &request.command {
@@ -121,7 +125,7 @@ impl Plan {
         &self,
         files: Vec<DataFile>,
         root: &str,
-        keys: Option<Keys>,
+        keys: Option<KeyListFilter>,
     ) -> Result<(JobPlan, u64)> {
         let (stages, selection) = choosing_stages(self.clone(), files, root, keys.as_ref())?;
         Ok((JobPlan { keys, ..self.giving_result(stages) }, selection.counted))

@@ -10,7 +10,7 @@ use weir_engine::types::{DataType, Field, name_key};
 
 use crate::schema::TableSchema;
 use crate::sql::{Columns, as_read, suggest};
-use crate::{Error, Reader, Result};
+use crate::{ChangeReader, Error, Result};
 
 const METADATA_FIELDS: &str =
     "row_index, row_id, row_commit_version, file_path, file_name and file_size";
@@ -71,7 +71,7 @@ impl<'a> Scope<'a> {
         let value = self.constant(constant.clone(), &field.name, field.data_type.clone());
         match (constant, self.schema.changes) {
             // The rows of a change file have their own.
-            (FileConstant::ChangeType, Some(Reader::Feed)) => {
+            (FileConstant::ChangeType, Some(ChangeReader::Feed)) => {
                 Expr::new(Op::Coalesce, vec![value, self.data_column(place)], DataType::String)
             }
             _ => value,

@@ -30,23 +30,23 @@ pub struct SkewReport {
     types: Vec<DataType>,
     pub rows: u64,
     pub keys: Vec<Counted>,
-    pub partitions: Partitions,
+    pub partitions: PartitionSizes,
 }
 
 /// The rows that a shuffle by the keys would put in its partitions.
 #[derive(Debug, Clone, Serialize)]
-pub struct Partitions {
+pub struct PartitionSizes {
     count: usize,
     largest: u64,
     median: u64,
 }
 
 #[derive(Serialize)]
-struct Json<'a> {
+struct ReportJson<'a> {
     columns: &'a [String],
     rows: u64,
     keys: Vec<KeyJson>,
-    partitions: &'a Partitions,
+    partitions: &'a PartitionSizes,
 }
 
 #[derive(Serialize)]
@@ -82,7 +82,7 @@ impl Skew {
         let mut sizes = counts.partition_rows.clone();
         sizes.resize(self.plan.partitions, 0);
         sizes.sort_unstable();
-        let partitions = Partitions {
+        let partitions = PartitionSizes {
             count: sizes.len(),
             largest: sizes[sizes.len() - 1],
             median: sizes[sizes.len() / 2],
@@ -118,7 +118,7 @@ impl SkewReport {
             lower: *lower,
             upper: *upper,
         });
-        serde_json::to_string(&Json {
+        serde_json::to_string(&ReportJson {
             columns: &self.names,
             rows: self.rows,
             keys: keys.collect(),
@@ -155,7 +155,7 @@ impl SkewReport {
     }
 }
 
-impl std::fmt::Display for Partitions {
+impl std::fmt::Display for PartitionSizes {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { count, largest, median } = *self;
         write!(f, "Of {count} shuffle partitions, the largest would have {largest} rows")?;

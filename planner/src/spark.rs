@@ -25,12 +25,12 @@ pub struct SparkScan {
     /// A struct of the columns, outputs first, under their names in the files.
     schema: Value,
     /// One for each column.
-    roles: Vec<Role>,
+    roles: Vec<ColumnRole>,
     outputs: usize,
     filter: Option<String>,
     join_keys: Vec<JoinKeys>,
     /// What is done with the scan's rows, in order.
-    steps: Vec<Step>,
+    steps: Vec<PushedStep>,
     session_zone: String,
     jvm_zone: String,
     #[serde(with = "RebaseMode")]
@@ -41,7 +41,7 @@ pub struct SparkScan {
 }
 
 #[derive(Deserialize, PartialEq)]
-enum Role {
+enum ColumnRole {
     Data,
     RowIndex,
     Dropped,
@@ -62,7 +62,7 @@ pub struct JoinKeys {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-enum Step {
+enum PushedStep {
     Filter(String),
     Project(Vec<String>),
     /// The number of leading columns that are keys, and each function with the column that it reads.
@@ -86,7 +86,7 @@ impl SparkScan {
     pub fn constant_types(&self) -> Result<Vec<DataType>> {
         let columns = self.fields()?.into_iter().zip(&self.roles);
         Ok(columns
-            .filter(|(_, role)| **role == Role::Constant)
+            .filter(|(_, role)| **role == ColumnRole::Constant)
             .map(|own| own.0.data_type)
             .collect())
     }
@@ -144,11 +144,11 @@ impl SparkScan {
 
     fn columns(&self, fields: &[Field]) -> Vec<ScanColumn> {
         let mut constants = 0;
-        let column = |(field, role): (&Field, &Role)| match role {
-            Role::Data => ScanColumn::Data(field.clone()),
-            Role::RowIndex => ScanColumn::RowIndex,
-            Role::Dropped => ScanColumn::Dropped,
-            Role::Constant => {
+        let column = |(field, role): (&Field, &ColumnRole)| match role {
+            ColumnRole::Data => ScanColumn::Data(field.clone()),
+            ColumnRole::RowIndex => ScanColumn::RowIndex,
+            ColumnRole::Dropped => ScanColumn::Dropped,
+            ColumnRole::Constant => {
                 constants += 1;
                 ScanColumn::Constant(constants - 1)
             }
@@ -157,7 +157,7 @@ impl SparkScan {
     }
 }
 
-impl Step {
+impl PushedStep {
     /// `fields` are the columns before this step, and then those after it.
     fn operator(&self, fields: &mut Vec<Field>, clock: &Clock) -> Result<OperatorPlan> {
         Ok(match self {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use crate::actions::Action;
-use crate::commit::Reads;
+use crate::commit::ReadSet;
 use crate::{Error, Metrics, Result, TableState, Transaction, VacuumRequest};
 
 const HOUR_MILLIS: i64 = 3_600_000;
@@ -68,7 +68,7 @@ impl Vacuum {
     pub fn notice(&self, newest: i64, now: i64, metrics: Metrics) -> Transaction {
         Transaction {
             parameters: json!({DELETES_BEFORE: newest.saturating_add(1).to_string(), REMOVED_BEFORE: self.files_before(now).to_string()}),
-            reads: Reads::Only(HashSet::new()),
+            reads: ReadSet::Only(HashSet::new()),
             metrics,
             ..Transaction::new(OPERATION, self.state.clone(), Vec::new())
         }

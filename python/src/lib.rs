@@ -28,12 +28,12 @@ mod native {
 
     #[pymodule_export]
     use crate::{
-        reader::Reader,
-        rows::Rows,
-        scan::Scan,
+        reader::PyReader,
+        rows::PyRows,
+        scan::PyScan,
         schema::{arrow_schema, delta_schema},
-        source::Source,
-        table::Table,
+        source::PySource,
+        table::PyTable,
     };
 
     #[pymodule_export]

@@ -13,7 +13,7 @@ use weir_table::{Cursor, Error, Result};
 
 use crate::error::exception;
 use crate::process::{ProcessBound, without_gil};
-use crate::rows::Rows;
+use crate::rows::PyRows;
 use crate::wait::{SLICE, check_in, joined, spawn};
 
 /// The batches that wait for the reader, beside those that the scan's own stream holds.
@@ -24,7 +24,7 @@ const SHORT_WAIT: Duration = Duration::from_millis(5);
 const LONGEST_SILENCE: Duration = Duration::from_millis(250);
 
 /// A running scan. Dropping it stops the work.
-pub struct Pass {
+pub struct RunningScan {
     pub schema: SchemaRef,
     running: ProcessBound<Running>,
     /// How it ended, once that has been reported.
@@ -45,7 +45,7 @@ enum Next {
     End,
 }
 
-impl Pass {
+impl RunningScan {
     /// `produce` sends the batches until nobody takes them, and then gives the scan's cursor.
     pub fn start(
         schema: SchemaRef,
@@ -146,41 +146,41 @@ impl Pass {
     }
 }
 
-impl Drop for Pass {
+impl Drop for RunningScan {
     fn drop(&mut self) {
         self.stop();
     }
 }
 
 /// One pass over a scan's batches, for Python.
-#[pyclass(frozen, module = "weir._native")]
-pub struct Reader {
-    pub pass: Mutex<Pass>,
+#[pyclass(frozen, module = "weir._native", name = "Reader")]
+pub struct PyReader {
+    pub pass: Mutex<RunningScan>,
     /// The size of the files to read.
     pub total: u64,
 }
 
-impl Reader {
-    fn pass(&self, py: Python<'_>) -> std::sync::MutexGuard<'_, Pass> {
+impl PyReader {
+    fn pass(&self, py: Python<'_>) -> std::sync::MutexGuard<'_, RunningScan> {
         pyo3::sync::MutexExt::lock_py_attached(&self.pass, py)
             .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[pymethods]
-impl Reader {
+impl PyReader {
     /// The next batch, or no rows if none comes within a slice of time. `None` after the end.
-    fn poll(&self, py: Python<'_>) -> PyResult<Option<Rows>> {
+    fn poll(&self, py: Python<'_>) -> PyResult<Option<PyRows>> {
         let mut pass = self.pass(py);
         let batches = pass.take(py, 1, self.total, None)?;
-        Ok(batches.map(|batches| Rows { schema: pass.schema.clone(), batches }))
+        Ok(batches.map(|batches| PyRows { schema: pass.schema.clone(), batches }))
     }
 
-    fn read_all(&self, py: Python<'_>, progress: Option<Py<PyAny>>) -> PyResult<Rows> {
+    fn read_all(&self, py: Python<'_>, progress: Option<Py<PyAny>>) -> PyResult<PyRows> {
         let (mut pass, mut batches) = (self.pass(py), Vec::new());
         while let Some(more) = pass.take(py, usize::MAX, self.total, progress.as_ref())? {
             batches.extend(more);
         }
-        Ok(Rows { schema: pass.schema.clone(), batches })
+        Ok(PyRows { schema: pass.schema.clone(), batches })
     }
 }

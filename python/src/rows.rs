@@ -10,15 +10,15 @@ use crate::capsule::{Capsule, export_batch, export_schema, export_stream};
 use crate::error::exception;
 
 /// Rows in memory. Pass them to `pyarrow.table`, `polars.DataFrame` or DuckDB.
-#[pyclass(frozen, module = "weir._native")]
-pub struct Rows {
+#[pyclass(frozen, module = "weir._native", name = "Rows")]
+pub struct PyRows {
     pub schema: SchemaRef,
     pub batches: Vec<RecordBatch>,
 }
 
 // The interface lets a producer ignore `requested_schema`.
 #[pymethods]
-impl Rows {
+impl PyRows {
     #[getter]
     fn num_rows(&self) -> usize {
         self.batches.iter().map(RecordBatch::num_rows).sum()

@@ -11,13 +11,13 @@ use weir_table::{Cursor, Query, Session};
 use crate::capsule::{Capsule, export_schema, export_stream};
 use crate::error::DeltaError;
 use crate::process::ProcessBound;
-use crate::reader::{Pass, Reader};
-use crate::table::Place;
+use crate::reader::{PyReader, RunningScan};
+use crate::table::TableHandle;
 
 /// A planned read, from which Python starts any number of passes.
-#[pyclass(frozen, module = "weir._native")]
-pub struct Scan {
-    place: Place,
+#[pyclass(frozen, module = "weir._native", name = "Scan")]
+pub struct PyScan {
+    place: TableHandle,
     request: Request,
     exporter: Exporter,
     /// The size of the files to read.
@@ -28,8 +28,8 @@ pub struct Scan {
     reached: Arc<Mutex<Option<Cursor>>>,
 }
 
-impl Scan {
-    pub fn plan(py: Python<'_>, place: &Place, request: Request) -> PyResult<Self> {
+impl PyScan {
+    pub fn plan(py: Python<'_>, place: &TableHandle, request: Request) -> PyResult<Self> {
         let (query, session, version) =
             place.read(py, request.clone(), None, |table, request, session| {
                 Ok((Query::plan(table, request)?, session.clone(), table.version()))
@@ -44,12 +44,12 @@ impl Scan {
         })
     }
 
-    fn start(&self, exporter: Exporter) -> PyResult<Pass> {
+    fn start(&self, exporter: Exporter) -> PyResult<RunningScan> {
         let planned = self.planned.lock().unwrap_or_else(PoisonError::into_inner).take();
         let (query, session) = planned.unzip();
         let session = session.unwrap_or_else(|| self.place.session());
         let (place, request) = (self.place.clone(), self.request.clone());
-        Pass::start(
+        RunningScan::start(
             exporter.schema().clone(),
             session.context.clone(),
             self.reached.clone(),
@@ -68,7 +68,7 @@ impl Scan {
 }
 
 #[pymethods]
-impl Scan {
+impl PyScan {
     fn schema<'py>(&self, py: Python<'py>) -> PyResult<Capsule<'py>> {
         export_schema(py, self.exporter.schema())
     }
@@ -83,10 +83,10 @@ impl Scan {
         )
     }
 
-    fn read(&self, with_offsets: bool) -> PyResult<Reader> {
+    fn read(&self, with_offsets: bool) -> PyResult<PyReader> {
         let views = self.exporter.clone();
         let exporter = if with_offsets { views.with_offsets() } else { views };
-        Ok(Reader { pass: self.start(exporter)?.into(), total: self.total })
+        Ok(PyReader { pass: self.start(exporter)?.into(), total: self.total })
     }
 
     /// Gives the version at which the cursor then stands.

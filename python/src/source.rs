@@ -16,11 +16,11 @@ use weir_engine::types::DataType;
 use crate::capsule::{Imported, import_rows, import_schema};
 use crate::error::{DeltaError, SchemaMismatchError};
 use crate::schema::declared;
-use crate::wait::Event;
+use crate::wait::CallEvent;
 
 /// Tables or batches with the same columns, which one request can read once.
-#[pyclass(frozen, module = "weir._native")]
-pub struct Source {
+#[pyclass(frozen, module = "weir._native", name = "Source")]
+pub struct PySource {
     schema: SchemaRef,
     parts: Mutex<Option<Parts>>,
 }
@@ -31,7 +31,7 @@ struct Parts {
 }
 
 #[pymethods]
-impl Source {
+impl PySource {
     /// Without a `schema`, it takes the first part now, for its columns.
     #[new]
     fn new(mut parts: Bound<'_, PyIterator>, schema: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
@@ -54,7 +54,7 @@ impl Source {
     }
 }
 
-impl Source {
+impl PySource {
     /// The two ends of its way from the caller's thread to the request's.
     pub fn connect(&self) -> PyResult<(Supply, Demand)> {
         let parts = self.parts.lock().ok().and_then(|mut parts| parts.take());
@@ -149,14 +149,14 @@ pub struct Demand {
 
 impl Demand {
     /// It asks through `events` for each batch.
-    pub fn into_reader(self, events: Sender<Event>) -> Imported {
+    pub fn into_reader(self, events: Sender<CallEvent>) -> Imported {
         Box::new(Asking { demand: self, events, has_begun: false })
     }
 }
 
 struct Asking {
     demand: Demand,
-    events: Sender<Event>,
+    events: Sender<CallEvent>,
     has_begun: bool,
 }
 
@@ -166,7 +166,7 @@ impl Iterator for Asking {
     fn next(&mut self) -> Option<Self::Item> {
         let wanted = if std::mem::replace(&mut self.has_begun, true) { 1 } else { 2 };
         // A caller that has gone has dropped its `Supply` too, which the receiver reports.
-        (0..wanted).for_each(|_| drop(self.events.send(Event::WantsBatch)));
+        (0..wanted).for_each(|_| drop(self.events.send(CallEvent::WantsBatch)));
         let batch = self.demand.batches.recv();
         batch
             .map_err(|_| ArrowError::CDataInterface("the source was interrupted".into()))

@@ -11,24 +11,24 @@ use weir_cli::Cells;
 use weir_engine::exec::Counter;
 use weir_host::source::StreamSource;
 use weir_planner::{Command, HistoryEntry, HistoryRequest, Request};
-use weir_table::{Error, Query, Result, Session, TableOptions, Write, Written};
+use weir_table::{Error, Query, Result, Session, TableOptions, WriteCommand, Written};
 
 use crate::credentials;
 use crate::error::{exception, exception_naming, option_names};
-use crate::scan::Scan;
-use crate::source::Source;
-use crate::wait::{Call, Ended, Event};
+use crate::scan::PyScan;
+use crate::source::PySource;
+use crate::wait::{BlockingCall, CallEvent, CallOutcome};
 
 /// Where a table is, which version is meant, and how to reach it.
 #[derive(Clone)]
-pub struct Place {
+pub struct TableHandle {
     location: String,
     options: TableOptions,
     /// The id that the table must still have.
     table_id: Option<String>,
 }
 
-impl Place {
+impl TableHandle {
     pub fn session(&self) -> Session {
         Session::open(&self.options)
     }
@@ -64,18 +64,18 @@ impl Place {
         work: impl FnOnce(&weir_table::Table, &Request, &Session) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let (place, session) = (self.clone(), self.session());
-        let call = Call { context: session.context.clone(), progress, supply: None };
+        let call = BlockingCall { context: session.context.clone(), progress, supply: None };
         call.run(py, move |_| work(&place.open(&request, &session)?, &request, &session))?
             .into_answer()
     }
 }
 
 /// Requests and answers are JSON.
-#[pyclass(frozen, module = "weir._native")]
-pub struct Table(Place);
+#[pyclass(frozen, module = "weir._native", name = "Table")]
+pub struct PyTable(TableHandle);
 
 #[pymethods]
-impl Table {
+impl PyTable {
     #[new]
     fn new(
         location: String,
@@ -86,7 +86,7 @@ impl Table {
         let mut options = TableOptions::from_json(options).map_err(exception)?;
         options.storage_options.credentials =
             credentials.map(|fetch| credentials::source(fetch).into());
-        Ok(Self(Place { location, options, table_id }))
+        Ok(Self(TableHandle { location, options, table_id }))
     }
 
     /// Its whole location, its version, its protocol and its metadata.
@@ -137,8 +137,8 @@ impl Table {
         })
     }
 
-    fn scan(&self, py: Python<'_>, request: &str) -> PyResult<Scan> {
-        Scan::plan(py, &self.0, parse(request)?)
+    fn scan(&self, py: Python<'_>, request: &str) -> PyResult<PyScan> {
+        PyScan::plan(py, &self.0, parse(request)?)
     }
 
     /// Runs a command that writes.
@@ -146,24 +146,26 @@ impl Table {
         &self,
         py: Python<'_>,
         request: &str,
-        source: Option<&Source>,
+        source: Option<&PySource>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<String> {
         let (request, location, session) =
             (parse(request)?, self.0.location.clone(), self.0.session());
-        let (supply, demand) = source.map(Source::connect).transpose()?.unzip();
+        let (supply, demand) = source.map(PySource::connect).transpose()?.unzip();
         let (names, metrics) = (option_names(&request.command), session.context.metrics.clone());
         let is_merge = matches!(request.command, Command::Merge(_));
         let is_vacuum = matches!(request.command, Command::Vacuum(_));
-        let call = Call { context: session.context.clone(), progress: progress.as_ref(), supply };
-        let Ended { result, interruption } = call.run(py, move |events| {
-            let write = match demand
-                .map(|demand| StreamSource::new(demand.into_reader(events.clone())))
-            {
-                Some(rows) => Write::plan_for_rows(&location, &request, Arc::new(rows), &session)?,
-                None => Write::plan(&location, &request, &session)?,
-            };
-            let _ = events.send(Event::Planned(write.bytes()));
+        let call =
+            BlockingCall { context: session.context.clone(), progress: progress.as_ref(), supply };
+        let CallOutcome { result, interruption } = call.run(py, move |events| {
+            let write =
+                match demand.map(|demand| StreamSource::new(demand.into_reader(events.clone()))) {
+                    Some(rows) => {
+                        WriteCommand::plan_for_rows(&location, &request, Arc::new(rows), &session)?
+                    }
+                    None => WriteCommand::plan(&location, &request, &session)?,
+                };
+            let _ = events.send(CallEvent::Planned(write.bytes()));
             write.run()
         })?;
         match (result, interruption) {

@@ -21,7 +21,7 @@ pub const SLICE: Duration = Duration::from_millis(50);
 const STACK_BYTES: usize = 8 << 20;
 
 /// What a request's thread tells the caller's.
-pub enum Event {
+pub enum CallEvent {
     /// The size of the files that it will read.
     Planned(u64),
     WantsBatch,
@@ -62,29 +62,29 @@ pub fn check_in(
 }
 
 /// One request, as the caller's thread sees it.
-pub struct Call<'a> {
+pub struct BlockingCall<'a> {
     pub context: Arc<Context>,
     pub progress: Option<&'a Py<PyAny>>,
     pub supply: Option<Supply>,
 }
 
 /// How a request ended.
-pub struct Ended<T> {
+pub struct CallOutcome<T> {
     pub result: Result<T>,
     /// The Python exception for which it was cancelled. It may have committed all the same.
     pub interruption: Option<PyErr>,
 }
 
-impl Call<'_> {
+impl BlockingCall<'_> {
     /// It fails only if no thread starts, or if a second signal ends the wait for a cancelled request.
     pub fn run<T: Send + 'static>(
         mut self,
         py: Python<'_>,
-        work: impl FnOnce(Sender<Event>) -> Result<T> + Send + 'static,
-    ) -> PyResult<Ended<T>> {
+        work: impl FnOnce(Sender<CallEvent>) -> Result<T> + Send + 'static,
+    ) -> PyResult<CallOutcome<T>> {
         let (sender, mut events) = channel();
         let farewell = sender.clone();
-        let thread = spawn(|| work(sender), move || drop(farewell.send(Event::Ended)))?;
+        let thread = spawn(|| work(sender), move || drop(farewell.send(CallEvent::Ended)))?;
         let interruption = self.attend(py, &mut events).err();
         if interruption.is_some() {
             self.context.cancellation.cancel();
@@ -96,17 +96,17 @@ impl Call<'_> {
                 );
             })?;
         }
-        Ok(Ended { result: py.detach(|| joined(thread)), interruption })
+        Ok(CallOutcome { result: py.detach(|| joined(thread)), interruption })
     }
 
-    fn attend(&mut self, py: Python<'_>, events: &mut Receiver<Event>) -> PyResult<()> {
+    fn attend(&mut self, py: Python<'_>, events: &mut Receiver<CallEvent>) -> PyResult<()> {
         let mut total = 0;
         loop {
             let events = &mut *events;
             match py.detach(move || events.recv_timeout(SLICE)) {
-                Ok(Event::Ended) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                Ok(Event::Planned(bytes)) => total = bytes,
-                Ok(Event::WantsBatch) => {
+                Ok(CallEvent::Ended) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Ok(CallEvent::Planned(bytes)) => total = bytes,
+                Ok(CallEvent::WantsBatch) => {
                     self.supply.as_mut().map_or(Ok(()), |own| own.send_batch(py))?
                 }
                 Err(RecvTimeoutError::Timeout) => {}
@@ -116,7 +116,7 @@ impl Call<'_> {
     }
 }
 
-impl<T> Ended<T> {
+impl<T> CallOutcome<T> {
     /// For a request that changes nothing.
     pub fn into_answer(self) -> PyResult<T> {
         self.interruption.map_or_else(|| self.result.map_err(exception), Err)

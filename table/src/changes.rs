@@ -1,7 +1,7 @@
 //! Plans a read of a table's changes, from a range or from a cursor.
 
 use weir_host::Commits;
-use weir_planner::changes::{Changes, Options};
+use weir_planner::changes::{Changes, RangeOptions};
 use weir_planner::{ChangesRequest, DataFile, Request};
 
 use crate::{Cursor, Result, Table};
@@ -27,7 +27,7 @@ pub(crate) fn plan_from(
 ) -> Result<Changes> {
     let (log, root, context) = (table.delta()?, &table.root, &table.session.context);
     let (metadata, latest, options) =
-        (log.state()?.metadata, log.number(), Options::new(changes, &request.zone()?)?);
+        (log.state()?.metadata, log.number(), RangeOptions::new(changes, &request.zone()?)?);
     let commits = Commits::list(root, latest, metadata, context)?;
     let is_snapshot = position == Some(None) && !options.has_start();
     let versions = match position.flatten() {

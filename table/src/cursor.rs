@@ -17,12 +17,12 @@ const FORMAT: u32 = 1;
 #[derive(Debug, Clone)]
 pub struct Cursor {
     location: String,
-    next: Position,
+    next: CursorFile,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Position {
+struct CursorFile {
     format: u32,
     table_id: String,
     /// The last one whose changes were read.
@@ -48,7 +48,7 @@ impl Cursor {
     ) -> Result<(Self, Option<u64>)> {
         let refuse = |cause: String| Err(Error::Cursor { location: shown(location), cause });
         let version = match read_all(storage, location)
-            .map(|json| serde_json::from_slice::<Position>(&json))
+            .map(|json| serde_json::from_slice::<CursorFile>(&json))
         {
             Err(error) if error.is_not_found() => None,
             Err(error) => return refuse(error.to_string()),
@@ -72,7 +72,7 @@ impl Cursor {
         Ok((
             Self {
                 location: location.into(),
-                next: Position { format: FORMAT, table_id: table_id.into(), version: latest },
+                next: CursorFile { format: FORMAT, table_id: table_id.into(), version: latest },
             },
             version,
         ))

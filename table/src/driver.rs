@@ -73,12 +73,12 @@ pub struct Stream<E: Encoder> {
 }
 
 struct Shared<E: Encoder> {
-    state: Mutex<State<E>>,
+    state: Mutex<StreamState<E>>,
     changed: Condvar,
     runtime: Arc<Runtime>,
 }
 
-struct State<E: Encoder> {
+struct StreamState<E: Encoder> {
     /// Paused tasks come first, so that no more are begun than there are threads.
     queued: VecDeque<Pending<E>>,
     /// How many tasks are being advanced.
@@ -113,7 +113,7 @@ impl<E: Encoder> Stream<E> {
     pub(crate) fn start(tasks: Vec<Task>, encoder: E, columns: usize, session: &Session) -> Self {
         let (threads, memory) = session.threads_for(columns);
         let most_workers = threads.min(tasks.len()).saturating_sub(1);
-        let state = State {
+        let state = StreamState {
             queued: tasks
                 .into_iter()
                 .map(|task| Pending { task, encoder: encoder.clone(), rest: None })
@@ -141,7 +141,7 @@ impl<E: Encoder> Stream<E> {
     }
 
     /// Asks for workers for the tasks that wait. The caller has taken its own, if it wants one.
-    fn resume(&self, state: &mut State<E>) {
+    fn resume(&self, state: &mut StreamState<E>) {
         if state.ready_bytes < MAX_READY_BYTES / 2 {
             for _ in 0..(self.most_workers - state.workers).min(state.queued.len()) {
                 state.workers += 1;
@@ -195,11 +195,11 @@ impl<E: Encoder> Drop for Stream<E> {
 }
 
 impl<E: Encoder> Shared<E> {
-    fn lock(&self) -> MutexGuard<'_, State<E>> {
+    fn lock(&self) -> MutexGuard<'_, StreamState<E>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn wait<'a>(&self, state: MutexGuard<'a, State<E>>) -> MutexGuard<'a, State<E>> {
+    fn wait<'a>(&self, state: MutexGuard<'a, StreamState<E>>) -> MutexGuard<'a, StreamState<E>> {
         self.changed.wait(state).unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -225,9 +225,9 @@ impl<E: Encoder> Shared<E> {
     /// Runs a task until it pauses, without the lock, and then puts it back.
     fn advance<'a>(
         &'a self,
-        mut state: MutexGuard<'a, State<E>>,
+        mut state: MutexGuard<'a, StreamState<E>>,
         mut pending: Pending<E>,
-    ) -> MutexGuard<'a, State<E>> {
+    ) -> MutexGuard<'a, StreamState<E>> {
         state.running += 1;
         drop(state);
         let pause = catch_panic(|| self.run(&mut pending))

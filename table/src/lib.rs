@@ -29,4 +29,4 @@ pub use session::Session;
 pub use storage::{CredentialSource, Credentials, StorageOptions, Stores};
 pub use summary::{DeltaSummary, Summary};
 pub use table::{AsOf, Table};
-pub use write::{Write, Written, commit};
+pub use write::{WriteCommand, Written, commit};

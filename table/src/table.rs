@@ -6,7 +6,7 @@ use weir_engine::exec::Context;
 use weir_engine::file::ParquetFile;
 use weir_host::location::{Root, spark_uri};
 use weir_planner::actions::Add;
-use weir_planner::commit::Tip;
+use weir_planner::commit::LogHead;
 use weir_planner::{DataFile, Plan, Request, TableSchema, TableState};
 
 use crate::log::{Log, Version};
@@ -114,7 +114,7 @@ impl Table {
     }
 
     /// Its state, and where the next commit goes.
-    pub fn head(&self) -> Result<(TableState, Tip)> {
+    pub fn head(&self) -> Result<(TableState, LogHead)> {
         Ok((self.state()?, self.delta()?.tip()?))
     }
 

@@ -18,7 +18,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use rand::prelude::*;
-use weir_table::{Error, Write, Written};
+use weir_table::{Error, WriteCommand, Written};
 
 use crate::support::tables::Scratch;
 use ledger::Ending;
@@ -62,8 +62,8 @@ fn simulate(seed: u64, choose: Choose, folder: &Scratch) -> Result<Vec<String>, 
 
 fn run(job: &Job, number: usize, scenario: &Scenario, world: &Arc<World>) {
     let process = Process::start(world, number, job);
-    let result = Write::plan(&scenario.root, &job.request(&process), &process.session())
-        .and_then(Write::run);
+    let result = WriteCommand::plan(&scenario.root, &job.request(&process), &process.session())
+        .and_then(WriteCommand::run);
     let ending = ending_of(&result, process.had_fault(), |error| scenario.explains(job, error));
     world.finish_job(process.job(), ending);
     check_rows(scenario, world);

@@ -10,9 +10,9 @@ use arrow::array::{Int64Array, StringArray};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use serde_json::{Value, json};
 use weir_planner::actions::Action;
-use weir_planner::commit::Tip;
+use weir_planner::commit::LogHead;
 use weir_planner::{Request, TableState, Transaction};
-use weir_table::{Session, Write, Written, commit};
+use weir_table::{Session, WriteCommand, Written, commit};
 
 use super::session;
 use super::tables::{Scratch, batch, layout};
@@ -31,7 +31,7 @@ pub fn field(name: &str, data_type: &str) -> Value {
 }
 
 /// The columns are `id`, `balance`, `note`, and `region`, which partitions the table.
-pub fn creation(properties: &[(&str, &str)]) -> (Transaction, Tip) {
+pub fn creation(properties: &[(&str, &str)]) -> (Transaction, LogHead) {
     let mut configuration = json!({
         "delta.rowTracking.materializedRowIdColumnName": "_row-id",
         "delta.rowTracking.materializedRowCommitVersionColumnName": "_row-version",
@@ -62,7 +62,7 @@ pub fn creation(properties: &[(&str, &str)]) -> (Transaction, Tip) {
         None,
     );
     let actions = vec![state.protocol.clone().into(), state.metadata.clone().into()];
-    (Transaction::new("CREATE TABLE", state, actions), Tip::default())
+    (Transaction::new("CREATE TABLE", state, actions), LogHead::default())
 }
 
 impl Scratch {
@@ -102,7 +102,7 @@ impl Scratch {
         self.actions(version).iter().filter_map(|action| action.get(kind).cloned()).collect()
     }
 
-    pub fn transaction(&self, actions: Vec<Action>) -> (Transaction, Tip) {
+    pub fn transaction(&self, actions: Vec<Action>) -> (Transaction, LogHead) {
         let (mut state, tip) = self.open().head().unwrap();
         actions
             .iter()
@@ -117,7 +117,7 @@ impl Scratch {
         self.try_commit((transaction, tip)).unwrap()
     }
 
-    pub fn try_commit(&self, (transaction, tip): (Transaction, Tip)) -> Result<u64, String> {
+    pub fn try_commit(&self, (transaction, tip): (Transaction, LogHead)) -> Result<u64, String> {
         let adds = transaction.actions.iter().flat_map(|action| &action.add);
         let new_files: Vec<_> =
             adds.map(|add| self.join(&add.path).display().to_string()).collect();
@@ -129,9 +129,9 @@ impl Scratch {
     }
 
     /// `request` lacks only its version.
-    pub fn plan(&self, mut request: Value, session: &Session) -> weir_table::Result<Write> {
+    pub fn plan(&self, mut request: Value, session: &Session) -> weir_table::Result<WriteCommand> {
         request["version"] = 1.into();
-        Write::plan(
+        WriteCommand::plan(
             self.path().to_str().unwrap(),
             &Request::from_json(request.to_string().as_bytes())?,
             session,

@@ -2,25 +2,25 @@
 
 use clap::{Args, ValueEnum};
 use weir_engine::autocdc::OnTie;
-use weir_planner::autocdc::{Arguments, Envelope};
+use weir_planner::autocdc::{AutoCdcOptions, Envelope};
 use weir_planner::{AdoptRequest, AutoCdcRequest, split_list};
 
-use super::sources::SourceRows;
-use super::{Commit, Summary};
+use super::sources::SourceArgs;
+use super::{CommitArgs, SummaryArgs};
 use crate::error::{Error, Result};
 
 #[derive(Args)]
-pub struct AutoCdc {
+pub struct AutoCdcArgs {
     /// A Delta table's folder. The table is created if it is absent
     pub target: String,
     #[command(flatten)]
-    rows: SourceRows,
+    rows: SourceArgs,
     /// Take only the files of the source's folder that no earlier batch took
     #[arg(long)]
     new_files: bool,
     /// What wrote the events. It supplies the columns, the delete condition and the sequence
     #[arg(long, value_name = "NAME")]
-    envelope: Option<Connector>,
+    envelope: Option<EnvelopeName>,
     /// The source is the whole table as of one sequence, so a key that it lacks is deleted
     #[arg(long)]
     snapshot: bool,
@@ -51,7 +51,7 @@ pub struct AutoCdc {
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     delete_when: Option<String>,
     #[command(flatten)]
-    stored: Stored,
+    stored: StoredColumnArgs,
     /// Let a new column join the tracked ones, and widen a column's type
     #[arg(long)]
     evolve: bool,
@@ -80,15 +80,15 @@ pub struct AutoCdc {
     #[arg(long)]
     accept_outside_changes: bool,
     #[command(flatten)]
-    pub commit: Commit,
+    pub commit: CommitArgs,
 }
 
 #[derive(Args)]
-pub struct Adopt {
+pub struct AdoptArgs {
     /// A new or empty folder for the target
     pub target: String,
     #[command(flatten)]
-    rows: SourceRows,
+    rows: SourceArgs,
     /// The columns that identify a row
     #[arg(long, value_name = "A,B")]
     keys: String,
@@ -102,13 +102,13 @@ pub struct Adopt {
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
     open_end: Option<String>,
     #[command(flatten)]
-    stored: Stored,
+    stored: StoredColumnArgs,
     #[command(flatten)]
-    pub summary: Summary,
+    pub summary: SummaryArgs,
 }
 
 #[derive(Args)]
-struct Stored {
+struct StoredColumnArgs {
     /// Store only these columns [default: all]
     #[arg(long, value_name = "A,B")]
     columns: Option<String>,
@@ -124,7 +124,7 @@ struct Stored {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Connector {
+enum EnvelopeName {
     Debezium,
     Maxwell,
     Canal,
@@ -142,7 +142,7 @@ enum Tie {
     First,
 }
 
-impl AutoCdc {
+impl AutoCdcArgs {
     pub fn request(&self) -> Result<AutoCdcRequest> {
         let request = AutoCdcRequest {
             source: Some(self.rows.source.clone()),
@@ -160,11 +160,11 @@ impl AutoCdc {
             sequence_by: self.sequence_by.clone().unwrap_or_default(),
             ignore_absent: self.ignore_absent,
             envelope: self.envelope.map(|connector| match connector {
-                Connector::Debezium => Envelope::Debezium,
-                Connector::Maxwell => Envelope::Maxwell,
-                Connector::Canal => Envelope::Canal,
-                Connector::Dms => Envelope::Dms,
-                Connector::Delta => Envelope::Delta,
+                EnvelopeName::Debezium => Envelope::Debezium,
+                EnvelopeName::Maxwell => Envelope::Maxwell,
+                EnvelopeName::Canal => Envelope::Canal,
+                EnvelopeName::Dms => Envelope::Dms,
+                EnvelopeName::Delta => Envelope::Delta,
             }),
             delete_when: self.delete_when.clone(),
             columns: list(&self.stored.columns),
@@ -182,12 +182,12 @@ impl AutoCdc {
             full_refresh: self.full_refresh,
             accept_outside_changes: self.accept_outside_changes,
         };
-        Arguments::new(&request).map_err(|error| Error::Usage(error.to_string()))?;
+        AutoCdcOptions::new(&request).map_err(|error| Error::Usage(error.to_string()))?;
         Ok(request)
     }
 }
 
-impl Adopt {
+impl AdoptArgs {
     pub fn request(&self) -> Result<AdoptRequest> {
         let request = AdoptRequest {
             source: Some(self.rows.source.clone()),
@@ -203,7 +203,7 @@ impl Adopt {
             track_history: list(&self.stored.track_history),
             track_history_except: list(&self.stored.track_history_except),
         };
-        Arguments::to_adopt(&request).map_err(|error| Error::Usage(error.to_string()))?;
+        AutoCdcOptions::to_adopt(&request).map_err(|error| Error::Usage(error.to_string()))?;
         Ok(request)
     }
 }

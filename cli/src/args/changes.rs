@@ -2,14 +2,14 @@
 
 use clap::{Args, ValueEnum};
 use weir_engine::time::Zone;
-use weir_planner::changes::Options;
+use weir_planner::changes::RangeOptions;
 use weir_planner::{ChangesRequest, ScanRequest};
 
-use super::Rows;
+use super::OutputArgs;
 use crate::error::{Error, Result};
 
 #[derive(Args)]
-pub struct Changes {
+pub struct ChangesArgs {
     /// A Delta table's folder
     pub table: String,
     /// The first version whose changes are read
@@ -34,19 +34,19 @@ pub struct Changes {
     #[arg(long)]
     to_exclusive: bool,
     #[arg(long, default_value = "tracked")]
-    reader: Reader,
+    reader: ReaderName,
     /// What the tracked reader drops [default: drop-carryovers]
     #[arg(long)]
-    dedup: Option<Dedup>,
+    dedup: Option<DedupName>,
     /// Show a row's delete and its insert as update_preimage and update_postimage
     #[arg(long)]
     compute_updates: bool,
     #[command(flatten)]
-    pub rows: Rows,
+    pub rows: OutputArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Reader {
+enum ReaderName {
     /// From row ids. It needs delta.enableRowTracking
     Tracked,
     /// The change data feed. It needs delta.enableChangeDataFeed
@@ -54,7 +54,7 @@ enum Reader {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Dedup {
+enum DedupName {
     /// Nothing: every row of every added and removed file
     None,
     /// Rows that were only copied
@@ -63,7 +63,7 @@ enum Dedup {
     NetChanges,
 }
 
-impl Changes {
+impl ChangesArgs {
     pub fn request(
         &self,
         ScanRequest { columns, condition, limit }: ScanRequest,
@@ -81,13 +81,13 @@ impl Changes {
             from_exclusive: self.from_exclusive,
             to_exclusive: self.to_exclusive,
             reader: match self.reader {
-                Reader::Tracked => weir_planner::Reader::Tracked,
-                Reader::Feed => weir_planner::Reader::Feed,
+                ReaderName::Tracked => weir_planner::ChangeReader::Tracked,
+                ReaderName::Feed => weir_planner::ChangeReader::Feed,
             },
             dedup: self.dedup.map(|dedup| match dedup {
-                Dedup::None => weir_planner::Dedup::None,
-                Dedup::DropCarryovers => weir_planner::Dedup::DropCarryovers,
-                Dedup::NetChanges => weir_planner::Dedup::NetChanges,
+                DedupName::None => weir_planner::Dedup::None,
+                DedupName::DropCarryovers => weir_planner::Dedup::DropCarryovers,
+                DedupName::NetChanges => weir_planner::Dedup::NetChanges,
             }),
             cursor: self.cursor.clone(),
             compute_updates: self.compute_updates,
@@ -95,7 +95,7 @@ impl Changes {
             condition,
             limit,
         };
-        Options::new(&request, zone).map_err(|error| Error::Usage(error.to_string()))?;
+        RangeOptions::new(&request, zone).map_err(|error| Error::Usage(error.to_string()))?;
         Ok(request)
     }
 }

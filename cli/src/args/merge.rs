@@ -3,8 +3,8 @@
 use clap::Args;
 use weir_planner::MergeRequest;
 
-use super::Commit;
-use super::sources::SourceRows;
+use super::CommitArgs;
+use super::sources::SourceArgs;
 use super::tables::list;
 use crate::error::Result;
 
@@ -14,11 +14,11 @@ In --on and --when, the table is `t` and the source is `s`. The clauses are Spar
   MATCHED [AND condition] THEN UPDATE SET * | UPDATE SET column = value, ... | DELETE
   NOT MATCHED [AND condition] THEN INSERT * | INSERT (column, ...) VALUES (value, ...)
   NOT MATCHED BY SOURCE [AND condition] THEN UPDATE SET column = value, ... | DELETE")]
-pub struct Merge {
+pub struct MergeArgs {
     /// A Delta table's folder
     pub table: String,
     #[command(flatten)]
-    rows: SourceRows,
+    rows: SourceArgs,
     /// The Spark SQL condition under which two rows match, such as 't.id = s.id'
     #[arg(
         long,
@@ -38,10 +38,10 @@ pub struct Merge {
     #[arg(long)]
     evolve: bool,
     #[command(flatten)]
-    pub commit: Commit,
+    pub commit: CommitArgs,
 }
 
-impl Merge {
+impl MergeArgs {
     pub fn request(&self) -> Result<MergeRequest> {
         Ok(MergeRequest {
             source: Some(self.rows.source.clone()),

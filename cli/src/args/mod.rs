@@ -14,71 +14,71 @@ use weir_engine::time::Zone;
 use weir_planner::{CommitOptions, KeyList, split_list};
 use weir_table::{AsOf, StorageOptions, TableOptions};
 
-pub use autocdc::{Adopt, AutoCdc};
-pub use changes::Changes;
-pub use merge::Merge;
-pub use tables::{Alter, Convert, Create, History, Restore, Write};
-pub use upkeep::{Forget, Optimize, Vacuum};
+pub use autocdc::{AdoptArgs, AutoCdcArgs};
+pub use changes::ChangesArgs;
+pub use merge::MergeArgs;
+pub use tables::{AlterArgs, ConvertArgs, CreateArgs, HistoryArgs, RestoreArgs, WriteArgs};
+pub use upkeep::{ForgetArgs, OptimizeArgs, VacuumArgs};
 
 use crate::error::{Error, Result};
 
 /// Read, write and maintain Delta Lake tables, with Spark's answers and no JVM.
 #[derive(Parser)]
 #[command(name = "weir", version)]
-pub struct Arguments {
+pub struct CommandLine {
     #[command(subcommand)]
     pub command: Subcommand,
     #[command(flatten)]
-    pub common: Common,
+    pub common: CommonArgs,
 }
 
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
     /// Print a table's rows, without the deleted ones
-    Scan(Scan),
+    Scan(ScanArgs),
     /// Count a table's rows, from its log when that is enough
-    Count(Count),
+    Count(CountArgs),
     /// Show a table's schema, features, files, deleted rows and recent commits
-    Inspect(Inspect),
+    Inspect(InspectArgs),
     /// List a table's commits, the latest first
-    History(History),
+    History(HistoryArgs),
     /// Create a table from a source's rows, append them, or overwrite with them, in one commit
-    Write(Box<Write>),
+    Write(Box<WriteArgs>),
     /// Create an empty table from a list of columns
-    Create(Create),
+    Create(CreateArgs),
     /// Make a Delta table of a folder of Parquet files, in place
-    Convert(Convert),
+    Convert(ConvertArgs),
     /// Change a table's properties, columns, constraints or clustering, in one commit
-    Alter(Box<Alter>),
+    Alter(Box<AlterArgs>),
     /// Take a table back to an earlier version, in a new commit
-    Restore(Restore),
+    Restore(RestoreArgs),
     /// Give new values to the rows that match a condition, in one commit
-    Update(Update),
+    Update(UpdateArgs),
     /// Delete the rows that match a condition, in one commit
-    Delete(Delete),
+    Delete(DeleteArgs),
     /// Update, delete and insert rows by matching them with a source's, in one commit
-    Merge(Box<Merge>),
+    Merge(Box<MergeArgs>),
     /// Apply a batch of change events to a table that keeps their history, or their latest state
-    Autocdc(Box<AutoCdc>),
+    Autocdc(Box<AutoCdcArgs>),
     /// Make an SCD2 target of AutoCDC from a history that something else kept
-    Adopt(Box<Adopt>),
+    Adopt(Box<AdoptArgs>),
     /// Print the rows that some commits inserted, deleted and updated
-    Changes(Changes),
+    Changes(ChangesArgs),
     /// Find the most frequent keys, which make a join or a grouping slow
-    Skew(Skew),
+    Skew(SkewArgs),
     /// Erase keys from an AutoCDC target and from its hidden state, in one commit
-    Forget(Forget),
+    Forget(ForgetArgs),
     /// Merge small files, or cluster rows, and change no data
-    Optimize(Optimize),
+    Optimize(OptimizeArgs),
     /// Delete the files that no retained version needs
-    Vacuum(Vacuum),
+    Vacuum(VacuumArgs),
     /// Print the script with which a shell completes Weir's commands and flags
     Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Options for every command")]
-pub struct Common {
+pub struct CommonArgs {
     /// Zone for timestamps that name none, and for printing them [default: UTC]
     #[arg(long, global = true, value_name = "ZONE", value_parser = Zone::parse, allow_hyphen_values = true)]
     pub time_zone: Option<Zone>,
@@ -100,7 +100,7 @@ pub struct Common {
 }
 
 #[derive(Args)]
-pub struct Source {
+pub struct TableArgs {
     /// A Delta table's folder, or a Parquet file
     pub table: String,
     /// Read this version of the table
@@ -112,17 +112,17 @@ pub struct Source {
 }
 
 #[derive(Args)]
-pub struct Scan {
+pub struct ScanArgs {
     #[command(flatten)]
-    pub source: Source,
+    pub source: TableArgs,
     #[command(flatten)]
-    pub rows: Rows,
+    pub rows: OutputArgs,
     #[command(flatten)]
-    pub keys: Keys,
+    pub keys: KeyListArgs,
 }
 
 #[derive(Args)]
-pub struct Keys {
+pub struct KeyListArgs {
     /// Take only the rows whose keys are in this file of Parquet, CSV or JSON
     #[arg(long, value_name = "FILE", requires = "on")]
     keys_from: Option<String>,
@@ -130,11 +130,11 @@ pub struct Keys {
     #[arg(long, value_name = "A,B", requires = "keys_from")]
     on: Option<String>,
     #[command(flatten)]
-    reader: sources::Reader,
+    reader: sources::FormatArgs,
 }
 
 #[derive(Args)]
-pub struct Rows {
+pub struct OutputArgs {
     /// Columns to print, in order. A dot reaches into a struct
     #[arg(long, value_name = "A,B")]
     pub columns: Option<String>,
@@ -156,11 +156,11 @@ pub struct Rows {
 }
 
 #[derive(Args)]
-pub struct Count {
+pub struct CountArgs {
     #[command(flatten)]
-    pub keys: Keys,
+    pub keys: KeyListArgs,
     #[command(flatten)]
-    pub source: Source,
+    pub source: TableArgs,
     /// Count the rows for which this Spark SQL condition is true
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     pub condition: Option<String>,
@@ -170,9 +170,9 @@ pub struct Count {
 }
 
 #[derive(Args)]
-pub struct Skew {
+pub struct SkewArgs {
     #[command(flatten)]
-    pub source: Source,
+    pub source: TableArgs,
     /// The key's columns
     #[arg(long, value_name = "A,B")]
     pub by: String,
@@ -188,16 +188,16 @@ pub struct Skew {
 }
 
 #[derive(Args)]
-pub struct Inspect {
+pub struct InspectArgs {
     #[command(flatten)]
-    pub source: Source,
+    pub source: TableArgs,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
 }
 
 #[derive(Args)]
-pub struct Update {
+pub struct UpdateArgs {
     /// A Delta table's folder
     pub table: String,
     /// A column or a struct's field, and its new value in Spark SQL. Every value reads the old row
@@ -207,13 +207,13 @@ pub struct Update {
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     pub condition: Option<String>,
     #[command(flatten)]
-    pub keys: Keys,
+    pub keys: KeyListArgs,
     #[command(flatten)]
-    pub commit: Commit,
+    pub commit: CommitArgs,
 }
 
 #[derive(Args)]
-pub struct Delete {
+pub struct DeleteArgs {
     /// A Delta table's folder
     pub table: String,
     /// Delete the rows for which this Spark SQL condition is true
@@ -228,13 +228,13 @@ pub struct Delete {
     #[arg(long, conflicts_with_all = ["condition", "keys_from"])]
     pub all: bool,
     #[command(flatten)]
-    pub keys: Keys,
+    pub keys: KeyListArgs,
     #[command(flatten)]
-    pub commit: Commit,
+    pub commit: CommitArgs,
 }
 
 #[derive(Args)]
-pub struct Commit {
+pub struct CommitArgs {
     /// The job that this run belongs to, so that a repeated batch does nothing
     #[arg(long, value_name = "NAME", requires = "batch_id")]
     app_id: Option<String>,
@@ -242,11 +242,11 @@ pub struct Commit {
     #[arg(long, value_name = "N", requires = "app_id")]
     batch_id: Option<i64>,
     #[command(flatten)]
-    pub summary: Summary,
+    pub summary: SummaryArgs,
 }
 
 #[derive(Args, Clone, Copy)]
-pub struct Summary {
+pub struct SummaryArgs {
     /// Say what would change, and write nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -269,7 +269,7 @@ pub enum Format {
     Null,
 }
 
-impl Common {
+impl CommonArgs {
     /// The zone in which arguments are read and results are printed.
     pub fn zone(&self) -> Zone {
         self.time_zone.clone().unwrap_or_else(Zone::utc)
@@ -293,7 +293,7 @@ impl Common {
     }
 }
 
-impl Keys {
+impl KeyListArgs {
     pub fn list(&self) -> Result<Option<KeyList>> {
         let (source_format, source_options) = (self.reader.format(), self.reader.options()?);
         let Some((from, on)) = self.keys_from.clone().zip(self.on.as_deref().map(split_list))
@@ -306,7 +306,7 @@ impl Keys {
     }
 }
 
-impl Commit {
+impl CommitArgs {
     pub fn options(&self) -> CommitOptions {
         CommitOptions {
             dry_run: self.summary.dry_run,
@@ -317,13 +317,13 @@ impl Commit {
     }
 }
 
-impl From<Summary> for Commit {
-    fn from(summary: Summary) -> Self {
+impl From<SummaryArgs> for CommitArgs {
+    fn from(summary: SummaryArgs) -> Self {
         Self { app_id: None, batch_id: None, summary }
     }
 }
 
-impl Source {
+impl TableArgs {
     pub fn as_of(&self, zone: &Zone) -> Result<AsOf> {
         let options = TableOptions {
             version: self.version,

@@ -9,19 +9,19 @@ use super::tables::{Pair, pair, unique};
 use crate::error::Result;
 
 #[derive(Args)]
-pub struct SourceRows {
+pub struct SourceArgs {
     /// A file or a folder of Parquet, CSV or JSON, a Delta table, or `-` for standard input
     #[arg(long, value_name = "PATH", requires_if("-", "source_format"))]
     pub source: String,
     #[command(flatten)]
-    pub reader: Reader,
+    pub reader: FormatArgs,
     /// The types of the source's columns, such as 'id bigint, price decimal(12,2)'
     #[arg(long, value_name = "DDL")]
     pub schema: Option<String>,
 }
 
 #[derive(Args)]
-pub struct Reader {
+pub struct FormatArgs {
     /// [default: by the files' names]
     #[arg(long, value_name = "FORMAT")]
     source_format: Option<FileFormat>,
@@ -41,7 +41,7 @@ enum FileFormat {
     Arrow,
 }
 
-impl Reader {
+impl FormatArgs {
     pub fn format(&self) -> Option<SourceFormat> {
         self.source_format.map(|format| match format {
             FileFormat::Parquet => SourceFormat::Parquet,

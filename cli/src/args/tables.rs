@@ -8,23 +8,23 @@ use weir_planner::{
     split_list,
 };
 
-use super::sources::SourceRows;
-use super::{Commit, Summary};
+use super::sources::SourceArgs;
+use super::{CommitArgs, SummaryArgs};
 use crate::error::{Error, Result};
 
 pub(super) type Pair = (String, String);
 
 #[derive(Args)]
-pub struct Write {
+pub struct WriteArgs {
     /// A Delta table's folder, or a new or empty one
     pub table: String,
     #[command(flatten)]
-    rows: SourceRows,
+    rows: SourceArgs,
     /// What to do with the rows that the table has. Without it, the table must not exist
     #[arg(long)]
     mode: Option<Mode>,
     #[command(flatten)]
-    definition: Definition,
+    definition: DefinitionArgs,
     /// Overwrite only the rows for which this Spark SQL condition is true. It must be true of every new row
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true, group = "reach")]
     replace_where: Option<String>,
@@ -41,7 +41,7 @@ pub struct Write {
     #[arg(long)]
     cast: bool,
     #[command(flatten)]
-    pub commit: Commit,
+    pub commit: CommitArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -51,7 +51,7 @@ enum Mode {
 }
 
 #[derive(Args)]
-struct Definition {
+struct DefinitionArgs {
     /// The new table's partition columns
     #[arg(long, value_name = "A,B", conflicts_with = "cluster_by")]
     partition_by: Option<String>,
@@ -64,20 +64,20 @@ struct Definition {
 }
 
 #[derive(Args)]
-pub struct Create {
+pub struct CreateArgs {
     /// A new or empty folder
     pub table: String,
     /// Columns and constraints, as in a CREATE TABLE: 'id bigint not null, note string default "none"'
     #[arg(long, value_name = "DDL", alias = "columns", alias = "ddl")]
     schema: String,
     #[command(flatten)]
-    definition: Definition,
+    definition: DefinitionArgs,
     #[command(flatten)]
-    pub summary: Summary,
+    pub summary: SummaryArgs,
 }
 
 #[derive(Args)]
-pub struct Convert {
+pub struct ConvertArgs {
     /// A folder of Parquet files
     pub table: String,
     /// The columns in the names of its folders, such as 'year int, region string'. One without a type is a string
@@ -87,20 +87,20 @@ pub struct Convert {
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     property: Vec<Pair>,
     #[command(flatten)]
-    pub summary: Summary,
+    pub summary: SummaryArgs,
 }
 
 #[derive(Args)]
 #[command(
     after_help = "Each option may be repeated. The changes are made in the order above, in one commit."
 )]
-pub struct Alter {
+pub struct AlterArgs {
     /// A Delta table's folder
     pub table: String,
     #[command(flatten)]
     changes: Alterations,
     #[command(flatten)]
-    pub summary: Summary,
+    pub summary: SummaryArgs,
 }
 
 #[derive(Args)]
@@ -137,7 +137,7 @@ struct Alterations {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("point").required(true)))]
-pub struct Restore {
+pub struct RestoreArgs {
     /// A Delta table's folder
     pub table: String,
     /// The version to go back to
@@ -150,11 +150,11 @@ pub struct Restore {
     #[arg(long)]
     undo_forget: bool,
     #[command(flatten)]
-    pub summary: Summary,
+    pub summary: SummaryArgs,
 }
 
 #[derive(Args)]
-pub struct History {
+pub struct HistoryArgs {
     /// A Delta table's folder
     pub table: String,
     /// Print only this many of the latest commits
@@ -165,7 +165,7 @@ pub struct History {
     pub json: bool,
 }
 
-impl Write {
+impl WriteArgs {
     pub fn request(&self) -> Result<WriteRequest> {
         let request = WriteRequest {
             source: Some(self.rows.source.clone()),
@@ -191,7 +191,7 @@ impl Write {
     }
 }
 
-impl Create {
+impl CreateArgs {
     pub fn request(&self) -> Result<CreateRequest> {
         Ok(CreateRequest {
             schema: self.schema.clone(),
@@ -203,7 +203,7 @@ impl Create {
     }
 }
 
-impl Convert {
+impl ConvertArgs {
     pub fn request(&self) -> Result<ConvertRequest> {
         Ok(ConvertRequest {
             partition_by: self.partition_by.clone(),
@@ -212,7 +212,7 @@ impl Convert {
     }
 }
 
-impl Alter {
+impl AlterArgs {
     pub fn request(&self) -> Result<AlterRequest> {
         let changes = &self.changes;
         let trimmed = |pairs: &[Pair]| {
@@ -234,7 +234,7 @@ impl Alter {
     }
 }
 
-impl Restore {
+impl RestoreArgs {
     pub fn request(&self) -> RestoreRequest {
         RestoreRequest {
             version: self.version,

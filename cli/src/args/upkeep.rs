@@ -4,26 +4,26 @@ use clap::Args;
 use weir_planner::OptimizeRequest;
 
 use super::tables::list;
-use super::{Commit, Summary};
+use super::{CommitArgs, SummaryArgs};
 
 #[derive(Args)]
-pub struct Forget {
+pub struct ForgetArgs {
     /// The folder of a table that AutoCDC keeps
     pub target: String,
     /// A file of Parquet, CSV or JSON that has the target's key columns
     #[arg(long, value_name = "FILE")]
     pub keys_from: String,
     #[command(flatten)]
-    pub reader: super::sources::Reader,
+    pub reader: super::sources::FormatArgs,
     /// Go on although something else has changed the target's rows
     #[arg(long)]
     pub accept_outside_changes: bool,
     #[command(flatten)]
-    pub commit: Commit,
+    pub commit: CommitArgs,
 }
 
 #[derive(Args)]
-pub struct Optimize {
+pub struct OptimizeArgs {
     /// A Delta table's folder
     pub table: String,
     /// Also rewrite every file that has a deletion vector, without its deleted rows
@@ -39,11 +39,11 @@ pub struct Optimize {
     #[arg(long)]
     full: bool,
     #[command(flatten)]
-    pub summary: Summary,
+    pub summary: SummaryArgs,
 }
 
 #[derive(Args)]
-pub struct Vacuum {
+pub struct VacuumArgs {
     /// A Delta table's folder
     pub table: String,
     /// Keep the versions of this many hours [default: delta.deletedFileRetentionDuration, or a week]
@@ -53,10 +53,10 @@ pub struct Vacuum {
     #[arg(long, requires = "retain_hours")]
     pub no_retention_check: bool,
     #[command(flatten)]
-    pub summary: Summary,
+    pub summary: SummaryArgs,
 }
 
-impl Optimize {
+impl OptimizeArgs {
     pub fn request(&self) -> OptimizeRequest {
         OptimizeRequest {
             purge: self.purge,

@@ -9,9 +9,9 @@ use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field};
 use weir_table::Encoder;
 
-use super::Text;
+use super::EncodedText;
 use super::formula::Escaping;
-use super::json::Column;
+use super::json::JsonColumn;
 use crate::screen::printable;
 
 /// Encodes batches as lines of CSV.
@@ -24,7 +24,7 @@ pub struct Csv {
 }
 
 impl Csv {
-    pub fn header(&self) -> Text {
+    pub fn header(&self) -> EncodedText {
         let (mut line, mut escaped) = (Vec::new(), 0);
         for (place, field) in self.fields.iter().enumerate() {
             line.extend((place > 0).then_some(b','));
@@ -33,7 +33,7 @@ impl Csv {
             escaped += u64::from(self.protect(&mut line, start));
         }
         line.push(b'\n');
-        Text { bytes: line, rows: 0, escaped }
+        EncodedText { bytes: line, rows: 0, escaped }
     }
 
     /// Quotes the text from `start`, if it needs that. Returns whether it was escaped as a formula.
@@ -61,12 +61,12 @@ impl Csv {
 }
 
 impl Encoder for Csv {
-    type Output = Text;
+    type Output = EncodedText;
 
-    fn encode(&mut self, batch: Batch) -> Result<Text> {
+    fn encode(&mut self, batch: Batch) -> Result<EncodedText> {
         let columns =
             self.fields.iter().zip(&batch.columns).map(|(Field { name, data_type, .. }, array)| {
-                let value = Column { name, zone: &self.zone }.text(
+                let value = JsonColumn { name, zone: &self.zone }.text(
                     array,
                     data_type,
                     iso_speller(array, data_type, &self.zone),
@@ -91,10 +91,10 @@ impl Encoder for Csv {
             }
             bytes.push(b'\n');
         }
-        Ok(Text { bytes, rows: batch.rows, escaped })
+        Ok(EncodedText { bytes, rows: batch.rows, escaped })
     }
 
-    fn bytes(text: &Text) -> usize {
+    fn bytes(text: &EncodedText) -> usize {
         text.bytes.capacity()
     }
 }

@@ -15,7 +15,7 @@ use weir_engine::types::{DataType, Field};
 use weir_engine::{Error, Result};
 use weir_table::Encoder;
 
-use super::Text;
+use super::EncodedText;
 use crate::screen::printable_json;
 
 /// Appends the value at a row.
@@ -30,34 +30,37 @@ pub struct JsonLines {
 }
 
 impl Encoder for JsonLines {
-    type Output = Text;
+    type Output = EncodedText;
 
-    fn encode(&mut self, batch: Batch) -> Result<Text> {
+    fn encode(&mut self, batch: Batch) -> Result<EncodedText> {
         let columns = self.fields.iter().zip(&batch.columns);
         let object = object(columns.map(|(field, column)| {
-            (field, Column { name: &field.name, zone: &self.zone }.json(column, &field.data_type))
+            (
+                field,
+                JsonColumn { name: &field.name, zone: &self.zone }.json(column, &field.data_type),
+            )
         }));
         let mut bytes = Vec::new();
         (0..batch.rows).try_for_each(|row| object(row, &mut bytes).map(|()| bytes.push(b'\n')))?;
         if self.on_terminal {
             bytes = printable_json(&String::from_utf8_lossy(&bytes)).into();
         }
-        Ok(Text { bytes, rows: batch.rows, escaped: 0 })
+        Ok(EncodedText { bytes, rows: batch.rows, escaped: 0 })
     }
 
-    fn bytes(text: &Text) -> usize {
+    fn bytes(text: &EncodedText) -> usize {
         text.bytes.capacity()
     }
 }
 
 /// Writes the values of one column as JSON. It has the column's name for messages.
 #[derive(Clone, Copy)]
-pub struct Column<'a> {
+pub struct JsonColumn<'a> {
     pub name: &'a str,
     pub zone: &'a Zone,
 }
 
-impl<'a> Column<'a> {
+impl<'a> JsonColumn<'a> {
     /// The bare text of values that are not NULL: as `spell` gives it, or else JSON.
     pub fn text(
         self,

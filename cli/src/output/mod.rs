@@ -21,9 +21,9 @@ use weir_engine::time::Zone;
 use weir_engine::types::{Field, name_key};
 use weir_table::{Query, Session};
 
-use crate::args::{Format, Rows};
+use crate::args::{Format, OutputArgs};
 use crate::error::{Error, Result};
-use crate::progress::Progress;
+use crate::progress::ProgressDisplay;
 use formula::Escaping;
 use sink::Sink;
 
@@ -32,13 +32,13 @@ const PREVIEW_ROWS: u64 = 50;
 
 /// How many rows were written, and how many values were escaped.
 #[derive(Clone, Copy, Default)]
-pub struct Written {
+pub struct OutputCounts {
     pub rows: u64,
     /// The values and column names that were escaped as formulas.
     pub escaped: u64,
 }
 
-impl From<u64> for Written {
+impl From<u64> for OutputCounts {
     fn from(rows: u64) -> Self {
         Self { rows, escaped: 0 }
     }
@@ -46,7 +46,7 @@ impl From<u64> for Written {
 
 /// The format and the destination that were chosen for a query's rows.
 pub struct Output<'a> {
-    args: &'a Rows,
+    args: &'a OutputArgs,
     zone: &'a Zone,
     format: Format,
     on_terminal: bool,
@@ -55,7 +55,7 @@ pub struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn choose(args: &'a Rows, zone: &'a Zone, is_final: bool) -> Result<Self> {
+    pub fn choose(args: &'a OutputArgs, zone: &'a Zone, is_final: bool) -> Result<Self> {
         let on_terminal = args.output.is_none() && stdout().is_terminal();
         let format = match (args.format, &args.output) {
             (Some(format), _) => format,
@@ -84,20 +84,20 @@ impl<'a> Output<'a> {
         limit.or(self.preview().map(|rows| rows + 1))
     }
 
-    pub fn write(&self, query: &Query, session: &Session) -> Result<Written> {
+    pub fn write(&self, query: &Query, session: &Session) -> Result<OutputCounts> {
         self.check_names(&query.output())?;
         let mut sink = Sink::open(self.args.output.as_deref(), session)?;
         // A bar would be drawn among the rows.
         let rows_on_screen = self.on_terminal && self.format != Format::Null;
         let progress = (!rows_on_screen || self.preview().is_some())
-            .then(|| Progress::start(query.bytes(), session));
+            .then(|| ProgressDisplay::start(query.bytes(), session));
         let (fields, zone) = (query.output(), self.zone.clone());
         let written = match self.format {
             Format::Table => {
                 let screen = terminal_size::terminal_size()
                     .filter(|_| self.on_terminal)
                     .map(|(width, _)| width.0.into());
-                let layout = table::Layout { screen, preview: self.preview() };
+                let layout = table::TableLayout { screen, preview: self.preview() };
                 table::write(query, zone, layout, progress, &mut sink)?.into()
             }
             Format::Csv => {
@@ -170,17 +170,17 @@ fn format_of(path: &str) -> Result<Format> {
 }
 
 /// Whole lines, and how many rows they are.
-pub struct Text {
+pub struct EncodedText {
     bytes: Vec<u8>,
     rows: usize,
     escaped: u64,
 }
 
 fn write_text(
-    texts: impl Iterator<Item = weir_engine::Result<Text>>,
+    texts: impl Iterator<Item = weir_engine::Result<EncodedText>>,
     sink: &mut Sink,
-) -> Result<Written> {
-    let mut written = Written::default();
+) -> Result<OutputCounts> {
+    let mut written = OutputCounts::default();
     for text in texts {
         let text = text?;
         sink.write_all(&text.bytes)?;

@@ -11,10 +11,10 @@ use weir_engine::time::Zone;
 use weir_engine::types::Field;
 use weir_table::{Encoder, Query};
 
-use super::json::Column;
+use super::json::JsonColumn;
 use super::sink::Sink;
 use crate::error::Result;
-use crate::progress::Progress;
+use crate::progress::ProgressDisplay;
 use crate::screen::{pad, printable, shorten};
 
 const ROWS_MEASURED: usize = 1000;
@@ -23,7 +23,7 @@ const GAP: &str = "  ";
 const MIN_WIDTH: usize = 20;
 
 /// The limits within which a table of rows is drawn.
-pub struct Layout {
+pub struct TableLayout {
     /// The terminal's width. Without one, nothing is cut.
     pub screen: Option<usize>,
     /// Show at most this many rows.
@@ -45,7 +45,7 @@ impl Encoder for Cells {
     fn encode(&mut self, batch: Batch) -> weir_engine::Result<Vec<Row>> {
         let (mut rows, mut text) = (vec![Row::new(); batch.rows], Vec::new());
         for (Field { name, data_type, .. }, array) in self.fields.iter().zip(&batch.columns) {
-            let value = Column { name, zone: &self.zone }.text(
+            let value = JsonColumn { name, zone: &self.zone }.text(
                 array,
                 data_type,
                 speller(array, data_type, &self.zone),
@@ -71,8 +71,8 @@ impl Encoder for Cells {
 pub fn write(
     query: &Query,
     zone: Zone,
-    layout: Layout,
-    progress: Option<Progress>,
+    layout: TableLayout,
+    progress: Option<ProgressDisplay>,
     sink: &mut Sink,
 ) -> Result<u64> {
     let fields = query.output();

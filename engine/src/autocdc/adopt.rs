@@ -5,7 +5,7 @@ use std::ops::{AddAssign, Range};
 use serde::{Deserialize, Serialize};
 
 use super::checks::{spell_key, spell_sequence};
-use super::chunk::Chunk;
+use super::chunk::KeyChunk;
 
 const EXAMPLES: usize = 3;
 
@@ -24,7 +24,7 @@ impl AddAssign for Overlaps {
     }
 }
 
-pub fn overlaps(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Overlaps {
+pub fn overlaps(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Overlaps {
     let (start, mut found) = (|row| chunk.order(chunk.start(row)), Overlaps::default());
     let spelled = |row| spell_sequence(chunk, chunk.start(row));
     for rows in groups {

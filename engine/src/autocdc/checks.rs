@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, DynComparator};
 
-use super::chunk::{At, Chunk, Event};
+use super::chunk::{Event, KeyChunk, SequenceIndex};
 use super::fill::leaves;
 use super::text_order::spelled_order;
 use super::{AbsentField, MergePlan};
@@ -24,7 +24,7 @@ impl MergePlan {
 /// Text is ordered by its characters, so "999" would come after "1000". It is an error if two
 /// sequences of one key are such numbers, times or positions. Where a key's texts are of several kinds,
 /// such as "35", "5" and "a2", the order of text is the only one that they have.
-pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()> {
+pub fn check_text_order(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result<()> {
     if !chunk.plan.checks_text_order() {
         return Ok(());
     }
@@ -32,7 +32,7 @@ pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()
     let orders: Vec<DynComparator> =
         parts.iter().map(|(values, _)| keys::comparator(values, values)).collect::<Result<_>>()?;
     // The part of text that orders two sequences, and the order of what it spells.
-    let spelled = |&[a, b]: &[At; 2]| {
+    let spelled = |&[a, b]: &[SequenceIndex; 2]| {
         let part = orders.iter().position(|order| order(a.index(), b.index()).is_ne())?;
         let (texts, _) = parts.get(part).filter(|(_, own)| **own == DataType::String)?;
         let [a, b] = [a, b].map(|at| {
@@ -74,7 +74,7 @@ pub fn check_text_order(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()
 /// In SCD1 a key's last event replaces its row. It is an error if that event comes from a file that
 /// lacks a column or a field in which the key had a value. `events` are one key's, in order.
 pub fn check_nothing_blanked(
-    chunk: &Chunk<'_>,
+    chunk: &KeyChunk<'_>,
     events: &[Event],
     visible_row: Option<usize>,
 ) -> Result<()> {
@@ -133,7 +133,7 @@ fn has_value(values: &ArrayRef, row: usize, path: &[usize]) -> bool {
 }
 
 /// Such as `id = 7, region = 'east'`, for a message.
-pub fn spell_key(chunk: &Chunk<'_>, row: usize) -> String {
+pub fn spell_key(chunk: &KeyChunk<'_>, row: usize) -> String {
     let part = |&column: &usize| {
         let field = &chunk.plan.fields[column];
         format!(
@@ -145,7 +145,7 @@ pub fn spell_key(chunk: &Chunk<'_>, row: usize) -> String {
     chunk.plan.keys.iter().map(part).collect::<Vec<_>>().join(", ")
 }
 
-pub fn spell_sequence(chunk: &Chunk<'_>, at: At) -> String {
+pub fn spell_sequence(chunk: &KeyChunk<'_>, at: SequenceIndex) -> String {
     spell_value(&chunk.sequences, at.index(), &chunk.plan.sequence_type)
 }
 
@@ -165,7 +165,7 @@ fn spell_value(values: &ArrayRef, row: usize, data_type: &DataType) -> String {
 }
 
 /// The parts of the chunk's sequences, in the order in which they decide.
-fn sequence_leaves<'a>(chunk: &Chunk<'a>) -> Result<Vec<(ArrayRef, &'a DataType)>> {
+fn sequence_leaves<'a>(chunk: &KeyChunk<'a>) -> Result<Vec<(ArrayRef, &'a DataType)>> {
     let whole = Field::new("sequence", chunk.plan.sequence_type.clone());
     let arrays = leaves(&chunk.sequences, &whole, "")?.into_iter().map(|(_, leaf)| leaf);
     Ok(arrays.zip(leaf_types(&chunk.plan.sequence_type)).collect())

@@ -19,10 +19,10 @@ use crate::batch::{Batch, join};
 
 /// A sequence: a row's start, its end or its own.
 #[derive(Debug, Clone, Copy)]
-pub struct At(u32);
+pub struct SequenceIndex(u32);
 
-impl At {
-    /// Its row in [`Chunk::sequences`].
+impl SequenceIndex {
+    /// Its row in [`KeyChunk::sequences`].
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -33,7 +33,7 @@ impl At {
 pub struct Event {
     /// The row that has its key and its values.
     pub row: usize,
-    pub at: At,
+    pub at: SequenceIndex,
     pub is_delete: bool,
     /// Whether `row` is stored, and stands for this event.
     pub is_stored: bool,
@@ -41,14 +41,14 @@ pub struct Event {
 }
 
 /// A batch that holds every event and stored row of its keys, with the columns that the merge decides on.
-pub struct Chunk<'a> {
+pub struct KeyChunk<'a> {
     pub plan: &'a MergePlan,
     pub batch: &'a Batch,
     /// The starts, the ends, the sequences and those of snapshots, one after another.
     pub sequences: ArrayRef,
     /// The target's and the batch's, each in order.
-    pub earlier_snapshots: Vec<At>,
-    pub new_snapshots: Vec<At>,
+    pub earlier_snapshots: Vec<SequenceIndex>,
+    pub new_snapshots: Vec<SequenceIndex>,
     /// The version maps as they are stored, if `batch` has others for its changed rows.
     pub stored_maps: Option<ArrayRef>,
     order: Sequences,
@@ -61,8 +61,8 @@ pub struct Chunk<'a> {
 pub struct NewRow {
     pub event: usize,
     pub role: Role,
-    pub start: At,
-    pub end: Option<At>,
+    pub start: SequenceIndex,
+    pub end: Option<SequenceIndex>,
     /// The stored row whose id it keeps.
     pub replaces: Option<usize>,
 }
@@ -76,7 +76,7 @@ pub struct Results {
     pub counts: EventCounts,
 }
 
-impl<'a> Chunk<'a> {
+impl<'a> KeyChunk<'a> {
     pub fn new(plan: &'a MergePlan, batch: &'a Batch) -> Result<Self> {
         let column = |slot| &batch.columns[plan.column(slot)];
         let (own, snapshots) =
@@ -84,7 +84,7 @@ impl<'a> Chunk<'a> {
         let all = own.into_iter().chain(snapshots.map(|own| &own.sequences)).cloned();
         let sequences = join(&Vec::from_iter(all))?;
         let at = |places: &[usize]| {
-            places.iter().map(|place| At((3 * batch.rows + place) as u32)).collect()
+            places.iter().map(|place| SequenceIndex((3 * batch.rows + place) as u32)).collect()
         };
         Ok(Self {
             plan,
@@ -104,11 +104,11 @@ impl<'a> Chunk<'a> {
         self.plan.snapshots.get().is_some()
     }
 
-    pub fn is_snapshot(&self, at: At) -> bool {
+    pub fn is_snapshot(&self, at: SequenceIndex) -> bool {
         at.index() >= 3 * self.batch.rows
     }
 
-    pub fn is_start(&self, at: At) -> bool {
+    pub fn is_start(&self, at: SequenceIndex) -> bool {
         at.index() < self.batch.rows
     }
 
@@ -130,21 +130,21 @@ impl<'a> Chunk<'a> {
         (self.files.value(row), self.positions.value(row))
     }
 
-    pub fn start(&self, row: usize) -> At {
-        At(row as u32)
+    pub fn start(&self, row: usize) -> SequenceIndex {
+        SequenceIndex(row as u32)
     }
 
-    pub fn end(&self, row: usize) -> Option<At> {
+    pub fn end(&self, row: usize) -> Option<SequenceIndex> {
         let place = self.batch.rows + row;
-        self.sequences.is_valid(place).then_some(At(place as u32))
+        self.sequences.is_valid(place).then_some(SequenceIndex(place as u32))
     }
 
-    pub fn sequence(&self, row: usize) -> At {
-        At((2 * self.batch.rows + row) as u32)
+    pub fn sequence(&self, row: usize) -> SequenceIndex {
+        SequenceIndex((2 * self.batch.rows + row) as u32)
     }
 
     #[inline]
-    pub fn order(&self, at: At) -> Order<'_> {
+    pub fn order(&self, at: SequenceIndex) -> Order<'_> {
         self.order.order(at.index())
     }
 

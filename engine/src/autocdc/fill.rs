@@ -12,7 +12,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::take;
 
 use super::Slot;
-use super::chunk::{Chunk, Event, pick};
+use super::chunk::{Event, KeyChunk, pick};
 use crate::Result;
 use crate::batch::{Batch, nested};
 use crate::expr::access::field;
@@ -28,7 +28,7 @@ pub struct Filled {
     needs_map: Vec<bool>,
 }
 
-struct Leaf {
+struct FilledLeaf {
     /// As the version map spells it.
     path: String,
     column: usize,
@@ -40,7 +40,7 @@ struct Leaf {
 }
 
 impl Filled {
-    pub fn new(chunk: &Chunk<'_>, events: &[Event]) -> Result<Self> {
+    pub fn new(chunk: &KeyChunk<'_>, events: &[Event]) -> Result<Self> {
         let (plan, mut authors) = (chunk.plan, Vec::new());
         let mut values = pick(chunk.batch, events.iter().map(|event| event.row))?;
         let Some(selected) = &plan.ignore_null else {
@@ -84,18 +84,18 @@ impl Filled {
 }
 
 /// For each row, the version map which says that it authored every leaf, its NULLs too.
-pub fn authored_maps(chunk: &Chunk<'_>) -> Result<ArrayRef> {
+pub fn authored_maps(chunk: &KeyChunk<'_>) -> Result<ArrayRef> {
     maps_of_nulls(chunk, |_, _| true)
 }
 
 /// For each row, the version map which says of each NULL whether it `is_meant`, by its column and its row.
 pub fn maps_of_nulls(
-    chunk: &Chunk<'_>,
+    chunk: &KeyChunk<'_>,
     is_meant: impl Fn(usize, usize) -> bool,
 ) -> Result<ArrayRef> {
     let events: Vec<_> = (0..chunk.batch.rows).map(|row| chunk.event(row)).collect();
     let mut leaves = all_leaves(chunk, &[], events.len())?;
-    for Leaf { column, values, entries, .. } in &mut leaves {
+    for FilledLeaf { column, values, entries, .. } in &mut leaves {
         *entries = (0..events.len())
             .map(|row| values.is_null(row).then(|| is_meant(*column, row)))
             .collect();
@@ -104,11 +104,11 @@ pub fn maps_of_nulls(
 }
 
 /// The leaves of the columns that are not keys, each with room for the entries of so many events.
-fn all_leaves(chunk: &Chunk<'_>, selected: &[usize], events: usize) -> Result<Vec<Leaf>> {
+fn all_leaves(chunk: &KeyChunk<'_>, selected: &[usize], events: usize) -> Result<Vec<FilledLeaf>> {
     let (plan, mut all) = (chunk.plan, Vec::new());
     for column in (0..plan.fields.len()).filter(|column| !plan.keys.contains(column)) {
         let (is_selected, ignores_null) = (selected.contains(&column), plan.ignores_null(column));
-        let leaf = |(path, values)| Leaf {
+        let leaf = |(path, values)| FilledLeaf {
             path,
             column,
             values,
@@ -134,7 +134,7 @@ pub fn leaves(values: &ArrayRef, declared: &Field, above: &str) -> Result<Vec<(S
 }
 
 /// A row without a map gets the one that it would get as an event today.
-fn read_entries(chunk: &Chunk<'_>, events: &[Event], leaves: &mut [Leaf]) {
+fn read_entries(chunk: &KeyChunk<'_>, events: &[Event], leaves: &mut [FilledLeaf]) {
     let maps = chunk.batch.columns[chunk.plan.column(Slot::VersionMap)].as_map();
     let (paths, authored) = (maps.keys().as_binary_view(), maps.values().as_boolean());
     let places: HashMap<Vec<u8>, usize> =
@@ -153,7 +153,7 @@ fn read_entries(chunk: &Chunk<'_>, events: &[Event], leaves: &mut [Leaf]) {
     }
 }
 
-impl Leaf {
+impl FilledLeaf {
     /// `anchored` means that a key's first stored row may have inherited from rows that were not read.
     fn inherit(&mut self, events: &[Event], anchored: bool) -> UInt32Array {
         let mut author = None;
@@ -200,7 +200,7 @@ fn assemble(
     Ok((nested::structs(fields, children, Some(&nulls), old.len())?, has, had))
 }
 
-fn version_maps(events: &[Event], leaves: &[Leaf]) -> Result<ArrayRef> {
+fn version_maps(events: &[Event], leaves: &[FilledLeaf]) -> Result<ArrayRef> {
     let (mut lengths, mut places, mut authored) = (Vec::new(), Vec::new(), Vec::new());
     for (number, event) in events.iter().enumerate() {
         let before = places.len();

@@ -5,24 +5,24 @@ use std::ops::Range;
 
 use arrow::array::Array;
 
-use super::chunk::{At, Chunk, Event, NewRow, Passed, Remaining, Results};
+use super::chunk::{Event, KeyChunk, NewRow, Passed, Remaining, Results, SequenceIndex};
 use super::{EventCounts, Role};
 use crate::Result;
 use crate::batch::Batch;
 
-pub fn is_concerned(chunk: &Chunk<'_>) -> bool {
+pub fn is_concerned(chunk: &KeyChunk<'_>) -> bool {
     (0..chunk.batch.rows).any(|row| matches!(chunk.role(row), Role::Forget | Role::Forgotten))
 }
 
 /// Returns the results for the keys that are erased, now or before, and the rows that go on to the merge.
 pub fn apply(
-    chunk: Chunk<'_>,
+    chunk: KeyChunk<'_>,
     groups: &[Range<usize>],
 ) -> Result<(Vec<Batch>, EventCounts, Remaining)> {
     let (mut results, mut barriers, mut passed) =
         (Results::default(), Vec::new(), Passed::default());
     // The sequences that a barrier at `at` bars are those whose reach is no greater.
-    let reach = |at: At| (chunk.sequences.is_null(at.index()), chunk.order(at));
+    let reach = |at: SequenceIndex| (chunk.sequences.is_null(at.index()), chunk.order(at));
     for rows in groups {
         let (chunk, rows) = (&chunk, rows.clone());
         let with_role = |role| rows.clone().filter(move |&row| chunk.role(row) == role);

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use arrow::array::DynComparator;
 
-use super::chunk::{At, Chunk, Event, NewRow, Results};
+use super::chunk::{Event, KeyChunk, NewRow, Results, SequenceIndex};
 use super::fill::{Filled, leaves};
 use super::ties::Ties;
 use super::{Role, Slot, snapshots};
@@ -15,7 +15,7 @@ use crate::batch::keys;
 
 /// Where an event comes from. Of those that the target holds at one sequence, the first in this order counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Origin {
+pub enum RowOrigin {
     Tombstone,
     /// A visible row's end, which is a delete unless a stored row begins there.
     End,
@@ -30,7 +30,7 @@ pub enum Origin {
 
 /// The events of each key in order, without those that lose a tie.
 pub fn events(
-    chunk: &Chunk<'_>,
+    chunk: &KeyChunk<'_>,
     groups: &[Range<usize>],
     results: &mut Results,
 ) -> Result<Vec<Event>> {
@@ -46,8 +46,8 @@ pub fn events(
         candidates.clear();
         add_candidates(chunk, rows.clone(), &mut candidates, results);
         // Events mostly come in long stretches that are in order, which this sort only merges.
-        let tie_break = |(origin, event): &(Origin, Event)| (*origin, chunk.ordinal(event.row));
-        let sort = |candidates: &mut [(Origin, Event)]| {
+        let tie_break = |(origin, event): &(RowOrigin, Event)| (*origin, chunk.ordinal(event.row));
+        let sort = |candidates: &mut [(RowOrigin, Event)]| {
             candidates.sort_by(|a, b| {
                 let order = chunk.order(a.1.at).cmp(&chunk.order(b.1.at));
                 order.then_with(|| tie_break(a).cmp(&tie_break(b)))
@@ -77,20 +77,20 @@ pub fn events(
 
 /// Returns the one event that stays of several with one sequence, and retires the stored ones that lose.
 fn settle(
-    chunk: &Chunk<'_>,
-    tied: &[(Origin, Event)],
+    chunk: &KeyChunk<'_>,
+    tied: &[(RowOrigin, Event)],
     ties: &mut Ties<'_>,
     results: &mut Results,
 ) -> Result<Option<Event>> {
     let has_row = tied.iter().any(|(_, event)| event.is_stored);
-    let has_start = tied.iter().any(|(origin, _)| *origin == Origin::Start);
-    let is_held = |origin: Origin| match origin {
-        Origin::End => !has_row && !has_start,
-        Origin::Start => !has_row,
-        other => other != Origin::Batch,
+    let has_start = tied.iter().any(|(origin, _)| *origin == RowOrigin::Start);
+    let is_held = |origin: RowOrigin| match origin {
+        RowOrigin::End => !has_row && !has_start,
+        RowOrigin::Start => !has_row,
+        other => other != RowOrigin::Batch,
     };
     let held = tied.iter().filter(|(origin, _)| is_held(*origin)).map(|(_, event)| *event);
-    let incoming = tied.iter().filter(|(origin, _)| *origin == Origin::Batch);
+    let incoming = tied.iter().filter(|(origin, _)| *origin == RowOrigin::Batch);
     let incoming: Vec<_> = incoming.map(|(_, event)| *event).collect();
     let Some(winner) = ties.winner(held.clone().next(), &incoming)? else { return Ok(None) };
     let is_winner =
@@ -112,9 +112,9 @@ fn settle(
 }
 
 fn add_candidates(
-    chunk: &Chunk<'_>,
+    chunk: &KeyChunk<'_>,
     rows: Range<usize>,
-    candidates: &mut Vec<(Origin, Event)>,
+    candidates: &mut Vec<(RowOrigin, Event)>,
     results: &mut Results,
 ) {
     let (start, sequence) =
@@ -134,20 +134,24 @@ fn add_candidates(
         .map(|row| (start(row), (sequence(row), false)))
         .collect();
     for row in rows.clone() {
-        let implied =
-            |at: At, is_delete| Event { at, is_delete, is_stored: false, ..chunk.event(row) };
+        let implied = |at: SequenceIndex, is_delete| Event {
+            at,
+            is_delete,
+            is_stored: false,
+            ..chunk.event(row)
+        };
         let origin = match chunk.role(row) {
-            Role::Upsert | Role::Delete => Origin::Batch,
+            Role::Upsert | Role::Delete => RowOrigin::Batch,
             _ if !is_needed(row) => {
                 chunk.keep(row, results);
                 continue;
             }
-            Role::Tombstone => Origin::Tombstone,
+            Role::Tombstone => RowOrigin::Tombstone,
             Role::Hidden => {
                 match runs.get_mut(&start(row)).filter(|(last, _)| sequence(row) < *last) {
                     Some((_, came)) => {
                         *came = true;
-                        Origin::Hidden
+                        RowOrigin::Hidden
                     }
                     // Its visible row was changed from outside, and must not come back.
                     None => {
@@ -156,17 +160,17 @@ fn add_candidates(
                     }
                 }
             }
-            _ => Origin::Visible,
+            _ => RowOrigin::Visible,
         };
         candidates.push((origin, chunk.event(row)));
         // The end comes second, so that stored rows which are in order give candidates that are.
-        let end = chunk.end(row).filter(|_| origin == Origin::Visible);
-        candidates.extend(end.map(|end| (Origin::End, implied(end, true))));
+        let end = chunk.end(row).filter(|_| origin == RowOrigin::Visible);
+        candidates.extend(end.map(|end| (RowOrigin::End, implied(end, true))));
     }
     for row in rows.filter(has_hidden_rows).filter(|&row| sequence(row) >= least) {
         if start(row) >= least || runs.get(&start(row)).is_some_and(|(_, came)| !came) {
             candidates.push((
-                Origin::Start,
+                RowOrigin::Start,
                 Event { at: chunk.start(row), is_stored: false, ..chunk.event(row) },
             ));
         }
@@ -175,7 +179,7 @@ fn add_candidates(
 
 /// Compares the rows that the events should have with those that are stored.
 pub fn decide(
-    chunk: &Chunk<'_>,
+    chunk: &KeyChunk<'_>,
     tracked: &[usize],
     events: &[Event],
     filled: &Filled,
@@ -211,7 +215,7 @@ pub fn decide(
             )
         };
         let stored = event.is_stored.then(|| chunk.role(event.row));
-        let same = |a: Option<At>, b: Option<At>| {
+        let same = |a: Option<SequenceIndex>, b: Option<SequenceIndex>| {
             a.map(|at| chunk.order(at)) == b.map(|at| chunk.order(at))
         };
         let new_row = |role, replaces| NewRow { event: number, role, start, end, replaces };
@@ -239,7 +243,7 @@ pub fn decide(
 
 /// Under ignore-null, a NULL struct and a struct of NULLs are alike, so its leaves are compared.
 fn tracked_orders(
-    chunk: &Chunk<'_>,
+    chunk: &KeyChunk<'_>,
     tracked: &[usize],
     filled: &Filled,
 ) -> Result<Vec<DynComparator>> {

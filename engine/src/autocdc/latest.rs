@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::checks::check_nothing_blanked;
-use super::chunk::{Chunk, Event, NewRow, Results};
+use super::chunk::{Event, KeyChunk, NewRow, Results};
 use super::fill::Filled;
 use super::ties::Ties;
 use super::{OnTie, Role};
@@ -15,7 +15,7 @@ use crate::Result;
 
 /// The events of each key in order, and for each key that has any, its visible row.
 pub fn events(
-    chunk: &Chunk<'_>,
+    chunk: &KeyChunk<'_>,
     groups: &[Range<usize>],
     results: &mut Results,
 ) -> Result<(Vec<Event>, Vec<Option<usize>>)> {
@@ -83,7 +83,7 @@ pub fn events(
 }
 
 pub fn decide(
-    chunk: &Chunk<'_>,
+    chunk: &KeyChunk<'_>,
     events: &[Event],
     visible_rows: &[Option<usize>],
     filled: &Filled,

@@ -7,7 +7,7 @@ use arrow::array::AsArray;
 use arrow::datatypes::{Int8Type, Int64Type};
 use serde::{Deserialize, Serialize};
 
-use super::chunk::{Chunk, Remaining, Results};
+use super::chunk::{KeyChunk, Remaining, Results};
 use super::fill::Filled;
 use super::{
     MergePlan, Overlaps, ROLES, Role, Slot, SourceKind, adopt, checks, forget, history, latest,
@@ -59,14 +59,14 @@ impl Merged {
 }
 
 /// The operator that merges events with stored rows. Each input batch must hold whole keys, in order.
-pub struct Merge {
+pub struct EventMerge {
     pub plan: Arc<MergePlan>,
     pub context: Arc<Context>,
 }
 
-impl ByGroup for Merge {
+impl ByGroup for EventMerge {
     fn apply(&mut self, batch: &Batch, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
-        let chunk = Chunk::new(&self.plan, batch)?;
+        let chunk = KeyChunk::new(&self.plan, batch)?;
         checks::check_text_order(&chunk, groups)?;
         match self.plan.source {
             SourceKind::Events => {}
@@ -84,7 +84,7 @@ impl ByGroup for Merge {
         }
         if outside::is_concerned(&chunk) {
             let (Remaining { batch, groups }, stored_maps) = outside::apply(&chunk, groups)?;
-            let mut chunk = Chunk::new(&self.plan, &batch)?;
+            let mut chunk = KeyChunk::new(&self.plan, &batch)?;
             chunk.stored_maps = stored_maps;
             return self.apply_events(chunk, &groups);
         }
@@ -92,17 +92,17 @@ impl ByGroup for Merge {
     }
 }
 
-impl Merge {
-    fn apply_events(&self, chunk: Chunk<'_>, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
+impl EventMerge {
+    fn apply_events(&self, chunk: KeyChunk<'_>, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
         if self.plan.tracked.is_some() || !chunk.has_snapshots() {
             return self.decide(chunk, groups);
         }
         let (deleted, counts, Remaining { batch, groups }) = snapshots::apply_last(chunk, groups)?;
         self.context.report(|outcome| outcome.totals.merged.counts += counts);
-        Ok([deleted, self.decide(Chunk::new(&self.plan, &batch)?, &groups)?].concat())
+        Ok([deleted, self.decide(KeyChunk::new(&self.plan, &batch)?, &groups)?].concat())
     }
 
-    fn decide(&self, chunk: Chunk<'_>, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
+    fn decide(&self, chunk: KeyChunk<'_>, groups: &[Range<usize>]) -> Result<Vec<Batch>> {
         let mut results = Results::default();
         let (events, visible_rows) = match self.plan.tracked {
             Some(_) => (history::events(&chunk, groups, &mut results)?, Vec::new()),

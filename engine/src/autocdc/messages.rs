@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, Int8Array};
 use arrow::datatypes::Int64Type;
 
-use super::chunk::Chunk;
+use super::chunk::KeyChunk;
 use super::fill::maps_of_nulls;
 use super::{MergePlan, Role, Slot};
 use crate::Result;
@@ -32,7 +32,7 @@ impl ByBatch for MessagePlan {
                 !(silences[column].is_valid(row) && silences[column].as_boolean().value(row))
             };
             batch.columns[plan.column(Slot::VersionMap)] =
-                maps_of_nulls(&Chunk::new(plan, &batch)?, is_meant)?;
+                maps_of_nulls(&KeyChunk::new(plan, &batch)?, is_meant)?;
         }
         let Some((changes, old_keys)) = old_keys.split_first() else { return Ok(Some(batch)) };
         // A message's delete comes just before its upsert.

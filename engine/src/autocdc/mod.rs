@@ -27,7 +27,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use adopt::Overlaps;
 pub use merge::{EventCounts, Merged};
-pub(crate) use merge::{Merge, Retire};
+pub(crate) use merge::{EventMerge, Retire};
 pub use messages::MessagePlan;
 pub use snapshots::Snapshots;
 pub(crate) use survey::Surveyor;

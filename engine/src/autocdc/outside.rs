@@ -7,13 +7,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, Int8Array};
 use arrow::compute::kernels::zip::zip;
 
-use super::chunk::{Chunk, Passed, Remaining};
+use super::chunk::{KeyChunk, Passed, Remaining};
 use super::fill::authored_maps;
 use super::{MergePlan, Role, Slot};
 use crate::Result;
 use crate::batch::keys;
 
-pub fn is_concerned(chunk: &Chunk<'_>) -> bool {
+pub fn is_concerned(chunk: &KeyChunk<'_>) -> bool {
     (0..chunk.batch.rows).any(|row| chunk.is_changed(row))
 }
 
@@ -22,7 +22,10 @@ pub fn is_concerned(chunk: &Chunk<'_>) -> bool {
 ///
 /// Under ignore-null, a changed row of SCD2 must stop inheriting too, and gets a version map that says
 /// so. Only rows whose map changes keep the role `Changed`. The maps as stored are returned beside them.
-pub fn apply(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<(Remaining, Option<ArrayRef>)> {
+pub fn apply(
+    chunk: &KeyChunk<'_>,
+    groups: &[Range<usize>],
+) -> Result<(Remaining, Option<ArrayRef>)> {
     let mut passed = Passed::default();
     for rows in groups {
         let mut changed: Vec<_> = rows.clone().filter(|&row| chunk.is_changed(row)).collect();
@@ -30,7 +33,7 @@ pub fn apply(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<(Remaining, O
         passed.add_key(rows.clone().filter(|&row| !is_overruled(chunk, row, &changed)));
     }
     let mut remaining = passed.of(chunk.batch)?;
-    let (plan, chunk) = (chunk.plan, Chunk::new(chunk.plan, &remaining.batch)?);
+    let (plan, chunk) = (chunk.plan, KeyChunk::new(chunk.plan, &remaining.batch)?);
     let stored = remaining.batch.columns[plan.column(Slot::VersionMap)].clone();
     let authored = if inherits(plan) { authored_maps(&chunk)? } else { stored.clone() };
     let order = keys::comparator(&stored, &authored)?;
@@ -48,7 +51,7 @@ fn inherits(plan: &MergePlan) -> bool {
 }
 
 /// `changed` are the changed rows of its key, in the order of their starts.
-fn is_overruled(chunk: &Chunk<'_>, row: usize, changed: &[usize]) -> bool {
+fn is_overruled(chunk: &KeyChunk<'_>, row: usize, changed: &[usize]) -> bool {
     let own = chunk.order(chunk.sequence(row));
     match (chunk.role(row), chunk.plan.tracked.is_some()) {
         (Role::Hidden | Role::Tombstone, true) => {

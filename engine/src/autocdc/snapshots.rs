@@ -10,8 +10,8 @@ use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::take;
 
 use super::checks::spell_key;
-use super::chunk::{At, Chunk, Event, Passed, Remaining, Results};
-use super::history::Origin;
+use super::chunk::{Event, KeyChunk, Passed, Remaining, Results, SequenceIndex};
+use super::history::RowOrigin;
 use super::{EventCounts, Role, Slot};
 use crate::batch::{Batch, join, keys};
 use crate::{Error, Result};
@@ -59,11 +59,11 @@ impl Snapshots {
 }
 
 /// Tells whether two rows have the same values, bit for bit.
-fn sameness(chunk: &Chunk<'_>) -> Result<impl Fn(usize, usize) -> bool + use<>> {
+fn sameness(chunk: &KeyChunk<'_>) -> Result<impl Fn(usize, usize) -> bool + use<>> {
     chunk.sameness(&Vec::from_iter(0..chunk.plan.fields.len()), &chunk.batch.columns)
 }
 
-pub fn check_one_row_for_each_key(chunk: &Chunk<'_>, groups: &[Range<usize>]) -> Result<()> {
+pub fn check_one_row_for_each_key(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result<()> {
     let is_same = sameness(chunk)?;
     for rows in groups {
         let mut events = rows.clone().filter(|&row| chunk.is_event(row));
@@ -80,21 +80,21 @@ pub fn check_one_row_for_each_key(chunk: &Chunk<'_>, groups: &[Range<usize>]) ->
 
 /// In SCD2, adds a delete for each new snapshot that lacks the key, and the implied events that the
 /// batch's may change. `candidates` are those of the key that has `row`, in order.
-pub fn add_events(chunk: &Chunk<'_>, row: usize, candidates: &mut Vec<(Origin, Event)>) {
+pub fn add_events(chunk: &KeyChunk<'_>, row: usize, candidates: &mut Vec<(RowOrigin, Event)>) {
     let delete = |at| Event { row, at, is_delete: true, is_stored: false, begins_key: false };
     let (mut incoming, stored): (Vec<_>, Vec<_>) =
-        candidates.iter().copied().partition(|(origin, _)| *origin == Origin::Batch);
-    let lacks = |&at: &At| {
+        candidates.iter().copied().partition(|(origin, _)| *origin == RowOrigin::Batch);
+    let lacks = |&at: &SequenceIndex| {
         incoming.binary_search_by_key(&chunk.order(at), |(_, own)| chunk.order(own.at)).is_err()
     };
     let deletes = chunk.new_snapshots.iter().copied().filter(lacks);
-    let deletes = Vec::from_iter(deletes.map(|at| (Origin::Batch, delete(at))));
+    let deletes = Vec::from_iter(deletes.map(|at| (RowOrigin::Batch, delete(at))));
     candidates.extend(&deletes);
     incoming.extend(deletes);
 
     // An event can change what holds up to the next snapshot, and ties with one at its own sequence.
     let earlier = &chunk.earlier_snapshots;
-    let concerned = |(_, event): &(Origin, Event)| {
+    let concerned = |(_, event): &(RowOrigin, Event)| {
         let first = earlier.partition_point(|&at| chunk.order(at) < chunk.order(event.at));
         let next = earlier.partition_point(|&at| chunk.order(at) <= chunk.order(event.at));
         first..earlier.len().min(next + 1)
@@ -113,13 +113,13 @@ pub fn add_events(chunk: &Chunk<'_>, row: usize, candidates: &mut Vec<(Origin, E
             Some((_, event)) => Event { at, is_stored: false, ..*event },
             None => delete(at),
         };
-        candidates.push((Origin::Snapshot, implied));
+        candidates.push((RowOrigin::Snapshot, implied));
     }
 }
 
 /// Tells whether the target can do without an event, given the key's event before it.
 pub fn implication<'a>(
-    chunk: &'a Chunk<'a>,
+    chunk: &'a KeyChunk<'a>,
 ) -> Result<impl Fn(Option<&Event>, &Event) -> bool + 'a> {
     let (is_same, maps) =
         (sameness(chunk)?, chunk.batch.columns[chunk.plan.column(Slot::VersionMap)].as_map());
@@ -127,7 +127,7 @@ pub fn implication<'a>(
     let inherits =
         move |row| maps.is_valid(row) && maps.value(row).column(1).as_boolean().false_count() > 0;
     Ok(move |before: Option<&Event>, event: &Event| {
-        let has = |own: &[At]| {
+        let has = |own: &[SequenceIndex]| {
             own.binary_search_by_key(&chunk.order(event.at), |&at| chunk.order(at)).is_ok()
         };
         (has(&chunk.new_snapshots) || has(&chunk.earlier_snapshots))
@@ -145,7 +145,7 @@ pub fn implication<'a>(
 
 /// In SCD1 the last snapshot overrules all that is older. Returns the rows that it deletes, and those that go on to the merge.
 pub fn apply_last(
-    chunk: Chunk<'_>,
+    chunk: KeyChunk<'_>,
     groups: &[Range<usize>],
 ) -> Result<(Vec<Batch>, EventCounts, Remaining)> {
     let (mut results, mut passed, is_same) =

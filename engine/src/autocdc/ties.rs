@@ -4,19 +4,19 @@ use arrow::array::{Array, ArrayRef, DynComparator};
 
 use super::OnTie;
 use super::checks::{spell_key, spell_sequence};
-use super::chunk::{Chunk, Event};
+use super::chunk::{Event, KeyChunk};
 use super::fill::leaves;
 use crate::batch::keys;
 use crate::{Error, Result};
 
 /// Compares the events of one chunk. Few chunks have ties, so it is prepared on first use.
 pub struct Ties<'a> {
-    chunk: &'a Chunk<'a>,
-    parts: Option<Vec<Part>>,
+    chunk: &'a KeyChunk<'a>,
+    parts: Option<Vec<TiePart>>,
 }
 
 /// A column, or under ignore-null one of its leaves.
-struct Part {
+struct TiePart {
     order: DynComparator,
     /// Present when a NULL means that there is no news.
     ignores_null: Option<ArrayRef>,
@@ -24,7 +24,7 @@ struct Part {
 }
 
 impl<'a> Ties<'a> {
-    pub fn new(chunk: &'a Chunk<'a>) -> Self {
+    pub fn new(chunk: &'a KeyChunk<'a>) -> Self {
         Self { chunk, parts: None }
     }
 
@@ -78,7 +78,7 @@ impl<'a> Ties<'a> {
     }
 }
 
-fn parts_of(chunk: &Chunk<'_>) -> Result<Vec<Part>> {
+fn parts_of(chunk: &KeyChunk<'_>) -> Result<Vec<TiePart>> {
     let (plan, mut parts) = (chunk.plan, Vec::new());
     for (column, (field, values)) in plan.fields.iter().zip(&chunk.batch.columns).enumerate() {
         let is_among =
@@ -90,7 +90,7 @@ fn parts_of(chunk: &Chunk<'_>) -> Result<Vec<Part>> {
         };
         for array in arrays {
             let order = keys::comparator(&array, &array)?;
-            parts.push(Part { order, ignores_null: ignores_null.then_some(array), is_tracked });
+            parts.push(TiePart { order, ignores_null: ignores_null.then_some(array), is_tracked });
         }
     }
     Ok(parts)

@@ -57,7 +57,8 @@ impl Exporter {
         let columns = self.fields.iter().zip(self.schema.fields()).zip(&batch.columns);
         let columns = columns.zip(&mut self.ascii).map(|(((field, exported), array), ascii)| {
             let known = std::mem::take(ascii);
-            let mut column = Column { name: &field.name, known: &known, ascii, simd: self.simd };
+            let mut column =
+                ColumnExporter { name: &field.name, known: &known, ascii, simd: self.simd };
             // The cast to offsets copies only the values' own bytes.
             let is_copied = matches!(exported.data_type(), Arrow::Utf8 | Arrow::Binary);
             let array =
@@ -70,14 +71,14 @@ impl Exporter {
     }
 }
 
-struct Column<'a> {
+struct ColumnExporter<'a> {
     name: &'a str,
     known: &'a [Buffer],
     ascii: &'a mut Vec<Buffer>,
     simd: Simd,
 }
 
-impl Column<'_> {
+impl ColumnExporter<'_> {
     fn export(&mut self, array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         match data_type {
             DataType::String => self.strings(array.as_binary_view().clone()),

@@ -26,14 +26,14 @@ const EPOCH_JULIAN_DAY: i64 = 2_440_588;
 /// Converts one leaf's physical values to the table's type.
 #[derive(Debug, Clone)]
 pub struct Conversion {
-    step: Step,
+    step: ConversionStep,
     target: DataType,
     /// Whether converted minimums and maximums still bound the converted values.
     pub keeps_order: bool,
 }
 
 #[derive(Debug, Clone)]
-enum Step {
+enum ConversionStep {
     Same,
     Null,
     FromInt32,
@@ -63,28 +63,28 @@ impl Conversion {
         let instants = |micros_per_unit, rebase| {
             // TIMESTAMP_NTZ is younger than the legacy calendar.
             let rebase = if *target == T::Timestamp { rebase } else { Rebase::Corrected };
-            Step::Instants { micros_per_unit, rebase, zone: calendar.zone.clone() }
+            ConversionStep::Instants { micros_per_unit, rebase, zone: calendar.zone.clone() }
         };
         let step = match (physical, annotation, target) {
-            (_, Annotation::AlwaysNull, _) => Step::Null,
+            (_, Annotation::AlwaysNull, _) => ConversionStep::Null,
             (P::INT32, Annotation::Integer { bits: 32, .. }, T::Long) if unsigned => {
-                Step::FromUnsigned32
+                ConversionStep::FromUnsigned32
             }
             (P::INT64, _, T::Decimal(Decimal { precision: 20, scale: 0 })) if unsigned => {
-                Step::FromUnsigned64
+                ConversionStep::FromUnsigned64
             }
             (P::BOOLEAN, _, T::Boolean)
             | (P::INT32, _, T::Int)
             | (P::INT64, _, T::Long)
             | (P::FLOAT, _, T::Float)
             | (P::DOUBLE, _, T::Double)
-            | (P::BYTE_ARRAY, _, T::String | T::Binary) => Step::Same,
-            (P::INT32, _, T::Byte | T::Short | T::Long | T::Double) => Step::FromInt32,
-            (P::FLOAT, _, T::Double) => Step::FromFloat,
-            (P::FIXED_LEN_BYTE_ARRAY, Annotation::Uuid, T::String) => Step::FromUuid,
-            (P::FIXED_LEN_BYTE_ARRAY, _, T::String | T::Binary) => Step::FromFixedBytes,
+            | (P::BYTE_ARRAY, _, T::String | T::Binary) => ConversionStep::Same,
+            (P::INT32, _, T::Byte | T::Short | T::Long | T::Double) => ConversionStep::FromInt32,
+            (P::FLOAT, _, T::Double) => ConversionStep::FromFloat,
+            (P::FIXED_LEN_BYTE_ARRAY, Annotation::Uuid, T::String) => ConversionStep::FromUuid,
+            (P::FIXED_LEN_BYTE_ARRAY, _, T::String | T::Binary) => ConversionStep::FromFixedBytes,
             (P::INT32, _, T::Date) | (P::INT32, Annotation::Date, T::TimestampNtz) => {
-                Step::Days(calendar.datetimes)
+                ConversionStep::Days(calendar.datetimes)
             }
             (
                 P::INT64,
@@ -103,15 +103,15 @@ impl Conversion {
                     }
                     _ => return None,
                 };
-                wanted
-                    .holds(stored)
-                    .then(|| Step::Rescale(10i128.pow((wanted.scale - stored.scale).into())))?
+                wanted.holds(stored).then(|| {
+                    ConversionStep::Rescale(10i128.pow((wanted.scale - stored.scale).into()))
+                })?
             }
             _ => return None,
         };
         let keeps_order = match (&step, target, annotation) {
             _ if unsigned || physical == P::INT96 => false,
-            (Step::Instants { rebase, .. }, ..) => *rebase != Rebase::Legacy,
+            (ConversionStep::Instants { rebase, .. }, ..) => *rebase != Rebase::Legacy,
             (_, T::Byte, _) => annotation == Annotation::Integer { bits: 8, signed: true },
             (_, T::Short, _) => matches!(annotation, Annotation::Integer { bits: 8 | 16, .. }),
             (_, T::String | T::Binary, _) => {
@@ -126,7 +126,7 @@ impl Conversion {
     pub fn of_nanoseconds(target: &DataType) -> Option<Self> {
         let is_time = matches!(target, DataType::Timestamp | DataType::TimestampNtz);
         is_time.then(|| Self {
-            step: Step::FromNanoseconds,
+            step: ConversionStep::FromNanoseconds,
             target: target.clone(),
             keeps_order: false,
         })
@@ -134,7 +134,7 @@ impl Conversion {
 
     /// For a leaf whose values nobody looks at.
     pub fn discarding() -> Self {
-        Self { step: Step::Null, target: DataType::Void, keeps_order: false }
+        Self { step: ConversionStep::Null, target: DataType::Void, keeps_order: false }
     }
 
     pub fn target(&self) -> &DataType {
@@ -145,37 +145,39 @@ impl Conversion {
     pub fn apply(&self, values: ArrayRef) -> Result<ArrayRef> {
         let int32 = || values.as_primitive::<Int32Type>();
         Ok(match (&self.step, &self.target) {
-            (Step::Same, _) => values,
-            (Step::Null, target) => new_null_array(&target.to_arrow(), values.len()),
-            (Step::FromInt32, DataType::Byte) => {
+            (ConversionStep::Same, _) => values,
+            (ConversionStep::Null, target) => new_null_array(&target.to_arrow(), values.len()),
+            (ConversionStep::FromInt32, DataType::Byte) => {
                 self.typed::<Int8Type>(int32().unary(|value| value as i8))
             }
-            (Step::FromInt32, DataType::Short) => {
+            (ConversionStep::FromInt32, DataType::Short) => {
                 self.typed::<Int16Type>(int32().unary(|value| value as i16))
             }
-            (Step::FromInt32, DataType::Long) => self.typed::<Int64Type>(int32().unary(i64::from)),
-            (Step::FromInt32, _) => self.typed::<Float64Type>(int32().unary(f64::from)),
-            (Step::FromUnsigned32, _) => {
+            (ConversionStep::FromInt32, DataType::Long) => {
+                self.typed::<Int64Type>(int32().unary(i64::from))
+            }
+            (ConversionStep::FromInt32, _) => self.typed::<Float64Type>(int32().unary(f64::from)),
+            (ConversionStep::FromUnsigned32, _) => {
                 self.typed::<Int64Type>(int32().unary(|value| (value as u32).into()))
             }
-            (Step::FromUnsigned64, _) => self.typed::<Decimal128Type>(
+            (ConversionStep::FromUnsigned64, _) => self.typed::<Decimal128Type>(
                 values.as_primitive::<Int64Type>().unary(|value| (value as u64).into()),
             ),
-            (Step::FromFloat, _) => {
+            (ConversionStep::FromFloat, _) => {
                 self.typed::<Float64Type>(values.as_primitive::<Float32Type>().unary(f64::from))
             }
-            (Step::FromFixedBytes, _) => {
+            (ConversionStep::FromFixedBytes, _) => {
                 Arc::new(BinaryViewArray::from_iter(values.as_fixed_size_binary()))
             }
-            (Step::FromUuid, _) => {
+            (ConversionStep::FromUuid, _) => {
                 let texts = values.as_fixed_size_binary().iter().map(|bytes| uuid_text(bytes?));
                 Arc::new(BinaryViewArray::from_iter(texts))
             }
-            (Step::Rescale(1), _) => self.typed(unscaled(&values)),
-            (Step::Rescale(factor), _) => self.typed::<Decimal128Type>(
+            (ConversionStep::Rescale(1), _) => self.typed(unscaled(&values)),
+            (ConversionStep::Rescale(factor), _) => self.typed::<Decimal128Type>(
                 unscaled(&values).unary(|value| value.wrapping_mul(*factor)),
             ),
-            (Step::FromNanoseconds, _) => {
+            (ConversionStep::FromNanoseconds, _) => {
                 let exact = |nanos: i64| match nanos % 1000 {
                     0 => Ok(nanos / 1000),
                     _ => Err(Error::Unsupported(format!(
@@ -186,7 +188,7 @@ impl Conversion {
                     values.as_primitive::<Int64Type>().try_unary(exact)?,
                 )
             }
-            (Step::Days(rebase), target) => {
+            (ConversionStep::Days(rebase), target) => {
                 let days = rebase.days(int32().reinterpret_cast())?;
                 match target {
                     DataType::Date => self.typed(days),
@@ -195,7 +197,7 @@ impl Conversion {
                     ),
                 }
             }
-            (Step::Instants { micros_per_unit, rebase, zone }, _) => {
+            (ConversionStep::Instants { micros_per_unit, rebase, zone }, _) => {
                 let micros: PrimitiveArray<TimestampMicrosecondType> = match values
                     .as_primitive_opt::<Int64Type>()
                 {

@@ -6,7 +6,7 @@ use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::kept::Kept;
-use super::levels::{Depth, LevelReader, Slots, WINDOW};
+use super::levels::{ArraySlots, Depth, LevelReader, WINDOW};
 use super::page::{PageLevels, Values, split_levels};
 use super::reading::{Kind, Leaf, Reading};
 use crate::batch::join;
@@ -76,7 +76,7 @@ impl FusedReader {
     /// For a leaf at `depth`, which is to find the shape of the arrays `above` it.
     pub(super) fn under(
         leaf: &Leaf,
-        (above, depth): (Vec<Slots>, Depth),
+        (above, depth): (Vec<ArraySlots>, Depth),
         pages: Pages,
         mask: Mask,
         simd: Simd,
@@ -107,7 +107,7 @@ impl FusedReader {
     }
 
     /// The leaf's values in all kept rows before `end`, and the arrays above it whose shape it has found.
-    pub(super) fn read_nested(&mut self, end: usize) -> Result<(ArrayRef, &mut [Slots])> {
+    pub(super) fn read_nested(&mut self, end: usize) -> Result<(ArrayRef, &mut [ArraySlots])> {
         let values = self.read_until(end, self.last_length + self.last_length / 8, usize::MAX)?;
         self.last_length = values.len();
         Ok((values, &mut self.levels.above))

@@ -51,14 +51,14 @@ impl Depth {
 }
 
 /// The slots of one array, for the kept rows so far.
-pub struct Slots {
+pub struct ArraySlots {
     depth: Depth,
     valid: Bits,
     /// For a list: where each slot's elements start, and how many there are in all.
     lists: Option<(Vec<u32>, usize)>,
 }
 
-impl Slots {
+impl ArraySlots {
     pub fn new(depth: Depth, is_list: bool) -> Self {
         Self { depth, valid: Bits::default(), lists: is_list.then(Default::default) }
     }
@@ -120,8 +120,8 @@ impl Thresholds {
 /// Reads one leaf's levels through a column chunk.
 pub struct LevelReader {
     /// The arrays above the leaf that take their shape from it, from the outside in.
-    pub above: Vec<Slots>,
-    pub leaf: Slots,
+    pub above: Vec<ArraySlots>,
+    pub leaf: ArraySlots,
     /// How many rows have begun.
     rows: usize,
     /// Whether the last of those may have entries that have not been read.
@@ -140,8 +140,8 @@ pub struct LevelReader {
 }
 
 impl LevelReader {
-    pub fn new(above: Vec<Slots>, leaf: Depth, mask: Mask, simd: Simd) -> Self {
-        let (deepest, leaf) = (leaf.lists, Slots::new(leaf, false));
+    pub fn new(above: Vec<ArraySlots>, leaf: Depth, mask: Mask, simd: Simd) -> Self {
+        let (deepest, leaf) = (leaf.lists, ArraySlots::new(leaf, false));
         let depths = above.iter().chain([&leaf]).flat_map(|array| {
             [Some(array.depth), array.lists.as_ref().map(|_| array.depth.inside_list())]
         });
@@ -241,9 +241,7 @@ impl LevelReader {
         self.rows += rows;
 
         let slots_at = |depth: Depth| {
-            Selection::Borrowed(keep)
-                .and(self.definitions.get(depth.exists))
-                .and(begins(depth.lists))
+            Entries::Borrowed(keep).and(self.definitions.get(depth.exists)).and(begins(depth.lists))
         };
         for array in self.above.iter_mut().chain([&mut self.leaf]) {
             let slots = slots_at(array.depth);
@@ -314,13 +312,13 @@ fn wrong_number_of_rows() -> Error {
 }
 
 /// Some of the entries. Only an intersection needs memory of its own.
-enum Selection<'a> {
+enum Entries<'a> {
     /// `None` for all.
     Borrowed(Option<BitSlice<'a>>),
     Owned(Bits),
 }
 
-impl<'a> Selection<'a> {
+impl<'a> Entries<'a> {
     fn and(self, other: Option<BitSlice<'a>>) -> Self {
         match (self.bits(), other) {
             (_, None) => self,

@@ -8,7 +8,7 @@ use arrow::array::ArrayRef;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::fused::FusedReader;
-use super::levels::{Depth, Slots};
+use super::levels::{ArraySlots, Depth};
 use super::reading::{Kind, Leaf, Reading, assemble_maps, assemble_structs};
 use crate::batch::nested;
 use crate::file::Pages;
@@ -59,15 +59,15 @@ impl NestedReader {
 fn place_leaves(
     reading: &Reading,
     parent: Depth,
-    unplaced: &mut Vec<Slots>,
-    places: &mut Vec<(Vec<Slots>, Depth)>,
+    unplaced: &mut Vec<ArraySlots>,
+    places: &mut Vec<(Vec<ArraySlots>, Depth)>,
 ) {
     let depth = parent.of_child(reading.optional);
     if let Kind::Leaf(_) = reading.kind {
         return places.push((take(unplaced), depth));
     }
     let is_list = matches!(reading.kind, Kind::List(_) | Kind::Map(_));
-    unplaced.push(Slots::new(depth, is_list));
+    unplaced.push(ArraySlots::new(depth, is_list));
     let inside = if is_list { depth.inside_list() } else { depth };
     reading.children().iter().for_each(|child| place_leaves(child, inside, unplaced, places));
 }
@@ -77,7 +77,7 @@ fn assemble<'a>(
     reading: &Reading,
     length: usize,
     values: &mut impl Iterator<Item = ArrayRef>,
-    groups: &mut impl Iterator<Item = &'a mut Slots>,
+    groups: &mut impl Iterator<Item = &'a mut ArraySlots>,
 ) -> Result<ArrayRef> {
     let disagree =
         || Error::corrupt("the parts of a nested column differ in their number of values");

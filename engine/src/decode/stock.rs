@@ -53,7 +53,7 @@ impl StockReader {
         )?;
         let failure = Failure::default();
         let chunk = |(pages, leaf): (_, &Leaf)| {
-            Some(Chunk { pages, column: leaf.column.clone(), failure: failure.clone() })
+            Some(ChunkPages { pages, column: leaf.column.clone(), failure: failure.clone() })
         };
         let chunks = Chunks {
             file,
@@ -132,7 +132,7 @@ fn describe(reading: &Reading, name: &str) -> ParquetResult<(TypePtr, ArrowField
 struct Chunks<'a> {
     file: &'a ParquetFile,
     group: usize,
-    chunks: RefCell<Vec<Option<Chunk>>>,
+    chunks: RefCell<Vec<Option<ChunkPages>>>,
 }
 
 impl RowGroups for Chunks<'_> {
@@ -141,7 +141,7 @@ impl RowGroups for Chunks<'_> {
     }
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        Ok(Box::new(OneChunk(self.chunks.borrow_mut()[leaf].take())))
+        Ok(Box::new(SinglePageReader(self.chunks.borrow_mut()[leaf].take())))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -153,9 +153,9 @@ impl RowGroups for Chunks<'_> {
     }
 }
 
-struct OneChunk(Option<Chunk>);
+struct SinglePageReader(Option<ChunkPages>);
 
-impl Iterator for OneChunk {
+impl Iterator for SinglePageReader {
     type Item = ParquetResult<Box<dyn PageReader>>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -163,15 +163,15 @@ impl Iterator for OneChunk {
     }
 }
 
-impl PageIterator for OneChunk {}
+impl PageIterator for SinglePageReader {}
 
-struct Chunk {
+struct ChunkPages {
     pages: Pages,
     column: ColumnDescPtr,
     failure: Failure,
 }
 
-impl Chunk {
+impl ChunkPages {
     fn call<T>(&mut self, method: impl FnOnce(&mut Pages) -> Result<T>) -> ParquetResult<T> {
         method(&mut self.pages).map_err(|error| {
             let text = ParquetError::General(error.to_string());
@@ -183,7 +183,7 @@ impl Chunk {
     }
 }
 
-impl Iterator for Chunk {
+impl Iterator for ChunkPages {
     type Item = ParquetResult<Page>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -191,7 +191,7 @@ impl Iterator for Chunk {
     }
 }
 
-impl PageReader for Chunk {
+impl PageReader for ChunkPages {
     fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
         let column = self.column.clone();
         self.call(|pages| pages.read()?.map(|page| vet(&page, &column).map(|()| page)).transpose())

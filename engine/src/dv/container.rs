@@ -11,7 +11,7 @@ const SPAN: u64 = 1 << 16;
 
 /// The three ways in which Roaring stores a container.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Layout {
+pub enum ContainerKind {
     /// Ascending u16 values.
     Array,
     /// 65,536 bits.
@@ -24,24 +24,26 @@ pub enum Layout {
 #[derive(Debug, Clone)]
 pub struct Container {
     base: u64,
-    layout: Layout,
+    layout: ContainerKind,
     bytes: Bytes,
     cardinality: usize,
 }
 
 impl Container {
     /// Checks the order and the count, on which expansion relies. `cardinality` is at least 1.
-    pub fn new(base: u64, layout: Layout, bytes: Bytes, cardinality: usize) -> Result<Self> {
+    pub fn new(base: u64, layout: ContainerKind, bytes: Bytes, cardinality: usize) -> Result<Self> {
         let container = Self { base, layout, bytes, cardinality };
         let found = match layout {
-            Layout::Array => {
+            ContainerKind::Array => {
                 let values = container.values();
                 let pairs = values.iter().zip(values.iter().skip(1));
                 let ascending = pairs.fold(true, |all, (a, b)| all & (value(a) < value(b)));
                 ascending.then_some(values.len())
             }
-            Layout::Bitset => Some(container.words().map(|word| word.count_ones() as usize).sum()),
-            Layout::Runs => {
+            ContainerKind::Bitset => {
+                Some(container.words().map(|word| word.count_ones() as usize).sum())
+            }
+            ContainerKind::Runs => {
                 let add = |(count, free), run: Range<usize>| {
                     (run.start >= free && run.end <= SPAN as usize)
                         .then_some((count + run.len(), run.end))
@@ -70,9 +72,9 @@ impl Container {
     /// The greatest position that it holds.
     pub fn last(&self) -> u64 {
         let last = match self.layout {
-            Layout::Array => self.values().last().map(value),
-            Layout::Runs => self.runs().last().map(|last| run(last).end - 1),
-            Layout::Bitset => {
+            ContainerKind::Array => self.values().last().map(value),
+            ContainerKind::Runs => self.runs().last().map(|last| run(last).end - 1),
+            ContainerKind::Bitset => {
                 let last = self.words().enumerate().rfind(|(_, word)| *word != 0);
                 last.map(|(index, word)| index * 64 + word.ilog2() as usize)
             }
@@ -85,7 +87,7 @@ impl Container {
         let origin = out.len();
         let place = |position: usize| origin + position - window.start;
         match self.layout {
-            Layout::Bitset => {
+            ContainerKind::Bitset => {
                 let mut position = window.start;
                 while position < window.end {
                     let count = (64 - position % 8).min(window.end - position);
@@ -93,7 +95,7 @@ impl Container {
                     position += count;
                 }
             }
-            Layout::Array => {
+            ContainerKind::Array => {
                 out.push_run(false, window.len());
                 let values = self.values();
                 let first_from = |position| values.partition_point(|bytes| value(bytes) < position);
@@ -101,7 +103,7 @@ impl Container {
                     out.set(place(value(bytes)));
                 }
             }
-            Layout::Runs => {
+            ContainerKind::Runs => {
                 out.push_run(false, window.len());
                 let first = self.runs().partition_point(|bytes| run(bytes).end <= window.start);
                 for run in

@@ -5,7 +5,7 @@
 use bytes::Bytes;
 use roaring::RoaringTreemap;
 
-use super::container::{Container, Layout};
+use super::container::{Container, ContainerKind};
 use crate::bits::load_word;
 use crate::{Error, Result};
 
@@ -27,7 +27,7 @@ pub fn encode(mut rows: RoaringTreemap) -> Result<Vec<u8>> {
 }
 
 pub(super) fn decode(payload: Bytes) -> Result<Vec<Container>> {
-    let mut input = Input(payload);
+    let mut input = PayloadReader(payload);
     let mut containers = Vec::new();
     match input.number(4)? {
         PORTABLE_MAGIC => {
@@ -46,7 +46,7 @@ pub(super) fn decode(payload: Bytes) -> Result<Vec<Container>> {
         LEGACY_MAGIC => {
             for key in 0..input.number(4)? {
                 let length = input.number(4)? as usize;
-                decode_bitmap(&mut Input(input.take(length)?), key, &mut containers)?;
+                decode_bitmap(&mut PayloadReader(input.take(length)?), key, &mut containers)?;
             }
         }
         magic => {
@@ -58,7 +58,11 @@ pub(super) fn decode(payload: Bytes) -> Result<Vec<Container>> {
     Ok(containers)
 }
 
-fn decode_bitmap(input: &mut Input, high: u64, containers: &mut Vec<Container>) -> Result<()> {
+fn decode_bitmap(
+    input: &mut PayloadReader,
+    high: u64,
+    containers: &mut Vec<Container>,
+) -> Result<()> {
     let (count, run_flags) = match input.number(4)? {
         COOKIE_WITHOUT_RUNS => (input.number(4)? as usize, None),
         cookie if cookie & 0xFFFF == COOKIE_WITH_RUNS => {
@@ -71,7 +75,7 @@ fn decode_bitmap(input: &mut Input, high: u64, containers: &mut Vec<Container>) 
             )));
         }
     };
-    let mut headers = Input(input.take(count * 4)?);
+    let mut headers = PayloadReader(input.take(count * 4)?);
     if run_flags.is_none() || count >= OFFSETS_FROM {
         input.take(count * 4)?;
     }
@@ -83,19 +87,19 @@ fn decode_bitmap(input: &mut Input, high: u64, containers: &mut Vec<Container>) 
         }
         let (layout, length) = match &run_flags {
             Some(flags) if flags[index / 8] >> (index % 8) & 1 == 1 => {
-                (Layout::Runs, input.number(2)? as usize * 4)
+                (ContainerKind::Runs, input.number(2)? as usize * 4)
             }
-            _ if cardinality <= MAX_ARRAY_VALUES => (Layout::Array, cardinality * 2),
-            _ => (Layout::Bitset, BITSET_BYTES),
+            _ if cardinality <= MAX_ARRAY_VALUES => (ContainerKind::Array, cardinality * 2),
+            _ => (ContainerKind::Bitset, BITSET_BYTES),
         };
         containers.push(Container::new(base, layout, input.take(length)?, cardinality)?);
     }
     Ok(())
 }
 
-struct Input(Bytes);
+struct PayloadReader(Bytes);
 
-impl Input {
+impl PayloadReader {
     fn take(&mut self, length: usize) -> Result<Bytes> {
         if length > self.0.len() {
             return Err(Error::corrupt("a deletion vector is cut short"));

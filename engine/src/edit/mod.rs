@@ -70,10 +70,10 @@ pub(crate) struct Editor {
     partners: Option<Partners>,
     rewrite_partners: Option<Partners>,
     has_met_rows: bool,
-    state: State,
+    state: EditorState,
 }
 
-enum State {
+enum EditorState {
     BetweenFiles,
     Finding(Box<SplitReader>, Found),
     Rewriting(Box<Rewrite>),
@@ -108,14 +108,14 @@ impl Editor {
             partners: None,
             rewrite_partners: None,
             has_met_rows: false,
-            state: State::BetweenFiles,
+            state: EditorState::BetweenFiles,
             plan,
             splits,
             context,
         }
     }
 
-    fn find(&mut self, mut reader: Box<SplitReader>, mut found: Found) -> Result<State> {
+    fn find(&mut self, mut reader: Box<SplitReader>, mut found: Found) -> Result<EditorState> {
         let started = Instant::now();
         let step = reader.next()?;
         self.context.report(|outcome| outcome.totals.finding += started.elapsed());
@@ -127,9 +127,9 @@ impl Editor {
             Step::Done if !found.taken.is_empty() || (rewrites_unchanged && found.has_met_rows) => {
                 return self.retire(*reader, &found.taken);
             }
-            Step::Done => return Ok(State::BetweenFiles),
+            Step::Done => return Ok(EditorState::BetweenFiles),
         }
-        Ok(State::Finding(reader, found))
+        Ok(EditorState::Finding(reader, found))
     }
 
     fn apply_clauses(&mut self, batch: Batch, found: &mut Found) -> Result<()> {
@@ -157,7 +157,7 @@ impl Editor {
         &mut self,
         reader: SplitReader,
         taken: &BTreeMap<usize, RoaringTreemap>,
-    ) -> Result<State> {
+    ) -> Result<EditorState> {
         let ((mut split, file), matched) = (reader.into_parts(), taken.values().union());
         // Positions that an earlier stage chose limit the search, and not the rows that stay.
         split.row_filters.retain(|filter| filter.drop == FilterType::IfContained);
@@ -175,22 +175,22 @@ impl Editor {
                 if has_others || !taken.keys().all(|clause| plan.deleting.contains(clause)) =>
             {
                 let file = (split, file);
-                State::Rewriting(
+                EditorState::Rewriting(
                     Rewrite::start(&self.plan, plan, file, taken, &self.context)?.into(),
                 )
             }
             None if has_others => {
                 let rows = matched | old.map(|old| old.to_set()).unwrap_or_default();
                 touched.deletion_vector = Some(self.vectors.add(rows)?);
-                State::BetweenFiles
+                EditorState::BetweenFiles
             }
-            _ => State::BetweenFiles,
+            _ => EditorState::BetweenFiles,
         };
         self.context.report(|outcome| outcome.totals.touched.push(touched));
         Ok(state)
     }
 
-    fn next_file(&mut self) -> Result<Option<State>> {
+    fn next_file(&mut self) -> Result<Option<EditorState>> {
         let Some(split) = self.splits.next().transpose()? else {
             return self.finish().map(|()| None);
         };
@@ -204,7 +204,7 @@ impl Editor {
             self.has_met_rows = !merge.unmatched.is_empty();
         }
         let reader = SplitReader::open(&self.plan.scan, split, &self.context)?;
-        Ok(Some(State::Finding(Box::new(reader), Found::default())))
+        Ok(Some(EditorState::Finding(Box::new(reader), Found::default())))
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -219,13 +219,13 @@ impl Editor {
 impl Source for Editor {
     fn next(&mut self) -> Result<Step> {
         let started = Instant::now();
-        let state = match std::mem::replace(&mut self.state, State::BetweenFiles) {
-            State::BetweenFiles => self.next_file()?,
-            State::Finding(reader, found) => Some(self.find(reader, found)?),
-            State::Rewriting(rewrite) => {
+        let state = match std::mem::replace(&mut self.state, EditorState::BetweenFiles) {
+            EditorState::BetweenFiles => self.next_file()?,
+            EditorState::Finding(reader, found) => Some(self.find(reader, found)?),
+            EditorState::Rewriting(rewrite) => {
                 let rest =
                     rewrite.advance(&mut self.writer.data, self.rewrite_partners.as_mut())?;
-                Some(rest.map_or(State::BetweenFiles, State::Rewriting))
+                Some(rest.map_or(EditorState::BetweenFiles, EditorState::Rewriting))
             }
         };
         self.context.report(|outcome| outcome.totals.working += started.elapsed());

@@ -39,10 +39,10 @@ pub struct Broadcast {
 /// Makes a [`Broadcast`] from rows that any number of threads give it.
 pub struct Collector {
     columns: Vec<usize>,
-    contents: Contents,
+    contents: BroadcastContents,
 }
 
-enum Contents {
+enum BroadcastContents {
     Keys(KeyFilterBuilder),
     Rows(Arc<SourceRowsBuilder>),
     Sample(Mutex<Sample>),
@@ -60,15 +60,17 @@ impl BroadcastPlan {
     }
 
     pub fn collector(&self, context: &Context) -> Arc<Collector> {
-        let keys = |kind| Contents::Keys(KeyFilterBuilder::new(kind, context));
+        let keys = |kind| BroadcastContents::Keys(KeyFilterBuilder::new(kind, context));
         let contents = match *self {
             Self::ListedKeys(_) => keys(FilterKind::Counted),
             Self::JoinKeys(_) => keys(FilterKind::Exact),
             Self::KeysFrom { .. } => keys(FilterKind::Approximate),
             Self::Rows(ref matching) => {
-                Contents::Rows(SourceRowsBuilder::new(matching.clone(), context).into())
+                BroadcastContents::Rows(SourceRowsBuilder::new(matching.clone(), context).into())
             }
-            Self::Tiling { tiles, rows, .. } => Contents::Sample(Sample::new(tiles, rows).into()),
+            Self::Tiling { tiles, rows, .. } => {
+                BroadcastContents::Sample(Sample::new(tiles, rows).into())
+            }
         };
         Arc::new(Collector { columns: self.columns(), contents })
     }
@@ -77,7 +79,7 @@ impl BroadcastPlan {
 impl Collector {
     pub(super) fn start(self: Arc<Self>) -> Box<dyn Operator> {
         match &self.contents {
-            Contents::Rows(rows) => Box::new(Hold::new(rows.clone())),
+            BroadcastContents::Rows(rows) => Box::new(Hold::new(rows.clone())),
             _ => Streaming::start(self),
         }
     }
@@ -86,9 +88,9 @@ impl Collector {
     pub fn add(&self, batch: &Batch) -> Result<()> {
         let batch = Batch { columns: batch.select(&self.columns), rows: batch.rows };
         match &self.contents {
-            Contents::Keys(keys) => keys.add(batch),
-            Contents::Rows(rows) => rows.add(&[batch]).map(drop),
-            Contents::Sample(sample) => {
+            BroadcastContents::Keys(keys) => keys.add(batch),
+            BroadcastContents::Rows(rows) => rows.add(&[batch]).map(drop),
+            BroadcastContents::Sample(sample) => {
                 sample.lock().unwrap_or_else(PoisonError::into_inner).add(&batch)
             }
         }
@@ -97,15 +99,15 @@ impl Collector {
     /// Call it once, after the last rows.
     pub fn finish(&self) -> Result<Broadcast> {
         Ok(match &self.contents {
-            Contents::Keys(keys) => {
+            BroadcastContents::Keys(keys) => {
                 Broadcast { keys: keys.finish()?.map(Arc::new), ..Broadcast::default() }
             }
-            Contents::Rows(rows) => {
+            BroadcastContents::Rows(rows) => {
                 let both = rows.finish()?.map(|(rows, keys)| (Arc::new(rows), Arc::new(keys)));
                 let (rows, keys) = both.unzip();
                 Broadcast { keys, rows, ..Broadcast::default() }
             }
-            Contents::Sample(sample) => {
+            BroadcastContents::Sample(sample) => {
                 let tiling = sample.lock().unwrap_or_else(PoisonError::into_inner).tiling();
                 Broadcast { tiling: tiling.into(), ..Broadcast::default() }
             }

@@ -10,7 +10,7 @@ use arrow::ipc::writer::StreamWriter;
 use foldhash::quality::FixedState;
 use roaring::RoaringTreemap;
 
-use super::{ByBatch, Context, FileRows, Positions};
+use super::{ByBatch, Context, FileRows, RowIndexes};
 use crate::batch::{Batch, keys};
 use crate::{Error, Result};
 
@@ -74,7 +74,10 @@ pub fn encode(rows: &Batch) -> Result<Vec<u8>> {
 }
 
 /// Each file's positions, with the partition of the task that has the file.
-pub fn position_messages(positions: Positions, partitions: usize) -> Result<Vec<(usize, Vec<u8>)>> {
+pub fn position_messages(
+    positions: RowIndexes,
+    partitions: usize,
+) -> Result<Vec<(usize, Vec<u8>)>> {
     let message = |(FileRows { file, are_updates }, mut rows): (FileRows, RoaringTreemap)| {
         let mut bytes = vec![POSITIONS];
         bytes.extend((file * 2 + usize::from(are_updates)).to_le_bytes());

@@ -19,7 +19,7 @@ pub(crate) use groups::ByGroup;
 pub use memory::{MemoryBudget, Reservation};
 pub use metrics::{Counter, Metrics, OperatorMetrics};
 pub(crate) use operators::{ByBatch, number_rows};
-pub use outcome::{FileId, FileRows, Outcome, Positions, Totals};
+pub use outcome::{FileId, FileRows, Outcome, RowIndexes, Totals};
 pub(crate) use sort::Sort;
 pub use sort::{SortedRows, SortedRuns};
 pub use stage::{Feed, Input, OperatorPlan, Stage};

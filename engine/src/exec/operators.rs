@@ -98,9 +98,9 @@ impl ByBatch for RequireValues {
 }
 
 /// Appends a column that gives each row a number of its own.
-pub struct Number(pub Arc<Context>);
+pub struct NumberRows(pub Arc<Context>);
 
-impl ByBatch for Number {
+impl ByBatch for NumberRows {
     fn apply(&mut self, mut batch: Batch) -> Result<Option<Batch>> {
         number_rows(&mut batch, &self.0);
         Ok(Some(batch))

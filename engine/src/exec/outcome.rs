@@ -18,7 +18,7 @@ use crate::write::WrittenFile;
 pub type FileId = usize;
 
 /// Some rows of each of some files.
-pub type Positions = BTreeMap<FileRows, RoaringTreemap>;
+pub type RowIndexes = BTreeMap<FileRows, RoaringTreemap>;
 
 /// Which file some positions are in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +33,7 @@ pub struct FileRows {
 pub struct Outcome {
     pub files: Vec<WrittenFile>,
     /// The rows that a later stage must read.
-    pub positions: Positions,
+    pub positions: RowIndexes,
     /// The greatest sequence that each task saw in AutoCDC's events, as an array of one value.
     pub last_sequences: Vec<ArrayRef>,
     /// The sequences of the snapshot or the truncates that it saw.

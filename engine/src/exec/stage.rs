@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::exchange::{Exchange, ExchangePlan};
 use super::groups::Grouped;
 use super::operators::{
-    Count, CountSource, Discard, Filter, Limit, NotePositions, Number, Project, RequireValues,
+    Count, CountSource, Discard, Filter, Limit, NotePositions, NumberRows, Project, RequireValues,
     Streaming,
 };
 use super::sort::Sort;
 use super::{Collector, Context, Operator, SortedRuns, Source};
 use crate::aggregate::{AggregatePlan, Aggregator};
-use crate::autocdc::{Merge, MergePlan, MessagePlan, Retire, Surveyor};
+use crate::autocdc::{EventMerge, MergePlan, MessagePlan, Retire, Surveyor};
 use crate::edit::EditPlan;
 use crate::expr::Expr;
 use crate::keys::KeyJoin;
@@ -157,7 +157,7 @@ impl OperatorPlan {
             Self::Limit(left) => Streaming::start(Limit { left }),
             Self::Count { partial } => Streaming::start(Count { partial, total: 0 }),
             Self::Aggregate(plan) => Streaming::start(Aggregator::new(plan)),
-            Self::Number => Streaming::start(Number(context)),
+            Self::Number => Streaming::start(NumberRows(context)),
             Self::Tile(columns, tiling) => Streaming::start(Tile { columns, tiling }),
             Self::Sort(keys) => Box::new(Sort::new(keys, &context)),
             Self::Write(layout, routes) => {
@@ -175,7 +175,7 @@ impl OperatorPlan {
             Self::JoinKeys(keys) => Streaming::start(KeyJoin::new(keys, context)),
             Self::Merge(plan) => Grouped::start(
                 plan.keys.clone(),
-                Merge { plan, context: context.clone() },
+                EventMerge { plan, context: context.clone() },
                 &context,
             ),
             Self::Pair(plan) => {

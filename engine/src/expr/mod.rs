@@ -31,7 +31,7 @@ pub use decimal::parse_decimal;
 pub(crate) use failure::overflow;
 pub use function::{
     DatePattern, Dates, Encodings, Function, JavaRegex, Json, JsonPath, Maths, Regexes, Rounding,
-    Strings, TimePart,
+    StringFunction, TimePart,
 };
 pub use prune::{Bounds, Recorded, Statistics};
 

@@ -141,18 +141,22 @@ impl Bounds {
     }
 
     /// The outcome of a test that is NULL only for a NULL.
-    fn outcome(&self, may_be_true: &BooleanBuffer, may_be_false: &BooleanBuffer) -> Outcome {
+    fn outcome(
+        &self,
+        may_be_true: &BooleanBuffer,
+        may_be_false: &BooleanBuffer,
+    ) -> PossibleResults {
         self.outcome_of([may_be_true, may_be_false, &self.may_be_null])
     }
 
-    fn outcome_of(&self, flags: [&BooleanBuffer; 3]) -> Outcome {
+    fn outcome_of(&self, flags: [&BooleanBuffer; 3]) -> PossibleResults {
         let [may_be_true, may_be_false, may_be_null] = flags.map(|flags| {
             let Some(rows) = &self.rows else { return flags.clone() };
             let mut bits = Bits::default();
             flags.iter().zip(rows).for_each(|(flag, &rows)| bits.push_run(flag, rows));
             bits.into()
         });
-        Outcome { may_be_true, may_be_false, may_be_null }
+        PossibleResults { may_be_true, may_be_false, may_be_null }
     }
 }
 
@@ -177,13 +181,13 @@ fn without_nan(min: &ArrayRef, max: &ArrayRef) -> Option<(ArrayRef, ArrayRef)> {
     nullif(min, &spoiled).ok().zip(nullif(max, &spoiled).ok())
 }
 
-struct Outcome {
+struct PossibleResults {
     may_be_true: BooleanBuffer,
     may_be_false: BooleanBuffer,
     may_be_null: BooleanBuffer,
 }
 
-impl Outcome {
+impl PossibleResults {
     fn of_flags(length: usize, flags: [bool; 3]) -> Self {
         let [may_be_true, may_be_false, may_be_null] =
             flags.map(|flag| Bits::filled(flag, length).into());
@@ -219,22 +223,24 @@ impl Expr {
         Bits::from(&(&outcome.may_be_true & &!&(&outcome.may_be_false | &outcome.may_be_null)))
     }
 
-    fn outcome(&self, length: usize, statistics: Statistics<'_>) -> Outcome {
+    fn outcome(&self, length: usize, statistics: Statistics<'_>) -> PossibleResults {
         let args = self.args.iter().map(|arg| arg.outcome(length, statistics));
-        let always = Outcome::always(length, Some(true));
+        let always = PossibleResults::always(length, Some(true));
         match &self.op {
-            Op::And | Op::Hint => args.fold(always, Outcome::and),
-            Op::Or => args.map(Outcome::not).fold(always, Outcome::and).not(),
-            Op::Not => args.fold(always, Outcome::and).not(),
+            Op::And | Op::Hint => args.fold(always, PossibleResults::and),
+            Op::Or => args.map(PossibleResults::not).fold(always, PossibleResults::and).not(),
+            Op::Not => args.fold(always, PossibleResults::and).not(),
             Op::Literal(value) => {
-                Outcome::always(length, value.as_boolean().iter().next().flatten())
+                PossibleResults::always(length, value.as_boolean().iter().next().flatten())
             }
-            _ => self.test(statistics).unwrap_or_else(|| Outcome::of_flags(length, [true; 3])),
+            _ => self
+                .test(statistics)
+                .unwrap_or_else(|| PossibleResults::of_flags(length, [true; 3])),
         }
     }
 
     /// The outcome of a test of one column against constants.
-    fn test(&self, statistics: Statistics<'_>) -> Option<Outcome> {
+    fn test(&self, statistics: Statistics<'_>) -> Option<PossibleResults> {
         match (&self.op, self.args.as_slice()) {
             (Op::Compare(op), [left, right]) => match (left.as_literal(), right.as_literal()) {
                 (_, Some(constant)) => comparison(&left.bounds(statistics)?, *op, constant),
@@ -299,7 +305,7 @@ impl Expr {
     }
 }
 
-fn comparison(bounds: &Bounds, op: Comparison, constant: &ArrayRef) -> Option<Outcome> {
+fn comparison(bounds: &Bounds, op: Comparison, constant: &ArrayRef) -> Option<PossibleResults> {
     let is_value = is_not_null(constant).ok()?.value(0);
     let (holds, fails) = match (op, is_value) {
         (Comparison::NullSafeEqual, false) => {

@@ -32,9 +32,9 @@ pub struct Decompressor {
     buffers: Vec<Arc<Vec<u8>>>,
 }
 
-struct Shared(Arc<Vec<u8>>);
+struct SharedBuffer(Arc<Vec<u8>>);
 
-impl AsRef<[u8]> for Shared {
+impl AsRef<[u8]> for SharedBuffer {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
@@ -100,7 +100,7 @@ impl Decompressor {
         let buffer = Arc::new(buffer);
         self.buffers.insert(0, buffer.clone());
         self.buffers.truncate(BUFFERS_KEPT);
-        Ok(Bytes::from_owner(Shared(buffer)).slice(..size))
+        Ok(Bytes::from_owner(SharedBuffer(buffer)).slice(..size))
     }
 }
 

@@ -6,30 +6,31 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::thrift::{self, Input};
-use Type::{Binary, Bool, Double, Int, List, Struct};
+use super::thrift::{self, ThriftReader};
+use ThriftType::{Binary, Bool, Double, Int, List, Struct};
 
 #[derive(Clone, Copy)]
-enum Type {
+enum ThriftType {
     Bool,
     /// Of 16, 32 or 64 bits, which are encoded alike.
     Int,
     Double,
     Binary,
-    List(&'static Type),
+    List(&'static ThriftType),
     /// The types of the fields with the ids 1, 2 and so on. Later ids may have any type.
-    Struct(&'static [Type]),
+    Struct(&'static [ThriftType]),
 }
 
 // The structures of `parquet.thrift`.
-const OPAQUE: Type = Struct(&[]);
-const KEY_VALUES: Type = List(&Struct(&[Binary, Binary]));
-const SCHEMA_ELEMENT: Type = Struct(&[Int, Int, Int, Binary, Int, Int, Int, Int, Int, OPAQUE]);
-const STATISTICS: Type = Struct(&[Binary, Binary, Int, Int, Binary, Binary, Bool, Bool, Int]);
-const ENCODING_STATISTICS: Type = Struct(&[Int; 3]);
-const SIZE_STATISTICS: Type = Struct(&[Int, List(&Int), List(&Int)]);
-const GEOSPATIAL_STATISTICS: Type = Struct(&[Struct(&[Double; 8]), List(&Int)]);
-const COLUMN_METADATA: Type = Struct(&[
+const OPAQUE: ThriftType = Struct(&[]);
+const KEY_VALUES: ThriftType = List(&Struct(&[Binary, Binary]));
+const SCHEMA_ELEMENT: ThriftType =
+    Struct(&[Int, Int, Int, Binary, Int, Int, Int, Int, Int, OPAQUE]);
+const STATISTICS: ThriftType = Struct(&[Binary, Binary, Int, Int, Binary, Binary, Bool, Bool, Int]);
+const ENCODING_STATISTICS: ThriftType = Struct(&[Int; 3]);
+const SIZE_STATISTICS: ThriftType = Struct(&[Int, List(&Int), List(&Int)]);
+const GEOSPATIAL_STATISTICS: ThriftType = Struct(&[Struct(&[Double; 8]), List(&Int)]);
+const COLUMN_METADATA: ThriftType = Struct(&[
     Int,
     List(&Int),
     List(&Binary),
@@ -48,12 +49,12 @@ const COLUMN_METADATA: Type = Struct(&[
     SIZE_STATISTICS,
     GEOSPATIAL_STATISTICS,
 ]);
-const COLUMN_CHUNK: Type =
+const COLUMN_CHUNK: ThriftType =
     Struct(&[Binary, Int, COLUMN_METADATA, Int, Int, Int, Int, OPAQUE, Binary]);
-const SORTING_COLUMN: Type = Struct(&[Int, Bool, Bool]);
-const ROW_GROUP: Type =
+const SORTING_COLUMN: ThriftType = Struct(&[Int, Bool, Bool]);
+const ROW_GROUP: ThriftType =
     Struct(&[List(&COLUMN_CHUNK), Int, Int, List(&SORTING_COLUMN), Int, Int, Int]);
-const FILE_METADATA: &[Type] = &[
+const FILE_METADATA: &[ThriftType] = &[
     Int,
     List(&SCHEMA_ELEMENT),
     Int,
@@ -67,7 +68,8 @@ const FILE_METADATA: &[Type] = &[
 
 /// A footer that is not valid Thrift is returned as it is, for the parquet crate to report.
 pub fn without_foreign_fields(footer: &[u8]) -> Cow<'_, [u8]> {
-    let mut walk = Walk { input: Input::new(footer), length: footer.len(), edits: Vec::new() };
+    let mut walk =
+        FooterWalk { input: ThriftReader::new(footer), length: footer.len(), edits: Vec::new() };
     if walk.fields(FILE_METADATA).is_none() || walk.edits.is_empty() {
         return footer.into();
     }
@@ -81,19 +83,19 @@ pub fn without_foreign_fields(footer: &[u8]) -> Cow<'_, [u8]> {
     edited.into()
 }
 
-struct Walk<'a> {
-    input: Input<'a>,
+struct FooterWalk<'a> {
+    input: ThriftReader<'a>,
     length: usize,
     /// Ranges of the footer, in order, and the bytes that replace them.
     edits: Vec<(Range<usize>, Vec<u8>)>,
 }
 
-impl Walk<'_> {
+impl FooterWalk<'_> {
     fn position(&self) -> usize {
         self.length - self.input.rest.len()
     }
 
-    fn fields(&mut self, types: &[Type]) -> Option<()> {
+    fn fields(&mut self, types: &[ThriftType]) -> Option<()> {
         let (mut previous, mut follows_removed) = (0, false);
         loop {
             let start = self.position();
@@ -114,7 +116,7 @@ impl Walk<'_> {
         }
     }
 
-    fn value(&mut self, kind: u8, expected: Option<&Type>) -> Option<()> {
+    fn value(&mut self, kind: u8, expected: Option<&ThriftType>) -> Option<()> {
         match expected {
             Some(Struct(types)) => self.fields(types),
             Some(List(Struct(types))) => {
@@ -125,7 +127,7 @@ impl Walk<'_> {
     }
 
     /// Whether the next value, of the wire type `kind`, is of the expected type.
-    fn has_type(&self, kind: u8, expected: &Type) -> bool {
+    fn has_type(&self, kind: u8, expected: &ThriftType) -> bool {
         match (expected, kind) {
             (List(element), thrift::LIST | thrift::SET) => {
                 let head = self.input.clone().list();

@@ -46,7 +46,7 @@ const MAX_GROUP_ROWS: i64 = i32::MAX as i64;
 
 /// An open Parquet file, whose footer has been read and checked.
 pub struct ParquetFile {
-    source: Source,
+    source: FileSource,
     metadata: ParquetMetaData,
     columns: Vec<Node>,
     /// Each row group's physical rows, counted over the whole footer.
@@ -55,7 +55,7 @@ pub struct ParquetFile {
 
 /// An open file, with its last bytes already in hand.
 #[derive(Clone)]
-struct Source {
+struct FileSource {
     file: Arc<dyn ReadableFile>,
     tail: Bytes,
     context: Arc<Context>,
@@ -74,7 +74,7 @@ impl ParquetFile {
 
     fn read_footer(file: Arc<dyn ReadableFile>, context: &Arc<Context>) -> Result<Self> {
         let size = file.size();
-        let mut source = Source { file, tail: Bytes::new(), context: context.clone() };
+        let mut source = FileSource { file, tail: Bytes::new(), context: context.clone() };
         source.tail = source.read(size.saturating_sub(TAIL_BYTES)..size)?;
         let length = match source.tail.last_chunk::<TRAILER_BYTES>() {
             Some(&[a, b, c, d, ref magic @ ..]) if magic == MAGIC => {
@@ -203,7 +203,7 @@ fn group_rows(metadata: &ParquetMetaData) -> Result<Vec<Range<u64>>> {
     groups.collect()
 }
 
-impl Source {
+impl FileSource {
     /// The stretch at `offset`, if it lies within the file.
     fn range(&self, offset: i64, length: i64) -> Option<Range<u64>> {
         let (start, length) = (u64::try_from(offset).ok()?, u64::try_from(length).ok()?);

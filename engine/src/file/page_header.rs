@@ -2,7 +2,7 @@
 
 use parquet::basic::Encoding;
 
-use super::thrift::{self, Input};
+use super::thrift::{self, ThriftReader};
 use crate::{Error, Result};
 
 /// The fields of a page's header that a reader needs.
@@ -38,7 +38,7 @@ pub enum PageKind {
 
 /// The header at the start of `bytes` and its length, or `None` if more bytes are needed.
 pub fn parse(bytes: &[u8]) -> Result<Option<(PageHeader, usize)>> {
-    let mut input = Input::new(bytes);
+    let mut input = ThriftReader::new(bytes);
     let mut nested = [Numbers::default(); 9];
     match read_struct(&mut input, &mut nested).and_then(|fields| interpret(&fields, &nested)) {
         Some(header) => Ok(Some((header, bytes.len() - input.rest.len()))),
@@ -91,7 +91,7 @@ fn encoding(number: Option<i64>) -> Option<Encoding> {
 }
 
 /// Reads a struct's numbers, and those of its own structs into `nested`.
-fn read_struct(input: &mut Input<'_>, nested: &mut [Numbers]) -> Option<Numbers> {
+fn read_struct(input: &mut ThriftReader<'_>, nested: &mut [Numbers]) -> Option<Numbers> {
     let (mut numbers, mut previous) = (Numbers::default(), 0);
     while let Some((id, kind)) = input.field(previous)? {
         let (slot, is_outer) = (id as usize, !nested.is_empty());

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::{Fetch, Source};
+use super::{Fetch, FileSource};
 use crate::Result;
 
 /// One block to decode and one on its way, however large they are.
@@ -13,7 +13,7 @@ const LEAST_BLOCKS: usize = 2;
 
 /// Reads ascending byte ranges of a file, and keeps the next ones submitted so that I/O overlaps decoding.
 pub struct RangeReader {
-    source: Source,
+    source: FileSource,
     /// The bytes to keep submitted. Memory then does not follow the row group's size.
     window: u64,
     planned: VecDeque<Range<u64>>,
@@ -23,7 +23,7 @@ pub struct RangeReader {
 impl RangeReader {
     /// Starts to read `wanted`, which ascends. Neighbours are joined into blocks of up to `block_size`.
     pub(super) fn new(
-        source: Source,
+        source: FileSource,
         wanted: impl Iterator<Item = Range<u64>>,
         block_size: u64,
     ) -> Self {
@@ -32,7 +32,7 @@ impl RangeReader {
 
     /// The same, but it submits further blocks until they have `window` bytes.
     pub(super) fn with_window(
-        source: Source,
+        source: FileSource,
         wanted: impl Iterator<Item = Range<u64>>,
         block_size: u64,
         window: u64,

@@ -41,13 +41,13 @@ pub fn push_integers(numbers: &[i32], out: &mut Vec<u8>) {
 
 /// Each method returns `None` for bytes that are not valid, or that end too soon.
 #[derive(Clone)]
-pub struct Input<'a> {
+pub struct ThriftReader<'a> {
     pub rest: &'a [u8],
     /// Whether the last read failed for lack of bytes.
     pub exhausted: bool,
 }
 
-impl<'a> Input<'a> {
+impl<'a> ThriftReader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { rest: bytes, exhausted: false }
     }

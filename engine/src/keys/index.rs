@@ -27,7 +27,7 @@ pub struct KeyIndex {
     /// `None` for a large index, whose sieve would not stay in the cache.
     sieve: Option<Sieve>,
     /// With open addressing. Their number is a power of two, and a quarter or more are empty.
-    slots: Vec<Slot>,
+    slots: Vec<IndexSlot>,
     /// For each row, the next one with its key. It is empty if no key has two.
     next: Vec<u32>,
     rows: usize,
@@ -36,7 +36,7 @@ pub struct KeyIndex {
 
 /// A key's first row, and the half of its hash that does not choose the slot.
 #[derive(Debug, Clone, Copy)]
-struct Slot {
+struct IndexSlot {
     tag: u32,
     first: u32,
 }
@@ -68,13 +68,14 @@ impl KeyIndex {
         let (hashes, orders) = (hashes(&columns, rows)?, orders(&columns, &columns)?);
         let sieve = (rows <= Self::LARGE_ROWS)
             .then(|| Sieve::new(count, included.set_indices().map(|row| hashes[row])));
-        let slots = vec![Slot { tag: 0, first: NO_ROW }; (count / 3 * 4 + 4).next_power_of_two()];
+        let slots =
+            vec![IndexSlot { tag: 0, first: NO_ROW }; (count / 3 * 4 + 4).next_power_of_two()];
         let mut index = Self { columns, sieve, slots, next: Vec::new(), rows, keys: 0 };
         // Backwards, so that each key's rows are chained in their order.
         for row in (0..rows).rev().filter(|&row| included.value(row)) {
             index.prefetch_slot(hashes[row.saturating_sub(AHEAD)]);
             let place = index.search(hashes[row], |first| are_equal(&orders, first, row as u32));
-            let slot = Slot { tag: tag(hashes[row]), first: row as u32 };
+            let slot = IndexSlot { tag: tag(hashes[row]), first: row as u32 };
             match std::mem::replace(&mut index.slots[place], slot).first {
                 NO_ROW => index.keys += 1,
                 later => {

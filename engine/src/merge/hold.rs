@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 
-use super::pieces::{Piece, Pieces};
+use super::pieces::{SourcePiece, SourcePieces};
 use super::{Matching, SourceRows};
 use crate::batch::Batch;
 use crate::exec::{Context, Operator, Reservation, Step};
@@ -41,7 +41,7 @@ struct Held {
 struct HeldPiece {
     /// The partition and the position of its first row in the source.
     origin: [i64; 2],
-    rows: Piece,
+    rows: SourcePiece,
     /// With the column that is NULL if a row may match.
     keys: Batch,
 }
@@ -82,7 +82,7 @@ impl SourceRowsBuilder {
         let first = |column: usize| batches[0].columns[column].as_primitive::<Int64Type>().value(0);
         let piece = HeldPiece {
             origin: [first(keys.end + 1), first(keys.end + 2)],
-            rows: Piece::of_rows(batches, self.matching.width)?,
+            rows: SourcePiece::of_rows(batches, self.matching.width)?,
             keys: all_keys.compacted()?,
         };
         let mut held = self.lock();
@@ -118,7 +118,8 @@ impl SourceRowsBuilder {
         let (reserved, left) = (held.memory.bytes(), held.pieces.len());
         held.memory.shrink_to(reserved / (left + 1) * left);
         drop(held);
-        let (numbers, pieces) = (Vec::from_iter(0..rows.rows as u32), Pieces::new(vec![rows]));
+        let (numbers, pieces) =
+            (Vec::from_iter(0..rows.rows as u32), SourcePieces::new(vec![rows]));
         let batch = |numbers: &[u32]| {
             let mut batch = pieces.gather(numbers, |_| true)?;
             batch.columns.extend(keys.slice(numbers[0] as usize, numbers.len()).columns);

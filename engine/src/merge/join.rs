@@ -12,7 +12,7 @@ use arrow::array::{ArrayRef, AsArray, UInt32Array};
 use arrow::compute::{is_null, not};
 
 use super::matcher::Matcher;
-use super::pieces::Piece;
+use super::pieces::SourcePiece;
 use super::source::INSERTED_ROWS;
 use super::{InsertPlan, Inserter, Matching, Packing, SourceRows};
 use crate::batch::{Batch, keys};
@@ -111,8 +111,10 @@ impl SortedJoin {
             let unpacked = plan.matching.residual.as_ref().map(|_| plan.source.unpack(&packed));
             let columns = unpacked.transpose()?.into_iter().flat_map(|own| own.columns).map(Some);
             let columns = columns.chain(repeat(None)).take(plan.matching.width);
-            pieces
-                .push(Piece::of_columns(Batch::sparse(columns.chain([Some(packed)]), batch.rows)));
+            pieces.push(SourcePiece::of_columns(Batch::sparse(
+                columns.chain([Some(packed)]),
+                batch.rows,
+            )));
             batch.columns.truncate(file);
             keys.push(batch);
         }

@@ -32,16 +32,16 @@ pub(crate) struct Partners {
     places: [usize; 2],
     /// The source's columns that the editor reads.
     read: BTreeSet<usize>,
-    lookup: Lookup,
+    lookup: PartnerLookup,
 }
 
-enum Lookup {
+enum PartnerLookup {
     Probing(Box<Matcher>),
-    Following(Cursor, Packing),
+    Following(JoinedCursor, Packing),
 }
 
 /// A place in a join's rows.
-struct Cursor {
+struct JoinedCursor {
     rows: Arc<SortedRows>,
     /// It starts at the first file that is asked for.
     later: Option<Box<dyn Source>>,
@@ -59,12 +59,12 @@ impl Partners {
         let lookup = match &merge.source {
             MergeSource::Awaited => return Err(Error::Internal("a MERGE lacks its source".into())),
             MergeSource::Indexed(rows) => {
-                Lookup::Probing(Matcher::new(&merge.matching, rows.clone(), context).into())
+                PartnerLookup::Probing(Matcher::new(&merge.matching, rows.clone(), context).into())
             }
             MergeSource::Joined(rows, packing) => {
                 let batch = Batch { columns: Vec::new(), rows: 0 };
-                let cursor = Cursor { rows: rows.clone(), later: None, batch, row: 0 };
-                Lookup::Following(cursor, packing.clone())
+                let cursor = JoinedCursor { rows: rows.clone(), later: None, batch, row: 0 };
+                PartnerLookup::Following(cursor, packing.clone())
             }
         };
         Ok(Self { matching: merge.matching.clone(), places: [merge.file, position], read, lookup })
@@ -104,7 +104,7 @@ impl Partners {
 
     /// Tells a later stage which rows of an indexed source it has paired.
     pub fn report(self, context: &Context) {
-        if let Lookup::Probing(matcher) = self.lookup {
+        if let PartnerLookup::Probing(matcher) = self.lookup {
             let rows = RoaringBitmap::from_lsb0_bytes(0, matcher.into_paired().values());
             let rows = RoaringTreemap::from_bitmaps([(0, rows)]);
             context.report(|outcome| outcome.positions.insert(PAIRED, rows));
@@ -114,8 +114,8 @@ impl Partners {
     /// The numbers of the rows that match, and their partners.
     fn find(&mut self, target: &Batch) -> Result<(Vec<u32>, Batch)> {
         let matcher = match &mut self.lookup {
-            Lookup::Probing(matcher) => matcher,
-            Lookup::Following(cursor, packing) => {
+            PartnerLookup::Probing(matcher) => matcher,
+            PartnerLookup::Following(cursor, packing) => {
                 let [files, positions] =
                     self.places.map(|own| target.columns[own].as_primitive::<Int64Type>().values());
                 let (rows, packed) = cursor.follow(files, positions)?;
@@ -144,7 +144,7 @@ impl Partners {
     }
 }
 
-impl Cursor {
+impl JoinedCursor {
     /// The numbers of the places that the join has a row for, and the packed column of those rows.
     fn follow(&mut self, files: &[i64], positions: &[i64]) -> Result<(Vec<u32>, ArrayRef)> {
         let (mut found, mut batches, mut picks) = (Vec::new(), Vec::new(), Vec::new());

@@ -27,8 +27,8 @@ const CACHE_LINE_BYTES: usize = 64;
 const MAX_WIDTH: usize = 16;
 
 #[derive(Debug)]
-pub(super) struct Pieces {
-    pieces: Vec<Piece>,
+pub(super) struct SourcePieces {
+    pieces: Vec<SourcePiece>,
     /// The number of each piece's first row, and last the number of rows.
     starts: Vec<usize>,
     /// The piece of each row whose number is a multiple of [`LANDMARK_ROWS`].
@@ -36,9 +36,9 @@ pub(super) struct Pieces {
 }
 
 #[derive(Debug)]
-pub(super) struct Piece {
+pub(super) struct SourcePiece {
     pub rows: usize,
-    columns: Vec<Column>,
+    columns: Vec<PieceColumn>,
     row_bytes: usize,
     cells: Vec<u8>,
     /// The bytes of the strings that are too long for their views.
@@ -46,7 +46,7 @@ pub(super) struct Piece {
 }
 
 #[derive(Debug)]
-enum Column {
+enum PieceColumn {
     /// `width` is that of a whole value.
     Cells {
         cell: Cell,
@@ -77,10 +77,10 @@ macro_rules! by_width {
     };
 }
 
-impl Piece {
+impl SourcePiece {
     /// It copies nothing, and so suits rows that are gathered while they are still in the cache.
     pub fn of_columns(batch: Batch) -> Self {
-        let columns = batch.columns.into_iter().map(Column::Array).collect();
+        let columns = batch.columns.into_iter().map(PieceColumn::Array).collect();
         Self {
             rows: batch.rows,
             columns,
@@ -102,12 +102,12 @@ impl Piece {
                     let mask = std::array::from_fn(|byte| if byte < used { 0xFF } else { 0 });
                     let cell = Cell { offset: row_bytes, mask };
                     row_bytes += used.max(1);
-                    Column::Cells { cell, width, data_type, nulls: joined_nulls(arrays) }
+                    PieceColumn::Cells { cell, width, data_type, nulls: joined_nulls(arrays) }
                 }
                 None => {
                     let whole = join(&Vec::from_iter(arrays.cloned()))?;
                     let whole = Batch { rows: whole.len(), columns: vec![whole] };
-                    Column::Array(whole.compacted()?.columns.remove(0))
+                    PieceColumn::Array(whole.compacted()?.columns.remove(0))
                 }
             });
         }
@@ -125,7 +125,7 @@ impl Piece {
         let mut start = 0;
         for batch in batches {
             for (column, array) in columns.iter().zip(&batch.columns) {
-                let Column::Cells { cell, width, .. } = *column else { continue };
+                let PieceColumn::Cells { cell, width, .. } = *column else { continue };
                 let values = match array.as_binary_view_opt() {
                     Some(views) => moved_views(views, &mut strings),
                     None => array.to_data().buffers()[0].clone(),
@@ -142,8 +142,10 @@ impl Piece {
 
     pub fn memory_bytes(&self) -> usize {
         let others = self.columns.iter().map(|column| match column {
-            Column::Cells { nulls, .. } => nulls.as_ref().map_or(0, |nulls| nulls.buffer().len()),
-            Column::Array(array) => array.get_array_memory_size(),
+            PieceColumn::Cells { nulls, .. } => {
+                nulls.as_ref().map_or(0, |nulls| nulls.buffer().len())
+            }
+            PieceColumn::Array(array) => array.get_array_memory_size(),
         });
         self.cells.len() + self.strings.len() + others.sum::<usize>()
     }
@@ -155,14 +157,14 @@ impl Piece {
 
     fn cell(&self, column: usize) -> Cell {
         match self.columns[column] {
-            Column::Cells { cell, .. } => cell,
-            Column::Array(_) => Cell::default(),
+            PieceColumn::Cells { cell, .. } => cell,
+            PieceColumn::Array(_) => Cell::default(),
         }
     }
 }
 
-impl Pieces {
-    pub fn new(pieces: Vec<Piece>) -> Self {
+impl SourcePieces {
+    pub fn new(pieces: Vec<SourcePiece>) -> Self {
         let (mut starts, mut landmarks, mut rows) = (vec![0], Vec::new(), 0usize);
         for (number, piece) in pieces.iter().enumerate() {
             rows += piece.rows;
@@ -176,8 +178,8 @@ impl Pieces {
     pub fn gather(&self, rows: &[u32], wanted: impl Fn(usize) -> bool) -> Result<Batch> {
         let (used, places) = self.locate(rows);
         let Some(first) = used.first() else { return Ok(Batch { columns: Vec::new(), rows: 0 }) };
-        let of_cells = |(number, column): (usize, &Column)| match *column {
-            Column::Cells { width, .. } if wanted(number) => {
+        let of_cells = |(number, column): (usize, &PieceColumn)| match *column {
+            PieceColumn::Cells { width, .. } if wanted(number) => {
                 let cells = Vec::from_iter(used.iter().map(|piece| piece.cell(number)));
                 Some((cells, width, MutableBuffer::from_len_zeroed(rows.len() * width)))
             }
@@ -205,7 +207,7 @@ impl Pieces {
     }
 
     /// The pieces that have any of `rows`; and for each row, the number of its piece among those, and its own there.
-    fn locate(&self, rows: &[u32]) -> (Vec<&Piece>, Vec<(usize, usize)>) {
+    fn locate(&self, rows: &[u32]) -> (Vec<&SourcePiece>, Vec<(usize, usize)>) {
         let (mut used, mut numbers) = (Vec::new(), vec![None; self.pieces.len()]);
         let mut place = |row: usize| {
             let mut piece = self.landmarks[row / LANDMARK_ROWS];
@@ -299,12 +301,12 @@ fn prefetch_all(bytes: &[u8]) {
 fn array_of_cells(
     column: usize,
     mut values: MutableBuffer,
-    pieces: &[&Piece],
+    pieces: &[&SourcePiece],
     places: &[(usize, usize)],
 ) -> Result<ArrayRef> {
     let parts = pieces.iter().filter_map(|piece| match &piece.columns[column] {
-        Column::Cells { data_type, nulls, .. } => Some((data_type, nulls.as_ref())),
-        Column::Array(_) => None,
+        PieceColumn::Cells { data_type, nulls, .. } => Some((data_type, nulls.as_ref())),
+        PieceColumn::Array(_) => None,
     });
     let (types, nulls): (Vec<_>, Vec<_>) = parts.unzip();
     let is_valid =
@@ -326,10 +328,14 @@ fn array_of_cells(
     Ok(Arc::new(BinaryViewArray::try_new(values.into(), Vec::from_iter(strings), nulls)?))
 }
 
-fn interleaved(column: usize, pieces: &[&Piece], places: &[(usize, usize)]) -> Result<ArrayRef> {
+fn interleaved(
+    column: usize,
+    pieces: &[&SourcePiece],
+    places: &[(usize, usize)],
+) -> Result<ArrayRef> {
     let arrays = pieces.iter().filter_map(|piece| match &piece.columns[column] {
-        Column::Array(array) => Some(array.as_ref()),
-        Column::Cells { .. } => None,
+        PieceColumn::Array(array) => Some(array.as_ref()),
+        PieceColumn::Cells { .. } => None,
     });
     Ok(match arrays.clone().next().map(Array::data_type) {
         Some(DataType::Null) => new_null_array(&DataType::Null, places.len()),
@@ -387,9 +393,9 @@ mod tests {
             let batches = Vec::from_iter((0..9).map(|_| random_batch(random)));
             let pieces = batches
                 .chunks(random.random_range(1..4))
-                .map(|own| Piece::of_rows(own, 9).unwrap());
+                .map(|own| SourcePiece::of_rows(own, 9).unwrap());
             let (pieces, all) =
-                (Pieces::new(pieces.collect()), Batch::concat(&batches).unwrap().unwrap());
+                (SourcePieces::new(pieces.collect()), Batch::concat(&batches).unwrap().unwrap());
             let count = random.random_range(1..700);
             let rows = Vec::from_iter((0..count).map(|_| random.random_range(0..all.rows as u32)));
             let unwanted = seed as usize % 12;

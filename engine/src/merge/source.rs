@@ -8,10 +8,10 @@ use arrow::compute::is_null;
 use roaring::RoaringTreemap;
 
 use super::Matching;
-use super::pieces::{Piece, Pieces};
+use super::pieces::{SourcePiece, SourcePieces};
 use crate::Result;
 use crate::batch::Batch;
-use crate::exec::{FileRows, FromFn, Positions, Reservation, Source};
+use crate::exec::{FileRows, FromFn, Reservation, RowIndexes, Source};
 use crate::keys::KeyIndex;
 
 /// Under this, a task reports the numbers of the source's rows that it paired. It reports nothing if it
@@ -23,13 +23,13 @@ pub(super) const INSERTED_ROWS: usize = 4096;
 /// Its rows are numbered from 0, in the source's order.
 #[derive(Debug)]
 pub struct SourceRows {
-    pub(super) pieces: Pieces,
+    pub(super) pieces: SourcePieces,
     pub(super) index: Arc<KeyIndex>,
     pub(super) memory: Option<Reservation>,
 }
 
 /// The rows that the editors of a [`SourceRows`] paired. `None` if they had no row to act on.
-pub fn paired_rows(positions: &Positions) -> Option<&RoaringTreemap> {
+pub fn paired_rows(positions: &RowIndexes) -> Option<&RoaringTreemap> {
     positions.get(&PAIRED)
 }
 
@@ -37,7 +37,7 @@ impl SourceRows {
     /// `keys` has the keys of the same rows, and last the column that is NULL if a row may match. It also gives
     /// the keys as whole columns.
     pub(super) fn new(
-        pieces: Vec<Piece>,
+        pieces: Vec<SourcePiece>,
         keys: Vec<Batch>,
         matching: &Matching,
     ) -> Result<(Self, Vec<ArrayRef>)> {
@@ -52,7 +52,7 @@ impl SourceRows {
             }
         };
         let index = KeyIndex::new(&columns, &included)?.into();
-        Ok((Self { pieces: Pieces::new(pieces), index, memory: None }, columns))
+        Ok((Self { pieces: SourcePieces::new(pieces), index, memory: None }, columns))
     }
 
     /// The rows that are not `paired`, in shares of neighbouring rows. `tasks` says how many shares so many rows get.

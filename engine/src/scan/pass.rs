@@ -24,17 +24,17 @@ const VALUE_BYTES: usize = 16;
 pub struct Pass {
     mask: Mask,
     /// By column number, up to the last one that is read.
-    readers: Vec<Option<Reader>>,
+    readers: Vec<Option<ColumnReader>>,
     batch_rows: usize,
     position: usize,
     left: usize,
 }
 
-enum Reader {
+enum ColumnReader {
     /// With the strings that it has read beyond the last batch.
     Fused(Box<FusedReader>, Option<ArrayRef>),
     Nested(NestedReader),
-    Pieces(Pieces),
+    Pieces(ArrayQueue),
     /// As long as a batch.
     Constant(ArrayRef),
     RowIndex {
@@ -46,7 +46,7 @@ enum Reader {
 }
 
 /// Arrays of kept rows, cut again to the lengths that the pass asks for.
-struct Pieces {
+struct ArrayQueue {
     source: Box<dyn Iterator<Item = Result<ArrayRef>> + Send>,
     rest: Option<ArrayRef>,
 }
@@ -70,16 +70,20 @@ impl Pass {
         let batch_rows = batch_rows(split, group, &leaves, &mask);
         let together = Together::new(file, group, &leaves);
         let pages = |leaf: &Leaf| Pages::open(file, (group, leaf.index), index, &mask, together);
-        let mut reader = |column: usize| -> Result<Reader> {
+        let mut reader = |column: usize| -> Result<ColumnReader> {
             if let Some(pieces) = saved.remove(&column) {
-                return Ok(Reader::pieces(pieces.into_iter().map(Ok)));
+                return Ok(ColumnReader::pieces(pieces.into_iter().map(Ok)));
             }
             let reading = match &split.columns[column] {
                 Origin::Stored(reading) => reading,
-                Origin::Dropped => return Ok(Reader::Dropped { live: split.live_rows(group) }),
-                Origin::Constant(value) => return Ok(Reader::Constant(repeat(value, batch_rows)?)),
+                Origin::Dropped => {
+                    return Ok(ColumnReader::Dropped { live: split.live_rows(group) });
+                }
+                Origin::Constant(value) => {
+                    return Ok(ColumnReader::Constant(repeat(value, batch_rows)?));
+                }
                 Origin::RowIndex => {
-                    return Ok(Reader::RowIndex { first: file.group_rows(group).start });
+                    return Ok(ColumnReader::RowIndex { first: file.group_rows(group).start });
                 }
             };
             let chunk = |leaf: &Leaf| file.chunk(group, leaf.index);
@@ -92,15 +96,21 @@ impl Pass {
                     mappings.remove(&column),
                     context.simd,
                 );
-                return Ok(Reader::Fused(reader.into(), None));
+                return Ok(ColumnReader::Fused(reader.into(), None));
             }
             let pages = reading.leaves().into_iter().map(pages).collect::<Result<Vec<_>>>()?;
             if context.fused && NestedReader::accepts(reading, &chunk) {
                 context.metrics.add(Counter::ChunksFused, pages.len() as u64);
-                return Ok(Reader::Nested(NestedReader::new(reading, pages, &mask, context.simd)));
+                return Ok(ColumnReader::Nested(NestedReader::new(
+                    reading,
+                    pages,
+                    &mask,
+                    context.simd,
+                )));
             }
             context.metrics.add(Counter::ChunksStock, pages.len() as u64);
-            StockReader::new((file, group), reading, pages, &mask, batch_rows).map(Reader::pieces)
+            StockReader::new((file, group), reading, pages, &mask, batch_rows)
+                .map(ColumnReader::pieces)
         };
         let width = columns.last().map_or(0, |last| last + 1);
         let readers =
@@ -124,7 +134,7 @@ impl Pass {
         }
         let (rows, kept) = self.read_strings()?;
         (self.position, self.left) = (rows.end, self.left - kept);
-        let read = |reader: &mut Reader| reader.read(&self.mask, rows.clone(), kept);
+        let read = |reader: &mut ColumnReader| reader.read(&self.mask, rows.clone(), kept);
         let columns = self.readers.iter_mut().map(|reader| reader.as_mut().map(read).transpose());
         Ok(Some(Batch::sparse(columns.collect::<Result<Vec<_>>>()?, kept)))
     }
@@ -133,13 +143,13 @@ impl Pass {
     /// of them are kept.
     fn read_strings(&mut self) -> Result<(Range<usize>, usize)> {
         let ahead = self.readers.iter().flatten().filter_map(|reader| match reader {
-            Reader::Fused(_, ahead) => ahead.as_ref().map(Array::len),
+            ColumnReader::Fused(_, ahead) => ahead.as_ref().map(Array::len),
             _ => None,
         });
         let mut kept = ahead.fold(self.left.min(self.batch_rows), usize::min);
         let mut end = self.mask.advance(self.position, kept);
         for reader in self.readers.iter_mut().flatten() {
-            if let Reader::Fused(reader, ahead @ None) = reader
+            if let ColumnReader::Fused(reader, ahead @ None) = reader
                 && reader.has_strings()
             {
                 let read = ahead.insert(reader.read(end, kept)?).len();
@@ -163,9 +173,9 @@ fn batch_rows(split: &OpenSplit, group: usize, leaves: &[usize], mask: &Mask) ->
         .clamp(1, split.context.batch_rows.clamp(1, mask.kept()))
 }
 
-impl Reader {
+impl ColumnReader {
     fn pieces(source: impl Iterator<Item = Result<ArrayRef>> + Send + 'static) -> Self {
-        Self::Pieces(Pieces { source: Box::new(source), rest: None })
+        Self::Pieces(ArrayQueue { source: Box::new(source), rest: None })
     }
 
     /// The `kept` rows that `mask` keeps among `rows`.
@@ -196,7 +206,7 @@ impl Reader {
     }
 }
 
-impl Pieces {
+impl ArrayQueue {
     fn take(&mut self, mut rows: usize) -> Result<ArrayRef> {
         let mut taken = Vec::new();
         while rows > 0 {

@@ -156,9 +156,9 @@ impl InDoubt {
 }
 
 /// A file that goes nowhere.
-pub struct Discard;
+pub struct DiscardingWriter;
 
-impl io::Write for Discard {
+impl io::Write for DiscardingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         Ok(bytes.len())
     }
@@ -168,7 +168,7 @@ impl io::Write for Discard {
     }
 }
 
-impl FileWriter for Discard {
+impl FileWriter for DiscardingWriter {
     fn finish(self: Box<Self>) -> io::Result<()> {
         Ok(())
     }

@@ -11,7 +11,7 @@ use parquet::arrow::arrow_writer::compute_leaves;
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
-use super::flat::{FlatEncoder, Kind, Limits};
+use super::flat::{FlatEncoder, FlatType, PageLimits};
 use super::stock::{StockEncoder, StockFactory};
 use super::{Codec, ColumnStatistics, schema};
 use crate::Result;
@@ -24,9 +24,9 @@ pub struct GroupEncoder {
     schema: SchemaRef,
     stored: SchemaDescriptor,
     codec: Codec,
-    limits: Limits,
+    limits: PageLimits,
     /// One for each column of `schema`.
-    columns: Vec<Column>,
+    columns: Vec<ColumnEncoding>,
     stock: StockFactory,
     /// For each leaf, how many more row groups are plain without trying a dictionary.
     plain_groups: Vec<u8>,
@@ -35,8 +35,8 @@ pub struct GroupEncoder {
 }
 
 #[derive(Clone, Copy)]
-enum Column {
-    Flat { kind: Kind, leaf: usize },
+enum ColumnEncoding {
+    Flat { kind: FlatType, leaf: usize },
     Stock,
 }
 
@@ -50,27 +50,27 @@ impl GroupEncoder {
     /// `stored` is the Parquet schema of the columns of `schema`.
     pub fn new(schema: SchemaRef, stored: TypePtr, codec: Codec) -> Result<Self> {
         let stored = SchemaDescriptor::new(stored);
-        let mut columns = vec![Column::Stock; schema.fields().len()];
+        let mut columns = vec![ColumnEncoding::Stock; schema.fields().len()];
         for (leaf, descriptor) in stored.columns().iter().enumerate() {
             let column = stored.get_column_root_idx(leaf);
-            if let Some(kind) = Kind::of(schema.field(column).data_type(), descriptor) {
-                columns[column] = Column::Flat { kind, leaf };
+            if let Some(kind) = FlatType::of(schema.field(column).data_type(), descriptor) {
+                columns[column] = ColumnEncoding::Flat { kind, leaf };
             }
         }
         let (fields, types): (Vec<_>, Vec<_>) = (schema.fields().iter())
             .zip(stored.root_schema().get_fields())
             .zip(&columns)
-            .filter(|(_, column)| matches!(column, Column::Stock))
+            .filter(|(_, column)| matches!(column, ColumnEncoding::Stock))
             .map(|((field, stored), _)| (field.clone(), stored.clone()))
             .unzip();
         let stock = StockFactory::new(Arc::new(Schema::new(fields)), schema::root(types)?, codec)?;
-        let limits = Limits::for_columns(stored.num_columns());
+        let limits = PageLimits::for_columns(stored.num_columns());
         let plain_groups = vec![0; stored.num_columns()];
         Ok(Self { plain_groups, schema, stored, codec, limits, columns, stock, leaves: Vec::new() })
     }
 
     #[cfg(test)]
-    pub fn with_limits(self, limits: Limits) -> Self {
+    pub fn with_limits(self, limits: PageLimits) -> Self {
         Self { limits, ..self }
     }
 
@@ -84,7 +84,7 @@ impl GroupEncoder {
                 true => array.clone(),
                 false => cast(array, field.data_type())?,
             };
-            if let Column::Flat { .. } = column {
+            if let ColumnEncoding::Flat { .. } = column {
                 if let Some(LeafEncoder::Flat(encoder)) = encoders.next() {
                     encoder.write(&array)?;
                 }
@@ -103,13 +103,15 @@ impl GroupEncoder {
         let mut stock = self.stock.encoders()?;
         for (leaf, descriptor) in self.stored.columns().iter().enumerate() {
             self.leaves.extend(match self.columns[self.stored.get_column_root_idx(leaf)] {
-                Column::Flat { kind, .. } => {
+                ColumnEncoding::Flat { kind, .. } => {
                     let flat = FlatEncoder::new(kind, descriptor.clone(), self.codec, self.limits);
                     let is_plain = self.plain_groups[leaf] > 0;
                     self.plain_groups[leaf] -= u8::from(is_plain);
                     Some(LeafEncoder::Flat(if is_plain { flat.plain() } else { flat }.into()))
                 }
-                Column::Stock => stock.next().map(|encoder| LeafEncoder::Stock(encoder.into())),
+                ColumnEncoding::Stock => {
+                    stock.next().map(|encoder| LeafEncoder::Stock(encoder.into()))
+                }
             });
         }
         Ok(())
@@ -138,12 +140,12 @@ impl GroupEncoder {
 
     /// Whether encoding this column finds its [`statistics`](Self::statistics).
     pub fn has_statistics(&self, column: usize) -> bool {
-        matches!(self.columns[column], Column::Flat { .. })
+        matches!(self.columns[column], ColumnEncoding::Flat { .. })
     }
 
     /// The exact bounds and the NULLs of a column in the row group in progress.
     pub fn statistics(&self, column: usize) -> Result<Option<ColumnStatistics>> {
-        let Column::Flat { leaf, .. } = self.columns[column] else { return Ok(None) };
+        let ColumnEncoding::Flat { leaf, .. } = self.columns[column] else { return Ok(None) };
         let Some(LeafEncoder::Flat(encoder)) = self.leaves.get(leaf) else { return Ok(None) };
         encoder.statistics(self.schema.field(column).data_type()).map(Some)
     }

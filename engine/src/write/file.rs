@@ -198,7 +198,7 @@ impl FileBuilder {
         self.written.size = naming(&self.location, || {
             self.file.finish()?;
             let size = self.file.bytes_written() as u64;
-            let discarded = BufWriter::new(Box::new(crate::storage::Discard) as _);
+            let discarded = BufWriter::new(Box::new(crate::storage::DiscardingWriter) as _);
             let sink = std::mem::replace(self.file.inner_mut(), discarded);
             sink.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
             Ok(size)

@@ -21,13 +21,13 @@ use crate::file::{Chunk, compress};
 /// Makes the encoders of each row group.
 pub struct StockFactory {
     factory: ArrowRowGroupWriterFactory,
-    stores: Arc<Stores>,
+    stores: Arc<CollectorFactory>,
 }
 
 /// Encodes one column chunk.
 pub struct StockEncoder {
     writer: ArrowColumnWriter,
-    pages: Pages,
+    pages: PageCollector,
 }
 
 impl StockFactory {
@@ -35,7 +35,7 @@ impl StockFactory {
     pub fn new(schema: SchemaRef, stored: TypePtr, codec: Codec) -> Result<Self> {
         // The parquet crate makes encoders only for the columns of a file, so it is shown an idle one.
         let idle = SerializedFileWriter::new(io::sink(), stored, Arc::default())?;
-        let stores = Arc::new(Stores { codec, made: Mutex::default() });
+        let stores = Arc::new(CollectorFactory { codec, made: Mutex::default() });
         let factory = ArrowRowGroupWriterFactory::try_new(&idle, schema)?
             .with_page_store_factory(stores.clone());
         Ok(Self { factory, stores })
@@ -76,41 +76,41 @@ impl StockEncoder {
 }
 
 /// Gives each leaf's encoder a store, and keeps a handle to it.
-struct Stores {
+struct CollectorFactory {
     codec: Codec,
-    made: Mutex<Vec<Pages>>,
+    made: Mutex<Vec<PageCollector>>,
 }
 
 /// Takes one leaf's pages from the parquet crate, which puts each header and then its body.
 #[derive(Clone)]
-struct Pages {
+struct PageCollector {
     codec: Codec,
     header: Option<Bytes>,
-    done: Arc<Mutex<Finished>>,
+    done: Arc<Mutex<FinishedPages>>,
 }
 
 #[derive(Default)]
-struct Finished {
+struct FinishedPages {
     chunk: Chunk,
     /// The size of its pages before compression.
     encoded_bytes: usize,
 }
 
-impl fmt::Debug for Stores {
+impl fmt::Debug for CollectorFactory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "stores of {} pages", self.codec)
     }
 }
 
-impl PageStoreFactory for Stores {
+impl PageStoreFactory for CollectorFactory {
     fn create(&self, _: &PageStoreArgs<'_>) -> Result<Box<dyn PageStore>, ParquetError> {
-        let pages = Pages { codec: self.codec, header: None, done: Arc::default() };
+        let pages = PageCollector { codec: self.codec, header: None, done: Arc::default() };
         lock(&self.made).push(pages.clone());
         Ok(Box::new(pages))
     }
 }
 
-impl PageStore for Pages {
+impl PageStore for PageCollector {
     fn put(&mut self, bytes: Bytes) -> Result<PageKey, ParquetError> {
         let mut done = lock(&self.done);
         done.encoded_bytes += bytes.len();

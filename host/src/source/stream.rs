@@ -19,10 +19,10 @@ const RUN_BYTES: usize = 8 << 20;
 /// A host's Arrow stream, which the tasks of one stage take turns to read.
 pub struct StreamSource {
     schema: TableSchema,
-    stream: Arc<Mutex<Stream>>,
+    stream: Arc<Mutex<SharedStream>>,
 }
 
-struct Stream {
+struct SharedStream {
     /// `None` after its end, or after an error.
     batches: Option<Box<dyn RecordBatchReader + Send>>,
     /// What is left of a batch that was too long for one run.
@@ -35,7 +35,7 @@ impl StreamSource {
         let arrow = batches.schema();
         let fields = arrow.fields().iter();
         let fields = fields.map(|field| Field::new(field.name(), imported_type(field.data_type())));
-        let stream = Stream { batches: Some(batches), rest: None, rows_read: 0 };
+        let stream = SharedStream { batches: Some(batches), rest: None, rows_read: 0 };
         Self { schema: TableSchema::of_fields(fields.collect()), stream: Arc::new(stream.into()) }
     }
 }
@@ -58,7 +58,7 @@ impl RowSource for StreamSource {
             ScanColumn::Data(field) => Some(place_in(&self.schema, field)),
             _ => None,
         };
-        let reader = Reader {
+        let reader = StreamReader {
             stream: self.stream.clone(),
             columns: plan.scan_columns().into(),
             places: plan.scan_columns().iter().filter_map(place).collect::<Result<_>>()?,
@@ -71,8 +71,8 @@ impl RowSource for StreamSource {
 }
 
 #[derive(Clone)]
-struct Reader {
-    stream: Arc<Mutex<Stream>>,
+struct StreamReader {
+    stream: Arc<Mutex<SharedStream>>,
     columns: Arc<[ScanColumn]>,
     /// The place in the stream of each of the scan's data columns.
     places: Arc<[usize]>,
@@ -82,7 +82,7 @@ struct Reader {
     run: VecDeque<(i64, RecordBatch)>,
 }
 
-impl Source for Reader {
+impl Source for StreamReader {
     fn next(&mut self) -> Result<Step> {
         if self.run.is_empty() {
             let mut stream = self.stream.lock().unwrap_or_else(PoisonError::into_inner);
@@ -104,7 +104,7 @@ impl Source for Reader {
     }
 }
 
-impl Stream {
+impl SharedStream {
     fn next_run(&mut self, batch_rows: usize) -> Result<VecDeque<(i64, RecordBatch)>> {
         let (mut run, mut bytes) = (VecDeque::new(), 0);
         while bytes < RUN_BYTES

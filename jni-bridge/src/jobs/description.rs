@@ -9,7 +9,7 @@ use weir_engine::exec::Context;
 use weir_host::location::Root;
 use weir_host::{Commits, hidden, vacancy};
 use weir_planner::actions::{Add, Metadata};
-use weir_planner::autocdc::{Arguments, AutoCdc, Existing};
+use weir_planner::autocdc::{AutoCdc, AutoCdcOptions, Existing};
 use weir_planner::changes::{self, Changes, History};
 use weir_planner::{
     ChangesRequest, Command, CountRequest, DataFile, DeleteRequest, Edit, JobPlan, Merge,
@@ -17,7 +17,7 @@ use weir_planner::{
     UpdateRequest, numbered,
 };
 
-use super::options::Options;
+use super::options::SparkOptions;
 use super::unknown;
 use crate::host::Host;
 use crate::{Error, Result};
@@ -26,7 +26,7 @@ use crate::{Error, Result};
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Description {
-    command: Kind,
+    command: CommandKind,
     /// The location of the table's folder.
     root: String,
     time_zone: String,
@@ -36,7 +36,7 @@ pub struct Description {
     settings: BTreeMap<String, String>,
     /// Those of a reader or a writer.
     #[serde(default)]
-    options: Options,
+    options: SparkOptions,
     /// The table's protocol and metadata, once Delta's transaction has taken them.
     state: Option<TableState>,
     /// The schema of Spark's rows.
@@ -59,7 +59,7 @@ pub struct Description {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Kind {
+enum CommandKind {
     Update,
     Delete,
     Merge,
@@ -76,24 +76,24 @@ impl Description {
         let files = std::mem::take(&mut self.files).into_iter().map(|add| root.locate(add));
         let files = files.collect::<weir_engine::Result<_>>()?;
         Ok(match self.command {
-            Kind::Update | Kind::Delete => self.edit()?.job(files, None)?,
-            Kind::Merge => {
+            CommandKind::Update | CommandKind::Delete => self.edit()?.job(files, None)?,
+            CommandKind::Merge => {
                 let (bytes, memory) = self.source_size.unwrap_or_default();
                 self.merge()?.job(files)?.for_source_of(bytes, memory)
             }
-            Kind::AutoCdc => {
+            CommandKind::AutoCdc => {
                 let (surveyed, job) = (self.surveyed.take(), self.batch()?.job(None)?);
                 surveyed.map(|report| job.check_source(&report)).transpose()?;
                 job
             }
-            Kind::Changes => self.changes()?.job(root.as_str())?,
-            Kind::Scan | Kind::Count => return Err(unknown("a job for a scan")),
+            CommandKind::Changes => self.changes()?.job(root.as_str())?,
+            CommandKind::Scan | CommandKind::Count => return Err(unknown("a job for a scan")),
         })
     }
 
     /// It gives the same stages, and its size does not follow the table's.
     pub fn for_tasks(mut self, source: Option<&TaskReport>) -> Self {
-        self.surveyed = source.filter(|_| self.command == Kind::AutoCdc).cloned();
+        self.surveyed = source.filter(|_| self.command == CommandKind::AutoCdc).cloned();
         self.files.clear();
         self.existing.iter_mut().for_each(Existing::forget_files);
         self.history.iter_mut().for_each(History::forget_files);
@@ -109,16 +109,16 @@ impl Description {
     }
 
     pub fn is_dry(&self) -> Result<bool> {
-        Ok(self.command == Kind::AutoCdc && self.options.clone().autocdc()?.1.dry_run)
+        Ok(self.command == CommandKind::AutoCdc && self.options.clone().autocdc()?.1.dry_run)
     }
 
     pub fn creates_table(&self) -> bool {
-        self.command == Kind::AutoCdc && self.existing.is_none()
+        self.command == CommandKind::AutoCdc && self.existing.is_none()
     }
 
     /// Fails if Weir cannot run the statement, and otherwise tells whether any row must be read.
     pub fn check(self) -> Result<Value> {
-        if self.command != Kind::Merge {
+        if self.command != CommandKind::Merge {
             return Ok(json!({"readsRows": self.edit()?.reads_rows}));
         }
         // Without keys the source could not be shuffled, and Spark may find keys that Weir does not.
@@ -134,7 +134,7 @@ impl Description {
     pub fn select_files(self) -> Result<Value> {
         let condition = self.condition.clone();
         let request = self.request(match self.command {
-            Kind::Count => Command::Count(CountRequest { condition }),
+            CommandKind::Count => Command::Count(CountRequest { condition }),
             _ => Command::Scan(ScanRequest { condition, ..ScanRequest::default() }),
         });
         let state = self.state.ok_or_else(|| unknown("a scan without its table"))?;
@@ -152,7 +152,7 @@ impl Description {
         host: &Host,
     ) -> Result<Value> {
         let ((request, commit), root) = (self.options.clone().autocdc()?, self.root());
-        let (arguments, batch) = (Arguments::new(&request)?, commit.batch()?);
+        let (arguments, batch) = (AutoCdcOptions::new(&request)?, commit.batch()?);
         match snapshot
             .map(|snapshot| hidden::open(snapshot, &arguments, batch, &root, host))
             .transpose()?
@@ -178,7 +178,7 @@ impl Description {
         let (request, context) =
             (self.options.clone().changes()?, Context::new(Arc::new(host.clone())));
         let zone = self.request(Command::Changes(request.clone())).zone()?;
-        let (options, root) = (changes::Options::new(&request, &zone)?, self.root());
+        let (options, root) = (changes::RangeOptions::new(&request, &zone)?, self.root());
         let commits = Commits::list(&root, version, metadata, &context)?;
         let metadata_at =
             |version| Ok::<_, Error>(Metadata::from_json(&host.metadata_at(version)?)?);
@@ -194,7 +194,7 @@ impl Description {
     fn edit(self) -> Result<Edit> {
         let (set, condition) = (self.columns.clone().unwrap_or_default(), self.condition.clone());
         let request = self.request(match self.command {
-            Kind::Update => Command::Update(UpdateRequest { set, condition }),
+            CommandKind::Update => Command::Update(UpdateRequest { set, condition }),
             _ => Command::Delete(DeleteRequest { all: condition.is_none(), condition }),
         });
         Ok(Edit::new(
@@ -219,7 +219,7 @@ impl Description {
 
     fn batch(self) -> Result<AutoCdc> {
         let (batch, commit) = self.options.clone().autocdc()?;
-        let arguments = Arguments::new(&batch)?;
+        let arguments = AutoCdcOptions::new(&batch)?;
         let request = Request { commit, ..self.request(Command::AutoCdc(batch.into())) };
         Ok(AutoCdc::new(&request, arguments, self.source(), self.existing, self.state, &self.root)?)
     }

@@ -20,12 +20,12 @@ use weir_planner::{Schema, Slots, SparkScan, TaskReport, metrics_object};
 pub use task::start;
 
 use crate::Result;
-use crate::counter::Counter;
+use crate::counter::SparkKeyCounter;
 use crate::host::Host;
 use description::Description;
 
 #[derive(Deserialize)]
-struct Progress {
+struct JobProgress {
     slots: Slots,
     /// The reports of the stage that read the source, once it has run.
     source: Option<Vec<TaskReport>>,
@@ -43,7 +43,7 @@ pub fn call(name: &str, job: &[u8], argument: &[u8], host: Host) -> Result<Value
         "assign" => assign(parse(job)?, parse(argument)?),
         "finish" => finish(parse(job)?, parse(argument)?, host),
         "tidy" => Ok(host.delete_all(&parse::<Vec<String>>(argument)?).map(|()| Value::Null)?),
-        "merge counts" => Counter::merged(job, argument),
+        "merge counts" => SparkKeyCounter::merged(job, argument),
         _ => Err(unknown(name)),
     }
 }
@@ -55,7 +55,7 @@ fn check_scan(plan: &[u8]) -> Result<Value> {
 }
 
 /// Gives the stages that can start, and the description for their tasks.
-fn assign(job: Description, progress: Progress) -> Result<Value> {
+fn assign(job: Description, progress: JobProgress) -> Result<Value> {
     let source = progress.source.map(|reports| reports.into_iter().sum());
     let outline = job.clone().for_tasks(source.as_ref());
     Ok(

@@ -6,14 +6,14 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use weir_engine::autocdc::OnTie;
 use weir_planner::{
-    AutoCdcRequest, ChangesRequest, CommitOptions, Dedup, Error, Reader, Result, split_list,
+    AutoCdcRequest, ChangeReader, ChangesRequest, CommitOptions, Dedup, Error, Result, split_list,
 };
 
 /// The options of a DataFrame's reader or writer, by their names in lower case.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Options(BTreeMap<String, String>);
+pub struct SparkOptions(BTreeMap<String, String>);
 
-impl Options {
+impl SparkOptions {
     pub fn autocdc(mut self) -> Result<(AutoCdcRequest, CommitOptions)> {
         let request = AutoCdcRequest {
             schema: self.take("schema"),
@@ -81,8 +81,8 @@ impl Options {
             from_exclusive: !self.flag("startingBoundInclusive", true)?,
             to_exclusive: !self.flag("endingBoundInclusive", true)?,
             reader: match self.take("reader").map(|name| name.to_lowercase()).as_deref() {
-                None | Some("tracked") => Reader::Tracked,
-                Some("feed") => Reader::Feed,
+                None | Some("tracked") => ChangeReader::Tracked,
+                Some("feed") => ChangeReader::Feed,
                 Some(other) => {
                     return Err(Error::Request(format!(
                         "the reader is tracked or feed, not '{other}'"
@@ -135,7 +135,7 @@ impl Options {
 fn the_promised_options_are_known() {
     let options = |text: &str| {
         let pairs = text.split_whitespace().map(|pair| pair.split_once('=').unwrap());
-        Options(pairs.map(|(name, value)| (name.to_lowercase(), value.into())).collect())
+        SparkOptions(pairs.map(|(name, value)| (name.to_lowercase(), value.into())).collect())
     };
     let autocdc = "select=a where=a evolve=true scd=2 keys=a sequenceBy=a deleteWhen=a columns=a \
         exceptColumns=a trackHistory=a trackHistoryExcept=a ignoreNull=a ignoreNullExcept=a \

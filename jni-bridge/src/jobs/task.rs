@@ -25,7 +25,7 @@ use crate::host::Host;
 
 /// One task's part in a job.
 #[derive(Deserialize)]
-struct Assignment {
+struct TaskAssignment {
     stage: usize,
     /// Its place among the stage's tasks, and their number.
     task: i64,
@@ -40,7 +40,7 @@ struct Assignment {
 
 struct JobTask {
     job: JobPlan,
-    assignment: Assignment,
+    assignment: TaskAssignment,
     rows: SparkRows,
     context: Arc<Context>,
     /// They run one after another. `None` until the first step, so that what they allocate is metered.
@@ -55,7 +55,7 @@ pub fn start(
     assignment: &[u8],
     mut host: Host,
 ) -> Result<(Box<dyn Source>, Arc<Context>)> {
-    let (job, assignment): (Description, Assignment) = (parse(job)?, parse(assignment)?);
+    let (job, assignment): (Description, TaskAssignment) = (parse(job)?, parse(assignment)?);
     host.discards = job.is_dry()?;
     let mut context = Context::new(Arc::new(host.clone()));
     (context.memory, context.spill_folder) =
@@ -204,7 +204,7 @@ impl JobTask {
 
     /// The positions, and then the report, which so travels with the output of the same attempt.
     fn last_messages(&self, mut outcome: Outcome) -> weir_engine::Result<Step> {
-        let Assignment { stage, partitions, .. } = self.assignment;
+        let TaskAssignment { stage, partitions, .. } = self.assignment;
         let mut sent = match self.stage().output {
             StageOutput::ByFile => {
                 position_messages(std::mem::take(&mut outcome.positions), partitions)?

@@ -12,7 +12,7 @@ use crate::{AdoptRequest, AutoCdcRequest, Error, ForgetRequest, Result, TableSch
 
 /// The checked options of one batch.
 #[derive(Debug, Clone, Default)]
-pub struct Arguments {
+pub struct AutoCdcOptions {
     pub keys: Vec<String>,
     pub envelope: Option<Envelope>,
     /// The version that a table has reached, if the events are its changes.
@@ -27,10 +27,10 @@ pub struct Arguments {
     pub(super) sequence_by: String,
     pub(super) delete_when: Option<String>,
     pub schema: Option<TableSchema>,
-    columns: Option<Choice>,
+    columns: Option<ColumnChoice>,
     /// `None` for SCD1.
-    tracked: Option<Choice>,
-    ignore_null: Option<Choice>,
+    tracked: Option<ColumnChoice>,
+    ignore_null: Option<ColumnChoice>,
     pub(super) on_tie: Option<OnTie>,
     pub(super) accept_changed_options: bool,
     pub(super) evolves: bool,
@@ -44,7 +44,7 @@ pub struct Arguments {
 /// Some columns, by their names. The record stores it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Choice {
+pub(super) enum ColumnChoice {
     Only(Vec<String>),
     Except(Vec<String>),
 }
@@ -62,7 +62,7 @@ pub struct Chosen {
     pub untracked: Vec<String>,
 }
 
-impl Arguments {
+impl AutoCdcOptions {
     pub fn new(request: &AutoCdcRequest) -> Result<Self> {
         let keys = names(&request.keys)?;
         if keys.is_empty() {
@@ -74,12 +74,12 @@ impl Arguments {
                 format!("the key `{key}` is named twice"),
             ));
         }
-        let columns = Choice::new(
+        let columns = ColumnChoice::new(
             &request.columns,
             &request.except_columns,
             "AUTOCDC_BOTH_COLUMN_LIST_AND_EXCEPT_COLUMN_LIST",
         )?;
-        let tracked = Choice::new(
+        let tracked = ColumnChoice::new(
             &request.track_history,
             &request.track_history_except,
             "AUTOCDC_BOTH_TRACK_HISTORY_COLUMN_LIST_AND_EXCEPT_COLUMN_LIST",
@@ -92,7 +92,7 @@ impl Arguments {
                     "only SCD type 2 tracks history",
                 ));
             }
-            (2, tracked) => Some(tracked.unwrap_or(Choice::ALL)),
+            (2, tracked) => Some(tracked.unwrap_or(ColumnChoice::ALL)),
             (other, _) => {
                 return Err(Error::Request(format!("the SCD type is 1 or 2, not {other}")));
             }
@@ -217,8 +217,8 @@ impl Arguments {
         Ok(Spelling::new(sequence_by, &self.assignments())?.canonical())
     }
 
-    pub(super) fn ignore_null_choice(&self) -> Choice {
-        self.ignore_null.clone().unwrap_or(Choice::Only(Vec::new()))
+    pub(super) fn ignore_null_choice(&self) -> ColumnChoice {
+        self.ignore_null.clone().unwrap_or(ColumnChoice::Only(Vec::new()))
     }
 
     pub(super) fn takes_all_columns(&self) -> bool {
@@ -228,8 +228,11 @@ impl Arguments {
     /// `stored` are the target's own columns, unless the history starts here.
     pub(super) fn choose(&self, source: &[Field], stored: &[Field]) -> Result<Chosen> {
         self.check_names(source)?;
-        let columns =
-            self.columns.as_ref().unwrap_or(&Choice::ALL).of(source, "the source's columns")?;
+        let columns = self
+            .columns
+            .as_ref()
+            .unwrap_or(&ColumnChoice::ALL)
+            .of(source, "the source's columns")?;
         let key = |key: &String| {
             place_of(&columns, key).map(|place| columns[place].name.clone()).ok_or_else(|| {
                 let message = format!(
@@ -242,14 +245,14 @@ impl Arguments {
         let keys: Vec<_> = self.keys.iter().map(key).collect::<Result<_>>()?;
         let values: Vec<_> =
             columns.iter().filter(|field| !keys.contains(&field.name)).cloned().collect();
-        let among = |choice: &Choice, fields: &[Field]| -> Result<Vec<String>> {
+        let among = |choice: &ColumnChoice, fields: &[Field]| -> Result<Vec<String>> {
             let chosen = choice.of(fields, "the selected columns that are not keys")?;
             Ok(chosen.into_iter().map(|field| field.name).collect())
         };
         // SCD2 keeps the old values in its history, so a column that goes loses nothing there.
         let is_open = self.tracked.is_none()
             && self.takes_all_columns()
-            && !matches!(self.columns, Some(Choice::Only(_)));
+            && !matches!(self.columns, Some(ColumnChoice::Only(_)));
         let lacking =
             stored.iter().filter(|field| is_open && place_of(source, &field.name).is_none());
         let lacking: Vec<_> = lacking.cloned().collect();
@@ -289,7 +292,7 @@ impl Arguments {
     }
 }
 
-impl Choice {
+impl ColumnChoice {
     const ALL: Self = Self::Except(Vec::new());
 
     /// As in Spark's Python API, an empty list counts as none.
@@ -357,7 +360,7 @@ fn check_source_options(request: &AutoCdcRequest) -> Result<()> {
     Err(Error::Request(cause.into()))
 }
 
-fn ignore_null(request: &AutoCdcRequest) -> Result<Option<Choice>> {
+fn ignore_null(request: &AutoCdcRequest) -> Result<Option<ColumnChoice>> {
     const CONFLICT: &str = "AUTOCDC_CONFLICTING_IGNORE_NULL_UPDATES_OPTIONS";
     let (only, except) = (&request.ignore_null, &request.ignore_null_except);
     match [only.is_some(), except.is_some(), request.ignore_null_all]
@@ -365,9 +368,9 @@ fn ignore_null(request: &AutoCdcRequest) -> Result<Option<Choice>> {
         .filter(|&given| given)
         .count()
     {
-        0 => Ok(request.ignore_absent.then_some(Choice::ALL)),
-        1 if request.ignore_null_all => Ok(Some(Choice::ALL)),
-        1 => Choice::new(only, except, CONFLICT)?
+        0 => Ok(request.ignore_absent.then_some(ColumnChoice::ALL)),
+        1 if request.ignore_null_all => Ok(Some(ColumnChoice::ALL)),
+        1 => ColumnChoice::new(only, except, CONFLICT)?
             .map(Some)
             .ok_or_else(|| Error::Request("its ignore-null list is empty".into())),
         _ => Err(Error::spark(

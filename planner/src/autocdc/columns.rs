@@ -6,7 +6,7 @@ use weir_engine::autocdc::{AbsentField, MergePlan, Role, Slot, SourceKind};
 use weir_engine::expr::{Expr, Op};
 use weir_engine::types::{DataType, Field, name_key};
 
-use super::arguments::{Arguments, Choice, Chosen};
+use super::arguments::{AutoCdcOptions, Chosen, ColumnChoice};
 use super::{Envelope, Existing, Record};
 use crate::scope::place_of;
 use crate::sql::{literal, struct_field};
@@ -85,7 +85,7 @@ impl MergeLayout {
     pub fn new(
         target: &[Field],
         chosen: &Chosen,
-        arguments: &Arguments,
+        arguments: &AutoCdcOptions,
         continued: Option<&Existing>,
     ) -> Result<Self> {
         let (scd, sequence) = kind_of(target)
@@ -133,8 +133,10 @@ impl MergeLayout {
         let record = continued.and_then(|old| old.record.as_ref());
         // A snapshot's NULLs are meant, but the stored rows after it may inherit its values.
         let has_inherited = |record: &Record| {
-            let ignores_null =
-                record.ignore_null.as_ref().is_some_and(|own| *own != Choice::Only(Vec::new()));
+            let ignores_null = record
+                .ignore_null
+                .as_ref()
+                .is_some_and(|own| *own != ColumnChoice::Only(Vec::new()));
             record.inherits || (ignores_null && arguments.source == SourceKind::Snapshot)
         };
         let inherits =

@@ -20,7 +20,7 @@ use weir_engine::autocdc::{AbsentField, SourceKind};
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, name_key};
 
-pub use arguments::Arguments;
+pub use arguments::AutoCdcOptions;
 pub use columns::PRESENT;
 pub use envelope::Envelope;
 pub use outside::{LaterCommit, RESTORES_STATE, changed_paths};
@@ -29,7 +29,7 @@ pub use record::{DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, SourceVe
 pub use result::HiddenState;
 pub use target::Existing;
 
-use crate::schema::diff::Change;
+use crate::schema::diff::SchemaChange;
 use crate::scope::place_of;
 use crate::sql::{Builder, Clock};
 use crate::write::Target;
@@ -54,7 +54,7 @@ const SETTLED_BYTES: u64 = 32 << 20;
 pub struct AutoCdc {
     /// Reads the source. A host whose source is no table gives rows with the scan's columns.
     pub events: Plan,
-    arguments: Arguments,
+    arguments: AutoCdcOptions,
     chosen: Chosen,
     /// For each chosen column, what it is computed from.
     origins: Vec<Origins>,
@@ -68,7 +68,7 @@ pub struct AutoCdc {
     /// The target as it will be, and its hidden state as a table of its own.
     target: Target,
     hidden: Target,
-    schema_changes: Vec<Change>,
+    schema_changes: Vec<SchemaChange>,
     layout: MergeLayout,
     clock: Clock,
     commit: CommitOptions,
@@ -79,7 +79,7 @@ impl AutoCdc {
     /// in several places passes the first plan's [`state`](Self::state) to the others as `settled`.
     pub fn new(
         request: &Request,
-        given: Arguments,
+        given: AutoCdcOptions,
         source: TableSchema,
         existing: Option<Existing>,
         settled: Option<TableState>,
@@ -158,7 +158,7 @@ impl AutoCdc {
     /// A batch that erases the keys which `source` lists.
     pub fn to_forget(
         request: &Request,
-        arguments: Arguments,
+        arguments: AutoCdcOptions,
         source: TableSchema,
         existing: Existing,
         root: &str,

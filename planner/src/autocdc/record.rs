@@ -16,8 +16,8 @@ use weir_engine::dv::Place;
 use weir_engine::exec::{encode, received};
 use weir_engine::types::{DataType, Field};
 
-use super::Arguments;
-use super::arguments::Choice;
+use super::AutoCdcOptions;
+use super::arguments::ColumnChoice;
 use crate::actions::{Action, Add, Domain};
 use crate::{Error, Result, TableState};
 
@@ -47,7 +47,7 @@ pub struct Record {
     /// The last batch's sequence and ignore-null selection. This field and those below it are absent
     /// from the records of the first release.
     pub(super) sequence_by: Option<String>,
-    pub(super) ignore_null: Option<Choice>,
+    pub(super) ignore_null: Option<ColumnChoice>,
     /// The greatest sequence of all events so far, if that is known: one value as an Arrow IPC stream,
     /// in Base64.
     pub(super) last_sequence: Option<String>,
@@ -105,7 +105,7 @@ impl Record {
     pub fn parse(
         json: Option<&str>,
         state: &TableState,
-        arguments: &Arguments,
+        arguments: &AutoCdcOptions,
     ) -> Result<Option<Self>> {
         match Self::of(json, state) {
             Err(Error::Engine(weir_engine::Error::Spark { .. })) if arguments.full_refresh => {
@@ -212,7 +212,7 @@ impl Manifest {
 
 fn parse<T: DeserializeOwned>(json: &[u8], what: &str) -> Result<T> {
     #[derive(Deserialize)]
-    struct Head {
+    struct FormatHeader {
         format: u64,
     }
     let malformed = |error| {
@@ -221,7 +221,7 @@ fn parse<T: DeserializeOwned>(json: &[u8], what: &str) -> Result<T> {
         );
         Error::spark("AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MALFORMED", message)
     };
-    let Head { format } = serde_json::from_slice(json).map_err(malformed)?;
+    let FormatHeader { format } = serde_json::from_slice(json).map_err(malformed)?;
     if format > FORMAT {
         return Err(Error::unsupported(format!(
             "format {format} of {what}, which a later Weir wrote. Upgrade Weir"

@@ -3,14 +3,14 @@
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Field};
 
-use super::Arguments;
+use super::AutoCdcOptions;
 use crate::scope::{Scope, place_of};
 use crate::sql::{Binder, Builder, Columns, struct_field};
 use crate::{Error, Result};
 
 /// The events' columns, each with the expression that computes it.
 #[derive(Clone, Default)]
-pub struct Selection {
+pub struct EventColumns {
     pub fields: Vec<Field>,
     /// `None` for a column of the source, which is read only if something uses it.
     pub values: Vec<Option<Expr>>,
@@ -18,7 +18,7 @@ pub struct Selection {
 
 /// Looks for a name in each selection, and then in the source.
 pub struct Names<'s, 'a> {
-    pub selections: &'s [&'s Selection],
+    pub selections: &'s [&'s EventColumns],
     pub scope: &'s mut Scope<'a>,
 }
 
@@ -32,14 +32,14 @@ impl Columns for Names<'_, '_> {
     }
 }
 
-impl FromIterator<(Field, Option<Expr>)> for Selection {
+impl FromIterator<(Field, Option<Expr>)> for EventColumns {
     fn from_iter<I: IntoIterator<Item = (Field, Option<Expr>)>>(columns: I) -> Self {
         let (fields, values) = columns.into_iter().unzip();
         Self { fields, values }
     }
 }
 
-impl Selection {
+impl EventColumns {
     pub fn value_of(&self, name: &str) -> Option<&Expr> {
         self.values[place_of(&self.fields, name)?].as_ref()
     }
@@ -47,7 +47,7 @@ impl Selection {
     /// What the arguments select of these columns. A named one takes the place of one that a star gives.
     pub fn select(
         &self,
-        arguments: &Arguments,
+        arguments: &AutoCdcOptions,
         scope: &mut Scope<'_>,
         build: Builder<'_>,
     ) -> Result<Self> {

@@ -8,17 +8,19 @@ use weir_engine::autocdc::SourceKind;
 use weir_engine::exec::FileId;
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
-use super::arguments::{Arguments, Chosen};
+use super::arguments::{AutoCdcOptions, Chosen};
 use super::columns::{END, START, added_columns, is_own, kind_of};
 use super::record::{MISSING_STATE, Manifest, Record};
 use crate::actions::Metadata;
 use crate::definition::{Redefinition, needs_mapping};
 use crate::schema::MAPPING_MODE;
-use crate::schema::diff::{Change, ChangeKind, diff};
+use crate::schema::diff::{ChangeKind, SchemaChange, diff};
 use crate::schema::widening::widens;
 use crate::scope::place_of;
 use crate::settings::{STATISTICS_COLUMNS, TYPE_WIDENING};
-use crate::{DataFile, Error, Feature, Keys, Result, Schema, TableSchema, TableState, Type};
+use crate::{
+    DataFile, Error, Feature, KeyListFilter, Result, Schema, TableSchema, TableState, Type,
+};
 
 const INDEXED_COUNT: &str = "delta.dataSkippingNumIndexedCols";
 const RESTART: &str = "Discard the history and start again with --full-refresh";
@@ -79,7 +81,7 @@ impl Existing {
 
     /// What is known of a text source's columns: those of the last source, and then the target's
     /// others. The number tells how many of them a source has even if no line shows them.
-    pub fn known_columns(&self, arguments: &Arguments) -> Result<(Vec<Field>, usize)> {
+    pub fn known_columns(&self, arguments: &AutoCdcOptions) -> Result<(Vec<Field>, usize)> {
         // A selected column may have another type than the source's column of its name.
         let own = if arguments.takes_source_as_it_is() { self.own_columns()? } else { Vec::new() };
         let own = Schema::of_fields(&own).fields();
@@ -106,7 +108,7 @@ impl Existing {
         })?;
         let names: Vec<_> = keys.iter().map(|key| quoted(key)).collect();
         Ok(Chosen {
-            columns: Keys::fields(&TableSchema::of_delta(&self.state.metadata)?, &names)?,
+            columns: KeyListFilter::fields(&TableSchema::of_delta(&self.state.metadata)?, &names)?,
             keys,
             tracked,
             ignore_null: None,
@@ -135,7 +137,7 @@ impl Existing {
     }
 
     /// The last batch's sequence and this one's, if they are known to differ.
-    fn changed_sequence(&self, arguments: &Arguments) -> Result<Option<[String; 2]>> {
+    fn changed_sequence(&self, arguments: &AutoCdcOptions) -> Result<Option<[String; 2]>> {
         let logged = self.logged_sequence_by.as_ref().map(|text| arguments.recorded_form(text));
         let recorded = self.record.as_ref().and_then(|record| record.sequence_by.clone());
         let new = arguments.recorded_form(&arguments.sequence_by)?;
@@ -143,7 +145,7 @@ impl Existing {
     }
 
     /// Refuses to mix events that were ordered or filled under other options, unless the user confirms it.
-    fn check_same_options(&self, arguments: &Arguments) -> Result<()> {
+    fn check_same_options(&self, arguments: &AutoCdcOptions) -> Result<()> {
         let refuse = |class, change: String| {
             let message = format!(
                 "{change}. Keep to the old option, or confirm the change with --accept-changed-options"
@@ -181,7 +183,7 @@ impl Existing {
     /// What a full refresh with these keys and this type of sequence can keep of forgotten keys.
     pub(super) fn barriers_after_refresh(
         &self,
-        arguments: &Arguments,
+        arguments: &AutoCdcOptions,
         chosen: &Chosen,
         sequence: &DataType,
     ) -> Result<Barriers> {
@@ -200,7 +202,7 @@ impl Existing {
         })
     }
 
-    pub(super) fn check_unchanged(&self, arguments: &Arguments) -> Result<()> {
+    pub(super) fn check_unchanged(&self, arguments: &AutoCdcOptions) -> Result<()> {
         let unrecorded = (!self.files.is_empty() && self.record.is_none())
             .then_some("has rows, but no record of the batches that made them, as after a clone");
         if let Some(cause) = unrecorded
@@ -221,7 +223,7 @@ impl Existing {
 
     pub(super) fn check_continues(
         &self,
-        arguments: &Arguments,
+        arguments: &AutoCdcOptions,
         chosen: &mut Chosen,
         sequence: &DataType,
     ) -> Result<()> {
@@ -289,7 +291,7 @@ pub(super) enum Barriers {
     Refused,
 }
 
-fn changed_key(stored: &[Field], chosen: &Chosen) -> Option<Change> {
+fn changed_key(stored: &[Field], chosen: &Chosen) -> Option<SchemaChange> {
     let mut changes = diff(stored, &chosen.columns).into_iter();
     changes.find(|change| chosen.keys.iter().any(|key| change.concerns(key)))
 }
@@ -309,8 +311,8 @@ pub(super) fn evolved(
     old: Option<&TableState>,
     chosen: &Chosen,
     sequence: &DataType,
-    arguments: &Arguments,
-) -> Result<(TableState, Vec<Change>)> {
+    arguments: &AutoCdcOptions,
+) -> Result<(TableState, Vec<SchemaChange>)> {
     let restarts = arguments.full_refresh;
     let mut table = Redefinition::of(old)?;
     if old.is_none() {
@@ -344,7 +346,7 @@ pub(super) fn evolved(
         }
         changes.retain(|change| change.kind != ChangeKind::Dropped);
     }
-    changes.iter().try_for_each(Change::check_storable)?;
+    changes.iter().try_for_each(SchemaChange::check_storable)?;
     // In Spark, the catalog creates the table first, with no columns.
     let metadata = &mut table.state.metadata;
     let is_new = fields.is_empty() && metadata.property(INDEXED_COUNT).is_none();
@@ -365,7 +367,12 @@ pub(super) fn evolved(
 }
 
 /// Old files, those of hidden state too, are read as the new type.
-fn widen(table: &mut Redefinition, change: &Change, to: &DataType, evolves: bool) -> Result<()> {
+fn widen(
+    table: &mut Redefinition,
+    change: &SchemaChange,
+    to: &DataType,
+    evolves: bool,
+) -> Result<()> {
     if !evolves {
         let message = format!("the source would {change}. Pass --evolve to widen the column");
         return Err(Error::spark("CANNOT_MERGE_INCOMPATIBLE_DATA_TYPE", message));
@@ -388,7 +395,7 @@ fn index_keys(metadata: &mut Metadata, chosen: &Chosen, fields: &[Field]) {
 }
 
 /// Exactly the wanted columns. One that does not change keeps its comment and its rules.
-fn restarted(old: &Schema, wanted: &[Field], changes: &[Change]) -> Schema {
+fn restarted(old: &Schema, wanted: &[Field], changes: &[SchemaChange]) -> Schema {
     let old: HashMap<_, _> =
         old.columns.iter().map(|column| (name_key(&column.name), column)).collect();
     let mut schema = Schema::of_fields(wanted);
@@ -402,7 +409,7 @@ fn restarted(old: &Schema, wanted: &[Field], changes: &[Change]) -> Schema {
 }
 
 /// As in Spark, SCD1 does not overwrite a struct's field with NULL because the source lost it.
-fn check_dropped(change: &Change, chosen: &Chosen, fields: &[Field]) -> Result<()> {
+fn check_dropped(change: &SchemaChange, chosen: &Chosen, fields: &[Field]) -> Result<()> {
     let is_ignored = chosen.ignore_null.iter().flatten().any(|name| change.concerns(name));
     let is_selected = fields.iter().any(|field| change.concerns(&field.name) && is_own(field, 1));
     if chosen.scd() == 1

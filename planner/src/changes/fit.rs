@@ -6,14 +6,14 @@ use weir_engine::types::name_key;
 
 use crate::actions::Metadata;
 use crate::schema::{ROW_COMMIT_VERSION_COLUMN, ROW_ID_COLUMN, type_json};
-use crate::{Column, Error, Reader, Result, Schema, Type};
+use crate::{ChangeReader, Column, Error, Result, Schema, Type};
 
 const FEED: &str = "delta.enableChangeDataFeed";
 const TRACKING: &str = "delta.enableRowTracking";
 
 /// `versions` has the metadata at the range's start, and then each change of it. `read` is the
 /// metadata whose schema the result has.
-pub fn check(reader: Reader, versions: &[(u64, &Metadata)], read: &Metadata) -> Result<()> {
+pub fn check(reader: ChangeReader, versions: &[(u64, &Metadata)], read: &Metadata) -> Result<()> {
     check_feature(reader, versions)?;
     let schema = read.schema()?;
     let causes = versions
@@ -24,9 +24,11 @@ pub fn check(reader: Reader, versions: &[(u64, &Metadata)], read: &Metadata) -> 
     let (version, cause) = &causes[place];
     // The feed tells a change that the range has from one that came after it.
     let class = match (reader, causes.get(place + 1)) {
-        (Reader::Tracked, _) => "DELTA_CHANGELOG_SCHEMA_CHANGE_IN_RANGE",
-        (Reader::Feed, None) if place == 0 => "DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_DATA_SCHEMA",
-        (Reader::Feed, _) => "DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_SCHEMA_CHANGE",
+        (ChangeReader::Tracked, _) => "DELTA_CHANGELOG_SCHEMA_CHANGE_IN_RANGE",
+        (ChangeReader::Feed, None) if place == 0 => {
+            "DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_DATA_SCHEMA"
+        }
+        (ChangeReader::Feed, _) => "DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_SCHEMA_CHANGE",
     };
     let advice = causes.get(place + 1).map_or(String::new(), |(next, _)| {
         format!(". Read up to version {}, and then from version {next}", next.saturating_sub(1))
@@ -40,16 +42,19 @@ pub fn check(reader: Reader, versions: &[(u64, &Metadata)], read: &Metadata) -> 
     ))
 }
 
-fn check_feature(reader: Reader, versions: &[(u64, &Metadata)]) -> Result<()> {
-    let (own, other, other_name) =
-        if reader == Reader::Feed { (FEED, TRACKING, "tracked") } else { (TRACKING, FEED, "feed") };
+fn check_feature(reader: ChangeReader, versions: &[(u64, &Metadata)]) -> Result<()> {
+    let (own, other, other_name) = if reader == ChangeReader::Feed {
+        (FEED, TRACKING, "tracked")
+    } else {
+        (TRACKING, FEED, "feed")
+    };
     let Some(last_off) = versions.iter().rposition(|(_, metadata)| !metadata.is_on(own)) else {
         return Ok(());
     };
     let class = match (reader, versions.get(last_off + 1)) {
-        (Reader::Feed, _) => "DELTA_MISSING_CHANGE_DATA",
-        (Reader::Tracked, None) => "DELTA_CHANGELOG_REQUIRES_ROW_TRACKING",
-        (Reader::Tracked, Some(_)) => "DELTA_CHANGELOG_ROW_TRACKING_DISABLED_IN_RANGE",
+        (ChangeReader::Feed, _) => "DELTA_MISSING_CHANGE_DATA",
+        (ChangeReader::Tracked, None) => "DELTA_CHANGELOG_REQUIRES_ROW_TRACKING",
+        (ChangeReader::Tracked, Some(_)) => "DELTA_CHANGELOG_ROW_TRACKING_DISABLED_IN_RANGE",
     };
     let advice = match versions.get(last_off + 1) {
         _ if versions.iter().all(|(_, metadata)| metadata.is_on(other)) => {
@@ -65,7 +70,7 @@ fn check_feature(reader: Reader, versions: &[(u64, &Metadata)]) -> Result<()> {
 }
 
 fn misfit(
-    reader: Reader,
+    reader: ChangeReader,
     old: &Metadata,
     read: &Metadata,
     schema: &Schema,
@@ -75,9 +80,9 @@ fn misfit(
     };
     let keeps = |key: &str| old.property(key) == read.property(key);
     let identity = [ROW_ID_COLUMN, ROW_COMMIT_VERSION_COLUMN];
-    Ok(match fields_misfit(&old.schema()?, schema, "", reader == Reader::Feed) {
+    Ok(match fields_misfit(&old.schema()?, schema, "", reader == ChangeReader::Feed) {
         None if partitions(old) != partitions(read) => Some("the partition columns changed".into()),
-        None if reader == Reader::Tracked && !identity.into_iter().all(keeps) => {
+        None if reader == ChangeReader::Tracked && !identity.into_iter().all(keeps) => {
             Some("the table was replaced".into())
         }
         cause => cause,

@@ -2,21 +2,21 @@
 
 use std::collections::HashMap;
 
-use weir_engine::pairing::Side;
+use weir_engine::pairing::PairSide;
 
-use super::{ChangeOf, Commit, Options};
+use super::{ChangeOf, LoggedCommit, RangeOptions};
 use crate::actions::{Add, Cdc, Remove};
-use crate::{DataFile, Dedup, Error, Reader, Result, TableSchema};
+use crate::{ChangeReader, DataFile, Dedup, Error, Result, TableSchema};
 
-impl Commit {
+impl LoggedCommit {
     /// Its deletes, and then its inserts. The files still lack their locations.
     pub(super) fn raw_files(
         &self,
-        options: &Options,
+        options: &RangeOptions,
         schema: &TableSchema,
     ) -> Result<Vec<DataFile>> {
         let stored: Vec<_> = self.actions.iter().flat_map(|action| &action.cdc).collect();
-        if options.reader == Reader::Feed && (!stored.is_empty() || self.is_idle_merge()) {
+        if options.reader == ChangeReader::Feed && (!stored.is_empty() || self.is_idle_merge()) {
             let add = |file: &Cdc| Add {
                 path: file.path.clone(),
                 partition_values: file.partition_values.clone(),
@@ -34,7 +34,8 @@ impl Commit {
         let mut unpaired: HashMap<_, _> = adds.iter().map(|&add| (&add.path, add)).collect();
         let (mut deletes, mut inserts) = (Vec::new(), Vec::new());
         // Without a pass, the tracked reader shows the rows that a pair has in common too.
-        let takes_differences = options.reader == Reader::Feed || options.dedup != Dedup::None;
+        let takes_differences =
+            options.reader == ChangeReader::Feed || options.dedup != Dedup::None;
         for remove in self
             .actions
             .iter()
@@ -46,13 +47,13 @@ impl Commit {
             let identity = |file: &Add| (file.base_row_id, file.default_row_commit_version);
             let is_pair = |new: &&&Add| {
                 takes_differences
-                    && (options.reader == Reader::Feed || identity(new) == identity(&old))
+                    && (options.reader == ChangeReader::Feed || identity(new) == identity(&old))
             };
             let Some(&new) = unpaired.get(&remove.path).filter(is_pair) else {
                 deletes.push(self.file(old, Some(false)));
                 continue;
             };
-            if options.reader == Reader::Feed
+            if options.reader == ChangeReader::Feed
                 && old.deletion_vector.is_none()
                 && new.deletion_vector.is_none()
             {
@@ -79,7 +80,11 @@ impl Commit {
         let lacks_identity = |file: &&DataFile| {
             file.add.base_row_id.is_none() || file.add.default_row_commit_version.is_none()
         };
-        match deletes.iter().find(lacks_identity).filter(|_| options.reader == Reader::Tracked) {
+        match deletes
+            .iter()
+            .find(lacks_identity)
+            .filter(|_| options.reader == ChangeReader::Tracked)
+        {
             Some(file) => Err(self.malformed(format!("has no row ids for {}", file.add.path))),
             None => Ok(deletes),
         }
@@ -100,14 +105,14 @@ impl Commit {
         &self,
         remove: &Remove,
         twin: Option<&Add>,
-        options: &Options,
+        options: &RangeOptions,
         schema: &TableSchema,
     ) -> Result<Add> {
         let partition_values =
             remove.partition_values.as_ref().or(twin.map(|add| &add.partition_values));
         let is_bare = match options.reader {
-            Reader::Feed => remove.extended_file_metadata != Some(true),
-            Reader::Tracked => false,
+            ChangeReader::Feed => remove.extended_file_metadata != Some(true),
+            ChangeReader::Tracked => false,
         };
         if is_bare || (partition_values.is_none() && !schema.partition_columns.is_empty()) {
             let message = format!(
@@ -150,8 +155,8 @@ impl Commit {
 }
 
 impl DataFile {
-    pub(super) fn side(&self) -> Option<Side> {
+    pub(super) fn side(&self) -> Option<PairSide> {
         let change = self.change?;
-        Some(Side { commit: change.version, is_insert: change.is_insert? })
+        Some(PairSide { commit: change.version, is_insert: change.is_insert? })
     }
 }

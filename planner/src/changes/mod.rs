@@ -16,14 +16,14 @@ use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::pairing::PairingPlan;
 use weir_engine::types::{DataType, Field};
 
-pub use range::{Options, Timeline};
+pub use range::{RangeOptions, Timeline};
 
 use crate::actions::{Action, Add, Metadata};
 use crate::scope::{FileConstant, Scope, place_of};
 use crate::sql::{Clock, literal};
 use crate::{
-    ChangesRequest, Command, DataFile, Dedup, Error, FileScan, JobPlan, JobStage, Plan, Reader,
-    Request, Result, ScanRequest, StageOutput, TableSchema, numbered,
+    ChangeReader, ChangesRequest, Command, DataFile, Dedup, Error, FileScan, JobPlan, JobStage,
+    Plan, Request, Result, ScanRequest, StageOutput, TableSchema, numbered,
 };
 
 pub(crate) const CHANGE_TYPE: &str = "_change_type";
@@ -34,7 +34,7 @@ pub const EARLIER_COMMITS: u64 = 100;
 
 /// One commit in the range that is read, with its actions.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Commit {
+pub struct LoggedCommit {
     pub version: u64,
     /// When its file was last modified, in milliseconds since 1970.
     pub timestamp: i64,
@@ -44,7 +44,7 @@ pub struct Commit {
 /// What the log says of a range of versions.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct History {
-    pub commits: Vec<Commit>,
+    pub commits: Vec<LoggedCommit>,
     /// The times of the files of up to [`EARLIER_COMMITS`] commits before them, in order.
     pub earlier_times: Vec<i64>,
     /// After the first commit, and at the table's latest version.
@@ -82,7 +82,7 @@ impl Changes {
         mut history: History,
         locate: impl Fn(&mut DataFile) -> Result<()>,
     ) -> Result<Self> {
-        let options = Options::new(changes, &request.zone()?)?;
+        let options = RangeOptions::new(changes, &request.zone()?)?;
         let schema = history.check(options.reader)?;
         history.settle_times(options.reader);
         let scan = ScanRequest {
@@ -179,7 +179,7 @@ impl History {
     }
 
     /// The schema in which the range is read.
-    fn check(&self, reader: Reader) -> Result<TableSchema> {
+    fn check(&self, reader: ChangeReader) -> Result<TableSchema> {
         let later = self
             .commits
             .iter()
@@ -195,13 +195,13 @@ impl History {
         let is_mapped = TableSchema::of_delta(&self.latest)?.is_mapped;
         let at_end = versions.last().map(|&(_, metadata)| metadata);
         let read =
-            at_end.filter(|_| reader == Reader::Tracked || is_mapped).unwrap_or(&self.latest);
+            at_end.filter(|_| reader == ChangeReader::Tracked || is_mapped).unwrap_or(&self.latest);
         fit::check(reader, &versions, read)?;
         TableSchema::of_delta(read)
     }
 
     /// A commit's own timestamp wins over its file's. Only the feed makes the times of files rise.
-    fn settle_times(&mut self, reader: Reader) {
+    fn settle_times(&mut self, reader: ChangeReader) {
         let times = self
             .earlier_times
             .iter()
@@ -212,7 +212,8 @@ impl History {
         for (place, commit) in self.commits.iter_mut().enumerate() {
             let metadata = if place == 0 { Some(&self.at_start) } else { commit.metadata() };
             has_own = metadata.map_or(has_own, |metadata| metadata.timestamps_since().is_some());
-            let of_file = if reader == Reader::Feed { risen[place] } else { commit.timestamp };
+            let of_file =
+                if reader == ChangeReader::Feed { risen[place] } else { commit.timestamp };
             commit.timestamp = commit.own_timestamp().filter(|_| has_own).unwrap_or(of_file);
         }
     }
@@ -226,7 +227,7 @@ pub fn rising(times: impl Iterator<Item = i64>) -> impl Iterator<Item = i64> {
     })
 }
 
-impl Commit {
+impl LoggedCommit {
     pub fn own_timestamp(&self) -> Option<i64> {
         self.actions
             .iter()
@@ -249,7 +250,7 @@ impl ChangeOf {
     }
 }
 
-fn with_change_columns(table: &TableSchema, reader: Reader) -> Result<TableSchema> {
+fn with_change_columns(table: &TableSchema, reader: ChangeReader) -> Result<TableSchema> {
     let added = [
         (CHANGE_TYPE, DataType::String),
         (COMMIT_VERSION, DataType::Long),

@@ -4,27 +4,27 @@ use std::ops::RangeInclusive;
 
 use weir_engine::time::{Zone, parse_timestamp};
 
-use crate::{ChangesRequest, Dedup, Error, Reader, Result};
+use crate::{ChangeReader, ChangesRequest, Dedup, Error, Result};
 
 /// The options of a request, once they are known to agree.
 #[derive(Debug, Clone)]
-pub struct Options {
-    pub reader: Reader,
+pub struct RangeOptions {
+    pub reader: ChangeReader,
     pub(super) dedup: Dedup,
     pub(super) computes_updates: bool,
     /// `None` only with a cursor.
-    from: Option<Bound>,
-    to: Option<Bound>,
+    from: Option<RangeBound>,
+    to: Option<RangeBound>,
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Bound {
-    at: At,
+struct RangeBound {
+    at: CommitPoint,
     is_exclusive: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
-enum At {
+enum CommitPoint {
     Version(u64),
     /// In milliseconds since 1970.
     Time(i64),
@@ -38,26 +38,27 @@ pub trait Timeline {
     fn around(&self, time: i64) -> Result<[Option<u64>; 2]>;
 }
 
-impl Options {
+impl RangeOptions {
     pub fn new(request: &ChangesRequest, zone: &Zone) -> Result<Self> {
-        let from = Bound::new(
+        let from = RangeBound::new(
             request.from_version,
             &request.from_timestamp,
             request.from_exclusive,
             zone,
         )?;
-        let to = Bound::new(request.to_version, &request.to_timestamp, request.to_exclusive, zone)?;
+        let to =
+            RangeBound::new(request.to_version, &request.to_timestamp, request.to_exclusive, zone)?;
         let (reader, computes_updates) = (request.reader, request.compute_updates);
-        let dedup = request.dedup.unwrap_or(if reader == Reader::Feed {
+        let dedup = request.dedup.unwrap_or(if reader == ChangeReader::Feed {
             Dedup::None
         } else {
             Dedup::DropCarryovers
         });
         let no_start = match (reader, to.map(|to| to.at)) {
-            (Reader::Feed, _) => "DELTA_NO_START_FOR_CDC_READ",
+            (ChangeReader::Feed, _) => "DELTA_NO_START_FOR_CDC_READ",
             (_, None) => "DELTA_CHANGELOG_UNBOUNDED_RANGE",
-            (_, Some(At::Version(_))) => "INVALID_CDC_OPTION.MISSING_STARTING_VERSION",
-            (_, Some(At::Time(_))) => "INVALID_CDC_OPTION.MISSING_STARTING_TIMESTAMP",
+            (_, Some(CommitPoint::Version(_))) => "INVALID_CDC_OPTION.MISSING_STARTING_VERSION",
+            (_, Some(CommitPoint::Time(_))) => "INVALID_CDC_OPTION.MISSING_STARTING_TIMESTAMP",
         };
         if from.is_none() && request.cursor.is_none() {
             return Err(Error::spark(
@@ -71,20 +72,20 @@ impl Options {
             ));
         }
         let is_mixed = from.zip(to).is_some_and(|(from, to)| {
-            matches!(to.at, At::Time(_)) != matches!(from.at, At::Time(_))
+            matches!(to.at, CommitPoint::Time(_)) != matches!(from.at, CommitPoint::Time(_))
         });
         let (class, message) = match reader {
             _ if request.to_exclusive && to.is_none() => {
                 return Err(Error::Request("only an end that is given can be exclusive".into()));
             }
-            Reader::Feed if dedup != Dedup::None || computes_updates => (
+            ChangeReader::Feed if dedup != Dedup::None || computes_updates => (
                 "DELTA_CHANGELOG_UNSUPPORTED_OPTION",
                 "the feed has the changes as their writer recorded them. Only the tracked reader drops or pairs rows",
             ),
-            Reader::Tracked if is_mixed => {
+            ChangeReader::Tracked if is_mixed => {
                 (CONFLICTING, "give two versions or two times, not one of each")
             }
-            Reader::Tracked if dedup == Dedup::None && computes_updates => (
+            ChangeReader::Tracked if dedup == Dedup::None && computes_updates => (
                 "INVALID_CDC_OPTION.UPDATE_DETECTION_REQUIRES_CARRY_OVER_REMOVAL",
                 "unless carry-overs are dropped, every copied row would look like an update",
             ),
@@ -99,11 +100,11 @@ impl Options {
 
     /// The commits whose changes are wanted. There may be none between two times.
     pub fn versions(&self, log: &impl Timeline) -> Result<RangeInclusive<u64>> {
-        let (latest, is_feed) = (log.latest(), self.reader == Reader::Feed);
+        let (latest, is_feed) = (log.latest(), self.reader == ChangeReader::Feed);
         let from = self.from.ok_or_else(|| Error::Request("its range has no start".into()))?;
         let start = self.resolve(from, 1, log)?;
         let end = self.to.map(|to| self.resolve(to, -1, log)).transpose()?;
-        let are_ordered_times = matches!((from.at, self.to.map(|to| to.at)), (At::Time(from), Some(At::Time(to))) if from <= to);
+        let are_ordered_times = matches!((from.at, self.to.map(|to| to.at)), (CommitPoint::Time(from), Some(CommitPoint::Time(to))) if from <= to);
         let after_latest = || {
             Error::spark(
                 "DELTA_CDC_START_VERSION_AFTER_LATEST",
@@ -132,14 +133,14 @@ impl Options {
     }
 
     /// `inwards` is the step from an exclusive bound into the range.
-    fn resolve(&self, bound: Bound, inwards: i8, log: &impl Timeline) -> Result<i128> {
+    fn resolve(&self, bound: RangeBound, inwards: i8, log: &impl Timeline) -> Result<i128> {
         let (step, is_start) = (if bound.is_exclusive { inwards } else { 0 }, inwards > 0);
         let time = match bound.at {
-            At::Version(version) => return Ok(i128::from(version) + i128::from(step)),
-            At::Time(time) => time,
+            CommitPoint::Version(version) => return Ok(i128::from(version) + i128::from(step)),
+            CommitPoint::Time(time) => time,
         };
         let (which, is_feed) =
-            (if is_start { "start" } else { "end" }, self.reader == Reader::Feed);
+            (if is_start { "start" } else { "end" }, self.reader == ChangeReader::Feed);
         let refuse = |class, relation| {
             Error::spark(
                 class,
@@ -171,7 +172,7 @@ impl Options {
 
 const CONFLICTING: &str = "INVALID_CDC_OPTION.CONFLICTING_RANGE_TYPES";
 
-impl Bound {
+impl RangeBound {
     fn new(
         version: Option<u64>,
         time: &Option<String>,
@@ -179,7 +180,7 @@ impl Bound {
         zone: &Zone,
     ) -> Result<Option<Self>> {
         let at = match (version, time) {
-            (version, None) => version.map(At::Version),
+            (version, None) => version.map(CommitPoint::Version),
             (None, Some(text)) => {
                 let invalid = || {
                     Error::spark(
@@ -187,7 +188,7 @@ impl Bound {
                         format!("'{text}' is not a time. Write it as '2026-01-31 12:00:00'"),
                     )
                 };
-                Some(At::Time(
+                Some(CommitPoint::Time(
                     parse_timestamp(text.trim(), zone).ok_or_else(invalid)?.div_euclid(1000),
                 ))
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{ROW_TRACKING_DOMAIN, Tip, Transaction, is_weirs_alone};
+use super::{LogHead, ROW_TRACKING_DOMAIN, Transaction, is_weirs_alone};
 use crate::actions::{Action, Add, Metadata};
 use crate::schema::declared::IDENTITY_MARK;
 use crate::scope::FileConstant;
@@ -60,7 +60,7 @@ fn meanwhile(version: u64, effect: &str) -> String {
 
 /// What a transaction read. A winning commit conflicts with it if it changed any of that.
 #[derive(Debug, Clone)]
-pub enum Reads {
+pub enum ReadSet {
     Everything,
     /// As for a blind append.
     Nothing,
@@ -78,7 +78,7 @@ pub enum Reads {
     },
 }
 
-impl Reads {
+impl ReadSet {
     pub fn of(plan: &Plan, selection: &Selection) -> Self {
         let without_statistics = |file: &DataFile| {
             let (add, location) = (Add { stats: None, ..file.add.clone() }, file.location.clone());
@@ -93,7 +93,7 @@ impl Reads {
 
 impl Transaction {
     /// Moves `tip` past `winner`, the actions of the version that it wanted.
-    pub fn rebase_onto(&mut self, winner: &[Action], tip: &mut Tip) -> Result<(), Conflict> {
+    pub fn rebase_onto(&mut self, winner: &[Action], tip: &mut LogHead) -> Result<(), Conflict> {
         if let Some((class, exception, cause)) = winner
             .iter()
             .filter_map(|action| self.clash(action, tip))
@@ -129,7 +129,7 @@ impl Transaction {
     fn clash(
         &self,
         theirs: &Action,
-        tip: &Tip,
+        tip: &LogHead,
     ) -> Option<(u8, (&'static str, &'static str, String))> {
         let ours = || self.actions.iter();
         let transaction = |cause| {
@@ -166,12 +166,12 @@ impl Transaction {
             }
             Action { add: Some(add), .. } => {
                 let overlaps = match &self.reads {
-                    Reads::Everything => true,
-                    Reads::Nothing | Reads::Only(_) => false,
-                    Reads::Partitions { partitions, .. } => {
+                    ReadSet::Everything => true,
+                    ReadSet::Nothing | ReadSet::Only(_) => false,
+                    ReadSet::Partitions { partitions, .. } => {
                         partitions.contains(&add.partition_values).unwrap_or(true)
                     }
-                    Reads::Files { plan, .. } => {
+                    ReadSet::Files { plan, .. } => {
                         let file = DataFile { add: add.clone(), ..DataFile::default() };
                         plan.may_choose(&file, |constant| {
                             matches!(constant, FileConstant::Partition(_))
@@ -187,12 +187,12 @@ impl Transaction {
             // Whatever a command removes, it has read.
             Action { remove: Some(remove), .. } => {
                 let read = match &self.reads {
-                    Reads::Everything => true,
-                    Reads::Nothing => false,
-                    Reads::Only(paths) | Reads::Partitions { paths, .. } => {
+                    ReadSet::Everything => true,
+                    ReadSet::Nothing => false,
+                    ReadSet::Only(paths) | ReadSet::Partitions { paths, .. } => {
                         paths.contains(&remove.path)
                     }
-                    Reads::Files { files, .. } => files.contains_key(&remove.path),
+                    ReadSet::Files { files, .. } => files.contains_key(&remove.path),
                 };
                 let cause = || format!("removed {}, which the command read", remove.path);
                 read.then(|| (3, (DELETE_READ, "ConcurrentDeleteReadException", cause())))

@@ -12,8 +12,8 @@ use weir_engine::exec::{SystemClock, WallClock};
 
 pub use checksum::Checksum;
 pub use conflict::Conflict;
-pub(crate) use conflict::Reads;
-pub use rebase::{Rebase, TableFolder};
+pub(crate) use conflict::ReadSet;
+pub use rebase::{RowRebase, TableFolder};
 
 use crate::TableState;
 use crate::actions::{Action, Domain, Txn};
@@ -49,7 +49,7 @@ pub struct Transaction {
     pub(crate) own_info: Map<String, Value>,
     /// They may create the table, or change its metadata.
     pub actions: Vec<Action>,
-    pub(crate) reads: Reads,
+    pub(crate) reads: ReadSet,
     /// As it will be after the commit.
     pub state: TableState,
     /// Whether it adds files that the command did not write, whose names then do not identify it.
@@ -60,7 +60,7 @@ pub struct Transaction {
 
 /// The end of the log, as far as a commit builds on it.
 #[derive(Debug, Clone, Default)]
-pub struct Tip {
+pub struct LogHead {
     /// What the command read. `None` when there was no table.
     pub read_version: Option<u64>,
     /// The first log file that this version was built from.
@@ -120,7 +120,7 @@ impl Transaction {
             metrics: Vec::new(),
             own_info: Map::new(),
             actions,
-            reads: Reads::Everything,
+            reads: ReadSet::Everything,
             state,
             readds_files: false,
             starts_timestamps: false,
@@ -177,7 +177,7 @@ impl Transaction {
 
     /// The commit's actions, with the row ids and the timestamp that follow `tip`. A file's retention
     /// starts `now`, however long ago the command decided to remove it.
-    pub fn commit_actions(&self, tip: &Tip, id: &str, now: i64) -> Vec<Action> {
+    pub fn commit_actions(&self, tip: &LogHead, id: &str, now: i64) -> Vec<Action> {
         let info = self.commit_info(tip, id, now);
         let timestamp = info["timestamp"].to_string();
         let info = Action { commit_info: Some(info), ..Action::default() };
@@ -200,7 +200,7 @@ impl Transaction {
         lines
     }
 
-    fn commit_info(&self, tip: &Tip, id: &str, now: i64) -> Value {
+    fn commit_info(&self, tip: &LogHead, id: &str, now: i64) -> Value {
         let (mut info, mut timestamp) = (json!({}), now);
         if self.state.has_commit_timestamps() {
             timestamp =
@@ -214,7 +214,7 @@ impl Transaction {
             info["readVersion"] = version.into();
         }
         info["isolationLevel"] = "Serializable".into();
-        info["isBlindAppend"] = matches!(self.reads, Reads::Nothing).into();
+        info["isBlindAppend"] = matches!(self.reads, ReadSet::Nothing).into();
         let metrics =
             self.metrics.iter().map(|(name, value)| (name.to_string(), value.to_string().into()));
         info["operationMetrics"] = metrics.collect::<Map<_, _>>().into();
@@ -232,7 +232,7 @@ impl Transaction {
 }
 
 /// Gives ids to the files that have none, and the new high-water mark if it rose.
-fn assign_row_ids(actions: &mut [Action], tip: &Tip) -> Option<Domain> {
+fn assign_row_ids(actions: &mut [Action], tip: &LogHead) -> Option<Domain> {
     let configuration: Value = tip
         .row_tracking
         .as_deref()

@@ -10,7 +10,7 @@ use roaring::RoaringTreemap;
 use weir_engine::dv::Descriptor;
 use weir_engine::edit::TouchedFile;
 
-use super::{Reads, Transaction, now_millis};
+use super::{ReadSet, Transaction, now_millis};
 use crate::actions::{Action, Add, Remove, Vector};
 use crate::statistics::LogStatistics;
 use crate::{DataFile, Result};
@@ -24,14 +24,14 @@ pub trait TableFolder {
 
 /// How a transaction can follow a winner, provided that none of the `changed` rows is one that it depends on.
 #[derive(Default)]
-pub struct Rebase {
+pub struct RowRebase {
     /// The rows that the winner added or removed, as the live rows of these files.
     pub changed: Vec<DataFile>,
-    shared: Vec<SharedFile>,
+    shared: Vec<ContestedFile>,
 }
 
 /// A file from which both delete rows.
-struct SharedFile {
+struct ContestedFile {
     /// As the transaction's actions spell it.
     own_path: String,
     /// As the winner left it.
@@ -50,7 +50,7 @@ struct FileActions<'a> {
 impl Transaction {
     /// For a command whose source is the table itself.
     pub fn read_everything(&mut self) {
-        self.reads = Reads::Everything;
+        self.reads = ReadSet::Everything;
     }
 
     /// `None` if no test of rows could let it follow.
@@ -58,8 +58,8 @@ impl Transaction {
         &self,
         winner: &[Action],
         folder: &dyn TableFolder,
-    ) -> Result<Option<Rebase>> {
-        let (Reads::Files { files: read, .. }, Some(theirs), Some(ours)) =
+    ) -> Result<Option<RowRebase>> {
+        let (ReadSet::Files { files: read, .. }, Some(theirs), Some(ours)) =
             (&self.reads, by_location(winner, folder)?, by_location(&self.actions, folder)?)
         else {
             return Ok(None);
@@ -69,7 +69,7 @@ impl Transaction {
             Some(Vector(vector)) => folder.read_vector(vector),
             None => Ok(RoaringTreemap::new()),
         };
-        let mut rebase = Rebase::default();
+        let mut rebase = RowRebase::default();
         for (location, actions) in theirs {
             match (actions.remove, actions.add, ours.get(&location)) {
                 (Some(old), Some(new), own) => {
@@ -88,7 +88,7 @@ impl Transaction {
                     else {
                         return Ok(None);
                     };
-                    rebase.shared.push(SharedFile {
+                    rebase.shared.push(ContestedFile {
                         own_path: own_new.path.clone(),
                         file: folder.locate(new.clone())?,
                         physical_rows: rows,
@@ -113,14 +113,14 @@ impl Transaction {
     }
 
     /// The united vectors are inline, until the host stores them.
-    pub fn rebase(&mut self, rebase: Rebase) -> Result<()> {
+    pub fn rebase(&mut self, rebase: RowRebase) -> Result<()> {
         let shared: HashMap<_, _> = rebase.shared.iter().map(|own| (&own.own_path, own)).collect();
         self.actions.retain(|action| {
             let added = action.add.as_ref().map(|add| &add.path);
             let path = added.or(action.remove.as_ref().map(|remove| &remove.path));
             path.is_none_or(|path| !shared.contains_key(path))
         });
-        for SharedFile { file, physical_rows, deleted, .. } in rebase.shared {
+        for ContestedFile { file, physical_rows, deleted, .. } in rebase.shared {
             let has_rows = deleted.len() < physical_rows;
             let touched = TouchedFile {
                 location: file.location.clone(),

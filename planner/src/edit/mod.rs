@@ -20,8 +20,8 @@ use crate::scope::Scope;
 use crate::sql::{Binder, Builder};
 use crate::write::{Target, store};
 use crate::{
-    Command, CommitOptions, DataFile, Error, JobPlan, Keys, Plan, Request, Result, Selection,
-    TableState,
+    Command, CommitOptions, DataFile, Error, JobPlan, KeyListFilter, Plan, Request, Result,
+    Selection, TableState,
 };
 
 /// A planned UPDATE or DELETE.
@@ -57,7 +57,7 @@ impl Edit {
         request: &Request,
         state: TableState,
         root: &str,
-        keys: Option<&Keys>,
+        keys: Option<&KeyListFilter>,
     ) -> Result<Self> {
         let (assignments, text) = match &request.command {
             Command::Update(update) => (Some(&update.set), &update.condition),
@@ -128,7 +128,7 @@ impl Edit {
     }
 
     /// The job that changes the table, whose live files are `files`. `keys` are those that it was planned with.
-    pub fn job(self, files: Vec<DataFile>, keys: Option<Keys>) -> Result<JobPlan> {
+    pub fn job(self, files: Vec<DataFile>, keys: Option<KeyListFilter>) -> Result<JobPlan> {
         let (mut job, selection) = self.stages(files, keys)?;
         let reading = self.plan.reading_nothing();
         job.rows_read = Some(Box::new(move |_| Ok(reading.clone())));
@@ -143,7 +143,7 @@ impl Edit {
     pub(crate) fn stages(
         &self,
         files: Vec<DataFile>,
-        keys: Option<Keys>,
+        keys: Option<KeyListFilter>,
     ) -> Result<(JobPlan, Arc<Selection>)> {
         let (mut stages, selection) =
             choosing_stages(self.plan.clone(), files, &self.target.data.root, keys.as_ref())?;

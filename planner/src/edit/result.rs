@@ -8,7 +8,7 @@ use weir_engine::exec::Outcome;
 use weir_engine::write::FileKind;
 
 use super::{Edit, Method, Retired};
-use crate::commit::Reads;
+use crate::commit::ReadSet;
 use crate::job::NewFile;
 use crate::{Metrics, Result, Selection, TaskReport, Transaction};
 
@@ -39,7 +39,7 @@ impl Edit {
         Ok(Transaction {
             parameters: json!({"predicate": predicate}),
             metrics: self.metrics(&retired, report, elapsed)?,
-            reads: Reads::of(&self.plan, selection),
+            reads: ReadSet::of(&self.plan, selection),
             ..Transaction::new(operation, self.target.state.clone(), actions)
         })
     }

@@ -5,7 +5,7 @@ use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use crate::definition::{Redefinition, check_unique_names, clustering_path, logical_path};
 use crate::schema::declared::{DEFAULT, GENERATION};
-use crate::schema::diff::{Change, ChangeKind, diff};
+use crate::schema::diff::{ChangeKind, SchemaChange, diff};
 use crate::schema::widening::widens;
 use crate::settings::TYPE_WIDENING;
 use crate::sql::split_path;
@@ -98,7 +98,11 @@ fn replace_schema(table: &mut Redefinition<'_>, mut schema: Schema) {
 }
 
 /// Takes one difference between the table and the source into the table, or finds that it needs nothing.
-fn absorb(change: &Change, options: &WriteRequest, table: &mut Redefinition<'_>) -> Result<()> {
+fn absorb(
+    change: &SchemaChange,
+    options: &WriteRequest,
+    table: &mut Redefinition<'_>,
+) -> Result<()> {
     let path = change.path.join("`.`");
     match &change.kind {
         ChangeKind::Dropped if options.require_all_columns && !is_filled(&table.schema, change) => {
@@ -153,7 +157,7 @@ fn absorb(change: &Change, options: &WriteRequest, table: &mut Redefinition<'_>)
 }
 
 /// A lossless write takes a column of NULLs that has no type yet. The first write with values gives it one.
-fn check_storable(change: &Change, options: &WriteRequest) -> Result<()> {
+fn check_storable(change: &SchemaChange, options: &WriteRequest) -> Result<()> {
     match (&change.kind, change.path.len()) {
         (ChangeKind::Added(DataType::Void), 1) if options.cast_losslessly => Ok(()),
         _ => change.check_storable(),
@@ -161,7 +165,7 @@ fn check_storable(change: &Change, options: &WriteRequest) -> Result<()> {
 }
 
 /// Whether the table has a value of its own for the column that the source lacks.
-fn is_filled(schema: &Schema, lacking: &Change) -> bool {
+fn is_filled(schema: &Schema, lacking: &SchemaChange) -> bool {
     let column = schema.column(&lacking.path[0]).filter(|_| lacking.path.len() == 1);
     column.is_some_and(|column| {
         column.identity().is_some() || column.text(DEFAULT).or(column.text(GENERATION)).is_some()

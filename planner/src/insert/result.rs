@@ -7,7 +7,7 @@ use weir_engine::write::FileKind;
 
 use super::Insert;
 use crate::actions::Action;
-use crate::commit::{Reads, now_millis};
+use crate::commit::{ReadSet, now_millis};
 use crate::write::PartitionSet;
 use crate::{DataFile, Metrics, Result, TaskReport, Transaction, WriteMode};
 
@@ -41,7 +41,7 @@ impl Insert {
                 actions.extend(removed.iter().map(|file| file.removal(now).into()));
                 reads
             }
-            (None, _) => Reads::Nothing,
+            (None, _) => ReadSet::Nothing,
         };
 
         let mode = self.options.mode.map_or("ErrorIfExists".into(), |mode| format!("{mode:?}"));
@@ -61,9 +61,9 @@ impl Insert {
     }
 
     /// The files that an overwrite without a condition removes, and what it has read to choose them.
-    fn overwritten(&self, added: &[Action]) -> Result<(Vec<&DataFile>, Reads)> {
+    fn overwritten(&self, added: &[Action]) -> Result<(Vec<&DataFile>, ReadSet)> {
         if !self.options.dynamic_partitions || self.target.data.partitions.is_empty() {
-            return Ok((self.old_files.iter().collect(), Reads::Everything));
+            return Ok((self.old_files.iter().collect(), ReadSet::Everything));
         }
         let new = added.iter().filter_map(|action| Some(&action.add.as_ref()?.partition_values));
         let partitions = PartitionSet::new(&self.target, self.zone.clone(), new)?;
@@ -79,7 +79,7 @@ impl Insert {
             .filter(|file| replaced.contains(&file.add.partition_values))
             .collect();
         let paths = removed.iter().map(|file| file.add.path.clone()).collect();
-        Ok((removed, Reads::Partitions { partitions: partitions.into(), paths }))
+        Ok((removed, ReadSet::Partitions { partitions: partitions.into(), paths }))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::sql::{Builder, as_read, literal};
 use crate::write::{Target, conform};
 use crate::{Error, Identity, Result, TableState};
 
-pub(super) struct Filled {
+pub(super) struct FilledRow {
     /// They turn the scan's batches into batches of the table's columns, as readers will see them.
     pub operators: Vec<OperatorPlan>,
     /// The places of the identity columns that get generated values.
@@ -23,7 +23,7 @@ pub(super) fn fill(
     source: &mut Scope<'_>,
     convert: Builder<'_>,
     build: Builder<'_>,
-) -> Result<Filled> {
+) -> Result<FilledRow> {
     let given = target.schema.fields.iter().map(|field| {
         let value = source.place_of(&field.name).map(|place| source.column_as_read(place));
         value.map(|value| conform(value, &field.data_type, &field.name, convert)).transpose()
@@ -35,7 +35,7 @@ pub(super) fn fill(
     operators.push(OperatorPlan::Project(values.into()));
     let completed = with_generated(target, &target.plain_row(), &given, build)?;
     operators.extend(completed.map(|row| OperatorPlan::Project(row.into())));
-    Ok(Filled { operators, numbered })
+    Ok(FilledRow { operators, numbered })
 }
 
 /// A row of the `given` values, in which the other columns have their identities, their defaults or NULL.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weir_engine::dv::Descriptor;
-use weir_engine::exec::{Broadcast, FileRows, Positions, SortedRows};
+use weir_engine::exec::{Broadcast, FileRows, RowIndexes, SortedRows};
 
 use crate::changes::ChangeOf;
 use crate::{DataFile, FileSplit, Plan, Result, Selection};
@@ -16,10 +16,10 @@ pub struct FileScan {
     pub root: String,
     /// If present, each task reads this many whole files, in their order.
     pub(crate) bins: Option<Vec<usize>>,
-    choice: Choice,
+    choice: FileChoice,
 }
 
-enum Choice {
+enum FileChoice {
     Made(Box<Plan>, Arc<Selection>),
     Awaited(Box<PlanScan>, Vec<DataFile>),
 }
@@ -28,7 +28,7 @@ enum Choice {
 #[derive(Default)]
 pub struct Received {
     pub broadcast: Broadcast,
-    pub positions: Positions,
+    pub positions: RowIndexes,
     /// Rows for those positions, sorted by file and position.
     pub rows_by_file: Option<Arc<SortedRows>>,
 }
@@ -36,7 +36,7 @@ pub struct Received {
 impl FileScan {
     /// Of files that are chosen already.
     pub(crate) fn new(plan: Plan, selection: Arc<Selection>, root: &str) -> Self {
-        Self { root: root.into(), bins: None, choice: Choice::Made(plan.into(), selection) }
+        Self { root: root.into(), bins: None, choice: FileChoice::Made(plan.into(), selection) }
     }
 
     /// Of those of `files` that `plan` may need.
@@ -51,14 +51,14 @@ impl FileScan {
         files: Vec<DataFile>,
         root: &str,
     ) -> Self {
-        Self { root: root.into(), bins: None, choice: Choice::Awaited(Box::new(plan), files) }
+        Self { root: root.into(), bins: None, choice: FileChoice::Awaited(Box::new(plan), files) }
     }
 
     /// Those that it may read.
     pub fn files(&self) -> &[DataFile] {
         match &self.choice {
-            Choice::Made(_, selection) => &selection.files,
-            Choice::Awaited(_, files) => files,
+            FileChoice::Made(_, selection) => &selection.files,
+            FileChoice::Awaited(_, files) => files,
         }
     }
 
@@ -69,8 +69,8 @@ impl FileScan {
     /// What to read of all its files.
     pub fn resolve(&self, received: &Received) -> Result<(Plan, Arc<Selection>)> {
         match &self.choice {
-            Choice::Made(plan, selection) => Ok((Plan::clone(plan), selection.clone())),
-            Choice::Awaited(_, files) => self.resolve_among(files, received),
+            FileChoice::Made(plan, selection) => Ok((Plan::clone(plan), selection.clone())),
+            FileChoice::Awaited(_, files) => self.resolve_among(files, received),
         }
     }
 
@@ -113,8 +113,8 @@ impl FileScan {
     pub(crate) fn preview(&self) -> Result<(Plan, Arc<Selection>)> {
         let whole = |file: &DataFile| DataFile { awaits_positions: false, ..file.clone() };
         match &self.choice {
-            Choice::Made(..) => self.resolve(&Received::default()),
-            Choice::Awaited(_, files) => {
+            FileChoice::Made(..) => self.resolve(&Received::default()),
+            FileChoice::Awaited(_, files) => {
                 self.resolve_among(&Vec::from_iter(files.iter().map(whole)), &Received::default())
             }
         }
@@ -122,8 +122,8 @@ impl FileScan {
 
     pub(super) fn plan(&self, received: &Received) -> Result<Plan> {
         match &self.choice {
-            Choice::Made(plan, _) => Ok(Plan::clone(plan)),
-            Choice::Awaited(plan, _) => plan(received),
+            FileChoice::Made(plan, _) => Ok(Plan::clone(plan)),
+            FileChoice::Awaited(plan, _) => plan(received),
         }
     }
 }

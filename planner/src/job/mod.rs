@@ -22,7 +22,7 @@ pub use schedule::{Slots, row_tasks};
 
 use crate::autocdc::HiddenState;
 use crate::write::Target;
-use crate::{Error, Keys, Plan, Result, Transaction};
+use crate::{Error, KeyListFilter, Plan, Result, Transaction};
 
 type CheckSource = dyn Fn(&TaskReport) -> Result<bool> + Send + Sync;
 type RowsRead = dyn Fn(Option<&Arc<KeyFilter>>) -> Result<Plan> + Send + Sync;
@@ -43,7 +43,7 @@ pub struct JobPlan {
     /// The tables that its tasks write to.
     pub(crate) targets: Vec<Target>,
     /// The request's list of keys.
-    pub(crate) keys: Option<Keys>,
+    pub(crate) keys: Option<KeyListFilter>,
     pub(crate) check_source: Option<Box<CheckSource>>,
     pub(crate) rows_read: Option<Box<RowsRead>>,
     pub(crate) finish: Option<Box<Finish>>,

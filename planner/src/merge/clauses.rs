@@ -17,7 +17,7 @@ use crate::{Error, Result};
 pub(super) type Outline = WhenClause<String>;
 
 /// What the clauses are bound against.
-pub(super) struct Context<'a> {
+pub(super) struct ClauseScope<'a> {
     pub target: &'a Target,
     pub row: &'a OldRow,
     pub sides: &'a Sides,
@@ -26,7 +26,7 @@ pub(super) struct Context<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Bound {
+pub(super) struct BoundClauses {
     pub changes: Vec<RowChange>,
     pub inserts: Vec<Clause>,
     /// The places of the identity columns whose values an INSERT generates.
@@ -60,9 +60,9 @@ pub(super) fn outlines(texts: &[String]) -> Result<Vec<Outline>> {
     Ok(clauses)
 }
 
-impl Context<'_> {
-    pub fn bind(&self, texts: &[String]) -> Result<Bound> {
-        let mut bound = Bound::default();
+impl ClauseScope<'_> {
+    pub fn bind(&self, texts: &[String]) -> Result<BoundClauses> {
+        let mut bound = BoundClauses::default();
         for text in texts {
             let added = with_clauses(text, |clause| {
                 let mut columns = self.sides.in_reach(clause.when);
@@ -73,7 +73,7 @@ impl Context<'_> {
         Ok(bound)
     }
 
-    fn add(&self, clause: WhenClause<Option<Expr>>, bound: &mut Bound) -> Result<()> {
+    fn add(&self, clause: WhenClause<Option<Expr>>, bound: &mut BoundClauses) -> Result<()> {
         let (number, condition) =
             (bound.changes.len() + bound.inserts.len(), clause.condition.flatten());
         let values = match clause.then {

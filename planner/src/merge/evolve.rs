@@ -6,7 +6,7 @@ use weir_engine::types::{DataType, Field, name_key};
 use super::clauses::Outline;
 use super::names::unqualified;
 use crate::definition::Redefinition;
-use crate::schema::diff::{Change, ChangeKind, diff};
+use crate::schema::diff::{ChangeKind, SchemaChange, diff};
 use crate::schema::widening::widens;
 use crate::scope::place_of;
 use crate::settings::TYPE_WIDENING;
@@ -59,7 +59,7 @@ fn assigned(fields: &[Field], paths: &[&[String]]) -> Vec<Field> {
     fields.iter().filter_map(narrowed).collect()
 }
 
-fn absorb(change: &Change, table: &mut Redefinition<'_>) -> Result<()> {
+fn absorb(change: &SchemaChange, table: &mut Redefinition<'_>) -> Result<()> {
     match &change.kind {
         ChangeKind::Dropped => Ok(()),
         ChangeKind::Added(_) | ChangeKind::Retyped { from: DataType::Void, .. } => {

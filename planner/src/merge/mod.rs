@@ -90,7 +90,7 @@ impl Merge {
         let sides = Sides::new((&before, &scan.row.values), source, aliases, target_width, build)?;
         let (on, width) = (On::bind(&on, &sides, build)?, target_width + source.fields.len());
 
-        let context = clauses::Context {
+        let context = clauses::ClauseScope {
             target: &target,
             row: &scan.row,
             sides: &sides,

@@ -22,26 +22,26 @@ pub(super) struct On {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Reads {
+enum SidesRead {
     /// Or no column at all.
     Target,
     Source,
     Both,
 }
 
-fn reads(value: &Expr, target_width: usize) -> Reads {
+fn reads(value: &Expr, target_width: usize) -> SidesRead {
     let columns = value.columns();
     match columns.first().zip(columns.last()) {
-        Some((&first, _)) if first >= target_width => Reads::Source,
-        Some((_, &last)) if last >= target_width => Reads::Both,
-        _ => Reads::Target,
+        Some((&first, _)) if first >= target_width => SidesRead::Source,
+        Some((_, &last)) if last >= target_width => SidesRead::Both,
+        _ => SidesRead::Target,
     }
 }
 
 /// The conjuncts of `condition` that read nothing of the source.
 pub(super) fn target_conjuncts(condition: Option<Expr>, target_width: usize) -> Vec<Expr> {
     let mut parts = conjuncts(condition);
-    parts.retain(|part| reads(part, target_width) == Reads::Target);
+    parts.retain(|part| reads(part, target_width) == SidesRead::Target);
     parts
 }
 
@@ -54,19 +54,19 @@ impl On {
         let (mut keys, mut have_keys) = (Vec::new(), Vec::new());
         let as_keys = |[a, b]: [&Expr; 2]| {
             let is_key = |[target, source]: &[&Expr; 2]| {
-                (reads(target), reads(source)) == (Reads::Target, Reads::Source)
+                (reads(target), reads(source)) == (SidesRead::Target, SidesRead::Source)
             };
             [[a, b], [b, a]].into_iter().find(is_key).map(|pair| pair.map(Expr::clone))
         };
         for part in conjuncts(Some(condition)) {
             match (reads(&part), implied::stated(&part).and_then(as_keys)) {
-                (Reads::Target, _) => of_target.push(part),
-                (Reads::Source, _) => of_source.push(part),
-                (Reads::Both, None) => {
+                (SidesRead::Target, _) => of_target.push(part),
+                (SidesRead::Source, _) => of_source.push(part),
+                (SidesRead::Both, None) => {
                     keys.extend(implied::equalities(&part).into_iter().filter_map(as_keys));
                     residual.push(part);
                 }
-                (Reads::Both, Some([target, source])) => {
+                (SidesRead::Both, Some([target, source])) => {
                     if !matches_nulls(&part) {
                         let is_null =
                             Expr::new(Op::IsNull, vec![source.clone()], DataType::Boolean);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use weir_engine::write::FileKind;
 
 use super::Merge;
-use crate::commit::Reads;
+use crate::commit::ReadSet;
 use crate::edit::Retired;
 use crate::sql::{Then, When};
 use crate::{Metrics, Plan, Result, Selection, TaskReport, Transaction};
@@ -30,7 +30,7 @@ impl Merge {
         let mut transaction = Transaction {
             parameters: self.parameters(),
             metrics: self.metrics(&retired, report, elapsed)?,
-            reads: Reads::of(choosing, candidates),
+            reads: ReadSet::of(choosing, candidates),
             ..Transaction::redefining("MERGE", Some(&self.old), state, actions)
         };
         transaction.record_batch(&self.commit)?;

@@ -11,7 +11,7 @@ use weir_engine::write::Route;
 use cluster::Clustering;
 
 use crate::actions::{Action, Add, Remove, Values};
-use crate::commit::{Reads, now_millis};
+use crate::commit::{ReadSet, now_millis};
 use crate::scope::{FileConstant, Scope};
 use crate::write::{Target, spelled};
 use crate::{
@@ -177,7 +177,7 @@ impl Optimize {
         Ok(Transaction {
             parameters,
             metrics,
-            reads: Reads::Only(files.iter().map(|file| file.add.path.clone()).collect()),
+            reads: ReadSet::Only(files.iter().map(|file| file.add.path.clone()).collect()),
             ..Transaction::new(
                 "OPTIMIZE",
                 self.target.state.clone(),

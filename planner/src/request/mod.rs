@@ -103,7 +103,7 @@ pub struct ChangesRequest {
     pub to_timestamp: Option<String>,
     pub from_exclusive: bool,
     pub to_exclusive: bool,
-    pub reader: Reader,
+    pub reader: ChangeReader,
     /// When absent, the tracked reader drops carry-overs.
     pub dedup: Option<Dedup>,
     pub compute_updates: bool,
@@ -119,7 +119,7 @@ pub struct ChangesRequest {
 /// How changes are found: by row tracking, or from the change data feed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Reader {
+pub enum ChangeReader {
     #[default]
     Tracked,
     Feed,
@@ -276,7 +276,7 @@ impl CommitOptions {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Json {
+struct RequestJson {
     version: u32,
     time_zone: Option<String>,
     #[serde(default)]
@@ -323,7 +323,7 @@ impl Request {
             let cause = format!("it has more than {MAX_MEBIBYTES} MiB. Give a long list as `keys`");
             return Err(Error::Request(cause));
         }
-        let json: Json =
+        let json: RequestJson =
             simd_json::from_slice(&mut json.to_vec()).map_err(|error| match error.error() {
                 simd_json::ErrorType::Serde(cause) => Error::Request(cause.clone()),
                 _ => Error::Request(error.to_string()),

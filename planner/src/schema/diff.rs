@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 /// One difference between two schemas, at a path of fields.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Change {
+pub struct SchemaChange {
     /// Names of fields, with `element` for an array's and `key` and `value` for a map's.
     pub path: Vec<String>,
     pub kind: ChangeKind,
@@ -26,18 +26,18 @@ pub enum ChangeKind {
 
 /// Fields match by name in any case and any order. For each struct it gives the added fields, then
 /// the dropped ones, and then what differs inside the others.
-pub fn diff(old: &[Field], new: &[Field]) -> Vec<Change> {
+pub fn diff(old: &[Field], new: &[Field]) -> Vec<SchemaChange> {
     let mut changes = Vec::new();
     diff_fields(old, new, &[], &mut changes);
     changes
 }
 
-fn diff_fields(old: &[Field], new: &[Field], above: &[&str], changes: &mut Vec<Change>) {
+fn diff_fields(old: &[Field], new: &[Field], above: &[&str], changes: &mut Vec<SchemaChange>) {
     let by_name = |fields: &[Field]| -> HashMap<_, usize> {
         fields.iter().map(|field| name_key(&field.name)).zip(0..).collect()
     };
     let (in_old, in_new) = (by_name(old), by_name(new));
-    let change = |field: &Field, kind| Change::new(&[above, &[&field.name]].concat(), kind);
+    let change = |field: &Field, kind| SchemaChange::new(&[above, &[&field.name]].concat(), kind);
     let added = new.iter().filter(|field| !in_old.contains_key(&name_key(&field.name)));
     changes.extend(added.map(|field| change(field, ChangeKind::Added(field.data_type.clone()))));
     let partners: Vec<_> =
@@ -58,7 +58,7 @@ fn diff_fields(old: &[Field], new: &[Field], above: &[&str], changes: &mut Vec<C
     }
 }
 
-fn diff_types(old: &DataType, new: &DataType, path: &[&str], changes: &mut Vec<Change>) {
+fn diff_types(old: &DataType, new: &DataType, path: &[&str], changes: &mut Vec<SchemaChange>) {
     let mut below = |old, new, part| diff_types(old, new, &[path, &[part]].concat(), changes);
     match (old, new) {
         (DataType::Struct(old), DataType::Struct(new)) => diff_fields(old, new, path, changes),
@@ -69,12 +69,14 @@ fn diff_types(old: &DataType, new: &DataType, path: &[&str], changes: &mut Vec<C
         }
         // Values that are all NULL fit any type.
         _ if old == new || *new == DataType::Void => {}
-        _ => changes
-            .push(Change::new(path, ChangeKind::Retyped { from: old.clone(), to: new.clone() })),
+        _ => changes.push(SchemaChange::new(
+            path,
+            ChangeKind::Retyped { from: old.clone(), to: new.clone() },
+        )),
     }
 }
 
-impl Change {
+impl SchemaChange {
     fn new(path: &[&str], kind: ChangeKind) -> Self {
         Self { path: path.iter().map(|&part| part.into()).collect(), kind }
     }
@@ -124,7 +126,7 @@ impl Change {
     }
 }
 
-impl fmt::Display for Change {
+impl fmt::Display for SchemaChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = self.path.join("`.`");
         match &self.kind {
@@ -153,7 +155,7 @@ mod tests {
             "M map<struct<k int, j date>, array<long>>, s struct<c int, A long>, l array<struct<x int, y int>>, n int",
         );
         let changes: Vec<_> =
-            diff(&old.fields, &new.fields).iter().map(Change::to_string).collect();
+            diff(&old.fields, &new.fields).iter().map(SchemaChange::to_string).collect();
         assert_eq!(
             changes,
             [

@@ -15,7 +15,7 @@ pub(crate) use json::type_json;
 pub(crate) use mapping::{MAPPING_MODE, MAX_COLUMN_ID, Mapping};
 
 use crate::actions::Metadata;
-use crate::{Error, Reader, Result};
+use crate::{ChangeReader, Error, Result};
 
 pub(crate) const ROW_ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
 pub(crate) const ROW_COMMIT_VERSION_COLUMN: &str =
@@ -31,7 +31,7 @@ pub struct TableSchema {
     pub(crate) is_mapped: bool,
     pub(crate) takes_nanoseconds: bool,
     /// If present, these are a table's changes, and the last three fields say which.
-    pub(crate) changes: Option<Reader>,
+    pub(crate) changes: Option<ChangeReader>,
 }
 
 /// The hidden columns in which rewritten rows keep their identity.

@@ -13,7 +13,7 @@ use weir_engine::write::Codec;
 use crate::actions::{Metadata, Values};
 use crate::schema::MAPPING_MODE;
 use crate::{Command, Error, Feature, Request, Result, TableSchema, TableState, Transaction};
-use table::{AUTO_COMPACT, AUTO_OPTIMIZE, CODEC, MANIFESTS, SETTINGS, Treatment, Value};
+use table::{AUTO_COMPACT, AUTO_OPTIMIZE, CODEC, MANIFESTS, SETTINGS, Treatment, ValueForm};
 
 pub(crate) use settable::{is_internal, settable_key};
 pub(crate) use table::{
@@ -77,7 +77,7 @@ impl Settings {
         let max_rows = setting(table::MAX_RECORDS).and_then(|rows| rows.parse().ok());
         let prefix = state.number(table::STRING_PREFIX).and_then(|length| length.try_into().ok());
         let known_codec = |name: &str| {
-            let names = Value::Codec.description();
+            let names = ValueForm::Codec.description();
             codec(name)
                 .ok_or_else(|| Error::Request(format!("the compression '{name}' is not {names}")))
         };
@@ -178,12 +178,13 @@ fn check(kind: &str, key: &str, value: &str, request: &Request) -> Result<()> {
 pub(crate) fn check_retentions(metadata: &crate::actions::Metadata) -> Result<()> {
     let keys = SETTINGS
         .iter()
-        .filter(|(_, treatment, _)| matches!(treatment, Treatment::Obeyed(Value::Duration)));
-    let invalid = |key: &str| metadata.property(key).filter(|value| !Value::Duration.admits(value));
+        .filter(|(_, treatment, _)| matches!(treatment, Treatment::Obeyed(ValueForm::Duration)));
+    let invalid =
+        |key: &str| metadata.property(key).filter(|value| !ValueForm::Duration.admits(value));
     keys.into_iter().find_map(|(key, ..)| Some((key, invalid(key)?))).map_or(
         Ok(()),
         |(key, value)| {
-            let form = Value::Duration.description();
+            let form = ValueForm::Duration.description();
             Err(Error::unsupported(format!(
                 "vacuum with the table property {key}: its value is '{value}', and must be {form}"
             )))
@@ -213,7 +214,7 @@ fn check_combinations(request: &Request, state: &TableState, schema: &TableSchem
     Err(Error::unsupported(format!("writing with the table property {key}: {cause}")))
 }
 
-impl Value {
+impl ValueForm {
     fn admits(self, text: &str) -> bool {
         match self {
             Self::Any => true,

@@ -1,19 +1,19 @@
 //! Which properties a user may set, and to what. Weir sets only what Delta would accept.
 
-use super::table::Value::{self, Flag, OneOf};
+use super::table::ValueForm::{self, Flag, OneOf};
 use super::table::{PROTECTED_BEFORE, SETTINGS, Treatment};
 use super::{after_prefix, matches};
 use crate::{Error, Result};
 
 /// Delta's properties that Weir's own writes can ignore, so that [`SETTINGS`] has no form for them.
-const IGNORED: [(&str, Value); 7] = [
+const IGNORED: [(&str, ValueForm); 7] = [
     ("delta.isolationLevel", OneOf(&["Serializable", "WriteSerializable"])),
     ("delta.minReaderVersion", OneOf(&["1", "2", "3"])),
     ("delta.minWriterVersion", OneOf(&["1", "2", "3", "4", "5", "6", "7"])),
     ("delta.autoOptimize.optimizeWrite", Flag),
     ("delta.enableVariantShredding", Flag),
     ("delta.enableFullRetentionRollback", Flag),
-    ("delta.checkpointRetentionDuration", Value::Duration),
+    ("delta.checkpointRetentionDuration", ValueForm::Duration),
 ];
 
 /// Properties that writers keep for themselves. A wrong value would corrupt the table.

@@ -1,13 +1,13 @@
 //! Each table property and session setting that could concern a write, and what Weir does about it.
 
 use Treatment::{Harmless, Obeyed, Refused, RefusedInStatements, RefusedWithoutSpark};
-use Value::{Any, AtLeast, Codec, Duration, Flag, Integer, OneOf, Size};
+use ValueForm::{Any, AtLeast, Codec, Duration, Flag, Integer, OneOf, Size};
 
 /// Whether a write obeys a setting, can ignore it, or must refuse it.
 #[derive(Debug, Clone, Copy)]
 pub enum Treatment {
     /// A value of another form is refused, so that a misspelling never means "off".
-    Obeyed(Value),
+    Obeyed(ValueForm),
     /// Every reader gets the same rows and history whether or not Weir heeds it.
     Harmless,
     /// Unless it has one of these values.
@@ -20,7 +20,7 @@ pub enum Treatment {
 
 /// The form that a setting's value must have.
 #[derive(Debug, Clone, Copy)]
-pub enum Value {
+pub enum ValueForm {
     Any,
     Flag,
     Integer,

@@ -9,7 +9,7 @@ use weir_engine::types::{DataType, Field, StringRule};
 
 use super::build::{Builder, not};
 use super::calls::interval;
-use super::clause::{Role, WhenClause};
+use super::clause::{ClauseRole, WhenClause};
 use super::names::{as_read, struct_field};
 use super::parse::{split_path, with_assignments, with_parsed};
 use super::{Columns, atomic_type, literal};
@@ -46,8 +46,8 @@ impl<'a> Binder<'a> {
     /// A value is `None` for `DEFAULT`.
     pub fn clause(&mut self, clause: &WhenClause<Sql>) -> Result<WhenClause<Option<Expr>>> {
         clause.try_map(|sql, role| match role {
-            Role::Condition => only_boolean(self.bind(sql)?).map(Some),
-            Role::Value => self.assigned(sql),
+            ClauseRole::Condition => only_boolean(self.bind(sql)?).map(Some),
+            ClauseRole::Value => self.assigned(sql),
         })
     }
 

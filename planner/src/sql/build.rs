@@ -6,7 +6,7 @@ use arrow::array::Array;
 use arrow::compute::concat;
 use weir_engine::batch::Batch;
 use weir_engine::expr::{
-    Arithmetic, Cast, CastMode, Comparison, Expr, Function, Op, Strings, ValueSet,
+    Arithmetic, Cast, CastMode, Comparison, Expr, Function, Op, StringFunction, ValueSet,
 };
 use weir_engine::time::Zone;
 use weir_engine::types::DataType;
@@ -285,7 +285,7 @@ impl<'a> Builder<'a> {
     /// Spark compares a `CHAR(n)` column with literals, or with its like, at the greatest length.
     fn pad_chars(self, operands: Vec<Expr>) -> Result<Vec<Expr>> {
         let declared = |operand: &Expr| match operand.op {
-            Op::Function(Function::Strings(Strings::PadChar(length)), _) => Some(length),
+            Op::Function(Function::Strings(StringFunction::PadChar(length)), _) => Some(length),
             _ => None,
         };
         let applies = operands

@@ -33,7 +33,7 @@ pub enum Then<E> {
     Values(Vec<(Vec<String>, E)>),
 }
 
-pub(super) enum Role {
+pub(super) enum ClauseRole {
     Condition,
     Value,
 }
@@ -52,16 +52,17 @@ impl WhenClause<Sql> {
     /// The same clause, with each expression converted.
     pub(super) fn try_map<E>(
         &self,
-        mut convert: impl FnMut(&Sql, Role) -> Result<E>,
+        mut convert: impl FnMut(&Sql, ClauseRole) -> Result<E>,
     ) -> Result<WhenClause<E>> {
         let condition =
-            self.condition.as_ref().map(|own| convert(own, Role::Condition)).transpose()?;
+            self.condition.as_ref().map(|own| convert(own, ClauseRole::Condition)).transpose()?;
         let then = match &self.then {
             Then::Delete => Then::Delete,
             Then::AllColumns => Then::AllColumns,
             Then::Values(values) => {
-                let values =
-                    values.iter().map(|(path, own)| Ok((path.clone(), convert(own, Role::Value)?)));
+                let values = values
+                    .iter()
+                    .map(|(path, own)| Ok((path.clone(), convert(own, ClauseRole::Value)?)));
                 Then::Values(values.collect::<Result<_>>()?)
             }
         };

@@ -1,6 +1,6 @@
 //! Fields by name, and what their declarations add to reading them.
 
-use weir_engine::expr::{Expr, Function, Op, Strings};
+use weir_engine::expr::{Expr, Function, Op, StringFunction};
 use weir_engine::types::{DataType, Field, StringRule, name_key, quoted};
 
 use super::nested::parts_of;
@@ -76,6 +76,6 @@ fn padded(value: &Expr, field: &Field) -> Option<Expr> {
 }
 
 pub fn pad_char(value: Expr, length: usize) -> Expr {
-    let pad = Op::Function(Function::Strings(Strings::PadChar(length)), "pad_char");
+    let pad = Op::Function(Function::Strings(StringFunction::PadChar(length)), "pad_char");
     Expr::new(pad, vec![value], DataType::String)
 }

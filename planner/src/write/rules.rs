@@ -21,14 +21,14 @@ pub(super) const NEEDS_ZONE: &str = "WEIR_TIME_ZONE_REQUIRED";
 const NOT_NULL: &str = "DELTA_NOT_NULL_CONSTRAINT_VIOLATED";
 
 /// The table's columns as names for the values of a row.
-struct Row<'a> {
+struct CheckedRow<'a> {
     fields: &'a [Field],
     values: &'a [Expr],
     /// The atomic columns that were named.
     named: Vec<(String, Expr)>,
 }
 
-impl Columns for Row<'_> {
+impl Columns for CheckedRow<'_> {
     fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
         let place = crate::scope::place_of(self.fields, &path[0])
             .ok_or_else(|| unresolved(self.fields, &path[0]))?;
@@ -54,7 +54,7 @@ impl Target {
         else {
             return Ok(None);
         };
-        let mut no_columns = Row { fields: &[], values: &[], named: Vec::new() };
+        let mut no_columns = CheckedRow { fields: &[], values: &[], named: Vec::new() };
         let value = Binder::new(&mut no_columns, build).value(text).map_err(|cause| {
             Error::Rule { what: format!("the default of `{}`", field.name), cause: cause.into() }
         })?;
@@ -291,7 +291,7 @@ impl Target {
         build: Builder<'_>,
         what: &str,
     ) -> Result<(Expr, Vec<(String, Expr)>)> {
-        let mut row = Row { fields: &self.schema.fields, values: row, named: Vec::new() };
+        let mut row = CheckedRow { fields: &self.schema.fields, values: row, named: Vec::new() };
         let value = Binder::new(&mut row, build.lazy())
             .value(text)
             .map_err(|cause| Error::Rule { what: what.into(), cause: cause.into() })?;

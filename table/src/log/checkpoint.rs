@@ -179,11 +179,11 @@ impl<W: Write + Send> CheckpointFile<W> {
 
     fn write_files(&mut self, files: &[Add]) -> weir_engine::Result<()> {
         #[derive(Serialize)]
-        struct Row<'a> {
+        struct CheckpointRow<'a> {
             add: &'a Add,
         }
         files.chunks(BATCH_ACTIONS).try_for_each(|files| {
-            let rows: Vec<_> = files.iter().map(|add| Row { add }).collect();
+            let rows: Vec<_> = files.iter().map(|add| CheckpointRow { add }).collect();
             let mut columns = self.decode(&rows)?.columns().to_vec();
             let parsed = self.parsed.export(&self.columns.parse(files)?)?;
             let parts = [columns[0].as_struct().columns(), parsed.columns()].concat();

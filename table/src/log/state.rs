@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use weir_host::actions::find_commit;
 use weir_planner::actions::{Metadata, Protocol};
-use weir_planner::commit::{BaseFile, ROW_TRACKING_DOMAIN, Tip, is_weirs_alone};
+use weir_planner::commit::{BaseFile, LogHead, ROW_TRACKING_DOMAIN, is_weirs_alone};
 use weir_planner::{CLUSTERING_DOMAIN, Feature, TableSchema, TableState};
 
 use super::{Version, once};
@@ -34,7 +34,7 @@ impl Version {
         Ok(TableSchema::of_delta(&self.metadata()?)?)
     }
 
-    pub fn tip(&self) -> Result<Tip> {
+    pub fn tip(&self) -> Result<LogHead> {
         let state = self.state()?;
         let timestamp =
             || self.log.call(|| self.snapshot.get_in_commit_timestamp(&*self.log.kernel));
@@ -45,7 +45,7 @@ impl Version {
         // The first commit with a timestamp of its own must come after the last that goes by its file's.
         let commits = &self.snapshot.log_segment().listed.ascending_commit_files;
         let last_file_time = commits.last().map(|file| file.location.last_modified);
-        Ok(Tip {
+        Ok(LogHead {
             read_version: Some(self.number()),
             base: self.base_file(),
             next_version: self.number() + 1,

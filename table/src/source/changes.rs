@@ -6,7 +6,9 @@ use weir_engine::exec::{Context, Feed, Source, Step};
 use weir_engine::scan::ScanColumn;
 use weir_host::source::{RowSource, place_in, scan_batch};
 use weir_planner::autocdc::{DOMAIN, SourceVersion};
-use weir_planner::{ChangesRequest, Command, DataFile, Plan, Reader, Request, Schema, TableSchema};
+use weir_planner::{
+    ChangeReader, ChangesRequest, Command, DataFile, Plan, Request, Schema, TableSchema,
+};
 
 use crate::driver::Unchanged;
 use crate::{Error, Query, Result, Stream, Table};
@@ -39,9 +41,9 @@ impl ChangeRows {
             return Ok(None);
         }
         let reader = if metadata.is_on("delta.enableChangeDataFeed") {
-            Reader::Feed
+            ChangeReader::Feed
         } else {
-            Reader::Tracked
+            ChangeReader::Tracked
         };
         // The target's record stands in for a cursor's file.
         let changes =
@@ -71,7 +73,7 @@ impl RowSource for ChangeRows {
 
     /// One task takes the rows, which the query's own tasks read.
     fn feeds(&self, plan: &Plan, _: usize, _: &Arc<Context>) -> weir_planner::Result<Vec<Feed>> {
-        let reader = ChangeReader {
+        let reader = ChangeBatches {
             stream: self.query.run(Unchanged)?,
             schema: self.schema.clone(),
             columns: plan.scan_columns().into(),
@@ -82,7 +84,7 @@ impl RowSource for ChangeRows {
     }
 }
 
-struct ChangeReader {
+struct ChangeBatches {
     stream: Stream<Unchanged>,
     schema: TableSchema,
     columns: Vec<ScanColumn>,
@@ -90,7 +92,7 @@ struct ChangeReader {
     rows: i64,
 }
 
-impl Source for ChangeReader {
+impl Source for ChangeBatches {
     fn next(&mut self) -> weir_engine::Result<Step> {
         let Some(batch) = Iterator::next(&mut self.stream).transpose()? else {
             return Ok(Step::Done);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weir_host::source::RowSource;
-use weir_planner::{Keys, Request};
+use weir_planner::{KeyListFilter, Request};
 
 use super::Hints;
 use crate::runner::Runner;
@@ -12,23 +12,26 @@ use crate::{Result, Table};
 /// A request's keys, if it has a list.
 #[derive(Default)]
 pub struct ListedKeys {
-    pub keys: Option<Keys>,
+    pub keys: Option<KeyListFilter>,
     /// The list, if it outgrew memory, and so is the source of the request's job.
     pub source: Option<Arc<dyn RowSource>>,
 }
 
 pub fn read_keys(table: &Table, request: &Request) -> Result<ListedKeys> {
     let Some(list) = &request.keys else { return Ok(ListedKeys::default()) };
-    let (fields, session) = (Keys::fields(table.schema(), &list.on)?, &table.session);
+    let (fields, session) = (KeyListFilter::fields(table.schema(), &list.on)?, &table.session);
     let hints =
         Hints::of_keys(&fields, request)?.with_reader(list.source_format, &list.source_options)?;
     let source = super::open(&list.from, &hints, session)?;
-    let job = Keys::filter_job(request, source.schema(), &fields)?;
+    let job = KeyListFilter::filter_job(request, source.schema(), &fields)?;
     if let (_, Some(filter)) = Runner::new(&job, Some(&*source), session).complete()? {
-        return Ok(ListedKeys { keys: Some(Keys::filtering(fields, filter)), source: None });
+        return Ok(ListedKeys {
+            keys: Some(KeyListFilter::filtering(fields, filter)),
+            source: None,
+        });
     }
     // A stream can be read only once.
     let source = super::open(&list.from, &hints, session)?;
-    let keys = Keys::joining(request, source.schema(), table.schema(), fields)?;
+    let keys = KeyListFilter::joining(request, source.schema(), table.schema(), fields)?;
     Ok(ListedKeys { keys: Some(keys), source: Some(source) })
 }

@@ -17,7 +17,7 @@ use weir_engine::types::{DataType, Field, name_key};
 use weir_host::ahead::prefetching;
 use weir_host::location::Root;
 use weir_host::source::{ParquetSource, RowSource};
-use weir_planner::autocdc::{Arguments, Envelope, Existing};
+use weir_planner::autocdc::{AutoCdcOptions, Envelope, Existing};
 use weir_planner::{
     FilesWith, MergeRequest, Presence, Request, Schema, SourceFormat, TableSchema, WriteRequest,
 };
@@ -53,7 +53,7 @@ pub struct Hints {
 
 impl Hints {
     pub fn of_events(
-        arguments: &Arguments,
+        arguments: &AutoCdcOptions,
         target: Option<&Existing>,
         request: &Request,
     ) -> Result<Self> {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use super::CredentialSource;
-use super::settings::{Rules, Settings};
+use super::settings::{Rules, StoreSettings};
 use crate::{Error, Result};
 
 pub const OTHER_WRITERS: &str = "allow_other_writers";
@@ -64,8 +64,8 @@ impl StorageOptions {
     pub(super) fn settings<Key: FromStr + PartialEq>(
         &self,
         rules: &Rules,
-    ) -> io::Result<Settings<Key>> {
-        Settings::choose(
+    ) -> io::Result<StoreSettings<Key>> {
+        StoreSettings::choose(
             rules,
             &Vec::from_iter(self.values.clone()),
             &Vec::from_iter(environment()),

@@ -99,9 +99,9 @@ struct Setting<'a, Key> {
 }
 
 /// The settings that a store's client is built with.
-pub struct Settings<Key>(pub Vec<(Key, String)>);
+pub struct StoreSettings<Key>(pub Vec<(Key, String)>);
 
-impl<Key: FromStr + PartialEq> Settings<Key> {
+impl<Key: FromStr + PartialEq> StoreSettings<Key> {
     /// An error repeats no value.
     pub fn choose(rules: &Rules, options: Pairs<'_>, environment: Pairs<'_>) -> io::Result<Self> {
         let (options, variables) = (parse::<Key>(options), rules.variables(environment));
@@ -255,7 +255,7 @@ mod tests {
             let pairs = text.split_whitespace().map(|pair| pair.split_once('=').unwrap());
             Vec::from_iter(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())))
         });
-        match Settings::<Key>::choose(rules, &options, &variables) {
+        match StoreSettings::<Key>::choose(rules, &options, &variables) {
             Ok(chosen) => Vec::from_iter(chosen.0.into_iter().map(|(_, value)| value)).join(" "),
             Err(error) => error.to_string(),
         }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_host::source::RowSource;
-use weir_planner::autocdc::{Arguments, AutoCdc, Envelope};
+use weir_planner::autocdc::{AutoCdc, AutoCdcOptions, Envelope};
 use weir_planner::{AdoptRequest, AutoCdcRequest, ForgetRequest, Request};
 
 use super::Planned;
 use super::job::Job;
-use super::target::{Target, find};
+use super::target::{AutoCdcTarget, find};
 use crate::source::{self, ChangeRows, Hints, Listing};
 use crate::{AsOf, Error, Result, Session, Table};
 
@@ -20,8 +20,9 @@ pub(super) fn plan(
     rows: Option<Arc<dyn RowSource>>,
     session: Session,
 ) -> Result<Planned> {
-    let mut arguments = Arguments::new(batch)?;
-    let Target { root, existing, tip } = match find(location, request, &arguments, &session)? {
+    let mut arguments = AutoCdcOptions::new(batch)?;
+    let AutoCdcTarget { root, existing, tip } = match find(location, request, &arguments, &session)?
+    {
         Ok(target) => target,
         Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
     };
@@ -78,8 +79,9 @@ pub(super) fn plan_to_adopt(
     rows: Option<Arc<dyn RowSource>>,
     session: Session,
 ) -> Result<Planned> {
-    let arguments = Arguments::to_adopt(history)?;
-    let Target { root, existing, tip } = match find(location, request, &arguments, &session)? {
+    let arguments = AutoCdcOptions::to_adopt(history)?;
+    let AutoCdcTarget { root, existing, tip } = match find(location, request, &arguments, &session)?
+    {
         Ok(target) => target,
         Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
     };
@@ -98,8 +100,9 @@ pub(super) fn plan_to_forget(
     rows: Option<Arc<dyn RowSource>>,
     session: Session,
 ) -> Result<Planned> {
-    let arguments = Arguments::to_forget(forget);
-    let Target { root, existing, tip } = match find(location, request, &arguments, &session)? {
+    let arguments = AutoCdcOptions::to_forget(forget);
+    let AutoCdcTarget { root, existing, tip } = match find(location, request, &arguments, &session)?
+    {
         Ok(target) => target,
         Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
     };

@@ -13,7 +13,7 @@ use weir_host::actions::{find_commit, read_commit};
 use weir_host::ahead::prefetching;
 use weir_host::location::Root;
 use weir_planner::actions::Action;
-use weir_planner::commit::{Conflict, Tip};
+use weir_planner::commit::{Conflict, LogHead};
 use weir_planner::{Transaction, Vacuum};
 
 use super::rebase::RowsRead;
@@ -28,7 +28,7 @@ const RETRY_PAUSES_MILLIS: [u64; 3] = [100, 300, 900];
 pub fn commit(
     root: &str,
     transaction: Transaction,
-    tip: Tip,
+    tip: LogHead,
     new_files: &[String],
     session: &Session,
 ) -> Result<Written> {
@@ -38,7 +38,7 @@ pub fn commit(
 pub(super) struct Committer<'a> {
     root: &'a Root,
     transaction: Transaction,
-    tip: Tip,
+    tip: LogHead,
     new_files: Vec<String>,
     /// If they are known, it can follow a commit that changed only other rows.
     rows_read: Option<&'a RowsRead>,
@@ -62,7 +62,7 @@ impl<'a> Committer<'a> {
     pub fn new(
         root: &'a Root,
         transaction: Transaction,
-        tip: Tip,
+        tip: LogHead,
         new_files: &[String],
         session: &'a Session,
     ) -> Self {
@@ -290,7 +290,7 @@ impl<'a> Committer<'a> {
 
 /// Turns the failure of a command that began at `tip` into a conflict, if a file went missing and a
 /// later commit allowed that. Running the command again then helps, and restoring a backup does not.
-pub(super) fn blame_rival(failure: Error, root: &Root, tip: &Tip, session: &Session) -> Error {
+pub(super) fn blame_rival(failure: Error, root: &Root, tip: &LogHead, session: &Session) -> Error {
     let find = || -> Option<Conflict> {
         // Only cleanup takes a log file that planning has seen.
         let lost_log = matches!(

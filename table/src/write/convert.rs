@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use weir_engine::storage::{Listed, is_draft};
 use weir_host::location::Root;
-use weir_planner::commit::Tip;
+use weir_planner::commit::LogHead;
 use weir_planner::{Convert, ConvertRequest, Request};
 
 use super::Planned;
@@ -61,7 +61,7 @@ pub(super) fn plan(
         Convert::new(request, options, &source.schema.fields, source.files, root.as_str())?;
     let session =
         session.with_storage(Arc::new(Drafts::new(session.context.storage.clone(), true)));
-    Ok(Job::new(convert.job()?, None, request, session).planned(root, Tip::default()))
+    Ok(Job::new(convert.job()?, None, request, session).planned(root, LogHead::default()))
 }
 
 /// Every file that is not hidden. VACUUM would delete one that the table left out.

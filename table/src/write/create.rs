@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use weir_host::location::Root;
-use weir_planner::commit::Tip;
+use weir_planner::commit::LogHead;
 use weir_planner::{CreateRequest, Request, Transaction};
 
 use super::{Mutation, Planned, site};
@@ -21,7 +21,7 @@ pub(super) fn plan(
         return Err(site::exists(location, "`weir alter` changes its columns and properties"));
     };
     let mutation = Box::new(Creating(weir_planner::create(request, options, root.as_str())?));
-    Ok(Planned::Mutation { root, tip: Tip::default(), mutation })
+    Ok(Planned::Mutation { root, tip: LogHead::default(), mutation })
 }
 
 impl Mutation for Creating {

@@ -4,7 +4,9 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use weir_engine::storage::{Discard, FileWriter, InDoubt, Listed, ReadableFile, Storage, Tree};
+use weir_engine::storage::{
+    DiscardingWriter, FileWriter, InDoubt, Listed, ReadableFile, Storage, Tree,
+};
 use weir_host::vacancy;
 
 use crate::{Error, Result};
@@ -78,7 +80,7 @@ impl Storage for Drafts {
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
         if self.discard {
-            return Ok(Box::new(Discard));
+            return Ok(Box::new(DiscardingWriter));
         }
         self.locations.lock().unwrap_or_else(PoisonError::into_inner).push(location.into());
         let file = self.storage.create_new(location)?;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use uuid::Uuid;
 use weir_engine::storage::{FileWriter, InDoubt, Storage};
 use weir_host::location::Root;
-use weir_planner::commit::Tip;
+use weir_planner::commit::LogHead;
 
 use super::commit::output_error;
 use crate::storage::{Address, Provider};
@@ -17,14 +17,14 @@ fn is_in_s3(root: &Root) -> bool {
     matches!(Address::parse(root.as_str()), Ok(Some(Address { provider: Provider::S3, .. })))
 }
 
-pub(super) fn check_writers(root: &Root, tip: &Tip, session: &Session) -> Result<()> {
+pub(super) fn check_writers(root: &Root, tip: &LogHead, session: &Session) -> Result<()> {
     if is_in_s3(root) && tip.has_other_writers && !session.allows_other_writers {
         return Err(Error::OtherWriters { location: root.as_str().into() });
     }
     Ok(())
 }
 
-pub(super) fn check(root: &Root, tip: &Tip, session: &Session) -> Result<()> {
+pub(super) fn check(root: &Root, tip: &LogHead, session: &Session) -> Result<()> {
     check_writers(root, tip, session)?;
     if !root.is_url() {
         return Ok(());

@@ -13,7 +13,7 @@ use weir_planner::actions::Values;
 use weir_planner::{Command, Hooks, OptimizeRequest, Request, Transaction};
 
 use super::drafts::Drafts;
-use super::{Write, Written, optimize};
+use super::{WriteCommand, Written, optimize};
 use crate::{AsOf, Result, Session, Table};
 
 const MANIFEST_FOLDER: &str = "_symlink_format_manifest";
@@ -58,7 +58,7 @@ fn compact(
     let drafting = session.with_storage(drafts.clone());
     let planned = optimize::plan_automatic(root.as_str(), &request, partitions, drafting)?;
     let (session, options) = (session.clone(), request.commit);
-    Write { planned, drafts, session, options, time_zone, started }.run()
+    WriteCommand { planned, drafts, session, options, time_zone, started }.run()
 }
 
 fn refresh_manifests(root: &Root, changed: &BTreeSet<Values>, session: &Session) -> Result<()> {

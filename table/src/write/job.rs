@@ -8,7 +8,7 @@ use weir_host::location::Root;
 use weir_host::source::RowSource;
 use weir_host::{job, vacancy};
 use weir_planner::autocdc::PRESENT;
-use weir_planner::commit::Tip;
+use weir_planner::commit::LogHead;
 use weir_planner::{JobPlan, Request, Transaction};
 
 use super::rebase::RowsRead;
@@ -47,11 +47,11 @@ impl Job {
     }
 
     /// For a table that may not exist yet.
-    pub fn creating(self, root: Root, tip: Tip) -> Planned {
+    pub fn creating(self, root: Root, tip: LogHead) -> Planned {
         Self { claims_folder: tip.read_version.is_none(), ..self }.planned(root, tip)
     }
 
-    pub fn planned(self, root: Root, tip: Tip) -> Planned {
+    pub fn planned(self, root: Root, tip: LogHead) -> Planned {
         Planned::Mutation { root, tip, mutation: Box::new(self) }
     }
 }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use weir_planner::commit::Tip;
+use weir_planner::commit::LogHead;
 use weir_planner::{Command, CommitOptions, Metrics, Request, Transaction, metrics_object};
 
 pub use commit::commit;
@@ -43,7 +43,7 @@ use vacuum::Vacuuming;
 const PLANNING_TRIES: usize = 6;
 
 /// A planned command that changes a table. Nothing is written until it is run.
-pub struct Write {
+pub struct WriteCommand {
     planned: Planned,
     drafts: Arc<Drafts>,
     session: Session,
@@ -60,7 +60,7 @@ enum Planned {
     Vacuum(Box<Vacuuming>),
     Mutation {
         root: Root,
-        tip: Tip,
+        tip: LogHead,
         mutation: Box<dyn Mutation>,
     },
 }
@@ -115,7 +115,7 @@ pub struct Written {
     pub source_schema: Option<String>,
 }
 
-impl Write {
+impl WriteCommand {
     pub fn plan(location: &str, request: &Request, session: &Session) -> Result<Self> {
         Self::plan_with(location, request, None, session)
     }

@@ -10,7 +10,7 @@ use weir_host::actions::find_commit;
 use weir_host::location::Root;
 use weir_planner::Transaction;
 use weir_planner::actions::Action;
-use weir_planner::commit::{BaseFile, Tip};
+use weir_planner::commit::{BaseFile, LogHead};
 
 use crate::log::{FileKey, LogFile, file_key};
 use crate::{AsOf, Result, Session, Table};
@@ -22,7 +22,7 @@ pub(super) struct LogTail {
 }
 
 impl LogTail {
-    pub fn list(root: &Root, tip: &Tip, session: &Session) -> Result<Self> {
+    pub fn list(root: &Root, tip: &LogHead, session: &Session) -> Result<Self> {
         let folder = root.join("_delta_log/");
         let after = format!("{folder}{:020}", tip.base.as_ref().map_or(0, |base| base.version));
         let listed = match session.context.storage.list_after(&folder, &after) {

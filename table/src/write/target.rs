@@ -3,35 +3,35 @@
 use weir_host::hidden::{self, Snapshot};
 use weir_host::location::Root;
 use weir_planner::Request;
-use weir_planner::autocdc::{Arguments, DOMAIN, Existing};
-use weir_planner::commit::Tip;
+use weir_planner::autocdc::{AutoCdcOptions, DOMAIN, Existing};
+use weir_planner::commit::LogHead;
 
 use crate::{AsOf, Result, Session};
 
 /// An AutoCDC target's folder, the table in it if there is one, and the head of its log.
-pub struct Target {
+pub struct AutoCdcTarget {
     pub root: Root,
     /// `None` when it is still to be created.
     pub existing: Option<Existing>,
-    pub tip: Tip,
+    pub tip: LogHead,
 }
 
 /// The inner error is the application's last batch, when that makes the request's needless.
 pub fn find(
     location: &str,
     request: &Request,
-    arguments: &Arguments,
+    arguments: &AutoCdcOptions,
     session: &Session,
-) -> Result<Result<Target, i64>> {
+) -> Result<Result<AutoCdcTarget, i64>> {
     let batch = request.commit.batch()?;
     let (root, table) = super::site::find(location, AsOf::Latest, session)?;
     let Some(table) = table else {
-        return Ok(Ok(Target { root, existing: None, tip: Tip::default() }));
+        return Ok(Ok(AutoCdcTarget { root, existing: None, tip: LogHead::default() }));
     };
     let (version, (state, tip)) = (table.delta()?, table.head()?);
     let files = table.files(true)?.into_iter().map(|file| file.add).collect();
     let snapshot =
         Snapshot { version: version.number(), state, domain: version.domain(DOMAIN)?, files };
     let existing = hidden::open(snapshot, arguments, batch, &root, &*session.context.storage)?;
-    Ok(existing.map(|existing| Target { root, existing: Some(existing), tip }))
+    Ok(existing.map(|existing| AutoCdcTarget { root, existing: Some(existing), tip }))
 }

@@ -7,7 +7,7 @@ use std::vec::IntoIter;
 
 use arrow::row::Rows;
 
-use super::run::{Piece, Run};
+use super::run::{Piece, SortedRun};
 use crate::Result;
 use crate::batch::keys::leading;
 use crate::batch::{Batch, keys};
@@ -26,27 +26,27 @@ pub struct KeyRange {
 }
 
 /// A k-way merge of sorted runs, which returns the rows of one range of keys in order.
-pub struct Merge {
+pub struct RunMerge {
     key_columns: Vec<usize>,
     range: KeyRange,
     /// For each run, the unread pieces that may have keys of the range.
     unread: Vec<IntoIter<Piece>>,
     /// For each run, `None` once it has ended. They are made by the first call for rows, on the thread
     /// that does the work.
-    cursors: Vec<Option<Cursor>>,
-    heads: BinaryHeap<Reverse<Head>>,
+    cursors: Vec<Option<RunCursor>>,
+    heads: BinaryHeap<Reverse<RunHead>>,
 }
 
 /// A cursor's next key, in a form that mostly compares without reading memory.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Head {
+struct RunHead {
     prefix: u128,
     rest: Vec<u8>,
     run: usize,
 }
 
 /// A place in a run, at which there is a row of the range.
-struct Cursor {
+struct RunCursor {
     batch: Batch,
     keys: Rows,
     row: usize,
@@ -70,7 +70,7 @@ impl KeyRange {
     }
 
     /// At most `count` ranges that have about as many rows each, and together have all keys.
-    pub fn evenly(runs: &[Run], count: usize) -> Vec<Self> {
+    pub fn evenly(runs: &[SortedRun], count: usize) -> Vec<Self> {
         let mut pieces: Vec<_> = runs.iter().flat_map(|run| run.pieces.iter()).collect();
         pieces.sort_unstable_by_key(|piece| &piece.first_key);
         let total: usize = pieces.iter().map(|piece| piece.rows).sum();
@@ -90,7 +90,7 @@ impl KeyRange {
     }
 
     /// The pieces of `run` that may have keys of this range.
-    fn pieces_of<'a>(&self, run: &'a Run) -> &'a [Piece] {
+    fn pieces_of<'a>(&self, run: &'a SortedRun) -> &'a [Piece] {
         let before = |key: &[u8]| run.pieces.partition_point(|piece| *piece.first_key < *key);
         // The last piece that starts before the range may reach into it.
         let first = before(&self.start).saturating_sub(1);
@@ -99,8 +99,8 @@ impl KeyRange {
     }
 }
 
-impl Merge {
-    pub fn new(runs: &[Run], key_columns: &[usize], range: KeyRange) -> Self {
+impl RunMerge {
+    pub fn new(runs: &[SortedRun], key_columns: &[usize], range: KeyRange) -> Self {
         let pieces = |run| Vec::from(range.pieces_of(run)).into_iter();
         Self {
             key_columns: key_columns.into(),
@@ -139,7 +139,7 @@ impl Merge {
                 continue;
             }
             self.cursors[run] =
-                Cursor::next(&mut self.unread[run], &self.key_columns, &self.range)?;
+                RunCursor::next(&mut self.unread[run], &self.key_columns, &self.range)?;
             match &self.cursors[run] {
                 Some(next) => head.0.move_to(next),
                 None => drop(PeekMut::pop(head)),
@@ -158,7 +158,7 @@ impl Merge {
     fn stretch(&mut self, most: usize) -> usize {
         let Some(first) = self.heads.pop() else { return 0 };
         let cursor_of =
-            |head: &Reverse<Head>| Some((self.cursors[head.0.run].as_ref()?, head.0.run));
+            |head: &Reverse<RunHead>| Some((self.cursors[head.0.run].as_ref()?, head.0.run));
         let count = cursor_of(&first).map_or(0, |(own, run)| {
             let rival = self.heads.peek().and_then(cursor_of);
             let rival = rival.map(|(other, run)| (other.key(other.row), run));
@@ -171,9 +171,9 @@ impl Merge {
 
     fn open(&mut self) -> Result<()> {
         for run in self.cursors.len()..self.unread.len() {
-            let cursor = Cursor::next(&mut self.unread[run], &self.key_columns, &self.range)?;
+            let cursor = RunCursor::next(&mut self.unread[run], &self.key_columns, &self.range)?;
             if let Some(cursor) = &cursor {
-                let mut head = Head { run, ..Head::default() };
+                let mut head = RunHead { run, ..RunHead::default() };
                 head.move_to(cursor);
                 self.heads.push(Reverse(head));
             }
@@ -183,15 +183,15 @@ impl Merge {
     }
 }
 
-impl Head {
-    fn move_to(&mut self, cursor: &Cursor) {
+impl RunHead {
+    fn move_to(&mut self, cursor: &RunCursor) {
         let key = cursor.key(cursor.row);
         self.prefix = keys::prefix(key);
         key.get(PREFIX_BYTES..).unwrap_or_default().clone_into(&mut self.rest);
     }
 }
 
-impl Cursor {
+impl RunCursor {
     /// At the first row of `range` in `pieces`. `None` if there is no such row.
     fn next(
         pieces: &mut IntoIter<Piece>,

@@ -16,8 +16,8 @@ use arrow::array::ArrayRef;
 use super::{ByBatch, Context, FromFn, Operator, Reservation, Source, Step};
 use crate::Result;
 use crate::batch::{Batch, keys};
-use merge::{KeyRange, Merge};
-use run::Run;
+use merge::{KeyRange, RunMerge};
+use run::SortedRun;
 
 /// This many spilled runs of one size are merged into a longer one, so that few files are ever open.
 const FAN_IN: usize = 32;
@@ -36,14 +36,14 @@ pub struct SortedRuns {
     /// How many senders may run at once.
     senders: usize,
     context: Arc<Context>,
-    state: Mutex<State>,
+    state: Mutex<SortState>,
 }
 
-struct State {
+struct SortState {
     /// Oldest first, each with the number of merges behind it.
-    spilled: Vec<(usize, Run)>,
+    spilled: Vec<(usize, SortedRun)>,
     /// The later runs, which are in memory.
-    held: Vec<Run>,
+    held: Vec<SortedRun>,
     /// The memory of those, of the runs that are being spilled, and of the rows that are in no run yet.
     bytes_in_use: usize,
     memory: Reservation,
@@ -54,7 +54,7 @@ struct State {
 /// The runs of senders that have all finished.
 pub struct SortedRows {
     keys: Vec<usize>,
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
     batch_rows: usize,
     _memory: Reservation,
 }
@@ -69,7 +69,7 @@ pub struct Sender {
 
 impl SortedRuns {
     pub fn new(keys: Vec<usize>, senders: usize, context: &Arc<Context>) -> Arc<Self> {
-        let state = State {
+        let state = SortState {
             spilled: Vec::new(),
             held: Vec::new(),
             bytes_in_use: 0,
@@ -99,12 +99,12 @@ impl SortedRuns {
         Arc::new(SortedRows { keys, runs, batch_rows: self.batch_rows(&state), _memory: memory })
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, SortState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Fewer than usual when the rows are wide.
-    fn batch_rows(&self, state: &State) -> usize {
+    fn batch_rows(&self, state: &SortState) -> usize {
         let row_bytes = (state.sent_bytes / state.sent_rows.max(1)).max(1);
         let bytes =
             (self.context.memory.available() / OUTPUT_SHARE / self.senders).max(2 * PIECE_BYTES);
@@ -115,7 +115,7 @@ impl SortedRuns {
     fn spill(&self) -> Result<()> {
         let mut state = self.lock();
         let (share, mut bytes) = (state.bytes_in_use / self.senders, 0);
-        let is_wanted = |run: &&Run| {
+        let is_wanted = |run: &&SortedRun| {
             bytes += run.held_bytes;
             bytes - run.held_bytes < share
         };
@@ -125,8 +125,9 @@ impl SortedRuns {
             let (batch_rows, row_bytes) =
                 (self.batch_rows(&state), state.sent_bytes / state.sent_rows.max(1));
             drop(state);
-            let mut merge = Merge::new(&runs, &self.keys, KeyRange::default());
-            let run = Run::spill(|| merge.next(batch_rows), &self.keys, row_bytes, &self.context)?;
+            let mut merge = RunMerge::new(&runs, &self.keys, KeyRange::default());
+            let run =
+                SortedRun::spill(|| merge.next(batch_rows), &self.keys, row_bytes, &self.context)?;
             let freed: usize = runs.drain(..).map(|run| run.held_bytes).sum();
             drop(merge);
 
@@ -162,7 +163,7 @@ impl SortedRows {
     }
 
     fn range(self: &Arc<Self>, range: KeyRange) -> Box<dyn Source> {
-        let (mut merge, rows) = (Merge::new(&self.runs, &self.keys, range), self.clone());
+        let (mut merge, rows) = (RunMerge::new(&self.runs, &self.keys, range), self.clone());
         Box::new(FromFn(move || merge.next(rows.batch_rows)))
     }
 }
@@ -175,7 +176,8 @@ impl std::fmt::Debug for SortedRows {
 
 impl Sender {
     fn end_run(&mut self) -> Result<()> {
-        let run = Run::sort(std::mem::take(&mut self.recent), &self.runs.keys, &self.runs.context)?;
+        let run =
+            SortedRun::sort(std::mem::take(&mut self.recent), &self.runs.keys, &self.runs.context)?;
         let mut state = self.runs.lock();
         state.bytes_in_use -= 2 * std::mem::take(&mut self.recent_bytes);
         state.bytes_in_use += run.as_ref().map_or(0, |run| run.held_bytes);

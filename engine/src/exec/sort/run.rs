@@ -25,7 +25,7 @@ const MIN_UNCOPIED_ROWS: usize = 256;
 const KEY_START_BYTES: usize = 256;
 
 /// Rows in key order, as pieces that can be read one at a time.
-pub struct Run {
+pub struct SortedRun {
     pub pieces: Vec<Piece>,
     /// The memory of its rows, which is 0 once they are spilled.
     pub held_bytes: usize,
@@ -39,11 +39,11 @@ pub struct Piece {
     pub rows: usize,
     /// The type of each column. A column that has only NULLs takes no room, and is made again from this.
     types: Arc<[DataType]>,
-    place: Place,
+    place: PieceStorage,
 }
 
 #[derive(Clone)]
-enum Place {
+enum PieceStorage {
     Held(Batch),
     Stored(Arc<SpillFile>, Range<u64>),
 }
@@ -54,7 +54,7 @@ struct SpillFile {
     folder: String,
 }
 
-impl Run {
+impl SortedRun {
     /// `batches` have rows, and keep no other memory alive. `None` when there are no batches.
     pub fn sort(
         batches: Vec<Batch>,
@@ -74,7 +74,7 @@ impl Run {
                 first_key: key_start(keys.row(first_row).data()),
                 rows: rows.rows,
                 types: types.clone(),
-                place: Place::Held(rows),
+                place: PieceStorage::Held(rows),
             });
         };
         if keys.iter().is_sorted() {
@@ -133,7 +133,7 @@ impl Run {
                     first_key,
                     rows: piece.rows,
                     types: types.clone(),
-                    place: Place::Stored(spill.clone(), start..end),
+                    place: PieceStorage::Stored(spill.clone(), start..end),
                 });
             }
         }
@@ -145,8 +145,8 @@ impl Run {
 impl Piece {
     pub fn read(self) -> Result<Batch> {
         let mut batch = match self.place {
-            Place::Held(batch) => batch,
-            Place::Stored(spill, bytes) => {
+            PieceStorage::Held(batch) => batch,
+            PieceStorage::Stored(spill, bytes) => {
                 let mut message = vec![0; (bytes.end - bytes.start) as usize];
                 spill
                     .file

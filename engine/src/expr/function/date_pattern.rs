@@ -29,11 +29,11 @@ const MAX_DIGITS: usize = 9;
 #[derive(Debug, Clone)]
 pub struct DatePattern {
     pattern: String,
-    pieces: Vec<Piece>,
+    pieces: Vec<PatternPiece>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Piece {
+enum PatternPiece {
     Text(String),
     /// With zeros before it, up to this many digits.
     Number(Quantity, usize),
@@ -68,12 +68,12 @@ impl DatePattern {
                 if text.is_empty() || after.starts_with('\'') {
                     return Err(refuse("''"));
                 }
-                pieces.push(Piece::Text(text.into()));
+                pieces.push(PatternPiece::Text(text.into()));
                 rest = after;
                 continue;
             }
             let (run, after) = rest.split_at(rest.len() - rest.trim_start_matches(first).len());
-            pieces.push(Piece::of_run(first, run).ok_or_else(|| refuse(run))?);
+            pieces.push(PatternPiece::of_run(first, run).ok_or_else(|| refuse(run))?);
             rest = after;
         }
         Ok(Self { pattern: pattern.into(), pieces })
@@ -83,11 +83,13 @@ impl DatePattern {
     pub fn for_reading(pattern: &str) -> Result<Self> {
         let own = Self::new(pattern)?;
         let slots = Vec::from_iter(own.pieces.iter().filter_map(|piece| match piece {
-            Piece::Number(quantity, _) | Piece::Name(quantity, _) => Some(quantity.slot()),
+            PatternPiece::Number(quantity, _) | PatternPiece::Name(quantity, _) => {
+                Some(quantity.slot())
+            }
             _ => None,
         }));
         let has = |quantity| {
-            own.pieces.iter().any(|piece| matches!(piece, Piece::Number(own, _) | Piece::Name(own, _) if *own == quantity))
+            own.pieces.iter().any(|piece| matches!(piece, PatternPiece::Number(own, _) | PatternPiece::Name(own, _) if *own == quantity))
         };
         let is_once = |slot: &Option<usize>| slots.iter().filter(|own| *own == slot).count() == 1;
         if !slots.iter().all(|slot| slot.is_some() && is_once(slot))
@@ -99,7 +101,7 @@ impl DatePattern {
     }
 
     pub fn has_offset(&self) -> bool {
-        self.pieces.iter().any(|piece| matches!(piece, Piece::Offset { .. }))
+        self.pieces.iter().any(|piece| matches!(piece, PatternPiece::Offset { .. }))
     }
 
     pub fn write(&self, instant: i64, zone: &Zone) -> String {
@@ -113,12 +115,12 @@ impl DatePattern {
         let (mut parts, mut offset) = ([1970, 1, 1, 0, 0, 0, 0, 0], None);
         for (place, piece) in self.pieces.iter().enumerate() {
             match *piece {
-                Piece::Text(ref own) => text = strip_ignoring_case(text, own)?,
-                Piece::Number(quantity, width) => {
+                PatternPiece::Text(ref own) => text = strip_ignoring_case(text, own)?,
+                PatternPiece::Number(quantity, width) => {
                     let number = self.read_number(&mut text, (quantity, width), place)?;
                     parts[quantity.slot()?] = number;
                 }
-                Piece::Name(quantity, letters) => {
+                PatternPiece::Name(quantity, letters) => {
                     let (names, first) = quantity.names();
                     (text, parts[quantity.slot()?]) =
                         names.iter().zip(first..).find_map(|(name, number)| {
@@ -128,7 +130,7 @@ impl DatePattern {
                             ))
                         })?;
                 }
-                Piece::Offset { separator, zero, has_minutes } => {
+                PatternPiece::Offset { separator, zero, has_minutes } => {
                     match strip_ignoring_case(text, zero) {
                         Some(rest) => (text, offset) = (rest, Some(0)),
                         None => offset = Some(read_offset(&mut text, separator, has_minutes)?),
@@ -160,8 +162,8 @@ impl DatePattern {
         *text = &text[sign.map_or(0, char::len_utf8)..];
         let available = text.bytes().take_while(u8::is_ascii_digit).count();
         let later = self.pieces[place + 1..].iter().map_while(|piece| match piece {
-            Piece::Number(Quantity::Part(TimePart::Fraction(_) | TimePart::Year), _) => None,
-            Piece::Number(_, width @ 2..) => Some(width),
+            PatternPiece::Number(Quantity::Part(TimePart::Fraction(_) | TimePart::Year), _) => None,
+            PatternPiece::Number(_, width @ 2..) => Some(width),
             _ => None,
         });
         let length = match (quantity, width) {
@@ -192,7 +194,7 @@ impl std::fmt::Display for DatePattern {
     }
 }
 
-impl Piece {
+impl PatternPiece {
     /// `run` is one character, repeated.
     fn of_run(letter: char, run: &str) -> Option<Self> {
         let number = |part| Self::Number(Quantity::Part(part), run.len());

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::{GeneralPurpose, NO_PAD, STANDARD as PADDED
 use md5::Md5;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
-use super::{Call, Text};
+use super::{Call, StringOutput};
 use crate::{Error, Result};
 
 /// Spark writes Base64 as MIME does, in lines of this many characters.
@@ -55,7 +55,7 @@ impl Encodings {
     }
 }
 
-fn write_digest<D: Digest>(bytes: &[u8], out: &mut Text) -> Result<()> {
+fn write_digest<D: Digest>(bytes: &[u8], out: &mut StringOutput) -> Result<()> {
     let digit = |value: u8| b"0123456789abcdef"[usize::from(value)];
     D::digest(bytes).iter().try_for_each(|byte| out.push(&[digit(byte >> 4), digit(byte & 15)]))
 }

@@ -9,19 +9,19 @@ use crate::text::write_float;
 pub const MAX_DEPTH: usize = 200;
 
 /// A parsed JSON value. Numbers keep their text, and objects their order.
-pub enum Value<'a> {
+pub enum JacksonValue<'a> {
     Null,
     Boolean(bool),
     /// As it is written, and whether it has neither a fraction nor an exponent.
     Number(&'a str, bool),
     String(Cow<'a, str>),
-    Array(Vec<Value<'a>>),
-    Object(Vec<(Cow<'a, str>, Value<'a>)>),
+    Array(Vec<JacksonValue<'a>>),
+    Object(Vec<(Cow<'a, str>, JacksonValue<'a>)>),
 }
 
 /// The two functions configure Jackson differently.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Dialect {
+pub enum JsonDialect {
     /// A string may hold control characters.
     GetJsonObject,
     /// `NaN` and `Infinity` are numbers.
@@ -31,12 +31,12 @@ pub enum Dialect {
 /// Parses one JSON text as Jackson does.
 pub struct Parser<'a> {
     rest: &'a str,
-    dialect: Dialect,
+    dialect: JsonDialect,
     pub is_too_deep: bool,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(text: &'a str, dialect: Dialect) -> Self {
+    pub fn new(text: &'a str, dialect: JsonDialect) -> Self {
         Self { rest: text, dialect, is_too_deep: false }
     }
 
@@ -47,35 +47,35 @@ impl<'a> Parser<'a> {
     }
 
     /// `None` if the text is malformed.
-    pub fn value(&mut self, depth: usize) -> Option<Value<'a>> {
+    pub fn value(&mut self, depth: usize) -> Option<JacksonValue<'a>> {
         if depth > MAX_DEPTH {
             self.is_too_deep = true;
             return None;
         }
         if self.take("[") {
-            return self.list("]", |own| own.value(depth + 1)).map(Value::Array);
+            return self.list("]", |own| own.value(depth + 1)).map(JacksonValue::Array);
         }
         if self.take("{") {
             let member = |own: &mut Self| {
                 let name = own.string().filter(|_| own.take(":"))?;
                 Some((name, own.value(depth + 1)?))
             };
-            return self.list("}", member).map(Value::Object);
+            return self.list("}", member).map(JacksonValue::Object);
         }
         if self.rest.starts_with(['"', '\'']) {
-            return self.string().map(Value::String);
+            return self.string().map(JacksonValue::String);
         }
         let is_in_word = |own: char| own.is_alphanumeric() || "+-._".contains(own);
         let word;
         (word, self.rest) =
             self.rest.split_at(self.rest.find(|own| !is_in_word(own)).unwrap_or(self.rest.len()));
         match word {
-            "null" => Some(Value::Null),
-            "true" | "false" => Some(Value::Boolean(word == "true")),
+            "null" => Some(JacksonValue::Null),
+            "true" | "false" => Some(JacksonValue::Boolean(word == "true")),
             "NaN" | "Infinity" | "+Infinity" | "-Infinity" | "+INF" | "-INF" => {
-                (self.dialect == Dialect::FromJson).then_some(Value::Number(word, false))
+                (self.dialect == JsonDialect::FromJson).then_some(JacksonValue::Number(word, false))
             }
-            _ => is_integer(word).map(|is_integer| Value::Number(word, is_integer)),
+            _ => is_integer(word).map(|is_integer| JacksonValue::Number(word, is_integer)),
         }
     }
 
@@ -102,7 +102,7 @@ impl<'a> Parser<'a> {
         let mut earlier: Vec<u16> = Vec::new();
         loop {
             let (plain, rest) = self.rest.split_at(self.rest.find([quote, '\\'])?);
-            if self.dialect == Dialect::FromJson && plain.contains(|own| own < ' ') {
+            if self.dialect == JsonDialect::FromJson && plain.contains(|own| own < ' ') {
                 return None;
             }
             self.rest = &rest[1..];
@@ -141,7 +141,7 @@ fn is_integer(word: &str) -> Option<bool> {
     is_number.then_some(whole == unsigned)
 }
 
-impl Value<'_> {
+impl JacksonValue<'_> {
     /// A string as it is, and any other value as compact JSON.
     pub fn to_text(&self) -> Cow<'_, [u8]> {
         if let Self::String(text) = self {

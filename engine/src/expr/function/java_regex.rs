@@ -27,7 +27,7 @@ pub struct JavaRegex {
 }
 
 /// One match, with its groups.
-pub(super) struct Found<'a> {
+pub(super) struct RegexMatch<'a> {
     regex: &'a JavaRegex,
     captures: CaptureLocations,
     pub range: Range<usize>,
@@ -62,7 +62,7 @@ impl JavaRegex {
     }
 
     /// As in Java, an empty match may follow right after another match.
-    pub(super) fn find_all<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Found<'a>> {
+    pub(super) fn find_all<'a>(&'a self, text: &'a str) -> impl Iterator<Item = RegexMatch<'a>> {
         let (regex, mut start) = (self.for_text(text), Some(0));
         std::iter::from_fn(move || {
             let mut captures = regex.capture_locations();
@@ -73,7 +73,7 @@ impl JavaRegex {
                 true => text[range.end..].chars().next().map(|next| range.end + next.len_utf8()),
                 false => Some(range.end),
             };
-            Some(Found { regex: self, captures, range })
+            Some(RegexMatch { regex: self, captures, range })
         })
     }
 
@@ -82,7 +82,7 @@ impl JavaRegex {
     }
 }
 
-impl Found<'_> {
+impl RegexMatch<'_> {
     /// Empty if the group took no part.
     pub fn group(&self, number: usize) -> Range<usize> {
         match number {

@@ -7,7 +7,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Decimal128Type, Float32Type, Float64Type};
 
 use super::Call;
-use super::jackson::{Dialect, MAX_DEPTH, Parser, Value};
+use super::jackson::{JacksonValue, JsonDialect, MAX_DEPTH, Parser};
 use crate::batch::nested;
 use crate::expr::cast::collect;
 use crate::expr::numbers::integers;
@@ -26,10 +26,10 @@ pub enum Json {
 
 /// The parsed path of `get_json_object`, such as `$.a[0]`.
 #[derive(Debug, Clone)]
-pub struct JsonPath(Vec<Step>);
+pub struct JsonPath(Vec<PathStep>);
 
 #[derive(Debug, Clone)]
-enum Step {
+enum PathStep {
     Member(String),
     Element(usize),
 }
@@ -47,7 +47,7 @@ impl JsonPath {
                     dotted.split_at(dotted.find(['.', '[']).unwrap_or(dotted.len()))
                 } else {
                     let (index, after) = rest.strip_prefix('[')?.split_once(']')?;
-                    steps.push(Step::Element(
+                    steps.push(PathStep::Element(
                         index.parse().ok().filter(|_| !index.starts_with('+'))?,
                     ));
                     rest = after;
@@ -55,7 +55,7 @@ impl JsonPath {
                 };
                 // Spark skips white space before a name.
                 let is_plain = !name.is_empty() && !name.starts_with(['*', ' ', '\t', '\n', '\r']);
-                steps.push(is_plain.then(|| Step::Member(name.into()))?);
+                steps.push(is_plain.then(|| PathStep::Member(name.into()))?);
             }
             Some(Self(steps))
         };
@@ -66,15 +66,15 @@ impl JsonPath {
 }
 
 /// Of members with one name, the first that leads to a value counts. A member that is null leads nowhere.
-fn follow<'v, 'a>(value: &'v Value<'a>, steps: &[Step]) -> Option<&'v Value<'a>> {
+fn follow<'v, 'a>(value: &'v JacksonValue<'a>, steps: &[PathStep]) -> Option<&'v JacksonValue<'a>> {
     match (value, steps) {
         (_, []) => Some(value),
-        (Value::Array(items), [Step::Element(index), rest @ ..]) => {
+        (JacksonValue::Array(items), [PathStep::Element(index), rest @ ..]) => {
             follow(items.get(*index)?, rest)
         }
-        (Value::Object(members), [Step::Member(wanted), rest @ ..]) => members
+        (JacksonValue::Object(members), [PathStep::Member(wanted), rest @ ..]) => members
             .iter()
-            .filter(|(name, value)| name == wanted && !matches!(value, Value::Null))
+            .filter(|(name, value)| name == wanted && !matches!(value, JacksonValue::Null))
             .find_map(|(_, value)| follow(value, rest)),
         _ => None,
     }
@@ -95,14 +95,14 @@ impl Json {
         let Self::Get(JsonPath(steps)) = self else { return parse_rows(&call) };
         call.strings_or_nulls(|row, out| {
             let text = call.lossy(0, row);
-            let value = parse(Parser::new(&text, Dialect::GetJsonObject))?;
+            let value = parse(Parser::new(&text, JsonDialect::GetJsonObject))?;
             let found = value.as_ref().and_then(|value| follow(value, steps));
             found.map(|found| out.push(&found.to_text())).transpose()
         })
     }
 }
 
-fn parse(mut parser: Parser<'_>) -> Result<Option<Value<'_>>> {
+fn parse(mut parser: Parser<'_>) -> Result<Option<JacksonValue<'_>>> {
     let value = parser.value(0);
     if parser.is_too_deep {
         return Err(Error::Unsupported(format!("JSON that is nested more than {MAX_DEPTH} deep")));
@@ -114,17 +114,17 @@ fn parse_rows(call: &Call<'_>) -> Result<ArrayRef> {
     let texts = Vec::from_iter(call.rows().map(|row| Some(call.lossy(0, row?))));
     let mut values = Vec::new();
     for text in &texts {
-        let mut parser = Parser::new(text.as_deref().unwrap_or(""), Dialect::FromJson);
+        let mut parser = Parser::new(text.as_deref().unwrap_or(""), JsonDialect::FromJson);
         let is_blank = parser.is_at_end();
         values.push(match (parse(parser)?, call.result) {
             _ if is_blank => None,
-            (Some(object @ Value::Object(_)), DataType::Array(element))
+            (Some(object @ JacksonValue::Object(_)), DataType::Array(element))
                 if matches!(**element, DataType::Struct(_)) =>
             {
-                Some(Value::Array(vec![object]))
+                Some(JacksonValue::Array(vec![object]))
             }
-            (object @ Some(Value::Object(_)), _) => object,
-            (_, DataType::Struct(_)) => Some(Value::Object(Vec::new())),
+            (object @ Some(JacksonValue::Object(_)), _) => object,
+            (_, DataType::Struct(_)) => Some(JacksonValue::Object(Vec::new())),
             (other, _) => other,
         });
     }
@@ -132,60 +132,69 @@ fn parse_rows(call: &Call<'_>) -> Result<ArrayRef> {
 }
 
 /// Whether an array or a map may hold the value. If not, the whole collection is NULL.
-fn fits(value: &Value<'_>, data_type: &DataType) -> bool {
+fn fits(value: &JacksonValue<'_>, data_type: &DataType) -> bool {
     match (value, data_type) {
-        (Value::Null, _) | (_, DataType::String) | (Value::Object(_), DataType::Struct(_)) => true,
-        (Value::Array(items), DataType::Array(element)) => {
+        (JacksonValue::Null, _)
+        | (_, DataType::String)
+        | (JacksonValue::Object(_), DataType::Struct(_)) => true,
+        (JacksonValue::Array(items), DataType::Array(element)) => {
             items.iter().all(|own| fits(own, element))
         }
-        (Value::Object(members), DataType::Map(_, part)) => {
+        (JacksonValue::Object(members), DataType::Map(_, part)) => {
             members.iter().all(|own| fits(&own.1, part))
         }
-        (Value::Boolean(_), DataType::Boolean) => true,
+        (JacksonValue::Boolean(_), DataType::Boolean) => true,
         (_, DataType::Float | DataType::Double) => floating(value).is_some(),
         _ => exact(value, data_type).is_some(),
     }
 }
 
 /// The text of a FLOAT or a DOUBLE.
-fn floating<'v>(value: &'v Value<'_>) -> Option<&'v str> {
+fn floating<'v>(value: &'v JacksonValue<'_>) -> Option<&'v str> {
     const WORDS: [&str; 6] = ["NaN", "Infinity", "+Infinity", "-Infinity", "+INF", "-INF"];
     match value {
-        Value::Number("-0", _) => Some("0"),
-        Value::Number(digits, _) => Some(digits),
-        Value::String(word) if WORDS.contains(&&**word) => Some(word),
+        JacksonValue::Number("-0", _) => Some("0"),
+        JacksonValue::Number(digits, _) => Some(digits),
+        JacksonValue::String(word) if WORDS.contains(&&**word) => Some(word),
         _ => None,
     }
 }
 
 /// An integer, or the unscaled value of a decimal.
-fn exact(value: &Value<'_>, data_type: &DataType) -> Option<i128> {
+fn exact(value: &JacksonValue<'_>, data_type: &DataType) -> Option<i128> {
     match (value, data_type) {
-        (Value::Number(digits, _), DataType::Decimal(target)) => parse_decimal(digits, *target)?,
-        (Value::String(text), DataType::Decimal(target)) => {
+        (JacksonValue::Number(digits, _), DataType::Decimal(target)) => {
+            parse_decimal(digits, *target)?
+        }
+        (JacksonValue::String(text), DataType::Decimal(target)) => {
             parse_decimal(&text.replace(',', ""), *target)?
         }
         // Jackson takes a TINYINT up to 255, as its bits.
-        (Value::Number(digits, true), DataType::Byte) => {
+        (JacksonValue::Number(digits, true), DataType::Byte) => {
             let value = digits.parse::<i16>().ok().filter(|own| (-128..256).contains(own))?;
             Some((value as i8).into())
         }
-        (Value::Number(digits, true), DataType::Short) => {
+        (JacksonValue::Number(digits, true), DataType::Short) => {
             digits.parse::<i16>().ok().map(i128::from)
         }
-        (Value::Number(digits, true), DataType::Int) => digits.parse::<i32>().ok().map(i128::from),
-        (Value::Number(digits, true), DataType::Long) => digits.parse::<i64>().ok().map(i128::from),
+        (JacksonValue::Number(digits, true), DataType::Int) => {
+            digits.parse::<i32>().ok().map(i128::from)
+        }
+        (JacksonValue::Number(digits, true), DataType::Long) => {
+            digits.parse::<i64>().ok().map(i128::from)
+        }
         _ => None,
     }
 }
 
-fn column(values: &[Option<&Value<'_>>], data_type: &DataType) -> Result<ArrayRef> {
-    let is_taken = |value: &&Value<'_>| !matches!(value, Value::Null) && fits(value, data_type);
+fn column(values: &[Option<&JacksonValue<'_>>], data_type: &DataType) -> Result<ArrayRef> {
+    let is_taken =
+        |value: &&JacksonValue<'_>| !matches!(value, JacksonValue::Null) && fits(value, data_type);
     let values = Vec::from_iter(values.iter().map(|value| value.filter(is_taken)));
     let (each, nulls) =
         (values.iter().copied(), NullBuffer::from_iter(values.iter().map(Option::is_some)));
     let objects = each.clone().map(|value| match value {
-        Some(Value::Object(members)) => &members[..],
+        Some(JacksonValue::Object(members)) => &members[..],
         _ => &[],
     });
     Ok(match data_type {
@@ -193,7 +202,7 @@ fn column(values: &[Option<&Value<'_>>], data_type: &DataType) -> Result<ArrayRe
             Arc::new(BinaryViewArray::from_iter(each.map(|value| Some(value?.to_text()))))
         }
         DataType::Boolean => Arc::new(BooleanArray::from_iter(
-            each.map(|value| Some(matches!(value?, Value::Boolean(true)))),
+            each.map(|value| Some(matches!(value?, JacksonValue::Boolean(true)))),
         )),
         DataType::Float => {
             collect::<Float32Type>(data_type, each.map(|value| floating(value?)?.parse().ok()))
@@ -216,7 +225,7 @@ fn column(values: &[Option<&Value<'_>>], data_type: &DataType) -> Result<ArrayRe
         }
         DataType::Array(element) => {
             let arrays = each.map(|value| match value {
-                Some(Value::Array(items)) => &items[..],
+                Some(JacksonValue::Array(items)) => &items[..],
                 _ => &[],
             });
             let elements = column(&Vec::from_iter(arrays.clone().flatten().map(Some)), element)?;

@@ -28,7 +28,7 @@ pub use java_regex::JavaRegex;
 pub use json::{Json, JsonPath};
 pub use maths::{Maths, Rounding};
 pub use regexes::Regexes;
-pub use strings::Strings;
+pub use strings::StringFunction;
 
 use super::Expr;
 use crate::hash::{XxHash64, hashes};
@@ -41,7 +41,7 @@ const MAX_STRING_BYTES: usize = 1 << 30;
 /// A scalar function, by its family.
 #[derive(Debug, Clone)]
 pub enum Function {
-    Strings(Strings),
+    Strings(StringFunction),
     Maths(Maths),
     Dates(Dates),
     Regexes(Regexes),
@@ -54,14 +54,18 @@ pub enum Function {
 impl Function {
     /// Whether Spark leaves the later arguments alone once it meets a NULL.
     pub(super) fn stops_at_null(&self) -> bool {
-        !matches!(self, Self::Strings(Strings::Concat | Strings::ConcatWs) | Self::XxHash64)
+        !matches!(
+            self,
+            Self::Strings(StringFunction::Concat | StringFunction::ConcatWs) | Self::XxHash64
+        )
     }
 
     pub(super) fn can_fail(&self) -> bool {
         !matches!(
             self,
-            Self::Strings(Strings::Lower | Strings::Upper | Strings::PadChar(_))
-                | Self::Maths(Maths::IsNan)
+            Self::Strings(
+                StringFunction::Lower | StringFunction::Upper | StringFunction::PadChar(_)
+            ) | Self::Maths(Maths::IsNan)
                 | Self::XxHash64
         )
     }
@@ -145,17 +149,17 @@ impl<'a> Call<'a> {
         self.strings(|row, out| out.push(cut(self.text(0, row), row)))
     }
 
-    fn strings(&self, write: impl Fn(usize, &mut Text) -> Result<()>) -> Result<ArrayRef> {
+    fn strings(&self, write: impl Fn(usize, &mut StringOutput) -> Result<()>) -> Result<ArrayRef> {
         self.strings_or_nulls(|row, out| write(row, out).map(Some))
     }
 
     /// A row is NULL if `write` returns `None`.
     fn strings_or_nulls(
         &self,
-        write: impl Fn(usize, &mut Text) -> Result<Option<()>>,
+        write: impl Fn(usize, &mut StringOutput) -> Result<Option<()>>,
     ) -> Result<ArrayRef> {
         let mut strings = BinaryViewBuilder::with_capacity(self.arrays[0].len());
-        let mut text = Text { bytes: Vec::new(), room: MAX_STRING_BYTES };
+        let mut text = StringOutput { bytes: Vec::new(), room: MAX_STRING_BYTES };
         for row in self.rows() {
             text.bytes.clear();
             let written = row.map(|row| write(row, &mut text)).transpose()?;
@@ -166,13 +170,13 @@ impl<'a> Call<'a> {
 }
 
 /// One row's string as it is built.
-struct Text {
+struct StringOutput {
     bytes: Vec<u8>,
     /// What is left for this row and the later ones.
     room: usize,
 }
 
-impl Text {
+impl StringOutput {
     fn push(&mut self, bytes: &[u8]) -> Result<()> {
         self.repeat(bytes, 1)
     }

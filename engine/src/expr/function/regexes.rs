@@ -14,32 +14,32 @@ use crate::{Error, Result};
 #[derive(Debug, Clone)]
 pub struct Regexes {
     regex: Arc<JavaRegex>,
-    action: Action,
+    action: RegexAction,
 }
 
 #[derive(Debug, Clone)]
-enum Action {
+enum RegexAction {
     Test,
     /// This group of the first match.
     Extract(usize),
-    Replace(Vec<Part>),
+    Replace(Vec<ReplacementPart>),
     /// The second argument limits the number of parts, if it is positive.
     Split,
 }
 
 #[derive(Debug, Clone)]
-enum Part {
+enum ReplacementPart {
     Character(char),
     Group(usize),
 }
 
 impl Regexes {
     pub fn test(regex: JavaRegex) -> Self {
-        Self { regex: regex.into(), action: Action::Test }
+        Self { regex: regex.into(), action: RegexAction::Test }
     }
 
     pub fn split(regex: JavaRegex) -> Self {
-        Self { regex: regex.into(), action: Action::Split }
+        Self { regex: regex.into(), action: RegexAction::Split }
     }
 
     pub fn extract(regex: JavaRegex, group: i32) -> Result<Self> {
@@ -48,7 +48,7 @@ impl Regexes {
             let message = format!("there is no group {group} in a pattern with {count}");
             Error::spark("INVALID_PARAMETER_VALUE.REGEX_GROUP_INDEX", message)
         })?;
-        Ok(Self { regex: regex.into(), action: Action::Extract(group) })
+        Ok(Self { regex: regex.into(), action: RegexAction::Extract(group) })
     }
 
     /// In `replacement`, `$1` stands for a group, and a backslash makes the next character plain.
@@ -56,7 +56,7 @@ impl Regexes {
         let (mut rest, count) = (replacement.chars().peekable(), regex.group_count());
         let digit = |own: &char| Some(own.to_digit(10)? as usize);
         let part = |first: char, rest: &mut std::iter::Peekable<std::str::Chars<'_>>| match first {
-            '\\' => rest.next().map(Part::Character),
+            '\\' => rest.next().map(ReplacementPart::Character),
             '$' => {
                 // Java takes as many digits as name a group.
                 let mut group = digit(&rest.next()?).filter(|&own| own <= count)?;
@@ -68,9 +68,9 @@ impl Regexes {
                 {
                     (group, _) = (longer, rest.next());
                 }
-                Some(Part::Group(group))
+                Some(ReplacementPart::Group(group))
             }
-            _ => Some(Part::Character(first)),
+            _ => Some(ReplacementPart::Character(first)),
         };
         let parts = std::iter::from_fn(|| rest.next().map(|first| part(first, &mut rest)));
         let parts = parts.collect::<Option<_>>().ok_or_else(|| {
@@ -78,30 +78,34 @@ impl Regexes {
                 "the replacement '{replacement}', in which a `$` names no group or a backslash ends it"
             ))
         })?;
-        Ok(Self { regex: regex.into(), action: Action::Replace(parts) })
+        Ok(Self { regex: regex.into(), action: RegexAction::Replace(parts) })
     }
 
     pub(super) fn apply(&self, call: Call<'_>) -> Result<ArrayRef> {
         match &self.action {
-            Action::Test => call.booleans(|row| self.regex.is_match(&call.lossy(0, row))),
-            Action::Extract(group) => call.strings(|row, out| {
+            RegexAction::Test => call.booleans(|row| self.regex.is_match(&call.lossy(0, row))),
+            RegexAction::Extract(group) => call.strings(|row, out| {
                 let text = call.lossy(0, row);
                 let found = self.regex.find_all(&text).next().map(|own| own.group(*group));
                 out.push(text[found.unwrap_or(0..0)].as_bytes())
             }),
-            Action::Replace(parts) => call.strings(|row, out| {
+            RegexAction::Replace(parts) => call.strings(|row, out| {
                 let (text, mut copied) = (call.lossy(0, row), 0);
                 for found in self.regex.find_all(&text) {
                     out.push(text[copied..found.range.start].as_bytes())?;
                     parts.iter().try_for_each(|part| match *part {
-                        Part::Character(own) => out.push(own.encode_utf8(&mut [0; 4]).as_bytes()),
-                        Part::Group(group) => out.push(text[found.group(group)].as_bytes()),
+                        ReplacementPart::Character(own) => {
+                            out.push(own.encode_utf8(&mut [0; 4]).as_bytes())
+                        }
+                        ReplacementPart::Group(group) => {
+                            out.push(text[found.group(group)].as_bytes())
+                        }
                     })?;
                     copied = found.range.end;
                 }
                 out.push(text[copied..].as_bytes())
             }),
-            Action::Split => self.split_rows(&call),
+            RegexAction::Split => self.split_rows(&call),
         }
     }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Int32Array, MAX_INLINE_VIEW_LEN};
 use memchr::memmem;
 
-use super::{Call, Text};
+use super::{Call, StringOutput};
 use crate::types::DataType;
 use crate::{Error, Result};
 
 /// The string functions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Strings {
+pub enum StringFunction {
     Ascii,
     Concat,
     /// Skips NULLs after the separator.
@@ -46,7 +46,7 @@ pub enum Strings {
     Upper,
 }
 
-impl Strings {
+impl StringFunction {
     pub(super) fn apply(self, call: Call<'_>) -> Result<ArrayRef> {
         let text = |argument, row| call.text(argument, row);
         let lossy = |row| call.lossy(0, row);
@@ -152,7 +152,11 @@ fn split<'a>(text: &'a [u8], separator: &'a [u8]) -> impl Iterator<Item = &'a [u
     })
 }
 
-fn join<'a>(parts: impl Iterator<Item = &'a [u8]>, separator: &[u8], out: &mut Text) -> Result<()> {
+fn join<'a>(
+    parts: impl Iterator<Item = &'a [u8]>,
+    separator: &[u8],
+    out: &mut StringOutput,
+) -> Result<()> {
     parts.enumerate().try_for_each(|(place, part)| {
         out.repeat(separator, place.min(1))?;
         out.push(part)
@@ -166,7 +170,7 @@ fn concat_ws(call: Call<'_>) -> Result<ArrayRef> {
     })
 }
 
-fn capitalize(text: &str, out: &mut Text) -> Result<()> {
+fn capitalize(text: &str, out: &mut StringOutput) -> Result<()> {
     text.split_inclusive(' ').try_for_each(|word| {
         let first = word.chars().next().map_or(0, char::len_utf8);
         // The title case of a ligature or of ß raises only the first of its letters.
@@ -186,7 +190,13 @@ fn locate(wanted: &[u8], text: &[u8], from: usize) -> i64 {
     memmem::find(rest, wanted).map_or(0, |at| (from + length(&rest[..at])) as i64)
 }
 
-fn pad(text: &[u8], wanted: usize, filler: &[u8], left: bool, out: &mut Text) -> Result<()> {
+fn pad(
+    text: &[u8],
+    wanted: usize,
+    filler: &[u8],
+    left: bool,
+    out: &mut StringOutput,
+) -> Result<()> {
     let (text, missing) = (split_at(text, wanted).0, wanted.saturating_sub(length(text)));
     let filler_length = length(filler).max(1);
     out.repeat(text, usize::from(!left))?;
@@ -232,7 +242,7 @@ fn substring_index<'a>(text: &'a [u8], separator: &[u8], count: i64) -> &'a [u8]
     }
 }
 
-fn translate(text: &[u8], from: &[u8], to: &[u8], out: &mut Text) -> Result<()> {
+fn translate(text: &[u8], from: &[u8], to: &[u8], out: &mut StringOutput) -> Result<()> {
     characters(text).try_for_each(|character| {
         out.push(match characters(from).position(|listed| listed == character) {
             // Spark marks the characters to delete with NUL.

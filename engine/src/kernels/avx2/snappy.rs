@@ -50,7 +50,7 @@ struct Elements {
 
 /// How much has been read and written.
 #[derive(Clone, Copy)]
-struct Position {
+struct StreamOffsets {
     input: usize,
     output: usize,
 }
@@ -60,7 +60,7 @@ pub fn snappy(input: &[u8], output: &mut [u8]) -> Option<usize> {
     // The length is a 32-bit number, and so has at most five bytes.
     let (length, header) = varint(&input[..input.len().min(5)])?;
     let output = output.get_mut(..usize::try_from(length).ok()?)?;
-    let mut at = Position { input: header, output: 0 };
+    let mut at = StreamOffsets { input: header, output: 0 };
     let (size, distance) = ([0; ENTRIES], [0; ENTRIES]);
     let mut elements = Elements { size, pair_size: size, length: size, distance };
     while at.input + VECTOR + INPUT_SLACK <= input.len() && at.output + LONG <= output.len() {
@@ -140,9 +140,9 @@ impl Elements {
         &self,
         input: &[u8],
         output: &mut [u8],
-        start: Position,
+        start: StreamOffsets,
         window: usize,
-    ) -> Option<Position> {
+    ) -> Option<StreamOffsets> {
         let (mut at, mut written) = (0, start.output);
         let (window, last) = (window.min(WINDOW), output.len().checked_sub(LONG)?);
         // SAFETY: `at` is in the window, and a pair's second element is within a vector of it. A turn
@@ -184,14 +184,14 @@ impl Elements {
                         (at, written) = (at + 1 + kind, written + length);
                     }
                     _ => {
-                        let here = Position { input: start.input + at, output: written };
+                        let here = StreamOffsets { input: start.input + at, output: written };
                         let next = any_element(input, output, here)?;
                         (at, written) = (next.input - start.input, next.output);
                     }
                 }
             }
         }
-        Some(Position { input: start.input + at, output: written })
+        Some(StreamOffsets { input: start.input + at, output: written })
     }
 }
 
@@ -220,7 +220,7 @@ unsafe fn long_copy(target: *mut u8, distance: usize, length: usize) {
 }
 
 /// Writes one element of any kind, and checks all of it.
-fn any_element(input: &[u8], output: &mut [u8], at: Position) -> Option<Position> {
+fn any_element(input: &[u8], output: &mut [u8], at: StreamOffsets) -> Option<StreamOffsets> {
     let (&tag, mut rest) = input.get(at.input..)?.split_first()?;
     let mut number = |bytes: usize| {
         let bytes = rest.split_off(..bytes)?;
@@ -242,5 +242,5 @@ fn any_element(input: &[u8], output: &mut [u8], at: Position) -> Option<Position
         }
         Some(_) => return None,
     }
-    Some(Position { input: input.len() - rest.len(), output: output.len() })
+    Some(StreamOffsets { input: input.len() - rest.len(), output: output.len() })
 }

@@ -16,7 +16,7 @@ use crate::Result;
 
 /// A Parquet physical type, with what else decides the bytes and the order of its values.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum FlatType {
     Boolean,
     Int32,
     Int64,
@@ -31,7 +31,7 @@ pub enum Kind {
     },
 }
 
-impl Kind {
+impl FlatType {
     /// The kind of a top-level `column` whose arrays have `data_type`, or `None` if the parquet
     /// crate must encode it.
     pub fn of(data_type: &ArrowType, column: &ColumnDescriptor) -> Option<Self> {

@@ -9,8 +9,8 @@ use parquet::file::metadata::{
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::Kind;
-use super::summary::{Bound, Bounds, Summary};
+use super::FlatType;
+use super::summary::{Bound, Bounds, ValueSummary};
 use crate::Result;
 use crate::write::Codec;
 
@@ -19,10 +19,10 @@ const MAX_BOUND_BYTES: usize = 64;
 
 /// Collects the statistics and the page indexes of a column chunk while its pages are written.
 pub struct ChunkMetadata {
-    kind: Kind,
+    kind: FlatType,
     column: ColumnDescPtr,
     /// The summary of all finished pages.
-    summary: Summary,
+    summary: ValueSummary,
     page_counts: Vec<PageEncodingStats>,
     column_index: ColumnIndexBuilder,
     offset_index: OffsetIndexBuilder,
@@ -33,10 +33,10 @@ pub struct ChunkMetadata {
 }
 
 impl ChunkMetadata {
-    pub fn new(kind: Kind, column: ColumnDescPtr) -> Self {
+    pub fn new(kind: FlatType, column: ColumnDescPtr) -> Self {
         Self {
             kind,
-            summary: Summary::default(),
+            summary: ValueSummary::default(),
             page_counts: Vec::new(),
             column_index: ColumnIndexBuilder::new(column.physical_type()),
             offset_index: OffsetIndexBuilder::new(),
@@ -47,7 +47,7 @@ impl ChunkMetadata {
         }
     }
 
-    pub fn summary(&self) -> &Summary {
+    pub fn summary(&self) -> &ValueSummary {
         &self.summary
     }
 
@@ -60,7 +60,7 @@ impl ChunkMetadata {
         self.page_counts.insert(0, PageEncodingStats { page_type, encoding, count: 1 });
     }
 
-    pub fn add_data_page(&mut self, encoding: Encoding, page: Summary) {
+    pub fn add_data_page(&mut self, encoding: Encoding, page: ValueSummary) {
         let page_type = PageType::DATA_PAGE;
         match self.page_counts.last_mut() {
             Some(last) if last.encoding == encoding => last.count += 1,
@@ -114,13 +114,13 @@ impl ChunkMetadata {
         })
     }
 
-    fn level_counts(&self, summary: &Summary) -> Option<LevelHistogram> {
+    fn level_counts(&self, summary: &ValueSummary) -> Option<LevelHistogram> {
         let counts = [summary.nulls, summary.rows - summary.nulls].map(|count| count as i64);
         (self.column.max_def_level() > 0).then(|| counts.to_vec().into())
     }
 
-    fn string_bytes(&self, summary: &Summary) -> Option<i64> {
-        matches!(self.kind, Kind::Bytes { .. }).then_some(summary.string_bytes as i64)
+    fn string_bytes(&self, summary: &ValueSummary) -> Option<i64> {
+        matches!(self.kind, FlatType::Bytes { .. }).then_some(summary.string_bytes as i64)
     }
 
     fn statistics(&self) -> Statistics {
@@ -130,19 +130,19 @@ impl ChunkMetadata {
         };
         let bytes = |bound: &Bound| ByteArray::from(self.kind.to_parquet(bound));
         match self.kind {
-            Kind::Boolean => Statistics::Boolean(self.typed(|bound| number(bound) != 0)),
-            Kind::Int32 => Statistics::Int32(self.typed(|bound| number(bound) as i32)),
-            Kind::Int64 => Statistics::Int64(self.typed(|bound| number(bound) as i64)),
-            Kind::Float => {
+            FlatType::Boolean => Statistics::Boolean(self.typed(|bound| number(bound) != 0)),
+            FlatType::Int32 => Statistics::Int32(self.typed(|bound| number(bound) as i32)),
+            FlatType::Int64 => Statistics::Int64(self.typed(|bound| number(bound) as i64)),
+            FlatType::Float => {
                 Statistics::Float(self.typed(|bound| f32::from_bits(number(bound) as u32)))
             }
-            Kind::Double => {
+            FlatType::Double => {
                 Statistics::Double(self.typed(|bound| f64::from_bits(number(bound) as u64)))
             }
-            Kind::WideDecimal { .. } => {
+            FlatType::WideDecimal { .. } => {
                 Statistics::FixedLenByteArray(self.typed(|bound| bytes(bound).into()))
             }
-            Kind::Bytes { .. } => Statistics::ByteArray(self.typed(bytes)),
+            FlatType::Bytes { .. } => Statistics::ByteArray(self.typed(bytes)),
         }
     }
 
@@ -163,7 +163,7 @@ impl ChunkMetadata {
     /// The bounds to store: the same ones, or shorter strings that lie outside them.
     fn shortened(&self, bounds: &Bounds) -> Bounds {
         match (self.kind, bounds) {
-            (Kind::Bytes { is_text }, [Bound::Bytes(min), Bound::Bytes(max)]) => {
+            (FlatType::Bytes { is_text }, [Bound::Bytes(min), Bound::Bytes(max)]) => {
                 [lower_bound(min, is_text), upper_bound(max, is_text)].map(Bound::Bytes)
             }
             _ => bounds.clone(),

@@ -31,10 +31,10 @@ use parquet::file::properties::{
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 
-pub use kind::Kind;
+pub use kind::FlatType;
 use metadata::ChunkMetadata;
-use slots::Slots;
-use summary::{Bound, Summary};
+use slots::DictionaryIndex;
+use summary::{Bound, ValueSummary};
 
 use super::{Codec, ColumnStatistics};
 use crate::bits::Bits;
@@ -50,7 +50,7 @@ const MIN_PAGE_BYTES: usize = 32 << 10;
 
 /// The sizes at which a page or a dictionary ends. One value may take it past a limit in bytes.
 #[derive(Debug, Clone, Copy)]
-pub struct Limits {
+pub struct PageLimits {
     page_rows: usize,
     page_bytes: usize,
     dictionary_bytes: usize,
@@ -58,7 +58,7 @@ pub struct Limits {
     defers_dictionary: bool,
 }
 
-impl Limits {
+impl PageLimits {
     /// The parquet crate's limits, which are also those of Spark's writer.
     pub const DEFAULT: Self = Self {
         page_rows: DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT,
@@ -108,15 +108,15 @@ struct OpenPage {
     indices: Vec<u32>,
     plain: Vec<u8>,
     booleans: Bits,
-    summary: Summary,
+    summary: ValueSummary,
 }
 
 /// Encodes one column chunk.
 pub struct FlatEncoder {
-    kind: Kind,
+    kind: FlatType,
     is_optional: bool,
     codec: Codec,
-    limits: Limits,
+    limits: PageLimits,
     /// Whether the first page showed a dictionary to be of no use.
     rejected_dictionary: bool,
     /// `None` once pages are plain.
@@ -129,7 +129,7 @@ pub struct FlatEncoder {
 }
 
 impl FlatEncoder {
-    pub fn new(kind: Kind, column: ColumnDescPtr, codec: Codec, limits: Limits) -> Self {
+    pub fn new(kind: FlatType, column: ColumnDescPtr, codec: Codec, limits: PageLimits) -> Self {
         Self {
             kind,
             is_optional: column.max_def_level() > 0,
@@ -232,11 +232,15 @@ impl FlatEncoder {
         match (&mut self.dictionary, kind) {
             _ if values.is_empty() => 0,
             (Some(dictionary), _) => dictionary.add(values, page, self.limits.dictionary_bytes),
-            (None, Kind::Boolean) => add_booleans(values.as_boolean(), page),
-            (None, Kind::Int32 | Kind::Float) => numbers::add_plain::<i32>(kind, values, page),
-            (None, Kind::Int64 | Kind::Double) => numbers::add_plain::<i64>(kind, values, page),
-            (None, Kind::WideDecimal { .. }) => numbers::add_plain::<i128>(kind, values, page),
-            (None, Kind::Bytes { .. }) => strings::add_plain(values, page, max_bytes),
+            (None, FlatType::Boolean) => add_booleans(values.as_boolean(), page),
+            (None, FlatType::Int32 | FlatType::Float) => {
+                numbers::add_plain::<i32>(kind, values, page)
+            }
+            (None, FlatType::Int64 | FlatType::Double) => {
+                numbers::add_plain::<i64>(kind, values, page)
+            }
+            (None, FlatType::WideDecimal { .. }) => numbers::add_plain::<i128>(kind, values, page),
+            (None, FlatType::Bytes { .. }) => strings::add_plain(values, page, max_bytes),
         }
     }
 
@@ -338,7 +342,7 @@ impl FlatEncoder {
 
 impl OpenPage {
     /// Keeps the buffers for the next page, but not the room that one huge string needed.
-    fn clear_for_next(&mut self, limits: Limits) {
+    fn clear_for_next(&mut self, limits: PageLimits) {
         self.number += 1;
         self.valid.clear();
         self.indices.clear();
@@ -348,14 +352,14 @@ impl OpenPage {
     }
 }
 
-fn new_dictionary(kind: Kind, limits: Limits) -> Option<Box<dyn Dictionary>> {
-    let slots = Slots::new(limits.dictionary_bytes);
+fn new_dictionary(kind: FlatType, limits: PageLimits) -> Option<Box<dyn Dictionary>> {
+    let slots = DictionaryIndex::new(limits.dictionary_bytes);
     match kind {
-        Kind::Boolean => None,
-        Kind::Int32 | Kind::Float => Some(numbers::dictionary::<i32>(kind, slots)),
-        Kind::Int64 | Kind::Double => Some(numbers::dictionary::<i64>(kind, slots)),
-        Kind::WideDecimal { .. } => Some(numbers::dictionary::<i128>(kind, slots)),
-        Kind::Bytes { .. } => Some(strings::dictionary(slots)),
+        FlatType::Boolean => None,
+        FlatType::Int32 | FlatType::Float => Some(numbers::dictionary::<i32>(kind, slots)),
+        FlatType::Int64 | FlatType::Double => Some(numbers::dictionary::<i64>(kind, slots)),
+        FlatType::WideDecimal { .. } => Some(numbers::dictionary::<i128>(kind, slots)),
+        FlatType::Bytes { .. } => Some(strings::dictionary(slots)),
     }
 }
 

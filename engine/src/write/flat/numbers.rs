@@ -7,16 +7,16 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Decimal128Type, Int32Type, Int64Type};
 use foldhash::fast::RandomState;
 
-use super::slots::{Slots, Vacancy};
-use super::summary::{Bound, Bounds, Summary};
-use super::{Dictionary, Kind, OpenPage};
+use super::slots::{DictionaryIndex, Vacancy};
+use super::summary::{Bound, Bounds, ValueSummary};
+use super::{Dictionary, FlatType, OpenPage};
 
 /// Values that differ only in this many low bits get neighbouring slots. Dates and ids are dense, and then
 /// share the table's cache lines.
 const NEIGHBOUR_BITS: u32 = 4;
 
 /// An integer type in which the flat encoder holds values of a fixed width.
-pub trait Number:
+pub trait FixedNumber:
     Copy + Ord + Hash + Shr<u32, Output = Self> + Into<i128> + Send + 'static
 {
     /// The values of an array from [`Kind::physical`].
@@ -29,12 +29,12 @@ pub trait Number:
     fn read_plain(plain: &[u8], width: usize) -> Vec<Self>;
 
     /// Widens `summary` by `values`.
-    fn summarize(values: &[Self], kind: Kind, summary: &mut Summary);
+    fn summarize(values: &[Self], kind: FlatType, summary: &mut ValueSummary);
 }
 
 macro_rules! little_endian_number {
     ($number:ty, $arrow_type:ty, $float:ty) => {
-        impl Number for $number {
+        impl FixedNumber for $number {
             fn values(array: &dyn Array) -> &[Self] {
                 array.as_primitive::<$arrow_type>().values()
             }
@@ -55,7 +55,7 @@ macro_rules! little_endian_number {
                 plain.as_chunks().0.iter().map(|bytes| Self::from_le_bytes(*bytes)).collect()
             }
 
-            fn summarize(values: &[Self], kind: Kind, summary: &mut Summary) {
+            fn summarize(values: &[Self], kind: FlatType, summary: &mut ValueSummary) {
                 if !kind.is_floating() {
                     return include(values.iter().copied(), summary);
                 }
@@ -77,7 +77,7 @@ macro_rules! little_endian_number {
 little_endian_number!(i32, Int32Type, f32);
 little_endian_number!(i64, Int64Type, f64);
 
-impl Number for i128 {
+impl FixedNumber for i128 {
     fn values(array: &dyn Array) -> &[Self] {
         array.as_primitive::<Decimal128Type>().values()
     }
@@ -100,48 +100,48 @@ impl Number for i128 {
         plain.chunks_exact(width).map(value).collect()
     }
 
-    fn summarize(values: &[Self], _: Kind, summary: &mut Summary) {
+    fn summarize(values: &[Self], _: FlatType, summary: &mut ValueSummary) {
         include(values.iter().copied(), summary);
     }
 }
 
-fn include<T: Number>(mut values: impl Iterator<Item = T>, summary: &mut Summary) {
+fn include<T: FixedNumber>(mut values: impl Iterator<Item = T>, summary: &mut ValueSummary) {
     if let Some(first) = values.next() {
         summary.include(to_bounds(values.fold([first; 2], widened)));
     }
 }
 
-fn widened<T: Number>([min, max]: [T; 2], value: T) -> [T; 2] {
+fn widened<T: FixedNumber>([min, max]: [T; 2], value: T) -> [T; 2] {
     [min.min(value), max.max(value)]
 }
 
-fn to_bounds<T: Number>(bounds: [T; 2]) -> Bounds {
+fn to_bounds<T: FixedNumber>(bounds: [T; 2]) -> Bounds {
     bounds.map(|bound| Bound::Number(bound.into()))
 }
 
 /// Adds all of `values` to a plain page. The limit on its rows keeps a page of numbers small.
-pub fn add_plain<T: Number>(kind: Kind, values: &dyn Array, page: &mut OpenPage) -> usize {
+pub fn add_plain<T: FixedNumber>(kind: FlatType, values: &dyn Array, page: &mut OpenPage) -> usize {
     let values = T::values(values);
     T::write_plain(values.iter().copied(), kind.fixed_bytes(), &mut page.plain);
     T::summarize(values, kind, &mut page.summary);
     values.len()
 }
 
-pub fn dictionary<T: Number>(kind: Kind, slots: Slots) -> Box<dyn Dictionary> {
+pub fn dictionary<T: FixedNumber>(kind: FlatType, slots: DictionaryIndex) -> Box<dyn Dictionary> {
     let (entries, hasher) = (Vec::<T>::new(), RandomState::default());
     Box::new(NumberDictionary { kind, entries, bounds: None, slots, hasher })
 }
 
 struct NumberDictionary<T> {
-    kind: Kind,
+    kind: FlatType,
     entries: Vec<T>,
     /// The least entry and the greatest.
     bounds: Option<[T; 2]>,
-    slots: Slots,
+    slots: DictionaryIndex,
     hasher: RandomState,
 }
 
-impl<T: Number> NumberDictionary<T> {
+impl<T: FixedNumber> NumberDictionary<T> {
     /// Writes the indices of the leading values that are entries already. Returns how many they are,
     /// and the vacancy for the next value if there is one. The table does not change in this loop,
     /// so its address and size stay in registers.
@@ -182,7 +182,7 @@ impl<T: Number> NumberDictionary<T> {
     }
 }
 
-impl<T: Number> Dictionary for NumberDictionary<T> {
+impl<T: FixedNumber> Dictionary for NumberDictionary<T> {
     fn add(&mut self, values: &dyn Array, page: &mut OpenPage, max_bytes: usize) -> usize {
         let (values, start) = (T::values(values), page.indices.len());
         let max_entries = max_bytes.div_ceil(self.kind.fixed_bytes());

@@ -9,7 +9,7 @@ const FIRST_SLOTS: usize = 256;
 const PROBE_STEP: usize = 17;
 
 /// Finds the index of a value in a dictionary that is being built.
-pub struct Slots {
+pub struct DictionaryIndex {
     /// Its length is a power of two.
     indices: Vec<u32>,
     /// A collision costs a mispredicted branch, so a table stays at most one eighth full until it has
@@ -20,7 +20,7 @@ pub struct Slots {
 /// The empty slot at which a search ended.
 pub struct Vacancy(usize);
 
-impl Slots {
+impl DictionaryIndex {
     /// For a dictionary that ends at `dictionary_bytes`. It is sparse up to about half of that memory.
     pub fn new(dictionary_bytes: usize) -> Self {
         let sparse_slots = (dictionary_bytes / 2 / size_of::<u32>()).next_power_of_two();

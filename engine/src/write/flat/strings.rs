@@ -6,8 +6,8 @@ use std::mem::replace;
 use arrow::array::{Array, AsArray, ByteView};
 use foldhash::fast::RandomState;
 
-use super::slots::Slots;
-use super::summary::Summary;
+use super::slots::DictionaryIndex;
+use super::summary::ValueSummary;
 use super::{Dictionary, OpenPage};
 use crate::kernels::MAX_INLINE_STRING;
 
@@ -83,14 +83,14 @@ impl<'a> BatchBounds<'a> {
         }
     }
 
-    fn add_to(self, summary: &mut Summary) {
+    fn add_to(self, summary: &mut ValueSummary) {
         if let Some([min, max]) = self.bounds {
             summary.include_bytes(min, max);
         }
     }
 }
 
-pub fn dictionary(slots: Slots) -> Box<dyn Dictionary> {
+pub fn dictionary(slots: DictionaryIndex) -> Box<dyn Dictionary> {
     let hasher = RandomState::default();
     Box::new(StringDictionary { plain: vec![], entries: vec![], slots, hasher })
 }
@@ -99,7 +99,7 @@ struct StringDictionary {
     /// The entries in plain encoding.
     plain: Vec<u8>,
     entries: Vec<Entry>,
-    slots: Slots,
+    slots: DictionaryIndex,
     hasher: RandomState,
 }
 

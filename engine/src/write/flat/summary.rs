@@ -13,7 +13,7 @@ pub type Bounds = [Bound; 2];
 
 /// The statistics of some values: their counts, their size and their bounds.
 #[derive(Debug, Clone, Default)]
-pub struct Summary {
+pub struct ValueSummary {
     pub rows: usize,
     pub nulls: usize,
     pub nans: usize,
@@ -24,7 +24,7 @@ pub struct Summary {
     nan_bounds: Option<Bounds>,
 }
 
-impl Summary {
+impl ValueSummary {
     pub fn include(&mut self, bounds: Bounds) {
         widen(&mut self.bounds, Some(bounds));
     }

@@ -18,7 +18,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use rand::prelude::*;
 
-use super::{Limits, hybrid};
+use super::{PageLimits, hybrid};
 use crate::kernels::{Runs, Simd};
 use crate::types::DataType;
 use crate::write::encoder::GroupEncoder;
@@ -111,7 +111,7 @@ fn in_runs<T: Copy>(rng: &mut StdRng, count: usize, next: impl Fn(&mut StdRng) -
     runs.take(count).collect()
 }
 
-fn encoder(rows: &RecordBatch, codec: Codec, limits: Limits) -> GroupEncoder {
+fn encoder(rows: &RecordBatch, codec: Codec, limits: PageLimits) -> GroupEncoder {
     let stored = ArrowSchemaConverter::new().convert(&rows.schema()).unwrap().root_schema_ptr();
     GroupEncoder::new(rows.schema(), stored, codec).unwrap().with_limits(limits)
 }
@@ -204,7 +204,7 @@ fn indexes(footer: &ParquetMetaData) -> (&ColumnIndexMetaData, &OffsetIndexMetaD
     (index.column_index(0, 0).unwrap(), index.offset_index(0, 0).unwrap())
 }
 
-fn assert_describes(ours: &ParquetMetaData, rows: &RecordBatch, limits: Limits) {
+fn assert_describes(ours: &ParquetMetaData, rows: &RecordBatch, limits: PageLimits) {
     assert_eq!(chunk_facts(ours), chunk_facts(&footer(&stock_file(rows))));
     let (index, offsets) = indexes(ours);
     let starts = offsets.page_locations().iter().map(|page| page.first_row_index as usize);
@@ -251,7 +251,7 @@ fn random_columns_have_the_stock_writers_values_statistics_and_indexes() {
             (Field::new("c", data_type, rng.random_bool(0.8)), rng.random_range(1..900));
         let column = random_column(rng, &field, count);
         let rows = one_column(field, column.clone());
-        let limits = Limits {
+        let limits = PageLimits {
             page_rows: *[67, 256, 1000].choose(rng).unwrap(),
             page_bytes: *[3000, 1 << 20].choose(rng).unwrap(),
             dictionary_bytes: *[1, 60, 600, 1 << 20].choose(rng).unwrap(),
@@ -293,7 +293,7 @@ fn nested_and_unusual_columns_share_a_file_with_flat_ones() {
         ("last", column(ArrowType::Float64)),
     ])
     .unwrap();
-    let mut encoder = encoder(&rows, Codec::ZSTD, Limits::DEFAULT);
+    let mut encoder = encoder(&rows, Codec::ZSTD, PageLimits::DEFAULT);
     encoder.write(rows.columns().iter()).unwrap();
     let flat: Vec<_> = (0..5).filter(|&column| encoder.has_statistics(column)).collect();
     assert_eq!(flat, [0, 2, 4]);
@@ -316,7 +316,7 @@ fn a_dictionary_is_kept_only_while_values_repeat() {
     for (name, value, expected) in cases {
         let column = Arc::new(Int64Array::from_iter_values((0..270_000).map(value)));
         let rows = one_column(Field::new("c", ArrowType::Int64, true), column);
-        let mut encoder = encoder(&rows, Codec::UNCOMPRESSED, Limits::DEFAULT);
+        let mut encoder = encoder(&rows, Codec::UNCOMPRESSED, PageLimits::DEFAULT);
         encoder.write(rows.columns().iter()).unwrap();
         let (memory, estimate) = (encoder.memory_bytes(), encoder.stored_bytes());
         let file = finish(encoder, &rows);
@@ -341,7 +341,7 @@ fn a_wide_table_keeps_the_dictionaries_that_pay_on_their_first_page() {
         for data_type in [ArrowType::Int64, ArrowType::Utf8View] {
             let column = cast(&Int64Array::from_iter((0..50_000).map(value)), &data_type).unwrap();
             let rows = one_column(Field::new("c", data_type, true), column.clone());
-            let mut encoder = encoder(&rows, Codec::SNAPPY, Limits::for_columns(1000));
+            let mut encoder = encoder(&rows, Codec::SNAPPY, PageLimits::for_columns(1000));
             for start in (0..column.len()).step_by(500) {
                 encoder.write([&column.slice(start, 500)].into_iter()).unwrap();
             }
@@ -357,7 +357,7 @@ fn long_strings_end_their_pages_early() {
     let strings = (0..40).map(|row| vec![row; 100_000]);
     let column = Arc::new(BinaryViewArray::from_iter_values(strings));
     let rows = one_column(Field::new("c", ArrowType::BinaryView, true), column);
-    let mut encoder = encoder(&rows, Codec::UNCOMPRESSED, Limits::DEFAULT);
+    let mut encoder = encoder(&rows, Codec::UNCOMPRESSED, PageLimits::DEFAULT);
     encoder.write(rows.columns().iter()).unwrap();
     let file = finish(encoder, &rows);
     let footer = footer(&file);

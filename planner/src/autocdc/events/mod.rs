@@ -8,10 +8,10 @@ use weir_engine::expr::{CastMode, Comparison, Expr, Op};
 use weir_engine::scan::ScanColumn;
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
-use super::Arguments;
+use super::AutoCdcOptions;
 use super::columns::{MergeLayout, PRESENT, RESERVED_PREFIX, role};
 use super::envelope::{RowColumn, Unwrapping};
-use super::selection::{Names, Selection};
+use super::selection::{EventColumns, Names};
 use crate::scope::{FileConstant, Scope, collect_paths, place_of};
 use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
 use crate::write::{Target, conform};
@@ -21,11 +21,11 @@ use crate::{Error, Plan, Result, TableSchema};
 pub struct Events<'a> {
     scope: Scope<'a>,
     source: &'a TableSchema,
-    arguments: &'a Arguments,
+    arguments: &'a AutoCdcOptions,
     envelope: Unwrapping,
     /// The columns of a row, and those that are selected from it.
-    row: Selection,
-    selected: Selection,
+    row: EventColumns,
+    selected: EventColumns,
 }
 
 /// What one of the events' columns is computed from.
@@ -46,7 +46,7 @@ impl Columns for Events<'_> {
 impl<'a> Events<'a> {
     pub fn new(
         source: &'a TableSchema,
-        arguments: &'a Arguments,
+        arguments: &'a AutoCdcOptions,
         build: Builder<'_>,
     ) -> Result<Self> {
         let envelope = arguments.envelope.map(|own| own.unwrapping(&source.fields)).transpose()?;
@@ -245,7 +245,7 @@ fn row_of(
     sql: impl Fn(&RowColumn) -> &String,
     scope: &mut Scope<'_>,
     build: Builder<'_>,
-) -> Result<Selection> {
+) -> Result<EventColumns> {
     let column = |column: &RowColumn| {
         let value = Binder::new(scope, build).value(sql(column))?;
         Ok((Field::new(&column.name, value.data_type.clone()), Some(value)))

@@ -9,7 +9,7 @@ use weir_engine::types::DataType::{self, Date, Int, Timestamp, TimestampNtz};
 
 use weir_engine::types::Decimal;
 
-use super::Call;
+use super::UnboundCall;
 use crate::sql::build::Builder;
 use crate::sql::literal;
 use crate::{Error, Result};
@@ -19,7 +19,7 @@ pub const NAMES: &str = "add_months current_date current_timestamp date_add date
     minute month now quarter second timestamp_micros timestamp_millis to_date to_timestamp trunc \
     try_to_timestamp unix_timestamp weekday weekofyear year";
 
-pub fn bind(mut call: Call<'_>) -> Result<Expr> {
+pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (build, name) = (call.build, call.name);
     let (function, parameters, result): (_, &[DataType], _) = match name {
         "add_months" => (Dates::AddMonths, &[Date, Int], Date),
@@ -96,9 +96,9 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
 }
 
 /// Spark first makes the argument an instant, which moves a time that the local clock skipped.
-fn through_instant(mut call: Call<'_>) -> Result<Call<'_>> {
+fn through_instant(mut call: UnboundCall<'_>) -> Result<UnboundCall<'_>> {
     let [value] = call.take()?;
-    Ok(Call { args: vec![call.build.expect(value, &Timestamp)?], ..call })
+    Ok(UnboundCall { args: vec![call.build.expect(value, &Timestamp)?], ..call })
 }
 
 fn unit(name: &str) -> Option<TimePart> {
@@ -118,7 +118,7 @@ fn unit(name: &str) -> Option<TimePart> {
 }
 
 /// A unit that Spark does not know gives NULL.
-fn truncate(mut call: Call<'_>) -> Result<Expr> {
+fn truncate(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (place, data_type) = if call.name == "trunc" { (1, Date) } else { (0, Timestamp) };
     let part = call.constant_text(place)?.as_deref().and_then(unit);
     let suits = |part: &TimePart| {
@@ -133,7 +133,7 @@ fn truncate(mut call: Call<'_>) -> Result<Expr> {
 }
 
 /// Text as a TIMESTAMP, by a pattern. A date or a time needs none, so it ignores the pattern.
-fn parse(mut call: Call<'_>) -> Result<Expr> {
+fn parse(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (build, fails) = (call.build, call.name != "try_to_timestamp");
     let Some(pattern) = call.constant_text(1)? else {
         return build.cast(literal::null(), &Timestamp);
@@ -199,7 +199,7 @@ impl Interval {
             }
         };
         let shift = Dates::Shift { months: self.months, micros: self.micros, zone };
-        Call { name: "add_interval", args: vec![value], build }.apply(
+        UnboundCall { name: "add_interval", args: vec![value], build }.apply(
             Function::Dates(shift),
             std::slice::from_ref(&data_type),
             data_type.clone(),

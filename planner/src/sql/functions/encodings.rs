@@ -3,14 +3,14 @@
 use weir_engine::expr::{Encodings, Expr, Function, Json, JsonPath};
 use weir_engine::types::DataType::{self, Binary, Int, Long, String};
 
-use super::Call;
+use super::UnboundCall;
 use crate::sql::ddl::{declared_columns, declared_type};
 use crate::sql::literal;
 use crate::{Error, Result};
 
 pub const NAMES: &str = "base64 from_json get_json_object md5 sha2 unbase64 xxhash64";
 
-pub fn bind(mut call: Call<'_>) -> Result<Expr> {
+pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (function, parameters, result): (_, &[DataType], _) = match call.name {
         "base64" => (Function::Encodings(Encodings::Base64), &[Binary], String),
         "from_json" => {

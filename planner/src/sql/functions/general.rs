@@ -3,7 +3,7 @@
 use weir_engine::expr::{Cast, CastMode, Comparison, Expr, Op};
 use weir_engine::types::{DataType, Field};
 
-use super::Call;
+use super::UnboundCall;
 use crate::sql::build::{check_copies, comparable, not};
 use crate::sql::literal;
 use crate::{Error, Result};
@@ -11,7 +11,7 @@ use crate::{Error, Result};
 pub const NAMES: &str = "ansi_off array cardinality coalesce greatest if ifnull isnotnull isnull least map \
     named_struct nullif nvl nvl2 size struct";
 
-pub fn bind(mut call: Call<'_>) -> Result<Expr> {
+pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (build, count) = (call.build, call.args.len());
     match (call.name, count) {
         ("ansi_off", _) => call.take().and_then(|[value]| ansi_off(value)),

@@ -4,7 +4,7 @@ use weir_engine::expr::{Arithmetic, Comparison, Expr, Function, Maths, Rounding}
 use weir_engine::types::DataType::{self, Boolean, Double, Float, Long};
 use weir_engine::types::{Decimal, MAX_PRECISION};
 
-use super::Call;
+use super::UnboundCall;
 use crate::Result;
 use crate::sql::build::check_copies;
 use crate::sql::literal;
@@ -12,11 +12,11 @@ use crate::sql::literal;
 pub const NAMES: &str = "abs bround ceil ceiling exp floor isnan ln log log2 mod nanvl negative pmod \
     positive pow power round sign signum sqrt";
 
-pub fn bind(mut call: Call<'_>) -> Result<Expr> {
+pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (build, name) = (call.build, call.name);
     let of_doubles =
-        |call: Call<'_>, function| call.apply(Function::Maths(function), &[Double], Double);
-    let ln = |value| of_doubles(Call { name: "ln", args: vec![value], build }, Maths::Ln);
+        |call: UnboundCall<'_>, function| call.apply(Function::Maths(function), &[Double], Double);
+    let ln = |value| of_doubles(UnboundCall { name: "ln", args: vec![value], build }, Maths::Ln);
     match name {
         "abs" => abs(call),
         "bround" => round(call, Rounding::HalfEven),
@@ -27,7 +27,7 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         "log" if call.args.len() == 2 => {
             let [base, value] = call.take()?;
             let logarithms = vec![ln(base)?, ln(value)?];
-            Call { args: logarithms, ..call }.apply(
+            UnboundCall { args: logarithms, ..call }.apply(
                 Function::Maths(Maths::LogRatio),
                 &[Double, Double],
                 Double,
@@ -65,11 +65,11 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
 }
 
 /// The first argument's type, once text has become a double.
-fn number_type(call: &Call<'_>) -> DataType {
+fn number_type(call: &UnboundCall<'_>) -> DataType {
     Some(call.first_type()).filter(DataType::is_numeric).unwrap_or(Double)
 }
 
-fn abs(mut call: Call<'_>) -> Result<Expr> {
+fn abs(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (build, data_type) = (call.build, number_type(&call));
     if data_type.is_floating() {
         return call.apply(
@@ -84,7 +84,7 @@ fn abs(mut call: Call<'_>) -> Result<Expr> {
     build.case(vec![(negative, build.lazy().signed(true, value.clone())?)], value)
 }
 
-fn round(call: Call<'_>, rounding: Rounding) -> Result<Expr> {
+fn round(call: UnboundCall<'_>, rounding: Rounding) -> Result<Expr> {
     let mut call = call.or_last(2, literal::int(0));
     let decimals = call.constant_int(1)?;
     let data_type = number_type(&call);
@@ -100,7 +100,7 @@ fn round(call: Call<'_>, rounding: Rounding) -> Result<Expr> {
     }
 }
 
-fn whole(call: Call<'_>, rounding: Rounding) -> Result<Expr> {
+fn whole(call: UnboundCall<'_>, rounding: Rounding) -> Result<Expr> {
     let (parameter, result) = match call.first_type() {
         DataType::Decimal(decimal) if decimal.scale > 0 => {
             (call.first_type(), DataType::Decimal(rounded(decimal, 0)))

@@ -22,7 +22,7 @@ use crate::{Error, Result};
 const CASTS: &str =
     "boolean tinyint smallint int bigint float double decimal string binary date timestamp";
 
-type Family = (&'static str, fn(Call<'_>) -> Result<Expr>);
+type Family = (&'static str, fn(UnboundCall<'_>) -> Result<Expr>);
 
 const FAMILIES: [Family; 7] = [
     (general::NAMES, general::bind),
@@ -35,7 +35,7 @@ const FAMILIES: [Family; 7] = [
 ];
 
 /// A known function with its arguments, which are bound but not yet cast.
-pub struct Call<'a> {
+pub struct UnboundCall<'a> {
     pub name: &'static str,
     pub args: Vec<Expr>,
     pub build: Builder<'a>,
@@ -55,11 +55,11 @@ impl<'a> Builder<'a> {
                 "the function `{name}`. The manual's page on expressions lists those that it knows"
             )));
         };
-        bind(Call { name, args: args()?, build: self })
+        bind(UnboundCall { name, args: args()?, build: self })
     }
 }
 
-impl Call<'_> {
+impl UnboundCall<'_> {
     fn wrong_count(&self) -> Error {
         let message = format!("{} cannot take {} arguments", self.name, self.args.len());
         Error::spark("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message)
@@ -124,7 +124,7 @@ impl Call<'_> {
     }
 }
 
-fn cast(mut call: Call<'_>) -> Result<Expr> {
+fn cast(mut call: UnboundCall<'_>) -> Result<Expr> {
     let [value] = call.take()?;
     let data_type = atomic_type(call.name).unwrap_or(DataType::Void);
     call.build.explicit_cast(value, &data_type, CastMode::Ansi)

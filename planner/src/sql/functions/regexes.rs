@@ -3,14 +3,14 @@
 use weir_engine::expr::{Expr, Function, JavaRegex, Regexes};
 use weir_engine::types::DataType::{self, Boolean, Int, String};
 
-use super::Call;
+use super::UnboundCall;
 use crate::sql::build::check_copies;
 use crate::sql::literal;
 use crate::{Error, Result};
 
 pub const NAMES: &str = "regexp regexp_extract regexp_like regexp_replace rlike split";
 
-pub fn bind(call: Call<'_>) -> Result<Expr> {
+pub fn bind(call: UnboundCall<'_>) -> Result<Expr> {
     let (build, name) = (call.build, call.name);
     let (mut call, result) = match name {
         "regexp_extract" => (call.or_last(3, literal::int(1)), String),

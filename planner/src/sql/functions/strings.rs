@@ -1,9 +1,9 @@
 //! The string functions' parameters and defaults.
 
-use weir_engine::expr::{Expr, Function, Strings};
+use weir_engine::expr::{Expr, Function, StringFunction};
 use weir_engine::types::DataType::{self, Binary, Boolean, Int, String};
 
-use super::Call;
+use super::UnboundCall;
 use crate::sql::literal;
 use crate::{Error, Result};
 
@@ -12,19 +12,19 @@ pub const NAMES: &str = "ascii btrim char_length character_length concat concat_
     reverse right rpad rtrim split_part startswith substr substring substring_index translate trim \
     ucase upper";
 
-pub fn bind(mut call: Call<'_>) -> Result<Expr> {
+pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (name, count, binary) = (call.name, call.args.len(), call.first_type() == Binary);
     let text = |text: &str| literal::bytes(text.as_bytes(), String);
     let first = if binary { Binary } else { String };
     let (function, parameters, result): (_, &[DataType], _) = match name {
-        "ascii" => (Strings::Ascii, &[String], Int),
+        "ascii" => (StringFunction::Ascii, &[String], Int),
         "btrim" | "trim" | "ltrim" | "rtrim" => {
             if name != "btrim" {
                 call.args.reverse();
             }
             call = call.or_last(2, text(" "));
             (
-                Strings::Trim { left: name != "rtrim", right: name != "ltrim" },
+                StringFunction::Trim { left: name != "rtrim", right: name != "ltrim" },
                 &[String, String],
                 String,
             )
@@ -32,12 +32,12 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
         "concat" if count == 0 => return Ok(text("")),
         "concat" => {
             let all_binary = call.args.iter().all(|arg| arg.data_type == Binary);
-            (Strings::Concat, &vec![String; count], if all_binary { Binary } else { String })
+            (StringFunction::Concat, &vec![String; count], if all_binary { Binary } else { String })
         }
-        "concat_ws" => (Strings::ConcatWs, &vec![String; count.max(1)], String),
-        "contains" => (Strings::Contains, &[String, String], Boolean),
-        "endswith" => (Strings::EndsWith, &[String, String], Boolean),
-        "initcap" => (Strings::InitCap, &[String], String),
+        "concat_ws" => (StringFunction::ConcatWs, &vec![String; count.max(1)], String),
+        "contains" => (StringFunction::Contains, &[String, String], Boolean),
+        "endswith" => (StringFunction::EndsWith, &[String, String], Boolean),
+        "initcap" => (StringFunction::InitCap, &[String], String),
         "instr" if count != 2 => return Err(call.wrong_count()),
         "instr" | "locate" | "position" => {
             if name == "instr" {
@@ -50,43 +50,46 @@ pub fn bind(mut call: Call<'_>) -> Result<Expr> {
                 let unknown = call.build.is_null(start.clone())?;
                 call.args.push(start);
                 let build = call.build;
-                let found =
-                    call.apply(Function::Strings(Strings::Locate), &[String, String, Int], Int)?;
+                let found = call.apply(
+                    Function::Strings(StringFunction::Locate),
+                    &[String, String, Int],
+                    Int,
+                )?;
                 return build.case(vec![(unknown, literal::int(0))], found);
             }
-            (Strings::Locate, &[String, String, Int], Int)
+            (StringFunction::Locate, &[String, String, Int], Int)
         }
-        "lcase" | "lower" => (Strings::Lower, &[String], String),
+        "lcase" | "lower" => (StringFunction::Lower, &[String], String),
         "left" if count != 2 => return Err(call.wrong_count()),
         "left" => {
             call.args.insert(1, literal::int(1));
-            (Strings::Substring, &[String, Int, Int], first)
+            (StringFunction::Substring, &[String, Int, Int], first)
         }
         "lpad" | "rpad" if binary => {
             return Err(Error::unsupported(format!("{name} of a binary value")));
         }
         "lpad" | "rpad" => {
             call = call.or_last(3, text(" "));
-            (Strings::Pad { left: name == "lpad" }, &[String, Int, String], String)
+            (StringFunction::Pad { left: name == "lpad" }, &[String, Int, String], String)
         }
-        "repeat" => (Strings::Repeat, &[String, Int], String),
+        "repeat" => (StringFunction::Repeat, &[String, Int], String),
         "replace" => {
             call = call.or_last(3, text(""));
-            (Strings::Replace, &[String, String, String], String)
+            (StringFunction::Replace, &[String, String, String], String)
         }
-        "reverse" => (Strings::Reverse, &[String], String),
-        "right" => (Strings::Right, &[String, Int], String),
-        "split_part" => (Strings::SplitPart, &[String, String, Int], String),
-        "startswith" => (Strings::StartsWith, &[String, String], Boolean),
+        "reverse" => (StringFunction::Reverse, &[String], String),
+        "right" => (StringFunction::Right, &[String, Int], String),
+        "split_part" => (StringFunction::SplitPart, &[String, String, Int], String),
+        "startswith" => (StringFunction::StartsWith, &[String, String], Boolean),
         "substr" | "substring" => {
             call = call.or_last(3, literal::int(i32::MAX));
-            (Strings::Substring, &[String, Int, Int], first)
+            (StringFunction::Substring, &[String, Int, Int], first)
         }
-        "substring_index" => (Strings::SubstringIndex, &[String, String, Int], String),
-        "translate" => (Strings::Translate, &[String, String, String], String),
-        "ucase" | "upper" => (Strings::Upper, &[String], String),
-        _ if binary || name == "octet_length" => (Strings::OctetLength, &[String], Int),
-        _ => (Strings::Length, &[String], Int),
+        "substring_index" => (StringFunction::SubstringIndex, &[String, String, Int], String),
+        "translate" => (StringFunction::Translate, &[String, String, String], String),
+        "ucase" | "upper" => (StringFunction::Upper, &[String], String),
+        _ if binary || name == "octet_length" => (StringFunction::OctetLength, &[String], Int),
+        _ => (StringFunction::Length, &[String], Int),
     };
     call.apply(Function::Strings(function), parameters, result)
 }

@@ -23,14 +23,17 @@ use weir_engine::storage::ReadableFile;
 
 use super::{Files, failed, only_reads};
 
-struct Part {
+struct CheckpointPart {
     file: Arc<dyn ReadableFile>,
     location: String,
 }
 
 impl Files {
-    fn part(&self, file: &FileMeta) -> KernelResult<Part> {
-        Ok(Part { file: self.open(&file.location)?, location: self.locate(&file.location)? })
+    fn part(&self, file: &FileMeta) -> KernelResult<CheckpointPart> {
+        Ok(CheckpointPart {
+            file: self.open(&file.location)?,
+            location: self.locate(&file.location)?,
+        })
     }
 }
 
@@ -62,7 +65,7 @@ impl ParquetHandler for Files {
     }
 }
 
-impl Part {
+impl CheckpointPart {
     fn fetch(&self, ranges: &[Range<u64>]) -> KernelResult<Vec<Bytes>> {
         if ranges.iter().any(|range| range.start > range.end || range.end > self.file.size()) {
             return Err(KernelError::generic(format!("{} is cut short", self.location)));

@@ -20,24 +20,24 @@ pub const BLOCK_BYTES: usize = 512 << 10;
 /// An open CSV or JSON file, with what its start has shown of its layout.
 pub struct TextFile {
     blocks: Blocks,
-    layout: Layout,
+    layout: TextLayout,
 }
 
 #[derive(Clone)]
-enum Layout {
+enum TextLayout {
     Csv(Arc<Header>),
     Json(Between, Option<Envelope>),
 }
 
 /// A block, with what it takes to parse it.
-pub struct Piece {
+pub struct TextPiece {
     block: Block,
-    layout: Layout,
+    layout: TextLayout,
     is_last: bool,
 }
 
 /// Rows that are still text.
-pub struct Rows<'a> {
+pub struct ParsedRows<'a> {
     /// The number of each one's first line.
     pub lines: Vec<u64>,
     /// A row's fields for CSV, or else its one object.
@@ -57,26 +57,26 @@ impl TextFile {
             Blocks::new(open_text(location, dialect.options.encoding, context, counted)?);
         let layout = match dialect.syntax {
             Syntax::Csv => {
-                Layout::Csv(Header::read(&mut blocks, delimiter_of(location), dialect)?.into())
+                TextLayout::Csv(Header::read(&mut blocks, delimiter_of(location), dialect)?.into())
             }
-            Syntax::Json => Layout::Json(Between::default(), dialect.envelope),
+            Syntax::Json => TextLayout::Json(Between::default(), dialect.envelope),
         };
         Ok(Self { blocks, layout })
     }
 
     pub fn header(&self) -> Option<&Arc<Header>> {
-        if let Layout::Csv(header) = &self.layout { Some(header) } else { None }
+        if let TextLayout::Csv(header) = &self.layout { Some(header) } else { None }
     }
 
     /// One of about `size` bytes.
-    pub fn next_piece(&mut self, size: usize) -> Result<Option<Piece>> {
+    pub fn next_piece(&mut self, size: usize) -> Result<Option<TextPiece>> {
         let layout = self.layout.clone();
         let block = self.blocks.next(size, |bytes| match &mut self.layout {
-            Layout::Csv(header) => header.marks.whole_records(bytes),
-            Layout::Json(between, _) => between.whole_objects(bytes),
+            TextLayout::Csv(header) => header.marks.whole_records(bytes),
+            TextLayout::Json(between, _) => between.whole_objects(bytes),
         })?;
         let is_last = self.blocks.is_empty()?;
-        Ok(block.map(|block| Piece { block, layout, is_last }))
+        Ok(block.map(|block| TextPiece { block, layout, is_last }))
     }
 
     /// The number of the line on which the row at this place begins.
@@ -92,16 +92,19 @@ impl TextFile {
     }
 }
 
-impl Piece {
+impl TextPiece {
     pub fn line(&self) -> u64 {
         self.block.line
     }
 
     /// `on_schema` is given the schemas of Debezium's messages.
-    pub fn rows(&self, on_schema: impl FnMut(&str) -> Result<(), String>) -> Result<Rows<'_>> {
+    pub fn rows(
+        &self,
+        on_schema: impl FnMut(&str) -> Result<(), String>,
+    ) -> Result<ParsedRows<'_>> {
         let ((lines, texts), header) = match &self.layout {
-            Layout::Csv(header) => (header.rows(&self.block)?, Some(&**header)),
-            &Layout::Json(mut between, envelope) => {
+            TextLayout::Csv(header) => (header.rows(&self.block)?, Some(&**header)),
+            &TextLayout::Json(mut between, envelope) => {
                 let (text, line) = (self.block.text()?, self.block.line);
                 let objects = between.objects(text, line);
                 if self.is_last {
@@ -110,11 +113,11 @@ impl Piece {
                 (unwrapped(objects, envelope, on_schema)?.into_iter().unzip(), None)
             }
         };
-        Ok(Rows { lines, texts, header })
+        Ok(ParsedRows { lines, texts, header })
     }
 }
 
-impl Rows<'_> {
+impl ParsedRows<'_> {
     /// A column of CSV, by its place in the header. An empty field is NULL.
     pub fn column(&self, place: usize) -> impl Iterator<Item = Option<&str>> {
         let width = self.header.map_or(1, |header| header.names.len());

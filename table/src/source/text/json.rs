@@ -14,26 +14,26 @@ use super::usual::{PlainNumber, first_of};
 const STRING_MARKS: [u8; 2] = *b"\"\\";
 
 /// Each name with the text of its value.
-pub struct Members<'a>(pub Vec<(Cow<'a, str>, &'a str)>);
+pub struct JsonMembers<'a>(pub Vec<(Cow<'a, str>, &'a str)>);
 
-impl<'a> Members<'a> {
+impl<'a> JsonMembers<'a> {
     pub fn get(&self, name: &str) -> Option<&'a str> {
         self.0.iter().find(|(own, _)| own == name).map(|(_, value)| *value)
     }
 }
 
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+struct JsonText<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// What Python and Jackson write without quotes.
 pub const NOT_FINITE: [&str; 3] = ["NaN", "-Infinity", "Infinity"];
 
-pub fn members(text: &str) -> Result<Members<'_>, String> {
+pub fn members(text: &str) -> Result<JsonMembers<'_>, String> {
     flat_members(text).map_or_else(|| parse(text), Ok)
 }
 
 /// Those of an object that has nothing nested. It is faster than the parser, which judges all else.
-fn flat_members(text: &str) -> Option<Members<'_>> {
+fn flat_members(text: &str) -> Option<JsonMembers<'_>> {
     let (mut rest, mut members) = (text.strip_prefix('{')?, Vec::with_capacity(16));
     loop {
         let name = rest.trim_ascii_start().strip_prefix('"')?;
@@ -46,7 +46,7 @@ fn flat_members(text: &str) -> Option<Members<'_>> {
         let (value, after) = rest.split_at(atom_length(rest)?);
         members.push((name[..length].into(), value));
         rest = match after.trim_ascii_start() {
-            "}" => return Some(Members(members)),
+            "}" => return Some(JsonMembers(members)),
             more => more.strip_prefix(',')?,
         };
     }
@@ -80,7 +80,7 @@ pub fn elements(text: &str) -> Result<Vec<&str>, String> {
 pub fn unquoted(text: &str) -> Result<Cow<'_, str>, String> {
     match text.strip_prefix('"').and_then(|own| own.strip_suffix('"')) {
         Some(inner) if first_of([b'\\'], inner.as_bytes()).is_some() => {
-            parse(text).map(|Text(contents)| contents)
+            parse(text).map(|JsonText(contents)| contents)
         }
         inner => Ok(inner.unwrap_or(text).into()),
     }
@@ -98,13 +98,13 @@ fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
     })
 }
 
-impl<'a> Deserialize<'a> for Members<'a> {
+impl<'a> Deserialize<'a> for JsonMembers<'a> {
     fn deserialize<D: Deserializer<'a>>(json: D) -> Result<Self, D::Error> {
         json.deserialize_map(Self(Vec::new()))
     }
 }
 
-impl<'a> Visitor<'a> for Members<'a> {
+impl<'a> Visitor<'a> for JsonMembers<'a> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -112,7 +112,7 @@ impl<'a> Visitor<'a> for Members<'a> {
     }
 
     fn visit_map<A: MapAccess<'a>>(mut self, mut object: A) -> Result<Self, A::Error> {
-        while let Some((Text(name), value)) = object.next_entry::<_, &RawValue>()? {
+        while let Some((JsonText(name), value)) = object.next_entry::<_, &RawValue>()? {
             self.0.push((name, value.get()));
         }
         Ok(self)

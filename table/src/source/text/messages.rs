@@ -47,7 +47,7 @@ pub fn unwrapped<'a>(
 }
 
 /// Whether a message tells of no row, as a heartbeat or a change of schema does. It fails if the message is not the connector's.
-fn is_notice(envelope: Envelope, members: &json::Members<'_>) -> Result<bool, String> {
+fn is_notice(envelope: Envelope, members: &json::JsonMembers<'_>) -> Result<bool, String> {
     let (field, has) = (if envelope == Envelope::Debezium { "op" } else { "type" }, |name| {
         members.get(name).is_some()
     });
@@ -77,7 +77,7 @@ fn is_notice(envelope: Envelope, members: &json::Members<'_>) -> Result<bool, St
 }
 
 /// Canal has all of a statement's rows in the arrays `data` and `old`.
-fn one_for_each_row(members: &json::Members<'_>) -> Result<Vec<String>, String> {
+fn one_for_each_row(members: &json::JsonMembers<'_>) -> Result<Vec<String>, String> {
     let rows =
         |name| members.get(name).and_then(json::present).map_or(Ok(Vec::new()), json::elements);
     let (data, old) = (rows("data")?, rows("old")?);

@@ -40,8 +40,8 @@ use infer::{Doubt, Uses};
 pub use infer::{Seen, Surveying};
 pub use json::Places;
 pub use options::TextOptions;
-use read::{Reader, Reading, SharedFile};
-use survey::{Findings, Survey};
+use read::{SharedTextFile, TextReader, TextScanPlan};
+use survey::{Findings, TextSurvey};
 use values::Converter;
 pub use values::Syntax;
 
@@ -97,7 +97,7 @@ impl TextFiles {
             blank_rows,
             options: options.clone(),
         };
-        let survey = Survey {
+        let survey = TextSurvey {
             files: &files,
             dialect: &dialect,
             types: &types,
@@ -167,7 +167,7 @@ impl TextFiles {
     }
 
     /// Fails if the plan reads a column whose type the text leaves in doubt.
-    fn reading(&self, plan: &Plan, context: &Arc<Context>) -> Result<Reading> {
+    fn reading(&self, plan: &Plan, context: &Arc<Context>) -> Result<TextScanPlan> {
         let columns = plan.scan_columns();
         let types = self.fields();
         let places: Places = types.iter().map(|field| &field.name).collect();
@@ -199,7 +199,7 @@ impl TextFiles {
                 .then(|| self.row_types.units.clone()),
             is_declared: self.declared.get(&field.name).is_some(),
         };
-        Ok(Reading {
+        Ok(TextScanPlan {
             dialect: self.dialect.clone(),
             columns: columns.into(),
             converters: fields.iter().map(converter).collect(),
@@ -244,12 +244,12 @@ impl RowSource for TextFiles {
         let selection = plan.select_files(weir_planner::numbered(listed, 0))?;
         let shared = |(number, file): (usize, &DataFile)| {
             let (location, constants) = (file.location.clone(), selection.constants(number));
-            Arc::new(SharedFile::new(location, constants))
+            Arc::new(SharedTextFile::new(location, constants))
         };
         let files: Vec<_> = selection.files.iter().enumerate().map(shared).collect();
         let feed = |splits: Vec<FileSplit>| {
             let files = splits.iter().map(|split| files[split.file].clone()).collect();
-            Feed::Rows(Box::new(Reader { reading: reading.clone(), files, ready: [].into() }))
+            Feed::Rows(Box::new(TextReader { reading: reading.clone(), files, ready: [].into() }))
         };
         Ok(plan.tasks(&selection, threads).into_iter().map(feed).collect())
     }

@@ -14,14 +14,14 @@ use weir_planner::autocdc::PRESENT;
 
 use super::Dialect;
 use super::blocks::at_line;
-use super::file::{BLOCK_BYTES, Piece, Rows, TextFile};
+use super::file::{BLOCK_BYTES, ParsedRows, TextFile, TextPiece};
 use super::values::{Converter, Misfit, Syntax, members, presence};
 
 /// The most that a block's size times its columns may be, since a field that a line of JSON leaves out takes room too.
 const BLOCK_BYTES_BY_COLUMNS: usize = 16 << 20;
 
 /// The columns that the second pass returns, and how each is converted.
-pub struct Reading {
+pub struct TextScanPlan {
     pub dialect: Dialect,
     pub columns: Vec<ScanColumn>,
     /// Those of the scan's columns that are in the text, and a converter for each.
@@ -32,15 +32,15 @@ pub struct Reading {
 }
 
 /// A file that several tasks read. One at a time takes its next block.
-pub struct SharedFile {
+pub struct SharedTextFile {
     location: String,
     /// The file's values of the scan's constants, such as its name.
     constants: Vec<ArrayRef>,
-    progress: Mutex<Progress>,
+    progress: Mutex<FileProgress>,
 }
 
 /// A file is open only while it is read, so that few are open at once.
-enum Progress {
+enum FileProgress {
     Unopened,
     /// With the number of rows before the next piece.
     Open(Box<TextFile>, Arc<OnceLock<i64>>),
@@ -48,47 +48,47 @@ enum Progress {
 }
 
 /// The numbers of the rows before a piece and after it. The thread that has the piece before is counting that one's.
-struct Counts {
+struct RowCounts {
     before: Arc<OnceLock<i64>>,
     after: Arc<OnceLock<i64>>,
 }
 
 /// After a failure, the next piece must not wait.
-impl Drop for Counts {
+impl Drop for RowCounts {
     fn drop(&mut self) {
         self.after.get_or_init(|| 0);
     }
 }
 
 /// One task's reader of text files.
-pub struct Reader {
-    pub reading: Arc<Reading>,
-    pub files: VecDeque<Arc<SharedFile>>,
+pub struct TextReader {
+    pub reading: Arc<TextScanPlan>,
+    pub files: VecDeque<Arc<SharedTextFile>>,
     pub ready: VecDeque<Batch>,
 }
 
-impl SharedFile {
+impl SharedTextFile {
     pub fn new(location: String, constants: Vec<ArrayRef>) -> Self {
-        Self { location, constants, progress: Mutex::new(Progress::Unopened) }
+        Self { location, constants, progress: Mutex::new(FileProgress::Unopened) }
     }
 
-    fn next_piece(&self, reading: &Reading) -> Result<Option<(Piece, Counts)>> {
+    fn next_piece(&self, reading: &TextScanPlan) -> Result<Option<(TextPiece, RowCounts)>> {
         let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-        let (mut file, before) = match std::mem::replace(&mut *progress, Progress::Ended) {
-            Progress::Unopened => (
+        let (mut file, before) = match std::mem::replace(&mut *progress, FileProgress::Ended) {
+            FileProgress::Unopened => (
                 TextFile::open(&self.location, &reading.dialect, &reading.context, true)?.into(),
                 Arc::new(0.into()),
             ),
-            Progress::Open(file, before) => (file, before),
-            Progress::Ended => return Ok(None),
+            FileProgress::Open(file, before) => (file, before),
+            FileProgress::Ended => return Ok(None),
         };
         let Some(piece) = file.next_piece(reading.block_bytes)? else { return Ok(None) };
-        let counts = Counts { before, after: Arc::default() };
-        *progress = Progress::Open(file, counts.after.clone());
+        let counts = RowCounts { before, after: Arc::default() };
+        *progress = FileProgress::Open(file, counts.after.clone());
         Ok(Some((piece, counts)))
     }
 
-    fn next_batch(&self, reading: &Reading) -> Result<Option<Batch>> {
+    fn next_batch(&self, reading: &TextScanPlan) -> Result<Option<Batch>> {
         let Some((piece, counts)) = self.next_piece(reading)? else { return Ok(None) };
         let rows = piece.rows(|_| Ok(()))?;
         let first = *counts.before.wait();
@@ -100,9 +100,9 @@ impl SharedFile {
     }
 }
 
-impl Reading {
+impl TextScanPlan {
     /// A column for each of the fields.
-    fn convert(&self, rows: &Rows<'_>) -> Result<Vec<ArrayRef>> {
+    fn convert(&self, rows: &ParsedRows<'_>) -> Result<Vec<ArrayRef>> {
         let typed = self.converters.iter().zip(self.fields.iter());
         let columns: Result<Vec<_>, Misfit> = match rows.header {
             Some(header) => {
@@ -143,7 +143,7 @@ impl Reading {
     }
 }
 
-impl Source for Reader {
+impl Source for TextReader {
     fn next(&mut self) -> Result<Step> {
         if let Some(batch) = self.ready.pop_front() {
             return Ok(Step::Batch(batch));

@@ -13,12 +13,12 @@ use super::Dialect;
 use super::blocks::at_line;
 use super::csv::Header;
 use super::debezium::RowTypes;
-use super::file::{BLOCK_BYTES, Piece, Rows, TextFile};
+use super::file::{BLOCK_BYTES, ParsedRows, TextFile, TextPiece};
 use super::infer::{Seen, Surveying, Uses};
 use super::json;
 
 /// The inputs of the first pass.
-pub struct Survey<'a> {
+pub struct TextSurvey<'a> {
     pub files: &'a [Listed],
     pub dialect: &'a Dialect,
     /// A new column starts as these have it.
@@ -37,7 +37,7 @@ pub struct Findings {
 struct Work {
     file: usize,
     header: Option<Arc<Header>>,
-    piece: Option<Piece>,
+    piece: Option<TextPiece>,
 }
 
 #[derive(Default)]
@@ -60,7 +60,7 @@ fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Survey<'_> {
+impl TextSurvey<'_> {
     pub fn run(&self, threads: usize) -> Result<Findings> {
         let merging =
             Merging { all: Ok(self.nothing()), waiting: BTreeMap::new(), merged: 0, new_fields: 0 };
@@ -72,7 +72,8 @@ impl Survey<'_> {
                 own.pieces += 1;
                 let (number, file) = (own.pieces - 1, own.files - 1);
                 drop(own);
-                let line = work.iter().flat_map(|work| &work.piece).next().map_or(1, Piece::line);
+                let line =
+                    work.iter().flat_map(|work| &work.piece).next().map_or(1, TextPiece::line);
                 let found = work.and_then(|work| self.findings(&work));
                 self.merge(&mut locked(&merging), number, (file, line, found));
             }
@@ -131,7 +132,7 @@ impl Survey<'_> {
     fn note_csv(
         &self,
         header: &Header,
-        rows: Option<&Rows<'_>>,
+        rows: Option<&ParsedRows<'_>>,
         columns: &mut Seen,
         surveying: &mut Surveying<'_>,
     ) -> Result<()> {
@@ -164,7 +165,7 @@ impl Survey<'_> {
 
     fn note_json(
         &self,
-        rows: &Rows<'_>,
+        rows: &ParsedRows<'_>,
         columns: &mut Seen,
         surveying: &mut Surveying<'_>,
     ) -> Result<()> {

@@ -12,7 +12,7 @@ mod needed;
 use weir_engine::storage::{Listed, Tree};
 use weir_host::location::Root;
 use weir_planner::autocdc::STATE_FOLDER;
-use weir_planner::commit::Tip;
+use weir_planner::commit::LogHead;
 use weir_planner::{Vacuum, VacuumRequest};
 
 use super::commit::{Committer, blame_rival};
@@ -26,7 +26,7 @@ const FILES_PER_DELETE: usize = 1000;
 
 pub(super) struct Vacuuming {
     table: Table,
-    tip: Tip,
+    tip: LogHead,
     plan: Vacuum,
 }
 
