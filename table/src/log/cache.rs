@@ -26,7 +26,7 @@ pub struct LogCache {
 
 #[derive(Default)]
 struct Known {
-    listing: Option<Listing>,
+    listing: Option<CachedListing>,
     /// `None` for a checkpoint hint that is missing.
     opened: HashMap<String, Option<Arc<dyn ReadableFile>>>,
     has_snapshot: bool,
@@ -34,7 +34,7 @@ struct Known {
     wanted: Option<u64>,
 }
 
-struct Listing {
+struct CachedListing {
     folder: String,
     /// It has the folder's files that sort after this.
     after: String,
@@ -66,8 +66,11 @@ impl LogCache {
                 let after = if last.is_some() { "" } else { after };
                 let mut files = self.storage.list_after(folder, after)?;
                 files.sort_by(|a, b| a.location.cmp(&b.location));
-                let listing =
-                    Listing { folder: folder.into(), after: after.into(), files: files.into() };
+                let listing = CachedListing {
+                    folder: folder.into(),
+                    after: after.into(),
+                    files: files.into(),
+                };
                 known.listing.insert(listing).files.clone()
             }
         };
