@@ -1,4 +1,4 @@
-//! The arguments of AutoCDC, once they are known to agree with each other and with the source.
+//! AutoCDC's options, checked against each other and against the source's columns.
 
 use serde::{Deserialize, Serialize};
 use weir_engine::autocdc::{OnTie, SourceKind};
@@ -15,12 +15,13 @@ use crate::{AdoptRequest, AutoCdcRequest, Error, ForgetRequest, Result, TableSch
 pub struct AutoCdcOptions {
     pub keys: Vec<String>,
     pub envelope: Option<Envelope>,
-    /// The version that a table has reached, if the events are its changes.
+    /// If the events are another table's changes, the last version of that table that the batch reads.
     pub followed: Option<SourceVersion>,
+    /// Whether a field that a JSON event omits leaves the stored value unchanged (`--ignore-absent`).
     pub ignores_absent: bool,
     pub(super) source: SourceKind,
     pub(super) allows_empty: bool,
-    /// For a history that is adopted, the columns of its intervals, and an end that means current.
+    /// For `adopt`: the names of the start and end columns, and the end value that marks a row as current.
     pub(super) interval: Option<([String; 2], Option<String>)>,
     select: Vec<String>,
     pub(super) condition: Option<String>,
@@ -28,7 +29,7 @@ pub struct AutoCdcOptions {
     pub(super) delete_when: Option<String>,
     pub schema: Option<TableSchema>,
     columns: Option<ColumnChoice>,
-    /// `None` for SCD1.
+    /// The columns whose changes open a new history row. `None` for SCD1.
     tracked: Option<ColumnChoice>,
     ignore_null: Option<ColumnChoice>,
     pub(super) on_tie: Option<OnTie>,
@@ -41,7 +42,7 @@ pub struct AutoCdcOptions {
     pub accept_outside_changes: bool,
 }
 
-/// Some columns, by their names. The record stores it.
+/// A set of columns, given as the names to include or to exclude. It is serialized in the target's `Record`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum ColumnChoice {
@@ -49,20 +50,21 @@ pub(super) enum ColumnChoice {
     Except(Vec<String>),
 }
 
-/// What the arguments select of a source.
+/// The options' column lists, resolved against a source's schema.
 #[derive(Debug, Clone)]
 pub struct Chosen {
     pub columns: Vec<Field>,
     pub keys: Vec<String>,
     pub tracked: Option<Vec<String>>,
     pub ignore_null: Option<Vec<String>>,
-    /// The target's columns that the source lacks, and that the arguments would store if it had them.
+    /// The target's columns that the source lacks, but that the options would store if the source had them.
     pub lacking: Vec<Field>,
-    /// The tracked columns that the source lacks, which only a batch of deletes may.
+    /// The tracked columns that the source lacks. If there are any, the batch may contain only deletes.
     pub untracked: Vec<String>,
 }
 
 impl AutoCdcOptions {
+    /// Validates the request's options against each other. Column names are resolved later, against the source.
     pub fn new(request: &AutoCdcRequest) -> Result<Self> {
         let keys = names(&request.keys)?;
         if keys.is_empty() {
@@ -109,7 +111,8 @@ impl AutoCdcOptions {
             source: if request.snapshot { SourceKind::Snapshot } else { SourceKind::Events },
             allows_empty: request.allow_empty,
             interval: None,
-            followed: None, // A connector writes its messages in order.
+            followed: None,
+            // A connector writes its messages in order, so by default the later one wins a tie.
             on_tie: request.on_tie.or(request.envelope.map(|_| OnTie::Last)),
             accept_changed_options: request.accept_changed_options,
             select: request.select.clone(),
@@ -128,6 +131,7 @@ impl AutoCdcOptions {
         })
     }
 
+    /// Builds the options for `adopt`, which loads an existing SCD2 history as one batch sequenced by its start column.
     pub fn to_adopt(request: &AdoptRequest) -> Result<Self> {
         let Ok(columns) = <[_; 2]>::try_from(names(&[request.start.clone(), request.end.clone()])?)
         else {
@@ -150,6 +154,7 @@ impl AutoCdcOptions {
         Ok(Self { source: SourceKind::History, interval, ..Self::new(&batch)? })
     }
 
+    /// Builds the options for `forget`. They name no keys, because the keys come from the target's record.
     pub fn to_forget(request: &ForgetRequest) -> Self {
         Self {
             forgets: true,
@@ -158,11 +163,12 @@ impl AutoCdcOptions {
         }
     }
 
-    /// The paths of the source's columns and fields whose own order is the order of events.
+    /// Returns the paths of the source's columns and fields whose values directly order the events.
     pub fn ordering_paths(&self) -> Result<Vec<Vec<String>>> {
         if self.sequence_by.is_empty() { Ok(Vec::new()) } else { self.paths_of(&self.sequence_by) }
     }
 
+    /// Whether `--schema` declares the type of every column that orders the events.
     pub(super) fn declares_order(&self) -> Result<bool> {
         let Some(schema) = &self.schema else { return Ok(false) };
         let paths = self.ordering_paths()?;
@@ -170,13 +176,14 @@ impl AutoCdcOptions {
         Ok(!paths.is_empty() && paths.iter().all(is_declared))
     }
 
-    /// The paths of those whose values become keys.
+    /// Returns the paths of the source's columns and fields whose values become keys.
     pub fn key_paths(&self) -> Result<Vec<Vec<String>>> {
         let paths = |key: &String| self.paths_of(&quoted(key));
         Ok(self.keys.iter().map(paths).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// A name may be that of a field in the envelope's row, or in a struct that is selected whole.
+    /// Returns the source paths that the expression `text` passes through. A name may also refer to a field of the
+    /// envelope's row or of a struct selected with `.*`, so each path is repeated under those parents.
     fn paths_of(&self, text: &str) -> Result<Vec<Vec<String>>> {
         let paths = Spelling::new(text, &self.assignments())?.passed_paths();
         let row = self.envelope.and_then(Envelope::row_columns).map(|[row, _]| row);
@@ -186,11 +193,12 @@ impl AutoCdcOptions {
         Ok(paths.iter().cloned().chain(parents.flat_map(under)).collect())
     }
 
-    /// The paths before `.*`.
+    /// Returns the path of each struct that `--select` expands with `.*`.
     pub(super) fn starred_structs(&self) -> impl Iterator<Item = &str> {
         self.select.iter().filter_map(|text| text.trim().strip_suffix(".*"))
     }
 
+    /// Returns the `--select` items other than `*` and `path.*`.
     pub(super) fn assignments(&self) -> Vec<String> {
         let is_star = |text: &str| text == "*" || text.ends_with(".*");
         self.select.iter().filter(|text| !is_star(text.trim())).cloned().collect()
@@ -201,7 +209,7 @@ impl AutoCdcOptions {
         self.select.is_empty() && self.envelope.and_then(Envelope::row_columns).is_none()
     }
 
-    /// The types that the user gives to the source's columns. Under an envelope they are those of its row.
+    /// Returns the column types that `--schema` declares. If the envelope nests its row, they are nested likewise.
     pub fn declared_fields(&self) -> Vec<Field> {
         let fields = self.schema.clone().map_or(Vec::new(), |schema| schema.fields);
         match self.envelope.and_then(Envelope::row_columns) {
@@ -212,7 +220,8 @@ impl AutoCdcOptions {
         }
     }
 
-    /// A sequence as the record has it: over the source's own columns, and in one spelling.
+    /// Rewrites a sequence expression as the record stores it: over the source's own columns, and in a canonical
+    /// spelling, so that the sequences of two batches can be compared as text.
     pub(super) fn recorded_form(&self, sequence_by: &str) -> Result<String> {
         Ok(Spelling::new(sequence_by, &self.assignments())?.canonical())
     }
@@ -225,7 +234,8 @@ impl AutoCdcOptions {
         self.select.is_empty() || self.select.iter().any(|text| text.trim() == "*")
     }
 
-    /// `stored` are the target's own columns, unless the history starts here.
+    /// Resolves the column lists against `source`. `stored` are the target's data columns, and are empty if this batch
+    /// starts the history.
     pub(super) fn choose(&self, source: &[Field], stored: &[Field]) -> Result<Chosen> {
         self.check_names(source)?;
         let columns = self
@@ -249,7 +259,7 @@ impl AutoCdcOptions {
             let chosen = choice.of(fields, "the selected columns that are not keys")?;
             Ok(chosen.into_iter().map(|field| field.name).collect())
         };
-        // SCD2 keeps the old values in its history, so a column that goes loses nothing there.
+        // Only SCD1 needs `lacking`: SCD2 keeps old values in its history, so a dropped column loses nothing.
         let is_open = self.tracked.is_none()
             && self.takes_all_columns()
             && !matches!(self.columns, Some(ColumnChoice::Only(_)));
@@ -295,7 +305,8 @@ impl AutoCdcOptions {
 impl ColumnChoice {
     const ALL: Self = Self::Except(Vec::new());
 
-    /// As in Spark's Python API, an empty list counts as none.
+    /// Fails with the error class `conflict` if both lists are given. As in Spark's Python API, an empty list counts as
+    /// not given.
     fn new(
         only: &Option<Vec<String>>,
         except: &Option<Vec<String>>,
@@ -320,7 +331,8 @@ impl ColumnChoice {
         is_listed == matches!(self, Self::Only(_))
     }
 
-    /// In the order of `fields`.
+    /// Returns the chosen fields, in the order of `fields`. An unknown name fails, and `what` describes `fields` in
+    /// that error.
     fn of(&self, fields: &[Field], what: &str) -> Result<Vec<Field>> {
         let (Self::Only(names) | Self::Except(names)) = self;
         let mut is_listed = vec![false; fields.len()];

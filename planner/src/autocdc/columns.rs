@@ -1,4 +1,4 @@
-//! The columns that AutoCDC adds to a target, and the merge's layout, which has them apart.
+//! The columns that AutoCDC adds to a target, and the row layout of the merge, which holds them as flat slots.
 
 use std::sync::Arc;
 
@@ -12,21 +12,26 @@ use crate::scope::place_of;
 use crate::sql::{literal, struct_field};
 use crate::{Error, Result};
 
+/// The prefix of the column names that AutoCDC reserves. A source may not use it.
 pub const RESERVED_PREFIX: &str = "__spark_autocdc_";
+/// The SCD2 column with the sequence from which a row is valid, inclusive.
 pub const START: &str = "__START_AT";
+/// The SCD2 column with the sequence until which a row is valid, exclusive. It is NULL in a current row.
 pub const END: &str = "__END_AT";
-/// A struct that a source of JSON adds when it is asked to, with a boolean for each column: whether the line has it.
+/// A struct column that a JSON source adds on request. It has a boolean for each column, which says whether the line
+/// contains that column.
 pub const PRESENT: &str = "__spark_autocdc_present";
 const METADATA: &str = "__spark_autocdc_metadata";
 const RECORD_START: &str = "__RECORD_START_AT";
 const VERSION_MAP: &str = "__VERSION_MAP";
 const UPSERT_SEQUENCE: &str = "upsertSequence";
 
-/// After [`RESERVED_PREFIX`]. Files of hidden state have the slots up to the role, under these names.
+/// The slots' column names, without [`RESERVED_PREFIX`]. Hidden state files store the slots up to and including `role`,
+/// under these names.
 const SLOT_NAMES: [&str; 8] =
     ["start", "end", "sequence", "version_map", "role", "file", "position", "row_id"];
 
-/// What follows the selected columns in a target.
+/// Returns the columns that AutoCDC appends to a target, after the selected ones.
 pub fn added_columns(scd: u8, sequence: &DataType) -> Vec<Field> {
     let of_sequence = |name| Field::new(name, sequence.clone());
     let metadata = |fields: [Field; 2]| Field::new(METADATA, DataType::Struct(fields.into()));
@@ -40,7 +45,8 @@ pub fn added_columns(scd: u8, sequence: &DataType) -> Vec<Field> {
     }
 }
 
-/// The SCD type and the type of sequences that a table's columns show, if AutoCDC made them.
+/// Infers the SCD type and the sequence's type from a table's columns. `None` if AutoCDC's metadata column is missing
+/// or is not of a known shape.
 pub fn kind_of(fields: &[Field]) -> Option<(u8, &DataType)> {
     let DataType::Struct(parts) = &fields[place_of(fields, METADATA)?].data_type else {
         return None;
@@ -49,6 +55,7 @@ pub fn kind_of(fields: &[Field]) -> Option<(u8, &DataType)> {
     with(2, RECORD_START).or(with(1, UPSERT_SEQUENCE))
 }
 
+/// Whether `field` is a data column (an "own" column), as opposed to one that AutoCDC adds for this SCD type.
 pub fn is_own(field: &Field, scd: u8) -> bool {
     let names = if scd == 1 { &[METADATA][..] } else { &[METADATA, START, END] };
     names.iter().all(|name| !name.eq_ignore_ascii_case(&field.name))
@@ -58,6 +65,7 @@ fn version_map() -> DataType {
     DataType::Map(DataType::String.into(), DataType::Boolean.into())
 }
 
+/// Whether values of this type can be compared, as keys, sequences and tracked columns must be.
 pub fn is_orderable(data_type: &DataType) -> bool {
     match data_type {
         DataType::Struct(fields) => fields.iter().all(|field| is_orderable(&field.data_type)),
@@ -66,22 +74,23 @@ pub fn is_orderable(data_type: &DataType) -> bool {
     }
 }
 
-/// The values of some slots.
+/// Expressions for some of the layout's slots.
 pub type Slots = Vec<(Slot, Expr)>;
 
-/// The rows that go through the merge.
+/// The row layout that events and stored rows share in the merge.
 #[derive(Debug, Clone)]
 pub struct MergeLayout {
     pub plan: Arc<MergePlan>,
-    /// The target's own columns, and then the slots.
+    /// The target's data columns, followed by the slots.
     pub fields: Arc<[Field]>,
-    /// As in the record.
+    /// Whether rows may inherit earlier values in any column. See `Record::inherits`.
     pub inherits: bool,
     scd: u8,
 }
 
 impl MergeLayout {
-    /// `target` has every chosen column, and the added ones.
+    /// `target` is the target's schema after the batch, with AutoCDC's added columns. `continued` is `None` if the
+    /// history starts with this batch. Fails if a key or a tracked column cannot be compared.
     pub fn new(
         target: &[Field],
         chosen: &Chosen,
@@ -131,7 +140,7 @@ impl MergeLayout {
             .map(|column| AbsentField { path: Vec::new(), column, present_in: Vec::new() });
         let absent = absent.collect();
         let record = continued.and_then(|old| old.record.as_ref());
-        // A snapshot's NULLs are meant, but the stored rows after it may inherit its values.
+        // A snapshot's NULLs are real values, but stored rows with later sequences may inherit from the snapshot.
         let has_inherited = |record: &Record| {
             let ignores_null = record
                 .ignore_null
@@ -169,6 +178,7 @@ impl MergeLayout {
         Ok(Self { plan: plan.into(), fields, inherits, scd })
     }
 
+    /// Returns the columns that hidden state files store: the data columns, and the slots up to the role.
     pub fn state_fields(&self) -> &[Field] {
         &self.fields[..=self.plan.column(Slot::Role)]
     }
@@ -181,7 +191,7 @@ impl MergeLayout {
         self.column(self.plan.column(slot))
     }
 
-    /// A row of the layout from its own columns and some slots. The other slots are NULL.
+    /// Builds a row of this layout from its data columns and some slots. The other slots are NULL.
     pub fn row(&self, own: Vec<Expr>, slots: Slots) -> Vec<Expr> {
         let empty = self.fields[own.len()..].iter().map(|field| literal::null_of(&field.data_type));
         let mut row: Vec<_> = own.into_iter().chain(empty).collect();
@@ -189,7 +199,7 @@ impl MergeLayout {
         row
     }
 
-    /// The own columns and the slots of a target's row, which has a value for each of `target`.
+    /// Splits a target row into its data columns and its slots. `row` has a value for each field of `target`.
     pub fn take_apart(&self, target: &[Field], row: Vec<Expr>) -> Result<(Vec<Expr>, Slots)> {
         let column = |name| {
             place_of(target, name)
@@ -217,7 +227,8 @@ impl MergeLayout {
         ))
     }
 
-    /// A value for each of `target`, from the layout's columns.
+    /// Builds a target row from the layout's columns, with a value for each field of `target`. This is the inverse of
+    /// [`Self::take_apart`].
     pub fn put_together(&self, target: &[Field]) -> Vec<Expr> {
         let mut own = (0..).map(|place| self.column(place));
         target
@@ -253,6 +264,7 @@ impl MergeLayout {
     }
 }
 
+/// Returns `role` as a literal for the role slot.
 pub fn role(role: Role) -> Expr {
     Expr::literal(Arc::new(arrow::array::Int8Array::from(vec![role as i8])), DataType::Byte)
 }

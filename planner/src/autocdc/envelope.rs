@@ -23,7 +23,7 @@ pub enum Envelope {
     Delta,
 }
 
-/// SQL over a source's columns.
+/// The SQL expressions, over a source's columns, that extract an event from a message.
 #[derive(Default)]
 pub(super) struct Unwrapping {
     pub columns: Vec<RowColumn>,
@@ -32,21 +32,22 @@ pub(super) struct Unwrapping {
     pub is_delete: Option<String>,
     pub is_truncate: Option<String>,
     pub sequence: Option<String>,
-    /// Whether it comes before the others of its sequence, wherever it is in the source.
+    /// Whether the message sorts before the others with its sequence, whatever its position in the source.
     pub is_first: Option<String>,
 }
 
+/// One column of the row inside a message. All fields but `name` are SQL expressions.
 pub(super) struct RowColumn {
     pub name: String,
     pub value: String,
-    /// Its value before an update, if messages tell.
+    /// The column's value before an update, if the envelope's messages include it.
     pub old_value: Option<String>,
-    /// Whether the message has no news of it.
+    /// Whether the message leaves the column unchanged, by sending a placeholder instead of its value.
     pub is_silent: Option<String>,
 }
 
 impl Envelope {
-    /// The column that has the row, and the one that has the row as it was.
+    /// Returns the names of the columns with the new row and the old row. `None` if the row is not nested.
     pub fn row_columns(self) -> Option<[&'static str; 2]> {
         match self {
             Self::Debezium => Some(["after", "before"]),
@@ -65,11 +66,13 @@ impl Envelope {
         }
     }
 
-    /// A message without a kind is taken too, so that its lack of a key refuses the batch.
+    /// Returns the SQL test for a message that changes rows. A message whose kind is NULL passes too, so that its
+    /// missing key rejects the batch instead of being skipped silently.
     fn is_event(self, kind: &str) -> Option<String> {
         Some(format!("nvl({kind} IN ('{}'), true)", self.event_kinds().join("', '")))
     }
 
+    /// Returns this envelope's SQL for a source with these columns. Fails if a required column is missing.
     pub(super) fn unwrapping(self, source: &[Field]) -> Result<Unwrapping> {
         let has = |name| place_of(source, name).is_some();
         Ok(match self {
@@ -105,7 +108,7 @@ impl Envelope {
             Self::Dms => Unwrapping {
                 columns: own_columns(source, &["Op"]),
                 is_delete: has("Op").then(|| "Op = 'D'".into()),
-                // The names of the first load's files sort last.
+                // Rows of the initial load have no `Op`. They must come first, but their files' names sort last.
                 is_first: has("Op").then(|| "Op IS NULL".into()),
                 ..Unwrapping::default()
             },
@@ -114,7 +117,7 @@ impl Envelope {
                 Unwrapping {
                     columns: own_columns(source, &FEED_COLUMNS),
                     is_event: None,
-                    // The postimage wins over it, unless the update changed the key.
+                    // A preimage counts as a delete. Its postimage overrides it, unless the update changed the key.
                     is_delete: Some("_change_type IN ('delete', 'update_preimage')".into()),
                     is_truncate: None,
                     sequence: Some("_commit_version".into()),
@@ -124,7 +127,7 @@ impl Envelope {
         })
     }
 
-    /// `at` is the path to `message`, with its dot.
+    /// `at` is the SQL path of `message` with a trailing dot, or is empty at the top level.
     fn debezium(self, message: &[Field], at: &str) -> Result<Unwrapping> {
         self.require(message, &["op"])?;
         let placeholders = format!("'{PLACEHOLDER}', '{}'", BASE64_STANDARD.encode(PLACEHOLDER));
@@ -139,7 +142,7 @@ impl Envelope {
                 DataType::Array(element) if **element == DataType::String => {
                     Some(format!("if(size({after}) = 1, {after}[0] IN ({placeholders}), false)"))
                 }
-                // An array of numbers gets the placeholder's bytes.
+                // For an array of integers, Debezium sends the placeholder's bytes as the elements.
                 DataType::Array(element) if element.is_integral() => {
                     let bytes = PLACEHOLDER
                         .bytes()
@@ -184,7 +187,7 @@ impl Envelope {
         })
     }
 
-    /// Maxwell's and Canal's `old` has only what an update changed.
+    /// Returns the row columns of a Maxwell or Canal message, whose `old` has only the fields that an update changed.
     fn data_columns(self, source: &[Field]) -> Result<Vec<RowColumn>> {
         self.require(source, &["type"])?;
         let old = fields_of(source, "old").unwrap_or_default();

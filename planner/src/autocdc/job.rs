@@ -21,7 +21,8 @@ use crate::{
 };
 
 impl AutoCdc {
-    /// `taken` replaces the manifest's list of the source's files.
+    /// Returns the batch's stages and its commit. If `taken` is given, it replaces the manifest's list of the source
+    /// files that have been read.
     pub fn job(self, taken: Option<BTreeMap<String, Taken>>) -> Result<JobPlan> {
         let batch = Arc::new(self);
         let (checked, finished) = (batch.clone(), batch.clone());
@@ -94,7 +95,8 @@ impl AutoCdc {
         ])
     }
 
-    /// Gives the later stages the sequences of the target's snapshots, and of those that the events had.
+    /// Stores the sequences of all snapshots and truncates, earlier and new, in the merge plan for the later stages.
+    /// Rejects an invalid snapshot, such as one with several sequences.
     fn take_snapshots(&self, report: &TaskReport) -> Result<()> {
         let (plan, is_snapshot) =
             (&self.layout.plan, self.arguments.source == SourceKind::Snapshot);

@@ -1,4 +1,4 @@
-//! Plans one batch of AutoCDC. `job.rs` has its stages, and `result.rs` its commit.
+//! Plans one batch of AutoCDC. `job.rs` lists its stages, and `result.rs` builds its commit.
 
 mod arguments;
 mod columns;
@@ -42,17 +42,17 @@ use events::{Events, Origins};
 use record::decode_sequence;
 use target::Barriers;
 
-/// Files of hidden state are merged when this many are of about one size. So a row is written again
-/// only a few times, and a batch opens few files.
+/// Hidden state files are compacted once this many are in one size tier. Each row is then rewritten only a few times,
+/// and a batch opens few files.
 const FILES_PER_TIER: usize = 8;
 const SMALLEST_TIER_BYTES: u64 = 8 << 10;
-/// A file of this size is left as it is, until most of its rows are gone.
+/// A hidden state file of at least this size is not compacted until most of its rows are deleted.
 const SETTLED_BYTES: u64 = 32 << 20;
 
 /// A planned batch of AutoCDC, `adopt` or `forget`.
 #[derive(Debug, Clone)]
 pub struct AutoCdc {
-    /// Reads the source. A host whose source is no table gives rows with the scan's columns.
+    /// The scan of the source. If the source is not a table, the host supplies rows with this scan's columns.
     pub events: Plan,
     arguments: AutoCdcOptions,
     chosen: Chosen,
@@ -62,10 +62,10 @@ pub struct AutoCdc {
     barriers: Barriers,
     /// The sequence, if it is a constant.
     constant_sequence: Option<ArrayRef>,
-    /// The columns that later sources of text are taken to have.
+    /// The schema that the manifest records, so that later text sources are read with the same columns.
     source: TableSchema,
     existing: Option<Existing>,
-    /// The target as it will be, and its hidden state as a table of its own.
+    /// The target as it will be after the batch, and its hidden state, which is written as a separate table.
     target: Target,
     hidden: Target,
     schema_changes: Vec<SchemaChange>,
@@ -75,8 +75,10 @@ pub struct AutoCdc {
 }
 
 impl AutoCdc {
-    /// `root` is the location of the target's folder. A new schema has random names, so a host that plans
-    /// in several places passes the first plan's [`state`](Self::state) to the others as `settled`.
+    /// Plans a batch for the target at `root`. Fails if the options or the source do not fit the existing target.
+    ///
+    /// A new schema contains random names. A host that plans the batch more than once must therefore pass the first
+    /// plan's [`state`](Self::state) to the others as `settled`.
     pub fn new(
         request: &Request,
         given: AutoCdcOptions,
@@ -99,7 +101,7 @@ impl AutoCdc {
             ));
         }
         let continued = existing.as_ref().filter(|_| !arguments.full_refresh);
-        // A snapshot's number takes the type of the events' numbers.
+        // An INT literal as a snapshot's sequence is cast to the stored sequences' integer type, or else to BIGINT.
         if arguments.source == SourceKind::Snapshot
             && sequence.as_literal().is_some()
             && sequence.data_type == DataType::Int
@@ -155,7 +157,7 @@ impl AutoCdc {
         })
     }
 
-    /// A batch that erases the keys which `source` lists.
+    /// Plans a `forget` batch, which erases the keys that `source` lists. Fails if the table is not an AutoCDC target.
     pub fn to_forget(
         request: &Request,
         arguments: AutoCdcOptions,
@@ -195,7 +197,8 @@ impl AutoCdc {
         })
     }
 
-    /// Lets SCD1 tell a column or a field that a file lacks from one that is NULL there.
+    /// Records which source files contain which columns and fields, so that SCD1 can tell a missing one from a NULL.
+    /// Also records the files' locations and line numbers, for error messages.
     pub fn with_presence(mut self, presence: Presence) -> Self {
         let plan = Arc::make_mut(&mut self.layout.plan);
         for (field, origins) in
@@ -206,7 +209,7 @@ impl AutoCdc {
             else {
                 continue;
             };
-            // Each is the places of the fields along a path under the column, that path's type, and its origins.
+            // Each entry is a path of field indexes under the column, the type there, and its paths in the source.
             let mut waiting =
                 vec![(Vec::new(), &plan.fields[column].data_type, origins.paths.clone())];
             while let Some((path, data_type, paths)) = waiting.pop() {
@@ -235,7 +238,7 @@ impl AutoCdc {
         !self.barrier_files().is_empty() || self.continued().is_some_and(is_changed)
     }
 
-    /// Whether the batch has a snapshot or a truncate, and so concerns every key. The events must have been surveyed.
+    /// Whether the batch has a snapshot or a truncate, which affects every key. Valid only after `take_snapshots`.
     fn concerns_all_keys(&self) -> bool {
         self.layout.plan.snapshots.get().is_some_and(|own| own.new_count() > 0)
     }
@@ -245,12 +248,12 @@ impl AutoCdc {
         &self.target.state
     }
 
-    /// The target, unless the history starts here.
+    /// Returns the existing target whose history this batch continues. `None` for a new target or a full refresh.
     fn continued(&self) -> Option<&Existing> {
         self.existing.as_ref().filter(|_| !self.arguments.full_refresh)
     }
 
-    /// The target's files and those of its hidden state, unless the history starts again.
+    /// Returns the target's data files and its hidden state files. Both are empty if the history starts here.
     fn stored_files(&self) -> (&[DataFile], &[DataFile]) {
         self.continued().map_or((&[], &[]), |existing| (&existing.files, &existing.state_files))
     }
@@ -260,8 +263,8 @@ impl AutoCdc {
         existing.map_or(&[], |existing| &existing.barrier_files)
     }
 
-    /// Those that a batch with events merges into one, and the others. Any may hold a row
-    /// that is erased, or that an outside change overrules.
+    /// Splits the hidden state files into those that a batch with events compacts, and the rest. A `forget` or a repair
+    /// compacts all of them, since any may hold a row that is erased or that an outside change overrules.
     fn state_files(&self) -> (Vec<DataFile>, Vec<DataFile>) {
         let files = self.stored_files().1;
         let tier = |file: &DataFile| {

@@ -1,4 +1,4 @@
-//! What the commits since a target's last batch did to its rows.
+//! Detects outside changes: commits since a target's last batch that changed its rows but not its hidden state.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,19 +7,20 @@ use serde_json::Value;
 use super::record::{DOMAIN, OPERATION};
 use crate::actions::{Action, Vector};
 
-/// The parameter of a RESTORE that took the hidden state back with the rows, and so counts as a batch.
+/// The operation parameter that marks a RESTORE which restored the hidden state too. Such a commit counts as a batch.
 pub const RESTORES_STATE: &str = "restoresAutoCdcState";
 
-/// A version after a batch's snapshot.
+/// A commit that is later than the version that the target's last batch read.
 #[derive(Debug, Clone)]
 pub struct LaterCommit {
     pub version: u64,
-    /// `None` if it has left the log.
+    /// `None` if log cleanup has deleted the commit.
     pub actions: Option<Vec<Action>>,
 }
 
 impl LaterCommit {
-    /// What it did to the rows, as a clause, unless it is a batch or changed none.
+    /// Describes how this commit changed rows, as a clause that follows "the target" in an error message. `None` if the
+    /// commit is a batch or changed no rows.
     pub fn outside_change(&self) -> Option<String> {
         let version = self.version;
         if self.actions.is_none() {
@@ -33,7 +34,7 @@ impl LaterCommit {
         })
     }
 
-    /// If it is a batch, the JSON of its record.
+    /// Returns the JSON of the `Record` that this commit wrote. `None` unless the commit is a batch.
     pub fn record(&self) -> Option<&str> {
         let mut domains = self.actions().flat_map(|action| &action.domain_metadata);
         let domain = domains.find(|domain| domain.domain == DOMAIN)?;
@@ -41,17 +42,18 @@ impl LaterCommit {
         (is_batch && !domain.removed).then_some(&domain.configuration)
     }
 
-    /// If it is a batch of events, its sequence as the user spelled it.
+    /// Returns the sequence expression as the user wrote it. `None` unless the commit is a batch of events.
     pub fn sequence_by(&self) -> Option<&str> {
         let text = self.record().and(self.info()["operationParameters"]["sequenceBy"].as_str());
         text.filter(|text| !text.is_empty())
     }
 
-    /// Whether it took the rows back, and left the hidden state as it was.
+    /// Whether this is a RESTORE that restored the rows but not the hidden state, as another engine's does.
     pub fn is_restore(&self) -> bool {
         self.info()["operation"] == "RESTORE" && self.record().is_none()
     }
 
+    /// Whether this commit is a `forget` batch.
     pub fn is_forget(&self) -> bool {
         self.record().is_some() && self.has_flag("forget")
     }
@@ -60,9 +62,10 @@ impl LaterCommit {
         self.info()["operationParameters"][parameter] == "true"
     }
 
-    /// For a RESTORE, the version that it went back to. One that names a time is known by its files:
-    /// they are the same after it as before the commits that it undid. `earlier` are the commits before
-    /// it, the latest first.
+    /// Returns the version that this RESTORE went back to, or `None` if that cannot be determined. `earlier` are the
+    /// preceding commits, latest first.
+    ///
+    /// A RESTORE to a timestamp logs no version, so this looks for the latest earlier version with the same files.
     pub fn restored_version<E>(
         &self,
         earlier: impl Iterator<Item = Result<Self, E>>,
@@ -83,7 +86,7 @@ impl LaterCommit {
         Ok(None)
     }
 
-    /// Counts each logical file up when it is added and down when it is removed, and drops it at zero.
+    /// Adds 1 to a logical file's balance for an `add` and subtracts 1 for a `remove`, and drops the zero balances.
     fn add_files_to(&self, balance: &mut HashMap<(String, Option<String>), i32>) {
         for Action { add, remove, .. } in self.actions() {
             let added = add.iter().map(|add| (&add.path, &add.deletion_vector, 1));
@@ -105,8 +108,8 @@ impl LaterCommit {
     }
 }
 
-/// The paths of the files in which `commits` may have put rows that no batch wrote. `None` when a commit
-/// has left the log, so that any file may have some.
+/// Returns the paths of the files in which `commits` may have put rows that no batch wrote. `None` if log cleanup has
+/// deleted one of the commits, since any file may then have such rows.
 pub fn changed_paths(commits: &[LaterCommit]) -> Option<HashSet<&str>> {
     let deleted_rows = |vector: &Option<Vector>| vector.as_ref().map_or(0, |own| own.0.cardinality);
     let mut changed = HashSet::new();

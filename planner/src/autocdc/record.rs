@@ -1,5 +1,5 @@
-//! What a target remembers between batches: a record in its log, which names a manifest of the files
-//! of its hidden state. Both are stored formats.
+//! What a target remembers between batches: a record in its log, which names a manifest that lists the hidden state
+//! files. Both are stored formats, which later releases must still read.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
@@ -21,24 +21,27 @@ use super::arguments::ColumnChoice;
 use crate::actions::{Action, Add, Domain};
 use crate::{Error, Result, TableState};
 
+/// The name of the Delta metadata domain that holds a target's [`Record`].
 pub const DOMAIN: &str = "weir.autocdc";
-/// Under the target's folder. VACUUM skips a name that starts with an underscore.
+/// The hidden state's folder, under the target's. VACUUM skips it because its name starts with an underscore.
 pub const STATE_FOLDER: &str = "_weir_autocdc";
 /// Spark's error class for a target whose record or manifest is absent.
 pub const MISSING_STATE: &str = "AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MISSING";
+/// The operation name in a batch's `commitInfo`.
 pub(super) const OPERATION: &str = "AUTO CDC";
+/// The format version of the record and the manifest. Files with a higher version are refused.
 pub(super) const FORMAT: u64 = 1;
 
-/// The configuration of [`DOMAIN`].
+/// A target's options and progress as of its last batch, stored as the configuration of [`DOMAIN`].
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub(super) format: u64,
-    /// A file's name in [`STATE_FOLDER`].
+    /// The manifest's file name in [`STATE_FOLDER`].
     pub manifest: String,
     pub(super) table_id: String,
-    /// The version that the last batch was made from. `None` if it created the table.
+    /// The version that the last batch read. `None` if that batch created the table.
     pub(super) read_version: Option<u64>,
     pub(super) keys: Vec<String>,
     pub(super) tracked: Option<Vec<String>>,
@@ -48,18 +51,17 @@ pub struct Record {
     /// from the records of the first release.
     pub(super) sequence_by: Option<String>,
     pub(super) ignore_null: Option<ColumnChoice>,
-    /// The greatest sequence of all events so far, if that is known: one value as an Arrow IPC stream,
-    /// in Base64.
+    /// The greatest sequence of all events so far, if known, as a Base64 Arrow IPC stream of one value.
     pub(super) last_sequence: Option<String>,
     /// Whether a batch has accepted an outside change that removed rows.
     #[serde(default)]
     pub(super) has_lost_rows: bool,
-    /// The sequences of all snapshots and truncates, in order, and encoded as the last sequence is.
+    /// The sequences of all snapshots and truncates, in order, encoded like `last_sequence`.
     pub(super) snapshots: Option<String>,
-    /// Whether rows may inherit values in any column, since an envelope has said that it had no news of them.
+    /// Whether rows may inherit earlier values in any column, because an envelope can mark values as unchanged.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) inherits: bool,
-    /// How far it has followed another table's changes.
+    /// How far the target has read another table's changes, if it follows one.
     pub followed: Option<SourceVersion>,
 }
 
@@ -75,16 +77,16 @@ pub struct SourceVersion {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub(super) format: u64,
-    /// The last source's schema, so that text has the same types in every batch. It is parsed
-    /// apart, so that it may nest as deep as any schema.
+    /// The last source's schema, so that text files get the same types in every batch. It is parsed separately, so that
+    /// the manifest's own nesting does not count towards the JSON depth limit.
     pub(super) source: Box<RawValue>,
-    /// Their paths and their deletion vectors are under [`STATE_FOLDER`].
+    /// The hidden state files. Their paths and their deletion vectors are relative to [`STATE_FOLDER`].
     pub files: Vec<Add>,
-    /// Each file that a batch has taken, by its location, for as long as it is there.
+    /// The source files that batches have read, by location. An entry is kept for as long as its file exists.
     pub taken: BTreeMap<String, Taken>,
 }
 
-/// A file of a source. While its size and its time stay, its checksum is not computed again.
+/// A source file that a batch has read. The checksum is recomputed only if the size or the modification time changes.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Taken {
     pub size: u64,
@@ -94,14 +96,15 @@ pub struct Taken {
 }
 
 impl Record {
-    /// `None` too for the record of another table, which a copy of its log can bring along.
+    /// Parses the domain's configuration. Returns `None` if there is none, or if the record belongs to another table,
+    /// as after the log was copied. Fails if the record is damaged or has a newer format.
     pub fn of(json: Option<&str>, state: &TableState) -> Result<Option<Self>> {
         let record: Option<Self> =
             json.map(|json| parse(json.as_bytes(), &format!("the domain {DOMAIN}"))).transpose()?;
         Ok(record.filter(|record| record.table_id == state.metadata.id))
     }
 
-    /// For a batch. One that starts the history again can do without a damaged record.
+    /// Like [`Self::of`], but a full refresh treats a damaged record as absent, since it starts the history again.
     pub fn parse(
         json: Option<&str>,
         state: &TableState,
@@ -115,34 +118,35 @@ impl Record {
         }
     }
 
-    /// The application's last batch, if that is this one or a later one.
+    /// Returns the application's last batch id if that is `batch_id` or later, in which case the batch is skipped.
     pub fn has_applied(&self, (app_id, batch_id): (&str, i64)) -> Option<i64> {
         self.batches.get(app_id).copied().filter(|&last| last >= batch_id)
     }
 
-    /// The commits that the last batch did not see. One of them is its own.
+    /// Returns the versions after the one that the last batch read. They include that batch's own commit.
     pub fn later_versions(&self, latest: u64) -> RangeInclusive<u64> {
         self.read_version.map_or(0, |read| read.saturating_add(1))..=latest
     }
 
+    /// Returns the `domainMetadata` action that stores this record.
     pub fn action(&self) -> Action {
         let configuration = serde_json::json!(self).to_string();
         Domain { domain: DOMAIN.into(), configuration, removed: false }.into()
     }
 
-    /// The action that makes a table cease to be a target.
+    /// Returns the action that removes this record, after which the table is no longer an AutoCDC target.
     pub fn removal(&self) -> Action {
         let configuration = serde_json::json!(self).to_string();
         Domain { domain: DOMAIN.into(), configuration, removed: true }.into()
     }
 
-    /// This earlier record, as that of the commit which follows `read_version` and restores it.
+    /// Returns a copy of this earlier record for the RESTORE commit that follows `read_version`.
     pub fn restored(&self, manifest: String, read_version: u64) -> Self {
         Self { manifest, read_version: Some(read_version), ..self.clone() }
     }
 
-    /// This record after another engine's RESTORE to a version whose record was `restored`. As in Delta, batch ids do
-    /// not go back. The flag tells whether keys and sequences still mean the same.
+    /// Returns the record to continue from after another engine's RESTORE to a version whose record was `restored`. As
+    /// in Delta, batch ids are not rolled back. The flag is true if both records have the same keys and sequence.
     pub fn rewound_to(self, restored: &Self) -> (Self, bool) {
         let orders = self.sequence_by.as_ref().zip(restored.sequence_by.as_ref());
         let is_same = self.keys == restored.keys && orders.is_none_or(|(own, old)| own == old);
@@ -156,11 +160,12 @@ impl Record {
     }
 }
 
+/// Encodes an array of sequences as the record stores it: an Arrow IPC stream in Base64.
 pub(crate) fn encode_sequence(value: ArrayRef) -> Result<String> {
     Ok(BASE64_STANDARD.encode(encode(&Batch { rows: value.len(), columns: vec![value] })?))
 }
 
-/// `None` unless they are values of that type.
+/// Decodes the output of `encode_sequence`. `None` if the text is damaged or the values are not of `data_type`.
 pub(super) fn decode_sequences(text: &str, data_type: &DataType) -> Option<ArrayRef> {
     let values = received(&BASE64_STANDARD.decode(text).ok()?).ok()??.columns.pop()?;
     (*values.data_type() == data_type.to_arrow()).then_some(values)
@@ -171,24 +176,28 @@ pub(super) fn decode_sequence(text: &str, data_type: &DataType) -> Option<ArrayR
 }
 
 impl Manifest {
+    /// Returns a unique file name for a new manifest.
     pub fn new_name() -> String {
         format!("manifest-{}.json", Uuid::new_v4())
     }
 
+    /// Fails if the manifest is damaged or has a newer format. `location` is used only in the error message.
     pub fn parse(json: &[u8], location: &str) -> Result<Self> {
         parse(json, location)
     }
 
+    /// Returns the last source's columns, or none if its stored schema cannot be parsed.
     pub(super) fn source_fields(&self) -> Vec<Field> {
         crate::Schema::parse(self.source.get()).map_or(Vec::new(), |source| source.fields())
     }
 
-    /// The names of the files that it needs in [`STATE_FOLDER`], with its own.
+    /// Returns the names of all files in [`STATE_FOLDER`] that this manifest needs: the hidden state files, their
+    /// deletion vectors, and the manifest itself.
     pub fn needed_names(&self, record: &Record) -> Result<HashSet<String>> {
         self.names(&record.manifest)
     }
 
-    /// The same, given its own name.
+    /// Like [`Self::needed_names`], given the manifest's own file name.
     pub fn names(&self, own: &str) -> Result<HashSet<String>> {
         let mut names = HashSet::from([own.into()]);
         for file in &self.files {
@@ -202,6 +211,7 @@ impl Manifest {
         Ok(names)
     }
 
+    /// Returns the error for a manifest that the record names but that is not at `location`.
     pub fn missing(location: &str) -> Error {
         let message = format!(
             "{location}, which lists the target's hidden state, is gone. Restore its folder, go on without it with --accept-outside-changes, or discard the history and start again with --full-refresh"

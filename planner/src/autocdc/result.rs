@@ -17,18 +17,18 @@ use crate::schema::Schema;
 use crate::schema::diff::diff;
 use crate::{DataFile, Finished, Metrics, Result, SOURCE_FILES, TaskReport, Transaction};
 
-/// What a batch leaves beside its target.
+/// The record and the manifest that describe a target's hidden state after a batch.
 pub struct HiddenState {
     pub record: Record,
     pub manifest: Manifest,
-    /// If so, the manifest must be stored under the record's name for it before the commit.
+    /// If true, the host must write the manifest under the name in `record.manifest` before it commits.
     pub is_manifest_new: bool,
 }
 
 type Touched<'a> = HashMap<&'a str, &'a TouchedFile>;
 
 impl AutoCdc {
-    /// `report` is that of all the stages.
+    /// Builds the batch's transaction and its hidden state. `report` is the sum of all stages' reports.
     pub(super) fn finish(
         &self,
         report: &TaskReport,
@@ -45,7 +45,7 @@ impl AutoCdc {
 
         let manifest = self.manifest(report, &touched, taken);
         let past = self.continued().and_then(|old| Some((old, old.record.as_ref()?)));
-        // Only events have options that later events must keep to.
+        // Only a batch of events sets the options that later batches must match. Others keep the recorded ones.
         let has_events = self.arguments.source == SourceKind::Events;
         let (sequence_by, ignore_null) = match has_events && !self.arguments.forgets {
             true => (
@@ -117,7 +117,7 @@ impl AutoCdc {
         Ok(Finished { transaction, hidden_state: Some(hidden_state) })
     }
 
-    /// It stays unknown if it was unknown for any earlier event.
+    /// Returns the greatest sequence of all events so far, encoded. Once it is unknown for a history, it stays unknown.
     fn last_sequence(&self, report: &TaskReport) -> Result<Option<String>> {
         let earlier = self.continued().and_then(|old| old.record.as_ref()?.last_sequence.as_ref());
         let (files, state_files) = self.stored_files();
@@ -161,7 +161,7 @@ impl AutoCdc {
             None => Some(file.add),
         };
         let written = report.written(FileKind::State).filter_map(|file| file.action.add.clone());
-        // A source whose columns only changed their order or their case needs no commit.
+        // Keep the stored schema if only the columns' order or case changed, so that this alone causes no commit.
         let is_same = |old: &&Manifest| {
             self.arguments.forgets || diff(&old.source_fields(), &self.source.fields).is_empty()
         };
@@ -179,7 +179,7 @@ impl AutoCdc {
         }
     }
 
-    /// The first ones have the names that Delta's MERGE gives them.
+    /// The metrics that Delta's MERGE also reports come first, under Delta's names.
     fn metrics(&self, report: &TaskReport, actions: &[Action], elapsed: Duration) -> Metrics {
         let merged = &report.totals.merged;
         let [inserted, updated, hidden, tombstones, deleted, unmatched] = [

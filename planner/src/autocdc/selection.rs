@@ -16,7 +16,7 @@ pub struct EventColumns {
     pub values: Vec<Option<Expr>>,
 }
 
-/// Looks for a name in each selection, and then in the source.
+/// Resolves a name in each of `selections` in turn, and then in the source.
 pub struct Names<'s, 'a> {
     pub selections: &'s [&'s EventColumns],
     pub scope: &'s mut Scope<'a>,
@@ -40,11 +40,12 @@ impl FromIterator<(Field, Option<Expr>)> for EventColumns {
 }
 
 impl EventColumns {
+    /// Returns the expression that computes a column. `None` for an unknown name or a plain source column.
     pub fn value_of(&self, name: &str) -> Option<&Expr> {
         self.values[place_of(&self.fields, name)?].as_ref()
     }
 
-    /// What the arguments select of these columns. A named one takes the place of one that a star gives.
+    /// Applies `--select` to these columns. An assigned column replaces one of the same name that a star produced.
     pub fn select(
         &self,
         arguments: &AutoCdcOptions,
@@ -79,7 +80,7 @@ impl EventColumns {
         Ok(all)
     }
 
-    /// It takes the place of a column of its name, if `replaceable` says so of that one.
+    /// Appends a column, or replaces the column of the same name if that one is marked in `replaceable`.
     fn add(&mut self, name: &str, value: Expr, replaceable: &mut [bool]) {
         let field = Field::new(name, value.data_type.clone());
         match place_of(&self.fields, name).filter(|&place| replaceable.get(place) == Some(&true)) {

@@ -24,14 +24,15 @@ use crate::{Command, DeleteRequest, Plan, Result};
 pub(super) enum Stored {
     Target,
     State,
-    /// Files of hidden state that are merged into one, so that all their rows are written again.
+    /// The hidden state files that this batch compacts. All of their rows are read and written again.
     SmallState,
-    /// Files of hidden state of which only the forgotten keys are wanted.
+    /// The hidden state files from which only the forgotten keys are read.
     Barriers,
 }
 
 impl MergeLayout {
-    /// A scan whose rows are in this layout. `filter` is a condition that the scan itself does not take.
+    /// Plans a scan that produces `row` in this layout. `condition` is pushed into the scan, and `filter` is applied to
+    /// the scan's output.
     pub(super) fn scan(
         &self,
         name: &'static str,
@@ -59,7 +60,8 @@ impl MergeLayout {
 }
 
 impl AutoCdc {
-    /// Without `keys`, it gives every row. So it does of the files that are written again.
+    /// Plans the scan of the stored rows that events with these `keys` can affect. It reads every row if `keys` is
+    /// `None`, or if the files are being compacted.
     pub(super) fn stored_scan(&self, from: Stored, keys: Option<&Arc<KeyFilter>>) -> Result<Plan> {
         if from == Stored::Barriers {
             return self.barrier_scan();
@@ -93,7 +95,7 @@ impl AutoCdc {
         let row = layout.row(own, slots);
         let condition = keys.filter(|_| from != Stored::SmallState).map(|filter| {
             let keys: Vec<_> = layout.plan.keys.iter().map(|&place| row[place].clone()).collect();
-            // Text that is in the wrong order is found only among all of a key's rows.
+            // Checking that text sequences sort correctly needs all of a key's rows, so none is skipped by its end.
             let end = match layout.plan.checks_text_order() {
                 true => literal::null_of(&layout.plan.sequence_type),
                 false => row[layout.plan.column(Slot::End)].clone(),
@@ -114,7 +116,7 @@ impl AutoCdc {
         )
     }
 
-    /// `None` when no file may have rows that no batch wrote.
+    /// Returns a test of whether a row's file may have rows that no batch wrote. `None` if there is no such file.
     fn is_in_changed_file(&self, scope: &mut Scope<'_>) -> Option<Expr> {
         let target = self.continued().filter(|target| !target.changed_files.is_empty())?;
         let first = Int64Array::from(vec![target.changed_files.start as i64]);
@@ -122,7 +124,7 @@ impl AutoCdc {
         Some(Expr::new(Op::Compare(Comparison::GreaterOrEqual), args, DataType::Boolean))
     }
 
-    /// It reads only the columns that still have their old types and meanings.
+    /// Plans the scan of forgotten keys. It reads only the columns whose types and meanings are still the same.
     fn barrier_scan(&self) -> Result<Plan> {
         let (layout, mut scope) = (&self.layout, Scope::new(&self.hidden.schema));
         let (plan, mut row) = (&layout.plan, layout.row(Vec::new(), Vec::new()));
@@ -154,7 +156,8 @@ impl AutoCdc {
         is_barrier.filter(|_| self.barriers == Barriers::Refused).map(check).into_iter().collect()
     }
 
-    /// They take the events and the stored rows together, sorted by key, and give no rows.
+    /// Returns the merge stage's operators. They take the events and the stored rows together, sorted by key, write the
+    /// new files, and output no rows.
     pub(super) fn merge_operators(&self) -> Result<Vec<OperatorPlan>> {
         let (layout, target, plan) = (&self.layout, &self.target, &self.layout.plan);
         let row = layout.put_together(&target.schema.fields);
@@ -187,7 +190,8 @@ impl AutoCdc {
         ];
         let changes = changes
             .map(|(role, change_type)| only(&[role], target.change_route(&row, change_type)));
-        // Where rows only come or go, the files are the feed. So erased rows are not copied again.
+        // If a commit only adds or only deletes rows, readers derive the change feed from its data files. `forget`
+        // relies on that, so that erased rows are not copied into change files.
         let has_changes = target.state.has_change_feed()
             && !self.stored_files().0.is_empty()
             && !self.arguments.forgets;
@@ -204,7 +208,7 @@ impl AutoCdc {
         Ok(operators.into_iter().flatten().collect())
     }
 
-    /// Deletes from each file the rows that its split keeps.
+    /// Plans the stage that deletes rows: from each file, all rows at the positions that the merge sent.
     pub(super) fn retire_plan(&self, table: &Target) -> Plan {
         let mut scope = Scope::new(&table.schema);
         let position = scope.row_index();

@@ -1,4 +1,4 @@
-//! The target as a batch finds it, whether the batch may go on, and the schema that it leaves.
+//! The existing target: whether a batch may continue its history, and how the batch changes its schema.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -25,7 +25,7 @@ use crate::{
 const INDEXED_COUNT: &str = "delta.dataSkippingNumIndexedCols";
 const RESTART: &str = "Discard the history and start again with --full-refresh";
 
-/// A target that exists.
+/// An existing target and its hidden state, as the host read them before the batch.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Existing {
     pub version: u64,
@@ -33,20 +33,20 @@ pub struct Existing {
     pub files: Vec<DataFile>,
     pub record: Option<Record>,
     pub manifest: Manifest,
-    /// The files of the hidden state that the batch goes on from.
+    /// The hidden state files that the batch continues from.
     pub state_files: Vec<DataFile>,
-    /// Files of hidden state of which only the forgotten keys still hold, after a full refresh or a RESTORE.
+    /// Hidden state files in which only the forgotten keys are still valid, after a full refresh or a RESTORE.
     pub barrier_files: Vec<DataFile>,
-    /// The places of those of `files`, the last ones, that may have rows that no batch wrote.
+    /// The indexes of the `files` that may have rows that no batch wrote. These files come last.
     pub changed_files: Range<FileId>,
-    /// The sequence in the last batch's commit, for a record that does not have it.
+    /// The sequence expression in the last batch's `commitInfo`, for an older record that does not store it.
     pub logged_sequence_by: Option<String>,
-    /// What happened to its rows since the last batch, as a clause.
+    /// How another writer changed the rows since the last batch, as a clause for an error message.
     pub outside_change: Option<String>,
 }
 
 impl Existing {
-    /// Without what the record leads to, which the host reads next.
+    /// Leaves the manifest, the hidden state files and the outside changes empty. The host fills those in next.
     pub fn new(
         version: u64,
         state: TableState,
@@ -67,8 +67,8 @@ impl Existing {
         }
     }
 
-    /// Drops the files that make no difference to a batch's stages. Those depend only on which kinds of file
-    /// there are, and on how partitions are spelled.
+    /// Drops all files but those needed to plan the same stages again, so that a task's description stays small. The
+    /// stages depend only on which kinds of file exist, and on how the log spells partition values.
     pub fn forget_files(&mut self) {
         let mut spellings = BTreeSet::new();
         self.files.retain(|file| spellings.insert(file.add.partition_values.clone()));
@@ -79,8 +79,8 @@ impl Existing {
         self.manifest.taken.clear();
     }
 
-    /// What is known of a text source's columns: those of the last source, and then the target's
-    /// others. The number tells how many of them a source has even if no line shows them.
+    /// Returns the columns whose types are known for a text source: the last source's, then the target's others. The
+    /// number says how many of the first ones the source is taken to have, even if no line contains them.
     pub fn known_columns(&self, arguments: &AutoCdcOptions) -> Result<(Vec<Field>, usize)> {
         // A selected column may have another type than the source's column of its name.
         let own = if arguments.takes_source_as_it_is() { self.own_columns()? } else { Vec::new() };
@@ -98,7 +98,7 @@ impl Existing {
         Ok((known, if arguments.full_refresh { 0 } else { expected }))
     }
 
-    /// The key columns, and what the last batch tracked.
+    /// Returns the key columns and the tracked names from the record. Fails if the table has no record.
     pub fn recorded(&self) -> Result<Chosen> {
         let Record { keys, tracked, .. } = self.record.clone().ok_or_else(|| {
             missing_state(
@@ -122,7 +122,7 @@ impl Existing {
             .map(|(_, own)| own.clone()))
     }
 
-    /// The columns that came from sources.
+    /// Returns the target's data columns, without those that AutoCDC adds.
     pub(super) fn own_columns(&self) -> Result<Vec<Field>> {
         let mut fields = TableSchema::of_delta(&self.state.metadata)?.fields;
         let scd = kind_of(&fields).map_or(2, |(scd, _)| scd);
@@ -130,13 +130,13 @@ impl Existing {
         Ok(fields)
     }
 
-    /// Whether rows may have gone without a batch, so that some key's last event has left no trace.
+    /// Whether another writer may have deleted rows, so that a key's stored rows may not show its last event.
     pub(super) fn has_lost_rows(&self) -> bool {
         self.outside_change.is_some()
             || self.record.as_ref().map_or(!self.files.is_empty(), |record| record.has_lost_rows)
     }
 
-    /// The last batch's sequence and this one's, if they are known to differ.
+    /// Returns the last batch's sequence expression and this batch's, if they are known to differ.
     fn changed_sequence(&self, arguments: &AutoCdcOptions) -> Result<Option<[String; 2]>> {
         let logged = self.logged_sequence_by.as_ref().map(|text| arguments.recorded_form(text));
         let recorded = self.record.as_ref().and_then(|record| record.sequence_by.clone());
@@ -144,7 +144,7 @@ impl Existing {
         Ok(recorded.or(logged.and_then(Result::ok)).filter(|old| *old != new).map(|old| [old, new]))
     }
 
-    /// Refuses to mix events that were ordered or filled under other options, unless the user confirms it.
+    /// Fails if the sequence or the ignore-null columns differ from the last batch's, unless the user confirms it.
     fn check_same_options(&self, arguments: &AutoCdcOptions) -> Result<()> {
         let refuse = |class, change: String| {
             let message = format!(
@@ -180,7 +180,7 @@ impl Existing {
         Ok(())
     }
 
-    /// What a full refresh with these keys and this type of sequence can keep of forgotten keys.
+    /// Decides what a full refresh can keep of the forgotten keys, given its key columns and its sequence's type.
     pub(super) fn barriers_after_refresh(
         &self,
         arguments: &AutoCdcOptions,
@@ -202,6 +202,7 @@ impl Existing {
         })
     }
 
+    /// Fails if the target has rows but no record, or was changed by another writer, unless the user accepts that.
     pub(super) fn check_unchanged(&self, arguments: &AutoCdcOptions) -> Result<()> {
         let unrecorded = (!self.files.is_empty() && self.record.is_none())
             .then_some("has rows, but no record of the batches that made them, as after a clone");
@@ -221,6 +222,8 @@ impl Existing {
         Ok(())
     }
 
+    /// Fails unless the batch has the same SCD type, keys, sequence and tracked columns as the stored history. Tracked
+    /// columns that the source lacks are added to `chosen`, so that they stay tracked.
     pub(super) fn check_continues(
         &self,
         arguments: &AutoCdcOptions,
@@ -261,7 +264,7 @@ impl Existing {
         else {
             return Ok(());
         };
-        // A column is NULL in the events that lack it, so tracking it changes none of their runs.
+        // A column is NULL in all events that lack it, so tracking it opens no extra history rows among them.
         let lacking = Vec::from_iter(
             old.iter().filter(|name| place_of(&chosen.columns, name).is_none()).cloned(),
         );
@@ -280,14 +283,14 @@ impl Existing {
     }
 }
 
-/// What becomes of the rows that bar the old events of forgotten keys.
+/// What a full refresh does with barriers: the hidden rows that block the old events of forgotten keys.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Barriers {
     Kept,
-    /// The old sequences mean nothing now, so each bars all of its key's events.
+    /// The old sequences are not comparable with the new ones, so each barrier blocks all events of its key.
     KeysOnly,
     Dropped,
-    /// The batch fails if there are any.
+    /// The batch fails if the target has any barriers.
     Refused,
 }
 
@@ -306,7 +309,8 @@ impl Chosen {
     }
 }
 
-/// The target's protocol and metadata after the batch, and how its schema changes.
+/// Returns the target's protocol and metadata after the batch, and the changes to its schema. `old` is `None` if the
+/// batch creates the target.
 pub(super) fn evolved(
     old: Option<&TableState>,
     chosen: &Chosen,
@@ -330,7 +334,7 @@ pub(super) fn evolved(
     if restarts {
         table.schema = restarted(&table.schema, &wanted, &changes);
     } else {
-        // A source that is narrower than its target, such as a late file, changes nothing.
+        // A source type that is narrower than the target's, as in a late file, is not a schema change.
         changes.retain(|change| {
             !((arguments.evolves || arguments.envelope.is_some())
                 && matches!(&change.kind, ChangeKind::Retyped { from, to } if widens(to, from)))
@@ -356,7 +360,7 @@ pub(super) fn evolved(
     if changes.is_empty() {
         return Ok((table.state, changes));
     }
-    // A target's readers already need deletion vectors, so these two features lose none of them.
+    // The target's readers must already support deletion vectors, so these two features exclude no further reader.
     if old.is_none() && needs_mapping(&table.schema).is_some() {
         table.set_property(MAPPING_MODE, "name")?;
     }
@@ -366,7 +370,7 @@ pub(super) fn evolved(
     Ok((table.finish()?, changes))
 }
 
-/// Old files, those of hidden state too, are read as the new type.
+/// Widens a column with Delta's type widening. Old data files and hidden state files are then read as the new type.
 fn widen(
     table: &mut Redefinition,
     change: &SchemaChange,
@@ -394,7 +398,7 @@ fn index_keys(metadata: &mut Metadata, chosen: &Chosen, fields: &[Field]) {
     }
 }
 
-/// Exactly the wanted columns. One that does not change keeps its comment and its rules.
+/// Returns the schema after a full refresh: exactly `wanted`. An unchanged column keeps its comment and constraints.
 fn restarted(old: &Schema, wanted: &[Field], changes: &[SchemaChange]) -> Schema {
     let old: HashMap<_, _> =
         old.columns.iter().map(|column| (name_key(&column.name), column)).collect();
@@ -408,7 +412,7 @@ fn restarted(old: &Schema, wanted: &[Field], changes: &[SchemaChange]) -> Schema
     schema
 }
 
-/// As in Spark, SCD1 does not overwrite a struct's field with NULL because the source lost it.
+/// As in Spark, SCD1 refuses a source that lacks a stored struct field, which would overwrite that field with NULL.
 fn check_dropped(change: &SchemaChange, chosen: &Chosen, fields: &[Field]) -> Result<()> {
     let is_ignored = chosen.ignore_null.iter().flatten().any(|name| change.concerns(name));
     let is_selected = fields.iter().any(|field| change.concerns(&field.name) && is_own(field, 1));

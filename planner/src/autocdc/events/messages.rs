@@ -1,4 +1,4 @@
-//! The columns that tell the engine what a message says beyond its row.
+//! Extra event columns for the engine: which values a message leaves unchanged, and which key it replaces.
 
 use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::types::{DataType, Field, name_key, quoted};
@@ -12,7 +12,8 @@ use crate::write::Target;
 use crate::{Error, Result};
 
 impl Events<'_> {
-    /// For each of the target's own columns, whether a NULL is no news. Empty unless single events can say so.
+    /// Returns a boolean expression for each data column, which is TRUE where a NULL means "unchanged". The list is
+    /// empty unless that can differ from event to event.
     pub(super) fn silences(
         &mut self,
         layout: &MergeLayout,
@@ -34,7 +35,7 @@ impl Events<'_> {
         plan.fields.iter().enumerate().filter(|_| are_told).map(&mut silence).collect()
     }
 
-    /// Whether a line lacks all that a column is computed from.
+    /// Returns SQL that tests whether a JSON line omits every field that `column` is computed from.
     fn absence(&self, column: &str) -> Option<String> {
         if place_of(self.fields(), column).is_none() {
             return Some("true".into());
@@ -49,7 +50,7 @@ impl Events<'_> {
         Some(Vec::from_iter(tests).join(" AND ")).filter(|sql| !sql.is_empty())
     }
 
-    /// Whether the envelope has no news of any of the row's fields that a column is computed from.
+    /// Returns SQL that tests whether the message has a placeholder in any field that `column` is computed from.
     fn unavailability(&self, column: &str) -> Option<String> {
         let paths = self.origins(column).paths;
         let is_read = |own: &&RowColumn| {
@@ -60,7 +61,8 @@ impl Events<'_> {
         Some(Vec::from_iter(tests).join(" OR ")).filter(|sql| !sql.is_empty())
     }
 
-    /// Whether an update changed the key, and the key as it was. Empty unless the envelope tells.
+    /// Returns a test of whether an update changed the key, followed by the old key's columns. The list is empty unless
+    /// the envelope has old values. Afterwards `self.selected` refers to the old row.
     pub(super) fn old_keys(
         &mut self,
         own: &[Expr],

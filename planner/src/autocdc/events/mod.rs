@@ -1,4 +1,4 @@
-//! The source's rows as events: reshaped, chosen by a condition, and in the merge's layout.
+//! Turns the source's rows into events: reshapes them, filters them, and puts them in the merge's layout.
 
 mod messages;
 
@@ -23,7 +23,7 @@ pub struct Events<'a> {
     source: &'a TableSchema,
     arguments: &'a AutoCdcOptions,
     envelope: Unwrapping,
-    /// The columns of a row, and those that are selected from it.
+    /// The source row's columns after any envelope is removed, and the columns that `--select` makes of them.
     row: EventColumns,
     selected: EventColumns,
 }
@@ -33,7 +33,7 @@ pub struct Events<'a> {
 pub struct Origins {
     /// The source's columns or fields, each as the names along its path, in lower case.
     pub paths: Vec<Vec<String>>,
-    /// Whether it is just the one of them.
+    /// Whether the column is an unmodified copy of its single path.
     pub is_copy: bool,
 }
 
@@ -44,6 +44,7 @@ impl Columns for Events<'_> {
 }
 
 impl<'a> Events<'a> {
+    /// Binds the envelope's row, if there is an envelope, and then the `--select` expressions.
     pub fn new(
         source: &'a TableSchema,
         arguments: &'a AutoCdcOptions,
@@ -71,7 +72,7 @@ impl<'a> Events<'a> {
         &self.selected.fields
     }
 
-    /// The user's or else the envelope's, with its text.
+    /// Binds `--sequence-by`, or else the envelope's log position. Returns the expression and its SQL text.
     pub fn sequence(&mut self, build: Builder<'_>) -> Result<(Expr, String)> {
         let own = self.arguments.sequence_by.clone();
         if !own.is_empty() {
@@ -86,6 +87,7 @@ impl<'a> Events<'a> {
         Ok((Binder::new(&mut self.scope, build).value(&sql)?, sql))
     }
 
+    /// Returns the source's columns and fields that the selected `column` is computed from.
     pub fn origins(&self, column: &str) -> Origins {
         let Some(value) = self.selected.value_of(column) else {
             return Origins { paths: vec![vec![name_key(column)]], is_copy: true };
@@ -107,7 +109,7 @@ impl<'a> Events<'a> {
         Origins { paths, is_copy }
     }
 
-    /// Rows in the merge's layout, with the `chosen` columns.
+    /// Plans the scan that produces the events in the merge's layout. Data columns that are not `chosen` are NULL.
     pub fn into_changes(
         mut self,
         chosen: &[Field],
@@ -142,7 +144,7 @@ impl<'a> Events<'a> {
             has_old_keys: !old_keys.is_empty(),
         };
         let row = [layout.row(own, slots), silences, old_keys].concat();
-        // Not every source is a scan that could filter for itself.
+        // The condition is a separate filter, because only some kinds of source can filter as they scan.
         let mut events = layout.scan("events", self.scope, row, None, condition, clock)?;
         events.stage.operators.push(OperatorPlan::Survey(plan.clone()));
         if messages.has_silences || messages.has_old_keys {
@@ -157,12 +159,13 @@ impl<'a> Events<'a> {
         Ok(target.as_stored(&field.name, as_read(value, field)))
     }
 
-    /// A condition of the envelope's, which no selected name can hide.
+    /// Binds one of the envelope's conditions against the source alone, so that no selected name shadows a column.
     fn of_source(&mut self, sql: Option<String>, build: Builder<'_>) -> Result<Option<Expr>> {
         sql.map(|sql| Binder::new(&mut self.scope, build).strict_condition(&sql)).transpose()
     }
 
-    /// A message that deletes may lack the row's fields, so it passes unless the user's condition is false of it.
+    /// Builds the filter for messages that are events and meet `--where`. A delete or a truncate may lack the row's
+    /// fields, so it also passes when `--where` is NULL.
     fn condition(&mut self, build: Builder<'_>) -> Result<Option<Expr>> {
         let deletes =
             [&self.envelope.is_delete, &self.envelope.is_truncate].into_iter().flatten().cloned();
@@ -211,11 +214,11 @@ impl<'a> Events<'a> {
         ])
     }
 
-    /// That of a row of an adopted history, whose start has the type `sequence`.
+    /// For `adopt`, returns a row's end, cast to the type `sequence`, with NULL for a current row. `None` otherwise.
     fn end(&mut self, sequence: &DataType, build: Builder<'_>) -> Result<Option<Expr>> {
         let Some(([start, end], open_end)) = &self.arguments.interval else { return Ok(None) };
         let value = Binder::new(&mut self.scope, build).value(&quoted(end))?;
-        // A column of text with no values has no better type.
+        // STRING and VOID are allowed, because a column of a text file gets no better type if it has no values.
         if ![sequence, &DataType::String, &DataType::Void].contains(&&value.data_type) {
             let cause = format!(
                 "`{start}` is {sequence}, and `{end}` is {}. Give both one type with --schema",
@@ -254,14 +257,14 @@ fn row_of(
 }
 
 impl Plan {
-    /// Whether it reads the path, the name or the size of its files.
+    /// Whether the plan reads the path, the name or the size of its files.
     pub fn uses_file_metadata(&self) -> bool {
         self.constants.iter().any(|constant| !matches!(constant, FileConstant::Number))
     }
 }
 
-/// Requests to erase the keys that `file` lists. Each starts at the target's greatest sequence,
-/// if that is known.
+/// Plans a scan that produces a `Forget` event for each key that `file` lists. Each event's start is `last_sequence`,
+/// the greatest sequence that the target has seen, if that is known.
 pub fn erasures(
     file: &TableSchema,
     last_sequence: Option<Expr>,
