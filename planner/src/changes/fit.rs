@@ -1,4 +1,4 @@
-//! Whether every version of a range can be read by one reader with one schema.
+//! Checks that a change reader can read every version of a range with one schema.
 
 use std::collections::HashMap;
 
@@ -11,8 +11,8 @@ use crate::{ChangeReader, Column, Error, Result, Schema, Type};
 const FEED: &str = "delta.enableChangeDataFeed";
 const TRACKING: &str = "delta.enableRowTracking";
 
-/// `versions` has the metadata at the range's start, and then each change of it. `read` is the
-/// metadata whose schema the result has.
+/// Fails if the reader's table feature is off in any version, or if a version's rows do not fit the schema of `read`.
+/// `versions` has the metadata at the range's start, followed by each change of it.
 pub fn check(reader: ChangeReader, versions: &[(u64, &Metadata)], read: &Metadata) -> Result<()> {
     check_feature(reader, versions)?;
     let schema = read.schema()?;
@@ -22,7 +22,7 @@ pub fn check(reader: ChangeReader, versions: &[(u64, &Metadata)], read: &Metadat
     let causes = causes.collect::<Result<Vec<_>>>()?;
     let Some(place) = causes.iter().rposition(|(_, cause)| cause.is_some()) else { return Ok(()) };
     let (version, cause) = &causes[place];
-    // The feed tells a change that the range has from one that came after it.
+    // The change feed has one error class for a schema change inside the range, and another for one after it.
     let class = match (reader, causes.get(place + 1)) {
         (ChangeReader::Tracked, _) => "DELTA_CHANGELOG_SCHEMA_CHANGE_IN_RANGE",
         (ChangeReader::Feed, None) if place == 0 => {

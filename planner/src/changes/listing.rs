@@ -1,4 +1,4 @@
-//! The raw change rows of one commit, as files and the rows to take from each.
+//! Lists one commit's raw changes, as files and the rows to read from each.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,8 @@ use crate::actions::{Add, Cdc, Remove};
 use crate::{ChangeReader, DataFile, Dedup, Error, Result, TableSchema};
 
 impl LoggedCommit {
-    /// Its deletes, and then its inserts. The files still lack their locations.
+    /// Returns the commit's change files if the feed reader should use those, and else its deletes followed by its
+    /// inserts. The files' locations are not yet set.
     pub(super) fn raw_files(
         &self,
         options: &RangeOptions,
@@ -33,7 +34,7 @@ impl LoggedCommit {
             .collect();
         let mut unpaired: HashMap<_, _> = adds.iter().map(|&add| (&add.path, add)).collect();
         let (mut deletes, mut inserts) = (Vec::new(), Vec::new());
-        // Without a pass, the tracked reader shows the rows that a pair has in common too.
+        // Without deduplication, the tracked reader also shows the rows that a file's `remove` and `add` share.
         let takes_differences =
             options.reader == ChangeReader::Feed || options.dedup != Dedup::None;
         for remove in self
@@ -100,7 +101,8 @@ impl LoggedCommit {
         DataFile { add, change: Some(change), ..DataFile::default() }
     }
 
-    /// `twin` is the commit's `add` of the same path, which knows what a `remove` may leave out.
+    /// Converts a `remove` to the `add` that it undoes. `twin` is this commit's `add` of the same path, if any, which
+    /// supplies the partition values that a `remove` may omit.
     fn as_added(
         &self,
         remove: &Remove,
@@ -133,7 +135,7 @@ impl LoggedCommit {
         })
     }
 
-    /// Such a MERGE rewrote files, and wrote no change file because it changed no row.
+    /// Whether this is a MERGE that changed no row. It may have rewritten files, yet it has no change files.
     fn is_idle_merge(&self) -> bool {
         let is_zero = |info: &serde_json::Value, rows| {
             info["operationMetrics"][format!("numTargetRows{rows}")] == "0"
@@ -155,6 +157,7 @@ impl LoggedCommit {
 }
 
 impl DataFile {
+    /// Returns the file's commit, and whether its rows are inserts or deletes. `None` for a change file.
     pub(super) fn side(&self) -> Option<PairSide> {
         let change = self.change?;
         Some(PairSide { commit: change.version, is_insert: change.is_insert? })

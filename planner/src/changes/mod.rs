@@ -1,8 +1,9 @@
-//! Plans a read of what some commits changed.
+//! Plans a read of the row changes in a range of commits.
 //!
-//! The commits' actions give raw change rows. Where a pass could drop or relabel some, a narrow scan
-//! of their identities decides first. The wide scan then reads only the survivors, each file with
-//! one label. The request's filter is on that scan alone, so it never hides half of a pair.
+//! The commits' actions yield raw inserts and deletes. If a pass (dropping carry-overs, pairing updates or netting
+//! changes) could drop or relabel some of them, a narrow scan of the row ids decides that first. The wide scan then
+//! reads only the surviving rows, with one change type for each read of a file. The request's filter applies only to
+//! the wide scan, so it never hides half of a pair from a pass.
 
 mod fit;
 mod listing;
@@ -29,14 +30,14 @@ use crate::{
 pub(crate) const CHANGE_TYPE: &str = "_change_type";
 pub(crate) const COMMIT_VERSION: &str = "_commit_version";
 pub(crate) const COMMIT_TIMESTAMP: &str = "_commit_timestamp";
-/// How far before a range the feed looks, to make the times of files rise.
+/// How many commits before a range the feed reader considers when it makes file modification times increase.
 pub const EARLIER_COMMITS: u64 = 100;
 
 /// One commit in the range that is read, with its actions.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LoggedCommit {
     pub version: u64,
-    /// When its file was last modified, in milliseconds since 1970.
+    /// The commit file's modification time, in milliseconds since 1970.
     pub timestamp: i64,
     pub actions: Vec<Action>,
 }
@@ -45,14 +46,14 @@ pub struct LoggedCommit {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct History {
     pub commits: Vec<LoggedCommit>,
-    /// The times of the files of up to [`EARLIER_COMMITS`] commits before them, in order.
+    /// The file modification times of up to [`EARLIER_COMMITS`] commits before the range, oldest first.
     pub earlier_times: Vec<i64>,
-    /// After the first commit, and at the table's latest version.
+    /// The metadata after the range's first commit, and at the table's latest version.
     pub at_start: Metadata,
     pub latest: Metadata,
 }
 
-/// Which change the rows of a file are.
+/// The commit and the change type that all rows read from a file share.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct ChangeOf {
     pub version: u64,
@@ -66,16 +67,17 @@ pub struct ChangeOf {
 /// A planned read of changes: the files to scan, and how their deletes and inserts are paired.
 #[derive(Debug, Clone)]
 pub struct Changes {
-    /// The wide scan.
+    /// The wide scan, which produces the result.
     pub plan: Plan,
-    /// The narrow scan and the passes, if the request has any passes.
+    /// The narrow scan of row ids and the passes over it, if the request deduplicates.
     pairing: Option<(Plan, PairingPlan)>,
-    /// In the order of the commits. Those whose rows the passes decide on await positions.
+    /// The files to read, in commit order. Those whose rows the passes decide on are marked `awaits_positions`.
     files: Vec<DataFile>,
 }
 
 impl Changes {
-    /// `locate` gives a file its location, from its path in the log.
+    /// Plans the read. Fails if the options conflict, or if the reader cannot read every version in `history`. `locate`
+    /// must set a file's location from its path in the log.
     pub fn new(
         request: &Request,
         changes: &ChangesRequest,
@@ -101,7 +103,7 @@ impl Changes {
         }
         files.iter_mut().try_for_each(locate)?;
         let is_net = options.dedup == Dedup::NetChanges;
-        // A pass sets deletes against inserts: within a commit, or for net changes within the range.
+        // A pass matches deletes with inserts: within one commit, or across the whole range for net changes.
         let group = |file: &DataFile, other_side: bool| {
             file.side()
                 .map(|side| (Some(side.commit).filter(|_| !is_net), side.is_insert != other_side))
@@ -128,7 +130,7 @@ impl Changes {
         Ok(Self { plan, pairing: pairing.map(|scan| (scan, passes)), files: numbered(files, 0) })
     }
 
-    /// `root` is the location of the table's folder.
+    /// Returns the stages that read the changes. `root` is the location of the table's folder.
     pub fn job(self, root: &str) -> Result<JobPlan> {
         let (Self { plan, pairing, files }, mut stages) = (self, Vec::new());
         let unsettled = files.iter().filter(|file| file.awaits_positions);
@@ -157,14 +159,14 @@ impl Changes {
 }
 
 impl History {
-    /// Drops the actions on files. What is left gives the same stages.
+    /// Drops all actions but the metadata, so that a task's description stays small. The rest plans the same stages.
     pub fn forget_files(&mut self) {
         self.commits
             .iter_mut()
             .for_each(|commit| commit.actions.retain(|action| action.meta_data.is_some()));
     }
 
-    /// Makes its last commit one that inserts the rows of `files`, and does nothing else.
+    /// Replaces the last commit's actions with inserts of `files`, so that a whole snapshot can be read as changes.
     pub fn insert_only(&mut self, files: Vec<DataFile>) {
         let Some(commit) = self.commits.last_mut() else { return };
         let info = Action {
@@ -178,7 +180,7 @@ impl History {
             .collect();
     }
 
-    /// The schema in which the range is read.
+    /// Checks that `reader` can read the whole range, and returns the schema with which to read it.
     fn check(&self, reader: ChangeReader) -> Result<TableSchema> {
         let later = self
             .commits
@@ -200,7 +202,8 @@ impl History {
         TableSchema::of_delta(read)
     }
 
-    /// A commit's own timestamp wins over its file's. Only the feed makes the times of files rise.
+    /// Sets each commit's timestamp to its in-commit timestamp if those are enabled, and else to its file's
+    /// modification time. Only the feed reader adjusts modification times so that they increase.
     fn settle_times(&mut self, reader: ChangeReader) {
         let times = self
             .earlier_times
@@ -219,7 +222,7 @@ impl History {
     }
 }
 
-/// The times of commits' files, each made later than the one before.
+/// Makes commit file times strictly increasing, as Delta does: each is at least 1 ms after the one before.
 pub fn rising(times: impl Iterator<Item = i64>) -> impl Iterator<Item = i64> {
     times.scan(i64::MIN, |last, time| {
         *last = time.max(last.saturating_add(1));
@@ -228,18 +231,21 @@ pub fn rising(times: impl Iterator<Item = i64>) -> impl Iterator<Item = i64> {
 }
 
 impl LoggedCommit {
+    /// Returns the commit's in-commit timestamp, in milliseconds since 1970, if it has one.
     pub fn own_timestamp(&self) -> Option<i64> {
         self.actions
             .iter()
             .find_map(|action| action.commit_info.as_ref()?["inCommitTimestamp"].as_i64())
     }
 
+    /// Returns the metadata that this commit sets, if any. Of several such actions, the last wins.
     pub fn metadata(&self) -> Option<&Metadata> {
         self.actions.iter().rev().find_map(|action| action.meta_data.as_ref())
     }
 }
 
 impl ChangeOf {
+    /// Returns the value of `_change_type`. `None` for a change file, which stores that column itself.
     pub(crate) fn change_type(self) -> Option<&'static str> {
         Some(match (self.is_insert?, self.is_update) {
             (false, false) => "delete",
@@ -271,7 +277,7 @@ fn with_change_columns(table: &TableSchema, reader: ChangeReader) -> Result<Tabl
     Ok(TableSchema { fields: fields.collect(), changes: Some(reader), ..table.clone() })
 }
 
-/// The narrow scan, with the columns that the passes take.
+/// Plans the narrow scan, which reads only the columns that the passes need.
 fn identities(schema: &TableSchema, clock: &Clock) -> Result<Plan> {
     let mut scope = Scope::new(schema);
     let [commit, change_type] = scope.change();

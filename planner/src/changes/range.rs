@@ -1,4 +1,4 @@
-//! Turns the bounds of a request into versions. Delta's two readers do that differently.
+//! Resolves a request's bounds to versions. Delta's change feed reader and its row tracking reader do that differently.
 
 use std::ops::RangeInclusive;
 
@@ -6,7 +6,7 @@ use weir_engine::time::{Zone, parse_timestamp};
 
 use crate::{ChangeReader, ChangesRequest, Dedup, Error, Result};
 
-/// The options of a request, once they are known to agree.
+/// The range and the deduplication options of a request for changes, checked against each other.
 #[derive(Debug, Clone)]
 pub struct RangeOptions {
     pub reader: ChangeReader,
@@ -30,15 +30,18 @@ enum CommitPoint {
     Time(i64),
 }
 
-/// What a host knows of the times of a table's commits, in milliseconds since 1970.
+/// Finds a table's commits by time, in milliseconds since 1970. The host implements it.
 pub trait Timeline {
+    /// Returns the table's latest version.
     fn latest(&self) -> u64;
 
-    /// The last commit at or before this time, and the first one after it.
+    /// Returns the versions of the last commit at or before `time`, and of the first commit after it.
     fn around(&self, time: i64) -> Result<[Option<u64>; 2]>;
 }
 
 impl RangeOptions {
+    /// Fails if the options conflict, or if there is neither a start nor a cursor. `zone` applies to timestamps that
+    /// name no time zone.
     pub fn new(request: &ChangesRequest, zone: &Zone) -> Result<Self> {
         let from = RangeBound::new(
             request.from_version,
@@ -98,7 +101,8 @@ impl RangeOptions {
         self.from.is_some()
     }
 
-    /// The commits whose changes are wanted. There may be none between two times.
+    /// Resolves the bounds to versions. The feed reader's range is empty if no commit lies between its two times. Fails
+    /// if the range is reversed, or if a bound is outside the log and the reader does not clamp it.
     pub fn versions(&self, log: &impl Timeline) -> Result<RangeInclusive<u64>> {
         let (latest, is_feed) = (log.latest(), self.reader == ChangeReader::Feed);
         let from = self.from.ok_or_else(|| Error::Request("its range has no start".into()))?;
@@ -132,7 +136,7 @@ impl RangeOptions {
         })
     }
 
-    /// `inwards` is the step from an exclusive bound into the range.
+    /// Resolves one bound to a version. `inwards` is the step into the range: 1 for the start, and -1 for the end.
     fn resolve(&self, bound: RangeBound, inwards: i8, log: &impl Timeline) -> Result<i128> {
         let (step, is_start) = (if bound.is_exclusive { inwards } else { 0 }, inwards > 0);
         let time = match bound.at {
@@ -159,7 +163,7 @@ impl RangeOptions {
         if (is_feed || is_start) && log.around(time - 1)?[1].is_none() {
             return Err(too_late());
         }
-        // The feed has no exclusive bounds in Delta. Here they leave out only a commit at that very time.
+        // Delta's feed has no exclusive bounds. In Weir, an exclusive time omits only a commit at exactly that time.
         Ok(match (is_feed, is_start) {
             (true, true) => log.around(time - 1 + i64::from(step))?[1].ok_or_else(too_late)?.into(),
             (true, false) => log.around(time + i64::from(step))?[0].ok_or_else(too_early)?.into(),

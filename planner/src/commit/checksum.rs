@@ -6,7 +6,7 @@ use serde_with::skip_serializing_none;
 use crate::actions::{Action, Add, Metadata, Protocol, Vector};
 use crate::{Feature, TableState};
 
-/// It has none of the optional lists, which would have to be complete.
+/// The contents of a `.crc` file. It omits the protocol's optional lists, which must be complete if present.
 #[skip_serializing_none]
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,8 +24,8 @@ pub struct Checksum {
 }
 
 impl Checksum {
-    /// Of the version that `commit` makes, given its live files. `state` is that version's, unless the
-    /// commit says otherwise.
+    /// Computes the checksum of the version that `commit` creates, from that version's live files. `state` supplies the
+    /// metadata and the protocol unless `commit` has them. `None` on overflow.
     pub fn of_files<'a>(
         files: impl Iterator<Item = &'a Add>,
         commit: &[Action],
@@ -36,8 +36,8 @@ impl Checksum {
         Some(checksum)
     }
 
-    /// The same from the version before, if `commit` adds no file that was live. `None` if the totals
-    /// cannot be known that way.
+    /// Computes the next version's checksum from this one. `commit` must not add a file that is already live. `None` if
+    /// the totals cannot be derived, as when a `remove` has no size.
     pub fn after(&self, commit: &[Action], state: &TableState) -> Option<Self> {
         let mut next = Self {
             table_size_bytes: self.table_size_bytes,
@@ -75,7 +75,7 @@ impl Checksum {
         }
     }
 
-    /// Counts a file in, or with a `sign` of -1, out. `None` on overflow.
+    /// Adds a file to the totals, or subtracts it if `sign` is -1. `None` on overflow.
     fn count(&mut self, sign: i64, size: u64, vector: &Option<Vector>) -> Option<()> {
         self.table_size_bytes =
             self.table_size_bytes.checked_add(sign * i64::try_from(size).ok()?)?;

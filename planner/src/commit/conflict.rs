@@ -22,7 +22,7 @@ pub struct Conflict {
 }
 
 impl Conflict {
-    /// Whether it is over files that the winner added or removed.
+    /// Whether the conflict is over files that the winner added or removed. Only those may be resolved row by row.
     pub fn is_over_files(&self) -> bool {
         [APPEND, DELETE_READ].contains(&self.class)
     }
@@ -58,20 +58,20 @@ fn meanwhile(version: u64, effect: &str) -> String {
     format!("version {version} was committed meanwhile, and it {effect}")
 }
 
-/// What a transaction read. A winning commit conflicts with it if it changed any of that.
+/// What a transaction read. A winning commit conflicts with the transaction if it changed any of that.
 #[derive(Debug, Clone)]
 pub enum ReadSet {
     Everything,
-    /// As for a blind append.
+    /// A blind append, which reads no files.
     Nothing,
     /// These partitions, which had the files at `paths`.
     Partitions {
         partitions: Box<PartitionSet>,
         paths: HashSet<String>,
     },
-    /// Just these files, whatever else is added beside them.
+    /// Only the files at these paths. Files that another commit adds cause no conflict.
     Only(HashSet<String>),
-    /// The partitions that `plan` chooses, and the files in them that were candidates, by their paths.
+    /// The partitions that `plan` selects, and the candidate files in them, keyed by path.
     Files {
         plan: Box<Plan>,
         files: HashMap<String, DataFile>,
@@ -79,6 +79,7 @@ pub enum ReadSet {
 }
 
 impl ReadSet {
+    /// Records that a command read the files in `selection`, which `plan` chose. Their statistics are not kept.
     pub fn of(plan: &Plan, selection: &Selection) -> Self {
         let without_statistics = |file: &DataFile| {
             let (add, location) = (Add { stats: None, ..file.add.clone() }, file.location.clone());
@@ -92,7 +93,8 @@ impl ReadSet {
 }
 
 impl Transaction {
-    /// Moves `tip` past `winner`, the actions of the version that it wanted.
+    /// Checks this transaction against `winner`, the commit that took its version. If they do not conflict, adopts the
+    /// winner's protocol and metadata, and advances `tip` to the next version.
     pub fn rebase_onto(&mut self, winner: &[Action], tip: &mut LogHead) -> Result<(), Conflict> {
         if let Some((class, exception, cause)) = winner
             .iter()
@@ -125,7 +127,8 @@ impl Transaction {
         Ok(())
     }
 
-    /// What is wrong with one of the winner's actions, after its place in the order of Delta's checks.
+    /// Returns the conflict that an action of the winning commit causes, if any, with its rank. The lowest rank is
+    /// reported, as in Delta.
     fn clash(
         &self,
         theirs: &Action,
@@ -184,7 +187,7 @@ impl Transaction {
                 };
                 overlaps.then(|| (2, (APPEND, "ConcurrentAppendException", cause())))
             }
-            // Whatever a command removes, it has read.
+            // A command has read every file that it removes, so this also catches two removals of one file.
             Action { remove: Some(remove), .. } => {
                 let read = match &self.reads {
                     ReadSet::Everything => true,
@@ -214,7 +217,8 @@ impl Transaction {
     }
 }
 
-/// An insert into an identity column records its new high-water mark in the schema.
+/// Returns the metadata and the schema without the identity columns' high-water marks, for comparison. Every insert
+/// that generates identity values changes those marks.
 fn without_identity_marks(metadata: &Metadata) -> (Metadata, Schema) {
     let mut schema = metadata.schema().unwrap_or_default();
     schema.columns.iter_mut().for_each(|column| drop(column.metadata.shift_remove(IDENTITY_MARK)));

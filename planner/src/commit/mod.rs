@@ -1,7 +1,7 @@
 //! A transaction: the actions that a command wants committed, and what it read to decide on them.
 //!
-//! A host offers [`Transaction::lines`] as the next version. If another commit has that version, it
-//! passes the winner to [`Transaction::follow`], and offers the same files as the one after.
+//! A host tries to write [`Transaction::commit_actions`] as the next version. If another commit has taken that version,
+//! the host passes the winner to [`Transaction::rebase_onto`], and retries with the same data files.
 
 mod checksum;
 mod conflict;
@@ -19,8 +19,10 @@ use crate::TableState;
 use crate::actions::{Action, Domain, Txn};
 use crate::statistics::LogStatistics;
 
+/// The metadata domain in which Delta stores the row id high-water mark.
 pub const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
-/// In a commit, it says that no other engine made an earlier one. So only the last need be read.
+/// A `commitInfo` key which says that Weir wrote this commit and all earlier ones. Reading the last commit is then
+/// enough to know whether the table has other writers.
 const SOLE_WRITER: &str = "weirIsSoleWriter";
 const TIMESTAMPS_SINCE_VERSION: &str = "delta.inCommitTimestampEnablementVersion";
 const TIMESTAMPS_SINCE_TIME: &str = "delta.inCommitTimestampEnablementTimestamp";
@@ -29,12 +31,13 @@ const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
 /// The entries of `commitInfo` that readers parse, so that a user's value there could break them.
 const RESERVED_INFO: &str = "clusterId engineInfo inCommitTimestamp isBlindAppend isolationLevel job notebook operation \
     operationMetrics operationParameters readVersion tags timestamp txnId version";
-/// Those that a user may give, as text.
+/// The entries that Delta defines but a user may set, provided that the value is a string.
 const TEXT_INFO: [&str; 3] = ["userId", "userMetadata", "userName"];
 
-/// Numbers under Delta's names.
+/// A command's operation metrics, under Delta's names.
 pub type Metrics = Vec<(&'static str, u64)>;
 
+/// Returns the metrics as a JSON object with numeric values.
 pub fn metrics_object(metrics: &Metrics) -> Value {
     metrics.iter().copied().collect()
 }
@@ -47,27 +50,28 @@ pub struct Transaction {
     pub metrics: Metrics,
     /// The user's own entries for `commitInfo`.
     pub(crate) own_info: Map<String, Value>,
-    /// They may create the table, or change its metadata.
+    /// The actions to commit. They may include a protocol and metadata, which create or redefine the table.
     pub actions: Vec<Action>,
     pub(crate) reads: ReadSet,
-    /// As it will be after the commit.
+    /// The table's state after the commit.
     pub state: TableState,
-    /// Whether it adds files that the command did not write, whose names then do not identify it.
+    /// Whether the transaction adds files that the command did not write. File names then cannot identify the commit.
     pub readds_files: bool,
-    /// Whether it switches in-commit timestamps on, in a table that has earlier commits.
+    /// Whether the transaction enables in-commit timestamps in a table that has earlier commits.
     pub(crate) starts_timestamps: bool,
 }
 
-/// The end of the log, as far as a commit builds on it.
+/// What a new commit needs to know about the end of the log.
 #[derive(Debug, Clone, Default)]
 pub struct LogHead {
-    /// What the command read. `None` when there was no table.
+    /// The version that the command read. `None` if there was no table.
     pub read_version: Option<u64>,
-    /// The first log file that this version was built from.
+    /// The first log file that the snapshot of `read_version` was built from.
     pub base: Option<BaseFile>,
     pub next_version: u64,
     /// The configuration of [`ROW_TRACKING_DOMAIN`].
     pub row_tracking: Option<String>,
+    /// The last commit's in-commit timestamp, in milliseconds since 1970.
     pub commit_timestamp: Option<i64>,
     /// Whether any commit so far is another engine's.
     pub has_other_writers: bool,
@@ -84,13 +88,13 @@ pub struct BaseFile {
     pub modified: i64,
 }
 
-/// Whether this commit and all before it are Weir's own.
+/// Whether `commit` is marked to say that Weir wrote it and all earlier commits.
 pub fn is_weirs_alone(commit: &[Action]) -> bool {
     commit.iter().flat_map(|action| &action.commit_info).any(|info| info[SOLE_WRITER] == true)
 }
 
 impl crate::CommitOptions {
-    /// The user's entries for `commitInfo`, if Delta's readers will take them.
+    /// Returns the user's entries for `commitInfo`. Fails on a reserved key, or a value that Delta could not parse.
     pub fn own_info(&self) -> crate::Result<Map<String, Value>> {
         let checked = |(key, value): (&String, &Value)| {
             let cause =
@@ -107,12 +111,13 @@ impl crate::CommitOptions {
     }
 }
 
+/// Returns the system clock's time, in milliseconds since 1970.
 pub fn now_millis() -> i64 {
     SystemClock.now_millis()
 }
 
 impl Transaction {
-    /// A transaction that read the whole table, if there is one, and so loses to any change of rows.
+    /// Creates a transaction that counts as having read the whole table, so any concurrent change of files conflicts.
     pub fn new(operation: &'static str, state: TableState, actions: Vec<Action>) -> Self {
         Self {
             operation,
@@ -127,14 +132,15 @@ impl Transaction {
         }
     }
 
-    /// The same, for a command that leads from `old` to `state`, or that creates the table.
+    /// Like [`Self::new`], but prepends the actions that change the table's definition from `old` to `state`. `old` is
+    /// `None` if the command creates the table.
     pub(crate) fn redefining(
         operation: &'static str,
         old: Option<&TableState>,
         mut state: TableState,
         actions: Vec<Action>,
     ) -> Self {
-        // The time since which commits have timestamps is a fact of the log, which no command takes back.
+        // When in-commit timestamps began is a fact about the log, so a command may not overwrite those properties.
         if let Some(old) = old.filter(|old| old.metadata != state.metadata) {
             let goes_on = old.has_commit_timestamps() && state.has_commit_timestamps();
             for key in [TIMESTAMPS_SINCE_VERSION, TIMESTAMPS_SINCE_TIME] {
@@ -152,7 +158,7 @@ impl Transaction {
         Self { starts_timestamps, ..Self::new(operation, state, actions) }
     }
 
-    /// Makes it log the metadata even if that is unchanged, as Delta's ALTER and RESTORE do.
+    /// Adds the metadata action even if the metadata is unchanged, as Delta's ALTER and RESTORE do.
     pub(crate) fn with_metadata(mut self) -> Self {
         if self.actions.iter().all(|action| action.meta_data.is_none()) {
             self.actions.insert(0, self.state.metadata.clone().into());
@@ -160,11 +166,12 @@ impl Transaction {
         self
     }
 
+    /// Sets the user's own `commitInfo` entries, which the caller must have checked with `CommitOptions::own_info`.
     pub fn with_info(self, own_info: Map<String, Value>) -> Self {
         Self { own_info, ..self }
     }
 
-    /// Records that the application's batch is applied, if `options` name one.
+    /// Adds a `txn` action if `options` name an application and a batch id, so that a retry of the batch is skipped.
     pub(crate) fn record_batch(&mut self, options: &crate::CommitOptions) -> crate::Result<()> {
         let applied = |(app_id, version): (&str, i64)| Txn {
             app_id: app_id.into(),
@@ -175,8 +182,9 @@ impl Transaction {
         Ok(())
     }
 
-    /// The commit's actions, with the row ids and the timestamp that follow `tip`. A file's retention
-    /// starts `now`, however long ago the command decided to remove it.
+    /// Returns the actions to write as the version after `tip`, with `commitInfo` first and row ids assigned. `id`
+    /// becomes the `txnId`. Every `remove` gets `now`, in milliseconds, as its deletion time, so that a file's
+    /// retention starts at the commit however long the command ran.
     pub fn commit_actions(&self, tip: &LogHead, id: &str, now: i64) -> Vec<Action> {
         let info = self.commit_info(tip, id, now);
         let timestamp = info["timestamp"].to_string();
@@ -231,7 +239,7 @@ impl Transaction {
     }
 }
 
-/// Gives ids to the files that have none, and the new high-water mark if it rose.
+/// Assigns base row ids to the added files that have none. Returns the domain with the new high-water mark, if it rose.
 fn assign_row_ids(actions: &mut [Action], tip: &LogHead) -> Option<Domain> {
     let configuration: Value = tip
         .row_tracking

@@ -1,8 +1,8 @@
 //! Row-level concurrency: a transaction may follow a commit that changed none of the rows that it depends on.
 //!
-//! The host tests the rows that the winner added and removed against the command's own condition. If none
-//! meets it, the command would have done the same after the winner. Where both gave one file a deletion
-//! vector, the two are then united.
+//! The host tests the rows that the winner added and removed against the command's own condition. If none matches, the
+//! command would have had the same result after the winner. If both commits wrote a deletion vector for one file, the
+//! transaction then writes their union.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,26 +15,28 @@ use crate::actions::{Action, Add, Remove, Vector};
 use crate::statistics::LogStatistics;
 use crate::{DataFile, Result};
 
-/// What the planner needs to know of a table's folder.
+/// The access to a table's folder that a rebase needs. The host implements it, since the planner does no I/O.
 pub trait TableFolder {
+    /// Resolves the path of an `add` action to the file's location.
     fn locate(&self, add: Add) -> Result<DataFile>;
 
+    /// Loads a deletion vector, as the set of deleted row indexes.
     fn read_vector(&self, vector: &Descriptor) -> Result<RoaringTreemap>;
 }
 
-/// How a transaction can follow a winner, provided that none of the `changed` rows is one that it depends on.
+/// A plan for following a winning commit. It is valid only if the transaction depends on none of the `changed` rows.
 #[derive(Default)]
 pub struct RowRebase {
-    /// The rows that the winner added or removed, as the live rows of these files.
+    /// Files whose live rows are the rows that the winner added or removed.
     pub changed: Vec<DataFile>,
     shared: Vec<ContestedFile>,
 }
 
-/// A file from which both delete rows.
+/// A file from which both the transaction and the winner delete rows.
 struct ContestedFile {
-    /// As the transaction's actions spell it.
+    /// The file's path as the transaction's own actions spell it.
     own_path: String,
-    /// As the winner left it.
+    /// The file with the winner's deletion vector.
     file: DataFile,
     physical_rows: u64,
     deleted: RoaringTreemap,
@@ -48,12 +50,14 @@ struct FileActions<'a> {
 }
 
 impl Transaction {
-    /// For a command whose source is the table itself.
+    /// Marks the transaction as having read the whole table, which also rules out a row-level rebase. A command whose
+    /// source is the target table needs this.
     pub fn read_everything(&mut self) {
         self.reads = ReadSet::Everything;
     }
 
-    /// `None` if no test of rows could let it follow.
+    /// Works out which rows `winner` changed, for the host to test. Returns `None` if the conflict stands whatever
+    /// those rows are, as when the winner rewrote a file that this transaction also changes.
     pub fn plan_rebase(
         &self,
         winner: &[Action],
@@ -99,7 +103,7 @@ impl Transaction {
                 (None, new, None) => {
                     rebase.changed.extend(new.map(|new| folder.locate(new.clone())).transpose()?);
                 }
-                // A file that the command did not read has none of its rows.
+                // A removed file that the command did not read has no rows that the command depends on.
                 (Some(old), None, None) => {
                     rebase.changed.extend(read.get(&location).map(|&file| {
                         let mut file = file.clone();
@@ -112,7 +116,8 @@ impl Transaction {
         Ok(Some(rebase))
     }
 
-    /// The united vectors are inline, until the host stores them.
+    /// Replaces the actions on files that both commits changed, using the union of the two deletion vectors. The new
+    /// vectors are inline until the host stores them.
     pub fn rebase(&mut self, rebase: RowRebase) -> Result<()> {
         let shared: HashMap<_, _> = rebase.shared.iter().map(|own| (&own.own_path, own)).collect();
         self.actions.retain(|action| {
@@ -133,7 +138,7 @@ impl Transaction {
         Ok(())
     }
 
-    /// The inline vectors of the files that it adds.
+    /// Returns the inline deletion vectors of the transaction's `add` actions, so that the host can store them.
     pub fn inline_vectors(&mut self) -> impl Iterator<Item = &mut Descriptor> {
         let adds = self.actions.iter_mut().flat_map(|action| &mut action.add);
         let vectors = adds.flat_map(|add| &mut add.deletion_vector).map(|Vector(vector)| vector);
@@ -141,7 +146,8 @@ impl Transaction {
     }
 }
 
-/// `None` if a file is added twice or removed twice. One file can have several spellings.
+/// Groups the actions by file location, since one file's path can have several spellings. `None` if a file is added
+/// twice or removed twice.
 fn by_location<'a>(
     actions: &'a [Action],
     folder: &dyn TableFolder,
