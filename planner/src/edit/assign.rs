@@ -10,20 +10,21 @@ use crate::sql::{Builder, as_read, literal, struct_field};
 use crate::write::Target;
 use crate::{Error, Result};
 
-/// A path of names and its value, which is `None` for `DEFAULT`.
+/// One assignment: the path of a column or a field, and its value, which is `None` for `DEFAULT`.
 pub type Assigned = (Vec<String>, Option<Expr>);
 
-/// Casts a value to the type of the column that is named.
+/// A function that casts a value to a column's type. Its string argument is the column's name, for errors.
 pub type Store = fn(Expr, &DataType, &str, Builder<'_>) -> Result<Expr>;
 
 struct Assignment {
-    /// The place of a column in the table, then those of fields in their structs.
+    /// The column's index in the table, followed by the index of each nested field in its struct.
     places: Vec<usize>,
     name: String,
     value: Expr,
 }
 
-/// For each of the table's columns, its new value, or `None` if it keeps the old one.
+/// Returns each column's new value, or `None` for a column that keeps its old one. Generated columns that are not
+/// assigned are recomputed. Fails if there are no assignments, or if two overlap.
 pub fn new_values(
     values: Vec<Assigned>,
     old: &[Expr],
@@ -50,6 +51,7 @@ pub fn new_values(
     Ok(new)
 }
 
+/// Returns the updated row: each column's new value if it has one, and else its old value.
 pub fn merged(old: &[Expr], new: &[Option<Expr>]) -> Vec<Expr> {
     old.iter().zip(new).map(|(old, new)| new.as_ref().unwrap_or(old).clone()).collect()
 }
@@ -97,7 +99,8 @@ fn fields_of(data_type: &DataType) -> &[Field] {
     if let DataType::Struct(fields) = data_type { fields } else { &[] }
 }
 
-/// The new values of the columns or fields `old`, which lie at `depth` in the sorted `assignments`.
+/// Returns the new values of the columns or fields `old`, which are at `depth` in the paths of `assignments`. The
+/// assignments must be sorted.
 fn assigned(old: &[Expr], assignments: &[Assignment], depth: usize) -> Vec<Option<Expr>> {
     let mut new = vec![None; old.len()];
     for under in assignments.chunk_by(|a, b| a.places[depth] == b.places[depth]) {

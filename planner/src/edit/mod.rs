@@ -28,7 +28,7 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Edit {
     pub plan: Plan,
-    /// If not, the log alone says which rows go, and the plan only chooses files.
+    /// If false, whole files are removed without being read, and the plan only selects them.
     pub reads_rows: bool,
     target: Target,
     method: Method,
@@ -47,12 +47,13 @@ enum Method {
 }
 
 impl Edit {
-    /// `root` is the location of the table's folder.
+    /// Plans an UPDATE or a DELETE of the table at `root`. Fails if the table is append-only or has an unsupported
+    /// writer feature, or if an expression is invalid.
     pub fn new(request: &Request, state: TableState, root: &str) -> Result<Self> {
         Self::with_keys(request, state, root, None)
     }
 
-    /// `keys` are those of the request's list, if it has one.
+    /// Like [`Self::new`], for a request that may have a list of keys (`--keys-from`). `keys` is that list's filter.
     pub fn with_keys(
         request: &Request,
         state: TableState,
@@ -127,7 +128,8 @@ impl Edit {
         })
     }
 
-    /// The job that changes the table, whose live files are `files`. `keys` are those that it was planned with.
+    /// Returns the job that changes the table. `files` are the table's live files, and `keys` must be the filter that
+    /// the edit was planned with.
     pub fn job(self, files: Vec<DataFile>, keys: Option<KeyListFilter>) -> Result<JobPlan> {
         let (mut job, selection) = self.stages(files, keys)?;
         let reading = self.plan.reading_nothing();
@@ -139,7 +141,7 @@ impl Edit {
         }))
     }
 
-    /// The job without its commit, and the files that it may change.
+    /// Returns the job without its commit, and the files that the job may change.
     pub(crate) fn stages(
         &self,
         files: Vec<DataFile>,
@@ -165,7 +167,7 @@ impl Edit {
         ))
     }
 
-    /// Whether the rows that it deletes go to change files.
+    /// Whether the edit writes the rows that it changes to change files.
     pub(crate) fn writes_changes(&self) -> bool {
         self.reads_rows
             && matches!(&self.plan.stage.input, Input::Files(edit) if !edit.clauses[0].change_rows.is_empty())

@@ -1,4 +1,4 @@
-//! The actions and the metrics of an UPDATE or a DELETE, as Delta's own commands give them.
+//! The actions and the metrics of an UPDATE or a DELETE, matching those of Delta's own commands.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::job::NewFile;
 use crate::{Metrics, Result, Selection, TaskReport, Transaction};
 
 impl Edit {
-    /// For a host that has run the plan over `selection` itself, as one task.
+    /// Builds the transaction for a host that has run the plan over `selection` itself, as a single task.
     pub fn finish_task(
         &self,
         selection: Selection,
@@ -25,7 +25,7 @@ impl Edit {
         self.finish(&selection[0], &report, elapsed)
     }
 
-    /// `elapsed` is the whole command's time so far. The transaction is empty if no row matched.
+    /// Builds the transaction, which has no actions if no row matched. `elapsed` is the whole command's time so far.
     pub(crate) fn finish(
         &self,
         selection: &Selection,

@@ -9,7 +9,7 @@ use crate::actions::Action;
 use crate::commit::now_millis;
 use crate::{DataFile, Error, Result, Selection, TaskReport};
 
-/// Nothing is known of a file that was not opened.
+/// The files that an edit retires, each with what its task reported. That is `None` if the file was not opened.
 pub(crate) struct Retired<'a>(Vec<(&'a DataFile, Option<&'a TouchedFile>)>);
 
 /// Counts of the retired files.
@@ -17,16 +17,17 @@ pub(crate) struct Retired<'a>(Vec<(&'a DataFile, Option<&'a TouchedFile>)>);
 pub(crate) struct RetiredCounts {
     pub files: u64,
     pub bytes: u64,
-    /// Those that stay, with a new vector.
+    /// The number of files that stay in the table with a new deletion vector.
     pub kept: u64,
     pub kept_bytes: u64,
-    /// Those that had a vector, and those of them that stay.
+    /// The number of files that already had a deletion vector, and how many of those stay.
     pub had_vector: u64,
     pub had_vector_and_kept: u64,
 }
 
 impl<'a> Retired<'a> {
-    /// Those of `selection` that tasks touched. Without `touched`, it is all of them.
+    /// Collects the files of `selection` that tasks touched, or all of them if `touched` is `None`. Fails if the
+    /// selection lists one data file twice.
     pub fn new(selection: &'a Selection, touched: Option<&'a [TouchedFile]>) -> Result<Self> {
         let files: HashMap<_, _> =
             selection.files.iter().map(|file| (&file.location, file)).collect();
@@ -43,12 +44,13 @@ impl<'a> Retired<'a> {
         }))
     }
 
+    /// Returns a `remove` for each file, followed by an `add` if the file stays with a new deletion vector.
     pub fn actions(&self) -> impl Iterator<Item = Action> {
         let now = now_millis();
         self.0.iter().flat_map(move |(file, touched)| file.retirement(*touched, now))
     }
 
-    /// The rows that clauses took. `None` if the log does not say how many a file had.
+    /// Counts the rows that were updated or deleted. `None` if a file was not opened and the log has no count for it.
     pub fn taken_rows(&self) -> Option<u64> {
         let of_file = |(file, touched): &(&DataFile, Option<&TouchedFile>)| {
             touched.map_or(file.live_rows(), |touched| Some(touched.matched_rows))
@@ -56,7 +58,7 @@ impl<'a> Retired<'a> {
         self.0.iter().map(of_file).sum()
     }
 
-    /// The rows that a rewrite must copy.
+    /// Counts the live rows that no clause changed, which a rewrite must copy.
     pub fn other_rows(&self) -> u64 {
         let touched = self.0.iter().filter_map(|(_, touched)| *touched);
         touched.map(|touched| touched.live_rows - touched.matched_rows).sum()
@@ -80,7 +82,7 @@ impl<'a> Retired<'a> {
 }
 
 impl TaskReport {
-    /// A last guard against losing a row, which Delta has too.
+    /// Fails unless the new data files have exactly `expected` rows. As in Delta, this is a last guard against loss.
     pub(crate) fn check_rows_written(&self, expected: u64) -> Result<()> {
         match self.written(FileKind::Data).map(|file| file.rows).sum::<u64>() {
             found if found == expected => Ok(()),

@@ -1,4 +1,4 @@
-//! What becomes of a table's rows that a clause updates or deletes: their routes into new files.
+//! Builds the routes by which updated and deleted rows reach new data files and change files.
 
 use weir_engine::edit::{Clause, RewritePlan};
 use weir_engine::expr::{Expr, Op};
@@ -22,24 +22,26 @@ pub(crate) struct OldRow {
     spellings: Vec<Expr>,
 }
 
-/// What one clause does to the rows that it takes.
+/// What one clause does to the rows that it applies to.
 #[derive(Debug, Clone)]
 pub(crate) struct RowChange {
-    /// Its place in the statement.
+    /// The clause's index in the statement.
     pub number: usize,
     pub condition: Option<Expr>,
-    /// `None` if it deletes. Otherwise each column's new value, or `None` for one that keeps its own.
+    /// `None` if the clause deletes. Otherwise each column's new value, or `None` for an unchanged column.
     pub new: Option<Vec<Option<Expr>>>,
 }
 
 impl OldRow {
+    /// Adds the table's columns, the row's identity and the log's partition text to the scan of `scope`.
     pub fn read(target: &Target, scope: &mut Scope<'_>) -> Result<Self> {
         let values = (0..target.schema.fields.len()).map(|place| scope.table_column(place));
         let values = values.collect();
         Ok(Self { values, identity: scope.identity()?, spellings: target.logged_spellings(scope) })
     }
 
-    /// With `rewrites`, the route of [`Self::rewrite`] writes the updated rows, and the clause does not.
+    /// Builds the engine's clause for `change`. If `rewrites` is true, the clause writes no updated rows, because
+    /// [`Self::rewrite_route`] does.
     pub fn clause(
         &self,
         change: &RowChange,
@@ -48,7 +50,7 @@ impl OldRow {
         build: Builder<'_>,
     ) -> Result<Clause> {
         let new_rows = change.new.as_ref().filter(|_| !rewrites).map(|new| {
-            // An updated row takes the version of its new file.
+            // A NULL commit version makes the updated row take the version of its new file.
             let identity = self.with_version(|_| literal::null_of(&DataType::Long));
             self.data_route(&merged(&self.values, new), &identity, target, build)
         });
@@ -61,7 +63,8 @@ impl OldRow {
         })
     }
 
-    /// The route of all of a file's rows. The flags of `changes` follow the first `width` columns.
+    /// Builds the route that rewrites all rows of a file, with `changes` applied. Its input has the scan's `width`
+    /// columns, followed by a flag for each change that says whether the change applies to the row.
     pub fn rewrite_route(
         &self,
         changes: &[RowChange],
@@ -131,7 +134,8 @@ impl OldRow {
     }
 }
 
-/// `route` is the [`OldRow::rewrite_route`] of `changes` and `width`, and `scan` the one that finds the rows.
+/// Plans the second scan, which rewrites the touched files. `route` is the [`OldRow::rewrite_route`] of `changes` and
+/// `width`, and `scan` is the first scan, which finds the matching rows.
 pub(crate) fn rewrite_plan(
     scan: &ScanPlan,
     route: Route,

@@ -1,4 +1,4 @@
-//! Whether a source fits its table, and the table's definition after a write.
+//! Checks that a source fits its table, and computes the table's definition after the write.
 
 use weir_engine::expr::Cast;
 use weir_engine::types::{DataType, Field, name_key, quoted};
@@ -13,7 +13,8 @@ use crate::{Definition, Error, Result, Schema, TableSchema, TableState, WriteReq
 
 const MISMATCH: &str = "DELTA_METADATA_MISMATCH";
 
-/// The columns that a source may give to this table, whose types a source of text is read as.
+/// Returns the table's columns that a source may supply, so that a text source can be read with their types. The list
+/// is empty for a new table, or if the schema is overwritten.
 pub fn given_columns(options: &WriteRequest, table: Option<&TableState>) -> Result<Vec<Field>> {
     let table = table.filter(|_| !options.overwrite_schema);
     let mut schema = table.map(|table| table.metadata.schema()).transpose()?.unwrap_or_default();
@@ -21,6 +22,8 @@ pub fn given_columns(options: &WriteRequest, table: Option<&TableState>) -> Resu
     Ok(Schema::of_fields(&schema.fields()).fields())
 }
 
+/// Returns the table's state after the write: created, replaced, evolved or unchanged. Fails if the source or the
+/// options do not fit the existing table.
 pub(super) fn table_after(
     options: &WriteRequest,
     source: &TableSchema,
@@ -77,7 +80,7 @@ pub(super) fn table_after(
     if table.schema == unchanged { Ok(old.clone()) } else { table.finish() }
 }
 
-/// The source's columns, with what `--schema` declares of them.
+/// Returns the source's schema, in which a column that `--schema` declares has that declaration.
 fn schema_of(options: &WriteRequest, source: &TableSchema) -> Result<Schema> {
     diff(&[], &source.fields).iter().try_for_each(|change| check_storable(change, options))?;
     let declared = options.schema.as_deref().map(Schema::of_ddl).transpose()?.unwrap_or_default();
@@ -88,7 +91,7 @@ fn schema_of(options: &WriteRequest, source: &TableSchema) -> Result<Schema> {
     Ok(schema)
 }
 
-/// A column that keeps its name and its type stays the same stored column.
+/// Replaces the table's schema. A column that keeps its name and its type also keeps its column mapping.
 fn replace_schema(table: &mut Redefinition<'_>, mut schema: Schema) {
     for column in &mut schema.columns {
         let old = table.schema.column(&column.name).filter(|old| old.data_type == column.data_type);
@@ -97,7 +100,7 @@ fn replace_schema(table: &mut Redefinition<'_>, mut schema: Schema) {
     table.schema = schema;
 }
 
-/// Takes one difference between the table and the source into the table, or finds that it needs nothing.
+/// Handles one difference between the table and the source: evolves the table, accepts the difference, or fails.
 fn absorb(
     change: &SchemaChange,
     options: &WriteRequest,
@@ -156,7 +159,8 @@ fn absorb(
     }
 }
 
-/// A lossless write takes a column of NULLs that has no type yet. The first write with values gives it one.
+/// Fails if Delta cannot store the type. A lossless write may add a top-level VOID column, which gets its type from the
+/// first write that has values for it.
 fn check_storable(change: &SchemaChange, options: &WriteRequest) -> Result<()> {
     match (&change.kind, change.path.len()) {
         (ChangeKind::Added(DataType::Void), 1) if options.cast_losslessly => Ok(()),
@@ -164,7 +168,7 @@ fn check_storable(change: &SchemaChange, options: &WriteRequest) -> Result<()> {
     }
 }
 
-/// Whether the table has a value of its own for the column that the source lacks.
+/// Whether the table fills in the column that the source lacks, with a default, an identity or a generated value.
 fn is_filled(schema: &Schema, lacking: &SchemaChange) -> bool {
     let column = schema.column(&lacking.path[0]).filter(|_| lacking.path.len() == 1);
     column.is_some_and(|column| {
@@ -172,7 +176,8 @@ fn is_filled(schema: &Schema, lacking: &SchemaChange) -> bool {
     })
 }
 
-/// A job may repeat the options that created its table, but cannot change the table with them.
+/// Fails if the given partitioning or clustering differs from the table's. A job may repeat the options that created
+/// its table, but cannot change the table with them.
 fn check_layout(kind: &str, given: &[String], own: &[Vec<String>]) -> Result<()> {
     let names = |paths: &[Vec<String>]| {
         Vec::from_iter(paths.iter().map(|path| name_key(&path.join(".")))).join(", ")

@@ -25,7 +25,7 @@ pub(crate) use row::{given_values, with_generated};
 /// A planned `write`, with the DELETE that an overwrite of some rows implies.
 #[derive(Debug, Clone)]
 pub struct Insert {
-    /// It scans the source.
+    /// The scan of the source, with the operators that write its rows.
     plan: Plan,
     /// For `replace_where`, the DELETE of the rows that are replaced.
     deletion: Option<Edit>,
@@ -37,14 +37,14 @@ pub struct Insert {
     options: WriteRequest,
     commit: CommitOptions,
     change_route: Route,
-    /// The places of the identity columns whose values the command generates.
+    /// The indexes of the identity columns whose values the command generates.
     numbered: Vec<usize>,
     zone: Zone,
 }
 
 impl Insert {
-    /// `old_files` are the table's live files, which only an overwrite needs. `root` is the location of
-    /// the table's folder.
+    /// Plans a write to the table at `root`. `old` is `None` if the table is to be created, and `old_files` are its
+    /// live files, which only an overwrite needs. Fails if the source or the options do not fit the table.
     pub fn new(
         request: &Request,
         options: &WriteRequest,
@@ -104,13 +104,13 @@ impl Insert {
         })
     }
 
-    /// `presence` is the source's.
+    /// Returns the write's stages and its commit. `presence` says which of the source's files have which columns.
     pub fn job(self, presence: &Presence) -> Result<JobPlan> {
         self.check_filled_alike(presence)?;
         let deletion = self.deletion.as_ref().map(|edit| edit.stages(self.old_files.clone(), None));
         let (deleting, replaced) = deletion.transpose()?.unzip();
         let (mut job, mut plan) = (deleting.unwrap_or_default(), self.plan.clone());
-        // Readers of the feed take nothing but change files from a commit that has any.
+        // If a commit has any change files, feed readers ignore its data files, so the inserts need change files too.
         if self.deletion.as_ref().is_some_and(Edit::writes_changes)
             && job.scans().any(|scan| !scan.files().is_empty())
         {
@@ -132,7 +132,7 @@ impl Insert {
         }))
     }
 
-    /// A column is filled for all of a source's rows or for none.
+    /// Fails if only some source files have a default or identity column. It is filled in for all rows or for none.
     fn check_filled_alike(&self, presence: &Presence) -> Result<()> {
         let columns = self.target.declared.columns.iter();
         for column in
@@ -151,7 +151,7 @@ impl Insert {
 }
 
 impl Target {
-    /// For people. `None` if the table stays as it was.
+    /// Describes the table's new columns, for the plan's explanation. `None` if the metadata does not change.
     pub(crate) fn new_definition(&self, old: Option<&TableState>) -> Option<String> {
         let columns = self.declared.columns.iter();
         let columns: Vec<_> =

@@ -1,4 +1,4 @@
-//! The actions and the metrics of a write, as Delta's own gives them.
+//! The actions and the metrics of a write, matching those of Delta's own command.
 
 use std::collections::BTreeSet;
 
@@ -12,8 +12,8 @@ use crate::write::PartitionSet;
 use crate::{DataFile, Metrics, Result, TaskReport, Transaction, WriteMode};
 
 impl Insert {
-    /// `report` is that of the stage that writes, and `deleted` is what the deletion did. The transaction is
-    /// empty if there is nothing to log.
+    /// Builds the transaction, which has no actions if nothing changes. `report` is the writing stage's, and `deleted`
+    /// is the transaction of the DELETE that `replace_where` implies.
     pub(super) fn finish(
         &self,
         report: &TaskReport,
@@ -60,7 +60,7 @@ impl Insert {
         })
     }
 
-    /// The files that an overwrite without a condition removes, and what it has read to choose them.
+    /// Returns the files that an overwrite without a condition removes, and the read set that chose them.
     fn overwritten(&self, added: &[Action]) -> Result<(Vec<&DataFile>, ReadSet)> {
         if !self.options.dynamic_partitions || self.target.data.partitions.is_empty() {
             return Ok((self.old_files.iter().collect(), ReadSet::Everything));

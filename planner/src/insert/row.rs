@@ -1,4 +1,4 @@
-//! Makes a table's row of a source's: given values, then defaults, identities and generated columns.
+//! Builds a table's row from a source's row: the given values, then defaults, identities and generated columns.
 
 use weir_engine::exec::OperatorPlan;
 use weir_engine::expr::{Arithmetic, Expr, Op};
@@ -11,13 +11,14 @@ use crate::write::{Target, conform};
 use crate::{Error, Identity, Result, TableState};
 
 pub(super) struct FilledRow {
-    /// They turn the scan's batches into batches of the table's columns, as readers will see them.
+    /// The operators that turn the scan's batches into batches of the table's columns, as readers will see them.
     pub operators: Vec<OperatorPlan>,
-    /// The places of the identity columns that get generated values.
+    /// The indexes of the identity columns that get generated values.
     pub numbered: Vec<usize>,
 }
 
-/// `convert` gives the source's values the table's types.
+/// Plans how the source's rows become the table's. `convert` builds the casts to the table's types, and `build` all
+/// other expressions.
 pub(super) fn fill(
     target: &Target,
     source: &mut Scope<'_>,
@@ -38,8 +39,8 @@ pub(super) fn fill(
     Ok(FilledRow { operators, numbered })
 }
 
-/// A row of the `given` values, in which the other columns have their identities, their defaults or NULL.
-/// It also gives the places of those identity columns, whose values come from the row's `number`.
+/// Builds a row from the `given` values. Each other column gets its identity value, its default or NULL. Also returns
+/// the indexes of the identity columns so filled, whose values are computed from the row's `number`.
 pub(crate) fn given_values(
     target: &Target,
     given: &[Option<Expr>],
@@ -73,7 +74,7 @@ pub(crate) fn given_values(
     Ok((values, numbered))
 }
 
-/// `row` with the generated columns that are not `given`. `None` if there are none.
+/// Returns `row` with values for the generated columns that are not `given`. `None` if there are no such columns.
 pub(crate) fn with_generated(
     target: &Target,
     row: &[Expr],
@@ -95,7 +96,8 @@ fn as_stored(target: &Target, place: usize, value: Expr) -> Expr {
 }
 
 impl Target {
-    /// The table's state once the identity columns at `places` have given values to so many row numbers.
+    /// Returns the table's state with the high-water marks of the identity columns at `places` advanced by `numbers`
+    /// values.
     pub(crate) fn with_identity_marks(&self, places: &[usize], numbers: i64) -> TableState {
         let (mut state, mut schema) = (self.state.clone(), self.declared.clone());
         for &place in places.iter().filter(|_| numbers > 0) {
@@ -108,7 +110,7 @@ impl Target {
     }
 }
 
-/// The value of the row that has this `number`, from 0. It fails on overflow.
+/// Returns the identity value for the row with this zero-based `number`. The expression fails on overflow.
 fn identity_value(identity: Identity, number: Expr, name: &str) -> Result<Expr> {
     let first = identity.value(0).ok_or_else(|| {
         Error::spark(
@@ -123,10 +125,10 @@ fn identity_value(identity: Identity, number: Expr, name: &str) -> Result<Expr> 
 }
 
 impl Identity {
-    /// The value after `skipped` others that follow the high-water mark. `None` on overflow.
+    /// Returns the next value after the high-water mark, having skipped `skipped` values. `None` on overflow.
     fn value(self, skipped: i64) -> Option<i64> {
         let (start, step) = (i128::from(self.start), i128::from(self.step));
-        // Another writer's mark need not be one of the column's values.
+        // Another writer's mark may lie between two values of the column's sequence.
         let used = self.high_water_mark.map_or(Some(0), |mark| {
             let distance = (i128::from(mark) - start) * step.signum();
             Some((distance.checked_div_euclid(step.abs())? + 1).max(0))
