@@ -1,4 +1,4 @@
-//! A stage's read of some files, which may be planned only once earlier stages have ended.
+//! A stage's scan of table files, whose plan may depend on the output of earlier stages.
 
 use std::sync::Arc;
 
@@ -12,9 +12,9 @@ type PlanScan = dyn Fn(&Received) -> Result<Plan> + Send + Sync;
 
 /// The files of a table that a stage reads, and the plan with which it reads them.
 pub struct FileScan {
-    /// The folder of the files' deletion vectors.
+    /// The folder against which the files' deletion vectors are resolved.
     pub root: String,
-    /// If present, each task reads this many whole files, in their order.
+    /// If set, there is one task for each entry, and it reads that many consecutive files, each whole.
     pub(crate) bins: Option<Vec<usize>>,
     choice: FileChoice,
 }
@@ -34,18 +34,19 @@ pub struct Received {
 }
 
 impl FileScan {
-    /// Of files that are chosen already.
+    /// Creates a scan of files that are already selected.
     pub(crate) fn new(plan: Plan, selection: Arc<Selection>, root: &str) -> Self {
         Self { root: root.into(), bins: None, choice: FileChoice::Made(plan.into(), selection) }
     }
 
-    /// Of those of `files` that `plan` may need.
+    /// Creates a scan of those `files` that `plan` cannot skip.
     pub(crate) fn choosing(plan: Plan, files: Vec<DataFile>, root: &str) -> Result<Self> {
         let selection = plan.select_files(files)?;
         Ok(Self::new(plan, selection.into(), root))
     }
 
-    /// It chooses among `files` once it has the broadcast, and the positions that any of them await.
+    /// Creates a scan that is planned, and selects among `files`, only once earlier stages have sent their broadcast
+    /// and their row positions.
     pub(crate) fn awaiting(
         plan: impl Fn(&Received) -> Result<Plan> + Send + Sync + 'static,
         files: Vec<DataFile>,
@@ -54,7 +55,7 @@ impl FileScan {
         Self { root: root.into(), bins: None, choice: FileChoice::Awaited(Box::new(plan), files) }
     }
 
-    /// Those that it may read.
+    /// Returns the files that the scan may read. A broadcast may still rule some out.
     pub fn files(&self) -> &[DataFile] {
         match &self.choice {
             FileChoice::Made(_, selection) => &selection.files,
@@ -62,11 +63,12 @@ impl FileScan {
         }
     }
 
+    /// Returns the total size of the files that the scan may read.
     pub fn bytes(&self) -> u64 {
         self.files().iter().fold(0, |sum, file| file.add.size.saturating_add(sum))
     }
 
-    /// What to read of all its files.
+    /// Returns the final plan and the files to read, given what earlier stages sent.
     pub fn resolve(&self, received: &Received) -> Result<(Plan, Arc<Selection>)> {
         match &self.choice {
             FileChoice::Made(plan, selection) => Ok((Plan::clone(plan), selection.clone())),
@@ -74,7 +76,8 @@ impl FileScan {
         }
     }
 
-    /// What to read of `files`, which are one task's share.
+    /// Like [`Self::resolve`], for one task's share of the files. A file that awaits positions is read only at those
+    /// positions, and is skipped if none were sent.
     pub fn resolve_among(
         &self,
         files: &[DataFile],
@@ -102,14 +105,14 @@ impl FileScan {
         Ok((plan, selection.into()))
     }
 
-    /// The splits of each task, for a runner with so many threads.
+    /// Returns the splits of each task, for a runner with `threads` threads.
     pub fn tasks(&self, plan: &Plan, selection: &Selection, threads: usize) -> Vec<Vec<FileSplit>> {
         let Some(bins) = &self.bins else { return plan.tasks(selection, threads) };
         let mut splits = (0..).map(FileSplit::whole);
         bins.iter().map(|&files| splits.by_ref().take(files).collect()).collect()
     }
 
-    /// Its plan and its files, as far as they are known before the job runs.
+    /// Returns the plan and the files as far as they are known before the job runs.
     pub(crate) fn preview(&self) -> Result<(Plan, Arc<Selection>)> {
         let whole = |file: &DataFile| DataFile { awaits_positions: false, ..file.clone() };
         match &self.choice {

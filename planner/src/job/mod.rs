@@ -29,18 +29,20 @@ type RowsRead = dyn Fn(Option<&Arc<KeyFilter>>) -> Result<Plan> + Send + Sync;
 type MakeTasks = dyn Fn(&Received, Slots) -> (Stage, Vec<Feed>) + Send + Sync;
 type Finish = dyn Fn(Vec<TaskReport>, Duration) -> Result<Finished> + Send + Sync;
 
-/// A plan's stages depend only on the request and the table's definition, and not on which files it
-/// has. So a task on another machine plans the job again without the files, and is given its own.
+/// The stages of a command, and the function that builds its commit.
+///
+/// The stages depend only on the request and the table's definition, not on the table's files. A task on another
+/// machine can therefore plan the job again without the file list, and be sent only its own files.
 #[derive(Default)]
 pub struct JobPlan {
-    /// Only the first may read the source, and only the last may give the result.
+    /// Only the first stage may read the source, and only the last may produce the result.
     pub stages: Vec<JobStage>,
-    /// What runs in place of the later stages if the source's rows outgrow their broadcast. The first of
-    /// these takes those rows as they come, in the same tasks.
+    /// The stages that replace all but the first if the source's rows are too large to broadcast. The first detour
+    /// stage runs in the source's own tasks, and takes the rows as they are read.
     pub detour: Vec<JobStage>,
-    /// What its explanation begins with.
+    /// The opening lines of the job's explanation.
     pub(crate) notes: Vec<String>,
-    /// The tables that its tasks write to.
+    /// The tables that the job's tasks write to.
     pub(crate) targets: Vec<Target>,
     /// The request's list of keys.
     pub(crate) keys: Option<KeyListFilter>,
@@ -54,7 +56,7 @@ pub struct JobStage {
     pub name: &'static str,
     pub input: StageInput,
     pub output: StageOutput,
-    /// What its rows tell the next scan of files.
+    /// What to build from this stage's rows and send to every task of the next file scan.
     pub broadcast: Option<BroadcastPlan>,
 }
 
@@ -66,23 +68,24 @@ pub enum StageInput {
     Files(Vec<FileScan>),
     /// The rows that earlier stages sent.
     Rows(Stage),
-    /// The broadcast that the stage before it had, and that stage's positions. It makes its tasks of those.
+    /// The broadcast that the previous stage received, and the positions that it produced. The function builds this
+    /// stage's tasks from them.
     Received(Box<MakeTasks>),
 }
 
 /// How a stage's rows reach the next stage, or the caller.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum StageOutput {
-    /// Only its report.
+    /// The stage outputs only its report.
     Nothing,
     /// Rows for the caller.
     Result,
     /// Rows for one task.
     Gather,
-    /// Rows for tasks that each get all the rows of some keys, in the order of the columns `keys`. The rows
-    /// of one key are in the order of the BIGINT column `then`, if there is one.
+    /// Rows for tasks that each get all rows of some keys, sorted by the columns `keys`. The rows of one key are sorted
+    /// by the BIGINT column `then`, if there is one.
     ByKey { keys: Vec<usize>, then: Option<usize> },
-    /// The positions in its outcome, for the tasks that read those files.
+    /// The row positions in the stage's outcome, sent to the tasks that read those files.
     ByFile,
     /// Rows that start with a file's id and a position, for the tasks that read those files.
     RowsByFile,
@@ -93,7 +96,7 @@ impl StageOutput {
         Self::ByKey { keys, then: None }
     }
 
-    /// The columns by which its rows are sorted, if they are.
+    /// Returns the columns by which the rows must be sorted. `None` if their order does not matter.
     pub fn sort_columns(&self) -> Option<Vec<usize>> {
         match self {
             Self::ByKey { keys, then } => Some(keys.iter().chain(then).copied().collect()),
@@ -109,21 +112,21 @@ impl StageOutput {
 
 /// What a job has to commit.
 pub struct Finished {
-    /// It has no actions when the job changes nothing.
+    /// The transaction has no actions if the job changes nothing.
     pub transaction: Transaction,
-    /// What an AutoCDC batch must store first.
+    /// The hidden state of an AutoCDC batch, which the host must store before it commits.
     pub hidden_state: Option<HiddenState>,
 }
 
 impl JobPlan {
-    /// Checks the report of the stage that read the source, before any other starts. It gives whether the
-    /// others have work to do.
+    /// Validates the report of the stage that read the source. Call it before any other stage starts. Returns false if
+    /// the other stages have nothing to do.
     pub fn check_source(&self, report: &TaskReport) -> Result<bool> {
         self.check_source.as_ref().map_or(Ok(true), |check| check(report))
     }
 
-    /// `reports` has the sum of each stage's reports, for the stages that ran. `elapsed` is the whole
-    /// command's time so far.
+    /// Builds what the job commits. `reports` has one summed report for each stage that ran, in order, and `elapsed` is
+    /// the whole command's time so far. Fails if the job only reads.
     pub fn finish(&self, mut reports: Vec<TaskReport>, elapsed: Duration) -> Result<Finished> {
         let finish =
             self.finish.as_ref().ok_or_else(|| Error::Request("it commits nothing".into()))?;
@@ -137,18 +140,18 @@ impl JobPlan {
         Ok(finished)
     }
 
-    /// A scan of the rows that its result depends on, for a command that can say which those are. `keys` are
-    /// those of its last broadcast.
+    /// Returns a scan of the table rows that the command's result depends on, for resolving conflicts row by row.
+    /// `keys` is the job's last broadcast key filter. `None` if the command cannot identify those rows.
     pub fn rows_read(&self, keys: Option<&Arc<KeyFilter>>) -> Result<Option<Plan>> {
         self.rows_read.as_ref().map(|plan| plan(keys)).transpose()
     }
 
-    /// For a request with a list of keys, once all rows have been read.
+    /// Counts how many of the request's listed keys matched, once all rows are read. `None` without a list of keys.
     pub fn key_matches(&self, reports: &[TaskReport]) -> Option<KeyMatches> {
         self.keys.as_ref().map(|keys| keys.matches(reports))
     }
 
-    /// The size of the table's files that it may read.
+    /// Returns the total size of the table files that the job may read.
     pub fn bytes(&self) -> u64 {
         self.scans().fold(0, |sum, scan| scan.bytes().saturating_add(sum))
     }
@@ -157,7 +160,7 @@ impl JobPlan {
         self.stages.iter().flat_map(JobStage::scans)
     }
 
-    /// The columns by which the stage with this number needs its rows sorted.
+    /// Returns the columns by which the input rows of stage `receiver` must be sorted, if any.
     pub fn sort_keys(&self, receiver: usize) -> Option<Vec<usize>> {
         let is_sorted = matches!(self.stages.get(receiver)?.input, StageInput::Rows(_));
         let mut senders = self.stages[self.senders(receiver)].iter().map(|sender| &sender.output);
@@ -166,7 +169,7 @@ impl JobPlan {
             .sort_columns()
     }
 
-    /// What the stage with this number is sent by a broadcast.
+    /// Returns the broadcast that stage `receiver` gets, if any, with the index of the stage that sends it.
     pub fn broadcast_to(&self, receiver: usize) -> Option<(usize, &BroadcastPlan)> {
         let scan = match self.stages.get(receiver)?.input {
             StageInput::Files(_) => receiver,
@@ -177,7 +180,7 @@ impl JobPlan {
         Some((sender, stage.broadcast.as_ref()?))
     }
 
-    /// The stage that tells the scan with this number what to read: by a broadcast, or by positions.
+    /// Returns the stage, with its index, whose broadcast or positions tell stage `scan` what to read.
     pub fn informant(&self, scan: usize) -> Option<(usize, &JobStage)> {
         let informs = |stage: &JobStage| stage.broadcast.is_some() || stage.output.is_for_files();
         self.senders(scan)
@@ -185,7 +188,7 @@ impl JobPlan {
             .rfind(|(_, stage)| informs(stage))
     }
 
-    /// Whether the stage with this number is part of an exchange by key that has no rows.
+    /// Whether stage `number` can be skipped, because it belongs to an exchange by key that has no files to read.
     pub fn is_needless(&self, number: usize) -> bool {
         let stage = &self.stages[number];
         match (&stage.input, &stage.output) {
@@ -197,15 +200,15 @@ impl JobPlan {
         }
     }
 
-    /// The stages whose output may reach `receiver`: those since the last with its kind of input.
+    /// Returns the stages whose output may reach `receiver`: those since the last stage with the same kind of input.
     fn senders(&self, receiver: usize) -> Range<usize> {
         let kind = |number: usize| std::mem::discriminant(&self.stages[number].input);
         let last = (0..receiver).rfind(|&earlier| kind(earlier) == kind(receiver));
-        // A stage can send to the next of its own kind.
+        // That last stage is included, because a stage can send to the next one of its own kind.
         last.unwrap_or(0)..receiver
     }
 
-    /// `finish` is given each stage's report, and the command's time.
+    /// Sets the function that builds the job's transaction from each stage's report and the command's elapsed time.
     pub(crate) fn committing(
         self,
         finish: impl Fn(Vec<TaskReport>, Duration) -> Result<Transaction> + Send + Sync + 'static,
@@ -231,7 +234,7 @@ impl JobStage {
         Self { name, input: StageInput::Files(scans), output, broadcast: None }
     }
 
-    /// `columns` are those of its result, if it gives one.
+    /// Creates a stage that runs `operators` on earlier stages' rows. `columns` is the result's schema, if it has one.
     pub(crate) fn of_rows(
         name: &'static str,
         operators: Vec<OperatorPlan>,
@@ -242,6 +245,7 @@ impl JobStage {
         Self { name, input: StageInput::Rows(stage), output, broadcast: None }
     }
 
+    /// Returns the stage's file scans. There are none unless its input is table files.
     pub fn scans(&self) -> &[FileScan] {
         if let StageInput::Files(scans) = &self.input { scans } else { &[] }
     }

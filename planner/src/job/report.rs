@@ -1,4 +1,4 @@
-//! What tasks did, in the log's terms. A report can cross between machines, and has no row data.
+//! What tasks did, in terms of log actions. A report has no row data, and can be sent between machines.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use crate::commit::now_millis;
 use crate::write::Target;
 use crate::{Result, Selection};
 
-/// A task that succeeds returns one, and those of many tasks can be summed.
+/// The new files and the counts of a task that succeeded. The reports of many tasks can be summed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct TaskReport {
     pub(crate) files: Vec<NewFile>,
-    /// The greatest sequence that each task saw, as AutoCDC's record stores one.
+    /// The greatest AutoCDC sequence that each task saw, encoded as in AutoCDC's record.
     pub(crate) last_sequences: Vec<String>,
-    /// Those of a snapshot or of truncates, likewise.
+    /// The sequences of the snapshots and truncates that each task saw, in the same encoding.
     pub(crate) snapshots: Vec<String>,
     pub totals: Totals,
 }
@@ -36,7 +36,8 @@ pub struct NewFile {
 }
 
 impl JobPlan {
-    /// `outcome` is that of some tasks of one stage, which read the files of `read`.
+    /// Converts the `outcome` of some tasks of one stage into a report. `read` has the files that they read, whose
+    /// statistics are reused for columns that were copied without decoding.
     pub fn report(&self, outcome: Outcome, read: &[Arc<Selection>]) -> Result<TaskReport> {
         TaskReport::new(outcome, &self.targets, read)
     }
@@ -76,7 +77,7 @@ impl TaskReport {
         self.files.iter().filter(move |file| file.kind == kind)
     }
 
-    /// Those that publish the table's new files of data and of changes.
+    /// Returns the `add` and `cdc` actions of the new files. Hidden state files are left out.
     pub(crate) fn actions(&self) -> impl Iterator<Item = Action> {
         self.files
             .iter()

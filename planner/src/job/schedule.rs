@@ -1,6 +1,6 @@
 //! Sizes a job's stages, and lays out their tasks for a cluster whose tasks share no memory.
 //!
-//! There a stage's output is messages in numbered partitions: first those of its rows or positions, then
+//! On a cluster, a stage outputs messages in numbered partitions: first the partitions of its rows or positions, then
 //! one for its broadcast, and last one for its reports.
 
 use std::cmp::Reverse;
@@ -11,22 +11,22 @@ use weir_engine::exec::Input;
 use super::{JobPlan, JobStage, Received, StageInput, StageOutput, TaskReport};
 use crate::{DataFile, Result};
 
-/// Each task writes files of its own, so few rows get few tasks.
+/// Each task writes its own files, so a small input gets few tasks, to avoid small files.
 const LEAST_ROWS_PER_TASK: u64 = 25_000;
 const MOST_ROWS_PER_TASK: u64 = 1_000_000;
-/// For a task that changes files.
+/// The minimum and the usual input size of a task that changes files.
 const LEAST_BYTES_PER_TASK: u64 = 4 << 20;
 const BYTES_PER_TASK: u64 = 128 << 20;
-/// For a task that only reads them, or that gets positions.
+/// The usual number of files for a task that only reads files, or that receives positions.
 const FILES_PER_TASK: usize = 4;
-/// A broadcast of rows may take this fraction of a task's memory.
+/// A broadcast of rows may use a task's memory divided by this.
 const BROADCAST_SHARE: u64 = 4;
 /// A guess at how much larger a source is than a filter of its keys.
 const ROW_BYTES_PER_KEY_BYTE: u64 = 4;
-/// For files without statistics.
+/// The assumed size of a row in a file without statistics.
 const GUESSED_ROW_BYTES: u64 = 50;
 
-/// How many tasks a runner runs at once, and how many a stage that receives messages may have.
+/// A runner's limits: how many tasks run at once, and the most tasks for a stage that receives messages.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Slots {
@@ -40,33 +40,34 @@ pub struct Slots {
 pub struct ScheduledStage {
     number: usize,
     name: &'static str,
-    /// The stage that reads the source has none here, and one for each of the source's partitions.
+    /// Empty for the stage that reads the source, for which the host runs one task per source partition.
     tasks: Vec<ScheduledTask>,
-    /// How many partitions its rows or positions go to.
+    /// How many partitions the stage's rows or positions go to.
     partitions: usize,
-    /// If not, it gives only its reports, or the result.
+    /// Whether the stage sends messages to a later stage. If not, it outputs only its reports or the result.
     sends: bool,
-    /// Whether its messages tell of the files that it reports, so that all must come from one attempt.
+    /// Whether the stage's messages must come from the same task attempts as its reports, because the positions that it
+    /// sends belong with the files that it wrote.
     needs_one_attempt: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
 struct ScheduledTask {
-    /// Each with the number of the stage's scan that reads it.
+    /// The task's files, each with the index of the stage's scan that reads it.
     files: Vec<(usize, DataFile)>,
-    /// The earlier stages and their partitions whose messages it gets.
+    /// The messages that the task receives, as pairs of an earlier stage and one of its partitions.
     reads: Vec<(usize, usize)>,
 }
 
-/// How many tasks receive so many rows by key.
+/// Returns how many tasks should receive `rows` rows that are exchanged by key. It is at least 1.
 pub fn row_tasks(rows: u64, slots: Slots) -> usize {
     let busy = (rows / LEAST_ROWS_PER_TASK).min(slots.at_once as u64);
     busy.max(rows / MOST_ROWS_PER_TASK).min(slots.most as u64).max(1) as usize
 }
 
 impl JobPlan {
-    /// The plan without a choice left, for a source whose rows take `bytes`, and tasks with so much `memory`.
-    /// Every task is sent a whole broadcast, so that must be small.
+    /// Chooses between the broadcast stages and the detour, for a source of `bytes` bytes and tasks with `memory` bytes
+    /// each. Every task gets the whole broadcast, so a large source takes the detour, if there is one.
     pub fn for_source_of(mut self, bytes: u64, memory: u64) -> Self {
         let mut detour = std::mem::take(&mut self.detour).into_iter();
         let Some(first) = detour.next().filter(|_| bytes > memory / BROADCAST_SHARE) else {
@@ -85,8 +86,8 @@ impl JobPlan {
         self
     }
 
-    /// The stages that can be sized now. A stage that reads the source comes alone, and the others once
-    /// there is its report.
+    /// Lays out the tasks of the stages that can be sized now. If the job reads a source, a first call without `source`
+    /// returns only that stage. A second call with its report returns the others, if they have work.
     pub fn assign(&self, slots: Slots, source: Option<&TaskReport>) -> Result<Vec<ScheduledStage>> {
         let has_source =
             matches!(self.stages.first(), Some(JobStage { input: StageInput::Source(_), .. }));
@@ -129,7 +130,7 @@ impl JobPlan {
         Ok(scheduled.filter(|stage| wanted.contains(&stage.number)).collect())
     }
 
-    /// It sets the `partitions` of the stages that send to this one.
+    /// Lays out the tasks of a stage that receives rows, and sets the `partitions` of the stages that send them.
     fn receiving_tasks(
         &self,
         receiver: usize,
@@ -143,7 +144,7 @@ impl JobPlan {
         let senders: Vec<_> = self.senders(receiver).filter(sends_rows).collect();
         let (tasks, count) = match senders.first().map(|&first| &self.stages[first].input) {
             _ if self.sort_keys(receiver).is_none() => (1, 1),
-            // The source is sent before its size is known, so a task takes several of its partitions.
+            // The source is partitioned before its size is known, so each task takes several of its partitions.
             Some(StageInput::Source(_)) => {
                 (row_tasks(source.map_or(0, |own| own.totals.sent_rows), slots), slots.most.max(1))
             }
@@ -164,7 +165,7 @@ impl JobPlan {
         (0..tasks).map(task).collect()
     }
 
-    /// Each file is read whole, by one task.
+    /// Lays out the tasks of a stage that scans files. Each file is read whole, by one task.
     fn file_tasks(
         &self,
         number: usize,
@@ -181,7 +182,7 @@ impl JobPlan {
         let by_count =
             files.len().min(slots.at_once.max(slots.most.min(files.len() / FILES_PER_TASK)));
         let (count, owners): (_, Vec<_>) = match scans {
-            // A sender knows nothing of a file but its id.
+            // The sending stage knows a file only by its id, so the id must determine the task.
             _ if sender.is_some() => {
                 (by_count, files.iter().map(|(_, file)| file.id % by_count).collect())
             }
@@ -208,13 +209,14 @@ impl JobPlan {
     }
 }
 
-/// Whole waves of tasks, so that no slot is idle during the last.
+/// Returns the number of tasks that change `bytes` of files. They form whole waves, so that the last wave is full.
 fn changing_tasks(bytes: u64, slots: Slots) -> usize {
     let busy = (bytes / LEAST_BYTES_PER_TASK).min(slots.at_once as u64).max(1);
     ((bytes / BYTES_PER_TASK / busy).max(1) * busy) as usize
 }
 
 impl DataFile {
+    /// Returns the number of live rows in the log's statistics, or else a guess from the file's size.
     pub(crate) fn estimated_rows(&self) -> u64 {
         self.live_rows().unwrap_or(self.add.size / GUESSED_ROW_BYTES)
     }

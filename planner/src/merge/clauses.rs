@@ -29,11 +29,11 @@ pub(super) struct ClauseScope<'a> {
 pub(super) struct BoundClauses {
     pub changes: Vec<RowChange>,
     pub inserts: Vec<Clause>,
-    /// The places of the identity columns whose values an INSERT generates.
+    /// The indexes of the identity columns whose values an INSERT generates.
     pub numbered: Vec<usize>,
 }
 
-/// Refuses clauses that are out of order, or that no row can reach.
+/// Parses the clauses without binding them. Fails if they are out of order, or if no row can reach one of them.
 pub(super) fn outlines(texts: &[String]) -> Result<Vec<Outline>> {
     let mut clauses = Vec::new();
     for text in texts {
@@ -61,6 +61,7 @@ pub(super) fn outlines(texts: &[String]) -> Result<Vec<Outline>> {
 }
 
 impl ClauseScope<'_> {
+    /// Binds the clauses, and numbers them in statement order. An error names the clause that caused it.
     pub fn bind(&self, texts: &[String]) -> Result<BoundClauses> {
         let mut bound = BoundClauses::default();
         for text in texts {
@@ -100,7 +101,7 @@ impl ClauseScope<'_> {
         if self.evolves { store_evolved } else { store }
     }
 
-    /// Without evolution, `*` is the table's columns. With it, it is the source's.
+    /// Expands `*` to assignments: of all the table's columns, or with schema evolution, of those that the source has.
     fn all_columns(&self, when: When) -> Result<Vec<Assigned>> {
         let (mut values, source) = (Vec::new(), &self.sides.source);
         for (field, old) in self.target.schema.fields.iter().zip(&self.row.values) {

@@ -1,4 +1,4 @@
-//! Schema evolution: the table takes the source's columns and fields that the clauses assign.
+//! Schema evolution: the table gains the source's columns and fields that the clauses assign.
 
 use weir_engine::expr::{Expr, Op};
 use weir_engine::types::{DataType, Field, name_key};
@@ -15,6 +15,7 @@ use crate::sql::{Builder, Then, When, literal};
 use crate::write::{conform, store};
 use crate::{Error, Result, TableSchema, TableState, Type};
 
+/// Returns the table's state after schema evolution. Fails if a source type cannot be reconciled with the table's.
 pub(super) fn table_after(
     clauses: &[Outline],
     target_alias: &str,
@@ -40,7 +41,7 @@ pub(super) fn table_after(
     if table.schema == unchanged { Ok(old.clone()) } else { table.finish() }
 }
 
-/// Those of `fields` that lie on or under one of `paths`.
+/// Prunes `fields` to the parts that lie on or under one of `paths`. An empty path keeps everything.
 fn assigned(fields: &[Field], paths: &[&[String]]) -> Vec<Field> {
     if paths.iter().any(|path| path.is_empty()) {
         return fields.into();
@@ -81,7 +82,7 @@ fn absorb(change: &SchemaChange, table: &mut Redefinition<'_>) -> Result<()> {
     }
 }
 
-/// By Spark's rules without ANSI, which Delta uses here whatever the session's mode.
+/// Whether Spark's non-ANSI rules allow this implicit cast. Delta uses those here, whatever the session's mode.
 fn casts_implicitly(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (DataType::String, _) => to.is_numeric() || to.is_datetime() || *to == DataType::Binary,
@@ -90,7 +91,7 @@ fn casts_implicitly(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// Casts a value to its column's type. Its structs may lack fields, which are NULL, but may have no others.
+/// Casts a value to its column's type. Struct fields that the value lacks become NULL, and extra fields are an error.
 pub(super) fn store_evolved(
     value: Expr,
     to: &DataType,
@@ -104,7 +105,7 @@ pub(super) fn store_evolved(
     }
 }
 
-/// What `SET *` makes of a value: the source's, with the `old` values of the fields that it lacks.
+/// Returns the value that `UPDATE SET *` assigns: the source's, with `old` values for the struct fields that it lacks.
 pub(super) fn overlaid(value: Expr, old: Expr, column: &str, build: Builder<'_>) -> Result<Expr> {
     let to = old.data_type.clone();
     let (DataType::Struct(given), DataType::Struct(own)) = (&value.data_type, &to) else {
@@ -124,7 +125,7 @@ pub(super) fn overlaid(value: Expr, old: Expr, column: &str, build: Builder<'_>)
     Ok(Expr::new(Op::Case, vec![are_null, literal::null_of(&to), whole], to))
 }
 
-/// It looks into structs, but not into arrays or maps, whose elements have no old values.
+/// Whether `given` lacks any field of `own`. Arrays and maps are not searched, as their elements have no old values.
 fn lacks_fields(given: &[Field], own: &[Field]) -> bool {
     own.iter().any(|field| {
         let given = place_of(given, &field.name).map(|place| &given[place].data_type);

@@ -2,13 +2,14 @@
 
 use weir_engine::expr::{Comparison, Expr, Op};
 
-/// Each branch of an OR is tested against each candidate, so their number is bounded.
+/// Limits the number of candidate equalities, since each branch of an OR is tested against each of them.
 const MAX_CANDIDATES: usize = 64;
 
 /// Two values that are equal, or both NULL, wherever a condition is TRUE.
 pub(super) type Equality<'a> = [&'a Expr; 2];
 
-/// Such as `a` and `b` for `a = b OR a IS NULL AND b IS NULL`, and for `a = b AND x OR a = b AND y`.
+/// Returns the equalities that `condition` implies. For example, both `a = b OR a IS NULL AND b IS NULL` and `a = b AND
+/// x OR a = b AND y` imply that `a` equals `b`.
 pub(super) fn equalities(condition: &Expr) -> Vec<Equality<'_>> {
     let (mut found, mut waiting) = (Vec::<Equality<'_>>::new(), vec![condition]);
     while let Some(part) = waiting.pop().filter(|_| found.len() < MAX_CANDIDATES) {
@@ -22,7 +23,7 @@ pub(super) fn equalities(condition: &Expr) -> Vec<Equality<'_>> {
     found
 }
 
-/// The operands of `=`, of `<=>` or of a negated `<>`.
+/// Returns the operands if `condition` is `=`, `<=>` or a negated `<>`.
 pub(super) fn stated(condition: &Expr) -> Option<Equality<'_>> {
     match (&condition.op, &condition.args[..]) {
         (Op::Compare(Comparison::Equal | Comparison::NullSafeEqual), [a, b]) => Some([a, b]),
@@ -61,7 +62,7 @@ fn is_same_pair([a, b]: Equality<'_>, [c, d]: Equality<'_>) -> bool {
     is_same(a, c) && is_same(b, d) || is_same(a, d) && is_same(b, c)
 }
 
-/// It knows only columns, their fields, and casts of these.
+/// Whether two expressions are the same. Only columns, their fields and casts of these are recognized.
 fn is_same(a: &Expr, b: &Expr) -> bool {
     let has_same_op = match (&a.op, &b.op) {
         (Op::Column { index: a, .. }, Op::Column { index: b, .. }) => a == b,

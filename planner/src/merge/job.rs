@@ -31,7 +31,8 @@ use crate::{
 };
 
 impl Merge {
-    /// `files` are the table's live files, or at least those that its ON condition does not rule out.
+    /// Returns the MERGE's stages and its commit. `files` are the table's live files, or at least those that the ON
+    /// condition does not rule out.
     pub fn job(self, files: Vec<DataFile>) -> Result<JobPlan> {
         let (choosing, merge) = (self.choosing_plan()?, Arc::new(self));
         let candidates = choosing.select_files(numbered(files, 0))?;
@@ -73,7 +74,7 @@ impl Merge {
         let merge = self.clone();
         let edit = move |Received { broadcast, .. }: &Received| {
             let source = broadcast.rows.clone().map_or(MergeSource::Awaited, MergeSource::Indexed);
-            // The editor looks up every row that the scan gives, so the scan's own test only spares columns.
+            // The editor looks up every row's key anyway, so a key test in the scan only saves decoding other columns.
             let tests_rows = broadcast.keys.as_ref().is_some_and(|keys| !keys.is_costly())
                 || merge.reads_payload();
             merge.edit_plan(source, merge.met_rows(broadcast.keys.as_ref(), tests_rows)?)
@@ -101,7 +102,8 @@ impl Merge {
         vec![JobStage::of_files("merge", edit, StageOutput::ByFile), insert]
     }
 
-    /// Without keys, all rows would meet in one task, so there is no such way.
+    /// Returns the detour: a shuffle join for a source that is too large to broadcast. It is empty if ON has no keys,
+    /// since all rows would then go to one task.
     fn joining_stages(self: &Arc<Self>, files: &[DataFile]) -> Vec<JobStage> {
         let (matching, root) = (self.matching(), &self.target.data.root);
         let keys = matching.target_keys.len();
@@ -154,7 +156,7 @@ impl Merge {
         vec![source, candidates, join(StageOutput::RowsByFile), edit]
     }
 
-    /// It gives the source's rows in the layout that [`Matching`] describes.
+    /// Plans the scan that produces the source's rows in the layout that [`Matching`] describes.
     fn source_plan(&self) -> Result<Plan> {
         let (mut scope, long) = (Scope::new(&self.source), DataType::Long);
         let read = self.source_columns(self.clause_expressions().chain(self.on.expressions()));
@@ -169,7 +171,7 @@ impl Merge {
 
         let partition = Expr::column(self.width, "partition", long.clone());
         let position = Expr::column(self.width + 1, "position", long.clone());
-        // The rows that cannot match get different values here, so that they do not all meet in one key.
+        // Rows that cannot match get their position as an extra key, so that they do not pile up under one join key.
         let may_match = all_of(self.on.of_source.clone()).unwrap_or(literal::boolean(true));
         let apart =
             Expr::new(Op::Case, vec![may_match, literal::null_of(&long), position.clone()], long);
@@ -181,7 +183,7 @@ impl Merge {
         Ok(plan)
     }
 
-    /// It gives the keys and the positions of the target's rows that may match, as a join takes them.
+    /// Plans the scan of the keys and positions of the target rows that may match, in the join's layout.
     fn candidates_plan(&self, keys: Option<&Arc<KeyFilter>>) -> Result<Plan> {
         let scan = TargetScan::new(&self.target)?;
         let condition = all_of(self.may_match(&scan, keys));
@@ -218,7 +220,8 @@ impl Merge {
         Ok(plan)
     }
 
-    /// As in Delta, a commit that only adds rows needs no change files. `met_rows` is whether it may do more.
+    /// Plans the NOT MATCHED clauses. `met_rows` says whether the command may have changed existing rows. If it has
+    /// not, then as in Delta the commit only adds rows, and needs no change files.
     fn insert_plan(&self, met_rows: bool) -> Arc<InsertPlan> {
         let mut clauses = self.clauses_for(When::NotMatched);
         if !met_rows || self.changes.is_empty() {
@@ -228,7 +231,7 @@ impl Merge {
         Arc::new(InsertPlan { clauses, width: self.width, data, changes })
     }
 
-    /// It chooses the files that Delta would read. Those that the source's keys rule out are among them.
+    /// Plans the choice of the files that Delta would read, including those that the source's keys later rule out.
     fn choosing_plan(&self) -> Result<Plan> {
         let mut tests = self.on.of_target.clone();
         if self.has_only(When::Matched) {
@@ -242,14 +245,14 @@ impl Merge {
         Ok(self.scan_plan("files", TargetScan::new(&self.target)?, condition, [].into_iter()))
     }
 
-    /// It gives the rows whose presence can change the command's result.
+    /// Plans a scan of the target rows that can affect the command's result, for resolving conflicts row by row.
     fn reading_plan(&self, keys: Option<&Arc<KeyFilter>>) -> Result<Plan> {
         let scan = TargetScan::new(&self.target)?;
         Ok(self.scan_plan("check", scan, self.met_rows(keys, true)?, [].into_iter()))
     }
 
-    /// The condition of the rows that match, or that a NOT MATCHED BY SOURCE clause may take.
-    /// Without `tests_rows`, the keys only rule out files and pages.
+    /// Returns the condition for target rows that may match, or that a NOT MATCHED BY SOURCE clause may change. If
+    /// `tests_rows` is false, the keys only skip files and pages, and are not tested row by row.
     fn met_rows(&self, keys: Option<&Arc<KeyFilter>>, tests_rows: bool) -> Result<Option<Expr>> {
         let mut may_match = self.may_match(&TargetScan::new(&self.target)?, keys);
         may_match.retain(|test| tests_rows || !matches!(test.op, Op::HasKey(_)));
@@ -264,7 +267,7 @@ impl Merge {
         Ok(tests.map(|tests| Expr::new(Op::Or, tests, DataType::Boolean)))
     }
 
-    /// What a row of the target must meet to have a partner among the source's `keys`.
+    /// Returns the conditions that a target row must meet to match a source row, given the source's `keys`.
     fn may_match(&self, scan: &TargetScan<'_>, keys: Option<&Arc<KeyFilter>>) -> Vec<Expr> {
         let of_keys = match keys {
             None => Vec::new(),
@@ -274,7 +277,7 @@ impl Merge {
         [self.on.of_target.clone(), of_keys].concat()
     }
 
-    /// A scan of the target's rows that meet `condition`, with the columns that `read` need.
+    /// Plans a scan of the target rows that meet `condition`, with the columns that the expressions in `read` use.
     fn scan_plan<'e>(
         &self,
         name: &'static str,

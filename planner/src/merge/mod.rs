@@ -25,30 +25,30 @@ use on::On;
 /// A planned MERGE.
 #[derive(Debug)]
 pub struct Merge {
-    /// The table as the command found it, and as it will be.
+    /// The table before the command. `target` is the table after it.
     old: TableState,
     target: Target,
     source: TableSchema,
-    /// How many columns the target's scan has, and how many there are with the source's after them.
+    /// The number of columns in the target's scan. `width` also counts the source's columns, which follow them.
     target_width: usize,
     width: usize,
     on: On,
-    /// One for each clause, by its number.
+    /// The unbound clauses, in statement order.
     outlines: Vec<Outline>,
     /// The MATCHED and the NOT MATCHED BY SOURCE clauses.
     changes: Vec<RowChange>,
-    /// All clauses, by their numbers.
+    /// The bound clauses, in statement order.
     clauses: Vec<Clause>,
-    /// `None` when deletion vectors retire the rows.
+    /// The route that rewrites touched files. `None` if deletion vectors retire the rows, or if the MERGE only inserts.
     rewrite: Option<Route>,
-    /// The places of the identity columns whose values an INSERT generates.
+    /// The indexes of the identity columns whose values an INSERT generates.
     numbered: Vec<usize>,
     clock: Clock,
     commit: CommitOptions,
 }
 
-/// Everything that a MERGE may read of the target. Its columns get their numbers before any is named, so
-/// that the source's can follow them.
+/// Everything that a MERGE may read from the target. These columns are numbered before any expression is bound, so that
+/// the source's columns can be numbered after them.
 struct TargetScan<'a> {
     scope: Scope<'a>,
     row: OldRow,
@@ -67,8 +67,8 @@ impl<'a> TargetScan<'a> {
 }
 
 impl Merge {
+    /// Plans a MERGE into the table at `root`. Fails if the table is not writable, or if ON or a clause is invalid.
     /// `evolved` is the table's state after the command, from a host that has evolved the schema itself.
-    /// `root` is the location of the table's folder.
     pub fn new(
         request: &Request,
         options: &MergeRequest,
@@ -124,7 +124,8 @@ impl Merge {
         })
     }
 
-    /// Without keys, each row of the target is tested against each of the source.
+    /// Whether ON has an equality that can serve as a join key. If not, every target row is tested against every source
+    /// row.
     pub fn has_keys(&self) -> bool {
         !self.on.target_keys.is_empty()
     }

@@ -13,7 +13,7 @@ use crate::{Error, Result, TableSchema};
 pub(super) struct Sides {
     pub target: Side,
     pub source: Side,
-    /// The number of the source's first column.
+    /// The index of the source's first column.
     pub target_width: usize,
 }
 
@@ -24,15 +24,15 @@ pub(super) struct Side {
     places: HashMap<String, usize>,
 }
 
-/// The sides that ON or one kind of clause can read.
+/// Resolves names against the sides that ON, or one kind of clause, may read.
 pub(super) struct InReach<'a> {
     sides: &'a Sides,
     when: When,
 }
 
 impl Sides {
-    /// The target has its schema before the command, and a value for each column that it has after. Only
-    /// the old columns can be read, and they have their old types.
+    /// `before` is the target's schema before the command, and `values` has a value for each column after schema
+    /// evolution. Expressions can read only the old columns, with their old types.
     pub fn new(
         (before, values): (&TableSchema, &[Expr]),
         source: &TableSchema,
@@ -57,6 +57,7 @@ impl Sides {
         })
     }
 
+    /// Returns the name resolver for a kind of clause. ON uses that of `When::Matched`, which sees both sides.
     pub fn in_reach(&self, when: When) -> InReach<'_> {
         InReach { sides: self, when }
     }
@@ -139,7 +140,7 @@ pub(super) fn unresolved(name: &str, cause: &str) -> Error {
     )
 }
 
-/// The path of what a clause assigns, without the table's alias. `columns` are those that it may start with.
+/// Strips the target's alias from the path that a clause assigns, if the next name in the path is one of `columns`.
 pub(super) fn unqualified<'a>(
     path: &'a [String],
     target_alias: &str,

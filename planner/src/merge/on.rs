@@ -12,10 +12,11 @@ use crate::sql::{Binder, Builder, When, literal, not};
 #[derive(Debug)]
 pub(super) struct On {
     pub text: String,
-    /// Values of the two sides that must be equal. Each pair has one type.
+    /// The join keys: pairs of values that must be equal. The two values of a pair have the same type.
     pub target_keys: Vec<Expr>,
     pub source_keys: Vec<Expr>,
-    /// What a row must meet to match at all. For the source, that includes having the keys that `=` compares.
+    /// The conditions that a row must meet to match at all. The source's also require that keys compared with `=` are
+    /// not NULL.
     pub of_target: Vec<Expr>,
     pub of_source: Vec<Expr>,
     pub residual: Option<Expr>,
@@ -23,7 +24,7 @@ pub(super) struct On {
 
 #[derive(Clone, Copy, PartialEq)]
 enum SidesRead {
-    /// Or no column at all.
+    /// Also for an expression that reads no column.
     Target,
     Source,
     Both,
@@ -46,6 +47,8 @@ pub(super) fn target_conjuncts(condition: Option<Expr>, target_width: usize) -> 
 }
 
 impl On {
+    /// Binds the condition and sorts its conjuncts into keys, one-sided conditions and the residual. A residual
+    /// conjunct that implies an equality contributes a key too.
     pub fn bind(text: &str, sides: &Sides, build: Builder<'_>) -> Result<Self> {
         let condition =
             Binder::new(&mut sides.in_reach(When::Matched), build).strict_condition(text)?;
@@ -95,7 +98,7 @@ impl On {
     }
 }
 
-/// `equality` is one that [`implied::stated`] knows.
+/// Whether `equality`, which [`implied::stated`] must recognize, treats two NULLs as equal.
 fn matches_nulls(equality: &Expr) -> bool {
     match equality.op {
         Op::Compare(comparison) => comparison == Comparison::NullSafeEqual,
@@ -103,7 +106,7 @@ fn matches_nulls(equality: &Expr) -> bool {
     }
 }
 
-/// NULL in the other rows.
+/// Returns `value` where `condition` is TRUE, and NULL elsewhere.
 fn only_where(condition: Expr, value: Expr) -> Expr {
     let (null, data_type) = (literal::null_of(&value.data_type), value.data_type.clone());
     Expr::new(Op::Case, vec![condition, value, null], data_type)

@@ -1,4 +1,4 @@
-//! The actions and the metrics of a MERGE, as Delta's own gives them.
+//! The actions and the metrics of a MERGE, matching those of Delta's own command.
 
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ use crate::sql::{Then, When};
 use crate::{Metrics, Plan, Result, Selection, TaskReport, Transaction};
 
 impl Merge {
-    /// `choosing` chose the `candidates`. The transaction is empty if there is nothing to log.
+    /// Builds the transaction, which has no actions if nothing changes. `choosing` is the plan that selected
+    /// `candidates`.
     pub(super) fn finish(
         &self,
         choosing: &Plan,
@@ -21,7 +22,7 @@ impl Merge {
         elapsed: Duration,
     ) -> Result<Transaction> {
         let retired = Retired::new(candidates, Some(&report.totals.touched))?;
-        // Delta's commit has this check too, and its own exception.
+        // Under Spark, Delta's commit makes the append-only check, and throws its own exception.
         if retired.counts().files > 0 && !self.target.is_under_spark {
             self.old.check_removable()?;
         }
