@@ -22,27 +22,27 @@ use crate::{
 };
 
 const PROVIDER: &str = "liquid";
-/// The tags of a clustered file: the files that were clustered with it, and by which columns.
+/// The tags of a clustered file: the id of its cube (the files clustered together), and the clustering columns.
 const CUBE_ID: &str = "ZCUBE_ID";
 const CUBE_COLUMNS: &str = "ZCUBE_ZORDER_BY";
-/// As in Delta, files that were clustered together are left alone once they have this size in all.
+/// As in Delta, a cube is not clustered again once its files reach this total size.
 const FINISHED_CUBE_BYTES: u64 = 100 << 30;
 
 /// How rows are clustered.
 #[derive(Debug, Clone)]
 pub struct Clustering {
-    /// The names along each column's path.
+    /// Each clustering column's path of logical names.
     columns: Vec<Vec<String>>,
-    /// The id of the new cube. `None` for `--zorder-by`, which marks no file.
+    /// The id of the new cube. `None` for `--zorder-by`, which does not tag files.
     cube: Option<String>,
-    /// It reads just the columns, for the sample that the tiles are drawn from.
+    /// A scan of only the clustering columns, for the sample from which the tiles are computed.
     sampling: Plan,
     request: Request,
     target: Target,
 }
 
 impl Clustering {
-    /// `None` if the command only merges small files.
+    /// Returns `None` if the command only compacts. Fails if `--full` or `--zorder-by` does not suit the table.
     pub(super) fn of(
         request: &Request,
         options: &OptimizeRequest,
@@ -92,7 +92,7 @@ impl Clustering {
         }))
     }
 
-    /// The files to rewrite, in groups whose rows are clustered together.
+    /// Selects the files to rewrite, and groups them by partition. The rows of one group are clustered together.
     pub(super) fn groups(
         &self,
         mut files: Vec<DataFile>,
@@ -128,7 +128,7 @@ impl Clustering {
         partitions.into_values().collect()
     }
 
-    /// The stages that rewrite one group into a file for each tile.
+    /// Returns the stages that rewrite one group, with one new file for each tile.
     pub(super) fn stages(&self, files: &[DataFile]) -> Result<Vec<JobStage>> {
         let total = |size: fn(&DataFile) -> u64| {
             files.iter().fold(0, |sum, file| size(file).saturating_add(sum))
@@ -179,7 +179,7 @@ impl Clustering {
             vec![FileScan::awaiting(tiling, files.into(), root)],
             output,
         ));
-        // A tile has up to twice the target size, and cutting it would leave a scrap with the same ranges.
+        // A tile can be twice the target size. Splitting it would leave a small file with the same value ranges.
         let target_bytes = self.target.data.target_bytes.saturating_mul(3);
         let layout = Layout { target_bytes, ..Layout::clone(&self.target.data) };
         let write = OperatorPlan::Write(layout.into(), vec![route]);
@@ -187,7 +187,7 @@ impl Clustering {
         Ok(stages)
     }
 
-    /// Marks a new file of a clustered table as Delta does, so that the next OPTIMIZE knows it.
+    /// Tags a new file of a clustered table as Delta does, so that the next OPTIMIZE recognizes it as clustered.
     pub(super) fn mark(&self, add: &mut Add) {
         if let Some(cube) = &self.cube {
             let tags = [(CUBE_ID, cube.clone()), (CUBE_COLUMNS, self.names_json())];
@@ -196,7 +196,7 @@ impl Clustering {
         }
     }
 
-    /// The name and the value of the commit's parameter.
+    /// Returns the name and the value of the operation parameter that lists the clustering columns.
     pub(super) fn parameter(&self) -> (&'static str, String) {
         (if self.cube.is_some() { "clusterBy" } else { "zOrderBy" }, self.names_json())
     }

@@ -1,4 +1,4 @@
-//! Plans OPTIMIZE: it merges small files, purges deleted rows or clusters rows, and changes no data.
+//! Plans OPTIMIZE, which compacts small files, purges deleted rows or clusters rows, without changing the data.
 
 mod cluster;
 
@@ -29,7 +29,7 @@ pub struct Optimize {
     plan: Plan,
     /// The files to rewrite. Those of one group become one file, or are clustered together.
     groups: Vec<Vec<DataFile>>,
-    /// If present, it rewrites the groups in place of `plan`.
+    /// If set, the groups are clustered, and `plan` is not used.
     clustering: Option<Clustering>,
     target: Target,
     condition: Option<String>,
@@ -38,7 +38,8 @@ pub struct Optimize {
 }
 
 impl Optimize {
-    /// `root` is the location of the table's folder, and `files` are its live ones.
+    /// Plans an OPTIMIZE of the table at `root`, whose live files are `files`. Fails if the table is not writable, if
+    /// the condition names a data column, or if the clustering options do not suit the table.
     pub fn new(
         request: &Request,
         options: &OptimizeRequest,
@@ -61,7 +62,7 @@ impl Optimize {
         })
     }
 
-    /// Auto compaction: merges the small files of each of `partitions` that has many.
+    /// Plans auto compaction, which compacts each of `partitions` that has enough small, unclustered files.
     pub fn automatic(
         request: &Request,
         partitions: &BTreeSet<Values>,
@@ -107,10 +108,12 @@ impl Optimize {
         })
     }
 
+    /// Whether no file needs rewriting.
     pub fn is_idle(&self) -> bool {
         self.groups.is_empty()
     }
 
+    /// Returns the stages and the commit. Finishing fails if the number of rows written differs from the log's count.
     pub fn job(self) -> Result<JobPlan> {
         let stages = match &self.clustering {
             Some(clustering) => {
@@ -187,7 +190,7 @@ impl Optimize {
     }
 }
 
-/// Copies each row as it is, with its id and its partition's spelling.
+/// Builds the route that copies each row unchanged, with its row id and the log's text for its partition values.
 fn rewriting_route(target: &Target, scope: &mut Scope<'_>) -> Result<Route> {
     let row: Vec<_> =
         (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
@@ -219,12 +222,13 @@ fn in_partitions(
     Ok(plan.select_files(files)?.files)
 }
 
-/// A file of half the target size is left alone, so that what was merged is not merged again.
+/// Whether a file is under half the target size. Larger ones are left alone, so that compaction does not repeat itself.
 fn is_small(file: &DataFile, target_bytes: u64) -> bool {
     file.add.size < target_bytes / 2
 }
 
-/// Small files of one partition that together are of about the target size, oldest first.
+/// Packs each partition's small or purged files, in the given order, into bins of up to the target size. A bin of one
+/// file is dropped unless that file is purged.
 fn bins(files: Vec<DataFile>, target_bytes: u64, purges: bool) -> Vec<Vec<DataFile>> {
     let is_purged = |file: &DataFile| purges && file.add.deletion_vector.is_some();
     let mut partitions = BTreeMap::<_, Vec<(u64, Vec<DataFile>)>>::new();

@@ -1,5 +1,5 @@
-//! What every writing command needs to know of its table: how rows are laid out in new files, which
-//! rules they must keep, and which actions publish them.
+//! What every writing command needs to know about its table: how rows are laid out in new files, which constraints they
+//! must satisfy, and which actions publish the files.
 
 pub mod parsed;
 mod partitions;
@@ -36,18 +36,23 @@ pub struct Target {
     pub settings: Settings,
     /// Whether the request names a time zone.
     has_zone: bool,
+    /// Whether the request comes from the Spark plugin.
     pub is_under_spark: bool,
+    /// The schema as the log declares it, with nullability, defaults and the other column metadata.
     pub declared: Schema,
+    /// The layout of new data files.
     pub data: Arc<Layout>,
+    /// The layout of new change files.
     pub changes: Arc<Layout>,
-    /// The places in the schema of the columns that files store.
+    /// The schema indexes of the columns that files store, other than partition columns.
     stored: Vec<usize>,
-    /// The physical names along each of the data layout's statistics.
+    /// The path of physical names for each column in `data.statistics`.
     statistics: Vec<Vec<String>>,
 }
 
 impl Target {
-    /// `root` is the location of the table's folder.
+    /// Prepares to write to the table at `root`. Fails if the table has an unsupported writer feature, or if its schema
+    /// or a setting is invalid.
     pub fn new(request: &Request, state: TableState, root: &str) -> Result<Self> {
         state.protocol.check_writable()?;
         let (schema, metadata) = (TableSchema::of_delta(&state.metadata)?, &state.metadata);
@@ -119,7 +124,8 @@ impl Target {
         })
     }
 
-    /// Rows of `fields` that are kept in a folder of this table's, with statistics of `indexed`.
+    /// Returns a target for hidden state: unpartitioned files of `fields` in the subfolder `folder` of this table. Only
+    /// the fields at the indexes `indexed` get statistics.
     pub fn beside(&self, folder: &str, fields: &[Field], indexed: &[usize]) -> Self {
         let stored: Vec<_> =
             (0..fields.len()).filter(|&place| fields[place].data_type != DataType::Void).collect();
@@ -149,8 +155,8 @@ impl Target {
         }
     }
 
-    /// `row` has a value for each of the table's columns. With row tracking, `identity` has the
-    /// row's id and its commit version.
+    /// Builds the route that writes `row`, which has a value for each of the table's columns, to data files. With row
+    /// tracking, `identity` has the row's id and its commit version.
     pub fn data_route(&self, row: &[Expr], identity: &[Expr], checks: Vec<Check>) -> Route {
         let in_files = self.schema.partition_columns.iter().map(|&place| &row[place]);
         let extra = in_files.filter(|_| self.settings.stores_partitions).chain(identity);
@@ -158,12 +164,13 @@ impl Target {
         Route { filter: None, columns, checks, names: self.stored_names() }
     }
 
-    /// For rows that are new, and so take their ids and their commit version from their file.
+    /// Like [`Self::data_route`] for inserted rows, which take their row ids and their commit version from their file.
     pub fn new_rows_route(&self, row: &[Expr], checks: Vec<Check>) -> Route {
         let tracked = if self.schema.row_tracking.is_some() { 2 } else { 0 };
         self.data_route(row, &vec![literal::null_of(&DataType::Long); tracked], checks)
     }
 
+    /// Builds the route that writes `row` to change files, with this value of `_change_type`.
     pub fn change_route(&self, row: &[Expr], change_type: &str) -> Route {
         let change_type = literal::bytes(change_type.as_bytes(), DataType::String);
         let columns = self.in_layout(row, &[change_type]);
@@ -186,7 +193,8 @@ impl Target {
             .collect()
     }
 
-    /// `source` is the file that columns were copied from, if any were. `now` is in milliseconds.
+    /// Returns the `add` or `cdc` action for a new file. `source` is the file that any columns were copied from, and
+    /// `now` is the modification time, in milliseconds since 1970.
     pub fn publish(&self, file: &WrittenFile, source: Option<&DataFile>, now: i64) -> Action {
         let names = self.data.partitions.iter().map(|field| field.physical_name.clone());
         let partition_values = names.zip(file.partition_values.iter().cloned()).collect();
@@ -211,7 +219,7 @@ impl Target {
 }
 
 impl DataFile {
-    /// Its removal, and if some of its rows stay, the `add` that keeps them.
+    /// Returns this file's `remove`, followed by an `add` with the new deletion vector if some of its rows stay.
     pub(crate) fn retirement(
         &self,
         touched: Option<&TouchedFile>,
@@ -221,6 +229,7 @@ impl DataFile {
         [self.removal(now).into()].into_iter().chain(kept.map(Action::from))
     }
 
+    /// Returns this file's `add` with the deletion vector in `touched`. `None` if the whole file is removed instead.
     pub(crate) fn with_new_vector(&self, touched: &TouchedFile) -> Option<Add> {
         Some(Add {
             deletion_vector: Some(Vector(touched.deletion_vector.clone()?)),
@@ -230,7 +239,8 @@ impl DataFile {
         })
     }
 
-    /// The path and the deletion vector are the `add`'s own, or the file would stay live.
+    /// Returns the `remove` for this file. Its path and its deletion vector must match the `add` exactly, or the file
+    /// would stay live.
     pub(crate) fn removal(&self, now: i64) -> Remove {
         let add = self.add.clone();
         Remove {

@@ -21,21 +21,25 @@ use crate::sql::distant_zones;
 use crate::sql::nested::part_types;
 use crate::{Result, TableSchema, TableState};
 
+/// The field of a checkpoint's `add` that holds the statistics as a struct.
 pub const PARSED_STATISTICS: &str = "stats_parsed";
 const PARSED_PARTITIONS: &str = "partitionValues_parsed";
 
 /// Which forms of its files' statistics a table wants in a checkpoint.
 pub struct CheckpointColumns {
+    /// Whether `add` keeps its statistics as JSON text, in `stats`.
     pub has_json: bool,
     /// The typed fields that `add` has. There are none unless the table asks for them.
     pub parsed: Arc<[Field]>,
 }
 
 impl CheckpointColumns {
+    /// Derives the columns from the table's `delta.checkpoint.writeStatsAs*` properties and its schema.
     pub fn of(state: &TableState) -> Result<Self> {
         let (metadata, key) = (&state.metadata, "delta.checkpoint.writeStatsAsStruct");
         let has_json = !metadata.is_off("delta.checkpoint.writeStatsAsJson");
-        // The protocol's default is false and Spark's is true. Spark's holds where it saves the statistics.
+        // `writeStatsAsStruct` defaults to false in the protocol and to true in Spark. Spark's default is used only
+        // when JSON is off, where the statistics would otherwise be lost.
         if metadata.is_off(key) || has_json && !metadata.is_on(key) {
             return Ok(Self { has_json, parsed: [].into() });
         }
@@ -50,7 +54,7 @@ impl CheckpointColumns {
         Ok(Self { has_json, parsed: parsed.into_iter().flatten().collect() })
     }
 
-    /// The `parsed` columns, with a row for each of `files`.
+    /// Returns the `parsed` columns, with a row for each of `files`. A statistic that cannot be parsed is NULL.
     pub fn parse(&self, files: &[Add]) -> Result<Batch> {
         let column = |field: &Field| match &field.data_type {
             DataType::Struct(columns) if field.name == PARSED_PARTITIONS => {
@@ -70,7 +74,7 @@ impl CheckpointColumns {
     }
 }
 
-/// `None` without fields, since Parquet has no such struct.
+/// Returns `None` if there are no fields, since Parquet cannot store an empty struct.
 fn struct_of(name: &str, fields: impl IntoIterator<Item = Field>) -> Option<Field> {
     let fields: Arc<[_]> = fields.into_iter().collect();
     (!fields.is_empty()).then(|| Field::new(name, DataType::Struct(fields)))
@@ -100,7 +104,7 @@ fn statistics_fields(schema: &TableSchema, state: &TableState) -> Vec<Field> {
     fields.into_iter().flatten().collect()
 }
 
-/// Nests leaves by their paths, of which those under one name are neighbours.
+/// Nests leaves into structs by their paths. Leaves with a common parent must be adjacent.
 fn nested(leaves: &[(&[String], &DataType)]) -> Vec<Field> {
     let field = |under: &[(&[String], &DataType)]| match under {
         [([name], data_type)] => Some(Field::new(name, (*data_type).clone())),
@@ -113,7 +117,7 @@ fn nested(leaves: &[(&[String], &DataType)]) -> Vec<Field> {
     leaves.chunk_by(|a, b| a.0[0] == b.0[0]).filter_map(field).collect()
 }
 
-/// A timestamp without a zone is taken as UTC, as by the readers that use this column.
+/// Parses one partition column. A timestamp without a zone is taken as UTC, as the readers of this column do.
 fn partition_values(files: &[Add], column: &Field) -> Result<ArrayRef> {
     let texts = files.iter().map(|file| file.partition_values.get(&column.name)?.as_deref());
     let texts: ArrayRef = Arc::new(texts.collect::<BinaryViewArray>());
@@ -121,7 +125,8 @@ fn partition_values(files: &[Add], column: &Field) -> Result<ArrayRef> {
     Ok(cast.apply(&texts, &DataType::String, &column.data_type)?)
 }
 
-/// A number is cast from its text, so that no decimal passes through a double. What does not fit is NULL.
+/// Converts JSON values to an array, with NULL for those that do not fit the type. Numbers are cast from their text, so
+/// that no decimal passes through a double.
 fn from_json(values: &[Option<&RawValue>], data_type: &DataType) -> Result<ArrayRef> {
     if let DataType::Struct(fields) = data_type {
         let objects: Vec<Option<HashMap<String, &RawValue>>> =
@@ -142,7 +147,7 @@ fn from_json(values: &[Option<&RawValue>], data_type: &DataType) -> Result<Array
     if *data_type != DataType::Timestamp {
         return Ok(read(Zone::utc())?);
     }
-    // A bound without a zone is no instant.
+    // A bound without a zone is ambiguous. It parses differently in two distant zones, and so becomes NULL.
     let [west, east] = distant_zones()?.map(read);
     let west = west?;
     Ok(nullif(&west, &distinct(&west, &east?)?)?)
@@ -162,7 +167,7 @@ fn structs(
     Ok(Arc::new(StructArray::try_new(fields, columns, Some(present.collect()))?))
 }
 
-/// The part of a stored `stats_parsed` that [`statistics_json`] can spell. `None` if there is none.
+/// Prunes a stored `stats_parsed` field to the parts that [`statistics_json`] can format. `None` if nothing is left.
 pub fn spellable(stored: &Field) -> Option<Field> {
     match &stored.data_type {
         DataType::Struct(fields) => struct_of(&stored.name, fields.iter().filter_map(spellable)),
@@ -171,7 +176,7 @@ pub fn spellable(stored: &Field) -> Option<Field> {
     }
 }
 
-/// Each row of `stats_parsed` as the JSON of `stats`, with every digit that the struct has.
+/// Formats each row of `stats_parsed` as the JSON of `stats`, at full precision. A row with no values is `None`.
 pub fn statistics_json(values: &ArrayRef, data_type: &DataType) -> Vec<Option<String>> {
     let rows = 0..values.len();
     if let (DataType::Struct(fields), Some(structs)) = (data_type, values.as_struct_opt()) {

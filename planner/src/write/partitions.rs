@@ -1,7 +1,7 @@
-//! Keeps the log's spelling of a partition's value for the rows that stay in the partition.
+//! Preserves the log's text (its "spelling") of a partition value for rows that stay in their partition.
 //!
-//! One value has many spellings, and readers group files by the text. A timestamp without a zone is
-//! also another instant in each reader's zone, so any other spelling would change it.
+//! One value can have many spellings, and readers group files by the text. Also, each reader interprets a timestamp
+//! without a zone in its own zone, so respelling such a value would change it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -20,12 +20,12 @@ use crate::sql::{Builder, distant_zones, literal};
 use crate::{DataFile, Error, Result};
 
 impl Target {
-    /// The text that a row's file has in the log for each partition column.
+    /// Returns, for each partition column, an expression for the text that the log has for the row's file.
     pub fn logged_spellings(&self, scope: &mut Scope<'_>) -> Vec<Expr> {
         self.schema.partition_columns.iter().map(|&place| scope.partition_text(place)).collect()
     }
 
-    /// Each of the `logged` spellings where `row` keeps the value that it has in `old`, and else NULL.
+    /// Returns, for each partition column, the `logged` text where `row` has the same value as `old`, and else NULL.
     pub fn kept_spellings(
         &self,
         logged: &[Expr],
@@ -37,7 +37,7 @@ impl Target {
             if is_unassigned(&row[place], &old[place]) {
                 return Ok(text.clone());
             }
-            // The two zeros are equal as numbers, but are different partitions.
+            // 0.0 and -0.0 are equal as numbers but are different partitions, so floats are compared as text.
             let [new, old] =
                 [&row[place], &old[place]].map(|value| match value.data_type.is_floating() {
                     true => build.lazy().cast(value.clone(), &DataType::String),
@@ -50,7 +50,7 @@ impl Target {
         self.schema.partition_columns.iter().zip(logged).map(kept).collect()
     }
 
-    /// `row` as readers will see it once it is written with these `spellings`.
+    /// Returns `row` as readers will see it once it is written with these `spellings`.
     pub fn as_spelled(&self, row: &[Expr], old: &[Expr], spellings: &[Expr]) -> Vec<Expr> {
         let mut row = row.to_vec();
         for (&place, text) in self.schema.partition_columns.iter().zip(spellings) {
@@ -64,7 +64,8 @@ impl Target {
         row
     }
 
-    /// For a command whose rows lose track of their files: each value is spelled as `files` spell it.
+    /// Makes new files spell each partition value as `files` do, for a command that does not track which file a row
+    /// came from. Fails if a logged timestamp has no zone and the request names none.
     pub fn spell_as(&mut self, files: &[DataFile], zone: &Zone) -> Result<()> {
         let of_column = |field| self.spellings_in(files, field, zone);
         let known = self.data.partitions.iter().map(of_column).collect::<Result<Arc<[_]>>>()?;
@@ -107,14 +108,14 @@ impl Target {
     }
 }
 
-/// Makes a route's rows keep these spellings, one for each partition column.
+/// Makes a route write its rows under these spellings, one for each partition column.
 pub fn spelled(mut route: Route, spellings: &[Expr]) -> Route {
     route.columns.truncate(route.columns.len() - spellings.len());
     route.columns.extend_from_slice(spellings);
     route
 }
 
-/// Partitions by their typed values, so that every spelling of a value is the same partition.
+/// A set of partitions, compared by their typed values, so that all spellings of a value are the same partition.
 #[derive(Debug, Clone)]
 pub struct PartitionSet {
     fields: Vec<Field>,
@@ -123,6 +124,7 @@ pub struct PartitionSet {
 }
 
 impl PartitionSet {
+    /// Collects partitions from their values in the log. `zone` applies to timestamps that name no time zone.
     pub fn new<'a>(
         target: &Target,
         zone: Zone,
@@ -134,6 +136,7 @@ impl PartitionSet {
         Ok(set)
     }
 
+    /// Whether the log's `values` name one of these partitions. Fails if one cannot be parsed as its column's type.
     pub fn contains(&self, values: &Values) -> Result<bool> {
         Ok(self.members.contains(&self.key(values)?))
     }
@@ -147,7 +150,7 @@ impl PartitionSet {
     }
 }
 
-/// Weir's own spelling of the partition value that `cast` reads in `text`.
+/// Parses a partition value with `cast`, and returns Weir's own spelling of it. `None` stands for NULL.
 pub fn respelled(text: Option<&str>, field: &Field, cast: &Cast) -> Result<Option<String>> {
     let text: ArrayRef = Arc::new(BinaryViewArray::from_iter([text]));
     Ok(partition_text(field, &cast.apply(&text, &DataType::String, &field.data_type)?, 0)?)

@@ -1,4 +1,4 @@
-//! What a table declares of its rows: NOT NULL, lengths, CHECK, and generated and identity columns.
+//! The rules that a table declares for its rows: NOT NULL, length limits, CHECK, and generated and identity columns.
 
 use serde_json::Value;
 use weir_engine::batch::Batch;
@@ -17,14 +17,15 @@ use crate::{Column, Error, Feature, Result, Type};
 
 const CHECK_LABEL: &str = "the CHECK constraint ";
 const VIOLATED: &str = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES";
+/// The error class for a rule that depends on the time zone when the request names none.
 pub(super) const NEEDS_ZONE: &str = "WEIR_TIME_ZONE_REQUIRED";
 const NOT_NULL: &str = "DELTA_NOT_NULL_CONSTRAINT_VIOLATED";
 
-/// The table's columns as names for the values of a row.
+/// Resolves the table's column names to the values of one row.
 struct CheckedRow<'a> {
     fields: &'a [Field],
     values: &'a [Expr],
-    /// The atomic columns that were named.
+    /// The atomic columns that the expression has referred to, whose values a violation's message shows.
     named: Vec<(String, Expr)>,
 }
 
@@ -45,7 +46,7 @@ impl Target {
         self.declared.columns[place].identity().is_some()
     }
 
-    /// What the column at `place` holds in a new row that omits it. `None` if it declares nothing.
+    /// Returns the default of the column at index `place`. `None` if it has none, or if the table lacks the feature.
     pub fn default_value(&self, place: usize, build: Builder<'_>) -> Result<Option<Expr>> {
         let (field, text) =
             (&self.schema.fields[place], self.declared.columns[place].text(DEFAULT));
@@ -61,7 +62,8 @@ impl Target {
         store(value, &field.data_type, &field.name, build).map(Some)
     }
 
-    /// For a command that writes whole rows as its source has them, with NULL in the other columns.
+    /// For a command that fills omitted columns only with NULL. Fails if a column that is not given has a default, or
+    /// if the table has any generated or identity column.
     pub fn check_all_given(&self, is_given: impl Fn(&str) -> bool) -> Result<()> {
         let omitted = self.declared.columns.iter().filter(|column| !is_given(&column.name));
         if let Some(column) = omitted.into_iter().find(|column| column.text(DEFAULT).is_some()) {
@@ -81,7 +83,7 @@ impl Target {
         }
     }
 
-    /// The value that the generated column at `place` takes in a new `row`.
+    /// Returns the value of the generated column at index `place` in a new `row`. `None` if it is not generated.
     pub fn generated_anew(
         &self,
         place: usize,
@@ -96,7 +98,7 @@ impl Target {
         store(value, &field.data_type, &field.name, build).map(Some)
     }
 
-    /// A rule of one command: `condition` must be true of each new `row`.
+    /// Builds a check for one command, that `condition` is TRUE of each new `row`. `what` names the rule in errors.
     pub fn row_check(
         &self,
         class: &'static str,
@@ -129,7 +131,7 @@ impl Target {
         self.checks(&row, build).map(drop)
     }
 
-    /// For a constraint that is new. An older one may be of any type that casts to boolean.
+    /// Fails unless a new CHECK constraint is boolean. An existing one may have any type that casts to boolean.
     pub fn check_constraint(&self, name: &str, condition: &str, build: Builder<'_>) -> Result<()> {
         let (bound, _) =
             self.bind(condition, &self.plain_row(), build, &format!("{CHECK_LABEL}{name}"))?;
@@ -154,7 +156,7 @@ impl Target {
         }
     }
 
-    /// A row of a batch that has exactly the table's columns.
+    /// Returns a reference to each column of a batch that has exactly the table's columns.
     pub fn plain_row(&self) -> Vec<Expr> {
         let column = |(place, field): (usize, &Field)| {
             Expr::column(place, &field.name, field.data_type.clone())
@@ -162,7 +164,8 @@ impl Target {
         self.schema.fields.iter().enumerate().map(column).collect()
     }
 
-    /// The value that the column at `place` takes when `row` replaces `old`. `None` if it keeps its own.
+    /// Returns the value of the generated column at index `place` when `row` replaces `old`. `None` if the column is
+    /// not generated, or keeps its old value.
     pub fn generated(
         &self,
         place: usize,
@@ -181,17 +184,18 @@ impl Target {
                 vec![changed, value, old[place].clone()],
                 field.data_type.clone(),
             )),
-            // The check of its rule stops the rows that would need a zone.
+            // If a row needs a time zone that the request lacks, the column's check in `checks_after` rejects it.
             Reach::None | Reach::NeedsZone(_) => None,
         })
     }
 
-    /// What must hold of a new `row`, which has each of the table's columns as readers will see it.
+    /// Returns the checks that a new `row` must pass. `row` has each of the table's columns as readers will see it.
     pub fn checks(&self, row: &[Expr], build: Builder<'_>) -> Result<Vec<Check>> {
         self.checks_after(None, row, build)
     }
 
-    /// The same of a `row` that may replace an `old` one.
+    /// Like [`Self::checks`], for a `row` that may replace an `old` one. A rule that depends on the time zone is then
+    /// checked only where its inputs change.
     pub fn checks_after(
         &self,
         old: Option<&[Expr]>,
@@ -230,7 +234,7 @@ impl Target {
                 conditions.push((what, generation_rule(field, text)));
             }
         }
-        // Without the zone, a generated value is stale, so no condition may judge it first.
+        // Missing-zone checks go before all conditions, which might otherwise fail on a stale generated value.
         let first_condition = checks.len();
         for (what, text) in conditions {
             let (condition, shown) = self.bind(&text, row, build, &what)?;
@@ -259,7 +263,8 @@ impl Target {
         Ok(checks)
     }
 
-    /// Spark writes some new partition values as NULL, so whatever judges a row must see them as that.
+    /// Returns `value` as readers will see it in `column`. Spark writes an empty string or the NULL folder's name as a
+    /// NULL partition value, so checks must see those as NULL too.
     pub fn as_stored(&self, column: &str, value: Expr) -> Expr {
         let data_type = value.data_type.clone();
         if !matches!(data_type, DataType::String | DataType::Binary)
@@ -278,12 +283,14 @@ impl Target {
         Expr::new(Op::Case, vec![is_lost, literal::null_of(&data_type), value], data_type)
     }
 
-    /// Older writers left this key in tables whose protocol gives it no meaning.
+    /// Returns the generation expression of the column at index `place`. It is ignored unless the protocol supports
+    /// generated columns, because older writers left this metadata in tables that do not.
     pub fn generation(&self, place: usize) -> Option<&str> {
         let text = self.declared.columns[place].text(GENERATION);
         text.filter(|_| self.state.protocol.supports(Feature::GeneratedColumns))
     }
 
+    /// Binds a rule's SQL against `row`. Also returns the atomic columns that it names, to show in a violation.
     pub(super) fn bind(
         &self,
         text: &str,
@@ -299,7 +306,7 @@ impl Target {
     }
 }
 
-/// The line ends, since the expression may end in a comment.
+/// Returns the SQL condition that a generated column must meet. The newline ends any trailing comment in `expression`.
 fn generation_rule(field: &Field, expression: &str) -> String {
     format!("{} <=> ({expression}\n)", quoted(&field.name))
 }
@@ -312,8 +319,8 @@ fn is_present(value: Expr) -> Expr {
     not(Expr::new(Op::IsNull, vec![value], DataType::Boolean))
 }
 
-/// NOT NULL and invariants, of a field and of those under it. As in Delta, a field that is NOT
-/// NULL forbids a NULL struct around it.
+/// Collects the NOT NULL checks and the invariants of a field and of the fields under it. As in Delta, a NOT NULL field
+/// also forbids a NULL in the struct around it.
 fn add_field_rules(
     path: &str,
     value: &Expr,
@@ -379,7 +386,8 @@ fn lengths_fit(value: Expr, declared: &Type, build: Builder<'_>) -> Result<Optio
     Ok(for_all_parts(tests.collect::<Result<_>>()?, value))
 }
 
-/// `None` when no part has a test.
+/// Builds a condition that all parts of a nested `value` pass their `tests`, which has an entry for each struct field,
+/// or for the elements, or for the keys and the values. `None` if no part has a test.
 pub fn for_all_parts(tests: Vec<Option<Expr>>, value: Expr) -> Option<Expr> {
     tests.iter().any(Option::is_some).then(|| {
         let answers = with_parts(&value.data_type, vec![DataType::Boolean; tests.len()]);

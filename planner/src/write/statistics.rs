@@ -20,12 +20,13 @@ use crate::{DataFile, TableState};
 
 const DEFAULT_INDEXED_COLUMNS: i64 = 32;
 
-/// One of a column's statistics, as JSON.
+/// Formats one of a column's statistics as JSON.
 type Spelling<'a> = &'a dyn Fn(&ColumnStatistics, &DataType) -> Option<String>;
 
-/// The fields along a path through structs, and the way to its values.
+/// A leaf column: the fields on its path through structs, and the expression that reads it.
 type Leaf<'a> = (Vec<&'a Field>, Expr);
 
+/// Returns the leaf columns of `fields` in schema order. Only structs are expanded; an array or a map is one leaf.
 pub fn leaves(fields: &[Field]) -> Vec<Leaf<'_>> {
     let mut leaves = Vec::new();
     for (place, field) in fields.iter().enumerate() {
@@ -38,11 +39,13 @@ pub fn leaves(fields: &[Field]) -> Vec<Leaf<'_>> {
     leaves
 }
 
+/// Replaces a leaf's fields with their physical names.
 pub fn physical((path, value): Leaf<'_>) -> (Vec<String>, Expr) {
     (path.iter().map(|field| field.physical_name.clone()).collect(), value)
 }
 
-/// The leaves that have statistics, each by its physical path.
+/// Returns the leaves that get statistics, with their physical paths: those that the table's data skipping properties
+/// select, followed by any other clustering columns.
 pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>, Expr)> {
     let (all, mut leaves) = (leaves(fields), leaves(fields));
     match state.metadata.property(crate::settings::STATISTICS_COLUMNS) {
@@ -85,7 +88,7 @@ impl Target {
         self.statistics.iter().any(|own| own == path)
     }
 
-    /// Copied columns keep what the log said of them.
+    /// Returns the `stats` JSON of a new file. Columns copied from `source` keep the statistics that its `add` has.
     pub fn statistics_json(&self, file: &WrittenFile, source: Option<&DataFile>) -> String {
         let old = source.map(LogStatistics::parse).unwrap_or_default();
         let mut json = format!(r#"{{"numRecords":{}"#, file.rows);
@@ -113,7 +116,8 @@ impl Target {
     }
 }
 
-/// The statistics of a file whose deletion vector grows: its bounds may no longer be among its rows.
+/// Returns the statistics of a file whose deletion vector grows. They get `tightBounds: false`, because the rows with
+/// the minimum and maximum values may now be deleted.
 pub fn widened(file: &DataFile, physical_rows: u64) -> Option<String> {
     let parsed = file.add.stats.as_deref().and_then(|json| serde_json::from_str(json).ok());
     let mut members: BTreeMap<String, Box<RawValue>> = parsed.unwrap_or_default();
@@ -122,7 +126,7 @@ pub fn widened(file: &DataFile, physical_rows: u64) -> Option<String> {
     serde_json::to_string(&members).ok()
 }
 
-/// Nests JSON values by their paths, of which those under one name are neighbours.
+/// Nests JSON values into objects by their paths. Values with a common parent must be adjacent.
 fn object(values: &[(&[String], String)]) -> String {
     let members = values.chunk_by(|a, b| a.0[0] == b.0[0]).map(|members| {
         let value = match members {
@@ -139,7 +143,7 @@ fn object(values: &[(&[String], String)]) -> String {
     format!("{{{}}}", members.collect::<Vec<_>>().join(","))
 }
 
-/// A string is cut to `prefix` characters.
+/// Formats a column's minimum or maximum as JSON, if that is safe. A string is truncated to `prefix` characters.
 fn bound(
     column: &ColumnStatistics,
     data_type: &DataType,
@@ -162,7 +166,7 @@ fn bound(
             has_four_digits(micros.div_euclid(MICROS_PER_DAY)).then_some(())?;
             let mut text = Vec::new();
             speller(bounds, &DataType::TimestampNtz, &Zone::utc())?(row, &mut text);
-            // Readers allow for the microseconds that are cut from a maximum.
+            // Timestamps are truncated to milliseconds. Readers allow for that when they use a maximum.
             let (seconds, millis) =
                 (String::from_utf8_lossy(&text[..19]), micros.rem_euclid(1_000_000) / 1000);
             format!(
@@ -181,7 +185,8 @@ fn bound(
     Some(Value::from(text).to_string())
 }
 
-/// A cut maximum ends in a character that is greater than the first one cut.
+/// Truncates a string bound. A truncated maximum gets a last character that is greater than the first one removed, so
+/// that it is still an upper bound. `None` if there is no such character.
 fn string_bound(text: &str, upper: bool, prefix: usize) -> Option<String> {
     let Some((cut, next)) = text.char_indices().nth(prefix) else {
         return Some(text.into());

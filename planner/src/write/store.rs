@@ -8,7 +8,8 @@ use crate::sql::nested::{field_of, part_types, parts_of, rebuild, same_shape};
 use crate::sql::{Builder, literal};
 use crate::{Error, Result};
 
-/// `column` names the place in messages.
+/// Casts `value` to the type `to`. Struct fields are matched by name, and both types must have the same ones. `column`
+/// names the destination in error messages.
 pub fn store(value: Expr, to: &DataType, column: &str, build: Builder<'_>) -> Result<Expr> {
     let (from, convert) =
         (value.data_type.clone(), |part, to: &DataType| store(part, to, column, build));
@@ -41,7 +42,7 @@ pub fn store(value: Expr, to: &DataType, column: &str, build: Builder<'_>) -> Re
     }
 }
 
-/// The same for a source's value, in which a struct may lack some of the fields of `to`. They are NULL.
+/// Like [`store`], but a struct may lack fields of `to`, which become NULL. Its extra fields are dropped.
 pub fn conform(value: Expr, to: &DataType, column: &str, build: Builder<'_>) -> Result<Expr> {
     let (from, convert) =
         (value.data_type.clone(), |part, to: &DataType| conform(part, to, column, build));

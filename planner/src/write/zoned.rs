@@ -15,14 +15,14 @@ use crate::{Error, Result};
 pub enum Reach {
     All,
     None,
-    /// Those for which this is TRUE.
+    /// The rows for which this expression is TRUE, because the rule's inputs change.
     Changed(Expr),
-    /// The same, but the request has no zone, so each such row is an error.
+    /// Like `Changed`, but the request has no time zone, so each such row is an error.
     NeedsZone(Expr),
 }
 
 impl Target {
-    /// Fails if `rule` depends on a time zone, and the request names none.
+    /// Fails if `rule`, a description and its SQL, depends on the time zone and the request names none.
     pub fn check_zone_known(&self, rule: (&str, &str), build: Builder<'_>) -> Result<()> {
         let Reach::NeedsZone(_) = self.reach(rule, &self.plain_row(), None, build)? else {
             return Ok(());
@@ -34,7 +34,8 @@ impl Target {
         Err(Error::spark(NEEDS_ZONE, message))
     }
 
-    /// `text` is the rule. `old` has the values that `row` replaces, unless its rows are new.
+    /// Decides which rows the rule with the SQL `text` applies to. `old` has the values that `row` replaces, and is
+    /// `None` for inserted rows.
     pub(super) fn reach(
         &self,
         (what, text): (&str, &str),
@@ -48,7 +49,7 @@ impl Target {
         let columns = self.plain_row();
         let bind = |build: Builder<'_>| Ok(self.bind(text, &columns, build, what)?.0);
         let (rule, is_zoned) = (bind(build)?, depends_on_zone(build.clock.now, bind)?);
-        // The log may spell such a partition's value without a zone.
+        // The log may spell a timestamp partition value without a zone, so a rule that reads one depends on the zone.
         let is_logged_instant = |place: &usize| {
             self.schema.partition_columns.contains(place)
                 && columns[*place].data_type == DataType::Timestamp
@@ -70,7 +71,7 @@ impl Target {
     }
 }
 
-/// For each column or struct field that `rule` reads and that is assigned, whether its value changes.
+/// Returns a test of whether the value changes, for each assigned column or struct field that `rule` reads.
 fn changes(rule: &Expr, row: &[Expr], old: &[Expr], build: Builder<'_>) -> Vec<Expr> {
     match rule.as_path() {
         None => rule.args.iter().flat_map(|arg| changes(arg, row, old, build)).collect(),
@@ -81,17 +82,18 @@ fn changes(rule: &Expr, row: &[Expr], old: &[Expr], build: Builder<'_>) -> Vec<E
                 of_row(rule, row),
                 of_row(rule, old),
             );
-            // Maps and variants cannot be compared.
+            // Maps and variants cannot be compared, so they count as changed.
             vec![same.map_or(literal::boolean(true), not)]
         }
     }
 }
 
+/// Whether `new` is a reference to the same column or field as `old`, so that its value cannot have changed.
 pub(super) fn is_unassigned(new: &Expr, old: &Expr) -> bool {
     new.as_path().is_some_and(|path| Some(path) == old.as_path())
 }
 
-/// `path`, with its column's value taken from `row`.
+/// Rebinds the column or field reference `path` to the column's value in `row`.
 fn of_row(path: &Expr, row: &[Expr]) -> Expr {
     match path.op {
         Op::Column { index, .. } => row[index].clone(),
