@@ -1,4 +1,5 @@
-//! Checks a history that something else kept. Its rows come as visible ones, and are stored as they are.
+//! Checks a history that another tool kept, before a new target adopts it. Its rows arrive as visible
+//! rows, and are stored unchanged.
 
 use std::ops::{AddAssign, Range};
 
@@ -9,7 +10,7 @@ use super::chunk::KeyChunk;
 
 const EXAMPLES: usize = 3;
 
-/// The keys whose intervals are no history.
+/// Counts the keys that have an empty interval or overlapping intervals, with a few examples for the error message.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Overlaps {
     pub keys: u64,
@@ -24,6 +25,7 @@ impl AddAssign for Overlaps {
     }
 }
 
+/// Finds the keys whose intervals are empty or overlap. `groups` has the row range of each key.
 pub fn overlaps(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Overlaps {
     let (start, mut found) = (|row| chunk.order(chunk.start(row)), Overlaps::default());
     let spelled = |row| spell_sequence(chunk, chunk.start(row));

@@ -15,15 +15,15 @@ use crate::types::{DataType, Field};
 use crate::{Error, Result};
 
 impl MergePlan {
-    /// Whether text takes part in the order of events, and the user has not said that it should.
+    /// Whether the sequence contains a string whose type the user did not declare, so that its order must be checked.
     pub fn checks_text_order(&self) -> bool {
         !self.is_order_declared && leaf_types(&self.sequence_type).contains(&&DataType::String)
     }
 }
 
-/// Text is ordered by its characters, so "999" would come after "1000". It is an error if two
-/// sequences of one key are such numbers, times or positions. Where a key's texts are of several kinds,
-/// such as "35", "5" and "a2", the order of text is the only one that they have.
+/// Fails if two sequences of one key are numbers, times or log positions that sort wrongly as text, as "999" sorts
+/// after "1000". A key whose sequences are of mixed kinds, such as "35", "5" and "a2", passes, because text order is
+/// the only order that they have.
 pub fn check_text_order(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result<()> {
     if !chunk.plan.checks_text_order() {
         return Ok(());
@@ -31,7 +31,7 @@ pub fn check_text_order(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result
     let parts = sequence_leaves(chunk)?;
     let orders: Vec<DynComparator> =
         parts.iter().map(|(values, _)| keys::comparator(values, values)).collect::<Result<_>>()?;
-    // The part of text that orders two sequences, and the order of what it spells.
+    // If a string leaf decides the order of two sequences, returns its index and the order of the values it spells.
     let spelled = |&[a, b]: &[SequenceIndex; 2]| {
         let part = orders.iter().position(|order| order(a.index(), b.index()).is_ne())?;
         let (texts, _) = parts.get(part).filter(|(_, own)| **own == DataType::String)?;
@@ -71,8 +71,8 @@ pub fn check_text_order(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result
     Ok(())
 }
 
-/// In SCD1 a key's last event replaces its row. It is an error if that event comes from a file that
-/// lacks a column or a field in which the key had a value. `events` are one key's, in order.
+/// Fails if a key's last event comes from a file that lacks a column or a field in which the key had a value. In SCD1
+/// that event replaces the row, so the value would be lost. `events` are one key's events, in order.
 pub fn check_nothing_blanked(
     chunk: &KeyChunk<'_>,
     events: &[Event],
@@ -91,7 +91,7 @@ pub fn check_nothing_blanked(
             None => visible_row,
         };
         let values = &chunk.batch.columns[*column];
-        // An event whose whole struct is NULL says so itself.
+        // If the event's parent struct is NULL, the event clears the field explicitly.
         let has_parent =
             path.split_last().is_none_or(|(_, parent)| has_value(values, last.row, parent));
         if has_parent && before.is_some_and(|row| has_value(values, row, path)) {
@@ -132,7 +132,7 @@ fn has_value(values: &ArrayRef, row: usize, path: &[usize]) -> bool {
     parts.is_some_and(|parts| (0..parts.len()).any(|part| has_value(&parts, part, path)))
 }
 
-/// Such as `id = 7, region = 'east'`, for a message.
+/// Formats a row's key for an error message, such as `id = 7, region = 'east'`.
 pub fn spell_key(chunk: &KeyChunk<'_>, row: usize) -> String {
     let part = |&column: &usize| {
         let field = &chunk.plan.fields[column];
@@ -145,6 +145,7 @@ pub fn spell_key(chunk: &KeyChunk<'_>, row: usize) -> String {
     chunk.plan.keys.iter().map(part).collect::<Vec<_>>().join(", ")
 }
 
+/// Formats a sequence for an error message. The parts of a struct or an array go in parentheses.
 pub fn spell_sequence(chunk: &KeyChunk<'_>, at: SequenceIndex) -> String {
     spell_value(&chunk.sequences, at.index(), &chunk.plan.sequence_type)
 }
@@ -164,7 +165,7 @@ fn spell_value(values: &ArrayRef, row: usize, data_type: &DataType) -> String {
     format!("({})", parts.join(", "))
 }
 
-/// The parts of the chunk's sequences, in the order in which they decide.
+/// Returns the leaves of the chunk's sequences with their types, the most significant first.
 fn sequence_leaves<'a>(chunk: &KeyChunk<'a>) -> Result<Vec<(ArrayRef, &'a DataType)>> {
     let whole = Field::new("sequence", chunk.plan.sequence_type.clone());
     let arrays = leaves(&chunk.sequences, &whole, "")?.into_iter().map(|(_, leaf)| leaf);

@@ -1,4 +1,4 @@
-//! The rows of some whole keys, and the results that the merge makes of them.
+//! The merge's input, a chunk that holds all rows of some keys, and the results that the merge computes from it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,25 +17,25 @@ use super::{EventCounts, MergePlan, ROLES, Role, Slot};
 use crate::Result;
 use crate::batch::{Batch, join};
 
-/// A sequence: a row's start, its end or its own.
+/// Refers to one sequence of a chunk: a row's start, end or own sequence, or the sequence of a snapshot.
 #[derive(Debug, Clone, Copy)]
 pub struct SequenceIndex(u32);
 
 impl SequenceIndex {
-    /// Its row in [`KeyChunk::sequences`].
+    /// Returns the index into [`KeyChunk::sequences`].
     pub fn index(self) -> usize {
         self.0 as usize
     }
 }
 
-/// Something that happened to a key.
+/// An upsert or a delete of one key at one sequence. It comes from the batch, or is recovered from a stored row.
 #[derive(Debug, Clone, Copy)]
 pub struct Event {
-    /// The row that has its key and its values.
+    /// The index of the chunk's row that holds the event's key and values.
     pub row: usize,
     pub at: SequenceIndex,
     pub is_delete: bool,
-    /// Whether `row` is stored, and stands for this event.
+    /// Whether `row` is a stored row that records this very event, rather than one that only implies it.
     pub is_stored: bool,
     pub begins_key: bool,
 }
@@ -44,12 +44,12 @@ pub struct Event {
 pub struct KeyChunk<'a> {
     pub plan: &'a MergePlan,
     pub batch: &'a Batch,
-    /// The starts, the ends, the sequences and those of snapshots, one after another.
+    /// The start, end and sequence columns, and then the snapshots' sequences, concatenated into one array.
     pub sequences: ArrayRef,
-    /// The target's and the batch's, each in order.
+    /// The snapshots that the target has already applied, and below, those of this batch. Each list is ascending.
     pub earlier_snapshots: Vec<SequenceIndex>,
     pub new_snapshots: Vec<SequenceIndex>,
-    /// The version maps as they are stored, if `batch` has others for its changed rows.
+    /// The version maps as they are stored. Set when `batch` holds new maps for the rows that another writer changed.
     pub stored_maps: Option<ArrayRef>,
     order: Sequences,
     roles: &'a [i8],
@@ -63,7 +63,7 @@ pub struct NewRow {
     pub role: Role,
     pub start: SequenceIndex,
     pub end: Option<SequenceIndex>,
-    /// The stored row whose id it keeps.
+    /// The stored row that this row replaces, and whose row id it keeps.
     pub replaces: Option<usize>,
 }
 
@@ -71,7 +71,7 @@ pub struct NewRow {
 #[derive(Default)]
 pub struct Results {
     pub new: Vec<NewRow>,
-    /// Rows of the input as they are, but for their role.
+    /// Input rows that go to the output unchanged, each with its new role.
     pub relabelled: Vec<(usize, Role)>,
     pub counts: EventCounts,
 }
@@ -100,32 +100,37 @@ impl<'a> KeyChunk<'a> {
         })
     }
 
+    /// Whether the target or the batch has any snapshot or truncate.
     pub fn has_snapshots(&self) -> bool {
         self.plan.snapshots.get().is_some()
     }
 
+    /// Whether `at` refers to a snapshot's sequence rather than to a column of some row.
     pub fn is_snapshot(&self, at: SequenceIndex) -> bool {
         at.index() >= 3 * self.batch.rows
     }
 
+    /// Whether `at` refers to the start column of some row.
     pub fn is_start(&self, at: SequenceIndex) -> bool {
         at.index() < self.batch.rows
     }
 
-    /// A changed row counts as a visible one.
+    /// Returns a row's role. A `Changed` row is reported as `Visible`.
     pub fn role(&self, row: usize) -> Role {
         if self.is_changed(row) { Role::Visible } else { ROLES[self.roles[row] as usize] }
     }
 
+    /// Whether the row has the role [`Role::Changed`].
     pub fn is_changed(&self, row: usize) -> bool {
         self.roles[row] == Role::Changed as i8
     }
 
+    /// Whether the row is an upsert or a delete from the batch.
     pub fn is_event(&self, row: usize) -> bool {
         matches!(self.role(row), Role::Upsert | Role::Delete)
     }
 
-    /// Greater for an event that came later in the input.
+    /// Returns the row's file number and position, which order events as they came in the source.
     pub fn ordinal(&self, row: usize) -> (i64, i64) {
         (self.files.value(row), self.positions.value(row))
     }
@@ -134,6 +139,7 @@ impl<'a> KeyChunk<'a> {
         SequenceIndex(row as u32)
     }
 
+    /// Returns the end of the row's interval, or `None` if it is NULL.
     pub fn end(&self, row: usize) -> Option<SequenceIndex> {
         let place = self.batch.rows + row;
         self.sequences.is_valid(place).then_some(SequenceIndex(place as u32))
@@ -143,12 +149,13 @@ impl<'a> KeyChunk<'a> {
         SequenceIndex((2 * self.batch.rows + row) as u32)
     }
 
+    /// Returns the sort key of the sequence at `at`.
     #[inline]
     pub fn order(&self, at: SequenceIndex) -> Order<'_> {
         self.order.order(at.index())
     }
 
-    /// The event that a row of the input stands for.
+    /// Returns the event that an input row records, at the row's own sequence.
     pub fn event(&self, row: usize) -> Event {
         let is_delete = matches!(self.role(row), Role::Delete | Role::Tombstone);
         Event {
@@ -160,7 +167,8 @@ impl<'a> KeyChunk<'a> {
         }
     }
 
-    /// Leaves a stored row as it is, but for a changed row's new version map.
+    /// Keeps a stored row. The row is written again only if it needs a new version map, because another writer changed
+    /// it, or if its file is NULL.
     pub fn keep(&self, row: usize, results: &mut Results) {
         if self.is_changed(row) {
             results.relabelled.extend([(row, Role::Replaced), (row, Role::Updated)]);
@@ -169,12 +177,14 @@ impl<'a> KeyChunk<'a> {
         }
     }
 
+    /// Marks a stored row for removal: as `Deleted` if it is visible, and otherwise as `Dropped`.
     pub fn retire(&self, row: usize, results: &mut Results) {
         let role = if self.role(row) == Role::Visible { Role::Deleted } else { Role::Dropped };
         results.relabelled.push((row, role));
     }
 
-    /// Tells whether a row of the input has, bit for bit, an event's new values in `columns`.
+    /// Returns a test of whether an input row equals a row of `values` in `columns`, bit for bit. The
+    /// test takes the input row's index first.
     pub fn sameness(
         &self,
         columns: &[usize],
@@ -187,7 +197,8 @@ impl<'a> KeyChunk<'a> {
         Ok(move |row, event| orders.iter().all(|order| order(row, event).is_eq()))
     }
 
-    /// `values` has the input's columns, with a row for each of `events`.
+    /// Builds the output of `results` as two batches: the new rows, and the relabelled input rows. `values` has the
+    /// input's columns, with one row for each of `events`.
     pub fn into_batches(
         self,
         results: &Results,
@@ -225,7 +236,7 @@ impl<'a> KeyChunk<'a> {
     }
 }
 
-/// The rows of `batch` with these numbers. They are not copied if they are all of its rows, in order.
+/// Returns the rows of `batch` at these indexes. Nothing is copied if they are all of its rows, in order.
 pub fn pick(batch: &Batch, rows: impl Iterator<Item = usize> + Clone) -> Result<Batch> {
     match rows.clone().eq(0..batch.rows) {
         true => Ok(batch.clone()),
@@ -233,7 +244,7 @@ pub fn pick(batch: &Batch, rows: impl Iterator<Item = usize> + Clone) -> Result<
     }
 }
 
-/// For each of `rows`, the one of `values` at its index, or NULL if it has none.
+/// For each of `rows`, takes the element of `values` at `index(row)`, or NULL if that is `None`.
 fn values_at(
     values: &ArrayRef,
     rows: &[NewRow],
@@ -248,13 +259,13 @@ fn values_at(
     Ok(take(values, &UInt32Array::new(indices, Some(valid)), None)?)
 }
 
-/// Some of a chunk's rows, and each key's among them.
+/// The rows that one step of the merge passes to the next, with the row range of each key.
 pub struct Remaining {
     pub batch: Batch,
     pub groups: Vec<Range<usize>>,
 }
 
-/// Gathers the rows that go on to the next step, a key at a time.
+/// Collects the indexes of the rows that go on to the merge's next step, one key at a time.
 #[derive(Default)]
 pub struct Passed {
     rows: Vec<u32>,
@@ -262,12 +273,14 @@ pub struct Passed {
 }
 
 impl Passed {
+    /// Adds the rows of one key. A key without rows gets no group.
     pub fn add_key(&mut self, rows: impl Iterator<Item = usize>) {
         let first = self.rows.len();
         self.rows.extend(rows.map(|row| row as u32));
         self.groups.extend(Some(first..self.rows.len()).filter(|rows| !rows.is_empty()));
     }
 
+    /// Takes the collected rows from `batch`.
     pub fn of(self, batch: &Batch) -> Result<Remaining> {
         Ok(Remaining { batch: batch.take(&self.rows.into())?, groups: self.groups })
     }

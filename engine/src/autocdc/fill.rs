@@ -1,8 +1,9 @@
-//! Ignore-null. A leaf that an upsert did not author takes its value from the nearest earlier upsert
-//! that did, unless a delete lies between them.
+//! Implements ignore-null. A *leaf* is a column or a struct field that is not itself a struct. An upsert *authors* a
+//! leaf if it supplies the leaf's value. A leaf that an upsert did not author inherits its value from the nearest
+//! earlier upsert that did, unless a delete lies between them.
 //!
-//! A stored row holds filled values, so its version map says what its event authored: `false` for a
-//! leaf that is inherited, and `true` for a NULL that was meant.
+//! A stored row holds the filled values, so its version map records what its event authored: `false` for a leaf that is
+//! inherited, and `true` for an explicit NULL.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,24 +23,27 @@ use crate::types::{DataType, Field, quoted};
 pub struct Filled {
     /// The input's columns, with a row for each event.
     pub values: Batch,
-    /// For each selected leaf, the row that authored each event's value or its NULL. NULL where none did.
+    /// For each ignore-null leaf, the index of the row that authored each event's value, or NULL where no row did.
     authors: Vec<UInt32Array>,
-    /// In SCD1, whose visible rows store no version map: for each event, whether a NULL of its needs one.
+    /// For each event, whether it has a NULL that would be misread without a version map. Set only in SCD1, whose
+    /// visible rows store no version map.
     needs_map: Vec<bool>,
 }
 
 struct FilledLeaf {
-    /// As the version map spells it.
+    /// The leaf's key in a version map.
     path: String,
     column: usize,
     values: ArrayRef,
     is_selected: bool,
     ignores_null: bool,
-    /// For each event.
+    /// The leaf's version map entry for each event, or `None` where the map has none.
     entries: Vec<Option<bool>>,
 }
 
 impl Filled {
+    /// Fills the values of `events`, which are in order within each key. Without ignore-null, each event
+    /// keeps the values of its row.
     pub fn new(chunk: &KeyChunk<'_>, events: &[Event]) -> Result<Self> {
         let (plan, mut authors) = (chunk.plan, Vec::new());
         let mut values = pick(chunk.batch, events.iter().map(|event| event.row))?;
@@ -70,11 +74,12 @@ impl Filled {
         Ok(Self { values, authors, needs_map })
     }
 
+    /// Whether SCD1 must keep this event as a hidden row, so that a version map records what its NULLs mean.
     pub fn needs_map(&self, event: usize) -> bool {
         self.needs_map.get(event) == Some(&true)
     }
 
-    /// The rows that an event's selected leaves have their values from.
+    /// Returns the indexes of the rows that authored an event's ignore-null leaves. A row may appear several times.
     pub fn authors(&self, event: usize) -> impl Iterator<Item = usize> {
         self.authors
             .iter()
@@ -83,12 +88,13 @@ impl Filled {
     }
 }
 
-/// For each row, the version map which says that it authored every leaf, its NULLs too.
+/// Returns a version map for each row which says that the row authored every leaf, including its NULLs.
 pub fn authored_maps(chunk: &KeyChunk<'_>) -> Result<ArrayRef> {
     maps_of_nulls(chunk, |_, _| true)
 }
 
-/// For each row, the version map which says of each NULL whether it `is_meant`, by its column and its row.
+/// Returns a version map for each row, with an entry for each NULL leaf. `is_meant(column, row)` is true for an
+/// explicit NULL, and false for one that means "unchanged".
 pub fn maps_of_nulls(
     chunk: &KeyChunk<'_>,
     is_meant: impl Fn(usize, usize) -> bool,
@@ -103,7 +109,7 @@ pub fn maps_of_nulls(
     version_maps(&events, &leaves)
 }
 
-/// The leaves of the columns that are not keys, each with room for the entries of so many events.
+/// Returns the leaves of all columns except the keys, each with `events` empty entries.
 fn all_leaves(chunk: &KeyChunk<'_>, selected: &[usize], events: usize) -> Result<Vec<FilledLeaf>> {
     let (plan, mut all) = (chunk.plan, Vec::new());
     for column in (0..plan.fields.len()).filter(|column| !plan.keys.contains(column)) {
@@ -122,7 +128,7 @@ fn all_leaves(chunk: &KeyChunk<'_>, selected: &[usize], events: usize) -> Result
     Ok(all)
 }
 
-/// What is reached by descending through structs, with each one's path after `above`.
+/// Flattens a column's structs into its leaves, and returns each with its dotted path. `above` is the paths' prefix.
 pub fn leaves(values: &ArrayRef, declared: &Field, above: &str) -> Result<Vec<(String, ArrayRef)>> {
     let path = format!("{above}{}", quoted(&declared.name));
     let DataType::Struct(fields) = &declared.data_type else {
@@ -133,7 +139,8 @@ pub fn leaves(values: &ArrayRef, declared: &Field, above: &str) -> Result<Vec<(S
     Ok(under.collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// A row without a map gets the one that it would get as an event today.
+/// Reads each event's version map into the leaves' entries. A row without a map gets the entries that a new event would
+/// get under the current options.
 fn read_entries(chunk: &KeyChunk<'_>, events: &[Event], leaves: &mut [FilledLeaf]) {
     let maps = chunk.batch.columns[chunk.plan.column(Slot::VersionMap)].as_map();
     let (paths, authored) = (maps.keys().as_binary_view(), maps.values().as_boolean());
@@ -154,7 +161,10 @@ fn read_entries(chunk: &KeyChunk<'_>, events: &[Event], leaves: &mut [FilledLeaf
 }
 
 impl FilledLeaf {
-    /// `anchored` means that a key's first stored row may have inherited from rows that were not read.
+    /// Returns the index of the row that authored this leaf for each event, and marks inherited values in `entries`.
+    ///
+    /// With `anchored`, a key's first event counts as an author if it is stored, because it may have
+    /// inherited from rows that were not read.
     fn inherit(&mut self, events: &[Event], anchored: bool) -> UInt32Array {
         let mut author = None;
         let rows = events.iter().zip(&mut self.entries).map(|(event, entry)| {
@@ -175,7 +185,8 @@ impl FilledLeaf {
     }
 }
 
-/// A column from its filled leaves, with where any of them has a value, and where any had one before.
+/// Rebuilds a column from its filled leaves. Also returns two masks: the rows in which any leaf has a value now, and
+/// the rows in which any had a value before.
 fn assemble(
     old: &ArrayRef,
     declared: &Field,
@@ -195,7 +206,7 @@ fn assemble(
         (has, had) = (&has | &child_has, &had | &child_had);
         children.push(child);
     }
-    // A struct that existed only for what it inherited goes when that does.
+    // A struct that held only inherited values becomes NULL when it loses them.
     let nulls = NullBuffer::new(&has | &(&valid(old) & &!&had));
     Ok((nested::structs(fields, children, Some(&nulls), old.len())?, has, had))
 }

@@ -1,5 +1,5 @@
-//! Erasing keys. All that stays of one is a barrier: a row with the key and its last sequence, which bars
-//! the events up to that sequence. A barrier with no sequence bars all of them.
+//! Erases keys. All that remains of an erased key is a *barrier*: a hidden row with the key and its last sequence,
+//! which blocks events up to and including that sequence. A barrier whose sequence is NULL blocks all events.
 
 use std::ops::Range;
 
@@ -10,18 +10,20 @@ use super::{EventCounts, Role};
 use crate::Result;
 use crate::batch::Batch;
 
+/// Whether the chunk has a request to erase a key, or the barrier of a key that was erased earlier.
 pub fn is_concerned(chunk: &KeyChunk<'_>) -> bool {
     (0..chunk.batch.rows).any(|row| matches!(chunk.role(row), Role::Forget | Role::Forgotten))
 }
 
-/// Returns the results for the keys that are erased, now or before, and the rows that go on to the merge.
+/// Erases the requested keys, and drops the events that a barrier blocks. Returns the output rows for erased keys, the
+/// count of blocked events, and the rows that go on to the merge.
 pub fn apply(
     chunk: KeyChunk<'_>,
     groups: &[Range<usize>],
 ) -> Result<(Vec<Batch>, EventCounts, Remaining)> {
     let (mut results, mut barriers, mut passed) =
         (Results::default(), Vec::new(), Passed::default());
-    // The sequences that a barrier at `at` bars are those whose reach is no greater.
+    // A sort key that puts NULL last. A barrier blocks every sequence whose reach is no greater than its own.
     let reach = |at: SequenceIndex| (chunk.sequences.is_null(at.index()), chunk.order(at));
     for rows in groups {
         let (chunk, rows) = (&chunk, rows.clone());
@@ -31,11 +33,11 @@ pub fn apply(
             rows.clone().filter(|&row| !matches!(chunk.role(row), Role::Forget | Role::Forgotten));
         if let Some(request) = with_role(Role::Forget).next() {
             let is_current = |row| chunk.role(row) == Role::Visible && chunk.end(row).is_none();
-            // The request starts at the greatest sequence that the target has seen, of any key.
+            // If rows were lost, use the request's start: the greatest sequence that the target has seen for any key.
             let lost = chunk.plan.has_lost_rows && !others.clone().any(is_current);
             let stored = others.clone().flat_map(|row| [Some(chunk.sequence(row)), chunk.end(row)]);
             let stored = stored.flatten().filter(|at| chunk.sequences.is_valid(at.index()));
-            // A snapshot that left the key as it was is among its events too.
+            // A snapshot that left the key unchanged counts as one of its events too.
             let implied = chunk.earlier_snapshots.last().filter(|_| others.clone().any(is_current));
             let last = stored
                 .chain(implied.copied())

@@ -13,7 +13,7 @@ use super::{Role, Slot, snapshots};
 use crate::Result;
 use crate::batch::keys;
 
-/// Where an event comes from. Of those that the target holds at one sequence, the first in this order counts.
+/// Where an event comes from. If the target holds several events at one sequence, the first in this order counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RowOrigin {
     Tombstone,
@@ -28,7 +28,8 @@ pub enum RowOrigin {
     Batch,
 }
 
-/// The events of each key in order, without those that lose a tie.
+/// Returns each key's stored and new events in sequence order, without those that lose a tie or that a snapshot
+/// implies. Stored rows that yield no event are kept or retired in `results`.
 pub fn events(
     chunk: &KeyChunk<'_>,
     groups: &[Range<usize>],
@@ -75,7 +76,7 @@ pub fn events(
     Ok(events)
 }
 
-/// Returns the one event that stays of several with one sequence, and retires the stored ones that lose.
+/// Returns the winner among events with the same key and sequence, and retires the stored events that lose.
 fn settle(
     chunk: &KeyChunk<'_>,
     tied: &[(RowOrigin, Event)],
@@ -111,6 +112,8 @@ fn settle(
     Ok(Some(winner))
 }
 
+/// Adds one key's new events to `candidates`, with the events that its stored rows record or imply. A stored row that
+/// ends before the key's first new event cannot change, and is kept.
 fn add_candidates(
     chunk: &KeyChunk<'_>,
     rows: Range<usize>,
@@ -125,7 +128,7 @@ fn add_candidates(
         return rows.for_each(|row| chunk.keep(row, results));
     };
     let is_needed = |row| chunk.end(row).is_none_or(|end| chunk.order(end) >= least);
-    // By their starts, the runs that have hidden rows: each one's last sequence, and whether one came.
+    // Maps the start of each run that should have hidden rows to its last sequence, and to whether one has been seen.
     let has_hidden_rows =
         |&row: &usize| chunk.role(row) == Role::Visible && start(row) < sequence(row);
     let mut runs: BTreeMap<_, _> = rows
@@ -153,7 +156,7 @@ fn add_candidates(
                         *came = true;
                         RowOrigin::Hidden
                     }
-                    // Its visible row was changed from outside, and must not come back.
+                    // Another writer changed or deleted the run's visible row, so its old values must not come back.
                     None => {
                         chunk.retire(row, results);
                         continue;
@@ -163,7 +166,7 @@ fn add_candidates(
             _ => RowOrigin::Visible,
         };
         candidates.push((origin, chunk.event(row)));
-        // The end comes second, so that stored rows which are in order give candidates that are.
+        // The end is added after the row, so that sorted stored rows produce sorted candidates.
         let end = chunk.end(row).filter(|_| origin == RowOrigin::Visible);
         candidates.extend(end.map(|end| (RowOrigin::End, implied(end, true))));
     }
@@ -177,7 +180,8 @@ fn add_candidates(
     }
 }
 
-/// Compares the rows that the events should have with those that are stored.
+/// Works out the row that each event should have, and compares it with the stored row. The rows to write, replace and
+/// retire are added to `results`.
 pub fn decide(
     chunk: &KeyChunk<'_>,
     tracked: &[usize],
@@ -241,7 +245,8 @@ pub fn decide(
     Ok(())
 }
 
-/// Under ignore-null, a NULL struct and a struct of NULLs are alike, so its leaves are compared.
+/// Returns comparators of the events' tracked values. Under ignore-null, a NULL struct equals a struct of NULLs, so
+/// such a column is compared leaf by leaf.
 fn tracked_orders(
     chunk: &KeyChunk<'_>,
     tracked: &[usize],

@@ -1,7 +1,7 @@
 //! SCD1. A key's row is its latest event.
 //!
-//! Under ignore-null, a late event can still change that row. So the upserts that it inherits from
-//! are kept as hidden rows, unfilled, with the last delete and with its own event.
+//! Under ignore-null, a late event can still change that row. So the hidden state keeps the upserts that the row
+//! inherits from, the row's own event and the key's last delete. The upserts are stored unfilled.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -13,7 +13,8 @@ use super::ties::Ties;
 use super::{OnTie, Role};
 use crate::Result;
 
-/// The events of each key in order, and for each key that has any, its visible row.
+/// Returns each key's stored and new events in sequence order, one for each sequence, and each key's visible row if it
+/// has one. A key without new events is in neither list, and its rows are kept.
 pub fn events(
     chunk: &KeyChunk<'_>,
     groups: &[Range<usize>],
@@ -33,7 +34,7 @@ pub fn events(
             .max_by_key(|&row| sequence(row));
         candidates.clear();
         for row in rows.clone() {
-            // Only a change from outside leaves two visible rows, or a hidden one ahead of them.
+            // Only another writer can leave two visible rows, or a hidden row that is later than the visible one.
             let is_stray = match chunk.role(row) {
                 Role::Visible => Some(row) != visible,
                 Role::Hidden => visible.is_none_or(|visible| sequence(visible) < sequence(row)),
@@ -41,7 +42,7 @@ pub fn events(
             };
             if is_stray { chunk.retire(row, results) } else { candidates.push(row) }
         }
-        // Stored rows first, a hidden one before its visible twin; then the events, the latest first.
+        // Within one sequence, stored rows come first, hidden before visible. New events follow, the latest first.
         candidates.sort_unstable_by_key(|&row| {
             let rank = if chunk.is_event(row) { Role::Upsert } else { chunk.role(row) };
             (sequence(row), Reverse(rank), Reverse(chunk.ordinal(row)))
@@ -82,6 +83,8 @@ pub fn events(
     Ok((events, visible_rows))
 }
 
+/// Adds to `results` the changes that make each key's visible row match its last event, and keeps only the hidden rows
+/// and tombstones that late events may need. `events` and `visible_rows` come from [`events()`].
 pub fn decide(
     chunk: &KeyChunk<'_>,
     events: &[Event],

@@ -1,4 +1,4 @@
-//! The merge as an operator, and the one after it that takes note of its results.
+//! The merge operator, and the operator after it that records its results in the task's outcome.
 
 use std::ops::{AddAssign, Range};
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::Result;
 use crate::batch::Batch;
 use crate::exec::{ByBatch, ByGroup, Context};
 
-/// How many results of each role the merge gave, and what it left out.
+/// The merge's totals: the number of output rows of each role, and the events that were not applied.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Merged {
     rows: [u64; ROLES.len()],
@@ -25,14 +25,15 @@ pub struct Merged {
     pub counts: EventCounts,
 }
 
-/// The events of a batch that were not applied.
+/// Counts of a batch's events that were not applied.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct EventCounts {
-    /// Those that lost to another with the same key and sequence.
+    /// Events that lost to another event with the same key and sequence.
     pub ties: u64,
-    /// Those that repeat another, in the batch or in the target.
+    /// Events that repeat another event, in the batch or in the target.
     pub duplicates: u64,
-    /// The others that what the target held overrules: a later event in SCD1, or `forget`.
+    /// Events, other than duplicates, that the target overrules: by a later event in SCD1, by winning a
+    /// tie, or by `forget`.
     pub stale: u64,
 }
 
@@ -53,6 +54,7 @@ impl AddAssign for Merged {
 }
 
 impl Merged {
+    /// Returns the number of output rows that have `role`.
     pub fn rows(&self, role: Role) -> u64 {
         self.rows[role as usize]
     }
@@ -118,7 +120,8 @@ impl EventMerge {
     }
 }
 
-/// It gives no rows: the positions of the stored rows that go are in the task's outcome.
+/// The operator that counts the merge's output by role, and records the positions of the stored rows to remove. Both go
+/// in the task's outcome, and it returns no rows.
 pub struct Retire {
     pub plan: Arc<MergePlan>,
     pub context: Arc<Context>,

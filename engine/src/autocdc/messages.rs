@@ -1,4 +1,4 @@
-//! What a connector's message says beyond a row: which of its NULLs are no news, and that its key has changed.
+//! Applies the extra information in a connector's message: which NULLs mean "unchanged", and whether the key changed.
 
 use std::sync::Arc;
 
@@ -12,13 +12,14 @@ use crate::Result;
 use crate::batch::Batch;
 use crate::exec::ByBatch;
 
-/// Makes events of rows that have these columns after the merge's.
+/// Turns messages into events. The input has the merge's layout, followed by the optional columns described below. A
+/// message that changes its key becomes a delete of the old key and an event for the new one.
 #[derive(Debug, Clone)]
 pub struct MessagePlan {
     pub merge: Arc<MergePlan>,
-    /// For each of the target's own columns, a boolean: whether a NULL there is no news.
+    /// Whether the input has a boolean for each of the target's own columns, TRUE where a NULL means "unchanged".
     pub has_silences: bool,
-    /// Whether the row had another key before, and then that key's columns.
+    /// Whether the input ends with a boolean that is TRUE where the key changed, and then the old key's columns.
     pub has_old_keys: bool,
 }
 
@@ -35,7 +36,7 @@ impl ByBatch for MessagePlan {
                 maps_of_nulls(&KeyChunk::new(plan, &batch)?, is_meant)?;
         }
         let Some((changes, old_keys)) = old_keys.split_first() else { return Ok(Some(batch)) };
-        // A message's delete comes just before its upsert.
+        // Positions are doubled, so that the delete of the old key is ordered just before the message's own event.
         let positions =
             batch.columns[plan.column(Slot::Position)].as_primitive::<Int64Type>().clone();
         let mut deletes = batch.clone();

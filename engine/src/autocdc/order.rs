@@ -15,7 +15,7 @@ pub enum Sequences {
     Others(Rows),
 }
 
-/// What a sequence compares by. NULL comes first.
+/// The sort key of one sequence.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Order<'a> {
     Null,
@@ -34,6 +34,7 @@ impl Sequences {
         })
     }
 
+    /// Returns the sort key of the sequence in `row`. NULL sorts before every value.
     #[inline]
     pub fn order(&self, row: usize) -> Order<'_> {
         match self {

@@ -1,5 +1,5 @@
-//! Rows that something else has written. They are taken as they are, so nothing that was stored before
-//! them may change them again: an UPDATE may have masked a value that the hidden state still holds.
+//! Handles the rows that another writer has written. They are accepted as they are, and older hidden state must not
+//! change them again: an UPDATE may have masked a value that the hidden state still holds.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use super::{MergePlan, Role, Slot};
 use crate::Result;
 use crate::batch::keys;
 
+/// Whether the chunk has any row that another writer changed.
 pub fn is_concerned(chunk: &KeyChunk<'_>) -> bool {
     (0..chunk.batch.rows).any(|row| chunk.is_changed(row))
 }
@@ -20,8 +21,9 @@ pub fn is_concerned(chunk: &KeyChunk<'_>) -> bool {
 /// Drops the hidden rows and the tombstones that changed rows overrule. All hidden state is being
 /// written again, so a row that is left out here is gone.
 ///
-/// Under ignore-null, a changed row of SCD2 must stop inheriting too, and gets a version map that says
-/// so. Only rows whose map changes keep the role `Changed`. The maps as stored are returned beside them.
+/// In SCD2 with ignore-null, a changed row must also stop inheriting, so it gets a version map which
+/// says that it authored every leaf. Only rows whose map changes keep the role `Changed`. In that mode,
+/// the maps as they were stored are returned too.
 pub fn apply(
     chunk: &KeyChunk<'_>,
     groups: &[Range<usize>],
@@ -50,7 +52,8 @@ fn inherits(plan: &MergePlan) -> bool {
     plan.tracked.is_some() && plan.ignore_null.is_some()
 }
 
-/// `changed` are the changed rows of its key, in the order of their starts.
+/// Whether `row` is a hidden row or a tombstone that a changed row makes obsolete. `changed` lists the changed rows of
+/// the same key, sorted by start.
 fn is_overruled(chunk: &KeyChunk<'_>, row: usize, changed: &[usize]) -> bool {
     let own = chunk.order(chunk.sequence(row));
     match (chunk.role(row), chunk.plan.tracked.is_some()) {

@@ -1,8 +1,8 @@
-//! Snapshots. One says what every key is at its sequence, and a truncate is one without rows.
+//! Applies snapshots. A snapshot states every key's values at one sequence, and a truncate is a snapshot without rows.
 //!
-//! Its event for a key is stored only if it changes that key. Otherwise it is implied: the target knows
-//! the snapshot's sequence, and the key is then what its stored rows say. A late event before that
-//! sequence brings the implied event back.
+//! A snapshot's event for a key is stored only if it changes that key. Otherwise the event is implied: the target
+//! records the snapshot's sequence, and the key's stored rows show its values at that sequence. When a late event
+//! arrives before that sequence, the implied event is recreated.
 
 use std::ops::Range;
 
@@ -16,18 +16,19 @@ use super::{EventCounts, Role, Slot};
 use crate::batch::{Batch, join, keys};
 use crate::{Error, Result};
 
-/// The sequences of a target's snapshots and of a batch's.
+/// The sequences of the snapshots that the target has already applied, and of those in the current batch.
 #[derive(Debug, Clone)]
 pub struct Snapshots {
     /// Distinct and ascending.
     pub sequences: ArrayRef,
-    /// Places in `sequences`. A snapshot that is applied again is in both.
+    /// Indexes into `sequences`, like `new`. A snapshot that is applied again is in both lists.
     pub(super) earlier: Vec<usize>,
     pub(super) new: Vec<usize>,
 }
 
 impl Snapshots {
-    /// `None` if there is no sequence.
+    /// Sorts and deduplicates the target's `earlier` sequences with the batch's `new` ones. Returns
+    /// `None` if it is given no array at all.
     pub fn new(earlier: Option<ArrayRef>, new: &[ArrayRef]) -> Result<Option<Self>> {
         let earlier_count = earlier.as_ref().map_or(0, |own| own.len());
         let all = Vec::from_iter(earlier.into_iter().chain(new.iter().cloned()));
@@ -48,21 +49,23 @@ impl Snapshots {
         }))
     }
 
-    /// Whether the target has had one of the batch's.
+    /// Whether the target has already applied a snapshot at one of the batch's sequences.
     pub fn repeats(&self) -> bool {
         self.new.iter().any(|place| self.earlier.binary_search(place).is_ok())
     }
 
+    /// Returns the number of distinct snapshot sequences in the batch.
     pub fn new_count(&self) -> usize {
         self.new.len()
     }
 }
 
-/// Tells whether two rows have the same values, bit for bit.
+/// Returns a test of whether two rows have the same values in the target's own columns, bit for bit.
 fn sameness(chunk: &KeyChunk<'_>) -> Result<impl Fn(usize, usize) -> bool + use<>> {
     chunk.sameness(&Vec::from_iter(0..chunk.plan.fields.len()), &chunk.batch.columns)
 }
 
+/// Fails if the snapshot has two different rows for one key. Exact duplicates are allowed.
 pub fn check_one_row_for_each_key(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result<()> {
     let is_same = sameness(chunk)?;
     for rows in groups {
@@ -78,8 +81,10 @@ pub fn check_one_row_for_each_key(chunk: &KeyChunk<'_>, groups: &[Range<usize>])
     Ok(())
 }
 
-/// In SCD2, adds a delete for each new snapshot that lacks the key, and the implied events that the
-/// batch's may change. `candidates` are those of the key that has `row`, in order.
+/// Adds one key's snapshot events in SCD2: a delete for each new snapshot that lacks the key, and the implied events of
+/// earlier snapshots that the batch's events may affect.
+///
+/// `row` is any row of the key. `candidates` must be sorted by sequence, and the new events are appended unsorted.
 pub fn add_events(chunk: &KeyChunk<'_>, row: usize, candidates: &mut Vec<(RowOrigin, Event)>) {
     let delete = |at| Event { row, at, is_delete: true, is_stored: false, begins_key: false };
     let (mut incoming, stored): (Vec<_>, Vec<_>) =
@@ -92,7 +97,7 @@ pub fn add_events(chunk: &KeyChunk<'_>, row: usize, candidates: &mut Vec<(RowOri
     candidates.extend(&deletes);
     incoming.extend(deletes);
 
-    // An event can change what holds up to the next snapshot, and ties with one at its own sequence.
+    // An event affects the key only up to the next snapshot, and ties with a snapshot at its own sequence.
     let earlier = &chunk.earlier_snapshots;
     let concerned = |(_, event): &(RowOrigin, Event)| {
         let first = earlier.partition_point(|&at| chunk.order(at) < chunk.order(event.at));
@@ -117,13 +122,14 @@ pub fn add_events(chunk: &KeyChunk<'_>, row: usize, candidates: &mut Vec<(RowOri
     }
 }
 
-/// Tells whether the target can do without an event, given the key's event before it.
+/// Returns a test of whether an event is implied by a snapshot, and so need not be stored. The test takes the key's
+/// previous event, if any, and then the event.
 pub fn implication<'a>(
     chunk: &'a KeyChunk<'a>,
 ) -> Result<impl Fn(Option<&Event>, &Event) -> bool + 'a> {
     let (is_same, maps) =
         (sameness(chunk)?, chunk.batch.columns[chunk.plan.column(Slot::VersionMap)].as_map());
-    // What a row inherits, a late event can change.
+    // A late event can change inherited values, so an event is not implied if either row inherits any.
     let inherits =
         move |row| maps.is_valid(row) && maps.value(row).column(1).as_boolean().false_count() > 0;
     Ok(move |before: Option<&Event>, event: &Event| {
@@ -143,7 +149,8 @@ pub fn implication<'a>(
     })
 }
 
-/// In SCD1 the last snapshot overrules all that is older. Returns the rows that it deletes, and those that go on to the merge.
+/// Applies the latest snapshot in SCD1, where it overrules everything older. Returns the stored rows that it deletes,
+/// the count of stale events, and the rows that go on to the merge.
 pub fn apply_last(
     chunk: KeyChunk<'_>,
     groups: &[Range<usize>],

@@ -1,4 +1,4 @@
-//! What a batch's events show before any stored row is read.
+//! Surveys a batch's events before any stored row is read.
 
 use std::ops::AddAssign;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::exec::{ByBatch, Context};
 pub struct Survey {
     pub events: u64,
     pub null_sequences: u64,
-    /// For each key column.
+    /// The number of NULLs in each key column.
     pub null_keys: Vec<u64>,
     pub upserts: u64,
     /// The file's number and the position of the first event with a NULL key or sequence.
@@ -36,7 +36,8 @@ impl AddAssign for Survey {
     }
 }
 
-/// Events pass through it, but for truncates.
+/// The operator that reports the [`Survey`], the greatest sequence and the snapshots' sequences in the task's outcome.
+/// It passes on every event except truncates.
 pub struct Surveyor {
     pub plan: Arc<MergePlan>,
     pub context: Arc<Context>,
@@ -73,7 +74,7 @@ impl ByBatch for Surveyor {
             if let Some(Some(found)) =
                 snapshots.map(|new| Snapshots::new(outcome.snapshots.pop(), &new)).transpose()?
             {
-                // Two are enough to refuse a snapshot.
+                // A snapshot must have a single sequence, so two are enough to refuse it.
                 let most = if plan.source == SourceKind::Snapshot { 2 } else { usize::MAX };
                 let sequences = found.sequences.slice(0, found.sequences.len().min(most));
                 outcome.snapshots =
@@ -105,7 +106,7 @@ impl Surveyor {
     }
 }
 
-/// The greatest of the values in some arrays of one type, as an array of its own.
+/// Returns the greatest value in some arrays of one type, as an array of one element. `None` if they have no rows.
 pub fn greatest(arrays: &[ArrayRef]) -> Result<Option<ArrayRef>> {
     let Some(values) = arrays.first().map(|_| join(arrays)).transpose()? else { return Ok(None) };
     let order = keys::comparator(&values, &values)?;

@@ -1,10 +1,11 @@
-//! Tells when the order of two sequences as text is not the order of what they spell.
+//! Detects string sequences whose order as text differs from the order of the values that they spell.
 
 use std::cmp::Ordering;
 
 use crate::time::{Zone, parse_timestamp};
 
-/// The order of the numbers, times or positions that two texts spell, if they spell two of a kind.
+/// Compares two strings as the numbers, times, dates or log positions that they spell. Returns `None`
+/// unless both are of the same kind.
 pub fn spelled_order(first: &[u8], second: &[u8]) -> Option<Ordering> {
     let (first, second) = (str::from_utf8(first).ok()?.trim(), str::from_utf8(second).ok()?.trim());
     let readings = [as_numbers, as_times, as_local_dates, as_log_positions, as_numbered_parts];
@@ -25,12 +26,13 @@ fn as_numbers(first: &str, second: &str) -> Option<Ordering> {
     })
 }
 
-/// Offsets, fractions of other lengths and unpadded hours all disturb the order of text.
+/// Compares timestamps. Zone offsets, fractions of different lengths and unpadded hours all break their text order.
 fn as_times(first: &str, second: &str) -> Option<Ordering> {
     Some(parse_timestamp(first, &Zone::utc())?.cmp(&parse_timestamp(second, &Zone::utc())?))
 }
 
-/// Dates that end with the year. The first is later if it is so with the day first, or with the month first.
+/// Compares dates that end with the year. `first` is greater if it is later under either reading: day
+/// first or month first.
 fn as_local_dates(first: &str, second: &str) -> Option<Ordering> {
     fn parts(text: &str) -> Option<[u32; 3]> {
         let date: Vec<_> = text.split(' ').next()?.split(['/', '.', '-']).collect();
@@ -43,11 +45,11 @@ fn as_local_dates(first: &str, second: &str) -> Option<Ordering> {
         let [a, b] = [first, second].map(|date| (date[0], date[month], date[day]));
         (a.1 <= 12 && b.1 <= 12).then(|| a.cmp(&b))
     };
-    // On one day, the time decides.
+    // Equal dates are left undecided, because the time of day orders them.
     order(1, 2).max(order(2, 1)).filter(|order| order.is_ne())
 }
 
-/// PostgreSQL's, such as `0/16B3748`.
+/// Compares PostgreSQL log sequence numbers, such as `0/16B3748`.
 fn as_log_positions(first: &str, second: &str) -> Option<Ordering> {
     let parts = |text: &str| {
         let (high, low) = text.split_once('/')?;
@@ -56,8 +58,8 @@ fn as_log_positions(first: &str, second: &str) -> Option<Ordering> {
     Some(parts(first)?.cmp(&parts(second)?))
 }
 
-/// Such as `binlog.7:999`: the first parts that differ are both numbers, after the same text. Codes of
-/// one length, such as hexadecimal ones, mix digits with letters, and their order as text is right.
+/// Compares strings such as `binlog.7:999`, in which the first parts that differ are both numbers. Alphanumeric codes
+/// of equal length, such as hexadecimal ones, are excluded, because their text order is right.
 fn as_numbered_parts(first: &str, second: &str) -> Option<Ordering> {
     let is_code = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric());
     if first.len() == second.len() && is_code(first) && is_code(second) {
@@ -77,7 +79,7 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// What orders whole numbers of any length.
+/// Returns a sort key for a whole number with any number of digits.
 fn magnitude(digits: &str) -> (usize, &str) {
     let digits = digits.trim_start_matches('0');
     (digits.len(), digits)

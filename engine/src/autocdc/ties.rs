@@ -9,7 +9,7 @@ use super::fill::leaves;
 use crate::batch::keys;
 use crate::{Error, Result};
 
-/// Compares the events of one chunk. Few chunks have ties, so it is prepared on first use.
+/// Compares the events of one chunk. Few chunks have ties, so the comparators are built on first use.
 pub struct Ties<'a> {
     chunk: &'a KeyChunk<'a>,
     parts: Option<Vec<TiePart>>,
@@ -18,7 +18,7 @@ pub struct Ties<'a> {
 /// A column, or under ignore-null one of its leaves.
 struct TiePart {
     order: DynComparator,
-    /// Present when a NULL means that there is no news.
+    /// The part's values, if a NULL in them means "unchanged".
     ignores_null: Option<ArrayRef>,
     is_tracked: bool,
 }
@@ -28,12 +28,13 @@ impl<'a> Ties<'a> {
         Self { chunk, parts: None }
     }
 
-    /// Whether `event` says nothing that `other` does not.
+    /// Whether `event` is a duplicate of `other`: both are deletes, or both are upserts with equal values. A NULL in
+    /// `event` that means "unchanged" matches any value.
     pub fn repeats(&mut self, event: &Event, other: &Event) -> Result<bool> {
         if event.is_delete || other.is_delete {
             return Ok(event.is_delete == other.is_delete);
         }
-        // Of an event that only a row's start implies, only the tracked columns are known.
+        // If `other` is only implied by a row's start, just its tracked columns are known.
         let is_implied = self.chunk.is_start(other.at);
         let parts = match &mut self.parts {
             Some(parts) => parts,
@@ -45,8 +46,8 @@ impl<'a> Ties<'a> {
         }))
     }
 
-    /// The winner in SCD2, among what the target holds at one sequence and the batch's events there.
-    /// Those are in the order of the source.
+    /// Returns the winner in SCD2 between the target's event at one sequence, `held`, and the batch's events at that
+    /// sequence, which are in source order. Fails if they contradict each other and the plan has no `on_tie` rule.
     pub fn winner(&mut self, held: Option<Event>, incoming: &[Event]) -> Result<Option<Event>> {
         let last = |is_delete| incoming.iter().rfind(|event| event.is_delete == is_delete).copied();
         let arriving = match (last(true), last(false), incoming) {
