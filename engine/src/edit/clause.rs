@@ -1,4 +1,4 @@
-//! A clause takes some rows, and writes what becomes of them.
+//! The clauses of UPDATE, DELETE and MERGE. Each takes the rows that meet its condition, and writes their results.
 
 use std::sync::Arc;
 
@@ -10,20 +10,23 @@ use crate::expr::Expr;
 use crate::write::{Layout, Route, TableWriter};
 use crate::{Error, Result};
 
-/// An UPDATE or a DELETE has one, and a MERGE one for each `WHEN`.
+/// A condition, and the rows to write for each row that meets it. An UPDATE or a DELETE has one clause,
+/// and a MERGE has one for each `WHEN`.
 #[derive(Debug, Clone, Default)]
 pub struct Clause {
-    /// Its place in the statement, under which its rows are counted.
+    /// The clause's index in the statement, under which its rows are counted.
     pub number: usize,
-    /// Without one, it takes every row that the clauses before it left.
+    /// With `None`, the clause takes every row that the earlier clauses left.
     pub condition: Option<Expr>,
-    /// Whether its routes read one more column, which numbers the rows that it takes.
+    /// Whether the clause's routes read an extra column, which numbers the rows that the clause takes.
     pub numbers_rows: bool,
-    /// The rows' way into data files. `None` if they are deleted, or if their files are rewritten.
+    /// The route into data files. `None` if the rows are deleted, or if a rewrite of their file writes them.
     pub new_rows: Option<Route>,
+    /// The routes into change data files.
     pub change_rows: Vec<Route>,
 }
 
+/// Applies clauses to rows, and writes the resulting data files and change data files.
 pub(crate) struct ClauseWriter {
     pub data: TableWriter,
     changes: TableWriter,
@@ -31,6 +34,7 @@ pub(crate) struct ClauseWriter {
 }
 
 impl Clause {
+    /// Returns the expressions of the clause's routes, and its condition.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let routes = self.new_rows.iter().chain(&self.change_rows);
         routes.flat_map(Route::expressions).chain(&self.condition)
@@ -46,7 +50,8 @@ impl ClauseWriter {
         }
     }
 
-    /// Gives each of `rows` to the first clause whose condition is TRUE, and shows `taken` what each took.
+    /// Writes each of `rows` through the first clause whose condition is TRUE. Calls `taken` with each clause that took
+    /// any rows, and those rows.
     pub fn apply(
         &mut self,
         clauses: &[Clause],
@@ -76,6 +81,7 @@ impl ClauseWriter {
         Ok(())
     }
 
+    /// Writes any buffered rows, and finishes the open data files and change data files.
     pub fn finish(&mut self) -> Result<()> {
         self.data.finish()?;
         self.changes.finish()

@@ -1,8 +1,8 @@
-//! UPDATE, DELETE and MERGE: whole files in, new files and a report on the old ones out.
+//! Runs UPDATE, DELETE and MERGE. A task reads whole files, writes new files, and reports which old ones it touched.
 //!
-//! One read of a file finds its matching rows, gives them to the plan's clauses, and notes the positions
-//! of those that each takes. The file is then retired in one of two ways. Either its deletion vector
-//! grows by those positions, or a second read, which knows them, writes its replacement.
+//! One read of a file finds its matching rows, passes them to the plan's clauses, and records the positions of the rows
+//! that each clause takes. Those rows are then retired in one of two ways: their positions are added to the file's
+//! deletion vector, or a second read uses the positions to write a replacement file.
 
 mod clause;
 mod rewrite;
@@ -34,9 +34,10 @@ pub use rewrite::RewritePlan;
 /// How to edit each file: the scan that finds its rows, the clauses that take them, and where new rows are written.
 #[derive(Debug, Clone)]
 pub struct EditPlan {
-    /// Finds the rows. A split is a whole file, and drops its deleted rows with one filter.
-    /// Its outputs are those that the clauses read, and `position`.
+    /// The scan that finds the rows. Each split is a whole file, with at most one filter for its deleted rows. The scan
+    /// outputs the columns that the clauses read, and `position`.
     pub scan: Arc<ScanPlan>,
+    /// The index of the scan's column that holds each row's position in its file.
     pub position: usize,
     pub data: Arc<Layout>,
     pub changes: Arc<Layout>,
@@ -46,27 +47,27 @@ pub struct EditPlan {
     pub rewrite: Option<RewritePlan>,
 }
 
-/// A file that is retired.
+/// A data file that the command removes, rewrites, or gives a new deletion vector.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct TouchedFile {
     pub location: String,
     pub physical_rows: u64,
-    /// Before the command.
+    /// The number of rows that were not deleted before the command.
     pub live_rows: u64,
-    /// How many of them the clauses took.
+    /// The number of live rows that the clauses took.
     pub matched_rows: u64,
     /// The old vector with the matched rows added. `None` when the file leaves the table.
     pub deletion_vector: Option<Descriptor>,
 }
 
-/// It gives no batches: what it did is in the task's outcome.
+/// Edits the files of one task. It returns no batches, and reports the new and touched files in the task's outcome.
 pub(crate) struct Editor {
     plan: Arc<EditPlan>,
     splits: Splits,
     context: Arc<Context>,
     writer: ClauseWriter,
     vectors: VectorWriter,
-    /// For a MERGE, those of the first read of each file, and those of the second.
+    /// In a MERGE, the lookups of source rows: this one for the first read of each file, and the next for the rewrite.
     partners: Option<Partners>,
     rewrite_partners: Option<Partners>,
     has_met_rows: bool,
@@ -82,7 +83,7 @@ enum EditorState {
 /// What the first read of a file has found.
 #[derive(Default)]
 struct Found {
-    /// The positions of the rows that each clause took, by its number.
+    /// The positions of the rows that each clause took, by clause number.
     taken: BTreeMap<usize, RoaringTreemap>,
     /// Whether a MERGE offered any row to a clause, or paired one.
     has_met_rows: bool,
@@ -159,7 +160,7 @@ impl Editor {
         taken: &BTreeMap<usize, RoaringTreemap>,
     ) -> Result<EditorState> {
         let ((mut split, file), matched) = (reader.into_parts(), taken.values().union());
-        // Positions that an earlier stage chose limit the search, and not the rows that stay.
+        // A filter of positions from an earlier stage only narrows the search. The rows outside it must still be kept.
         split.row_filters.retain(|filter| filter.drop == FilterType::IfContained);
         let old = split.row_filters.first().map(|filter| &filter.rows);
         let mut touched = TouchedFile {
@@ -200,7 +201,8 @@ impl Editor {
             self.partners = Some(partners(of_clauses.flat_map(Expr::columns).collect())?);
             self.rewrite_partners =
                 self.plan.rewrite.as_ref().map(|own| partners(own.route.reads())).transpose()?;
-            // Delta counts every file as met, even if statistics spare Weir its rows.
+            // With NOT MATCHED BY SOURCE clauses, Delta counts every file as met, even if statistics let
+            // Weir skip its rows.
             self.has_met_rows = !merge.unmatched.is_empty();
         }
         let reader = SplitReader::open(&self.plan.scan, split, &self.context)?;

@@ -1,7 +1,7 @@
 //! Writes the replacement of a file whose matching rows are known.
 //!
-//! When every row stays, in its place and its partition, the columns that do not change are copied
-//! without being decoded, and the new file keeps the old one's row groups.
+//! When every row keeps its position and its partition, the columns that do not change are copied without being
+//! decoded, and the new file keeps the old one's row groups.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,9 +24,9 @@ use crate::scan::{ScanColumn, ScanPlan, Split, SplitReader};
 use crate::types::DataType;
 use crate::write::{Copies, FileBuilder, Layout, Route, TableWriter};
 
-/// What encoding one row group may hold without asking the budget.
+/// The memory that encoding one row group may use without a reservation from the budget.
 const FREE_BYTES: u64 = 32 << 20;
-/// For a column whose new values have no size to go by, such as row ids.
+/// The size assumed for each encoded value, since a column such as row ids may have no stored size to go by.
 const BYTES_PER_NEW_VALUE: u64 = 4;
 
 /// How to write a file's replacement, for an edit that uses no deletion vector.
@@ -34,12 +34,13 @@ const BYTES_PER_NEW_VALUE: u64 = 4;
 pub struct RewritePlan {
     /// Reads every live row. Its outputs are chosen for each file.
     pub scan: ScanPlan,
-    /// From the column `first_flag` on, it may read one for each clause: whether that took the row.
+    /// Computes the new file's rows. From column `first_flag` on, its input has one boolean for each clause in
+    /// `flagged`, which is TRUE where that clause took the row.
     pub route: Route,
     pub first_flag: usize,
     /// The numbers of the clauses that the flags are for.
     pub flagged: Vec<usize>,
-    /// The numbers of those that delete, whose rows the route's filter drops.
+    /// The numbers of the clauses that delete. The route's filter drops their rows.
     pub deleting: Vec<usize>,
 }
 
@@ -49,13 +50,14 @@ pub struct Rewrite {
     route: Route,
     position: usize,
     first_flag: usize,
-    /// The rows for each flag.
+    /// For each flag, the positions of the rows that its clause took.
     taken: Vec<DeletionVector>,
     reads_source: bool,
     /// Present when columns are copied.
     splice: Option<Splice>,
 }
 
+/// A new file in which some columns are copied from the old file, and the others are encoded.
 struct Splice {
     file: FileBuilder,
     /// The next row group to end.
@@ -64,7 +66,8 @@ struct Splice {
 }
 
 impl Rewrite {
-    /// `taken` has the positions of each clause that took any row.
+    /// Starts to rewrite a file. `taken` maps the number of each clause that took any row to those rows' positions.
+    /// Unchanged columns are copied if the file allows it and the budget has room for a whole row group.
     pub fn start(
         edit: &EditPlan,
         plan: &RewritePlan,
@@ -116,7 +119,7 @@ impl Rewrite {
         })
     }
 
-    /// Does a step of the work. `None` when there is no more.
+    /// Rewrites at most one batch. Returns `None` once the whole file has been read.
     pub fn advance(
         mut self: Box<Self>,
         writer: &mut TableWriter,
@@ -138,7 +141,7 @@ impl Rewrite {
         Ok(Some(self))
     }
 
-    /// Adds the source's columns and the flags.
+    /// Appends the columns of each row's MERGE source row, if the route reads them, and the clauses' flags.
     fn marked(&self, mut batch: Batch, partners: Option<&mut Partners>) -> Result<Batch> {
         let positions = batch.columns[self.position].as_primitive::<Int64Type>().values();
         let flags: Vec<_> = self.taken.iter().map(|rows| flags(rows, positions)).collect();
@@ -166,7 +169,7 @@ fn flags(rows: &DeletionVector, positions: &[i64]) -> BooleanBuffer {
 
 impl Splice {
     fn write(&mut self, rows: &Batch, source: &ParquetFile) -> Result<()> {
-        // No batch spans two row groups. An empty row group gives none, and is left out.
+        // No batch spans two row groups. An empty row group produces no batch, and is left out of the new file.
         while source.group_rows(self.group).end <= self.file.rows() {
             self.group += 1;
         }
@@ -178,7 +181,8 @@ impl Splice {
     }
 }
 
-/// For each of the layout's fields, the column to copy. `None` if none can be.
+/// Returns the stored column to copy for each of the layout's fields, where there is one. Returns `None` if no field
+/// can be copied, or if no field is left to encode.
 fn copies(
     scan: &ScanPlan,
     route: &Route,
@@ -212,7 +216,7 @@ fn copies(
     Ok(mixed.then_some(copies))
 }
 
-/// About what the largest row group will take: its encoded columns, and one copied chunk.
+/// Estimates the memory for the largest row group: its encoded columns, and one copied column chunk.
 fn encoded_bytes(copies: &[Option<StoredColumn>], file: &ParquetFile) -> u64 {
     let of_group = |group| {
         let leaves = copies.iter().flatten().flat_map(|column| &column.leaves);

@@ -1,4 +1,4 @@
-//! Keeps a source's rows as its tasks read them, until they outgrow memory.
+//! Holds a MERGE's source rows in memory as tasks read them, and passes them on if they outgrow the budget.
 
 use std::mem::take;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,14 +13,14 @@ use crate::exec::{Context, Operator, Reservation, Step};
 use crate::keys::{KeyFilter, KeyIndex};
 use crate::{Error, Result};
 
-/// Rows are gathered faster from few pieces. A new one has this fraction of the rows that are held, which
-/// bounds the memory that the budget has not been asked for.
+/// A new piece grows to the size of the held rows divided by this. Gathering is faster from a few large pieces, but a
+/// piece's memory is not reserved until the piece is complete.
 const PIECE_SHARE: usize = 32;
 const MAX_PIECE_BYTES: usize = 32 << 20;
-/// Rows that all point to one long string are taken in parts of this size.
+/// A batch is cut into parts with at most this many string bytes, since many rows may share one long string.
 const PART_BYTES: usize = 4 << 20;
 
-/// Gathers the rows from any number of threads.
+/// Collects the source's rows from any number of threads, and builds [`SourceRows`] if they fit in memory.
 pub(crate) struct SourceRowsBuilder {
     matching: Arc<Matching>,
     unbudgeted_bytes: usize,
@@ -32,7 +32,7 @@ struct Held {
     pieces: Vec<HeldPiece>,
     rows: usize,
     row_bytes: usize,
-    /// What the keys and their index will take.
+    /// The estimated memory of the keys and their index.
     key_bytes: usize,
     memory: Reservation,
     has_overflowed: bool,
@@ -42,14 +42,15 @@ struct HeldPiece {
     /// The partition and the position of its first row in the source.
     origin: [i64; 2],
     rows: SourcePiece,
-    /// With the column that is NULL if a row may match.
+    /// The key columns, followed by the column that is NULL if a row may match.
     keys: Batch,
 }
 
-/// It keeps rows for a [`SourceRowsBuilder`] while they fit. After that it gives them all.
+/// The operator that feeds a [`SourceRowsBuilder`]. It returns no rows while the source fits in memory. After an
+/// overflow, it passes on both the held rows and all later ones.
 pub(crate) struct Hold {
     builder: Arc<SourceRowsBuilder>,
-    /// The latest batches: until there are enough for a piece, or after an overflow, until they are taken.
+    /// Batches that wait to form a piece, or after an overflow, to be passed on.
     recent: Vec<Batch>,
     recent_bytes: usize,
     finished: bool,
@@ -69,7 +70,8 @@ impl SourceRowsBuilder {
         Self { matching, unbudgeted_bytes, batch_rows, held: held.into() }
     }
 
-    /// Keeps rows that are neighbours in the source, whether or not they fit, and tells whether they do.
+    /// Stores `batches`, which are consecutive in the source, as one piece. Returns whether all held rows still fit in
+    /// memory. The piece is stored even if they do not.
     pub fn add(&self, batches: &[Batch]) -> Result<bool> {
         let keys = self.matching.source_keys();
         let of_keys = |batch: &Batch| Batch {
@@ -94,13 +96,13 @@ impl SourceRowsBuilder {
         Ok(held.rows <= KeyIndex::MAX_ROWS && held.memory.try_reach(wanted))
     }
 
-    /// The rows and a filter of their keys. `None` if they outgrew memory, and so were passed on.
+    /// Returns the indexed rows and a filter of their keys, or `None` if they outgrew memory and were passed on.
     pub fn finish(&self) -> Result<Option<(SourceRows, KeyFilter)>> {
         let held = &mut *self.lock();
         if held.has_overflowed {
             return Ok(None);
         }
-        // Every task that is sent the rows must give them the same numbers.
+        // Restore the source's order, so that every task that receives the rows numbers them alike.
         held.pieces.sort_by_key(|piece| piece.origin);
         let (pieces, keys) = held.pieces.drain(..).map(|piece| (piece.rows, piece.keys)).unzip();
         let (mut rows, keys) = SourceRows::new(pieces, keys, &self.matching)?;
@@ -110,7 +112,7 @@ impl SourceRowsBuilder {
         Ok(Some((rows, filter)))
     }
 
-    /// After an overflow, the rows of a piece that no task has taken yet.
+    /// After an overflow, removes one held piece and returns its rows. Returns no batches once all pieces are gone.
     fn release_piece(&self) -> Result<Vec<Batch>> {
         let mut held = self.lock();
         let Some(HeldPiece { rows, keys, .. }) = held.pieces.pop() else { return Ok(Vec::new()) };

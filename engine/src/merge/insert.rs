@@ -12,13 +12,14 @@ use crate::write::Layout;
 #[derive(Debug, Clone)]
 pub struct InsertPlan {
     pub clauses: Vec<Clause>,
-    /// How many columns the clauses read from. A row's number comes after them.
+    /// The number of input columns that the clauses may read. A clause that numbers its rows adds that
+    /// column after them.
     pub width: usize,
     pub data: Arc<Layout>,
     pub changes: Arc<Layout>,
 }
 
-/// It gives no rows.
+/// The operator that writes unmatched source rows through the NOT MATCHED clauses. It returns no rows.
 pub(crate) struct Inserter {
     plan: Arc<InsertPlan>,
     writer: ClauseWriter,

@@ -1,8 +1,8 @@
 //! Joins a source that outgrew memory with the keys and positions of the target's rows.
 //!
-//! The two sides come sorted together. A row has its keys, a BIGINT that is NULL if it may match, a file's
-//! id, a position, and its packed columns. Rows of the source have no file, and so come first in their key.
-//! Only they are held, so a key may have any number of rows in the target.
+//! The rows of both sides arrive in one stream, sorted by key. A row has its keys, a BIGINT that is NULL if it may
+//! match, a file id, a position, and its packed columns. Source rows have a NULL file id, and so come first within
+//! their key. Only source rows are held in memory, so a key may have any number of rows in the target.
 
 use std::iter::repeat;
 use std::mem::take;
@@ -19,7 +19,7 @@ use crate::batch::{Batch, keys};
 use crate::exec::{ByBatch, Context, Reservation};
 use crate::{Error, Result};
 
-/// Source rows of one key that need no more than this do not ask the budget.
+/// The memory that one key's source rows may use without a reservation from the budget.
 const FREE_BYTES: usize = 16 << 20;
 
 /// How a MERGE's source is joined with the target's keys after both have been sorted by key.
@@ -31,13 +31,14 @@ pub struct JoinPlan {
     pub inserts: Option<Arc<InsertPlan>>,
 }
 
-/// For each row of the target that matches, it gives the file's id, the position and the packed source row.
+/// The join operator. For each target row that matches, it returns the file id, the position and the packed source row.
+/// It also inserts the source rows that match nothing.
 pub(crate) struct SortedJoin {
     plan: Arc<JoinPlan>,
     inserter: Option<Inserter>,
     /// The last key seen, which may have more rows to come.
     open_key: Vec<u8>,
-    /// The source rows of the keys that are being joined: loose, and then indexed once the target's come.
+    /// The source rows of the keys that are being joined. They move to `indexed` when the first target row arrives.
     held: Vec<Batch>,
     held_bytes: usize,
     indexed: Option<Matcher>,
@@ -46,7 +47,7 @@ pub(crate) struct SortedJoin {
 }
 
 impl JoinPlan {
-    /// The number of the column with the file's id. The position and the packed columns follow it.
+    /// Returns the index of the input's file id column. The position and the packed columns follow it.
     pub fn file_column(&self) -> usize {
         self.matching.target_keys.len() + 1
     }
@@ -66,7 +67,7 @@ impl SortedJoin {
         }
     }
 
-    /// Adds rows of the keys that are being joined, and gives the pairs that they make.
+    /// Adds rows of the keys that are being joined, and returns the output rows for the target rows that match.
     fn add(&mut self, rows: &Batch) -> Result<Option<Batch>> {
         let (file, matching) = (self.plan.file_column(), self.plan.matching.clone());
         let is_source = is_null(&rows.columns[file])?;
@@ -90,7 +91,7 @@ impl SortedJoin {
     fn hold(&mut self, rows: Batch) -> Result<()> {
         let packed = rows.columns[self.plan.file_column() + 2].as_binary_view();
         self.held_bytes += 2 * packed.total_buffer_bytes_used() + rows.rows * 128;
-        // The rows of a key that spans batches must not keep the rest of those alive.
+        // Compact the rows of a key that spans batches, so that they do not keep those whole batches alive.
         self.held.push(if self.held.is_empty() { rows } else { rows.compacted()? });
         if self.held.len() == 1 || self.memory.try_reach(self.held_bytes.saturating_sub(FREE_BYTES))
         {
@@ -122,7 +123,7 @@ impl SortedJoin {
         Ok(Matcher::new(&plan.matching, source.into(), &self.context))
     }
 
-    /// Ends the keys that are being joined, and inserts their source rows that are in no pair.
+    /// Ends the keys that are being joined, and inserts their source rows that matched no target row.
     fn close(&mut self) -> Result<()> {
         let (held, indexed, plan) = (take(&mut self.held), self.indexed.take(), &self.plan);
         if let Some(inserter) = &mut self.inserter {
@@ -144,13 +145,13 @@ impl SortedJoin {
     }
 }
 
-/// The packed column of these rows. `None` if there are none.
+/// Returns the packed column of these source rows, or `None` if `rows` is empty.
 fn packed(source: &SourceRows, rows: &[u32], matching: &Matching) -> Result<Option<ArrayRef>> {
     Ok(source.pieces.gather(rows, |column| column == matching.width)?.columns.pop())
 }
 
 impl ByBatch for SortedJoin {
-    /// The batch has up to three parts: the rest of the open key, whole keys, and the start of the last.
+    /// Joins a batch in up to three parts: the rest of the open key, whole keys, and the first rows of the last key.
     fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
         let keys = keys::encode(&batch.columns[..self.plan.file_column()])?;
         let last_key = keys.row(batch.rows - 1);

@@ -1,4 +1,4 @@
-//! Pairs rows of the target with those of an indexed source, and notes which of the source's it used.
+//! Pairs target rows with the rows of an indexed source, and records which source rows matched.
 
 use std::sync::Arc;
 
@@ -13,15 +13,16 @@ use crate::keys::Hit;
 use crate::text::spell;
 use crate::{Error, Result};
 
+/// Probes an indexed source with batches of target rows. Each has its own record of matched source rows.
 pub(super) struct Matcher {
     matching: Arc<Matching>,
     pub source: Arc<SourceRows>,
-    /// A bit for each row of the source.
+    /// A bit for each source row, set once the row has matched.
     paired: BooleanBufferBuilder,
     context: Arc<Context>,
 }
 
-/// Rows of a batch of the target in their order, each with a row of the source.
+/// The indexes of a batch's matching target rows, ascending, and the number of the source row that each one matches.
 #[derive(Default)]
 pub(super) struct Pairs {
     pub target: Vec<u32>,
@@ -49,8 +50,8 @@ impl Matcher {
         Self { matching: matching.clone(), source, paired, context: context.clone() }
     }
 
-    /// `rows` have the columns that the residual reads. A row with several partners is an error, unless
-    /// the statement allows that.
+    /// Finds the source row that matches each of the target's `rows`, which must have the columns that the residual
+    /// reads. Fails if a row matches several source rows, unless the statement allows that.
     pub fn pair(&mut self, rows: &Batch, keys: &[ArrayRef]) -> Result<Pairs> {
         let (hits, probe) = (self.source.index.find(keys, rows.rows)?, Probe { rows, keys });
         match self.matching.clone().residual.as_ref() {
@@ -59,12 +60,13 @@ impl Matcher {
         }
     }
 
-    /// The rows of the source that have been in a pair.
+    /// Returns a bit for each source row, set if the row matched any target row.
     pub fn into_paired(mut self) -> BooleanBuffer {
         self.paired.finish()
     }
 
-    /// All rows of a key match or none does, so the cost does not follow the number of pairs.
+    /// Pairs rows when ON has no residual. All source rows of a key then match together, so they are visited only once,
+    /// however many target rows have the key.
     fn pair_by_keys(&mut self, hits: &[Hit], probe: Probe<'_>) -> Result<Pairs> {
         let index = &self.source.index;
         for &Hit { row, first } in hits {
@@ -111,7 +113,8 @@ impl Matcher {
         }
     }
 
-    /// It names the row by its keys, and by the other columns that ON reads.
+    /// Builds the error for a target row with several matches. It names the row by its keys and the
+    /// other columns of ON.
     fn matched_twice(&self, probe: Probe<'_>, row: usize) -> Error {
         let others = Expr::columns_in(self.matching.residual.iter(), 0..self.matching.target_width);
         let others =

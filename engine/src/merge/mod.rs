@@ -3,8 +3,8 @@
 //! A source that fits in memory is indexed, and the editor probes it. A larger one is sorted by key
 //! together with the target's keys and positions, and its rows then go to the tasks of their files.
 //!
-//! All expressions read one layout: the columns of the target's scan, and after them the source's.
-//! The columns of a side that a batch lacks only hold their places.
+//! All expressions read one layout: the columns of the target's scan, and after them the source's. If a batch lacks one
+//! side, that side's columns are placeholders. The source row that matches a target row is called its *partner*.
 
 mod hold;
 mod insert;
@@ -36,11 +36,11 @@ use crate::expr::Expr;
 
 /// The ON condition, in the parts that a join needs.
 ///
-/// A source's batches go on after `width`: their keys, then a BIGINT that is NULL if the row may match,
-/// and then the row's partition and position in the source.
+/// The source's batches have more columns after `width`: the keys, then a BIGINT that is NULL if the row may match, and
+/// then the row's partition and position in the source.
 #[derive(Debug, Clone)]
 pub struct Matching {
-    /// The number of the source's first column, and of the column after its last.
+    /// The source's columns have the indexes `target_width..width` in the shared layout.
     pub target_width: usize,
     pub width: usize,
     /// A row of the target for which this is not TRUE matches nothing.
@@ -48,36 +48,37 @@ pub struct Matching {
     pub target_keys: Vec<Expr>,
     /// What must be TRUE of a pair, besides equal keys.
     pub residual: Option<Expr>,
-    /// Whether a row of the target may match several of the source. It is then paired with one of them.
+    /// Whether a target row may match several source rows. It is then paired with one of them.
     pub allows_duplicates: bool,
 }
 
-/// What a MERGE adds to an edit, whose own clauses then take the rows that match.
+/// The part of an edit's plan that only a MERGE has. The edit's own clauses are the WHEN MATCHED clauses.
 #[derive(Debug, Clone)]
 pub struct MergeEdit {
     pub matching: Arc<Matching>,
     pub source: MergeSource,
-    /// The number of the scan's column with each row's file id.
+    /// The index of the scan's column that holds each row's file id.
     pub file: usize,
-    /// For the rows that match nothing.
+    /// The WHEN NOT MATCHED BY SOURCE clauses, for the target rows that match nothing.
     pub unmatched: Vec<Clause>,
-    /// Whether a rewrite takes every file in which the scan finds a pair, or with `unmatched` clauses any
-    /// row. If not, a clause must have taken a row.
+    /// Whether a file is rewritten even if no clause takes any of its rows. It is then enough that the scan finds a
+    /// matching row, or any row at all if there are `unmatched` clauses.
     pub rewrites_unchanged: bool,
 }
 
 impl Matching {
+    /// Returns the indexes of the key columns in the source's batches.
     pub fn source_keys(&self) -> Range<usize> {
         self.width..self.width + self.target_keys.len()
     }
 
-    /// The columns of the target's scan that it reads.
+    /// Returns the indexes of the target's columns that the ON condition reads.
     pub fn target_columns(&self) -> BTreeSet<usize> {
         let parts = self.target_keys.iter().chain(&self.target_condition).chain(&self.residual);
         parts.flat_map(Expr::columns).filter(|&column| column < self.target_width).collect()
     }
 
-    /// Rows of the two sides, as pairs.
+    /// Combines equally many target rows and source rows, side by side, into one batch in the shared layout.
     fn beside(&self, target: &Batch, source: &Batch) -> Batch {
         let column = |column: usize| {
             let side = if column < self.target_width { target } else { source };

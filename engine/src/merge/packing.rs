@@ -1,5 +1,5 @@
-//! Many columns as one of bytes, so that the two sides of a join can be sorted together and neither pays
-//! for the other's columns.
+//! Packs many columns into one binary column, in Arrow's row format. The two sides of a join can then be sorted
+//! together, and neither carries empty copies of the other's columns.
 
 use std::sync::Arc;
 
@@ -11,11 +11,11 @@ use crate::batch::Batch;
 use crate::exec::ByBatch;
 use crate::types::DataType;
 
-/// The number and the type of each packed column, in ascending order.
+/// The index and the type of each packed column, in ascending order of index.
 #[derive(Debug, Clone, Default)]
 pub struct Packing(pub Vec<(usize, DataType)>);
 
-/// It packs the columns from this number on.
+/// The operator that replaces the columns from this index on with one packed column.
 pub(crate) struct Pack(pub usize);
 
 impl ByBatch for Pack {
@@ -34,7 +34,7 @@ impl ByBatch for Pack {
 }
 
 impl Packing {
-    /// A batch with each column at its own number.
+    /// Decodes a packed column into a batch that has each column at its own index, with placeholders between them.
     pub(super) fn unpack(&self, packed: &ArrayRef) -> Result<Batch> {
         let mut columns = vec![None; self.0.last().map_or(0, |(last, _)| last + 1)];
         if !self.0.is_empty() {

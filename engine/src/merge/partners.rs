@@ -1,4 +1,4 @@
-//! Gives an editor the source row that belongs to each of the rows that it reads.
+//! Finds each target row's partner, the source row that it matches, for the editor of a MERGE.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,17 +18,18 @@ use crate::{Error, Result};
 /// A MERGE's source as an edit sees it: not yet read, indexed in memory, or already joined and sorted by file.
 #[derive(Debug, Clone)]
 pub enum MergeSource {
-    /// The plan is made only to be looked at.
+    /// The source has not been read yet, so the plan can be inspected but not run.
     Awaited,
     Indexed(Arc<SourceRows>),
-    /// What a join gave, sorted by file and position.
+    /// The join's output, sorted by file and position, and the packing of its source columns.
     Joined(Arc<SortedRows>, Packing),
 }
 
-/// It must be asked about files in the order of their ids, and about their rows in order.
+/// Looks up the partners of target rows. Files must be looked up in the order of their ids, and each file's rows in the
+/// order of their positions, because a join's output is read only forwards.
 pub(crate) struct Partners {
     matching: Arc<Matching>,
-    /// The scan's columns with the file's id and the position.
+    /// The indexes of the scan's file id column and position column.
     places: [usize; 2],
     /// The source's columns that the editor reads.
     read: BTreeSet<usize>,
@@ -40,16 +41,18 @@ enum PartnerLookup {
     Following(JoinedCursor, Packing),
 }
 
-/// A place in a join's rows.
+/// A cursor that moves forwards through a join's output.
 struct JoinedCursor {
     rows: Arc<SortedRows>,
-    /// It starts at the first file that is asked for.
+    /// The batches after `batch`. Opened on first use, at the first file that is looked up.
     later: Option<Box<dyn Source>>,
     batch: Batch,
     row: usize,
 }
 
 impl Partners {
+    /// `position` is the index of the scan's position column, and `read` lists the columns that the caller needs. Fails
+    /// if the source is still [`MergeSource::Awaited`].
     pub fn new(
         merge: &MergeEdit,
         position: usize,
@@ -70,7 +73,7 @@ impl Partners {
         Ok(Self { matching: merge.matching.clone(), places: [merge.file, position], read, lookup })
     }
 
-    /// The rows of `target` that match, with their partners' columns, and a flag for each of its rows.
+    /// Returns the rows of `target` that match, with their partners' columns, and a mask of those rows in `target`.
     pub fn pair(&mut self, target: &Batch) -> Result<(Batch, BooleanArray)> {
         let (rows, source) = self.find(target)?;
         if rows.len() == target.rows {
@@ -85,7 +88,8 @@ impl Partners {
         Ok((self.matching.beside(&target.filter(&flags)?, &source), flags))
     }
 
-    /// All of `target`, with the partners' columns in the `wanted` rows, and NULL there in the others.
+    /// Returns all rows of `target` with their partners' columns, which are NULL in rows that are not `wanted` or have
+    /// no partner. If no wanted row has a partner, `target` is returned unchanged.
     pub fn attach(&mut self, target: &Batch, wanted: &BooleanArray) -> Result<Batch> {
         let mut read = self.matching.target_columns();
         read.extend(self.places);
@@ -102,7 +106,8 @@ impl Partners {
         Ok(self.matching.beside(target, &source.take(&places)?))
     }
 
-    /// Tells a later stage which rows of an indexed source it has paired.
+    /// Records which rows of an indexed source were paired in the task's outcome, so that a later stage
+    /// inserts the rest.
     pub fn report(self, context: &Context) {
         if let PartnerLookup::Probing(matcher) = self.lookup {
             let rows = RoaringBitmap::from_lsb0_bytes(0, matcher.into_paired().values());
@@ -111,7 +116,7 @@ impl Partners {
         }
     }
 
-    /// The numbers of the rows that match, and their partners.
+    /// Returns the indexes of the rows of `target` that match, and a batch of their partners.
     fn find(&mut self, target: &Batch) -> Result<(Vec<u32>, Batch)> {
         let matcher = match &mut self.lookup {
             PartnerLookup::Probing(matcher) => matcher,
@@ -145,7 +150,8 @@ impl Partners {
 }
 
 impl JoinedCursor {
-    /// The numbers of the places that the join has a row for, and the packed column of those rows.
+    /// Advances past these file ids and positions. Returns the indexes of those that the join matched,
+    /// and the packed source row of each.
     fn follow(&mut self, files: &[i64], positions: &[i64]) -> Result<(Vec<u32>, ArrayRef)> {
         let (mut found, mut batches, mut picks) = (Vec::new(), Vec::new(), Vec::new());
         let mut wanted = files.iter().zip(positions).zip(0..).peekable();
@@ -173,7 +179,8 @@ impl JoinedCursor {
         Ok((found, packed.unwrap_or_else(|| Arc::new(BinaryViewArray::new_null(0)))))
     }
 
-    /// Moves to the next batch if this one is used up. `file` is the one that is being read.
+    /// Moves to the next batch if this one is used up, and returns whether any row is left. The first
+    /// call seeks to `file`.
     fn has_row(&mut self, file: i64) -> Result<bool> {
         let mut later = match self.later.take() {
             Some(later) => later,

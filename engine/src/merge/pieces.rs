@@ -1,8 +1,8 @@
-//! Numbered rows in many pieces, from which any rows can be gathered.
+//! Stores a MERGE's source rows in pieces, from which any rows can be gathered by number.
 //!
-//! Rows that are wanted in no order lie all over memory, and each place that is read costs a wait. So a piece
-//! keeps each row's values of fixed width side by side, as cells, where one wait brings them all. A cell
-//! leaves out the high bytes that are zero in all of the piece's values of its column.
+//! Rows are gathered in random order, so columnar storage would cost a cache miss for every value. A piece therefore
+//! keeps each row's fixed-width values side by side, as *cells*, where one miss fetches them all. A cell leaves out the
+//! high bytes that are zero in all of the piece's values of its column.
 
 use std::sync::Arc;
 
@@ -18,23 +18,25 @@ use crate::batch::{Batch, join};
 use crate::kernels::prefetch;
 use crate::{Error, Result};
 
-/// The search for a row's piece starts at that of the nearest multiple of this.
+/// The piece of every row at a multiple of this is recorded, so the search for any row's piece starts close to it.
 const LANDMARK_ROWS: usize = 1024;
-/// The cells of this many rows stay in the nearest cache while each column takes its own.
+/// Rows are gathered in blocks of this many, whose cells stay in the L1 cache while each column is extracted.
 const BLOCK_ROWS: usize = 64;
 const CACHE_LINE_BYTES: usize = 64;
 /// The widest value. Cells are read and written at their value's width, so this many bytes follow the last.
 const MAX_WIDTH: usize = 16;
 
+/// Pieces whose rows are numbered consecutively from 0.
 #[derive(Debug)]
 pub(super) struct SourcePieces {
     pieces: Vec<SourcePiece>,
-    /// The number of each piece's first row, and last the number of rows.
+    /// The number of each piece's first row, followed by the total number of rows.
     starts: Vec<usize>,
     /// The piece of each row whose number is a multiple of [`LANDMARK_ROWS`].
     landmarks: Vec<usize>,
 }
 
+/// A run of source rows. Each column is stored either row by row, as cells, or as an Arrow array.
 #[derive(Debug)]
 pub(super) struct SourcePiece {
     pub rows: usize,
@@ -47,7 +49,8 @@ pub(super) struct SourcePiece {
 
 #[derive(Debug)]
 enum PieceColumn {
-    /// `width` is that of a whole value.
+    /// A column that is stored as cells. `width` is the size of a whole value in bytes, which its cell
+    /// may be less than.
     Cells {
         cell: Cell,
         width: usize,
@@ -57,7 +60,7 @@ enum PieceColumn {
     Array(ArrayRef),
 }
 
-/// Where a column's value lies in a row, and a mask of the bytes from there on that are its own.
+/// A column's byte offset within a row, and a mask of the bytes from that offset on that belong to the column.
 #[derive(Debug, Clone, Copy, Default)]
 struct Cell {
     offset: usize,
@@ -78,7 +81,8 @@ macro_rules! by_width {
 }
 
 impl SourcePiece {
-    /// It copies nothing, and so suits rows that are gathered while they are still in the cache.
+    /// Wraps a batch's columns without copying them. This suits rows that are gathered while they are
+    /// still in the cache.
     pub fn of_columns(batch: Batch) -> Self {
         let columns = batch.columns.into_iter().map(PieceColumn::Array).collect();
         Self {
@@ -90,7 +94,8 @@ impl SourcePiece {
         }
     }
 
-    /// A copy of the first `width` columns of `batches`, which keeps nothing else alive. There is at least one.
+    /// Copies the first `width` columns of `batches`, which must not be empty, into a piece that shares no buffers with
+    /// them. Fails if their long strings total more than 2 GB.
     pub fn of_rows(batches: &[Batch], width: usize) -> Result<Self> {
         let (mut columns, mut row_bytes) = (Vec::new(), 0);
         for column in 0..width {
@@ -174,7 +179,8 @@ impl SourcePieces {
         Self { pieces, starts, landmarks }
     }
 
-    /// The rows with these numbers. The columns that are not `wanted` only hold their places.
+    /// Returns the rows with these numbers, in this order. Columns that are not `wanted` are placeholders. If `rows` is
+    /// empty, the batch has no columns.
     pub fn gather(&self, rows: &[u32], wanted: impl Fn(usize) -> bool) -> Result<Batch> {
         let (used, places) = self.locate(rows);
         let Some(first) = used.first() else { return Ok(Batch { columns: Vec::new(), rows: 0 }) };
@@ -206,7 +212,8 @@ impl SourcePieces {
         Ok(Batch::sparse(columns, rows.len()))
     }
 
-    /// The pieces that have any of `rows`; and for each row, the number of its piece among those, and its own there.
+    /// Returns the pieces that hold any of `rows`, and for each row, its piece's index in that list and
+    /// its index there.
     fn locate(&self, rows: &[u32]) -> (Vec<&SourcePiece>, Vec<(usize, usize)>) {
         let (mut used, mut numbers) = (Vec::new(), vec![None; self.pieces.len()]);
         let mut place = |row: usize| {
@@ -259,7 +266,7 @@ fn joined_nulls<'a>(arrays: impl Iterator<Item = &'a ArrayRef> + Clone) -> Optio
     })
 }
 
-/// The views of `array`, once its long strings have been added to `strings`.
+/// Appends the long strings of `array` to `strings`, and returns views that point there.
 fn moved_views(array: &BinaryViewArray, strings: &mut Vec<u8>) -> Buffer {
     if array.data_buffers().is_empty() {
         return array.views().inner().clone();
@@ -275,7 +282,7 @@ fn moved_views(array: &BinaryViewArray, strings: &mut Vec<u8>) -> Buffer {
     Vec::from_iter(array.views().iter().enumerate().map(moved)).into()
 }
 
-/// Puts each of `values` at the start of a row of `cells`. Its high zeros leave the later cells as they are.
+/// ORs each of `values` into the start of a row of `cells`. A value's high zero bytes leave the later cells unchanged.
 fn spread<const WIDTH: usize>(values: &[u8], cells: &mut [u8], row_bytes: usize) {
     for (value, row) in values.as_chunks::<WIDTH>().0.iter().zip(0..) {
         let cell = &mut cells[row * row_bytes..][..WIDTH];
@@ -284,7 +291,7 @@ fn spread<const WIDTH: usize>(values: &[u8], cells: &mut [u8], row_bytes: usize)
     }
 }
 
-/// Takes a value from each of `rows`, which come with the number of their piece. `cells` has each piece's.
+/// Extracts one column from `rows` into `values`. Each row comes with its piece's index into `cells`.
 fn collect<const WIDTH: usize>(rows: &[(usize, &[u8])], cells: &[Cell], values: &mut [u8]) {
     for (&(piece, row), value) in rows.iter().zip(values.as_chunks_mut::<WIDTH>().0) {
         let Cell { offset, mask } = &cells[piece];
@@ -297,7 +304,8 @@ fn prefetch_all(bytes: &[u8]) {
     bytes.iter().step_by(CACHE_LINE_BYTES).chain(bytes.last()).for_each(prefetch);
 }
 
-/// `values` are the cells of the column with this number, at `places`.
+/// Builds a column's array from `values`, the cells that were gathered from `places`, adding its NULLs
+/// and long strings.
 fn array_of_cells(
     column: usize,
     mut values: MutableBuffer,

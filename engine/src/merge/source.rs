@@ -14,13 +14,13 @@ use crate::batch::Batch;
 use crate::exec::{FileRows, FromFn, Reservation, RowIndexes, Source};
 use crate::keys::KeyIndex;
 
-/// Under this, a task reports the numbers of the source's rows that it paired. It reports nothing if it
-/// had no row of the target to act on.
+/// The key in a task's positions under which it reports the source rows that it paired. The entry is absent if the task
+/// had no target row to act on.
 pub(super) const PAIRED: FileRows = FileRows { file: 0, are_updates: false };
 /// How many rows are inserted at a time.
 pub(super) const INSERTED_ROWS: usize = 4096;
 
-/// Its rows are numbered from 0, in the source's order.
+/// A MERGE's source rows in memory, indexed by key. The rows are numbered from 0, in the source's order.
 #[derive(Debug)]
 pub struct SourceRows {
     pub(super) pieces: SourcePieces,
@@ -28,14 +28,15 @@ pub struct SourceRows {
     pub(super) memory: Option<Reservation>,
 }
 
-/// The rows that the editors of a [`SourceRows`] paired. `None` if they had no row to act on.
+/// Returns the numbers of the [`SourceRows`] that the edit stage paired, from that stage's `positions`. `None` if no
+/// task had a target row to act on.
 pub fn paired_rows(positions: &RowIndexes) -> Option<&RoaringTreemap> {
     positions.get(&PAIRED)
 }
 
 impl SourceRows {
-    /// `keys` has the keys of the same rows, and last the column that is NULL if a row may match. It also gives
-    /// the keys as whole columns.
+    /// Indexes `pieces`. `keys` holds the same rows' key columns, followed by the column that is NULL if a row may
+    /// match. Also returns the key columns, each concatenated into one array.
     pub(super) fn new(
         pieces: Vec<SourcePiece>,
         keys: Vec<Batch>,
@@ -55,7 +56,8 @@ impl SourceRows {
         Ok((Self { pieces: SourcePieces::new(pieces), index, memory: None }, columns))
     }
 
-    /// The rows that are not `paired`, in shares of neighbouring rows. `tasks` says how many shares so many rows get.
+    /// Splits the rows that are not `paired` into runs of neighbouring rows, and returns a source for each run. `tasks`
+    /// maps the number of such rows to the number of runs wanted.
     pub fn unpaired(
         self: &Arc<Self>,
         paired: Option<&RoaringTreemap>,
