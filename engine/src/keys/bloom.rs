@@ -19,6 +19,7 @@ pub struct SparkBloomFilter {
 }
 
 impl SparkBloomFilter {
+    /// Reads version 1 or 2 of the serialized form. Fails on any other version, and on empty or truncated filters.
     pub fn parse(mut bytes: &[u8]) -> Result<Self> {
         let mut read = || {
             let version = bytes.try_get_u32().ok().filter(|own| (1..=2).contains(own))?;
@@ -31,6 +32,7 @@ impl SparkBloomFilter {
         read().ok_or_else(|| Error::Unsupported("this format of Spark's Bloom filter".into()))
     }
 
+    /// Whether `value` may have been added to the filter, as Spark's `mightContainLong` decides it.
     pub fn might_contain(&self, value: i64) -> bool {
         let first = Murmur3::long(value, self.seed.into());
         let (first, second) = (first as i32, Murmur3::long(value, first) as i32);

@@ -17,44 +17,47 @@ use crate::batch::{Batch, keys};
 use crate::exec::{Context, Reservation};
 use crate::expr::ValueSet;
 
-/// An entry of a table of hashes at its emptiest, with the old table that is alive while it grows.
+/// The worst-case memory for each hash table entry: at the lowest load, and with the old table alive during a resize.
 const BYTES_PER_HASH: usize = 112;
-/// The values are kept, and are copied twice more when they become a set.
+/// The key values are held once, and copied twice more while they become a set.
 const VALUE_COPIES: usize = 3;
 
 /// The keys that a scan is to keep. It can rule out files and pages by their bounds, and tests the remaining rows.
 #[derive(Debug)]
 pub struct KeyFilter {
     members: Members,
-    /// The values of each key column that has no parts, for skipping. It is empty if there are no keys.
+    /// The values of each key column, for skipping by bounds, or `None` for a nested column. The list is empty if the
+    /// filter has no key values.
     pub values: Vec<Option<ValueSet>>,
     _memory: Reservation,
 }
 
 #[derive(Debug)]
 enum Members {
-    /// The keys, and at the first row of each, whether some row has had it.
+    /// The index of the keys, and a flag at each key's first row that is set once a scanned row has matched the key.
     Counted(KeyIndex, Vec<AtomicBool>),
     Exact(Arc<KeyIndex>),
-    /// From a key's hash to the first bytes of its least start. A few other rows pass too.
+    /// Maps a key's hash to a 16-byte prefix of its least start sequence. A few rows that do not match pass too.
     Approximate(HashMap<u64, u128>),
-    /// Of one column.
+    /// The values of a single integer or date column.
     Integers(IntegerSet),
-    /// Of one BIGINT column, which Spark fills with the keys' hashes.
+    /// Tests a single BIGINT column, which holds Spark's hashes of the keys.
     Bloom(SparkBloomFilter),
 }
 
 /// Whether a filter also records which keys were found, is exact, or may pass other rows too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FilterKind {
-    /// It is exact, and notes the keys that it finds. No key may be NULL, or it would equal the NULL of a row.
+    /// Exact, and records which keys it finds. No key may be NULL, because it would match a row's NULL.
     Counted,
     Exact,
-    /// Its batches have one more column, and it knows each key's least value there.
+    /// May pass other rows too. The builder's batches have an extra last column, the start sequence, and the filter
+    /// keeps each key's least value of it.
     Approximate,
 }
 
-/// It gives up when the keys outgrow its memory.
+/// Builds a [`KeyFilter`] from batches of keys, which any number of threads may add. It gives up if the
+/// keys outgrow its memory.
 pub(crate) struct KeyFilterBuilder {
     kind: FilterKind,
     unbudgeted_bytes: usize,
@@ -73,7 +76,7 @@ struct Growing {
 }
 
 impl KeyFilter {
-    /// An exact filter over the `index` of `columns`.
+    /// Returns an exact filter that shares `index`, which was built from the key `columns`.
     pub(crate) fn of_index(
         index: Arc<KeyIndex>,
         columns: &[ArrayRef],
@@ -82,7 +85,7 @@ impl KeyFilter {
         Self::new(Members::Exact(index), columns, memory)
     }
 
-    /// An exact filter of one column's `values`, which are few enough to need no budget.
+    /// Returns an exact filter of one column's `values`. They must be few, since no memory is reserved for them.
     pub fn of_values(values: ArrayRef, context: &Context) -> Result<Self> {
         let columns = [values];
         let members = match IntegerSet::new(&columns[0])? {
@@ -95,7 +98,7 @@ impl KeyFilter {
         Self::new(members, &columns, context.memory.reservation())
     }
 
-    /// From the bytes of one of Spark's Bloom filters.
+    /// Returns a filter that tests a serialized Spark Bloom filter. Fails if its format is not supported.
     pub fn of_bloom_filter(bytes: &[u8], context: &Context) -> Result<Self> {
         let members = Members::Bloom(SparkBloomFilter::parse(bytes)?);
         Self::new(members, &[], context.memory.reservation())
@@ -106,11 +109,12 @@ impl KeyFilter {
         Ok(Self { members, values, _memory: memory })
     }
 
-    /// About the memory that an exact filter takes for these key columns.
+    /// Estimates the memory that an exact filter needs for these key columns.
     pub(crate) fn bytes_for(keys: &Batch) -> usize {
         VALUE_COPIES * keys.memory_bytes() + keys.rows * KeyIndex::BYTES_PER_ROW
     }
 
+    /// Whether the filter is known to have no keys, so that no row can pass.
     pub fn is_empty(&self) -> bool {
         match &self.members {
             Members::Counted(index, _) => index.keys() == 0,
@@ -120,6 +124,7 @@ impl KeyFilter {
         }
     }
 
+    /// Whether only rows with one of the keys pass, with no false positives.
     pub fn is_exact(&self) -> bool {
         !matches!(self.members, Members::Approximate(_) | Members::Bloom(_))
     }
@@ -129,20 +134,22 @@ impl KeyFilter {
         matches!(&self.members, Members::Exact(index) if index.is_large())
     }
 
-    /// Whether it notes the keys that it finds, and so must see only the rows that all else has let through.
+    /// Whether the filter records which keys it finds. If so, it must see only the rows that passed
+    /// every other predicate.
     pub fn is_counted(&self) -> bool {
         matches!(self.members, Members::Counted(..))
     }
 
-    /// So far. `None` unless it is counted.
+    /// Returns the number of keys, and how many no row has matched so far. `None` unless the filter is counted.
     pub fn matches(&self) -> Option<KeyMatches> {
         let Members::Counted(index, found) = &self.members else { return None };
         let matched = found.iter().filter(|is_found| is_found.load(Ordering::Relaxed)).count();
         Some(KeyMatches { listed: index.keys() as u64, unmatched: (index.keys() - matched) as u64 })
     }
 
-    /// An approximate filter also drops a row that ends before its key's least start. `ends` are NULL for
-    /// rows that have no end, and an exact filter ignores them.
+    /// Returns whether each row passes. An approximate filter also drops a row that ends before its key's least start.
+    ///
+    /// `ends` has one value for each row, NULL if the row has no end. The other kinds of filter ignore its values.
     pub(crate) fn test(&self, keys: &[ArrayRef], ends: &ArrayRef) -> Result<BooleanArray> {
         let (index, found) = match &self.members {
             Members::Counted(index, found) => (index, Some(found)),
@@ -189,7 +196,7 @@ impl KeyFilterBuilder {
     pub fn new(kind: FilterKind, context: &Context) -> Self {
         let mut memory = context.memory.reservation();
         if kind != FilterKind::Counted {
-            // Taken now, before the sort of the same rows can take it all.
+            // Reserve now, before the sort of the same rows can take the whole budget.
             memory.try_grow(context.memory.available() / 4);
         }
         let growing = Growing {
@@ -202,6 +209,8 @@ impl KeyFilterBuilder {
         Self { kind, unbudgeted_bytes: context.unbudgeted_bytes, growing: Some(growing).into() }
     }
 
+    /// Adds a batch of keys. If they do not fit, the builder drops all its keys and ignores later
+    /// batches, without an error.
     pub fn add(&self, mut batch: Batch) -> Result<()> {
         if self.growing.lock().unwrap_or_else(PoisonError::into_inner).is_none() {
             return Ok(());
@@ -236,7 +245,7 @@ impl KeyFilterBuilder {
         Ok(())
     }
 
-    /// `None` if it gave up.
+    /// Returns the filter, or `None` if the keys outgrew memory. A second call returns `None` too.
     pub fn finish(&self) -> Result<Option<KeyFilter>> {
         let growing = self.growing.lock().unwrap_or_else(PoisonError::into_inner).take();
         let Some(growing) = growing else { return Ok(None) };
@@ -252,7 +261,7 @@ impl KeyFilterBuilder {
             FilterKind::Exact => Members::Exact(index()?.into()),
             FilterKind::Approximate => Members::Approximate(least_starts),
         };
-        // One copy of the values, the hashes and the old table are gone once it is made.
+        // The finished filter no longer needs one copy of the values, the temporary hashes or the old table.
         memory.shrink_to(bytes * 2 / 3);
         KeyFilter::new(members, &columns, memory).map(Some)
     }

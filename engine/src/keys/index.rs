@@ -12,23 +12,23 @@ use crate::Result;
 use crate::batch::keys::{self, canonical};
 use crate::kernels::prefetch;
 
-/// It is the row of an empty slot, and follows the last row of a key.
+/// Marks an empty slot, and the end of a key's chain of rows.
 const NO_ROW: u32 = u32::MAX;
 /// With this many keys or fewer in each word of a sieve, under 1% of other keys pass it.
 const KEYS_PER_WORD: usize = 4;
-/// How many rows ahead a slot is fetched, which is about as many as fit in one wait for memory.
+/// How many rows ahead a slot is prefetched: about as many as can be processed during one cache miss.
 const AHEAD: usize = 24;
 
-/// A lookup in a large index waits for memory, and so it works on whole batches: first the slots of all rows
-/// are fetched, and then their keys.
+/// Maps each key of a list to the list's rows with that key. Lookups in a large index are bound by cache misses, so
+/// they work on whole batches: first the slots of all rows are fetched, and then their keys are compared.
 #[derive(Debug)]
 pub struct KeyIndex {
     columns: Vec<ArrayRef>,
     /// `None` for a large index, whose sieve would not stay in the cache.
     sieve: Option<Sieve>,
-    /// With open addressing. Their number is a power of two, and a quarter or more are empty.
+    /// The hash table, with open addressing. Its length is a power of two, and at least a quarter of it is empty.
     slots: Vec<IndexSlot>,
-    /// For each row, the next one with its key. It is empty if no key has two.
+    /// For each row, the next row with the same key. Empty if no key has two rows.
     next: Vec<u32>,
     rows: usize,
     keys: usize,
@@ -41,8 +41,8 @@ struct IndexSlot {
     first: u32,
 }
 
-/// A Bloom filter that has each key's bits in one word. Most rows that are looked up have no key of the
-/// list, and it turns them away without a branch.
+/// A Bloom filter that has each key's bits in one word. Most rows that are looked up match no key of the list, and the
+/// filter rejects them without a branch.
 #[derive(Debug)]
 struct Sieve(Vec<u64>);
 
@@ -54,14 +54,15 @@ pub struct Hit {
 }
 
 impl KeyIndex {
+    /// The most rows that an index may have. Callers must check this before they build one.
     pub const MAX_ROWS: usize = NO_ROW as usize / 2;
-    /// Apart from the keys: the sieve and the slots at their emptiest, the chains, and the hashes while it is built.
+    /// The worst-case memory for each row, without the keys: the sieve, the slots, the chains and the temporary hashes.
     pub const BYTES_PER_ROW: usize = 36;
     /// An index of more rows than this is far larger than the processor's cache.
     const LARGE_ROWS: usize = 2 << 20;
 
-    /// `included` has a bit for each row of `columns`, and the other rows are never found. Without columns,
-    /// all rows have one key.
+    /// Indexes the rows of `columns` whose bit is set in `included`. The other rows are never found. Without columns,
+    /// all rows have the same key.
     pub fn new(columns: &[ArrayRef], included: &BooleanBuffer) -> Result<Self> {
         let columns = columns.iter().map(canonical).collect::<Result<Vec<_>>>()?;
         let (rows, count) = (included.len(), included.count_set_bits());
@@ -92,11 +93,12 @@ impl KeyIndex {
         self.rows
     }
 
-    /// How many different keys it has.
+    /// The number of distinct keys among the included rows.
     pub fn keys(&self) -> usize {
         self.keys
     }
 
+    /// Whether no two included rows have the same key.
     pub fn has_no_repeats(&self) -> bool {
         self.next.is_empty()
     }
@@ -106,7 +108,8 @@ impl KeyIndex {
         self.sieve.is_none()
     }
 
-    /// Those of the `rows` of `columns` whose keys it has, in their order.
+    /// Looks up each row of `columns`, which have `rows` rows. Returns a hit for each row whose key is
+    /// found, in row order.
     pub fn find(&self, columns: &[ArrayRef], rows: usize) -> Result<Vec<Hit>> {
         if self.keys == 0 {
             return Ok(Vec::new());
@@ -136,14 +139,15 @@ impl KeyIndex {
         Ok(hits)
     }
 
-    /// The row `first`, and the later ones with its key.
+    /// Returns `first` and then the list's later rows with the same key, in ascending order.
     pub fn rows_from(&self, first: u32) -> impl Iterator<Item = u32> {
         std::iter::successors(Some(first), |&row| {
             self.next.get(row as usize).copied().filter(|&next| next != NO_ROW)
         })
     }
 
-    /// The place of the slot whose first row `has_key`, or else of the empty slot where that would be.
+    /// Returns the index of the slot whose first row satisfies `has_key`, or else of the empty slot
+    /// where the key belongs.
     fn search(&self, hash: u64, has_key: impl Fn(u32) -> bool) -> usize {
         let mut place = hash as usize;
         loop {
@@ -162,7 +166,7 @@ impl KeyIndex {
 }
 
 fn tag(hash: u64) -> u32 {
-    // Tests must meet different keys that have one tag.
+    // Tests use a two-bit tag, so that different keys often share one.
     (hash >> if cfg!(test) { 62 } else { 32 }) as u32
 }
 
@@ -181,7 +185,7 @@ impl Sieve {
         (hash as usize & (self.0.len() - 1), bits)
     }
 
-    /// The numbers of the `hashes` that may be a key's.
+    /// Returns the indexes of the `hashes` that may belong to a key of the list.
     fn passed(&self, hashes: &[u64]) -> Vec<u32> {
         let (mut rows, mut count) = (vec![0; hashes.len()], 0);
         for (&hash, row) in hashes.iter().zip(0..) {

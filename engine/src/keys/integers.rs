@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use crate::Result;
 use crate::bits::Bits;
 
-/// The bitmap may take this much for each value, which is no more than the value itself.
+/// The bitmap may use this many bits for each value, which is no more than an INT takes.
 const BITS_PER_VALUE: u64 = 32;
 /// A bitmap of this size is quick to clear and stays in the cache, however few values it has.
 const FREE_BITS: u64 = 1 << 24;
@@ -22,7 +22,8 @@ pub struct IntegerSet {
 }
 
 impl IntegerSet {
-    /// The values that are not NULL. `None` unless they are integers or dates, and close enough.
+    /// Builds the set of the values that are not NULL. Returns `None` if there are none, if they are not integers or
+    /// dates, or if they lie too far apart.
     pub fn new(values: &ArrayRef) -> Result<Option<Self>> {
         if !(values.data_type().is_integer() || *values.data_type() == DataType::Date32) {
             return Ok(None);
@@ -38,13 +39,13 @@ impl IntegerSet {
         Ok(Some(Self { least, bits: bits.into() }))
     }
 
-    /// Each member once, as an array of `data_type`.
+    /// Returns the members in ascending order, as an array of `data_type`.
     pub fn ascending(&self, data_type: &DataType) -> Result<ArrayRef> {
         let values = self.bits.set_indices().map(|bit| self.least + bit as i64);
         Ok(cast(&Int64Array::from_iter_values(values), data_type)?)
     }
 
-    /// A NULL is no member.
+    /// Returns whether each of `values` is in the set. A NULL never is.
     pub fn contains(&self, values: &ArrayRef) -> Result<BooleanBuffer> {
         let (values, bytes) = (longs(values)?, self.bits.values());
         let numbers: &[i64] = values.values();

@@ -10,12 +10,15 @@ use crate::Result;
 use crate::batch::{Batch, keys};
 use crate::exec::{ByBatch, Context, Outcome};
 
-/// Its input is sorted by the keys. They are followed by a file's id and a position, which are NULL in a row
-/// of the list. It gives no rows: the positions of those that match are in the task's outcome.
+/// The operator that finds the rows whose keys are in a list that is too large for memory. It returns no rows, and
+/// reports the positions of the matching rows in the task's outcome.
+///
+/// Its input is sorted by key. The key columns are followed by a file id and a position, which are NULL
+/// in the list's rows.
 pub(crate) struct KeyJoin {
     keys: usize,
     context: Arc<Context>,
-    /// What the keys that have ended gave.
+    /// The positions and counts of the keys whose rows have all been seen.
     found: Outcome,
     open: OpenKey,
 }
@@ -25,13 +28,14 @@ pub(crate) struct KeyJoin {
 struct OpenKey {
     key: Vec<u8>,
     is_listed: bool,
-    /// The files and the positions of its rows in the present batch.
+    /// The file ids and positions of the key's rows in the current batch.
     rows: Vec<(i64, i64)>,
-    /// Those of earlier batches, as bitmaps, so that a key may have any number of rows.
+    /// The key's rows from earlier batches, as bitmaps, so that a key may have any number of rows.
     earlier: Outcome,
 }
 
 impl KeyJoin {
+    /// `keys` is the number of key columns.
     pub fn new(keys: usize, context: Arc<Context>) -> Self {
         Self { keys, context, found: Outcome::default(), open: OpenKey::default() }
     }

@@ -17,7 +17,7 @@ pub(crate) use index::{Hit, KeyIndex};
 pub(crate) use integers::IntegerSet;
 pub(crate) use join::KeyJoin;
 
-/// How many different keys a list has, and how many of them no row had.
+/// The number of distinct keys in a list, and how many of them matched no row.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyMatches {
     pub listed: u64,
