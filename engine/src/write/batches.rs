@@ -1,4 +1,4 @@
-//! A Parquet file of Arrow record batches that is not a table's data: a checkpoint, or an export.
+//! Writes Arrow record batches to a Parquet file that is not a table's data, such as a checkpoint or an export.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use super::Codec;
 use super::encoder::GroupEncoder;
 use crate::Result;
 
-/// Its pages have checksums. Its footer has no Arrow schema, so readers see strings and not views.
+/// Writes one Parquet file, with page checksums. The footer has no Arrow schema, so readers see strings and not views.
 pub struct BatchWriter<W: Write + Send> {
     file: SerializedFileWriter<W>,
     encoder: GroupEncoder,
@@ -33,6 +33,7 @@ impl<W: Write + Send> BatchWriter<W> {
         })
     }
 
+    /// Adds a batch to the current row group, and ends the group if that reaches its limit in rows or bytes.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
@@ -44,6 +45,7 @@ impl<W: Write + Send> BatchWriter<W> {
         if is_full { self.end_group() } else { Ok(()) }
     }
 
+    /// Writes the current row group to the sink. Does nothing if it has no rows.
     pub fn end_group(&mut self) -> Result<()> {
         if self.encoder.is_empty() {
             return Ok(());

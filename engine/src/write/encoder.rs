@@ -16,7 +16,7 @@ use super::stock::{StockEncoder, StockFactory};
 use super::{Codec, ColumnStatistics, schema};
 use crate::Result;
 
-/// A column whose dictionary was of no use is plain for this many more row groups.
+/// After a column's dictionary is rejected, this many row groups use plain encoding before it is tried again.
 const GROUPS_BETWEEN_TRIES: u8 = 3;
 
 /// Encodes the row groups of one file, one after another.
@@ -74,6 +74,8 @@ impl GroupEncoder {
         Self { limits, ..self }
     }
 
+    /// Adds one array for each column of the schema, cast to the column's type if needed. Starts a row
+    /// group if none is in progress.
     pub fn write<'a>(&mut self, arrays: impl Iterator<Item = &'a ArrayRef>) -> Result<()> {
         if self.is_empty() {
             self.start_group()?;
@@ -117,10 +119,12 @@ impl GroupEncoder {
         Ok(())
     }
 
+    /// Whether no row group is in progress.
     pub fn is_empty(&self) -> bool {
         self.leaves.is_empty()
     }
 
+    /// Estimates the memory that the row group in progress holds.
     pub fn memory_bytes(&self) -> usize {
         let of_leaf = |leaf: &LeafEncoder| match leaf {
             LeafEncoder::Flat(encoder) => encoder.memory_bytes(),
@@ -129,7 +133,7 @@ impl GroupEncoder {
         self.leaves.iter().map(of_leaf).sum()
     }
 
-    /// About the size that the row group would have in its file if it ended here.
+    /// Estimates the row group's size in the file if it ended now.
     pub fn stored_bytes(&self) -> usize {
         let of_leaf = |leaf: &LeafEncoder| match leaf {
             LeafEncoder::Flat(encoder) => encoder.stored_bytes(),
@@ -138,12 +142,13 @@ impl GroupEncoder {
         self.leaves.iter().map(of_leaf).sum()
     }
 
-    /// Whether encoding this column finds its [`statistics`](Self::statistics).
+    /// Whether this column's encoder collects [`statistics`](Self::statistics), as only the flat encoder does.
     pub fn has_statistics(&self, column: usize) -> bool {
         matches!(self.columns[column], ColumnEncoding::Flat { .. })
     }
 
-    /// The exact bounds and the NULLs of a column in the row group in progress.
+    /// Returns a column's exact bounds and NULL count in the row group in progress. `None` if no row group is in
+    /// progress, or if the column's encoder collects no statistics.
     pub fn statistics(&self, column: usize) -> Result<Option<ColumnStatistics>> {
         let ColumnEncoding::Flat { leaf, .. } = self.columns[column] else { return Ok(None) };
         let Some(LeafEncoder::Flat(encoder)) = self.leaves.get(leaf) else { return Ok(None) };
@@ -162,6 +167,7 @@ impl GroupEncoder {
 }
 
 impl LeafEncoder {
+    /// Finishes the chunk, and writes it as the next column of `group`.
     pub fn append_to<W: Write + Send>(
         self,
         group: &mut SerializedRowGroupWriter<'_, W>,

@@ -20,13 +20,13 @@ use crate::types::Strings;
 use crate::{FileRole, Result};
 
 const BUFFER_BYTES: usize = 256 << 10;
-/// Spark takes a file with this key to be in today's calendar. Without it, Spark 3 refuses old dates.
+/// Spark reads a file with this footer key in the proleptic Gregorian calendar. Without it, Spark 3 refuses old dates.
 const CALENDAR_MARK: (&str, &str) = ("org.apache.spark.version", "3.5.0");
 
-/// The columns to take from another file, whose row groups the new one then follows.
+/// The columns to copy from another file. The new file must have the same row groups as that file.
 pub struct Copies {
     pub location: String,
-    /// By place in the layout's fields.
+    /// For each of the layout's fields, the column to copy, or `None` to encode it.
     pub columns: Vec<Option<StoredColumn>>,
 }
 
@@ -37,17 +37,19 @@ pub struct FileBuilder {
     location: String,
     file: SerializedFileWriter<BufWriter<Box<dyn FileWriter>>>,
     copied: Vec<Option<StoredColumn>>,
-    /// Of the columns that are not copied.
+    /// Encodes the columns that are not copied.
     encoder: GroupEncoder,
     /// For each of the layout's fields, how many leaves it has.
     leaves: Vec<usize>,
-    /// For each of the layout's statistics, the encoder's column that has them. With `None`, they
-    /// take a pass of their own over each batch.
+    /// For each of the layout's statistics, the index of the encoder's column that collects them. With `None`, they are
+    /// computed in a separate pass over each batch.
     statistics_columns: Vec<Option<usize>>,
     written: WrittenFile,
 }
 
 impl FileBuilder {
+    /// Creates a file with a new, unique path for the given partition. Fails if Parquet cannot store a field's type, or
+    /// if the storage cannot create the file.
     pub fn create(
         layout: &Arc<Layout>,
         partition_values: Vec<Option<String>>,
@@ -132,7 +134,7 @@ impl FileBuilder {
         })
     }
 
-    /// `batch` has the layout's columns. The copied ones only hold their places.
+    /// Adds rows to the current row group. `batch` has the layout's columns, with placeholders for the copied ones.
     pub fn write(&mut self, batch: &Batch) -> Result<()> {
         let columns = batch.columns.iter().zip(&self.copied).filter(|(_, copy)| copy.is_none());
         self.encoder.write(columns.map(|(column, _)| column))?;
@@ -146,21 +148,23 @@ impl FileBuilder {
         Ok(())
     }
 
+    /// The number of rows written so far, including those of the current row group.
     pub fn rows(&self) -> u64 {
         self.written.rows
     }
 
-    /// What the row group in progress holds.
+    /// Estimates the memory that the current row group holds.
     pub fn memory_bytes(&self) -> usize {
         self.encoder.memory_bytes()
     }
 
-    /// About the size that the file would have if it ended here.
+    /// Estimates the file's size if it ended now.
     pub fn file_bytes(&self) -> usize {
         self.file.bytes_written() + self.encoder.stored_bytes()
     }
 
-    /// Ends the row group in progress. A file with copied columns needs the row group to copy.
+    /// Writes the current row group, if it has any rows. If the file has copied columns, `source` must give the file
+    /// and the index of the row group to copy them from.
     pub fn end_group(&mut self, source: Option<(&ParquetFile, usize)>) -> Result<()> {
         if self.encoder.is_empty() {
             return Ok(());
@@ -192,7 +196,7 @@ impl FileBuilder {
         })
     }
 
-    /// Makes the file durable, and reports it.
+    /// Writes the last row group and the footer, makes the file durable, and reports it in the task's outcome.
     pub fn finish(mut self) -> Result<()> {
         self.end_group(None)?;
         self.written.size = naming(&self.location, || {
@@ -209,6 +213,7 @@ impl FileBuilder {
     }
 }
 
+/// Runs `work`, and adds the output file's `location` to any error.
 pub(super) fn naming<T>(location: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     work().map_err(|error| error.in_file(FileRole::Output, location))
 }

@@ -40,13 +40,15 @@ use crate::types::Field;
 pub enum FileKind {
     Data,
     Changes,
-    /// Rows that are no part of the table, in a folder of their own.
+    /// AutoCDC's hidden state, which is not part of the table and has a folder of its own.
     State,
 }
 
-/// Where files go, and what is in them. Its rows have `fields`, then `partitions`, and then for each
-/// partition column the text that the log must have, or NULL if the value is to be spelled.
-/// Rows that differ in any further column go to different files too.
+/// Describes where new files go, and what they hold.
+///
+/// A batch to write has the columns of `fields`, then those of `partitions`, and then one string for each partition
+/// column: the exact text to put in the log, or NULL to format the value. Any further columns are not stored, but rows
+/// that differ in them go to different files.
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub kind: FileKind,
@@ -54,11 +56,12 @@ pub struct Layout {
     pub root: String,
     pub fields: Arc<[Field]>,
     pub partitions: Vec<Field>,
-    /// Empty, or for each partition column, the log's spelling of values by their [`partition_text`].
+    /// For each partition column, maps a value's [`partition_text`] to the spelling that the log already
+    /// uses. May be empty.
     pub known_spellings: Arc<[HashMap<String, String>]>,
     /// The length of a random folder name that stands in for the partition's folders.
     pub random_prefix: Option<usize>,
-    /// The paths, under `fields`, whose bounds and NULLs are reported.
+    /// The columns and struct fields whose bounds and NULL counts are reported, as expressions over `fields`.
     pub statistics: Vec<Expr>,
     /// A file is closed once it has about this many bytes.
     pub target_bytes: usize,
@@ -78,13 +81,13 @@ impl Layout {
 #[derive(Debug, Clone)]
 pub struct WrittenFile {
     pub kind: FileKind,
-    /// Under the table's folder, with no URI escapes.
+    /// The path relative to the table's folder, with no URI escapes.
     pub path: String,
     pub size: u64,
     pub rows: u64,
-    /// As the log spells them.
+    /// The partition values as they go in the log. `None` is NULL.
     pub partition_values: Vec<Option<String>>,
-    /// One for each of the layout's paths. `None` where the column was copied.
+    /// One for each of the layout's `statistics`. `None` where the column was copied.
     pub statistics: Vec<Option<ColumnStatistics>>,
     /// The location of the file that columns were copied from.
     pub copied_from: Option<String>,

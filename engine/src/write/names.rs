@@ -10,10 +10,11 @@ use crate::time::Zone;
 use crate::types::{DataType, Field};
 use crate::{Error, Result};
 
+/// Stands for a NULL or empty partition value in a folder's name, as in Hive.
 pub const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 /// Stands before the codec in the name of every Parquet file that Weir writes.
 const OWN_MARK: &str = ".c000.weir.";
-/// File systems stop at 255. Readers take partition values from the log, so a name may be cut.
+/// File systems limit a name to 255 bytes. Readers take partition values from the log, so a folder's name may be cut.
 const MAX_FOLDER_BYTES: usize = 200;
 const ESCAPED_BY_HIVE: &AsciiSet = &CONTROLS
     .add(b'"')
@@ -31,7 +32,7 @@ const ESCAPED_BY_HIVE: &AsciiSet = &CONTROLS
     .add(b'^')
     .add(b'{');
 
-/// Whether a file's name, or the last part of a path, is one that Weir gives to data or changes.
+/// Whether a file's name, or the last part of a path, has the form that Weir gives to data and change data files.
 pub fn is_own_file(name: &str) -> bool {
     let name = name.rsplit('/').next().unwrap_or(name);
     let rest = ["part-00000-", "cdc-00000-"].iter().find_map(|stem| name.strip_prefix(stem));
@@ -39,9 +40,10 @@ pub fn is_own_file(name: &str) -> bool {
         .is_some_and(|(id, ending)| Uuid::try_parse(id).is_ok() && ending.ends_with("parquet"))
 }
 
-/// Weir's own spelling of a partition column's value. `None` for NULL.
+/// Formats a partition column's value as Weir writes it in the log, or returns `None` for NULL. Fails if the type is
+/// nested, or if the value is not UTF-8.
 pub fn partition_text(field: &Field, column: &ArrayRef, row: usize) -> Result<Option<String>> {
-    // An instant names its zone, so that no reader's own zone changes it.
+    // A TIMESTAMP is written with its zone, so that its value does not depend on the reader's time zone.
     let speller = if field.data_type == DataType::Timestamp { iso_speller } else { speller };
     let unsupported = |what| Error::Unsupported(format!("{what}, as in `{}`", field.name));
     let (zone, mut text) = (Zone::utc(), Vec::new());
@@ -57,7 +59,8 @@ pub fn partition_text(field: &Field, column: &ArrayRef, row: usize) -> Result<Op
 }
 
 impl Layout {
-    /// A row's partition as the log will spell it. `columns` are those that follow the layout's fields.
+    /// Returns a row's partition values as they go in the log. `columns` are the batch's columns after
+    /// the layout's fields.
     pub(crate) fn partition_values(
         &self,
         columns: &[ArrayRef],
@@ -71,13 +74,13 @@ impl Layout {
             }
             let Some(text) = partition_text(field, &values[place], row)? else { return Ok(None) };
             let known = self.known_spellings.get(place).and_then(|known| known.get(&text)).cloned();
-            // Spark reads a new value back from the name of its folder, where these two mean NULL.
+            // Spark reads a new value back from its folder's name, where an empty string and `NULL_FOLDER` mean NULL.
             Ok(known.or(Some(text).filter(|text| !text.is_empty() && text != NULL_FOLDER)))
         };
         self.partitions.iter().enumerate().map(value).collect()
     }
 
-    /// A path under the table's folder that no other file has.
+    /// Returns a new, unique path for a file of this partition, relative to the table's folder.
     pub(super) fn new_path(&self, partition_values: &[Option<String>]) -> String {
         let (top, stem) = match self.kind {
             FileKind::Data | FileKind::State => ("", "part"),
@@ -89,7 +92,7 @@ impl Layout {
             }
             None => self.partitions.iter().zip(partition_values).map(folder).collect(),
         };
-        // As Spark's Parquet library names them.
+        // The codecs' file extensions are those of Spark's Parquet library.
         let codec = match self.new_pages_codec() {
             Codec::SNAPPY => "snappy.",
             Codec::ZSTD => "zstd.",
@@ -103,21 +106,21 @@ impl Layout {
     }
 }
 
-/// The name that Hive and Spark give to the folder of a partition column's value.
+/// Returns the escaped `column=value` name that Hive and Spark give to a partition's folder.
 pub fn hive_folder(column: &str, value: Option<&str>) -> String {
     let value = value.filter(|value| !value.is_empty()).unwrap_or(NULL_FOLDER);
     [column, value].map(|text| escape(text, str::is_ascii)).join("=")
 }
 
 fn folder((field, value): (&Field, &Option<String>)) -> String {
-    // Java respells some of the other spaces in a URI, so no folder has them.
+    // Java changes the spelling of some non-ASCII spaces in a URI, so they are escaped in folder names.
     let name = hive_folder(&field.physical_name, value.as_deref());
     let mut name = escape(&name, |piece| !piece.is_ascii() && piece.contains(char::is_whitespace));
     name.truncate(name.floor_char_boundary(MAX_FOLDER_BYTES));
     name + "/"
 }
 
-/// Leaves alone each character for which `may_change` is false.
+/// Percent-encodes Hive's special characters and non-ASCII ones, but only those for which `may_change` is true.
 fn escape(text: &str, may_change: fn(&str) -> bool) -> String {
     let character = |piece: &str| match may_change(piece) {
         true => utf8_percent_encode(piece, ESCAPED_BY_HIVE).to_string(),

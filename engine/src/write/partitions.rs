@@ -15,7 +15,7 @@ use crate::kernels::MAX_INLINE_STRING;
 /// A batch with no more runs than this is grouped run by run, without hashing each row.
 const FEW_RUNS: usize = 32;
 
-/// A partition's values as the log spells them, and the encoded values of the layout's other separators.
+/// A partition's values as they go in the log, and the encoded values of any further columns that separate files.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key(Vec<Option<String>>, Vec<u8>);
 
@@ -29,17 +29,20 @@ pub struct Partitions {
 /// The rows of a batch that are in one partition.
 pub struct Group {
     pub partition: u32,
+    /// Whether this is the first batch with rows of the partition.
     pub is_new: bool,
-    /// `None` for all of them.
+    /// The indexes of the rows, or `None` for the whole batch.
     pub rows: Option<UInt32Array>,
 }
 
 impl Partitions {
+    /// Returns a partition's values as they go in the log. `None` is NULL.
     pub fn values(&self, partition: u32) -> Vec<Option<String>> {
         self.keys[partition as usize].0.clone()
     }
 
-    /// `columns` are those that follow the layout's fields.
+    /// Groups a batch's rows by partition, in order of partition number, and numbers any new partitions. `columns` are
+    /// the batch's columns after the layout's fields.
     pub fn group(&mut self, columns: &[ArrayRef], layout: &Layout) -> Result<Vec<Group>> {
         let (first_new, mut groups) = (self.keys.len() as u32, Vec::<(u32, Vec<u32>)>::new());
         let sets = equal_rows(columns)?;
@@ -86,7 +89,8 @@ impl Partitions {
     }
 }
 
-/// Sets of rows that are equal in all of `columns`. There are none if all rows are.
+/// Returns sets of rows that are equal in all of `columns`, or no sets if all rows are equal. Two sets
+/// may have the same values.
 fn equal_rows(columns: &[ArrayRef]) -> Result<Vec<Vec<u32>>> {
     let varying = columns.iter().filter(|column| column.null_count() < column.len());
     let varying: Vec<_> = varying.cloned().collect();
@@ -97,7 +101,7 @@ fn equal_rows(columns: &[ArrayRef]) -> Result<Vec<Vec<u32>>> {
         && let Some(strings) = column.as_binary_view_opt()
         && strings.lengths().all(|length| length as usize <= MAX_INLINE_STRING)
     {
-        // A short string's view is its value. No view is all ones.
+        // A short string's view contains its whole value. No valid view is all ones, so that can stand for NULL.
         let views = strings.views().iter().enumerate();
         return Ok(sets_of(
             views.map(|(row, &view)| if strings.is_null(row) { u128::MAX } else { view }),
@@ -112,13 +116,13 @@ fn equal_rows(columns: &[ArrayRef]) -> Result<Vec<Vec<u32>>> {
         }
         _ => {}
     }
-    // Unlike `keys::encode`, this keeps the two zeros apart, which are different partitions.
+    // Unlike `keys::encode`, this keeps 0.0 and -0.0 apart, since they are different partitions.
     let types = varying.iter().map(|column| SortField::new(column.data_type().clone()));
     let encoded = RowConverter::new(types.collect())?.convert_columns(&varying)?;
     Ok(sets_of((0..encoded.num_rows()).map(|row| encoded.row(row).data())))
 }
 
-/// The rows of each value. There are none if all values are equal.
+/// Returns the row indexes of each distinct value, or no sets if all values are equal.
 fn sets_of<T: Hash + Eq>(values: impl Iterator<Item = T> + Clone) -> Vec<Vec<u32>> {
     if values.clone().zip(values.clone().skip(1)).all(|(value, next)| value == next) {
         return Vec::new();

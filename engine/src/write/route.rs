@@ -1,4 +1,4 @@
-//! What becomes of rows on their way into files.
+//! Filters, computes and checks rows before they are written to files.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,32 +22,35 @@ pub struct Route {
     pub names: Arc<[String]>,
 }
 
-/// A rule that every written row must keep.
+/// A constraint that every written row must satisfy, and the error to report for a row that does not.
 #[derive(Debug, Clone)]
 pub struct Check {
-    /// NULL fails, as in Delta.
+    /// Must be TRUE for every row. NULL fails, as in Delta.
     pub condition: Expr,
+    /// The error's class in Spark.
     pub class: &'static str,
     pub message: String,
-    /// The values that the message adds, with their names.
+    /// Named expressions whose values in the failing row are appended to the message.
     pub shown: Vec<(String, Expr)>,
     /// The parameters of Delta's message that do not depend on the row.
     pub parameters: Vec<(&'static str, String)>,
 }
 
 impl Route {
+    /// Returns the expressions of the route's columns, its checks' conditions and its filter.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let conditions = self.checks.iter().map(|check| &check.condition);
         self.columns.iter().chain(conditions).chain(&self.filter)
     }
 
-    /// The numbers of the input's columns that it reads.
+    /// Returns the indexes of the input columns that the route's [`expressions`](Self::expressions) read.
     pub fn reads(&self) -> BTreeSet<usize> {
         self.expressions().flat_map(Expr::columns).collect()
     }
 
+    /// Returns the rows to write, in the layout's columns. Fails if an expression fails, or if a row violates a check.
     pub(crate) fn apply(&self, batch: &Batch) -> Result<Batch> {
-        // Delta reports the failure of a new value apart from that of a condition.
+        // Delta reports an error in computing a new value differently from an error in a condition, so mark it.
         self.new_rows(batch).map_err(|error| error.with("whileWriting", true))
     }
 
@@ -67,7 +70,7 @@ impl Route {
     }
 }
 
-/// The operator that writes.
+/// The operator that writes each batch through every route, and then passes the batch on unchanged.
 pub struct Write {
     pub writer: TableWriter,
     pub routes: Vec<Route>,
@@ -85,6 +88,7 @@ impl ByBatch for Write {
 }
 
 impl Check {
+    /// Adds a parameter of Delta's error message.
     pub fn with(mut self, parameter: &'static str, value: impl Into<String>) -> Self {
         self.parameters.push((parameter, value.into()));
         self

@@ -10,11 +10,13 @@ use parquet::schema::types::{Type, TypePtr};
 use crate::types::{DataType, Field, Strings, element_field, entries_field, entry_fields};
 use crate::{Error, Result};
 
-/// The schema of a file that has these columns.
+/// Returns the root of a Parquet schema that has these columns, named as in Spark's files.
 pub fn root(columns: Vec<TypePtr>) -> Result<TypePtr> {
     Ok(Arc::new(Type::group_type_builder("spark_schema").with_fields(columns).build()?))
 }
 
+/// Returns the Parquet type of each field, with its physical name and field id. Fails if a field contains VOID, an
+/// empty struct or an unsupported type.
 pub fn columns<'a>(fields: impl Iterator<Item = &'a Field>) -> Result<Vec<TypePtr>> {
     let schema = Schema::new(fields.map(declared).collect::<Result<Vec<_>>>()?);
     // Coercing gives the parts of lists and maps the names that the format asks for.

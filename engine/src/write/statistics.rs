@@ -15,8 +15,8 @@ use crate::types::DataType;
 #[derive(Debug, Clone, Default)]
 pub struct ColumnStatistics {
     pub nulls: u64,
-    /// The least value and the greatest, for a type that Delta keeps them of. They are NULL when
-    /// every row is. A NaN may be at either end.
+    /// An array of the minimum and the maximum, for the types that have bounds in Delta. Both are NULL when every row
+    /// is. A NaN may be at either end.
     pub bounds: Option<ArrayRef>,
 }
 

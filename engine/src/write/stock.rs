@@ -33,7 +33,7 @@ pub struct StockEncoder {
 impl StockFactory {
     /// `stored` is the Parquet schema of the columns of `schema`.
     pub fn new(schema: SchemaRef, stored: TypePtr, codec: Codec) -> Result<Self> {
-        // The parquet crate makes encoders only for the columns of a file, so it is shown an idle one.
+        // The parquet crate makes encoders only for the columns of a file, so give it a file that is never written.
         let idle = SerializedFileWriter::new(io::sink(), stored, Arc::default())?;
         let stores = Arc::new(CollectorFactory { codec, made: Mutex::default() });
         let factory = ArrowRowGroupWriterFactory::try_new(&idle, schema)?
@@ -54,16 +54,18 @@ impl StockEncoder {
         Ok(self.writer.write(leaf)?)
     }
 
+    /// Estimates the memory that the encoder holds, including its finished pages.
     pub fn memory_bytes(&self) -> usize {
         self.writer.memory_size()
     }
 
-    /// About the size that the chunk would have if it ended here.
+    /// Estimates the chunk's size in the file if it ended now.
     pub fn stored_bytes(&self) -> usize {
         let (all, done) = (self.writer.get_estimated_total_bytes(), lock(&self.pages.done));
         all.saturating_sub(done.encoded_bytes) + done.chunk.stored_bytes()
     }
 
+    /// Finishes the chunk, and writes it as the next column of `group`.
     pub fn append_to<W: Write + Send>(
         self,
         group: &mut SerializedRowGroupWriter<'_, W>,
@@ -81,7 +83,7 @@ struct CollectorFactory {
     made: Mutex<Vec<PageCollector>>,
 }
 
-/// Takes one leaf's pages from the parquet crate, which puts each header and then its body.
+/// Compresses and collects one leaf's pages. The parquet crate calls `put` with each page's header, and then its body.
 #[derive(Clone)]
 struct PageCollector {
     codec: Codec,
@@ -92,7 +94,7 @@ struct PageCollector {
 #[derive(Default)]
 struct FinishedPages {
     chunk: Chunk,
-    /// The size of its pages before compression.
+    /// The size of the chunk's pages before compression.
     encoded_bytes: usize,
 }
 

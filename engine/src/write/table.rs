@@ -19,17 +19,18 @@ const MAX_OPEN_FILES: usize = 16;
 const MAX_OPEN_COLUMNS: usize = 1024;
 /// An open file gives way to a new partition once this many batches have brought it no row.
 const IDLE_BATCHES: u64 = 4;
-/// What one writer holds without asking the budget, and what it holds at most.
+/// The memory that one writer may use without a reservation from the budget, and the most that it may use.
 const FREE_BYTES: usize = 16 << 20;
 const MAX_BYTES: usize = 64 << 20;
-/// Without these, a wide table would get row groups as tiny as they are many, and huge footers.
+/// The two limits above grow to this much for each column. A wide table would otherwise get many tiny
+/// row groups, and huge footers.
 const FREE_BYTES_PER_COLUMN: usize = 32 << 10;
 const MAX_BYTES_PER_COLUMN: usize = 256 << 10;
-/// The rows of partitions that share batches wait for this many batches, or bytes of them. Each partition then
-/// encodes more rows at a time, while its dictionaries are in the processor's cache.
+/// When batches mix partitions, their rows are buffered up to this many batches or bytes. Each partition then encodes
+/// more rows at a time, while its dictionaries are in the processor's cache.
 const MAX_WAITING_BATCHES: usize = 16;
 const MAX_WAITING_BYTES: usize = 12 << 20;
-/// Rows that all point to one long string are taken in pieces.
+/// A batch is cut into pieces with at most this many string bytes, since many rows may share one long string.
 const PIECE_BYTES: usize = 4 << 20;
 
 /// Writes rows of any partitions into new files. It keeps only a few files open, and sorts the other partitions' rows.
@@ -41,7 +42,7 @@ pub struct TableWriter {
     /// The other partitions' rows, each with its partition's number as the last column.
     overflow: Option<Sort>,
     batches: u64,
-    /// The batches that waiting rows came from, and their memory.
+    /// The number of input batches that the buffered rows came from, and their size in bytes.
     waiting: (usize, usize),
     memory: Reservation,
 }
@@ -75,6 +76,8 @@ impl TableWriter {
         }
     }
 
+    /// Writes a batch that has the columns that [`Layout`] describes. Rows may stay buffered until
+    /// [`finish`](Self::finish).
     pub fn write(&mut self, batch: Batch) -> Result<()> {
         for mut piece in batch.pieces(PIECE_BYTES).filter(|piece| piece.rows > 0) {
             self.batches += 1;
@@ -104,6 +107,7 @@ impl TableWriter {
         Ok(())
     }
 
+    /// Writes all buffered and deferred rows, and finishes every open file.
     pub fn finish(&mut self) -> Result<()> {
         self.encode_waiting()?;
         self.close_all()?;
@@ -133,7 +137,8 @@ impl TableWriter {
         Ok(())
     }
 
-    /// The group's place in `open`. A partition can get one only with its first rows.
+    /// Returns the index in `open` of the group's partition, or `None` if its rows must be deferred. A partition can be
+    /// opened only when its first rows arrive.
     fn place_for(&mut self, group: &Group) -> Result<Option<usize>> {
         if !group.is_new {
             return Ok(self.open.iter().position(|open| open.partition == group.partition));
@@ -149,6 +154,7 @@ impl TableWriter {
         Ok(Some(self.open.len() - 1))
     }
 
+    /// Sends the rows of `groups` to the overflow sort, to be written at the end.
     fn defer(&mut self, batch: &Batch, groups: &[Group]) -> Result<()> {
         let (mut rows, mut numbers) = (Vec::new(), Vec::new());
         for group in groups {
@@ -199,7 +205,7 @@ impl TableWriter {
         Ok(())
     }
 
-    /// Ends the row group that holds the most, until the rest fit.
+    /// Ends row groups, the largest first, until the remaining ones fit in memory.
     fn limit_memory(&mut self) -> Result<()> {
         let most = MAX_BYTES.max(self.layout.fields.len() * MAX_BYTES_PER_COLUMN);
         let free = FREE_BYTES.max(self.layout.fields.len() * FREE_BYTES_PER_COLUMN);

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::dv::{Descriptor, FileEncoder, encode};
 use crate::exec::{Context, Counter};
 
-/// As in Delta.
+/// A file of deletion vectors ends once it reaches this size, as in Delta.
 const TARGET_BYTES: u64 = 2 << 20;
 
 /// Appends deletion vectors to a new file, and returns a descriptor for each.
@@ -22,11 +22,12 @@ pub struct VectorWriter {
 }
 
 impl VectorWriter {
+    /// `root` is the location of the table's folder, where the files are written.
     pub fn new(root: &str, context: &Arc<Context>) -> Self {
         Self { root: root.into(), context: context.clone(), file: None }
     }
 
-    /// The descriptor holds once [`finish`](Self::finish) has succeeded.
+    /// Adds a deletion vector of `rows`. Its descriptor is valid only once [`finish`](Self::finish) has succeeded.
     pub fn add(&mut self, rows: RoaringTreemap) -> Result<Descriptor> {
         let (cardinality, payload) = (rows.len(), encode(rows)?);
         let (id, file) = self.file.get_or_insert_with(|| (Uuid::new_v4(), FileEncoder::default()));
@@ -44,6 +45,7 @@ impl VectorWriter {
         Ok(descriptor)
     }
 
+    /// Writes the buffered vectors, if there are any, as one file. A later [`add`](Self::add) starts a new file.
     pub fn finish(&mut self) -> Result<()> {
         let Some((id, file)) = self.file.take() else { return Ok(()) };
         let (location, bytes) = (format!("{}/deletion_vector_{id}.bin", self.root), file.finish());

@@ -14,7 +14,7 @@ use parquet::schema::types::ColumnDescriptor;
 use super::summary::{Bound, Bounds};
 use crate::Result;
 
-/// A Parquet physical type, with what else decides the bytes and the order of its values.
+/// A Parquet physical type, with the details that decide how its values are stored and ordered.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum FlatType {
     Boolean,
@@ -104,7 +104,7 @@ impl FlatType {
         }
     }
 
-    /// A bound in the encoding of Parquet's statistics.
+    /// Encodes a bound as Parquet's statistics store it.
     pub(super) fn to_parquet(self, bound: &Bound) -> Vec<u8> {
         match (self, bound) {
             (_, Bound::Bytes(bytes)) => bytes.clone(),
@@ -117,7 +117,7 @@ impl FlatType {
         }
     }
 
-    /// An array of the two bounds, or of two NULLs if there are none.
+    /// Returns the minimum and the maximum as an array of type `to`, or two NULLs if there are no bounds.
     pub(super) fn to_arrow(self, bounds: Option<Bounds>, to: &ArrowType) -> Result<ArrayRef> {
         match (bounds, to.primitive_width()) {
             (Some([Bound::Bytes(min), Bound::Bytes(max)]), _) => {

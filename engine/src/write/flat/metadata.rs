@@ -1,4 +1,4 @@
-//! What the footer says of a chunk: its encodings, its statistics, and its column and offset indexes.
+//! Builds a column chunk's metadata: its encodings, its statistics, and its column and offset indexes.
 
 use parquet::basic::{BoundaryOrder, Encoding, PageType};
 use parquet::column::writer::ColumnCloseResult;
@@ -47,6 +47,7 @@ impl ChunkMetadata {
         }
     }
 
+    /// Returns the summary of the finished pages, without the open page.
     pub fn summary(&self) -> &ValueSummary {
         &self.summary
     }
@@ -55,11 +56,13 @@ impl ChunkMetadata {
         self.summary.memory_bytes()
     }
 
+    /// Records the dictionary page, which is listed first although it is finished after its data pages.
     pub fn add_dictionary_page(&mut self) {
         let (page_type, encoding) = (PageType::DICTIONARY_PAGE, Encoding::PLAIN);
         self.page_counts.insert(0, PageEncodingStats { page_type, encoding, count: 1 });
     }
 
+    /// Records a finished data page in the page indexes and in the chunk's statistics.
     pub fn add_data_page(&mut self, encoding: Encoding, page: ValueSummary) {
         let page_type = PageType::DATA_PAGE;
         match self.page_counts.last_mut() {
@@ -85,7 +88,8 @@ impl ChunkMetadata {
         self.summary.merge(page);
     }
 
-    /// All sizes and offsets in the result are zero. `Chunk::append_to` fills them in.
+    /// Returns the chunk's metadata and page indexes. All sizes and offsets are zero, and
+    /// `Chunk::append_to` fills them in.
     pub fn finish(mut self, codec: Codec) -> Result<ColumnCloseResult> {
         let level_counts = self.level_counts(&self.summary);
         let encodings = self.page_counts.iter().map(|pages| pages.encoding);
@@ -160,7 +164,7 @@ impl ChunkMetadata {
             .with_backwards_compatible_min_max(self.column.sort_order().is_signed())
     }
 
-    /// The bounds to store: the same ones, or shorter strings that lie outside them.
+    /// Returns the bounds to store. Long strings are replaced by shorter ones that still enclose all values.
     fn shortened(&self, bounds: &Bounds) -> Bounds {
         match (self.kind, bounds) {
             (FlatType::Bytes { is_text }, [Bound::Bytes(min), Bound::Bytes(max)]) => {

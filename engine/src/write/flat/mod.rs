@@ -44,7 +44,7 @@ use crate::{Error, Result};
 /// A page with fewer repeats does not tell how many distinct values its column has. The column may
 /// cycle through a list that is longer than the page, which a dictionary stores well.
 const MIN_REPEATS: usize = 32;
-/// What the open pages of a wide table's columns hold together, and the least that each one does.
+/// The total size of the open pages of a wide table's columns, and the smallest limit for any one page.
 const WIDE_PAGES_BYTES: usize = 64 << 20;
 const MIN_PAGE_BYTES: usize = 32 << 10;
 
@@ -67,7 +67,8 @@ impl PageLimits {
         defers_dictionary: false,
     };
 
-    /// For a row group of so many columns. Its writer and its readers hold a page and a dictionary of each.
+    /// Returns the limits for a row group of `columns` leaf columns. They shrink for wide tables, because the writer
+    /// and the readers each hold a page and a dictionary for every column.
     pub fn for_columns(columns: usize) -> Self {
         let page_bytes = (WIDE_PAGES_BYTES / columns.max(1)).max(MIN_PAGE_BYTES);
         let dictionary_bytes = 2 * page_bytes;
@@ -80,8 +81,8 @@ impl PageLimits {
 
 /// The distinct values of a chunk, numbered in the order of their first rows.
 trait Dictionary: Send {
-    /// Adds leading `values` to `page` as indices, and returns how many. It stops after the value
-    /// that brings the dictionary to `max_bytes`. `values` come from [`Kind::physical`], without NULLs.
+    /// Adds leading `values` to `page` as indices, and returns how many. It stops after the value that brings the
+    /// dictionary to `max_bytes`. `values` come from [`FlatType::physical`], without NULLs.
     fn add(&mut self, values: &dyn Array, page: &mut OpenPage, max_bytes: usize) -> usize;
 
     /// Adds all the values of a plain page, and returns their indices.
@@ -121,7 +122,7 @@ pub struct FlatEncoder {
     rejected_dictionary: bool,
     /// `None` once pages are plain.
     dictionary: Option<Box<dyn Dictionary>>,
-    /// Whether the first page is plain only until it has shown what a dictionary would save.
+    /// Whether the first page is being collected plain, and a dictionary will be tried once it is full.
     awaits_dictionary: bool,
     page: OpenPage,
     chunk: Chunk,
@@ -144,16 +145,18 @@ impl FlatEncoder {
         }
     }
 
-    /// The same encoder, which tries no dictionary.
+    /// Turns off the dictionary, so that every page is plain. Call it before writing any rows.
     pub fn plain(self) -> Self {
         Self { dictionary: None, awaits_dictionary: false, ..self }
     }
 
+    /// Whether the chunk's first page showed that a dictionary is not worth building.
     pub fn has_rejected_dictionary(&self) -> bool {
         self.rejected_dictionary
     }
 
-    /// `array` has the Arrow type for which the encoder's [`Kind`] was chosen.
+    /// Adds rows, and ends each page that fills. `array` must have the Arrow type for which the encoder's [`FlatType`]
+    /// was chosen. Fails if a required column is given a NULL.
     pub fn write(&mut self, array: &ArrayRef) -> Result<()> {
         let mut values = self.kind.physical(array)?;
         let valid = match array.nulls().filter(|nulls| nulls.null_count() > 0) {
@@ -187,6 +190,7 @@ impl FlatEncoder {
         Ok(())
     }
 
+    /// Estimates the memory that the encoder holds, including its finished pages.
     pub fn memory_bytes(&self) -> usize {
         let page = &self.page;
         let bits = page.valid.len() + page.booleans.len();
@@ -196,14 +200,13 @@ impl FlatEncoder {
         buffers + dictionary + bounds + self.chunk.stored_bytes()
     }
 
-    /// About the size that the chunk would have if it ended here. What is not yet compressed counts
-    /// in full.
+    /// Estimates the chunk's size in the file if it ended now. Data that is not yet compressed counts in full.
     pub fn stored_bytes(&self) -> usize {
         let indexed = self.dictionary.as_deref().map_or(0, |entries| self.indexed_bytes(entries));
         self.chunk.stored_bytes() + indexed + self.page.plain.len() + self.page.booleans.len() / 8
     }
 
-    /// The exact bounds of the rows so far as values of `data_type`, and their NULLs.
+    /// Returns the exact bounds of the rows so far, as values of `data_type`, and their NULL count.
     pub fn statistics(&self, data_type: &ArrowType) -> Result<ColumnStatistics> {
         let mut summary = self.metadata.summary().clone();
         summary.merge(self.page.summary.clone());
@@ -212,6 +215,7 @@ impl FlatEncoder {
         Ok(ColumnStatistics { nulls, bounds: Some(bounds) })
     }
 
+    /// Ends the open page and the dictionary, and writes the chunk as the next column of `group`.
     pub fn append_to<W: Write + Send>(
         mut self,
         group: &mut SerializedRowGroupWriter<'_, W>,
@@ -244,8 +248,8 @@ impl FlatEncoder {
         }
     }
 
-    /// Turns the open page's plain values into indices, unless the dictionary is useless. With
-    /// `is_conclusive`, it must save something on these very values.
+    /// Turns the open page's plain values into indices, unless the dictionary is useless. With `is_conclusive`, the
+    /// dictionary must save space on this page alone.
     fn try_dictionary(&mut self, is_conclusive: bool) {
         self.awaits_dictionary = false;
         let Some(mut dictionary) = new_dictionary(self.kind, self.limits) else { return };

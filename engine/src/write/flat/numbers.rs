@@ -19,13 +19,13 @@ const NEIGHBOUR_BITS: u32 = 4;
 pub trait FixedNumber:
     Copy + Ord + Hash + Shr<u32, Output = Self> + Into<i128> + Send + 'static
 {
-    /// The values of an array from [`Kind::physical`].
+    /// Returns the values of an array from [`FlatType::physical`].
     fn values(array: &dyn Array) -> &[Self];
 
     /// Appends `values` in plain encoding, in which each has `width` bytes.
     fn write_plain(values: impl ExactSizeIterator<Item = Self>, width: usize, out: &mut Vec<u8>);
 
-    /// The values that [`Self::write_plain`] wrote.
+    /// Decodes the values that [`Self::write_plain`] wrote.
     fn read_plain(plain: &[u8], width: usize) -> Vec<Self>;
 
     /// Widens `summary` by `values`.
@@ -59,7 +59,7 @@ macro_rules! little_endian_number {
                 if !kind.is_floating() {
                     return include(values.iter().copied(), summary);
                 }
-                // This is `Kind::flip_order` without a branch.
+                // This is `FlatType::flip_order` without a branch.
                 let ordered = |bits: &Self| bits ^ (bits >> (Self::BITS - 1) & Self::MAX);
                 let is_nan = |bits: &Self| <$float>::from_bits(bits.cast_unsigned()).is_nan();
                 if !values.iter().fold(false, |found, bits| found | is_nan(bits)) {
@@ -127,6 +127,7 @@ pub fn add_plain<T: FixedNumber>(kind: FlatType, values: &dyn Array, page: &mut 
     values.len()
 }
 
+/// Returns an empty dictionary for values of `kind`, which are held as `T`.
 pub fn dictionary<T: FixedNumber>(kind: FlatType, slots: DictionaryIndex) -> Box<dyn Dictionary> {
     let (entries, hasher) = (Vec::<T>::new(), RandomState::default());
     Box::new(NumberDictionary { kind, entries, bounds: None, slots, hasher })
@@ -142,9 +143,9 @@ struct NumberDictionary<T> {
 }
 
 impl<T: FixedNumber> NumberDictionary<T> {
-    /// Writes the indices of the leading values that are entries already. Returns how many they are,
-    /// and the vacancy for the next value if there is one. The table does not change in this loop,
-    /// so its address and size stay in registers.
+    /// Writes the indices of the leading values that are already in the dictionary. Returns their count,
+    /// and the vacancy for the next value if there is one. The table does not change in this loop, so
+    /// its address and size stay in registers.
     #[inline(always)]
     fn look_up(
         &self,

@@ -5,7 +5,8 @@
 const EMPTY: u32 = u32::MAX;
 const FIRST_SLOTS: usize = 256;
 
-/// It is odd, so a search can reach every slot, and it steps over a run of neighbouring numbers.
+/// The distance between probes. It is odd, so a search can reach every slot, and long enough to step
+/// over a run of neighbouring numbers.
 const PROBE_STEP: usize = 17;
 
 /// Finds the index of a value in a dictionary that is being built.
@@ -21,13 +22,14 @@ pub struct DictionaryIndex {
 pub struct Vacancy(usize);
 
 impl DictionaryIndex {
-    /// For a dictionary that ends at `dictionary_bytes`. It is sparse up to about half of that memory.
+    /// Makes the table for a dictionary of at most `dictionary_bytes`. The table stays sparse until it
+    /// takes about half of that much memory.
     pub fn new(dictionary_bytes: usize) -> Self {
         let sparse_slots = (dictionary_bytes / 2 / size_of::<u32>()).next_power_of_two();
         Self { indices: vec![EMPTY; FIRST_SLOTS], sparse_slots }
     }
 
-    /// Returns the index of the entry with this hash that `matches`.
+    /// Returns the index of the entry with this hash that `matches`, or else the empty slot where it belongs.
     #[inline(always)]
     pub fn find<E>(
         &self,

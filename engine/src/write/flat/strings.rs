@@ -90,6 +90,7 @@ impl<'a> BatchBounds<'a> {
     }
 }
 
+/// Returns an empty dictionary for strings or binary values.
 pub fn dictionary(slots: DictionaryIndex) -> Box<dyn Dictionary> {
     let hasher = RandomState::default();
     Box::new(StringDictionary { plain: vec![], entries: vec![], slots, hasher })

@@ -3,7 +3,7 @@
 /// A value in a form that sorts as its column does.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bound {
-    /// An integer, a boolean as 0 or 1, or a floating-point number after `Kind::flip_order`.
+    /// An integer, a boolean as 0 or 1, or a floating-point number after `FlatType::flip_order`.
     Number(i128),
     Bytes(Vec<u8>),
 }
@@ -25,11 +25,12 @@ pub struct ValueSummary {
 }
 
 impl ValueSummary {
+    /// Widens the bounds to cover `bounds`. The counts do not change.
     pub fn include(&mut self, bounds: Bounds) {
         widen(&mut self.bounds, Some(bounds));
     }
 
-    /// Includes strings, and copies a bound only if it is a new one.
+    /// Widens the bounds to cover two strings, and copies a string only if it becomes a bound.
     pub fn include_bytes(&mut self, min: &[u8], max: &[u8]) {
         let Some([Bound::Bytes(least), Bound::Bytes(greatest)]) = &mut self.bounds else {
             return self.include([min, max].map(|bound| Bound::Bytes(bound.into())));
@@ -42,11 +43,13 @@ impl ValueSummary {
         }
     }
 
+    /// Counts a NaN. NaNs have bounds of their own, because Parquet's bounds leave them out and Delta's do not.
     pub fn include_nan(&mut self, nan: Bound) {
         self.nans += 1;
         widen(&mut self.nan_bounds, Some([nan.clone(), nan]));
     }
 
+    /// Adds the counts of `other`, and widens the bounds to cover its bounds.
     pub fn merge(&mut self, other: Self) {
         self.rows += other.rows;
         self.nulls += other.nulls;
@@ -56,16 +59,18 @@ impl ValueSummary {
         widen(&mut self.nan_bounds, other.nan_bounds);
     }
 
-    /// Parquet's bounds leave out NaNs, unless there is no other value.
+    /// Returns the bounds for Parquet's statistics, which leave out NaNs unless there is no other value.
     pub fn parquet_bounds(&self) -> Option<&Bounds> {
         self.bounds.as_ref().or(self.nan_bounds.as_ref())
     }
 
+    /// Returns the bounds of all values, including NaNs, for Delta's statistics. `None` if there are only NULLs.
     pub fn into_bounds_with_nans(mut self) -> Option<Bounds> {
         widen(&mut self.bounds, self.nan_bounds);
         self.bounds
     }
 
+    /// The heap memory of the bounds, which only strings have.
     pub fn memory_bytes(&self) -> usize {
         match &self.bounds {
             Some([Bound::Bytes(min), Bound::Bytes(max)]) => min.capacity() + max.capacity(),
