@@ -1,4 +1,4 @@
-//! The log's actions. Fields that Weir does not know are ignored.
+//! The actions of the Delta log, as Weir reads and writes them. Fields that Weir does not know are ignored.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use weir_engine::dv::Descriptor;
 use crate::settings::former_name;
 use crate::{DataFile, Error, Result};
 
-/// What Java escapes in the path of a URI. It leaves letters outside ASCII alone.
+/// The ASCII characters that Java escapes in the path of a URI. Java leaves letters outside ASCII unescaped.
 const ESCAPED_BY_JAVA: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
@@ -29,10 +29,10 @@ const ESCAPED_BY_JAVA: &AsciiSet = &CONTROLS
     .add(b'|')
     .add(b'}');
 
-/// Text by name, where a value may be NULL.
+/// A map of nullable strings, such as partition values, tags or table properties.
 pub type Values = BTreeMap<String, Option<String>>;
 
-/// One line of a commit. Actions of other kinds leave every field empty.
+/// One line of a commit. An action of a kind that Weir does not know leaves every field `None`.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,7 +44,7 @@ pub struct Action {
     pub meta_data: Option<Metadata>,
     pub txn: Option<Txn>,
     pub domain_metadata: Option<Domain>,
-    /// Any JSON is allowed here.
+    /// Untyped, because the protocol allows any JSON in `commitInfo`.
     pub commit_info: Option<Value>,
 }
 
@@ -55,7 +55,7 @@ pub struct Action {
 pub struct Add {
     /// A URI, which may be relative to the table's folder.
     pub path: String,
-    /// By physical name.
+    /// The partition values, keyed by physical column name.
     #[serde(default, deserialize_with = "or_default")]
     pub partition_values: Values,
     pub size: u64,
@@ -63,7 +63,7 @@ pub struct Add {
     pub modification_time: i64,
     #[serde(default, deserialize_with = "or_default")]
     pub data_change: bool,
-    /// JSON.
+    /// The file's statistics, as JSON text.
     pub stats: Option<String>,
     pub tags: Option<Values>,
     pub deletion_vector: Option<Vector>,
@@ -134,7 +134,7 @@ pub struct Metadata {
     pub created_time: Option<i64>,
 }
 
-/// The last batch that an application committed.
+/// The `txn` action: the last batch that an application committed. `version` is that batch's id.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -154,7 +154,7 @@ pub struct Domain {
     pub removed: bool,
 }
 
-/// A deletion vector's descriptor, as an action has it.
+/// A deletion vector's descriptor, as it appears in an `add` or `remove` action.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vector(pub Descriptor);
 
@@ -171,7 +171,7 @@ macro_rules! actions_from {
 actions_from!(add: Add, remove: Remove, cdc: Cdc, protocol: Protocol, meta_data: Metadata, txn: Txn, domain_metadata: Domain);
 
 impl Action {
-    /// Whether it adds or removes rows, and does not only move them between files.
+    /// Whether the action is an `add` or `remove` with `dataChange` set, as opposed to one that only rearranges rows.
     pub fn changes_data(&self) -> bool {
         self.add.as_ref().is_some_and(|add| add.data_change)
             || self.remove.as_ref().is_some_and(|remove| remove.data_change)
@@ -179,36 +179,42 @@ impl Action {
 }
 
 impl Metadata {
+    /// Parses the object inside a `metaData` action. The schema string is not parsed yet.
     pub fn from_json(json: &[u8]) -> Result<Self> {
         serde_json::from_slice(json).map_err(|error| Error::Schema(error.to_string()))
     }
 
-    /// Keys match in any letter case. Delta's own spelling wins, since Spark reads only that.
+    /// Returns a table property, matching `key` in any letter case. An exact match wins, since Spark reads only that
+    /// spelling. If the key is absent, its former name is tried.
     pub fn property(&self, key: &str) -> Option<&str> {
         let in_any_case = || self.properties().find(|(known, _)| known.eq_ignore_ascii_case(key));
         let former = || self.property(former_name(key)?);
         self.exact_property(key).or_else(|| Some(in_any_case()?.1)).or_else(former)
     }
 
+    /// Returns a table property only if its key has exactly this letter case.
     pub(crate) fn exact_property(&self, key: &str) -> Option<&str> {
         self.configuration.get(key)?.as_deref()
     }
 
+    /// Returns the table properties, without those whose value is NULL.
     pub(crate) fn properties(&self) -> impl Iterator<Item = (&str, &str)> {
         self.configuration.iter().filter_map(|(key, value)| Some((&**key, value.as_deref()?)))
     }
 
+    /// Sets a table property, and removes any entry whose key differs only in letter case.
     pub(crate) fn set(&mut self, key: &str, value: impl ToString) {
         self.unset(key);
         self.configuration.insert(key.into(), Some(value.to_string()));
     }
 
+    /// Removes a table property, in every letter case.
     pub(crate) fn unset(&mut self, key: &str) {
         self.configuration.retain(|known, _| !known.eq_ignore_ascii_case(key));
     }
 
-    /// The first version whose commit has a timestamp of its own. Under a key in another letter case,
-    /// Spark's commits have none, and every reader goes by the times of the files.
+    /// Returns the first version that has an in-commit timestamp, or `None` if they are off. The enabling key must
+    /// match exactly: under another letter case Spark writes none, and every reader uses the log files' times.
     pub fn timestamps_since(&self) -> Option<u64> {
         let since = self
             .property("delta.inCommitTimestampEnablementVersion")
@@ -217,30 +223,32 @@ impl Metadata {
         enabled.eq_ignore_ascii_case("true").then(|| since.unwrap_or(0))
     }
 
+    /// Whether a property is `true`, in any letter case. An absent property is not on.
     pub fn is_on(&self, key: &str) -> bool {
         self.property(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
-    /// For a property whose default is true.
+    /// Whether a property is explicitly `false`. Use this for a property whose default is true.
     pub fn is_off(&self, key: &str) -> bool {
         self.property(key).is_some_and(|value| value.eq_ignore_ascii_case("false"))
     }
 }
 
 impl Add {
+    /// Parses the object inside an `add` action, which a host passes with a split.
     pub fn from_json(json: &[u8]) -> Result<Self> {
         serde_json::from_slice(json)
             .map_err(|error| Error::Request(format!("a split's `add` action: {error}")))
     }
 
-    /// The file, once the host has resolved its path.
+    /// Makes a [`DataFile`] of the action, given the storage location and the URI that the host resolved its path to.
     pub fn locate(self, location: String, uri: String) -> DataFile {
         DataFile { location, uri, add: self, ..DataFile::default() }
     }
 }
 
-/// A path exactly as Spark spells it in a URI. Any spelling would be read, but VACUUM compares the
-/// text, and deletes a live file that the log spells otherwise.
+/// Escapes a path exactly as Spark does in a URI. Readers accept any escaping, but VACUUM compares paths as text, and
+/// deletes a live file that the log escapes differently.
 pub fn uri_path(path: &str) -> String {
     let escape = |piece: &str| match piece.is_ascii()
         || piece.contains(|character: char| character.is_whitespace() || character.is_control())
@@ -251,6 +259,7 @@ pub fn uri_path(path: &str) -> String {
     path.split_inclusive(|_| true).map(escape).collect()
 }
 
+/// Deserializes a JSON null as the type's default value.
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     json: D,
 ) -> Result<T, D::Error> {

@@ -12,7 +12,8 @@ use crate::{
     Transaction,
 };
 
-/// One kind of change: Delta's name for it, its parameter's name and value, and how it is made.
+/// One kind of change: Delta's operation name, the name and value of its parameter in `commitInfo`, and the function
+/// that applies it.
 type Step<'a> =
     (&'static str, &'static str, Value, &'a dyn Fn(&mut Redefinition<'_>) -> Result<()>);
 
@@ -23,21 +24,22 @@ pub struct Alter {
     state: TableState,
     operation: &'static str,
     parameters: Map<String, Value>,
+    /// The new constraints. The host runs each one's plan, and passes the count to [`Audit::check`].
     pub audits: Vec<Audit>,
 }
 
-/// A new constraint, which the table's rows must keep already.
+/// A new CHECK constraint, which the table's existing rows must satisfy.
 #[derive(Debug, Clone)]
 pub struct Audit {
     name: String,
     condition: String,
-    /// It counts the rows that violate the constraint.
+    /// Counts the rows that violate the constraint.
     pub plan: Plan,
 }
 
 impl Alter {
-    /// `is_autocdc_target` tells whether hidden state has the table's columns too. `root` is the
-    /// location of the table's folder.
+    /// Plans the changes to the table at `root`. If `is_autocdc_target`, renaming, dropping and widening columns are
+    /// refused, because AutoCDC's hidden state would keep the old columns.
     pub fn new(
         request: &Request,
         options: &AlterRequest,
@@ -66,7 +68,7 @@ impl Alter {
                 (&format!("the constraint {name}"), condition),
                 Builder::new(&clock),
             )?;
-            // The line ends, since the condition may end in a comment.
+            // The newline keeps a trailing SQL comment in the condition from swallowing the rest.
             let violated = Some(format!("not coalesce(({condition}\n), false)"));
             let count = Request {
                 command: Command::Count(CountRequest { condition: violated }),
@@ -82,11 +84,12 @@ impl Alter {
         Ok(Self { old, state, operation, parameters, audits })
     }
 
-    /// Whether [`Self::finish`] needs the table's files, with their statistics.
+    /// Whether the change enables row tracking. If so, [`Self::finish`] needs the table's files, with their statistics.
     pub fn starts_row_tracking(&self) -> bool {
         self.state.tracks_rows() && !self.old.tracks_rows()
     }
 
+    /// Describes the change for people: the operation, then a line for each parameter.
     pub fn explain(&self) -> Vec<String> {
         let changes = self
             .parameters
@@ -95,7 +98,8 @@ impl Alter {
         [self.operation.to_lowercase()].into_iter().chain(changes).collect()
     }
 
-    /// Call it once every audit has passed.
+    /// Builds the transaction. Call it only after every audit has passed. Those of `files` that lack row ids are added
+    /// again, so that the commit assigns them.
     pub fn finish(&self, files: Vec<DataFile>) -> Result<Transaction> {
         let without_ids = files.into_iter().filter(|file| file.add.base_row_id.is_none());
         let readded = without_ids.map(|file| self.readded(file)).collect::<Result<Vec<_>>>()?;
@@ -109,7 +113,7 @@ impl Alter {
         })
     }
 
-    /// The commit gives row ids to a file that is added again.
+    /// Returns an `add` action that re-adds `file`, so that the commit assigns it row ids.
     fn readded(&self, file: DataFile) -> Result<Action> {
         let lack = match () {
             () if !self.state.assigns_row_ids() => "it is suspended".into(),
@@ -123,6 +127,7 @@ impl Alter {
 }
 
 impl Audit {
+    /// Fails unless `violations`, the count that [`Self::plan`] returned, is zero.
     pub fn check(&self, violations: u64) -> Result<()> {
         let Self { name, condition, .. } = self;
         let rows = if violations == 1 {
@@ -139,8 +144,8 @@ impl Audit {
     }
 }
 
-/// The new state, and the names and parameters of the kinds of change that led there. Each kind is
-/// finished before the next, so that a column has its physical name before it is renamed.
+/// Applies the changes, and returns the new state with the operation names and parameters of those applied. Each kind
+/// of change is finished before the next, so that a column has its physical name before it is renamed.
 fn apply(
     options: &AlterRequest,
     old: &TableState,

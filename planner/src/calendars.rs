@@ -1,4 +1,5 @@
-//! A Spark session's rebase modes, which concern the dates that its two calendars disagree on.
+//! A Spark session's rebase modes, which say how to treat the old dates and timestamps on which the hybrid Julian and
+//! proleptic Gregorian calendars disagree.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,18 +21,19 @@ const INT96_READ: &str = "spark.sql.parquet.int96RebaseModeInRead";
 const INT96_WRITTEN: &str = "spark.sql.parquet.int96RebaseModeInWrite";
 const TIMESTAMP_TYPE: &str = "spark.sql.parquet.outputTimestampType";
 
-/// The default is Spark 4's: every value is in today's calendar.
+/// The rebase modes for reading and writing. The default is Spark 4's: every value is proleptic Gregorian.
 #[derive(Debug, Clone, Default)]
 pub struct Calendars {
-    /// The modes for files that declare no calendar.
+    /// The read modes for files that declare no calendar. `None` keeps the scan's own mode.
     unmarked_datetimes: Option<Rebase>,
     unmarked_int96: Option<Rebase>,
-    /// The settings that forbid writing an ancient date, and an ancient timestamp.
+    /// The name of the setting, if any, that forbids writing ancient dates, and likewise for timestamps.
     forbids_dates: Option<&'static str>,
     forbids_timestamps: Option<&'static str>,
 }
 
 impl Calendars {
+    /// Reads the modes from a Spark session's settings. Any value but `LEGACY` or `EXCEPTION` means the default.
     pub fn of(settings: &BTreeMap<String, String>) -> Self {
         let value = |key: &str| settings.get(key).map(|value| value.trim().to_ascii_uppercase());
         let mode = |key| match value(key)?.as_str() {
@@ -61,7 +63,8 @@ impl Calendars {
         scan
     }
 
-    /// The checks that the session's modes for writing ask of a column's value in a data file.
+    /// Returns the checks that reject ancient dates and timestamps anywhere in `value`, which is written to `column`.
+    /// There are none unless a write mode is `EXCEPTION`.
     pub fn checks(&self, column: &str, value: &Expr, build: Builder<'_>) -> Result<Vec<Check>> {
         let mut checks = Vec::new();
         for (setting, data_type, start) in [
@@ -84,7 +87,8 @@ impl Calendars {
     }
 }
 
-/// Tests every part of `value` that has the type of `start`. `None` if no part has.
+/// Builds a condition that no part of `value` with the type of `start` is earlier than `start`. NULLs pass. Returns
+/// `None` if no part has that type.
 fn none_before(start: &Expr, value: Expr, build: Builder<'_>) -> Result<Option<Expr>> {
     if value.data_type == start.data_type {
         let is_later = build.compare(Comparison::GreaterOrEqual, value, start.clone())?;

@@ -1,4 +1,4 @@
-//! Plans `convert`: a log for a folder of Parquet files, which stay where they are.
+//! Plans `convert`, which creates a Delta log for a folder of Parquet files without moving them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -27,13 +27,13 @@ const FILE_COLUMN: &str = "file";
 pub struct Convert {
     plan: Plan,
     files: Vec<DataFile>,
-    /// The table, with the layout of the files that the plan writes.
+    /// The new table, but with the layout of the throwaway files that the plan writes.
     target: Target,
 }
 
 impl Convert {
-    /// `fields` are those of all the files. A file's `add.path` is its path under `root`, the location of
-    /// the folder, with no URI escapes.
+    /// Plans the conversion of the folder at `root`. `fields` is the union of the files' schemas. Each file's
+    /// `add.path` must be relative to `root`, without URI escapes.
     pub fn new(
         request: &Request,
         options: &ConvertRequest,
@@ -65,8 +65,8 @@ impl Convert {
         Ok(Self { plan, files: numbered(files, 0), target })
     }
 
-    /// It reads the files and finds their statistics, as a write would. The host must discard the files that
-    /// it writes.
+    /// Returns the job, which computes each file's statistics by passing its rows through the writer. The host must
+    /// discard the files that the job writes.
     pub fn job(self) -> Result<JobPlan> {
         let scan =
             FileScan::choosing(self.plan.clone(), self.files.clone(), &self.target.data.root)?;
@@ -108,6 +108,7 @@ impl Convert {
     }
 }
 
+/// Parses `partition_by` as DDL, or else as a list of bare names, which become string columns.
 fn partition_columns(options: &ConvertRequest) -> Result<Schema> {
     let Some(text) = &options.partition_by else { return Ok(Schema::default()) };
     Schema::of_ddl(text).or_else(|error| {
@@ -123,7 +124,8 @@ fn partition_columns(options: &ConvertRequest) -> Result<Schema> {
     })
 }
 
-/// The name and the value in each of a file's folders that is spelled `name=value`.
+/// Returns the decoded name and value of each `name=value` folder in a file's path, outermost first. An empty value and
+/// Hive's default partition are `None`.
 pub fn folder_values(path: &str) -> Vec<(String, Option<String>)> {
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let value = |text| Some(decoded(text)).filter(|text| !text.is_empty() && text != NULL_FOLDER);
@@ -132,7 +134,7 @@ pub fn folder_values(path: &str) -> Vec<(String, Option<String>)> {
     pairs.map(|(name, text)| (decoded(name), value(text))).collect()
 }
 
-/// From the folders of a path, which must be those of the partition columns.
+/// Parses a file's partition values from its path. Fails unless the folders name exactly `columns`, in order.
 fn partition_values(path: &str, columns: &[Field], cast: &Cast) -> Result<Values> {
     let found = folder_values(path);
     if !found
@@ -161,7 +163,8 @@ fn partition_values(path: &str, columns: &[Field], cast: &Cast) -> Result<Values
     columns.iter().zip(&found).map(value).collect()
 }
 
-/// Writes each file's rows into one file, whose only partition value is the number of the first.
+/// Plans a write with one output file for each input file. The output's only partition value is the input's file id,
+/// which ties the statistics back to that file.
 fn statistics_plan(
     request: &Request,
     target: &Target,

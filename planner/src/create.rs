@@ -7,7 +7,8 @@ use crate::sql::{Builder, table_elements};
 use crate::write::Target;
 use crate::{CreateRequest, Definition, Error, Request, Result, Transaction};
 
-/// The commit of version 0. `root` is the location of the table's folder.
+/// Returns the transaction that commits version 0 of the table at `root`. Fails if the DDL, a property, a constraint or
+/// a column's rule is invalid.
 pub fn create(request: &Request, options: &CreateRequest, root: &str) -> Result<Transaction> {
     let (elements, mut properties) = (table_elements(&options.schema)?, options.properties.clone());
     for (name, condition) in &elements.constraints {

@@ -1,6 +1,6 @@
 //! Why a request cannot be planned.
 
-/// How much of a user's SQL a message repeats.
+/// The most bytes of a user's SQL that an error message quotes.
 pub(crate) const SHOWN_BYTES: usize = 200;
 
 /// The result of planning.
@@ -18,17 +18,18 @@ pub enum Error {
     /// The table's protocol asks for more than Weir can write.
     #[error(transparent)]
     Protocol(weir_engine::Error),
-    /// Spark's analysis errors and refusals by name, which the engine raises too.
+    /// An error of the engine's type, which also covers Spark's analysis errors and unsupported features.
     #[error(transparent)]
     Engine(#[from] weir_engine::Error),
 }
 
 impl Error {
+    /// Makes an error with one of Spark's or Delta's error classes.
     pub(crate) fn spark(class: &'static str, message: impl Into<String>) -> Self {
         weir_engine::Error::spark(class, message).into()
     }
 
-    /// Says in which clause of a MERGE an error of Spark's arose.
+    /// Adds the text of the MERGE clause in which an engine error arose. Other errors are returned unchanged.
     pub(crate) fn in_clause(self, clause: &str) -> Self {
         let shown = &clause[..clause.floor_char_boundary(SHOWN_BYTES)];
         match self {
@@ -46,6 +47,7 @@ impl Error {
         }
     }
 
+    /// Makes the error for something that Weir does not support. `what` is a noun phrase that names it.
     pub(crate) fn unsupported(what: impl Into<String>) -> Self {
         weir_engine::Error::Unsupported(what.into()).into()
     }
@@ -57,7 +59,7 @@ impl From<arrow::error::ArrowError> for Error {
     }
 }
 
-/// For planning that happens while a task runs.
+/// Lets a running task report a planning error, since some planning happens inside tasks.
 impl From<Error> for weir_engine::Error {
     fn from(error: Error) -> Self {
         match error {

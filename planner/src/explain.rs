@@ -1,4 +1,4 @@
-//! A plan as text for people.
+//! Describes a plan as text for people to read.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +12,7 @@ use crate::scope::FileConstant;
 use crate::{Command, JobPlan, Plan, Result, Selection, StageInput};
 
 impl JobPlan {
+    /// Returns the job's notes, then lines that describe each stage that will run and the files that it reads.
     pub fn explain(&self) -> Result<Vec<String>> {
         let mut lines = self.notes.clone();
         for (number, stage) in
@@ -56,6 +57,7 @@ impl JobPlan {
 }
 
 impl Plan {
+    /// Returns lines that say how much is left to read after file skipping.
     pub(crate) fn explain_files(&self, selection: &Selection) -> Vec<String> {
         let with_vectors =
             selection.files.iter().filter(|file| file.add.deletion_vector.is_some()).count();

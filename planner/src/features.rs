@@ -1,15 +1,15 @@
-//! Delta's table features: which of them Weir may write under, and how a protocol gains one.
+//! Delta's table features: which of them Weir supports as a writer, and how to add one to a protocol.
 
 use std::collections::BTreeSet;
 
 use crate::actions::Protocol;
 use crate::{Error, Result};
 
-/// The first versions that list their features.
+/// The first reader and writer versions whose protocols list their features by name.
 const READER_LISTS: i32 = 3;
 const WRITER_LISTS: i32 = 7;
 
-/// A feature whose rules Weir keeps. It writes to no table that has another.
+/// A table feature that Weir supports as a writer. Weir refuses to write to a table that has any other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Feature {
     AppendOnly,
@@ -36,8 +36,8 @@ pub enum Feature {
     VariantType,
 }
 
-/// A feature, its name, and the lowest reader and writer versions that can have it. A version below
-/// those that list features implies all that it can have.
+/// A feature, its name, and the lowest reader and writer versions that allow it. A legacy protocol, which lists no
+/// features, implies every feature that its versions allow.
 type Row = (Feature, &'static str, i32, i32);
 
 #[rustfmt::skip]
@@ -70,17 +70,17 @@ const FEATURES: [Row; 25] = [
 ];
 
 impl Feature {
-    /// By its name in any letter case.
+    /// Looks a feature up by its name, in any letter case.
     pub(crate) fn named(name: &str) -> Option<Self> {
         FEATURES.iter().find(|row| row.1.eq_ignore_ascii_case(name)).map(|row| row.0)
     }
 
-    /// The name under which Weir adds it. Of two names, that is the one that Delta writes.
+    /// Returns the name that Weir writes in a protocol. For a feature with two names, it is the one that Delta writes.
     fn name(self) -> &'static str {
         FEATURES.iter().find(|row| row.0 == self).map_or("", |row| row.1)
     }
 
-    /// The feature that it cannot be without.
+    /// Returns the other feature that this one depends on, if any.
     fn requirement(self) -> Option<Self> {
         match self {
             Self::Clustering | Self::RowTracking => Some(Self::DomainMetadata),
@@ -91,7 +91,7 @@ impl Feature {
 }
 
 impl Protocol {
-    /// The protocol of a table that asks for nothing.
+    /// Returns the protocol of a table that asks for no features: reader version 1 and writer version 2.
     pub(crate) fn plain() -> Self {
         Self::legacy(1, 2)
     }
@@ -105,6 +105,7 @@ impl Protocol {
         }
     }
 
+    /// Whether the protocol lists `feature` as a writer feature, or implies it by its legacy versions.
     pub fn supports(&self, feature: Feature) -> bool {
         let mut rows = FEATURES.iter().filter(|row| row.0 == feature);
         rows.any(|row| match self.min_writer_version {
@@ -117,7 +118,7 @@ impl Protocol {
         reader <= self.min_reader_version && writer <= self.min_writer_version
     }
 
-    /// The names of the features that it lists or implies.
+    /// Returns the names of the features that the protocol lists or implies.
     fn names(&self) -> BTreeSet<&str> {
         match self.min_writer_version {
             WRITER_LISTS.. => self.writer_features.iter().flatten().map(String::as_str).collect(),
@@ -125,8 +126,8 @@ impl Protocol {
         }
     }
 
-    /// Adds the features that it lacks. As in Delta, the result is an older version only if that
-    /// version implies exactly its features.
+    /// Adds any missing `features`, and those that they depend on. As in Delta, the result is a legacy protocol only if
+    /// one implies exactly the resulting set of features.
     pub(crate) fn add(&mut self, features: impl IntoIterator<Item = Feature>) {
         let wanted =
             features.into_iter().flat_map(|feature| [Some(feature), feature.requirement()]);
@@ -158,7 +159,7 @@ impl Protocol {
         });
     }
 
-    /// Adds what these older versions imply.
+    /// Adds the features that these legacy versions imply. Does nothing if `writer` is 7 or more.
     pub(crate) fn raise_to(&mut self, reader: i32, writer: i32) {
         if writer < WRITER_LISTS {
             let older = Self::legacy(reader, writer);
@@ -171,6 +172,7 @@ impl Protocol {
         self.add(FEATURES.iter().map(|row| row.0).filter(|&feature| other.supports(feature)));
     }
 
+    /// Fails if the protocol has a writer version or a writer feature that Weir does not support.
     pub(crate) fn check_writable(&self) -> Result<()> {
         let refuse = |what| Err(Error::Protocol(weir_engine::Error::Unsupported(what)));
         if self.min_writer_version > WRITER_LISTS {
@@ -188,9 +190,9 @@ impl Protocol {
         ))
     }
 
-    /// Whether a commit that was made for `earlier` is valid here too.
+    /// Whether a commit that was prepared under the protocol `earlier` is still valid under this one.
     pub(crate) fn only_adds_to(&self, earlier: &Self) -> bool {
-        // These two change how files are written from the moment that the protocol has them.
+        // These two features change how files must be written as soon as the protocol has them.
         let binds = [Feature::MaterializePartitionColumns, Feature::Clustering];
         self.check_writable().is_ok()
             && self.names().is_superset(&earlier.names())

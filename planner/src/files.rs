@@ -19,21 +19,21 @@ use crate::scope::{FileConstant, conjuncts};
 use crate::statistics::{LogStatistics, judge};
 use crate::{Command, Plan, Result};
 
-/// What the log's `add` action says of a live file.
+/// A data file to read: its `add` action, its resolved location, and which of its rows are wanted.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct DataFile {
-    /// It tells the file from the others of one job.
+    /// Identifies the file within one job.
     pub id: FileId,
-    /// Where the host's storage finds it.
+    /// The file's location in the host's storage.
     pub location: String,
-    /// As Spark spells it in `_metadata.file_path`.
+    /// The file's URI, as Spark shows it in `_metadata.file_path`.
     pub uri: String,
     pub add: Add,
-    /// If present, only the live rows that are in here are read.
+    /// If present, only the live rows whose indexes are in this bitmap are read.
     pub only: Option<Descriptor>,
-    /// Whether only the rows are read whose positions an earlier stage sends.
+    /// Whether the scan reads only the rows whose indexes an earlier stage sends.
     pub awaits_positions: bool,
-    /// Present when its rows are read as changes.
+    /// Present when the file's rows are read as the changes of a commit.
     pub change: Option<ChangeOf>,
 }
 
@@ -43,28 +43,29 @@ pub struct Selection {
     pub files: Vec<DataFile>,
     /// How many files were listed, before any was ruled out.
     pub listed: usize,
-    /// For a count, the rows of the files that the log alone could answer for.
+    /// For a count, the number of rows counted from the log alone. Their files are left out of `files`.
     pub counted: u64,
     /// The plan's constants, with a row for each file.
     constants: Batch,
 }
 
-/// Gives the files the ids from `first` on.
+/// Assigns the files consecutive ids, starting at `first`.
 pub fn numbered(files: Vec<DataFile>, first: FileId) -> Vec<DataFile> {
     files.into_iter().zip(first..).map(|(file, id)| DataFile { id, ..file }).collect()
 }
 
 impl DataFile {
-    /// The same file, of which only the rows are read whose positions an earlier stage sends.
+    /// Restricts the file to the rows whose indexes an earlier stage sends.
     pub(crate) fn awaiting_positions(self) -> Self {
         Self { awaits_positions: true, ..self }
     }
 
-    /// Deleted rows included.
+    /// Returns the number of rows, deleted ones included. `None` if the statistics lack it or contradict it.
     pub fn physical_rows(&self) -> Option<u64> {
         LogStatistics::parse(self).credible_rows()
     }
 
+    /// Returns the deletion vector's cardinality, or 0 without a vector. `None` if the log has a negative one.
     pub fn deleted_rows(&self) -> Option<u64> {
         self.add
             .deletion_vector
@@ -72,11 +73,13 @@ impl DataFile {
             .map_or(Some(0), |vector| vector.0.cardinality.try_into().ok())
     }
 
+    /// Returns the number of rows that are not deleted. `None` if the log lacks the counts or they disagree.
     pub(crate) fn live_rows(&self) -> Option<u64> {
         self.physical_rows()?.checked_sub(self.deleted_rows()?)
     }
 
-    /// The live rows, unless the log gives a reason to read the deletion vector and check it.
+    /// Returns the number of live rows, or `None` if the deletion vector's descriptor is suspect and must be checked by
+    /// reading the vector.
     fn counted_rows(&self) -> Option<u64> {
         let vector = self.add.deletion_vector.as_ref();
         self.live_rows().filter(|_| vector.is_none_or(|vector| vector.0.is_credible()))
@@ -90,7 +93,8 @@ impl Plan {
             || !matches!(self.command, Command::Scan(_) | Command::Skew(_))
     }
 
-    /// Rules files out by their partition values, then by their statistics.
+    /// Skips files by their partition values, then by their statistics. A count also drops the files that the log alone
+    /// can answer for, and adds their rows to [`Selection::counted`].
     pub fn select_files(&self, files: Vec<DataFile>) -> Result<Selection> {
         let columns = self.constants.iter().map(|constant| self.constant(constant, &files));
         let constants = Batch { columns: columns.collect::<Result<_>>()?, rows: files.len() };
@@ -120,7 +124,8 @@ impl Plan {
         Ok(selection)
     }
 
-    /// Whether the plan may read the file, as far as the constants that are `known` tell.
+    /// Whether the plan may read `file`, judged only by the file constants for which `known` is true. A filter that
+    /// fails to evaluate counts as a match.
     pub(crate) fn may_choose(
         &self,
         file: &DataFile,
@@ -137,7 +142,7 @@ impl Plan {
             .all(|filter| matches(filter).unwrap_or(true))
     }
 
-    /// Whether the result depends on what only a file's `add` action says.
+    /// Whether the plan needs each file's `add` action, because it writes or uses a constant such as a partition value.
     pub fn uses_log_values(&self) -> bool {
         self.command.writes()
             || self
@@ -146,7 +151,7 @@ impl Plan {
                 .any(|constant| !matches!(constant, FileConstant::Path | FileConstant::Name))
     }
 
-    /// The constants for a split of `file`, for a host that chooses its files itself.
+    /// Returns the constants for a split of `file`, as one-row arrays. It is for a host that selects files itself.
     pub fn constants_of(&self, file: &DataFile) -> Result<Vec<ArrayRef>> {
         self.constants
             .iter()
@@ -193,11 +198,12 @@ impl Plan {
 }
 
 impl Selection {
-    /// The constants for a split of the file at this place.
+    /// Returns the constants for a split of the file at this index in `files`, as one-row arrays.
     pub fn constants(&self, file: usize) -> Vec<ArrayRef> {
         self.constants.slice(file, 1).columns
     }
 
+    /// Returns the total size of the selected files, according to the log.
     pub fn bytes(&self) -> u64 {
         self.files.iter().fold(0, |sum, file| file.add.size.saturating_add(sum))
     }

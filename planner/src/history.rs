@@ -1,4 +1,4 @@
-//! What a commit says of itself, in one form for every engine's.
+//! Summarizes a commit for `history`, in the same form whichever engine wrote it.
 
 use std::collections::HashMap;
 
@@ -9,11 +9,11 @@ use weir_engine::time::Zone;
 use crate::DataFile;
 use crate::actions::{Action, Add};
 
-/// The parameter in which a batch of AutoCDC lists the files that it took, as JSON.
+/// The operation parameter in which an AutoCDC batch lists the source files that it consumed, as JSON.
 pub const SOURCE_FILES: &str = "sourceFiles";
 
-/// The metrics that count inserted, updated and deleted rows, in lower case and without underscores,
-/// which makes Spark's names and those of delta-rs the same.
+/// The names of the metrics that count inserted, updated and deleted rows. They are in lower case and without
+/// underscores, so that they match both Spark's names and those of delta-rs.
 const ROW_METRICS: [[&str; 2]; 3] = [
     ["numtargetrowsinserted", "numinsertedrows"],
     ["numtargetrowsupdated", "numupdatedrows"],
@@ -24,23 +24,24 @@ const ROW_METRICS: [[&str; 2]; 3] = [
 #[derive(Debug, Clone, PartialEq)]
 pub struct HistoryEntry {
     pub version: u64,
-    /// The time by which the version is found, in milliseconds since 1970.
+    /// The timestamp that time travel uses for this version, in milliseconds since 1970.
     pub timestamp: i64,
     pub operation: Option<String>,
     pub engine: Option<String>,
     pub parameters: Map<String, Value>,
     pub metrics: Map<String, Value>,
-    /// The numbers of inserted, updated and deleted rows, where the log tells them.
+    /// The numbers of inserted, updated and deleted rows. Each is `None` if the log does not reveal it.
     pub rows: [Option<u64>; 3],
     /// The numbers of added and removed files.
     pub files: [usize; 2],
     pub source_files: Vec<String>,
     pub user_metadata: Option<String>,
-    /// Its `commitInfo`, as the log has it.
+    /// The commit's `commitInfo`, unchanged.
     pub info: Map<String, Value>,
 }
 
 impl HistoryEntry {
+    /// Summarizes a commit from its actions. Anything missing or malformed in `commitInfo` is left empty.
     pub fn new(version: u64, timestamp: i64, actions: &[Action]) -> Self {
         let info =
             actions.iter().find_map(|action| action.commit_info.as_ref()).unwrap_or(&Value::Null);
@@ -73,14 +74,14 @@ impl HistoryEntry {
         }
     }
 
-    /// In ISO 8601, with the offset of `zone`.
+    /// Formats the timestamp in ISO 8601, with the offset of `zone`.
     pub fn time(&self, zone: &Zone) -> String {
         let mut text = Vec::new();
         write_iso_instant(self.timestamp.saturating_mul(1000), zone, &mut text);
         String::from_utf8_lossy(&text).into()
     }
 
-    /// The public form, which the CLI and the C library both give.
+    /// Returns the entry's public JSON form, which the CLI and the C library share.
     pub fn to_json(&self, zone: &Zone) -> Value {
         let ([inserted, updated, deleted], [added, removed]) = (self.rows, self.files);
         let mut json = json!({
@@ -101,7 +102,8 @@ impl HistoryEntry {
     }
 }
 
-/// A command that rewrites files must say itself which rows changed. For any other, the files tell.
+/// Returns the numbers of inserted, updated and deleted rows. Only the metrics can tell them for a command that
+/// rewrites files. Without such metrics, they are derived from the added and removed files.
 fn counted_rows(
     metrics: &Map<String, Value>,
     is_write: bool,
@@ -123,9 +125,9 @@ fn counted_rows(
     }
 }
 
-/// The rows that files gained and lost, by their statistics and their deletion vectors.
+/// Returns the numbers of rows that the commit's files gained and lost, from their statistics and deletion vectors.
 fn net_rows(actions: &[Action]) -> [Option<u64>; 2] {
-    // For each path: its physical rows, and its deleted rows before and after, if it is live then.
+    // For each path: its physical row count, and its deleted row counts before and after (`None` when not live).
     let mut files = HashMap::<&str, (Option<u64>, [Option<u64>; 2])>::new();
     for Action { add, remove, .. } in actions.iter().filter(|action| action.changes_data()) {
         let before = remove.iter().map(|old| (0, &old.path, &old.stats, &old.deletion_vector));

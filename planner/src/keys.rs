@@ -1,5 +1,5 @@
-//! Choosing rows by a list of keys in a file. The keys become a filter of the table's scan. If they
-//! outgrow memory, a join finds the rows' positions first.
+//! Restricts a command to the rows whose keys are listed in a file. The keys become a filter in the table's scan. If
+//! they outgrow memory, a join first finds the indexes of the matching rows.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::{
     StageOutput, TableSchema, TaskReport, numbered,
 };
 
-/// The table's columns, and the keys that are wanted in them.
+/// A table's key columns, and the means to look their values up in the list of keys.
 #[derive(Debug, Clone)]
 pub struct KeyListFilter {
     fields: Vec<Field>,
@@ -26,14 +26,15 @@ pub struct KeyListFilter {
 #[derive(Debug, Clone)]
 enum KeyLookup {
     Filter(Arc<KeyFilter>),
-    /// Both give the keys, a file's id and a position. The list is then the job's source.
+    /// Both plans output the keys, a file id and a row index. The list is then the job's source.
     Join {
         list: Box<Plan>,
         table: Box<Plan>,
     },
 }
 
-/// The stages that run `plan` over those of `files` that it needs, and those files.
+/// Selects the files that `plan` needs, and returns the stages that run it over them, with that selection. If `keys`
+/// needs a join, the join's stages come first.
 pub(crate) fn choosing_stages(
     plan: Plan,
     files: Vec<DataFile>,
@@ -64,6 +65,7 @@ pub(crate) fn choosing_stages(
 }
 
 impl KeyListFilter {
+    /// Resolves the names of the key columns in `table`. Fails if one is unknown, or if there are none.
     pub fn fields(table: &TableSchema, names: &[String]) -> Result<Vec<Field>> {
         let (scope, names) =
             (Scope::new(table), names.iter().map(|name| split_path(name).join(".")));
@@ -80,18 +82,19 @@ impl KeyListFilter {
         }
     }
 
-    /// The job whose source is the list, and whose broadcast is its filter. `list` is the list's schema.
+    /// Returns the job that reads the list of keys and builds its filter as a broadcast. `list` is the list's schema.
     pub fn filter_job(request: &Request, list: &TableSchema, fields: &[Field]) -> Result<JobPlan> {
         let read = JobStage::of_source(list_plan(request, list, fields)?, StageOutput::Nothing);
         let broadcast = Some(BroadcastPlan::ListedKeys((0..fields.len()).collect()));
         Ok(JobPlan { stages: vec![JobStage { broadcast, ..read }], ..JobPlan::default() })
     }
 
+    /// Looks keys up in `filter`, which the job from [`Self::filter_job`] built.
     pub fn filtering(fields: Vec<Field>, filter: Arc<KeyFilter>) -> Self {
         Self { fields, lookup: KeyLookup::Filter(filter) }
     }
 
-    /// For a list that outgrew memory.
+    /// Looks keys up by a join with the table, for a list that outgrew memory.
     pub fn joining(
         request: &Request,
         list: &TableSchema,
@@ -121,6 +124,7 @@ impl KeyListFilter {
         Ok(Self { fields, lookup })
     }
 
+    /// Sums the counts of matched keys over the filter and the tasks' reports.
     pub(crate) fn matches(&self, reports: &[TaskReport]) -> KeyMatches {
         let mut sum = match &self.lookup {
             KeyLookup::Filter(filter) => filter.matches().unwrap_or_default(),
@@ -131,7 +135,8 @@ impl KeyListFilter {
     }
 }
 
-/// Gives the list's keys with the table's types, and NULL for a file and a position.
+/// Plans the scan of the list. It outputs the keys in the table's types, then NULLs for the file id and the row index.
+/// A NULL key fails the scan.
 fn list_plan(request: &Request, list: &TableSchema, fields: &[Field]) -> Result<Plan> {
     let (clock, mut scope) = (request.clock()?, Scope::new(list));
     let keys = fields.iter().map(|field| scope.key_column(field, Builder::new(&clock)));
@@ -150,7 +155,8 @@ fn list_plan(request: &Request, list: &TableSchema, fields: &[Field]) -> Result<
 }
 
 impl Scope<'_> {
-    /// The column of a file of keys that stands for a table's `key`.
+    /// Returns the column of a file of keys that corresponds to the table's `key`, cast to that key's type. Fails if
+    /// the cast could change a value, since it might then match another key.
     pub(crate) fn key_column(&mut self, key: &Field, build: Builder<'_>) -> Result<Expr> {
         let place = self.place_of(&key.name).ok_or_else(|| {
             Error::spark(
@@ -169,8 +175,8 @@ impl Scope<'_> {
         Ok(as_read(store(column, &key.data_type, &key.name, build)?, key))
     }
 
-    /// The tests that let through the rows whose `keys` are in `filter`. The last one tests rows, and is given
-    /// their `end` too. The others only rule out files and pages, and no row pays for them.
+    /// Returns the predicates that keep the rows whose `keys` are in `filter`. Only the last is evaluated on rows, with
+    /// `end` as its extra argument. The others only skip files and pages.
     pub(crate) fn key_tests(&self, filter: &Arc<KeyFilter>, keys: &[Expr], end: Expr) -> Vec<Expr> {
         let skipping = keys.iter().zip(&filter.values).filter_map(|(key, set)| {
             let test = is_among(key, set.as_ref()?);
@@ -189,7 +195,7 @@ impl Scope<'_> {
         places.into_iter().map(|place| self.column_as_read(place)).collect()
     }
 
-    /// `condition`, for the rows that have one of the request's keys.
+    /// Extends `condition` to keep only the rows whose keys are in the request's list, if it has one.
     pub(crate) fn with_keys(
         &mut self,
         condition: Option<Expr>,
@@ -201,7 +207,7 @@ impl Scope<'_> {
                 || Err(Error::Request("`keys` is for a table that Weir opens itself".into()));
             return if request.keys.is_some() { refusal() } else { Ok(condition) };
         };
-        // With the position it is a test of live rows, even for keys that are all partition columns.
+        // Reading the row index makes this a filter of live rows, even if every key is a partition column.
         let position = self.metadata("row_index")?;
         let mut tests = match &keys.lookup {
             KeyLookup::Filter(filter) if filter.is_empty() => {
@@ -211,7 +217,7 @@ impl Scope<'_> {
                 let columns = self.key_columns(&keys.fields);
                 self.key_tests(filter, &columns, position)
             }
-            // Every row passes: the scan is given the positions that the join found.
+            // Every row passes this predicate, because the scan reads only the rows that the join found.
             KeyLookup::Join { .. } => {
                 vec![Expr::new(
                     Op::Compare(Comparison::GreaterOrEqual),
@@ -229,7 +235,7 @@ impl Scope<'_> {
     }
 }
 
-/// A test that statistics can judge, and in which a NULL equals a NULL of the set.
+/// Builds `key IN set` in a form that statistics can prune by. A NULL key matches if the set contains NULL.
 pub(crate) fn is_among(key: &Expr, set: &ValueSet) -> Expr {
     let of_key = |op| Expr::new(op, vec![key.clone()], DataType::Boolean);
     let test = of_key(Op::In(set.clone()));
@@ -240,7 +246,7 @@ pub(crate) fn is_among(key: &Expr, set: &ValueSet) -> Expr {
     }
 }
 
-/// Whether a cast keeps each value, or else fails. It must not round or cut one.
+/// Whether a cast between these types either preserves a value or fails, and so never rounds or truncates one.
 fn stays_exact(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (DataType::Void, _) => true,

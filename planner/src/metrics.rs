@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use weir_engine::exec::Context;
 
+/// Returns the SIMD level, every counter, and each operator's rows and milliseconds, as one JSON object.
 pub fn metrics_json(context: &Context) -> Value {
     let mut metrics = json!({"simd": context.simd.name()});
     context.metrics.counters().for_each(|(name, value)| metrics[name] = value.into());

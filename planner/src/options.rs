@@ -1,4 +1,5 @@
-//! Messages name an option by its flag. A host without a command line spells it its own way.
+//! Error messages name options by their CLI flags. This module rewrites those names for hosts that have no command
+//! line.
 
 /// The flags that messages name.
 const FLAGS: &str = "accept-changed-options accept-outside-changes add-constraint allow-empty cast cluster-by dynamic-partitions \
@@ -12,12 +13,14 @@ pub enum OptionNames {
     Request,
     /// The options of Spark's readers and writers, such as `fullRefresh`.
     Spark,
-    /// As `Request`, but for the flags in this list, which have the spellings beside them. One may include its value.
+    /// Like `Request`, except for these pairs of a flag and its spelling. A flag may include its value, as in
+    /// `mode append`.
     Renamed(&'static [(&'static str, &'static str)]),
 }
 
 impl OptionNames {
-    /// What stands in backticks or in quotes is the user's text or a whole command, and stays as it is.
+    /// Replaces each known `--flag` in `message` with the host's name for it. Text in backticks or single quotes is
+    /// left alone, since it is the user's own text or a whole command.
     pub fn respell(self, message: &str) -> String {
         let (mut respelled, mut rest) = (String::new(), message);
         while let Some(first) = rest.chars().next() {
@@ -42,7 +45,8 @@ impl OptionNames {
         respelled
     }
 
-    /// The spelling of the flag and the value that start `text`, if the list has the two as one, and their length.
+    /// If `text` starts with a flag and value that are renamed together, returns their spelling and their length in
+    /// `text`.
     fn with_value(self, text: &str) -> Option<(String, usize)> {
         let Self::Renamed(names) = self else { return None };
         let (own, name) =

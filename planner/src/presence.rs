@@ -1,22 +1,22 @@
-//! Which of a source's files have each column. It tells a value that a file lacks from one that is NULL.
+//! Records which of a source's files have each column, to distinguish an absent value from a NULL.
 
 use std::collections::HashMap;
 
-/// By the names along a field's path, in lower case, the numbers of the files that have it, in ascending
-/// order. A path passes through arrays and maps without a name.
+/// Maps a field's path, in lower case, to the ascending indexes of the files that have the field. Arrays and maps add
+/// no step to a path.
 pub type FilesWith = HashMap<Vec<String>, Vec<usize>>;
 
 /// For each column and field of a source, the files that have it.
 #[derive(Debug, Clone, Default)]
 pub struct Presence {
     pub locations: Vec<String>,
-    /// A field that is not here counts as being in all of the files.
+    /// A field without an entry counts as present in every file.
     pub files_with: FilesWith,
-    /// For text.
+    /// Present only for a source of text files.
     pub lines: Option<Lines>,
 }
 
-/// Finds the line of a row, by the number of its file and its place there. It reads the file again.
+/// Returns a row's line number, given the index of its file and its index in that file. It reads the file again.
 #[derive(Clone)]
 pub struct Lines(pub std::sync::Arc<dyn Fn(usize, usize) -> Option<u64> + Send + Sync>);
 
@@ -27,7 +27,7 @@ impl std::fmt::Debug for Lines {
 }
 
 impl Presence {
-    /// The files that have any of `paths`. `None` if all of them do.
+    /// Returns the indexes of the files that have any of `paths`. `None` if every file does, or if `paths` is empty.
     pub(crate) fn files_with_any(&self, paths: &[Vec<String>]) -> Option<Vec<usize>> {
         let files = paths.iter().map(|path| self.files_with.get(path).cloned());
         let mut files = files.collect::<Option<Vec<_>>>().filter(|_| !paths.is_empty())?.concat();
@@ -36,7 +36,8 @@ impl Presence {
         (files.len() < self.locations.len()).then_some(files)
     }
 
-    /// The location of a file that lacks this column, though it has others and other files have this one.
+    /// Returns the location of the first file that lacks `column` although another file has it. Files without any
+    /// columns are ignored.
     pub(crate) fn file_without(&self, column: String) -> Option<&str> {
         let with = self.files_with_any(&[vec![column]]).filter(|files| !files.is_empty())?;
         let lacking =

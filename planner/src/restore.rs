@@ -20,7 +20,7 @@ const HOUR_MILLIS: i64 = 3_600_000;
 pub struct TableVersion {
     pub version: u64,
     pub state: TableState,
-    /// With their statistics.
+    /// The live files, with their statistics.
     pub files: Vec<DataFile>,
 }
 
@@ -31,17 +31,18 @@ pub struct Restore {
     version: u64,
     current: TableState,
     state: TableState,
-    /// The files that come back. The host checks that they and their deletion vectors exist.
+    /// The files to add back. The host must check that they and their deletion vectors still exist.
     pub restored: Vec<DataFile>,
     removed: Vec<DataFile>,
-    /// The paths of the files that are live now, which no VACUUM so far can take.
+    /// The paths of the files that are live now, which no VACUUM so far can delete.
     live_paths: HashSet<String>,
-    /// The number and the size of the files afterwards.
+    /// The number of files after the restore, and their total size in bytes.
     totals: (u64, u64),
 }
 
 impl Restore {
-    /// `root` is the location of the table's folder.
+    /// Plans taking the table at `root` from `current` back to `earlier`. Fails if Weir cannot write either version, or
+    /// if files would be removed from an append-only table.
     pub fn new(
         request: &Request,
         options: &RestoreRequest,
@@ -69,7 +70,7 @@ impl Restore {
         if !removed.is_empty() {
             current.state.check_removable()?;
         }
-        // A file that got its row ids since then keeps them.
+        // A file that was assigned row ids after the earlier version keeps them.
         let live: HashMap<_, _> =
             current.files.iter().map(|file| (&file.add.path, &file.add)).collect();
         for DataFile { add, .. } in
@@ -92,8 +93,8 @@ impl Restore {
         })
     }
 
-    /// As in Delta, a version that is older than the retention is out of reach, since a VACUUM may be
-    /// deleting its files. Times are in milliseconds since 1970.
+    /// Fails if the version to restore, made at `committed`, is older than the table's retention of removed files.
+    /// Delta refuses it too, since a VACUUM may be deleting its files. Times are in milliseconds since 1970.
     pub fn check_retained(&self, committed: i64, now: i64) -> Result<()> {
         let retention = self.current.file_retention();
         if committed >= now.saturating_sub(retention) {
@@ -111,8 +112,8 @@ impl Restore {
         ))
     }
 
-    /// Checks the commits that are undone, oldest first. A VACUUM among them may still be at work, so
-    /// a file that it may take counts as gone.
+    /// Checks the commits that the restore undoes, which must come oldest first. Fails on a `forget` unless the request
+    /// allows undoing it, and on a VACUUM that may delete a restored file, since that VACUUM may still be running.
     pub fn check_undone(&self, commits: impl Iterator<Item = Result<LaterCommit>>) -> Result<()> {
         let at_risk = self.restored.iter().map(|file| &file.add).filter(|add| {
             let has_vector_file =
@@ -154,7 +155,7 @@ impl Restore {
         Ok(())
     }
 
-    /// The error for a file of the version that cannot be had. `cause` is a clause.
+    /// Returns the error for a file that the restored version needs but that is gone. `cause` follows a colon.
     pub fn missing(&self, cause: &str) -> Error {
         Error::spark(
             "DELTA_MISSING_FILES_UNEXPECTED_VERSION",
@@ -162,6 +163,7 @@ impl Restore {
         )
     }
 
+    /// Describes the restore for people, in one line.
     pub fn explain(&self) -> Vec<String> {
         let (restored, removed) = (self.restored.len(), self.removed.len());
         vec![format!(
@@ -170,8 +172,8 @@ impl Restore {
         )]
     }
 
-    /// For an AutoCDC target, `record` takes its record back, and the flag tells whether the hidden
-    /// state then fits the rows.
+    /// Builds the transaction. For an AutoCDC target, `record` has the action that restores its AutoCDC record, and
+    /// whether the hidden state will then match the restored rows.
     pub fn finish(&self, record: Option<(Action, bool)>) -> Transaction {
         let now = now_millis();
         let removed = self.removed.iter().map(|file| Action::from(file.removal(now)));
@@ -200,7 +202,8 @@ impl Restore {
     }
 }
 
-/// The earlier state, with what must never go back: the protocol, and the marks of what has been used.
+/// Returns the earlier state, except for what must never go back: the protocol, the highest column id, the checkpoint
+/// protection version, and the high-water marks of identity columns.
 fn restored_state(current: &TableState, earlier: TableState) -> Result<TableState> {
     earlier.protocol.check_writable()?;
     let mut state = TableState { protocol: current.protocol.clone(), ..earlier.clone() };
@@ -222,7 +225,7 @@ fn restored_state(current: &TableState, earlier: TableState) -> Result<TableStat
     Ok(state)
 }
 
-/// What tells one logical file from another: its path, and the place of its deletion vector.
+/// Returns the key of a logical file: its path, and the location of its deletion vector.
 fn identity(path: &str, vector: &Option<Vector>) -> (String, Option<(String, Option<i64>)>) {
     let place = |Vector(Descriptor { path_or_inline, offset, .. }): &Vector| {
         (path_or_inline.clone(), *offset)

@@ -22,17 +22,19 @@ use crate::{
 pub struct Plan {
     pub stage: Stage,
     pub(crate) scan: Arc<ScanPlan>,
-    /// What the scan's constants are, by number.
+    /// The meaning of each of the scan's constants, by constant index.
     pub(crate) constants: Vec<FileConstant>,
     pub(crate) command: Command,
 }
 
 impl Plan {
+    /// Plans a `scan`, `count` or `skew` request. Fails for any other command, and for a request with a list of keys,
+    /// which needs [`Self::with_keys`].
     pub fn new(request: &Request, schema: &TableSchema) -> Result<Self> {
         Self::with_keys(request, schema, None)
     }
 
-    /// `keys` are those of the request's list, if it has one.
+    /// Like [`Self::new`], with `keys` as the filter built from the request's list of keys, if it has one.
     pub fn with_keys(
         request: &Request,
         schema: &TableSchema,
@@ -91,7 +93,8 @@ impl Plan {
         Ok(Self { stage, scan, constants, command: request.command.clone() })
     }
 
-    /// It gives `row` for each row that meets `condition`, which the scan tests, and then `filter`.
+    /// Plans a stage that outputs the expressions `row` for each row that meets both conditions. The scan evaluates
+    /// `condition`, and an operator after it evaluates `filter`.
     pub(crate) fn projecting(
         name: &'static str,
         mut scope: Scope<'_>,
@@ -111,7 +114,7 @@ impl Plan {
         Ok(Self { stage, scan, constants, command: Command::Scan(ScanRequest::default()) })
     }
 
-    /// A scan of the same rows, which gives none of their columns.
+    /// Returns a plan that scans the same rows, but outputs no columns and runs no operators.
     pub(crate) fn reading_nothing(&self) -> Self {
         let scan = Arc::new(ScanPlan { outputs: BTreeSet::new(), ..ScanPlan::clone(&self.scan) });
         let (name, input) = (self.stage.name, Input::Splits(scan.clone()));
@@ -119,8 +122,8 @@ impl Plan {
         Self { stage, scan, ..self.clone() }
     }
 
-    /// The job that reads a table's `files`. `root` is the location of its folder, and `keys` are those that the
-    /// plan was made with. It also gives the rows that the log alone has counted.
+    /// Returns the job that reads `files` of the table at `root`, and the number of rows already counted from the log
+    /// alone. `keys` must be the filter that the plan was made with.
     pub fn job(
         &self,
         files: Vec<DataFile>,
@@ -131,8 +134,8 @@ impl Plan {
         Ok((JobPlan { keys, ..self.giving_result(stages) }, selection.counted))
     }
 
-    /// The last of `stages` runs this plan. Each of its tasks does its part of a limit or a count, and one more
-    /// task combines the parts.
+    /// Completes a job whose last stage runs this plan. For a limit or a count, each task computes a partial result,
+    /// and an added stage combines those in one task.
     pub(crate) fn giving_result(&self, mut stages: Vec<JobStage>) -> JobPlan {
         let (output, combine) = match &self.command {
             Command::Count(_) => {
@@ -151,7 +154,7 @@ impl Plan {
         JobPlan { stages, ..JobPlan::default() }
     }
 
-    /// For a count of keys, from the sum of its tasks.
+    /// Builds the report of a `skew` request from the summed totals of its tasks. Fails for any other command.
     pub fn skew_report(&self, totals: &Totals) -> Result<SkewReport> {
         let Command::Skew(skew) = &self.command else {
             return Err(Error::Request("it is no count of keys".into()));
@@ -160,7 +163,7 @@ impl Plan {
             .report(&totals.key_counts)
     }
 
-    /// What its scan reads or makes for each row.
+    /// Returns the columns that the scan reads or generates, including those that only its filters use.
     pub fn scan_columns(&self) -> &[ScanColumn] {
         &self.scan.columns
     }

@@ -19,12 +19,12 @@ const METADATA_FIELDS: &str =
 #[derive(Debug, Clone, PartialEq)]
 pub enum FileConstant {
     Partition(Field),
-    /// The log's own text for the partition column of this physical name.
+    /// The partition value as the log's own text, for the column with this physical name.
     PartitionText(String),
     Path,
     Name,
     Size,
-    /// Its place among the files that the host listed.
+    /// The file's id within the job.
     Number,
     BaseRowId,
     DefaultRowCommitVersion,
@@ -33,11 +33,12 @@ pub enum FileConstant {
     CommitTimestamp,
 }
 
-/// Columns get their numbers in the order in which they are first named.
+/// Collects the columns and constants that a scan must produce, while expressions are bound against a table. Scan
+/// columns are numbered in the order of their first use.
 pub struct Scope<'a> {
     schema: &'a TableSchema,
     places: HashMap<String, Vec<usize>>,
-    /// The scan's column for each of the table's that is read.
+    /// Maps the schema index of each data column in use to its index in the scan.
     numbers: HashMap<usize, usize>,
     pub columns: Vec<ScanColumn>,
     pub constants: Vec<FileConstant>,
@@ -52,7 +53,7 @@ impl<'a> Scope<'a> {
         Self { schema, places, numbers: HashMap::new(), columns: Vec::new(), constants: Vec::new() }
     }
 
-    /// The table's column at this place in its schema.
+    /// Returns the table's column at schema index `place`, and adds it to the scan. `CHAR(n)` values are not padded.
     pub fn table_column(&mut self, place: usize) -> Expr {
         let field = &self.schema.fields[place];
         if self.schema.partition_columns.contains(&place) {
@@ -70,7 +71,7 @@ impl<'a> Scope<'a> {
         let Some(constant) = constant else { return self.data_column(place) };
         let value = self.constant(constant.clone(), &field.name, field.data_type.clone());
         match (constant, self.schema.changes) {
-            // The rows of a change file have their own.
+            // The rows of a change data file store their own change type.
             (FileConstant::ChangeType, Some(ChangeReader::Feed)) => {
                 Expr::new(Op::Coalesce, vec![value, self.data_column(place)], DataType::String)
             }
@@ -87,15 +88,17 @@ impl<'a> Scope<'a> {
         Expr::column(number, &field.name, field.data_type.clone())
     }
 
+    /// Like [`Self::table_column`], but pads `CHAR(n)` values as Spark does when it reads them.
     pub fn column_as_read(&mut self, place: usize) -> Expr {
         as_read(self.table_column(place), &self.schema.fields[place])
     }
 
+    /// Returns the schema index of the first column named `name`, in any letter case.
     pub fn place_of(&self, name: &str) -> Option<usize> {
         self.places.get(&name_key(name))?.first().copied()
     }
 
-    /// A row's id and its commit version, if rows are tracked.
+    /// Returns expressions for the row id and the row commit version, or none if the table does not track rows.
     pub fn identity(&mut self) -> Result<Vec<Expr>> {
         let is_tracked = self.schema.row_tracking.is_some();
         ["row_id", "row_commit_version"]
@@ -105,13 +108,14 @@ impl<'a> Scope<'a> {
             .collect()
     }
 
+    /// Returns the log's own text for the partition column at schema index `place`, without a cast.
     pub fn partition_text(&mut self, place: usize) -> Expr {
         let field = &self.schema.fields[place];
         let constant = FileConstant::PartitionText(field.physical_name.clone());
         self.constant(constant, &field.name, DataType::String)
     }
 
-    /// In a read of changes, the version of a row's commit, and the type of its change.
+    /// Returns expressions for a row's commit version and change type, in a read of changes.
     pub fn change(&mut self) -> [Expr; 2] {
         [
             self.constant(FileConstant::CommitVersion, "commit_version", DataType::Long),
@@ -119,11 +123,13 @@ impl<'a> Scope<'a> {
         ]
     }
 
+    /// Returns an expression for the id of the row's file within the job.
     pub fn file_number(&mut self) -> Expr {
         self.constant(FileConstant::Number, "file_number", DataType::Long)
     }
 
-    /// Drops the struct fields that none of `expressions` reads, and refuses types that Weir lacks.
+    /// Narrows the scan's columns to the struct fields that `expressions` read. Fails if what remains has a type that
+    /// Weir does not support.
     pub fn prune_fields<'e>(&mut self, expressions: impl Iterator<Item = &'e Expr>) -> Result<()> {
         let mut paths = vec![Vec::new(); self.columns.len()];
         expressions.for_each(|expression| collect_paths(expression, Vec::new(), &mut paths));
@@ -141,7 +147,7 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    /// The number of the column that has each row's position.
+    /// Returns the index of the scan column that holds each row's index in its file, and adds that column if needed.
     pub fn row_index(&mut self) -> usize {
         place_in(&mut self.columns, ScanColumn::RowIndex)
     }
@@ -154,7 +160,8 @@ impl<'a> Scope<'a> {
             .all(|&column| matches!(self.columns[column], ScanColumn::Constant(_)))
     }
 
-    /// The scan, and what its constants are.
+    /// Builds the scan, and returns it with the meaning of its constants. The conjuncts of `condition` that read only
+    /// constants filter whole splits, and the others filter rows.
     pub fn into_scan(
         self,
         condition: Option<Expr>,
@@ -176,6 +183,7 @@ impl<'a> Scope<'a> {
         (Arc::new(scan), self.constants)
     }
 
+    /// Whether `column`, in lower case, is `_metadata` or one of row tracking's materialized columns.
     fn is_identity(&self, column: &str) -> bool {
         let stored = self
             .schema
@@ -194,7 +202,7 @@ impl<'a> Scope<'a> {
         self.generated(ScanColumn::Constant(number), name, data_type)
     }
 
-    /// A field of Spark's `_metadata` column.
+    /// Returns a field of Spark's `_metadata` column. `row_id` and `row_commit_version` fail without row tracking.
     pub fn metadata(&mut self, name: &str) -> Result<Expr> {
         let tracking = || {
             self.schema.row_tracking.as_ref().ok_or_else(|| {
@@ -272,11 +280,13 @@ impl Columns for Scope<'_> {
     }
 }
 
+/// Returns the index of the first field named `name`, in any letter case.
 pub fn place_of(fields: &[Field], name: &str) -> Option<usize> {
     let key = name_key(name);
     fields.iter().position(|field| name_key(&field.name) == key)
 }
 
+/// Returns Spark's error for an unknown column, which suggests the nearest names in `fields`.
 pub fn unresolved(fields: &[Field], name: &str) -> Error {
     Error::spark(
         "UNRESOLVED_COLUMN.WITH_SUGGESTION",
@@ -284,6 +294,7 @@ pub fn unresolved(fields: &[Field], name: &str) -> Error {
     )
 }
 
+/// Returns the index of `item`, after appending it if it is new.
 fn place_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     items.iter().position(|known| *known == item).unwrap_or_else(|| {
         items.push(item);
@@ -291,7 +302,8 @@ fn place_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     })
 }
 
-/// Notes, for each column, the paths of fields that are read under it. An empty path is all of it.
+/// Adds to `paths`, for each scan column, the paths of the struct fields that `expression` reads. An empty path means
+/// the whole column. `below` is the path that is read from the expression's own result.
 pub(crate) fn collect_paths<'a>(
     expression: &'a Expr,
     mut below: Vec<&'a str>,
@@ -326,6 +338,7 @@ fn pruned(data_type: &DataType, paths: &[&[&str]]) -> DataType {
     }
 }
 
+/// Flattens nested ANDs into their operands, in order.
 pub fn conjuncts(condition: Option<Expr>) -> Vec<Expr> {
     match condition {
         Some(Expr { op: Op::And, args, .. }) => {
@@ -335,6 +348,7 @@ pub fn conjuncts(condition: Option<Expr>) -> Vec<Expr> {
     }
 }
 
+/// Joins conditions with AND. Returns `None` if there are none.
 pub fn all_of(mut conjuncts: Vec<Expr>) -> Option<Expr> {
     if conjuncts.len() > 1 {
         Some(Expr::new(Op::And, conjuncts, DataType::Boolean))

@@ -1,4 +1,4 @@
-//! The report on a count of keys, in the forms that every host shows.
+//! The report of the most frequent keys, as the text and JSON that every host shows.
 
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -9,7 +9,7 @@ use weir_engine::types::{DataType, Field};
 
 use crate::{Error, Result};
 
-/// Spark's default.
+/// Spark's default for `spark.sql.shuffle.partitions`.
 pub const SHUFFLE_PARTITIONS: usize = 200;
 const DEFAULT_TOP: usize = 10;
 const MAX_TOP: usize = 100_000;
@@ -57,6 +57,8 @@ struct KeyJson {
 }
 
 impl Skew {
+    /// Plans a count that reports the `top` most frequent keys (10 by default) and models a shuffle into `partitions`.
+    /// Fails if `top` exceeds 100,000.
     pub fn new(keys: &[Field], top: Option<usize>, partitions: usize, zone: Zone) -> Result<Self> {
         let top = top.unwrap_or(DEFAULT_TOP);
         if top > MAX_TOP {
@@ -78,6 +80,7 @@ impl Skew {
         })
     }
 
+    /// Builds the report from `counts`, which are the merged counts of all tasks.
     pub fn report(&self, counts: &KeyCounts) -> Result<SkewReport> {
         let mut sizes = counts.partition_rows.clone();
         sizes.resize(self.plan.partitions, 0);
@@ -99,14 +102,15 @@ impl Skew {
 }
 
 impl SkewReport {
-    /// Keys are users' data, and logs have other readers.
+    /// Replaces every key value with a placeholder, so that users' data stays out of logs that others can read.
     pub fn hide_values(&mut self) {
         self.types.fill(DataType::String);
         self.keys.iter_mut().for_each(|counted| counted.key.fill(Some("<hidden>".into())));
     }
 
+    /// Returns the report as JSON. Each key has a `lower` and an `upper` bound on its count.
     pub fn to_json(&self) -> String {
-        // A number keeps all its digits. NaN and the infinities are no JSON, and become strings.
+        // Numbers keep all their digits. JSON has no NaN or infinities, so those become strings.
         let value = |(text, data_type): (&Option<String>, &DataType)| {
             let bare =
                 text.clone().filter(|_| data_type.is_numeric() || *data_type == DataType::Boolean);
@@ -127,7 +131,7 @@ impl SkewReport {
         .unwrap_or_default()
     }
 
-    /// No value can break a line of these.
+    /// Returns a heading, then one line for each key. Values are escaped, so that none can break a line.
     pub fn lines(&self) -> Vec<String> {
         let line = |Counted { key, lower, upper }: &Counted| {
             let values = self
@@ -149,7 +153,7 @@ impl SkewReport {
         [heading].into_iter().chain(self.keys.iter().map(line)).collect()
     }
 
-    /// Cut, and not rounded.
+    /// Returns `rows` as a percentage of all counted rows, rounded down.
     pub fn percent(&self, rows: u64) -> u64 {
         (u128::from(rows) * 100 / u128::from(self.rows.max(1))) as u64
     }

@@ -1,4 +1,4 @@
-//! The scan that the Spark plugin asks for. Its JSON is private: the two ship in one jar.
+//! The scan that the Spark plugin asks for. Its JSON form is private, since the plugin and this code ship in one jar.
 
 use std::sync::Arc;
 
@@ -18,18 +18,18 @@ use crate::scope::{all_of, conjuncts};
 use crate::sql::{Binder, Builder, Clock, Columns, literal};
 use crate::{Error, Result};
 
-/// In all of its SQL, column `n` of the rows at hand is named `cn`.
+/// A scan and the steps pushed into it. Its SQL names columns by index: `c0` is the first column of the step's input.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SparkScan {
-    /// A struct of the columns, outputs first, under their names in the files.
+    /// A struct type with the scan's columns under their physical names, output columns first.
     schema: Value,
-    /// One for each column.
+    /// The role of each column of `schema`.
     roles: Vec<ColumnRole>,
     outputs: usize,
     filter: Option<String>,
     join_keys: Vec<JoinKeys>,
-    /// What is done with the scan's rows, in order.
+    /// The operators that follow the scan, in order.
     steps: Vec<PushedStep>,
     session_zone: String,
     jvm_zone: String,
@@ -45,17 +45,17 @@ enum ColumnRole {
     Data,
     RowIndex,
     Dropped,
-    /// Each split brings its value.
+    /// Each split supplies the column's value.
     Constant,
 }
 
-/// A filter that a join gives the scan when it starts. The plugin sends its contents apart.
+/// A filter of join keys that the scan receives when it starts. The plugin sends its contents separately.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct JoinKeys {
-    /// The value that is looked up.
+    /// The SQL expression whose value is looked up in the filter.
     key: String,
-    /// If so, its one message is Spark's Bloom filter. Otherwise its messages are rows of keys.
+    /// If true, the filter's one message is Spark's Bloom filter. Otherwise its messages are rows of keys.
     pub is_bloom_filter: bool,
     pub messages: usize,
 }
@@ -65,7 +65,7 @@ pub struct JoinKeys {
 enum PushedStep {
     Filter(String),
     Project(Vec<String>),
-    /// The number of leading columns that are keys, and each function with the column that it reads.
+    /// The number of leading columns that are grouping keys, and each function with the index of its input column.
     Aggregate(usize, Vec<(AggregateFunction, usize)>),
 }
 
@@ -78,11 +78,12 @@ enum RebaseMode {
 }
 
 impl SparkScan {
+    /// Parses the plugin's JSON. The schema and the SQL in it are not checked until they are used.
     pub fn from_json(json: &[u8]) -> Result<Self> {
         serde_json::from_slice(json).map_err(|error| Error::Request(error.to_string()))
     }
 
-    /// The types of the constants that each split brings.
+    /// Returns the types of the constants that each split supplies, in column order.
     pub fn constant_types(&self) -> Result<Vec<DataType>> {
         let columns = self.fields()?.into_iter().zip(&self.roles);
         Ok(columns
@@ -91,7 +92,7 @@ impl SparkScan {
             .collect())
     }
 
-    /// `load` is called for each join's filter in order, with the type of its key.
+    /// Builds the stage that a Spark task runs. `load` is called for each join filter in order, with its key's type.
     pub fn stage(
         &self,
         mut load: impl FnMut(&JoinKeys, &DataType) -> Result<KeyFilter>,
@@ -158,7 +159,7 @@ impl SparkScan {
 }
 
 impl PushedStep {
-    /// `fields` are the columns before this step, and then those after it.
+    /// Builds the step's operator, and changes `fields` from the step's input columns to its output columns.
     fn operator(&self, fields: &mut Vec<Field>, clock: &Clock) -> Result<OperatorPlan> {
         Ok(match self {
             Self::Filter(text) => OperatorPlan::Filter(bind(text, fields, clock)?),

@@ -12,29 +12,30 @@ const MIN_TASK_BYTES: u64 = 4 << 20;
 const MAX_TASK_BYTES: u64 = 128 << 20;
 /// Each task of a write makes its own files, which should not be tiny.
 const MIN_WRITE_BYTES: u64 = 8 << 20;
-/// Opening a file costs about as much as reading this.
+/// Opening a file costs about as much as reading this many bytes.
 const OPEN_COST_BYTES: u64 = 32 << 10;
-/// Caps the splits of a file whose size in the log is false.
+/// Caps the number of splits of a file, in case the log overstates its size.
 const MAX_SPLITS_PER_FILE: u64 = 1024;
-/// One task finds this many rows sooner than several could start, and opens no file in vain.
+/// Up to this limit, one task finds the rows sooner than several could start, and opens no file needlessly.
 const SMALL_LIMIT: u64 = 100_000;
 
 /// A byte range of one of the selected files. It owns the row groups whose midpoints it holds.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FileSplit {
-    /// A place in the selection's files.
+    /// The file's index in [`Selection::files`].
     pub file: usize,
     pub bytes: Range<u64>,
 }
 
 impl FileSplit {
+    /// Returns a split that covers the whole file, whatever its size.
     pub fn whole(file: usize) -> Self {
         Self { file, bytes: 0..u64::MAX }
     }
 }
 
 impl Plan {
-    /// The splits of each task.
+    /// Cuts the selected files into splits and groups them into tasks, in file order. `threads` must be at least 1.
     pub fn tasks(&self, selection: &Selection, threads: usize) -> Vec<Vec<FileSplit>> {
         if matches!(self.command, Command::Write(_)) {
             return even_tasks(
@@ -51,14 +52,14 @@ impl Plan {
         } else {
             (total / (threads as u64 * TASKS_PER_THREAD)).clamp(MIN_TASK_BYTES, MAX_TASK_BYTES)
         };
-        // A file that is changed gets one deletion vector or one replacement, and so one task.
+        // A changed file gets one deletion vector or one replacement, so a single task must read all of it.
         let most_pieces = if self.command.writes() { 1 } else { MAX_SPLITS_PER_FILE };
         let (mut tasks, mut room) = (Vec::<Vec<FileSplit>>::new(), 0);
         for (file, size) in selection.files.iter().map(|file| file.add.size).enumerate() {
             let pieces = (size.saturating_add(target / 2) / target).clamp(1, most_pieces);
             let length = size / pieces;
             for piece in 1..=pieces {
-                // The last split has no end, so that a size that is too small loses no rows.
+                // The last split is unbounded, so that no rows are lost if the log understates the size.
                 let split = FileSplit {
                     file,
                     bytes: (piece - 1) * length..if piece < pieces {
@@ -81,7 +82,7 @@ impl Plan {
     }
 }
 
-/// `count` tasks of equal size, each with neighbouring rows, so that a sorted source makes files
+/// Cuts the files into `count` tasks of equal size. Each task gets adjacent rows, so that a sorted source yields files
 /// whose ranges do not overlap.
 fn even_tasks(selection: &Selection, count: u64) -> Vec<Vec<FileSplit>> {
     let share = selection.bytes().div_ceil(count).max(1);
@@ -91,7 +92,7 @@ fn even_tasks(selection: &Selection, count: u64) -> Vec<Vec<FileSplit>> {
         let [first, last] =
             [start, end.saturating_sub(1).max(start)].map(|byte| (byte / share).min(count - 1));
         for task in first..=last {
-            // The last split has no end, so that a size that is too small loses no rows.
+            // The last split is unbounded, so that no rows are lost if the file's size is understated.
             let until = if task < last { (task + 1) * share - start } else { u64::MAX };
             tasks[task as usize]
                 .push(FileSplit { file, bytes: (task * share).saturating_sub(start)..until });

@@ -1,4 +1,4 @@
-//! The statistics in the log, as bounds that are loose enough to be safe.
+//! Turns the file statistics in the log into bounds for file skipping, loosened enough to be safe for any writer.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -18,12 +18,12 @@ use weir_engine::types::{DataType, Decimal, Field};
 use crate::DataFile;
 use crate::actions::Add;
 
-/// 1973. Until then some zones had offsets with seconds, which writers leave out of a bound.
+/// The start of 1973. Before then, some zones had UTC offsets with seconds, which writers omit from a bound.
 const WHOLE_MINUTE_OFFSETS_FROM: i64 = 1096 * MICROS_PER_DAY;
 
 const DIGITS_IN_A_DOUBLE: u8 = 15;
 
-/// The values stay as text, because a decimal does not survive a trip through a double.
+/// The `stats` of an `add` action. Values stay as JSON text, because parsing a decimal as a double would lose digits.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LogStatistics<'a> {
@@ -38,18 +38,20 @@ pub struct LogStatistics<'a> {
 }
 
 impl<'a> LogStatistics<'a> {
+    /// Parses the statistics of a data file, as [`Self::of`] does.
     pub fn parse(file: &'a DataFile) -> Self {
         Self::of(&file.add)
     }
 
-    /// As in Spark, statistics that do not parse say nothing.
+    /// Parses an action's statistics. As in Spark, malformed statistics are treated as absent.
     pub fn of(add: &'a Add) -> Self {
         add.stats.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
-    /// The number of physical rows, unless a column has more NULLs than that, or an empty file has bounds.
+    /// Returns `numRecords`, unless the other statistics contradict it: a column has more NULLs than there are rows, or
+    /// an empty file has bounds.
     pub fn credible_rows(&self) -> Option<u64> {
-        // Searching the text is much faster than parsing it. A quote in a name can only add a doubt.
+        // Searching the text is much faster than parsing it. A quote in a column name can only cause a false alarm.
         fn values(object: Option<&RawValue>) -> impl Iterator<Item = &str> {
             object.into_iter().flat_map(|json| json.get().split("\":").skip(1)).map(str::trim_start)
         }
@@ -72,7 +74,8 @@ struct Stated<'a> {
     rows: Option<u64>,
 }
 
-/// Asks `question` of `filter` and the files' statistics, such as [`Expr::may_match`]. It returns a bit for each file.
+/// Evaluates `question`, such as [`Expr::may_match`], for `filter` against the files' statistics. Returns one bit for
+/// each file. Each of `constants` has one row for each file.
 pub fn judge(
     question: impl Fn(&Expr, usize, Statistics<'_>) -> Bits,
     filter: &Expr,
@@ -125,7 +128,7 @@ fn physical_path<'a>(field: &'a Field, path: &[&str]) -> Option<(Vec<&'a str>, &
     Some((names, data_type))
 }
 
-/// `names` is the path below the top-level column.
+/// Returns every file's bounds for one column or struct field. `names` is its path below the top-level column.
 fn bounds<'a>(
     files: &[Stated<'a>],
     names: &[&str],
@@ -153,7 +156,8 @@ fn bounds<'a>(
         );
         Some(loosened(values.ok()?, upper))
     });
-    // Both counts include deleted rows or neither does, and only none and all are used.
+    // The counts of NULLs and rows both include deleted rows, or neither does. Pruning asks only whether none or all of
+    // the rows are NULL.
     let recorded = files.iter().zip(&stated).map(|(file, bounds)| Recorded {
         nulls: find(file.nulls, names).and_then(|json| json.parse().ok()),
         rows: file.rows,
@@ -178,8 +182,9 @@ fn are_garbled(bounds: &[Option<&str>; 2], data_type: &DataType) -> bool {
     }
 }
 
-/// Old versions of delta-rs padded a decimal of 9 to 15 bytes to 16 at its low end. Their bounds are
-/// too large, though they may still fit the type, and are multiples of the number that this returns.
+/// Old versions of delta-rs padded a decimal of 9 to 15 bytes to 16 at its low end, which made its bounds too large,
+/// though they may still fit the type. Returns the number of which such bounds are multiples, or `None` for other
+/// widths.
 fn padding_unit(decimal: Decimal) -> Option<f64> {
     let bytes = ((f64::from(decimal.precision) * std::f64::consts::LOG2_10 + 1.0) / 8.0).ceil();
     (9.0..16.0)
@@ -187,16 +192,17 @@ fn padding_unit(decimal: Decimal) -> Option<f64> {
         .then(|| 256f64.powf(16.0 - bytes) / 10f64.powi(decimal.scale.into()))
 }
 
+/// Returns the JSON text of the value at the path `names` in nested objects, or `None` if there is none.
 pub fn find<'a>(object: Option<&'a RawValue>, names: &[impl AsRef<str>]) -> Option<&'a str> {
     let inner = |object, name: &_| member(&members(Some(object)), name);
     names.iter().map(AsRef::as_ref).try_fold(object?, inner).map(RawValue::get)
 }
 
-/// A member's name, which is copied only if it has escapes.
+/// The name of a JSON object's member. It is copied only if it has escapes.
 #[derive(PartialEq, Eq, Hash, Deserialize)]
 struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// What is not an object has none.
+/// Returns the members of a JSON object. Any other value has none.
 fn members(object: Option<&RawValue>) -> HashMap<Name<'_>, &RawValue> {
     object.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
 }
@@ -205,8 +211,8 @@ fn member<'a>(members: &HashMap<Name<'_>, &'a RawValue>, name: &str) -> Option<&
     members.get(&Name(name.into())).copied()
 }
 
-/// A string bound may be a prefix, and a maximum may end in a character that was meant to be
-/// greater than whatever was cut. U+FFFD also stands for bytes that were not UTF-8.
+/// Loosens a string bound. A writer may have truncated it, and ended a maximum with a character that was meant to
+/// exceed the part cut off. U+FFFD may also stand for bytes that were not UTF-8.
 fn string_bound(text: &str, upper: bool) -> Vec<u8> {
     let certain = text.split('\u{FFFD}').next().unwrap_or(text);
     if upper {
@@ -218,7 +224,7 @@ fn string_bound(text: &str, upper: bool) -> Vec<u8> {
 
 fn loosened(values: ArrayRef, upper: bool) -> ArrayRef {
     if let Some(instants) = values.as_primitive_opt::<TimestampMicrosecondType>() {
-        // The log cuts timestamps to milliseconds.
+        // The log truncates timestamps to milliseconds.
         let loosen = |micros: i64| {
             let slack = if micros < WHOLE_MINUTE_OFFSETS_FROM { 60 * MICROS_PER_SECOND } else { 0 };
             if upper { micros.saturating_add(slack + 999) } else { micros.saturating_sub(slack) }

@@ -1,4 +1,4 @@
-//! Which files under a table VACUUM may take, and when it must first stop other writers.
+//! Decides which files VACUUM may delete, and builds the notice: the commit that warns other writers beforehand.
 
 use std::collections::HashSet;
 
@@ -9,13 +9,13 @@ use crate::commit::ReadSet;
 use crate::{Error, Metrics, Result, TableState, Transaction, VacuumRequest};
 
 const HOUR_MILLIS: i64 = 3_600_000;
-/// Delta's default retention, on which its own VACUUM relies to spare the files of a writer at work.
+/// Delta's default retention. Delta's own VACUUM relies on it to spare the uncommitted files of running writers.
 const SAFE_AGE_MILLIS: i64 = 7 * 24 * HOUR_MILLIS;
 const OPERATION: &str = "VACUUM START";
-/// In the notice, a file time that is later than that of every file to be deleted.
+/// The notice's parameter for a time later than the modification time of every file to be deleted.
 const DELETES_BEFORE: &str = "deletesBefore";
 
-/// In the notice, the time before which a file must have been removed from the table to be deleted.
+/// The notice's parameter for the time before which a file must have left the table to be deleted.
 const REMOVED_BEFORE: &str = "removedBefore";
 
 /// The retention of one VACUUM. Times are in milliseconds since 1970.
@@ -26,6 +26,8 @@ pub struct Vacuum {
 }
 
 impl Vacuum {
+    /// Fails if Weir cannot write the table, if a retention property does not parse, or if the requested retention is
+    /// shorter than the table's and `no_retention_check` is not set.
     pub fn new(request: &VacuumRequest, state: TableState) -> Result<Self> {
         state.protocol.check_writable()?;
         crate::settings::check_retentions(&state.metadata)?;
@@ -41,19 +43,19 @@ impl Vacuum {
         Ok(Self { state, retention })
     }
 
-    /// A version that was replaced before this time is not retained. With no retention, only the
-    /// latest version is, whatever the clocks say.
+    /// Returns the retention cutoff: a version that was replaced before it is not retained. With a retention of zero,
+    /// only the latest version is retained, whatever the clocks say.
     pub fn files_before(&self, now: i64) -> i64 {
         if self.retention == 0 { i64::MAX } else { now.saturating_sub(self.retention) }
     }
 
-    /// The same for the log, or `None` when the table keeps all of it. A version whose files are
-    /// retained keeps its log too.
+    /// Returns the retention cutoff for log files, or `None` if the table keeps its whole log. A version whose data
+    /// files are retained keeps its log too.
     pub fn log_before(&self, now: i64) -> Option<i64> {
         self.state.log_retention().map(|kept| now.saturating_sub(kept.max(self.retention)))
     }
 
-    /// The version before which the log may only be deleted whole.
+    /// Returns the version before which the log must be deleted all at once or not at all.
     pub fn protected_before(&self) -> Option<u64> {
         self.state.protected_before()
     }
@@ -63,8 +65,8 @@ impl Vacuum {
         self.retention < SAFE_AGE_MILLIS
     }
 
-    /// The commit that precedes the deletion of files whose latest time is `newest`. A writer that
-    /// has not committed yet must read it, and learns from it whether its own files are at risk.
+    /// Builds the commit that must precede the deletion. `newest` is the latest modification time of the files to
+    /// delete. A writer that has not committed yet must read the notice, and learns whether its own files are at risk.
     pub fn notice(&self, newest: i64, now: i64, metrics: Metrics) -> Transaction {
         Transaction {
             parameters: json!({DELETES_BEFORE: newest.saturating_add(1).to_string(), REMOVED_BEFORE: self.files_before(now).to_string()}),
@@ -74,13 +76,13 @@ impl Vacuum {
         }
     }
 
-    /// If `commit` announces a VACUUM, the file time before which it may delete uncommitted files.
-    /// Spark and delta-rs state their retention instead.
+    /// If `commit` announces a VACUUM, returns the modification time before which it may delete uncommitted files.
+    /// Spark and delta-rs record only their retention, from which the time is derived.
     pub fn announced_in(commit: &[Action]) -> Option<i64> {
         Self::cutoff_in(commit, DELETES_BEFORE)
     }
 
-    /// If `commit` announces a VACUUM, the time of removal before which it may delete a former file.
+    /// If `commit` announces a VACUUM, returns its cutoff: it may delete the files that left the table before then.
     pub fn released_in(commit: &[Action]) -> Option<i64> {
         Self::cutoff_in(commit, REMOVED_BEFORE)
     }
@@ -97,8 +99,8 @@ impl Vacuum {
         })
     }
 
-    /// Whether a path under the table's folder is one of data. As in Delta, a name that starts with a dot
-    /// or an underscore hides it, unless that is a partition's or the folder of change files.
+    /// Whether VACUUM may delete this path, which is relative to the table's folder. As in Delta, a name that starts
+    /// with a dot or an underscore is hidden and spared, unless it is a partition folder or `_change_data`.
     pub fn may_take(path: &str, partition_columns: &[&str]) -> bool {
         let is_partition = |name: &str| {
             name.split_once('=').is_some_and(|(column, _)| partition_columns.contains(&column))
