@@ -13,7 +13,7 @@ use crate::{Column, Error, Result, Schema, Type};
 
 const MAX_CLUSTERING_COLUMNS: usize = 4;
 
-/// The first name that Parquet files may hold only under column mapping.
+/// Returns the first column or field name with a character that Delta allows only under column mapping.
 pub(crate) fn needs_mapping(schema: &Schema) -> Option<&str> {
     let names = schema.all_columns().into_iter().map(|column| column.name.as_str());
     names
@@ -21,7 +21,7 @@ pub(crate) fn needs_mapping(schema: &Schema) -> Option<&str> {
         .find(|name| name.contains([' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '=']))
 }
 
-/// The names along a path of physical names.
+/// Translates a path of physical names to logical names. `None` if the schema has no such field.
 pub(crate) fn logical_path(schema: &Schema, physical: &[String]) -> Option<Vec<String>> {
     let columns = columns_along(schema, physical, Column::physical_name)?;
     Some(columns.iter().map(|column| column.name.clone()).collect())
@@ -44,6 +44,8 @@ fn columns_along<'a>(
 }
 
 impl Redefinition<'_> {
+    /// Fails if there are no columns, or if a name is empty, repeated, needs column mapping that the table lacks, or is
+    /// reserved by the table's change data feed.
     pub(super) fn check_columns(&self) -> Result<()> {
         if self.schema.columns.is_empty() {
             return Err(Error::spark("DELTA_EMPTY_DATA", "a table needs at least one column"));
@@ -76,7 +78,8 @@ impl Redefinition<'_> {
         }
     }
 
-    /// Spark fails every write to a table that asks for the statistics of a column that it lacks.
+    /// Fails if `delta.dataSkippingStatsColumns` names anything but a data column, since Spark would then fail every
+    /// write to the table.
     pub(super) fn check_statistics_columns(&self) -> Result<()> {
         let listed =
             self.state.metadata.property(STATISTICS_COLUMNS).filter(|list| !list.is_empty());
@@ -99,7 +102,7 @@ impl Redefinition<'_> {
         Ok(())
     }
 
-    /// Spells each partition column as the schema does.
+    /// Validates the partition columns, and respells each name as the schema has it.
     pub(super) fn resolve_partitions(&mut self) -> Result<()> {
         let (schema, mut seen) = (&self.schema, HashSet::new());
         for name in &mut self.state.metadata.partition_columns {
@@ -124,6 +127,8 @@ impl Redefinition<'_> {
         Ok(())
     }
 
+    /// Resolves any new clustering columns to physical paths. Fails if there are more than four, if one is repeated or
+    /// was dropped, or if the table is also partitioned.
     pub(super) fn resolve_clustering(&mut self) -> Result<()> {
         if let Some(names) = self.cluster_by.take() {
             let paths = names.iter().map(|name| clustering_path(&self.schema, name));
@@ -156,7 +161,7 @@ impl Redefinition<'_> {
     }
 }
 
-/// The physical names along the path of a column that files can be skipped by.
+/// Resolves a clustering column to its path of physical names. Fails if its type has no min/max statistics.
 pub(crate) fn clustering_path(schema: &Schema, name: &str) -> Result<Vec<String>> {
     let columns = columns_along(schema, &split_path(name), |column| &column.name);
     let columns = columns.ok_or_else(|| unresolved(&schema.fields(), name))?;
@@ -168,6 +173,7 @@ pub(crate) fn clustering_path(schema: &Schema, name: &str) -> Result<Vec<String>
     Ok(columns.iter().map(|column| column.physical_name().into()).collect())
 }
 
+/// Fails if two of `fields` have the same name, ignoring letter case. Nested structs are not checked.
 pub(crate) fn check_unique_names(fields: &Schema) -> Result<()> {
     let mut seen = HashSet::new();
     match fields.columns.iter().find(|column| !seen.insert(name_key(&column.name))) {

@@ -11,6 +11,8 @@ use crate::sql::{NewColumn, Position, named_paths, split_list, split_path};
 use crate::{Error, Feature, Result, Schema, Type};
 
 impl Redefinition<'_> {
+    /// Adds a column or a struct field. Existing rows get NULL there, so it fails for a column that is NOT NULL,
+    /// generated, an identity column, or has a default.
     pub fn add_column(&mut self, NewColumn { parent, column, position }: NewColumn) -> Result<()> {
         let own = Schema { columns: vec![column.clone()] };
         let is_filled = column.identity().is_some()
@@ -32,6 +34,8 @@ impl Redefinition<'_> {
         Ok(())
     }
 
+    /// Renames a column or a struct field, also in the lists of partition and statistics columns. Fails without column
+    /// mapping, or if a constraint, an invariant or a generated column refers to it.
     pub fn rename_column(&mut self, path: &[String], new_name: &str) -> Result<()> {
         self.check_mapped("DELTA_UNSUPPORTED_RENAME_COLUMN", "renaming")?;
         self.check_no_rule_reads(path)?;
@@ -49,6 +53,8 @@ impl Redefinition<'_> {
         Ok(())
     }
 
+    /// Drops a column or a struct field. Fails without column mapping, if a constraint, an invariant or a generated
+    /// column refers to it, or if it is a partition column or its struct's only field.
     pub fn drop_column(&mut self, path: &[String]) -> Result<()> {
         self.check_mapped("DELTA_UNSUPPORTED_DROP_COLUMN", "dropping")?;
         self.check_no_rule_reads(path)?;
@@ -71,6 +77,8 @@ impl Redefinition<'_> {
         widens_in_place(from, to) || (widens(from, to) && self.state.metadata.is_on(TYPE_WIDENING))
     }
 
+    /// Changes the type at `path` to the wider type `to`. With type widening enabled, it records the change in the
+    /// field's metadata. Does nothing if the type is already `to`.
     pub fn widen(&mut self, path: &[String], to: Type) -> Result<()> {
         let fields = self.schema.fields();
         let from =
@@ -83,7 +91,7 @@ impl Redefinition<'_> {
         if to == Type::Atomic(DataType::TimestampNtz) {
             self.state.protocol.add([Feature::TimestampNtz]);
         }
-        // The nearest column or field keeps the record, also for an element, a key or a value in it.
+        // The change is recorded on the nearest column or struct field, even for an array's or a map's part.
         let owner = (1..=path.len())
             .rev()
             .find(|&length| self.schema.struct_mut(&path[..length - 1]).is_some());
@@ -105,7 +113,7 @@ impl Redefinition<'_> {
             _ if !self.can_widen(&old, &new) => {
                 "that needs the property delta.enableTypeWidening=true"
             }
-            // The log spells a float as the shortest text, which is another number as a double.
+            // The log stores a float partition value as its shortest text, which parses to a different double.
             _ if old == DataType::Float && self.is_partition(path) => {
                 "its partitions' values would change"
             }
@@ -125,7 +133,8 @@ impl Redefinition<'_> {
         if self.is_mapped()? { Ok(()) } else { Err(Error::spark(class, message)) }
     }
 
-    /// Rules are text, which would go on naming the column as it was.
+    /// Fails if a constraint, an invariant or a generated column refers to `path`. Those are stored as SQL text, which
+    /// would still refer to the old column.
     fn check_no_rule_reads(&self, path: &[String]) -> Result<()> {
         let constraints = self.state.metadata.properties().filter_map(|(key, text)| {
             let what = format!("the constraint {}", after_prefix(key, CONSTRAINT_PREFIX)?);
@@ -184,7 +193,7 @@ impl Redefinition<'_> {
         self.schema.struct_mut(path).ok_or_else(absent)
     }
 
-    /// The struct that has the field at `path`, and the field's place in it.
+    /// Returns the struct that contains the field at `path`, and the field's index in it.
     fn field_at(&mut self, path: &[String]) -> Result<(&mut Schema, usize)> {
         let (name, parent) =
             path.split_last().ok_or_else(|| Error::Request("a column has no name".into()))?;

@@ -1,8 +1,7 @@
 //! Creating a table, and changing what defines one: its schema, layout, properties and protocol.
 //!
-//! A command edits a [`Redefinition`], and [`Redefinition::finish`] checks the whole and gives it the
-//! column mapping and the protocol that it needs. Every command that creates or alters a table does
-//! so here.
+//! A command edits a [`Redefinition`]. [`Redefinition::finish`] then validates the result, assigns its column mapping
+//! and upgrades its protocol. Every command that creates or alters a table goes through it.
 
 mod columns;
 mod edits;
@@ -31,17 +30,18 @@ pub struct Definition {
     pub properties: BTreeMap<String, String>,
     pub name: Option<String>,
     pub description: Option<String>,
-    /// Whether names that Spark takes only with column mapping are taken without it.
+    /// Whether to allow, without column mapping, the column names for which Spark requires it.
     pub allows_any_names: bool,
 }
 
 impl Definition {
-    /// The state of the table's first version.
+    /// Validates the definition, and returns the state of the table's first version.
     pub fn create(&self) -> Result<TableState> {
         self.begin()?.finish()
     }
 
-    /// The same, over files that hold the columns under their own names.
+    /// Like [`Self::create`], for existing files. Those store columns by logical name, so column mapping keeps the
+    /// logical names as the physical ones.
     pub(crate) fn adopt_files(&self) -> Result<TableState> {
         Redefinition { has_files: true, ..self.begin()? }.finish()
     }
@@ -63,18 +63,20 @@ impl Definition {
 pub(crate) struct Redefinition<'a> {
     /// `None` for a table that is being created.
     old: Option<&'a TableState>,
-    /// Whether files may hold its columns already.
+    /// Whether data files with the table's columns may exist already.
     has_files: bool,
-    /// Its `schema_string` is the old one until [`Self::finish`].
+    /// The state being edited. Its `schema_string` stays the old one until [`Self::finish`].
     pub state: TableState,
     pub schema: Schema,
     /// New clustering columns, as SQL spells them.
     pub cluster_by: Option<Vec<String>>,
-    /// Whether names that Spark takes only with column mapping are taken without it. They are in a table that has one.
+    /// Whether to allow, without column mapping, the column names for which Spark requires it. It starts as true if the
+    /// table already has such a name.
     pub allows_any_names: bool,
 }
 
 impl<'a> Redefinition<'a> {
+    /// Starts from `old`, or from an empty table if that is `None`. Fails if Weir cannot write the table.
     pub fn of(old: Option<&'a TableState>) -> Result<Self> {
         let state = old.cloned().unwrap_or_else(blank_table);
         state.protocol.check_writable()?;
@@ -89,6 +91,7 @@ impl<'a> Redefinition<'a> {
         })
     }
 
+    /// Validates the edited definition, assigns column mapping, upgrades the protocol, and returns the new state.
     pub fn finish(mut self) -> Result<TableState> {
         self.imply_properties()?;
         self.check_columns()?;
@@ -98,7 +101,7 @@ impl<'a> Redefinition<'a> {
         self.check_statistics_columns()?;
         self.upgrade_protocol()?;
         self.name_row_columns();
-        // Another writer's spelling of an unchanged schema stays, so that the metadata is unchanged too.
+        // An unchanged schema keeps its original JSON text, so that the metadata is unchanged too.
         if self.state.metadata.schema()? != self.schema {
             self.state.metadata.schema_string = self.schema.to_json().to_string();
         }

@@ -11,6 +11,8 @@ const READER_VERSION: &str = "delta.minReaderVersion";
 const WRITER_VERSION: &str = "delta.minWriterVersion";
 
 impl Redefinition<'_> {
+    /// Sets a property as SET TBLPROPERTIES does. Feature and version keys change the protocol instead, and `comment`
+    /// sets the description. Fails on an unknown or internal `delta.` key, or an invalid value.
     pub fn set_property(&mut self, key: &str, value: &str) -> Result<()> {
         if let Some(name) = after_prefix(key, "delta.feature.") {
             return self.support(name, value);
@@ -27,7 +29,7 @@ impl Redefinition<'_> {
         let key = settable_key(key, value)?;
         let (version, protocol) = (value.trim().parse().unwrap_or(1), &mut self.state.protocol);
         match key.as_str() {
-            // Each version implies the other's features, so the order of the two keys does not matter.
+            // Each key adds its own features, and versions follow from those, so the keys may come in any order.
             READER_VERSION if version == 2 => protocol.add([Feature::ColumnMapping]),
             READER_VERSION => {}
             WRITER_VERSION => protocol.raise_to(1, version),
@@ -38,7 +40,8 @@ impl Redefinition<'_> {
         Ok(())
     }
 
-    /// As in Spark, an absent key is no error, and the protocol keeps its features.
+    /// Removes a property, unless it is internal. As in Spark, an absent key is not an error, and the protocol keeps
+    /// its features.
     pub fn unset_property(&mut self, key: &str) -> Result<()> {
         if is_internal(key) {
             let message = format!("the table needs its property {key}");
@@ -52,7 +55,8 @@ impl Redefinition<'_> {
         Ok(())
     }
 
-    /// The caller checks the rows that the table has.
+    /// Adds a CHECK constraint, if its name is valid and unused. The caller must validate the condition, and check the
+    /// existing rows against it.
     pub fn add_constraint(&mut self, name: &str, condition: &str) -> Result<()> {
         let key = format!("{CONSTRAINT_PREFIX}{}", name.to_lowercase());
         if let Some(old) = self.state.metadata.property(&key) {
@@ -69,6 +73,7 @@ impl Redefinition<'_> {
         Ok(())
     }
 
+    /// Drops the CHECK constraint with this name, in any letter case. Fails if there is none.
     pub fn drop_constraint(&mut self, name: &str) -> Result<()> {
         let key = format!("{CONSTRAINT_PREFIX}{name}");
         if self.state.metadata.property(&key).is_none() {
@@ -79,6 +84,7 @@ impl Redefinition<'_> {
         Ok(())
     }
 
+    /// Handles `delta.feature.NAME = supported`, which adds the feature to the protocol.
     fn support(&mut self, name: &str, status: &str) -> Result<()> {
         if !["supported", "enabled"].iter().any(|word| status.eq_ignore_ascii_case(word)) {
             let message = format!("delta.feature.{name} can only be set to 'supported'");
@@ -100,7 +106,8 @@ impl Redefinition<'_> {
         }
     }
 
-    /// Sets the properties that others need, before column mapping is applied.
+    /// Defaults the column mapping mode to `name` under IcebergCompatV2, which only a new table may enable. It must run
+    /// before column mapping is applied.
     pub(super) fn imply_properties(&mut self) -> Result<()> {
         if !self.state.is_iceberg_compatible() {
             return Ok(());
@@ -116,7 +123,7 @@ impl Redefinition<'_> {
         Ok(())
     }
 
-    /// Names the hidden columns of row tracking.
+    /// Generates the names of row tracking's materialized columns, if the protocol has the feature and they are unset.
     pub(super) fn name_row_columns(&mut self) {
         let metadata = &mut self.state.metadata;
         let keys = [

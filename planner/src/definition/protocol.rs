@@ -21,14 +21,16 @@ const BY_PROPERTY: [(&str, Feature); 9] = [
 ];
 
 impl Redefinition<'_> {
+    /// Adds the features that the schema, the properties and the clustering need. Fails if an existing table would need
+    /// `timestampNtz`, which the user must enable explicitly.
     pub(super) fn upgrade_protocol(&mut self) -> Result<()> {
         let mut needed = schema_features(&self.schema);
         if let Some(old) = self.old {
-            // What the old protocol gave no meaning stays without one.
+            // A feature that the old schema used without the protocol's support stays inactive.
             let dormant = schema_features(&old.metadata.schema()?);
             needed.retain(|feature| !dormant.contains(feature));
         }
-        // Older readers would lose the table, so Delta leaves this step to the user.
+        // Older readers could no longer read the table, so Delta leaves this upgrade to the user.
         let is_chosen = self.state.protocol.supports(Feature::TimestampNtz);
         if needed.contains(&Feature::TimestampNtz) && self.old.is_some() && !is_chosen {
             let message = "a timestamp_ntz column needs a feature that older readers lack. \

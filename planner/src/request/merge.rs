@@ -16,25 +16,25 @@ const UPSERT: [&str; 2] = ["MATCHED THEN UPDATE SET *", "NOT MATCHED THEN INSERT
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct MergeRequest {
-    /// These four are as in a `write`.
+    /// This and the next three fields mean the same as in a `write`.
     pub source: Option<String>,
     pub source_format: Option<SourceFormat>,
     pub source_options: BTreeMap<String, String>,
     pub schema: Option<String>,
-    /// What the condition and the clauses call the table and the source. `t` and `s` when absent.
+    /// The aliases of the table and the source in the condition and the clauses. They default to `t` and `s`.
     pub target_alias: Option<String>,
     pub source_alias: Option<String>,
     pub on: Option<String>,
-    /// In place of `on`, the columns that must be equal on both sides. Without clauses, it is an upsert.
+    /// An alternative to `on`: the columns that must be equal on both sides. With no clauses, the merge is an upsert.
     pub keys: Vec<String>,
-    /// Each is a clause, with or without its `WHEN`.
+    /// The `WHEN` clauses as SQL, each with or without its leading `WHEN`.
     pub when: Vec<String>,
     /// Whether the table takes the source's new columns and wider types.
     pub evolve: bool,
 }
 
 impl MergeRequest {
-    /// The names of the table and of the source.
+    /// Returns the aliases of the table and the source, in that order. Fails if they are the same.
     pub(crate) fn aliases(&self) -> Result<[&str; 2]> {
         let target = self.target_alias.as_deref().unwrap_or("t");
         let source = self.source_alias.as_deref().unwrap_or("s");
@@ -46,7 +46,7 @@ impl MergeRequest {
         Ok([target, source])
     }
 
-    /// The ON condition and the clauses.
+    /// Returns the ON condition and the clauses as SQL. Fails unless exactly one of `on` and `keys` is set.
     pub(crate) fn statement(&self) -> Result<(String, Vec<String>)> {
         let [target, source] = self.aliases()?.map(bare);
         let equal = |key: &String| {

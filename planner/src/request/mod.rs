@@ -22,23 +22,23 @@ pub use tables::{
 };
 
 const VERSION: u32 = 1;
-/// Room for an IN list of a million ids.
+/// The largest request, in MiB. It leaves room for an IN list of a million ids.
 const MAX_MEBIBYTES: usize = 16;
 
 /// A command, and the options that every command has.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Request {
     pub command: Command,
-    /// For timestamps that are written without a zone. UTC when absent.
+    /// The session time zone, which applies to timestamps written without a zone. UTC when absent.
     pub time_zone: Option<String>,
     pub strings: StringLayout,
     pub commit: CommitOptions,
     pub files: FileOptions,
-    /// For a scan, a count, an update or a delete: only the rows that have one of these keys.
+    /// Restricts a scan, a count, an update or a delete to the rows that have one of these keys.
     pub keys: Option<KeyList>,
-    /// For a host that plans in several places: `current_timestamp`, in microseconds since 1970.
+    /// Fixes `current_timestamp`, in microseconds since 1970, for a host that plans one request in several processes.
     pub now: Option<i64>,
-    /// The settings of the Spark session that runs the command, in which Delta commits.
+    /// The Spark session's settings. Present only under Spark, where Delta makes the commit.
     pub spark_settings: Option<BTreeMap<String, String>>,
 }
 
@@ -107,9 +107,9 @@ pub struct ChangesRequest {
     /// When absent, the tracked reader drops carry-overs.
     pub dedup: Option<Dedup>,
     pub compute_updates: bool,
-    /// The location of a file that says where to start, if it exists.
+    /// The location of a cursor file. If that file exists, it says where to start.
     pub cursor: Option<String>,
-    /// These three are as in a scan.
+    /// This, `condition` and `limit` mean the same as in a scan.
     pub columns: Option<Vec<String>>,
     #[serde(rename = "where")]
     pub condition: Option<String>,
@@ -150,7 +150,7 @@ pub struct SkewRequest {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct UpdateRequest {
-    /// Each is `column = expression`.
+    /// The assignments, each as `column = expression`.
     pub set: Vec<String>,
     #[serde(rename = "where")]
     pub condition: Option<String>,
@@ -162,7 +162,7 @@ pub struct UpdateRequest {
 pub struct DeleteRequest {
     #[serde(rename = "where")]
     pub condition: Option<String>,
-    /// Stands in for a condition, so that a forgotten one deletes nothing.
+    /// Must be set to delete every row, so that a forgotten condition deletes nothing.
     #[serde(default)]
     pub all: bool,
 }
@@ -171,6 +171,7 @@ pub struct DeleteRequest {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct OptimizeRequest {
+    /// Whether to also rewrite every file that has a deletion vector, without its deleted rows.
     pub purge: bool,
     /// For a table that is not clustered, the columns whose ranges each new file should keep narrow.
     pub zorder_by: Vec<String>,
@@ -185,8 +186,9 @@ pub struct OptimizeRequest {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct VacuumRequest {
-    /// The table's own retention when absent.
+    /// How long removed files are kept. When absent, the table's own retention applies.
     pub retain_hours: Option<u32>,
+    /// Whether `retain_hours` may be shorter than the table's retention.
     pub no_retention_check: bool,
 }
 
@@ -196,7 +198,7 @@ pub struct VacuumRequest {
 pub struct KeyList {
     /// The location of a file that has the columns `on`.
     pub from: String,
-    /// These two are as in a `write`.
+    /// This and `source_options` mean the same as in a `write`.
     pub source_format: Option<SourceFormat>,
     #[serde(default)]
     pub source_options: BTreeMap<String, String>,
@@ -209,22 +211,22 @@ pub struct KeyList {
 pub struct CommitOptions {
     #[serde(default)]
     pub dry_run: bool,
-    /// With both, the command does nothing if the application has committed this batch or a later one.
+    /// With `batch_id`, makes the command do nothing if this application has committed that batch or a later one.
     pub app_id: Option<String>,
     pub batch_id: Option<i64>,
-    /// The version that the command reads, in place of the latest. It fails if a later commit conflicts.
+    /// The version to read instead of the latest. The command fails if a later commit conflicts with it.
     pub read_version: Option<u64>,
     /// Entries for the commit's `commitInfo`, beside those that every commit has.
     #[serde(default)]
     pub info: BTreeMap<String, serde_json::Value>,
 }
 
-/// How a command writes its data files, where that is not as the table's properties say.
+/// Options for new data files, which override the table's properties.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FileOptions {
     pub compression: Option<String>,
-    /// In bytes.
+    /// The target size of a file, in bytes.
     pub target_size: Option<NonZeroU64>,
 }
 
@@ -245,6 +247,7 @@ impl Command {
         matches!(self, Self::Write(_) | Self::Update(_) | Self::Delete(_) | Self::Merge(_))
     }
 
+    /// Whether the command can change the table or its files.
     pub fn writes(&self) -> bool {
         !matches!(
             self,
@@ -254,6 +257,7 @@ impl Command {
 }
 
 impl DeleteRequest {
+    /// Returns the condition, if any. Fails unless the request has either `all`, or a condition or list of keys.
     pub(crate) fn condition(&self, has_keys: bool) -> Result<&Option<String>> {
         if self.all == (self.condition.is_some() || has_keys) {
             return Err(Error::Request("a delete needs `where` or `keys`, or else `all`".into()));
@@ -263,6 +267,7 @@ impl DeleteRequest {
 }
 
 impl CommitOptions {
+    /// Returns the application id and the batch id, if set. Fails if only one is set, or the application id is empty.
     pub fn batch(&self) -> Result<Option<(&str, i64)>> {
         if self.app_id.is_some() != self.batch_id.is_some() {
             return Err(Error::Request("`app_id` and `batch_id` go together".into()));
@@ -318,6 +323,8 @@ impl Request {
         }
     }
 
+    /// Parses a request's public JSON form. Fails on more than 16 MiB, an unknown field or version, anything but
+    /// exactly one command, or an option that the command does not take.
     pub fn from_json(json: &[u8]) -> Result<Self> {
         if json.len() > MAX_MEBIBYTES << 20 {
             let cause = format!("it has more than {MAX_MEBIBYTES} MiB. Give a long list as `keys`");
@@ -401,12 +408,14 @@ impl Request {
         })
     }
 
+    /// Returns the clock for binding expressions. Unless `now` is set, each call reads the system time again.
     pub(crate) fn clock(&self) -> Result<Clock> {
         let started = Clock::start(self.zone()?);
         let calendars = self.spark_settings.as_ref().map(Calendars::of).unwrap_or_default();
         Ok(Clock { now: self.now.unwrap_or(started.now), calendars, ..started })
     }
 
+    /// Parses the request's time zone, which defaults to UTC.
     pub fn zone(&self) -> Result<Zone> {
         Ok(self.time_zone.as_deref().map_or(Ok(Zone::utc()), Zone::parse)?)
     }

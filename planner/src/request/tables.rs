@@ -12,7 +12,7 @@ use crate::{Error, Result};
 pub struct WriteRequest {
     /// A file, a folder, a Delta table, or `-` for standard input. Absent when the host has the rows.
     pub source: Option<String>,
-    /// When absent, the files' names tell it.
+    /// When absent, the format is inferred from the files' names.
     pub source_format: Option<SourceFormat>,
     /// Spark's reader options, for CSV and JSON.
     pub source_options: BTreeMap<String, String>,
@@ -23,22 +23,25 @@ pub struct WriteRequest {
     pub partition_by: Vec<String>,
     pub cluster_by: Vec<String>,
     pub properties: BTreeMap<String, String>,
-    /// These two go into the metadata of a new table.
+    /// `name` and `description` go into the metadata of a new table.
     pub name: Option<String>,
     pub description: Option<String>,
-    /// These three narrow or widen an overwrite.
+    /// Limits an overwrite to the rows that meet this condition. Every new row must meet it too.
     pub replace_where: Option<String>,
+    /// Whether an overwrite replaces only the partitions that get new rows.
     pub dynamic_partitions: bool,
+    /// Whether an overwrite also replaces the table's columns and partitioning.
     pub overwrite_schema: bool,
     /// Whether the table takes the source's new columns and wider types.
     pub evolve: bool,
     /// Whether values are cast to their columns' types.
     pub cast: bool,
-    /// The same, but a value that the cast would round or cut is an error.
+    /// Like `cast`, but a value that the cast would round or truncate is an error.
     pub cast_losslessly: bool,
-    /// Whether it is an error if the source lacks a column that would then be NULL.
+    /// Whether to fail if the source lacks a column that would otherwise be filled with NULL.
     pub require_all_columns: bool,
-    /// Whether a name may have spaces or `,;{}()=` without column mapping. Spark reads such a table, and makes none.
+    /// Whether a column name may have spaces or `,;{}()=` without column mapping. Spark can read such a table, but does
+    /// not create one.
     pub allow_any_names: bool,
 }
 
@@ -86,7 +89,7 @@ pub struct ConvertRequest {
     pub properties: BTreeMap<String, String>,
 }
 
-/// The changes are made in the order of these fields, in one commit.
+/// Changes a table's definition. The changes are applied in the order of these fields, in one commit.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct AlterRequest {
@@ -95,11 +98,11 @@ pub struct AlterRequest {
     pub drop_constraints: Vec<String>,
     /// The new name of each column or field.
     pub rename_columns: BTreeMap<String, String>,
-    /// Each is DDL, such as `address.zip string after city`.
+    /// The columns to add, each as DDL such as `address.zip string after city`.
     pub add_columns: Vec<String>,
-    /// Each is a column or a field and its new type, such as `id bigint`.
+    /// The columns or fields to widen, each with its new type, such as `id bigint`.
     pub widen: Vec<String>,
-    /// An empty list ends the clustering.
+    /// The new clustering columns. An empty list turns clustering off.
     pub cluster_by: Option<Vec<String>>,
     pub drop_columns: Vec<String>,
     /// The condition of each CHECK constraint, by its name.
@@ -120,7 +123,7 @@ pub struct RestoreRequest {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct HistoryRequest {
-    /// How many of the latest commits to give. All that the log has when absent.
+    /// How many of the latest commits to return. When absent, every commit in the log is returned.
     pub limit: Option<usize>,
 }
 
