@@ -24,8 +24,8 @@ pub enum ChangeKind {
     Retyped { from: DataType, to: DataType },
 }
 
-/// Fields match by name in any case and any order. For each struct it gives the added fields, then
-/// the dropped ones, and then what differs inside the others.
+/// Returns the differences from `old` to `new`. Fields match by name, in any letter case and order. For each struct,
+/// the added fields come first, then the dropped ones, then the differences inside the others.
 pub fn diff(old: &[Field], new: &[Field]) -> Vec<SchemaChange> {
     let mut changes = Vec::new();
     diff_fields(old, new, &[], &mut changes);
@@ -81,12 +81,12 @@ impl SchemaChange {
         Self { path: path.iter().map(|&part| part.into()).collect(), kind }
     }
 
-    /// Whether it is of this column, or of something in it.
+    /// Whether the change is to this top-level column, or to a field nested in it.
     pub fn concerns(&self, column: &str) -> bool {
         name_key(&self.path[0]) == name_key(column)
     }
 
-    /// Fails if it brings a column whose type has no values, which no file can hold.
+    /// Fails if the change introduces a void type or an empty struct, which no data file can store.
     pub fn check_storable(&self) -> Result<()> {
         let has_no_values = |part: &Type| {
             *part == Type::Atomic(DataType::Void) || *part == Type::Struct(Schema::default())
@@ -103,7 +103,8 @@ impl SchemaChange {
         }
     }
 
-    /// Applies it to a schema as a union would: what is dropped stays.
+    /// Applies the change to `schema` as a union: added fields are appended, and dropped fields stay. Fails on a change
+    /// of type, unless the old type is void.
     pub fn unite(&self, schema: &mut Schema) -> Result<()> {
         match (&self.kind, self.path.split_last()) {
             (ChangeKind::Added(data_type), Some((name, above))) => {

@@ -1,4 +1,4 @@
-//! A [`Schema`] from and to Spark's JSON, which is its form in the log.
+//! Converts a [`Schema`] from and to Spark's JSON, which is its form in the log.
 
 use serde_json::{Value, json};
 use weir_engine::types::DataType;
@@ -12,24 +12,28 @@ use crate::{Error, Result};
 const RAW_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
 impl Metadata {
+    /// Parses `schema_string`. The result is not cached.
     pub fn schema(&self) -> Result<Schema> {
         Schema::parse(&self.schema_string)
     }
 }
 
 impl Schema {
+    /// Parses Spark's JSON text. A type that Weir does not know is kept as [`Type::Other`], and is not an error.
     pub fn parse(json: &str) -> Result<Self> {
         let json = serde_json::from_str(json)
             .map_err(|error| Error::Schema(schema_fault(&error.to_string()).into()))?;
         Self::of_json(&json)
     }
 
+    /// Like [`Self::parse`], for JSON that is already parsed.
     pub fn of_json(json: &Value) -> Result<Self> {
         let fields = json["fields"].as_array();
         let fields = fields.ok_or_else(|| Error::Schema("a struct has no fields".into()))?;
         Ok(Self { columns: fields.iter().map(parse_column).collect::<Result<_>>()? })
     }
 
+    /// Returns Spark's JSON. `CHAR(n)` and `VARCHAR(n)` become strings, with the real type in the column's metadata.
     pub fn to_json(&self) -> Value {
         let mut json = struct_json(self);
         for (place, column) in self.columns.iter().enumerate() {
@@ -61,11 +65,13 @@ impl From<Schema> for Value {
     }
 }
 
-/// serde_json stops at 128 levels, and a struct takes three.
+/// Rewords a JSON parser's recursion-limit error in terms of nested types, and returns any other `cause` unchanged.
+/// serde_json stops at 128 levels, and each struct takes three.
 pub fn schema_fault(cause: &str) -> &str {
     if cause.contains("recursion limit") { "a type nests more than 41 deep" } else { cause }
 }
 
+/// Returns the name of a type that Weir does not know, from its JSON.
 pub(super) fn other_name(json: &Value) -> &str {
     json.as_str().or(json["type"].as_str()).unwrap_or_default()
 }
@@ -103,7 +109,7 @@ fn parse_type(json: &Value) -> Result<Type> {
     })
 }
 
-/// Gives each string of `logged` the length limit that `raw` has in its place.
+/// Copies each length limit in `raw` to the string at the same position in `logged`.
 fn take_limits(logged: &mut Type, raw: &Type) {
     match (logged, raw) {
         (logged @ Type::Atomic(DataType::String), Type::Char(_) | Type::Varchar(_)) => {
@@ -140,6 +146,7 @@ fn struct_json(schema: &Schema) -> Value {
     json!({"type": "struct", "fields": schema.columns.iter().map(field).collect::<Value>()})
 }
 
+/// Returns Spark's JSON for a type, in which `CHAR(n)` and `VARCHAR(n)` are plain strings.
 pub(crate) fn type_json(data_type: &Type) -> Value {
     match data_type {
         Type::Atomic(DataType::Byte) => "byte".into(),

@@ -9,12 +9,15 @@ use super::{Column, Schema, Type};
 use crate::actions::Metadata;
 use crate::{Error, Result};
 
+/// The table property for the column mapping mode.
 pub(crate) const MAPPING_MODE: &str = "delta.columnMapping.mode";
+/// The table property for the highest column id ever assigned.
 pub(crate) const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
 const COLUMN_ID: &str = "delta.columnMapping.id";
 const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 const NESTED_IDS: &str = "delta.columnMapping.nested.ids";
 
+/// A column mapping mode, which says how a schema's columns are found in data files.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mapping {
     None,
@@ -25,6 +28,7 @@ pub(crate) enum Mapping {
 }
 
 impl Mapping {
+    /// Reads the table's mode from its properties. Fails on a mode that Weir does not know.
     pub(crate) fn of(metadata: &Metadata) -> Result<Self> {
         let mapping = match metadata.property(MAPPING_MODE).map(str::to_lowercase).as_deref() {
             None | Some("none") => Self::None,
@@ -34,7 +38,7 @@ impl Mapping {
                 return Err(Error::unsupported(format!("the column mapping mode '{other}'")));
             }
         };
-        // Under a key in another letter case, a writer that ignored it gave no field a physical name.
+        // A writer may have ignored a key in another letter case. No field then has a physical name.
         let is_ignored = metadata.exact_property(MAPPING_MODE).is_none()
             && !metadata.schema_string.contains(PHYSICAL_NAME);
         Ok(if is_ignored { Self::None } else { mapping })
@@ -42,19 +46,19 @@ impl Mapping {
 }
 
 impl Schema {
-    /// The engine's fields, for files that hold the columns under their own names.
+    /// Returns the engine's fields without column mapping, for files that store columns by logical name.
     pub fn fields(&self) -> Vec<Field> {
         self.mapped_fields(Mapping::None).unwrap_or_default()
     }
 
-    /// Fails if a column lacks the physical name or the id that `mapping` needs.
+    /// Returns the engine's fields under `mapping`. Fails if a column lacks a physical name or id that the mode needs.
     pub(crate) fn mapped_fields(&self, mapping: Mapping) -> Result<Vec<Field>> {
         self.columns.iter().map(|column| column.field(mapping)).collect()
     }
 
-    /// Gives an id and a physical name to each column that has none, and returns the highest id.
-    /// `keeps_names` is for columns that files already hold. Iceberg also needs ids for the parts of
-    /// arrays and maps, which `numbers_parts` asks for.
+    /// Assigns an id and a physical name to each column that has none, and returns the highest id. `keeps_names` uses
+    /// the logical name as the physical one, for columns that files already hold. `numbers_parts` also assigns ids to
+    /// array elements and map keys and values, as Iceberg requires.
     pub(crate) fn map_new_columns(
         &mut self,
         last_id: i64,
@@ -91,11 +95,12 @@ impl Schema {
 }
 
 impl Column {
+    /// Returns the physical name from the column's metadata, or else the logical name.
     pub(crate) fn physical_name(&self) -> &str {
         self.text(PHYSICAL_NAME).unwrap_or(&self.name)
     }
 
-    /// Makes this the same stored column as `old`.
+    /// Copies the id and the physical name of `old`, so that this column refers to the same stored data.
     pub(crate) fn keep_mapping_of(&mut self, old: &Self) {
         for key in [COLUMN_ID, PHYSICAL_NAME] {
             old.metadata.get(key).into_iter().for_each(|value| self.set(key, value.clone()));
@@ -112,7 +117,7 @@ impl Column {
             ))
         };
         if mapping == Mapping::Physical {
-            // Spark pads and collates above the scan.
+            // Spark applies `CHAR(n)` padding and collations itself, above the scan.
             return Ok(Field { id: id("parquet.field.id"), ..field });
         }
         if mapping != Mapping::None {

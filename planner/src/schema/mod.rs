@@ -17,7 +17,9 @@ pub(crate) use mapping::{MAPPING_MODE, MAX_COLUMN_ID, Mapping};
 use crate::actions::Metadata;
 use crate::{ChangeReader, Error, Result};
 
+/// The table property that names the hidden column in which rewritten rows keep their row ids.
 pub(crate) const ROW_ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
+/// The table property that names the hidden column in which rewritten rows keep their commit versions.
 pub(crate) const ROW_COMMIT_VERSION_COLUMN: &str =
     "delta.rowTracking.materializedRowCommitVersionColumnName";
 
@@ -25,16 +27,16 @@ pub(crate) const ROW_COMMIT_VERSION_COLUMN: &str =
 #[derive(Debug, Clone)]
 pub struct TableSchema {
     pub fields: Vec<Field>,
-    /// Places in `fields`. These values come from the log, never from the data files.
+    /// Indexes into `fields`. These columns' values come from the log, never from the data files.
     pub partition_columns: Vec<usize>,
     pub(crate) row_tracking: Option<RowTracking>,
     pub(crate) is_mapped: bool,
     pub(crate) takes_nanoseconds: bool,
-    /// If present, these are a table's changes, and the last three fields say which.
+    /// Present for a read of changes. The last three fields are then the change type, commit version and timestamp.
     pub(crate) changes: Option<ChangeReader>,
 }
 
-/// The hidden columns in which rewritten rows keep their identity.
+/// The names of the hidden columns in which rewritten rows keep their row ids and commit versions.
 #[derive(Debug, Clone)]
 pub(crate) struct RowTracking {
     pub id_column: Option<String>,
@@ -42,6 +44,8 @@ pub(crate) struct RowTracking {
 }
 
 impl TableSchema {
+    /// Builds the schema of a Delta table, with its column mapping applied. Fails if the schema is malformed, or lacks
+    /// a partition column.
     pub fn of_delta(metadata: &Metadata) -> Result<Self> {
         let property = |key: &str| metadata.property(key).map(str::to_owned);
         let mapping = Mapping::of(metadata)?;
@@ -68,11 +72,12 @@ impl TableSchema {
         })
     }
 
-    /// From a list such as `id bigint, name string`.
+    /// Parses a list such as `id bigint, name string`.
     pub fn of_ddl(text: &str) -> Result<Self> {
         Ok(Self::of_fields(Schema::of_ddl(text)?.fields()))
     }
 
+    /// Builds a schema without partition columns, column mapping or row tracking.
     pub fn of_fields(fields: Vec<Field>) -> Self {
         Self {
             fields,
@@ -84,13 +89,14 @@ impl TableSchema {
         }
     }
 
-    /// As in Spark, the schema that Spark left in the footer wins over the inferred one, if it parses.
+    /// Builds the schema of a Parquet file. As in Spark, the schema that Spark stored in the footer wins over the
+    /// inferred one, if it parses.
     pub fn of_parquet(spark_schema: Option<&str>, inferred: Vec<Field>) -> Self {
         let declared = spark_schema.and_then(|json| Schema::parse(json).ok());
         Self::of_fields(declared.map_or(inferred, |schema| schema.fields()))
     }
 
-    /// For a source's files. Its top-level times in nanoseconds are read as microseconds, if that loses nothing.
+    /// Makes a source's top-level nanosecond timestamps readable as microseconds, provided that no value loses digits.
     pub fn taking_nanoseconds(mut self) -> Self {
         for Field { data_type, .. } in &mut self.fields {
             *data_type = in_microseconds(data_type).unwrap_or(data_type.clone());
@@ -98,7 +104,8 @@ impl TableSchema {
         Self { takes_nanoseconds: true, ..self }
     }
 
-    /// The fields of both, for files that are read as one. Of two types, the wider counts.
+    /// Returns the union of both schemas' fields, for files that are read as one source. Where two types differ, the
+    /// wider wins. Fails if neither widens to the other.
     pub fn union(&self, other: &Self) -> Result<Self> {
         let mut schema = Schema::of_fields(&self.fields);
         for change in diff::diff(&self.fields, &other.fields) {

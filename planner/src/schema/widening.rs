@@ -5,6 +5,7 @@ use weir_engine::types::{DataType, Decimal};
 
 use super::{Column, Type, type_json};
 
+/// The field metadata key that lists a column's type changes, oldest first.
 pub(crate) const TYPE_CHANGES: &str = "delta.typeChanges";
 
 /// Whether Delta's type widening allows the change.
@@ -20,13 +21,14 @@ pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// Whether it widens between types that Parquet stores alike, which needs no table feature.
+/// Whether the change is a widening between types that Parquet stores alike, which needs no table feature.
 pub(crate) fn widens_in_place(from: &DataType, to: &DataType) -> bool {
     widens(from, to) && matches!(to, DataType::Short | DataType::Int)
 }
 
 impl Column {
-    /// Notes the change for readers of older files. `steps` lead from the column's type to the part.
+    /// Records the change in the column's metadata, for readers of older files. `steps` is the path from the column's
+    /// type to the widened element, key or value.
     pub(crate) fn record_widening(&mut self, steps: &[String], from: &Type, to: &Type) {
         let mut change = json!({"toType": type_json(to), "fromType": type_json(from)});
         if !steps.is_empty() {

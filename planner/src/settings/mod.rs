@@ -35,7 +35,7 @@ const CODECS: [(&str, Codec); 8] = [
 /// The settings that decide how a command's files are written.
 #[derive(Debug, Clone)]
 pub struct Settings {
-    /// `None` when none of the request, the table and the session names one.
+    /// The compression codec from the request, or else the table, or else the session. `None` if none names one.
     pub codec: Option<Codec>,
     pub target_bytes: Option<u64>,
     pub max_rows: u64,
@@ -43,18 +43,18 @@ pub struct Settings {
     pub deletion_vectors: bool,
     /// Whether data files hold the partition columns too.
     pub stores_partitions: bool,
-    /// Without them, a file's statistics are only its number of rows.
+    /// Whether to collect column statistics. Without them, a file's statistics are only its number of rows.
     pub column_statistics: bool,
-    /// How many characters of a string its bounds keep.
+    /// How many characters of a string are kept in its min and max statistics.
     pub string_prefix: usize,
 }
 
 impl Settings {
-    /// Fails, naming the key, if the request cannot keep a property or a setting.
+    /// Resolves the settings for one write. Fails, naming the key, if Weir cannot honour a property or a setting.
     pub fn new(request: &Request, state: &TableState, schema: &TableSchema) -> Result<Self> {
         let (metadata, session) = (&state.metadata, request.spark_settings.iter().flatten());
         for (key, value) in metadata.properties() {
-            // Delta takes no session setting from a table.
+            // Delta ignores session settings that are stored as table properties.
             if after_prefix(key, "spark.").is_none() {
                 check("table property", key, value, request)?;
             }
@@ -99,7 +99,7 @@ impl Settings {
     }
 }
 
-/// What a host that commits must do afterwards. Under Spark, Delta does it.
+/// The post-commit work that a host must do if it commits by itself. Under Spark, Delta does it.
 #[derive(Debug, Clone)]
 pub struct Hooks {
     /// If the table has symlink manifests, the partitions whose files the commit changes.
@@ -109,6 +109,7 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// Derives the work from the transaction's actions and the table's properties.
     pub fn of(transaction: &Transaction) -> Self {
         let (metadata, actions) = (&transaction.state.metadata, &transaction.actions);
         let added = actions.iter().flat_map(|action| &action.add);
@@ -132,7 +133,7 @@ impl Metadata {
     }
 }
 
-/// The key that Delta still reads when this one is absent.
+/// Returns the former name of a property, which Delta still reads when `key` is absent.
 pub(crate) fn former_name(key: &str) -> Option<&'static str> {
     (key == table::CHANGE_FEED).then_some(table::FORMER_CHANGE_FEED)
 }
@@ -143,7 +144,7 @@ pub(crate) fn after_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
-/// Whether `key` is the pattern in any letter case, or starts as one that ends in `*`.
+/// Whether `key` matches `pattern` in any letter case. A trailing `*` in the pattern matches any suffix.
 fn matches(pattern: &str, key: &str) -> bool {
     match pattern.strip_suffix('*') {
         Some(prefix) => after_prefix(key, prefix).is_some(),
@@ -174,7 +175,7 @@ fn check(kind: &str, key: &str, value: &str, request: &Request) -> Result<()> {
     Err(Error::unsupported(format!("writing with the {kind} {key}: {cause}")))
 }
 
-/// Refuses a retention that does not parse, since the files that it is meant to keep cannot be told.
+/// Fails if a retention property does not parse, since VACUUM could not tell which files it is meant to keep.
 pub(crate) fn check_retentions(metadata: &crate::actions::Metadata) -> Result<()> {
     let keys = SETTINGS
         .iter()
@@ -192,7 +193,7 @@ pub(crate) fn check_retentions(metadata: &crate::actions::Metadata) -> Result<()
     )
 }
 
-/// Refuses what no single key's value tells.
+/// Refuses unsupported combinations of properties, protocol and schema, which checking each key alone would miss.
 fn check_combinations(request: &Request, state: &TableState, schema: &TableSchema) -> Result<()> {
     let metadata = &state.metadata;
     let has_manifests = metadata.is_on(MANIFESTS) && request.spark_settings.is_none();
@@ -250,7 +251,7 @@ fn codec(name: &str) -> Option<Codec> {
     CODECS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, codec)| codec)
 }
 
-/// As in Spark, `mb` is 2^20 bytes.
+/// Parses a positive size into bytes. As in Spark, `mb` is 2^20 bytes.
 fn size(text: &str) -> Option<u64> {
     parse_size::Config::new().with_binary().parse_size(text).ok().filter(|&bytes| bytes > 0)
 }

@@ -5,7 +5,7 @@ use super::table::{PROTECTED_BEFORE, SETTINGS, Treatment};
 use super::{after_prefix, matches};
 use crate::{Error, Result};
 
-/// Delta's properties that Weir's own writes can ignore, so that [`SETTINGS`] has no form for them.
+/// Delta properties that a user may set although Weir's writes ignore them. [`SETTINGS`] has no value form for these.
 const IGNORED: [(&str, ValueForm); 7] = [
     ("delta.isolationLevel", OneOf(&["Serializable", "WriteSerializable"])),
     ("delta.minReaderVersion", OneOf(&["1", "2", "3"])),
@@ -16,7 +16,7 @@ const IGNORED: [(&str, ValueForm); 7] = [
     ("delta.checkpointRetentionDuration", ValueForm::Duration),
 ];
 
-/// Properties that writers keep for themselves. A wrong value would corrupt the table.
+/// Properties that writers maintain, and users may not change. A wrong value would corrupt the table.
 const INTERNAL: [&str; 5] = [
     "delta.columnMapping.maxColumnId",
     "delta.inCommitTimestampEnablement*",
@@ -25,11 +25,13 @@ const INTERNAL: [&str; 5] = [
     PROTECTED_BEFORE,
 ];
 
+/// Whether writers maintain this property, so that a user may neither set nor unset it.
 pub(crate) fn is_internal(key: &str) -> bool {
     INTERNAL.iter().any(|pattern| matches(pattern, key))
 }
 
-/// The key as Delta spells it, if a user may give it this value. A key of the user's own is any text.
+/// Checks that a user may set `key` to `value`, and returns the key in Delta's letter case. A key that does not start
+/// with `delta.` is the user's own, and may have any value.
 pub(crate) fn settable_key(key: &str, value: &str) -> Result<String> {
     if after_prefix(key, "delta.").is_none() {
         return Ok(key.into());

@@ -6,15 +6,15 @@ use ValueForm::{Any, AtLeast, Codec, Duration, Flag, Integer, OneOf, Size};
 /// Whether a write obeys a setting, can ignore it, or must refuse it.
 #[derive(Debug, Clone, Copy)]
 pub enum Treatment {
-    /// A value of another form is refused, so that a misspelling never means "off".
+    /// Weir obeys the setting. A value of another form is refused, so that a misspelling never means "off".
     Obeyed(ValueForm),
-    /// Every reader gets the same rows and history whether or not Weir heeds it.
+    /// Weir ignores the setting, because every reader gets the same rows and history either way.
     Harmless,
-    /// Unless it has one of these values.
+    /// Weir refuses to write, unless the setting has one of these values.
     Refused(&'static [&'static str]),
-    /// The same, for UPDATE and DELETE alone, whose expressions the session would evaluate.
+    /// Like `Refused`, but only for UPDATE, DELETE and MERGE, whose expressions the session would evaluate.
     RefusedInStatements(&'static [&'static str]),
-    /// Unless it is empty. Under Spark, Delta obeys it after the commit.
+    /// Outside Spark, Weir refuses to write unless the value is empty. Under Spark, Delta obeys it after the commit.
     RefusedWithoutSpark,
 }
 
@@ -31,17 +31,23 @@ pub enum ValueForm {
     Codec,
 }
 
+/// Enables auto compaction after a write.
 pub const AUTO_COMPACT: &str = "delta.autoOptimize.autoCompact";
+/// The former key for auto compaction.
 pub const AUTO_OPTIMIZE: &str = "delta.autoOptimize";
 pub const CHANGE_FEED: &str = "delta.enableChangeDataFeed";
 pub const CODEC: &str = "delta.parquet.compression.codec";
+/// The prefix of the properties that hold CHECK constraints. The constraint's name follows it.
 pub const CONSTRAINT_PREFIX: &str = "delta.constraints.";
+/// The former key of [`CHANGE_FEED`], which Delta still reads.
 pub const FORMER_CHANGE_FEED: &str = "delta.enableChangeDataCapture";
 pub const ICEBERG_COMPAT: &str = "delta.enableIcebergCompatV2";
 pub const MANIFESTS: &str = "delta.compatibility.symlinkFormatManifest.enabled";
+/// The version before which the log must be cleaned up all at once or not at all.
 pub const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 pub const ROW_TRACKING: &str = "delta.enableRowTracking";
 pub const STATISTICS_COLUMNS: &str = "delta.dataSkippingStatsColumns";
+/// If either property is true, data files store the partition columns too.
 pub const STORED_PARTITIONS: [&str; 2] =
     ["delta.writePartitionColumnsToParquet", "delta.enableMaterializePartitionColumnsFeature"];
 pub const STRING_PREFIX: &str = "delta.dataSkippingStringPrefixLength";
@@ -67,8 +73,8 @@ const FOR_SPEED: &str = "It only tunes the layout of files for speed";
 const JULIAN: &str = "Weir writes today's calendar, and reads the one that each file declares";
 const NO_EFFECT: &str = "It changes neither expressions nor files";
 
-/// A key, its treatment, and the reason. Keys match in any letter case, `*` ends a prefix, and the
-/// first row that matches decides. A key that no row matches is a user's own.
+/// Each key pattern, with its treatment and the reason. Keys match in any letter case, a trailing `*` matches any
+/// suffix, and the first matching row decides. A key that matches no row is the user's own.
 #[rustfmt::skip]
 pub const SETTINGS: &[(&str, Treatment, &str)] = &[
     // Table properties: rules, and what the log records.
