@@ -15,7 +15,7 @@ use super::parse::{split_path, with_assignments, with_parsed};
 use super::{Columns, atomic_type, literal};
 use crate::{Error, Result};
 
-/// Everything that walks the tree recurses this deep, on stacks as small as a JVM's.
+/// The deepest expression allowed. Every walk of the tree recurses this deep, on stacks as small as a JVM thread's.
 pub(super) const MAX_DEPTH: usize = 100;
 
 pub(super) fn too_deep() -> Error {
@@ -34,16 +34,17 @@ impl<'a> Binder<'a> {
         Self { columns, build, depth: 0 }
     }
 
+    /// Parses and binds one expression of any type.
     pub fn value(&mut self, text: &str) -> Result<Expr> {
         with_parsed(text, |sql| self.bind(sql))
     }
 
-    /// Each path of names, with its value, or with `None` for `DEFAULT`.
+    /// Parses and binds a list of `path = value`. A value is `None` for `DEFAULT`.
     pub fn assignments(&mut self, text: &str) -> Result<Vec<(Vec<String>, Option<Expr>)>> {
         with_assignments(text, |path, sql| Ok((path, self.assigned(sql)?)))
     }
 
-    /// A value is `None` for `DEFAULT`.
+    /// Binds a MERGE clause, whose condition must be boolean. An assigned value is `None` for `DEFAULT`.
     pub fn clause(&mut self, clause: &WhenClause<Sql>) -> Result<WhenClause<Option<Expr>>> {
         clause.try_map(|sql, role| match role {
             ClauseRole::Condition => only_boolean(self.bind(sql)?).map(Some),
@@ -51,7 +52,8 @@ impl<'a> Binder<'a> {
         })
     }
 
-    /// A constant that fails must do so inside the cast to its column, which decides the error's class.
+    /// Binds an assigned value, or returns `None` for `DEFAULT`. Errors in constants are deferred, so that they arise
+    /// inside the cast to the column, which decides the error's class.
     fn assigned(&mut self, sql: &Sql) -> Result<Option<Expr>> {
         let value = self.lazily(|binder| binder.bind(sql));
         match sql {
@@ -64,6 +66,7 @@ impl<'a> Binder<'a> {
         }
     }
 
+    /// Runs `bind` with errors in constant folding deferred until a row reaches the expression.
     pub(super) fn lazily(&mut self, bind: impl FnOnce(&mut Self) -> Result<Expr>) -> Result<Expr> {
         let eager = self.build;
         self.build = eager.lazy();
@@ -72,6 +75,7 @@ impl<'a> Binder<'a> {
         bound
     }
 
+    /// Parses and binds a filter. A string or a NULL is cast to boolean, and any other non-boolean type is an error.
     pub fn condition(&mut self, text: &str) -> Result<Expr> {
         let condition = self.value(text)?;
         match condition.data_type {
@@ -80,12 +84,12 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// UPDATE and DELETE do not cast their condition.
+    /// Like [`Self::condition`], but without the cast, since UPDATE and DELETE do not cast their condition.
     pub fn strict_condition(&mut self, text: &str) -> Result<Expr> {
         only_boolean(self.value(text)?)
     }
 
-    /// A column or a path of fields, named after its last part.
+    /// Binds a column or a path of fields for output. The returned field is named after the path's last part.
     pub fn output(&mut self, text: &str) -> Result<(Expr, Field)> {
         let (value, field) = self.path(&split_path(text))?;
         Ok((as_read(value.clone(), &field), Field { data_type: value.data_type, ..field }))
@@ -145,7 +149,7 @@ impl<'a> Binder<'a> {
 
     fn unary(&mut self, op: &Unary, operand: &Sql) -> Result<Expr> {
         match (op, operand) {
-            // The sign belongs to the literal, or the least INT would be a BIGINT.
+            // The sign belongs to the literal. Otherwise the smallest INT would be read as a BIGINT.
             (Unary::Minus, Sql::Value(value)) if matches!(value.value, Value::Number(..)) => {
                 literal::number(&format!("-{value}"))
             }
@@ -266,12 +270,13 @@ impl<'a> Binder<'a> {
         self.build.expect(value, &DataType::Boolean)
     }
 
+    /// Binds `sql`, and coerces it to a string.
     pub(super) fn string(&mut self, sql: &Sql) -> Result<Expr> {
         let value = self.bind(sql)?;
         self.build.expect(value, &DataType::String)
     }
 
-    /// A column, with any fields and subscripts after it.
+    /// Binds a column reference, with any field accesses and subscripts after it.
     fn reference(&mut self, sql: &Sql) -> Result<Expr> {
         let (root, mut steps) = match sql {
             Sql::CompoundFieldAccess { root, access_chain } => (&**root, access_chain.as_slice()),
@@ -324,7 +329,7 @@ impl<'a> Binder<'a> {
         names[used..].iter().try_fold((column, field), step)
     }
 
-    /// A struct's field, an array's element or a map's value, with the field that declares it.
+    /// Extracts a struct's field, an array's element or a map's value. Also returns the field that declares it.
     fn step(&self, (parent, field): (Expr, Field), key: Expr) -> Result<(Expr, Field)> {
         let name = literal::as_text(&key);
         let (key_type, element) = match (&parent.data_type, &name) {

@@ -18,13 +18,15 @@ use super::nested::{parts_of, rebuild, same_shape};
 use crate::calendars::Calendars;
 use crate::{Error, Result};
 
-/// BETWEEN and its like copy their operand, so nesting them could double a tree at each level.
+/// Limits the nodes that copying an operand may create. BETWEEN, IN and some functions copy theirs, so nesting them
+/// could double a tree at each level.
 const MAX_COPIED_NODES: usize = 100_000;
 
 /// The time zone and the calendars of a request, and its one value of `current_timestamp`.
 #[derive(Debug, Clone)]
 pub struct Clock {
     pub zone: Zone,
+    /// The value of `current_timestamp`, in microseconds since 1970.
     pub now: i64,
     pub calendars: Calendars,
 }
@@ -33,36 +35,42 @@ pub struct Clock {
 #[derive(Clone, Copy)]
 pub struct Builder<'a> {
     pub clock: &'a Clock,
-    /// Whether a constant that fails should do so only when a row reaches it.
+    /// Whether an error in constant folding is deferred until a row reaches the expression.
     lazy: bool,
-    /// How it converts a value to the type that its place needs.
+    /// The mode of the casts that coercion inserts.
     pub implicit_casts: CastMode,
 }
 
 impl Clock {
+    /// Reads the system time once, and uses the default calendars.
     pub fn start(zone: Zone) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
         Self { zone, now, calendars: Calendars::default() }
     }
 }
 
+/// Builds `NOT test`, without folding it. `test` must already be boolean.
 pub fn not(test: Expr) -> Expr {
     Expr::new(Op::Not, vec![test], DataType::Boolean)
 }
 
 impl<'a> Builder<'a> {
+    /// Makes a builder that inserts ANSI casts, and reports errors in constant folding at once.
     pub fn new(clock: &'a Clock) -> Self {
         Self { clock, lazy: false, implicit_casts: CastMode::Ansi }
     }
 
+    /// Returns a builder that leaves a failing constant unfolded, for a branch that no row may reach.
     pub fn lazy(self) -> Self {
         Self { lazy: true, ..self }
     }
 
+    /// Returns a builder whose implicit casts fail rather than round or truncate a value.
     pub fn lossless(self) -> Self {
         Self { implicit_casts: CastMode::Lossless, ..self }
     }
 
+    /// Builds a node without coercing `args`, and folds it to a literal if they are all literals.
     pub fn node(self, op: Op, args: Vec<Expr>, data_type: DataType) -> Result<Expr> {
         self.folded(Expr::new(op, args, data_type))
     }
@@ -77,6 +85,7 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Casts `value` to `to` in the mode of implicit casts, unless it already has that type.
     pub fn cast(self, value: Expr, to: &DataType) -> Result<Expr> {
         if value.data_type == *to {
             Ok(value)
@@ -85,6 +94,7 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Casts `value` to `to` in `mode`. Structs, arrays and maps are cast part by part. Fails if there is no such cast.
     pub fn explicit_cast(self, value: Expr, to: &DataType, mode: CastMode) -> Result<Expr> {
         let from = &value.data_type;
         match Cast::exists(from, to) {
@@ -113,7 +123,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// An argument that must have type `wanted`, cast if Spark would cast it unasked.
+    /// Coerces an argument to the type `wanted`. Fails unless Spark would insert that cast implicitly.
     pub fn expect(self, value: Expr, wanted: &DataType) -> Result<Expr> {
         let found = &value.data_type;
         let implicit = match (found, wanted) {
@@ -134,7 +144,7 @@ impl<'a> Builder<'a> {
         self.cast(value, wanted)
     }
 
-    /// The one type in which `values` can all meet.
+    /// Returns the type to which all `values` can be coerced, or fails if there is none.
     pub fn common_type(self, values: &[Expr]) -> Result<DataType> {
         let widen = |common: DataType, value: &Expr| {
             common_type(&common, &value.data_type).ok_or_else(|| {
@@ -157,6 +167,7 @@ impl<'a> Builder<'a> {
         ))
     }
 
+    /// Builds a CASE from pairs of a condition and a result. The results are cast to their common type.
     pub fn case(self, branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Result<Expr> {
         let (conditions, results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         let (mut results, common) =
@@ -172,8 +183,9 @@ impl<'a> Builder<'a> {
         self.node(Op::IsNull, vec![value], DataType::Boolean)
     }
 
+    /// Builds a comparison in the operands' common type, with `CHAR(n)` operands padded as in Spark.
     pub fn compare(self, op: Comparison, left: Expr, right: Expr) -> Result<Expr> {
-        // Spark answers these without looking at the integer, so even for a NULL.
+        // Spark orders an integer against a literal beyond BIGINT's range without reading it, even if it is NULL.
         let ordering =
             !matches!(op, Comparison::Equal | Comparison::NotEqual | Comparison::NullSafeEqual);
         let zero = || literal::number("0");
@@ -196,6 +208,7 @@ impl<'a> Builder<'a> {
         self.node(Op::Compare(op), args, DataType::Boolean)
     }
 
+    /// Builds BETWEEN as two comparisons, each with its own copy of `value`.
     pub fn between(self, value: Expr, low: Expr, high: Expr) -> Result<Expr> {
         check_copies(&value, 2)?;
         let from = self.compare(Comparison::GreaterOrEqual, value.clone(), low)?;
@@ -206,7 +219,7 @@ impl<'a> Builder<'a> {
         )
     }
 
-    /// `operands` are the value and then the list.
+    /// Builds IN. `operands` are the value, then the list. A list of literals becomes a set, and any other an OR.
     pub fn is_in(self, operands: Vec<Expr>) -> Result<Expr> {
         let (operands, common) = self.unify(operands)?;
         let common = comparable(common)?;
@@ -228,6 +241,7 @@ impl<'a> Builder<'a> {
         self.node(Op::Or, tests.collect::<Result<_>>()?, DataType::Boolean)
     }
 
+    /// Builds an arithmetic operation, with Spark's casts of the operands and its result type.
     pub fn arithmetic(self, op: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
         if op == Arithmetic::Add
             && right.data_type == DataType::Date
@@ -260,8 +274,9 @@ impl<'a> Builder<'a> {
         )
     }
 
+    /// Builds LIKE. `value` and `pattern` must already be strings.
     pub fn like(self, value: Expr, pattern: Expr, escape: char) -> Result<Expr> {
-        // A bad constant pattern is refused now, whatever rows there are.
+        // Evaluate a constant pattern once, so that an invalid one fails even if there are no rows.
         if pattern.as_literal().is_some() {
             self.node(
                 Op::Like { escape },
@@ -272,6 +287,7 @@ impl<'a> Builder<'a> {
         self.node(Op::Like { escape }, vec![value, pattern], DataType::Boolean)
     }
 
+    /// Builds a unary minus if `negative`, and otherwise a unary plus. A string operand is cast to a double.
     pub fn signed(self, negative: bool, value: Expr) -> Result<Expr> {
         let value = if value.data_type.is_numeric() {
             value
@@ -282,7 +298,8 @@ impl<'a> Builder<'a> {
         if negative { self.node(Op::Negate, vec![value], data_type) } else { Ok(value) }
     }
 
-    /// Spark compares a `CHAR(n)` column with literals, or with its like, at the greatest length.
+    /// Pads the operands to the greatest length, as Spark does when it compares a `CHAR(n)` column with literals or
+    /// with other `CHAR(n)` columns.
     fn pad_chars(self, operands: Vec<Expr>) -> Result<Vec<Expr>> {
         let declared = |operand: &Expr| match operand.op {
             Op::Function(Function::Strings(StringFunction::PadChar(length)), _) => Some(length),
@@ -302,15 +319,17 @@ impl<'a> Builder<'a> {
     }
 }
 
+/// Returns the type in which to compare values of `data_type`. Fails for a type that is not atomic.
 pub fn comparable(data_type: DataType) -> Result<DataType> {
     match data_type {
-        // Two NULLs may as well be of any type.
+        // NULLs compare the same way in any type.
         DataType::Void => Ok(DataType::Boolean),
         _ if data_type.is_atomic() => Ok(data_type),
         _ => Err(Error::unsupported(format!("comparing values of {data_type}"))),
     }
 }
 
+/// Fails if this many `copies` of `value` would exceed the limit on copied nodes.
 pub fn check_copies(value: &Expr, copies: usize) -> Result<()> {
     fn nodes(expression: &Expr) -> usize {
         1 + expression.args.iter().map(nodes).sum::<usize>()

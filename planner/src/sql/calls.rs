@@ -1,4 +1,4 @@
-//! Binds CASE and calls of functions, those with a syntax of their own included.
+//! Binds CASE and function calls, including those with special syntax such as EXTRACT and TRIM.
 
 use sqlparser::ast::{
     CaseWhen, CeilFloorKind, DateTimeField, Expr as Sql, Function, FunctionArg, FunctionArgExpr,
@@ -13,11 +13,11 @@ use super::functions::Interval;
 use super::literal;
 use crate::Result;
 
-/// Spark evaluates some arguments of these only for some rows.
+/// The functions whose arguments Spark evaluates conditionally, for only some rows.
 const CONDITIONAL: [&str; 6] = ["coalesce", "if", "ifnull", "nanvl", "nvl", "nvl2"];
 
 impl Binder<'_> {
-    /// `None` for SQL that is no call.
+    /// Binds a function call or a CASE. Returns `None` if `sql` is neither.
     pub(super) fn call(&mut self, sql: &Sql) -> Result<Option<Expr>> {
         const WHOLE: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
         let (name, args): (_, Vec<&Sql>) = match sql {
@@ -59,6 +59,7 @@ impl Binder<'_> {
         self.named(name, &args).map(Some)
     }
 
+    /// Binds `args`, and a call of the function `name`, which must be in lower case.
     pub(super) fn named(&mut self, name: &str, args: &[&Sql]) -> Result<Expr> {
         let bind = |binder: &mut Self| {
             let build = binder.build;
@@ -91,7 +92,7 @@ impl Binder<'_> {
         self.named(&call.name.to_string().to_lowercase(), &args.collect::<Result<Vec<_>>>()?)
     }
 
-    /// Each argument of `struct`, after the name that Spark gives it.
+    /// Binds the arguments of `struct`, and returns each as a pair of Spark's name for the field and its value.
     fn fields(&mut self, args: &[&Sql]) -> Result<Vec<[Expr; 2]>> {
         let field = |(place, arg): (usize, &&Sql)| {
             let (name, value) = match arg {
@@ -128,13 +129,14 @@ impl Binder<'_> {
     }
 }
 
+/// Converts an INTERVAL literal. Only a whole number of a single unit is supported.
 pub fn interval(sql: &SqlInterval) -> Result<Interval> {
     let unit = sql.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
     let text = format!("{} {unit}", sql.value.to_string().trim_matches('\''));
     Interval::parse(&text).filter(|_| sql.last_field.is_none()).ok_or_else(|| unsupported(sql))
 }
 
-/// The function that gives this field.
+/// Returns the name of the function that is equivalent to an EXTRACT of this field.
 fn extracted(field: &DateTimeField) -> Option<&'static str> {
     Some(match field.to_string().as_str() {
         "YEAR" => "year",

@@ -8,7 +8,7 @@ use sqlparser::tokenizer::Token;
 use super::parse::{Tokens, assignment, path};
 use crate::Result;
 
-/// In the order that a statement must have them in.
+/// The kind of a `WHEN` clause. The variants are in the order that a MERGE must list them in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum When {
     Matched,
@@ -16,7 +16,7 @@ pub enum When {
     NotMatchedBySource,
 }
 
-/// `E` is an expression: parsed, and later bound.
+/// One `WHEN` clause of a MERGE. `E` is the type of its expressions, which are first parsed and later bound.
 #[derive(Debug)]
 pub struct WhenClause<E> {
     pub when: When,
@@ -24,21 +24,23 @@ pub struct WhenClause<E> {
     pub then: Then<E>,
 }
 
-/// After `NOT MATCHED` the values are those of an INSERT, and otherwise those of an UPDATE.
+/// A clause's action. The values are those of an INSERT after `NOT MATCHED`, and otherwise those of an UPDATE.
 #[derive(Debug)]
 pub enum Then<E> {
     Delete,
-    /// `*`.
+    /// `UPDATE SET *` or `INSERT *`.
     AllColumns,
     Values(Vec<(Vec<String>, E)>),
 }
 
+/// Whether an expression is a clause's condition, or a value that the clause assigns.
 pub(super) enum ClauseRole {
     Condition,
     Value,
 }
 
 impl When {
+    /// Returns the SQL keywords that follow `WHEN`.
     pub fn words(self) -> &'static str {
         match self {
             Self::Matched => "MATCHED",
@@ -75,7 +77,8 @@ impl WhenClause<Sql> {
     }
 }
 
-/// Lends each clause of `text` to `read`, on a stack that is deep enough for it. The first may lack its `WHEN`.
+/// Parses the clauses in `text` and calls `read` on each, on a stack that is deep enough for its syntax tree. The first
+/// clause may omit its `WHEN`.
 pub fn with_clauses<T>(
     text: &str,
     read: impl FnMut(WhenClause<Sql>) -> Result<T>,

@@ -1,4 +1,4 @@
-//! Spark's rules, under ANSI, for the types in which operands meet.
+//! Spark's rules of type coercion in ANSI mode.
 
 use weir_engine::expr::{Arithmetic, Expr};
 use weir_engine::text::spell;
@@ -7,10 +7,10 @@ use weir_engine::types::{DataType, Decimal, MAX_PRECISION, name_key};
 use super::literal::decimal_type;
 use super::nested::{part_types, same_shape, with_parts};
 
-/// When a result needs more than 38 digits, Spark gives up decimals down to this many.
+/// When a result needs more than 38 digits, Spark reduces its scale, but not below this.
 const MIN_ADJUSTED_SCALE: u8 = 6;
 
-/// The type in which values of `a` and `b` are compared or mixed.
+/// Returns the type to which Spark coerces `a` and `b` to compare or combine them, or `None` if there is none.
 pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
     let either = |data_type| *a == data_type || *b == data_type;
@@ -50,8 +50,8 @@ pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
     })
 }
 
-/// The type that an operand brings to an operator whose other operand is `other`. Beside a decimal,
-/// an integer literal counts only the digits that it has.
+/// Returns the type of `operand` for coercion against `other`. Next to a decimal, an integer literal counts as the
+/// narrowest decimal that holds it.
 pub fn operand_type(operand: &Expr, other: &Expr) -> DataType {
     let digits = match (operand.as_literal(), &operand.data_type, &other.data_type) {
         (Some(value), DataType::Short | DataType::Int | DataType::Long, DataType::Decimal(_))
@@ -64,7 +64,7 @@ pub fn operand_type(operand: &Expr, other: &Expr) -> DataType {
     digits.map_or_else(|| operand.data_type.clone(), DataType::Decimal)
 }
 
-/// The types of the left operand, the right operand and the result.
+/// Returns the types of the left operand, the right operand and the result. `None` if `op` cannot take these types.
 pub fn arithmetic_types(
     op: Arithmetic,
     left: &DataType,
@@ -91,7 +91,7 @@ pub fn arithmetic_types(
     }
 }
 
-/// `None` for `div`, whose result is no decimal.
+/// Returns Spark's result type for decimal arithmetic, or `None` for `div`, whose result is a BIGINT.
 fn decimal_result(op: Arithmetic, a: Decimal, b: Decimal) -> Option<Decimal> {
     let (digits, scale) = match op {
         Arithmetic::Add | Arithmetic::Subtract => {

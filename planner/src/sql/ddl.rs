@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 50;
 
 type Parsed<T> = Result<T, ParserError>;
 
-/// What stands in the parentheses of a CREATE TABLE.
+/// The columns and constraints between the parentheses of a CREATE TABLE.
 #[derive(Default)]
 pub struct TableElements {
     pub schema: Schema,
@@ -38,16 +38,18 @@ pub enum Position {
     Last,
 }
 
+/// Parses one type, such as `array<varchar(5)>`.
 pub fn declared_type(text: &str) -> Result<Type> {
     read(text, |ddl| ddl.data_type(0))
 }
 
-/// A list such as `id bigint, name string`.
+/// Parses a list such as `id bigint, name string`, or a schema in Spark's JSON.
 pub fn declared_columns(text: &str) -> Result<Schema> {
     json_columns(text).unwrap_or_else(|| read(text, |ddl| ddl.columns(0)))
 }
 
-/// As in Spark, JSON may stand where DDL does. It may be another table's, so how that one stores its columns is left out.
+/// Parses `text` as a JSON schema if it looks like one, since Spark accepts JSON in place of DDL. The schema may come
+/// from another table, so its column mapping, identity high-water marks and type changes are removed.
 fn json_columns(text: &str) -> Option<Result<Schema>> {
     let is_stored_state = |key: &str| {
         key.starts_with("delta.columnMapping.") || [IDENTITY_MARK, TYPE_CHANGES].contains(&key)
@@ -59,7 +61,7 @@ fn json_columns(text: &str) -> Option<Result<Schema>> {
     })
 }
 
-/// The same list, which may also have constraints, and parentheses around it.
+/// Like [`declared_columns`], but the list may also have CHECK constraints, and parentheses around it.
 pub fn table_elements(text: &str) -> Result<TableElements> {
     if let Some(schema) = json_columns(text) {
         return Ok(TableElements { schema: schema?, constraints: Vec::new() });
@@ -86,7 +88,7 @@ pub fn table_elements(text: &str) -> Result<TableElements> {
     })
 }
 
-/// A list such as `address.zip string after city, note string`.
+/// Parses the items of ADD COLUMNS, such as `address.zip string after city, note string`.
 pub fn new_columns(text: &str) -> Result<Vec<NewColumn>> {
     if let Some(schema) = json_columns(text) {
         let last = |column| NewColumn { parent: Vec::new(), column, position: Position::Last };
@@ -106,7 +108,7 @@ pub fn new_columns(text: &str) -> Result<Vec<NewColumn>> {
     })
 }
 
-/// A list such as `id bigint, price.amount = decimal(20,2)`.
+/// Parses field paths with their new types, such as `id bigint, price.amount = decimal(20,2)`.
 pub fn typed_paths(text: &str) -> Result<Vec<(Vec<String>, Type)>> {
     read(text, |ddl| {
         ddl.list(|ddl| {
@@ -117,7 +119,7 @@ pub fn typed_paths(text: &str) -> Result<Vec<(Vec<String>, Type)>> {
     })
 }
 
-/// A type without parts, by its name. `CHAR(n)` and `VARCHAR(n)` keep their lengths.
+/// Looks up a non-nested type by its name. `CHAR(n)` and `VARCHAR(n)` keep their lengths.
 pub fn named_type(name: &str) -> Option<Type> {
     let (atomic, name) = (atomic_type(name)?, name.to_lowercase());
     let length = |kind: &str| name.strip_prefix(kind)?.strip_suffix(')')?.trim().parse().ok();
@@ -131,7 +133,7 @@ fn read<T>(text: &str, read: impl FnOnce(&mut Ddl<'_>) -> Parsed<T>) -> Result<T
     tokens.parse(|parser| read(&mut Ddl { parser, text }))
 }
 
-/// The tokenizer takes `>>` and `<>` for operators.
+/// Splits `>>` and `<>` into single angle brackets, since the tokenizer reads them as operators.
 fn split_brackets(TokenWithSpan { token, span }: TokenWithSpan) -> Vec<TokenWithSpan> {
     let tokens = match token {
         Token::ShiftRight => vec![Token::Gt, Token::Gt],
@@ -187,7 +189,7 @@ impl Ddl<'_> {
         Ok(Schema { columns: columns? })
     }
 
-    /// What follows a column's name. A struct's field has only NOT NULL and a comment.
+    /// Parses the type and options after a column's name. A struct field may have only NOT NULL and a comment.
     fn column(&mut self, name: String, depth: usize) -> Parsed<Column> {
         let _ = self.parser.consume_token(&Token::Colon);
         let mut column = Column::new(name, self.data_type(depth)?);
@@ -245,7 +247,7 @@ impl Ddl<'_> {
         self.parser.expect_token(&Token::RParen).map(|_| text)
     }
 
-    /// An expression that ends where the column's next option, or the next column, begins.
+    /// Consumes an expression and returns its text, up to the column's next option or the next column.
     fn expression_text(&mut self) -> Parsed<String> {
         self.text_until(|ddl| {
             let follows_is = ddl.parser.get_current_token().to_string().eq_ignore_ascii_case("is");
@@ -257,7 +259,7 @@ impl Ddl<'_> {
         })
     }
 
-    /// The user's own text, up to the first token outside parentheses at which `ends` holds.
+    /// Consumes tokens up to the first one outside parentheses at which `ends` holds, and returns the original text.
     fn text_until(&mut self, ends: impl Fn(&Self) -> bool) -> Parsed<String> {
         let (start, mut depth) = (self.offset(self.parser.get_current_token().span.end), 0);
         while self.parser.peek_token_ref().token != Token::EOF && (depth > 0 || !ends(self)) {
@@ -274,7 +276,8 @@ impl Ddl<'_> {
         }
     }
 
-    /// Lines and characters count from 1, and the end of the text has line 0.
+    /// Converts a token's location to a byte offset. Lines and columns count from 1, and the end of the text has line
+    /// 0.
     fn offset(&self, Location { line, column }: Location) -> usize {
         let Some(earlier_lines) = (line as usize).checked_sub(1) else { return self.text.len() };
         let start: usize = self.text.split_inclusive('\n').take(earlier_lines).map(str::len).sum();
@@ -294,7 +297,7 @@ impl Ddl<'_> {
         Ok(self.parser.parse_identifier()?.value)
     }
 
-    /// The names before the last, and the last.
+    /// Parses a dotted path, and returns the parent's path and the last name.
     fn path(&mut self) -> Parsed<(Vec<String>, String)> {
         let (mut parent, mut name) = (Vec::new(), self.name()?);
         while self.parser.consume_token(&Token::Period) {

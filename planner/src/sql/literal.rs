@@ -10,6 +10,7 @@ use weir_engine::types::{DataType, Decimal};
 
 use crate::{Error, Result};
 
+/// Returns an untyped NULL, whose type is void.
 pub fn null() -> Expr {
     Expr::literal(Arc::new(NullArray::new(1)), DataType::Void)
 }
@@ -30,11 +31,12 @@ pub fn long(value: i64) -> Expr {
     Expr::literal(Arc::new(arrow::array::Int64Array::from(vec![value])), DataType::Long)
 }
 
+/// Returns a literal of `data_type`, which must be string or binary.
 pub fn bytes(value: &[u8], data_type: DataType) -> Expr {
     Expr::literal(Arc::new(BinaryViewArray::from(vec![value])), data_type)
 }
 
-/// The value of a string literal.
+/// Returns the value of a string literal. `None` for a NULL, and for any other expression.
 pub fn as_text(literal: &Expr) -> Option<String> {
     let value = literal.as_literal().filter(|_| literal.data_type == DataType::String)?;
     Some(String::from_utf8_lossy(value.as_binary_view().iter().next()??).into())
@@ -55,6 +57,7 @@ pub fn is_beyond_long(literal: &Expr) -> bool {
         .any(|value| !(least..=greatest).contains(&value))
 }
 
+/// Returns the binary literal `X'digits'`. An odd number of digits is padded with a leading zero.
 pub fn hexadecimal(digits: &str) -> Result<Expr> {
     let digits: Option<Vec<u32>> = digits.chars().map(|digit| digit.to_digit(16)).collect();
     let digits = digits
@@ -67,14 +70,15 @@ pub fn hexadecimal(digits: &str) -> Result<Expr> {
     Ok(bytes(&value, DataType::Binary))
 }
 
-/// `DATE '...'` and its kin.
+/// Parses a typed literal, such as `DATE '...'`. A timestamp without an offset is read in `zone`.
 pub fn typed(text: &str, data_type: DataType, zone: &Zone) -> Result<Expr> {
     let invalid =
         || Error::spark("INVALID_TYPED_LITERAL", format!("'{text}' is not a valid {data_type}"));
     parse_as(text, &data_type, zone).ok_or_else(invalid)
 }
 
-/// Digits with an optional minus, point, exponent and type suffix.
+/// Parses a numeric literal: digits with an optional minus, point, exponent and type suffix. Fails if the value is
+/// outside its type's range.
 pub fn number(text: &str) -> Result<Expr> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let (whole, exponent) = (!digits.contains(['.', 'e', 'E']), digits.contains(['e', 'E']));
@@ -106,7 +110,7 @@ pub fn number(text: &str) -> Result<Expr> {
     })
 }
 
-/// The narrowest type that holds these digits as they are written.
+/// Returns the narrowest decimal type that holds the number as written, or `None` if it needs over 38 digits.
 pub fn decimal_type(digits: &str) -> Option<Decimal> {
     let (mantissa, exponent) = digits.split_once(['e', 'E']).unwrap_or((digits, "0"));
     let fraction = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len()) as i64;
@@ -130,9 +134,9 @@ fn parse_as(text: &str, data_type: &DataType, zone: &Zone) -> Option<Expr> {
     Some(Expr::literal(value.ok()?, data_type.clone()))
 }
 
-/// The value of a string that was written between `quote` marks.
+/// Decodes the escapes and doubled quotes in the body of a string literal that was delimited by `quote`.
 pub fn unescape(mut text: &str, quote: char) -> String {
-    // Two escapes can spell the halves of one character, so this builds UTF-16.
+    // Two escapes can form a surrogate pair, so the string is built as UTF-16.
     let mut units = Vec::new();
     while let Some(first) = text.chars().next() {
         text = &text[first.len_utf8()..];
@@ -150,7 +154,7 @@ pub fn unescape(mut text: &str, quote: char) -> String {
     String::from_utf16_lossy(&units)
 }
 
-/// The character that a backslash before `text` stands for, and how many bytes of `text` it uses.
+/// Decodes the escape whose backslash precedes `text`. Returns its code point, and the bytes of `text` consumed.
 fn escape(text: &str) -> (u32, usize) {
     let code = |start: usize, end: usize, radix| {
         let digits = text

@@ -34,13 +34,14 @@ pub use zone::{depends_on_zone, distant_zones};
 
 use crate::Result;
 
-/// Where the names in an expression lead.
+/// Resolves the column names in an expression, for the [`Binder`].
 pub trait Columns {
-    /// The column that `path` starts with, its field, and how many parts of the path name it.
+    /// Returns the column that `path` starts with, its field, and how many parts of the path that consumed. The binder
+    /// treats the remaining parts as nested fields.
     fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)>;
 }
 
-/// A type without parts, by its name in SQL or in a JSON schema.
+/// Looks up a non-nested type by its name in SQL or in a JSON schema. `CHAR(n)` and `VARCHAR(n)` are strings.
 pub fn atomic_type(text: &str) -> Option<DataType> {
     let text = text.to_lowercase();
     let (name, sizes) =

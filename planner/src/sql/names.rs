@@ -1,4 +1,4 @@
-//! Fields by name, and what their declarations add to reading them.
+//! Looks struct fields up by name, and pads `CHAR(n)` values as they are read.
 
 use weir_engine::expr::{Expr, Function, Op, StringFunction};
 use weir_engine::types::{DataType, Field, StringRule, name_key, quoted};
@@ -8,7 +8,8 @@ use crate::{Error, Result};
 
 const SUGGESTIONS: usize = 5;
 
-/// A field of a struct, or of each struct in an array.
+/// Extracts the field `name`, in any letter case, from a struct or from each struct in an array. Returns the expression
+/// and the field's declaration.
 pub fn struct_field(parent: Expr, name: &str) -> Result<(Expr, Field)> {
     let (element, in_array) = match &parent.data_type {
         DataType::Array(element) => (element.as_ref(), true),
@@ -42,7 +43,7 @@ pub fn struct_field(parent: Expr, name: &str) -> Result<(Expr, Field)> {
     Ok((Expr::new(Op::Field(field.name.clone()), vec![parent], data_type), field))
 }
 
-/// A sentence that offers the names nearest to `wanted`.
+/// Returns a sentence for an error message, which suggests the names nearest to `wanted`.
 pub fn suggest(fields: &[Field], wanted: &str) -> String {
     let mut names: Vec<_> = fields.iter().map(|field| &field.name).collect();
     names.sort_by_cached_key(|name| strsim::levenshtein(&name_key(name), &name_key(wanted)));
@@ -50,7 +51,7 @@ pub fn suggest(fields: &[Field], wanted: &str) -> String {
     format!("Did you mean one of {}?", names.join(", "))
 }
 
-/// Spark pads a `CHAR(n)` as it reads it, since another writer may not have.
+/// Pads every `CHAR(n)` in `value`, at any depth. Spark pads on read, since another writer may not have padded.
 pub fn as_read(value: Expr, field: &Field) -> Expr {
     padded(&value, field).unwrap_or(value)
 }
@@ -75,6 +76,7 @@ fn padded(value: &Expr, field: &Field) -> Option<Expr> {
     })
 }
 
+/// Builds an expression that pads a string with trailing spaces to `length` characters.
 pub fn pad_char(value: Expr, length: usize) -> Expr {
     let pad = Op::Function(Function::Strings(StringFunction::PadChar(length)), "pad_char");
     Expr::new(pad, vec![value], DataType::String)

@@ -5,8 +5,8 @@ use weir_engine::types::{DataType, Field};
 
 use crate::Result;
 
-/// What [`Op::Rebuild`] computes new parts from: a struct's fields, an array's element, or a map's
-/// key and its value. Empty for a type without parts.
+/// Returns the input expressions from which [`Op::Rebuild`] computes new parts: a struct's fields, an array's element,
+/// or a map's key and value. Empty for a non-nested type.
 pub fn parts_of(data_type: &DataType) -> Vec<Expr> {
     let column = |number, name, data_type: &DataType| Expr::column(number, name, data_type.clone());
     match data_type {
@@ -19,6 +19,7 @@ pub fn parts_of(data_type: &DataType) -> Vec<Expr> {
     }
 }
 
+/// Builds an access to `field` of the struct `parent`, without checking that the struct has it.
 pub fn field_of(parent: Expr, field: &Field) -> Expr {
     Expr::new(Op::Field(field.name.clone()), vec![parent], field.data_type.clone())
 }
@@ -28,7 +29,7 @@ pub fn part_types(data_type: &DataType) -> Vec<DataType> {
     parts_of(data_type).into_iter().map(|part| part.data_type).collect()
 }
 
-/// Whether two types are of one kind, with as many parts.
+/// Whether both types are arrays, both are maps, or both are structs with the same number of fields.
 pub fn same_shape(a: &DataType, b: &DataType) -> bool {
     match (a, b) {
         (DataType::Struct(a), DataType::Struct(b)) => a.len() == b.len(),
@@ -37,7 +38,7 @@ pub fn same_shape(a: &DataType, b: &DataType) -> bool {
     }
 }
 
-/// The same kind of type with these parts. A struct keeps its names.
+/// Returns `data_type` with the types of its parts replaced by `parts`. A struct keeps its field names.
 pub fn with_parts(data_type: &DataType, parts: Vec<DataType>) -> DataType {
     match (data_type, parts.as_slice()) {
         (DataType::Struct(fields), _) => {
@@ -52,7 +53,7 @@ pub fn with_parts(data_type: &DataType, parts: Vec<DataType>) -> DataType {
     }
 }
 
-/// `value` as a `to`, with each of `parts` converted to the type that `to` has in its place.
+/// Rebuilds the nested `value` as the type `to`. `convert` casts each of `parts` to the matching part of `to`.
 pub fn rebuild(
     value: Expr,
     parts: Vec<Expr>,

@@ -11,17 +11,17 @@ use super::literal::unescape;
 use crate::error::SHOWN_BYTES;
 use crate::{Error, Result};
 
-/// The values of an IN list do not count.
+/// The most names and operators in one text. Numbers, strings and commas do not count, so an IN list can be longer.
 const MAX_TOKENS: usize = 20_000;
-/// To sqlparser a chain of operators is a tree as deep as it is long, which it clones, prints and
-/// drops by recursion. Each level of nesting takes much more, while it is parsed and bound.
+/// sqlparser makes a chain of operators into a tree as deep as the chain is long, and clones, prints and drops it
+/// recursively. A level of nesting needs much more stack than that, while it is parsed and bound.
 const STACK_BYTES_PER_TOKEN: usize = 16 << 10;
 const STACK_BYTES_PER_LEVEL: usize = 256 << 10;
 const LEAST_STACK_BYTES: usize = 1 << 20;
-/// Well past the binder's limit, since sqlparser can report its own as a syntax error.
+/// sqlparser's recursion limit. It is well past the binder's, since sqlparser can report reaching it as a syntax error.
 const PARSER_DEPTH: usize = 4 * MAX_DEPTH;
 
-/// Unlike sqlparser's Spark dialect, it has backslashes in strings and lets any keyword be a name.
+/// Weir's Spark dialect. Unlike sqlparser's, it has backslash escapes in strings and lets any keyword be a name.
 #[derive(Debug)]
 struct Spark;
 
@@ -77,13 +77,13 @@ impl Dialect for Spark {
     }
 }
 
-/// Lends the syntax tree of `text` to `bind`, on a stack that is deep enough for it.
+/// Parses `text` as an expression and calls `bind` on its syntax tree, on a stack that is deep enough for the tree.
 pub fn with_parsed<T>(text: &str, bind: impl FnOnce(&Expr) -> Result<T>) -> Result<T> {
     let tokens = Tokens::of(text)?;
     stacker::grow(tokens.stack_bytes(), || bind(&tokens.parse(Parser::parse_expr)?))
 }
 
-/// The same for `path = value`, or for several with commas between.
+/// Like [`with_parsed`], for a comma-separated list of `path = value`. `bind` is called for each assignment.
 pub fn with_assignments<T>(
     text: &str,
     mut bind: impl FnMut(Vec<String>, &Expr) -> Result<T>,
@@ -101,7 +101,7 @@ pub(super) fn assignment(parser: &mut Parser<'_>) -> Result<(Vec<String>, Expr),
     Ok((path, parser.parse_expr()?))
 }
 
-/// Names with dots between.
+/// Parses a path of names that are separated by dots.
 pub(super) fn path(parser: &mut Parser<'_>) -> Result<Vec<String>, ParserError> {
     let mut path = vec![parser.parse_identifier()?.value];
     while parser.consume_token(&Token::Period) {
@@ -110,15 +110,16 @@ pub(super) fn path(parser: &mut Parser<'_>) -> Result<Vec<String>, ParserError> 
     Ok(path)
 }
 
-/// A text, cut into tokens as Spark would cut it.
+/// SQL text, tokenized as Spark would tokenize it.
 pub(super) struct Tokens<'a> {
     text: &'a str,
     pub list: Vec<TokenWithSpan>,
-    /// How many are neither values nor separators.
+    /// The number of tokens that are not numbers, strings, commas or whitespace.
     names_and_operators: usize,
 }
 
 impl<'a> Tokens<'a> {
+    /// Tokenizes `text`. Fails on a malformed token, or on too many names and operators.
     pub fn of(text: &'a str) -> Result<Self> {
         let list = as_spark_reads(raw_tokens(text)?);
         let in_lists = |token: &Token| {
@@ -139,7 +140,7 @@ impl<'a> Tokens<'a> {
         Ok(Self { text, list, names_and_operators })
     }
 
-    /// A stack that is deep enough for any tree of these tokens.
+    /// Returns a stack size that is enough for any syntax tree of these tokens.
     pub fn stack_bytes(&self) -> usize {
         let levels = self.names_and_operators.min(PARSER_DEPTH);
         LEAST_STACK_BYTES
@@ -147,7 +148,7 @@ impl<'a> Tokens<'a> {
             + self.names_and_operators * STACK_BYTES_PER_TOKEN
     }
 
-    /// `read` must take all of them.
+    /// Runs `read` on a parser over the tokens. It is a syntax error if any tokens are left.
     pub fn parse<T>(
         self,
         read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
@@ -164,7 +165,7 @@ impl<'a> Tokens<'a> {
     }
 }
 
-/// The tokens as they are written, with their quotes and escapes.
+/// Tokenizes `text`, and leaves quotes and escapes as they were written.
 pub(super) fn raw_tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     let tokens = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
     tokens.map_err(|error| syntax_error(&error.to_string(), text))
@@ -230,7 +231,7 @@ fn is_suffix(word: &str) -> bool {
     ["Y", "S", "L", "F", "D", "BD"].iter().any(|suffix| word.eq_ignore_ascii_case(suffix))
 }
 
-/// The dotted names in an expression that are not those of functions. Keywords count as names.
+/// Returns the dotted names in an expression, except those of functions. Keywords count as names.
 pub fn named_paths(text: &str) -> Result<Vec<Vec<String>>> {
     Tokens::of(text)?.parse(|parser| {
         let (mut paths, mut previous) = (Vec::<Vec<String>>::new(), Token::EOF);
@@ -253,7 +254,8 @@ pub fn split_list(text: &str) -> Vec<String> {
     split_outside_quotes(text, ',').map(|item| item.trim().to_owned()).collect()
 }
 
-/// The parts of a column's path. Unlike in an expression, a name needs backticks only for a dot.
+/// Splits a column's path at its dots, and removes backticks. Unlike in an expression, a name needs backticks only if
+/// it contains a dot.
 pub fn split_path(text: &str) -> Vec<String> {
     let unquote = |part: &str| match part.strip_prefix('`').and_then(|part| part.strip_suffix('`'))
     {

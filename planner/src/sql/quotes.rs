@@ -8,11 +8,12 @@ use weir_engine::types::{name_key, quoted};
 use super::parse::raw_tokens;
 use crate::{Error, Result};
 
-/// The words that test the value before them.
+/// The keywords that make a predicate of the value before them.
 const TESTS: [&str; 8] = ["between", "ilike", "in", "is", "like", "not", "regexp", "rlike"];
 
-/// For a host whose users come from another dialect. It refuses double-quoted text that may be meant as a column:
-/// one of `names`, or the first operand of a comparison, where it may be a misspelled name. Without `names`, it refuses any.
+/// Refuses double-quoted text that may be meant as a column, for a host whose users know another SQL dialect. Text is
+/// refused if it is one of `names`, or the left operand of a comparison, where it may be a misspelled name. If `names`
+/// is `None`, all double-quoted text is refused.
 pub fn refuse_quoted_columns(sql: &str, names: Option<&[String]>) -> Result<()> {
     if !sql.contains('"') {
         return Ok(());

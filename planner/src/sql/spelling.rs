@@ -1,4 +1,4 @@
-//! An expression by its tokens alone, for questions that come before the source's types are known.
+//! Inspects an expression by its tokens alone, for decisions that are made before the source's types are known.
 
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
@@ -7,18 +7,18 @@ use weir_engine::types::{name_key, quoted};
 use super::parse::{Tokens, with_parsed};
 use crate::Result;
 
-/// Functions whose result is made of their arguments' own values, and so is ordered as they are.
+/// Functions that return their arguments' values unchanged, so that the result sorts as those values do.
 const PASSING_FUNCTIONS: [&str; 7] =
     ["struct", "named_struct", "coalesce", "nvl", "ifnull", "greatest", "least"];
 
-/// An expression over a source's columns, with names in lower case.
+/// The tokens of an expression over a source's columns, with names in lower case.
 #[derive(Debug, Clone)]
 pub struct Spelling(Vec<Token>);
 
 impl Spelling {
-    /// Each name that `select`, a list of `name = expression`, defines is replaced by its definition.
+    /// Tokenizes `text`, and inlines each name that `select`, a list of `name = expression`, defines.
     pub fn new(text: &str, select: &[String]) -> Result<Self> {
-        // The parser limits how deep the parentheses go.
+        // Parse the text first, because the parser limits how deeply parentheses nest.
         with_parsed(text, |_| Ok(()))?;
         let assignments = select.iter().map(|text| tokens_of(text)).collect::<Result<Vec<_>>>()?;
         let definitions: Vec<_> = assignments.iter().flat_map(|own| split_at_commas(own)).collect();
@@ -41,7 +41,7 @@ impl Spelling {
         Ok(Self(spelled))
     }
 
-    /// The same text for any choice of spaces, letter case and backticks.
+    /// Returns the expression as text that does not depend on the original's spacing, letter case or backticks.
     pub fn canonical(&self) -> String {
         let mut text = String::new();
         for token in &self.0 {
@@ -63,7 +63,7 @@ impl Spelling {
         text
     }
 
-    /// The paths of the columns and fields whose values become the expression's own, unchanged.
+    /// Returns the paths of the columns and fields whose values pass unchanged into the expression's result.
     pub fn passed_paths(&self) -> Vec<Vec<String>> {
         let (mut paths, mut pending) = (Vec::new(), vec![&self.0[..]]);
         while let Some(tokens) = pending.pop() {
@@ -94,7 +94,7 @@ fn tokens_of(text: &str) -> Result<Vec<Token>> {
     })
 }
 
-/// At those outside parentheses.
+/// Splits `tokens` at the commas outside parentheses.
 fn split_at_commas(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
     let mut depth = 0;
     tokens.split(move |token| {

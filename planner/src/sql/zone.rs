@@ -13,7 +13,8 @@ pub fn distant_zones() -> Result<[Zone; 2]> {
     Ok([Zone::parse("-12:00")?, Zone::parse("+13:45")?])
 }
 
-/// `bind` builds the expression. Binding folds constants, so it is done in two zones, and compared.
+/// Whether the value of the expression that `bind` builds may depend on the time zone. Binding folds constants, which
+/// hides their use of the zone, so the expression is bound in two zones and the results are compared.
 pub fn depends_on_zone(now: i64, bind: impl Fn(Builder<'_>) -> Result<Expr>) -> Result<bool> {
     let [west, east] =
         distant_zones()?.map(|zone| bind(Builder::new(&Clock { now, ..Clock::start(zone) })));
@@ -49,8 +50,8 @@ fn may_differ(west: &Expr, east: &Expr) -> bool {
     own || any(&west.args, &east.args)
 }
 
-/// The operands of an expression that makes an instant of a local time, and at once a local time of that
-/// in the same zone, as formatting a date does.
+/// If `expression` converts a local time to an instant and straight back in the same zone, as formatting a date does,
+/// returns the operands of the inner conversion. The zone cancels out in such an expression.
 fn local_operands(expression: &Expr) -> Option<&[Expr]> {
     let [instant] = &expression.args[..] else { return None };
     let is_local = match &expression.op {

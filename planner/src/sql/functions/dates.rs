@@ -14,11 +14,14 @@ use crate::sql::build::Builder;
 use crate::sql::literal;
 use crate::{Error, Result};
 
+/// The names of the functions that [`bind`] handles, separated by spaces.
 pub const NAMES: &str = "add_months current_date current_timestamp date_add date_diff date_format \
     date_sub date_trunc dateadd datediff day dayofmonth dayofweek dayofyear hour last_day make_date \
     minute month now quarter second timestamp_micros timestamp_millis to_date to_timestamp trunc \
     try_to_timestamp unix_timestamp weekday weekofyear year";
 
+/// Binds a call of one of [`NAMES`], in the session's time zone. The last match arm handles `year`, `quarter`, `month`,
+/// `day` and `dayofmonth`.
 pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (build, name) = (call.build, call.name);
     let (function, parameters, result): (_, &[DataType], _) = match name {
@@ -78,7 +81,7 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
         "to_date" => return build.call("date", || Ok(call.args)),
         "to_timestamp" => return build.call("timestamp", || Ok(call.args)),
         "unix_timestamp" if call.first_type().is_datetime() => {
-            // Unlike a cast of the timestamp itself, this cuts towards zero.
+            // Going through a decimal truncates towards zero, unlike a direct cast of the timestamp.
             let seconds = DataType::Decimal(Decimal::new(20, 6));
             let seconds = build.cast(build.call("timestamp", || Ok(call.args))?, &seconds)?;
             return build.cast(seconds, &DataType::Long);
@@ -95,7 +98,7 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     call.apply(Function::Dates(function), parameters, result)
 }
 
-/// Spark first makes the argument an instant, which moves a time that the local clock skipped.
+/// Casts the argument to TIMESTAMP first, as Spark does. That shifts a local time that a clock change skipped.
 fn through_instant(mut call: UnboundCall<'_>) -> Result<UnboundCall<'_>> {
     let [value] = call.take()?;
     Ok(UnboundCall { args: vec![call.build.expect(value, &Timestamp)?], ..call })
@@ -117,7 +120,7 @@ fn unit(name: &str) -> Option<TimePart> {
     })
 }
 
-/// A unit that Spark does not know gives NULL.
+/// Binds `trunc` or `date_trunc`. As in Spark, an unknown unit makes the result NULL.
 fn truncate(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (place, data_type) = if call.name == "trunc" { (1, Date) } else { (0, Timestamp) };
     let part = call.constant_text(place)?.as_deref().and_then(unit);
@@ -132,7 +135,7 @@ fn truncate(mut call: UnboundCall<'_>) -> Result<Expr> {
     call.apply(function, std::slice::from_ref(&data_type), data_type.clone())
 }
 
-/// Text as a TIMESTAMP, by a pattern. A date or a time needs none, so it ignores the pattern.
+/// Binds the parsing of a string into a TIMESTAMP by a pattern. A date or a timestamp argument ignores the pattern.
 fn parse(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (build, fails) = (call.build, call.name != "try_to_timestamp");
     let Some(pattern) = call.constant_text(1)? else {
@@ -149,7 +152,7 @@ fn parse(mut call: UnboundCall<'_>) -> Result<Expr> {
     )
 }
 
-/// A whole number of one unit.
+/// An interval that is a whole number of one unit, such as 3 days.
 #[derive(Clone, Copy)]
 pub struct Interval {
     months: i64,
@@ -158,7 +161,7 @@ pub struct Interval {
 }
 
 impl Interval {
-    /// From text such as `-3 days`.
+    /// Parses text such as `-3 days`. The unit is one of year, month, week, day, hour, minute and second.
     pub fn parse(text: &str) -> Option<Self> {
         let [count, unit] = text.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
         let (count, unit) = (i64::from(count.parse::<i32>().ok()?), unit.to_lowercase());
@@ -176,7 +179,7 @@ impl Interval {
         Some(Self { months: months * count, micros: count.checked_mul(micros)?, within_a_day })
     }
 
-    /// `None` for months, which have no fixed length.
+    /// Returns the length in milliseconds, or `None` for months and years, which have no fixed length.
     pub fn millis(self) -> Option<i64> {
         (self.months == 0).then_some(self.micros / 1000)
     }
@@ -185,6 +188,7 @@ impl Interval {
         Self { months: -self.months, micros: -self.micros, ..self }
     }
 
+    /// Builds `value + interval` for a date or a timestamp. A date becomes a TIMESTAMP if the unit is less than a day.
     pub fn add_to(self, value: Expr, build: Builder<'_>) -> Result<Expr> {
         let (data_type, zone) = match &value.data_type {
             Date if !self.within_a_day => {

@@ -8,8 +8,10 @@ use crate::sql::ddl::{declared_columns, declared_type};
 use crate::sql::literal;
 use crate::{Error, Result};
 
+/// The names of the functions that [`bind`] handles, separated by spaces.
 pub const NAMES: &str = "base64 from_json get_json_object md5 sha2 unbase64 xxhash64";
 
+/// Binds a call of one of [`NAMES`]. The last two match arms handle `xxhash64`.
 pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (function, parameters, result): (_, &[DataType], _) = match call.name {
         "base64" => (Function::Encodings(Encodings::Base64), &[Binary], String),
@@ -36,7 +38,7 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     call.apply(function, parameters, result)
 }
 
-/// From a type such as `array<int>`, or a list of columns.
+/// Parses the schema argument of `from_json`: a type such as `array<int>`, or a list of columns.
 fn json_type(schema: &str) -> Result<DataType> {
     let data_type = match declared_type(schema) {
         Ok(declared) => declared.data_type(),

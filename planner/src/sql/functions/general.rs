@@ -8,9 +8,11 @@ use crate::sql::build::{check_copies, comparable, not};
 use crate::sql::literal;
 use crate::{Error, Result};
 
+/// The names of the functions that [`bind`] handles, separated by spaces.
 pub const NAMES: &str = "ansi_off array cardinality coalesce greatest if ifnull isnotnull isnull least map \
     named_struct nullif nvl nvl2 size struct";
 
+/// Binds a call of one of [`NAMES`]. Conditional functions such as `if` and `nullif` become a CASE.
 pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (build, count) = (call.build, call.args.len());
     match (call.name, count) {
@@ -55,7 +57,7 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
             let args = keys.into_iter().zip(values).flat_map(<[Expr; 2]>::from).collect();
             build.node(Op::Construct, args, DataType::Map(key.into(), value.into()))
         }
-        // The binder gives each argument of `struct` its name.
+        // The binder has already put a field name before each argument of `struct`.
         ("named_struct" | "struct", 2..) if count % 2 == 0 => {
             let (names, values) = by_turns(call.args);
             let field = |(name, value): (&Expr, &Expr)| {
@@ -86,7 +88,7 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     }
 }
 
-/// The same arithmetic or cast, as it is with ANSI mode off. Its operands keep their own modes.
+/// Switches one arithmetic operation or cast to its behaviour with ANSI mode off. Its operands keep their own modes.
 fn ansi_off(value: Expr) -> Result<Expr> {
     let op = match (&value.op, &value.args[..]) {
         (&Op::Arithmetic(op), _) => Op::LegacyArithmetic(op),
@@ -102,6 +104,7 @@ fn ansi_off(value: Expr) -> Result<Expr> {
     Ok(Expr { op, ..value })
 }
 
+/// Separates alternating arguments into those at even indexes and those at odd indexes.
 fn by_turns(args: Vec<Expr>) -> (Vec<Expr>, Vec<Expr>) {
     let mut first = false;
     args.into_iter().partition(|_| {

@@ -9,9 +9,11 @@ use crate::Result;
 use crate::sql::build::check_copies;
 use crate::sql::literal;
 
+/// The names of the functions that [`bind`] handles, separated by spaces.
 pub const NAMES: &str = "abs bround ceil ceiling exp floor isnan ln log log2 mod nanvl negative pmod \
     positive pow power round sign signum sqrt";
 
+/// Binds a call of one of [`NAMES`]. The last match arm handles `sqrt`.
 pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (build, name) = (call.build, call.name);
     let of_doubles =
@@ -64,7 +66,7 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     }
 }
 
-/// The first argument's type, once text has become a double.
+/// Returns the first argument's type if it is numeric, and otherwise double, to which Spark casts a string.
 fn number_type(call: &UnboundCall<'_>) -> DataType {
     Some(call.first_type()).filter(DataType::is_numeric).unwrap_or(Double)
 }
@@ -111,7 +113,7 @@ fn whole(call: UnboundCall<'_>, rounding: Rounding) -> Result<Expr> {
     call.apply(Function::Maths(Maths::Round(rounding, 0)), &[parameter], result)
 }
 
-/// Rounding may carry into one more digit.
+/// Returns the type of a decimal that is rounded to `decimals` places. Rounding may carry into one more digit.
 fn rounded(decimal: Decimal, decimals: i32) -> Decimal {
     let digits = (i64::from(decimal.integer_digits())).max(-i64::from(decimals)) + 1;
     let scale = decimals.clamp(0, decimal.scale.into()) as u8;

@@ -18,7 +18,7 @@ use super::build::Builder;
 use super::{atomic_type, literal};
 use crate::{Error, Result};
 
-/// Each is a cast to the type of its name.
+/// The functions that cast their argument to the type of the same name.
 const CASTS: &str =
     "boolean tinyint smallint int bigint float double decimal string binary date timestamp";
 
@@ -48,7 +48,7 @@ fn known() -> impl Iterator<Item = (&'static str, Family)> {
 }
 
 impl<'a> Builder<'a> {
-    /// Refuses an unknown function before its arguments are looked at.
+    /// Builds a call of the function `name`, in lower case. An unknown function is refused before `args` is called.
     pub fn call(self, name: &str, args: impl FnOnce() -> Result<Vec<Expr>>) -> Result<Expr> {
         let Some((name, (_, bind))) = known().find(|(known, _)| *known == name) else {
             return Err(Error::unsupported(format!(
@@ -70,7 +70,7 @@ impl UnboundCall<'_> {
         std::mem::take(&mut self.args).try_into().map_err(|_| error)
     }
 
-    /// Adds the last argument of `count`, if the call leaves it out.
+    /// Appends `default` as the last of `count` arguments, if the call omits it.
     fn or_last(mut self, count: usize, default: Expr) -> Self {
         if self.args.len() + 1 == count {
             self.args.push(default);
@@ -78,7 +78,7 @@ impl UnboundCall<'_> {
         self
     }
 
-    /// Casts the arguments to `parameters`, where Spark would do so unasked.
+    /// Builds the call, with the arguments implicitly cast to `parameters`. Fails if their number is wrong.
     fn apply(self, function: Function, parameters: &[DataType], result: DataType) -> Result<Expr> {
         if self.args.len() != parameters.len() {
             return Err(self.wrong_count());
@@ -91,7 +91,7 @@ impl UnboundCall<'_> {
         self.build.node(Op::Function(function, self.name), args.collect::<Result<_>>()?, result)
     }
 
-    /// Takes out an argument that must be a constant.
+    /// Removes the argument at index `place`, and returns it as a `data_type`. Fails unless it is a constant.
     fn constant(&mut self, place: usize, data_type: &DataType) -> Result<Expr> {
         if place >= self.args.len() {
             return Err(self.wrong_count());
@@ -106,12 +106,12 @@ impl UnboundCall<'_> {
         Ok(value)
     }
 
-    /// The same for a string. `None` if it is NULL.
+    /// Removes a constant string argument, and returns its value. `None` if it is NULL.
     fn constant_text(&mut self, place: usize) -> Result<Option<String>> {
         Ok(literal::as_text(&self.constant(place, &DataType::String)?))
     }
 
-    /// The same for an INT.
+    /// Removes a constant INT argument, and returns its value. `None` if it is NULL.
     fn constant_int(&mut self, place: usize) -> Result<Option<i32>> {
         let constant = self.constant(place, &DataType::Int)?;
         Ok(constant

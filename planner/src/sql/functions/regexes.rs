@@ -8,8 +8,10 @@ use crate::sql::build::check_copies;
 use crate::sql::literal;
 use crate::{Error, Result};
 
+/// The names of the functions that [`bind`] handles, separated by spaces.
 pub const NAMES: &str = "regexp regexp_extract regexp_like regexp_replace rlike split";
 
+/// Binds a call of one of [`NAMES`], and compiles its pattern. A NULL pattern makes the result NULL.
 pub fn bind(call: UnboundCall<'_>) -> Result<Expr> {
     let (build, name) = (call.build, call.name);
     let (mut call, result) = match name {
@@ -33,7 +35,7 @@ pub fn bind(call: UnboundCall<'_>) -> Result<Expr> {
             }
             (Regexes::replace(regex, &replacement)?, &[String])
         }
-        // Spark cuts between all characters then, and its versions differ in what a limit does.
+        // An empty pattern makes Spark split between all characters, and its versions differ on what a limit does.
         "split" if pattern.is_empty() => {
             if call.constant_int(1)?.is_none_or(|limit| limit > 0) {
                 return Err(Error::unsupported("split with an empty pattern and a limit"));

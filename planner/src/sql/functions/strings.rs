@@ -7,11 +7,13 @@ use super::UnboundCall;
 use crate::sql::literal;
 use crate::{Error, Result};
 
+/// The names of the functions that [`bind`] handles, separated by spaces.
 pub const NAMES: &str = "ascii btrim char_length character_length concat concat_ws contains endswith \
     initcap instr lcase left len length locate lower lpad ltrim octet_length position repeat replace \
     reverse right rpad rtrim split_part startswith substr substring substring_index translate trim \
     ucase upper";
 
+/// Binds a call of one of [`NAMES`]. The last two match arms handle the length functions.
 pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (name, count, binary) = (call.name, call.args.len(), call.first_type() == Binary);
     let text = |text: &str| literal::bytes(text.as_bytes(), String);
@@ -44,7 +46,7 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
                 call.args.reverse();
             }
             call = call.or_last(3, literal::int(1));
-            // Spark gives 0 for a NULL start.
+            // Spark returns 0 for a NULL start.
             if let Some(start) = call.args.pop_if(|_| count == 3) {
                 let start = call.build.expect(start, &Int)?;
                 let unknown = call.build.is_null(start.clone())?;
