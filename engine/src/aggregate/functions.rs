@@ -1,5 +1,5 @@
-//! The state of an aggregate function for each group. Rows are added in their order, as in Spark, which
-//! decides how doubles round and which of two zeros is the least.
+//! The state of each aggregate function, for every group. Rows are added in input order, as in Spark, because
+//! the order decides how sums of doubles round and whether `min` returns 0.0 or -0.0.
 
 use std::sync::Arc;
 
@@ -20,14 +20,19 @@ use crate::{Error, Result};
 
 /// The running state of one aggregate function, for every group.
 pub trait Accumulator: Send {
-    /// `rows` has the group of each of `values`, and there are now so many `groups`.
+    /// Adds a batch of values. `rows` holds the group number of each value, and `groups` is the number of
+    /// groups so far.
     fn add(&mut self, values: &ArrayRef, rows: &[u32], groups: usize) -> Result<()>;
 
+    /// The approximate memory that the state uses.
     fn bytes(&self) -> usize;
 
+    /// Returns one value for each group, in order of group number.
     fn finish(self: Box<Self>, groups: usize) -> ArrayRef;
 }
 
+/// Returns an empty accumulator, or fails if the function does not support the column's type. `has_keys` says
+/// whether the query has grouping keys, which decides when a decimal sum is checked for overflow.
 pub fn accumulator(aggregate: &Aggregate, has_keys: bool) -> Result<Box<dyn Accumulator>> {
     use AggregateFunction::{Count, Max, Min, Sum, WrappingSum};
     let (function, result) = (aggregate.function, aggregate.result_type());
@@ -67,7 +72,7 @@ fn update_all<S: Default + Clone>(
 ) {
     states.resize(groups, S::default());
     match (nulls.filter(|nulls| nulls.null_count() > 0), &mut states[..]) {
-        // A local variable can stay in a register.
+        // With one group, the state moves to a local variable, which can stay in a register.
         (None, [only]) => {
             let mut state = std::mem::take(only);
             (0..rows.len()).for_each(|row| update(&mut state, row));
@@ -80,7 +85,7 @@ fn update_all<S: Default + Clone>(
     }
 }
 
-/// A group that came after the last row of `states` has had no value.
+/// Pads `states` to `groups` entries with the state of a group that has seen no value.
 fn padded<S: Default>(states: Vec<S>, groups: usize) -> impl Iterator<Item = S> {
     states.into_iter().chain(std::iter::repeat_with(S::default)).take(groups)
 }
@@ -103,7 +108,7 @@ impl Accumulator for Counts {
     }
 }
 
-/// `add` returns `None` for an overflow.
+/// The sum of each group. `add` returns `None` on overflow.
 struct Sums<T: ArrowPrimitiveType, F> {
     sums: Vec<T::Native>,
     add: F,
@@ -143,15 +148,16 @@ where
 struct DecimalSums {
     sums: Vec<DecimalSum>,
     digits: Decimal,
-    /// Spark stores a group's sum after each row, so an overflow is final. Without keys it stores the
-    /// sum only at the end, and a later value can undo one.
+    /// Whether to check for overflow after each row. With grouping keys, Spark stores the sum after each row,
+    /// so an overflow is final. Without keys it stores the sum only at the end, so a later value can undo an
+    /// overflow.
     checks_each_row: bool,
 }
 
 #[derive(Default, Clone, Copy)]
 struct DecimalSum {
     low: i128,
-    /// The multiple of 2 to the power of 128 that `low` lacks.
+    /// The carry out of `low`: the true sum is `low + high * 2^128`.
     high: i64,
     has_overflowed: bool,
 }
@@ -201,7 +207,7 @@ fn extremes<T: ArrowPrimitiveType>(greatest: bool, data_type: DataType) -> Box<d
     Box::new(Extremes::<T> { best: Vec::new(), greatest, data_type })
 }
 
-/// In Spark's order, where NaN is above every number.
+/// Compares in Spark's order, where NaN is greater than every number.
 fn is_less<N: PartialOrd>(a: N, b: N) -> bool {
     let is_nan = |value: &N| value.partial_cmp(value).is_none();
     a < b || (is_nan(&b) && !is_nan(&a))

@@ -1,6 +1,7 @@
-//! Numbers the different keys of a GROUP BY, from 0 and in the order in which they come.
+//! Assigns a group number to each distinct key of a GROUP BY, from 0 in order of first appearance.
 //!
-//! Each column's values are numbered on their own, and then the pairs of those numbers.
+//! The values of each key column are numbered separately. Those numbers are then combined one column at a
+//! time, by numbering their distinct pairs.
 
 use arrow::array::{Array, ArrayRef, AsArray, MAX_INLINE_VIEW_LEN, UInt32Array};
 use arrow::datatypes::DataType;
@@ -10,14 +11,15 @@ use crate::batch::Batch;
 use crate::batch::keys::canonical;
 use crate::{Error, Result};
 
-/// An entry of a hash table, with its share of the empty ones.
+/// The estimated size of a hash table entry, including its share of the empty slots.
 const ENTRY_BYTES: usize = 48;
 
 /// The distinct keys that have been seen so far, each with its group number.
 pub struct Groups {
-    /// For each key column.
+    /// Numbers the values of each key column.
     values: Vec<Numbering>,
-    /// For each key column after the first: the pairs of its number, and that of the columns before it.
+    /// For each key column after the first, numbers the pairs of the earlier columns' combined number and
+    /// this column's number.
     pairs: Vec<Numbering>,
     /// The keys of the groups, in order.
     keys: Vec<Batch>,
@@ -29,10 +31,11 @@ pub struct Groups {
 struct Numbering {
     /// The values that fit in 16 bytes.
     short: HashMap<u128, u32>,
-    /// Longer strings. NULL stands here as the empty one.
+    /// Strings that are too long for an inline view. NULL is stored here as the empty string, which is
+    /// otherwise always inline.
     long: HashMap<Box<[u8]>, u32>,
     long_bytes: usize,
-    /// Sorted rows repeat the key before them.
+    /// The last short value and its number. This saves a lookup when rows are sorted or keys repeat.
     last: Option<(u128, u32)>,
 }
 
@@ -53,13 +56,15 @@ impl Groups {
         self.len
     }
 
+    /// The estimated memory of the keys and the hash tables.
     pub fn bytes(&self) -> usize {
         let numberings = self.values.iter().chain(&self.pairs);
         self.key_bytes
             + numberings.map(|own| own.len() * ENTRY_BYTES + own.long_bytes).sum::<usize>()
     }
 
-    /// The group of each row, by the batch's leading columns.
+    /// Returns the group number of each row, and adds a group for each new key. The keys are the batch's
+    /// leading columns.
     pub fn assign(&mut self, batch: &Batch) -> Result<Vec<u32>> {
         let columns = batch.columns[..self.values.len()].iter().map(canonical);
         let keys = Batch { columns: columns.collect::<Result<_>>()?, rows: batch.rows };
@@ -84,7 +89,7 @@ impl Groups {
         Ok(groups)
     }
 
-    /// A row for each group. `None` if there is none.
+    /// Returns the keys, with one row for each group in order of group number, or `None` if there are no groups.
     pub fn into_keys(self) -> Result<Option<Batch>> {
         if self.values.is_empty() {
             return Ok(Some(Batch { columns: Vec::new(), rows: 1 }));

@@ -1,6 +1,7 @@
-//! The partial step of a GROUP BY, whose rows the host's final step combines.
+//! The partial step of a GROUP BY. The host's final step combines its output rows.
 //!
-//! A group may come out more than once. So a full table is given out and emptied, and never spills.
+//! The final step accepts several rows for one group, so a full hash table is emitted and cleared instead of
+//! being spilled.
 
 mod functions;
 mod groups;
@@ -16,15 +17,16 @@ use crate::types::{DataType, Decimal, MAX_PRECISION};
 use functions::{Accumulator, accumulator};
 use groups::Groups;
 
-/// The table is emptied when it takes about this much.
+/// The hash table is emitted and cleared once it uses about this much memory.
 const MAX_BYTES: usize = 64 << 20;
-/// The digits that Spark adds to a decimal for its sum.
+/// The digits of precision that Spark adds to a decimal type for its sum.
 const SUM_DIGITS: u8 = 10;
 
-/// Its output is the keys, and then a column for each aggregate.
+/// Describes a partial aggregation. The output has the key columns, then one column for each aggregate.
 #[derive(Debug, Clone)]
 pub struct AggregatePlan {
-    /// How many leading columns are keys. With none it gives one row, even for no input.
+    /// The number of leading columns that are grouping keys. With no keys the output is one row, even for
+    /// empty input.
     pub keys: usize,
     pub aggregates: Vec<Aggregate>,
 }
@@ -38,20 +40,22 @@ pub struct Aggregate {
     pub data_type: DataType,
 }
 
-/// Each skips NULLs.
+/// The aggregate functions that the engine computes. All of them ignore NULLs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum AggregateFunction {
     Count,
     Min,
     Max,
-    /// Of BIGINT, DOUBLE or decimals, from zero. An overflow fails a BIGINT, and makes a decimal NULL.
+    /// Sums BIGINT, DOUBLE or decimal values, starting from zero. An overflow is an error for BIGINT, and
+    /// makes a decimal sum NULL.
     Sum,
-    /// Of BIGINT, with ANSI mode off.
+    /// Sums BIGINT values and wraps on overflow, as Spark does with ANSI mode off.
     WrappingSum,
 }
 
 impl Aggregate {
+    /// The type of the output column. As in Spark, a decimal sum gains ten digits of precision, up to the maximum.
     pub fn result_type(&self) -> DataType {
         match (self.function, &self.data_type) {
             (AggregateFunction::Count, _) => DataType::Long,
@@ -62,16 +66,17 @@ impl Aggregate {
         }
     }
 
-    /// Fails unless the function takes this type.
+    /// Fails if the function does not support the column's type.
     pub fn check(&self) -> Result<()> {
         accumulator(self, false).map(drop)
     }
 }
 
+/// The operator that runs an [`AggregatePlan`].
 pub(crate) struct Aggregator {
     plan: Arc<AggregatePlan>,
     groups: Groups,
-    /// Empty until they are first needed.
+    /// One for each aggregate. They are created on first use, and again after the hash table is emitted.
     accumulators: Vec<Box<dyn Accumulator>>,
     max_bytes: usize,
 }

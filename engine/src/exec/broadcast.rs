@@ -1,4 +1,4 @@
-//! What one stage's rows tell every task of a later scan.
+//! Broadcasts: data that is collected from one stage's rows and shared with every task of a later scan.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -13,16 +13,17 @@ use crate::tiling::{Sample, Tiling};
 /// What to collect from a stage's rows: their keys, the rows themselves, or a tiling of their values.
 #[derive(Debug, Clone)]
 pub enum BroadcastPlan {
-    /// An exact filter of the keys in these columns, which notes those that it finds.
+    /// An exact filter of the keys in these columns, which also records the keys that the scan finds.
     ListedKeys(Vec<usize>),
     /// An exact filter of the keys in these columns.
     JoinKeys(Vec<usize>),
-    /// The rows of a MERGE's source, and a filter of their keys. Its operator keeps the rows while they fit
-    /// in memory, and otherwise passes them all on.
+    /// The rows of a MERGE's source, and a filter of their keys. The collecting operator keeps the rows while
+    /// they fit in memory, and otherwise passes them all on.
     Rows(Arc<Matching>),
-    /// An approximate filter of the keys, which also knows each key's least value in the column `start`.
+    /// An approximate filter of the keys, which also stores each key's minimum value of the column `start`.
     KeysFrom { keys: Vec<usize>, start: usize },
-    /// A tiling of the first `columns`, drawn from a sample of about `rows` rows.
+    /// A tiling of the first `columns` columns into about `tiles` tiles, computed from a sample. `rows`
+    /// estimates the number of input rows, and sets the sampling rate.
     Tiling { columns: usize, tiles: usize, rows: u64 },
 }
 
@@ -36,7 +37,7 @@ pub struct Broadcast {
     pub tiling: Arc<Tiling>,
 }
 
-/// Makes a [`Broadcast`] from rows that any number of threads give it.
+/// Builds a [`Broadcast`] from rows that any number of threads add.
 pub struct Collector {
     columns: Vec<usize>,
     contents: BroadcastContents,
@@ -49,7 +50,7 @@ enum BroadcastContents {
 }
 
 impl BroadcastPlan {
-    /// Those that a collector reads.
+    /// The indexes of the input columns that the collector reads.
     pub fn columns(&self) -> Vec<usize> {
         match self {
             Self::ListedKeys(keys) | Self::JoinKeys(keys) => keys.clone(),
@@ -59,6 +60,7 @@ impl BroadcastPlan {
         }
     }
 
+    /// Returns an empty collector, for all the tasks of the collecting stage to share.
     pub fn collector(&self, context: &Context) -> Arc<Collector> {
         let keys = |kind| BroadcastContents::Keys(KeyFilterBuilder::new(kind, context));
         let contents = match *self {
@@ -84,7 +86,8 @@ impl Collector {
         }
     }
 
-    /// A broadcast of rows keeps them all. Whoever sends them has decided that they fit.
+    /// Adds a batch. A broadcast of rows keeps every row that is added this way, so the caller must have
+    /// decided that they fit in memory.
     pub fn add(&self, batch: &Batch) -> Result<()> {
         let batch = Batch { columns: batch.select(&self.columns), rows: batch.rows };
         match &self.contents {
@@ -96,7 +99,7 @@ impl Collector {
         }
     }
 
-    /// Call it once, after the last rows.
+    /// Builds the broadcast. Call it once, after the last rows are added.
     pub fn finish(&self) -> Result<Broadcast> {
         Ok(match &self.contents {
             BroadcastContents::Keys(keys) => {
@@ -115,7 +118,7 @@ impl Collector {
     }
 }
 
-/// Rows pass through it.
+/// As an operator, a collector adds each batch and passes it on unchanged.
 impl ByBatch for Arc<Collector> {
     fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
         self.add(&batch).map(|()| Some(batch))

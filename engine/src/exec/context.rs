@@ -1,4 +1,4 @@
-//! What the tasks of one request share.
+//! The resources and settings that the tasks of one request share.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
@@ -21,21 +21,23 @@ pub struct Context {
     pub memory: MemoryBudget,
     pub metrics: Arc<Metrics>,
     pub simd: Simd,
-    /// The most rows in a batch.
+    /// The maximum number of rows in a batch.
     pub batch_rows: usize,
-    /// What an operator that can spill holds without asking the budget.
+    /// The bytes that a spilling operator may hold without reserving them from the budget.
     pub unbudgeted_bytes: usize,
     pub spill_folder: PathBuf,
-    /// Off only where the stock reader is the oracle for the fused one.
+    /// Whether scans use the fused reader. Only tests turn it off, to get the stock reader's answers as their
+    /// oracle.
     pub(crate) fused: bool,
-    /// The next number for a row of any task, and the distance between two numbers.
+    /// The next row number, which tasks share. Consecutive numbers are `row_number_step` apart.
     pub(crate) row_number: Arc<AtomicI64>,
     pub(crate) row_number_step: i64,
-    /// That of the one task which has this copy of the context.
+    /// The outcome of the task that owns this copy of the context.
     pub(crate) outcome: Mutex<Outcome>,
 }
 
 impl Context {
+    /// Returns a context with no memory limit, which uses the system clock and spills to the temporary folder.
     pub fn new(storage: Arc<dyn Storage>) -> Self {
         Self {
             storage,
@@ -54,17 +56,19 @@ impl Context {
         }
     }
 
-    /// The same limits and counters, for a command that works through other storage.
+    /// Returns a context with the same limits, metrics and cancellation, but other storage. Its row numbers
+    /// restart at 0.
     pub fn with_storage(&self, storage: Arc<dyn Storage>) -> Self {
         Self { storage, row_number: Arc::default(), ..self.for_task() }
     }
 
-    /// For one of `tasks` that share no memory, so that each gives its rows numbers that no other does.
+    /// Makes row numbers start at `task` and advance by `tasks`, so that they stay unique among tasks that
+    /// share no memory.
     pub fn number_rows_as(&mut self, task: i64, tasks: i64) {
         (self.row_number, self.row_number_step) = (Arc::new(task.into()), tasks);
     }
 
-    /// A copy with an outcome of its own.
+    /// Returns a copy for one task, which has its own empty outcome and shares everything else.
     pub(super) fn for_task(&self) -> Self {
         let (cancellation, memory) = (self.cancellation.clone(), self.memory.clone());
         Self {
@@ -80,20 +84,24 @@ impl Context {
         }
     }
 
+    /// Runs `change` on the task's outcome, under its lock.
     pub(crate) fn report<T>(&self, change: impl FnOnce(&mut Outcome) -> T) -> T {
         change(&mut self.outcome.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
-/// Stops tasks from any thread. A cancelled task fails; it never looks like the end of the rows.
+/// A flag that stops tasks from any thread. A cancelled task fails, so cancellation never looks like the end
+/// of the rows.
 #[derive(Debug, Clone, Default)]
 pub struct Cancellation(Arc<AtomicBool>);
 
 impl Cancellation {
+    /// Makes every task that shares this flag fail at its next check. It cannot be undone.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
 
+    /// Fails with [`Error::Cancelled`] if `cancel` was called on any clone.
     pub fn check(&self) -> Result<()> {
         if self.0.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
@@ -102,9 +110,10 @@ impl Cancellation {
 /// The time that a host records in commits and measures retention by. It may disagree with the
 /// clocks of other machines, and with the store's.
 pub trait WallClock: Send + Sync {
-    /// In milliseconds since 1970.
+    /// The current time, in milliseconds since 1970.
     fn now_millis(&self) -> i64;
 
+    /// Blocks the calling thread until `duration` has passed on this clock.
     fn sleep(&self, duration: Duration);
 }
 

@@ -1,4 +1,4 @@
-//! Rows and positions as bytes, for a host that moves them between machines.
+//! Serializes rows and row positions as messages, for a host that shuffles them between machines.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -14,9 +14,9 @@ use super::{ByBatch, Context, FileRows, RowIndexes};
 use crate::batch::{Batch, keys};
 use crate::{Error, Result};
 
-/// Rows wait until there are this many bytes of them, so that each partition's message is not tiny.
+/// Rows are buffered up to this many bytes, so that each partition's message is not tiny.
 const GATHERED_BYTES: usize = 8 << 20;
-/// A message of positions starts with this. One of rows starts with 0xFF, as every Arrow IPC stream does.
+/// The first byte of a message of positions. A message of rows starts with 0xFF, as every Arrow IPC stream does.
 const POSITIONS: u8 = b'P';
 
 /// How an exchange chooses a row's partition: by the hash of its keys, or by its file.
@@ -24,11 +24,11 @@ const POSITIONS: u8 = b'P';
 pub enum Routing {
     /// Rows that are equal in these columns go to one partition.
     ByKey(Vec<usize>),
-    /// Rows go where the positions of the file go whose id is in their first column.
+    /// The first column is a file id, and each row goes to the same partition as that file's positions.
     ByFile,
 }
 
-/// What one task sent to another.
+/// A decoded message from another task: a batch of rows, or the positions of some rows in one file.
 pub enum Message {
     Rows(Option<Batch>),
     Positions(FileRows, RoaringTreemap),
@@ -38,13 +38,14 @@ pub enum Message {
 #[derive(Debug, Clone)]
 pub struct ExchangePlan {
     pub routing: Routing,
-    /// With none, only the copied columns are sent.
+    /// The number of partitions. If it is 0, only the `copied` columns are sent.
     pub partitions: usize,
-    /// If any, these columns of every row also go to the partition after the last.
+    /// Unless this is empty, these columns of every row are also sent to one extra partition, numbered
+    /// `partitions`.
     pub copied: Vec<usize>,
 }
 
-/// It gives [`messages`].
+/// The operator that partitions and serializes rows. Its output has the layout of [`messages`].
 pub(super) struct Exchange {
     pub plan: ExchangePlan,
     pub held: Vec<Batch>,
@@ -52,7 +53,7 @@ pub(super) struct Exchange {
     pub context: Arc<Context>,
 }
 
-/// A row for each message: the number of its partition, and its bytes.
+/// Returns a batch with one row for each message: its partition number as an INT, and its bytes.
 pub fn messages(messages: &[(usize, Vec<u8>)]) -> Batch {
     let partitions =
         Int32Array::from_iter_values(messages.iter().map(|(partition, _)| *partition as i32));
@@ -60,12 +61,12 @@ pub fn messages(messages: &[(usize, Vec<u8>)]) -> Batch {
     Batch { columns: vec![Arc::new(partitions), Arc::new(bytes)], rows: messages.len() }
 }
 
-/// The rows of a message that an exchange made.
+/// Decodes a message that [`encode`] wrote. Returns `None` if the stream has no batch.
 pub fn received(message: &[u8]) -> Result<Option<Batch>> {
     Ok(StreamReader::try_new(message, None)?.next().transpose()?.map(Batch::from))
 }
 
-/// Rows as an Arrow IPC stream, which [`received`] reads.
+/// Serializes rows as an Arrow IPC stream, which [`received`] reads.
 pub fn encode(rows: &Batch) -> Result<Vec<u8>> {
     let rows = rows.compacted()?.unnamed()?;
     let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
@@ -73,7 +74,7 @@ pub fn encode(rows: &Batch) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-/// Each file's positions, with the partition of the task that has the file.
+/// Serializes each file's positions as a message, paired with the partition of the task that reads that file.
 pub fn position_messages(
     positions: RowIndexes,
     partitions: usize,
@@ -89,6 +90,7 @@ pub fn position_messages(
 }
 
 impl Message {
+    /// Decodes a message that [`encode`] or [`position_messages`] wrote.
     pub fn read(message: &[u8]) -> Result<Self> {
         let Some(message) = message.strip_prefix(&[POSITIONS]) else {
             return received(message).map(Self::Rows);
@@ -103,7 +105,7 @@ impl Message {
 }
 
 impl Routing {
-    /// A number for each row, whose remainder is the row's partition.
+    /// Returns a number for each row. That number modulo the partition count is the row's partition.
     fn numbers(&self, batch: &Batch) -> Result<Vec<u64>> {
         Ok(match self {
             Self::ByKey(keys) => {

@@ -1,4 +1,4 @@
-//! Cuts sorted rows into batches in which no key's rows are parted.
+//! Regroups sorted rows into batches, so that all the rows of a key are in the same batch.
 
 use std::ops::Range;
 
@@ -6,23 +6,24 @@ use super::{Context, Operator, Reservation, Step};
 use crate::batch::{Batch, keys};
 use crate::{Error, Result};
 
-/// What the work on one key holds: this many copies of its rows, and this much more for each row.
+/// The estimated memory to process one key is `COPIES` copies of its rows, plus `BYTES_PER_ROW` for each row.
 const COPIES: usize = 2;
 const BYTES_PER_ROW: usize = 128;
-/// A key that needs no more than this does not ask the budget.
+/// The memory that one key may use without reserving it from the budget.
 const FREE_BYTES: usize = 48 << 20;
 
-/// Work on all the rows of a key at once.
+/// An operator that needs all the rows of a key at once. [`Grouped`] adapts it to [`Operator`].
 pub trait ByGroup: Send {
-    /// `groups` are the rows of each key.
+    /// Processes a batch of whole keys. `groups` has the range of rows of each key.
     fn apply(&mut self, batch: &Batch, groups: &[Range<usize>]) -> Result<Vec<Batch>>;
 }
 
-/// It holds all the rows of one key, and fails if the budget has no room for them.
+/// Feeds a [`ByGroup`] from input that is sorted by key. It buffers all the rows of one key, and fails if the
+/// memory budget has no room for them.
 pub struct Grouped<W> {
     keys: Vec<usize>,
     work: W,
-    /// The rows of the last key seen, which may have more to come.
+    /// The rows of the open key: the last key seen, which may continue in the next batch.
     open: Vec<Batch>,
     open_key: Vec<u8>,
     open_cost: usize,
@@ -62,7 +63,8 @@ impl<W: ByGroup + 'static> Grouped<W> {
         Ok(())
     }
 
-    /// Works on the open rows and on `more`, in which groups begin at `starts`.
+    /// Processes the open key's rows followed by `more`. `starts` has the index in `more` of each new key's
+    /// first row.
     fn close(&mut self, more: Option<Batch>, starts: &[usize]) -> Result<()> {
         let open_rows: usize = self.open.iter().map(|batch| batch.rows).sum();
         self.open.extend(more.filter(|more| more.rows > 0));

@@ -27,11 +27,11 @@ counters! {
     ChunksStock = "chunks_stock",
     PagesRead = "pages_read",
     BytesRead = "bytes_read",
-    /// The stored size of the row groups that were begun or skipped: a measure of progress.
+    /// The stored size of the row groups that were started or skipped, as a measure of progress.
     BytesCovered = "bytes_covered",
-    /// Dropped by deletion vectors, in the row groups that statistics kept.
+    /// The rows that deletion vectors dropped, in the row groups that statistics did not skip.
     RowsDeleted = "rows_deleted",
-    /// What scans gave out, after their filters.
+    /// The rows that scans returned, after their filters.
     RowsScanned = "rows_scanned",
     ChunksCopied = "chunks_copied",
     ChunksEncoded = "chunks_encoded",
@@ -48,7 +48,7 @@ pub struct Metrics {
     pub versions: OnceLock<(u64, u64)>,
 }
 
-/// The work of one step of a stage, summed over the tasks that have ended.
+/// The output rows and the time of one operator or source of a stage, summed over the tasks that have ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct OperatorMetrics {
     pub stage: &'static str,
@@ -66,10 +66,13 @@ impl Metrics {
         self.counters[counter as usize].load(Ordering::Relaxed)
     }
 
+    /// Returns the reported name and the current value of every counter, in order of declaration.
     pub fn counters(&self) -> impl Iterator<Item = (&'static str, u64)> {
         NAMES.iter().zip(&self.counters).map(|(name, value)| (*name, value.load(Ordering::Relaxed)))
     }
 
+    /// Returns the metrics of each operator, in the order first recorded. A task records its own when it is
+    /// dropped.
     pub fn operators(&self) -> Vec<OperatorMetrics> {
         self.operators.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

@@ -28,10 +28,10 @@ pub use task::Task;
 use crate::Result;
 use crate::batch::Batch;
 
-/// The outcome of a bounded piece of work.
+/// The result of one bounded piece of work by a source, an operator or a task.
 #[derive(Debug)]
 pub enum Step {
-    /// Never empty.
+    /// A batch of output, which is never empty.
     Batch(Batch),
     /// There is no batch yet; ask again.
     Busy,
@@ -40,10 +40,11 @@ pub enum Step {
 
 /// The start of a task's pipeline.
 pub trait Source: Send {
+    /// Does a bounded amount of work towards the next batch.
     fn next(&mut self) -> Result<Step>;
 }
 
-/// A source whose function gives each batch, and then `None`.
+/// A source that calls a function for each batch, until it returns `None`. Empty batches are skipped.
 pub struct FromFn<F>(pub F);
 
 impl<F: FnMut() -> Result<Option<Batch>> + Send> Source for FromFn<F> {
@@ -60,11 +61,13 @@ pub trait Operator: Send {
     /// Whether [`add_input`](Self::add_input) or [`finish`](Self::finish) may be called now.
     fn needs_input(&self) -> bool;
 
+    /// Takes the next input batch.
     fn add_input(&mut self, batch: Batch) -> Result<()>;
 
-    /// [`Step::Done`] may come before the input ends, which stops the work upstream.
+    /// Returns the next output batch, if one is ready. An operator may return [`Step::Done`] before its input
+    /// ends, which stops the work upstream.
     fn next_output(&mut self) -> Result<Step>;
 
-    /// Says that the input has ended.
+    /// Tells the operator that its input has ended. The task keeps asking for output until it gets [`Step::Done`].
     fn finish(&mut self) -> Result<()>;
 }

@@ -11,21 +11,23 @@ use crate::batch::Batch;
 use crate::expr::Expr;
 use crate::{Error, Result};
 
-/// Work that gives at most one batch for each that it takes, and perhaps one at the end.
+/// A simple operator that returns at most one batch for each input batch, and at most one more at the end.
+/// [`Streaming`] adapts it to [`Operator`].
 pub trait ByBatch: Send {
+    /// Processes one input batch, and returns its output, if any.
     fn apply(&mut self, batch: Batch) -> Result<Option<Batch>>;
 
     fn finish(&mut self) -> Result<Option<Batch>> {
         Ok(None)
     }
 
-    /// Whether it wants no more input.
+    /// Whether the operator needs no more input, as when a limit is reached.
     fn is_satisfied(&self) -> bool {
         false
     }
 }
 
-/// Holds the one finished batch until the task takes it.
+/// Adapts a [`ByBatch`] to [`Operator`], by holding each output batch until the task takes it.
 pub struct Streaming<W> {
     work: W,
     ready: Option<Batch>,
@@ -84,7 +86,7 @@ impl ByBatch for Filter {
     }
 }
 
-/// Fails at a NULL in any of the named columns.
+/// Fails if one of the leading columns has a NULL. It holds the error message for each of those columns.
 pub struct RequireValues(pub Arc<[String]>);
 
 impl ByBatch for RequireValues {
@@ -97,7 +99,7 @@ impl ByBatch for RequireValues {
     }
 }
 
-/// Appends a column that gives each row a number of its own.
+/// Appends a column of unique row numbers, with [`number_rows`].
 pub struct NumberRows(pub Arc<Context>);
 
 impl ByBatch for NumberRows {
@@ -107,7 +109,7 @@ impl ByBatch for NumberRows {
     }
 }
 
-/// Adds a column of numbers that no other row of the request has.
+/// Appends a BIGINT column of row numbers that are unique across the request's tasks.
 pub fn number_rows(batch: &mut Batch, context: &Context) {
     let (rows, step) = (batch.rows as i64, context.row_number_step);
     let first = context.row_number.fetch_add(rows * step, Ordering::Relaxed);
@@ -116,7 +118,7 @@ pub fn number_rows(batch: &mut Batch, context: &Context) {
     batch.columns.push(Arc::new(Int64Array::from_iter_values((first..end).step_by(step as usize))));
 }
 
-/// Counts the rows of a source as they pass.
+/// Adds the rows that pass to the `source_rows` of the task's totals.
 pub struct CountSource(pub Arc<Context>);
 
 impl ByBatch for CountSource {
@@ -126,7 +128,7 @@ impl ByBatch for CountSource {
     }
 }
 
-/// Records the file and row index of each row that passes.
+/// Records the file id and row index of each row, its first two columns, in the task's outcome.
 pub struct NotePositions(pub Arc<Context>);
 
 impl ByBatch for NotePositions {
@@ -150,7 +152,7 @@ impl ByBatch for Discard {
     }
 }
 
-/// Passes the first rows, and then takes no more input.
+/// Passes on the first `left` rows, and then takes no more input.
 pub struct Limit {
     pub left: u64,
 }

@@ -1,4 +1,4 @@
-//! What a task did, besides giving rows.
+//! The results of a task other than its output rows: new files, row positions and counts.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
@@ -17,18 +17,20 @@ use crate::write::WrittenFile;
 /// A file's number, which is the same in every stage of a job.
 pub type FileId = usize;
 
-/// Some rows of each of some files.
+/// A bitmap of physical row indexes for each data file.
 pub type RowIndexes = BTreeMap<FileRows, RoaringTreemap>;
 
-/// Which file some positions are in.
+/// The key of a bitmap in [`RowIndexes`]: the file that the rows are in, and their kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FileRows {
     pub file: FileId,
-    /// In a read of changes, whether the rows are halves of updates, and not deletes or inserts.
+    /// In a read of changes, whether the rows are the preimages or postimages of updates, rather than deletes
+    /// or inserts.
     pub are_updates: bool,
 }
 
-/// Each task has its own, and a host gets it only if the task succeeds. They can be summed.
+/// What one task wrote, found and counted. The host receives it only if the task succeeds, and combines the
+/// outcomes of tasks with `+=`.
 #[derive(Debug, Default)]
 pub struct Outcome {
     pub files: Vec<WrittenFile>,
@@ -36,24 +38,25 @@ pub struct Outcome {
     pub positions: RowIndexes,
     /// The greatest sequence that each task saw in AutoCDC's events, as an array of one value.
     pub last_sequences: Vec<ArrayRef>,
-    /// The sequences of the snapshot or the truncates that it saw.
+    /// The sequences of the snapshot or the truncates that the tasks saw in AutoCDC's events.
     pub snapshots: Vec<ArrayRef>,
     pub totals: Totals,
 }
 
-/// The part of an outcome that can cross between machines as it is.
+/// The part of an outcome that serde can serialize, to send it between machines.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub touched: Vec<TouchedFile>,
-    /// The time of the tasks that change files, and the part of it in which they looked for rows.
+    /// `working` is the total time of the tasks that edit files. `finding` is the part of it that they spent
+    /// finding the matching rows.
     pub working: Duration,
     pub finding: Duration,
-    /// One more than the greatest number that a row was given.
+    /// One more than the greatest row number that was assigned.
     pub row_numbers: i64,
-    /// How many rows a MERGE's source had, and how many were sent to another machine's task.
+    /// `source_rows` counts the rows of a MERGE's source. `sent_rows` counts the rows sent through an exchange.
     pub source_rows: u64,
     pub sent_rows: u64,
-    /// How many rows each clause took, by its number.
+    /// The number of rows that each clause applied to, by clause index.
     pub clause_rows: BTreeMap<usize, u64>,
     pub survey: Survey,
     pub merged: Merged,
@@ -69,7 +72,8 @@ impl Outcome {
 }
 
 impl Totals {
-    /// The part of a command's `elapsed` time that is taken to be `part` of its tasks' work, in milliseconds.
+    /// Converts `part` of the tasks' `working` time to the same fraction of the command's `elapsed`
+    /// wall-clock time, in milliseconds.
     pub fn share_millis(&self, part: Duration, elapsed: Duration) -> u64 {
         (elapsed.as_millis() as f64 * part.div_duration_f64(self.working)) as u64
     }

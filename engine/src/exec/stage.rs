@@ -29,7 +29,7 @@ pub struct Stage {
     pub name: &'static str,
     pub input: Input,
     pub operators: Vec<OperatorPlan>,
-    /// The columns of its batches.
+    /// The columns of the stage's output.
     pub output: Arc<[Field]>,
 }
 
@@ -38,7 +38,7 @@ pub struct Stage {
 pub enum Input {
     /// Splits, shared among tasks as the host likes.
     Splits(Arc<ScanPlan>),
-    /// Whole files, to be changed. The stage gives no rows.
+    /// Whole files to edit. The stage returns no rows.
     Files(Arc<EditPlan>),
     /// The output of earlier stages, which the host moves.
     Rows,
@@ -47,7 +47,8 @@ pub enum Input {
 /// One task's share of the stage's [`Input`].
 pub enum Feed {
     Splits(Splits),
-    /// An earlier stage's. Or, in place of splits, rows with the scan's columns, from a source that is not Parquet.
+    /// The output of an earlier stage. A scan stage also accepts this instead of splits, when its source is
+    /// not Parquet; the rows must then have the scan's columns.
     Rows(Box<dyn Source>),
 }
 
@@ -56,38 +57,46 @@ pub enum Feed {
 pub enum OperatorPlan {
     Project(Arc<[Expr]>),
     Filter(Expr),
-    /// Fails if one of the leading columns has a NULL. There is a message for each of them.
+    /// Fails if one of the leading columns has a NULL. It holds the error message for each of those columns.
     RequireValues(Arc<[String]>),
     Limit(u64),
-    /// Gives one row: the number of rows, or the sum of the counts in this column.
+    /// Returns one row: the number of input rows, or the sum of the partial counts in the column `partial`.
     Count {
         partial: Option<usize>,
     },
     Aggregate(Arc<AggregatePlan>),
-    /// Adds a column that numbers the rows of all tasks from 0, without gaps and in no fixed order.
+    /// Appends a column that numbers the rows of all tasks from 0, in no fixed order. The numbers have no
+    /// gaps, unless the host has called [`Context::number_rows_as`].
     Number,
-    /// Adds a column with the number of the tile in which these values lie.
+    /// Appends a column with the number of the tile that contains the values of these expressions.
     Tile(Arc<[Expr]>, Arc<Tiling>),
-    /// By these columns, ascending.
+    /// Sorts the task's rows by these columns, in ascending order.
     Sort(Vec<usize>),
-    /// Sends rows down each route into files, and passes them on.
+    /// Writes rows to files through each route, and passes them on.
     Write(Arc<Layout>, Vec<Route>),
+    /// Turns a CDC connector's messages into AutoCDC events.
     Messages(MessagePlan),
+    /// Counts AutoCDC's events and their NULL keys and sequences. It passes on all events but truncates.
     Survey(Arc<MergePlan>),
-    /// Of rows that are sorted by key.
+    /// Merges AutoCDC's events with the stored rows. The input must be sorted by key.
     Merge(Arc<MergePlan>),
+    /// Records the positions of the stored rows that an AutoCDC merge removes. It returns no rows.
     Retire(Arc<MergePlan>),
-    /// Of rows that are sorted by row id.
+    /// Decides which raw change rows survive, and records their positions. The input must be sorted by row id.
     Pair(Arc<PairingPlan>),
-    /// Of rows that are sorted by this many leading columns.
+    /// Joins a list of keys with a table's keys, and records the positions that match. The input must be
+    /// sorted by the keys, which are this many leading columns.
     JoinKeys(usize),
     /// Counts the rows as those of the command's source, and passes them on.
     CountSource,
-    /// Makes one column of those from this number on.
+    /// Packs the columns from this index on into one column.
     Pack(usize),
+    /// Joins a MERGE's source and target rows. The input must be sorted by key.
     JoinRows(Arc<JoinPlan>),
+    /// Runs a MERGE's insert clauses. It returns no rows.
     Insert(Arc<InsertPlan>),
-    /// Adds the file's id and the position in the first two columns to the outcome, and passes the rows on.
+    /// Records each row's file id and position, its first two columns, in the task's outcome, and passes the
+    /// rows on.
     NotePositions,
     /// Sends rows to tasks on other machines.
     Exchange(ExchangePlan),
@@ -96,7 +105,7 @@ pub enum OperatorPlan {
     /// Adds rows to a broadcast, and passes on those that it does not keep.
     Collect(Arc<Collector>),
     Discard,
-    /// Of the first columns. It passes its rows on.
+    /// Counts the keys in the leading columns to find skew, and passes the rows on.
     CountKeys(Arc<CountPlan>),
 }
 
@@ -107,6 +116,7 @@ impl std::fmt::Debug for OperatorPlan {
 }
 
 impl OperatorPlan {
+    /// The name under which the operator appears in plans and metrics.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Project(_) => "project",
@@ -141,6 +151,7 @@ impl OperatorPlan {
         }
     }
 
+    /// Builds the operator for one task.
     pub(super) fn start(&self, context: &Arc<Context>) -> Box<dyn Operator> {
         let context = context.clone();
         match self.clone() {

@@ -11,18 +11,19 @@ use crate::{Error, Result, catch_panic};
 
 /// Runs one stage over one share of its input, on the caller's thread. Call `step` until it returns `Done`.
 pub struct Task {
-    /// Dropped as soon as nothing more is wanted from it, which abandons its reads.
+    /// The source is dropped as soon as no more rows are needed from it, which abandons its reads.
     source: Option<Box<dyn Source>>,
     operators: Vec<Box<dyn Operator>>,
-    /// The source's, then each operator's.
+    /// The metrics of the source, then those of each operator.
     metrics: Vec<OperatorMetrics>,
-    /// How many of the source and the operators have nothing more to give.
+    /// The number of leading producers, the source and then the operators, whose output has ended or is not needed.
     ended: usize,
     failed: bool,
     context: Arc<Context>,
 }
 
 impl Task {
+    /// Builds the stage's source and operators. Fails if `feed` is the wrong kind for the stage's input.
     pub fn new(stage: &Stage, feed: Feed, context: Arc<Context>) -> Result<Self> {
         let context = Arc::new(context.for_task());
         let (source, name): (Box<dyn Source>, _) = match (&stage.input, feed) {
@@ -72,7 +73,7 @@ impl Task {
         step
     }
 
-    /// Works until there is a batch, or the end.
+    /// Steps until the task has a batch. Returns `None` once the task is done.
     pub fn next_batch(&mut self) -> Result<Option<Batch>> {
         loop {
             match self.step()? {
@@ -83,20 +84,21 @@ impl Task {
         }
     }
 
-    /// Runs a task that gives no rows.
+    /// Runs the task to its end, discards any rows, and returns its outcome.
     pub fn complete(mut self) -> Result<Outcome> {
         while self.next_batch()?.is_some() {}
         Ok(self.into_outcome())
     }
 
-    /// What it did, which counts only if it has come to its end.
+    /// Returns the task's outcome, which is complete only if the task has run to its end.
     pub fn into_outcome(mut self) -> Outcome {
         self.operators.clear();
         self.context.report(std::mem::take)
     }
 
-    /// Moves one batch one place along. The last place that can give one goes first, so that
-    /// nothing is read while a batch waits. Place 0 is the source; place `n` feeds operator `n`.
+    /// Moves one batch to the next operator, or out of the task. The last producer that has a batch goes
+    /// first, so that nothing is read while a batch waits. Producer 0 is the source, and producer `n` feeds
+    /// operator `n`.
     fn advance(&mut self) -> Result<Step> {
         for place in (self.ended..=self.operators.len()).rev() {
             if self.operators.get(place).is_some_and(|consumer| !consumer.needs_input()) {

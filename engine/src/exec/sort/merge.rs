@@ -12,13 +12,14 @@ use crate::Result;
 use crate::batch::keys::leading;
 use crate::batch::{Batch, keys};
 
-/// A batch ends once this many pieces have run out in it, since it keeps them all in memory.
+/// An output batch ends once it has used up this many pieces, because it keeps them all in memory.
 const MAX_ENDED_PIECES: usize = 32;
-/// After this many rows in a row from one piece, the end of its stretch is found by a search.
+/// After this many consecutive rows from one run, the merge searches for the end of the streak instead of
+/// using the heap for each row.
 const STREAK_ROWS: usize = 8;
 const PREFIX_BYTES: usize = size_of::<u128>();
 
-/// The keys from `start`, and before `end` if there is one. The default has all keys.
+/// A range of encoded keys, from `start` inclusive to `end` exclusive. The default range has all keys.
 #[derive(Debug, Clone, Default)]
 pub struct KeyRange {
     start: Box<[u8]>,
@@ -31,13 +32,13 @@ pub struct RunMerge {
     range: KeyRange,
     /// For each run, the unread pieces that may have keys of the range.
     unread: Vec<IntoIter<Piece>>,
-    /// For each run, `None` once it has ended. They are made by the first call for rows, on the thread
-    /// that does the work.
+    /// The cursor of each run, or `None` once the run has ended. The first call to `next` opens the cursors,
+    /// so that the reads happen on the thread that runs the merge.
     cursors: Vec<Option<RunCursor>>,
     heads: BinaryHeap<Reverse<RunHead>>,
 }
 
-/// A cursor's next key, in a form that mostly compares without reading memory.
+/// A cursor's next key, as a heap entry. Most comparisons need only the inline prefix, and follow no pointer.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct RunHead {
     prefix: u128,
@@ -45,14 +46,14 @@ struct RunHead {
     run: usize,
 }
 
-/// A place in a run, at which there is a row of the range.
+/// A position in a run. It always points at a row in the merge's key range.
 struct RunCursor {
     batch: Batch,
     keys: Rows,
     row: usize,
-    /// Where the range ends in the piece.
+    /// The index in `batch` at which the key range ends.
     end: usize,
-    /// The number of `batch` among those that the present output draws on.
+    /// The index of `batch` among the sources of the output batch that is being built.
     source: Option<usize>,
 }
 
@@ -61,15 +62,16 @@ impl KeyRange {
         Self { start: start.into(), end: None }
     }
 
-    /// The same range with shorter bounds, which do not part rows that differ only in a last BIGINT.
+    /// Removes the last BIGINT from both bounds, so that rows which differ only in that column fall in the
+    /// same range.
     pub fn without_last_bigint(self) -> Self {
-        // One byte tells whether it is NULL.
+        // An encoded BIGINT is a NULL marker byte, then the value.
         let cut =
             |bound: Box<[u8]>| bound[..bound.len().saturating_sub(1 + size_of::<i64>())].into();
         Self { start: cut(self.start), end: self.end.map(cut) }
     }
 
-    /// At most `count` ranges that have about as many rows each, and together have all keys.
+    /// Divides all keys into at most `count` ascending ranges that have about equal numbers of rows.
     pub fn evenly(runs: &[SortedRun], count: usize) -> Vec<Self> {
         let mut pieces: Vec<_> = runs.iter().flat_map(|run| run.pieces.iter()).collect();
         pieces.sort_unstable_by_key(|piece| &piece.first_key);
@@ -111,7 +113,7 @@ impl RunMerge {
         }
     }
 
-    /// The next rows, at most `rows` of them. `None` at the end.
+    /// Returns the next batch, of at most `rows` rows, or `None` at the end.
     pub fn next(&mut self, rows: usize) -> Result<Option<Batch>> {
         self.open()?;
         let (mut sources, mut places, mut ended) = (Vec::new(), Vec::with_capacity(rows), 0);
@@ -154,7 +156,8 @@ impl RunMerge {
         }
     }
 
-    /// How many rows of the first head's piece come before every other run's next row, up to `most`.
+    /// Counts the rows of the leading run's current piece that come before every other run's next row, up to
+    /// `most`.
     fn stretch(&mut self, most: usize) -> usize {
         let Some(first) = self.heads.pop() else { return 0 };
         let cursor_of =
@@ -192,7 +195,7 @@ impl RunHead {
 }
 
 impl RunCursor {
-    /// At the first row of `range` in `pieces`. `None` if there is no such row.
+    /// Returns a cursor at the first row of `pieces` that is in `range`, or `None` if there is no such row.
     fn next(
         pieces: &mut IntoIter<Piece>,
         key_columns: &[usize],

@@ -1,8 +1,8 @@
 //! Sorts rows by some of their columns, on any number of threads and in bounded memory.
 //!
-//! Each sender sorts its rows a few megabytes at a time, into runs. When memory is short, runs are
-//! merged into longer ones that wait in files. Each receiver then merges one range of keys from all the
-//! runs. So a row is spilled once, and the files that the receivers write have disjoint keys.
+//! Each sender sorts its rows into runs, a few megabytes at a time. When memory is short, runs are merged
+//! into longer ones and spilled to files. Each receiver then merges one range of keys from all the runs. A
+//! row is thus normally spilled at most once, and the files that the receivers write have disjoint keys.
 
 mod merge;
 mod run;
@@ -19,18 +19,20 @@ use crate::batch::{Batch, keys};
 use merge::{KeyRange, RunMerge};
 use run::SortedRun;
 
-/// This many spilled runs of one size are merged into a longer one, so that few files are ever open.
+/// Once this many spilled runs have the same merge level, they are merged into one, so that few files are open.
 const FAN_IN: usize = 32;
-/// Rows that all point to one long string are taken in pieces. It is also the size of the first runs.
+/// Input batches are cut into pieces of about this size, since rows that share one long string grow when
+/// copied. It is also the size of the first runs.
 const PIECE_BYTES: usize = 4 << 20;
-/// A merge slows with the number of its runs, so a new run has this fraction of the rows that are held.
+/// A new run grows to one part in this many of the memory in use, because a merge slows as its runs multiply.
 const GROWTH: usize = 16;
 const MAX_RUN_BYTES: usize = 256 << 20;
-/// The operators after a sort copy a batch several times, and ask the budget for none of that.
+/// An output batch is sized to one part in this many of a sender's share of the free budget. The operators
+/// after a sort copy a batch several times, and reserve none of that memory.
 const OUTPUT_SHARE: usize = 32;
 
-/// The rows that senders have given, for receivers to take in key order. The order of one sender's
-/// rows with equal keys is kept.
+/// A sort that tasks share: senders add rows, and receivers then read them in key order. With a single
+/// sender, rows with equal keys keep their order.
 pub struct SortedRuns {
     keys: Vec<usize>,
     /// How many senders may run at once.
@@ -40,18 +42,18 @@ pub struct SortedRuns {
 }
 
 struct SortState {
-    /// Oldest first, each with the number of merges behind it.
+    /// The spilled runs, oldest first, each with its merge level: the number of times that it was merged again.
     spilled: Vec<(usize, SortedRun)>,
     /// The later runs, which are in memory.
     held: Vec<SortedRun>,
-    /// The memory of those, of the runs that are being spilled, and of the rows that are in no run yet.
+    /// The memory of the held runs, of the runs that are being spilled, and of the rows that are in no run yet.
     bytes_in_use: usize,
     memory: Reservation,
     sent_rows: usize,
     sent_bytes: usize,
 }
 
-/// The runs of senders that have all finished.
+/// The sorted runs once every sender has finished, ready to be merged by receivers.
 pub struct SortedRows {
     keys: Vec<usize>,
     runs: Vec<SortedRun>,
@@ -59,7 +61,7 @@ pub struct SortedRows {
     _memory: Reservation,
 }
 
-/// One task's way into [`SortedRuns`]. It gives no rows.
+/// The operator through which one task adds rows to [`SortedRuns`]. It returns no rows.
 pub struct Sender {
     runs: Arc<SortedRuns>,
     /// The latest rows, until there are enough for a run.
@@ -68,6 +70,7 @@ pub struct Sender {
 }
 
 impl SortedRuns {
+    /// Starts an ascending sort by the columns `keys`. `senders` is the number of tasks that may add rows at once.
     pub fn new(keys: Vec<usize>, senders: usize, context: &Arc<Context>) -> Arc<Self> {
         let state = SortState {
             spilled: Vec::new(),
@@ -84,11 +87,12 @@ impl SortedRuns {
         Sender { runs: self.clone(), recent: Vec::new(), recent_bytes: 0 }
     }
 
+    /// The number of rows that senders have added so far.
     pub fn rows(&self) -> u64 {
         self.lock().sent_rows as u64
     }
 
-    /// Call it once, when every sender has finished.
+    /// Takes the runs, and their memory reservation, for reading. Call it once, after every sender has finished.
     pub fn finish(&self) -> Arc<SortedRows> {
         let mut state = self.lock();
         let mut runs: Vec<_> = state.spilled.drain(..).map(|(_, run)| run).collect();
@@ -103,7 +107,7 @@ impl SortedRuns {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Fewer than usual when the rows are wide.
+    /// The number of rows in an output batch, which is lower than usual when rows are wide.
     fn batch_rows(&self, state: &SortState) -> usize {
         let row_bytes = (state.sent_bytes / state.sent_rows.max(1)).max(1);
         let bytes =
@@ -111,7 +115,8 @@ impl SortedRuns {
         (bytes / row_bytes).clamp(1, self.context.batch_rows)
     }
 
-    /// Writes one sender's share of the held runs to a file, so that other senders have some to spill too.
+    /// Spills one sender's share of the held runs to a file. The rest are left for other senders to spill in
+    /// parallel.
     fn spill(&self) -> Result<()> {
         let mut state = self.lock();
         let (share, mut bytes) = (state.bytes_in_use / self.senders, 0);
@@ -146,18 +151,20 @@ impl SortedRuns {
 }
 
 impl SortedRows {
-    /// At most `count` sources, each of one range of keys, with about as many rows as the others.
+    /// Returns at most `count` sources in key order. Each reads its own range of keys, with about as many
+    /// rows as the others.
     pub fn receivers(self: &Arc<Self>, count: usize) -> Vec<Box<dyn Source>> {
         KeyRange::evenly(&self.runs, count).into_iter().map(|range| self.range(range)).collect()
     }
 
-    /// The same, where the last column of the sort is a BIGINT that only orders the rows of a key.
+    /// Like `receivers`, for a sort whose last column is a BIGINT that only orders the rows within a key.
+    /// Rows that differ only in that column go to the same source.
     pub fn receivers_of_ordered_keys(self: &Arc<Self>, count: usize) -> Vec<Box<dyn Source>> {
         let ranges = KeyRange::evenly(&self.runs, count).into_iter();
         ranges.map(|range| self.range(range.without_last_bigint())).collect()
     }
 
-    /// The rows from the first whose leading columns have these values, or greater ones.
+    /// Returns the rows in order, from the first whose leading sort columns are greater than or equal to `values`.
     pub(crate) fn starting_at(self: &Arc<Self>, values: &[ArrayRef]) -> Result<Box<dyn Source>> {
         Ok(self.range(KeyRange::starting_at(keys::encode(values)?.row(0).data())))
     }
@@ -197,7 +204,7 @@ impl ByBatch for Sender {
             // Sorting copies the rows.
             state.bytes_in_use += 2 * bytes;
             let in_use = state.bytes_in_use;
-            // Half as much again is kept for the receivers' operators.
+            // Reserve 50% extra for the receivers' operators.
             let wanted =
                 in_use.saturating_sub(runs.context.unbudgeted_bytes * runs.senders) / 2 * 3;
             let fits = state.memory.try_reach(wanted);

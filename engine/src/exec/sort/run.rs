@@ -15,13 +15,13 @@ use crate::batch::{Batch, join, keys};
 use crate::exec::{Context, Counter, encode, received};
 use crate::{Error, FileRole, Result};
 
-/// A reader holds one piece of each run, and many runs are open at once.
+/// The target size of a spilled piece. It is small because a reader holds one piece of each of many runs.
 const STORED_PIECE_BYTES: usize = 128 << 10;
-/// A stored piece has a cost for each column, which a wide one must spread over enough rows.
+/// A spilled piece has a fixed cost for each column, so wide rows get larger pieces to spread that cost.
 const STORED_PIECE_BYTES_PER_COLUMN: usize = 1 << 10;
-/// A batch with fewer rows costs more as a piece of its own than it does to copy.
+/// A sorted batch with fewer rows is concatenated with the one before, since copying it costs less than a piece.
 const MIN_UNCOPIED_ROWS: usize = 256;
-/// Only this much of a piece's first key is kept, and so no bound of a range is longer.
+/// A piece keeps only this many bytes of its first key, so no bound of a key range is longer.
 const KEY_START_BYTES: usize = 256;
 
 /// Rows in key order, as pieces that can be read one at a time.
@@ -31,13 +31,13 @@ pub struct SortedRun {
     pub held_bytes: usize,
 }
 
-/// Clones share their rows, which are freed with the last of them.
+/// Consecutive rows of a run, in memory or in a spill file. Clones share the rows, and the last one frees them.
 #[derive(Clone)]
 pub struct Piece {
-    /// The start of its first key.
+    /// The piece's first encoded key, truncated to `KEY_START_BYTES`.
     pub first_key: Box<[u8]>,
     pub rows: usize,
-    /// The type of each column. A column that has only NULLs takes no room, and is made again from this.
+    /// The type of each column. A column of only NULLs is not stored, and is rebuilt from its type.
     types: Arc<[DataType]>,
     place: PieceStorage,
 }
@@ -48,14 +48,15 @@ enum PieceStorage {
     Stored(Arc<SpillFile>, Range<u64>),
 }
 
-/// It has no name, so nothing can leave it behind.
+/// An unnamed temporary file, so that not even a crash leaves it behind. `folder` is for error messages.
 struct SpillFile {
     file: File,
     folder: String,
 }
 
 impl SortedRun {
-    /// `batches` have rows, and keep no other memory alive. `None` when there are no batches.
+    /// Sorts `batches` into a run in memory, or returns `None` if there are none. Each batch must have rows,
+    /// and must be compacted so that it keeps no other memory alive.
     pub fn sort(
         batches: Vec<Batch>,
         key_columns: &[usize],
@@ -103,7 +104,7 @@ impl SortedRun {
         Ok(Some(run))
     }
 
-    /// Stores the sorted batches that `next` gives, whose rows have about `row_bytes` each.
+    /// Writes the sorted batches that `next` returns to a spill file. `row_bytes` is the average size of a row.
     pub fn spill(
         mut next: impl FnMut() -> Result<Option<Batch>>,
         key_columns: &[usize],
@@ -143,6 +144,7 @@ impl SortedRun {
 }
 
 impl Piece {
+    /// Returns the piece's rows, and reads them from the spill file if they were spilled.
     pub fn read(self) -> Result<Batch> {
         let mut batch = match self.place {
             PieceStorage::Held(batch) => batch,
@@ -165,7 +167,7 @@ impl Piece {
     }
 }
 
-/// The numbers of the rows in key order. Rows with equal keys keep their order.
+/// Returns the row indexes in key order. Rows with equal keys keep their order.
 fn sorted_order(keys: &Rows) -> Vec<usize> {
     let mut order: Vec<_> = keys.iter().map(|key| keys::prefix(key.data())).zip(0..).collect();
     order.sort_by_key(|&(prefix, _)| prefix);
