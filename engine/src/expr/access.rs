@@ -1,4 +1,4 @@
-//! Reaches into structs, arrays and maps.
+//! Extracts fields from structs, elements from arrays and values from maps.
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::{is_null, nullif, take};
@@ -8,6 +8,7 @@ use crate::batch::keys::comparator;
 use crate::batch::nested;
 use crate::{Error, Result};
 
+/// Returns the field `name` of each struct. For arrays of structs, it returns arrays of that field.
 pub fn field(parent: &ArrayRef, name: &str) -> Result<ArrayRef> {
     if let Some(lists) = parent.as_list_opt::<i32>() {
         return nested::lists(lists.offsets(), field(lists.values(), name)?, lists.nulls());
@@ -18,6 +19,8 @@ pub fn field(parent: &ArrayRef, name: &str) -> Result<ArrayRef> {
     Ok(if parent.null_count() == 0 { child.clone() } else { nullif(child, &is_null(parent)?)? })
 }
 
+/// Returns each map's value for a key, or each array's element at a zero-based index. A missing key yields
+/// NULL, but an index out of range is an error.
 pub fn element(collection: &ArrayRef, keys: &ArrayRef) -> Result<ArrayRef> {
     let rows =
         (0..keys.len()).map(|row| (collection.is_valid(row) && keys.is_valid(row)).then_some(row));

@@ -1,4 +1,4 @@
-//! Arithmetic. Under ANSI an overflow or a division by zero is an error, and NULL rows raise none.
+//! Arithmetic operators. In ANSI mode an overflow or a division by zero is an error, except in a NULL row.
 
 use std::sync::Arc;
 
@@ -31,13 +31,15 @@ enum Fault {
 #[derive(Clone, Copy)]
 pub struct Operation {
     pub op: Arithmetic,
-    /// If not, an integer wraps, and any other fault gives NULL.
+    /// If false, integers wrap, and any other fault yields NULL.
     pub is_ansi: bool,
 }
 
 /// A fault, and the index of the row that has it.
 type RowFault = (Fault, usize);
 
+/// Applies the operator to each row of two arrays of equal length. In ANSI mode, the first fault becomes
+/// Spark's error.
 pub fn apply(
     operation: Operation,
     left: &ArrayRef,
@@ -104,7 +106,8 @@ fn lenient_function(op: Arithmetic) -> &'static str {
     }
 }
 
-/// `%` or `pmod` of integers by a positive constant, with multiplications in place of a division.
+/// A fast path for `%` or `pmod` of INT or BIGINT by a positive constant, which multiplies instead of
+/// dividing. Returns `None` in any other case.
 pub fn remainder_by_constant(op: Arithmetic, left: &ArrayRef, right: &Operand) -> Option<ArrayRef> {
     let wraps = op == Arithmetic::PositiveRemainder;
     if !(wraps || op == Arithmetic::Remainder) || !right.constant || right.array.is_null(0) {
@@ -127,9 +130,10 @@ pub fn remainder_by_constant(op: Arithmetic, left: &ArrayRef, right: &Operand) -
     Some(erase(values.unary::<_, Int32Type>(|value| rest(value.into()) as i32)))
 }
 
-/// Spark negates a decimal through Scala, which keeps this many digits.
+/// Spark negates a decimal through Scala's `BigDecimal`, which rounds to this many significant digits.
 const NEGATED_DIGITS: u8 = 34;
 
+/// Negates each value, and fails on overflow. As in Spark, a decimal is rounded to [`NEGATED_DIGITS`] digits.
 pub fn negate(values: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     if let DataType::Decimal(decimal) = *data_type
         && decimal.precision > NEGATED_DIGITS
@@ -154,7 +158,7 @@ pub fn negate(values: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         .map_err(|_| overflow(format!("the negated value does not fit in {data_type}"), data_type))
 }
 
-/// Rounds half to even.
+/// Rounds an unscaled value to `NEGATED_DIGITS` significant digits, half to even.
 fn to_negated_digits(value: i128) -> i128 {
     let digits = value.unsigned_abs().checked_ilog10().map_or(0, |log| log + 1);
     let unit = 10i128.pow(digits.saturating_sub(NEGATED_DIGITS.into()));
@@ -186,7 +190,7 @@ fn plain<T: ArrowNativeTypeOp>(op: Arithmetic, a: T, b: T) -> Result<T, Fault> {
         Arithmetic::Multiply => a.mul_checked(b),
         _ if b.is_zero() => return Err(Fault::ByZero),
         Arithmetic::Divide | Arithmetic::IntegralDivide => a.div_checked(b),
-        // The least integer modulo -1 is 0, and no overflow.
+        // The minimum integer modulo -1 is 0, not an overflow.
         Arithmetic::Remainder => Ok(a.mod_wrapping(b)),
         Arithmetic::PositiveRemainder => Ok(match a.mod_wrapping(b) {
             rest if rest.is_lt(T::ZERO) && !rest.is_zero() => rest.add_wrapping(b).mod_wrapping(b),
@@ -208,7 +212,7 @@ fn decimal(
     } else {
         Decimal::new(MAX_PRECISION, 0)
     };
-    // The exact result has `scale` when the operands are first given these many more digits.
+    // The operands are first scaled up by `more_left` and `more_right` digits, so that the result has `scale`.
     let common = left_scale.max(right_scale);
     let (scale, more_left, more_right) = match op {
         Arithmetic::Multiply => (left_scale + right_scale, 0, 0),
@@ -219,7 +223,7 @@ fn decimal(
         _ => (common, common - left_scale, common - right_scale),
     };
     let (left_factor, right_factor) = (power_of_ten(more_left), power_of_ten(more_right));
-    // Most values have 64 bits. Their products, and sums of those, cannot overflow 128.
+    // Fast path: most values fit in 64 bits, so their products, and sums of two products, fit in 128.
     let narrow = |value: i128| i64::try_from(value).ok().map(i128::from);
     let factors =
         left_factor.to_i128().and_then(narrow).zip(right_factor.to_i128().and_then(narrow));

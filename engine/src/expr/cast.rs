@@ -1,7 +1,7 @@
 //! Spark's casts between atomic types, and from any type to text.
 //!
-//! Each conversion gives NULL for a value that it cannot convert. [`Cast::apply`] then turns the
-//! first such NULL into Spark's error, when the mode asks for one.
+//! Each conversion returns NULL for a value that it cannot convert. [`Cast::apply`] then turns the first such
+//! NULL into Spark's error, if the mode calls for one.
 
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -32,18 +32,21 @@ pub struct Cast {
 /// What a cast does with a value that the target type cannot hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CastMode {
+    /// Fails with Spark's error, as `cast` does in ANSI mode.
     Ansi,
-    /// As `Ansi`, but it also fails where that would round or cut a value.
+    /// Like `Ansi`, but it also fails where that would round or truncate a value.
     Lossless,
-    /// `try_cast`: NULL where ANSI fails.
+    /// Returns NULL where `Ansi` fails, as `try_cast` does.
     Try,
-    /// With ANSI mode off: as `Try`, but an integer that does not fit wraps, and its text may have a fraction.
+    /// The cast with ANSI mode off. Like `Try`, but an integer that does not fit wraps, and a string that is
+    /// cast to an integer may have a fraction.
     Legacy,
-    /// How Spark reads a partition value: as `Try`, and an integer may have a fraction, which is cut.
+    /// How Spark reads a partition value. Like `Try`, but an integer's text may have a fraction, which is dropped.
     PartitionValue,
 }
 
 impl Cast {
+    /// Whether the engine can cast `from` to `to`. A nested type can be cast only to itself or to a string.
     pub fn exists(from: &DataType, to: &DataType) -> bool {
         use DataType::{Binary, Boolean, String, Timestamp, Void};
         let number_like =
@@ -62,7 +65,8 @@ impl Cast {
         }
     }
 
-    /// Whether every number of one type has a counterpart in the other.
+    /// Whether `to` covers the whole range of the numeric type `from`. A floating-point target counts, though
+    /// it may round.
     pub fn widens(from: &DataType, to: &DataType) -> bool {
         numbers::widens(from, to)
     }
@@ -76,7 +80,8 @@ impl Cast {
         self.is_strict() && *to != DataType::String && may_not_fit
     }
 
-    /// Whether a smaller value never becomes a greater one, nor NULL.
+    /// Whether the cast is monotonic and never turns a value into NULL, so that it can be applied to min and
+    /// max bounds.
     pub(super) fn keeps_order(&self, from: &DataType, to: &DataType) -> bool {
         let steady_clock = self.zone.is_fixed() || *from == DataType::Date;
         numbers::widens(from, to)
@@ -86,6 +91,8 @@ impl Cast {
                 && steady_clock)
     }
 
+    /// Casts `values`. Fails if there is no such cast or, in the `Ansi` and `Lossless` modes, if a value does
+    /// not convert.
     pub fn apply(&self, values: &ArrayRef, from: &DataType, to: &DataType) -> Result<ArrayRef> {
         let converted = match (from, to) {
             (DataType::String | DataType::Binary, DataType::String | DataType::Binary) => {
@@ -178,7 +185,7 @@ impl Cast {
         }
     }
 
-    /// Through the time on the local clock.
+    /// Casts between dates and timestamps by way of local time in the session's zone.
     fn between_datetimes(&self, values: &ArrayRef, from: &DataType, to: &DataType) -> ArrayRef {
         let micros = || values.as_primitive::<TimestampMicrosecondType>();
         let local: PrimitiveArray<TimestampMicrosecondType> = match from {
@@ -201,6 +208,7 @@ impl Cast {
     }
 }
 
+/// Builds an array with the exact Arrow type of `to`, including its precision, scale or time zone.
 pub(super) fn collect<T: ArrowPrimitiveType>(
     to: &DataType,
     values: impl Iterator<Item = Option<T::Native>>,
@@ -208,7 +216,7 @@ pub(super) fn collect<T: ArrowPrimitiveType>(
     Arc::new(values.collect::<PrimitiveArray<T>>().with_data_type(to.to_arrow()))
 }
 
-/// Spark's error for a value that became NULL, unless Spark gives NULL too.
+/// Returns Spark's error for a value that failed to convert, or `None` if Spark returns NULL for it too.
 fn failure(values: &ArrayRef, row: usize, from: &DataType, to: &DataType) -> Option<Error> {
     let value = spell(values, row, from);
     let widest = parse_decimal(value.trim_matches('\'').trim(), Decimal::new(MAX_PRECISION, 0));

@@ -1,4 +1,4 @@
-//! Comparisons in Spark's order: NaN equals NaN and is above every number, and the zeros are equal.
+//! Comparisons in Spark's order: NaN equals NaN and is greater than every number, and -0.0 equals 0.0.
 
 use std::cmp::Ordering;
 
@@ -14,7 +14,7 @@ use crate::Result;
 use crate::batch::keys::{canonical, comparator, leading};
 use crate::keys::IntegerSet;
 
-/// Up to this many values, one vectorized comparison with each beats a search for each row.
+/// For a list of up to this many values, a vectorized comparison with each value beats a search for each row.
 const SHORT_LIST: usize = 16;
 
 pub(super) fn compare(op: Comparison, left: &Operand, right: &Operand) -> Result<BooleanArray> {
@@ -32,7 +32,7 @@ pub(super) fn compare(op: Comparison, left: &Operand, right: &Operand) -> Result
     Ok(kernel(&left?, &right?)?)
 }
 
-/// Of two equal values, the first. A NULL loses to any value.
+/// Returns the greater or the lesser value of each row. The first wins a tie, and any value wins over NULL.
 pub(super) fn extreme(greatest: bool, first: ArrayRef, second: ArrayRef) -> Result<ArrayRef> {
     let order = comparator(&first, &second)?;
     let wanted = if greatest { Ordering::Less } else { Ordering::Greater };
@@ -45,22 +45,24 @@ pub(super) fn extreme(greatest: bool, first: ArrayRef, second: ArrayRef) -> Resu
 /// The constant list of an IN.
 #[derive(Debug, Clone)]
 pub struct ValueSet {
-    /// Ascending, without NULLs.
+    /// The list's values in ascending order, without NULLs.
     pub(super) values: ArrayRef,
     pub(super) has_null: bool,
 }
 
 impl ValueSet {
+    /// Builds the set from values in any order, which may include NULLs and duplicates.
     pub fn new(values: &ArrayRef) -> Result<Self> {
         let present = filter(&canonical(values)?, &is_not_null(values)?)?;
         Ok(Self { has_null: present.len() < values.len(), values: sort(&present, None)? })
     }
 
+    /// Whether the list has a NULL, in which case IN returns NULL instead of FALSE.
     pub fn has_null(&self) -> bool {
         self.has_null
     }
 
-    /// `None` for values that have parts, and so no statistics.
+    /// Builds a set to test against statistics. Returns `None` for nested values, which have no statistics.
     pub(crate) fn for_skipping(values: &ArrayRef) -> Result<Option<Self>> {
         if let Some(set) = IntegerSet::new(values)? {
             let sorted = set.ascending(values.data_type())?;
@@ -69,6 +71,7 @@ impl ValueSet {
         (!values.data_type().is_nested()).then(|| Self::new(values)).transpose()
     }
 
+    /// Evaluates IN for each row, with SQL's three-valued logic.
     pub(super) fn contains(&self, array: &ArrayRef) -> Result<BooleanArray> {
         let found = if self.values.len() <= SHORT_LIST {
             let rows = canonical(array)?;
@@ -82,12 +85,12 @@ impl ValueSet {
         } else {
             self.overlaps(array, array)?
         };
-        // What is not found might have been the list's NULL.
+        // If the list has a NULL, a value that is not found yields NULL instead of FALSE.
         let known = self.has_null.then(|| NullBuffer::new(found.clone()));
         Ok(BooleanArray::new(found, NullBuffer::union(array.nulls(), known.as_ref())))
     }
 
-    /// For each row, whether a value lies from `min` to `max`. A NULL bound is no bound.
+    /// Returns, for each row, whether the set has a value from `min` to `max` inclusive. A NULL bound is unbounded.
     pub(super) fn overlaps(&self, min: &ArrayRef, max: &ArrayRef) -> Result<BooleanBuffer> {
         let (against_min, against_max) =
             (comparator(&self.values, min)?, comparator(&self.values, max)?);

@@ -1,4 +1,4 @@
-//! Makes structs, arrays and maps: from their parts, or from others whose parts are changed.
+//! Builds structs, arrays and maps, either from their parts or by recomputing the parts of existing ones.
 
 use std::sync::Arc;
 
@@ -15,7 +15,8 @@ use crate::batch::{Batch, nested};
 use crate::types::DataType;
 use crate::{Error, Result};
 
-/// A struct of `parts`, an array of them, or a map in which they are keys and values by turns.
+/// Builds a struct, an array or a map for each row from `parts`. For a map, `parts` alternate between keys
+/// and values, and a NULL or duplicate key is an error.
 pub fn construct(parts: Vec<ArrayRef>, result: &DataType, rows: usize) -> Result<ArrayRef> {
     let lengths = |length| OffsetBuffer::from_repeated_length(length, rows);
     match result {
@@ -34,7 +35,7 @@ pub fn construct(parts: Vec<ArrayRef>, result: &DataType, rows: usize) -> Result
     }
 }
 
-/// The same structs, arrays or maps, with each part computed as [`Op::Rebuild`](super::Op) says.
+/// Recomputes the parts of each struct, array or map, as [`Op::Rebuild`](super::Op) describes.
 pub fn rebuild(values: &ArrayRef, parts: &[Expr], result: &DataType) -> Result<ArrayRef> {
     let compute = |columns: Vec<ArrayRef>| {
         let batch = Batch { rows: columns[0].len(), columns };
@@ -48,7 +49,7 @@ pub fn rebuild(values: &ArrayRef, parts: &[Expr], result: &DataType) -> Result<A
             values.len(),
         );
     }
-    // This drops the elements that belong to no row, which must raise no error.
+    // Drop the child elements that belong to no row, so that they cannot raise an error.
     let values = take(values, &UInt32Array::from_iter_values(0..values.len() as u32), None)?;
     if let Some(lists) = values.as_list_opt::<i32>() {
         let elements = compute(vec![lists.values().clone()])?.remove(0);
@@ -59,12 +60,13 @@ pub fn rebuild(values: &ArrayRef, parts: &[Expr], result: &DataType) -> Result<A
     nested::maps(maps.offsets(), entries[0].clone(), entries[1].clone(), maps.nulls())
 }
 
-/// The number of elements or entries.
+/// Returns the number of elements of each array or entries of each map, or NULL for a NULL.
 pub fn size(values: &ArrayRef) -> ArrayRef {
     let lengths = parts(values).0.lengths().map(|length| length as i32).collect();
     Arc::new(Int32Array::new(lengths, values.nulls().cloned()))
 }
 
+/// Returns, for each struct, array or map of booleans, whether it is NULL or all its parts are TRUE.
 pub fn all_parts(values: &ArrayRef) -> ArrayRef {
     let (offsets, parts) = parts(values);
     let holds = |row: usize| {
@@ -75,7 +77,7 @@ pub fn all_parts(values: &ArrayRef) -> ArrayRef {
     Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(values.len(), holds)))
 }
 
-/// The arrays of the parts, and where each row's parts lie in them.
+/// Returns the offsets of each row's parts, and the child arrays that those offsets index.
 fn parts(values: &ArrayRef) -> (OffsetBuffer<i32>, &[ArrayRef]) {
     match (values.as_list_opt::<i32>(), values.as_map_opt()) {
         (Some(lists), _) => (lists.offsets().clone(), std::slice::from_ref(lists.values())),

@@ -4,12 +4,13 @@ use arrow::datatypes::i256;
 
 use crate::types::Decimal;
 
-/// For exponents up to 76.
+/// Returns 10 to the power of `exponent`, which must be at most 76.
 pub(super) fn power_of_ten(exponent: u8) -> i256 {
     let half = |exponent: u8| i256::from_i128(10i128.pow(exponent.into()));
     half(exponent / 2).wrapping_mul(half(exponent - exponent / 2))
 }
 
+/// Divides, and rounds half away from zero. `divisor` must not be zero.
 pub(super) fn divide_rounding(dividend: i256, divisor: i256) -> i256 {
     let (quotient, remainder) =
         (dividend.wrapping_div(divisor), dividend.wrapping_rem(divisor).wrapping_abs());
@@ -19,7 +20,7 @@ pub(super) fn divide_rounding(dividend: i256, divisor: i256) -> i256 {
     quotient.wrapping_add(dividend.signum().wrapping_mul(divisor.signum()))
 }
 
-/// A value of `scale` as a value of `target`, if it fits.
+/// Converts an unscaled value from `scale` to the scale of `target`. Returns `None` if it exceeds the precision.
 pub(super) fn rescale(value: i256, scale: u8, target: Decimal) -> Option<i128> {
     let rescaled = match target.scale.checked_sub(scale) {
         Some(0) => value,
@@ -29,8 +30,8 @@ pub(super) fn rescale(value: i256, scale: u8, target: Decimal) -> Option<i128> {
     rescaled.to_i128().filter(|value| value.unsigned_abs() < 10u128.pow(target.precision.into()))
 }
 
-/// Reads digits with an optional sign, point and exponent. The outer `None` is for other text, and
-/// the inner one for a number that does not fit.
+/// Parses digits with an optional sign, point and exponent, and returns the unscaled value rounded to
+/// `target`. Returns `None` if the text is not a number, and `Some(None)` if the number does not fit.
 pub fn parse_decimal(text: &str, target: Decimal) -> Option<Option<i128>> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let unsigned = mantissa.strip_prefix(['+', '-']).unwrap_or(mantissa);
@@ -40,7 +41,7 @@ pub fn parse_decimal(text: &str, target: Decimal) -> Option<Option<i128>> {
         return None;
     }
     let zeros = digits().take_while(|&digit| digit == b'0').count();
-    // How many digits, after the leading zeros, lie left of where the target's scale cuts.
+    // The number of significant digits that remain at the target's scale.
     let kept = (whole.len() as i64 - zeros as i64)
         + i64::from(exponent.parse::<i32>().ok()?)
         + i64::from(target.scale);

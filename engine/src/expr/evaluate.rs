@@ -1,4 +1,4 @@
-//! Walks the tree. An operand that can fail sees only the rows for which Spark would evaluate it.
+//! Evaluates expressions. An operand that can fail sees only the rows for which Spark would evaluate it.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::batch::{Batch, repeat};
 use crate::types::quoted;
 use crate::{Error, Result};
 
-/// A value for each row, or one that stands for them all.
+/// An evaluated expression: a value for each row or, if `constant`, a single value for all rows.
 pub(super) struct Operand {
     pub array: ArrayRef,
     pub constant: bool,
@@ -33,11 +33,12 @@ impl Operand {
 }
 
 impl Expr {
+    /// Returns the expression's value for each row of `batch`. An error in any row fails the whole batch.
     pub fn evaluate(&self, batch: &Batch) -> Result<ArrayRef> {
         self.operand(batch)?.spread(batch.rows)
     }
 
-    /// The rows for which this condition is TRUE.
+    /// Returns a bitmap of the rows for which this condition is TRUE, rather than FALSE or NULL.
     pub fn matches(&self, batch: &Batch) -> Result<BooleanBuffer> {
         if !matches!(self.op, Op::And) {
             return Ok(rows_that_are(true, self.evaluate(batch)?.as_boolean()));
@@ -161,7 +162,8 @@ impl Expr {
         self.args.iter().map(evaluate).collect()
     }
 
-    /// AND, which FALSE decides, or OR, which TRUE decides.
+    /// Evaluates AND if `decisive` is false, and OR if it is true. A row stops at the first argument with
+    /// that value.
     fn connect(&self, decisive: bool, batch: &Batch) -> Result<ArrayRef> {
         let combine = if decisive { or_kleene } else { and_kleene };
         let mut result = BooleanArray::from(BooleanBuffer::collect_bool(batch.rows, |_| !decisive));
@@ -172,7 +174,8 @@ impl Expr {
         Ok(Arc::new(result))
     }
 
-    /// A value for each row, which means something only at `rows`.
+    /// Evaluates the expression so that only the selected `rows` can raise an error. The result has a value
+    /// for every row of the batch, but those of the other rows are unspecified.
     fn evaluate_among(&self, batch: &Batch, rows: &BooleanBuffer) -> Result<ArrayRef> {
         let count = rows.count_set_bits();
         if count == 0 {
@@ -193,7 +196,8 @@ impl Expr {
     }
 }
 
-/// CASE: a condition sees the rows that no earlier one took, and a result those of its condition.
+/// Evaluates CASE. A condition sees only the rows that no earlier branch matched, and a result sees only the
+/// rows that its condition matched.
 fn choose(branches: &[Expr], otherwise: &Expr, batch: &Batch) -> Result<ArrayRef> {
     let (mut open, mut taken) = (BooleanBuffer::new_set(batch.rows), Vec::new());
     for [condition, result] in branches.as_chunks().0 {
@@ -231,7 +235,7 @@ fn in_store(error: Error, column: &str, cast: &Expr) -> Error {
     }
 }
 
-/// Two operands of which Spark skips the second when the first is NULL.
+/// Evaluates two operands. As in Spark, the second is skipped in rows where the first is NULL.
 fn in_order(first: &Expr, second: &Expr, batch: &Batch) -> Result<(Operand, Operand)> {
     let first = first.operand(batch)?;
     let second = match first.array.logical_nulls() {
@@ -243,6 +247,7 @@ fn in_order(first: &Expr, second: &Expr, batch: &Batch) -> Result<(Operand, Oper
     Ok((first, second))
 }
 
+/// Returns a bitmap of the rows that equal `wanted` and are not NULL.
 pub(super) fn rows_that_are(wanted: bool, values: &BooleanArray) -> BooleanBuffer {
     let equal = if wanted { values.values().clone() } else { !values.values() };
     values.nulls().map_or(equal.clone(), |nulls| &equal & nulls.inner())

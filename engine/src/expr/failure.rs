@@ -10,6 +10,7 @@ pub(super) fn type_name(data_type: &DataType) -> String {
     format!("\"{}\"", data_type.to_string().to_uppercase())
 }
 
+/// Returns Spark's `ARITHMETIC_OVERFLOW` error for a result of `data_type`.
 pub(crate) fn overflow(message: impl Into<String>, data_type: &DataType) -> Error {
     let reason = match data_type {
         DataType::Byte => "byte overflow",
@@ -20,13 +21,13 @@ pub(crate) fn overflow(message: impl Into<String>, data_type: &DataType) -> Erro
     Error::spark("ARITHMETIC_OVERFLOW", message).with("message", reason)
 }
 
-/// `value` has too many digits for the decimal type `target`.
+/// Returns Spark's error for a `value` that has too many digits for the decimal type `target`.
 pub(super) fn out_of_range(message: String, value: impl Display, target: &DataType) -> Error {
     let error = Error::spark("NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION", message);
     with_digits(error.with("value", value), target)
 }
 
-/// `value` has too many digits for the decimal type `target` once it is rounded.
+/// Returns Spark's error for a `value` that has too many digits for the decimal type `target` once it is rounded.
 pub(super) fn rounded_out_of_range(message: String, value: &str, target: &DataType) -> Error {
     let error = Error::spark("NUMERIC_VALUE_OUT_OF_RANGE.WITHOUT_SUGGESTION", message);
     with_digits(error.with("originalValue", value).with("roundedValue", "value"), target)

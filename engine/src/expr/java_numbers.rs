@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 
-/// The zero of each script's digits in the Basic Multilingual Plane. Its other nine follow it.
+/// The code point of the digit zero in each non-ASCII script of the Basic Multilingual Plane. The other nine
+/// digits follow it.
 const ZEROS: [u32; 36] = [
     0x660, 0x6f0, 0x7c0, 0x966, 0x9e6, 0xa66, 0xae6, 0xb66, 0xbe6, 0xc66, 0xce6, 0xd66, 0xde6,
     0xe50, 0xed0, 0xf20, 0x1040, 0x1090, 0x17e0, 0x1810, 0x1946, 0x19d0, 0x1a80, 0x1a90, 0x1b50,
     0x1bb0, 0x1c40, 0x1c50, 0xa620, 0xa8d0, 0xa900, 0xa9d0, 0xa9f0, 0xaa50, 0xabf0, 0xff10,
 ];
 
-/// Trims as Java's `String.trim` does, which keeps the delete character.
+/// Trims as Java's `String.trim` does, which keeps the DEL character. Returns `None` for invalid UTF-8.
 pub(super) fn trimmed(bytes: &[u8]) -> Option<&str> {
     Some(str::from_utf8(bytes).ok()?.trim_matches(|character| character <= ' '))
 }
@@ -23,7 +24,8 @@ pub(super) fn parse_double(text: &str) -> Option<f64> {
     plain(text)?.parse().ok().or_else(|| hexadecimal(text, f64::MANTISSA_DIGITS, f64::MIN_EXP))
 }
 
-/// A decimal may be written in any script's digits, such as the full-width ones.
+/// Replaces the digits of other scripts, such as full-width ones, with ASCII digits. Java accepts them in a
+/// decimal.
 pub(super) fn with_ascii_digits(text: &str) -> Cow<'_, str> {
     let ascii = |character: char| {
         let digit = |zero: &u32| char::from_digit(u32::from(character).checked_sub(*zero)?, 10);
@@ -32,8 +34,8 @@ pub(super) fn with_ascii_digits(text: &str) -> Cow<'_, str> {
     if text.is_ascii() { text.into() } else { text.chars().map(ascii).collect() }
 }
 
-/// The text for Rust's parser. Java lets a number end in the letter of its type, and takes a sign
-/// before `NaN` in that spelling alone.
+/// Prepares a number for Rust's parser by removing Java's type suffix, `d` or `f`. Returns `None` for a
+/// signed NaN that is not spelled exactly `NaN`, which Java rejects.
 fn plain(text: &str) -> Option<&str> {
     let signed = text.strip_prefix(['+', '-']);
     if signed.is_some_and(|word| word.eq_ignore_ascii_case("nan") && word != "NaN") {
@@ -45,8 +47,8 @@ fn plain(text: &str) -> Option<&str> {
     Some(number.filter(ends_well).unwrap_or(text))
 }
 
-/// Reads a form such as `0x1.8p3`, rounded half to even to a type with that many bits, whose least
-/// normal number is 2 to the power of `min_exponent - 1`.
+/// Parses a hexadecimal float such as `0x1.8p3`. It rounds half to even, for a type with `bits` bits of
+/// mantissa whose smallest normal number is `2^(min_exponent - 1)`.
 fn hexadecimal(text: &str, bits: u32, min_exponent: i32) -> Option<f64> {
     let unsigned = plain(text.strip_prefix(['+', '-']).unwrap_or(text))?;
     let (digits, exponent) =
@@ -63,7 +65,7 @@ fn hexadecimal(text: &str, bits: u32, min_exponent: i32) -> Option<f64> {
         if mantissa >> 64 == 0 {
             mantissa = mantissa << 4 | digit;
         } else {
-            // So far below the last bit that is kept, a digit can only break a tie.
+            // This digit is so far below the last kept bit that it can only break a tie.
             (mantissa, exponent) = (mantissa | u128::from(digit != 0), exponent + 4);
         }
     }

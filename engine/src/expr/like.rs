@@ -28,16 +28,17 @@ pub(super) fn like(
     Ok(BooleanArray::from_unary(values, |value| pattern.matches(value)))
 }
 
-/// The stretches between the `%` signs; there is at least one.
+/// A parsed LIKE pattern, as the stretches between its `%` wildcards. There is always at least one.
 pub(super) struct Pattern(Vec<Stretch>);
 
-/// Literal text, then literal text after each `_`.
+/// A part of a pattern without `%`: its leading literal text, then the literal text after each `_`.
 struct Stretch {
     head: memmem::Finder<'static>,
     after_wildcards: Vec<String>,
 }
 
 impl Pattern {
+    /// Fails, as Spark does, if `escape` comes last or before anything but `%`, `_` or itself.
     pub fn parse(text: &[u8], escape: char) -> Result<Self> {
         let text = String::from_utf8_lossy(text);
         let invalid = |class, cause| {
@@ -78,12 +79,12 @@ impl Pattern {
         }
     }
 
-    /// What every match starts with.
+    /// The literal text before the first wildcard, with which every match starts.
     pub fn prefix(&self) -> &[u8] {
         self.0[0].head.needle()
     }
 
-    /// Taking the earliest place for each middle stretch leaves the most room for the others.
+    /// Matches without backtracking: the earliest match of each middle stretch leaves the most room for the rest.
     fn matches(&self, value: &[u8]) -> bool {
         let Some(rest) = self.0[0].strip_from(value) else { return false };
         let [_, middle @ .., last] = self.0.as_slice() else { return rest.is_empty() };
@@ -96,7 +97,7 @@ impl Pattern {
 }
 
 impl Stretch {
-    /// What follows, if `value` starts with this stretch.
+    /// Returns the rest of `value`, if it starts with this stretch.
     fn strip_from<'a>(&self, value: &'a [u8]) -> Option<&'a [u8]> {
         self.after_wildcards.iter().try_fold(
             value.strip_prefix(self.head.needle())?,
@@ -108,7 +109,7 @@ impl Stretch {
         )
     }
 
-    /// What follows each place where this stretch occurs in `value`.
+    /// Returns the rest of `value` after each occurrence of this stretch, earliest first.
     fn remainders<'a>(&'a self, value: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
         let find_from = |start: usize| Some(start + self.head.find(value.get(start..)?)?);
         let starts = std::iter::successors(find_from(0), move |start| find_from(start + 1));

@@ -11,7 +11,8 @@ use crate::types::DataType;
 use crate::{Error, Result};
 
 impl Cast {
-    /// Whether values of one type mean the same in the other. A number is no time, though Spark casts it to one.
+    /// Whether a cast from an atomic type exists and preserves what the values mean. Casts between numbers
+    /// and times do not, although Spark allows them.
     pub fn keeps_meaning(from: &DataType, to: &DataType) -> bool {
         let has_text = *from == DataType::String || *to == DataType::String;
         Self::exists(from, to)
@@ -26,7 +27,7 @@ impl Cast {
         (converted, to): (&ArrayRef, &DataType),
     ) -> Result<()> {
         let changed = match (from, to) {
-            // Most programs have only doubles, so rounding them is what a FLOAT column is for.
+            // Most programs have only doubles, so rounding to FLOAT is expected. Only an overflow counts as a loss.
             (DataType::Double, DataType::Float) => {
                 let doubles = values.as_primitive::<Float64Type>().iter();
                 let floats = converted.as_primitive::<Float32Type>().iter();
@@ -54,7 +55,8 @@ impl Cast {
     }
 }
 
-/// The type in which a value and its conversion must be equal. `None` if the cast fails rather than rounds.
+/// Returns the type in which a value and its conversion must compare equal, or `None` if the cast is not
+/// checked because it fails rather than rounds.
 fn compared_as(from: &DataType, to: &DataType) -> Option<DataType> {
     match (from, to) {
         (DataType::String, DataType::Decimal(_)) => Some(DataType::Double),

@@ -1,7 +1,8 @@
-//! One typed expression tree, evaluated on Arrow arrays with Spark's semantics under ANSI.
+//! Typed expression trees, evaluated on Arrow arrays with Spark's semantics in ANSI mode.
 //!
-//! Whoever builds a tree resolves its names and inserts its casts. The operands of a comparison
-//! have one type, and so do those of arithmetic, except that decimals keep their own.
+//! The code that builds a tree must resolve its names and insert its casts. Both operands of a comparison
+//! must have the same type. So must those of arithmetic, except that decimals keep their own precision and
+//! scale.
 
 pub(crate) mod access;
 mod arithmetic;
@@ -49,59 +50,61 @@ pub struct Expr {
 /// What an expression does with its arguments.
 #[derive(Debug, Clone)]
 pub enum Op {
-    /// The batch's column of this number. The name is for people.
+    /// The batch's column at `index`. The name is only for display.
     Column {
         index: usize,
         name: String,
     },
-    /// An array of one value.
+    /// A constant, stored as an array of length 1.
     Literal(ArrayRef),
     /// A field of a struct, or of each struct in an array, by its exact name.
     Field(String),
-    /// An array's element by position from 0, or a map's value by key.
+    /// An array's element by zero-based index, or a map's value by key.
     Element,
     Cast(Cast),
     Compare(Comparison),
-    /// Any number of arguments. A row stops at the first that decides it.
+    /// `And` and `Or` take any number of arguments, and short-circuit for each row.
     And,
     Or,
     Not,
     IsNull,
     In(ValueSet),
-    /// A string and a pattern.
+    /// LIKE. The arguments are the string and the pattern.
     Like {
         escape: char,
     },
     Arithmetic(Arithmetic),
-    /// As with ANSI mode off: an integer wraps, and any other overflow or a division by zero is NULL.
+    /// Arithmetic with ANSI mode off: integers wrap, and any other overflow or a division by zero returns NULL.
     LegacyArithmetic(Arithmetic),
     Negate,
     Coalesce,
-    /// Conditions and their results by turns, and last the result for the other rows.
+    /// CASE. The arguments alternate between conditions and their results, and end with the ELSE result.
     Case,
     /// The greatest or the least of the arguments that are not NULL.
     Extreme {
         greatest: bool,
     },
-    /// A struct, an array or a map of the arguments.
+    /// Builds a struct, an array or a map from the arguments. For a map, they alternate between keys and values.
     Construct,
-    /// Its one argument with new parts, and its NULLs and lengths as they were. The parts are
-    /// computed from columns of their own: a whole struct, an array's elements, or a map's keys
-    /// and its values.
+    /// Recomputes the fields, elements or entries of its one argument, and keeps the argument's NULLs and
+    /// lengths. The expressions read their own input columns: the whole struct, the array's elements, or the
+    /// map's keys and values.
     Rebuild(Arc<[Expr]>),
-    /// Whether every part of a struct, an array or a map of booleans is TRUE. NULL has no parts.
+    /// Whether every field, element or entry of a struct, an array or a map of booleans is TRUE. It is TRUE
+    /// for NULL.
     AllParts,
     /// The length of an array or a map.
     Size,
-    /// Its one argument, on the way into this column. Delta gives any arithmetic error under a
-    /// narrowing cast a class of its own.
+    /// Returns its one argument, which is about to be stored in the named column. As in Delta, any arithmetic
+    /// error under the narrowing cast is reported as `DELTA_CAST_OVERFLOW_IN_TABLE_WRITE`.
     Store(String),
-    /// TRUE, without looking. For skipping, it stands for its argument, which the rest of the
-    /// condition must imply.
+    /// A hint for data skipping. It is TRUE for every row, but pruning tests its argument against statistics.
+    /// The rest of the condition must imply that argument.
     Hint,
-    /// Of a row's keys, and then its end. An exact filter ignores that last argument.
+    /// Whether a row's key is in the filter. The arguments are the key columns, then the sequence at which
+    /// the row ends. An exact filter ignores that last argument.
     HasKey(Arc<KeyFilter>),
-    /// The name is for people.
+    /// A scalar function, and its name for display.
     Function(Function, &'static str),
 }
 
@@ -128,7 +131,7 @@ pub enum Arithmetic {
     /// `div`, whose result is a BIGINT.
     IntegralDivide,
     Remainder,
-    /// `pmod`: a negative remainder has the divisor added.
+    /// `pmod`, which adds the divisor to a negative remainder.
     PositiveRemainder,
 }
 
@@ -141,19 +144,22 @@ impl Expr {
         Self::new(Op::Column { index, name: name.into() }, Vec::new(), data_type)
     }
 
+    /// Returns a constant. `value` must be an array of length 1.
     pub fn literal(value: ArrayRef, data_type: DataType) -> Self {
         Self::new(Op::Literal(value), Vec::new(), data_type)
     }
 
+    /// Returns the AND of `conjuncts`, which is TRUE if there are none.
     pub fn all_of(conjuncts: Vec<Expr>) -> Self {
         Self::new(Op::And, conjuncts, DataType::Boolean)
     }
 
-    /// The operands of an AND. Any other condition is its own only one.
+    /// Returns the operands of an AND, or else the expression itself as the only conjunct.
     pub fn conjuncts(&self) -> &[Expr] {
         if matches!(self.op, Op::And) { &self.args } else { std::slice::from_ref(self) }
     }
 
+    /// Returns a literal's value as an array of length 1, or `None` for any other expression.
     pub fn as_literal(&self) -> Option<&ArrayRef> {
         match &self.op {
             Op::Literal(value) => Some(value),
@@ -161,7 +167,7 @@ impl Expr {
         }
     }
 
-    /// The numbers of the columns that it reads.
+    /// Returns the indexes of the columns that the expression reads.
     pub fn columns(&self) -> BTreeSet<usize> {
         match self.op {
             Op::Column { index, .. } => [index].into(),
@@ -169,7 +175,7 @@ impl Expr {
         }
     }
 
-    /// The columns with these `numbers` that any of `expressions` reads, in the order of their numbers.
+    /// Returns the distinct column references in `expressions` whose indexes are in `numbers`, ordered by index.
     pub fn columns_in<'e>(
         expressions: impl Iterator<Item = &'e Self>,
         numbers: Range<usize>,
@@ -186,7 +192,7 @@ impl Expr {
         found.into_values().cloned().collect()
     }
 
-    /// The column and the struct fields under it, if the expression is only that.
+    /// Returns the column index and the field names, if the expression is only a column or a path of struct fields.
     pub fn as_path(&self) -> Option<(usize, Vec<&str>)> {
         match (&self.op, self.args.as_slice()) {
             (Op::Column { index, .. }, _) => Some((*index, Vec::new())),
@@ -199,7 +205,8 @@ impl Expr {
         }
     }
 
-    /// Whether some row could make it raise an error.
+    /// Whether evaluation could raise an error for some row. Such an expression must see only the rows that
+    /// reach it. A lookup that records which keys matched counts as fallible for that reason.
     pub fn can_fail(&self) -> bool {
         let own = match (&self.op, self.args.as_slice()) {
             (Op::Cast(cast), [from]) => cast.can_fail(&from.data_type, &self.data_type),

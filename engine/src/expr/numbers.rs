@@ -27,9 +27,9 @@ pub(super) fn widens(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// NULL for a value that does not fit.
+/// Casts between numeric types, booleans and timestamps. A value that does not fit becomes NULL.
 pub(super) fn cast(values: &ArrayRef, from: &DataType, to: &DataType) -> Result<ArrayRef> {
-    // Among the machine's own numbers, Arrow rounds, cuts and overflows as Spark does.
+    // For these casts between integers and floats, Arrow rounds, truncates and overflows as Spark does.
     let machine = |data_type: &DataType| data_type.is_integral() || data_type.is_floating();
     if machine(from) && (to.is_floating() || (from.is_integral() && to.is_integral())) {
         return Ok(compute::cast(values, &to.to_arrow())?);
@@ -71,7 +71,7 @@ pub(super) fn cast(values: &ArrayRef, from: &DataType, to: &DataType) -> Result<
             to,
             exact.map(|value| rescale(i256::from_i128(value?), scale, *target)),
         ),
-        // Out of range, Spark gives a meaningless time. Here that is an overflow like any other.
+        // For a value out of range, Spark returns a meaningless time. Weir treats it as an overflow.
         DataType::Timestamp => {
             let micros = |value: i128| {
                 i256::from_i128(value) * i256::from(MICROS_PER_SECOND) / i256::from_i128(unit)
@@ -88,7 +88,8 @@ pub(super) fn cast(values: &ArrayRef, from: &DataType, to: &DataType) -> Result<
     })
 }
 
-/// A number as an integer, as Java narrows it: a float saturates at INT or BIGINT, and all else keeps its low bits.
+/// Casts numbers to an integral type as Java's narrowing does. A float first saturates at the range of INT or
+/// BIGINT, and any other value keeps its low bits.
 pub(super) fn wrapped(values: &ArrayRef, from: &DataType, to: &DataType) -> Result<ArrayRef> {
     let longs: PrimitiveArray<Int64Type> = match from {
         DataType::Decimal(decimal) => {
@@ -113,7 +114,7 @@ fn from_floating(values: &PrimitiveArray<Float64Type>, to: &DataType) -> Result<
         |value: f64| (i64::MIN as f64..=i64::MAX as f64).contains(&value).then_some(value as i64);
     Ok(match to {
         DataType::Boolean => Arc::new(BooleanArray::from_unary(values, |value| value != 0.0)),
-        // Spark rounds the shortest digits that read back as the double, not its binary value.
+        // Spark rounds the double's shortest round-trip decimal digits, not its binary value.
         DataType::Decimal(target) => collect::<Decimal128Type>(
             to,
             values.iter().map(|value| parse_decimal(&format!("{:e}", value?), *target)?),
@@ -126,7 +127,7 @@ fn from_floating(values: &PrimitiveArray<Float64Type>, to: &DataType) -> Result<
     })
 }
 
-/// The nearest double.
+/// Converts a decimal to the nearest double.
 fn to_double(unscaled: i128, scale: u8) -> Option<f64> {
     // With both operands exact as doubles, the division rounds once.
     match i64::try_from(unscaled) {
@@ -137,7 +138,7 @@ fn to_double(unscaled: i128, scale: u8) -> Option<f64> {
     }
 }
 
-/// NULL for a value outside the integral type `to`.
+/// Builds an array of the integral type `to`. A value outside its range becomes NULL.
 pub(super) fn integers(
     values: impl Iterator<Item = Option<i128>>,
     to: &DataType,

@@ -1,7 +1,9 @@
-//! Decides from statistics where a condition cannot be TRUE. It serves files, row groups and pages.
+//! Uses statistics to find the containers in which a condition cannot be TRUE. A container is a file, a row
+//! group or a page.
 //!
-//! For each container it tracks whether the condition may be TRUE, whether it may be FALSE, which NOT
-//! needs under three-valued logic, and whether it may be NULL. Whatever is not understood may be any.
+//! For each container, pruning tracks whether the condition may be TRUE, may be FALSE, and may be NULL. NOT
+//! needs the second under three-valued logic. An expression that pruning does not understand may be any of
+//! the three.
 
 use std::sync::Arc;
 
@@ -16,19 +18,19 @@ use super::{Comparison, Expr, Op};
 use crate::bits::Bits;
 use crate::types::DataType;
 
-/// What is known of one column in each of some containers.
+/// What the statistics say about one column, in each of a list of containers.
 #[derive(Debug, Clone)]
 pub struct Bounds {
-    /// Minimums and maximums, NULL where unknown. They enclose the values but need not be among
-    /// them, and they say nothing of NaN.
+    /// The minimums and maximums, NULL where unknown. They enclose the values but need not be among them, and
+    /// they say nothing about NaN.
     range: Option<(ArrayRef, ArrayRef)>,
     may_be_null: BooleanBuffer,
     may_have_value: BooleanBuffer,
-    /// How many places of the answer each container decides, when that is not one.
+    /// The number of rows in each container, if results have one bit for each row instead of each container.
     rows: Option<Vec<usize>>,
 }
 
-/// Gives the bounds of a column, or of a path of struct fields under it.
+/// Returns the bounds for a column index and a path of struct fields under it, or `None` if nothing is known.
 pub type Statistics<'a> = &'a dyn Fn(usize, &[&str]) -> Option<Bounds>;
 
 /// What a writer recorded of one column in one container, apart from the values of its bounds.
@@ -36,13 +38,14 @@ pub type Statistics<'a> = &'a dyn Fn(usize, &[&str]) -> Option<Bounds>;
 pub struct Recorded {
     pub nulls: Option<u64>,
     pub rows: Option<u64>,
-    /// Whether it recorded a minimum and a maximum, usable or not.
+    /// Whether the writer recorded a minimum and a maximum, usable or not.
     pub has_bounds: [bool; 2],
 }
 
 impl Recorded {
-    /// Wide bounds may outlast the last value, once a deletion vector has removed it. That looks the
-    /// same as a wrong count in a file that was given a vector later, so it is not trusted either.
+    /// Whether the counts contradict each other or the bounds. An all-NULL container can rightly have wide
+    /// bounds, after a deletion vector removed its last value. But that looks the same as a wrong count in a
+    /// file that got a deletion vector later, so it is not trusted either.
     fn has_impossible_counts(&self) -> bool {
         self.nulls.zip(self.rows).is_some_and(|(nulls, rows)| {
             nulls > rows || (nulls == rows && self.has_bounds.contains(&true))
@@ -51,8 +54,9 @@ impl Recorded {
 }
 
 impl Bounds {
-    /// Bounds from a writer's statistics, without those that contradict themselves. In `range`, a
-    /// bound that does not fit the column's type is NULL, and the other one is then dropped too.
+    /// Builds bounds from a writer's statistics, and ignores those that contradict themselves. A bound that
+    /// does not fit the column's type must be NULL in `range`; the container's other bound is then dropped
+    /// too.
     pub fn from_statistics(range: Option<(ArrayRef, ArrayRef)>, recorded: &[Recorded]) -> Self {
         let range = range.and_then(|(min, max)| {
             let [low, high] =
@@ -74,7 +78,8 @@ impl Bounds {
         Self::from_counts(range, counts)
     }
 
-    /// For what is known to be true. `counts` has each container's NULLs and rows, where they are known.
+    /// Builds bounds from statistics that are trusted. `counts` has each container's NULL count and row
+    /// count, where they are known.
     pub(crate) fn from_counts(
         range: Option<(ArrayRef, ArrayRef)>,
         counts: impl IntoIterator<Item = (Option<u64>, Option<u64>)>,
@@ -92,7 +97,7 @@ impl Bounds {
         }
     }
 
-    /// Containers that each hold one value.
+    /// Returns the bounds of containers that each hold a single value, such as files with their partition values.
     pub fn exactly(values: &ArrayRef) -> Self {
         let nulls = values.logical_nulls();
         let counts =
@@ -103,11 +108,13 @@ impl Bounds {
         )
     }
 
-    /// Makes the answer count rows, so that columns whose pages end at different rows combine.
+    /// Makes results have one bit for each row, given each container's row count. This lets a condition
+    /// combine columns whose pages end at different rows.
     pub(crate) fn over_rows(self, rows: Vec<usize>) -> Self {
         Self { rows: Some(rows), ..self }
     }
 
+    /// The number of containers.
     pub(crate) fn len(&self) -> usize {
         self.may_be_null.len()
     }
@@ -116,7 +123,7 @@ impl Bounds {
         BooleanBuffer::collect_bool(self.len(), |_| value)
     }
 
-    /// Where some value may stand in relation `op` to `constant`.
+    /// Returns the containers in which `value op constant` may be TRUE for some value.
     fn may_compare(&self, op: Comparison, constant: &ArrayRef) -> Option<BooleanBuffer> {
         let operand = |array: &ArrayRef, constant| Operand { array: array.clone(), constant };
         let may = |bound: &ArrayRef, op| {
@@ -140,7 +147,7 @@ impl Bounds {
         Some(&(&in_range | &self.everywhere(by_nan)) & &self.may_have_value)
     }
 
-    /// The outcome of a test that is NULL only for a NULL.
+    /// Returns the possible results of a test that is NULL only when the column is NULL.
     fn outcome(
         &self,
         may_be_true: &BooleanBuffer,
@@ -160,7 +167,7 @@ impl Bounds {
     }
 }
 
-/// A NaN of the array's type, if it is a floating-point one.
+/// Returns a NaN of the array's type, or `None` if that is not a floating-point type.
 fn nan_like(array: &ArrayRef) -> Option<ArrayRef> {
     array
         .data_type()
@@ -168,7 +175,7 @@ fn nan_like(array: &ArrayRef) -> Option<ArrayRef> {
         .then(|| cast(&Float64Array::from(vec![f64::NAN]), array.data_type()).ok())?
 }
 
-/// A writer that let NaN into either bound has compared wrongly, so both are dropped.
+/// Drops both bounds of a container if either is NaN, because its writer then compared the values wrongly.
 fn without_nan(min: &ArrayRef, max: &ArrayRef) -> Option<(ArrayRef, ArrayRef)> {
     let Some(nan) = nan_like(min) else { return Some((min.clone(), max.clone())) };
     let nan = Operand { array: nan, constant: true };
@@ -212,12 +219,14 @@ impl PossibleResults {
 }
 
 impl Expr {
-    /// For each of `length` places, whether this condition may be TRUE for a row there.
+    /// Returns one bit for each of `length` containers, or rows if the bounds are over rows. An unset bit
+    /// means that the condition is TRUE for no row there, so those rows can be skipped.
     pub fn may_match(&self, length: usize, statistics: Statistics<'_>) -> Bits {
         Bits::from(&self.outcome(length, statistics).may_be_true)
     }
 
-    /// For each of `length` places, whether this condition is TRUE for every row there.
+    /// Like [`may_match`](Self::may_match), but a set bit means that the statistics show the condition to be
+    /// TRUE for every row there.
     pub fn must_match(&self, length: usize, statistics: Statistics<'_>) -> Bits {
         let outcome = self.outcome(length, statistics);
         Bits::from(&(&outcome.may_be_true & &!&(&outcome.may_be_false | &outcome.may_be_null)))
@@ -239,7 +248,7 @@ impl Expr {
         }
     }
 
-    /// The outcome of a test of one column against constants.
+    /// Returns the possible results of a test of one column against constants, or `None` if statistics do not help.
     fn test(&self, statistics: Statistics<'_>) -> Option<PossibleResults> {
         match (&self.op, self.args.as_slice()) {
             (Op::Compare(op), [left, right]) => match (left.as_literal(), right.as_literal()) {
@@ -270,7 +279,7 @@ impl Expr {
                     Pattern::parse(pattern.as_literal()?.as_binary_view().iter().next()??, *escape)
                         .ok()?;
                 let bounds = value.bounds(statistics)?;
-                // A pattern is UTF-8, so its last byte is below 0xFF and can be raised.
+                // A pattern is UTF-8, so the prefix's last byte is below 0xFF and can be incremented.
                 let mut beyond = pattern.prefix().to_vec();
                 *beyond.last_mut()? += 1;
                 let [from, to] = [pattern.prefix(), &beyond]
@@ -335,7 +344,7 @@ impl Comparison {
         }
     }
 
-    /// The test that two values pass when they fail this one.
+    /// The negation of this comparison, for operands that are not NULL.
     fn opposite(self) -> Self {
         match self {
             Self::Equal | Self::NullSafeEqual => Self::NotEqual,

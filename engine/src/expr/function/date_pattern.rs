@@ -21,7 +21,7 @@ const MONTHS: [&str; 12] = [
 const WEEKDAYS: [&str; 7] =
     ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 const HALF_DAYS: [&str; 2] = ["AM", "PM"];
-/// The letters of a name's short form.
+/// The length of an abbreviated name, such as `Jan`.
 const SHORT: usize = 3;
 const MAX_DIGITS: usize = 9;
 
@@ -35,11 +35,12 @@ pub struct DatePattern {
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum PatternPiece {
     Text(String),
-    /// With zeros before it, up to this many digits.
+    /// A number, padded with leading zeros to this many digits.
     Number(Quantity, usize),
     /// The name of a month, a weekday or a half of the day, cut to this many letters.
     Name(Quantity, usize),
-    /// Such as `+01:30`. `zero` is the text for UTC, and without minutes they show only if there are any.
+    /// A zone offset such as `+01:30`. `zero` is the text for UTC. Unless `has_minutes`, minutes are written
+    /// only when they are not zero.
     Offset {
         separator: &'static str,
         zero: &'static str,
@@ -50,14 +51,16 @@ enum PatternPiece {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Quantity {
     Part(TimePart),
-    /// The last two digits. They are read as a year from 2000 on.
+    /// The last two digits of the year. They are parsed as a year from 2000 to 2099.
     ShortYear,
-    /// From 1 to 12.
+    /// The hour on a 12-hour clock, from 1 to 12.
     ClockHour,
     HalfDay,
 }
 
 impl DatePattern {
+    /// Parses a pattern for formatting. Fails if it has a letter, a repeat count or a quoting that is not
+    /// supported.
     pub fn new(pattern: &str) -> Result<Self> {
         let refuse =
             |piece: &str| Error::Unsupported(format!("`{piece}` in the date format '{pattern}'"));
@@ -79,7 +82,8 @@ impl DatePattern {
         Ok(Self { pattern: pattern.into(), pieces })
     }
 
-    /// A pattern that can also be read. Spark reads no weekday, and checks a part that is given twice.
+    /// Like `new`, but the pattern must also be usable for parsing. It refuses fields such as the weekday,
+    /// which Spark does not parse; a repeated field, which Spark cross-checks; and `a` without `h`.
     pub fn for_reading(pattern: &str) -> Result<Self> {
         let own = Self::new(pattern)?;
         let slots = Vec::from_iter(own.pieces.iter().filter_map(|piece| match piece {
@@ -100,16 +104,19 @@ impl DatePattern {
         Ok(own)
     }
 
+    /// Whether the pattern has a zone offset, `X` or `Z`.
     pub fn has_offset(&self) -> bool {
         self.pieces.iter().any(|piece| matches!(piece, PatternPiece::Offset { .. }))
     }
 
+    /// Formats an instant, in microseconds since 1970, as local time in `zone`.
     pub fn write(&self, instant: i64, zone: &Zone) -> String {
         let (local, offset) = (zone.to_local(instant), zone.offset_at(instant));
         self.pieces.iter().map(|piece| piece.write(local, offset / MICROS_PER_SECOND)).collect()
     }
 
-    /// The instant, if all of `text` fits the pattern. `zone` applies unless the text has an offset.
+    /// Parses `text` as microseconds since 1970, or returns `None` unless all of it matches the pattern.
+    /// `zone` applies unless the text has an offset.
     pub fn read(&self, mut text: &str, zone: &Zone) -> Option<i64> {
         // In the order of `Quantity::slot`.
         let (mut parts, mut offset) = ([1970, 1, 1, 0, 0, 0, 0, 0], None);
@@ -148,7 +155,8 @@ impl DatePattern {
         instant.filter(|_| text.is_empty() && hour < 24 && minute < 60 && second < 60)
     }
 
-    /// A number of no fixed width leaves the digits that the numbers right after it need.
+    /// Parses the number of the piece at index `place`. A number of variable width leaves enough digits for
+    /// the fixed-width numbers that directly follow it.
     fn read_number(
         &self,
         text: &mut &str,
@@ -195,7 +203,7 @@ impl std::fmt::Display for DatePattern {
 }
 
 impl PatternPiece {
-    /// `run` is one character, repeated.
+    /// Returns the piece for `run`, which is `letter` repeated, or `None` if it is not supported.
     fn of_run(letter: char, run: &str) -> Option<Self> {
         let number = |part| Self::Number(Quantity::Part(part), run.len());
         let name = |part| {
@@ -226,7 +234,7 @@ impl PatternPiece {
         })
     }
 
-    /// `offset` is in seconds.
+    /// Formats this piece of a local time. `local` is in microseconds, and `offset` in seconds.
     fn write(&self, local: i64, offset: i64) -> String {
         match *self {
             Self::Text(ref text) => text.clone(),
@@ -267,7 +275,7 @@ impl Quantity {
         }
     }
 
-    /// Its names, and the number of the first.
+    /// Returns the names of this field's values, and the value that the first name stands for.
     fn names(self) -> (&'static [&'static str], i64) {
         match self {
             Self::Part(TimePart::Month) => (&MONTHS, 1),
@@ -276,7 +284,8 @@ impl Quantity {
         }
     }
 
-    /// Its place among the parts that make up a time. `None` for what cannot be read.
+    /// Returns this field's index among the parts that `DatePattern::read` collects, or `None` if it cannot
+    /// be parsed.
     fn slot(self) -> Option<usize> {
         Some(match self {
             Self::Part(TimePart::Year) | Self::ShortYear => 0,
@@ -304,7 +313,7 @@ fn take_digits(text: &mut &str, length: usize) -> Option<i64> {
     Some(number)
 }
 
-/// In seconds.
+/// Consumes a zone offset from the start of `text`, and returns it in seconds.
 fn read_offset(text: &mut &str, separator: &str, has_minutes: bool) -> Option<i64> {
     let sign = if text.starts_with('-') { -1 } else { 1 };
     *text = text.strip_prefix(['+', '-'])?;

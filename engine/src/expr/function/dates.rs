@@ -15,28 +15,31 @@ const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
 #[derive(Debug, Clone)]
 pub enum Dates {
     AddMonths,
+    /// `datediff`: the first date minus the second, in days.
     Difference,
-    /// Of a TIMESTAMP.
+    /// Formats a TIMESTAMP as a string.
     Format(DatePattern, Zone),
-    /// Of a BIGINT that counts units of this many microseconds.
+    /// Converts a BIGINT count of units since 1970 to a TIMESTAMP. Each unit is this many microseconds.
     FromEpoch(i64),
     LastDay,
     MakeDate,
-    /// A string as a TIMESTAMP. One that does not fit the pattern is an error, or else NULL.
+    /// Parses a string as a TIMESTAMP. A string that does not match the pattern is an error if `fails`, and
+    /// otherwise NULL.
     Parse {
         pattern: DatePattern,
         zone: Zone,
         fails: bool,
     },
-    /// Of a DATE or a TIMESTAMP_NTZ.
+    /// Extracts a field from a DATE or a TIMESTAMP_NTZ.
     Part(TimePart),
-    /// Months and whole days move the local clock, and the rest is elapsed time.
+    /// Adds an interval to a timestamp. Months and whole days are added in local time, and the rest as
+    /// elapsed time.
     Shift {
         months: i64,
         micros: i64,
         zone: Zone,
     },
-    /// Of a DATE or a timestamp.
+    /// Truncates a DATE or a timestamp to the start of this unit.
     Truncate(TimePart, Zone),
 }
 
@@ -46,7 +49,7 @@ pub enum TimePart {
     Year,
     Quarter,
     Month,
-    /// As ISO 8601 counts them.
+    /// The ISO 8601 week of the year.
     Week,
     Day,
     DayOfYear,
@@ -57,7 +60,7 @@ pub enum TimePart {
     Hour,
     Minute,
     Second,
-    /// The first digits, this many, of a second's fraction.
+    /// The fraction of a second, truncated to this many digits.
     Fraction(u32),
 }
 
@@ -117,6 +120,7 @@ impl Dates {
 }
 
 impl TimePart {
+    /// Extracts this field from a local time in microseconds since 1970.
     pub(super) fn of_time(self, local: i64) -> i64 {
         self.of(local.div_euclid(MICROS_PER_DAY), local.rem_euclid(MICROS_PER_DAY))
     }
@@ -167,7 +171,7 @@ impl TimePart {
     }
 }
 
-/// A day that the new month lacks becomes its last.
+/// Adds months to a date. If the new month is too short for the day, the result is its last day.
 fn add_months(days: i64, months: i64) -> Option<i64> {
     let (year, month, day) = civil_from_days(days);
     let months = (year * 12 + i64::from(month) - 1).checked_add(months)?;

@@ -20,7 +20,8 @@ const UNPADDED: GeneralPurpose =
 pub enum Encodings {
     Base64,
     Md5,
-    /// NULL unless the second argument is a length that SHA-2 has, or 0 for 256.
+    /// `sha2`. The second argument is the digest's length in bits, where 0 means 256. Any length that SHA-2
+    /// lacks yields NULL.
     Sha2,
     UnBase64,
 }
@@ -60,7 +61,7 @@ fn write_digest<D: Digest>(bytes: &[u8], out: &mut StringOutput) -> Result<()> {
     D::digest(bytes).iter().try_for_each(|byte| out.push(&[digit(byte >> 4), digit(byte & 15)]))
 }
 
-/// As Java's MIME decoder: it skips other characters, and takes whole padding or none.
+/// Decodes as Java's MIME decoder does: it skips characters outside the alphabet, and accepts full padding or none.
 fn decode_base64(text: &[u8]) -> Option<Vec<u8>> {
     let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
     let (digits, rest) = text.split_at(memchr::memchr(b'=', text).unwrap_or(text.len()));

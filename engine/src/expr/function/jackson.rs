@@ -5,21 +5,21 @@ use std::borrow::Cow;
 
 use crate::text::write_float;
 
-/// Values are parsed and written by recursion, on stacks as small as a JVM's.
+/// The limit on nesting. Values are parsed and written recursively, on stacks as small as a JVM thread's.
 pub const MAX_DEPTH: usize = 200;
 
 /// A parsed JSON value. Numbers keep their text, and objects their order.
 pub enum JacksonValue<'a> {
     Null,
     Boolean(bool),
-    /// As it is written, and whether it has neither a fraction nor an exponent.
+    /// The number's text, and whether it is an integer, with neither a fraction nor an exponent.
     Number(&'a str, bool),
     String(Cow<'a, str>),
     Array(Vec<JacksonValue<'a>>),
     Object(Vec<(Cow<'a, str>, JacksonValue<'a>)>),
 }
 
-/// The two functions configure Jackson differently.
+/// The Spark function to imitate, since `get_json_object` and `from_json` configure Jackson differently.
 #[derive(Clone, Copy, PartialEq)]
 pub enum JsonDialect {
     /// A string may hold control characters.
@@ -46,7 +46,8 @@ impl<'a> Parser<'a> {
         self.rest.is_empty()
     }
 
-    /// `None` if the text is malformed.
+    /// Parses the next value, at nesting level `depth`. Returns `None` if the text is malformed, or if it is
+    /// nested too deeply, which also sets `is_too_deep`.
     pub fn value(&mut self, depth: usize) -> Option<JacksonValue<'a>> {
         if depth > MAX_DEPTH {
             self.is_too_deep = true;
@@ -98,7 +99,7 @@ impl<'a> Parser<'a> {
 
     fn string(&mut self) -> Option<Cow<'a, str>> {
         let quote = ['"', '\''].into_iter().find(|own| self.take(own.encode_utf8(&mut [0])))?;
-        // Escapes give UTF-16, in which one character can take two of them.
+        // Escapes are UTF-16 code units, and one character can take two of them.
         let mut earlier: Vec<u16> = Vec::new();
         loop {
             let (plain, rest) = self.rest.split_at(self.rest.find([quote, '\\'])?);
@@ -129,7 +130,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// `None` if it is no number of JSON's.
+/// Returns whether a JSON number is an integer, or `None` if `word` is not a JSON number.
 fn is_integer(word: &str) -> Option<bool> {
     let are_digits = |text: &str| !text.is_empty() && text.bytes().all(|own| own.is_ascii_digit());
     let unsigned = word.strip_prefix('-').unwrap_or(word);
@@ -142,7 +143,7 @@ fn is_integer(word: &str) -> Option<bool> {
 }
 
 impl JacksonValue<'_> {
-    /// A string as it is, and any other value as compact JSON.
+    /// Returns a string's contents without quotes, and any other value as compact JSON.
     pub fn to_text(&self) -> Cow<'_, [u8]> {
         if let Self::String(text) = self {
             return text.as_bytes().into();

@@ -1,5 +1,5 @@
-//! Java's regular expressions, translated for the regex crate. What the two would read differently, and
-//! cannot be translated, is refused.
+//! Translates Java's regular expressions for the regex crate. A construct that the two would match
+//! differently, and that cannot be translated, is refused.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use regex::{CaptureLocations, Regex};
 use crate::{Error, Result};
 
 const LINE_ENDS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
-/// Groups are parsed by recursion.
+/// The limit on nested groups, which are parsed recursively.
 const MAX_DEPTH: usize = 50;
 /// Java's named classes, which hold only ASCII.
 const NAMED_CLASSES: [&str; 9] =
@@ -17,12 +17,13 @@ const NAMED_CLASSES: [&str; 9] =
 /// A compiled pattern that matches what Java's would match.
 #[derive(Debug, Clone)]
 pub struct JavaRegex {
-    /// Java's `$` also matches before a last line end. Here it captures that, and the match is cut there.
-    /// The second is for text that ends in `\r\n`, which is one line end.
+    /// The translated pattern. Java's `$` also matches before a final line terminator, so the translation
+    /// captures that terminator and the match is cut before it. The second regex is for text that ends in
+    /// `\r\n`, which counts as one terminator.
     compiled: [Regex; 2],
-    /// The place of each of the pattern's own groups among the captures, from group 0 on.
+    /// The capture index in the translation of each of the pattern's own groups, from group 0 on.
     groups: Vec<usize>,
-    /// The captures that stand for `$`.
+    /// The indexes of the captures that were added for `$`.
     ends: Vec<usize>,
 }
 
@@ -34,6 +35,8 @@ pub(super) struct RegexMatch<'a> {
 }
 
 impl JavaRegex {
+    /// Compiles a Java pattern. Fails with [`Error::Unsupported`] if it is malformed, or uses a construct
+    /// that is not translated, such as a lookaround or a back reference.
     pub fn new(pattern: &str) -> Result<Self> {
         let refuse = |cause: &str| {
             Error::Unsupported(format!("the regular expression '{pattern}', which has {cause}"))
@@ -52,7 +55,7 @@ impl JavaRegex {
         Ok(Self { compiled: [usual, translate(r"\r\n")?.0], groups, ends })
     }
 
-    /// Group 0, the whole match, is not counted.
+    /// The number of capture groups, not counting group 0, the whole match.
     pub fn group_count(&self) -> usize {
         self.groups.len() - 1
     }
@@ -61,7 +64,7 @@ impl JavaRegex {
         self.for_text(text).is_match(text)
     }
 
-    /// As in Java, an empty match may follow right after another match.
+    /// Returns the matches from left to right. As in Java, an empty match may directly follow another match.
     pub(super) fn find_all<'a>(&'a self, text: &'a str) -> impl Iterator<Item = RegexMatch<'a>> {
         let (regex, mut start) = (self.for_text(text), Some(0));
         std::iter::from_fn(move || {
@@ -83,7 +86,7 @@ impl JavaRegex {
 }
 
 impl RegexMatch<'_> {
-    /// Empty if the group took no part.
+    /// Returns the byte range of a group, which is empty if the group did not take part in the match.
     pub fn group(&self, number: usize) -> Range<usize> {
         match number {
             0 => self.range.clone(),
@@ -92,10 +95,10 @@ impl RegexMatch<'_> {
     }
 }
 
-/// An error names what the pattern has.
+/// The error names the offending construct, to complete the message "which has ...".
 type Parsed<T> = std::result::Result<T, &'static str>;
 
-/// The methods that translate a part tell whether it can match an empty string.
+/// A recursive-descent translator. Its `Parsed<bool>` methods return whether the part can match the empty string.
 struct Translator<'a> {
     rest: &'a str,
     out: String,
@@ -108,7 +111,7 @@ struct Translator<'a> {
 
 enum Item {
     Character(char),
-    /// As the regex crate spells it.
+    /// A character class, in the regex crate's syntax.
     Class(String),
 }
 
@@ -227,7 +230,7 @@ impl<'a> Translator<'a> {
         if least.is_empty() || !least.chars().chain(most.chars()).all(|own| own.is_ascii_digit()) {
             return Err("a bad count of repeats");
         }
-        // The two end such a loop at different points.
+        // Java and the regex crate stop repeating an empty match at different points.
         if can_be_empty && counts != "0,1" {
             return Err("a repeat of what can be empty");
         }
@@ -261,7 +264,7 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// A character or an escape, which begins with `first`.
+    /// Parses a character or an escape sequence that begins with `first`.
     fn item(&mut self, first: char) -> Parsed<Item> {
         if first != '\\' {
             return Ok(Item::Character(first));
@@ -296,7 +299,8 @@ impl<'a> Translator<'a> {
         code.and_then(char::from_u32).ok_or("an escape that is no whole character")
     }
 
-    /// The members of a class. Java ignores only the case of ASCII letters.
+    /// Returns a range of characters as the members of a class. When Java ignores case, it does so only for
+    /// ASCII letters.
     fn range(&self, low: char, high: char) -> String {
         let letters = ('A'..='Z').chain('a'..='z');
         let others = letters.filter(|own| self.ignores_case && (low..=high).contains(own));

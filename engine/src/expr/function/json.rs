@@ -18,9 +18,10 @@ use crate::{Error, Result};
 /// The functions that read JSON text.
 #[derive(Debug, Clone)]
 pub enum Json {
-    /// NULL if the text is malformed, or has nothing at the path.
+    /// `get_json_object`. It returns NULL if the text is malformed, or has no value at the path.
     Get(JsonPath),
-    /// As the result's type. A value of another type is NULL, and so is every field of a malformed object.
+    /// `from_json`, which parses text as the result type. A value of the wrong type becomes NULL, and so does
+    /// every field of a malformed object.
     Parse,
 }
 
@@ -35,7 +36,8 @@ enum PathStep {
 }
 
 impl JsonPath {
-    /// A path such as `$.items[0]['unit price']`.
+    /// Parses a path such as `$.items[0]['unit price']`. Fails for anything but names and indexes, such as a
+    /// wildcard.
     pub fn parse(path: &str) -> Result<Self> {
         let read = || {
             let (mut rest, mut steps) = (path.strip_prefix('$')?, Vec::new());
@@ -65,7 +67,8 @@ impl JsonPath {
     }
 }
 
-/// Of members with one name, the first that leads to a value counts. A member that is null leads nowhere.
+/// Returns the value at a path. Among members with the same name, the first that leads to a value wins. A
+/// member that is null is skipped.
 fn follow<'v, 'a>(value: &'v JacksonValue<'a>, steps: &[PathStep]) -> Option<&'v JacksonValue<'a>> {
     match (value, steps) {
         (_, []) => Some(value),
@@ -81,7 +84,7 @@ fn follow<'v, 'a>(value: &'v JacksonValue<'a>, steps: &[PathStep]) -> Option<&'v
 }
 
 impl Json {
-    /// Whether `from_json` can give this type.
+    /// Whether the engine's `from_json` supports this result type.
     pub fn parses_to(data_type: &DataType) -> bool {
         match data_type {
             DataType::Struct(fields) => fields.iter().all(|own| Self::parses_to(&own.data_type)),
@@ -131,7 +134,7 @@ fn parse_rows(call: &Call<'_>) -> Result<ArrayRef> {
     column(&Vec::from_iter(values.iter().map(Option::as_ref)), call.result)
 }
 
-/// Whether an array or a map may hold the value. If not, the whole collection is NULL.
+/// Whether `value` converts to `data_type`. One element that does not convert makes its whole array or map NULL.
 fn fits(value: &JacksonValue<'_>, data_type: &DataType) -> bool {
     match (value, data_type) {
         (JacksonValue::Null, _)
@@ -149,7 +152,7 @@ fn fits(value: &JacksonValue<'_>, data_type: &DataType) -> bool {
     }
 }
 
-/// The text of a FLOAT or a DOUBLE.
+/// Returns the text to parse as a FLOAT or a DOUBLE, or `None` if the value is not one.
 fn floating<'v>(value: &'v JacksonValue<'_>) -> Option<&'v str> {
     const WORDS: [&str; 6] = ["NaN", "Infinity", "+Infinity", "-Infinity", "+INF", "-INF"];
     match value {
@@ -160,7 +163,7 @@ fn floating<'v>(value: &'v JacksonValue<'_>) -> Option<&'v str> {
     }
 }
 
-/// An integer, or the unscaled value of a decimal.
+/// Converts a value to an integer or an unscaled decimal. Returns `None` if it is not one, or does not fit.
 fn exact(value: &JacksonValue<'_>, data_type: &DataType) -> Option<i128> {
     match (value, data_type) {
         (JacksonValue::Number(digits, _), DataType::Decimal(target)) => {
@@ -169,7 +172,7 @@ fn exact(value: &JacksonValue<'_>, data_type: &DataType) -> Option<i128> {
         (JacksonValue::String(text), DataType::Decimal(target)) => {
             parse_decimal(&text.replace(',', ""), *target)?
         }
-        // Jackson takes a TINYINT up to 255, as its bits.
+        // Jackson accepts a TINYINT up to 255, and wraps it to a signed byte.
         (JacksonValue::Number(digits, true), DataType::Byte) => {
             let value = digits.parse::<i16>().ok().filter(|own| (-128..256).contains(own))?;
             Some((value as i8).into())

@@ -16,23 +16,23 @@ use crate::expr::failure::{overflow, rounded_out_of_range};
 use crate::expr::numbers::integers;
 use crate::types::DataType;
 
-/// Dropping this many digits leaves none of any number here.
+/// Rounding away this many digits removes every digit of any `i128`.
 const ALL_DIGITS: i64 = 40;
 
 /// The numeric functions that are not operators.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Maths {
-    /// Of a FLOAT or a DOUBLE, whose zeros a comparison cannot tell apart.
+    /// `abs` of a FLOAT or a DOUBLE. It cannot be written as a comparison, which does not tell -0.0 from 0.0.
     AbsFloating,
     Exp,
-    /// FALSE for NULL.
+    /// `isnan`, which returns FALSE for NULL.
     IsNan,
-    /// NULL unless its argument is above zero.
+    /// The natural logarithm, or NULL for zero or a negative number.
     Ln,
-    /// The second logarithm over the first, which may be zero.
+    /// `log(base, x)`, from the arguments `ln(base)` and `ln(x)`. Unlike `/`, it allows a divisor of zero.
     LogRatio,
     Pow,
-    /// To this many decimals.
+    /// Rounds to this many decimal places. A negative number rounds to the left of the point.
     Round(Rounding, i32),
     Sign,
     Sqrt,
@@ -78,7 +78,7 @@ impl Maths {
     }
 }
 
-/// Java gives NaN in the cases where C gives 1.
+/// Java's `pow`. For a base of 1 or -1 and an exponent that is not finite, it returns NaN where C may return 1.
 fn power(base: f64, exponent: f64) -> f64 {
     if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { libm::pow(base, exponent) }
 }
@@ -127,7 +127,7 @@ impl Rounding {
         }
     }
 
-    /// Turns the last `dropped` digits to zeros.
+    /// Rounds `value` so that its last `dropped` digits are zeros.
     fn round(self, value: i128, dropped: i64) -> i256 {
         let (value, unit) =
             (i256::from_i128(value), power_of_ten(dropped.clamp(0, ALL_DIGITS) as u8));
@@ -142,7 +142,8 @@ impl Rounding {
         (units + if away_from_zero { value.signum() } else { i256::ZERO }) * unit
     }
 
-    /// Spark rounds the shortest digits that read back as the double, not its binary value.
+    /// Returns the rounded value as text. Spark rounds the double's shortest round-trip digits, not its
+    /// binary value.
     fn digits(self, value: f64, decimals: i64) -> String {
         let text = format!("{value:e}");
         let rounded = text.split_once('e').and_then(|(mantissa, exponent)| {

@@ -1,5 +1,5 @@
-//! Functions of values that are evaluated first. Unless it says otherwise, each is NULL when any
-//! argument is, and its arguments have the types that the planner's table of functions gives.
+//! Scalar functions, whose arguments are evaluated before the call. Unless noted otherwise, a function
+//! returns NULL when any argument is NULL. The planner's table of functions decides the arguments' types.
 
 mod date_pattern;
 mod dates;
@@ -35,7 +35,7 @@ use crate::hash::{XxHash64, hashes};
 use crate::types::DataType;
 use crate::{Error, Result};
 
-/// What one call may make for one batch.
+/// The maximum bytes of string output from one function call on one batch.
 const MAX_STRING_BYTES: usize = 1 << 30;
 
 /// A scalar function, by its family.
@@ -47,12 +47,12 @@ pub enum Function {
     Regexes(Regexes),
     Encodings(Encodings),
     Json(Json),
-    /// Of values of any types. It is never NULL.
+    /// Spark's `xxhash64` of arguments of any types. It never returns NULL.
     XxHash64,
 }
 
 impl Function {
-    /// Whether Spark leaves the later arguments alone once it meets a NULL.
+    /// Whether Spark skips the remaining arguments once one is NULL.
     pub(super) fn stops_at_null(&self) -> bool {
         !matches!(
             self,
@@ -70,7 +70,7 @@ impl Function {
         )
     }
 
-    /// `arrays` are the values of `args`.
+    /// Calls the function. `arrays` are the evaluated `args`, and there must be at least one.
     pub(super) fn apply(
         &self,
         arrays: &[ArrayRef],
@@ -97,7 +97,7 @@ impl Function {
     }
 }
 
-/// One or more arguments, and ways to make a result from the rows in which none is NULL.
+/// The evaluated arguments of a call, with helpers that compute a result for each row in which no argument is NULL.
 struct Call<'a> {
     arrays: &'a [ArrayRef],
     nulls: Option<NullBuffer>,
@@ -109,7 +109,7 @@ impl<'a> Call<'a> {
         self.arrays[argument].as_binary_view().value(row)
     }
 
-    /// As Java decodes it, with U+FFFD for bytes that are not UTF-8.
+    /// Decodes a string argument as Java does, with U+FFFD for invalid UTF-8.
     fn lossy(&self, argument: usize, row: usize) -> Cow<'a, str> {
         String::from_utf8_lossy(self.text(argument, row))
     }
@@ -144,7 +144,7 @@ impl<'a> Call<'a> {
         self.numbers::<Int32Type>(|row| Ok(Some(compute(row) as i32)))
     }
 
-    /// Each result is a part of the first argument.
+    /// Builds a string result in which each row is a slice of the first argument.
     fn slices(&self, cut: impl Fn(&'a [u8], usize) -> &'a [u8]) -> Result<ArrayRef> {
         self.strings(|row, out| out.push(cut(self.text(0, row), row)))
     }
@@ -172,7 +172,7 @@ impl<'a> Call<'a> {
 /// One row's string as it is built.
 struct StringOutput {
     bytes: Vec<u8>,
-    /// What is left for this row and the later ones.
+    /// The bytes that this row and the batch's later rows may still add.
     room: usize,
 }
 

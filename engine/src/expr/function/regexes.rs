@@ -20,10 +20,10 @@ pub struct Regexes {
 #[derive(Debug, Clone)]
 enum RegexAction {
     Test,
-    /// This group of the first match.
+    /// Returns this capture group of the first match.
     Extract(usize),
     Replace(Vec<ReplacementPart>),
-    /// The second argument limits the number of parts, if it is positive.
+    /// Splits at each match. The second argument limits the number of parts, if it is positive.
     Split,
 }
 
@@ -34,14 +34,18 @@ enum ReplacementPart {
 }
 
 impl Regexes {
+    /// `rlike`: whether the pattern matches anywhere in the string.
     pub fn test(regex: JavaRegex) -> Self {
         Self { regex: regex.into(), action: RegexAction::Test }
     }
 
+    /// `split`: the parts of the string between matches. A positive second argument limits their number.
     pub fn split(regex: JavaRegex) -> Self {
         Self { regex: regex.into(), action: RegexAction::Split }
     }
 
+    /// `regexp_extract`: a group of the first match, or the empty string if nothing matches. Fails if the
+    /// pattern has no such group.
     pub fn extract(regex: JavaRegex, group: i32) -> Result<Self> {
         let count = regex.group_count();
         let group = usize::try_from(group).ok().filter(|&own| own <= count).ok_or_else(|| {
@@ -51,14 +55,15 @@ impl Regexes {
         Ok(Self { regex: regex.into(), action: RegexAction::Extract(group) })
     }
 
-    /// In `replacement`, `$1` stands for a group, and a backslash makes the next character plain.
+    /// `regexp_replace`: replaces every match. In `replacement`, `$1` stands for a group, and a backslash
+    /// escapes the next character. Fails if a `$` names no group, or if a backslash comes last.
     pub fn replace(regex: JavaRegex, replacement: &str) -> Result<Self> {
         let (mut rest, count) = (replacement.chars().peekable(), regex.group_count());
         let digit = |own: &char| Some(own.to_digit(10)? as usize);
         let part = |first: char, rest: &mut std::iter::Peekable<std::str::Chars<'_>>| match first {
             '\\' => rest.next().map(ReplacementPart::Character),
             '$' => {
-                // Java takes as many digits as name a group.
+                // Java reads the longest run of digits that is the number of a group.
                 let mut group = digit(&rest.next()?).filter(|&own| own <= count)?;
                 while let Some(longer) = rest
                     .peek()

@@ -14,20 +14,20 @@ use crate::{Error, Result};
 pub enum StringFunction {
     Ascii,
     Concat,
-    /// Skips NULLs after the separator.
+    /// `concat_ws`. The first argument is the separator, and NULLs among the others are skipped.
     ConcatWs,
     Contains,
     EndsWith,
     InitCap,
     Length,
-    /// What to find, where, and from which character.
+    /// `locate`. The arguments are the substring, the string, and the one-based position at which to start.
     Locate,
     Lower,
     OctetLength,
     Pad {
         left: bool,
     },
-    /// Adds spaces up to this many characters, as `CHAR(n)` does. It never cuts.
+    /// Pads with spaces to this many characters, as `CHAR(n)` does. It never truncates.
     PadChar(usize),
     Repeat,
     Replace,
@@ -38,7 +38,7 @@ pub enum StringFunction {
     Substring,
     SubstringIndex,
     Translate,
-    /// A string, and the characters to take off it.
+    /// The arguments are the string, and the characters to trim from it.
     Trim {
         left: bool,
         right: bool,
@@ -141,7 +141,7 @@ fn split_at(text: &[u8], count: usize) -> (&[u8], &[u8]) {
     text.split_at(characters(text).take(count).map(<[u8]>::len).sum())
 }
 
-/// An empty separator is found nowhere.
+/// Splits `text` at each separator. An empty separator never matches.
 fn split<'a>(text: &'a [u8], separator: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
     let mut rest = Some(text);
     std::iter::from_fn(move || {
@@ -173,7 +173,7 @@ fn concat_ws(call: Call<'_>) -> Result<ArrayRef> {
 fn capitalize(text: &str, out: &mut StringOutput) -> Result<()> {
     text.split_inclusive(' ').try_for_each(|word| {
         let first = word.chars().next().map_or(0, char::len_utf8);
-        // The title case of a ligature or of ß raises only the first of its letters.
+        // Title case capitalizes only the first of the letters that a ligature or ß expands to.
         let mut raised = word[..first].chars().flat_map(char::to_uppercase);
         let title = raised.next().into_iter().chain(raised.flat_map(char::to_lowercase));
         let lowered = word.to_lowercase();
