@@ -1,5 +1,5 @@
-//! Spark's hashes of rows: `hash`, by which its shuffles choose a partition, and `xxhash64`. In both, each
-//! value is the seed of the next, and a NULL is skipped.
+//! Spark's row hashes: `hash`, which its shuffles use to choose a partition, and `xxhash64`. In both, the
+//! hash of each value seeds the next, and NULLs are skipped.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{
@@ -14,10 +14,10 @@ use crate::{Error, Result};
 const SEED: u64 = 42;
 const MAX_LONG_DIGITS: u8 = 18;
 
-/// From a row and a seed.
+/// Takes a row index and a seed, and returns the hash of the value in that row.
 type Hasher<'a> = Box<dyn Fn(usize, u64) -> u64 + 'a>;
 
-/// A hash function as Spark applies it. One of 32 bits uses the low half of seeds and results.
+/// A hash function as Spark applies it. A 32-bit function uses only the low half of its seeds and results.
 pub trait Algorithm: 'static {
     fn bytes(value: &[u8], seed: u64) -> u64;
 
@@ -36,7 +36,7 @@ pub struct Murmur3;
 /// The hash behind Spark's `xxhash64` and its Bloom filters.
 pub struct XxHash64;
 
-/// The hash of each row of `columns`.
+/// Returns the hash of each row of `columns`, with Spark's seed of 42. Fails for variants and unsupported types.
 pub fn hashes<A: Algorithm>(columns: &[ArrayRef], types: &[DataType]) -> Result<Vec<u64>> {
     let mut hashes = vec![SEED; columns.first().map_or(0, |column| column.len())];
     for (column, data_type) in columns.iter().zip(types) {
@@ -70,7 +70,7 @@ fn hasher<'a, A: Algorithm>(array: &'a ArrayRef, data_type: &DataType) -> Result
         DataType::Decimal(decimal) if decimal.precision <= MAX_LONG_DIGITS => {
             each::<Decimal128Type>(array, |value, seed| A::long(value as i64, seed))
         }
-        // As few bytes as hold it and its sign.
+        // Spark hashes a wide decimal as the fewest big-endian bytes that hold its unscaled value and sign.
         DataType::Decimal(_) => each::<Decimal128Type>(array, |value, seed| {
             A::bytes(
                 &value.to_be_bytes()

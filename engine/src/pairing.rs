@@ -1,5 +1,6 @@
-//! Decides which raw change rows survive, from their identities alone. For each row id it drops
-//! carry-overs, then pairs updates, and then keeps the net change. No data column is compared.
+//! Decides which raw change rows survive, from their row ids and row commit versions alone. For each row id
+//! it drops carry-overs (rows that a commit copied unchanged), then pairs deletes and inserts into updates,
+//! and then keeps the net change. No data column is compared.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,22 +12,25 @@ use crate::batch::Batch;
 use crate::exec::{ByGroup, Context};
 use crate::{Error, Result};
 
-/// Its input has the row id, the row's version, a file's id, a position and the commit's version, all
-/// BIGINT, and then whether the row is an insert.
+/// Says whether to pair updates, and whether to keep only net changes. The input columns are the row id, the
+/// row commit version, the file id, the position and the commit's version, all BIGINT, and then whether the
+/// row is an insert.
 #[derive(Debug, Clone)]
 pub struct PairingPlan {
     pub computes_updates: bool,
     pub is_net: bool,
 }
 
-/// What a file's rows are: the deletes or the inserts of one commit.
+/// Identifies a file's change rows as the deletes or the inserts of one commit. Sides order by commit,
+/// deletes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PairSide {
     pub commit: u64,
     pub is_insert: bool,
 }
 
-/// It gives no rows: the survivors are in the task's outcome.
+/// The operator that runs a [`PairingPlan`]. It returns no rows, and records the survivors' positions in the
+/// task's outcome.
 pub(crate) struct Pairing {
     pub plan: Arc<PairingPlan>,
     pub context: Arc<Context>,
@@ -87,7 +91,8 @@ impl ByGroup for Pairing {
     }
 }
 
-/// Of one row's changes, which begin at `start`, a first delete and a last insert remain.
+/// Reduces one row's changes, `changes[start..]`, to their net effect. It keeps the first change if that is a
+/// delete, and the last if that is an insert.
 fn keep_net(changes: &mut Vec<PairedChange>, start: usize, computes_updates: bool) {
     let before = changes[start..].first().copied().filter(|first| !first.side.is_insert);
     let after = changes[start..].last().copied().filter(|last| last.side.is_insert);

@@ -1,4 +1,4 @@
-//! Values as text, spelled as Spark's cast to string spells them.
+//! Formats values as text, as Spark's cast to string does.
 
 use std::fmt::{Display, LowerExp};
 use std::io::Write;
@@ -13,10 +13,10 @@ use arrow::datatypes::{
 use crate::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, civil_from_days};
 use crate::types::DataType;
 
-/// Appends the text of the value at a row, which must not be NULL.
+/// A function that takes a row index and appends the text of that row's value. The value must not be NULL.
 pub type Speller<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
-/// `None` for a type whose values have parts.
+/// Returns the formatter for `array`, which shows timestamps in `zone`. Returns `None` unless the type is atomic.
 pub fn speller<'a>(
     array: &'a dyn Array,
     data_type: &DataType,
@@ -52,7 +52,7 @@ pub fn speller<'a>(
     })
 }
 
-/// As [`speller`], and for arrays, maps and structs too.
+/// Like [`speller`], but it also formats arrays, maps and structs.
 pub(crate) fn nested_speller<'a>(
     array: &'a dyn Array,
     data_type: &DataType,
@@ -112,7 +112,7 @@ fn write_list(
     out.push(brackets[1]);
 }
 
-/// As [`speller`], but with timestamps in ISO 8601, which leaves no doubt about their zone.
+/// Like [`speller`], but it formats timestamps in ISO 8601, so that their zone is unambiguous.
 pub fn iso_speller<'a>(
     array: &'a dyn Array,
     data_type: &DataType,
@@ -129,7 +129,7 @@ pub fn iso_speller<'a>(
     }
 }
 
-/// Escapes what a terminal or a log would act on, and bytes that are not UTF-8.
+/// Returns `bytes` as text that is safe for a terminal or a log. It escapes control characters and invalid UTF-8.
 pub fn printable(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -145,12 +145,13 @@ pub fn printable(bytes: &[u8]) -> String {
     text
 }
 
-/// Control characters, and those that change the order in which text is shown.
+/// Whether this is a control character, a line or paragraph separator, or one that changes the direction of text.
 pub fn steers_a_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One value, for a message.
+/// Formats one value for a message. Values other than numbers and booleans are quoted, and timestamps are in
+/// UTC. Returns `NULL` for a NULL, and also for any nested value.
 pub fn spell(array: &dyn Array, row: usize, data_type: &DataType) -> String {
     let (mut text, zone) = (Vec::new(), Zone::utc());
     match speller(array, data_type, &zone) {
@@ -165,7 +166,7 @@ pub fn spell(array: &dyn Array, row: usize, data_type: &DataType) -> String {
     }
 }
 
-/// An instant in ISO 8601, with the offset that `zone` has at the time.
+/// Appends an instant in ISO 8601, with the offset that `zone` has at that time.
 pub fn write_iso_instant(micros: i64, zone: &Zone, out: &mut Vec<u8>) {
     write_local(zone.to_local(micros), b'T', out);
     let offset = zone.offset_at(micros) / MICROS_PER_SECOND;
@@ -176,7 +177,7 @@ pub fn write_iso_instant(micros: i64, zone: &Zone, out: &mut Vec<u8>) {
     write_clock(offset.abs(), offset % 60 != 0, out);
 }
 
-/// A date, `separator`, and a time whose fraction has no trailing zeros.
+/// Appends the date, `separator`, and the time. The fraction of a second has no trailing zeros.
 fn write_local(micros: i64, separator: u8, out: &mut Vec<u8>) {
     write_date(micros.div_euclid(MICROS_PER_DAY), out);
     out.push(separator);
@@ -218,7 +219,8 @@ fn write_decimal(unscaled: i128, scale: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// Java's form: the fewest digits that read back, with an exponent outside 0.001 to 10,000,000.
+/// Appends a float in Java's format: the fewest digits that round-trip, with an exponent if the magnitude is
+/// below 0.001 or at least 10,000,000.
 pub(crate) fn write_float<T: Display + LowerExp + Copy + Into<f64>>(value: T, out: &mut Vec<u8>) {
     let (wide, start) = (value.into(), out.len());
     if !wide.is_finite() {

@@ -1,9 +1,9 @@
-//! Cuts the space of a few columns into tiles of about as many rows each, so that a file made of one
-//! tile has a narrow range in every one of those columns.
+//! Divides the space of the clustering columns into tiles with about equal numbers of rows, so that a file
+//! made from one tile has a narrow range in each of those columns.
 //!
-//! The first column is cut into slabs, each slab is cut by the second, and so on (sort-tile-recursive).
-//! A value of one of two columns then lies in about √n of n tiles, which no space-filling curve beats,
-//! and tiles never overlap.
+//! The method is sort-tile-recursive: the first column is cut into slabs, each slab is cut by the second
+//! column, and so on. With two columns, a value of either lies in about √n of the n tiles, which no
+//! space-filling curve beats, and tiles never overlap.
 
 use std::sync::Arc;
 
@@ -17,18 +17,18 @@ use crate::expr::Expr;
 
 const SAMPLES_PER_TILE: u64 = 1000;
 const MAX_SAMPLES: u64 = 1 << 20;
-/// Only this much of a value orders it, as only the start of a string is in the statistics.
+/// Values are ordered by only this many leading bytes, since statistics too keep only the start of a string.
 const KEY_BYTES: usize = 80;
 
 /// A row's value in each of the columns, as bytes that compare as the values do.
 type Point = Vec<Box<[u8]>>;
 
-/// Rows from all over the input, from which the tiles are drawn.
+/// A sample of rows from across the input, from which a [`Tiling`] is computed.
 pub struct Sample {
     tiles: usize,
-    /// One row in this many is taken.
+    /// On average, one row in this many is sampled.
     stride: u64,
-    /// How many rows to pass over before the next.
+    /// The number of rows to skip before the next sampled row.
     gap: u64,
     points: Vec<Point>,
 }
@@ -36,26 +36,27 @@ pub struct Sample {
 /// A tree of bounds, with one level for each clustering column, that assigns each row to a tile.
 #[derive(Debug, Default)]
 pub struct Tiling {
-    /// The least value of each part but the first.
+    /// The inclusive lower bound of each part except the first.
     bounds: Vec<Box<[u8]>>,
-    /// They are cut by the next column. A tile has none.
+    /// The subtrees, each of which is cut by the next column. A leaf has none, and is one tile.
     parts: Vec<Tiling>,
     tile: i32,
 }
 
 impl Sample {
-    /// `rows` is about how many the input has.
+    /// Starts a sample for about `tiles` tiles. `rows` estimates the number of input rows, and sets the
+    /// sampling rate.
     pub fn new(tiles: usize, rows: u64) -> Self {
         let wanted = (tiles as u64).saturating_mul(SAMPLES_PER_TILE).clamp(1, MAX_SAMPLES);
         Self { tiles, stride: (rows / wanted).max(1), gap: 0, points: Vec::new() }
     }
 
-    /// `batch` has just the columns to cut by.
+    /// Samples rows from `batch`, which must have only the clustering columns.
     pub fn add(&mut self, batch: &Batch) -> Result<()> {
         let (mut rows, mut row) = (Vec::new(), self.gap);
         while row < batch.rows as u64 {
             rows.push(row as u32);
-            // Gaps of many lengths keep the sample out of step with periodic data.
+            // Varying the gaps keeps the sample from falling into step with periodic data.
             let scattered =
                 ((self.points.len() + rows.len()) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
             row += 1 + scattered % (2 * self.stride - 1);
@@ -67,13 +68,14 @@ impl Sample {
         Ok(())
     }
 
+    /// Computes the tiling, with tiles numbered from 0. An empty sample yields a single tile.
     pub fn tiling(&mut self) -> Tiling {
         Tiling::cut(&mut self.points, 0, self.tiles, &mut 0)
     }
 }
 
 impl Tiling {
-    /// Cuts `points` into about `tiles` by the columns from `column` on. Equal values stay together.
+    /// Cuts `points` into about `tiles` tiles, by the columns from `column` on. Equal values stay together.
     fn cut(points: &mut [Point], column: usize, tiles: usize, next_tile: &mut i32) -> Self {
         let columns_left = points.first().map_or(0, |point| point.len() - column);
         if tiles <= 1 || columns_left == 0 {
@@ -115,7 +117,7 @@ impl Tiling {
     }
 }
 
-/// Adds a column with each row's tile.
+/// The operator that appends an INT column with each row's tile number.
 pub(crate) struct Tile {
     pub columns: Arc<[Expr]>,
     pub tiling: Arc<Tiling>,

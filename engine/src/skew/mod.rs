@@ -20,7 +20,7 @@ use crate::types::DataType;
 use crate::{Error, Result};
 use sketch::Sketch;
 
-/// A longer key is kept as its hash and the start of its text.
+/// A key whose encoding is longer than this is stored as a hash and the start of its text.
 const MAX_KEY_BYTES: usize = 256;
 const SHOWN_BYTES: usize = 200;
 const HASH_BYTES: usize = 16;
@@ -28,21 +28,21 @@ const HASH_BYTES: usize = 16;
 /// The types of the keys to count, and the numbers of counters and of shuffle partitions.
 #[derive(Debug, Clone)]
 pub struct CountPlan {
-    /// Those of the key's columns, which are the first of the input.
+    /// The types of the key columns, which are the input's leading columns.
     pub types: Vec<DataType>,
     pub counters: usize,
-    /// Of the shuffle whose sizes are worked out.
+    /// The number of partitions of the shuffle whose partition sizes are computed.
     pub partitions: usize,
     pub zone: Zone,
 }
 
-/// Those of any share of the rows. They can be merged in any order.
+/// The key counts of some share of the rows. Counts can be merged with `+=`, in any order.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct KeyCounts {
     sketch: Sketch,
-    /// How many keys the sketch may hold.
+    /// The number of counters in the sketch, which bounds its error.
     counters: usize,
-    /// The rows that Spark's hash of the keys sends to each partition.
+    /// The number of rows that Spark's hash of the keys sends to each partition.
     pub partition_rows: Vec<u64>,
 }
 
@@ -68,12 +68,13 @@ impl std::ops::AddAssign for KeyCounts {
 }
 
 impl KeyCounts {
+    /// Counts the key of each row. The keys are the leading `columns`, and any others are ignored.
     pub fn add(&mut self, plan: &CountPlan, columns: &[ArrayRef]) -> Result<()> {
         let (columns, weights) = distinct(&columns[..plan.types.len()])?;
         self.add_weighted(plan, &columns, weights.as_deref())
     }
 
-    /// Each key counts as that many rows. Without `weights`, each is one row.
+    /// Counts each row of the key `columns` as many times as its weight, or once if `weights` is `None`.
     pub fn add_weighted(
         &mut self,
         plan: &CountPlan,
@@ -107,11 +108,12 @@ impl KeyCounts {
         Ok(())
     }
 
+    /// The exact number of rows that were counted.
     pub fn rows(&self) -> u64 {
         self.partition_rows.iter().sum()
     }
 
-    /// The most frequent first, and those of one count in their own order.
+    /// Returns up to `count` keys, the most frequent first. Keys with equal counts are ordered by their encoding.
     pub fn top(&self, count: usize, plan: &CountPlan) -> Result<Vec<Counted>> {
         let converter = RowConverter::new(
             plan.types.iter().map(|data_type| SortField::new(data_type.to_arrow())).collect(),
@@ -157,7 +159,9 @@ impl CountPlan {
     }
 }
 
-/// The hash, and each text between bytes that UTF-8 never has. It is padded, so that its length marks it.
+/// Shortens a long key to a 128-bit hash followed by each column's text. 0xFF ends a text and 0xFE stands for
+/// NULL, since UTF-8 has neither byte. The result is padded beyond `MAX_KEY_BYTES`, so that its length marks
+/// it as abridged.
 fn abridged(key: &[u8], texts: &[Option<String>]) -> Vec<u8> {
     let mut bytes: Vec<_> = [1, 2]
         .into_iter()
@@ -177,8 +181,9 @@ fn texts_in(abridged: &[u8]) -> Vec<Option<String>> {
     texts.map(|text| str::from_utf8(text).ok().map(Into::into)).collect()
 }
 
-/// The strings of a dictionary come as equal views, which are counted without looking at their bytes.
-/// Gives the rows that are left, and if any were dropped, how many each stands for.
+/// Removes the duplicates from a single string column with few distinct views. Equal strings from a
+/// dictionary have equal views, so they are counted without reading their bytes. Returns the remaining rows
+/// and their weights, or else the columns unchanged and `None`.
 fn distinct(columns: &[ArrayRef]) -> Result<(Vec<ArrayRef>, Option<Vec<u64>>)> {
     let whole = || Ok((columns.to_vec(), None));
     let Some(strings) = columns
@@ -199,7 +204,8 @@ fn distinct(columns: &[ArrayRef]) -> Result<(Vec<ArrayRef>, Option<Vec<u64>>)> {
     Ok((take_arrays(columns, &UInt32Array::from(rows), None)?, Some(weights)))
 }
 
-/// Rows pass through it. Its counts join the task's outcome at the end, or when the task stops early.
+/// The operator that counts keys and passes its rows on. It adds its counts to the task's outcome when it is
+/// dropped, so they are kept even if the task stops early.
 pub(crate) struct KeyCounter {
     pub plan: Arc<CountPlan>,
     pub counts: KeyCounts,

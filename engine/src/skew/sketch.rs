@@ -1,5 +1,5 @@
-//! The summary of Misra and Gries, with weights. Of N rows and with k counters, no count is short by
-//! more than N / (k + 1), whatever the order of rows and of merges.
+//! A weighted Misra-Gries summary of frequent keys. With N rows and k counters, no count is too low by more
+//! than N / (k + 1), whatever the order of rows and of merges.
 
 use std::cmp::Reverse;
 use std::hash::Hash;
@@ -9,25 +9,26 @@ use serde::{Deserialize, Serialize};
 
 use crate::bits::load_word;
 
-/// The counts of the most frequent keys, with the most by which any of them may be short.
+/// Lower bounds on the counts of the most frequent keys, and the maximum error of those counts.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(into = "Listed", from = "Listed")]
 pub struct Sketch {
     short: HashMap<ShortKey, u64>,
     long: HashMap<Box<[u8]>, u64>,
-    /// What has been taken from every count.
+    /// The total that has been subtracted from every count.
     slack: u64,
 }
 
 type Listed = (Vec<(String, u64)>, u64);
 
-/// A key's bytes, zeros, and last its length. Most keys come once and go again, and this one costs
-/// no allocation, and no call to hash or to compare.
+/// A short key stored inline: its bytes, zero padding, and its length in the last byte. Most keys are seen
+/// once and then evicted, and this form needs no allocation and no function call to hash or compare.
 type ShortKey = (u128, u64);
 const SHORT_BYTES: usize = 23;
 
 impl Sketch {
-    /// It holds up to twice `counters` keys, so that the cost of dropping is shared by many rows.
+    /// Adds `weight` to the count of `key`. The sketch grows to twice `counters` keys before it evicts any,
+    /// so that many rows share the cost of an eviction.
     #[inline]
     pub fn add(&mut self, key: &[u8], weight: u64, counters: usize) {
         if key.len() <= SHORT_BYTES {
@@ -58,15 +59,18 @@ impl Sketch {
         self.slack += taken;
     }
 
+    /// Adds the counts of `other`. The errors of the two sketches add up.
     pub fn merge(&mut self, other: Self, counters: usize) {
         self.slack += other.slack;
         other.counts().for_each(|(key, count)| self.add(&key, count, counters));
     }
 
+    /// The maximum amount by which a key's true count exceeds its count in the sketch.
     pub fn slack(&self) -> u64 {
         self.slack
     }
 
+    /// Returns up to `count` keys with their counts, the highest count first. Ties are ordered by key.
     pub fn top(&self, count: usize) -> Vec<(Vec<u8>, u64)> {
         let mut keys: Vec<_> = self.counts().collect();
         keys.sort_unstable_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)));
@@ -83,7 +87,7 @@ impl Sketch {
     }
 }
 
-/// Keys are bytes, and cross in JSON as the characters of those numbers.
+/// JSON has no byte strings, so each byte of a key is serialized as the character with that code point.
 impl From<Sketch> for Listed {
     fn from(sketch: Sketch) -> Self {
         let text = |key: Vec<u8>| key.into_iter().map(char::from).collect();

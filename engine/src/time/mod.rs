@@ -15,18 +15,18 @@ pub use zone::Zone;
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 
-/// The calendar repeats every 400 years, which brings any year within the reach of `jiff`.
+/// The Gregorian calendar repeats every 400 years, so any year can be shifted into the range that `jiff` supports.
 const CYCLE_YEARS: i64 = 400;
 const CYCLE_DAYS: i64 = 146_097;
 const EPOCH: Date = date(1970, 1, 1);
 
-/// The days since 1970-01-01, if there is such a date.
+/// Returns a date as days since 1970-01-01, or `None` if there is no such date.
 pub fn days_from_civil(year: i64, month: i8, day: i8) -> Option<i64> {
     let folded = Date::new(year.rem_euclid(CYCLE_YEARS) as i16, month, day).ok()?;
     Some(folded.duration_since(EPOCH).as_hours() / 24 + year.div_euclid(CYCLE_YEARS) * CYCLE_DAYS)
 }
 
-/// The year, month and day.
+/// Returns the year, month and day of the date that is `days` after 1970-01-01. Months and days count from 1.
 pub fn civil_from_days(days: i64) -> (i64, i8, i8) {
     let folded = EPOCH.saturating_add(SignedDuration::from_hours(days.rem_euclid(CYCLE_DAYS) * 24));
     (

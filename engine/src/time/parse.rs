@@ -4,23 +4,26 @@ use std::ops::RangeInclusive;
 
 use super::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, days_from_civil};
 
-/// `[+-]yyyy[-m[-d]]`. After a whole date, a space or `T` and anything that follows are ignored.
+/// Parses `[+-]yyyy[-m[-d]]` as days since 1970. After a complete date, a space or `T` and anything that
+/// follows it are ignored. Returns `None` for an invalid date.
 pub fn parse_date(text: &str) -> Option<i32> {
     date(text, 7).and_then(|(days, _)| days.try_into().ok())
 }
 
-/// A date, then optionally `h[:m[:s[.fraction][zone]]]`. `zone` applies when the text names none.
+/// Parses a date, optionally followed by `h[:m[:s[.fraction][zone]]]`, as microseconds since 1970 in UTC.
+/// `zone` applies when the text names none. Returns `None` if the text is invalid or out of range.
 pub fn parse_timestamp(text: &str, zone: &Zone) -> Option<i64> {
     let (local, named) = local_timestamp(text)?;
     named.as_ref().unwrap_or(zone).to_instant(local)
 }
 
-/// The forms of [`parse_timestamp`], with any zone ignored.
+/// Parses the same forms as [`parse_timestamp`], but returns the local time and ignores any zone in the text.
 pub fn parse_local_timestamp(text: &str) -> Option<i64> {
     local_timestamp(text).map(|(local, _)| local)
 }
 
-/// `h:m[:s[.fraction][zone]]`, or after `T` the hour alone, on the day that it is at `now`.
+/// Parses a time of day, `h:m[:s[.fraction][zone]]`, and returns that time on the local date of the instant
+/// `now`. After a leading `T`, the hour alone is enough.
 pub fn parse_time_today(text: &str, zone: &Zone, now: i64) -> Option<i64> {
     let (micros, named) =
         time_of_day(text.strip_prefix('T').or(text.contains(':').then_some(text))?)?;
@@ -35,7 +38,7 @@ fn local_timestamp(text: &str) -> Option<(i64, Option<Zone>)> {
     Some((local.try_into().ok()?, zone))
 }
 
-/// The days, and what follows the space or `T`.
+/// Parses the date at the start of `text`. Returns its days since 1970, and any text after the space or `T`.
 fn date(text: &str, year_digits: usize) -> Option<(i64, Option<&str>)> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (date, rest) =
@@ -78,6 +81,7 @@ fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }
 
+/// Parses ASCII digits. Returns `None` for any other byte, or if the number of digits is outside `length`.
 pub(super) fn number(digits: &[u8], length: RangeInclusive<usize>) -> Option<i64> {
     let valid = length.contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
     valid.then(|| digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')))

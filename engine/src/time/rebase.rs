@@ -1,4 +1,5 @@
-//! From the hybrid Julian calendar of Spark 2 to today's, keeping the date and the time on the clock.
+//! Rebases dates and timestamps from Spark 2's hybrid Julian calendar to the proleptic Gregorian one, so that
+//! they keep their local date and time.
 
 use super::{MICROS_PER_DAY, Zone, days_from_civil};
 
@@ -7,11 +8,13 @@ pub(crate) const GREGORIAN_START: i32 = -141_427;
 /// 1 March of year 0 in the Julian calendar.
 const JULIAN_MARCH_0: i64 = -719_470;
 const DAYS_IN_FOUR_YEARS: i64 = 1461;
-/// 1900-01-01. Before this, Java's old time zones know no history.
+/// 1900-01-01. Java's legacy time zones have no history of offsets before this instant.
 pub(crate) const ZONE_HISTORY_START: i64 = -25_567 * MICROS_PER_DAY;
-/// A day in January and one in July of 2036, where a zone has only its present rules.
+/// A day in January and one in July of 2036, when only a zone's present rules apply.
 const PRESENT_WINTER_AND_SUMMER: [i64; 2] = [24_120 * MICROS_PER_DAY, 24_302 * MICROS_PER_DAY];
 
+/// Converts days since 1970 in the hybrid calendar to the days of the same year, month and day in the
+/// Gregorian one.
 pub fn rebase_days(days: i32) -> i32 {
     if days >= GREGORIAN_START {
         return days;
@@ -25,6 +28,7 @@ pub fn rebase_days(days: i32) -> i32 {
     days_from_civil(year, 3, 1).map_or(days, |march| (march + in_cycle - whole_years * 365) as i32)
 }
 
+/// Rebases a legacy timestamp that was written in `zone`. Timestamps from 1900 on are returned unchanged.
 pub fn rebase_micros(micros: i64, zone: &Zone) -> i64 {
     if micros >= ZONE_HISTORY_START {
         return micros;
@@ -35,7 +39,7 @@ pub fn rebase_micros(micros: i64, zone: &Zone) -> i64 {
     let days = stored.div_euclid(MICROS_PER_DAY);
     let local =
         stored.saturating_add((i64::from(rebase_days(days as i32)) - days) * MICROS_PER_DAY);
-    // Of two instants with that time on the clock Spark takes the later; in a gap, Java's choice.
+    // If the local time is ambiguous, Spark takes the later instant. In a gap, it follows Java.
     let (before, after) = zone.offsets_of(local);
     local.saturating_sub(before.min(after))
 }

@@ -31,7 +31,8 @@ impl Zone {
         Self { name: "UTC".into(), rules: TimeZone::UTC }
     }
 
-    /// A region such as `Europe/Paris`, or an offset such as `+05:30` or `UTC-8`.
+    /// Parses a region such as `Europe/Paris`, an offset such as `+05:30` or `UTC-8`, or one of Java's
+    /// three-letter names. Names are case-sensitive. Fails with `INVALID_TIMEZONE` for anything else.
     pub fn parse(name: &str) -> Result<Self> {
         let mut short_names = SHORT_NAMES.split(' ');
         let long = short_names.find(|short| *short == name).and_then(|_| short_names.next());
@@ -53,7 +54,7 @@ impl Zone {
         Ok(Self { name: name.into(), rules })
     }
 
-    /// Whether local time never jumps.
+    /// Whether the zone is a fixed offset, so that local time never jumps.
     pub fn is_fixed(&self) -> bool {
         self.rules.to_fixed_offset().is_ok()
     }
@@ -63,23 +64,27 @@ impl Zone {
         micros(self.rules.to_offset(Timestamp::UNIX_EPOCH + folded(instant)))
     }
 
+    /// Converts an instant to local time, both in microseconds since 1970. It saturates on overflow.
     pub fn to_local(&self, instant: i64) -> i64 {
         instant.saturating_add(self.offset_at(instant))
     }
 
-    /// As in Java, a local time in a gap or an overlap takes the offset from before the change.
+    /// Converts a local time to an instant, or returns `None` on overflow. As in Java, a local time in a gap
+    /// or an overlap takes the offset from before the transition.
     pub fn to_instant(&self, local: i64) -> Option<i64> {
         local.checked_sub(self.offsets_of(local).0)
     }
 
-    /// Sets the clock of `instant` to `local`. In an overlap, it keeps its offset if it can.
+    /// Like `to_instant`, but in an overlap it keeps the offset that `instant` has, if that offset is valid
+    /// at `local`.
     pub(crate) fn with_local(&self, instant: i64, local: i64) -> Option<i64> {
         let offset = self.offset_at(instant);
         let kept = local.checked_sub(offset).filter(|&moved| self.offset_at(moved) == offset);
         kept.or_else(|| self.to_instant(local))
     }
 
-    /// The offsets before and after a change at this local time; twice the same at any other.
+    /// Returns the offsets before and after the transition, if `local` is in a gap or an overlap. Otherwise
+    /// both are the offset at that time.
     pub(super) fn offsets_of(&self, local: i64) -> (i64, i64) {
         let civil = EPOCH.at(0, 0, 0, 0).saturating_add(folded(local));
         match self.rules.to_ambiguous_timestamp(civil).offset() {
@@ -91,8 +96,8 @@ impl Zone {
     }
 }
 
-/// The time since 1970, moved by whole cycles to where the zone's rules say the same: before its
-/// first change or long after its last.
+/// Maps a time since 1970 into the range of `jiff` without changing its offset. An early time is clamped to
+/// before any zone's first transition, and a late one moves back by whole 400-year cycles.
 fn folded(micros: i64) -> SignedDuration {
     let seconds = micros.div_euclid(MICROS_PER_SECOND);
     SignedDuration::from_secs(match seconds {
@@ -105,7 +110,7 @@ fn micros(offset: Offset) -> i64 {
     i64::from(offset.seconds()) * MICROS_PER_SECOND
 }
 
-/// A sign, then `h`, `hh`, `hhmm`, `hhmmss`, `h:m` or `hh:mm:ss`.
+/// Parses a sign followed by `h`, `hh`, `hhmm`, `hhmmss`, `h:m` or `hh:mm:ss`, up to 18 hours.
 fn parse_offset(text: &str) -> Option<Offset> {
     let digits = text.strip_prefix(['+', '-'])?;
     let parts: Vec<&[u8]> = match digits.len() {
