@@ -1,5 +1,5 @@
-//! Turns the engine's batches into Arrow record batches of the documented output types. They
-//! hold no byte of a row that is not in them.
+//! Converts the engine's batches to Arrow record batches of the documented output types. By
+//! default, their buffers hold no bytes of deleted or filtered rows.
 
 use std::sync::Arc;
 
@@ -14,12 +14,14 @@ use crate::kernels::Simd;
 use crate::types::{DataType, Field, Strings, arrow_fields};
 use crate::{Error, Result};
 
-/// Converts batches to Arrow for a host. It checks that strings are UTF-8, and remembers the buffers that it has checked.
+/// Converts batches to Arrow for a host. It checks that strings are UTF-8, and remembers the
+/// buffers that it has checked.
 #[derive(Debug, Clone)]
 pub struct Exporter {
     fields: Arc<[Field]>,
     schema: SchemaRef,
-    /// Per column, the buffers found to be ASCII. A page or a dictionary backs many batches.
+    /// For each column, the buffers already found to be ASCII. One page or dictionary backs many
+    /// batches, so this avoids checking it again.
     ascii: Vec<Vec<Buffer>>,
     shares_pages: bool,
     simd: Simd,
@@ -37,13 +39,13 @@ impl Exporter {
         }
     }
 
-    /// Saves a copy, for batches that never leave Weir. They share memory with the pages that they
-    /// came from, which also hold deleted rows.
+    /// Skips the copy that removes other rows' bytes. Use this only for batches that never leave
+    /// Weir: they share memory with their source pages, which also hold deleted rows.
     pub fn sharing_pages(self) -> Self {
         Self { shares_pages: true, ..self }
     }
 
-    /// Gives `Utf8` and `Binary`, for hosts that do not know views. That copies the strings.
+    /// Exports `Utf8` and `Binary` arrays, for hosts that do not support Arrow's view types. This copies the strings.
     pub fn with_offsets(self) -> Self {
         let schema = Arc::new(Schema::new(arrow_fields(&self.fields, Strings::Offsets)));
         Self { schema, ..self }
@@ -53,6 +55,7 @@ impl Exporter {
         &self.schema
     }
 
+    /// Converts `batch` to a record batch of [`Self::schema`]. Fails if a string is not valid UTF-8.
     pub fn export(&mut self, batch: &Batch) -> Result<RecordBatch> {
         let columns = self.fields.iter().zip(self.schema.fields()).zip(&batch.columns);
         let columns = columns.zip(&mut self.ascii).map(|(((field, exported), array), ascii)| {
@@ -107,7 +110,7 @@ impl ColumnExporter<'_> {
     fn strings(&mut self, bytes: BinaryViewArray) -> Result<ArrayRef> {
         let is_ascii = bytes.data_buffers().iter().all(|buffer| self.is_ascii(buffer))
             && self.simd.inline_is_ascii(bytes.views());
-        // A page of ASCII text has other bytes too, if a length in it is 128 or more.
+        // A page of ASCII text can fail the check above, because a length prefix of 128 or more is not ASCII.
         let bytes = if is_ascii { bytes } else { without_null_bytes(&bytes, bytes.nulls()) };
         if !is_ascii && !bytes.bytes_iter().all(is_utf8) {
             return Err(Error::Unsupported(format!(
@@ -130,6 +133,6 @@ impl ColumnExporter<'_> {
 }
 
 fn is_utf8(string: &[u8]) -> bool {
-    // Most strings are ASCII, and a short one is tested for that sooner than a validator starts.
+    // Most strings are ASCII, and for a short one that test is cheaper than starting the UTF-8 validator.
     string.is_ascii() || simdutf8::basic::from_utf8(string).is_ok()
 }

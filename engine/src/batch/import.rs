@@ -1,4 +1,4 @@
-//! Takes a host's Arrow arrays as the engine's.
+//! Converts a host's Arrow arrays to the engine's types and layouts.
 
 use arrow::array::{Array, ArrayData, ArrayRef, TimestampNanosecondArray};
 use arrow::compute::{CastOptions, cast_with_options};
@@ -7,7 +7,8 @@ use arrow::datatypes::{DataType as Arrow, TimeUnit};
 use crate::types::{DataType, Decimal, Field};
 use crate::{Error, Result};
 
-/// The type that holds each of these values exactly, if nanoseconds are whole microseconds.
+/// Returns the Spark type that holds every value of `arrow` exactly, or `Unsupported` if there is none.
+/// Nanosecond timestamps map to microseconds, and [`import`] checks that their values lose nothing.
 pub fn imported_type(arrow: &Arrow) -> DataType {
     let unsupported = || DataType::Unsupported(arrow.to_string());
     match arrow {
@@ -53,7 +54,8 @@ pub fn imported_type(arrow: &Arrow) -> DataType {
     }
 }
 
-/// Converts the column called `name` to the engine's layout of its [`imported_type`].
+/// Converts `array` to the engine's layout for its [`imported_type`]. Fails if a timestamp is finer
+/// than a microsecond, or if a value cannot be cast. `name` is the column's name in the error message.
 pub fn import(name: &str, array: &ArrayRef) -> Result<ArrayRef> {
     if has_nanoseconds(&array.to_data()) {
         return Err(Error::Unsupported(format!(

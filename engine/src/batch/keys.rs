@@ -1,4 +1,4 @@
-//! Rows as bytes that compare in Spark's order.
+//! Sort keys: encodes rows as bytes that compare in Spark's order.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,16 +11,18 @@ use arrow::row::{RowConverter, Rows, SortField};
 use super::map_leaves;
 use crate::Result;
 
-/// The bytes depend only on the values and their types, so those of different calls compare.
+/// Encodes each row of `columns` as a sort key, ascending with NULL first. A key depends only on
+/// the values and their types, so keys from different calls can be compared.
 pub fn encode(columns: &[ArrayRef]) -> Result<Rows> {
     let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
     let columns = columns.iter().map(canonical).collect::<Result<Vec<_>>>()?;
     Ok(RowConverter::new(fields.collect())?.convert_columns(&columns)?)
 }
 
-/// Sixteen bytes that never order two rows against their whole bytes.
+/// Returns the first 16 bytes of an encoded key, padded with zeros. If two prefixes differ, they
+/// are in the same order as the whole keys.
 pub fn prefix(row: &[u8]) -> u128 {
-    // Two overlapping reads cost less than one copy whose length varies.
+    // Two overlapping fixed-size reads are cheaper than one variable-length copy.
     match (row.first_chunk(), row.first_chunk(), row.last_chunk()) {
         (Some(all), ..) => u128::from_be_bytes(*all),
         (None, Some(first), Some(last)) => {
@@ -31,12 +33,13 @@ pub fn prefix(row: &[u8]) -> u128 {
     }
 }
 
-/// Orders a row of `left` against a row of `right`. NULL comes first.
+/// Returns a function that compares a row of `left` with a row of `right` in Spark's order, with NULL first.
 pub fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
     Ok(make_comparator(&canonical(left)?, &canonical(right)?, SortOptions::default())?)
 }
 
-/// How many of `rows` pass a test that no row passes after one has failed it.
+/// Counts the leading `rows` that satisfy `passes`, by binary search. All rows that pass must come
+/// before all rows that fail.
 pub fn leading(rows: Range<usize>, passes: impl Fn(usize) -> bool) -> usize {
     let Range { start: mut low, end: mut high } = rows;
     while low < high {
@@ -46,7 +49,8 @@ pub fn leading(rows: Range<usize>, passes: impl Fn(usize) -> bool) -> usize {
     low - rows.start
 }
 
-/// With one NaN and one zero, Arrow's total order of floats is Spark's.
+/// Replaces every NaN with one canonical NaN, and -0.0 with 0.0, at any depth. Arrow's total order
+/// of floats then matches Spark's.
 pub fn canonical(array: &ArrayRef) -> Result<ArrayRef> {
     map_leaves(array, &|leaf| {
         if let Some(values) = leaf.as_primitive_opt::<Float64Type>() {

@@ -1,4 +1,4 @@
-//! Rows in flight between operators.
+//! Batches of rows that pass between operators, and their conversion to and from a host's Arrow arrays.
 
 mod export;
 mod import;
@@ -26,12 +26,13 @@ use crate::Result;
 #[derive(Debug, Clone)]
 pub struct Batch {
     pub columns: Vec<ArrayRef>,
-    /// Kept apart from the columns, because there may be none.
+    /// The row count. It is stored separately because a batch may have no columns.
     pub rows: usize,
 }
 
 impl Batch {
-    /// A batch in which the columns that nobody reads only hold their places.
+    /// Builds a batch in which each `None` becomes a placeholder `NullArray`, so that the other
+    /// columns keep their indexes.
     pub(crate) fn sparse(columns: impl IntoIterator<Item = Option<ArrayRef>>, rows: usize) -> Self {
         let unread: ArrayRef = Arc::new(NullArray::new(rows));
         Self {
@@ -43,6 +44,7 @@ impl Batch {
         }
     }
 
+    /// Returns `rows` rows from `offset`, without copying. Panics if they are out of range.
     pub fn slice(&self, offset: usize, rows: usize) -> Self {
         Self {
             columns: self.columns.iter().map(|column| column.slice(offset, rows)).collect(),
@@ -50,8 +52,8 @@ impl Batch {
         }
     }
 
-    /// How many leading rows, at least one, have strings of at most `bytes` in all. A batch's own
-    /// size does not tell, since its rows may all point to one long string.
+    /// Returns a number of leading rows whose strings total at most `bytes`, found by halving, but at least
+    /// one. The batch's memory size is no guide to this, because all of its rows may point to one long string.
     pub fn rows_within(&self, bytes: usize) -> usize {
         let fits = |&rows: &usize| {
             self.columns.iter().map(|column| string_bytes(column, 0..rows)).sum::<usize>() <= bytes
@@ -59,11 +61,12 @@ impl Batch {
         std::iter::successors(Some(self.rows), |rows| Some(rows / 2)).find(fits).unwrap_or(0).max(1)
     }
 
+    /// Returns the rows at the indexes `rows`, in that order. A NULL index yields a row of NULLs.
     pub fn take(&self, rows: &UInt32Array) -> Result<Self> {
         Ok(Self { columns: take_arrays(&self.columns, rows, None)?, rows: rows.len() })
     }
 
-    /// A copy that keeps nothing else alive, such as the pages that its strings came from.
+    /// Returns a copy that keeps no other memory alive, such as the pages that its strings came from.
     pub fn compacted(&self) -> Result<Self> {
         let rows = UInt32Array::from_iter_values(0..self.rows as u32);
         let copy = |column: &ArrayRef| match column.null_count() == self.rows {
@@ -74,7 +77,7 @@ impl Batch {
         Self { columns, rows: self.rows }.with_own_strings()
     }
 
-    /// The same rows, with their strings copied into few buffers.
+    /// Returns the same rows, with their strings copied into a few compact buffers.
     pub(crate) fn with_own_strings(&self) -> Result<Self> {
         let own_strings = |leaf: &ArrayRef| {
             leaf.as_binary_view_opt().map_or(leaf.clone(), |strings| Arc::new(strings.gc()))
@@ -83,7 +86,8 @@ impl Batch {
         Ok(Self { columns: columns.collect::<Result<_>>()?, rows: self.rows })
     }
 
-    /// Slices whose strings have at most `bytes` in all, or that have one row.
+    /// Splits the batch into slices whose strings total at most `bytes`. A row that exceeds the
+    /// limit alone gets a slice of its own.
     pub fn pieces(self, bytes: usize) -> impl Iterator<Item = Self> {
         let mut rest = self;
         std::iter::from_fn(move || {
@@ -94,7 +98,7 @@ impl Batch {
         })
     }
 
-    /// The same batch, in which all but these columns only hold their places.
+    /// Returns the batch with every column outside `columns` replaced by a placeholder. Column indexes do not change.
     pub(crate) fn keeping(&self, columns: &BTreeSet<usize>) -> Self {
         let kept = |(number, column): (usize, &ArrayRef)| {
             columns.contains(&number).then(|| column.clone())
@@ -106,7 +110,7 @@ impl Batch {
         columns.iter().map(|&column| self.columns[column].clone()).collect()
     }
 
-    /// `None` when there are no batches.
+    /// Concatenates the rows of `batches`. Returns `None` if there are no batches.
     pub(crate) fn concat(batches: &[Self]) -> Result<Option<Self>> {
         let Some(first) = batches.first() else { return Ok(None) };
         let column = |column: usize| {
@@ -119,12 +123,13 @@ impl Batch {
         }))
     }
 
-    /// The rows at `places`, each a batch's number and a row in it. `None` when there are none.
+    /// Collects the rows at `places`, each a batch index and a row index in that batch. Returns
+    /// `None` if `places` is empty.
     pub(crate) fn gather(
         batches: &[Self],
         mut places: Vec<(usize, usize)>,
     ) -> Result<Option<Self>> {
-        // Arrow's cost follows the number of arrays that it is given, so it gets only those in use.
+        // The cost of `interleave` grows with the number of input arrays, so pass only the batches in use.
         let (mut used, mut numbers) = (Vec::new(), vec![None; batches.len()]);
         for (batch, _) in &mut places {
             *batch = *numbers[*batch].get_or_insert_with(|| {
@@ -149,16 +154,20 @@ impl Batch {
         }))
     }
 
+    /// Converts to a record batch whose columns are nullable and have empty names.
     pub(crate) fn unnamed(self) -> Result<RecordBatch> {
         Ok(RecordBatch::try_from_iter_with_nullable(
             self.columns.into_iter().map(|column| ("", column, true)),
         )?)
     }
 
+    /// Returns the size of all buffers that the columns refer to. A shared or sliced buffer counts
+    /// in full for each column that uses it.
     pub fn memory_bytes(&self) -> usize {
         self.columns.iter().map(|column| column.get_array_memory_size()).sum()
     }
 
+    /// Returns the rows for which `keep` is true. NULL counts as false.
     pub fn filter(&self, keep: &BooleanArray) -> Result<Self> {
         let filter = FilterBuilder::new(keep).optimize().build();
         let unread: ArrayRef = Arc::new(NullArray::new(filter.count()));
@@ -176,7 +185,8 @@ impl From<RecordBatch> for Batch {
     }
 }
 
-/// The same structs, arrays and maps, over leaves that are changed but keep their types and NULLs.
+/// Applies `change` to each leaf array, and rebuilds the structs, lists and maps around the
+/// results. `change` must preserve a leaf's type and NULLs.
 fn map_leaves(array: &ArrayRef, change: &dyn Fn(&ArrayRef) -> ArrayRef) -> Result<ArrayRef> {
     if !array.data_type().is_nested() {
         return Ok(change(array));
@@ -206,12 +216,12 @@ fn string_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
     }
 }
 
-/// The first value of `value`, `rows` times.
+/// Returns an array that repeats the first value of `value` `rows` times.
 pub fn repeat(value: &dyn Array, rows: usize) -> Result<ArrayRef> {
     Ok(take(value, &UInt32Array::from_value(0, rows), None)?)
 }
 
-/// Joins one or more arrays, without a copy when there is only one.
+/// Concatenates one or more arrays. A single array is returned without a copy.
 pub(crate) fn join(pieces: &[ArrayRef]) -> Result<ArrayRef> {
     match pieces {
         [only] => Ok(only.clone()),

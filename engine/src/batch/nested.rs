@@ -10,6 +10,7 @@ use arrow::datatypes::Field as ArrowField;
 use crate::Result;
 use crate::types::{Field, element_field, entries_field, entry_fields};
 
+/// Builds a struct array of `rows` rows. The field names come from `fields`, and the types from `children`.
 pub fn structs(
     fields: &[Field],
     children: Vec<ArrayRef>,
@@ -23,6 +24,7 @@ pub fn structs(
     Ok(Arc::new(StructArray::try_new_with_length(fields, children, nulls.cloned(), rows)?))
 }
 
+/// Builds a list array whose child field is nullable and named `element`.
 pub fn lists(
     offsets: &OffsetBuffer<i32>,
     elements: ArrayRef,
@@ -32,6 +34,7 @@ pub fn lists(
     Ok(Arc::new(ListArray::try_new(field, offsets.clone(), elements, nulls.cloned())?))
 }
 
+/// Builds an unsorted map array. Fails if a key is NULL.
 pub fn maps(
     offsets: &OffsetBuffer<i32>,
     keys: ArrayRef,

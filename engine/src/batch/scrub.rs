@@ -1,4 +1,4 @@
-//! Removes from an array every byte that is no part of its values.
+//! Removes from an array every byte that is not part of its values.
 //!
 //! Decoded arrays share memory with rows that were deleted or filtered out. Views point into whole pages
 //! and dictionaries, the slot of a NULL may hold any dictionary entry, and a sliced list keeps all
@@ -17,7 +17,8 @@ use super::nested;
 use crate::Result;
 use crate::bits::Bits;
 
-/// Returns the same values. `parent` has the NULLs of the struct that holds the array.
+/// Returns an equal array whose buffers hold no bytes of other rows. `parent` is the null buffer of
+/// the enclosing struct, if any, and its NULL rows become NULL here too.
 pub fn scrub(array: &ArrayRef, parent: Option<&NullBuffer>) -> Result<ArrayRef> {
     let nulls = NullBuffer::union(array.nulls(), parent).filter(|nulls| nulls.null_count() > 0);
     Ok(match (array.data_type(), nulls) {
@@ -65,7 +66,7 @@ pub fn scrub(array: &ArrayRef, parent: Option<&NullBuffer>) -> Result<ArrayRef> 
 /// The elements that belong to lists or maps that are not NULL.
 struct Used {
     offsets: OffsetBuffer<i32>,
-    /// `None` when all of them do.
+    /// Marks the elements in use. `None` means that all are.
     elements: Option<BooleanArray>,
 }
 
@@ -94,7 +95,7 @@ impl Used {
     }
 }
 
-/// Makes `nulls` the array's NULLs, and empties their views.
+/// Returns the array with `nulls` as its null buffer, and with an empty view in each NULL row.
 pub fn without_null_bytes(array: &BinaryViewArray, nulls: Option<&NullBuffer>) -> BinaryViewArray {
     let Some(nulls) = nulls else { return array.clone() };
     let views = array.views().iter().zip(nulls).map(|(&view, valid)| if valid { view } else { 0 });

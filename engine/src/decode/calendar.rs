@@ -1,4 +1,4 @@
-//! Which calendar a file's dates and timestamps are in.
+//! Finds which calendar a file's dates and timestamps use, and rebases them to the proleptic Gregorian calendar.
 
 use arrow::array::{Date32Array, TimestampMicrosecondArray};
 use arrow::compute::min;
@@ -11,10 +11,11 @@ use crate::{Error, Result};
 /// Spark's rebase modes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Rebase {
+    /// The proleptic Gregorian calendar, which needs no rebasing.
     Corrected,
     /// The hybrid Julian calendar of Spark 2.
     Legacy,
-    /// Unknown, so a value that the two calendars disagree on is an error.
+    /// The calendar is unknown, so a value on which the two calendars disagree is an error.
     Exception,
 }
 
@@ -27,8 +28,10 @@ pub struct Calendar {
 }
 
 impl Calendar {
+    /// Reads the rebase modes and the time zone from Spark's keys in the footer. `rules` supplies
+    /// what the file does not record. Fails if a legacy file names a zone that cannot be parsed.
     pub fn of(file: &ParquetFile, rules: &ReadRules) -> Result<Self> {
-        // Spark compares the versions as text too.
+        // The versions are compared as strings, as in Spark.
         let rebase = |since: &str, key, unmarked| match file.property("org.apache.spark.version") {
             Some(version) if version < since || file.property(key).is_some() => Rebase::Legacy,
             Some(_) => Rebase::Corrected,
@@ -44,12 +47,14 @@ impl Calendar {
         Ok(Self { datetimes, int96, zone })
     }
 
+    /// Whether all of the file's dates and timestamps are proleptic Gregorian, so that none needs rebasing.
     pub fn is_todays(&self) -> bool {
         self.datetimes == Rebase::Corrected && self.int96 == Rebase::Corrected
     }
 }
 
 impl Rebase {
+    /// Rebases dates to the proleptic Gregorian calendar. `Exception` fails on a date before 1582-10-15.
     pub(super) fn days(self, days: Date32Array) -> Result<Date32Array> {
         match self {
             Self::Legacy => Ok(days.unary(time::rebase_days)),
@@ -60,6 +65,7 @@ impl Rebase {
         }
     }
 
+    /// Rebases timestamps that were written in `zone`. `Exception` fails on a timestamp before 1900.
     pub(super) fn micros(
         self,
         micros: TimestampMicrosecondArray,

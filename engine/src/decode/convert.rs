@@ -1,4 +1,4 @@
-//! Turns physical values into the table's type, for exactly the pairs that Spark's reader allows.
+//! Converts Parquet's physical values to the table's type, for exactly the pairs of types that Spark's reader allows.
 
 use std::sync::Arc;
 
@@ -55,13 +55,14 @@ enum ConversionStep {
 }
 
 impl Conversion {
-    /// `None` when Spark would refuse to read `column` as `target`. Beyond Spark, a UUID is its text.
+    /// Returns the conversion from `column` to `target`, or `None` if Spark would refuse it. As an
+    /// extension to Spark, a UUID column can be read as its text.
     pub fn new(column: &ColumnDescriptor, target: &DataType, calendar: &Calendar) -> Option<Self> {
         use {DataType as T, Physical as P};
         let (physical, annotation) = (column.physical_type(), Annotation::of(column));
         let unsigned = matches!(annotation, Annotation::Integer { signed: false, .. });
         let instants = |micros_per_unit, rebase| {
-            // TIMESTAMP_NTZ is younger than the legacy calendar.
+            // Spark added TIMESTAMP_NTZ after it left the legacy calendar, so that type is never rebased.
             let rebase = if *target == T::Timestamp { rebase } else { Rebase::Corrected };
             ConversionStep::Instants { micros_per_unit, rebase, zone: calendar.zone.clone() }
         };
@@ -122,7 +123,8 @@ impl Conversion {
         Some(Self { step, target: target.clone(), keeps_order })
     }
 
-    /// For a column of nanoseconds. A value that would be cut is an error.
+    /// Returns the conversion for a column of nanosecond timestamps, or `None` if `target` is not a
+    /// timestamp type. Applying it fails on a value that is not a whole number of microseconds.
     pub fn of_nanoseconds(target: &DataType) -> Option<Self> {
         let is_time = matches!(target, DataType::Timestamp | DataType::TimestampNtz);
         is_time.then(|| Self {
@@ -132,7 +134,7 @@ impl Conversion {
         })
     }
 
-    /// For a leaf whose values nobody looks at.
+    /// Returns a conversion that turns every value into NULL, for a leaf whose values are not used.
     pub fn discarding() -> Self {
         Self { step: ConversionStep::Null, target: DataType::Void, keeps_order: false }
     }
@@ -141,7 +143,8 @@ impl Conversion {
         &self.target
     }
 
-    /// `values` are booleans, 32- or 64-bit numbers, views, or fixed-size bytes (INT96 too).
+    /// Converts an array of physical values: booleans, 32- or 64-bit numbers, binary views, or fixed-size binary,
+    /// which includes INT96. Fails if a time overflows, would lose precision, or is in an ambiguous calendar.
     pub fn apply(&self, values: ArrayRef) -> Result<ArrayRef> {
         let int32 = || values.as_primitive::<Int32Type>();
         Ok(match (&self.step, &self.target) {
@@ -234,7 +237,8 @@ fn to_micros(value: i64, micros_per_unit: i64) -> Result<i64> {
     })
 }
 
-/// Nanoseconds of the day, then a Julian day. Spark's writer wraps at the far ends, so this must.
+/// Converts an INT96, which is the nanoseconds of the day followed by a Julian day number. Spark's
+/// writer wraps on overflow for extreme timestamps, so this must wrap too.
 fn int96_micros(&[ref nanos @ .., a, b, c, d]: &[u8; 12]) -> i64 {
     let day = i64::from(i32::from_le_bytes([a, b, c, d])) - EPOCH_JULIAN_DAY;
     day.wrapping_mul(MICROS_PER_DAY).wrapping_add(i64::from_le_bytes(*nanos) / 1000)
@@ -252,7 +256,8 @@ fn unscaled(values: &ArrayRef) -> PrimitiveArray<Decimal128Type> {
     }
 }
 
-/// Two's complement of any length. Past 16 bytes, a valid decimal has only its sign.
+/// Decodes a big-endian two's complement integer of any length. In a valid decimal, any bytes
+/// before the last 16 are only sign extension.
 fn from_big_endian(bytes: &[u8]) -> i128 {
     if let Some(last) = bytes.last_chunk() {
         return i128::from_be_bytes(*last);

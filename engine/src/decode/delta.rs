@@ -1,4 +1,5 @@
-//! Parquet's DELTA encodings: numbers as packed differences, and strings that share a prefix with the one before.
+//! Parquet's DELTA encodings: integers stored as bit-packed differences, and strings that share a
+//! prefix with the previous string.
 
 use std::ops::Range;
 
@@ -7,7 +8,8 @@ use bytes::Bytes;
 use crate::bits::{load_word, low_bits, varint};
 use crate::{Error, Result};
 
-/// A DELTA_BINARY_PACKED list. It is blocks of miniblocks, and each of those packs its differences in one width.
+/// A cursor over DELTA_BINARY_PACKED integers. They are stored in blocks of miniblocks, and each
+/// miniblock packs its differences at one bit width.
 #[derive(Clone)]
 pub struct Deltas {
     data: Bytes,
@@ -15,16 +17,16 @@ pub struct Deltas {
     next: usize,
     miniblocks_per_block: usize,
     values_per_miniblock: usize,
-    /// The values that have not been given.
+    /// The number of values that have not been read.
     left: usize,
     last: i64,
     least_delta: i64,
-    /// Where the widths of the block's later miniblocks are.
+    /// The byte range that holds the bit widths of the current block's remaining miniblocks.
     widths: Range<usize>,
     miniblock: Miniblock,
 }
 
-/// What is left of one.
+/// The unread part of a miniblock.
 #[derive(Clone, Copy)]
 struct Miniblock {
     bit: usize,
@@ -33,6 +35,7 @@ struct Miniblock {
 }
 
 impl Deltas {
+    /// Parses the header at the start of `data`, which may continue past the end of the encoded integers.
     pub fn new(data: Bytes) -> Result<Self> {
         Self::parse(data).ok_or_else(damaged)
     }
@@ -53,16 +56,17 @@ impl Deltas {
             last,
             least_delta: 0,
             widths: 0..0,
-            // The first value is in the header, and so differs from it by nothing.
+            // The header holds the first value, so treat that value as a miniblock with one delta of zero.
             miniblock: Miniblock { bit: 0, width: 0, values: 1 },
         })
     }
 
+    /// The number of unread values, according to the header.
     pub fn len(&self) -> usize {
         self.left
     }
 
-    /// The number of bytes up to the list's end.
+    /// Returns the byte offset at which the encoded integers end. This walks the block headers, and consumes no values.
     pub fn end(&self) -> Result<usize> {
         let mut rest = self.clone();
         while rest.left > rest.miniblock.values {
@@ -72,7 +76,8 @@ impl Deltas {
         Ok(rest.next.min(rest.data.len()))
     }
 
-    /// Fills `out` with the next values. Sums wrap, so `narrow` may cut them to 32 bits.
+    /// Fills `out` with the next values, each converted by `narrow`. The sums wrap, so `narrow` may
+    /// truncate them to 32 bits.
     pub fn read<T>(&mut self, mut out: &mut [T], narrow: impl Fn(i64) -> T) -> Result<()> {
         self.left = self.left.checked_sub(out.len()).ok_or_else(damaged)?;
         while !out.is_empty() {
@@ -83,7 +88,7 @@ impl Deltas {
             let here = out.split_off_mut(..values.min(out.len())).unwrap_or_default();
             self.miniblock =
                 Miniblock { bit: bit + here.len() * width, width, values: values - here.len() };
-            // Some writers leave out the padding of the last miniblock, so only what is taken must exist.
+            // Some writers omit the padding of the last miniblock, so require only the bits that are read.
             if self.miniblock.bit > self.data.len() * 8 {
                 return Err(damaged());
             }
@@ -110,7 +115,8 @@ impl Deltas {
         Ok(())
     }
 
-    /// The next `count` values, as the lengths of strings. A negative one is too long for any page.
+    /// Reads the next `count` values as string lengths. A negative length wraps to a number that is
+    /// too large for any page, so it fails the caller's bounds check.
     pub fn read_lengths(&mut self, count: usize) -> Result<Vec<u32>> {
         let mut lengths = vec![0; count];
         self.read(&mut lengths, |length| length as u32).map(|()| lengths)
@@ -128,7 +134,8 @@ impl Deltas {
     }
 }
 
-/// The strings of a DELTA_BYTE_ARRAY page: each is a prefix of the one before, and then a suffix of its own.
+/// A cursor over the strings of a DELTA_BYTE_ARRAY page. Each is a prefix of the previous string,
+/// followed by its own suffix.
 pub struct PrefixedStrings {
     prefix_lengths: Deltas,
     suffix_lengths: Deltas,

@@ -15,12 +15,15 @@ use crate::kernels::Simd;
 use crate::mask::Mask;
 use crate::{Error, Result};
 
-/// Batches are sized by a chunk's average row, which long strings that lie together can exceed many times.
+/// The most page bytes that the strings of one array may keep alive before the array ends early. Batches are
+/// sized by a chunk's average row, and a cluster of long strings can exceed that average many times over.
 const MAX_VIEWED_BYTES: usize = 12 << 20;
-/// Strings that share prefixes can be far longer than their page, so their size is checked this often.
+/// The most DELTA_BYTE_ARRAY entries to decode between size checks. Strings that share prefixes can
+/// expand to far more than the size of their page.
 const PREFIXED_WINDOW: usize = 1 << 10;
 
-/// A function of each value alone. It is applied to a dictionary's entries, and not to their rows.
+/// An element-wise function of a column's values. For dictionary-encoded pages, it runs once on the
+/// dictionary instead of on every row.
 pub type Mapping = Box<dyn Fn(ArrayRef) -> Result<ArrayRef> + Send>;
 
 /// The reader of one leaf: a flat column, or a part of a nested one.
@@ -29,7 +32,8 @@ pub struct FusedReader {
     leaf: Leaf,
     simd: Simd,
     mapping: Mapping,
-    /// Already of the table's type, so that a value is converted once and not once per row.
+    /// The chunk's dictionary, already converted and mapped, so that this work is done once per
+    /// entry and not once per row.
     dictionary: Option<ArrayRef>,
     page: Option<(PageLevels, Values)>,
     levels: LevelReader,
@@ -40,7 +44,7 @@ pub struct FusedReader {
 }
 
 impl FusedReader {
-    /// The leaf to read, if this is a flat column whose chunk the kernels can decode.
+    /// Returns the leaf to read, if `reading` is a flat column whose chunk the kernels can decode.
     pub fn accepts<'a, 'b>(
         reading: &'a Reading,
         chunk: impl FnOnce(&Leaf) -> &'b ColumnChunkMetaData,
@@ -49,6 +53,7 @@ impl FusedReader {
         Self::decodes(chunk(leaf)).then_some(leaf)
     }
 
+    /// Whether the kernels support all of the chunk's encodings, and its levels fit in a byte.
     pub(super) fn decodes(chunk: &ColumnChunkMetaData) -> bool {
         use Encoding::*;
         #[expect(deprecated, reason = "Spark's files still list BIT_PACKED for absent levels")]
@@ -60,7 +65,7 @@ impl FusedReader {
         chunk.encodings().all(is_known) && chunk.column_descr().max_def_level() < u8::MAX.into()
     }
 
-    /// For a flat column.
+    /// Opens a reader for a flat column. `mapping`, if any, is applied to the values after their conversion.
     pub fn new(
         leaf: &Leaf,
         pages: Pages,
@@ -73,7 +78,8 @@ impl FusedReader {
         Self { mapping: mapping.unwrap_or(reader.mapping), ..reader }
     }
 
-    /// For a leaf at `depth`, which is to find the shape of the arrays `above` it.
+    /// Opens a reader for a leaf at `depth` in a nested column. It also fills in the NULLs and
+    /// offsets of the enclosing arrays in `above`.
     pub(super) fn under(
         leaf: &Leaf,
         (above, depth): (Vec<ArraySlots>, Depth),
@@ -95,18 +101,20 @@ impl FusedReader {
         }
     }
 
-    /// Whether its values keep their pages alive, so that [`Self::read`] may give fewer than were asked for.
+    /// Whether the values are byte arrays. These keep their pages alive, so [`Self::read`] may
+    /// return fewer rows than requested.
     pub fn has_strings(&self) -> bool {
         self.leaf.column.physical_type() == Physical::BYTE_ARRAY
     }
 
-    /// The `kept` kept rows from the last call's end up to `end`. Strings end early once they
-    /// hold [`MAX_VIEWED_BYTES`].
+    /// Returns the kept rows from where the last call ended up to row `end`. `kept` is the number of those
+    /// rows. An array of strings ends early once it keeps more than [`MAX_VIEWED_BYTES`] of pages alive.
     pub fn read(&mut self, end: usize, kept: usize) -> Result<ArrayRef> {
         self.read_until(end, kept, MAX_VIEWED_BYTES)
     }
 
-    /// The leaf's values in all kept rows before `end`, and the arrays above it whose shape it has found.
+    /// Returns the leaf's values in all remaining kept rows before row `end`, and the slots of the
+    /// enclosing arrays that this leaf fills in.
     pub(super) fn read_nested(&mut self, end: usize) -> Result<(ArrayRef, &mut [ArraySlots])> {
         let values = self.read_until(end, self.last_length + self.last_length / 8, usize::MAX)?;
         self.last_length = values.len();

@@ -1,4 +1,5 @@
-//! The values of a leaf that a mask keeps. They are collected densely, and spread over the NULLs once per batch.
+//! Collects the values of a leaf that a mask keeps. They are stored densely, and slots for the
+//! NULLs are inserted once per batch.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -18,13 +19,15 @@ use crate::bits::{BitSlice, Bits};
 use crate::kernels::{MAX_INLINE_STRING, PlainStrings, Simd};
 use crate::{Error, Result};
 
-/// When fewer than one string in this many is kept, copying them costs less than a new page buffer.
+/// When fewer than one string in this many is kept, the kept strings are copied out. That is
+/// cheaper than keeping their page alive and allocating a new buffer for the next page.
 const SPARSE: usize = 8;
 
-/// The values since the last array was made. They are a dictionary's indices or physical values, never both.
+/// The values collected since the last array was built. They are either dictionary indices or
+/// physical values, never both.
 pub struct Kept {
     physical: ArrowType,
-    /// The bytes of each value, unless they are strings or booleans.
+    /// The size of each value in bytes, or `None` for strings and booleans.
     width: Option<usize>,
     simd: Simd,
     indices: Vec<u32>,
@@ -32,7 +35,7 @@ pub struct Kept {
     fixed: MutableBuffer,
     views: Vec<u128>,
     viewed_pages: Vec<Buffer>,
-    /// Values that are decoded, and not yet masked.
+    /// Scratch space for values that are decoded but not yet masked.
     decoded: MutableBuffer,
 }
 
@@ -54,14 +57,14 @@ impl Kept {
         }
     }
 
-    /// The size of the pages that its strings keep alive.
+    /// The total size in bytes of the pages that the collected strings keep alive.
     pub fn viewed_bytes(&self) -> usize {
         if self.views.is_empty() { 0 } else { self.viewed_pages.iter().map(Buffer::len).sum() }
     }
 
     /// Makes room for this many physical values, since growing later would copy the earlier ones.
     pub fn reserve(&mut self, values: usize) {
-        // The kernels ask for a vector of slack.
+        // The SIMD kernels need one vector of spare capacity.
         match (self.width, &self.physical) {
             (Some(width), _) if self.fixed.is_empty() => self.fixed.reserve(values * width + 32),
             (_, ArrowType::BinaryView) if self.views.is_empty() => self.views.reserve(values + 1),
@@ -69,7 +72,7 @@ impl Kept {
         }
     }
 
-    /// Takes the next `count` of `values`, and keeps those in `keep`.
+    /// Consumes the next `count` of `values`, and collects those whose bit is set in `keep`. `None` keeps them all.
     pub fn append(
         &mut self,
         values: &mut Values,
@@ -125,7 +128,8 @@ impl Kept {
         Ok(())
     }
 
-    /// `decode` writes `count` values. Without a mask, it writes them in their place.
+    /// Appends the kept ones of the `count` values that `decode` writes. Without a mask, `decode`
+    /// writes straight into the output.
     fn append_decoded(
         &mut self,
         width: usize,
@@ -144,7 +148,7 @@ impl Kept {
         Ok(())
     }
 
-    /// `view` appends the views of strings that lie in `page`.
+    /// Appends strings that are stored in `page`, and keeps their bytes alive. `view` appends their Arrow views.
     fn append_strings(
         &mut self,
         (page, position): (&Bytes, &mut usize),
@@ -199,7 +203,8 @@ impl Kept {
         Ok(())
     }
 
-    /// The physical values as an array of `rows`, with NULLs where `valid` says.
+    /// Removes the collected physical values, and returns them as an array of length `rows`. The
+    /// clear bits of `valid` are its NULLs.
     pub fn take_plain(&mut self, rows: usize, valid: Option<Bits>) -> Result<ArrayRef> {
         if self.physical == ArrowType::Boolean {
             let mut values = take(&mut self.booleans);
@@ -209,7 +214,7 @@ impl Kept {
             }
             return Ok(Arc::new(BooleanArray::new(values.into(), valid.map(nulls))));
         }
-        // Short strings lie inside their views, so an array of only those need not keep its pages alive.
+        // Short strings are inlined in their views, so an array of only short strings need not keep its pages alive.
         if self.views.iter().all(|&view| view as u32 as usize <= MAX_INLINE_STRING) {
             self.viewed_pages.clear();
         }
@@ -230,7 +235,8 @@ impl Kept {
         }))
     }
 
-    /// The entries that the indices name, with NULLs where `valid` says.
+    /// Removes the collected indices, and returns the entries of `dictionary` that they refer to.
+    /// The clear bits of `valid` are the NULLs. Fails if an index is out of range.
     pub fn take_entries(&mut self, dictionary: &ArrayRef, valid: Option<Bits>) -> Result<ArrayRef> {
         let array = match valid {
             None => look_up(dictionary, &self.indices, None, self.simd),
@@ -244,7 +250,7 @@ impl Kept {
         array
     }
 
-    /// For a batch without values, which needs none of the pages that it has passed.
+    /// Drops the references to pages. Call this for a batch that has no values, since nothing points into them.
     pub fn release_pages(&mut self) {
         self.viewed_pages.clear();
     }
@@ -259,7 +265,8 @@ fn cut_short() -> Error {
     Error::corrupt("a page ends in the middle of its values")
 }
 
-/// Moves the strings that `views` have in `page` to a buffer of their own, which takes its place.
+/// Copies the long strings that `views` refer to from `page` into a new buffer, and updates their
+/// offsets. The caller must store that buffer at the page's buffer index.
 fn copy_out(views: &mut [u128], page: &[u8]) -> Buffer {
     let mut own = Vec::new();
     for view in views.iter_mut().filter(|view| **view as u32 as usize > MAX_INLINE_STRING) {

@@ -1,7 +1,8 @@
-//! Turns a leaf's levels into the NULLs and the offsets of the arrays above it, for the rows that a mask keeps.
+//! Turns a leaf's definition and repetition levels into the null buffers and list offsets of the
+//! arrays that enclose it, for the rows that a mask keeps.
 //!
-//! Every question about levels becomes a bit string with a bit for each entry, so that 64 entries are
-//! answered at once. For the rows `[a, NULL]`, `[]` and `[b]`, of which the mask drops the second:
+//! Each test on levels produces a bit string with one bit for each entry, so 64 entries are handled
+//! at once. Take the rows `[a, NULL]`, `[]` and `[b]`, of which the mask drops the second:
 //!
 //! ```text
 //! entry          a  NULL  []  b
@@ -25,36 +26,40 @@ use crate::kernels::{Runs, Simd};
 use crate::mask::Mask;
 use crate::{Error, Result};
 
-/// Levels are decoded this many at a time, so that memory does not follow the size of a page.
+/// The most levels to decode at a time, so that memory does not grow with the size of a page.
 pub const WINDOW: usize = 16 << 10;
 
-/// Where an array stands between a column's root and a leaf. The default is above the root.
+/// The levels that describe one array on the path from a column's root to a leaf. The default value
+/// is the root's parent.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Depth {
-    /// The number of lists above it. An entry with a greater repetition level continues one of its slots.
+    /// The number of lists that enclose the array. An entry with a greater repetition level
+    /// continues the array's current slot.
     lists: u8,
-    /// The definition level from which an entry has a slot in it: that of the nearest list's elements.
+    /// The lowest definition level at which an entry has a slot in the array. This is the level of
+    /// the nearest enclosing list's elements.
     exists: u8,
-    /// The definition level from which that slot is not NULL.
+    /// The lowest definition level at which that slot is not NULL.
     present: u8,
 }
 
 impl Depth {
+    /// Returns the depth of a child field. An optional child adds one definition level.
     pub fn of_child(self, is_optional: bool) -> Self {
         Self { present: self.present + u8::from(is_optional), ..self }
     }
 
-    /// What the elements of a list at this depth are the children of.
+    /// Returns the depth of the repeated group of a list at this depth. The list's elements are children of that group.
     pub fn inside_list(self) -> Self {
         Self { lists: self.lists + 1, exists: self.present + 1, present: self.present + 1 }
     }
 }
 
-/// The slots of one array, for the kept rows so far.
+/// The validity bits and list offsets of one array, accumulated for the kept rows so far.
 pub struct ArraySlots {
     depth: Depth,
     valid: Bits,
-    /// For a list: where each slot's elements start, and how many there are in all.
+    /// For a list, the offset at which each slot's elements start, and the total number of elements.
     lists: Option<(Vec<u32>, usize)>,
 }
 
@@ -67,28 +72,32 @@ impl ArraySlots {
         self.valid.len()
     }
 
+    /// Removes and returns the validity bits, one for each slot.
     pub fn take_valid(&mut self) -> Bits {
         take(&mut self.valid)
     }
 
+    /// Removes the validity bits and returns them as a null buffer, or `None` if no slot is NULL.
     pub fn take_nulls(&mut self) -> Option<NullBuffer> {
         Some(NullBuffer::new(self.take_valid().into())).filter(|nulls| nulls.null_count() > 0)
     }
 
+    /// Removes and returns the list offsets. Fails if the number of elements does not fit in an `i32`.
     pub fn take_offsets(&mut self) -> Result<OffsetBuffer<i32>> {
         let (mut starts, elements) = self.lists.as_mut().map(take).unwrap_or_default();
         let end = i32::try_from(elements)
             .map_err(|_| Error::Unsupported("two billion elements of lists in one batch".into()))?;
         starts.push(end as u32);
-        // SAFETY: each is a running count of elements, and the last and greatest fits.
+        // SAFETY: each offset is a running count of elements, and the last, which is the greatest, fits in an `i32`.
         Ok(unsafe { OffsetBuffer::new_unchecked(ScalarBuffer::from(bytemuck::cast_vec(starts))) })
     }
 }
 
-/// One kind of level for some entries, as a bit string for each level that is asked about.
+/// The definition or repetition levels of some entries, as one bit string for each threshold that is needed.
 #[derive(Default)]
 struct Thresholds {
-    /// By level: which entries have at least that. `None` where all have, or nobody asks.
+    /// Indexed by level: the entries whose level is at least that. `None` if all entries qualify,
+    /// or if the threshold is not needed.
     bits: Vec<Option<Bits>>,
     bytes: Vec<u8>,
 }
@@ -117,22 +126,22 @@ impl Thresholds {
     }
 }
 
-/// Reads one leaf's levels through a column chunk.
+/// Reads the levels of one leaf, from the start of a column chunk to its end.
 pub struct LevelReader {
-    /// The arrays above the leaf that take their shape from it, from the outside in.
+    /// The enclosing arrays whose NULLs and offsets come from this leaf, outermost first.
     pub above: Vec<ArraySlots>,
     pub leaf: ArraySlots,
     /// How many rows have begun.
     rows: usize,
-    /// Whether the last of those may have entries that have not been read.
+    /// Whether the latest row may still have unread entries.
     is_in_row: bool,
     mask: Mask,
     simd: Simd,
-    /// The levels that the arrays ask about, ascending, with the greatest that the leaf allows.
+    /// The thresholds that the arrays need, ascending. The last is the leaf's maximum level.
     asked_definitions: Vec<u8>,
     asked_repetitions: Vec<u8>,
     definitions: Thresholds,
-    /// Inverted: which entries have less than each level. They are decoded ahead, to find where rows end.
+    /// These bits are inverted: they mark the entries below each level. They are decoded ahead, to find where rows end.
     repetitions: Thresholds,
     /// The entries in `repetitions` that have not been read.
     ahead: Range<usize>,
@@ -172,10 +181,12 @@ impl LevelReader {
         }
     }
 
+    /// Whether the leaf is inside a list or a map, so that a row can have several entries.
     pub fn is_repeated(&self) -> bool {
         !self.asked_repetitions.is_empty()
     }
 
+    /// The number of rows begun so far, including those that were dropped or skipped.
     pub fn rows(&self) -> usize {
         self.rows
     }
@@ -189,8 +200,8 @@ impl LevelReader {
         self.is_in_row && self.mask.keeps_any(self.rows - 1..self.rows)
     }
 
-    /// Passes over a page in which this many rows begin, unless one is kept. Some writers let a row go on
-    /// into the next page, so the row before it must not be kept either.
+    /// Skips a page in which `rows` rows begin if none of them is kept, and returns whether it did. Some
+    /// writers let a row continue into the next page, so the preceding row must not be kept either.
     pub fn skip_if_unwanted(&mut self, rows: usize) -> Result<bool> {
         if self.rows + rows > self.mask.rows() {
             return Err(wrong_number_of_rows());
@@ -200,14 +211,14 @@ impl LevelReader {
         Ok(!is_wanted)
     }
 
-    /// After the last page, which ends the last row.
+    /// Ends the last row, after the last page. Fails if the chunk had fewer rows than its row group.
     pub fn end_chunk(&mut self) -> Result<()> {
         self.is_in_row = false;
         if self.rows < self.mask.rows() { Err(wrong_number_of_rows()) } else { Ok(()) }
     }
 
-    /// Reads some of the page's entries, at most `most`, and begins no row from `end` on. Gives how many values
-    /// those entries have, and which of them are kept.
+    /// Reads at most `most` of the page's entries, and stops before row `end`. Returns the number of stored values
+    /// in those entries, and a bit for each value that says whether it is kept. `None` means that all are kept.
     pub fn read(
         &mut self,
         page: &mut PageLevels,
@@ -274,7 +285,8 @@ impl LevelReader {
         Ok((has_value.map_or(count, |own| simd.count_ones(own)), keep))
     }
 
-    /// The next entries, which begin at most `wanted` rows, and how many they begin.
+    /// Takes the next entries, in which at most `wanted` rows begin. Returns their range in
+    /// `repetitions`, and the number of rows that begin in them.
     fn find_rows(
         &mut self,
         page: &mut PageLevels,
@@ -311,9 +323,9 @@ fn wrong_number_of_rows() -> Error {
     Error::corrupt("a column's pages and its row group differ in their number of rows")
 }
 
-/// Some of the entries. Only an intersection needs memory of its own.
+/// A subset of the entries. Only an intersection needs an allocation.
 enum Entries<'a> {
-    /// `None` for all.
+    /// `None` means all entries.
     Borrowed(Option<BitSlice<'a>>),
     Owned(Bits),
 }

@@ -1,9 +1,9 @@
-//! From pages to arrays of the table's types.
+//! Decodes Parquet pages into arrays of the table's types.
 //!
-//! [`Resolver`] matches a wanted column to a file's schema and gives a [`Reading`]. Two decoders
-//! follow one. Weir's own is [`FusedReader`], with [`NestedReader`] over it for structs, lists and maps.
-//! [`StockReader`], the parquet crate's, takes shredded variants and unknown encodings, and is the oracle in tests.
-//! Both produce physical values and share one [`Conversion`].
+//! [`Resolver`] matches a requested column to a file's schema and returns a [`Reading`], which either of two
+//! decoders can execute. Weir's own is [`FusedReader`], with [`NestedReader`] over it for structs, lists and
+//! maps. [`StockReader`] wraps the parquet crate's reader. It handles shredded variants and unknown
+//! encodings, and is the oracle in tests. Both produce physical values and share one [`Conversion`].
 
 mod calendar;
 mod convert;

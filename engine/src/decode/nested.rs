@@ -1,6 +1,7 @@
 //! Reads a struct, a list or a map with the fused reader, one leaf at a time.
 //!
-//! Every leaf under a group repeats that group's shape in its levels, so only the first is asked for it.
+//! The levels of every leaf under a group encode that group's NULLs and offsets, so they are taken
+//! from the first leaf only.
 
 use std::mem::take;
 
@@ -36,7 +37,7 @@ impl NestedReader {
         }
     }
 
-    /// `pages` has one entry for each of the reading's leaves.
+    /// Opens a reader for the rows that `mask` keeps. `pages` has one entry for each of the reading's leaves, in order.
     pub fn new(reading: &Reading, pages: Vec<Pages>, mask: &Mask, simd: Simd) -> Self {
         let mut places = Vec::new();
         place_leaves(reading, Depth::default(), &mut Vec::new(), &mut places);
@@ -47,7 +48,7 @@ impl NestedReader {
         Self { reading: reading.clone(), leaves: leaves.collect() }
     }
 
-    /// The `kept` kept rows from the last call's end up to `end`.
+    /// Returns the kept rows from where the last call ended up to row `end`. `kept` is the number of those rows.
     pub fn read(&mut self, end: usize, kept: usize) -> Result<ArrayRef> {
         let leaves = self.leaves.iter_mut().map(|leaf| leaf.read_nested(end));
         let (values, groups): (Vec<_>, Vec<_>) = leaves.collect::<Result<_>>()?;
@@ -55,7 +56,8 @@ impl NestedReader {
     }
 }
 
-/// Gives each leaf its depth, and the groups of which it is the first leaf. `unplaced` are those that wait for one.
+/// Appends to `places`, for each leaf, the groups of which it is the first leaf, and its depth.
+/// `unplaced` holds the groups whose first leaf has not been reached yet.
 fn place_leaves(
     reading: &Reading,
     parent: Depth,
@@ -72,7 +74,8 @@ fn place_leaves(
     reading.children().iter().for_each(|child| place_leaves(child, inside, unplaced, places));
 }
 
-/// Makes an array of `length`. The leaves' values and the groups' slots come in the order of the schema.
+/// Builds the array for `reading`, which must have `length` slots. `values` and `groups` yield the
+/// leaves' values and the groups' slots in schema order.
 fn assemble<'a>(
     reading: &Reading,
     length: usize,

@@ -1,4 +1,4 @@
-//! A data page, split into its two kinds of levels and its values.
+//! Splits a data page into its repetition levels, its definition levels and its values.
 
 use bytes::{Buf, Bytes};
 use parquet::basic::{Encoding, Type as Physical};
@@ -9,16 +9,16 @@ use super::delta::{Deltas, PrefixedStrings};
 use crate::kernels::Runs;
 use crate::{Error, Result};
 
-/// A page has an entry for each value, each NULL and each empty list. Each has two levels, which are stored
-/// only if the column allows more than one.
+/// The unread levels of a data page. A page has an entry for each value, each NULL and each empty list. Each
+/// entry has a repetition and a definition level, but a kind of level whose maximum is zero is not stored.
 pub struct PageLevels {
     pub repetitions: Runs,
     pub definitions: Runs,
-    /// The entries that have not been read.
+    /// The number of entries that have not been read.
     pub entries: usize,
 }
 
-/// The values that have not been read. There is none for a NULL.
+/// A cursor over the unread values of a page, with a variant for each encoding. A NULL has no stored value.
 pub enum Values {
     Indices(Runs),
     Booleans(Runs),
@@ -27,7 +27,7 @@ pub enum Values {
         position: usize,
     },
     Deltas(Deltas),
-    /// Strings that lie end to end from `position`.
+    /// DELTA_LENGTH_BYTE_ARRAY: the strings are stored back to back from `position`.
     Lengths {
         lengths: Deltas,
         bytes: Bytes,
@@ -41,7 +41,7 @@ pub enum Values {
     },
 }
 
-/// Gives the page's levels, and the bytes of its values.
+/// Returns a data page's levels, and the bytes of its encoded values.
 pub fn split_levels(page: &Page, column: &ColumnDescriptor) -> Result<(PageLevels, Bytes)> {
     let (mut bytes, entries) = (page.buffer().clone(), page.num_values() as usize);
     let [repetitions, definitions] = match *page {
@@ -75,7 +75,8 @@ pub fn split_levels(page: &Page, column: &ColumnDescriptor) -> Result<(PageLevel
     Ok((PageLevels { repetitions, definitions, entries }, bytes))
 }
 
-/// The deprecated BIT_PACKED starts each byte at its highest bit. It is rare, so each level becomes a run of one.
+/// Re-encodes levels from the deprecated BIT_PACKED encoding, which fills each byte from its
+/// highest bit. That encoding is rare, so each level simply becomes an RLE run of length one.
 fn bit_packed_as_runs(packed: &[u8], count: usize, width: usize) -> Bytes {
     let level = |index: usize| {
         (index * width..(index + 1) * width)
@@ -85,11 +86,13 @@ fn bit_packed_as_runs(packed: &[u8], count: usize, width: usize) -> Bytes {
 }
 
 impl Values {
+    /// Starts to read the values in `bytes`. Fails if `encoding` is not valid for the physical
+    /// type, or if its header is corrupt.
     pub fn new(mut bytes: Bytes, encoding: Encoding, physical: Physical) -> Result<Self> {
         use {Encoding as E, Physical as P};
         Ok(match (encoding, physical) {
             (E::PLAIN, P::BOOLEAN) => Self::Booleans(Runs::of_packed_bits(bytes)),
-            // A page of NULLs alone may lack even the encoding's header.
+            // A page that holds only NULLs may lack even the encoding's header.
             (_, P::BOOLEAN) if bytes.is_empty() => Self::Booleans(Runs::of_packed_bits(bytes)),
             (E::RLE, P::BOOLEAN) => Self::Booleans(Runs::new(split_counted(&mut bytes)?, 1)?),
             (_, P::BOOLEAN) => return Err(unexpected(encoding, physical)),
@@ -118,7 +121,7 @@ fn unexpected(encoding: Encoding, physical: Physical) -> Error {
     Error::corrupt(format!("a page of {physical} is encoded as {encoding}"))
 }
 
-/// Takes bytes that have their length, a u32, before them.
+/// Splits off a section that is prefixed with its length as a little-endian `u32`.
 fn split_counted(bytes: &mut Bytes) -> Result<Bytes> {
     let length = bytes.try_get_u32_le().map_err(Error::corrupt)?;
     split(bytes, length as usize)

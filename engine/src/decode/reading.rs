@@ -1,4 +1,4 @@
-//! How to make one column of the table from the leaves of one file.
+//! Describes how to build one table column from the leaf columns of one Parquet file.
 
 use std::sync::Arc;
 
@@ -25,9 +25,10 @@ pub(super) enum Kind {
     Leaf(Leaf),
     Struct {
         fields: Arc<[Field]>,
-        /// For each field, its place in `stored`, or `None` when the file does not have it.
+        /// For each field, its index in `stored`, or `None` if the file does not have it.
         places: Vec<Option<usize>>,
-        /// Never empty: with no wanted field in the file, another one shows which structs are NULL.
+        /// The children to read. Never empty: if the file has none of the requested fields, another
+        /// field is read to find out which structs are NULL.
         stored: Vec<Reading>,
     },
     List(Box<Reading>),
@@ -42,7 +43,7 @@ pub(super) enum Kind {
 /// A primitive Parquet column, with the conversion of its values.
 #[derive(Debug, Clone)]
 pub struct Leaf {
-    /// Its column chunk in each row group.
+    /// The index of the leaf's column chunk in each row group.
     pub index: usize,
     pub(super) column: ColumnDescPtr,
     pub(super) conversion: Conversion,
@@ -51,12 +52,14 @@ pub struct Leaf {
 /// What a file holds at a path of struct fields.
 pub enum Lookup<'a> {
     Leaf(&'a Leaf),
+    /// The file lacks the field, so it is NULL in every row.
     Missing,
+    /// The path does not lead to a single leaf through the requested struct fields.
     Nested,
 }
 
 impl Reading {
-    /// The leaves to read, in the order in which the stock reader is told of them.
+    /// Returns the leaves to read, depth first. The readers expect their pages in this order.
     pub fn leaves(&self) -> Vec<&Leaf> {
         match &self.kind {
             Kind::Leaf(leaf) => vec![leaf],
@@ -73,6 +76,7 @@ impl Reading {
         }
     }
 
+    /// Follows `path`, a list of logical field names, down through structs. An empty path means the column itself.
     pub fn lookup(&self, path: &[&str]) -> Lookup<'_> {
         match (&self.kind, path) {
             (Kind::Leaf(leaf), []) => Lookup::Leaf(leaf),
@@ -88,7 +92,7 @@ impl Reading {
         }
     }
 
-    /// Makes the column from the stock reader's array, in which a map is a list of pairs.
+    /// Builds the table's column from the stock reader's array, in which a map is a list of key-value pairs.
     pub(super) fn assemble(&self, stored: &ArrayRef) -> Result<ArrayRef> {
         self.assemble_under(stored, None)
     }
@@ -126,7 +130,8 @@ impl Reading {
     }
 }
 
-/// `places` has the place in `stored` of each field. One that the file lacks is NULL.
+/// Builds a struct array of `fields`. `places` has each field's index in `stored`. A field that the
+/// file lacks is all NULL.
 pub(super) fn assemble_structs(
     fields: &[Field],
     places: &[Option<usize>],
@@ -141,6 +146,7 @@ pub(super) fn assemble_structs(
     nested::structs(fields, children.collect(), nulls, rows)
 }
 
+/// Builds a map array. Fails with Spark's `NULL_MAP_KEY` if a key is NULL.
 pub(super) fn assemble_maps(
     offsets: &OffsetBuffer<i32>,
     [keys, values]: [ArrayRef; 2],
@@ -153,7 +159,7 @@ pub(super) fn assemble_maps(
 }
 
 impl Leaf {
-    /// Of its values, once they are converted.
+    /// The type of the leaf's values after conversion.
     pub fn data_type(&self) -> &DataType {
         self.conversion.target()
     }
@@ -172,7 +178,7 @@ impl Leaf {
         }
     }
 
-    /// The bytes of each stored value, if they are all alike.
+    /// The size of each physical value in bytes, or `None` for booleans and variable-length values.
     pub(super) fn width(&self) -> Option<usize> {
         match self.physical_type() {
             ArrowType::FixedSizeBinary(width) => Some(width as usize),

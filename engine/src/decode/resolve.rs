@@ -1,4 +1,4 @@
-//! Finds the table's columns in a file: by field id, or else by physical name in any case.
+//! Finds the table's columns in a file: by field id if the column has one, or else by physical name, ignoring case.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,17 +10,18 @@ use crate::time::Zone;
 use crate::types::{DataType, Field, name_key, variant_fields};
 use crate::{Error, Result};
 
-/// The points on which Spark's versions and settings read a file differently.
+/// The options for reading a file that depend on Spark's version and settings.
 #[derive(Debug, Clone)]
 pub struct ReadRules {
-    /// For files in the legacy calendar that do not say in which zone they were written.
+    /// The time zone to assume for a file in the legacy calendar that does not record its own.
     pub zone: Zone,
-    /// For files that Spark did not write.
+    /// The rebase mode for dates and INT64 timestamps in files that Spark did not write.
     pub unmarked_datetimes: Rebase,
+    /// The rebase mode for INT96 timestamps in files that Spark did not write.
     pub unmarked_int96: Rebase,
-    /// Up to Spark 4.0, a struct is NULL when the file has none of its wanted fields.
+    /// Whether a struct is NULL when the file has none of its requested fields, as up to Spark 4.0.
     pub absent_fields_null_the_struct: bool,
-    /// Beyond Spark, for files that are the source of a write.
+    /// Whether to read nanosecond timestamps, which Spark refuses. This is for files that are the source of a write.
     pub takes_nanoseconds: bool,
 }
 
@@ -37,7 +38,7 @@ impl ReadRules {
     }
 }
 
-/// The fields of a file, or of one struct in it.
+/// Matches the table's fields to the fields of a file, or of one struct in it.
 pub struct Resolver<'a> {
     nodes: &'a [Node],
     calendar: &'a Calendar,
@@ -58,7 +59,8 @@ impl<'a> Resolver<'a> {
         Self { nodes, calendar, rules, by_name, by_id }
     }
 
-    /// How to read a top-level column, or `None` when the file does not have it.
+    /// Returns how to read a top-level column, or `None` if the file does not have it. Fails if the match is ambiguous,
+    /// if the stored type cannot be read as the table's, or if the table maps columns by id and the file has no ids.
     pub fn column(&self, field: &Field) -> Result<Option<Reading>> {
         if field.id.is_some() && self.by_id.is_empty() && !self.nodes.iter().any(Node::has_ids) {
             return Err(Error::corrupt(
@@ -158,7 +160,8 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// A reading of one leaf under `node`, for the levels that it shares with its ancestors.
+/// Returns a reading of the first readable leaf under `node`. Its values are discarded, but its
+/// levels show which of its ancestors are NULL.
 fn any_leaf(node: &Node) -> Option<Reading> {
     let kind = match &node.shape {
         Shape::Leaf(index, column) => Kind::Leaf(Leaf {

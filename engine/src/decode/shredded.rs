@@ -21,10 +21,11 @@ use crate::file::layout::{Node, Shape};
 use crate::types::{DataType, variant_fields};
 use crate::{Error, Result, catch_panic};
 
+/// The name of the field that holds the shredded part of a variant.
 pub const TYPED_VALUE: &str = "typed_value";
 
-/// Reads everything under `node` with the type that it is stored in. Fields are not looked up by
-/// name, because an object may have keys that differ only in case.
+/// Returns a reading of everything under `node`, in the types that the file stores. Fields are not
+/// looked up by name, because an object may have keys that differ only in case.
 ///
 /// Returns `None` if a part has a type that a variant cannot hold.
 pub fn parts(node: &Node, calendar: &Calendar) -> Option<Reading> {
@@ -62,7 +63,7 @@ pub fn rebuild(
 ) -> Result<ArrayRef> {
     let (fields, columns, _) = typed(parts, stored, path)?.as_struct().clone().into_parts();
     let shredded = StructArray::try_new(fields, columns, nulls.cloned())?;
-    // The library answers some damage with a panic, such as a key that the metadata lacks.
+    // `unshred_variant` panics on some corrupt input, such as a key that the metadata lacks.
     let whole = catch_panic(|| unshred_variant(&VariantArray::try_new(&shredded)?))
         .map_err(|panic| invalid(path, panic))?
         .map_err(|error| invalid(path, error))?;
@@ -70,7 +71,7 @@ pub fn rebuild(
     nested::structs(&variant_fields(), columns, nulls, stored.len())
 }
 
-/// Gives each leaf the Arrow type from which the library infers its variant type.
+/// Converts each leaf to the Arrow type from which `unshred_variant` infers its variant type.
 fn typed(reading: &Reading, stored: &ArrayRef, path: &str) -> Result<ArrayRef> {
     match &reading.kind {
         Kind::Leaf(leaf) => match (leaf.data_type(), variant_only_type(&leaf.column)) {

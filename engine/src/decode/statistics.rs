@@ -1,4 +1,5 @@
-//! A leaf's statistics as bounds in the table's type. What cannot be trusted is left unknown.
+//! Converts a leaf's Parquet statistics to bounds in the table's type. Statistics that cannot be
+//! trusted are treated as unknown.
 
 use std::sync::Arc;
 
@@ -16,12 +17,13 @@ use crate::file::{PageIndex, ParquetFile};
 use crate::types::DataType;
 
 impl Leaf {
-    /// One entry, for the whole column chunk.
+    /// Returns the bounds of the whole column chunk, as one entry. Returns `None` if the chunk has
+    /// no statistics, or if its null count is impossible.
     pub fn chunk_bounds(&self, file: &ParquetFile, group: usize) -> Option<Bounds> {
         let chunk = file.chunk(group, self.index);
         let statistics =
             chunk.statistics().filter(|found| self.can_have(found.null_count_opt()))?;
-        // The deprecated fields compare bytes as signed, which is right for numbers alone.
+        // The deprecated min and max fields use signed comparison, which is wrong for byte arrays.
         let usable = !(statistics.is_min_max_deprecated() && self.is_bytes());
         let bounds = [statistics.min_bytes_opt(), statistics.max_bytes_opt()];
         let [min, max] = bounds.map(|bound| self.decode_bounds(file, &[bound.filter(|_| usable)]));
@@ -33,7 +35,8 @@ impl Leaf {
         Some(Bounds::from_statistics(min.zip(max), &[recorded]))
     }
 
-    /// One entry for each page. `None` too when a page's count of NULLs cannot be right.
+    /// Returns the bounds of each page. Returns `None` if `index` lacks this leaf, or if a page's
+    /// null count is impossible.
     pub fn page_bounds(&self, file: &ParquetFile, index: &PageIndex) -> Option<Bounds> {
         let (spans, pages) = (index.spans(self.index)?, index.bounds(self.index)?);
         let [min, max] = [false, true].map(|upper| {
@@ -54,7 +57,7 @@ impl Leaf {
         )
     }
 
-    /// A required column has no NULLs.
+    /// Whether this null count is possible. A required column has no NULLs.
     fn can_have(&self, nulls: Option<u64>) -> bool {
         nulls.unwrap_or(0) == 0 || self.column.max_def_level() > 0
     }
@@ -63,8 +66,8 @@ impl Leaf {
         matches!(self.column.physical_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY)
     }
 
-    /// Converts plain-encoded bounds as the values themselves are converted. One that the type cannot
-    /// hold becomes NULL.
+    /// Converts plain-encoded bounds in the same way as the column's values. A bound that the
+    /// table's type cannot hold becomes NULL.
     fn decode_bounds(&self, file: &ParquetFile, bounds: &[Option<&[u8]>]) -> Option<ArrayRef> {
         fn numbers<T, const N: usize>(
             bounds: &[Option<&[u8]>],

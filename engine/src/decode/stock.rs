@@ -1,8 +1,8 @@
-//! Reads one column through the parquet crate, from our own pages.
+//! Reads one column with the parquet crate's decoder, from pages that Weir fetches and checks.
 //!
-//! The crate is shown a schema of our making: only the wanted leaves, without annotations, and
-//! every list and map as a standard list. Required groups add no levels, so it describes the same
-//! bytes, and all of Spark's rules about types stay in [`Reading`].
+//! The crate is given a synthetic schema: only the requested leaves, without annotations, and with
+//! every list and map as a standard list. Required groups add no levels, so this schema describes
+//! the same bytes as the file's. All of Spark's rules about types therefore stay in [`Reading`].
 
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
@@ -24,7 +24,7 @@ use crate::file::{Pages, ParquetFile};
 use crate::mask::Mask;
 use crate::{Error, Result};
 
-/// The first error of our own pages. The crate would hand it back as mere text.
+/// Holds the first error from Weir's page reader, because the parquet crate would reduce it to a string.
 type Failure = Arc<Mutex<Option<Error>>>;
 
 /// An iterator over the kept rows of one column, decoded by the parquet crate.
@@ -35,7 +35,8 @@ pub struct StockReader {
 }
 
 impl StockReader {
-    /// `pages` has one entry for each of the reading's leaves.
+    /// Opens a reader for the rows that `mask` keeps, which must be at least one. `pages` has one
+    /// entry for each of the reading's leaves, in order.
     pub fn new(
         (file, group): (&ParquetFile, usize),
         reading: &Reading,
@@ -87,7 +88,7 @@ impl Iterator for StockReader {
     }
 }
 
-/// The Parquet type to show to the crate, and the Arrow field to ask it for.
+/// Returns the synthetic Parquet type for `reading`, and the Arrow field to request from the parquet crate.
 fn describe(reading: &Reading, name: &str) -> ParquetResult<(TypePtr, ArrowField)> {
     let repetition = if reading.optional { Repetition::OPTIONAL } else { Repetition::REQUIRED };
     let group = |name, repetition, readings: &[Reading]| {

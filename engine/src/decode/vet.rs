@@ -1,5 +1,5 @@
-//! Checks the counts inside a page that the parquet crate takes on trust. With too few levels it
-//! can loop for ever, and it allocates whatever a delta header claims.
+//! Checks the counts inside a page that the parquet crate does not validate. The crate can loop
+//! forever on a page with too few levels, and it allocates as much as a DELTA header claims.
 
 use parquet::basic::Encoding;
 use parquet::column::page::Page;
@@ -9,6 +9,7 @@ use super::delta::Deltas;
 use super::page::split_levels;
 use crate::{Error, Result};
 
+/// Fails if a data page has fewer levels than entries, or lists more string lengths than entries.
 pub fn vet(page: &Page, column: &ColumnDescriptor) -> Result<()> {
     if !page.is_data_page() {
         return Ok(());
@@ -20,7 +21,7 @@ pub fn vet(page: &Page, column: &ColumnDescriptor) -> Result<()> {
         runs.skip(levels.entries)?;
     }
     let length_lists = match page.encoding() {
-        // A page of NULLs alone may have no values at all.
+        // A page that holds only NULLs may have no value bytes at all.
         _ if bytes.is_empty() => 0,
         Encoding::DELTA_LENGTH_BYTE_ARRAY => 1,
         Encoding::DELTA_BYTE_ARRAY => 2,
