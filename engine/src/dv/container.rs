@@ -1,4 +1,4 @@
-//! One Roaring container: up to 65,536 neighbouring positions, left in their serialized form.
+//! One Roaring container: a subset of 65,536 consecutive row indexes, left in its serialized form.
 
 use std::ops::Range;
 
@@ -16,11 +16,11 @@ pub enum ContainerKind {
     Array,
     /// 65,536 bits.
     Bitset,
-    /// Ascending pairs of u16: a start, and a length less one.
+    /// Ascending pairs of u16: a run's start, and its length minus one.
     Runs,
 }
 
-/// The row indexes from `base` that one container holds.
+/// A validated container, whose 16-bit values are offsets from the row index `base`.
 #[derive(Debug, Clone)]
 pub struct Container {
     base: u64,
@@ -30,7 +30,8 @@ pub struct Container {
 }
 
 impl Container {
-    /// Checks the order and the count, on which expansion relies. `cardinality` is at least 1.
+    /// Fails unless the values are in order and there are exactly `cardinality` of them, because
+    /// [`Self::expand`] relies on both. `cardinality` must be at least 1.
     pub fn new(base: u64, layout: ContainerKind, bytes: Bytes, cardinality: usize) -> Result<Self> {
         let container = Self { base, layout, bytes, cardinality };
         let found = match layout {
@@ -64,12 +65,12 @@ impl Container {
         self.cardinality
     }
 
-    /// The positions that this container covers.
+    /// The range of 65,536 row indexes that this container covers.
     pub fn span(&self) -> Range<u64> {
         self.base..self.base + SPAN
     }
 
-    /// The greatest position that it holds.
+    /// The greatest row index in the container.
     pub fn last(&self) -> u64 {
         let last = match self.layout {
             ContainerKind::Array => self.values().last().map(value),
@@ -82,7 +83,8 @@ impl Container {
         self.base + last.unwrap_or(0) as u64
     }
 
-    /// Appends one bit for each position of `window`, which counts from the container's start.
+    /// Appends one bit for each position in `window`, set if the container holds that position.
+    /// `window` is relative to the container's start.
     pub fn expand(&self, window: Range<usize>, out: &mut Bits) {
         let origin = out.len();
         let place = |position: usize| origin + position - window.start;

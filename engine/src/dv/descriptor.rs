@@ -23,17 +23,17 @@ pub struct Descriptor {
     pub cardinality: i64,
 }
 
-/// A deletion vector file, for the host to turn into a location.
+/// The path of a deletion vector file, which the host resolves to a storage location.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Place<'a> {
-    /// A plain path under the table's own root, wherever the data file is.
+    /// An unencoded path relative to the table's root, even if the data file is stored elsewhere.
     InTable(String),
     /// A percent-encoded absolute URI.
     Uri(&'a str),
 }
 
 impl Descriptor {
-    /// A vector that is stored in its descriptor.
+    /// Returns a descriptor that stores `rows` inline, as Z85 text.
     pub fn inline(rows: RoaringTreemap) -> Result<Self> {
         let (cardinality, mut payload) = (rows.len() as i64, encode(rows)?);
         let size_in_bytes = payload.len() as i64;
@@ -47,7 +47,8 @@ impl Descriptor {
         })
     }
 
-    /// The file that holds the vector, or `None` when it is inline.
+    /// Returns the file that holds the vector, or `None` if it is inline. Fails on an unknown
+    /// storage type or a malformed file id.
     pub fn place(&self) -> Result<Option<Place<'_>>> {
         match self.storage_type.as_str() {
             "i" => Ok(None),
@@ -57,7 +58,8 @@ impl Descriptor {
         }
     }
 
-    /// The same vector, at the same offset in the table's file that has this id.
+    /// Returns a copy of the descriptor that points to the same offset in the table's deletion
+    /// vector file with the UUID `id`.
     pub fn in_file(&self, id: uuid::Uuid) -> Self {
         Self { storage_type: "u".into(), path_or_inline: z85::encode(id), ..self.clone() }
     }
@@ -85,8 +87,8 @@ impl Descriptor {
         read().map_err(|error| error.in_file(FileRole::DeletionVector, &location))
     }
 
-    /// Whether the cardinality can be believed without reading a file. An inline vector is checked,
-    /// and writers do not store an empty one.
+    /// Whether the cardinality can be trusted without reading a file. An inline vector is parsed to
+    /// check it. Any other must have a positive cardinality, because writers do not store empty vectors.
     pub fn is_credible(&self) -> bool {
         if self.storage_type != "i" {
             return self.cardinality > 0;
@@ -110,8 +112,9 @@ impl Descriptor {
         Ok(format!("{prefix}{separator}deletion_vector_{id}.bin"))
     }
 
-    /// Spark pads the last group with zero bytes. The z85 crate marks a short one with `#`, which
-    /// starts no group of Z85 proper, and it decodes both.
+    /// Decodes the inline Z85 text, and truncates it to `size` bytes. Spark pads the last group
+    /// with zero bytes. The z85 crate instead marks a short group with `#`, which starts no
+    /// standard Z85 group. The crate decodes both forms.
     fn inline_payload(&self, size: u64) -> Result<Vec<u8>> {
         let mut payload = z85::decode(&self.path_or_inline)
             .map_err(|_| Error::corrupt("an inline deletion vector is not valid Z85"))?;
@@ -120,7 +123,7 @@ impl Descriptor {
                 "an inline deletion vector is shorter than its descriptor says",
             ));
         }
-        // An empty payload would pass for an empty vector, whatever the text holds.
+        // Truncating to zero bytes would make any text parse as an empty vector.
         if size > 0 {
             payload.truncate(size as usize);
         }

@@ -6,6 +6,7 @@ use crate::storage::ReadableFile;
 use crate::{Error, Result};
 
 const VERSION: u8 = 1;
+/// The offset of a file's first entry, just after the version byte.
 pub(super) const FIRST_OFFSET: u64 = 1;
 const FRAME_BYTES: u64 = 8;
 
@@ -47,7 +48,7 @@ impl Default for FileEncoder {
 }
 
 impl FileEncoder {
-    /// Adds an entry and gives its offset, for the descriptor.
+    /// Adds an entry for `payload`, and returns the offset to store in its descriptor.
     pub fn append(&mut self, payload: &[u8]) -> Result<u64> {
         let size = i32::try_from(payload.len())
             .map_err(|_| Error::Unsupported("deletion vectors of 2 GiB or more".into()))?;

@@ -2,7 +2,7 @@
 //!
 //! A [`Descriptor`] says where a payload is stored, [`DeletionVector::parse`] validates the
 //! payload, and a [`RowFilter`] expands it into one row group's mask at a time. The payload is
-//! never inflated as a whole, so memory follows its compressed size.
+//! never expanded as a whole, so memory use is proportional to its serialized size.
 
 mod container;
 mod descriptor;
@@ -25,7 +25,7 @@ use crate::mask::Mask;
 use crate::{Error, Result};
 use container::Container;
 
-/// A file would need billions of rows to come near either.
+/// With `MAX_ROWS`, the limit on one deletion vector. A data file would need billions of rows to come near either.
 const MAX_MEBIBYTES: u64 = 512;
 const MAX_ROWS: u64 = 1 << 32;
 
@@ -38,7 +38,8 @@ pub struct DeletionVector {
 }
 
 impl DeletionVector {
-    /// Reads a portable or legacy payload, magic number included, that should hold `cardinality` rows.
+    /// Parses and validates a payload in the portable or the legacy format, including its magic
+    /// number. Fails if it is corrupt or too large, or if it does not hold exactly `cardinality` rows.
     pub fn parse(payload: Bytes, cardinality: u64) -> Result<Self> {
         check_limits(payload.len() as u64, cardinality)?;
         // Spark's own empty vector has no payload.
@@ -56,11 +57,12 @@ impl DeletionVector {
         Ok(Self { containers, cardinality })
     }
 
+    /// Builds a vector by serializing `rows`. Fails if the result exceeds the size limits.
     pub fn from_set(rows: &RoaringTreemap) -> Result<Self> {
         Self::parse(encode(rows.clone())?.into(), rows.len())
     }
 
-    /// The positions as a set, for unions and differences.
+    /// Returns the row indexes as a Roaring bitmap, for unions and differences.
     pub fn to_set(&self) -> RoaringTreemap {
         let mut rows = RoaringTreemap::new();
         for container in &self.containers {
@@ -74,7 +76,7 @@ impl DeletionVector {
         self.cardinality
     }
 
-    /// The mask of those `rows` that are in the set.
+    /// Returns a mask over the range `rows` that keeps the rows in the set. Bit 0 stands for `rows.start`.
     pub fn members(&self, rows: Range<u64>) -> Mask {
         match self.overlapping(&rows) {
             [] => Mask::None { rows: (rows.end - rows.start) as usize },
@@ -110,7 +112,8 @@ fn check_limits(bytes: u64, rows: u64) -> Result<()> {
     Ok(())
 }
 
-/// When a row is dropped. These are Delta's names.
+/// Whether a row is dropped if the vector contains it, or if it does not. The names are those of
+/// Delta's `RowIndexFilterType`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FilterType {
     IfContained,
@@ -125,7 +128,7 @@ pub struct RowFilter {
 }
 
 impl RowFilter {
-    /// The mask of those `rows` of the file that the filter keeps.
+    /// Returns a mask over the range `rows` of the file that keeps the rows that pass the filter.
     pub fn mask(&self, rows: Range<u64>) -> Mask {
         match self.drop {
             FilterType::IfContained => self.rows.members(rows).inverted(),
@@ -133,7 +136,7 @@ impl RowFilter {
         }
     }
 
-    /// Refuses a vector that cannot belong to a file of `file_rows` rows.
+    /// Fails if the vector holds a row index that a file of `file_rows` rows does not have.
     pub(crate) fn check_within(&self, file_rows: u64) -> Result<()> {
         match self.rows.containers.last().map(Container::last) {
             Some(last) if last >= file_rows => Err(Error::corrupt(format!(

@@ -1,6 +1,7 @@
 //! Delta's `RoaringBitmapArray`: a magic number, then 32-bit Roaring bitmaps, all little-endian.
 //!
-//! Every count is spent on bytes that are really there, so a false one allocates nothing.
+//! Nothing is allocated from a count in the payload before its bytes are found, so a corrupt count
+//! cannot cause a large allocation.
 
 use bytes::Bytes;
 use roaring::RoaringTreemap;
@@ -13,7 +14,7 @@ const PORTABLE_MAGIC: u64 = 1_681_511_377;
 const LEGACY_MAGIC: u64 = 1_681_511_376;
 const COOKIE_WITHOUT_RUNS: u64 = 12346;
 const COOKIE_WITH_RUNS: u64 = 12347;
-/// A bitmap that has runs lists its containers' offsets only when it has this many.
+/// A bitmap with run containers has an offset header only if it has at least this many containers.
 const OFFSETS_FROM: usize = 4;
 const MAX_ARRAY_VALUES: usize = 4096;
 const BITSET_BYTES: usize = 8192;
@@ -26,6 +27,7 @@ pub fn encode(mut rows: RoaringTreemap) -> Result<Vec<u8>> {
     Ok(payload)
 }
 
+/// Splits a payload into validated containers, in ascending order. They share the payload's memory.
 pub(super) fn decode(payload: Bytes) -> Result<Vec<Container>> {
     let mut input = PayloadReader(payload);
     let mut containers = Vec::new();

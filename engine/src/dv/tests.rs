@@ -34,7 +34,8 @@ fn assert_fails<T: std::fmt::Debug>(result: Result<T>, cause: &str) {
     assert!(message.contains(cause), "{message}");
 }
 
-/// Array, bitset and run containers, gaps, and a second bucket.
+/// Returns a set with a random mix of array, bitset and run containers and gaps. With a suitable
+/// `origin`, it spans two 32-bit buckets.
 fn random_set(rng: &mut StdRng, origin: u64) -> RoaringTreemap {
     let mut set = RoaringTreemap::new();
     for base in (0..6).map(|container| origin + container * 65536) {

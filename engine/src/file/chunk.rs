@@ -1,8 +1,8 @@
-//! A column chunk on its way into a new file, with a checksum on each page.
+//! Buffers a column chunk for a new file, and adds a checksum to each page.
 //!
-//! The parquet crate writes no checksums. So Weir takes its pages, or those of a copied chunk, adds
-//! the field to each header, and corrects the sizes and offsets that the footer will hold.
-//! Pages from Weir's own encoder get their headers here.
+//! The parquet crate writes no checksums. So Weir takes the crate's pages, or those of a copied
+//! chunk, adds the CRC field to each header, and corrects the sizes and offsets for the footer.
+//! This module also builds the headers of pages from Weir's own encoder.
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -35,7 +35,8 @@ struct Page {
 }
 
 impl Chunk {
-    /// The pages of a chunk that another writer stored. None is decompressed.
+    /// Splits a chunk from an existing file into pages, and adds checksums where the headers allow
+    /// it. No page is decompressed.
     pub(super) fn of_stored(mut bytes: Bytes) -> Result<Self> {
         let mut chunk = Self::default();
         while !bytes.is_empty() {
@@ -49,7 +50,8 @@ impl Chunk {
         Ok(chunk)
     }
 
-    /// `header` has no checksum yet, and `body` is its page after compression.
+    /// Adds an encoded page, and inserts a checksum into `header`, which must not have one yet.
+    /// `body` is the compressed page.
     pub fn add_encoded(&mut self, header: &[u8], body: Bytes) -> Result<()> {
         let (Some((parsed, _)), Some(header)) =
             (page_header::parse(header)?, with_checksum(header, &body))
@@ -60,7 +62,7 @@ impl Chunk {
         Ok(())
     }
 
-    /// Adds a version 1 data page. `body` is its `size` bytes after compression.
+    /// Adds a version 1 data page. `body` is the compressed page, and `size` is its uncompressed size.
     pub fn add_data_page(
         &mut self,
         rows: usize,
@@ -73,13 +75,13 @@ impl Chunk {
         self.add_new(PageType::DATA_PAGE, &fields, size, body)
     }
 
-    /// Adds a page of plain entries. `body` is its `size` bytes after compression.
+    /// Adds a dictionary page of PLAIN entries. `body` is the compressed page, and `size` is its uncompressed size.
     pub fn add_dictionary_page(&mut self, entries: usize, size: usize, body: Bytes) -> Result<()> {
         let fields = [header_count(entries)?, Encoding::PLAIN as i32];
         self.add_new(PageType::DICTIONARY_PAGE, &fields, size, body)
     }
 
-    /// `fields` are those of the struct that the header has for this type of page.
+    /// Builds a header and adds the page. `fields` are the values of the header's nested struct for this page type.
     fn add_new(&mut self, kind: PageType, fields: &[i32], size: usize, body: Bytes) -> Result<()> {
         let mut header = Vec::new();
         push_integers(&[kind as i32, header_count(size)?, header_count(body.len())?], &mut header);
@@ -96,18 +98,20 @@ impl Chunk {
         self.stored_bytes += header.len() + body.len();
         let PageHeader { kind, uncompressed_size, .. } = *parsed;
         let page = Page { kind, uncompressed_size, header, body };
-        // An encoder finishes its dictionary last, and a file holds it first.
+        // An encoder finishes its dictionary last, but the file must store it first.
         match kind {
             PageKind::Dictionary => self.pages.push_front(page),
             _ => self.pages.push_back(page),
         }
     }
 
+    /// The size in bytes that the chunk will have in the file, including page headers.
     pub fn stored_bytes(&self) -> usize {
         self.stored_bytes
     }
 
-    /// `described` holds for the chunk's values. Its sizes and offsets are replaced.
+    /// Writes the chunk as the next column of `group`. `described` supplies its metadata, in which the sizes
+    /// and offsets are replaced. The page index is dropped unless it lists as many data pages as the chunk has.
     pub fn append_to<W: Write + Send>(
         self,
         group: &mut SerializedRowGroupWriter<'_, W>,
@@ -154,8 +158,8 @@ fn header_count(count: usize) -> Result<i32> {
     i32::try_from(count).map_err(|_| Error::Unsupported("a Parquet page of 2 GiB or more".into()))
 }
 
-/// A header starts with the page's type and its two sizes, and the checksum is its fourth field.
-/// `None` if it has a checksum already, or spells its fields in another way.
+/// Returns `header` with the size and the CRC of `body`. The checksum is the fourth field, after the page's type
+/// and its two sizes. Returns `None` if the header already has a checksum, or encodes those fields in another way.
 fn with_checksum(mut header: &[u8], body: &[u8]) -> Option<Bytes> {
     let mut new = Vec::with_capacity(header.len() + 12);
     for field in 1..=3 {
@@ -166,7 +170,7 @@ fn with_checksum(mut header: &[u8], body: &[u8]) -> Option<Bytes> {
         }
     }
     push_integers(&[i32::try_from(body.len()).ok()?, crc32fast::hash(body) as i32], &mut new);
-    // The high four bits of the next field are its id's distance from the field before it.
+    // The high four bits of the next field's header are its id delta, which the new field reduces by one.
     let (next, rest) = header.split_first().filter(|(next, _)| **next >> 4 > 1)?;
     new.push(next - 0x10);
     new.extend(rest);
@@ -182,7 +186,7 @@ pub(super) fn append<W: Write + Send>(
     Ok(group.append_column(&OneChunk(Mutex::new(Some(bytes))), described)?)
 }
 
-/// The parquet crate asks a whole file for the bytes from the chunk's start, once.
+/// Presents one chunk as a whole file. The parquet crate asks only once, for a reader from the chunk's start.
 struct OneChunk<R>(Mutex<Option<R>>);
 
 impl<R> Length for OneChunk<R> {

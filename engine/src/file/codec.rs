@@ -1,4 +1,4 @@
-//! Compresses pages, and decompresses them into buffers that are used again.
+//! Compresses pages, and decompresses them into reusable buffers.
 
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -11,17 +11,17 @@ use parquet::basic::CompressionCodec as Codec;
 use crate::kernels::Simd;
 use crate::{Error, Result};
 
-/// A batch of strings can still point into the page before the current one.
+/// How many page buffers to keep for reuse. A batch of strings can still point into the previous page.
 const BUFFERS_KEPT: usize = 2;
 
-/// Brotli's default, its best, is a hundred times slower than the other codecs.
+/// Brotli's default quality, which is its highest, is a hundred times slower than the other codecs.
 const BROTLI_QUALITY: i32 = 5;
 /// Hadoop's LZ4 decompressor has a buffer of 256 KiB by default.
 const HADOOP_BLOCK_BYTES: usize = 128 << 10;
 
 thread_local! {
     static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
-    /// A new context clears tables that are larger than most pages.
+    /// Reused, because creating a context clears tables that are larger than most pages.
     static ZSTD_COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
 }
 
@@ -45,12 +45,14 @@ impl Decompressor {
         Self { codec, simd, buffers: Vec::new() }
     }
 
-    /// For after a page whose buffer no other would fit.
+    /// Drops the buffers kept for reuse. Call this after a page, such as a dictionary, whose buffer
+    /// would not suit the pages that follow.
     pub fn release_buffers(&mut self) {
         self.buffers.clear();
     }
 
-    /// A page of `size` bytes, of which the first `plain` are stored without compression.
+    /// Decompresses `stored` into a page of `size` bytes, of which the first `plain` are stored
+    /// uncompressed. Fails if the result has another size. With no codec, `stored` is returned as it is.
     pub fn page(&mut self, stored: Bytes, plain: usize, size: usize) -> Result<Bytes> {
         if self.codec == Codec::UNCOMPRESSED {
             return Ok(stored);
@@ -61,7 +63,7 @@ impl Decompressor {
                 stored.len()
             )));
         }
-        // A page of NULLs alone may have no valid stream after its levels.
+        // A page that holds only NULLs may have no valid compressed stream after its levels.
         if plain == size {
             return Ok(stored.slice(..size));
         }
@@ -69,7 +71,7 @@ impl Decompressor {
         let mut buffer =
             free.map(|free| Arc::unwrap_or_clone(self.buffers.remove(free))).unwrap_or_default();
         let written = match self.codec {
-            // It alone can write to memory that has not been initialized.
+            // Only the zstd decoder can write to uninitialized memory.
             Codec::ZSTD => {
                 if buffer.capacity() < size {
                     buffer = Vec::with_capacity(with_room(size));
@@ -83,8 +85,8 @@ impl Decompressor {
             }
             codec => {
                 if buffer.len() < size {
-                    // Zeroed memory is mapped lazily, so a false size costs only what is really written.
-                    // Many chunks have only one page, so there is room to spare only once a page has not fitted.
+                    // Zeroed memory is mapped lazily, so a corrupt size costs only what is really written. Many
+                    // chunks have only one page, so spare room is added only after a page has outgrown the buffer.
                     buffer = vec![0; if buffer.is_empty() { size } else { with_room(size) }];
                 }
                 buffer[..plain].copy_from_slice(&stored[..plain]);
@@ -104,6 +106,7 @@ impl Decompressor {
     }
 }
 
+/// Compresses one page. `LZ4` uses Hadoop's framing. Fails for a codec that Weir does not support.
 pub fn compress(codec: Codec, page: Bytes) -> Result<Bytes> {
     let mut stored = Vec::new();
     match codec {
@@ -131,11 +134,11 @@ pub fn compress(codec: Codec, page: Bytes) -> Result<Bytes> {
         }
         _ => return Err(Error::Unsupported(format!("the compression codec {codec}"))),
     }
-    // A page waits for the end of its row group, and was given room for the worst case.
+    // The page stays in memory until its row group ends, so free the capacity reserved for the worst case.
     Ok(stored.into_boxed_slice().into())
 }
 
-/// The most bytes that one stored byte can become, from each format's longest copy or block.
+/// The greatest compression ratio that a codec can reach, derived from its format's longest copy or block.
 fn max_ratio(codec: Codec) -> usize {
     match codec {
         Codec::SNAPPY => 22,
@@ -162,18 +165,19 @@ fn damaged(cause: impl Display) -> Error {
     Error::corrupt(format!("a page does not decompress: {cause}"))
 }
 
-/// A column's pages are of nearly one size. Rounded up, the memory of one fits the next.
+/// Rounds a buffer size up. A column's pages are nearly equal in size, so the buffer of one then fits the next.
 fn with_room(size: usize) -> usize {
     size.next_multiple_of(size.next_power_of_two().div_ceil(8))
 }
 
 fn fill(mut stream: impl Read, output: &mut [u8]) -> io::Result<usize> {
     stream.read_exact(output)?;
-    // Reading on checks the stream's own checksum, and counts a byte too many.
+    // One more read verifies the stream's own checksum, and makes the count too high if the stream has extra data.
     Ok(output.len() + stream.read(&mut [0])?)
 }
 
-/// Each frame is its decompressed length, then blocks that each have their stored length.
+/// Decompresses Hadoop's LZ4 framing. Each frame is its decompressed length, followed by blocks
+/// that are each prefixed with their compressed length.
 fn hadoop_lz4(mut input: &[u8], mut output: &mut [u8]) -> Option<()> {
     while !output.is_empty() {
         let mut frame = output.split_off_mut(..input.try_get_u32().ok()? as usize)?;

@@ -1,6 +1,7 @@
 //! Copies a column's chunks into another file without decoding them, with their page indexes.
 //!
-//! A chunk whose pages have checksums is streamed byte for byte. Any other is held whole, and gains them.
+//! A chunk whose pages have checksums is streamed byte for byte. Any other is loaded whole, so that
+//! checksums can be added.
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
@@ -21,7 +22,7 @@ use super::{PageIndex, ParquetFile, page_header};
 use crate::types::{DataType, Field, name_key};
 use crate::{Error, Result};
 
-/// A top-level column of a file.
+/// A top-level column of a file that can be copied: its Parquet schema, and the indexes of its leaf columns.
 #[derive(Debug, Clone)]
 pub struct StoredColumn {
     pub schema: TypePtr,
@@ -29,8 +30,9 @@ pub struct StoredColumn {
 }
 
 impl ParquetFile {
-    /// The column, if it is stored as a new file would store `field`: with its name and type, all
-    /// of its fields and no others. Dates and times count only in today's calendar.
+    /// Returns the column for `field` if it is stored as a new file would store it: with the same
+    /// name and type, all of its fields and no others. Dates and timestamps qualify only if `today`
+    /// is set, which means that the file uses the proleptic Gregorian calendar.
     pub(crate) fn stored_as(&self, field: &Field, today: bool) -> Option<StoredColumn> {
         let key = name_key(&field.physical_name);
         let mut named =
@@ -45,6 +47,8 @@ impl ParquetFile {
         })
     }
 
+    /// Appends the chunks of `column` in row group `group` to `into`. Bloom filters are dropped,
+    /// and so are statistics whose sort order the new file would misstate.
     pub(crate) fn copy_column<W: Write + Send>(
         &self,
         column: &StoredColumn,

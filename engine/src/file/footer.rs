@@ -1,4 +1,4 @@
-//! Removes the fields of a footer whose wire type is not the one that Parquet gives their id.
+//! Removes the fields of a footer whose wire type differs from the one that Parquet defines for their id.
 //!
 //! Some writers, such as Dremio's, used ids for fields of their own before Parquet assigned them.
 //! Thrift's generated readers skip such a field. The parquet crate reads it as the type it expects.
@@ -12,7 +12,7 @@ use ThriftType::{Binary, Bool, Double, Int, List, Struct};
 #[derive(Clone, Copy)]
 enum ThriftType {
     Bool,
-    /// Of 16, 32 or 64 bits, which are encoded alike.
+    /// An integer of 16, 32 or 64 bits. All three are encoded alike.
     Int,
     Double,
     Binary,
@@ -66,7 +66,8 @@ const FILE_METADATA: &[ThriftType] = &[
     Binary,
 ];
 
-/// A footer that is not valid Thrift is returned as it is, for the parquet crate to report.
+/// Returns the footer without its mistyped fields. A footer that is not valid Thrift is returned
+/// unchanged, for the parquet crate to report.
 pub fn without_foreign_fields(footer: &[u8]) -> Cow<'_, [u8]> {
     let mut walk =
         FooterWalk { input: ThriftReader::new(footer), length: footer.len(), edits: Vec::new() };
@@ -106,7 +107,7 @@ impl FooterWalk<'_> {
                 self.input.skip_field(kind, 0)?;
                 self.edits.push((start..self.position(), Vec::new()));
             } else {
-                // A header usually gives its id as a step from the field before it.
+                // A header usually stores its id as a delta from the previous field, so rewrite it after a removal.
                 if follows_removed {
                     self.edits.push((start..self.position(), full_header(id, kind)));
                 }
@@ -143,7 +144,7 @@ impl FooterWalk<'_> {
     }
 }
 
-/// A field's header that spells its id in full.
+/// Encodes a field header with an absolute id instead of a delta.
 fn full_header(id: i64, kind: u8) -> Vec<u8> {
     let (mut header, mut zigzag) = (vec![kind], (id << 1 ^ id >> 63) as u64);
     while zigzag >= 0x80 {

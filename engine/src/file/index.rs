@@ -21,7 +21,8 @@ pub struct PageSpan {
     pub rows: Range<usize>,
 }
 
-/// By leaf column. The index is optional, so one that makes no sense is left out.
+/// The offset indexes and column indexes loaded so far, by leaf column. Parquet makes them
+/// optional, so an invalid one is ignored.
 #[derive(Default)]
 pub struct PageIndex {
     spans: HashMap<usize, Arc<[PageSpan]>>,
@@ -29,7 +30,7 @@ pub struct PageIndex {
 }
 
 impl PageIndex {
-    /// Reads where the pages of `leaves` lie, unless that is known.
+    /// Loads the offset indexes of those `leaves` that are not loaded yet.
     pub fn load_spans(&mut self, file: &ParquetFile, group: usize, leaves: &[usize]) -> Result<()> {
         let leaves = leaves.iter().copied().filter(|leaf| !self.spans.contains_key(leaf));
         let place = |chunk: &ColumnChunkMetaData| {
@@ -45,7 +46,8 @@ impl PageIndex {
         Ok(())
     }
 
-    /// Reads the bounds of the pages of `leaves`, whose spans are loaded.
+    /// Loads the column indexes of `leaves`. Call [`Self::load_spans`] first: a column index is
+    /// kept only if it has as many pages as the offset index.
     pub fn load_bounds(
         &mut self,
         file: &ParquetFile,
@@ -65,10 +67,12 @@ impl PageIndex {
         Ok(())
     }
 
+    /// Returns a leaf's data pages in order, or `None` if its offset index is absent, invalid or not loaded.
     pub fn spans(&self, leaf: usize) -> Option<&Arc<[PageSpan]>> {
         self.spans.get(&leaf)
     }
 
+    /// Returns a leaf's column index, or `None` if it is absent, invalid or not loaded.
     pub fn bounds(&self, leaf: usize) -> Option<&ColumnIndexMetaData> {
         self.bounds.get(&leaf)
     }
@@ -91,7 +95,8 @@ fn read_all(
     places.into_iter().map(|(leaf, range)| Ok((leaf, reader.read(range)?))).collect()
 }
 
-/// The spans, if they tile the chunk's rows and lie end to end within its bytes.
+/// Decodes an offset index. Returns `None` unless the pages cover all `rows` in order, and are
+/// contiguous within the byte range `chunk`.
 fn decode_spans(bytes: &[u8], chunk: Range<u64>, rows: usize) -> Option<Arc<[PageSpan]>> {
     let index = decode_offset_index(bytes).ok()?;
     let pages = index.page_locations();

@@ -1,4 +1,4 @@
-//! A file's schema as Spark understands it, with every legacy form of list and map made regular.
+//! A file's schema as Spark understands it, with every legacy form of list and map normalized.
 
 use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor, Type};
@@ -20,7 +20,7 @@ pub struct Node {
 /// Whether a node is a leaf, a struct, a list or a map, and what is inside it.
 #[derive(Debug, Clone)]
 pub enum Shape {
-    /// The column chunk of this number in each row group.
+    /// A primitive column, with the index of its column chunk in each row group.
     Leaf(usize, ColumnDescPtr),
     Struct(Vec<Node>),
     Variant(Vec<Node>),
@@ -29,7 +29,7 @@ pub enum Shape {
     Unsupported(&'static str),
 }
 
-/// What a leaf's annotation means, in either generation of Parquet's annotations.
+/// The meaning of a leaf's annotation, whether it is a `LogicalType` or a legacy `ConvertedType`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Annotation {
     None,
@@ -43,6 +43,7 @@ pub enum Annotation {
     Other,
 }
 
+/// Returns the file's top-level columns. Fails if the schema is nested more than `MAX_DEPTH` deep.
 pub fn columns(schema: &SchemaDescriptor) -> Result<Vec<Node>> {
     let mut walk = Walk { schema, next_leaf: 0 };
     schema.root_schema().get_fields().iter().map(|field| walk.field(field, 0)).collect()
@@ -66,7 +67,7 @@ impl Walk<'_> {
         })
     }
 
-    /// The field, whatever its repetition.
+    /// Builds the node for `field` as if it were required, ignoring its repetition.
     fn required(&mut self, field: &Type, depth: usize) -> Result<Node> {
         if depth > MAX_DEPTH {
             return Err(Error::Unsupported(format!("schemas nested more than {MAX_DEPTH} deep")));
@@ -128,10 +129,12 @@ fn repetition(field: &Type) -> Repetition {
 }
 
 impl Node {
+    /// Returns a field with the node's name and inferred type. It does not carry the Parquet field id.
     pub fn inferred_field(&self) -> Field {
         Field::new(&self.name, self.inferred_type())
     }
 
+    /// Returns the Spark type that schema inference assigns to this node, or `Unsupported` if there is none.
     pub fn inferred_type(&self) -> DataType {
         match &self.shape {
             Shape::Leaf(_, column) => leaf_type(column),
@@ -151,6 +154,7 @@ impl Node {
         matches!(&self.shape, Shape::Leaf(_, column) if Annotation::of(column) == Annotation::Uuid)
     }
 
+    /// Whether this node or any node inside it has a Parquet field id.
     pub fn has_ids(&self) -> bool {
         self.id.is_some()
             || match &self.shape {
@@ -163,6 +167,7 @@ impl Node {
 }
 
 impl Annotation {
+    /// Interprets the annotation of `column`. One that has no Spark type, such as TIME, is `Other`.
     pub fn of(column: &ColumnDescriptor) -> Self {
         use ConvertedType as Old;
         let integer = |bits, signed| Self::Integer { bits, signed };
@@ -197,7 +202,7 @@ impl Annotation {
     }
 }
 
-/// The type in microseconds, if `inferred` is a time in nanoseconds, which Spark lacks.
+/// If `inferred` is a nanosecond timestamp, which Spark lacks, returns the matching microsecond type.
 pub fn in_microseconds(inferred: &DataType) -> Option<DataType> {
     let DataType::Unsupported(name) = inferred else { return None };
     let place = NANOSECOND_TYPES.iter().position(|own| *own == &**name)?;

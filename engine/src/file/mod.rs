@@ -1,4 +1,4 @@
-//! The structure of a Parquet file, down to decompressed pages.
+//! Reads the structure of a Parquet file, from its footer down to decompressed pages.
 //!
 //! Every size and offset that comes from the file is checked here before it is used, for both
 //! decoders.
@@ -37,11 +37,11 @@ pub use layout::in_microseconds;
 
 const MAGIC: &[u8] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";
-/// The footer's length and the magic number.
+/// The size of the file's trailer: the footer's length and the magic number.
 const TRAILER_BYTES: usize = 8;
-/// One read of this much usually brings the footer and the page indexes before it.
+/// How much of a file's end to read first. This usually covers the footer and the page indexes before it.
 const TAIL_BYTES: u64 = 64 << 10;
-/// A mask of this many rows takes 256 MiB; real row groups are a thousand times smaller.
+/// The most rows in a row group. A mask of this many takes 256 MiB; real row groups are a thousand times smaller.
 const MAX_GROUP_ROWS: i64 = i32::MAX as i64;
 
 /// An open Parquet file, whose footer has been read and checked.
@@ -49,11 +49,11 @@ pub struct ParquetFile {
     source: FileSource,
     metadata: ParquetMetaData,
     columns: Vec<Node>,
-    /// Each row group's physical rows, counted over the whole footer.
+    /// The range of physical row indexes in each row group, counted from the start of the file.
     group_rows: Vec<Range<u64>>,
 }
 
-/// An open file, with its last bytes already in hand.
+/// An open file, with its last bytes cached.
 #[derive(Clone)]
 struct FileSource {
     file: Arc<dyn ReadableFile>,
@@ -61,13 +61,14 @@ struct FileSource {
     context: Arc<Context>,
 }
 
-/// A read that was started, or that the tail could answer.
+/// A read that is in flight, or whose bytes are available because it finished or the cached tail covered it.
 enum Fetch {
     Pending(Box<dyn PendingRead>),
     Ready(Bytes),
 }
 
 impl ParquetFile {
+    /// Opens the file, and reads and validates its footer. Any error names the file.
     pub fn open(location: &str, context: &Arc<Context>) -> Result<Self> {
         blame(location, || Self::read_footer(context.storage.open(location)?, context))
     }
@@ -96,6 +97,7 @@ impl ParquetFile {
         Ok(Self { group_rows: group_rows(&metadata)?, source, metadata, columns })
     }
 
+    /// The file's size in bytes.
     pub fn size(&self) -> u64 {
         self.source.file.size()
     }
@@ -110,13 +112,14 @@ impl ParquetFile {
         self.columns.iter().map(Node::inferred_field).collect()
     }
 
-    /// The value of a key in the footer. A key without a value has an empty one.
+    /// Returns the value of `key` in the footer's key-value metadata. A key without a value yields an empty string.
     pub fn property(&self, key: &str) -> Option<&str> {
         let mut pairs = self.metadata.file_metadata().key_value_metadata()?.iter();
         pairs.find(|pair| pair.key == key).map(|pair| pair.value.as_deref().unwrap_or_default())
     }
 
-    /// Writers other than Spark's have ordered the bytes of decimals without their sign.
+    /// Whether the bounds of decimals that are stored as byte arrays can be trusted. Writers other
+    /// than parquet-mr, which Spark uses, have compared those bytes as unsigned.
     pub(crate) fn orders_decimal_bytes(&self) -> bool {
         self.metadata
             .file_metadata()
@@ -132,6 +135,7 @@ impl ParquetFile {
         &self.columns
     }
 
+    /// The range of the file's physical row indexes that a row group holds.
     pub(crate) fn group_rows(&self, group: usize) -> Range<u64> {
         self.group_rows[group].clone()
     }
@@ -140,23 +144,26 @@ impl ParquetFile {
         self.metadata.row_group(group).column(leaf)
     }
 
+    /// The total compressed size of a row group's column chunks.
     pub(crate) fn group_bytes(&self, group: usize) -> u64 {
         let chunks = self.metadata.row_group(group).columns().iter();
         chunks.fold(0, |sum: u64, chunk| sum.saturating_add(chunk.compressed_size().max(0) as u64))
     }
 
-    /// The row groups that belong to a split: as in Spark, those whose midpoint lies in it.
+    /// Returns the row groups that belong to a split. As in Spark, these are the ones whose
+    /// midpoint is in its byte range.
     pub(crate) fn groups_in(&self, split: &Range<u64>) -> Vec<usize> {
         let owned = |&group: &usize| {
             let start = self.metadata.row_group(group).columns().first().map_or(0, chunk_start);
             let midpoint = (start.max(0) as u64).saturating_add(self.group_bytes(group) / 2);
-            // A damaged offset must still give the group an owner, which then reports it.
+            // Clamp the midpoint, so that a group with a corrupt offset still belongs to a split,
+            // which reports the error.
             split.contains(&midpoint.min(self.size() - 1))
         };
         (0..self.group_rows.len()).filter(owned).collect()
     }
 
-    /// Where a column chunk lies in the file.
+    /// Returns the byte range of a column chunk. Fails if it is not inside this file.
     fn chunk_range(&self, chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
         if chunk.file_path().is_some_and(|path| !path.is_empty()) {
             return Err(Error::Unsupported("column chunks that are stored in another file".into()));
@@ -167,8 +174,8 @@ impl ParquetFile {
     }
 }
 
-/// Runs `work` on a data file, and names the file in any error. A panic counts as damage, since
-/// the parquet crate answers some damage with one.
+/// Runs `work` on a data file, and names the file in any error. A panic is reported as corruption,
+/// because the parquet crate panics on some corrupt input.
 pub(crate) fn blame<T>(location: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let result = catch_panic(work).unwrap_or_else(|panic| Err(Error::Corrupt(panic)));
     result.map_err(|error| error.in_file(FileRole::Data, location))
@@ -204,7 +211,7 @@ fn group_rows(metadata: &ParquetMetaData) -> Result<Vec<Range<u64>>> {
 }
 
 impl FileSource {
-    /// The stretch at `offset`, if it lies within the file.
+    /// Returns the range of `length` bytes at `offset`, or `None` if it is not inside the file.
     fn range(&self, offset: i64, length: i64) -> Option<Range<u64>> {
         let (start, length) = (u64::try_from(offset).ok()?, u64::try_from(length).ok()?);
         (start + length <= self.file.size()).then_some(start..start + length)
@@ -226,7 +233,7 @@ impl FileSource {
 }
 
 impl Fetch {
-    /// The bytes. Later calls give them again without waiting.
+    /// Waits for the bytes. After a successful call, later calls return them again without waiting.
     fn wait(&mut self) -> Result<Bytes> {
         let bytes = match std::mem::replace(self, Self::Ready(Bytes::new())) {
             Self::Pending(read) => read.wait()?,

@@ -12,7 +12,7 @@ pub struct PageHeader {
     pub compressed_size: usize,
     pub uncompressed_size: usize,
     pub checksum: Option<u32>,
-    /// NULLs included.
+    /// The number of values, including NULLs.
     pub values: u32,
     pub encoding: Encoding,
 }
@@ -32,11 +32,11 @@ pub enum PageKind {
         repetition_bytes: u32,
         compressed: bool,
     },
-    /// A kind that readers step over.
+    /// An index page, which readers skip.
     Other,
 }
 
-/// The header at the start of `bytes` and its length, or `None` if more bytes are needed.
+/// Parses the header at the start of `bytes`, and returns it with its length. Returns `None` if more bytes are needed.
 pub fn parse(bytes: &[u8]) -> Result<Option<(PageHeader, usize)>> {
     let mut input = ThriftReader::new(bytes);
     let mut nested = [Numbers::default(); 9];
@@ -90,7 +90,7 @@ fn encoding(number: Option<i64>) -> Option<Encoding> {
     Encoding::VARIANTS.iter().copied().find(|&encoding| Some(encoding as i64) == number)
 }
 
-/// Reads a struct's numbers, and those of its own structs into `nested`.
+/// Reads a struct's integer and boolean fields. Those of its child structs go into `nested`, by field id.
 fn read_struct(input: &mut ThriftReader<'_>, nested: &mut [Numbers]) -> Option<Numbers> {
     let (mut numbers, mut previous) = (Numbers::default(), 0);
     while let Some((id, kind)) = input.field(previous)? {

@@ -15,16 +15,16 @@ use crate::exec::{Context, Counter};
 use crate::mask::Mask;
 use crate::{Error, Result};
 
-/// What the columns of a row group read ahead, in all. Each has a share by its size, so that all
-/// are ahead by as many rows.
+/// The total read-ahead in bytes for the columns of a row group. Each column's share is
+/// proportional to its size, so that all are ahead by about the same number of rows.
 const READ_BUDGET: u64 = 24 << 20;
 /// No column reads further ahead than this many of the storage's preferred reads.
 const MOST_BLOCKS: u64 = 4;
 const MIN_BLOCK_BYTES: u64 = 16 << 10;
-/// Enough for a header without long statistics.
+/// How many bytes to read first for a page header. This is enough unless the header has long statistics.
 const HEADER_GUESS: u64 = 1 << 10;
 
-/// The column chunks that are read at the same time.
+/// The number and total size of the column chunks that are read at the same time, and so share the read-ahead budget.
 #[derive(Clone, Copy)]
 pub struct Together {
     chunks: u64,
@@ -47,14 +47,15 @@ pub struct Pages {
     position: u64,
     end: u64,
     spans: Option<Arc<[PageSpan]>>,
-    /// The header at `position` once it is parsed, with the place of the page's body.
+    /// The header at `position` once it is parsed, with the file offset of the page's body.
     header: Option<(PageHeader, u64)>,
     values_in_chunk: i64,
     flat: bool,
 }
 
 impl Pages {
-    /// Starts to fetch the pages that hold a row of `mask`. `together` are the chunks that are read at once.
+    /// Starts to fetch the chunk. If `index` has its offset index, data pages without a row that
+    /// `mask` keeps are left out. `together` describes all the chunks that are read at the same time.
     pub fn open(
         file: &ParquetFile,
         (group, leaf): (usize, usize),
@@ -98,7 +99,8 @@ impl Pages {
         })
     }
 
-    /// Describes the next page. With a page index, this reads nothing.
+    /// Describes the next page without consuming it, or returns `None` at the chunk's end. This
+    /// needs no I/O for a page that the offset index lists.
     pub fn peek(&mut self) -> Result<Option<PageMetadata>> {
         if let Some(span) = self.span() {
             return Ok(Some(PageMetadata {
@@ -114,11 +116,12 @@ impl Pages {
         }))
     }
 
-    /// The rows that begin in the next page, if the page index has it.
+    /// Returns the rows that begin in the next page, if the offset index lists that page.
     pub fn indexed_rows(&self) -> Option<Range<usize>> {
         self.span().map(|span| span.rows.clone())
     }
 
+    /// Moves past the next page without decompressing it or verifying its checksum.
     pub fn skip(&mut self) -> Result<()> {
         self.position = match self.span() {
             Some(span) => span.bytes.end,
@@ -130,6 +133,8 @@ impl Pages {
         Ok(())
     }
 
+    /// Returns the next page, decompressed, or `None` at the chunk's end. Fails if the page does
+    /// not match its checksum, its header or the offset index.
     pub fn read(&mut self) -> Result<Option<Page>> {
         let Some((header, body)) = self.header()? else { return Ok(None) };
         let end = body + header.compressed_size as u64;

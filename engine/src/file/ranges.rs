@@ -1,4 +1,4 @@
-//! Reads planned stretches of a file in order, a little ahead of their use.
+//! Reads planned byte ranges of a file in order, with read-ahead.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -8,20 +8,21 @@ use bytes::Bytes;
 use super::{Fetch, FileSource};
 use crate::Result;
 
-/// One block to decode and one on its way, however large they are.
+/// The fewest blocks to keep submitted, however large they are: one being decoded and one in flight.
 const LEAST_BLOCKS: usize = 2;
 
 /// Reads ascending byte ranges of a file, and keeps the next ones submitted so that I/O overlaps decoding.
 pub struct RangeReader {
     source: FileSource,
-    /// The bytes to keep submitted. Memory then does not follow the row group's size.
+    /// How many bytes to keep submitted. This keeps memory from growing with the row group's size.
     window: u64,
     planned: VecDeque<Range<u64>>,
     submitted: VecDeque<(Range<u64>, Fetch)>,
 }
 
 impl RangeReader {
-    /// Starts to read `wanted`, which ascends. Neighbours are joined into blocks of up to `block_size`.
+    /// Starts to read `wanted`, which must be in ascending order. Adjacent ranges are merged into
+    /// blocks of up to `block_size` bytes.
     pub(super) fn new(
         source: FileSource,
         wanted: impl Iterator<Item = Range<u64>>,
@@ -30,7 +31,7 @@ impl RangeReader {
         Self::with_window(source, wanted, block_size, block_size)
     }
 
-    /// The same, but it submits further blocks until they have `window` bytes.
+    /// Like [`Self::new`], but keeps submitting blocks until they total `window` bytes.
     pub(super) fn with_window(
         source: FileSource,
         wanted: impl Iterator<Item = Range<u64>>,
@@ -51,7 +52,7 @@ impl RangeReader {
         reader
     }
 
-    /// The bytes of `range`, which must not start before an earlier one ended.
+    /// Returns all bytes of `range`, which must not start before the end of an earlier read.
     pub fn read(&mut self, range: Range<u64>) -> Result<Bytes> {
         let bytes = self.join(range.clone());
         self.advance_to(range.end);
@@ -73,7 +74,8 @@ impl RangeReader {
         Ok(joined.into())
     }
 
-    /// As much of the start of `range` as one block holds. What was not planned is read directly.
+    /// Returns a prefix of `range`: as much as one block holds. Bytes that were not planned are
+    /// read directly from the file.
     pub fn read_some(&mut self, range: Range<u64>) -> Result<Bytes> {
         self.advance_to(range.start);
         match self.submitted.front_mut() {

@@ -1,8 +1,8 @@
-//! Compresses a page with Snappy, and passes over the stretches where that gains little.
+//! Compresses a page with Snappy, but stores the blocks that barely compress as literals.
 //!
-//! Hashes and other random text have many matches of four bytes, which save almost nothing. Snappy is
-//! slowest on just such data, both to write and to read. Its compressor takes each 64 KiB block alone,
-//! so a stream can be joined from compressed blocks and from blocks that are one literal.
+//! Hashes and other random text have many four-byte matches, which save almost nothing. Snappy is
+//! slowest on such data, both to write and to read. It compresses each 64 KiB block independently,
+//! so a stream can mix compressed blocks with blocks that are a single literal.
 
 use std::io;
 
@@ -12,11 +12,13 @@ use super::push_varint;
 use crate::bits::varint;
 
 const BLOCK_BYTES: usize = 64 << 10;
-/// After a block that gained little, this much of the next one shows whether the data has changed.
+/// After a block that barely compressed, this much of the next block is compressed as a sample, to
+/// see whether the data has changed.
 const PROBE_BYTES: usize = 2 << 10;
-/// The tag of a literal whose length, less one, is in the next two bytes.
+/// The tag of a literal whose length minus one is in the next two bytes.
 const LONG_LITERAL: u8 = 61 << 2;
 
+/// Returns `page` as a raw Snappy stream, which any Snappy decoder can read.
 pub fn compress(page: &[u8]) -> io::Result<Vec<u8>> {
     let mut stream = Vec::with_capacity(max_compress_len(page.len()));
     push_varint(page.len() as u64, &mut stream);
@@ -40,12 +42,12 @@ pub fn compress(page: &[u8]) -> io::Result<Vec<u8>> {
     Ok(stream)
 }
 
-/// Whether the plain bytes are more than a tenth longer.
+/// Whether compression is worthwhile: the plain bytes are more than a tenth longer than the compressed ones.
 fn gains(plain: &[u8], compressed: &[u8]) -> bool {
     plain.len() > compressed.len() + compressed.len() / 10
 }
 
-/// The stream of `block` without its leading length.
+/// Compresses `block` into `out`, and returns the stream without its length prefix.
 fn elements<'a>(encoder: &mut Encoder, block: &[u8], out: &'a mut [u8]) -> io::Result<&'a [u8]> {
     let end = encoder.compress(block, out)?;
     let (_, start) = varint(&out[..end]).ok_or(io::ErrorKind::InvalidData)?;

@@ -1,10 +1,11 @@
-//! Thrift's compact protocol, as far as page headers and stepping over values need it.
+//! The parts of Thrift's compact protocol that are needed to read and write page headers, and to skip values.
 
 use crate::bits::varint;
 
-/// Deeper than any of Parquet's structures; it only stops a damaged one from exhausting the stack.
+/// The nesting limit, which stops corrupt input from overflowing the stack. No Parquet structure is this deep.
 const MAX_DEPTH: usize = 32;
 
+/// The first of the compact protocol's wire types. A boolean field's value is its type: `TRUE` or `FALSE`.
 pub const TRUE: u8 = 1;
 pub const FALSE: u8 = 2;
 pub const BYTE: u8 = 3;
@@ -19,7 +20,7 @@ pub const MAP: u8 = 11;
 pub const STRUCT: u8 = 12;
 pub const UUID: u8 = 13;
 
-/// The first byte of an `i32` field whose id is one more than the last.
+/// The header byte of an `i32` field whose id is one more than the previous field's.
 pub const NEXT_INTEGER: u8 = 1 << 4 | I32;
 
 /// Appends a LEB128 number.
@@ -31,7 +32,7 @@ pub fn push_varint(mut number: u64, out: &mut Vec<u8>) {
     out.push(number as u8);
 }
 
-/// Appends `i32` fields whose ids follow the last one's.
+/// Appends `i32` fields with consecutive ids, starting just after the previous field's id.
 pub fn push_integers(numbers: &[i32], out: &mut Vec<u8>) {
     for number in numbers {
         out.push(NEXT_INTEGER);
@@ -39,7 +40,7 @@ pub fn push_integers(numbers: &[i32], out: &mut Vec<u8>) {
     }
 }
 
-/// Each method returns `None` for bytes that are not valid, or that end too soon.
+/// A cursor over compact Thrift. Each method returns `None` if the bytes are invalid or end too soon.
 #[derive(Clone)]
 pub struct ThriftReader<'a> {
     pub rest: &'a [u8],
@@ -52,7 +53,8 @@ impl<'a> ThriftReader<'a> {
         Self { rest: bytes, exhausted: false }
     }
 
-    /// The id and wire type of the field after `previous`. The inner `None` ends a struct.
+    /// Reads a field header, and returns its id and wire type. `previous` is the id of the field
+    /// before it. `Some(None)` marks the end of the struct.
     pub fn field(&mut self, previous: i64) -> Option<Option<(i64, u8)>> {
         let byte = self.take(1)?[0];
         Some(match (byte >> 4, byte & 0xF) {
@@ -62,17 +64,18 @@ impl<'a> ThriftReader<'a> {
         })
     }
 
-    /// A list's length, and the wire type of its elements.
+    /// Reads a list header, and returns the length and the wire type of the elements.
     pub fn list(&mut self) -> Option<(u64, u8)> {
         let head = self.take(1)?[0];
         Some((if head >> 4 == 0xF { self.varint()? } else { u64::from(head >> 4) }, head & 0xF))
     }
 
+    /// Reads a zigzag-encoded integer of 16, 32 or 64 bits.
     pub fn integer(&mut self) -> Option<i64> {
         self.varint().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
-    /// Steps over a field's value. That of a boolean is in its header.
+    /// Skips a field's value. A boolean's value is in the field header, so it has nothing to skip.
     pub fn skip_field(&mut self, kind: u8, depth: usize) -> Option<()> {
         if matches!(kind, TRUE | FALSE) { Some(()) } else { self.skip(kind, depth) }
     }
@@ -114,7 +117,7 @@ impl<'a> ThriftReader<'a> {
     }
 
     fn varint(&mut self) -> Option<u64> {
-        // Without an end, it is taken as one byte more than there is.
+        // For an unterminated varint, ask for one byte more than remains, so that `take` sets `exhausted`.
         let (value, length) = varint(self.rest).unwrap_or((0, self.rest.len() + 1));
         self.take(length).map(|_| value)
     }
