@@ -17,16 +17,17 @@ pub use runs::Runs;
 use crate::Result;
 use crate::bits::{BitSlice, Bits};
 
+/// The longest string, in bytes, that Arrow stores inside its view.
 pub(crate) const MAX_INLINE_STRING: usize = 12;
 
-/// The instructions that the kernels use.
+/// The instruction set that the kernels use. Its methods dispatch to the matching implementation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Simd {
-    /// True only after the processor was asked, which makes the `avx2` kernels safe to call.
+    /// True only if run-time detection found the features, which makes the `avx2` kernels safe to call.
     avx2: bool,
 }
 
-/// Calls the kernel of this name for the level in use.
+/// Calls the kernel of this name for the instruction set in use.
 macro_rules! dispatch {
     ($simd:ident.$kernel:ident $(::<$parameter:tt>)? ($($argument:expr),*)) => {{
         #[cfg(target_arch = "x86_64")]
@@ -39,9 +40,10 @@ macro_rules! dispatch {
 }
 
 impl Simd {
+    /// Selects the portable kernels, which run on any processor.
     pub const SCALAR: Self = Self { avx2: false };
 
-    /// The best level that this processor has.
+    /// Returns the fastest instruction set that this processor supports.
     pub fn best() -> Self {
         #[cfg(target_arch = "x86_64")]
         return Self {
@@ -54,7 +56,7 @@ impl Simd {
         Self::SCALAR
     }
 
-    /// The best level, unless `WEIR_SIMD=scalar` asks for the portable kernels.
+    /// Returns [`Self::best`], unless `WEIR_SIMD=scalar` asks for the portable kernels.
     pub fn from_environment() -> Self {
         match std::env::var_os("WEIR_SIMD") {
             Some(level) if level.eq_ignore_ascii_case("scalar") => Self::SCALAR,
@@ -77,12 +79,13 @@ impl Simd {
         dispatch!(self.unpack(runs, count, keep, out))
     }
 
-    /// Looks up each index, or gives `None` if one is outside the dictionary.
+    /// Looks up each index, or returns `None` if one is outside the dictionary.
     pub fn gather<T: Copy>(self, dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
         dispatch!(self.gather::<T>(dictionary, indices))
     }
 
-    /// Appends the kept ones of `values`, which are `width` bytes each.
+    /// Appends the values whose bit is set in `keep`. Each is `width` bytes. Panics unless `keep`
+    /// has one bit for each value.
     pub fn compact(self, width: usize, values: &[u8], keep: BitSlice<'_>, out: &mut MutableBuffer) {
         assert_eq!(values.len(), keep.len() * width);
         match width {
@@ -94,7 +97,8 @@ impl Simd {
         }
     }
 
-    /// Spreads `values` over the set bits of `valid`, with zeros at the others.
+    /// Returns a slot of `width` bytes for each bit of `valid`: the next of `values` for a set bit,
+    /// and zeros for a clear one. This is the inverse of [`Self::compact`].
     pub fn spread(self, width: usize, values: &[u8], valid: BitSlice<'_>) -> MutableBuffer {
         match width {
             4 => dispatch!(self.spread::<4>(values.as_chunks().0, valid)),
@@ -105,7 +109,8 @@ impl Simd {
         }
     }
 
-    /// Walks the next `count` plain strings and appends Arrow views of the kept ones.
+    /// Reads the next `count` PLAIN strings, and appends Arrow views of the kept ones. Fails if a
+    /// string runs past the page.
     pub fn views(
         self,
         strings: &mut PlainStrings<'_>,
@@ -116,7 +121,8 @@ impl Simd {
         dispatch!(self.views(strings, count, keep, out))
     }
 
-    /// The same for strings that lie end to end, and have these lengths.
+    /// Like [`Self::views`], for strings that are stored back to back without length prefixes, and
+    /// have these `lengths`.
     pub fn views_of_lengths(
         self,
         strings: &mut PlainStrings<'_>,
@@ -142,7 +148,7 @@ impl Simd {
         dispatch!(self.unpack_levels(runs, count, out))
     }
 
-    /// A bit for each level, which is set if the level is at least `least`.
+    /// Returns a bit for each level, which is set if the level is at least `least`.
     pub fn at_least(self, levels: &[u8], least: u8) -> Bits {
         dispatch!(self.at_least(levels, least))
     }
@@ -158,17 +164,17 @@ impl Simd {
         dispatch!(self.ranks(counted, places, first, out))
     }
 
-    /// Whether the strings that are short enough to lie inside their views are ASCII.
+    /// Whether all strings that are inlined in their views are ASCII. Longer strings are not checked.
     pub fn inline_is_ascii(self, views: &[u128]) -> bool {
         dispatch!(self.inline_is_ascii(views))
     }
 
-    /// Appends those of `bits` at which `keep` is set.
+    /// Appends the bits of `bits` at the positions where `keep` is set, like the PEXT instruction.
     pub fn extract_bits(self, bits: BitSlice<'_>, keep: BitSlice<'_>, out: &mut Bits) {
         dispatch!(self.extract_bits(bits, keep, out))
     }
 
-    /// Appends `places` with each set bit replaced by the next of `bits`.
+    /// Appends `places` with each set bit replaced by the next bit of `bits`, like the PDEP instruction.
     pub fn deposit_bits(self, bits: BitSlice<'_>, places: BitSlice<'_>, out: &mut Bits) {
         dispatch!(self.deposit_bits(bits, places, out))
     }
@@ -177,23 +183,24 @@ impl Simd {
         dispatch!(self.count_ones(bits))
     }
 
-    /// Decompresses a Snappy block and gives its length, or `None` if it is damaged or too long.
+    /// Decompresses a raw Snappy stream, and returns the decompressed length. Returns `None` if the
+    /// stream is corrupt, or does not fit in `output`.
     pub fn snappy(self, input: &[u8], output: &mut [u8]) -> Option<usize> {
         dispatch!(self.snappy(input, output))
     }
 }
 
-/// A place in a page of strings. A plain one is a u32 length and that many bytes.
+/// A cursor in a page of strings. In the PLAIN encoding, each string is a `u32` length followed by that many bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct PlainStrings<'a> {
-    /// Shorter than 4 GiB, as Parquet's pages are.
+    /// The page's bytes. They must be fewer than 4 GiB, as in any Parquet page, because views have 32-bit offsets.
     pub page: &'a [u8],
     pub position: usize,
     /// The page's index among the buffers of the array that gets the views.
     pub buffer_index: u32,
 }
 
-/// The `count` bits of `keep` from `position`, at most 64 of them.
+/// Returns `count` bits of `keep` from `position`, or all ones if `keep` is `None`. `count` is at most 64.
 #[inline(always)]
 fn keep_word(keep: Option<BitSlice<'_>>, position: usize, count: usize) -> u64 {
     match keep {

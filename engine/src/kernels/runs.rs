@@ -18,11 +18,12 @@ pub struct Runs {
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Run {
     Repeated(u32),
-    /// Values packed from this bit of the data, lowest bit first.
+    /// Bit-packed values that start at this bit offset in the data, lowest bit first.
     Packed(usize),
 }
 
 impl Runs {
+    /// Starts at the first run header in `data`. `width` is the bits per value, and more than 32 is an error.
     pub fn new(data: Bytes, width: u8) -> Result<Self> {
         if width > 32 {
             return Err(Error::corrupt(format!("a page packs its values in {width} bits")));
@@ -30,7 +31,7 @@ impl Runs {
         Ok(Self { data, width: width.into(), next_header: 0, current: Run::Repeated(0), left: 0 })
     }
 
-    /// Values of one bit that are packed from the first byte on, without a header.
+    /// Returns a cursor over one-bit values that are packed without a run header, as PLAIN booleans are.
     pub fn of_packed_bits(data: Bytes) -> Self {
         Self {
             next_header: data.len(),
@@ -41,14 +42,15 @@ impl Runs {
         }
     }
 
+    /// The number of bits per value.
     pub fn width(&self) -> usize {
         self.width
     }
 
     /// Reads `count` values of one bit each.
     pub fn read_bits(&mut self, count: usize) -> Result<Bits> {
-        // A load that starts inside a byte still has 56 bits to give. Most runs are short, and writing a
-        // fixed number of such words costs less than mispredicting their end. The next run overwrites the excess.
+        // An eight-byte load that starts inside a byte still yields 56 bits. Most runs are short, so writing a fixed
+        // number of such words is cheaper than mispredicting the run's end. The next run overwrites the excess.
         const STEP: usize = 4 * 56;
         let (mut words, mut done) = (vec![0u64; (count + STEP) / 64 + 3], 0);
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
@@ -83,7 +85,7 @@ impl Runs {
         Ok(Bits::from_words(words, count))
     }
 
-    /// Skips the next `count` values if one run of `value` holds them all.
+    /// Skips the next `count` values if they are all in one RLE run of `value`, and returns whether it did.
     pub fn skip_run_of(&mut self, value: u32, count: usize) -> bool {
         let has_run = self.left > 0 || self.start_run().is_some();
         let is_match = has_run
@@ -93,6 +95,7 @@ impl Runs {
         is_match
     }
 
+    /// Skips `count` values. Fails if the data ends first.
     pub fn skip(&mut self, mut count: usize) -> Result<()> {
         while count > 0 {
             count -= self.take(count)?.1;
@@ -100,7 +103,7 @@ impl Runs {
         Ok(())
     }
 
-    /// Takes at least one and at most `most` values, all from one run.
+    /// Consumes at least one and at most `most` values, all from one run. Returns the run and the number of values.
     #[inline(always)]
     pub(super) fn take(&mut self, most: usize) -> Result<(Run, usize)> {
         while self.left == 0 {
@@ -110,7 +113,7 @@ impl Runs {
         self.left -= count;
         if let Run::Packed(bit) = &mut self.current {
             *bit += count * self.width;
-            // Some writers leave out the padding of the last run, so only what is taken must exist.
+            // Some writers omit the padding of the last run, so require only the bits that are read.
             if *bit > self.data.len() * 8 {
                 return Err(cut_short());
             }

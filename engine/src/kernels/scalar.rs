@@ -1,4 +1,5 @@
-//! The portable kernels. They are the definition that the others are tested against.
+//! The portable kernels. They are the reference that the SIMD kernels are tested against. Each
+//! kernel's contract is documented on the [`Simd`](super::Simd) method of the same name.
 
 use arrow::array::builder::make_view;
 use arrow::buffer::MutableBuffer;
@@ -29,6 +30,7 @@ pub fn unpack(
     Ok(())
 }
 
+/// Unpacks `count` values of a bit-packed run, starting at bit `first` of the data, and appends the kept ones.
 pub fn unpack_run(
     runs: &Runs,
     first: usize,
@@ -59,6 +61,7 @@ pub fn compact<const WIDTH: usize>(
     compact_bytes(WIDTH, values.as_flattened(), keep, out);
 }
 
+/// Like [`compact`], for a width that is known only at run time.
 #[inline(always)]
 pub fn compact_bytes(width: usize, values: &[u8], keep: BitSlice<'_>, out: &mut MutableBuffer) {
     keep.ones().for_each(|index| out.extend_from_slice(&values[index * width..][..width]));
@@ -68,6 +71,7 @@ pub fn spread<const WIDTH: usize>(values: &[[u8; WIDTH]], valid: BitSlice<'_>) -
     spread_bytes(WIDTH, values.as_flattened(), valid)
 }
 
+/// Like [`spread`], for a width that is known only at run time.
 #[inline(always)]
 pub fn spread_bytes(width: usize, values: &[u8], valid: BitSlice<'_>) -> MutableBuffer {
     let mut out = MutableBuffer::from_len_zeroed(valid.len() * width);
@@ -117,6 +121,7 @@ pub fn join_streams<const WIDTH: usize>(streams: &[u8], first: usize, out: &mut 
     join_byte_streams(WIDTH, streams, first, out.as_flattened_mut());
 }
 
+/// Like [`join_streams`], for a width that is known only at run time.
 #[inline(always)]
 pub fn join_byte_streams(width: usize, streams: &[u8], first: usize, out: &mut [u8]) {
     for byte in 0..width {

@@ -1,11 +1,11 @@
-//! Each kernel and its scalar twin against a plain model, on seeded random input.
+//! Tests each kernel and its scalar twin against a simple model, on seeded random input.
 
 use arrow::array::builder::make_view;
 use rand::prelude::*;
 
 use super::*;
 
-/// Runs `check` at both levels on the same inputs.
+/// Runs `check` with the scalar and the best instruction set, on the same inputs.
 fn for_each_case(cases: u64, check: impl Fn(Simd, &mut StdRng)) {
     for seed in 0..cases {
         for simd in [Simd::SCALAR, Simd::best()] {
@@ -294,7 +294,7 @@ fn random_bytes_give_both_twins_the_same_outcome() {
     }
 }
 
-/// A Snappy stream with every kind of element, and what it holds.
+/// Returns a Snappy stream with every kind of element, and its decompressed bytes.
 fn random_snappy(rng: &mut StdRng) -> (Vec<u8>, Vec<u8>) {
     let (mut stream, mut plain) = (Vec::new(), Vec::<u8>::new());
     let longest = *[4usize, 16, 17, 64].choose(rng).unwrap();

@@ -1,6 +1,6 @@
-//! Tests a dictionary's entries once each, in place of the rows that name them.
+//! Evaluates a filter once for each dictionary entry, instead of once for each row that refers to the entry.
 //!
-//! Such a column comes out of the filter's pass as a flag for each row, and not as its values.
+//! In the filter's pass, such a column is decoded to a match flag for each row instead of to its values.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,13 +18,14 @@ use crate::decode::{FusedReader, Mapping};
 use crate::expr::Expr;
 use crate::types::DataType;
 
-/// A chunk with fewer bytes for each row is indices throughout, and is cheap to decode a second time.
+/// A chunk with fewer uncompressed bytes per row than this is taken to be all dictionary indices,
+/// which are cheap to decode a second time for the output.
 const INDEX_BYTES: i64 = 2;
 
-/// A row group's filter, divided.
+/// A row group's filter, divided into tests on dictionary entries and a remainder that is evaluated on rows.
 pub struct GroupFilter {
     by_entry: BTreeMap<usize, Arc<ColumnTest>>,
-    /// It reads none of those columns.
+    /// The remainder of the filter. It reads none of the columns in `by_entry`.
     rest: Expr,
 }
 
@@ -35,8 +36,11 @@ struct ColumnTest {
 }
 
 impl GroupFilter {
+    /// Divides `filter` for one row group. A column is tested by entry only if its chunk is
+    /// dictionary-encoded, and no conjunct reads it together with another column.
     pub fn new(filter: &Expr, split: &OpenSplit, group: usize) -> Result<Self> {
-        // Entries that no live row names must not raise an error, and nor may the order change one.
+        // Keep a fallible filter whole. An entry that no live row uses must not raise an error, and
+        // reordering the conjuncts must not change which error is raised.
         if filter.can_fail() || !split.context.fused {
             return Ok(Self { by_entry: BTreeMap::new(), rest: filter.clone() });
         }
@@ -61,12 +65,13 @@ impl GroupFilter {
         Ok(Self { by_entry, rest })
     }
 
-    /// For each column that must come as flags, what turns its values into them.
+    /// Returns, for each column that is tested by entry, the function that turns its values into match flags.
     pub fn mappings(&self) -> BTreeMap<usize, Mapping> {
         let mapping = |test: Arc<ColumnTest>| Box::new(move |values| test.flags(values)) as Mapping;
         self.by_entry.iter().map(|(&column, test)| (column, mapping(test.clone()))).collect()
     }
 
+    /// Returns which rows of `batch` pass the whole filter. The batch must have been read with [`Self::mappings`].
     pub fn matches(&self, batch: &Batch) -> Result<BooleanBuffer> {
         Ok(self.by_entry.values().fold(self.rest.matches(batch)?, |open, test| {
             let flags = batch.columns[test.column].as_primitive::<UInt8Type>();
@@ -98,7 +103,7 @@ impl ColumnTest {
     }
 }
 
-/// The column's type, if the kernels read its chunk and that is nearly all indices.
+/// Returns the column's type if the fused reader can decode its chunk, and the chunk is nearly all dictionary indices.
 fn dictionary_type(split: &OpenSplit, group: usize, column: usize) -> Option<&DataType> {
     let Origin::Stored(reading) = &split.columns[column] else { return None };
     let leaf = FusedReader::accepts(reading, |leaf| split.file.chunk(group, leaf.index))?;

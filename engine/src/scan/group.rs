@@ -17,8 +17,8 @@ use crate::expr::Expr;
 use crate::file::PageIndex;
 use crate::mask::Mask;
 
-/// Matching values of a column that the output needs too are saved up to this, for each task.
-/// Past it, decoding them again is what keeps the scan's memory flat.
+/// The most bytes that a task saves of the matching values of filter columns that the output also
+/// needs. Beyond this, the columns are decoded a second time, which keeps the scan's memory bounded.
 const MAX_SAVED_BYTES: usize = 16 << 20;
 
 /// Reads the surviving rows of one row group, a batch at a time.
@@ -30,19 +30,19 @@ pub struct GroupReader {
     filtering: Option<Filtering>,
     /// The part of the filter that is tested on the output.
     late_filter: Option<Expr>,
-    /// Covers the saved values until the output has taken them.
+    /// The memory reserved for the saved values, which the output pass consumes.
     memory: Reservation,
 }
 
 struct Filtering {
     filter: GroupFilter,
-    /// A bit for each row of the pass so far.
+    /// Whether each row that the pass has returned so far matched the filter.
     matches: Bits,
     saved: BTreeMap<usize, Vec<ArrayRef>>,
 }
 
 impl GroupReader {
-    /// `None` when no row can survive. Nothing of the group's pages is then read.
+    /// Prunes the row group, and starts to read it. Returns `None`, without reading any page, if no row can survive.
     pub fn open(split: &OpenSplit, group: usize) -> Result<Option<Self>> {
         let mut index = PageIndex::default();
         let mask = prune::candidates(split, group, &mut index)?;
@@ -73,6 +73,7 @@ impl GroupReader {
         Ok(Some(Self { group, index, pass, filtering, late_filter, memory }))
     }
 
+    /// Decodes one batch. Returns `Busy` when there is no output yet, such as during the filter's pass.
     pub fn next(&mut self, split: &OpenSplit) -> Result<Step> {
         let batch = split.blame(|| self.pass.next())?;
         match (batch, &mut self.filtering) {

@@ -1,4 +1,4 @@
-//! The scan: splits in, batches of surviving rows out.
+//! The Parquet scan, which reads splits and returns batches of the rows that survive deletion vectors and filters.
 //!
 //! The row group is the unit of work. Its mask starts from the deletion vector, is narrowed by
 //! statistics, the page index and the filter, and then drives every column.
@@ -30,13 +30,14 @@ pub use crate::decode::{ReadRules, Rebase};
 /// The columns that a scan reads and returns, and its filters.
 #[derive(Debug, Clone)]
 pub struct ScanPlan {
-    /// What the filters' column numbers refer to.
+    /// The columns that `outputs` and the filters refer to by index.
     pub columns: Vec<ScanColumn>,
-    /// A batch ends with the last of these. Any other column before it only holds its place.
+    /// The indexes of the columns to return. A batch has columns up to the greatest of these, and
+    /// those that are not listed are placeholders.
     pub outputs: BTreeSet<usize>,
-    /// Reads constants alone, so it decides for a whole split before the file is opened.
+    /// A filter that reads only constants, so it accepts or rejects a whole split before the file is opened.
     pub split_filter: Option<Expr>,
-    /// Sees only rows that the deletion vector kept.
+    /// A filter on rows. It is evaluated only on rows that the deletion vector kept.
     pub row_filter: Option<Expr>,
     pub rules: ReadRules,
 }
@@ -46,7 +47,7 @@ pub struct ScanPlan {
 pub enum ScanColumn {
     /// Read from the file. A struct lists only the fields that are wanted.
     Data(Field),
-    /// The split's constant of this number, such as a partition value.
+    /// The split's constant at this index, such as a partition value.
     Constant(usize),
     /// The physical position in the file.
     RowIndex,
@@ -59,20 +60,21 @@ pub enum ScanColumn {
 #[derive(Debug, Clone)]
 pub struct Split {
     pub location: String,
-    /// The split owns the row groups whose midpoints are in here.
+    /// A byte range of the file. The split owns the row groups whose midpoints are in it.
     pub bytes: Range<u64>,
-    /// Positions in the whole file. A row must pass every filter.
+    /// Filters on physical row indexes, which count from the start of the file. A row must pass every filter.
     pub row_filters: Vec<RowFilter>,
-    /// Arrays of one value each.
+    /// The values for [`ScanColumn::Constant`], each an array of length one.
     pub constants: Vec<ArrayRef>,
 }
 
-/// The scan asks for a split only when it is about to read it, so the host can load its deletion
-/// vector that late.
+/// The splits of one task. The scan asks for a split only when it is about to read it, so the host
+/// can delay loading its deletion vector until then.
 pub type Splits = Box<dyn Iterator<Item = Result<Split>> + Send>;
 
 impl Split {
-    /// Refuses a split that does not have all of its file's live rows.
+    /// Returns the split if it covers all live rows of its file: its range is `0..u64::MAX`, and
+    /// its only row filter, if any, is a deletion vector. Fails otherwise.
     pub fn into_whole_file(self) -> Result<Self> {
         let only_deletions =
             matches!(self.row_filters[..], [] | [RowFilter { drop: FilterType::IfContained, .. }]);
@@ -87,7 +89,8 @@ impl Split {
 }
 
 impl ScanPlan {
-    /// Puts arrays of `constants`, one row for each file, at their column numbers.
+    /// Builds a batch with each of `constants` at its column index, and placeholders elsewhere, for
+    /// evaluating expressions that read only constants. Each array has `rows` values, one for each file.
     pub fn constant_batch(&self, constants: &[ArrayRef], rows: usize) -> Batch {
         let column = |column: &ScanColumn| match column {
             ScanColumn::Constant(number) => constants.get(*number).cloned(),
@@ -97,6 +100,7 @@ impl ScanPlan {
     }
 }
 
+/// The source of a task that reads splits, one after another.
 pub(crate) struct Scan {
     plan: Arc<ScanPlan>,
     splits: Splits,

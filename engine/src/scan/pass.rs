@@ -14,16 +14,16 @@ use crate::file::{PageIndex, Pages, Together};
 use crate::mask::Mask;
 use crate::{Error, Result};
 
-/// Bounds the stored bytes that a batch's rows are drawn from, since strings keep their pages
-/// alive, and the bytes of the batch itself when the table is wide.
+/// The target for two sizes: the page bytes that a batch's rows come from, since strings keep their
+/// pages alive, and the batch itself, which matters when the table is wide.
 const MAX_BATCH_BYTES: usize = 8 << 20;
-/// What a value takes in a batch at most, apart from the bytes of a long string.
+/// The most bytes that a value takes in a batch, not counting the contents of a long string.
 const VALUE_BYTES: usize = 16;
 
 /// The readers of some columns of a row group, which advance together.
 pub struct Pass {
     mask: Mask,
-    /// By column number, up to the last one that is read.
+    /// The readers by column index, up to the last column that is read.
     readers: Vec<Option<ColumnReader>>,
     batch_rows: usize,
     position: usize,
@@ -31,11 +31,11 @@ pub struct Pass {
 }
 
 enum ColumnReader {
-    /// With the strings that it has read beyond the last batch.
+    /// A flat column's reader, with any strings that it has read beyond the last batch.
     Fused(Box<FusedReader>, Option<ArrayRef>),
     Nested(NestedReader),
     Pieces(ArrayQueue),
-    /// As long as a batch.
+    /// The constant, repeated to the length of a full batch.
     Constant(ArrayRef),
     RowIndex {
         first: u64,
@@ -45,15 +45,15 @@ enum ColumnReader {
     },
 }
 
-/// Arrays of kept rows, cut again to the lengths that the pass asks for.
+/// A sequence of arrays of kept rows, which are sliced and joined to the lengths that the pass asks for.
 struct ArrayQueue {
     source: Box<dyn Iterator<Item = Result<ArrayRef>> + Send>,
     rest: Option<ArrayRef>,
 }
 
 impl Pass {
-    /// Starts the reads of all `columns` before it waits for any. `saved` has some already.
-    /// `mappings` are for columns that the fused reader takes.
+    /// Starts the reads of all `columns` before it waits for any. `saved` holds the values of columns that are already
+    /// decoded, which are not read again. `mappings` apply only to flat columns that the fused reader decodes.
     pub fn open(
         split: &OpenSplit,
         group: usize,
@@ -128,6 +128,8 @@ impl Pass {
         &self.mask
     }
 
+    /// Returns the next batch of kept rows, which is never empty, or `None` after the last. Columns
+    /// that the pass does not read are placeholders.
     pub fn next(&mut self) -> Result<Option<Batch>> {
         if self.left == 0 {
             return Ok(None);
@@ -139,8 +141,8 @@ impl Pass {
         Ok(Some(Batch::sparse(columns.collect::<Result<Vec<_>>>()?, kept)))
     }
 
-    /// Strings are read first, since long ones shorten the batch. It gives the batch's rows, and how many
-    /// of them are kept.
+    /// Reads the string columns first, because long strings can shorten the batch. Returns the
+    /// range of rows that the batch covers, and how many of them are kept.
     fn read_strings(&mut self) -> Result<(Range<usize>, usize)> {
         let ahead = self.readers.iter().flatten().filter_map(|reader| match reader {
             ColumnReader::Fused(_, ahead) => ahead.as_ref().map(Array::len),
@@ -178,7 +180,7 @@ impl ColumnReader {
         Self::Pieces(ArrayQueue { source: Box::new(source), rest: None })
     }
 
-    /// The `kept` rows that `mask` keeps among `rows`.
+    /// Returns this column's values for the rows in `rows` that `mask` keeps. `kept` is the number of those rows.
     fn read(&mut self, mask: &Mask, rows: Range<usize>, kept: usize) -> Result<ArrayRef> {
         match self {
             Self::Fused(reader, ahead) => match ahead.take() {

@@ -13,8 +13,8 @@ use crate::expr::{Bounds, Expr};
 use crate::file::PageIndex;
 use crate::mask::Mask;
 
-/// The rows that pass the deletion vector and that statistics do not rule out. The cheapest test
-/// comes first, and the page index is read only if rows remain.
+/// Returns the rows of a row group that pass the deletion vector and that statistics do not rule
+/// out. The cheapest test comes first, and the page index is read only if rows remain.
 pub fn candidates(split: &OpenSplit, group: usize, index: &mut PageIndex) -> Result<Mask> {
     let (file, filter) = (&split.file, split.plan.row_filter.as_ref());
     let positions = file.group_rows(group);
@@ -40,8 +40,9 @@ pub fn candidates(split: &OpenSplit, group: usize, index: &mut PageIndex) -> Res
     Ok(live.intersect(Mask::from_bits(of_pages)))
 }
 
-/// Divides the filter into what narrows the mask, and what the output's batches are tested with. The
-/// statistics say that every row meets the second part, so decoding its columns early would gain nothing.
+/// Divides the filter into an early part, which narrows the mask, and a late part, which is tested
+/// on the output batches. Statistics say that every row meets the late part, so decoding its
+/// columns early would gain nothing. A filter that can fail is all early.
 pub fn divide_filter(split: &OpenSplit, group: usize) -> [Option<Expr>; 2] {
     let Some(filter) = split.plan.row_filter.as_ref().filter(|own| !own.can_fail()) else {
         return [split.plan.row_filter.clone(), None];

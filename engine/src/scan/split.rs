@@ -12,7 +12,7 @@ use crate::file::{ParquetFile, blame};
 use crate::mask::Mask;
 use crate::{Error, Result};
 
-/// A split whose file is open and whose columns are found.
+/// A split whose file is open, and whose columns have been resolved against the file's schema.
 pub struct OpenSplit {
     pub plan: Arc<ScanPlan>,
     pub split: Split,
@@ -39,12 +39,14 @@ pub struct SplitReader {
 }
 
 impl SplitReader {
+    /// Opens the split's file and resolves its columns. Fails if a column cannot be read as the
+    /// table's type, or if a row filter refers to a row that the file does not have.
     pub fn open(plan: &Arc<ScanPlan>, split: Split, context: &Arc<Context>) -> Result<Self> {
         let file = ParquetFile::open(&split.location, context)?;
         Self::over(plan, split, file, context)
     }
 
-    /// For a split whose file is open already.
+    /// Like [`Self::open`], for a split whose file is already open.
     pub fn over(
         plan: &Arc<ScanPlan>,
         split: Split,
@@ -70,6 +72,7 @@ impl SplitReader {
         (self.split.split, self.split.file)
     }
 
+    /// Does one step of work. Returns `Busy` if that step produced no rows, and `Done` after the last row group.
     pub fn next(&mut self) -> Result<Step> {
         if let Some(group) = &mut self.current {
             match group.next(&self.split)? {
@@ -89,6 +92,7 @@ impl SplitReader {
 }
 
 impl OpenSplit {
+    /// Runs `work`, names this split's file in any error, and reports a panic as corruption.
     pub fn blame<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         blame(&self.split.location, work)
     }
@@ -103,7 +107,7 @@ impl OpenSplit {
             .fold(all, |mask, filter| mask.intersect(filter.mask(positions.clone())))
     }
 
-    /// The file's leaves under these of the plan's columns.
+    /// Returns the indexes of the Parquet leaf columns that store these columns of the plan.
     pub fn leaves(&self, columns: impl IntoIterator<Item = usize>) -> Vec<usize> {
         let leaves = columns.into_iter().flat_map(|column| match &self.columns[column] {
             Origin::Stored(reading) => reading.leaves(),

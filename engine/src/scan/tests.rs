@@ -1,5 +1,5 @@
-//! Seeded random files, masks, splits and filters. The fused kernels, their scalar twins and the
-//! stock reader must all give the rows that were written, less those that are masked.
+//! Tests the scan on seeded random files, masks, splits and filters. The fused kernels, their scalar
+//! twins and the stock reader must all return the rows that were written, minus those that are masked.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -35,7 +35,7 @@ const DECODERS: [&str; 3] = ["fused", "scalar", "stock"];
 struct Case {
     file: NamedTempFile,
     fields: Vec<Field>,
-    /// What was written, and last the row index.
+    /// The columns that were written, followed by the row index.
     written: Batch,
     live: BooleanArray,
     row_filters: Vec<RowFilter>,
@@ -388,7 +388,7 @@ impl Case {
         std::iter::from_fn(|| task.next_batch().transpose()).collect()
     }
 
-    /// Checks every decoder, and gives the context of the fused one.
+    /// Checks every decoder, and returns the context of the fused one.
     fn check(&self, rng: &mut StdRng, row_filter: Option<Expr>) -> Arc<Context> {
         self.check_with(&DECODERS, rng, row_filter)
     }
@@ -439,7 +439,7 @@ fn context(decoder: &str, rng: &mut StdRng) -> Arc<Context> {
     })
 }
 
-/// Runs `check` on each seed's case, and sums one counter of the contexts that it gives.
+/// Runs `check` on each seed's case, and sums one counter over the contexts that it returns.
 fn total_over(
     seeds: Range<u64>,
     counter: Counter,

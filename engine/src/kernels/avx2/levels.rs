@@ -1,4 +1,4 @@
-//! Definition and repetition levels, as bytes and then as bits.
+//! Kernels that unpack definition and repetition levels into bytes, and turn them into bit strings and list offsets.
 
 use std::arch::x86_64::*;
 
@@ -59,7 +59,7 @@ pub fn at_least(levels: &[u8], least: u8) -> Bits {
     Bits::from_words(words, levels.len())
 }
 
-/// For each byte, how many of its bits below each bit are set: eight counts of a byte each.
+/// For each byte value, eight one-byte counts. Count `i` is the number of set bits below bit `i`.
 static COUNTS_BELOW: [u64; 256] = {
     let (mut counts, mut entry) = ([0; 256], 0);
     while entry < 256 * 8 {
@@ -82,7 +82,7 @@ pub fn ranks(counted: BitSlice<'_>, places: BitSlice<'_>, mut first: u32, out: &
                 _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(below as i64)),
                 _mm256_set1_epi32(first as i32),
             );
-            // SAFETY: there is room for each place, and a vector more.
+            // SAFETY: `out` has room for one rank per set bit of `places`, plus one vector.
             unsafe { _mm256_storeu_si256(target.add(written).cast(), ranks) };
             written += places.count_ones() as usize;
             first = first.wrapping_add(counted.count_ones());

@@ -1,8 +1,9 @@
-//! The kernels for AVX2 and BMI2.
+//! The kernels for AVX2 and BMI2. Each kernel's contract is documented on the [`Simd`](super::Simd)
+//! method of the same name.
 //!
 //! A mask byte picks a lane order from a table, one permute moves the kept lanes to the front, and
-//! the whole vector is stored. So outputs reserve a vector of slack, and inputs whose last vector
-//! would be read past its end are finished one value at a time.
+//! the whole vector is stored. Outputs therefore reserve one vector of slack. Where a vector load
+//! would pass the end of an input, the rest is done one value at a time.
 
 mod levels;
 mod snappy;
@@ -23,10 +24,10 @@ use crate::Result;
 use crate::bits::{BitSlice, Bits, set_bits};
 
 const VECTOR_BYTES: usize = 32;
-/// A wider value may start so late in its first byte that it does not end within four.
+/// The widest value that the vector code unpacks, in bits. A wider one can span five bytes, and a lane holds four.
 const MAX_UNPACK_WIDTH: usize = 25;
 
-/// For each mask, the 32-bit lanes to take. A negative one means zero.
+/// For each mask, the source of each 32-bit output lane. A negative index means that the lane is zero.
 type LaneOrders<const MASKS: usize> = [[i8; 8]; MASKS];
 
 static COMPACT_4: LaneOrders<256> = lane_orders(1, true);
@@ -92,7 +93,7 @@ pub fn unpack(
                 }
             }
             Run::Packed(first) => {
-                // Eight values take `width` bytes, and a vector's worth is read from their start.
+                // Eight values take `width` bytes, but a whole vector is loaded from their first byte.
                 let room = runs.data.len().saturating_sub(first / 8 + VECTOR_BYTES);
                 let fast = if length.div_ceil(8) * runs.width < room {
                     length
@@ -140,7 +141,7 @@ unsafe fn unpack_run(
     let shifts = _mm256_and_si256(bits, _mm256_set1_epi32(7));
     let value_bits = _mm256_set1_epi32((1 << width) - 1);
 
-    // SAFETY: the caller vouches for the loads and for the room that the stores need.
+    // SAFETY: the caller guarantees that the loads are in bounds, and that `out` has room for the stores.
     unsafe {
         let source = runs.data.as_ptr().add(first / 8);
         let load = |group: usize| {
@@ -271,7 +272,7 @@ pub fn join_streams<const WIDTH: usize>(streams: &[u8], first: usize, out: &mut 
             bytemuck::pod_read_unaligned(&streams[byte * length + first + group * 16..][..16])
         };
         let mut vectors: [__m128i; WIDTH] = std::array::from_fn(load);
-        // Each round interleaves the two halves, and so doubles the bytes of a value that lie together.
+        // Each round interleaves the two halves, which doubles the number of a value's bytes that are adjacent.
         for _ in 0..WIDTH.ilog2() {
             let before = vectors;
             for pair in 0..WIDTH / 2 {

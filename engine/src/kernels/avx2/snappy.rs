@@ -1,29 +1,29 @@
-//! Snappy, without a branch on the kind of each element.
+//! A Snappy decompressor that avoids branching on the kind of each element.
 //!
-//! A stream is elements, each a literal or a copy of earlier output, and in Parquet's pages most give
-//! only a few bytes. Where one ends is known only from its first byte, so a plain decoder spends its
-//! time waiting for that byte and mispredicting it. Here vectors first decode a window of input as if
-//! an element began at every byte. The real ones are then followed through those tables, two at a time.
+//! A stream is a sequence of elements, each a literal or a copy of earlier output. In Parquet's pages, most
+//! produce only a few bytes. An element's size is known only from its tag byte, so a simple decoder spends its
+//! time waiting for that byte and mispredicting it. Here, vector code first decodes a window of input into tables,
+//! as if an element began at every byte. The real elements are then followed through those tables, two at a time.
 
 use std::arch::x86_64::*;
 
 use crate::bits::varint;
 
-/// The tables of this much input stay in the first cache, beside the recent output.
+/// The input bytes to decode at a time. The tables for this many fit in the L1 cache, beside the recent output.
 const WINDOW: usize = 1024;
 const VECTOR: usize = 32;
 /// The second element of a pair may begin in the vector after the window.
 const ENTRIES: usize = WINDOW + VECTOR;
-/// A short element gives at most this, and is moved as one vector.
+/// The most bytes that a short element produces. Such an element is copied with one load and one store.
 const SHORT: usize = 16;
-/// The most that an element gives, but for a literal whose length has bytes of its own.
+/// The most bytes that any element produces, except for a literal whose length is stored after its tag.
 const LONG: usize = 64;
 const LONGEST_TAGGED_LITERAL: usize = 60;
-/// Input that may be read past a window: by the tables, or by a literal that begins in it.
+/// How far past a window the input may be read, either to build the tables or to copy a literal that begins in it.
 const INPUT_SLACK: usize = VECTOR + LONG;
 
-/// For each period below 16, the shuffles that repeat it over a vector, and that turn such a vector
-/// into the next.
+/// For each copy distance below 16, two shuffles. The first repeats the pattern across a vector,
+/// and the second turns one such vector into the next.
 static REPEATS: [[[u8; SHORT]; 2]; SHORT] = {
     let mut repeats = [[[0; SHORT]; 2]; SHORT];
     let mut entry = SHORT;
@@ -36,19 +36,19 @@ static REPEATS: [[[u8; SHORT]; 2]; SHORT] = {
     repeats
 };
 
-/// The element that would begin at each byte of a window.
+/// Tables that describe the element that would begin at each byte of a window.
 #[repr(C, align(32))]
 struct Elements {
-    /// Its bytes of input if it is short and does not overlap its source, or else zero.
+    /// The element's size in the input if it is short and does not overlap its source, or else zero.
     size: [u8; ENTRIES],
-    /// The same for it and the next one together.
+    /// The input size of this element and the next together, or zero unless both have a nonzero `size`.
     pair_size: [u8; ENTRIES],
     length: [u8; ENTRIES],
     /// How far back a copy's source is. Zero for a literal.
     distance: [u16; ENTRIES],
 }
 
-/// How much has been read and written.
+/// The number of bytes read and written so far.
 #[derive(Clone, Copy)]
 struct StreamOffsets {
     input: usize,
@@ -111,7 +111,7 @@ impl Elements {
             store(distances, 2 * at, _mm256_permute2x128_si256::<0x20>(even, odd));
             store(distances, 2 * at + VECTOR, _mm256_permute2x128_si256::<0x31>(even, odd));
         }
-        // A shuffle sees 16 bytes, so the next element is looked for in these and in the 16 after.
+        // A shuffle indexes only 16 bytes, so look for the next element both in these 16 and in the following 16.
         let places = bytemuck::cast(std::array::from_fn::<u8, VECTOR, _>(|byte| byte as u8 % 16));
         for at in (0..window).step_by(VECTOR) {
             let size = load(&self.size, at);
@@ -130,10 +130,11 @@ impl Elements {
         }
     }
 
-    /// Writes the elements that begin in the window, as long as the output has room to spare.
+    /// Decompresses the elements that begin in the window, while the output has at least `LONG` bytes of room.
     ///
     /// # Safety
-    /// The tables are those of `window` bytes from `start`, after which the input has its slack.
+    /// The tables must have been decoded from the `window` input bytes at `start`, and
+    /// `INPUT_SLACK` more input bytes must follow those.
     #[inline]
     #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
     unsafe fn follow(
@@ -196,7 +197,7 @@ impl Elements {
 }
 
 /// # Safety
-/// `distance` is not zero, and the output goes that far back from `target` and `LONG` bytes on.
+/// `distance` must not be zero. The output must extend `distance` bytes before `target`, and `LONG` bytes from it.
 #[inline]
 #[target_feature(enable = "avx2")]
 unsafe fn long_copy(target: *mut u8, distance: usize, length: usize) {
@@ -219,7 +220,7 @@ unsafe fn long_copy(target: *mut u8, distance: usize, length: usize) {
     }
 }
 
-/// Writes one element of any kind, and checks all of it.
+/// Decompresses one element of any kind, with full bounds checks. Returns `None` if it is invalid.
 fn any_element(input: &[u8], output: &mut [u8], at: StreamOffsets) -> Option<StreamOffsets> {
     let (&tag, mut rest) = input.get(at.input..)?.split_first()?;
     let mut number = |bytes: usize| {

@@ -1,4 +1,4 @@
-//! Arrow's views of the strings in a page, without a branch on their lengths.
+//! Builds Arrow views of the strings in a page, without branching on their lengths.
 
 use std::arch::x86_64::*;
 
@@ -6,8 +6,8 @@ use crate::Result;
 use crate::bits::BitSlice;
 use crate::kernels::{MAX_INLINE_STRING, PlainStrings, keep_word, scalar};
 
-/// Per length, the bytes of a view that come from the page: the length and the string, or past
-/// twelve bytes the length and a prefix of four.
+/// For each string length, a mask of the bytes of a view that are copied from the page: the length and
+/// the whole string, or the length and a four-byte prefix if the string has more than twelve bytes.
 static VIEW_BYTES: [u128; MAX_INLINE_STRING + 2] = {
     let mut masks = [u64::MAX as u128; MAX_INLINE_STRING + 2];
     let mut length = 0;
@@ -42,8 +42,8 @@ pub fn views_of_lengths(
     scalar::views_of_lengths(strings, &lengths[done..], keep, out)
 }
 
-/// Takes up to `count` strings, which each have `PREFIX` bytes before them, and gives how many. It leaves those
-/// that are too near an end of the page.
+/// Consumes up to `count` strings, each with a length prefix of `PREFIX` bytes, and returns how many it consumed.
+/// It stops at a string that is too near either end of the page for a 16-byte load. The caller does the rest.
 #[inline]
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
 fn walk<const PREFIX: usize>(
@@ -58,8 +58,9 @@ fn walk<const PREFIX: usize>(
     let (page, buffer_index) = (strings.page, u64::from(strings.buffer_index));
     let (target, mut written) = (out.as_mut_ptr(), out.len());
     let (mut done, mut word) = (0, 0);
-    // The 16 bytes from four before a string are its view already, but for its length, the bytes past a short
-    // string and the place of a long one. Each view is stored, and counted only if it is kept.
+    // The 16 bytes that start four bytes before a string are almost its view. What may need fixing
+    // is the length, the bytes after a short string, and the buffer index and offset of a long one.
+    // Every view is stored, but the output advances only if it is kept.
     while done < count
         && let Some(head) = page.get(position..position + 16)
     {
