@@ -11,7 +11,7 @@ pub struct Bits {
     len: usize,
 }
 
-/// A stretch of a bit string, starting at any bit.
+/// A borrowed range of a bit string, which can start at any bit.
 #[derive(Debug, Clone, Copy)]
 pub struct BitSlice<'a> {
     words: &'a [u64],
@@ -35,7 +35,7 @@ pub(crate) fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Up to eight little-endian bytes from `at`; bytes past the end read as zero.
+/// Loads a little-endian word from byte offset `at`. Bytes past the end read as zero.
 #[inline(always)]
 pub(crate) fn load_word(bytes: &[u8], at: usize) -> u64 {
     let rest = bytes.get(at..).unwrap_or_default();
@@ -45,7 +45,8 @@ pub(crate) fn load_word(bytes: &[u8], at: usize) -> u64 {
     }
 }
 
-/// The LEB128 number at the start of `bytes`, and its length.
+/// Decodes the LEB128 number at the start of `bytes`, and returns it with its length in bytes.
+/// Returns `None` if it does not end within `bytes`, or within ten bytes.
 #[inline(always)]
 pub(crate) fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
     let mut value = 0;
@@ -74,9 +75,9 @@ impl Bits {
         Self { words, len }
     }
 
-    /// A bit for each byte, which is 0 or 1.
+    /// Packs `flags` into one bit each. Every flag must be 0 or 1.
     pub fn from_flags(flags: &[u8]) -> Self {
-        // The product has the low bit of each of the eight bytes in its top byte.
+        // The multiplication gathers the low bits of the eight bytes into the top byte.
         let packed = |at| load_word(flags, at).wrapping_mul(0x0102_0408_1020_4080) >> 56;
         let word = |start: usize| {
             (0..8).fold(0, |word, byte| word | packed(start + byte * 8) << (byte * 8))
@@ -119,6 +120,7 @@ impl Bits {
         self.len += count;
     }
 
+    /// Appends `count` copies of `value`.
     pub fn push_run(&mut self, value: bool, count: usize) {
         let start = self.len;
         self.len += count;
@@ -160,6 +162,7 @@ impl Bits {
         }
     }
 
+    /// Clears the bits that are clear in `other`, which must have the same length.
     pub(crate) fn intersect(&mut self, other: &Self) {
         self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= other);
     }
@@ -175,13 +178,15 @@ impl<'a> BitSlice<'a> {
         self.len == 0
     }
 
+    /// Returns the bits in `range`, which is relative to this slice. Panics if it is out of bounds.
     #[inline(always)]
     pub fn slice(self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.len);
         Self { words: self.words, start: self.start + range.start, len: range.len() }
     }
 
-    /// The `count` bits from `position`, at most 64 of them.
+    /// Returns `count` bits from `position`, at most 64. This does not stop at the slice's end, so
+    /// it can return later bits of the underlying string.
     #[inline(always)]
     pub(crate) fn word_at(self, position: usize, count: usize) -> u64 {
         let bit = self.start + position;
@@ -189,7 +194,7 @@ impl<'a> BitSlice<'a> {
         ((word(bit / 64) | word(bit / 64 + 1) << 64) >> (bit % 64)) as u64 & low_bits(count)
     }
 
-    /// Each word with the number of bits in it: 64, except in the last.
+    /// Iterates over the slice in words, each with its number of bits: 64, except perhaps in the last.
     #[inline(always)]
     pub(crate) fn words(self) -> impl Iterator<Item = (u64, usize)> + 'a {
         (0..self.len.div_ceil(64)).map(move |index| {
@@ -198,7 +203,8 @@ impl<'a> BitSlice<'a> {
         })
     }
 
-    /// The stored words that lie wholly inside, and a word each for the bits before and after them.
+    /// Returns the stored words that are wholly inside the slice, and two partial words with the
+    /// bits before and after them.
     #[inline(always)]
     fn aligned(self) -> (&'a [u64], [u64; 2]) {
         let before = (self.start.next_multiple_of(64) - self.start).min(self.len);
@@ -213,13 +219,14 @@ impl<'a> BitSlice<'a> {
         whole.iter().chain(&ends).map(|word| word.count_ones() as usize).sum()
     }
 
+    /// Whether any bit is set.
     pub fn any(self) -> bool {
         let (whole, ends) = self.aligned();
         ends != [0, 0] || whole.chunks(16).any(|words| words.iter().fold(0, |a, b| a | b) != 0)
     }
 
-    /// Copies the bit at each of `starts` to the bits up to the next start, and `before` to those before the first.
-    /// Only bits at `starts` may be set.
+    /// Copies the bit at each set position of `starts` forward, up to the next such position. The
+    /// bits before the first start become `before`. `self` must be clear wherever `starts` is.
     pub(crate) fn fill_forward(self, starts: Self, before: bool) -> Bits {
         let mut carry = u64::from(before);
         let words = self.words().zip(starts.words()).map(|((flags, _), (starts, _))| {
@@ -236,7 +243,7 @@ impl<'a> BitSlice<'a> {
         Bits { words: self.words().map(|(word, _)| word).collect(), len: self.len }
     }
 
-    /// The bits that are set in `other` too.
+    /// Returns the bitwise AND with `other`.
     pub(crate) fn and(self, other: Self) -> Bits {
         let words = self.words().zip(other.words()).map(|((own, _), (other, _))| own & other);
         Bits { words: words.collect(), len: self.len.min(other.len) }
@@ -248,9 +255,9 @@ impl<'a> BitSlice<'a> {
         words.flat_map(|(index, (word, _))| set_bits(word).map(move |bit| index * 64 + bit))
     }
 
-    /// The length of the shortest prefix with `ones` set bits; the whole length if there is none.
+    /// Returns the length of the shortest prefix that has `ones` set bits, or the whole length if there are fewer.
     pub(crate) fn prefix_with(self, mut ones: usize) -> usize {
-        // A long stretch is counted far faster than its words are walked.
+        // Skip whole blocks first, because counting a block's bits is far faster than walking its words one by one.
         const STRETCH: usize = 4096;
         let mut start = 0;
         while start + STRETCH <= self.len

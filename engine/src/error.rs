@@ -1,4 +1,4 @@
-//! What can go wrong in a task.
+//! The engine's error type, and the conversion of panics into errors.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -28,16 +28,16 @@ pub enum Error {
     /// Stored bytes break the rules of their format.
     #[error("{0}")]
     Corrupt(String),
-    /// What the user gave is not valid: a request, or a row of a source.
+    /// The user's input is not valid: either a request, or a row of a source.
     #[error("{0}")]
     Invalid(String),
     /// An error that Spark raises too, under the same class.
     #[error("[{class}] {message}")]
     Spark { class: &'static str, message: String, parameters: Vec<Parameter> },
-    /// Something valid that Weir cannot do exactly.
+    /// The request or the data is valid, but Weir cannot handle it exactly.
     #[error("Weir does not support {0}")]
     Unsupported(String),
-    /// Something that cannot spill, and that the budget has no room for.
+    /// The memory budget has no room for something that cannot spill to disk.
     #[error("{0}. Raise the memory limit")]
     OverMemoryLimit(String),
     #[error("cancelled")]
@@ -55,10 +55,10 @@ pub enum FileRole {
     Data,
     DeletionVector,
     Log,
-    /// What the log says of the data file that is named.
+    /// The log's entry for a data file. The location is that of the data file.
     LogEntry,
     Output,
-    /// A file of change events.
+    /// An input file of a command, such as a file of change events.
     Source,
     /// The folder of temporary files.
     Spill,
@@ -69,11 +69,13 @@ impl Error {
         Self::Corrupt(cause.to_string())
     }
 
+    /// Creates an error with one of Spark's error classes, such as `ARITHMETIC_OVERFLOW`. Add the
+    /// class's parameters with [`Self::with`].
     pub fn spark(class: &'static str, message: impl Into<String>) -> Self {
         Self::Spark { class, message: message.into(), parameters: Vec::new() }
     }
 
-    /// Adds a parameter to an error that has a class. Any other error is returned unchanged.
+    /// Adds a message parameter to an [`Error::Spark`]. Any other error is returned unchanged.
     pub fn with(mut self, name: &'static str, value: impl fmt::Display) -> Self {
         if let Self::Spark { parameters, .. } = &mut self {
             parameters.push((name, value.to_string()));
@@ -81,7 +83,8 @@ impl Error {
         self
     }
 
-    /// Says in which part of a statement an error that has a class arose.
+    /// Prefixes the message of an [`Error::Spark`] with the part of the statement in which it
+    /// arose. Any other error is returned unchanged.
     pub fn within(mut self, part: &str) -> Self {
         if let Self::Spark { message, .. } = &mut self {
             *message = format!("in {part}: {message}");
@@ -89,7 +92,8 @@ impl Error {
         self
     }
 
-    /// Names the file, unless the error already names one or no file is at fault.
+    /// Wraps the error with the file in which it arose, in the form that `shown` returns. A
+    /// cancellation, and an error that already names a file or a version, are returned unchanged.
     pub fn in_file(self, role: FileRole, location: &str) -> Self {
         match self {
             Self::InFile { .. } | Self::InVersion { .. } | Self::Cancelled => self,
@@ -118,6 +122,7 @@ impl Error {
         }
     }
 
+    /// Whether this is a `NotFound` I/O error, either directly or inside [`Error::InFile`].
     pub fn is_not_found(&self) -> bool {
         match self {
             Self::Io(error) => error.kind() == std::io::ErrorKind::NotFound,
@@ -166,8 +171,8 @@ impl fmt::Display for FileRole {
     }
 }
 
-/// Runs `work`, and gives the message of its panic if it has one. Libraries below us can panic on
-/// damaged input. The caller must not use what `work` was changing afterwards.
+/// Runs `work`, and returns the panic's message as an error if it panics. Dependencies can panic on
+/// corrupt input. After a panic, the caller must not use any state that `work` was changing.
 pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);

@@ -1,11 +1,12 @@
-//! Which rows of a row group are still wanted.
+//! Masks, which say which rows of a row group a scan still needs.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::bits::{BitSlice, Bits};
 
-/// Position 0 is the row group's first row. Narrowing a mask never renumbers rows.
+/// The rows of a row group that are kept. Position 0 is the row group's first row, and narrowing a
+/// mask never renumbers rows.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Mask {
     All { rows: usize },
@@ -14,6 +15,8 @@ pub enum Mask {
 }
 
 impl Mask {
+    /// Builds a mask that keeps the rows whose bit is set. Uniform bits become `All` or `None`, and
+    /// no bits become `None`.
     pub fn from_bits(bits: Bits) -> Self {
         match (bits.as_slice().count_ones(), bits.len()) {
             (0, rows) => Self::None { rows },
@@ -22,6 +25,7 @@ impl Mask {
         }
     }
 
+    /// The number of rows that the mask covers, whether kept or not.
     pub fn rows(&self) -> usize {
         match self {
             Self::All { rows } | Self::None { rows } => *rows,
@@ -29,6 +33,7 @@ impl Mask {
         }
     }
 
+    /// The number of kept rows. It is cached, so no bits are counted.
     pub fn kept(&self) -> usize {
         match self {
             Self::All { rows } => *rows,
@@ -49,6 +54,7 @@ impl Mask {
         }
     }
 
+    /// Returns one bit for each row, which is set if the row is kept.
     pub fn into_bits(self) -> Bits {
         match self {
             Self::Mixed { bits, .. } => Arc::unwrap_or_clone(bits),
@@ -56,6 +62,7 @@ impl Mask {
         }
     }
 
+    /// Keeps the rows that both masks keep. They must cover the same number of rows.
     pub fn intersect(self, other: Self) -> Self {
         match (self, other) {
             (Self::All { .. }, mask) | (mask, Self::All { .. }) => mask,
@@ -77,8 +84,8 @@ impl Mask {
         }
     }
 
-    /// The bits of `rows` in a mixed mask. Readers are never opened on a mask that keeps nothing,
-    /// so to them no bits means every row.
+    /// Returns the bits for `rows` if the mask is `Mixed`, and otherwise `None`. Readers are never
+    /// opened on a mask that keeps nothing, so they take `None` to mean that every row is kept.
     pub(crate) fn bits(&self, rows: Range<usize>) -> Option<BitSlice<'_>> {
         match self {
             Self::Mixed { bits, .. } => Some(bits.as_slice().slice(rows)),
@@ -86,6 +93,7 @@ impl Mask {
         }
     }
 
+    /// Calls `visit` with each kept row in `rows`, ascending. The mask must not be `Mask::None`.
     pub(crate) fn for_each_kept(&self, rows: Range<usize>, mut visit: impl FnMut(usize)) {
         match self.bits(rows.clone()) {
             Some(bits) => bits.ones().for_each(|row| visit(rows.start + row)),
@@ -93,7 +101,7 @@ impl Mask {
         }
     }
 
-    /// The row just after the next `kept` kept rows from `start`.
+    /// Returns the position just after the first `kept` kept rows from `start`. The mask must have that many left.
     pub(crate) fn advance(&self, start: usize, kept: usize) -> usize {
         start + self.bits(start..self.rows()).map_or(kept, |bits| bits.prefix_with(kept))
     }

@@ -10,6 +10,7 @@ use arrow::datatypes::{
     DataType as ArrowType, Field as ArrowField, FieldRef, Fields as ArrowFields, TimeUnit,
 };
 
+/// The most digits that a Spark decimal can have.
 pub const MAX_PRECISION: u8 = 38;
 
 /// The type of a column or an expression, as Spark has it.
@@ -51,14 +52,15 @@ pub struct Field {
     pub data_type: DataType,
     /// The name in data files and in the log's statistics.
     pub physical_name: String,
-    /// The Parquet field id. When present it finds the column, and names are ignored.
+    /// The Parquet field id. If present, the column is found by this id, and names are ignored.
     pub id: Option<i32>,
-    /// The Parquet field ids of its elements, keys and values, parents first, down to the next struct.
+    /// The Parquet field ids of the field's array elements, map keys and map values, parents first,
+    /// down to the next struct.
     pub part_ids: Box<[i32]>,
     pub string_rule: StringRule,
 }
 
-/// How the strings of a field compare: its own, or those of its array or of its map's values.
+/// How a field's strings compare. This applies to the field itself, to its array's elements, or to its map's values.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub enum StringRule {
     #[default]
@@ -68,18 +70,21 @@ pub enum StringRule {
     Collated(String),
 }
 
-/// The Arrow types that hold strings and binary values.
+/// Chooses the Arrow types that hold strings and binary values.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Strings {
-    /// As inside the engine.
+    /// `BinaryView` for both, as inside the engine.
     Bytes,
+    /// `Utf8View` and `BinaryView`.
     Views,
+    /// `Utf8` and `Binary`.
     Offsets,
-    /// As inside the engine, but with a variant's parts required, as Spark wants them in a file.
+    /// Like `Bytes`, but a variant's two fields are not nullable, as Spark requires in a file.
     Stored,
 }
 
 impl Field {
+    /// Creates a field without column mapping: its physical name is its logical name, and it has no id.
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
         let name = name.into();
         Self {
@@ -98,12 +103,14 @@ impl Decimal {
         Self { precision, scale }
     }
 
-    /// Validates numbers that came from a file or a user.
+    /// Validates a precision and a scale from a file or a user. Returns `None` unless the precision
+    /// is 1 to 38, and the scale is 0 to the precision.
     pub fn checked(precision: i64, scale: i64) -> Option<Self> {
         let valid = (1..=i64::from(MAX_PRECISION)).contains(&precision);
         (valid && (0..=precision).contains(&scale)).then(|| Self::new(precision as u8, scale as u8))
     }
 
+    /// The number of digits before the decimal point.
     pub fn integer_digits(self) -> u8 {
         self.precision - self.scale
     }
@@ -140,7 +147,7 @@ impl DataType {
         self.is_integral() || self.is_floating() || matches!(self, Self::Decimal(_))
     }
 
-    /// Whether a file's statistics hold its least and its greatest value.
+    /// Whether Delta's file statistics record a minimum and a maximum for this type.
     pub fn has_bounds(&self) -> bool {
         self.is_numeric() || self.is_datetime() || *self == Self::String
     }
@@ -149,7 +156,8 @@ impl DataType {
         matches!(self, Self::Date | Self::Timestamp | Self::TimestampNtz)
     }
 
-    /// Whether values have no parts, and so have an order and a plain text form.
+    /// Whether the type is supported, and is neither nested nor a variant. Such values have an
+    /// order and a plain text form.
     pub fn is_atomic(&self) -> bool {
         !matches!(
             self,
@@ -157,7 +165,7 @@ impl DataType {
         )
     }
 
-    /// The decimal type that Spark gives to this exact numeric type.
+    /// Returns the decimal type to which Spark converts this integral or decimal type, or `None` for any other type.
     pub fn as_decimal(&self) -> Option<Decimal> {
         match self {
             Self::Byte => Some(Decimal::new(3, 0)),
@@ -169,7 +177,7 @@ impl DataType {
         }
     }
 
-    /// The name of the first type in here that Weir cannot read.
+    /// Returns the name of the first type that Weir cannot read, in this type or nested inside it.
     pub fn find_unsupported(&self) -> Option<&str> {
         match self {
             Self::Unsupported(name) => Some(name),
@@ -246,12 +254,12 @@ pub(crate) fn entries_field(entry: ArrowFields) -> FieldRef {
     Arc::new(ArrowField::new("entries", ArrowType::Struct(entry), false))
 }
 
-/// Spark matches names whatever their case: two names are the same if these keys are.
+/// Returns the key by which to compare names. Spark ignores case, so two names match if their keys are equal.
 pub fn name_key(name: &str) -> String {
     name.to_lowercase()
 }
 
-/// A name as SQL reads it back, whatever its characters.
+/// Quotes `name` in backticks as a SQL identifier, and escapes any backticks in it.
 pub fn quoted(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }

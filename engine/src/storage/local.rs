@@ -14,13 +14,13 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{FileWriter, Listed, NotDurable, PendingRead, ReadableFile, Storage, Tree};
 
-/// Small enough to be still in the processor's cache when it is decompressed.
+/// The preferred read size. A block this small is still in the processor's cache when it is decompressed.
 const READ_SIZE: u64 = 256 << 10;
 
-/// Starts the temporary name of a new file. It is not hidden, so that any engine's VACUUM removes
-/// a draft that a killed process left.
+/// The prefix of a new file's temporary name. It is not hidden, so that any engine's VACUUM removes
+/// a draft that a killed process left behind.
 const DRAFT_PREFIX: &str = "weir-draft-";
-/// Starts the temporary name of a file that replaces another. Spark ignores names with a leading dot.
+/// The prefix of the temporary name of a file that replaces another. Spark ignores names with a leading dot.
 const HIDDEN_DRAFT_PREFIX: &str = ".weir-";
 
 /// Whether a file's name is the temporary name of a file that Weir has not finished.
@@ -28,8 +28,8 @@ pub fn is_draft(name: &str) -> bool {
     name.starts_with(DRAFT_PREFIX) || name.starts_with(HIDDEN_DRAFT_PREFIX)
 }
 
-/// Copies what can be read only once, such as a pipe, into a temporary file that has no name, and
-/// so cannot outlive the process.
+/// Copies a stream that can be read only once, such as a pipe, into a temporary file. The file has
+/// no name, so it cannot outlive the process.
 pub fn spool(mut bytes: impl io::Read) -> io::Result<Arc<dyn ReadableFile>> {
     let mut file = tempfile::tempfile()?;
     io::copy(&mut bytes, &mut file)?;
@@ -76,7 +76,7 @@ impl Storage for LocalStorage {
             let (listed, metadata) = entry?;
             files.extend(metadata.is_file().then_some(listed));
         }
-        // No name has a NUL, so this orders paths by their parts.
+        // No file name contains a NUL byte, so this sorts paths component by component.
         files.sort_by_cached_key(|file| file.location.replace('/', "\0"));
         Ok(files)
     }
@@ -110,7 +110,7 @@ impl Storage for LocalStorage {
     }
 }
 
-/// Describes the entries of a walk, without those that another process renames or deletes meanwhile.
+/// Adds the metadata to each entry of a walk. Entries that another process renames or deletes meanwhile are skipped.
 fn present(
     entries: impl Iterator<Item = walkdir::Result<DirEntry>>,
 ) -> impl Iterator<Item = io::Result<(Listed, Metadata)>> {
@@ -139,7 +139,8 @@ fn draft_beside(path: &Path, prefix: &str) -> io::Result<NamedTempFile> {
     })
 }
 
-/// A new folder must be as durable as the files in it.
+/// Creates `folder` and any missing ancestors. Each parent is synced, because a new folder must be
+/// as durable as the files in it.
 fn create_folder(folder: &Path) -> io::Result<()> {
     let Some(parent) = folder.parent().filter(|_| !folder.exists()) else { return Ok(()) };
     create_folder(parent)?;
@@ -166,8 +167,8 @@ impl ReadableFile for LocalFile {
     }
 
     fn submit(&self, range: Range<u64>) -> Box<dyn PendingRead> {
-        // The system fetches the range in the background. It is only a hint, so it may fail. A whole small
-        // file is read at once, and the hint would only be one more call.
+        // Ask the kernel to fetch the range in the background. This is only a hint, so errors are ignored.
+        // A small file that is read whole is read at once, so there the hint would only add a system call.
         #[cfg(target_os = "linux")]
         if let Some(length) =
             NonZeroU64::new(range.end - range.start).filter(|length| length.get() < self.size)
@@ -206,14 +207,14 @@ impl PendingRead for LocalRead {
     }
 }
 
-/// The disk stores a file in steps of this size while it is written, so that finishing it waits for little.
+/// Write-back is started after every this many bytes, so that the final sync has little left to wait for.
 const WRITE_BACK_BYTES: u64 = 2 << 20;
 
 struct LocalWriter {
     draft: NamedTempFile,
     path: PathBuf,
     replaces: bool,
-    /// The bytes that the disk has not been asked to store yet.
+    /// The range of the file for which write-back has not been started yet.
     unstarted: Range<u64>,
 }
 
@@ -223,7 +224,7 @@ impl Write for LocalWriter {
         self.unstarted.end += written as u64;
         let Range { start, end } = self.unstarted;
         if end - start >= WRITE_BACK_BYTES {
-            // On Linux this starts to store dirty pages, and keeps them cached. It is only advice.
+            // On Linux, this starts write-back of dirty pages and leaves them cached. It is only a hint.
             let _ = rustix::fs::fadvise(
                 self.draft.as_file(),
                 start,

@@ -1,4 +1,4 @@
-//! Where bytes come from and go to. A host chooses the implementation.
+//! The storage interface through which the engine reads and writes files. A host chooses the implementation.
 //!
 //! Reads are submitted now and waited for later, so that a slow store can work on many of them
 //! while the task decodes. A location is whatever text the host's storage understands.
@@ -16,50 +16,53 @@ pub use local::{LocalStorage, is_draft, spool};
 
 /// A file system or an object store, whose files are named by locations.
 pub trait Storage: Send + Sync {
+    /// Opens a file for reading byte ranges.
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadableFile>>;
 
-    /// A hint that a file, which never changes, will soon be opened.
+    /// Hints that an immutable file will soon be opened. The default does nothing.
     fn prefetch(&self, _location: &str) {}
 
-    /// Starts a file, which appears at `location`, in any folders that it needs, only when it is
-    /// finished. If another is there by then, finishing fails with `AlreadyExists`.
+    /// Starts a new file, and creates any folders that it needs. The file appears at `location` only
+    /// when it is finished. If another file is there by then, finishing fails with `AlreadyExists`.
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>>;
 
-    /// Starts a file, which takes the place of any other at `location` when it is finished.
+    /// Starts a file that replaces any other at `location` when it is finished. The default fails with `Unsupported`.
     fn replace(&self, _location: &str) -> io::Result<Box<dyn FileWriter>> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// The files under a folder, at any depth, in the order of their locations.
+    /// Lists the files under a folder, at any depth, sorted by location.
     fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
         self.list_after(folder, "")
     }
 
-    /// Those of them whose locations sort after `after`.
+    /// Like [`list`](Self::list), but returns only the files whose locations sort after `after`.
     fn list_after(&self, _folder: &str, _after: &str) -> io::Result<Vec<Listed>> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Fails for a folder that does not exist, in a store where listing one does not.
+    /// Fails if the folder does not exist. Only a store that lists a missing folder as empty needs to implement this.
     fn check_folder(&self, _folder: &str) -> io::Result<()> {
         Ok(())
     }
 
-    /// Everything under a folder. Unlike [`list`](Self::list), it follows no link.
+    /// Lists the files, folders and symbolic links under a folder. Unlike [`list`](Self::list), it
+    /// does not follow links.
     fn walk(&self, folder: &str) -> io::Result<Tree> {
         Ok(Tree { files: self.list(folder)?, ..Tree::default() })
     }
 
-    /// The location of a file with every link resolved.
+    /// Returns `location` with every symbolic link resolved.
     fn real_location(&self, location: &str) -> io::Result<String> {
         Ok(location.into())
     }
 
+    /// Deletes one file. A missing file may fail with `NotFound`. The default fails with `Unsupported`.
     fn delete(&self, _location: &str) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Deletes files of one store, in any order. A file that is already gone is no error.
+    /// Deletes files that are all in one store, in any order. A file that is already gone is not an error.
     fn delete_all(&self, locations: &[String]) -> io::Result<()> {
         locations.iter().try_for_each(|location| match self.delete(location) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -79,13 +82,13 @@ pub trait Storage: Send + Sync {
 #[derive(Debug, Clone, Default)]
 pub struct Tree {
     pub files: Vec<Listed>,
-    /// Each comes after the folder that holds it.
+    /// The subfolders. Each comes after its parent.
     pub folders: Vec<Listed>,
     /// The locations of symbolic links.
     pub links: Vec<String>,
 }
 
-/// A location for a message: a URL loses its password and its query, which can hold a signature.
+/// Returns `location` in a form for messages. A URL loses its password, and its query, which can hold a signature.
 pub fn shown(location: &str) -> String {
     let Some((scheme, rest)) = location.split_once("://") else { return location.into() };
     let has_password = rest.split('/').next().is_some_and(|start| start.contains(':'));
@@ -103,12 +106,12 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// The last part of its location.
+    /// The file's name, which is the last segment of its location.
     pub fn name(&self) -> &str {
         self.location.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Its time, in milliseconds since 1970.
+    /// The modification time, in milliseconds since the Unix epoch. An earlier time becomes 0.
     pub fn millis(&self) -> i64 {
         self.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64
     }
@@ -116,9 +119,10 @@ impl Listed {
 
 /// An open file. A read is submitted first and waited for later, so that several can be in flight.
 pub trait ReadableFile: Send + Sync {
+    /// The file's size in bytes.
     fn size(&self) -> u64;
 
-    /// The size of request that suits the store. Longer stretches are read in pieces of about this.
+    /// The request size in bytes that suits the store. Longer ranges are read in pieces of about this size.
     fn preferred_read_size(&self) -> u64;
 
     /// Starts a read and returns at once. `range` lies within [`size`](Self::size).
@@ -127,13 +131,14 @@ pub trait ReadableFile: Send + Sync {
 
 /// A read in progress. Dropping it abandons the read.
 pub trait PendingRead: Send {
-    /// Gives all the bytes of the range, or an error.
+    /// Blocks until the read completes, and returns all bytes of the range. A short read is an error.
     fn wait(self: Box<Self>) -> io::Result<Bytes>;
 }
 
 /// A file being written. Dropping it unfinished aborts it.
 pub trait FileWriter: io::Write + Send {
-    /// Makes the file durable and visible, whole.
+    /// Makes the whole file durable and visible at once. An error whose cause is [`NotDurable`] or
+    /// [`InDoubt`] means that the file does or may exist all the same.
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
@@ -150,12 +155,13 @@ pub struct NotDurable(pub io::Error);
 pub struct InDoubt(pub String);
 
 impl InDoubt {
+    /// Whether `error` has an `InDoubt` as its direct cause.
     pub fn is(error: &io::Error) -> bool {
         error.get_ref().is_some_and(|cause| cause.is::<Self>())
     }
 }
 
-/// A file that goes nowhere.
+/// A writer that discards all bytes, and creates no file.
 pub struct DiscardingWriter;
 
 impl io::Write for DiscardingWriter {
