@@ -8,7 +8,8 @@ use weir_planner::actions::Action;
 
 use crate::location::Root;
 
-/// Gives each action of the file at `path` to `visit`, in order.
+/// Calls `visit` with each action in the log file at `path`, in order. An empty file or invalid JSON is an
+/// error.
 pub fn for_each(storage: &dyn Storage, path: &str, mut visit: impl FnMut(Action)) -> Result<()> {
     let mut read = || {
         let bytes = read_all(storage, path)?;
@@ -24,12 +25,13 @@ pub fn for_each(storage: &dyn Storage, path: &str, mut visit: impl FnMut(Action)
     read().map_err(|error| error.in_file(FileRole::Log, path))
 }
 
+/// Returns all the actions in the log file at `path`, in order.
 pub fn read_commit(storage: &dyn Storage, path: &str) -> Result<Vec<Action>> {
     let mut actions = Vec::new();
     for_each(storage, path, |action| actions.push(action)).map(|()| actions)
 }
 
-/// `None` when the log does not have the version.
+/// Returns the actions of the commit of `version`, or `None` if the log does not have it.
 pub fn find_commit(
     storage: &dyn Storage,
     root: &Root,
@@ -41,11 +43,12 @@ pub fn find_commit(
     }
 }
 
-/// A version's `.crc` file. It is optional, so as in Spark one that does not parse is ignored.
+/// Reads a version's `.crc` file. The file is optional, so as in Spark, one that is unreadable is ignored.
 pub fn checksum(storage: &dyn Storage, path: &str) -> Option<Value> {
     serde_json::from_slice(&read_all(storage, path).ok()?).ok()
 }
 
+/// Reads the whole file at `path` into memory.
 pub fn read_all(storage: &dyn Storage, path: &str) -> Result<Bytes> {
     let file = storage.open(path)?;
     Ok(file.submit(0..file.size()).wait()?)

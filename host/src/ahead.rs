@@ -6,7 +6,8 @@ use weir_engine::storage::Storage;
 
 const MOST_AHEAD: usize = 16;
 
-/// The same items. It looks further ahead as it goes, since a caller may stop after the first few.
+/// Iterates over `items`, and prefetches the files that `locations` returns for the upcoming ones. The
+/// look-ahead grows as items are taken, because a caller may stop after the first few.
 pub fn prefetching<T>(
     items: Vec<T>,
     storage: Arc<dyn Storage>,

@@ -1,4 +1,4 @@
-//! A log's commits as a read of changes or of the history needs them: their actions, and their times.
+//! Reads the actions and timestamps of a log's commits, for reads of changes and for a table's history.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -19,12 +19,12 @@ pub struct Commits<'a> {
     context: &'a Context,
     latest: u64,
     metadata: Metadata,
-    /// By version, in milliseconds since 1970.
+    /// The modification time of each version's commit file, in milliseconds since 1970.
     file_times: BTreeMap<u64, i64>,
 }
 
 impl<'a> Commits<'a> {
-    /// Those up to `latest`, at which the table has `metadata`.
+    /// Lists the log's commits up to version `latest`. `metadata` is the table's metadata at that version.
     pub fn list(
         root: &'a Root,
         latest: u64,
@@ -50,7 +50,8 @@ impl<'a> Commits<'a> {
         })
     }
 
-    /// `metadata_at` builds the snapshot of a version, and is called at most once.
+    /// Reads the commits in `versions`, and finds the table's metadata at the first. Fails if one has left
+    /// the log. `metadata_at` builds the snapshot of a version, and is called at most once.
     pub fn history<E: From<Error>>(
         self,
         versions: RangeInclusive<u64>,
@@ -58,7 +59,8 @@ impl<'a> Commits<'a> {
     ) -> Result<History, E> {
         let (start, end) = versions.clone().into_inner();
         let commits: Vec<_> = self.read_all(versions)?;
-        // The end's snapshot can be built even where a checkpoint has taken the place of the start's.
+        // If no commit in the range changes the metadata, take it from the end of the range. That snapshot
+        // can be built even when log cleanup has made the start's impossible to build.
         let at_start =
             match commits.iter().find_map(|commit| Some((commit.version, commit.metadata()?))) {
                 Some((version, metadata)) if version == start => metadata.clone(),
@@ -74,7 +76,7 @@ impl<'a> Commits<'a> {
         Ok(History { commits, earlier_times, at_start, latest: self.metadata })
     }
 
-    /// The latest `limit` commits that the log still has, the latest first.
+    /// Returns the latest `limit` commits that the log still has, newest first.
     pub fn entries(&self, limit: usize) -> Result<Vec<HistoryEntry>> {
         let times = self.file_times.keys().copied().zip(rising(self.file_times.values().copied()));
         let latest = Vec::from_iter(times).into_iter().rev().take(limit).collect();
@@ -92,7 +94,8 @@ impl<'a> Commits<'a> {
         Ok(entries)
     }
 
-    /// The time of a version's commit. `None` if that has left the log.
+    /// Returns the time of a version's commit in milliseconds since 1970, or `None` if the commit has left
+    /// the log.
     pub fn time_at(&self, version: u64) -> Result<Option<i64>> {
         let found =
             self.file_times.contains_key(&version).then(|| self.read(version)).transpose()?;
@@ -106,7 +109,8 @@ impl<'a> Commits<'a> {
     }
 
     fn read_all(&self, versions: RangeInclusive<u64>) -> Result<Vec<LoggedCommit>> {
-        // One more than are listed is enough to come to the first that is missing.
+        // The range may be huge. Reading one more version than the log lists is enough to reach a missing
+        // one.
         let versions = versions.take(self.file_times.len() + 1).collect();
         let storage = self.context.storage.clone();
         prefetching(versions, storage, |&version| vec![self.root.commit(version)])
@@ -131,7 +135,8 @@ impl Timeline for Commits<'_> {
         self.latest
     }
 
-    /// Commits with timestamps of their own are searched first, and read only as the search needs them.
+    /// Binary-searches the commits that have in-commit timestamps, reading only those that it probes. For an
+    /// earlier time, it uses the modification times of the older commits' files.
     fn around(&self, time: i64) -> Result<[Option<u64>; 2]> {
         let versions: Vec<_> = self.file_times.keys().copied().collect();
         let first_timed = versions.partition_point(|&version| {

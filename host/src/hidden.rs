@@ -1,5 +1,5 @@
-//! The files of an AutoCDC target's hidden state: reads their manifest, stores a new one, and finds
-//! those that are needed no more.
+//! Manages the files of an AutoCDC target's hidden state: reads their manifest, stores a new manifest, and
+//! finds the files that are no longer needed.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -17,16 +17,18 @@ use crate::actions::read_all;
 use crate::location::Root;
 use crate::outside::LaterCommits;
 
-/// What a host's snapshot says of a target.
+/// The parts of a host's Delta snapshot that AutoCDC needs to open a target.
 #[derive(Deserialize)]
 pub struct Snapshot {
     pub version: u64,
     pub state: TableState,
+    /// The configuration of AutoCDC's domain metadata, which is the target's [`Record`] as JSON.
     pub domain: Option<String>,
     pub files: Vec<Add>,
 }
 
-/// The inner error is the application's last batch, when that makes `batch` needless.
+/// Opens an existing target, and reads its hidden state. `batch` is an application id and a batch id. If that
+/// application has already applied this batch or a later one, returns its last batch id as the inner `Err`.
 pub fn open(
     Snapshot { version, state, domain, files }: Snapshot,
     arguments: &AutoCdcOptions,
@@ -42,7 +44,7 @@ pub fn open(
     read(Existing::new(version, state, files, record), arguments, root, storage).map(Ok)
 }
 
-/// Fills in what the target's record leads to: its hidden state, and any change from outside.
+/// Completes `target` with the hidden state that its record names, and with any change by another writer.
 fn read(
     mut target: Existing,
     arguments: &AutoCdcOptions,
@@ -57,13 +59,13 @@ fn read(
     let Some(record) = target.record.clone() else { return Ok(unrecorded(target)) };
     let manifest = match find_manifest(&record, root, storage) {
         Ok(Some(manifest)) => manifest,
-        // A damaged manifest is one of the reasons to start again.
+        // A full refresh is the remedy for a missing or damaged manifest, so it must not fail on one.
         Ok(None) | Err(Error::Engine(weir_engine::Error::Spark { .. }))
             if arguments.full_refresh =>
         {
             return Ok(target);
         }
-        // As after a copy that left the folder behind. The rows are then like a clone's.
+        // A copy of the table may have left out the state folder. Treat its rows like those of a clone.
         Ok(None) if arguments.accept_outside_changes => return Ok(unrecorded(target)),
         Ok(None) => return Err(Manifest::missing(&manifest_location(&record, root))),
         Err(error) => return Err(error),
@@ -87,7 +89,7 @@ fn manifest_location(record: &Record, root: &Root) -> String {
     root.folder(STATE_FOLDER).join(&record.manifest)
 }
 
-/// `None` if the manifest that `record` names is gone.
+/// Reads the manifest that `record` names. Returns `None` if that file is gone.
 pub(crate) fn find_manifest(
     record: &Record,
     root: &Root,
@@ -101,12 +103,14 @@ pub(crate) fn find_manifest(
     }
 }
 
+/// Returns the manifest's data files, with their paths resolved against the state folder.
 pub(crate) fn files_of(manifest: &Manifest, root: &Root) -> Result<Vec<DataFile>> {
     let folder = root.folder(STATE_FOLDER);
     let locate = |add: &Add| Ok(add.clone().locate(folder.resolve(&add.path)?, String::new()));
     manifest.files.iter().map(locate).collect()
 }
 
+/// Writes the manifest under the name that `record` has for it.
 pub(crate) fn store_manifest(
     manifest: &Manifest,
     record: &Record,
@@ -117,6 +121,7 @@ pub(crate) fn store_manifest(
     write_new(&manifest_location(record, root), &json, storage)
 }
 
+/// Writes a whole new file. Errors name the file.
 pub(crate) fn write_new(location: &str, bytes: &[u8], storage: &dyn Storage) -> Result<()> {
     let write = || {
         let mut file = storage.create_new(location)?;
@@ -127,11 +132,11 @@ pub(crate) fn write_new(location: &str, bytes: &[u8], storage: &dyn Storage) -> 
         .map_err(|error| weir_engine::Error::Io(error).in_file(FileRole::Output, location))?)
 }
 
-/// The files to delete once the batch has committed: those that its manifest does not name, and that
-/// have been kept for the table's `retention` by `now`, both in milliseconds.
+/// Returns the state files to delete once the batch has committed: those that its manifest does not name,
+/// that are older than `retention` at `now` (both in milliseconds), and that no RESTORE needs.
 ///
-/// Call it before the commit. A rival that owns one of these files then began before that commit, and
-/// must lose to it, whatever the clocks say.
+/// Call it before the commit. Any concurrent writer that owns one of these files then started before that
+/// commit, and so must conflict with it, whatever the clocks say.
 pub(crate) fn spare_files(
     batch: &HiddenState,
     now: i64,
@@ -160,8 +165,9 @@ pub(crate) fn spare_files(
     Ok(spare.map(|file| file.location).collect())
 }
 
-/// The names of the old files that a RESTORE to a retained version needs. They are those of the manifest
-/// that was current at the time `before`: any later one has only those, and files that are newer.
+/// Returns the names of the old state files that a RESTORE to a retained version needs. They are the files of
+/// the manifest that was current at `before`, in milliseconds since 1970. Any later manifest names only those
+/// and newer files.
 pub fn restorable_names(
     files: &[Listed],
     before: i64,
@@ -188,14 +194,15 @@ pub fn restorable_names(
     }
 }
 
-/// Whether a batch gives such a name to a file in the folder of hidden state.
+/// Whether `name` has the form of a file that a batch writes in the state folder, including a temporary file.
 pub fn is_own_name(name: &str) -> bool {
     let forms = [("part-", ".parquet"), ("deletion_vector_", ".bin"), ("manifest-", ".json")];
     forms.iter().any(|(start, end)| name.starts_with(start) && name.ends_with(end))
         || is_draft(name)
 }
 
-/// The locations of the manifest that `record` names, and of the files that it lists.
+/// Returns the locations of the manifest that `record` names and of the files that it lists. Fails if the
+/// manifest is gone.
 pub fn needed_files(record: &Record, root: &Root, storage: &dyn Storage) -> Result<Vec<String>> {
     let manifest = find_manifest(record, root, storage)?;
     let manifest = manifest.ok_or_else(|| Manifest::missing(&manifest_location(record, root)))?;

@@ -1,4 +1,4 @@
-//! The end of a job, up to its commit.
+//! Turns a finished job into a transaction that the host can commit.
 
 use std::time::Duration;
 
@@ -8,9 +8,11 @@ use weir_planner::{Finished, JobPlan, Result, TaskReport, Transaction};
 use crate::hidden;
 use crate::location::Root;
 
-/// Stores what must exist before the commit, and gives the transaction.
+/// Builds the job's transaction from its tasks' reports, and stores any new AutoCDC manifest, which must
+/// exist before the commit.
 ///
-/// With `tidy_at`, a time in milliseconds since 1970, it also gives the files to delete after the commit.
+/// With `tidy_at`, the current time in milliseconds since 1970, it also returns the files of hidden state to
+/// delete after the commit.
 pub fn finish(
     job: &JobPlan,
     reports: Vec<TaskReport>,

@@ -1,4 +1,4 @@
-//! Turns what users and the log say into locations in storage.
+//! Resolves the paths and URIs from users and from the log to locations in storage.
 
 use std::borrow::Cow;
 
@@ -8,16 +8,17 @@ use weir_engine::{Error, Result};
 use weir_planner::DataFile;
 use weir_planner::actions::{Add, uri_path};
 
-/// The absolute path of a table's folder, or its URL without escapes, with no slash at its end.
+/// A table's folder: an absolute path or a URL that is not percent-encoded, without a trailing slash.
 #[derive(Debug, Clone)]
 pub struct Root(String);
 
-/// The path that a user means by a path or a `file:` URL. Only the URL has escapes.
+/// Converts a user's path or `file:` URL to a local path. Only the URL is percent-decoded.
 pub fn local_path(text: &str) -> Result<String> {
     if text.starts_with("file:/") { absolute(text) } else { Ok(text.into()) }
 }
 
 impl Root {
+    /// `path` must already be absolute and decoded. Trailing slashes are removed.
     pub fn new(path: &str) -> Self {
         Self(path.trim_end_matches('/').into())
     }
@@ -26,34 +27,41 @@ impl Root {
         &self.0
     }
 
+    /// Whether the folder is a URL, and not a local path.
     pub fn is_url(&self) -> bool {
         scheme(&self.0).is_some()
     }
 
+    /// Returns the subfolder `name` as a root of its own.
     pub fn folder(&self, name: &str) -> Self {
         Self(self.join(name))
     }
 
+    /// Resolves an `add` action to a data file, with its location and its URI as Spark reports it.
     pub fn locate(&self, add: Add) -> Result<DataFile> {
         let location = self.resolve(&add.path)?;
         let uri = spark_uri(&location);
         Ok(add.locate(location, uri))
     }
 
+    /// Returns the location of the JSON commit file of `version`.
     pub fn commit(&self, version: u64) -> String {
         self.join(&format!("_delta_log/{version:020}.json"))
     }
 
+    /// Appends a relative path as it is, without decoding it. For a path from the log, use [`Self::resolve`].
     pub fn join(&self, relative: &str) -> String {
         format!("{}/{relative}", self.0)
     }
 
-    /// The path of a location under this folder, or `None` if it is spelled as lying elsewhere.
+    /// Returns `location` relative to this folder, or `None` if it is outside. Only the text is compared.
     pub fn relative<'a>(&self, location: &'a str) -> Option<&'a str> {
         location.strip_prefix(&self.0)?.strip_prefix('/')
     }
 
-    /// The file of an action's `path`: a percent-encoded URI, relative to the table or not.
+    /// Returns the location of an action's `path`, which is a percent-encoded URI, absolute or relative to
+    /// the table. Fails for a `file:` URL of another host, and for a bare absolute path in a table that is at
+    /// a URL.
     pub fn resolve(&self, uri: &str) -> Result<String> {
         if scheme(canonical_uri(uri)).is_some_and(|scheme| scheme != "file" || self.is_url()) {
             Ok(decode(uri)?.into())
@@ -68,6 +76,7 @@ impl Root {
         }
     }
 
+    /// Returns the location of a deletion vector's file.
     pub fn deletion_vector(&self, place: Place<'_>) -> Result<String> {
         match place {
             Place::InTable(path) => Ok(self.join(&path)),
@@ -76,19 +85,20 @@ impl Root {
     }
 }
 
-/// A path as Spark spells it in `_metadata.file_path`.
+/// Encodes a location as the URI that Spark shows in `_metadata.file_path`.
 pub fn spark_uri(path: &str) -> String {
     format!("{}{}", if path.starts_with('/') { "file:" } else { "" }, uri_path(path))
 }
 
-/// A colon alone makes no scheme, since some writers leave it unescaped in partition folders.
+/// Returns the URI's scheme, if it has one. The colon must be followed by a slash, since some writers leave
+/// colons unescaped in the names of partition folders.
 pub fn scheme(uri: &str) -> Option<&str> {
     let (scheme, _) = uri.split_once(":/")?;
     let valid = scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
     (valid && !scheme.is_empty()).then_some(scheme)
 }
 
-/// One spelling for a local file's several absolute URIs. Any other URI stays as it is.
+/// Reduces `file:/a`, `file:///a` and `file://localhost/a` to `/a`. Any other URI is returned unchanged.
 pub fn canonical_uri(uri: &str) -> &str {
     let local = |start| {
         uri.strip_prefix(start).filter(|path| path.starts_with('/') && !path.starts_with("//"))

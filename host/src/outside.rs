@@ -11,19 +11,22 @@ use crate::actions::find_commit;
 use crate::hidden::{files_of, find_manifest};
 use crate::location::Root;
 
+/// Reads the commits that were made to a target after an AutoCDC batch read it.
 pub(crate) struct LaterCommits<'a> {
     pub root: &'a Root,
     pub storage: &'a dyn Storage,
 }
 
 impl LaterCommits<'_> {
-    /// The commits up to `last` that the record's batch did not see, oldest first. They stop at a gap.
+    /// Returns the commits up to `last` that the record's batch did not see, oldest first. It reads backwards
+    /// from `last`, and stops at the first commit that has left the log.
     pub fn since(&self, record: &Record, last: u64) -> Result<Vec<LaterCommit>> {
         let (versions, mut commits) = (record.later_versions(last), Vec::new());
         for version in versions.clone().rev() {
             let commit = self.read(version)?;
             let is_gone = commit.actions.is_none();
-            // Without a race, the first is the batch's own.
+            // Unless there was a race, the first version is the batch's own commit, so it does not matter if
+            // that is gone.
             commits.extend((!is_gone || version != *versions.start()).then_some(commit));
             if is_gone {
                 break;
@@ -33,8 +36,8 @@ impl LaterCommits<'_> {
         Ok(commits)
     }
 
-    /// Prepares the target for a batch that takes its rows as `commits` left them. A RESTORE takes the
-    /// hidden state back too, or drops it if that of the restored version is gone.
+    /// Prepares `target` for a batch that accepts the rows as other writers' `commits` left them. After a
+    /// RESTORE, it also rewinds the hidden state, or drops it if the restored version's state is gone.
     pub fn accept(&self, target: &mut Existing, mut commits: Vec<LaterCommit>) -> Result<()> {
         let (mut rewound, mut after_restore) = (None, Vec::new());
         while let Some(index) = commits.iter().rposition(LaterCommit::is_restore) {
@@ -68,7 +71,7 @@ impl LaterCommits<'_> {
         Ok(())
     }
 
-    /// The version that a RESTORE went back to and its record, if the log still has them.
+    /// Returns the record and the version that a RESTORE went back to, if the log still has them.
     fn restored(&self, restore: &LaterCommit, state: &TableState) -> Result<Option<(Record, u64)>> {
         let before = |version: u64| (0..version).rev().map(|version| self.read(version));
         let Some(version) = restore.restored_version(before(restore.version))? else {
@@ -83,7 +86,7 @@ impl LaterCommits<'_> {
         Ok(None)
     }
 
-    /// The files of an earlier record's hidden state, unless any of them has been deleted.
+    /// Returns the files of an earlier record's hidden state, or `None` if any of them has been deleted.
     fn state_of(&self, record: &Record) -> Result<Option<Vec<DataFile>>> {
         let Some(manifest) = find_manifest(record, self.root, self.storage)? else {
             return Ok(None);

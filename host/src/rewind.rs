@@ -1,7 +1,7 @@
 //! Takes an AutoCDC target's hidden state back to an earlier version, for a RESTORE.
 //!
-//! The old files are copied to new names. A batch that committed just before may be deleting them as
-//! spare, and the copies are files of this command, which no one else touches.
+//! The old files are copied to new names, because a batch that has just committed may be deleting them as
+//! unneeded. The copies belong to this command, so no other writer touches them.
 
 use std::io::Write;
 
@@ -19,9 +19,11 @@ use crate::outside::LaterCommits;
 
 const COPY_BYTES: u64 = 8 << 20;
 
-/// `earlier` is the record at the first of `versions`, and the second is the latest. It gives the action
-/// that restores the record, and whether the hidden state fits the rows of that version, which it does
-/// unless something else had changed them. `None` if that state has been deleted.
+/// Copies the hidden state of `earlier`, the record at `version`, and stores a new manifest for it. `latest`
+/// is the table's current version. Returns `None` if that state has been deleted.
+///
+/// Otherwise returns the action that restores the record, and whether the state matches the rows of
+/// `version`. It does unless another writer had changed those rows.
 pub fn rewind(
     earlier: &Record,
     [version, latest]: [u64; 2],

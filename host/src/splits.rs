@@ -13,7 +13,8 @@ use weir_planner::{DataFile, FileSplit, Selection};
 use crate::ahead::prefetching;
 use crate::location::Root;
 
-/// `root` is the folder of the files' deletion vectors.
+/// Returns a task's input, which prefetches the files of `splits` and loads each split on demand. The paths
+/// of deletion vectors are resolved against `root`.
 pub fn feed(
     splits: Vec<FileSplit>,
     selection: &Arc<Selection>,
@@ -34,7 +35,8 @@ pub fn count_files(selection: &Selection, context: &Context) {
     context.metrics.add(Counter::FilesSkipped, (selection.listed - selection.files.len()) as u64);
 }
 
-/// What is wrong with a descriptor is found when it is loaded.
+/// Returns the files to prefetch for `file`. An invalid deletion vector descriptor is skipped here, and is
+/// reported when it is loaded.
 fn locations(file: &DataFile, root: &Root) -> Vec<String> {
     let vectors = file.add.deletion_vector.iter().map(|Vector(rows)| rows).chain(&file.only);
     let vectors = vectors.filter_map(|rows| root.deletion_vector(rows.place().ok()??).ok());
@@ -53,7 +55,7 @@ fn load(split: FileSplit, selection: &Selection, root: &Root, context: &Context)
         Ok(RowFilter { drop, rows })
     });
     let mut row_filters = row_filters.collect::<Result<_>>();
-    // A file that VACUUM took is found here, where its version is still known.
+    // For a read of changes, open the file now, so that the error for a vacuumed file can name its version.
     if let Some(ChangeOf { version, .. }) = file.change {
         let opened = context
             .storage

@@ -1,8 +1,8 @@
-//! Whether a folder that has no table may become one. VACUUM would later delete any file that was in it.
+//! Checks that a folder without a table may become one. VACUUM would later delete any file already in it.
 //!
-//! A first write that is killed leaves files, and must not block the next. So it starts by writing a
-//! claim, which goes once the table exists. Without a claim, even files with Weir's names are
-//! someone's: those of a table that has lost its log.
+//! A first write that is killed leaves files behind, which must not block the next attempt. So it starts by
+//! writing a claim file, which is deleted once the table exists. Without a claim, even files named like
+//! Weir's are refused, since they may belong to a table that has lost its log.
 
 use std::io::ErrorKind;
 
@@ -44,20 +44,20 @@ pub fn check(root: &Root, storage: &dyn Storage) -> Result<()> {
     }
 }
 
-/// Call it before a first write makes any other file.
+/// Writes a claim file. Call it before the first write to a new table creates any other file.
 pub fn claim(root: &Root, storage: &dyn Storage) -> Result<()> {
     let location = root.join(&format!("{CLAIM_PREFIX}{}", Uuid::new_v4()));
     write_new(&location, b"Weir began to write a new table in this folder.\n", storage)
 }
 
-/// The locations of the claims, which are to be deleted once the table exists.
+/// Returns the locations of the folder's claim files, which the caller deletes once the table exists.
 pub fn claims(root: &Root, storage: &dyn Storage) -> Result<Vec<String>> {
     let files = storage.list(&root.join("")).map_err(weir_engine::Error::Io)?.into_iter();
     let locations = files.map(|file| file.location);
     Ok(locations.filter(|location| root.relative(location).is_some_and(is_claim)).collect())
 }
 
-/// Whether a path under the table's folder is that of a claim.
+/// Whether `path`, relative to the table's folder, names a claim file.
 pub fn is_claim(path: &str) -> bool {
     path.strip_prefix(CLAIM_PREFIX).is_some_and(|id| Uuid::try_parse(id).is_ok())
 }

@@ -1,4 +1,4 @@
-//! The counts of one Spark task's keys, or on the driver those of all its tasks.
+//! Counts the keys of one Spark task, and merges the counts of all tasks on the driver.
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
@@ -29,6 +29,7 @@ pub struct SparkKeyCounter {
 }
 
 impl SparkKeyCounter {
+    /// Creates an empty counter from the JSON settings that `Skew.scala` sends.
     pub fn new(settings: &[u8]) -> Result<Self> {
         let CounterSettings { keys, top, partitions, time_zone, shows_values } =
             serde_json::from_slice(settings)?;
@@ -41,7 +42,8 @@ impl SparkKeyCounter {
         Ok(Self { skew, shows_values, counts: KeyCounts::default() })
     }
 
-    /// `message` has Spark's rows of keys, each of which ends with the number of rows that it stands for.
+    /// Counts a message of `UnsafeRow`s. Each row is a key, followed by the number of input rows that it
+    /// stands for.
     pub fn add(&mut self, message: &[u8]) -> Result<()> {
         let (rows, plan) = (rows::rows(message)?, &self.skew.plan);
         let field = |place, data_type| rows::field(&rows, plan.types.len() + 1, place, data_type);
@@ -54,11 +56,13 @@ impl SparkKeyCounter {
         Ok(self.counts.add_weighted(plan, &keys, Some(weights))?)
     }
 
+    /// Serializes the counts as JSON, for [`Self::merged`].
     pub fn state(&self) -> Result<Vec<u8>> {
         Ok(serde_json::to_vec(&self.counts)?)
     }
 
-    /// Merges `states` into the counter of `settings`, and gives its state and its report.
+    /// Merges `states`, a JSON array of counters' states. Returns the merged state, and its report as JSON
+    /// and as text.
     pub fn merged(settings: &[u8], states: &[u8]) -> Result<Value> {
         let mut counter = Self::new(settings)?;
         serde_json::from_slice::<Vec<_>>(states)?

@@ -25,8 +25,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Leaves a `WeirException` pending. Its class and parameters cross apart from its message,
-    /// which can hold any text of a user's.
+    /// Throws this error in the JVM as a `WeirException`. The error class and its parameters are passed
+    /// separately, because the message can contain any text from the user and so cannot be parsed.
     pub fn throw(&self, env: &mut Env<'_>) -> jni::errors::Result<()> {
         let cause = match self {
             Self::Engine(error) => Some(error),

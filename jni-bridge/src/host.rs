@@ -1,5 +1,5 @@
-//! Calls back into a `weir.spark.Native.Host`, from any thread. When a callback fails, the JVM
-//! keeps the exception, and throws it in place of the error that is made here.
+//! Calls back into a `weir.spark.Native.Host`, from any thread. When a callback fails, the JVM keeps its
+//! exception, and later throws that instead of the placeholder error returned here.
 
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
@@ -20,7 +20,7 @@ use weir_engine::storage::{
 /// A Hadoop file system may be remote, where few large requests beat many small ones.
 const READ_SIZE: u64 = 4 << 20;
 const WRITE_SIZE: usize = 1 << 20;
-/// What `open` gives for a file that is not there. This is `Native.Host.ABSENT`.
+/// What the `open` callback returns for a file that does not exist. It equals `Native.Host.ABSENT`.
 const ABSENT: i64 = -2;
 
 /// The JVM's side of a task, through which native code gets splits and reads and writes files.
@@ -28,7 +28,7 @@ const ABSENT: i64 = -2;
 pub struct Host {
     vm: JavaVM,
     object: Arc<Global<JObject<'static>>>,
-    /// In a dry run, files go nowhere.
+    /// Whether new files are discarded instead of written, as in a dry run.
     pub discards: bool,
 }
 
@@ -50,6 +50,7 @@ enum EntryKind {
 }
 
 impl Host {
+    /// Takes a global reference to `host`, so that it outlives this JNI call and works on any thread.
     pub fn new(env: &mut Env<'_>, host: &JObject<'_>) -> jni::errors::Result<Self> {
         Ok(Self {
             vm: env.get_java_vm()?,
@@ -58,18 +59,18 @@ impl Host {
         })
     }
 
-    /// The next message of the task's input.
+    /// Returns the next message of the task's input, or `None` at its end.
     pub fn next_input(&self) -> io::Result<Option<Vec<u8>>> {
         Ok(Some(self.bytes(jni_str!("nextInput"), "")?).filter(|message| !message.is_empty()))
     }
 
-    /// What a callback threw, if one has.
+    /// Returns the text of the first exception that a callback threw, if any.
     pub fn failure(&self) -> Option<String> {
         let text = self.bytes(jni_str!("failure"), "").ok().filter(|text| !text.is_empty())?;
         Some(String::from_utf8_lossy(&text).into())
     }
 
-    /// The JSON of a version's `metaData` action.
+    /// Returns the table's `metaData` action at `version`, as JSON.
     pub fn metadata_at(&self, version: u64) -> io::Result<Vec<u8>> {
         self.bytes(jni_str!("metadataAt"), &version.to_string())
     }
@@ -170,7 +171,7 @@ impl Storage for Host {
         Ok(Box::new(HostOutput(BufWriter::with_capacity(WRITE_SIZE, file))))
     }
 
-    /// Only the files that lie directly in the folder.
+    /// Lists only the files directly in the folder.
     fn list_after(&self, folder: &str, after: &str) -> io::Result<Vec<Listed>> {
         let mut files = self.tree(jni_str!("list"), folder)?.files;
         files.retain(|file| *file.location > *after);
@@ -190,7 +191,7 @@ impl Storage for Host {
     }
 }
 
-/// A stream or a read of the host's.
+/// The number of an open stream or a pending read in the JVM. Dropping it releases that object.
 struct Opened {
     host: Host,
     number: i64,
@@ -263,7 +264,8 @@ impl ReadableFile for HostInput {
     }
 }
 
-/// The host reads into memory of its own, so a read that is dropped can touch none of ours.
+/// A pending read. The JVM reads into its own buffer, so a read that is dropped cannot write to native
+/// memory.
 struct Read {
     started: io::Result<Opened>,
     length: usize,

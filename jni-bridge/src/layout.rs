@@ -23,6 +23,7 @@ pub struct BufferAddresses {
 }
 
 impl BufferAddresses {
+    /// Replaces the slots with those of `batch`. The addresses are valid only while the batch is alive.
     pub fn describe(&mut self, batch: &Batch) -> Result<()> {
         self.slots.clear();
         self.buffer_tables.clear();

@@ -25,9 +25,11 @@ use error::{Error, Result};
 use host::Host;
 use task::NativeTask;
 
-/// The jar refuses a library with another number.
+/// The version of the JNI interface. The jar refuses a library with a different one.
 const ABI_VERSION: jint = 6;
 
+/// Runs an entry point's work. After an error or a panic, it throws a Java exception and returns a default
+/// value.
 fn guard<'local, T: Default>(
     mut env: EnvUnowned<'local>,
     work: impl FnOnce(&mut Env<'local>) -> Result<T>,

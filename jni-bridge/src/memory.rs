@@ -12,7 +12,8 @@ static ALLOCATOR: Counting = Counting;
 static IN_PROCESS: AtomicI64 = AtomicI64::new(0);
 
 thread_local! {
-    /// Bytes allocated less bytes freed on this thread, and that count when it last settled.
+    /// Bytes allocated minus bytes freed on this thread. `SETTLED` is that count at the last call of
+    /// `settle`.
     static ON_THREAD: Cell<i64> = const { Cell::new(0) };
     static SETTLED: Cell<i64> = const { Cell::new(0) };
 }
@@ -50,15 +51,18 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
+/// Returns the bytes allocated minus the bytes freed on this thread. Only differences are meaningful.
 pub fn on_thread() -> i64 {
     ON_THREAD.get()
 }
 
-/// Adds this thread's count to the process's. Once for each call is far cheaper than for each allocation.
+/// Adds the change in this thread's count to the process's count. Doing that once for each JNI call is far
+/// cheaper than doing it for each allocation.
 pub fn settle() {
     IN_PROCESS.fetch_add(on_thread() - SETTLED.replace(on_thread()), Ordering::Relaxed);
 }
 
+/// Returns the native bytes that the process holds, as of each thread's last call of [`settle`].
 pub fn in_process() -> i64 {
     IN_PROCESS.load(Ordering::Relaxed)
 }

@@ -1,8 +1,9 @@
-//! Reads Spark's `UnsafeRow`s into columns. A message has rows, each after its length in four bytes.
+//! Decodes Spark's `UnsafeRow`s into columns. A message is a sequence of rows, each preceded by its length in
+//! four little-endian bytes.
 //!
-//! A row is a bit for each field that is NULL, in whole words, and then a word for each field. An array
-//! is its length, such bits, and its elements at their own width. A value of no fixed width stands as its
-//! offset and its size, in the halves of a word.
+//! A row is a NULL bitmap, padded to 8-byte words, and then one word for each field. An array is its length,
+//! a NULL bitmap, and its elements at their natural width. For a variable-length value, the word holds its
+//! offset in the high half and its size in the low half.
 
 use std::sync::Arc;
 
@@ -19,9 +20,10 @@ use weir_engine::{Error, Result};
 const WORD: usize = 8;
 const MAX_LONG_DIGITS: u8 = 18;
 
-/// The bytes of each value.
+/// The bytes of each value, or `None` for a NULL.
 pub type Cells<'a> = Vec<Option<&'a [u8]>>;
 
+/// Splits a message into its rows. Fails if a row's length exceeds the message.
 pub fn rows(mut message: &[u8]) -> Result<Cells<'_>> {
     let mut rows = Vec::new();
     while let Some((length, rest)) = message.split_first_chunk() {
@@ -33,7 +35,7 @@ pub fn rows(mut message: &[u8]) -> Result<Cells<'_>> {
     Ok(rows)
 }
 
-/// The field at `place`, of rows that have `count` fields.
+/// Decodes the field at index `place` into a column. Each row has `count` fields.
 pub fn field(
     rows: &Cells<'_>,
     count: usize,
@@ -97,7 +99,7 @@ fn column(cells: Cells<'_>, data_type: &DataType) -> Result<ArrayRef> {
             let (offsets, elements) = elements(&cells, element)?;
             nested::lists(&offsets, elements, Some(&nulls()))?
         }
-        // The size of the array of keys, that array, and the array of values.
+        // A map is the byte size of its key array, then the key array, then the value array.
         DataType::Map(key, value) => {
             let halves = |map: &&'_ [u8]| Some(word(map, 0)? as usize);
             let [keys, values]: [Cells<'_>; 2] = [true, false].map(|is_keys| {
@@ -137,7 +139,8 @@ fn elements(arrays: &Cells<'_>, data_type: &DataType) -> Result<(OffsetBuffer<i3
     Ok((OffsetBuffer::from_lengths(lengths), column(cells, data_type)?))
 }
 
-/// The value of a row or an array whose NULL bits begin at `nulls`. `None` if it is out of bounds.
+/// Returns the bytes of value `place` of a row or an array. Its NULL bitmap starts at byte `nulls`, and the
+/// value's slot at byte `slot`. The outer `None` means out of bounds, and the inner one means NULL.
 #[inline]
 fn value<'a>(
     bytes: &'a [u8],
@@ -186,7 +189,7 @@ fn word(bytes: &[u8], start: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*bytes.get(start..)?.first_chunk()?))
 }
 
-/// The bytes that the NULL bits of so many values take.
+/// The size in bytes of the NULL bitmap for `count` values.
 fn bits(count: usize) -> usize {
     count.div_ceil(64) * WORD
 }

@@ -1,4 +1,4 @@
-//! A scan that takes its input from the host, as it needs it: first the filters of its joins, and then a
+//! A scan that pulls its input from the JVM as it needs it: first the key filters of its joins, and then one
 //! message for each split.
 
 use std::sync::Arc;
@@ -16,8 +16,9 @@ use weir_planner::{JoinKeys, SparkScan};
 use crate::host::Host;
 use crate::rows;
 
-/// A split's message is one row: these, and then its constants. They are its location, its first byte and
-/// its length; and its deletion vector or NULL, the vector's cardinality, and whether its rows are the ones kept.
+/// The leading fields of a split's message, which is one row: the file's location, the split's first byte and
+/// length, the deletion vector or NULL, its cardinality, and whether it lists the rows to keep. The split's
+/// constant columns follow.
 const SPLIT: [DataType; 6] = [
     DataType::String,
     DataType::Long,
@@ -27,7 +28,8 @@ const SPLIT: [DataType; 6] = [
     DataType::Boolean,
 ];
 
-/// The task, and the columns of its batches.
+/// Starts the scan that the JSON `plan` describes, after reading its join filters from the host. Returns the
+/// task and the fields of its batches.
 pub fn start(
     plan: &[u8],
     host: Host,

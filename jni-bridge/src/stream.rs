@@ -14,15 +14,16 @@ use weir_host::arrow_stream::Batches;
 use crate::host::Host;
 use crate::memory;
 
-/// Comet's own size.
+/// The batch size that Comet itself uses.
 pub const BATCH_ROWS: usize = 8192;
 
+/// Wraps the task in an Arrow C stream. The task runs on whichever thread pulls from the stream.
 pub fn export(mut task: Task, fields: Arc<[Field]>, host: Host) -> FFI_ArrowArrayStream {
     // Comet takes no string views.
     let mut exporter = Exporter::new(fields).sharing_pages().with_offsets();
     let schema = exporter.schema().clone();
     let mut next = move || {
-        // Only an error's text crosses, so it must tell what the JVM threw.
+        // A C stream carries only an error's text, so that text must say what a JVM callback threw.
         let batch = task.next_batch().map_err(|error| host.failure().map_or(error, Error::Invalid));
         let exported = batch?.map(|batch| exported(batch, &mut exporter)).transpose();
         memory::settle();

@@ -11,11 +11,11 @@ use crate::host::Host;
 use crate::layout::BufferAddresses;
 use crate::{jobs, memory, scan, stream};
 
-/// What `step` gives when it has no batch. These are `Native.BUSY` and `Native.END`.
+/// What `step` returns when it has no batch. These equal `Native.BUSY` and `Native.END`.
 const BUSY: i32 = 0;
 const END: i32 = -1;
 
-/// In the order of the indices in `Native`, after the bytes held.
+/// The counters that `metrics` reports after the bytes held, in the order of the indexes in `Native`.
 const REPORTED: [Counter; 7] = [
     Counter::BytesRead,
     Counter::RowsDeleted,
@@ -26,11 +26,11 @@ const REPORTED: [Counter; 7] = [
     Counter::RowsScanned,
 ];
 
-/// What the JVM holds a handle to. It owns the current batch until the next step.
+/// The object behind a task handle in the JVM. It owns the current batch until the next step.
 pub struct NativeTask {
     context: Arc<Context>,
     source: Option<Box<dyn Source>>,
-    /// In place of a source. Whoever reads the stream moves it out of here.
+    /// Set instead of `source` for a stream. The stream's consumer moves it out through its address.
     stream: Option<FFI_ArrowArrayStream>,
     /// The JVM reads this batch in place, until it next calls.
     batch: Option<Batch>,
@@ -39,6 +39,7 @@ pub struct NativeTask {
 }
 
 impl NativeTask {
+    /// Starts a scan whose batches the JVM reads by calling [`Self::step`].
     pub fn of_scan(plan: &[u8], host: Host) -> crate::Result<Self> {
         let (context, before) =
             (Arc::new(Context::new(Arc::new(host.clone()))), memory::on_thread());
@@ -55,6 +56,7 @@ impl NativeTask {
         Ok(Self { stream: Some(stream::export(task, fields, host)), ..Self::new(None, context) })
     }
 
+    /// Starts one task of a job, from the job's description and the task's assignment, both JSON.
     pub fn of_job(job: &[u8], assignment: &[u8], host: Host) -> crate::Result<Self> {
         let (source, context) = jobs::start(job, assignment, host)?;
         Ok(Self::new(Some(source), context))
@@ -71,12 +73,13 @@ impl NativeTask {
         }
     }
 
-    /// 0 if it has no stream.
+    /// Returns the address of the task's Arrow C stream, or 0 if it has none.
     pub fn stream_address(&mut self) -> i64 {
         self.stream.as_mut().map_or(0, |own| std::ptr::from_mut(own).expose_provenance() as i64)
     }
 
-    /// Charges what `work` allocates to this task. All of its work is on the calling thread.
+    /// Charges what `work` allocates to this task. That is exact because a task works only on the calling
+    /// thread.
     pub fn metered<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let before = memory::on_thread();
         let result = work(self);
@@ -84,7 +87,8 @@ impl NativeTask {
         result
     }
 
-    /// Does a bounded amount of work, and gives the rows of the batch if there is one.
+    /// Frees the previous batch, and does a bounded amount of work. Returns the new batch's row count, `BUSY`
+    /// if there is no batch yet, or `END`.
     pub fn step(&mut self) -> Result<i32> {
         self.batch = None;
         Ok(match self.source.as_mut().map_or(Ok(Step::Done), |source| source.next())? {
@@ -97,10 +101,12 @@ impl NativeTask {
         })
     }
 
+    /// Returns the buffer addresses of the current batch, which are valid until the next step.
     pub fn layout(&self) -> &[i64] {
         self.layout.slots()
     }
 
+    /// Returns the bytes that the task holds, followed by the counters in `REPORTED`.
     pub fn metrics(&self) -> Vec<i64> {
         let counters = REPORTED.map(|counter| self.context.metrics.get(counter) as i64);
         std::iter::once(self.held_bytes).chain(counters).collect()

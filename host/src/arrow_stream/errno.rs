@@ -19,6 +19,7 @@ impl fmt::Display for NoSplit {
 
 impl std::error::Error for NoSplit {}
 
+/// Returns the errno that best describes `error`, or `EINVAL` if none is more specific.
 pub fn errno(error: &Error) -> c_int {
     match error {
         Error::InFile { cause, .. } | Error::InVersion { cause, .. } => errno(cause),

@@ -1,5 +1,5 @@
-//! Batches behind an Arrow C stream. The arrow crate's own stream catches no panic, and can report
-//! only four error codes.
+//! Exports record batches as an Arrow C stream. The arrow crate's own stream is not used, because it catches
+//! no panics and can report only four error codes.
 
 mod errno;
 
@@ -18,7 +18,7 @@ use errno::errno;
 /// The state behind an exported Arrow C stream. After a failure, it reports that failure from then on.
 pub struct Batches {
     schema: SchemaRef,
-    /// The first failure, from then on.
+    /// The remaining batches, or the first failure once there has been one.
     source: Result<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>, Failure>,
 }
 
@@ -36,6 +36,7 @@ impl Batches {
         Self { schema, source: Ok(Box::new(source)) }
     }
 
+    /// Moves the batches into a C stream, whose `release` callback frees them.
     pub fn into_stream(self) -> FFI_ArrowArrayStream {
         // SAFETY: each callback takes the private data as the `Batches` that it is, which may move
         // between threads, and `release` frees it once.
@@ -50,7 +51,7 @@ impl Batches {
         }
     }
 
-    /// A released array marks the end.
+    /// Returns the next batch as a C array, or an errno. A released array marks the end of the stream.
     fn next_array(&mut self) -> Result<FFI_ArrowArray, c_int> {
         let source = self.source.as_mut().map_err(|failure| failure.errno)?;
         let export = |batch| FFI_ArrowArray::new(&StructArray::from(batch).into_data());
@@ -67,7 +68,7 @@ impl Batches {
 
     fn stop(&mut self, failure: Failure) {
         let source = std::mem::replace(&mut self.source, Err(failure));
-        // Nobody is left to tell of a panic in the clean-up.
+        // A panic during the clean-up is ignored, because there is no caller to report it to.
         let _ = catch_panic(|| drop(source));
     }
 }
@@ -78,7 +79,7 @@ impl Drop for Batches {
     }
 }
 
-/// A message can quote a table's text, which may hold a zero byte.
+/// Converts a message to a C string. Zero bytes are escaped, since a message can quote a table's data.
 pub fn c_string(text: impl Display) -> CString {
     CString::new(text.to_string().replace('\0', "\\0")).unwrap_or_default()
 }

@@ -19,35 +19,36 @@ pub use stream::StreamSource;
 
 /// Rows with a schema, which any plan over that schema can scan.
 pub trait RowSource: Send + Sync {
+    /// The schema against which plans over this source are made.
     fn schema(&self) -> &TableSchema;
 
-    /// Which columns each of its files has.
+    /// Which of the source's files have each column.
     fn presence(&self) -> Presence {
         Presence::default()
     }
 
-    /// The id in its metadata, if it is a Delta table.
+    /// The table id from the source's metadata, if the source is a Delta table.
     fn table_id(&self) -> Option<&str> {
         None
     }
 
-    /// Whether its schema comes from its values.
+    /// Whether the schema was inferred from the values, as for CSV and JSON.
     fn infers_types(&self) -> bool {
         false
     }
 
-    /// Its size, or 0 if that is unknown.
+    /// The source's size in bytes, or 0 if that is unknown.
     fn bytes(&self) -> u64 {
         0
     }
 
-    /// One feed for each task of the plan's first stage, enough to keep `threads` busy. Only Parquet
-    /// applies the scan's row filter, so a plan for any source filters with an operator.
+    /// Returns one feed for each task of the plan's first stage, enough to keep `threads` busy. Only Parquet
+    /// sources apply the scan's row filter, so a plan that must work on any source filters with an operator.
     fn feeds(&self, plan: &Plan, threads: usize, context: &Arc<Context>) -> Result<Vec<Feed>>;
 }
 
-/// Makes a scan's batch from rows that are not in Parquet. `rows` are their positions, `constants`
-/// has one value for each of the plan's, and `data` gives a column of the source.
+/// Assembles a scan's batch for a source that is not Parquet. `rows` is the range of row indexes, `constants`
+/// has a one-value array for each constant column of the plan, and `data` returns a column of the source.
 pub fn scan_batch(
     columns: &[ScanColumn],
     rows: Range<i64>,
@@ -66,7 +67,8 @@ pub fn scan_batch(
     })
 }
 
-/// The place of a scan's column among a source's.
+/// Returns the index of the source's column with the same name as `wanted`. A missing one is an internal
+/// error.
 pub fn place_in(schema: &TableSchema, wanted: &Field) -> weir_engine::Result<usize> {
     let place = schema.fields.iter().position(|field| field.name == wanted.name);
     place.ok_or_else(|| {

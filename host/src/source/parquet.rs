@@ -15,7 +15,7 @@ pub struct ParquetSource {
     pub schema: TableSchema,
     pub presence: Presence,
     pub files: Vec<DataFile>,
-    /// The folder of the files' deletion vectors.
+    /// The folder against which the paths of deletion vectors are resolved.
     pub root: Root,
     pub table_id: Option<String>,
 }

@@ -13,7 +13,7 @@ use weir_planner::{DataFile, Plan, TableSchema};
 
 use super::{RowSource, place_in, scan_batch};
 
-/// A task takes this much of the stream at a time, so that a short stream makes one file.
+/// A task takes this many bytes of the stream at a time, so that a short stream is written as one file.
 const RUN_BYTES: usize = 8 << 20;
 
 /// A host's Arrow stream, which the tasks of one stage take turns to read.
@@ -23,7 +23,7 @@ pub struct StreamSource {
 }
 
 struct SharedStream {
-    /// `None` after its end, or after an error.
+    /// `None` once the stream has ended or failed.
     batches: Option<Box<dyn RecordBatchReader + Send>>,
     /// What is left of a batch that was too long for one run.
     rest: Option<RecordBatch>,
@@ -31,6 +31,7 @@ struct SharedStream {
 }
 
 impl StreamSource {
+    /// Takes the schema from the stream, and reads no batch yet.
     pub fn new(batches: Box<dyn RecordBatchReader + Send>) -> Self {
         let arrow = batches.schema();
         let fields = arrow.fields().iter();
@@ -74,11 +75,11 @@ impl RowSource for StreamSource {
 struct StreamReader {
     stream: Arc<Mutex<SharedStream>>,
     columns: Arc<[ScanColumn]>,
-    /// The place in the stream of each of the scan's data columns.
+    /// The stream's column index for each of the scan's data columns.
     places: Arc<[usize]>,
     constants: Vec<ArrayRef>,
     batch_rows: usize,
-    /// The batches that this task has taken, each after the position of its first row.
+    /// The batches that this task has taken, each with the row index of its first row.
     run: VecDeque<(i64, RecordBatch)>,
 }
 

@@ -1,4 +1,4 @@
-//! A command's arguments as the plugin gives them, and the calls that complete them on the driver.
+//! The plugin's description of a command, and the calls on the driver that check and complete it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -34,14 +34,14 @@ pub struct Description {
     pub now: i64,
     /// The session's settings that have been set.
     settings: BTreeMap<String, String>,
-    /// Those of a reader or a writer.
+    /// The options of the DataFrame reader or writer.
     #[serde(default)]
     options: SparkOptions,
     /// The table's protocol and metadata, once Delta's transaction has taken them.
     state: Option<TableState>,
     /// The schema of Spark's rows.
     source: Option<Schema>,
-    /// The size of those rows, and the memory of a task.
+    /// The size of the source's rows and the memory of one task, both in bytes.
     source_size: Option<(u64, u64)>,
     /// The table's metadata before a MERGE evolved it.
     analyzed_metadata: Option<Metadata>,
@@ -52,7 +52,7 @@ pub struct Description {
     #[serde(default)]
     files: Vec<Add>,
     existing: Option<Existing>,
-    /// What the first stage of AutoCDC found, for the tasks of the others.
+    /// The report of AutoCDC's first stage, which the tasks of later stages need.
     surveyed: Option<TaskReport>,
     history: Option<History>,
 }
@@ -65,12 +65,13 @@ enum CommandKind {
     Merge,
     AutoCdc,
     Changes,
-    /// These two only choose files.
+    /// `Scan` and `Count` only select files, and have no job.
     Scan,
     Count,
 }
 
 impl Description {
+    /// Plans the command's job. Fails for a scan or a count, which have none.
     pub fn plan(mut self) -> Result<JobPlan> {
         let root = self.root();
         let files = std::mem::take(&mut self.files).into_iter().map(|add| root.locate(add));
@@ -91,7 +92,8 @@ impl Description {
         })
     }
 
-    /// It gives the same stages, and its size does not follow the table's.
+    /// Returns the description to send to tasks. It plans to the same stages, but has no file lists, so its
+    /// size does not grow with the table. `source` is the report of the stage that read the source.
     pub fn for_tasks(mut self, source: Option<&TaskReport>) -> Self {
         self.surveyed = source.filter(|_| self.command == CommandKind::AutoCdc).cloned();
         self.files.clear();
@@ -104,19 +106,22 @@ impl Description {
         Root::new(&self.root)
     }
 
+    /// Returns the schema of Spark's source rows, which is empty if the command has no source.
     pub fn source(&self) -> TableSchema {
         TableSchema::of_fields(self.source.as_ref().map_or_else(Vec::new, Schema::fields))
     }
 
+    /// Whether this is a dry run, which only AutoCDC supports here.
     pub fn is_dry(&self) -> Result<bool> {
         Ok(self.command == CommandKind::AutoCdc && self.options.clone().autocdc()?.1.dry_run)
     }
 
+    /// Whether this is an AutoCDC batch whose target does not exist yet.
     pub fn creates_table(&self) -> bool {
         self.command == CommandKind::AutoCdc && self.existing.is_none()
     }
 
-    /// Fails if Weir cannot run the statement, and otherwise tells whether any row must be read.
+    /// Fails if Weir cannot run the statement. Otherwise returns whether the statement must read any rows.
     pub fn check(self) -> Result<Value> {
         if self.command != CommandKind::Merge {
             return Ok(json!({"readsRows": self.edit()?.reads_rows}));
@@ -129,8 +134,8 @@ impl Description {
         Ok(json!({"readsRows": true}))
     }
 
-    /// Gives the places of the files that must be read for the condition, and for a count, the rows of
-    /// the others that meet it.
+    /// Returns the indexes of the files that must be read for the condition. For a count, it also returns the
+    /// number of matching rows in the other files.
     pub fn select_files(self) -> Result<Value> {
         let condition = self.condition.clone();
         let request = self.request(match self.command {
@@ -145,7 +150,9 @@ impl Description {
         Ok(json!({"places": places, "counted": selection.counted}))
     }
 
-    /// Gives the batch that makes this one needless; or else the target as it is, and as it will be.
+    /// Opens an AutoCDC target, and returns it with the protocol and metadata that the batch needs. If the
+    /// batch was already applied, returns only the last batch id. Without a `snapshot`, it checks that the
+    /// folder is free for a new table, and claims it unless this is a dry run.
     pub fn prepare_batch(
         mut self,
         snapshot: Option<hidden::Snapshot>,
@@ -173,7 +180,7 @@ impl Description {
         Ok(json!({"existing": existing, "state": plan.state(), "dryRun": commit.dry_run}))
     }
 
-    /// Gives the range's commits, from the table's latest version and its metadata there.
+    /// Returns the commits in the requested range, given the table's latest version and its metadata.
     pub fn list_changes(self, (version, metadata): (u64, Metadata), host: &Host) -> Result<Value> {
         let (request, context) =
             (self.options.clone().changes()?, Context::new(Arc::new(host.clone())));
@@ -186,7 +193,7 @@ impl Description {
         Ok(json!(commits.history(versions, metadata_at)?))
     }
 
-    /// Fails if Weir cannot run the query, and otherwise gives its schema.
+    /// Fails if Weir cannot run the read of changes, and otherwise returns its schema.
     pub fn describe_changes(self) -> Result<Value> {
         Ok(json!(Schema::of_fields(&self.changes()?.plan.output())))
     }

@@ -31,7 +31,7 @@ struct JobProgress {
     source: Option<Vec<TaskReport>>,
 }
 
-/// What the driver asks of the library.
+/// Dispatches a call from the driver by its name. `job`, `argument` and the result are JSON.
 pub fn call(name: &str, job: &[u8], argument: &[u8], host: Host) -> Result<Value> {
     match name {
         "check" => parse::<Description>(job)?.check(),
@@ -48,13 +48,13 @@ pub fn call(name: &str, job: &[u8], argument: &[u8], host: Host) -> Result<Value
     }
 }
 
-/// Fails if Weir cannot run the scan, and otherwise gives the schema of its batches.
+/// Fails if Weir cannot run the scan, and otherwise returns the schema of its batches.
 fn check_scan(plan: &[u8]) -> Result<Value> {
     let no_keys = |_: &_, _: &_| Err(weir_planner::Error::Request("it has a join's keys".into()));
     Ok(json!(Schema::of_fields(&SparkScan::from_json(plan)?.stage(no_keys)?.output)))
 }
 
-/// Gives the stages that can start, and the description for their tasks.
+/// Returns the stages that can start, and the description to send to their tasks.
 fn assign(job: Description, progress: JobProgress) -> Result<Value> {
     let source = progress.source.map(|reports| reports.into_iter().sum());
     let outline = job.clone().for_tasks(source.as_ref());
@@ -63,7 +63,7 @@ fn assign(job: Description, progress: JobProgress) -> Result<Value> {
     )
 }
 
-/// Gives what Delta's transaction needs, and the files to `tidy` after its commit.
+/// Returns what Delta's transaction needs, and the files for the `tidy` call to delete after the commit.
 fn finish(job: Description, reports: Vec<(usize, TaskReport)>, mut host: Host) -> Result<Value> {
     let (root, now, creates_table) = (job.root(), job.now, job.creates_table());
     host.discards = job.is_dry()?;

@@ -1,4 +1,4 @@
-//! Requests from the options of Spark's readers and writers, whose names are in lower case here.
+//! Builds requests from the options of Spark's readers and writers. Option names arrive in lower case.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -14,6 +14,7 @@ use weir_planner::{
 pub struct SparkOptions(BTreeMap<String, String>);
 
 impl SparkOptions {
+    /// Parses the options of the `weir-autocdc` writer. An unknown option or an invalid value is an error.
     pub fn autocdc(mut self) -> Result<(AutoCdcRequest, CommitOptions)> {
         let request = AutoCdcRequest {
             schema: self.take("schema"),
@@ -63,6 +64,7 @@ impl SparkOptions {
         self.finish((request, commit))
     }
 
+    /// Parses the options of the `weir-changes` reader. An unknown option or an invalid value is an error.
     pub fn changes(mut self) -> Result<ChangesRequest> {
         let dedup = self.take("deduplicationMode").map(|mode| match mode.to_lowercase().as_str() {
             "none" => Ok(Dedup::None),
@@ -122,7 +124,7 @@ impl SparkOptions {
         Ok(self.value(name)?.unwrap_or(default))
     }
 
-    /// A misspelt option would otherwise change the result in silence.
+    /// Fails if any option is left over, since a misspelt one would otherwise silently change the result.
     fn finish<T>(self, request: T) -> Result<T> {
         self.0.into_keys().next().map_or(Ok(request), |name| {
             Err(Error::Request(format!("it has the unknown option {name}")))
@@ -130,7 +132,7 @@ impl SparkOptions {
     }
 }
 
-/// Released jobs set these, and an unknown name is an error.
+/// Users' jobs rely on these released options, and dropping one would make those jobs fail.
 #[test]
 fn the_promised_options_are_known() {
     let options = |text: &str| {

@@ -14,7 +14,8 @@ use crate::rows;
 pub struct SparkRows {
     pub schema: TableSchema,
     pub host: Host,
-    /// It stands for a file's number, so that a row's place in the input is this and its position.
+    /// The partition's index, which stands in for a file number. With the row index, it identifies an input
+    /// row.
     pub partition: i64,
 }
 

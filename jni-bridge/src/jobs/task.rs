@@ -1,5 +1,5 @@
-//! One task of any stage. Unless it gives the job's result, its output is messages, which Spark's shuffle
-//! takes to the partitions that they name.
+//! Runs one task of any stage. Unless the stage produces the job's result, the task outputs messages, each
+//! with the number of the partition to which Spark's shuffle takes it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -27,12 +27,12 @@ use crate::host::Host;
 #[derive(Deserialize)]
 struct TaskAssignment {
     stage: usize,
-    /// Its place among the stage's tasks, and their number.
+    /// This task's index in the stage. `tasks` is the stage's number of tasks.
     task: i64,
     tasks: i64,
-    /// Each with the number of the scan that reads it.
+    /// The task's files, each with the index of the scan that reads it.
     files: Vec<(usize, DataFile)>,
-    /// How many partitions its rows or positions go to.
+    /// The number of shuffle partitions to which the task sends rows or row indexes.
     partitions: usize,
     memory: usize,
     spill: String,
@@ -43,13 +43,16 @@ struct JobTask {
     assignment: TaskAssignment,
     rows: SparkRows,
     context: Arc<Context>,
-    /// They run one after another. `None` until the first step, so that what they allocate is metered.
+    /// Engine tasks that run one after another. `None` until the first step, so that their allocations are
+    /// metered.
     pipelines: Option<VecDeque<Task>>,
     read: Vec<Arc<Selection>>,
-    /// `None` once it has been sent.
+    /// The combined outcome of the finished pipelines. `None` once it has been sent.
     outcome: Option<Outcome>,
 }
 
+/// Plans the job from its JSON description, and returns the assigned task with its context. No rows are read
+/// until the task's first step.
 pub fn start(
     job: &[u8],
     assignment: &[u8],
@@ -155,7 +158,8 @@ impl JobTask {
         Feed::Rows(Box::new(FromFn(rows)))
     }
 
-    /// The messages to a scan of files are a broadcast's rows, positions, or rows for its files.
+    /// Reads all the messages for a scan of files: a broadcast's rows, row indexes, or rows for particular
+    /// files.
     fn receive(&self) -> weir_engine::Result<Received> {
         let (stage, mut all) = (self.assignment.stage, Received::default());
         if let Some((_, JobStage { output: output @ StageOutput::RowsByFile, .. })) =
@@ -202,7 +206,8 @@ impl JobTask {
         own
     }
 
-    /// The positions, and then the report, which so travels with the output of the same attempt.
+    /// Returns the task's last messages: any row indexes, and then its report. The report goes through the
+    /// shuffle too, so that it comes from the same attempt as the output.
     fn last_messages(&self, mut outcome: Outcome) -> weir_engine::Result<Step> {
         let TaskAssignment { stage, partitions, .. } = self.assignment;
         let mut sent = match self.stage().output {
