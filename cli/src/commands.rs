@@ -24,6 +24,7 @@ use crate::progress::ProgressDisplay;
 use crate::screen::print_lines;
 use crate::{history, inspect, skew, summary};
 
+/// Runs the subcommand, and then prints its metrics on standard error if `--metrics` is set.
 pub fn run(arguments: &CommandLine) -> Result<()> {
     let (started, common) = (Instant::now(), &arguments.common);
     let run = Invocation {
@@ -119,7 +120,7 @@ pub fn run(arguments: &CommandLine) -> Result<()> {
         metrics["elapsed_ms"] = (started.elapsed().as_micros() as f64 / 1000.0).into();
         metrics["rows"] = rows.into();
         metrics["formulas_escaped"] = run.escaped.get().into();
-        // The command is done, and may have committed, so this cannot fail it.
+        // The command has finished and may have committed, so a failure to print must not fail it.
         let _ = writeln!(std::io::stderr(), "{metrics}");
     } else if let count @ 1.. = run.escaped.get() {
         let values = if count == 1 { "value" } else { "values" };
@@ -176,7 +177,8 @@ impl Invocation<'_> {
         Ok(written.rows)
     }
 
-    /// Where rows go, and which are wanted.
+    /// Chooses the output, and returns it with the columns, filter and limit to read. `is_final` means that a
+    /// cursor will advance past the rows.
     fn output<'o>(
         &'o self,
         args: &'o OutputArgs,
@@ -229,7 +231,7 @@ impl Invocation<'_> {
         Ok(Table::open(&source.table, source.as_of(&self.zone)?, &self.session)?)
     }
 
-    /// `None` when the plan was only to be shown.
+    /// Plans a read. With `--explain`, prints the plan instead and returns `None`.
     fn plan(
         &self,
         table: &Table,

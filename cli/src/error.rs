@@ -2,6 +2,7 @@
 
 use std::io;
 
+/// The exit status when Weir cannot tell whether the commit succeeded.
 pub const UNKNOWN_OUTCOME: u8 = 4;
 
 /// The result of a command.
@@ -21,11 +22,13 @@ pub enum Error {
 }
 
 impl Error {
-    /// The reader has seen enough, as with `weir scan ... | head`.
+    /// Whether the reader closed the pipe early, as in `weir scan ... | head`. That is not a failure.
     pub fn is_closed_pipe(&self) -> bool {
         matches!(self, Self::Write(error) if error.kind() == io::ErrorKind::BrokenPipe)
     }
 
+    /// Returns 2 for a usage error, 3 for a commit conflict, 4 for an unknown outcome, 5 for a VACUUM that
+    /// stopped partway, and 1 otherwise.
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::Usage(_) => 2,

@@ -10,9 +10,10 @@ use crate::screen::{pad, print_json, print_lines, printable};
 
 const HEADINGS: [&str; 7] =
     ["version", "time", "operation", "inserted", "updated", "deleted", "engine"];
-/// The places of the columns of numbers.
+/// The indexes of the numeric columns, which are aligned to the right.
 const NUMBERS: [usize; 4] = [0, 3, 4, 5];
 
+/// Prints the commits as a JSON array or as aligned columns, with their times in `zone`.
 pub fn print(commits: &[HistoryEntry], as_json: bool, zone: &Zone) -> Result<()> {
     if as_json {
         return print_json(commits.iter().map(|commit| commit.to_json(zone)).collect::<Value>());

@@ -11,6 +11,7 @@ use crate::args::InspectArgs;
 use crate::error::Result;
 use crate::screen::{pad, print_json, print_lines};
 
+/// Prints the table's version, files, row counts, protocol, columns, properties and recent commits.
 pub fn print(table: &Table, args: &InspectArgs, zone: &Zone) -> Result<()> {
     let summary = table.summary()?;
     if args.json {

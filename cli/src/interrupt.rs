@@ -4,10 +4,11 @@ use std::io;
 
 use weir_table::Session;
 
-/// The first interrupt cancels the work, which then unwinds. A second cannot wait, and exits with
-/// `hasty_status`.
+/// Installs the interrupt handler, which a process can do only once. The first interrupt cancels the work,
+/// which then cleans up. A second exits at once with `hasty_status`.
 pub fn cancel_on_interrupt(session: &Session, hasty_status: i32) -> io::Result<()> {
-    // A limit on file sizes then fails the write, as a full disk does, instead of ending the process.
+    // With SIGXFSZ ignored, a file size limit fails the write as a full disk does, and does not kill the
+    // process.
     // SAFETY: ignoring a signal installs no handler, so no code runs because of it.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let cancellation = session.context.cancellation.clone();

@@ -19,11 +19,12 @@ use clap::Parser;
 
 pub use output::Cells;
 
-/// Runs a command line, whose first word is the program's name, and gives its exit status. It is the
-/// whole of a process's work: it sets signal handlers, and exits on arguments that are not valid.
+/// Runs a command line, whose first word is the program's name, and returns its exit status. Call it once in
+/// a process: it installs signal handlers, and exits the process on invalid arguments.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments = args::CommandLine::parse_from(words);
-    // A caught panic is reported as an error, once. Those who ask for a backtrace still get it.
+    // A caught panic is reported as an error, so the default hook would print it twice. The hook stays if the
+    // user asked for a backtrace.
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
@@ -32,7 +33,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(()) => 0,
         Err(error) if error.is_closed_pipe() => 0,
         Err(error) => {
-            // If standard error is gone too, the status is all that is left to give.
+            // If standard error is closed too, only the exit status can report the failure.
             let _ = writeln!(
                 std::io::stderr(),
                 "weir: {}",

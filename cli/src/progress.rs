@@ -12,11 +12,11 @@ use weir_table::Session;
 const QUIET_START: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
 
-/// The bar is cleared when this is dropped.
+/// A progress bar that a background thread draws. Dropping it clears the bar.
 pub struct ProgressDisplay(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl ProgressDisplay {
-    /// `total` is the size of the files to read.
+    /// Starts the bar, which appears after a short delay. `total` is the size in bytes of the files to read.
     pub fn start(total: u64, session: &Session) -> Self {
         let (context, (stop, stopped)) = (session.context.clone(), channel());
         let draw = move || {
@@ -42,7 +42,7 @@ impl Drop for ProgressDisplay {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.0.take() {
             drop(stop);
-            // A bar that failed has nothing to clear.
+            // If the drawing thread panicked, there is no bar to clear.
             let _ = thread.join();
         }
     }

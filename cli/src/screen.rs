@@ -8,6 +8,7 @@ use weir_engine::text::steers_a_terminal;
 
 use crate::error::Result;
 
+/// Prints lines on standard output, and escapes any characters that could control the terminal.
 pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
     let mut out = stdout().lock();
     Ok(lines
@@ -15,11 +16,12 @@ pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(
         .try_for_each(|line| writeln!(out, "{}", printable(line.as_ref().as_bytes())))?)
 }
 
+/// Prints compact JSON on standard output, escaped by [`printable_json`].
 pub fn print_json(json: impl ToString) -> Result<()> {
     Ok(writeln!(stdout(), "{}", printable_json(&json.to_string()))?)
 }
 
-/// The same lines of compact JSON, with the escapes that JSON itself does not demand.
+/// Escapes the characters in lines of compact JSON that could control a terminal, which JSON itself allows.
 pub fn printable_json(lines: &str) -> String {
     let mut text = String::with_capacity(lines.len());
     for character in lines.chars() {
@@ -31,13 +33,13 @@ pub fn printable_json(lines: &str) -> String {
     text
 }
 
-/// `text` with spaces up to `width` columns.
+/// Pads `text` with spaces to `width` terminal columns. Longer text is not cut.
 pub fn pad(text: &str, width: usize, on_the_left: bool) -> String {
     let spaces = " ".repeat(width.saturating_sub(text.width()));
     if on_the_left { spaces + text } else { text.to_owned() + &spaces }
 }
 
-/// `text`, or as much of it as fits in `width` columns with an ellipsis.
+/// Returns `text` if it fits in `width` terminal columns, and otherwise cuts it and adds an ellipsis.
 pub fn shorten(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.into();

@@ -9,6 +9,7 @@ use crate::screen::{pad, print_json, print_lines};
 
 const BAR_WIDTH: u64 = 25;
 
+/// Prints the report as JSON or as text. On a terminal, each key also gets a bar for its count.
 pub fn print(report: &SkewReport, as_json: bool) -> Result<()> {
     if as_json {
         return print_json(report.to_json());

@@ -1,4 +1,4 @@
-//! What a command that writes says when it is done.
+//! Prints the summary of a command that writes.
 
 use std::io::{Write, stderr};
 
@@ -7,7 +7,7 @@ use weir_table::{Query, Written};
 use crate::args::SummaryArgs;
 use crate::screen::{pad, print_json, print_lines, printable};
 
-/// A metric, what it counts, and what happened to those.
+/// A metric's name, and the noun and the verb with which the summary reports it.
 type Count = (&'static str, &'static str, &'static str);
 
 const COUNTS: [Count; 4] = [
@@ -24,7 +24,8 @@ const MERGED: [Count; 3] = [
 const RESTORED: [Count; 2] =
     [("numRestoredFiles", "file", "restored"), ("numRemovedFiles", "file", "removed")];
 
-/// The exit status speaks of the commit alone, so a summary that cannot be printed is no failure.
+/// Prints what the command did, and any warnings. The exit status reports only on the commit, so a failure to
+/// print is a warning and not an error.
 pub fn print(written: &Written, options: SummaryArgs) {
     let printed = match options.json {
         true => print_json(written.to_json()),
@@ -103,7 +104,8 @@ fn lines(written: &Written, dry_run: bool) -> Vec<String> {
     written.files.iter().flatten().cloned().chain(types).chain([headline]).chain(metrics).collect()
 }
 
-/// For a read of all the rows of a list of keys. It goes beside the rows, and cannot fail them.
+/// Prints on standard error how many keys of `--keys-from` matched no row. Call it only after the query has
+/// read all its rows. A failure to print is ignored.
 pub fn print_keys(query: &Query) {
     if let Some(keys) = query.key_matches() {
         let _ =

@@ -23,11 +23,13 @@ pub type Capsule<'py> = Bound<'py, PyCapsule>;
 /// Batches that another library has exported.
 pub type Imported = Box<dyn RecordBatchReader + Send>;
 
+/// Exports a schema as the capsule that `__arrow_c_schema__` returns.
 pub fn export_schema<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Capsule<'py>> {
     let schema = FFI_ArrowSchema::try_from(schema).map_err(not_a_table)?;
     PyCapsule::new_with_value(py, schema, SCHEMA)
 }
 
+/// Exports a batch as the schema and array capsules that `__arrow_c_array__` returns.
 pub fn export_batch<'py>(
     py: Python<'py>,
     batch: RecordBatch,
@@ -37,11 +39,12 @@ pub fn export_batch<'py>(
     Ok((schema, PyCapsule::new_with_value(py, array, ARRAY)?))
 }
 
+/// Exports batches as the capsule that `__arrow_c_stream__` returns.
 pub fn export_stream(py: Python<'_>, batches: Batches) -> PyResult<Capsule<'_>> {
     PyCapsule::new_with_value(py, batches.into_stream(), STREAM)
 }
 
-/// The columns of an object that has `__arrow_c_schema__`.
+/// Imports the schema of an object that has `__arrow_c_schema__`.
 pub fn import_schema(object: &Bound<'_, PyAny>) -> PyResult<SchemaRef> {
     let capsule: Capsule<'_> = object.call_method0("__arrow_c_schema__")?.extract()?;
     // SAFETY: a capsule of this name holds an ArrowSchema, which lives as long as the capsule.
@@ -50,7 +53,8 @@ pub fn import_schema(object: &Bound<'_, PyAny>) -> PyResult<SchemaRef> {
     Ok(Schema::try_from(schema).map_err(not_a_table)?.into())
 }
 
-/// The rows of an object that has `__arrow_c_stream__` or `__arrow_c_array__`.
+/// Imports the rows of an object that has `__arrow_c_stream__` or `__arrow_c_array__`. Any other object is a
+/// `TypeError`.
 pub fn import_rows(object: &Bound<'_, PyAny>) -> PyResult<Imported> {
     if let Some(export) = object.getattr_opt("__arrow_c_stream__")? {
         let capsule: Capsule<'_> = export.call0()?.extract()?;

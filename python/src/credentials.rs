@@ -6,7 +6,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use pyo3::prelude::*;
 use weir_table::{CredentialSource, Credentials};
 
-/// `fetch` gives the credentials as storage options, and their end in seconds since 1970, if they have one.
+/// Wraps the Python callable `fetch`. It must return the credentials as a dict of storage options, and their
+/// expiry in seconds since 1970 or `None`.
 pub fn source(fetch: Py<PyAny>) -> CredentialSource {
     CredentialSource::new(move || {
         let call = |py: Python<'_>| {

@@ -1,4 +1,4 @@
-//! Weir's errors as the exceptions of `weir.exceptions`, with options under their names in Python.
+//! Converts Weir's errors to the exceptions of `weir.exceptions`. Messages use the Python names of options.
 
 use pyo3::{PyErr, import_exception};
 use weir_planner::{Command, OptionNames};
@@ -18,7 +18,7 @@ const MISMATCH_CLASSES: [&str; 3] = [
     "DELTA_UPDATE_SCHEMA_MISMATCH_EXPRESSION",
 ];
 
-/// How the Python function that makes this command spells its options.
+/// Returns the names that the Python function for `command` uses for its options, for error messages.
 pub fn option_names(command: &Command) -> OptionNames {
     OptionNames::Renamed(match command {
         Command::Write(_) => &[
@@ -35,10 +35,12 @@ pub fn option_names(command: &Command) -> OptionNames {
     })
 }
 
+/// Converts an error to a Python exception, whose message names options as a JSON request does.
 pub fn exception(error: impl Into<Error>) -> PyErr {
     exception_naming(error.into(), OptionNames::Request)
 }
 
+/// Converts an error to the matching class of `weir.exceptions`, and respells its options by `names`.
 pub fn exception_naming(error: Error, names: OptionNames) -> PyErr {
     let message = names.respell(&error.to_string());
     let cause = match &error {

@@ -39,17 +39,18 @@ mod native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-    /// Runs the `weir` command, and gives its exit status.
+    /// Runs the `weir` command, and returns its exit status.
     #[pyfunction]
     fn main(py: Python<'_>, words: Vec<OsString>) -> u8 {
         py.detach(|| {
             let status = weir_cli::main(words);
-            // Only a Rust program does this on its way out.
+            // A Rust program flushes standard output when it exits, but the Python process does not do that
+            // for us.
             std::io::stdout().flush().map_or(status.max(1), |()| status)
         })
     }
 
-    /// The bytes in a size such as `512MB` or `4GiB`.
+    /// Parses a size such as `512MB` or `4GiB` into bytes.
     #[pyfunction]
     fn parse_size(text: &str) -> PyResult<u64> {
         ::parse_size::parse_size(text).map_err(|cause| {
@@ -57,7 +58,7 @@ mod native {
         })
     }
 
-    /// The names in a column's path, which has dots between them.
+    /// Splits a dotted column path into its names.
     #[pyfunction]
     fn split_path(text: &str) -> Vec<String> {
         weir_planner::split_path(text)

@@ -1,8 +1,9 @@
-//! What living in a Python process asks of native state: surviving `fork`, and letting go of the GIL.
+//! Helpers for native state in a Python process: surviving `fork`, and releasing the GIL.
 
 use pyo3::ffi;
 
-/// A value that needs threads. In the child of a `fork` those are gone, so there it is absent, and is never dropped.
+/// A value that depends on threads. The child of a `fork` has lost those threads, so there the value is
+/// treated as absent and is never dropped.
 pub struct ProcessBound<T> {
     value: Option<T>,
     process: u32,
@@ -13,10 +14,12 @@ impl<T> ProcessBound<T> {
         Self { value: Some(value), process: std::process::id() }
     }
 
+    /// Returns `None` in a forked child, or after [`Self::take`].
     pub fn get(&self) -> Option<&T> {
         self.value.as_ref().filter(|_| self.process == std::process::id())
     }
 
+    /// Moves the value out, except in a forked child.
     pub fn take(&mut self) -> Option<T> {
         self.value.take_if(|_| self.process == std::process::id())
     }
@@ -29,10 +32,11 @@ impl<T> Drop for ProcessBound<T> {
     }
 }
 
-/// Runs `wait`, which must use no Python object, without the GIL. It is for code that another library calls, on
-/// any thread, with the GIL or without. PyO3 cannot tell there whether the thread has it.
+/// Runs `wait` with the GIL released, so `wait` must use no Python object. This is for callbacks that another
+/// library may call on any thread, with or without the GIL, where PyO3 cannot tell whether the thread holds
+/// it.
 pub fn without_gil<T>(wait: impl FnOnce() -> T) -> T {
-    /// Gives the thread back the hold on the GIL that it had, even after a panic.
+    /// Restores the thread's earlier GIL state when it is dropped, even after a panic.
     struct Released(ffi::PyGILState_STATE, *mut ffi::PyThreadState);
 
     impl Drop for Released {

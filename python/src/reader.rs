@@ -1,4 +1,5 @@
-//! One pass over a scan's rows. A thread of its own makes the batches, so that the reader is never stuck in Weir.
+//! One pass over a scan's rows. A background thread produces the batches, so that the reader never blocks in
+//! Weir for long.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -16,20 +17,21 @@ use crate::process::{ProcessBound, without_gil};
 use crate::rows::PyRows;
 use crate::wait::{SLICE, check_in, joined, spawn};
 
-/// The batches that wait for the reader, beside those that the scan's own stream holds.
+/// How many batches may wait for the reader, in addition to those that the scan's own stream buffers.
 const READY_BATCHES: usize = 4;
-/// In another library's call, Weir waits this long before it lets go of the GIL, since taking it again can be slow.
+/// When another library pulls a batch, Weir waits this long before it releases the GIL, since reacquiring the
+/// GIL can be slow.
 const SHORT_WAIT: Duration = Duration::from_millis(5);
-/// After this long without rows, that library gets an empty batch, and so a turn to notice Ctrl-C.
+/// After this long without rows, the other library gets an empty batch, which lets it notice Ctrl-C.
 const LONGEST_SILENCE: Duration = Duration::from_millis(250);
 
 /// A running scan. Dropping it stops the work.
 pub struct RunningScan {
     pub schema: SchemaRef,
     running: ProcessBound<Running>,
-    /// How it ended, once that has been reported.
+    /// Whether the scan reached its end. `None` until it has ended or been stopped.
     is_complete: Option<bool>,
-    /// It gets the scan's cursor when the reader has taken every batch.
+    /// Receives the scan's cursor once the reader has taken every batch.
     reached: Arc<Mutex<Option<Cursor>>>,
 }
 
@@ -46,7 +48,8 @@ enum Next {
 }
 
 impl RunningScan {
-    /// `produce` sends the batches until nobody takes them, and then gives the scan's cursor.
+    /// Runs `produce` on a new thread. It must send batches until they end or the receiver is dropped, and
+    /// return the scan's cursor if it reached the end.
     pub fn start(
         schema: SchemaRef,
         context: Arc<Context>,
@@ -93,7 +96,7 @@ impl RunningScan {
         }
     }
 
-    /// The batches that come within one slice of time, up to `most`. `None` after the end.
+    /// Returns up to `most` batches that arrive within one `SLICE`, or `None` after the end.
     fn take(
         &mut self,
         py: Python<'_>,
@@ -120,7 +123,8 @@ impl RunningScan {
         checked.inspect_err(|_| self.stop()).map(|()| batches)
     }
 
-    /// For a C stream, which another library reads. Signals are left to that library.
+    /// Turns the scan into the source of a C stream that another library reads. That library must handle
+    /// signals.
     pub fn into_foreign(mut self) -> impl Iterator<Item = weir_engine::Result<RecordBatch>> + Send {
         let mut last_release = Instant::now();
         std::iter::from_fn(move || {
@@ -140,7 +144,7 @@ impl RunningScan {
     }
 
     fn wait_without_gil(&mut self) -> Result<Next> {
-        // The context may own a Python callback, so it must not be dropped in there.
+        // The context may own a Python callback, so keep it alive until the GIL is held again.
         let _context = self.running.get().map(|running| running.context.clone());
         without_gil(|| self.wait(LONGEST_SILENCE))
     }
@@ -156,7 +160,7 @@ impl Drop for RunningScan {
 #[pyclass(frozen, module = "weir._native", name = "Reader")]
 pub struct PyReader {
     pub pass: Mutex<RunningScan>,
-    /// The size of the files to read.
+    /// The size in bytes of the files to read, for progress reports.
     pub total: u64,
 }
 
@@ -169,13 +173,14 @@ impl PyReader {
 
 #[pymethods]
 impl PyReader {
-    /// The next batch, or no rows if none comes within a slice of time. `None` after the end.
+    /// Returns the next batch, or no rows if none arrives within a short wait. Returns `None` after the end.
     fn poll(&self, py: Python<'_>) -> PyResult<Option<PyRows>> {
         let mut pass = self.pass(py);
         let batches = pass.take(py, 1, self.total, None)?;
         Ok(batches.map(|batches| PyRows { schema: pass.schema.clone(), batches }))
     }
 
+    /// Reads all the remaining rows. Between waits it runs signal handlers and calls `progress`.
     fn read_all(&self, py: Python<'_>, progress: Option<Py<PyAny>>) -> PyResult<PyRows> {
         let (mut pass, mut batches) = (self.pass(py), Vec::new());
         while let Some(more) = pass.take(py, usize::MAX, self.total, progress.as_ref())? {

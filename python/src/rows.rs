@@ -16,7 +16,7 @@ pub struct PyRows {
     pub batches: Vec<RecordBatch>,
 }
 
-// The interface lets a producer ignore `requested_schema`.
+// Arrow's PyCapsule interface lets a producer ignore `requested_schema`.
 #[pymethods]
 impl PyRows {
     #[getter]

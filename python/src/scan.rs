@@ -20,15 +20,18 @@ pub struct PyScan {
     place: TableHandle,
     request: Request,
     exporter: Exporter,
-    /// The size of the files to read.
+    /// The size in bytes of the files to read, for progress reports.
     total: u64,
-    /// The plan that checked the request, which the first pass takes.
+    /// The query that was planned to validate the request. The first pass takes it, and later passes plan
+    /// again.
     planned: Mutex<ProcessBound<(Query, Session)>>,
-    /// Where the request's cursor is to stand, once a reader has taken its last batch.
+    /// The position to which the request's cursor can advance, once a reader has taken its last batch.
     reached: Arc<Mutex<Option<Cursor>>>,
 }
 
 impl PyScan {
+    /// Plans the request now, so that errors are raised early, and pins every pass to the version that it
+    /// found.
     pub fn plan(py: Python<'_>, place: &TableHandle, request: Request) -> PyResult<Self> {
         let (query, session, version) =
             place.read(py, request.clone(), None, |table, request, session| {
@@ -73,6 +76,7 @@ impl PyScan {
         export_schema(py, self.exporter.schema())
     }
 
+    /// Starts a pass, and returns it as an Arrow C stream.
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Capsule<'py>> {
         export_stream(
             py,
@@ -83,13 +87,15 @@ impl PyScan {
         )
     }
 
+    /// Starts a pass. With `with_offsets`, strings are `Utf8` and `Binary` instead of views.
     fn read(&self, with_offsets: bool) -> PyResult<PyReader> {
         let views = self.exporter.clone();
         let exporter = if with_offsets { views.with_offsets() } else { views };
         Ok(PyReader { pass: self.start(exporter)?.into(), total: self.total })
     }
 
-    /// Gives the version at which the cursor then stands.
+    /// Writes the cursor file, and returns the version that it now holds. Fails unless a pass has read every
+    /// row.
     fn advance_cursor(&self, py: Python<'_>) -> PyResult<u64> {
         let cursor = self.reached.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let cursor = cursor.ok_or_else(|| {

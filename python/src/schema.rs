@@ -1,4 +1,4 @@
-//! Schemas between Arrow's form and Delta's, with their NOT NULL columns and comments.
+//! Converts schemas between Arrow and Delta, keeping NOT NULL constraints and column comments.
 
 use arrow::datatypes::{DataType as Arrow, Field, Fields, Schema as ArrowSchema};
 use pyo3::prelude::*;
@@ -10,13 +10,13 @@ use crate::error::exception;
 
 const COMMENT: &str = "comment";
 
-/// Delta's JSON for an object that has `__arrow_c_schema__`.
+/// Returns Delta's schema JSON for an object that has `__arrow_c_schema__`.
 #[pyfunction]
 pub fn delta_schema(schema: &Bound<'_, PyAny>) -> PyResult<String> {
     Ok(declared(import_schema(schema)?.fields()).to_json().to_string())
 }
 
-/// The capsule for a schema in Delta's JSON.
+/// Converts Delta's schema JSON to an Arrow schema capsule.
 #[pyfunction]
 pub fn arrow_schema<'py>(py: Python<'py>, json: &str) -> PyResult<Capsule<'py>> {
     let schema = Schema::parse(json).map_err(exception)?;
@@ -32,7 +32,7 @@ pub fn arrow_schema<'py>(py: Python<'py>, json: &str) -> PyResult<Capsule<'py>> 
     export_schema(py, &ArrowSchema::new(Fields::from_iter(fields)))
 }
 
-/// The schema of a table for such Arrow data.
+/// Returns the schema that a table for these Arrow fields would declare.
 pub fn declared(fields: &Fields) -> Schema {
     let column = |field: &Field| Column {
         nullable: field.is_nullable(),

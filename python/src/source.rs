@@ -32,7 +32,7 @@ struct Parts {
 
 #[pymethods]
 impl PySource {
-    /// Without a `schema`, it takes the first part now, for its columns.
+    /// Without a `schema`, the first part is read at once to learn the columns.
     #[new]
     fn new(mut parts: Bound<'_, PyIterator>, schema: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
         let (schema, current) = match schema {
@@ -48,14 +48,15 @@ impl PySource {
         Ok(Self { schema, parts: Some(Parts { current, later: parts.unbind() }).into() })
     }
 
-    /// Its columns, in Delta's JSON.
+    /// Returns the source's schema as Delta's JSON.
     fn schema(&self) -> String {
         declared(self.schema.fields()).to_json().to_string()
     }
 }
 
 impl PySource {
-    /// The two ends of its way from the caller's thread to the request's.
+    /// Returns the two ends of a channel that takes batches from the caller's thread to the request's. Fails
+    /// on a second call, because the source can be read only once.
     pub fn connect(&self) -> PyResult<(Supply, Demand)> {
         let parts = self.parts.lock().ok().and_then(|mut parts| parts.take());
         let parts = parts.ok_or_else(|| {
@@ -75,11 +76,14 @@ pub struct Supply {
     schema: SchemaRef,
     /// `None` after the end.
     parts: Option<Parts>,
-    /// `None` says that the source has ended. Without that word the request fails, and commits nothing.
+    /// Sending `None` marks the end of the source. If the channel closes without it, the request fails and
+    /// commits nothing.
     sender: Sender<Option<RecordBatch>>,
 }
 
 impl Supply {
+    /// Reads one batch from Python and sends it, or sends the end marker. An exception from the source is
+    /// returned.
     pub fn send_batch(&mut self, py: Python<'_>) -> PyResult<()> {
         let batch = self
             .parts
@@ -112,7 +116,8 @@ impl Parts {
     }
 }
 
-/// A later part may order its columns differently, and have no type for one whose values are all NULL.
+/// Conforms a batch to the source's schema. A later part may order its columns differently, and may have the
+/// null type for a column whose values are all NULL.
 fn with_columns_of(schema: &Schema, batch: RecordBatch) -> PyResult<RecordBatch> {
     if batch.schema_ref().fields() == schema.fields() {
         return Ok(batch);
@@ -148,7 +153,8 @@ pub struct Demand {
 }
 
 impl Demand {
-    /// It asks through `events` for each batch.
+    /// Returns a reader that asks the caller's thread for each batch through `events`, and stays one batch
+    /// ahead.
     pub fn into_reader(self, events: Sender<CallEvent>) -> Imported {
         Box::new(Asking { demand: self, events, has_begun: false })
     }
@@ -165,7 +171,8 @@ impl Iterator for Asking {
 
     fn next(&mut self) -> Option<Self::Item> {
         let wanted = if std::mem::replace(&mut self.has_begun, true) { 1 } else { 2 };
-        // A caller that has gone has dropped its `Supply` too, which the receiver reports.
+        // A failed send can be ignored: a caller that has gone has also dropped its `Supply`, so `recv` fails
+        // below.
         (0..wanted).for_each(|_| drop(self.events.send(CallEvent::WantsBatch)));
         let batch = self.demand.batches.recv();
         batch

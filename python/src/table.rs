@@ -29,10 +29,12 @@ pub struct TableHandle {
 }
 
 impl TableHandle {
+    /// Opens a new session, with its own storage, metrics and cancellation.
     pub fn session(&self) -> Session {
         Session::open(&self.options)
     }
 
+    /// Returns a handle that is pinned to `version`, or that reads the latest version for `None`.
     pub fn at(&self, version: Option<u64>) -> Self {
         Self {
             options: TableOptions { version, timestamp: None, ..self.options.clone() },
@@ -40,6 +42,8 @@ impl TableHandle {
         }
     }
 
+    /// Opens the table at the handle's version. Fails if its id has changed, which means that it was
+    /// recreated.
     pub fn open(&self, request: &Request, session: &Session) -> Result<weir_table::Table> {
         let table = weir_table::Table::open(
             &self.location,
@@ -55,7 +59,8 @@ impl TableHandle {
         }
     }
 
-    /// Opens the table, and gives what `work` makes of it.
+    /// Opens the table and runs `work` on a background thread. The caller waits for the result, and can be
+    /// interrupted.
     pub fn read<T: Send + 'static>(
         &self,
         py: Python<'_>,
@@ -70,7 +75,7 @@ impl TableHandle {
     }
 }
 
-/// Requests and answers are JSON.
+/// The native half of a Python `DeltaTable`. Requests and results are JSON text.
 #[pyclass(frozen, module = "weir._native", name = "Table")]
 pub struct PyTable(TableHandle);
 
@@ -89,7 +94,7 @@ impl PyTable {
         Ok(Self(TableHandle { location, options, table_id }))
     }
 
-    /// Its whole location, its version, its protocol and its metadata.
+    /// Returns the table's full location, version, protocol and metadata.
     fn describe(&self, py: Python<'_>) -> PyResult<String> {
         self.0.read(py, log_request(), None, |table, _, _| {
             let (location, version) = (table.location(), table.version());
@@ -101,11 +106,12 @@ impl PyTable {
         })
     }
 
+    /// Returns the last batch id that the application has committed, if any.
     fn last_batch(&self, py: Python<'_>, app_id: String) -> PyResult<Option<i64>> {
         self.0.read(py, log_request(), None, move |table, _, _| table.last_batch(&app_id))
     }
 
-    /// The location, the size and the partition values of each file that a scan would read.
+    /// Returns the location, size and partition values of each file that a scan would read.
     fn files(&self, py: Python<'_>, request: &str) -> PyResult<String> {
         self.0.read(py, parse(request)?, None, |table, request, _| {
             let files = table.files_for(request)?.into_iter().map(|file| {
@@ -115,7 +121,7 @@ impl PyTable {
         })
     }
 
-    /// Answers a `count`, a `skew` or a `history`. For a scan, it gives the text of each value.
+    /// Answers a `count`, `skew` or `history` request. For a scan, it returns the text of each value.
     fn ask(&self, py: Python<'_>, request: &str, progress: Option<Py<PyAny>>) -> PyResult<String> {
         self.0.read(py, parse(request)?, progress.as_ref(), |table, request, _| {
             if let Command::History(history) = &request.command {
@@ -141,7 +147,8 @@ impl PyTable {
         PyScan::plan(py, &self.0, parse(request)?)
     }
 
-    /// Runs a command that writes.
+    /// Runs a command that writes, and returns its summary. If it is interrupted but commits anyway, a note
+    /// on the exception says so.
     fn write(
         &self,
         py: Python<'_>,

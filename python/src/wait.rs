@@ -16,19 +16,20 @@ use weir_table::Result;
 use crate::error::exception;
 use crate::source::Supply;
 
+/// The longest that the caller's thread waits before it checks for signals and reports progress.
 pub const SLICE: Duration = Duration::from_millis(50);
-/// As much as a program's main thread has.
+/// The stack size of a request's thread, which matches that of a program's main thread.
 const STACK_BYTES: usize = 8 << 20;
 
 /// What a request's thread tells the caller's.
 pub enum CallEvent {
-    /// The size of the files that it will read.
+    /// The request is planned, and will read files of this many bytes.
     Planned(u64),
     WantsBatch,
     Ended,
 }
 
-/// Starts `work`, and makes an error of its panic.
+/// Runs `work` on a new thread, and then calls `then`, even after a panic. A panic becomes an internal error.
 pub fn spawn<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
     then: impl FnOnce() + Send + 'static,
@@ -42,13 +43,15 @@ pub fn spawn<T: Send + 'static>(
     Ok(std::thread::Builder::new().name("weir".into()).stack_size(STACK_BYTES).spawn(run)?)
 }
 
+/// Waits for a thread from [`spawn`], and returns its result.
 pub fn joined<T>(thread: JoinHandle<Result<T>>) -> Result<T> {
     thread
         .join()
         .unwrap_or_else(|_| Err(weir_engine::Error::Internal("a thread ended early".into()).into()))
 }
 
-/// Runs the handlers of pending signals, and calls `progress` with the bytes read, to be read, and written.
+/// Runs pending signal handlers, and calls `progress` with the bytes read, the total to read, and the bytes
+/// written.
 pub fn check_in(
     py: Python<'_>,
     context: &Context,
@@ -71,12 +74,14 @@ pub struct BlockingCall<'a> {
 /// How a request ended.
 pub struct CallOutcome<T> {
     pub result: Result<T>,
-    /// The Python exception for which it was cancelled. It may have committed all the same.
+    /// The Python exception that cancelled the request, if any. The request may still have committed.
     pub interruption: Option<PyErr>,
 }
 
 impl BlockingCall<'_> {
-    /// It fails only if no thread starts, or if a second signal ends the wait for a cancelled request.
+    /// Runs `work` on a new thread and waits for it. A Python exception during the wait cancels the work, and
+    /// is part of the outcome. This fails only if the thread cannot start, or if a second signal ends the
+    /// wait for a cancelled request.
     pub fn run<T: Send + 'static>(
         mut self,
         py: Python<'_>,
@@ -117,7 +122,8 @@ impl BlockingCall<'_> {
 }
 
 impl<T> CallOutcome<T> {
-    /// For a request that changes nothing.
+    /// Returns the result, or the interruption if there was one. Use it only for requests that change
+    /// nothing.
     pub fn into_answer(self) -> PyResult<T> {
         self.interruption.map_or_else(|| self.result.map_err(exception), Err)
     }

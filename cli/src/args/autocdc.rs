@@ -143,6 +143,7 @@ enum Tie {
 }
 
 impl AutoCdcArgs {
+    /// Builds the request. Options that are invalid or contradict each other are a usage error.
     pub fn request(&self) -> Result<AutoCdcRequest> {
         let request = AutoCdcRequest {
             source: Some(self.rows.source.clone()),
@@ -188,6 +189,7 @@ impl AutoCdcArgs {
 }
 
 impl AdoptArgs {
+    /// Builds the request. Options that are invalid or contradict each other are a usage error.
     pub fn request(&self) -> Result<AdoptRequest> {
         let request = AdoptRequest {
             source: Some(self.rows.source.clone()),

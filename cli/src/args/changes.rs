@@ -64,6 +64,8 @@ enum DedupName {
 }
 
 impl ChangesArgs {
+    /// Builds the request, with the columns, filter and limit of the given scan. Timestamps are read in
+    /// `zone`. An invalid range, or a cursor file that is also the output, is a usage error.
     pub fn request(
         &self,
         ScanRequest { columns, condition, limit }: ScanRequest,

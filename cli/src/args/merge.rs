@@ -42,6 +42,7 @@ pub struct MergeArgs {
 }
 
 impl MergeArgs {
+    /// Builds the request. The condition and the clauses are parsed later, by the planner.
     pub fn request(&self) -> Result<MergeRequest> {
         Ok(MergeRequest {
             source: Some(self.rows.source.clone()),

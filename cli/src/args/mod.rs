@@ -275,6 +275,7 @@ impl CommonArgs {
         self.time_zone.clone().unwrap_or_else(Zone::utc)
     }
 
+    /// Returns the thread, memory and storage options. An invalid `--storage-option` is a usage error.
     pub fn options(&self) -> Result<TableOptions> {
         // clap's own error would repeat the value, which can be a secret.
         let pairs = self
@@ -294,6 +295,8 @@ impl CommonArgs {
 }
 
 impl KeyListArgs {
+    /// Returns the key list that `--keys-from` and `--on` describe, or `None` without them. Format options
+    /// with no key file are a usage error.
     pub fn list(&self) -> Result<Option<KeyList>> {
         let (source_format, source_options) = (self.reader.format(), self.reader.options()?);
         let Some((from, on)) = self.keys_from.clone().zip(self.on.as_deref().map(split_list))
@@ -324,6 +327,7 @@ impl From<SummaryArgs> for CommitArgs {
 }
 
 impl TableArgs {
+    /// Returns the version or time at which to read the table. A timestamp without a zone is read in `zone`.
     pub fn as_of(&self, zone: &Zone) -> Result<AsOf> {
         let options = TableOptions {
             version: self.version,

@@ -42,6 +42,7 @@ enum FileFormat {
 }
 
 impl FormatArgs {
+    /// Returns the chosen format. `None` means that it is inferred from the file names.
     pub fn format(&self) -> Option<SourceFormat> {
         self.source_format.map(|format| match format {
             FileFormat::Parquet => SourceFormat::Parquet,
@@ -51,6 +52,7 @@ impl FormatArgs {
         })
     }
 
+    /// Returns the `--source-option` pairs. A name with two different values is a usage error.
     pub fn options(&self) -> Result<BTreeMap<String, String>> {
         unique(&self.source_option)
     }

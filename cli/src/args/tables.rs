@@ -166,6 +166,7 @@ pub struct HistoryArgs {
 }
 
 impl WriteArgs {
+    /// Builds the request. Options that contradict each other are a usage error.
     pub fn request(&self) -> Result<WriteRequest> {
         let request = WriteRequest {
             source: Some(self.rows.source.clone()),
@@ -192,6 +193,7 @@ impl WriteArgs {
 }
 
 impl CreateArgs {
+    /// Builds the request. A property with two different values is a usage error.
     pub fn request(&self) -> Result<CreateRequest> {
         Ok(CreateRequest {
             schema: self.schema.clone(),
@@ -204,6 +206,7 @@ impl CreateArgs {
 }
 
 impl ConvertArgs {
+    /// Builds the request. A property with two different values is a usage error.
     pub fn request(&self) -> Result<ConvertRequest> {
         Ok(ConvertRequest {
             partition_by: self.partition_by.clone(),
@@ -213,6 +216,8 @@ impl ConvertArgs {
 }
 
 impl AlterArgs {
+    /// Builds the request. A property, column or constraint that is given two different values is a usage
+    /// error.
     pub fn request(&self) -> Result<AlterRequest> {
         let changes = &self.changes;
         let trimmed = |pairs: &[Pair]| {
@@ -244,11 +249,12 @@ impl RestoreArgs {
     }
 }
 
+/// Splits a comma-separated list of names. An absent or empty argument is the empty list.
 pub(super) fn list(names: &Option<String>) -> Vec<String> {
     names.as_deref().filter(|names| !names.is_empty()).map_or(Vec::new(), split_list)
 }
 
-/// It is cut at the first `=` outside backticks.
+/// Parses `NAME=VALUE`, splitting at the first `=` outside backticks. Only the name is trimmed.
 pub(super) fn pair(text: &str) -> Result<Pair, &'static str> {
     let mut is_quoted = false;
     let parts = text.split_once(|letter| {
@@ -261,6 +267,7 @@ pub(super) fn pair(text: &str) -> Result<Pair, &'static str> {
     Ok((name.trim().into(), value.into()))
 }
 
+/// Collects the pairs into a map. A name may be repeated only with the same value.
 pub(super) fn unique(pairs: &[Pair]) -> Result<BTreeMap<String, String>> {
     let mut map = BTreeMap::new();
     for (name, value) in pairs {

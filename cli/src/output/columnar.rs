@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 /// The writer holds a whole row group, so this bounds its memory.
 const ROW_GROUP_BYTES: usize = 64 << 20;
 
-/// Makes the same record batches as its exporter, and keeps only their lengths.
+/// Exports each batch to Arrow as a real output would, and keeps only its row count.
 #[derive(Clone)]
 struct Discarded(Exporter);
 
@@ -29,12 +29,14 @@ impl Encoder for Discarded {
     }
 }
 
+/// Decodes every row without writing it, and returns the row count.
 pub fn discard(query: &Query) -> Result<u64> {
     Ok(query
         .run(Discarded(Exporter::new(query.output()).sharing_pages()))?
         .sum::<weir_engine::Result<u64>>()?)
 }
 
+/// Writes the query's rows as an Arrow IPC stream, and returns the row count.
 pub fn write_arrow(query: &Query, sink: &mut Sink) -> Result<u64> {
     let exporter = Exporter::new(query.output());
     let mut writer = StreamWriter::try_new(sink, exporter.schema())?;
@@ -43,8 +45,9 @@ pub fn write_arrow(query: &Query, sink: &mut Sink) -> Result<u64> {
     Ok(rows)
 }
 
+/// Writes the query's rows as one Snappy-compressed Parquet file, and returns the row count.
 pub fn write_parquet(query: &Query, sink: &mut Sink) -> Result<u64> {
-    // The writer encodes only the values.
+    // The writer encodes only the values, so string views may point into whole pages without a copy.
     let exporter = Exporter::new(query.output()).sharing_pages();
     let failed = |error| match error {
         weir_engine::Error::Io(error) => Error::Write(error),

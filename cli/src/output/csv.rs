@@ -24,6 +24,7 @@ pub struct Csv {
 }
 
 impl Csv {
+    /// Returns the line of column names, which are quoted and escaped as values are.
     pub fn header(&self) -> EncodedText {
         let (mut line, mut escaped) = (Vec::new(), 0);
         for (place, field) in self.fields.iter().enumerate() {
@@ -36,7 +37,8 @@ impl Csv {
         EncodedText { bytes: line, rows: 0, escaped }
     }
 
-    /// Quotes the text from `start`, if it needs that. Returns whether it was escaped as a formula.
+    /// Escapes and quotes the field at `out[start..]` where needed. Returns whether it was escaped as a
+    /// formula.
     fn protect(&self, out: &mut Vec<u8>, start: usize) -> bool {
         if self.on_terminal {
             let text = printable(&out.split_off(start));

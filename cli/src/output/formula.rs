@@ -1,20 +1,22 @@
 //! Finds the text that a spreadsheet would run when it opens a CSV file.
 
-/// With the full-width forms, which East Asian editions of Excel accept.
+/// The characters that start a formula include the full-width forms, which East Asian editions of Excel
+/// accept.
 const EQUALS: [char; 2] = ['=', '＝'];
 const SIGNS: [char; 4] = ['+', '-', '＋', '－'];
 const ATS: [char; 2] = ['@', '＠'];
 
-/// Which values get an apostrophe.
+/// Which CSV values get a leading apostrophe, so that a spreadsheet treats them as text.
 #[derive(Clone, Copy)]
 pub enum Escaping {
     Nothing,
     Formulas,
-    /// Also whatever only starts like a formula.
+    /// Formulas, and any other text that starts with `=`, `+`, `-`, `@`, a tab or a carriage return.
     Strict,
 }
 
 impl Escaping {
+    /// Whether `text` needs the leading apostrophe in this mode.
     pub fn applies_to(self, text: &[u8]) -> bool {
         match (self, text.first()) {
             (Self::Nothing, _) | (_, None) => false,
@@ -36,9 +38,10 @@ fn is_formula(text: &str) -> bool {
         || text.strip_prefix(SIGNS).is_some_and(|rest| has_call_or_reference(rest, false))
 }
 
-/// A call, a reference to another sheet and a link to another program count wherever they stand. Much
-/// ordinary text looks like a cell, as `x12` after a phone number does, so a cell counts only while
-/// the text is still an expression, in which operands and operators alternate.
+/// Whether `text` has a function call or a reference. A call, a reference to another sheet and a link to
+/// another program count anywhere. Much ordinary text looks like a cell reference, such as `x12` after a
+/// phone number, so one counts only while the text still reads as an expression, with operands and operators
+/// alternating.
 fn has_call_or_reference(text: &str, starts_with_handle: bool) -> bool {
     let has_string = text.contains('"');
     let (mut rest, mut is_expression, mut after_operand, mut in_string) =
@@ -72,14 +75,14 @@ fn has_call_or_reference(text: &str, starts_with_handle: bool) -> bool {
     false
 }
 
-/// Whether a word after `@` is spelled as a formula's would be, and not as a handle such as `kim99`.
+/// Whether a word after `@` looks like part of a formula, and not like a user's handle such as `kim99`.
 fn is_shouted(word: &str) -> bool {
     word.contains('$')
         || !word.contains(char::is_lowercase)
         || word.chars().filter(|letter| letter.is_alphabetic()).count() == 1
 }
 
-/// `A1`, `$A$1`, `Sheet1.A1`, `R1C1`, or the first half of `A:B` or `$1:$2`.
+/// Whether `word` is a cell reference (`A1`, `$A$1`, `Sheet1.A1`, `R1C1`) or starts a range (`A:B`, `$1:$2`).
 fn is_reference(word: &str, rest: &str) -> bool {
     let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let is_column = |text: &str| {

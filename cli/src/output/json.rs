@@ -18,7 +18,7 @@ use weir_table::Encoder;
 use super::EncodedText;
 use crate::screen::printable_json;
 
-/// Appends the value at a row.
+/// Appends the text of the value at a row index to a buffer.
 pub type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> Result<()> + 'a>;
 
 /// Encodes each row as one line of JSON.
@@ -53,7 +53,7 @@ impl Encoder for JsonLines {
     }
 }
 
-/// Writes the values of one column as JSON. It has the column's name for messages.
+/// Writes the values of one column as JSON. `name` is used only in error messages.
 #[derive(Clone, Copy)]
 pub struct JsonColumn<'a> {
     pub name: &'a str,
@@ -61,7 +61,8 @@ pub struct JsonColumn<'a> {
 }
 
 impl<'a> JsonColumn<'a> {
-    /// The bare text of values that are not NULL: as `spell` gives it, or else JSON.
+    /// Returns a writer of the unquoted text of non-NULL values. It uses `spell` if there is one, and JSON
+    /// otherwise. Binary values are written in Base64.
     pub fn text(
         self,
         array: &'a dyn Array,

@@ -1,7 +1,7 @@
 //! Writes a query's rows in the format that was asked for.
 //!
-//! Each format has an [`Encoder`](weir_table::Encoder), which does the work for each value on the
-//! scan's threads. This thread only puts the pieces in the sink.
+//! Each format has an [`Encoder`](weir_table::Encoder), which encodes the values on the scan's threads. The
+//! calling thread only writes the encoded pieces to the sink.
 
 mod columnar;
 mod csv;
@@ -27,7 +27,7 @@ use crate::progress::ProgressDisplay;
 use formula::Escaping;
 use sink::Sink;
 
-/// What a terminal is shown when neither a format nor a limit was chosen.
+/// How many rows a terminal shows when neither a format nor a limit was chosen.
 const PREVIEW_ROWS: u64 = 50;
 
 /// How many rows were written, and how many values were escaped.
@@ -55,6 +55,8 @@ pub struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
+    /// Takes the format from `--format`, or else from the output file's extension. Without either, it is a
+    /// table on a terminal and CSV elsewhere. A binary format on a terminal is a usage error.
     pub fn choose(args: &'a OutputArgs, zone: &'a Zone, is_final: bool) -> Result<Self> {
         let on_terminal = args.output.is_none() && stdout().is_terminal();
         let format = match (args.format, &args.output) {
@@ -79,15 +81,17 @@ impl<'a> Output<'a> {
         Ok(Self { args, zone, format, on_terminal, is_final })
     }
 
-    /// A preview reads one row more than it shows, to know whether there are more.
+    /// Returns the scan's row limit. A preview reads one row more than it shows, to learn whether there are
+    /// more.
     pub fn rows_to_read(&self, limit: Option<u64>) -> Option<u64> {
         limit.or(self.preview().map(|rows| rows + 1))
     }
 
+    /// Runs the query and writes its rows. An output file appears only if all of that succeeds.
     pub fn write(&self, query: &Query, session: &Session) -> Result<OutputCounts> {
         self.check_names(&query.output())?;
         let mut sink = Sink::open(self.args.output.as_deref(), session)?;
-        // A bar would be drawn among the rows.
+        // A progress bar would be drawn among the rows, so there is none while rows stream to the terminal.
         let rows_on_screen = self.on_terminal && self.format != Format::Null;
         let progress = (!rows_on_screen || self.preview().is_some())
             .then(|| ProgressDisplay::start(query.bytes(), session));
@@ -129,7 +133,8 @@ impl<'a> Output<'a> {
         sink.finish(self.is_final).map(|()| written)
     }
 
-    /// Readers of these formats find a column by its name alone.
+    /// Refuses duplicate column names in JSON Lines and Parquet, whose readers find a column by its name
+    /// alone.
     fn check_names(&self, fields: &[Field]) -> Result<()> {
         let mut names = HashSet::new();
         match fields.iter().find(|field| !names.insert(name_key(&field.name))) {
@@ -169,7 +174,7 @@ fn format_of(path: &str) -> Result<Format> {
     }
 }
 
-/// Whole lines, and how many rows they are.
+/// Complete lines of output, with the number of rows and of escaped values in them.
 pub struct EncodedText {
     bytes: Vec<u8>,
     rows: usize,

@@ -19,14 +19,17 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub enum Sink {
     /// Standard output, a device or a pipe.
     Stream(BufWriter<File>),
-    /// Dropping this unfinished leaves no file, and any older one as it was.
+    /// A file and its path. Dropping it unfinished leaves no new file, and leaves any older file as it was.
     File(BufWriter<Box<dyn FileWriter>>, String),
 }
 
 impl Sink {
+    /// Opens `path`, or standard output for `None`. For a regular file it also installs the interrupt
+    /// handler, so that Ctrl-C removes the unfinished file.
     pub fn open(path: Option<&str>, session: &Session) -> Result<Self> {
         let Some(path) = path else {
-            // Rust's own handle looks for the end of a line in every write.
+            // Rust's `Stdout` is line-buffered and searches every write for a newline, so use the descriptor
+            // directly.
             let stdout = io::stdout().as_fd().try_clone_to_owned()?;
             return Ok(Self::Stream(BufWriter::with_capacity(BUFFER_BYTES, stdout.into())));
         };
@@ -42,7 +45,7 @@ impl Sink {
             )));
         }
         cancel_on_interrupt(session, 1)?;
-        // A link stays, and its target is replaced.
+        // If the path is a symbolic link, keep the link and replace its target.
         let target = std::fs::canonicalize(path)
             .ok()
             .and_then(|target| target.into_os_string().into_string().ok());
@@ -50,8 +53,8 @@ impl Sink {
         Ok(Self::File(BufWriter::with_capacity(BUFFER_BYTES, file), path.into()))
     }
 
-    /// With `durably`, a file that standard output leads to is synced as a named one always is, and
-    /// a pipe is read to its end.
+    /// Flushes the output. A named file is always synced and then published. With `durably`, standard output
+    /// is also synced if it is a file, and if it is a pipe, this waits until the reader has drained it.
     pub fn finish(mut self, durably: bool) -> Result<()> {
         self.flush()?;
         match self {
@@ -72,9 +75,10 @@ fn deliver(stream: &File) -> io::Result<()> {
     }
 }
 
-/// A write succeeds once its bytes are in the pipe's buffer, even if the reader then dies.
+/// Waits until the pipe is empty, and fails if the reader leaves first. A successful write proves only that
+/// the bytes reached the pipe's buffer.
 fn wait_until_read(pipe: &File) -> io::Result<()> {
-    // No event tells a writer that its pipe is empty. One tells it that the reader has gone.
+    // `poll` has no event for an empty pipe, so check at intervals. It does report that the reader has gone.
     const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
     let mut reader_has_gone = false;
     while rustix::io::ioctl_fionread(pipe)? > 0 {

@@ -19,7 +19,7 @@ use crate::screen::{pad, printable, shorten};
 
 const ROWS_MEASURED: usize = 1000;
 const GAP: &str = "  ";
-/// Before a column is made narrower than this, the last columns are left out.
+/// No column is narrowed below this width. The last columns are left out instead.
 const MIN_WIDTH: usize = 20;
 
 /// The limits within which a table of rows is drawn.
@@ -32,7 +32,7 @@ pub struct TableLayout {
 
 type Row = Vec<String>;
 
-/// Makes the text of each value, as people are shown it.
+/// Encodes each value as the text that a table on the screen shows.
 #[derive(Clone)]
 pub struct Cells {
     pub fields: Arc<[Field]>,
@@ -68,6 +68,7 @@ impl Encoder for Cells {
     }
 }
 
+/// Prints the query's rows as aligned columns, followed by a row count. Returns the number of rows printed.
 pub fn write(
     query: &Query,
     zone: Zone,
@@ -127,7 +128,7 @@ pub fn write(
     Ok(count)
 }
 
-/// The widths of as many columns as fit. The widest are narrowed first.
+/// Returns the widths of as many leading columns as fit the screen. The widest are narrowed first.
 fn fit(natural: &[usize], screen: usize) -> Vec<usize> {
     let capped =
         |count: usize, cap: usize| natural[..count].iter().map(move |&width| width.min(cap));
