@@ -15,7 +15,10 @@ import org.apache.spark.sql.comet.execution.arrow.CometNativeArrowSource
 import org.apache.spark.sql.execution.{SparkPlan, UnaryExecNode}
 import org.apache.spark.sql.internal.SQLConf
 
-/** [[CometFeed]] loads it by name. None of the hooks that it uses is a stable interface of Comet's. */
+/**
+ * The link to Comet 1.2, which [[CometFeed]] loads by name. None of the Comet hooks that it uses is
+ * a stable interface.
+ */
 private[spark] class WeirCometLink extends CometLink {
   override def check(): Unit =
     if (!COMET_VERSION.startsWith("1.2.")) throw new LinkageError(s"this is Comet $COMET_VERSION")
@@ -31,7 +34,7 @@ private[spark] class WeirCometLink extends CometLink {
   override def feed(scan: WeirDeltaScanExec): SparkPlan = WeirCometFeedExec(scan)
 }
 
-/** Gives Comet each task's batches as an Arrow C stream, from which its native code pulls. */
+/** Passes each task's batches to Comet as an Arrow C stream, from which its native code pulls. */
 private[spark] case class WeirCometFeedExec(child: SparkPlan)
     extends UnaryExecNode
     with CometFeedExec
@@ -53,8 +56,9 @@ private[spark] case class WeirCometFeedExec(child: SparkPlan)
   }
 
   /**
-   * For Comet's operators on the JVM, such as a union. Its Scala signature has Arrow's own class names,
-   * and its classes the shaded ones, so the reader's factory is cast.
+   * Serves Comet's operators on the JVM, such as a union. The method's Scala signature names
+   * Arrow's own classes, but its bytecode uses Comet's shaded ones, so the reader's factory is
+   * cast.
    */
   override protected def mapToReaders[T: ClassTag](
       consume: (

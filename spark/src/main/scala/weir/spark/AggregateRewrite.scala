@@ -48,7 +48,10 @@ private[spark] case class WeirAggregateExec(
   override protected def withNewChildInternal(child: SparkPlan): SparkPlan = copy(child = child)
 }
 
-/** Moves the partial step of an aggregate into the scan, with the filters and projections between them. */
+/**
+ * Moves the partial step of an aggregate into the native scan, together with the filters and
+ * projections between them.
+ */
 private[spark] object AggregateRewrite extends PredicateHelper {
 
   def apply(plan: SparkPlan): SparkPlan = plan.transformUp {
@@ -60,13 +63,16 @@ private[spark] object AggregateRewrite extends PredicateHelper {
       }
   }
 
-  /** The last step of a DISTINCT has no functions either, but it asks for a distribution. */
+  /**
+   * The final step of a DISTINCT has no functions to identify it, but it requires a distribution.
+   */
   private def isPartial(aggregate: BaseAggregateExec): Boolean =
     aggregate.requiredChildDistributionExpressions.isEmpty &&
       aggregate.aggregateExpressions.forall(_.mode == Partial)
 
   private def rewrite(aggregate: BaseAggregateExec, input: SparkPlan): SparkPlan = {
-    // Spark computes a projection only for the rows that pass a filter above it, so that order stays there.
+    // Spark evaluates a projection only for the rows that pass a filter above it. Native steps
+    // would not, so a plan with a filter above a projection stays on Spark.
     val (projections, rest) = chain(input).span(_.isInstanceOf[ProjectExec])
     rest.span(_.isInstanceOf[FilterExec]) match {
       case (filters, Seq(scan: WeirDeltaScanExec)) =>
@@ -107,7 +113,8 @@ private[spark] object AggregateRewrite extends PredicateHelper {
     val sql = sqlOver(node.children.head)
     node match {
       case FilterExec(condition, _) =>
-        // Spark's generated code moves such a test after the others, which may guard it.
+        // Spark's generated code moves an IS NOT NULL test after the other conditions, which may
+        // keep its argument from failing.
         val moved = splitConjunctivePredicates(condition).filter(_ != condition).collectFirst {
           case IsNotNull(value) if !value.isInstanceOf[Attribute] => value
         }
@@ -122,11 +129,14 @@ private[spark] object AggregateRewrite extends PredicateHelper {
   private def sqlOver(input: SparkPlan): StatementSql = new StatementSql(
     input.output.zipWithIndex.map { case (column, number) => column.exprId -> s"c$number" }.toMap)
 
-  /** Builds Spark's buffers from native counts, sums, minimums and maximums, and computes each of those once. */
+  /**
+   * Builds Spark's aggregation buffers from native counts, sums, minimums and maximums. Each
+   * distinct native function is computed once.
+   */
   private class Buffers(aggregate: BaseAggregateExec, input: SparkPlan) {
     private val sql = sqlOver(input)
     private val keys = aggregate.groupingExpressions.map {
-      // Weir's groups have one NaN and one zero anyway.
+      // Weir's grouping already treats all NaNs as one key, and both zeros as one.
       case Alias(KnownFloatingPointNormalized(NormalizeNaNAndZero(key)), _) => sql(key)
       case key if SqlText.isFlat(key.dataType) => sql(key)
       case key => throw new Refusal(s"it groups by ${key.dataType.catalogString}")
@@ -170,7 +180,7 @@ private[spark] object AggregateRewrite extends PredicateHelper {
       }
     }
 
-    /** The name of the function's column. */
+    /** Adds the native function unless it is already there, and returns the name of its column. */
     private def result(function: String, argument: String): String = {
       val column = arguments.getOrElseUpdate(argument, keys.size + arguments.size)
       s"c${functions.getOrElseUpdate((function, column), keys.size + functions.size)}"

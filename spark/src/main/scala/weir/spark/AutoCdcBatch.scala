@@ -6,10 +6,14 @@ import org.apache.spark.sql.delta.{DeltaOperations, OptimisticTransaction}
 import org.apache.spark.sql.delta.actions.{Action, Metadata}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 
-/** One batch of AutoCDC, in Delta's transaction. */
+/** Applies one batch of AutoCDC events, inside one of Delta's transactions. */
 private[spark] object AutoCdcBatch {
   private val Domain = "weir.autocdc"
 
+  /**
+   * Applies `events` to the table that `options` name, and refreshes Spark's caches of it. A
+   * catalog table that does not exist is created, and is dropped again if nothing is committed.
+   */
   def apply(events: DataFrame, options: Map[String, String]): Unit = {
     val spark = events.sparkSession
     events.schema.find(_.dataType.catalogString.contains(" collate ")).foreach { column =>
@@ -21,7 +25,7 @@ private[spark] object AutoCdcBatch {
     val table = Tables.find(spark, options)
     try PinnedSource.withRestarts("AutoCDC")(applyTo(table, events, _))
     finally created.filter(_ => table.log.update().version == 0).foreach(drop(spark, _))
-    // Not inside the transaction, where a read is planned from the version before its commit.
+    // This must be outside the transaction, inside which a read sees the version before the commit.
     spark.catalog.refreshByPath(table.log.dataPath.toString)
     // The catalog's cached relation has the old schema.
     name.filter(spark.catalog.tableExists).foreach(spark.catalog.refreshTable)
@@ -55,7 +59,10 @@ private[spark] object AutoCdcBatch {
     }
   }
 
-  /** The catalog chooses the folder, and the first batch adds the columns. Gives the quoted name. */
+  /**
+   * Creates an empty table, for which the catalog chooses the folder, and returns its quoted name.
+   * The first batch adds the columns.
+   */
   private def create(spark: SparkSession, name: String): String = {
     val table =
       spark.sessionState.sqlParser.parseMultipartIdentifier(name).map(SqlText.name).mkString(".")
@@ -80,7 +87,10 @@ private[spark] object AutoCdcBatch {
       )
     }
 
-  /** Delta works out the protocol, and may add the session's defaults and names of its own. */
+  /**
+   * Gives the transaction the metadata that the batch needs. Delta derives the protocol from it,
+   * and may add the session's default properties and generated names.
+   */
   private def settle(txn: OptimisticTransaction, state: JsonNode): Unit = {
     val wanted =
       Action.fromJson(s"""{"metaData": ${state.get("metadata")}}""").asInstanceOf[Metadata]
@@ -108,7 +118,7 @@ private[spark] object AutoCdcBatch {
     txn.commit(actions, new Operation(finished), Tables.commitTags(txn.metadata))
   }
 
-  /** Not every Delta declares the members that lack `override`. */
+  /** The commit's operation. Members without `override` are not declared by every Delta version. */
   private class Operation(finished: JsonNode)
       extends DeltaOperations.OperationWithPredicates(finished.get("operation").asText, Nil) {
     override val parameters: Map[String, Any] =

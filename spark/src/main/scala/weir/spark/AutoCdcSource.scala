@@ -11,7 +11,10 @@ import org.apache.spark.sql.sources.{
 import org.apache.spark.sql.streaming.OutputMode
 import org.apache.spark.sql.types.StructType
 
-/** `format("weir-autocdc")`. Spark loads this class to look up any format, so it links to little. */
+/**
+ * The `weir-autocdc` data source, for batch and streaming writes. Spark loads this class to look up
+ * any format, so it must link to few other classes.
+ */
 class AutoCdcSource
     extends DataSourceRegister
     with CreatableRelationProvider
@@ -48,7 +51,10 @@ class AutoCdcSource
     throw new WeirException("to partition an AutoCDC target, create it first")
 }
 
-/** A batch's id is committed with its rows, so one that a restart repeats does nothing. */
+/**
+ * The streaming sink. Each batch id is committed with its rows, so a batch that is repeated after a
+ * restart does nothing.
+ */
 private class AutoCdcSink(options: Map[String, String]) extends Sink {
   if (options.contains("appid") || options.contains("batchid")) {
     throw new WeirException(

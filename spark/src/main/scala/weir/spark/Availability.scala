@@ -13,25 +13,28 @@ private[spark] object Availability {
   private val log = LoggerFactory.getLogger("weir")
   private val warned = ConcurrentHashMap.newKeySet[String]()
 
+  /**
+   * Whether this is the jar's Spark version and the native library loads. If not, it warns once.
+   */
   lazy val usable: Boolean = {
     val obstacle = wrongSpark.orElse(libraryFailure)
     obstacle.foreach(reason => warnOnce(s"Weir is off, because $reason"))
     obstacle.isEmpty
   }
 
-  /** For what only Weir can do. */
+  /** Throws unless Weir is usable. This is for features that cannot fall back to Spark. */
   def requireUsable(): Unit = wrongSpark
     .orElse(libraryFailure)
     .foreach(reason => throw new WeirException(s"Weir is off, because $reason"))
 
-  /** On an executor it is too late to fall back, so the task fails. */
+  /** Loads the native library or throws. On an executor it is too late to fall back to Spark. */
   def requireLibrary(): Unit =
     libraryFailure.foreach(reason =>
       throw new WeirException(s"$reason. Set ${Settings.Enabled}=false"))
 
   def warnOnce(message: String): Unit = if (warned.add(message)) log.warn(message)
 
-  /** What the jar was built as, or for. */
+  /** Returns a property of the build, such as Weir's `version` or the `spark` version it is for. */
   def built(property: String): String = {
     val all = new java.util.Properties()
     val stream = getClass.getResourceAsStream("/weir/build.properties")
@@ -55,7 +58,10 @@ private[spark] object Availability {
         Some(s"its native library did not load: $error")
     }
 
-  /** Each class loader needs a copy of its own, and nobody else may write to its folder. */
+  /**
+   * Extracts the library from the jar and loads it. Each class loader needs its own copy, in a
+   * folder that no other user can write to.
+   */
   private def loadLibrary(): Unit = {
     val platform = s"${sys.props("os.name")}-${sys.props("os.arch").replace("amd64", "x86_64")}"
     val name = System.mapLibraryName("weir_jni")

@@ -14,7 +14,10 @@ private[spark] class ChangeRange private (
     val comparesPlainly: Boolean)
     extends Serializable {
 
-  /** Spark pads what it compares with a CHAR column, which it knows by the field's metadata. */
+  /**
+   * The schema of the changes. It keeps the field metadata that marks a CHAR column, because Spark
+   * needs that to pad the values that it compares with the column.
+   */
   val schema: StructType = StructType(
     DataType
       .fromJson(job.call("describe changes").toString)
@@ -30,17 +33,19 @@ private[spark] class ChangeRange private (
         field.copy(metadata = kept.build())
       })
 
-  /** It can be named only so that naming it fails as the specification says. */
+  /** The `_metadata` column. It resolves only so that naming it raises the specified error. */
   val identity: Attribute = MetadataAttribute(
     "_metadata",
     new StructType().add("row_id", LongType).add("row_commit_version", LongType))
 
   override def toString: String = name
 
+  /** Whether the native planner can evaluate the SQL `condition` on these changes. */
   def accepts(condition: String): Boolean =
     try !job.including("condition" -> condition).call("describe changes").isNull
     catch { case _: WeirException => false }
 
+  /** Returns the `columns` of the changes that meet the SQL `condition`. No rows are read yet. */
   def read(columns: Seq[String], condition: Option[String]): RDD[ColumnarBatch] = {
     val fields = columns.map(schema(_))
     fields
@@ -55,6 +60,9 @@ private[spark] class ChangeRange private (
 private[spark] object ChangeRange {
   private val CharKey = "__CHAR_VARCHAR_TYPE_STRING"
 
+  /**
+   * Lists the commits in the range that `options` describe. Throws if Weir cannot read the table.
+   */
   def apply(spark: SparkSession, options: Map[String, String]): ChangeRange = {
     val table = Tables.find(spark, options)
     val latest = table.log.update()
@@ -67,7 +75,8 @@ private[spark] object ChangeRange {
       "list changes",
       Seq[Any](latest.version, Json.of(latest.metadata)),
       version => Json.bytes(Json.of(table.log.getSnapshotAt(version).metadata)))
-    // Spark has padded the literals beside a CHAR column by its own rules, and Weir's must not apply.
+    // Spark has already padded the literals that it compares with a CHAR column. Weir must not
+    // apply its own padding rules, so filters on such a table are not pushed down.
     val isPlain = !history.toString.contains(CharKey)
     new ChangeRange(
       job.including("history" -> history),

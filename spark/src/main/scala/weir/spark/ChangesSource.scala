@@ -5,7 +5,10 @@ import org.apache.spark.sql.{Row, SQLContext}
 import org.apache.spark.sql.sources.{BaseRelation, DataSourceRegister, RelationProvider, TableScan}
 import org.apache.spark.sql.types.StructType
 
-/** `format("weir-changes")`. Spark loads this class to look up any format, so it links to little. */
+/**
+ * The `weir-changes` data source. Spark loads this class to look up any format, so it must link to
+ * few other classes.
+ */
 class ChangesSource extends DataSourceRegister with RelationProvider {
   override def shortName(): String = "weir-changes"
 
@@ -13,7 +16,7 @@ class ChangesSource extends DataSourceRegister with RelationProvider {
     new ChangesRelation(context, ChangeRange(context.sparkSession, options))
 }
 
-/** It stands in the plan only until the extension replaces it with [[WeirChanges]]. */
+/** A placeholder in the plan, which the extension replaces with [[WeirChanges]]. */
 private[spark] class ChangesRelation(override val sqlContext: SQLContext, val range: ChangeRange)
     extends BaseRelation
     with TableScan {

@@ -9,19 +9,23 @@ import org.apache.spark.sql.catalyst.expressions.{
 import org.apache.spark.sql.execution.{ColumnarToRowExec, ColumnarToRowTransition, SparkPlan}
 import org.apache.spark.sql.internal.SQLConf
 
-/** What links to Comet's classes. Only the jars for a Spark that Comet is tested with have one. */
+/**
+ * The part of the plugin that links to Comet's classes. Only the jars for Spark versions that are
+ * tested with Comet have an implementation.
+ */
 private[spark] trait CometLink {
 
-  /** Throws a `LinkageError` unless this is a Comet that it knows. */
+  /** Throws a `LinkageError` unless the installed Comet is a supported version. */
   def check(): Unit
 
+  /** Whether Comet is loaded and its native operators are enabled. */
   def runsOperators(conf: SQLConf): Boolean
 
   /** A node over `scan`, from which Comet's operators pull. */
   def feed(scan: WeirDeltaScanExec): SparkPlan
 }
 
-/** That node. */
+/** Marks the node that `CometLink.feed` returns. */
 private[spark] trait CometFeedExec extends SparkPlan
 
 /** Lets Comet's native operators read Weir's scans, when both plugins are on. */
@@ -37,13 +41,19 @@ private[spark] object CometFeed {
         None
     }
 
-  /** Comet then runs the aggregates and joins, and cannot mix all their steps with Spark's. */
+  /**
+   * Whether Weir's scans feed Comet. If so, Comet runs the aggregates and joins, because not all of
+   * their steps can be mixed with Spark's.
+   */
   def isOn(conf: SQLConf): Boolean =
     Settings.cometEnabled(conf) &&
       SparkEnv.get.conf.get("spark.sql.extensions", "").contains(".comet.") &&
       link.exists(_.runsOperators(conf))
 
-  /** Comet reads ahead, so a query that asks for its rows' files stays on Spark's operators. */
+  /**
+   * Puts a feed node over each of Weir's scans. Comet reads ahead, so a query that calls
+   * `input_file_name()` or a related function stays on Spark's operators.
+   */
   def insert(plan: SparkPlan): SparkPlan = {
     val asksForFiles = plan.exists(_.expressions.exists(_.exists {
       case _: InputFileName | _: InputFileBlockStart | _: InputFileBlockLength => true
@@ -58,7 +68,7 @@ private[spark] object CometFeed {
     if (asksForFiles) plan else over(plan)
   }
 
-  /** Where no operator of Comet's took the feed, Spark reads the scan's own batches. */
+  /** Removes each feed node that no Comet operator reads, so that Spark reads the scan directly. */
   def removeUnused(plan: SparkPlan): SparkPlan = plan.transformUp {
     case rows: ColumnarToRowTransition if rows.child.isInstanceOf[CometFeedExec] =>
       ColumnarToRowExec(rows.child.children.head)

@@ -18,7 +18,10 @@ private[spark] case class DeletionVector(
 
 private[spark] object DeletionVector {
 
-  /** `root` is the table's own: a clone's data files lie elsewhere. */
+  /**
+   * Loads the split's deletion vector, if it has one. `root` is the table's own folder, which
+   * cannot be derived from the split because a clone's data files lie elsewhere.
+   */
   def load(split: PartitionedFile, root: String, hadoop: Configuration): Option[DeletionVector] = {
     val values = split.otherConstantMetadataColumnValues
     (

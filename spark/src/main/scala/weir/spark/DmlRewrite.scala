@@ -21,7 +21,7 @@ import org.apache.spark.sql.types.BinaryType
 private[spark] object DmlRewrite {
 
   def apply(plan: SparkPlan): SparkPlan = plan match {
-    // By name first, since Delta may be absent.
+    // Match on the class name first, since Delta may not be on the class path.
     case ExecutedCommandExec(command)
         if command.getClass.getName.startsWith("org.apache.spark.sql.delta.commands.") =>
       val isMerge = command.nodeName.startsWith("Merge")
@@ -37,7 +37,7 @@ private[spark] object DmlRewrite {
           }
         catch {
           case refusal @ (_: Refusal | _: WeirException) => leave(refusal.getMessage)
-          // A MERGE uses more of Delta, and the other statements can do without that.
+          // MERGE links to more of Delta. If that fails, UPDATE and DELETE can still run in Weir.
           case error: LinkageError if isMerge => leave(s"this Delta differs from Apache's: $error")
         }
       subject(command).foreach(chosen.setTagValue(Report.Statement, _))
@@ -75,12 +75,15 @@ private[spark] object DmlRewrite {
       case _ => None
     }
 
-  /** Weir writes only the partition values that are UTF-8. */
+  /**
+   * Refuses an assignment to a binary partition column, since Weir writes only UTF-8 values there.
+   */
   def refuseBinaryPartitions(table: TahoeFileIndex, assigned: Seq[String]): Unit =
     if (table.partitionSchema.exists(own =>
         own.dataType == BinaryType && assigned.contains(own.name)))
       throw new Refusal("it assigns to a binary partition column")
 
+  /** Throws a `Refusal` if the target is a view, Delta is too old, or a setting rules Weir out. */
   def checkTarget(target: LogicalPlan, spark: SparkSession): Unit = {
     def isTable(plan: LogicalPlan): Boolean = plan match {
       // Spark pads CHAR columns as it reads them, and so does Weir.
@@ -97,17 +100,20 @@ private[spark] object DmlRewrite {
     obstacle.foreach(reason => throw new Refusal(reason))
   }
 
-  /** The expressions as Spark would evaluate them, all at one time. */
+  /** Rewrites the expressions as Spark would before evaluation, with one current time for all. */
   def prepared(expressions: Seq[Expression], target: LogicalPlan): Seq[Expression] =
     withFixedTime(expressions, target, ReplaceExpressions(_))
 
-  /** Prepared expressions as Weir's SQL, in which the columns have these `names`. */
+  /** Translates prepared expressions to Weir's SQL, in which the columns have these `names`. */
   def spell(expressions: Seq[Expression], names: Map[Attribute, String]): Seq[String] = {
     val sql = new StatementSql(names.map { case (column, name) => column.exprId -> name })
     expressions.map(sql.assigned)
   }
 
-  /** The condition with its time fixed; and as SQL, it and then each value. */
+  /**
+   * Returns the condition with its current time fixed, and the SQL of the condition followed by
+   * that of each value.
+   */
   private def spellEdit(
       target: LogicalPlan,
       condition: Option[Expression],
@@ -119,7 +125,7 @@ private[spark] object DmlRewrite {
     (timed.head, spell(prepared(timed, target), names))
   }
 
-  /** Gives `current_timestamp` and `'now'` their values, after `rule`. */
+  /** Applies `rule`, and then replaces `current_timestamp` and `'now'` with constants. */
   private def withFixedTime(
       expressions: Seq[Expression],
       target: LogicalPlan,

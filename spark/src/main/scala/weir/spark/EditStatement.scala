@@ -32,7 +32,7 @@ private[spark] class EditStatement(
 
   override def toString: String = s"${table.dataPath}, where ${condition.sql}"
 
-  /** It is not if the log alone decides. */
+  /** False if the log alone decides the statement, so that Weir would read no rows. */
   override def isWorthRunning: Boolean = {
     val snapshot = table.update()
     requireSchemaOf(snapshot.metadata)

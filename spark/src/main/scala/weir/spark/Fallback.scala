@@ -11,10 +11,10 @@ import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types._
 
-/** Decides which scans stay on Spark. It is decided while planning, and never in a task. */
+/** Decides which scans stay on Spark. That is always decided during planning, never in a task. */
 private[spark] object Fallback {
 
-  /** Why a Delta scan, an aggregate over one, or a statement is still Spark's. */
+  /** The tag that says why a Delta scan, an aggregate over one, or a statement stays on Spark. */
   val Reason: TreeNodeTag[String] = TreeNodeTag[String]("weir.fallback")
 
   val ReadsTheLog: String = "it reads the log"
@@ -50,11 +50,17 @@ private[spark] object Fallback {
     TimestampType,
     TimestampNTZType)
 
-  /** By name: vendors subclass the format, and Delta may be absent. The log's own scans are Parquet. */
+  /**
+   * Whether the scan has exactly Delta's file format. Class names are compared, because vendors
+   * subclass the format and Delta may be absent. Scans of the log itself have the Parquet format.
+   */
   def isDelta(scan: FileSourceScanExec): Boolean =
     scan.relation.fileFormat.getClass.getName == "org.apache.spark.sql.delta.DeltaParquetFileFormat"
 
-  /** Whether a plan or a subquery of it reads a table of a Delta that Weir knows. By name, as above. */
+  /**
+   * Whether the plan or one of its subqueries reads a Delta table, with a supported Delta version.
+   * It compares class names, as `isDelta` does.
+   */
   def readsDelta(plan: LogicalPlan): Boolean = (plan +: plan.subqueriesAll).exists(_.exists {
     case read: LogicalRelation =>
       PartialFunction.cond(read.relation) { case files: HadoopFsRelation =>
@@ -63,11 +69,11 @@ private[spark] object Fallback {
     case _ => false
   }) && oldDelta.isEmpty
 
-  /** Gives a reason to the scans that concern Delta without being of its file format. */
+  /** Records a fallback reason for scans that involve Delta but do not have its file format. */
   def explainOtherScan(plan: SparkPlan): Unit = plan match {
     case scan: FileSourceScanExec
         if scan.relation.location.getClass.getName.endsWith("DeltaLogFileIndex") =>
-      // Every query has these, so they earn no warning.
+      // Every query has scans of the log, so they get no warning.
       scan.setTagValue(Reason, ReadsTheLog)
     case scan: FileSourceScanExec if scan.relation.fileFormat.getClass.getName.contains("Delta") =>
       record(scan, s"its file format is ${scan.relation.fileFormat.getClass.getName}")
@@ -76,11 +82,13 @@ private[spark] object Fallback {
     case _ =>
   }
 
+  /** Tags the node with the reason why it stays on Spark, and logs each distinct warning once. */
   def record(scan: SparkPlan, reason: String, what: String = "a Delta scan"): Unit = {
     scan.setTagValue(Reason, reason)
     Availability.warnOnce(s"Weir leaves $what to Spark: $reason")
   }
 
+  /** Returns why this Delta scan must stay on Spark, or `None` if Weir can run it. */
   def reason(scan: FileSourceScanExec): Option[String] = {
     val format = scan.relation.fileFormat.asInstanceOf[DeltaParquetFileFormat]
     val obstacles = Seq(
@@ -104,6 +112,7 @@ private[spark] object Fallback {
     (protocol.readerFeatureNames -- ReaderFeatures).headOption.map(name =>
       s"the table has the reader feature $name")
 
+  /** Returns a fallback reason if a session setting or a read option changes how files are read. */
   def setting(options: Map[String, String], spark: SparkSession): Option[String] = {
     val conf = spark.sessionState.conf
     def option(name: String): Option[String] =
@@ -128,7 +137,10 @@ private[spark] object Fallback {
     ).collectFirst { case (true, name) => s"$name is set" }
   }
 
-  /** Row tracking's columns are generated too, but they are simply read from the file. */
+  /**
+   * Returns a fallback reason for a generated metadata column that Weir cannot produce. Row
+   * tracking's columns are marked as generated too, but they are simply read from the file.
+   */
   private def unknownColumn(field: StructField, format: DeltaParquetFileFormat): Option[String] = {
     val generated = field.metadata.contains("__file_source_generated_metadata_col")
     val stored = format.metadata.configuration.exists { case (key, name) =>
@@ -138,6 +150,7 @@ private[spark] object Fallback {
       generated && !stored && Role.of(field) == Role.Data)
   }
 
+  /** Returns why Weir cannot read this field or one nested in it, or `None` if it can. */
   def unreadable(field: StructField): Option[String] = {
     def within(dataType: DataType): Option[String] = dataType match {
       case struct: StructType => struct.flatMap(unreadable).headOption

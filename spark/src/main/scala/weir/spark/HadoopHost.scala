@@ -15,8 +15,8 @@ import org.apache.hadoop.fs.{FSDataInputStream, FSDataOutputStream, Path}
 import org.apache.spark.unsafe.Platform
 
 /**
- * Gives native code its input, and its files through Hadoop, which brings every scheme's credentials.
- * Any thread may use its files.
+ * Supplies native code with its input messages, and with file access through Hadoop, which has the
+ * credentials for every scheme. Any thread may call the file methods.
  */
 private[spark] class HadoopHost(
     hadoop: Configuration,
@@ -32,8 +32,9 @@ private[spark] class HadoopHost(
   private val buffers = TrieMap[Thread, Array[Byte]]()
 
   /**
-   * Reads ahead while the task decodes. Its thread is started by the task's, and so has the same class
-   * loader and user. One is enough, since most streams serve one read at a time.
+   * Reads ahead while the task decodes. The task's thread starts the reader thread, which therefore
+   * has the same class loader and user. One thread is enough, since most streams serve one read at
+   * a time.
    */
   private val reader = new ThreadPoolExecutor(
     0,
@@ -48,13 +49,13 @@ private[spark] class HadoopHost(
     }
   )
 
-  /** What a callback threw first, which cannot pass through native code. */
+  /** The first exception that a callback threw. It cannot propagate through native code. */
   private val thrown = new AtomicReference[Throwable]()
 
-  /** A file whose size is known, which spares asking the file system. */
+  /** The location and size of the file about to be read, which saves asking the file system. */
   @volatile var expected: Option[(String, Long)] = None
 
-  /** Runs a native call, and throws what a callback threw in place of the error that it caused. */
+  /** Runs a native call. If a callback made it fail, throws that callback's own exception. */
   def serving[T](call: => T): T =
     try call
     catch { case error: WeirException => throw Option(thrown.get).getOrElse(error) }
@@ -88,7 +89,7 @@ private[spark] class HadoopHost(
 
   override def finishRead(read: Long, address: Long): Long = number {
     val pending = reads(read)
-    // A read that has not begun goes ahead of the queue, on this thread.
+    // If the read has not begun, run it on this thread instead of waiting for the queue.
     pending.run()
     val bytes =
       try pending.get()
@@ -143,12 +144,16 @@ private[spark] class HadoopHost(
   override def failure(unused: String): Array[Byte] =
     Option(thrown.get).mkString.getBytes(UTF_8)
 
+  /** Cancels the pending reads, and closes every stream that is still open. */
   def close(): Unit = {
     reader.shutdownNow()
     (reads.keys.toList ++ streams.keys).foreach(release)
   }
 
-  /** For a task that failed. What cannot be removed is in no version, so VACUUM will take it. */
+  /**
+   * Deletes the files that a failed task created. Any that cannot be deleted are in no version of
+   * the table, so VACUUM will remove them.
+   */
   def removeCreated(): Unit = {
     close()
     created.forEach(path => Try(remove(path)))
@@ -208,7 +213,10 @@ private[spark] class HadoopHost(
 private[spark] object HadoopHost {
   private val IdleSeconds = 10L
 
-  /** Native code reads a local file directly, and knows one by its leading slash. */
+  /**
+   * Converts a path to a native location. A local file becomes a bare absolute path, which native
+   * code reads directly.
+   */
   def location(path: Path): String =
     if (path.toUri.getScheme == "file") path.toUri.getPath else path.toString
 

@@ -4,7 +4,10 @@ import org.apache.hadoop.conf.Configuration
 import org.apache.spark.SparkContext
 import org.apache.spark.broadcast.Broadcast
 
-/** A Hadoop configuration for tasks. Hadoop's own serialization compresses each entry, which is slow. */
+/**
+ * A Hadoop configuration to send to tasks. Hadoop's own serialization is slow, because it
+ * compresses each entry.
+ */
 private[spark] class HadoopSettings private (keysAndValues: Array[String]) extends Serializable {
   @transient lazy val configuration: Configuration = {
     val all = new Configuration(false)

@@ -16,9 +16,12 @@ private[spark] class Job private (
     members: Map[String, Any]) {
   private lazy val description = Json.bytes(members)
 
+  /** Returns a copy with these members added to the description, or replaced in it. */
   def including(more: (String, Any)*): Job = new Job(spark, table, hadoop, members ++ more)
 
-  /** Asks the library about the command, on the driver. */
+  /**
+   * Makes the native call `name` on the driver. `jobs/mod.rs` in the JNI bridge lists the calls.
+   */
   def call(
       name: String,
       argument: Any = null,
@@ -31,6 +34,10 @@ private[spark] class Job private (
 }
 
 private[spark] object Job {
+
+  /**
+   * Describes a command on the table of `log`, with the session's settings and the current time.
+   */
   def apply(spark: SparkSession, log: DeltaLog, command: String, members: (String, Any)*): Job = {
     val hadoop = log.newDeltaHadoopConf()
     val common = Map[String, Any](

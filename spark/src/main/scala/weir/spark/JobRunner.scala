@@ -23,11 +23,14 @@ private[spark] class JobRunner(job: Job) {
   private val slots =
     Map("atOnce" -> context.defaultParallelism, "most" -> conf.numShufflePartitions)
 
-  /** The messages of the stages that send any, by the stage's number. */
+  /** The shuffled messages of each stage that sends any, by stage number. */
   private val shuffles = mutable.Map.empty[Int, RDD[Array[Byte]]]
   private val singleAttempts = mutable.Buffer.empty[SingleAttemptShuffle]
 
-  /** Runs a job that commits, and gives what its transaction needs. The source must be pinned. */
+  /**
+   * Runs a job that writes, and returns what its transaction needs. The source must be pinned with
+   * [[PinnedSource]].
+   */
   def complete(source: Option[RDD[Array[Byte]]]): JsonNode = {
     val first = source.map(rows => reportsOf(assign(None), Some(rows)))
     val reports = first.getOrElse(Nil) ++ reportsOf(assign(first), None)
@@ -35,7 +38,7 @@ private[spark] class JobRunner(job: Job) {
     job.call("finish", reports)
   }
 
-  /** The rows of a job that only reads. Nothing runs until they are asked for. */
+  /** Returns the rows of a job that only reads. No task runs until the RDD is computed. */
   def result(types: Seq[DataType]): RDD[ColumnarBatch] = {
     val stages = assign(None)
     stages.init.foreach(send(_, None))
@@ -48,7 +51,7 @@ private[spark] class JobRunner(job: Job) {
     val reportPartition: Int = partitions + 1
   }
 
-  /** Each report comes with its stage's number. */
+  /** Returns the stages that can start. Each source report is a pair of stage number and report. */
   private def assign(sourceReports: Option[Seq[JsonNode]]): Seq[Stage] = {
     val assigned =
       job.call("assign", Map("slots" -> slots, "source" -> sourceReports.map(_.map(_.get(1)))))
@@ -69,7 +72,7 @@ private[spark] class JobRunner(job: Job) {
         .map(Json.parse)
   }
 
-  /** Sets up the stage's shuffle. A stage that needs none gives its reports instead. */
+  /** Sets up the stage's shuffle. For a stage that needs none, returns its reports instead. */
   private def send(stage: Stage, source: Option[RDD[Array[Byte]]]): Option[RDD[Array[Byte]]] = {
     val messages = batches(stage, source, Seq(IntegerType, BinaryType)).flatMap { batch =>
       Array

@@ -6,7 +6,7 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions._
 
 /**
- * A join's filter as a scan's tasks get it.
+ * A join's key filter in the form that is sent to a scan's tasks.
  *
  * @param messages rows of keys, or one of Spark's Bloom filters
  * @param count the number of those rows
@@ -27,23 +27,27 @@ private[spark] case class InJoinKeys(child: Expression, source: KeySource)
   override protected def withNewChildInternal(child: Expression): Expression = copy(child = child)
 }
 
+/** Loads and encodes the filters with which a scan drops rows that a join would not match. */
 private[spark] object JoinFilters {
 
-  /** Each task gets all of a filter's keys, so a side with more, or with longer ones, gives none. */
+  /** Every task gets all of a filter's keys, so a join side above these limits yields no filter. */
   val MaxKeys: Int = 1000000
   val MaxBytes: Int = 32 << 20
 
-  /** The value that one of Spark's own runtime filters tests. */
+  /** Returns the key that `filter` tests, if it is one of Spark's runtime Bloom filters. */
   def bloomKey(filter: Expression): Option[Expression] = PartialFunction.condOpt(filter) {
     case BloomFilterMightContain(_, XxHash64(Seq(key), 42L)) => key
   }
 
-  /** Whether equal stages have equal keys there anyway, since the join is in the scan's stage. */
+  /**
+   * Whether the filter comes from a join in the scan's own stage. Equal stages then have equal
+   * keys, so the scan's canonical form can omit the filter.
+   */
   def followsFromStage(filter: Expression): Boolean = PartialFunction.cond(filter) {
     case InJoinKeys(_, _: BroadcastKeys) => true
   }
 
-  /** Waits for the filter's contents. `None` if there are too many. */
+  /** Waits for the filter's keys or Bloom filter. Returns `None` if there are too many keys. */
   def load(filter: Expression, spark: SparkContext): Option[LoadedKeys] = filter match {
     case InJoinKeys(key, source) =>
       source.keys.map { case (messages, count) =>
@@ -55,7 +59,10 @@ private[spark] object JoinFilters {
       bloomKey(filter).map(LoadedKeys(_, bytes.nonEmpty, spark.broadcast(bytes.toArray), 0))
   }
 
-  /** Rows of one key as messages, with their number. `None` if they exceed `share` of the limits. */
+  /**
+   * Encodes the `key` of each row into messages, and returns them with the row count. Returns
+   * `None` if they exceed the fraction `share` of `MaxKeys` or `MaxBytes`.
+   */
   def encode(
       rows: Iterator[InternalRow],
       key: Expression,

@@ -14,33 +14,48 @@ import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
 import org.apache.spark.sql.execution.joins.{BaseJoinExec, BroadcastHashJoinExec}
 import org.apache.spark.sql.types.DoubleType
 
-/** Gives scans the keys of the other sides of their joins, so that they drop rows that would not match. */
+/**
+ * Gives each scan the keys from the other side of its joins, so that it can drop the rows that
+ * would not match.
+ */
 private[spark] object JoinKeyRules extends PredicateHelper {
 
   /** A guess at the share of a scan's rows that its own filters keep. */
   private val KeptShare = 0.25
 
-  /** How large a table may be that is read for its keys, relative to the one that they filter. */
+  /**
+   * The largest size of a table that is scanned for its keys, relative to the table that they
+   * filter. The limit is higher when the filter saves a shuffle.
+   */
   private val SourceSizeBeforeShuffle = 5.0
   private val SourceSize = 0.125
 
-  /** On a scan's logical relation. AQE plans again after each stage, and by then the joins' other sides are hidden. */
+  /**
+   * Saves the chosen filters on a scan's logical relation. AQE plans again after each stage, and by
+   * then the other sides of the joins are hidden inside query stages.
+   */
   private val Chosen = TreeNodeTag[Seq[Expression]]("weir.joinFilters")
 
   private object Adaptive extends AdaptiveSparkPlanHelper
 
-  /** Rows of `to` that have no key of `from` do not matter. */
+  /** Says that rows of `to` can be dropped if their key does not occur in `from`. */
   private case class Edge(from: KeyOrigin, to: KeyOrigin)
 
-  /** A scan while filters are chosen: those that it has so far, and the share of its rows that they keep. */
+  /**
+   * A scan during the choice of filters, with its filters so far and the estimated share of its
+   * rows that they keep.
+   */
   private class Candidate(val scan: WeirDeltaScanExec) {
     val filters = mutable.Buffer.empty[InJoinKeys]
     var share: Double = if (isSelective(scan)) KeptShare else 1
 
-    /** Whether it has passed its keys on. After that it takes none, so no two scans wait for each other. */
+    /**
+     * Whether the scan has passed its keys on. After that it accepts no filter, so that no two
+     * scans wait for each other.
+     */
     var isDone = false
 
-    /** It takes the first filter for each key. */
+    /** Adds a filter, unless the scan is done or already has one for this key. */
     def offer(key: Expression, keys: KeySource, keptShare: Double): Unit =
       if (!isDone && !isTested(filters.toList, key)) {
         filters += InJoinKeys(key, keys)
@@ -48,7 +63,10 @@ private[spark] object JoinKeyRules extends PredicateHelper {
       }
   }
 
-  /** For joins of Weir's scans, with any strategy. A filtered scan is read first for its keys. */
+  /**
+   * Adds key filters for joins between Weir's scans, whatever the join strategy. The selective side
+   * is scanned an extra time, beforehand, to collect its keys.
+   */
   def fromScans(plan: SparkPlan): SparkPlan = {
     val isPlannedAgain = plan.exists(_.isInstanceOf[QueryStageExec])
     lazy val candidates = choose(plan)
@@ -62,7 +80,10 @@ private[spark] object JoinKeyRules extends PredicateHelper {
     }
   }
 
-  /** For a broadcast join in the scan's own stage, whose other side may be anything. */
+  /**
+   * Adds key filters from the hash table of a broadcast join in the scan's own stage. The build
+   * side may be any plan.
+   */
   def fromBroadcasts(plan: SparkPlan): SparkPlan = plan.transformUp {
     case join: BroadcastHashJoinExec if !join.children.exists(_.isInstanceOf[WeirJoinKeysExec]) =>
       val (dropsLeft, dropsRight) = KeyLineage.dropsUnmatched(join)
@@ -115,7 +136,8 @@ private[spark] object JoinKeyRules extends PredicateHelper {
   }
 
   private def worthwhileEdges(plan: SparkPlan): Seq[Edge] = {
-    // Partition pruning needs a broadcast to stay equal to its own copy of that side.
+    // Dynamic partition pruning reuses a broadcast only if it still equals the pruning subquery's
+    // copy of that side, so a broadcast side must not get a filter.
     val prunes = plan.exists(_.expressions.exists(_.exists(_.isInstanceOf[DynamicPruning])))
     val edges = for {
       join <- plan.collect { case join: BaseJoinExec => join }
@@ -133,7 +155,10 @@ private[spark] object JoinKeyRules extends PredicateHelper {
     }
   }
 
-  /** Whether few groups may pass, and a second run gives the same ones, as with `first` or a sum of doubles it might not. */
+  /**
+   * Whether the HAVING filter is likely to be selective, and a second run would keep the same
+   * groups. With `first` or a sum of doubles, it might not.
+   */
   private def isWorthRepeating(having: FilterExec): Boolean =
     splitConjunctivePredicates(having.condition).exists(isLikelySelective) &&
       having.logicalLink.exists(_.isInstanceOf[Filter]) &&
@@ -147,7 +172,7 @@ private[spark] object JoinKeyRules extends PredicateHelper {
         case node => node.children.size > 1
       }
 
-  /** A smaller scan is not filtered itself, but can pass keys on. */
+  /** Whether the scan is large enough to filter. A smaller scan can still pass its keys on. */
   private def isLarge(scan: WeirDeltaScanExec): Boolean =
     scan.bytes >= Settings.joinKeysMinSize(scan.conf)
 
@@ -160,7 +185,7 @@ private[spark] object JoinKeyRules extends PredicateHelper {
     (scan.nativeFilters ++ scan.partitionFilters.filterNot(Splits.hasSubquery))
       .exists(isLikelySelective)
 
-  /** All of a table's keys would seldom drop a row. */
+  /** Whether the build side may be filtered. The keys of a whole table would seldom drop a row. */
   private def mayBeSelective(build: SparkPlan): Boolean = Adaptive
     .find(build) {
       case scan: WeirDeltaScanExec => isSelective(scan) || scan.joinFilters.nonEmpty

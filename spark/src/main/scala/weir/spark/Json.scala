@@ -14,7 +14,7 @@ private[spark] object Json {
 
   def parse(json: String): JsonNode = mapper.readTree(json)
 
-  /** Without the name that wraps it in the log. */
+  /** Returns an action's JSON, without the outer object that names its kind in the log. */
   def of(action: Action): JsonNode = parse(action.json).elements().next()
 
   def state(protocol: Protocol, metadata: Metadata): Map[String, JsonNode] =

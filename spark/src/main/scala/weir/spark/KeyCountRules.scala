@@ -9,7 +9,10 @@ import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.unsafe.types.UTF8String
 
-/** Counts keys, and passes its rows on. The optimizer knows nothing of it, so no filter passes it. */
+/**
+ * A logical node that counts keys and passes its rows on. The optimizer does not know this node, so
+ * it pushes no filter through it.
+ */
 private[spark] case class KeyCount(keys: Seq[Expression], place: String, child: LogicalPlan)
     extends UnaryNode {
   override def output: Seq[Attribute] = child.output
@@ -22,12 +25,16 @@ private[spark] case class KeyCount(keys: Seq[Expression], place: String, child: 
     copy(child = newChild)
 }
 
-/** Puts counters into plans: where a hint asks for one, and with the switch on at every join. */
+/**
+ * Inserts key counters into plans: where a hint asks for one, and at every join if
+ * `spark.weir.skew.allJoins` is set.
+ */
 private[spark] object KeyCountRules extends PredicateHelper {
   val Hint: String = "INLINE_COLUMNS_COUNT"
 
   private val JoinOutput = "join output"
 
+  /** Replaces each hint with a [[KeyCount]]. Throws if the hint's columns or join are not found. */
   def resolveHints(plan: LogicalPlan): LogicalPlan = plan.resolveOperatorsUp {
     case hint: UnresolvedHint if hint.name.equalsIgnoreCase(Hint) && hint.child.resolved =>
       val columns = hint.parameters.map(column(_))
@@ -45,7 +52,10 @@ private[spark] object KeyCountRules extends PredicateHelper {
           .getOrElse(refuse())
   }
 
-  /** For after filters are pushed down, so that a key is computed only where its join computes it. */
+  /**
+   * Adds the counters at joins. It runs after filters are pushed down, so that a key is evaluated
+   * only for the rows for which its join evaluates it.
+   */
   def countJoins(plan: LogicalPlan, isHinted: Boolean): LogicalPlan = plan match {
     case join: Join =>
       val below = join.mapChildren(countJoins(_, isHinted = false)).asInstanceOf[Join]
@@ -57,12 +67,13 @@ private[spark] object KeyCountRules extends PredicateHelper {
     case _ => plan.mapChildren(countJoins(_, isHinted && plan.children.size == 1))
   }
 
+  /** The planner strategy that turns a [[KeyCount]] into a [[WeirKeyCountExec]]. */
   def plan(plan: LogicalPlan, later: LogicalPlan => SparkPlan): Seq[SparkPlan] = plan match {
     case KeyCount(keys, place, child) => Seq(WeirKeyCountExec(keys, place, later(child)))
     case _ => Nil
   }
 
-  /** Each Spark hands over a hint's parameters in its own way. */
+  /** Converts a hint's parameter to an expression. Its type differs between Spark versions. */
   private def column(parameter: Any): Expression = parameter match {
     case Literal(name: UTF8String, _) => column(name.toString)
     case name: String => UnresolvedAttribute.quotedString(name)
@@ -71,7 +82,10 @@ private[spark] object KeyCountRules extends PredicateHelper {
     case other => throw new WeirException(s"$Hint takes columns, and not $other")
   }
 
-  /** As high as the columns are known, since a select list may have dropped them. */
+  /**
+   * Puts the counter at the highest node that has the columns, since a select list may have dropped
+   * them.
+   */
   private def atColumns(plan: LogicalPlan, columns: Seq[Expression]): Option[LogicalPlan] = {
     val keys = columns.map(_.transformUp { case name: UnresolvedAttribute =>
       plan
@@ -93,18 +107,25 @@ private[spark] object KeyCountRules extends PredicateHelper {
     else here.orElse(lower)
   }
 
-  /** Above a grouping the skew is gone. Above a sort, a limit could no longer spare the shuffle. */
+  /**
+   * Whether the plan ends in a grouping or a sort, below which the counter belongs. Above a
+   * grouping the skew is gone, and above a sort the counter would keep a limit from avoiding the
+   * shuffle.
+   */
   private def groupsOrSorts(plan: LogicalPlan): Boolean = plan match {
     case _: Aggregate | _: Distinct | _: Deduplicate | _: Sort => true
     case _: Project | _: Filter => groupsOrSorts(plan.children.head)
     case _ => false
   }
 
-  /** Spark lifts an outer query's column out of a subquery only through operators that it knows. */
+  /**
+   * Whether the plan refers to an outer query. Spark can decorrelate a subquery only through
+   * operators that it knows, so no counter may go above such a reference.
+   */
   private def isCorrelated(plan: LogicalPlan): Boolean =
     plan.exists(_.expressions.exists(SubExprUtils.containsOuter))
 
-  /** Above the join and its WHERE, which may hold the keys too. */
+  /** Puts the counter above the join and above its WHERE, which may also hold join keys. */
   private def atJoin(plan: LogicalPlan): Option[LogicalPlan] = plan match {
     case join: Join => countOutput(join, Nil)
     case Filter(condition, join: Join) if !isCorrelated(plan) =>
@@ -129,7 +150,7 @@ private[spark] object KeyCountRules extends PredicateHelper {
 
   private def countOutput(join: Join, where: Seq[Expression]): Option[KeyCount] = {
     val (left, right) = keysOf(join, where)
-    // A key's expression may fail on the NULLs that an outer join pads with, so its columns stand for it.
+    // A key expression may fail on the NULLs that an outer join adds, so count its columns instead.
     def safe(keys: Seq[Expression], padding: JoinType) =
       if (join.joinType == padding || join.joinType == FullOuter)
         keys.flatMap(key =>

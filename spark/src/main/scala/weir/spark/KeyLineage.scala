@@ -9,9 +9,10 @@ import org.apache.spark.sql.execution.joins.{BaseJoinExec, BroadcastHashJoinExec
 import org.apache.spark.sql.types.{DoubleType, FloatType}
 
 /**
- * The scan that a join's key comes from, with the key in its terms, and what lies on the way.
+ * The scan that a join key comes from, the key as an expression over that scan's columns, and what
+ * lies between the scan and the join.
  *
- * @param having a filter of an aggregate's groups, with the key in its terms
+ * @param having a HAVING filter in between, and the key as an expression over its columns
  */
 private[spark] case class KeyOrigin(
     scan: WeirDeltaScanExec,
@@ -21,12 +22,15 @@ private[spark] case class KeyOrigin(
     having: Option[(FilterExec, Expression)] = None)
 
 /**
- * Follows a join's keys down to scans. It passes only operators for which dropping the scan's rows of
- * some key changes no output row of another key, so not a limit, a window or a sample.
+ * Traces a join's keys down to scans. It goes only through operators for which dropping the rows of
+ * one key cannot change the output for another key. That excludes limits, windows and samples.
  */
 private[spark] object KeyLineage extends AliasHelper {
 
-  /** Whether the join's result is the same without the left rows, and the right rows, that match none. */
+  /**
+   * Returns, for the left and the right side, whether dropping its unmatched rows leaves the join's
+   * result unchanged.
+   */
   def dropsUnmatched(join: BaseJoinExec): (Boolean, Boolean) = (join, join.joinType) match {
     case (hashed: BroadcastHashJoinExec, _) if hashed.isNullAwareAntiJoin => (false, false)
     case (_, _: InnerLike | LeftSemi) => (true, true)
@@ -34,7 +38,7 @@ private[spark] object KeyLineage extends AliasHelper {
     case (_, other) => (other == RightOuter, false)
   }
 
-  /** There are several where an inner join makes the key equal to another. */
+  /** Returns the scans that `key` comes from. An inner join's equalities can lead to several. */
   def origins(plan: SparkPlan, key: Expression): Seq[KeyOrigin] = plan match {
     case _ if key.references.isEmpty || !key.references.subsetOf(plan.outputSet) => Nil
     case scan: WeirDeltaScanExec =>

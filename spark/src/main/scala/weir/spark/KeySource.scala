@@ -10,12 +10,16 @@ import org.apache.spark.sql.catalyst.plans.physical.Partitioning
 import org.apache.spark.sql.execution.{QueryExecution, SparkPlan, UnaryExecNode}
 import org.apache.spark.sql.execution.weir.HashedKeys
 
-/** The keys of one side of a join, which are collected once, on the driver, when a scan first needs them. */
+/**
+ * The keys of one side of a join. They are collected once, on the driver, when a scan first needs
+ * them.
+ */
 private[spark] sealed abstract class KeySource extends Serializable {
   protected def spark: SparkContext
 
   protected def collect(): Option[(Array[Array[Byte]], Long)]
 
+  /** The keys as broadcast messages, with their count. `None` if they exceed the limits. */
   @transient lazy val keys: Option[(Broadcast[Array[Array[Byte]]], Long)] =
     collect().map { case (messages, count) => (spark.broadcast(messages), count) }
 
@@ -33,13 +37,13 @@ private[spark] sealed abstract class KeySource extends Serializable {
   }
 }
 
-/** Scans a table once more, for only the different values of `key`. */
+/** Scans a table a second time, only to collect the distinct values of `key`. */
 private[spark] class ScannedKeys(
     @transient private val original: WeirDeltaScanExec,
     key: Expression)
     extends KeySource {
 
-  /** Without the filters that wait for a subquery, it can only give more keys. */
+  /** The scan without the filters that wait for a subquery. Omitting those can only add keys. */
   @transient private val scan = original.copy(
     output = original.output.filter(key.references.contains),
     partitionFilters = original.partitionFilters.filterNot(Splits.hasSubquery),
@@ -77,7 +81,7 @@ private[spark] class ScannedKeys(
 private[spark] class GroupKeys(@transient private val having: SparkPlan, key: Expression)
     extends KeySource {
 
-  /** A copy, since planning leaves its marks on a logical plan. */
+  /** Uses a copy of the logical plan, since planning sets tags on it. */
   @transient private val query = Project(Seq(Alias(key, "key")()), having.logicalLink.get.clone())
 
   override protected def spark: SparkContext = having.session.sparkContext
@@ -97,7 +101,7 @@ private[spark] class GroupKeys(@transient private val having: SparkPlan, key: Ex
   override def hashCode: Int = key.dataType.hashCode
 }
 
-/** Reads the key at `place` from the table that a broadcast join builds. */
+/** Reads the key at index `place` from the hash table that a broadcast join builds. */
 private[spark] class BroadcastKeys(buildKeys: Seq[Expression], place: Int) extends KeySource {
 
   /** The join's build side, which is final only once the plan is about to run. */
@@ -113,7 +117,7 @@ private[spark] class BroadcastKeys(buildKeys: Seq[Expression], place: Int) exten
   override def toString: String = s"broadcast(${buildKeys(place)})"
 }
 
-/** Stands over a join's broadcast, and shows it to the scans that want its keys. */
+/** Sits above a join's broadcast, and passes it to the scans that filter by its keys. */
 private[spark] case class WeirJoinKeysExec(sources: Seq[BroadcastKeys], child: SparkPlan)
     extends UnaryExecNode {
   override def output: Seq[Attribute] = child.output

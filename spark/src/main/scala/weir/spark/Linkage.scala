@@ -4,7 +4,10 @@ import org.apache.spark.sql.delta.actions.DeletionVectorDescriptor
 import org.apache.spark.sql.delta.storage.dv.DeletionVectorStore
 import org.apache.spark.sql.execution.datasources.{FileScanRDD, PartitionedFile}
 
-/** Looks, while falling back is still possible, for the methods that only execution calls. */
+/**
+ * Checks during planning that the Spark and Delta methods which only tasks call exist. In a task it
+ * would be too late to fall back.
+ */
 private[spark] object Linkage {
   private lazy val missing: Option[String] = Seq[(Class[_], String)](
     DeletionVectorDescriptor.getClass -> "deserializeFromBase64",

@@ -8,14 +8,15 @@ import org.apache.spark.sql.delta.commands.MergeIntoCommand
 import org.apache.spark.sql.types.{Metadata, StructField}
 
 /**
- * Spells an analyzed MERGE as Weir's. By then Delta has expanded `*`, and has given every column of
- * every clause a value with its casts. It throws a `Refusal` for what Weir cannot run exactly.
+ * Translates an analyzed MERGE to Weir's SQL. By then Delta has expanded `*`, and has given every
+ * column in every clause a value with its casts. The constructor throws a `Refusal` if Weir cannot
+ * run the statement exactly.
  */
 private[spark] class MergeSql(merge: MergeIntoCommand, spark: SparkSession) {
   private val clauses: Seq[DeltaMergeIntoClause] =
     merge.matchedClauses ++ merge.notMatchedClauses ++ merge.notMatchedBySourceClauses
 
-  /** Every expression with its time fixed. That is done in one go, so that all get the same time. */
+  /** Maps each expression to its prepared form. All are prepared together, to get the same time. */
   private val timed: Map[Expression, Expression] = {
     val all = merge.condition +: clauses.flatMap(own =>
       own.condition.toSeq ++ own.resolvedActions.map(_.expr))
@@ -28,7 +29,7 @@ private[spark] class MergeSql(merge: MergeIntoCommand, spark: SparkSession) {
     merge.source.output.filter(named.contains).distinct
   }
 
-  /** Its columns are named by their places, since two of a DataFrame's may have one name. */
+  /** The source's needed columns, renamed by index, since a DataFrame may repeat a column name. */
   val source: LogicalPlan = {
     val columns = read.zipWithIndex.map { case (column, place) =>
       Alias(column, s"_$place")(explicitMetadata = Some(Metadata.empty))
@@ -47,8 +48,10 @@ private[spark] class MergeSql(merge: MergeIntoCommand, spark: SparkSession) {
     .foreach(reason => throw new Refusal(s"the source's $reason"))
   DmlRewrite.checkTarget(merge.target, spark)
 
+  /** The ON condition as SQL, in which the target is `t` and the source is `s`. */
   val on: String = spell(Seq(merge.condition)).head
 
+  /** Each WHEN clause as SQL, in order, without the word WHEN. */
   val when: Seq[String] = clauses.map { clause =>
     val kind = clause match {
       case _: DeltaMergeIntoMatchedClause => "MATCHED"

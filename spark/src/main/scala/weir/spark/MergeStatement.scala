@@ -40,7 +40,7 @@ private[spark] class MergeStatement(spark: SparkSession, merge: MergeIntoCommand
 
   override def toString: String = s"${table.dataPath}, on ${merge.condition.sql}"
 
-  /** It tries the table's evolution in a transaction that is never committed. */
+  /** Checks the MERGE and its schema evolution in a transaction that is never committed. */
   override def isWorthRunning: Boolean = {
     if (merge.migratedSchema.flatMap(SchemaUtils.findNullTypeColumn).nonEmpty)
       throw new Refusal("the table would have a column of the type VOID")
@@ -50,7 +50,7 @@ private[spark] class MergeStatement(spark: SparkSession, merge: MergeIntoCommand
     job(txn).call("check").get("readsRows").asBoolean
   }
 
-  /** It gives the transaction the table's new schema. */
+  /** Describes the job. As a side effect, it applies any schema evolution to `txn`. */
   private def job(txn: OptimisticTransaction): Job = {
     val before = Json.of(txn.metadata)
     delta.evolve(spark, txn)
@@ -68,7 +68,8 @@ private[spark] class MergeStatement(spark: SparkSession, merge: MergeIntoCommand
 
   override protected def runIn(txn: OptimisticTransaction, isRestart: Boolean): Seq[Row] = {
     val planned = job(txn)
-    // Inside the transaction, so that a source which reads the table sees its version, and conflicts.
+    // Plan the source inside the transaction. If it reads the target, it then sees the
+    // transaction's version, and the read counts in conflict checks.
     val rows = PinnedSource.messagesOf(spark.sessionState.executePlan(sql.source))
     val started = System.nanoTime()
     val (finished, pinning) = PinnedSource.using(rows, isReplicated = isRestart) { source =>
@@ -98,7 +99,10 @@ private[spark] class MergeStatement(spark: SparkSession, merge: MergeIntoCommand
     txn.commitIfNeeded(batch ++ actions, operation, Tables.commitTags(txn.metadata))
   }
 
-  /** Delta's exception has a fixed message, so Weir's own, which names the key, goes with it. */
+  /**
+   * Raises Delta's exception when several source rows match one target row. Its message is fixed,
+   * so Weir's error, which names the key, is attached as the cause.
+   */
   private def raisingDuplicates[T](work: => T): T =
     try work
     catch {
@@ -118,7 +122,10 @@ private object MergeStatement {
   private val Widening = "delta.enableTypeWidening"
   private val MatchedTwice = "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE"
 
-  /** Delta commits these as its own writer's, so that they conflict with fewer other writers. */
+  /**
+   * Returns the transaction's buffer of identity high-water marks. Delta commits marks from it as
+   * it does its own writer's, so that they conflict with fewer concurrent writers.
+   */
   private def highWaterMarks(txn: OptimisticTransaction): mutable.Buffer[(String, Long)] =
     txn.getClass.getMethods
       .find(_.getName == "updatedIdentityHighWaterMarks")
@@ -126,7 +133,7 @@ private object MergeStatement {
       .invoke(txn)
       .asInstanceOf[mutable.Buffer[(String, Long)]]
 
-  /** The steps of Delta's command that Weir keeps. Only a subclass may call them. */
+  /** Exposes the steps of Delta's command that Weir reuses, which only a subclass may call. */
   private class DeltasSteps(merge: MergeIntoCommand)
       extends MergeIntoCommand(
         merge.source,
@@ -164,7 +171,7 @@ private object MergeStatement {
     def writesVectors(spark: SparkSession, txn: OptimisticTransaction): Boolean =
       shouldWritePersistentDeletionVectors(spark, txn)
 
-    /** What a file must be able to meet. */
+    /** The predicates by which the target's files may be skipped. */
     def filters(spark: SparkSession): Seq[Expression] =
       if (notMatchedBySourceClauses.isEmpty) getTargetOnlyPredicates(spark)
       else Seq(Literal.TrueLiteral)

@@ -52,7 +52,7 @@ private[spark] class NativeBatches(
 
 private[spark] object NativeBatches {
 
-  /** The rows of a scan, which gives batches where it can. Each row is valid until the next. */
+  /** Flattens a scan's output, which may be batches or rows. Each row is valid until the next. */
   def rows(items: Iterator[Any]): Iterator[InternalRow] = items.flatMap {
     case batch: ColumnarBatch => Iterator.tabulate(batch.numRows)(batch.getRow)
     case row => Iterator(row.asInstanceOf[InternalRow])

@@ -8,14 +8,16 @@ import org.apache.spark.sql.execution.FileSourceScanExec
 import org.apache.spark.sql.execution.datasources.parquet.ParquetOptions
 import org.apache.spark.sql.types.{DataType, StructType}
 
-/** What native code does with a scan's rows. In its SQL, column `n` of those rows is named `cn`. */
+/** An operator that native code applies to a scan's rows. In its SQL, input column `n` is `cn`. */
 private[spark] sealed abstract class Step(val json: Map[String, Any]) extends Serializable
 
 private[spark] object Step {
   case class Filter(condition: String) extends Step(Map("filter" -> condition))
   case class Project(values: Seq[String]) extends Step(Map("project" -> values))
 
-  /** The leading columns are the keys. Each function comes with the number of its column. */
+  /**
+   * Groups by the first `keys` columns. Each function is a name and its argument's column index.
+   */
   case class Aggregate(keys: Int, functions: Seq[(String, Int)])
       extends Step(Map("aggregate" -> ((keys, functions))))
 }
@@ -33,6 +35,7 @@ private[spark] class NativePlan(
     joins: Seq[LoadedKeys],
     steps: Seq[Step]) {
 
+  /** The columns that native code reads: the outputs, and then those that only filters need. */
   val columns: Seq[ScanColumn] = {
     val tested = AttributeSet(filters ++ joins.map(_.key)) -- outputs.map(_.attribute)
     outputs ++ available.filter(column => tested.contains(column.attribute))
@@ -73,7 +76,9 @@ private[spark] class NativePlan(
       ))
   }
 
-  /** The types of its batches, or why native code cannot run it. */
+  /**
+   * Returns the column types of the plan's batches, or the reason why native code cannot run it.
+   */
   def check(): Either[String, Seq[DataType]] =
     try {
       val schema = Native.call("check scan", json, Array.emptyByteArray, new HadoopHost(null))

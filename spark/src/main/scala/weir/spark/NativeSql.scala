@@ -6,12 +6,14 @@ import org.apache.spark.unsafe.types.UTF8String
 import weir.spark.SqlText.{isFlat, literal}
 
 /**
- * Spells the predicates that Weir evaluates exactly as Spark does. None of them can fail or depends
- * on a setting, so evaluating them earlier than Spark would changes nothing.
+ * Translates to SQL the predicates that Weir evaluates exactly as Spark does. None of them can fail
+ * or depends on a setting, so evaluating them earlier than Spark would changes nothing.
  *
- * @param columns how each column is spelled, and its type as it is stored
+ * @param columns the SQL name and the stored type of each column
  */
 private[spark] class NativeSql(columns: Map[ExprId, (String, DataType)]) {
+
+  /** Returns the predicate as SQL, or `None` if it must stay on Spark. */
   def condition(test: Expression): Option[String] = test match {
     case And(left, right) => both(condition(left), "AND", condition(right))
     case Or(left, right) => both(condition(left), "OR", condition(right))
@@ -37,7 +39,7 @@ private[spark] class NativeSql(columns: Map[ExprId, (String, DataType)]) {
   private def both(left: Option[String], operator: String, right: Option[String]): Option[String] =
     left.flatMap(left => right.map(right => s"($left $operator $right)"))
 
-  /** Spark's sets of floats tell the two zeros apart only sometimes. */
+  /** Refuses floats, because Spark's IN distinguishes 0.0 from -0.0 only in some cases. */
   private def in(child: Expression, list: Seq[Expression]): Option[String] = {
     val (items, dataType) = (list.flatMap(value), child.dataType)
     val exact = isFlat(dataType) && dataType != FloatType && dataType != DoubleType
@@ -57,7 +59,10 @@ private[spark] class NativeSql(columns: Map[ExprId, (String, DataType)]) {
       .filter(_ => isUtf8 && child.dataType == StringType)
   }
 
-  /** A constant, a column or a field under it, or a number of those in a wider type. */
+  /**
+   * Returns the SQL of a constant, a column, a struct field, or a numeric upcast of one of those.
+   * Returns `None` for any other expression.
+   */
   def value(expression: Expression): Option[String] = expression match {
     case Literal(constant, dataType) if isFlat(dataType) => literal(constant, dataType)
     case cast: Cast
@@ -67,7 +72,7 @@ private[spark] class NativeSql(columns: Map[ExprId, (String, DataType)]) {
     case _ => path(expression).map(_._1)
   }
 
-  /** A column or a field under it, with its type as it is stored. */
+  /** Returns the SQL and the stored type of a column or a struct field. */
   private def path(expression: Expression): Option[(String, DataType)] = expression match {
     case attribute: Attribute => columns.get(attribute.exprId)
     case GetStructField(parent, ordinal, _) =>
@@ -80,7 +85,7 @@ private[spark] class NativeSql(columns: Map[ExprId, (String, DataType)]) {
 
 private[spark] object NativeSql {
 
-  /** A scan's column `n` is named `cn`. */
+  /** Returns a translator that names the scan's column `n` as `cn`. */
   def numbering(columns: Seq[ScanColumn]): NativeSql = new NativeSql(columns.zipWithIndex.collect {
     case (column, number) if column.role != Role.Dropped =>
       column.attribute.exprId -> (s"c$number" -> column.stored.dataType)

@@ -3,11 +3,11 @@ package weir.spark
 import org.apache.spark.TaskContext
 import org.apache.spark.sql.weir.SparkInternals
 
-/** What a native task did. `counters` has the places that `Native` names. */
+/** The final metrics of a native task. `counters` is indexed by the constants in `Native`. */
 private[spark] case class TaskTotals(counters: Array[Long], peakBytes: Long, nanos: Long)
 
 /**
- * Owns a native handle, its open files, and the memory that the task is charged for it. It closes at
+ * Owns a native handle, its open files, and the memory charged to the task for it. It closes at
  * the end of Spark's task at the latest, and then calls `report`.
  */
 private[spark] class NativeTask(
@@ -26,8 +26,13 @@ private[spark] class NativeTask(
 
   def isClosed: Boolean = synchronized(handle == 0)
 
+  /** The address of the task's Arrow C stream, or 0 if it was not opened as a stream. */
   def streamAddress: Long = synchronized(Native.streamAddress(handle))
 
+  /**
+   * Runs one step, and charges the task for its memory. Returns `Native.BUSY`, `Native.END`, or the
+   * row count of a batch whose buffer addresses are then in `layout`.
+   */
   def step(layout: Array[Long]): Int = synchronized {
     if (isClosed) throw new WeirException("the task ended before its rows did")
     reader = Thread.currentThread()
@@ -39,6 +44,7 @@ private[spark] class NativeTask(
     rows
   }
 
+  /** Frees the native task, its files and its memory, and reports its metrics. It is idempotent. */
   def close(): Unit = synchronized {
     if (!isClosed) {
       val closing = handle
@@ -46,7 +52,8 @@ private[spark] class NativeTask(
       handle = 0
       account.foreach(account => account.freeMemory(account.getUsed))
       host.close()
-      // A thread that feeds a pipe can outlive its task, and may be in the middle of the last batch.
+      // A thread that feeds a pipe can outlive its task and may still be reading the last batch, so
+      // the native memory is freed only after that thread ends.
       if (reader == Thread.currentThread() || !reader.isAlive) Native.close(closing)
       else closeAfter(reader, closing)
       SparkInternals.addInput(context, totals(Native.BYTES_READ), totals(Native.ROWS_SCANNED))
@@ -61,7 +68,7 @@ private[spark] class NativeTask(
     closer.start()
   }
 
-  /** The charge follows the peak, so that Spark is not asked again for every batch. */
+  /** Charges only for a new peak, so that Spark is not asked for memory at every batch. */
   private def charge(held: Long): Unit = if (held > peak) {
     account.foreach { account =>
       if (account.acquireMemory(held - peak) < held - peak) {

@@ -11,7 +11,7 @@ import org.apache.spark.sql.catalyst.expressions.{UnsafeProjection, UnsafeRow}
 import org.apache.spark.sql.execution.QueryExecution
 import org.apache.spark.storage.StorageLevel
 
-/** A source's rows as messages, and their size. */
+/** A source's rows as messages, and their size in bytes. */
 private[spark] case class PinnedSource(messages: RDD[Array[Byte]], bytes: Long)
 
 /**
@@ -21,15 +21,15 @@ private[spark] case class PinnedSource(messages: RDD[Array[Byte]], bytes: Long)
 private[spark] object PinnedSource {
   val Name = "Weir's pinned source"
 
-  /** As many as Delta's MERGE makes when it loses its source. */
+  /** The same number of attempts as Delta's MERGE makes when it loses its source. */
   private val MaxAttempts = 4
 
-  /** The error's classes in Spark 4 and in Spark 3.5. */
+  /** The error classes for a lost checkpoint block, in Spark 4 and in Spark 3.5. */
   private val BlockIsLost = Set("CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND", "_LEGACY_ERROR_TEMP_3007")
 
   /**
-   * Nothing is committed when pinned rows are lost, so `work` starts again from its source. It is
-   * told whether it does.
+   * Runs `work`, and runs it again if Spark loses pinned rows, in which case nothing was committed.
+   * The argument of `work` says whether this is a restart.
    */
   def withRestarts[T](command: String, attempt: Int = 1)(work: Boolean => T): T =
     try work(attempt > 1)
@@ -39,6 +39,7 @@ private[spark] object PinnedSource {
         withRestarts(command, attempt + 1)(work)
     }
 
+  /** Returns the query's rows as the messages that native code reads. */
   def messagesOf(query: QueryExecution): RDD[Array[Byte]] = {
     val schema = query.analyzed.schema
     query.toRdd.mapPartitions { rows =>
@@ -50,7 +51,10 @@ private[spark] object PinnedSource {
     }
   }
 
-  /** Lends `work` the pinned messages. If they are lost, a read fails with an error that `isLoss`. */
+  /**
+   * Pins `messages` while `work` runs. If they are lost, reading them fails with an error for which
+   * `isLoss` is true.
+   */
   def using[T](messages: RDD[Array[Byte]], isReplicated: Boolean)(work: PinnedSource => T): T = {
     val level = if (isReplicated) StorageLevel.DISK_ONLY_2 else StorageLevel.DISK_ONLY
     val pinned = messages.setName(Name).persist(level).localCheckpoint()
@@ -60,6 +64,7 @@ private[spark] object PinnedSource {
     } finally pinned.unpersist(blocking = false)
   }
 
+  /** Whether `error` means that pinned rows were lost, or that two attempts' outputs were mixed. */
   def isLoss(error: Throwable): Boolean = ExceptionUtils.getThrowables(error).exists {
     case _: MixedAttempts => true
     case spark: SparkThrowable =>
@@ -67,14 +72,17 @@ private[spark] object PinnedSource {
     case _ => false
   }
 
-  /** A checksum, and the number of bytes. */
+  /** Returns the CRC-32 and the total size of the messages. */
   private def summary(messages: Iterator[Array[Byte]]): (Long, Long) = {
     val sum = new CRC32
     val bytes = messages.map { message => sum.update(message); message.length.toLong }.sum
     (sum.getValue, bytes)
   }
 
-  /** Two attempts at the pinning task, such as a speculative one, can each leave a block. */
+  /**
+   * Checks each partition against its checksum as it is read. Two attempts at the pinning task,
+   * such as a speculative one, can leave different blocks.
+   */
   private def verified(pinned: RDD[Array[Byte]], checksums: Array[Long]): RDD[Array[Byte]] =
     pinned.mapPartitionsWithIndex { (partition, messages) =>
       val sum = new CRC32

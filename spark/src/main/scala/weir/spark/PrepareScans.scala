@@ -18,9 +18,10 @@ import org.apache.spark.sql.delta.stats.{
 import org.apache.spark.sql.execution.datasources.LogicalRelation
 
 /**
- * Delta's rule that chooses each scan's snapshot and files, with [[TableFiles]] in place of its Spark
- * jobs. It runs before Delta's own, which then finds nothing left to do. A scan of a table that is in
- * a transaction has no snapshot for its generator, and so goes Delta's way, which records the read.
+ * Delta's rule that chooses each scan's snapshot and files, but with [[TableFiles]] instead of
+ * Spark jobs. It runs before Delta's own rule, which then has nothing left to do. Inside a
+ * transaction the scan generator is not a snapshot, so the scan takes Delta's path, which records
+ * the read.
  */
 private[spark] class PrepareScans(session: SparkSession) extends PrepareDeltaScan(session) {
 
@@ -30,7 +31,8 @@ private[spark] class PrepareScans(session: SparkSession) extends PrepareDeltaSca
       filters: Seq[Expression],
       relation: LogicalRelation): DeltaScan = {
     val own = generator match {
-      // Delta derives filters of partitions from those of the columns that they are generated from.
+      // Generated partition columns are left to Delta, which derives partition filters from the
+      // filters on their source columns.
       case snapshot: Snapshot
           if limit.isEmpty && !GeneratedColumn.hasGeneratedColumns(
             snapshot.metadata.partitionSchema) =>
@@ -45,7 +47,8 @@ private[spark] class PrepareScans(session: SparkSession) extends PrepareDeltaSca
     }
     val scan = own.getOrElse(super.filesForScan(generator, limit, filters, relation))
     // Delta's planner lists all of a table's files again, only to learn whether any has a deletion
-    // vector. Where these files give the same answer, they pose as the list for the filter TRUE.
+    // vector. If the selected files give the same answer, present them as the listing for the
+    // filter TRUE, which Delta then reuses.
     val answers = scan.files.exists(_.deletionVector != null) ||
       (DeletionVectorUtils.deletionVectorsReadable(scan.scannedSnapshot) && TableFiles.lacksVectors(
         scan.scannedSnapshot))
@@ -54,7 +57,7 @@ private[spark] class PrepareScans(session: SparkSession) extends PrepareDeltaSca
     else scan
   }
 
-  /** Answers a count whose filter takes each file wholly or not at all. */
+  /** Answers a `count(*)` from the log, if its filter matches all or none of each file's rows. */
   override def optimizeQueryWithMetadata(plan: LogicalPlan): LogicalPlan =
     super.optimizeQueryWithMetadata(plan.transformUpWithSubqueries {
       case aggregate: Aggregate

@@ -6,7 +6,10 @@ import org.apache.spark.sql.internal.SQLConf
 /** The order of the rules for queries. */
 private[spark] object QueryRewrite {
 
-  /** Replaces the scans, and then builds on them. A plan that it has rewritten stays as it is. */
+  /**
+   * Replaces Delta's scans, and then adds join filters and either Comet's feeds or native
+   * aggregates. A plan that was already rewritten is returned unchanged.
+   */
   def ofWholePlan(plan: SparkPlan): SparkPlan = {
     val (conf, scans) = (SQLConf.get, ScanRewrite(plan))
     if (scans eq plan) plan
@@ -18,7 +21,10 @@ private[spark] object QueryRewrite {
     }
   }
 
-  /** Comet's broadcasts are not Spark's hash tables, and its joins probe whole batches anyway. */
+  /**
+   * Rewrites one stage, and adds the filters from its broadcast joins. Those are skipped under
+   * Comet, whose broadcasts are not Spark's hash tables and whose joins probe whole batches anyway.
+   */
   def ofStage(plan: SparkPlan): SparkPlan = {
     val (conf, whole) = (SQLConf.get, ofWholePlan(plan))
     if (Settings.joinKeysEnabled(conf) && !CometFeed.isOn(conf)) JoinKeyRules.fromBroadcasts(whole)

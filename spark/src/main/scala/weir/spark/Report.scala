@@ -28,7 +28,7 @@ private[spark] class Report extends SparkListener with AdaptiveSparkPlanHelper {
       }
     }
 
-  /** A node's row, but for the query's id. */
+  /** Returns a node's report row without the query id, or `None` if the node is not reported. */
   private def describe(node: SparkPlan, queryMillis: Long): Option[Seq[Any]] = {
     val cause = node.getTagValue(Fallback.Reason)
     def row(kind: String, table: String, millis: Option[Long]): Seq[Any] =
@@ -53,7 +53,7 @@ private[spark] class Report extends SparkListener with AdaptiveSparkPlanHelper {
 
 private[spark] object Report {
 
-  /** On the node of an UPDATE, a DELETE or a MERGE: that word, and the table's location. */
+  /** Tags the node of an UPDATE, DELETE or MERGE with that keyword and the table's location. */
   val Statement: TreeNodeTag[(String, String)] = TreeNodeTag[(String, String)]("weir.statement")
 
   private val MaxRows = 10000
@@ -62,7 +62,7 @@ private[spark] object Report {
 
   private val reports = new WeakHashMap[SparkContext, Report]
 
-  /** It listens from its first use on. */
+  /** Returns the context's report. The first call creates it and registers it as a listener. */
   def of(spark: SparkContext): Report = reports.synchronized {
     reports.computeIfAbsent(
       spark,

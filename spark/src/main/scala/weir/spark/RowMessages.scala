@@ -22,6 +22,7 @@ private[spark] class RowMessages {
     used = end
   }
 
+  /** Returns the rows added so far as one message, and starts a new one. */
   def take(): Array[Byte] = {
     val message = Arrays.copyOf(buffer, used)
     used = 0
@@ -32,6 +33,7 @@ private[spark] class RowMessages {
 private[spark] object RowMessages {
   private val Bytes = 256 << 10
 
+  /** Packs rows lazily into messages of about 256 KiB. */
   def of(rows: Iterator[UnsafeRow]): Iterator[Array[Byte]] = {
     val messages = new RowMessages
     Iterator.continually(rows).takeWhile(_.hasNext).map { _ =>

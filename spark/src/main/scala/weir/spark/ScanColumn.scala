@@ -18,10 +18,10 @@ private[spark] object Role {
   case class Partition(ordinal: Int) extends Constant
   case class Metadata(field: String) extends Constant
 
-  /** The deleted flag of rows that were not deleted. */
+  /** Delta's deleted flag in a scan that drops deleted rows itself, where it is always 0. */
   case object Live extends Constant
 
-  /** Of a field of the scan's required schema. */
+  /** Returns the role of a field of the scan's required schema. */
   def of(field: StructField): Role = field.name match {
     case "__delta_internal_is_row_deleted" => Dropped
     case "_tmp_metadata_row_index" | "__delta_internal_row_index" => RowIndex
@@ -34,7 +34,10 @@ private[spark] case class ScanColumn(attribute: Attribute, stored: StructField, 
 
 private[spark] object ScanColumn {
 
-  /** A scan's output is its required schema, then partition columns, then constant metadata columns. */
+  /**
+   * Describes each output column of the scan. The output is the required schema, then the partition
+   * columns, then the constant metadata columns.
+   */
   def all(scan: FileSourceScanExec): Seq[ScanColumn] = {
     val format = scan.relation.fileFormat.asInstanceOf[DeltaParquetFileFormat]
     val stored = format.prepareSchemaForRead(scan.requiredSchema)

@@ -10,6 +10,7 @@ import org.apache.spark.sql.execution.metric.SQLMetrics.{
   createTimingMetric
 }
 
+/** Updates the SQL metrics of a [[WeirDeltaScanExec]] from its tasks. */
 private[spark] class ScanMetrics(metrics: Map[String, SQLMetric]) extends Serializable {
   def addVector(bytes: Int, nanos: Long): Unit = {
     metrics("dvSize").add(bytes.toLong)

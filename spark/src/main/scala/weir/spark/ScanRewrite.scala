@@ -14,7 +14,8 @@ import org.apache.spark.sql.execution.{FileSourceScanExec, FilterExec, ProjectEx
 
 /**
  * Replaces each Delta scan, together with the projections and filters right above it. They are
- * rewritten as one unit or not at all, because a stripped filter over Spark's scan would revive rows.
+ * rewritten as one unit or not at all, because removing the deleted-row filter above Spark's own
+ * scan would bring deleted rows back.
  *
  *  1. Mark: the scan computes Delta's deleted flag, which is right under any plan.
  *  1. Mask: when a filter above keeps only `flag = 0`, the scan drops those rows itself.
@@ -82,11 +83,14 @@ private[spark] object ScanRewrite extends PredicateHelper {
         else inPlaceOf(top, ProjectExec(top.output, stripped))
       plan.collectLeaves().head.asInstanceOf[WeirDeltaScanExec].check(Nil).map(_ => plan)
     }
-    // A predicate can be past the native parser's limits. Then Spark keeps them all.
+    // A predicate can exceed the native parser's limits. In that case Spark keeps all of them.
     attempt(movable.filter(sql.condition(_).nonEmpty)).left.flatMap(_ => attempt(Nil))
   }
 
-  /** The conjuncts that no row reaches through anything non-deterministic, such as a row counter. */
+  /**
+   * Returns the conjuncts that can move into the scan: those with nothing non-deterministic, such
+   * as a row counter, evaluated before them.
+   */
   private def movableConjuncts(above: List[SparkPlan]): Seq[Expression] = above match {
     case FilterExec(condition, _) :: higher =>
       val (before, after) = splitConjunctivePredicates(condition).span(_.deterministic)
@@ -101,7 +105,9 @@ private[spark] object ScanRewrite extends PredicateHelper {
     case _ => false
   }
 
-  /** Rebuilds `nodes`, highest first, to give only `read` and to test nothing in `decided`. */
+  /**
+   * Rebuilds `nodes`, listed from the top, to output only `read` and omit the tests in `decided`.
+   */
   private def strip(
       nodes: List[SparkPlan],
       read: AttributeSet,
@@ -126,7 +132,7 @@ private[spark] object ScanRewrite extends PredicateHelper {
     }
   }
 
-  /** AQE finds a node's logical plan through its tags. */
+  /** Copies the tags of `old` to `node`, because AQE finds a node's logical plan through them. */
   def inPlaceOf(old: SparkPlan, node: SparkPlan): SparkPlan = {
     node.copyTagsFrom(old)
     node

@@ -18,7 +18,7 @@ import org.apache.spark.unsafe.types.UTF8String
  * What every task of a scan is sent.
  *
  * @param joinKeys the messages of each join's filter
- * @param constants the columns whose values each split brings
+ * @param constants the columns that have one value for each split
  * @param vectorRoot the table's own root, when the scan applies deletion vectors
  */
 private[spark] case class ScanTask(
@@ -30,18 +30,23 @@ private[spark] case class ScanTask(
     hadoop: Broadcast[HadoopSettings],
     metrics: Option[ScanMetrics])
 
-/** One task's splits. Native code asks for each when it is about to read it, as `scan.rs` describes. */
+/**
+ * One task's splits. Native code pulls each split just before it reads it, in the format that
+ * `scan.rs` in the JNI bridge describes.
+ */
 private[spark] class ScanShare(splits: Seq[PartitionedFile], task: ScanTask, context: TaskContext) {
   private val hadoop = task.hadoop.value.configuration
   private val host: HadoopHost = new HadoopHost(
     hadoop,
     task.joinKeys.iterator.flatMap(_.value.iterator) ++ splits.iterator.map(start))
 
-  /** No batch spans two splits, unless the scan aggregates. */
+  /** Starts the scan and returns its batches. No batch spans two splits, unless it aggregates. */
   def batches(types: Seq[DataType]): Iterator[ColumnarBatch] =
     new NativeBatches(open(Native.openScan(task.plan, host)), types, context)
 
-  /** The address of an Arrow C stream, which lives as long as the task. */
+  /**
+   * Starts the scan as an Arrow C stream that lives as long as the task, and returns its address.
+   */
   def stream(): Long = open(Native.openStream(task.plan, host)).streamAddress
 
   private def open(handle: => Long): NativeTask = {
@@ -52,7 +57,7 @@ private[spark] class ScanShare(splits: Seq[PartitionedFile], task: ScanTask, con
     new NativeTask(host, context, report)(handle)
   }
 
-  /** Gives the split's message. */
+  /** Loads the split's deletion vector, and returns the split's message for native code. */
   private def start(split: PartitionedFile): Array[Byte] = {
     SparkInternals.failIfKilled(context)
     val (location, started) = (HadoopHost.location(split.toPath), System.nanoTime())

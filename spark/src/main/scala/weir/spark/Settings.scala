@@ -5,6 +5,7 @@ import scala.util.Try
 import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.internal.SQLConf
 
+/** The plugin's settings, which are read from the session's SQL configuration at each use. */
 private[spark] object Settings {
   val Enabled: String = "spark.weir.enabled"
   val ScanEnabled: String = "spark.weir.scan.enabled"
@@ -32,7 +33,7 @@ private[spark] object Settings {
 
   def dmlEnabled(conf: SQLConf): Boolean = isOn(conf, Enabled) && isOn(conf, DmlEnabled)
 
-  /** What a task may hold in rows that it sorts, before it spills them. */
+  /** The bytes of rows that a task may hold for sorting before it spills them. */
   def taskMemory(conf: SQLConf): Long =
     JavaUtils.byteStringAsBytes(conf.getConfString(TaskMemory, "256m"))
 
@@ -42,6 +43,7 @@ private[spark] object Settings {
 
   def joinKeysEnabled(conf: SQLConf): Boolean = filtersEnabled(conf) && isOn(conf, JoinKeys)
 
+  /** The size in bytes below which a scan is not filtered by the keys of other scans. */
   def joinKeysMinSize(conf: SQLConf): Long =
     JavaUtils.byteStringAsBytes(conf.getConfString(JoinKeysMinSize, "32m"))
 
@@ -49,12 +51,13 @@ private[spark] object Settings {
 
   def cometEnabled(conf: SQLConf): Boolean = isOn(conf, Comet)
 
+  /** The fraction of splits, from 0 to 1, that are also read with Spark's reader and compared. */
   def verifiedShare(conf: SQLConf): Double =
     Try(conf.getConfString(Verify, "0").trim.toDouble)
       .filter(share => share >= 0 && share <= 1)
       .getOrElse(throw new WeirException(s"$Verify must be a number from 0 to 1"))
 
-  /** For a setting that some versions of Spark do not define. */
+  /** Reads a boolean setting, including one that this version of Spark does not define. */
   def isOn(conf: SQLConf, key: String, default: Boolean = true): Boolean =
     (if (conf.contains(key)) conf.getConfString(key) else default.toString).trim.toBoolean
 }

@@ -19,7 +19,10 @@ private[spark] class SingleAttemptShuffle(
   /** Pairs of a task's index and an attempt's id. */
   private val seen = messages.context.collectionAccumulator[(Int, Long)]
 
-  /** Read it in a job's last stage, whose accumulators count only the results that were taken. */
+  /**
+   * The shuffled messages. Read them in a job's last stage, where accumulators count only the task
+   * attempts whose results were used.
+   */
   val output: RDD[Array[Byte]] = {
     // Spark serializes the closures, so they must not refer to this object.
     val (readers, attempts) = (partitions, seen)
@@ -38,7 +41,9 @@ private[spark] class SingleAttemptShuffle(
       }
   }
 
-  /** Call it once the job has ended. */
+  /**
+   * Throws [[MixedAttempts]] if readers saw two attempts at one task. Call it after the job ends.
+   */
   def check(): Unit = {
     val attempts = seen.value.toArray(Array.empty[(Int, Long)]).distinct
     if (attempts.map(_._1).distinct.length < attempts.length) throw new MixedAttempts(what)

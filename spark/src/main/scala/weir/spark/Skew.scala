@@ -34,6 +34,9 @@ object Skew {
       .mkString("[", ",", "]")
   }
 
+  /**
+   * Creates a counter's accumulator, and keeps it for `reports` and for the log at a query's end.
+   */
   private[spark] def register(spark: SparkSession, place: String, keys: StructType): Tally =
     synchronized {
       val (conf, context) = (spark.sessionState.conf, spark.sparkContext)

@@ -21,7 +21,10 @@ private[spark] object SparkErrors {
   /** Native code adds this parameter to an error in a row that was about to be written. */
   private val WhileWriting = "whileWriting"
 
-  /** Native code names the classes of Spark 4.1. An earlier Spark that lacks one has these. */
+  /**
+   * Native code uses the error classes of Spark 4.1. These replace the ones that an earlier Spark
+   * lacks.
+   */
   private val EarlierClasses = Map(
     "REMAINDER_BY_ZERO" -> "DIVIDE_BY_ZERO",
     "NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION" -> "NUMERIC_VALUE_OUT_OF_RANGE",
@@ -29,12 +32,17 @@ private[spark] object SparkErrors {
     "DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION" -> "DATETIME_FIELD_OUT_OF_BOUNDS"
   )
 
-  /** Runs a step of a task. `table` is the location of the table that it writes, if any. */
+  /**
+   * Runs a step of a task, and rethrows a native error as Spark's or Delta's exception. `table` is
+   * the location of the table that the task writes, if any.
+   */
   def raising[T](step: => T, table: String = ""): T =
     try step
     catch { case error: WeirException if error.getCondition != null => throw of(error, table) }
 
-  /** Runs a job. As in Delta, a violated constraint comes out of the job's failure. */
+  /**
+   * Runs a job. As in Delta, a constraint violation is thrown without Spark's wrapping exception.
+   */
   def unwrappingViolations[T](job: => T): T =
     try job
     catch {
@@ -45,7 +53,9 @@ private[spark] object SparkErrors {
           .getOrElse(error)
     }
 
-  /** Spark 4 renamed the method, and deprecates the name that Spark 3 has. */
+  /**
+   * Returns the error class by reflection, since Spark 4 deprecates the method that Spark 3 has.
+   */
   def errorClass(error: SparkThrowable): Option[String] =
     Option(classOf[SparkThrowable].getMethod("getErrorClass").invoke(error)).map(_.toString)
 
@@ -68,7 +78,7 @@ private[spark] object SparkErrors {
     }
   }
 
-  /** The type of a class's exception, and the parameters that native code does not give. */
+  /** Returns the exception constructor for an error class, and the parameters native code omits. */
   private def recipe(name: String, native: Parameters): Option[(Constructor, Parameters)] = {
     PartialFunction.condOpt[String, (Constructor, Parameters)](name.takeWhile(_ != '.')) {
       case "ARITHMETIC_OVERFLOW" => (arithmetic, Map("alternative" -> "", "config" -> Ansi))

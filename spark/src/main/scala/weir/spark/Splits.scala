@@ -17,7 +17,7 @@ import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
 import org.apache.spark.sql.sources.Filter
 import org.apache.spark.sql.types.StructType
 
-/** The splits that Spark's scan would read, without building its reader or listing its files again. */
+/** Finds the splits of Spark's scan, without building its reader or listing its files again. */
 private[spark] class Splits(original: FileSourceScanExec) {
   private val scan = {
     val relation = original.relation
@@ -31,7 +31,10 @@ private[spark] class Splits(original: FileSourceScanExec) {
 
   def metric(name: String): Long = scan.metrics(name).value
 
-  /** Delta lists the files again unless it is given the very filters that it listed them with. */
+  /**
+   * Returns the data filters with which Delta prepared the scan. Given any others, Delta would list
+   * the files again.
+   */
   private def preparedFilters: Option[Seq[Expression]] = original.relation.location match {
     case index: PreparedDeltaFileIndex =>
       val used = index.preparedScan.allFilters

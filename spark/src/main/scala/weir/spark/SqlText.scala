@@ -6,10 +6,13 @@ import org.apache.spark.sql.catalyst.util.DateTimeUtils
 import org.apache.spark.sql.types._
 import org.apache.spark.unsafe.types.UTF8String
 
-/** Names and constants as Weir's SQL reads them back exactly, in any time zone. */
+/** Writes names and constants as SQL that Weir parses back exactly, in any time zone. */
 private[spark] object SqlText {
   def name(name: String): String = s"`${name.replace("`", "``")}`"
 
+  /**
+   * Returns the SQL of a constant in Catalyst's internal form, or `None` for an unsupported type.
+   */
   def literal(constant: Any, dataType: DataType): Option[String] = Option(
     (constant, dataType) match {
       case (null, _) => s"cast(NULL AS ${dataType.sql})"
@@ -27,6 +30,7 @@ private[spark] object SqlText {
       case _ => null
     })
 
+  /** Whether this is a scalar type that Weir's SQL supports. Collated strings are excluded. */
   def isFlat(dataType: DataType): Boolean = dataType match {
     case _: NumericType | BooleanType | BinaryType | DateType | TimestampType | TimestampNTZType =>
       true

@@ -16,6 +16,7 @@ import org.apache.spark.sql.execution.datasources.v2.LeafV2CommandExec
 import org.apache.spark.sql.execution.metric.SQLMetric
 import org.apache.spark.sql.weir.SparkInternals
 
+/** The physical node that runs a [[Statement]] in place of Delta's command. */
 private[spark] case class WeirDmlExec(@transient statement: Statement) extends LeafV2CommandExec {
   override def nodeName: String = statement.nodeName
 
@@ -27,7 +28,7 @@ private[spark] case class WeirDmlExec(@transient statement: Statement) extends L
     statement.run().map(row => InternalRow.fromSeq(row.toSeq))
 }
 
-/** A statement whose files Delta chooses, Weir's tasks change, and Delta commits. */
+/** An UPDATE, DELETE or MERGE that Weir's tasks execute inside one of Delta's transactions. */
 private[spark] abstract class Statement(
     spark: SparkSession,
     val command: RunnableCommand,
@@ -38,12 +39,18 @@ private[spark] abstract class Statement(
 
   def nodeName: String
 
-  /** Whether Weir would gain anything. It throws if Weir cannot run the statement on this table. */
+  /**
+   * Whether running in Weir gains anything. Throws if Weir cannot run the statement on this table.
+   */
   def isWorthRunning: Boolean
 
   /** Runs the job and commits. */
   protected def runIn(txn: OptimisticTransaction, isRestart: Boolean): Seq[Row]
 
+  /**
+   * Runs the statement in a new transaction, and returns the result rows that Delta's command
+   * would.
+   */
   def run(): Seq[Row] = {
     val result = PinnedSource.withRestarts(nodeName) { isRestart =>
       table.withNewTransaction(catalog) { txn =>
@@ -57,14 +64,15 @@ private[spark] abstract class Statement(
       }
     }
     sendDriverMetrics(spark, command.metrics)
-    // Not inside the transaction, where a read is planned from the version before its commit.
+    // This must be outside the transaction, inside which a read sees the version before the commit.
     SparkInternals.recache(spark, target)
     result
   }
 
   /**
-   * Delta's commit counts the deleted rows with a query, if the last checksum does not. That query can
-   * run beside the statement's. Should it fail, it fails again in the commit.
+   * Starts counting the deleted rows in the background. Delta's commit runs a query for that if the
+   * last checksum lacks the count, and this overlaps that query with the statement. A failure is
+   * ignored here, since it recurs in the commit.
    */
   private def computeStateAhead(snapshot: Snapshot): Unit =
     if (DeletionVectorUtils.deletionVectorsReadable(snapshot) &&
@@ -77,11 +85,15 @@ private[spark] abstract class Statement(
   protected def requireSchemaOf(metadata: Metadata): Unit = if (!hasSchemaOf(metadata))
     throw new Refusal("the table's schema has changed since the statement was analyzed")
 
-  /** The SQL has the names and the casts of the schema that it was analyzed with. */
+  /**
+   * The schema must match, because the statement's SQL has the names and casts from its analysis.
+   */
   private def hasSchemaOf(metadata: Metadata): Boolean =
     target.schema.catalogString == metadata.schema.catalogString
 
-  /** The table's state, with Delta's own decision on deletion vectors. */
+  /**
+   * Returns the protocol and metadata, with Delta's decision on whether to write deletion vectors.
+   */
   protected def stateOf(
       txn: OptimisticTransaction,
       writesVectors: Boolean): Map[String, JsonNode] = {
@@ -90,7 +102,10 @@ private[spark] abstract class Statement(
     Json.state(txn.protocol, txn.metadata.copy(configuration = configuration))
   }
 
-  /** The files that may have rows which meet `filters`, with their statistics. The transaction has then read them. */
+  /**
+   * Returns the files that may have rows which meet `filters`, with their statistics, and records
+   * the read in the transaction.
+   */
   protected def candidates(txn: OptimisticTransaction, filters: Seq[Expression]): Seq[AddFile] =
     TableFiles.select(spark, txn.snapshot, filters) match {
       case Some(files) =>
@@ -101,6 +116,7 @@ private[spark] abstract class Statement(
       case None => txn.snapshot.getSpecificFilesWithStats(txn.filterFiles(filters).map(_.path))
     }
 
+  /** Copies the job's metrics to Delta's command, and registers them for the commit. */
   protected def registerMetrics(txn: OptimisticTransaction, metrics: JsonNode): Unit = {
     command.metrics.foreach { case (name, metric) =>
       // Delta adds the updated vectors to the added and the removed ones as it commits.

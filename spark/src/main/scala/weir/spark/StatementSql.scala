@@ -14,14 +14,15 @@ import org.apache.spark.sql.types._
 private[spark] class Refusal(reason: String) extends RuntimeException(reason)
 
 /**
- * Spells the analyzed expressions of a statement or an aggregate as Weir's SQL, with Spark's casts
- * written out. Weir computes under ANSI, so an operation without it is marked with `ansi_off`.
+ * Translates the analyzed expressions of a statement or an aggregate to Weir's SQL, with Spark's
+ * casts written out. Weir evaluates in ANSI mode, so a non-ANSI operation is wrapped in `ansi_off`.
  */
 private[spark] class StatementSql(
     columns: Map[ExprId, String],
     shared: Map[Any, Expression] = Map.empty) {
   import StatementSql._
 
+  /** Returns the expression as SQL. Throws a `Refusal` if Weir cannot evaluate it exactly. */
   def apply(expression: Expression): String = expression match {
     case column: Attribute if columns.contains(column.exprId) => columns(column.exprId)
     case Literal(null, dataType) if !SqlText.isFlat(dataType) => "NULL"
@@ -50,7 +51,7 @@ private[spark] class StatementSql(
     case Not(child) => s"(NOT ${apply(child)})"
     case comparison @ BinaryComparison(left, right) => infix(left, comparison.symbol, right)
     case In(value, list) if list.nonEmpty => s"(${apply(value)} IN ${arguments(list)})"
-    // Spark's sets of floats tell the two zeros apart only sometimes.
+    // Spark's IN distinguishes 0.0 from -0.0 only in some cases, so sets of floats are refused.
     case InSet(value, set) if !Seq(FloatType, DoubleType).contains(value.dataType) =>
       apply(In(value, set.toSeq.map(Literal(_, value.dataType))))
     case like: Like if like.escapeChar == '\\' => infix(like.left, "LIKE", like.right)
@@ -82,8 +83,8 @@ private[spark] class StatementSql(
   }
 
   /**
-   * Spells a column's new value. Delta's cast to the column's type is left to the planner, whose own
-   * has Delta's error for an overflow.
+   * Returns the SQL of a column's new value. Delta's cast to the column's type is omitted, because
+   * the native planner adds its own, which raises Delta's error for an overflow.
    */
   def assigned(value: Expression): String = (kind(value), value.children.toList) match {
     case ("CheckOverflowInTableWrite", (cast: Cast) :: _) if cast.evalMode.toString == "ANSI" =>
@@ -94,7 +95,7 @@ private[spark] class StatementSql(
     case _ => apply(value)
   }
 
-  /** By name, since not every Spark has these classes. */
+  /** Matches expressions by class name, since not every Spark version has these classes. */
   private def byKind(expression: Expression): String =
     (kind(expression), expression.children.toList) match {
       case ("Alias" | "UnaryPositive" | "CheckOverflowInTableWrite", child :: _) => apply(child)
@@ -165,7 +166,7 @@ private object StatementSql {
     "IntegralDivide" -> "div",
     "Remainder" -> "%")
 
-  /** Catalyst's classes, with the functions that take their children as arguments. */
+  /** Maps Catalyst's class names to the SQL functions that take the same children as arguments. */
   private val Functions: Map[String, String] = """
     Abs abs  AddMonths add_months  Ascii ascii  BRound bround  Ceil ceil  Coalesce coalesce
     Concat concat  ConcatWs concat_ws  Contains contains  CreateArray array  CreateMap map
@@ -183,7 +184,7 @@ private object StatementSql {
     UnaryMinus negative  Upper upper  WeekDay weekday  WeekOfYear weekofyear  Year year
   """.trim.split("\\s+").grouped(2).map(pair => pair(0) -> pair(1)).toMap
 
-  /** Empty for a class of a user's, whatever its name. */
+  /** Returns the simple class name, or "" for a user's class, which may be named like Spark's. */
   private def kind(expression: Expression): String =
     if (expression.getClass.getName.startsWith("org.apache.spark.sql."))
       expression.getClass.getSimpleName
@@ -198,27 +199,35 @@ private object StatementSql {
   private def modeOf(arithmetic: BinaryArithmetic): String =
     arithmetic.getClass.getMethod("evalMode").invoke(arithmetic).toString
 
-  /** Otherwise Spark tries its old parser on a time that does not parse, and fails if that can. */
+  /**
+   * Whether the time parser policy is CORRECTED. Otherwise Spark retries an unparsable time with
+   * its legacy parser, and fails if that parser accepts it.
+   */
   private def parsesStrictly: Boolean = SQLConf.get.legacyTimeParserPolicy.toString == "CORRECTED"
 
   private def readsJsonAsWeir(dataType: DataType): Boolean =
     SQLConf.get.jsonEnablePartialResults &&
       !dataType.catalogString.contains(SQLConf.get.columnNameOfCorruptRecord)
 
-  /** Weir negates as Spark 4 does. Spark 3 keeps every digit, and has other errors. */
+  /**
+   * Whether this Spark negates the type differently. Weir follows Spark 4, whereas Spark 3 keeps
+   * every digit of a decimal and raises other errors.
+   */
   private def negatesOtherwise(dataType: DataType): Boolean =
     SPARK_VERSION.startsWith("3.") && (dataType match {
       case decimal: DecimalType => decimal.precision > 34
       case other => other == ByteType || other == ShortType
     })
 
-  /** Whether a length or a number of repeats is unlikely to reach Weir's limit on a batch's text. */
+  /** Whether a length or a repeat count is unlikely to reach Weir's limit on a batch's text. */
   private def isModest(count: Expression): Boolean = count.isInstanceOf[Length] ||
     (count.foldable && Try(count.eval()).toOption
       .collect { case n: Int => n }
       .forall(_ <= MaxCount))
 
-  /** Not its text, which may hold users' values. */
+  /**
+   * Names an expression for a message. Its full text is not used, since it may hold users' data.
+   */
   private def nameOf(expression: Expression): String = expression match {
     case operator: BinaryOperator => operator.symbol
     case function: UserDefinedExpression => function.name

@@ -21,7 +21,9 @@ import org.apache.spark.sql.delta.actions.AddFile
 private[spark] object TableFiles extends PredicateHelper {
   private val MaxFiles = 1000
 
-  /** Holds no snapshot, so that Delta's dropping one drops its list. */
+  /**
+   * A cached file list. It holds no reference to its snapshot, so the two are collected together.
+   */
   private class Listing {
     private var files: Option[Seq[AddFile]] = None
 
@@ -38,8 +40,8 @@ private[spark] object TableFiles extends PredicateHelper {
   private val listings = new WeakHashMap[Snapshot, Listing]
 
   /**
-   * The files that may have rows which meet `filters`, with their statistics. Their partition values all
-   * do. `None` if Delta must choose.
+   * Returns the files that may have rows which meet `filters`, with their statistics. Filters on
+   * partition columns are applied exactly. Returns `None` if Delta must choose the files.
    */
   def select(
       spark: SparkSession,
@@ -57,7 +59,9 @@ private[spark] object TableFiles extends PredicateHelper {
     else None
   }
 
-  /** Whether any part of it tests a column or a field against constants, as statistics can. */
+  /**
+   * Whether any part of `filter` compares a column or a field with constants, as file skipping can.
+   */
   private def mayRuleOutFiles(filter: Expression): Boolean = filter.exists {
     case test: Predicate =>
       PartialFunction.cond(test.children.filterNot(_.foldable)) {
@@ -66,7 +70,7 @@ private[spark] object TableFiles extends PredicateHelper {
     case _ => false
   }
 
-  /** The number of rows that meet `filters`, if the log alone tells. */
+  /** Returns the number of rows that meet `filters`, if the log alone determines it. */
   def count(spark: SparkSession, snapshot: Snapshot, filters: Seq[Expression]): Option[Long] = {
     val conditions = filters.flatMap(sqlOf(snapshot, filters).condition)
     if (conditions.size < filters.size) None
@@ -82,7 +86,7 @@ private[spark] object TableFiles extends PredicateHelper {
     else
       Some(listings.synchronized(listings.computeIfAbsent(snapshot, _ => new Listing)).of(snapshot))
 
-  /** The files that must be read, and for a count, the rows of the others. */
+  /** Returns the files that must be read and, for a count, the matching rows in the other files. */
   private def choose(
       spark: SparkSession,
       snapshot: Snapshot,
@@ -106,7 +110,9 @@ private[spark] object TableFiles extends PredicateHelper {
     } catch { case _: WeirException => None }
   }
 
-  /** It spells no CHAR column, which Weir would pad where Spark may not. */
+  /**
+   * Returns a translator that omits CHAR columns, since Weir would pad them where Spark may not.
+   */
   private def sqlOf(snapshot: Snapshot, filters: Seq[Expression]): NativeSql = {
     val columns = for {
       column <- filters.flatMap(_.references)

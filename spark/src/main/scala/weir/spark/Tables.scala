@@ -17,6 +17,10 @@ import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRela
 private[spark] object Tables {
   case class Found(log: DeltaLog, catalog: Option[CatalogTable], otherOptions: Map[String, String])
 
+  /**
+   * Finds the table by the option `path` or `table`, exactly one of which must be set. Option names
+   * are case-insensitive.
+   */
   def find(spark: SparkSession, anyCase: Map[String, String]): Found = {
     Availability.requireUsable()
     val options = lowerCase(anyCase)
@@ -32,14 +36,19 @@ private[spark] object Tables {
   def lowerCase(options: Map[String, String]): Map[String, String] =
     options.toSeq.map { case (name, value) => name.toLowerCase(Locale.ROOT) -> value }.toMap
 
-  /** They name Weir's version, and say that a commit keeps the ids of the rows that it rewrites. */
+  /**
+   * Returns a commit's tags: Weir's version and, under row tracking, that row ids are preserved.
+   */
   def commitTags(metadata: Metadata): Map[String, String] = {
     val tracksRows = metadata.configuration.get("delta.enableRowTracking").exists(_.toBoolean)
     Map("weir.version" -> Availability.built("version")) ++
       Some("delta.rowTracking.preserved" -> "true").filter(_ => tracksRows)
   }
 
-  /** Delta's writer registers this hook when it has written a file. The hook reads the settings. */
+  /**
+   * Registers auto compaction if the commit adds a new file, as Delta's writer does. The hook
+   * itself checks whether it is enabled.
+   */
   def compactAfterCommit(txn: OptimisticTransaction, actions: Seq[Action]): Unit = {
     val removed = actions.collect { case file: RemoveFile => file.path }.toSet
     val hasNewFile = actions.exists {

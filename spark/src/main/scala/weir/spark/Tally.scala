@@ -10,7 +10,10 @@ import org.apache.spark.sql.catalyst.expressions.UnsafeRow
 import org.apache.spark.util.AccumulatorV2
 import org.slf4j.LoggerFactory
 
-/** The counts of one execution of one counter. It is public for Spark's generated code alone. */
+/**
+ * An accumulator of the key counts from one execution of one counter. It is public only for Spark's
+ * generated code.
+ */
 final class Tally private[spark] (
     settings: Array[Byte],
     private[spark] val place: String,
@@ -19,7 +22,10 @@ final class Tally private[spark] (
   private val partitions = mutable.BitSet()
   private val states = mutable.Buffer[Array[Byte]]()
 
-  /** Not the task's own partition: under a Cartesian product, many tasks read this one. */
+  /**
+   * Starts counting a partition of the counter's input. That may not be the task's own partition:
+   * under a Cartesian product, many tasks read the same one.
+   */
   def start(partition: Int): TaskCounter = new TaskCounter(this, settings, logNanos, partition)
 
   override def isZero: Boolean = synchronized(partitions.isEmpty)
@@ -40,7 +46,9 @@ final class Tally private[spark] (
     states += state._2
   }
 
-  /** A partition that ran again, after a failure or for a sample, is counted already. */
+  /**
+   * Ignores a partition that was already counted, and ran again after a failure or for a sample.
+   */
   override def merge(other: AccumulatorV2[(Int, Array[Byte]), Seq[Array[Byte]]]): Unit =
     synchronized {
       val task = other.asInstanceOf[Tally]
@@ -75,7 +83,7 @@ private object Tally {
       .info(((0 until lines.size).map(lines.get(_).asText) ++ more).mkString("\n"))
 }
 
-/** Counts one task's keys. It is public for Spark's generated code alone. */
+/** Counts one task's keys. It is public only for Spark's generated code. */
 final class TaskCounter private[spark] (
     tally: Tally,
     settings: Array[Byte],
@@ -93,7 +101,10 @@ final class TaskCounter private[spark] (
   private var logged = System.nanoTime()
   TaskContext.get().addTaskCompletionListener[Unit](_ => finish())
 
-  /** The last field of `key` is its number of rows, which is 1. A sort-merge join repeats each key, so a run is sent once. */
+  /**
+   * Counts one row. The last field of `key` is its row count, which must be 1. Consecutive equal
+   * keys, which are common after a sort-merge join, are sent as one row with their total.
+   */
   def add(key: UnsafeRow): Unit = {
     if (repeats == 0 || key != last) {
       endRun()

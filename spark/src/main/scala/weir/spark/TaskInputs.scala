@@ -4,8 +4,8 @@ import org.apache.spark.{NarrowDependency, Partition, SparkContext, TaskContext}
 import org.apache.spark.rdd.RDD
 
 /**
- * An RDD each of whose partitions has a first message of its own, and then the messages of some
- * partitions of other RDDs. Spark sends a task only its own partition.
+ * An RDD in which each partition has an optional first message of its own, followed by the messages
+ * of chosen partitions of other RDDs. Spark sends a task only its own partition.
  */
 private[spark] class TaskInputs private (
     context: SparkContext,

@@ -17,7 +17,7 @@ import org.apache.spark.sql.execution.datasources.{FilePartition, PartitionedFil
  * Reads a share of a scan's splits with both readers, and fails on a difference.
  *
  * @param reference Spark's scan, which skips nothing, and whose columns are `referenceOutput`
- * @param condition what Spark's rows must meet, since the native scan gives no others
+ * @param condition the filter for Spark's rows, which the native scan has already applied
  * @param native the same scan without the filters of joins, whose columns are `output`
  */
 private[spark] class Verifier(
@@ -48,7 +48,10 @@ private[spark] class Verifier(
 
 private[spark] object Verifier {
 
-  /** It names no value, since it ends in a log. */
+  /**
+   * Describes the first difference between the two readers' rows, if any. The text has no values,
+   * since it ends up in logs.
+   */
   def difference(
       expected: Iterator[InternalRow],
       found: Iterator[InternalRow],

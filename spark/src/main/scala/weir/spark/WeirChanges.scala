@@ -50,12 +50,16 @@ private[spark] object WeirChanges {
 
   val Usage: String = "weir_changes(table, start[, end[, options]])"
 
+  /** Replaces each relation of the `weir-changes` source with a [[WeirChanges]] node. */
   def resolve(plan: LogicalPlan): LogicalPlan = plan.resolveOperators {
     case read: LogicalRelation if read.relation.isInstanceOf[ChangesRelation] =>
       WeirChanges(read.output, read.relation.asInstanceOf[ChangesRelation].range)
   }
 
-  /** The table function. A bound is a version if it is a number, and else a time. */
+  /**
+   * The table function `weir_changes`. A bound is a version if it is an integer, and a timestamp
+   * otherwise.
+   */
   def ofArguments(arguments: Seq[Expression]): LogicalPlan = {
     def misused(): Nothing = throw new WeirException(s"call $Usage with constants")
     if (arguments.size < 2 || arguments.size > 4 || !arguments.forall(_.foldable)) misused()
@@ -85,7 +89,10 @@ private[spark] object WeirChanges {
       range)
   }
 
-  /** Spark keeps every filter. Those that Weir knows also spare it reading files and pages. */
+  /**
+   * Plans a read of changes. Spark still evaluates every filter. Those that Weir can translate are
+   * also pushed down, to skip files and pages.
+   */
   def plan(plan: LogicalPlan): Seq[SparkPlan] = plan match {
     case PhysicalOperation(projects, filters, WeirChanges(output, range)) =>
       val sql = new NativeSql(
@@ -103,6 +110,7 @@ private[spark] object WeirChanges {
   }
 }
 
+/** The physical node that reads a table's changes as a native job. */
 private[spark] case class WeirChangesExec(
     output: Seq[Attribute],
     columns: Seq[String],

@@ -18,7 +18,7 @@ import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 import org.apache.spark.sql.types.DataType
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
-/** Keeps Spark's scan out of sight of the rules that walk a node's fields. */
+/** Wraps Spark's scan, to hide it from the rules that walk a node's fields. */
 private[spark] final class ReplacedScan(@transient val scan: FileSourceScanExec)
     extends Serializable {
   override def equals(other: Any): Boolean = other match {
@@ -47,7 +47,8 @@ private[spark] trait NativeBatchesExec extends SparkPlan {
 /**
  * Reads the splits that Spark's scan would have read, natively.
  *
- * Spark prepares the subqueries of a node's own fields, so the filters that have any are here.
+ * Spark prepares only the subqueries in a node's own fields, so the filters that may have
+ * subqueries are fields of this node.
  *
  * @param nativeFilters evaluated by the scan, and gone from the plan above it
  * @param joinFilters the scan's last tests, which drop only rows that a join would drop
@@ -80,7 +81,10 @@ private[spark] case class WeirDeltaScanExec(
         s"Location: ${replaced.scan.metadata("Location")}")
   }
 
-  /** Exchange reuse rests on this, so it keeps the table's version and every live filter. */
+  /**
+   * Exchange reuse compares canonical forms, so this keeps the table's version and every filter
+   * that affects the result.
+   */
   override protected def doCanonicalize(): SparkPlan = {
     def normalized[T <: Expression](expression: T): T =
       QueryPlan.normalizeExpressions(expression, replaced.scan.output)
@@ -96,19 +100,22 @@ private[spark] case class WeirDeltaScanExec(
     )
   }
 
-  /** The size of the files that Delta has listed for it. */
+  /** The size in bytes of the files that Delta has listed for this scan. */
   def bytes: Long = replaced.scan.relation.location.sizeInBytes
 
-  /** Spells what it can test by itself. */
+  /** The translator for the predicates that this scan can evaluate natively. */
   def sql: NativeSql = NativeSql.numbering(ScanColumn.all(replaced.scan))
 
-  /** The types that come out of `steps`, or why native code cannot run them. It lists no files. */
+  /** Returns the output types of `steps`, or why native code cannot run them. It lists no files. */
   def check(steps: Seq[Step]): Either[String, Seq[DataType]] = nativePlan(Nil, steps).check()
 
-  /** The result of `steps` over its rows. */
+  /** Returns the batches that result from applying `steps` to the scan's rows. */
   def batches(steps: Seq[Step], types: Seq[DataType]): RDD[ColumnarBatch] =
     shares(steps).mapPartitions(_.next().batches(types))
 
+  /**
+   * Waits for the join filters, and returns an RDD with one unopened [[ScanShare]] for each task.
+   */
   def shares(steps: Seq[Step]): RDD[ScanShare] = executeQuery {
     val joins = joinFilters.flatMap(JoinFilters.load(_, sparkContext))
     val planned = Seq("numFiles", "filesSize").map(name => name -> splits.metric(name)) :+
@@ -152,7 +159,7 @@ private[spark] case class WeirDeltaScanExec(
   private def task(joins: Seq[LoadedKeys], steps: Seq[Step]): ScanTask = {
     val (relation, plan) = (replaced.scan.relation, nativePlan(joins, steps))
     val format = relation.fileFormat.asInstanceOf[DeltaParquetFileFormat]
-    // A flag that nothing reads must still keep its rows.
+    // If the flag neither masks rows nor is output, deleted rows stay, so no vector is needed.
     val appliesVectors = flag.exists(masks || outputSet.contains(_))
     ScanTask(
       plan.json,

@@ -12,7 +12,10 @@ import org.apache.spark.sql.catalyst.trees.TreeNode
 import org.apache.spark.sql.execution.{ColumnarRule, SparkPlan, SparkStrategy}
 import org.apache.spark.sql.internal.SQLConf
 
-/** Add this class to `spark.sql.extensions`, and Delta's scans, UPDATE, DELETE and MERGE run in Weir. */
+/**
+ * The plugin's entry point. Add this class to `spark.sql.extensions` to run Delta's scans, UPDATE,
+ * DELETE and MERGE in Weir.
+ */
 class WeirExtension extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
     injectQueryRules(extensions)
@@ -41,14 +44,18 @@ class WeirExtension extends (SparkSessionExtensions => Unit) {
         Settings.scansEnabled,
         plan => if (Fallback.readsDelta(plan)) prepare(plan) else plan)
     }
-    // AQE shows this rule the whole plan, before Comet's. The columnar one sees a stage, or a plan without AQE.
+    // Under AQE this rule sees the whole plan, before Comet's rules do. The columnar rule below
+    // sees one stage, or the whole plan without AQE.
     val whole = new WeirRule[SparkPlan](Settings.scansEnabled, QueryRewrite.ofWholePlan(_))
     extensions.injectQueryStagePrepRule(_ => whole)
     val stage = new WeirRule[SparkPlan](Settings.scansEnabled, QueryRewrite.ofStage(_))
     injectColumnar(extensions, stage, CometFeed.removeUnused(_))
   }
 
-  /** Before Delta's rule. Spark can only append, and where this fails the rule finds its work done. */
+  /**
+   * Injects a rule ahead of Delta's. Spark can only append rules, so this reorders them by
+   * reflection. If that fails, the rule runs after Delta's and finds nothing to do.
+   */
   private def injectFirst(extensions: SparkSessionExtensions)(
       rule: SparkSession => Rule[LogicalPlan]): Unit = {
     extensions.injectPreCBORule(rule)
@@ -63,7 +70,7 @@ class WeirExtension extends (SparkSessionExtensions => Unit) {
   private def logical(rewrite: LogicalPlan => LogicalPlan): Rule[LogicalPlan] =
     new WeirRule[LogicalPlan](_ => true, rewrite)
 
-  /** `before` runs before Spark adds its transitions between rows and batches, and `after` after. */
+  /** Runs `before` and `after` around Spark's insertion of transitions between rows and batches. */
   private def injectColumnar(
       extensions: SparkSessionExtensions,
       before: Rule[SparkPlan],
@@ -85,7 +92,10 @@ class WeirExtension extends (SparkSessionExtensions => Unit) {
       (FunctionIdentifier(name), new ExpressionInfo(getClass.getName, name), table))
 }
 
-/** Applies `rewrite` where it is switched on and can work. It links to nothing else of Spark's. */
+/**
+ * Applies `rewrite` if it is enabled and Weir is usable. A `LinkageError` switches the rule off, so
+ * this class itself must link to nothing else in Spark.
+ */
 private[spark] class WeirRule[Plan <: TreeNode[_]](isOn: SQLConf => Boolean, rewrite: Plan => Plan)
     extends Rule[Plan] {
   @volatile private var unlinked = false

@@ -71,19 +71,22 @@ private[spark] case class WeirKeyCountExec(keys: Seq[Expression], place: String,
   override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =
     copy(child = newChild)
 
-  /** An outer join generates its consumer's code several times, and all of it must count together. */
+  /**
+   * One tally for each code generation. An outer join generates its consumer's code several times,
+   * and all the copies must count into the same tally.
+   */
   @transient private lazy val tallies = new java.util.WeakHashMap[CodegenContext, Tally]()
 
   private def tally(context: CodegenContext): Tally =
     tallies.synchronized(tallies.computeIfAbsent(context, _ => newTally()))
 
-  /** What native code cannot take is counted as its text. */
+  /** The keys to count. A key whose type native code cannot read is cast to a string. */
   private def countedKeys: Seq[Expression] = keys.map { key =>
     if (Fallback.unreadable(StructField("", key.dataType)).isEmpty) key
     else Cast(key, StringType, Some(conf.sessionLocalTimeZone))
   }
 
-  /** With the number of rows that each stands for. */
+  /** The bound keys, followed by the row count of 1 that `TaskCounter.add` expects. */
   private def boundKeys: Seq[Expression] =
     BindReferences.bindReferences(countedKeys, child.output) :+ Literal(1L)
 

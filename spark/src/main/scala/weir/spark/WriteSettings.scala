@@ -7,16 +7,17 @@ import org.apache.spark.sql.internal.SQLConf
 private[spark] object WriteSettings {
   private val Prefixes = Seq("spark.sql.", "spark.databricks.delta.", "parquet.")
 
-  /** A catalog's options hold URLs and credentials under any name. */
+  /** Catalog options are never sent, since they can hold URLs and credentials under any name. */
   private val Catalogs = "spark.sql.catalog."
 
-  /** Of these, the planner learns only that they are set. */
+  /** The values of settings that match are hidden, so the planner learns only that they are set. */
   private val Secret = "(?i)secret|password|token|credential|access[._-]?key|encryption\\.".r
 
   /** These are sent even when they are not set, since their default differs between Sparks. */
   private val Calendars =
     Seq("spark.sql.parquet.datetimeRebaseModeInRead", "spark.sql.parquet.int96RebaseModeInRead")
 
+  /** Returns the settings to send. The session's values override Hadoop's `parquet.` properties. */
   def of(conf: SQLConf, hadoop: Configuration): Map[String, String] = {
     val parquet = Map.newBuilder[String, String]
     hadoop

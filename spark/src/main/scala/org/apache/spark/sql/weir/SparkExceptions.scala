@@ -2,7 +2,10 @@ package org.apache.spark.sql.weir
 
 import org.apache.spark._
 
-/** Makes, from an error class and its parameters, the exceptions that are private to Spark's package. */
+/**
+ * Constructors for the exceptions that are private to Spark's package. Each takes an error class
+ * and its parameters.
+ */
 object SparkExceptions {
   type Constructor = (String, Map[String, String]) => Throwable
   private val NoContext = Array.empty[QueryContext]

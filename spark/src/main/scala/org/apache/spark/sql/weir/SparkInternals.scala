@@ -12,25 +12,30 @@ import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.datasources.PartitionedFile
 import org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd
 
-/** What the plugin needs of Spark, and may call only from inside Spark's package. */
+/** The Spark methods that the plugin needs, and that only code inside Spark's package may call. */
 object SparkInternals {
   def failIfKilled(task: TaskContext): Unit = task.killTaskIfInterrupted()
 
+  /** Adds to the task's input metrics. */
   def addInput(task: TaskContext, bytes: Long, rows: Long): Unit = {
     task.taskMetrics().inputMetrics.incBytesRead(bytes)
     task.taskMetrics().inputMetrics.incRecordsRead(rows)
   }
 
+  /** Adds to the task's metrics of disk spill and peak execution memory, both in bytes. */
   def addSpill(task: TaskContext, bytes: Long, peakMemory: Long): Unit = {
     task.taskMetrics().incDiskBytesSpilled(bytes)
     task.taskMetrics().incPeakExecutionMemory(peakMemory)
   }
 
-  /** One of this executor's local directories. */
+  /** Returns one of this executor's local directories, for spill files. */
   def localFolder(): String =
     SparkEnv.get.blockManager.diskBlockManager.createTempLocalBlock()._2.getParent
 
-  /** Half of what each core has of Spark's off-heap pool, if there is one. The rest is for batches. */
+  /**
+   * Returns a task's memory budget in bytes, if Spark has an off-heap pool. It is half of one
+   * core's share of the pool, which leaves the rest for batches.
+   */
   def offHeapShare: Option[Long] = {
     val conf = SparkEnv.get.conf
     val cores = conf.getInt("spark.executor.cores", Runtime.getRuntime.availableProcessors)
@@ -38,29 +43,34 @@ object SparkInternals {
       conf.getBoolean("spark.memory.offHeap.enabled", false))
   }
 
-  /** In Spark 4 the cache takes a subclass of the session, which Spark 3 does not have. */
+  /**
+   * Refreshes the cached data that depends on `plan`. In Spark 4 the cache takes a subclass of the
+   * session that Spark 3 lacks, so the session is taken from a query execution.
+   */
   def recache(spark: SparkSession, plan: LogicalPlan): Unit = {
     val session = spark.sessionState.executePlan(plan).sparkSession
     session.sharedState.cacheManager.recacheByPlan(session, plan)
   }
 
-  /** The id, the plan and the milliseconds of a query, if the event is the end of one that succeeded. */
+  /** Returns a query's id, plan and duration in milliseconds, if `event` is its successful end. */
   def endedQuery(event: SparkListenerEvent): Option[(Long, SparkPlan, Long)] = event match {
     case end: SparkListenerSQLExecutionEnd if end.qe != null && end.executionFailure.isEmpty =>
       Some((end.executionId, end.qe.executedPlan, end.duration / 1000000))
     case _ => None
   }
 
-  /** It gives up after a while, since other queries may keep the listeners busy. */
+  /** Waits for pending listener events. It times out, since other queries may keep adding more. */
   def waitForListeners(spark: SparkContext): Unit = Try(spark.listenerBus.waitUntilEmpty())
 
-  /** Sets what `input_file_name()` gives on this thread. */
+  /** Sets what `input_file_name()` returns on this thread. */
   def setInputFile(file: PartitionedFile): Unit =
     InputFileBlockHolder.set(file.urlEncodedPath, file.start, file.length)
 
   def unsetInputFile(): Unit = InputFileBlockHolder.unset()
 
-  /** The task's share of Spark's off-heap pool, if Spark has one. */
+  /**
+   * Returns a consumer that charges the task for memory in Spark's off-heap pool, if there is one.
+   */
   def offHeapAccount(task: TaskContext): Option[MemoryConsumer] = {
     val manager = task.taskMemoryManager()
     Option(manager).filter(_.getTungstenMemoryMode == MemoryMode.OFF_HEAP).map(new Account(_))

@@ -5,10 +5,13 @@ import org.apache.spark.sql.catalyst.expressions.{BoundReference, Expression}
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.joins.{HashJoin, HashedRelation, LongHashedRelation}
 
-/** Spark shows a join's hash table only inside its own package. */
+/** Reads the keys of a join's hash table, which Spark exposes only inside its own package. */
 object HashedKeys {
 
-  /** The table's keys, and what reads the one at `place` from them. Small integers share one BIGINT. */
+  /**
+   * Returns the key rows of the broadcast hash table, and an expression that extracts the key at
+   * index `place` from them. Spark packs small integer keys into one BIGINT.
+   */
   def of(
       broadcast: SparkPlan,
       buildKeys: Seq[Expression],
