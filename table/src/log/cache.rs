@@ -1,4 +1,4 @@
-//! What has been listed and opened of a log while one version of its table is in use.
+//! Caches a log's listing and its open files while one version of its table is in use.
 //!
 //! Finding the table, the kernel's snapshot and Weir's replay each ask for the same few files, one after
 //! another. In an object store, every such request would be another round trip.
@@ -13,7 +13,7 @@ use weir_host::location::Root;
 use super::LogFile;
 use crate::storage::Address;
 
-/// An open object holds its last 256 KiB.
+/// The most files to keep open. Each open object holds its last 256 KiB in memory.
 const MOST_OPEN: usize = 128;
 const MOST_PREFETCHED: usize = 32;
 const CHECKPOINT_HINT: &str = "/_last_checkpoint";
@@ -27,7 +27,7 @@ pub struct LogCache {
 #[derive(Default)]
 struct Known {
     listing: Option<CachedListing>,
-    /// `None` for a checkpoint hint that is missing.
+    /// The open files, by location. `None` records that `_last_checkpoint` is missing.
     opened: HashMap<String, Option<Arc<dyn ReadableFile>>>,
     has_snapshot: bool,
     /// The version whose files are still to be prefetched.
@@ -36,7 +36,7 @@ struct Known {
 
 struct CachedListing {
     folder: String,
-    /// It has the folder's files that sort after this.
+    /// The listing has only the files whose locations sort after this one.
     after: String,
     files: Arc<[Listed]>,
 }
@@ -46,7 +46,8 @@ impl LogCache {
         Arc::new(Self { storage, known: Mutex::default() })
     }
 
-    /// Before a snapshot of `version` or of the latest is built. Any but the first must see the log afresh.
+    /// Call this before building a snapshot of `version`, or of the latest version for `None`. For every snapshot but
+    /// the first it clears the cache, since the log may have changed.
     pub(super) fn start_snapshot(&self, version: Option<u64>) {
         let mut known = self.known();
         if known.has_snapshot {
@@ -55,7 +56,7 @@ impl LogCache {
         (known.has_snapshot, known.wanted) = (true, version.or(Some(u64::MAX)));
     }
 
-    /// The files of `folder` in the order of their locations, and the place of the first after `after`.
+    /// Returns the files of `folder` sorted by location, and the index of the first that sorts after `after`.
     pub(super) fn listing(&self, folder: &str, after: &str) -> io::Result<(Arc<[Listed]>, usize)> {
         let mut known = self.known();
         let files = match known.listing.as_ref().filter(|last| last.folder == folder) {

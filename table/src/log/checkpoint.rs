@@ -1,5 +1,5 @@
-//! Writes a version's checkpoint, as one Parquet file. The kernel would refuse to for any table that
-//! merely could have CHECK constraints or generated columns.
+//! Writes a version's checkpoint as one Parquet file. The kernel's writer is not used, because it refuses any table
+//! whose protocol allows CHECK constraints or generated columns, even if it has none.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -36,6 +36,8 @@ const STATE: &str = "protocol struct<minReaderVersion int, minWriterVersion int,
     schemaString string, partitionColumns array<string>, configuration map<string, string>, createdTime long>";
 
 impl Version {
+    /// Writes this version's checkpoint and updates `_last_checkpoint`. Expired tombstones and `txn` actions are left
+    /// out.
     pub fn write_checkpoint(&self) -> Result<()> {
         let (state, version) = (self.state()?, self.number());
         let mut actions = vec![state.protocol.clone().into(), state.metadata.clone().into()];
@@ -50,7 +52,7 @@ impl Version {
             self.files(true)?.into_iter().map(|file| Add { data_change: false, ..file.add });
         let (files, columns) = (files.collect::<Vec<_>>(), CheckpointColumns::of(&state)?);
 
-        // Under this name, a checkpoint in the second format needs only to say that it is one.
+        // Under the classic file name, a V2 checkpoint differs only in having a `checkpointMetadata` action.
         let second_format = state.has_v2_checkpoints();
         let marks = Vec::from_iter(
             second_format.then(|| json!({"checkpointMetadata": {"version": version}})),
@@ -71,12 +73,12 @@ impl Version {
             file.write_others(&marks)?;
             file.write_others(&actions)?;
             file.write_files(&files)?;
-            // They can far outnumber the files, and readers skip a row group that has nothing else.
+            // Tombstones can far outnumber live files. In row groups of their own, readers can skip them.
             file.writer.end_group()?;
             file.write_others(&removals)?;
             file.writer.finish()?.finish()?;
 
-            // Hadoop would check the new hint against the old one's checksum.
+            // Hadoop would check the new `_last_checkpoint` against the old one's checksum file.
             drop(storage.delete(&root.join("_delta_log/._last_checkpoint.crc")));
             let mut hint = storage.replace(&root.join("_delta_log/_last_checkpoint"))?;
             writeln!(
@@ -89,7 +91,8 @@ impl Version {
         Ok(write().map_err(|error| error.in_file(FileRole::Output, &path))?)
     }
 
-    /// The latest batch of each application, the live domains, and the files removed after `since`.
+    /// Returns the actions that a checkpoint carries besides live files, protocol and metadata: each application's
+    /// latest `txn`, the live domains, and the tombstones from after `since`, in milliseconds since 1970.
     pub fn carried_actions(&self, since: i64) -> Result<Vec<Action>> {
         let mut checkpoint = Replay::default();
         self.visit_checkpoint(schema(&carried_columns())?, |action| checkpoint.apply(action))?;
@@ -105,7 +108,8 @@ impl Version {
         Ok(batches.into_values().map(Action::from).chain(live).chain(recent).collect())
     }
 
-    /// Gives each row of the last checkpoint, with only these columns, to `visit`.
+    /// Calls `visit` with each row of the last checkpoint, reading only `columns`. Does nothing if there is no
+    /// checkpoint.
     pub(super) fn visit_checkpoint<T: DeserializeOwned>(
         &self,
         columns: SchemaRef,
@@ -125,6 +129,7 @@ impl Version {
     }
 }
 
+/// Returns the DDL of a checkpoint's `add` column.
 pub(super) fn add_column(with_statistics: bool) -> String {
     let stats = if with_statistics { ", stats string" } else { "" };
     format!("add struct<{FILE}, modificationTime long, clusteringProvider string{stats}>")
@@ -136,6 +141,7 @@ fn carried_columns() -> String {
     )
 }
 
+/// Parses `columns`, which is DDL, into an Arrow schema.
 pub(super) fn schema(columns: &str) -> Result<SchemaRef> {
     Ok(Exporter::new(TableSchema::of_ddl(columns)?.fields.into()).with_offsets().schema().clone())
 }

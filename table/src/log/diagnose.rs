@@ -12,6 +12,7 @@ use super::{Log, TABLE_URL, actions};
 use crate::Error;
 
 impl Log {
+    /// Converts a kernel error to Weir's. If the log may be damaged, it reads the log's files to name the one at fault.
     pub(super) fn diagnose(&self, error: KernelError) -> Error {
         let location = self.name.clone();
         let cause = match cause_of(&error) {
@@ -79,7 +80,7 @@ fn read_parquet(path: &str, storage: &dyn Storage) -> weir_engine::Result<()> {
     batches.try_for_each(|batch| batch.map(drop).map_err(weir_engine::Error::corrupt))
 }
 
-/// `None` when a search by time found no commit.
+/// Maps the kernel's error for a timestamp outside the table's history to `None`.
 pub(super) fn in_range<T>(found: KernelResult<T>) -> KernelResult<Option<T>> {
     match found.as_ref().map_err(cause_of) {
         Err(KernelError::LogHistory(error))

@@ -1,4 +1,4 @@
-//! The files in a version's checkpoint, in whichever of the protocol's forms it is.
+//! Reads the data files that a version's checkpoint lists, in any of the protocol's checkpoint formats.
 
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ struct Sidecar {
 }
 
 impl Version {
-    /// The log up to its last checkpoint, if it has one.
+    /// Returns the log segment without its commits, or `None` if the version has no checkpoint.
     pub(super) fn checkpoint_segment(&self) -> Option<LogSegment> {
         let mut segment = self.snapshot.log_segment().clone();
         segment.listed.ascending_commit_files.clear();
@@ -36,6 +36,7 @@ impl Version {
         segment.checkpoint_version.map(|_| segment)
     }
 
+    /// Returns the checkpoint's `add` actions, or none if the version has no checkpoint.
     pub(super) fn checkpoint_files(&self, with_statistics: bool) -> Result<Vec<Add>> {
         let Some(segment) = self.checkpoint_segment() else { return Ok(Vec::new()) };
         let columns = schema(&add_column(with_statistics))?;
@@ -72,7 +73,7 @@ impl Version {
     }
 }
 
-/// `adds` has exactly the type of [`add_column`].
+/// Appends the non-NULL rows of `adds` to `files`. `adds` must have exactly the type of [`add_column`].
 fn append_files(adds: &StructArray, files: &mut Vec<Add>) -> KernelResult<()> {
     let [path, partitions, size, time, stats, tags, base_row_id, row_version, provider, vectors] =
         [
@@ -138,7 +139,7 @@ fn integer(column: Option<&ArrayRef>, row: usize) -> Option<i64> {
     long.or_else(|| Some(column.as_primitive_opt::<Int32Type>()?.value(row).into()))
 }
 
-/// NULL values are kept, since Spark needs them in an action that is written again.
+/// Reads a map of strings. NULL values are kept, since Spark needs them in an action that is written again.
 fn values(column: Option<&ArrayRef>, row: usize) -> Option<Values> {
     let map = present(column, row)?.as_map_opt()?;
     let entries = map.value_offsets()[row] as usize..map.value_offsets()[row + 1] as usize;

@@ -36,11 +36,11 @@ use crate::{AsOf, Error, Result};
 /// A table's `_delta_log` folder, from which any version can be opened.
 #[derive(Clone)]
 pub struct Log {
-    /// As the user gave it.
+    /// The table's location as the user wrote it, for error messages.
     name: String,
     root: Root,
     kernel: Arc<dyn Engine>,
-    /// For reading the files of a version. Anything that must be current goes to the context's storage.
+    /// Serves the files of one version. Any read that must be up to date uses the context's storage instead.
     cache: Arc<LogCache>,
     context: Arc<Context>,
 }
@@ -59,17 +59,18 @@ impl Log {
         Self { name: name.into(), root, kernel, cache, context }
     }
 
+    /// Loads the version that `as_of` selects. Fails if there is none, or if it needs an unsupported reader feature.
     pub fn version(self, as_of: AsOf) -> Result<Version> {
         let snapshot = match as_of {
             AsOf::Latest => self.snapshot(None)?,
-            // Asked for first, so that damage to later commits does not hide this one.
+            // Load the version before checking its range, so that damage to later commits does not hide it.
             AsOf::Version(version) => {
                 let read = || {
                     self.snapshot(Some(version))
                         .map_err(|error| self.out_of_range(version).unwrap_or(error))
                 };
                 match read() {
-                    // If it is in range now, it may have been committed since the first try.
+                    // The version may have been committed between the first try and the range check, so try again.
                     Err(error) if !matches!(error, Error::VersionNotFound { .. }) => read()?,
                     snapshot => snapshot?,
                 }
@@ -147,7 +148,7 @@ impl Version {
         self.snapshot.version()
     }
 
-    /// Of any version of this one's table.
+    /// Returns the table's metadata at `version`, by loading that snapshot.
     pub fn metadata_at(&self, version: u64) -> Result<Metadata> {
         self.log.clone().version(AsOf::Version(version))?.metadata()
     }
@@ -157,7 +158,7 @@ impl Version {
     }
 }
 
-/// The value in `cell`, which `read` supplies the first time. A failure is not kept.
+/// Returns the value in `cell`, which `read` supplies the first time. An error is not cached.
 fn once<T>(cell: &OnceLock<T>, read: impl FnOnce() -> Result<T>) -> Result<&T> {
     match cell.get() {
         Some(value) => Ok(value),

@@ -1,4 +1,4 @@
-//! What the name of a file in `_delta_log` says of it.
+//! Parses the names of the files in `_delta_log`.
 
 use weir_engine::storage::Listed;
 use weir_host::location::Root;
@@ -26,13 +26,15 @@ pub enum LogFileKind {
 }
 
 impl LogFile {
+    /// Returns `None` unless the file is directly in the table's `_delta_log` and its name starts with a 20-digit
+    /// version.
     pub fn parse(listed: &Listed, root: &Root) -> Option<Self> {
         let name = root.relative(&listed.location)?.strip_prefix("_delta_log/")?;
         let (digits, ending) = name.split_once('.').filter(|_| !name.contains('/'))?;
         let version = digits.parse().ok().filter(|_| digits.len() == VERSION_DIGITS)?;
         let kind = match ending.split('.').collect::<Vec<_>>()[..] {
             ["json"] => LogFileKind::Commit,
-            // Readers pass over an empty checkpoint, which a writer that crashed can leave.
+            // Readers ignore an empty checkpoint, which a writer that crashed can leave.
             _ if listed.size == 0 => LogFileKind::Other,
             ["checkpoint", "parquet"] | ["checkpoint", _, "parquet" | "json"] => {
                 LogFileKind::Checkpoint { parts: 1 }

@@ -1,7 +1,7 @@
 //! Finds a version's live files: those of its checkpoint, changed by the JSON files after it.
 //!
-//! The kernel could do all of it, but it ignores compacted commits, and within one file it lets
-//! the first action on a data file win. Spark reads them, and lets the last win.
+//! The kernel could do this, but it ignores compacted commits, and within one log file it lets the first action on a
+//! data file win. Spark reads compacted commits, and lets the last action win.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -16,6 +16,7 @@ use crate::{Error, Result};
 /// A logical file is a path together with its deletion vector's id.
 pub type FileKey = (String, Option<(String, String, Option<i64>)>);
 
+/// Returns the key of a logical file. The path is made canonical, so that different spellings of it match.
 pub fn file_key(path: &str, vector: Option<&Vector>) -> FileKey {
     (
         canonical_uri(path).into(),
@@ -25,7 +26,7 @@ pub fn file_key(path: &str, vector: Option<&Vector>) -> FileKey {
     )
 }
 
-/// The last action on each file, application and domain among some actions.
+/// The result of replaying some actions: the last action on each file, application and domain.
 #[derive(Default)]
 pub(super) struct Replay {
     pub added: HashMap<FileKey, Add>,
@@ -35,6 +36,7 @@ pub(super) struct Replay {
 }
 
 impl Replay {
+    /// Applies the next action in log order. It replaces any earlier one on the same file, application or domain.
     pub fn apply(&mut self, action: Action) {
         if let Some(add) = action.add {
             let key = file_key(&add.path, add.deletion_vector.as_ref());
@@ -58,8 +60,8 @@ impl Replay {
 }
 
 impl Version {
-    /// Oldest first. No file is skipped here: the planner does that, by the same rules that skip
-    /// row groups and pages.
+    /// Returns the live files, oldest first. No file is skipped here: the planner does that, by the same rules that
+    /// skip row groups and pages.
     pub fn files(&self, with_statistics: bool) -> Result<Vec<DataFile>> {
         let identified = |add: Add| (file_key(&add.path, add.deletion_vector.as_ref()), add);
         let mut live: HashMap<_, _> =
@@ -78,8 +80,8 @@ impl Version {
         live.into_iter().map(|(_, add)| Ok(self.log.root.locate(add)?)).collect()
     }
 
-    /// The commits after the checkpoint, which are read only once. The checkpoint is not kept: it can be
-    /// far larger, and each caller reads other columns of it.
+    /// Returns the replay of the commits after the checkpoint, which are read only once. The checkpoint is not cached:
+    /// it can be far larger, and each caller reads different columns of it.
     pub(super) fn replayed_commits(&self) -> Result<&Replay> {
         once(&self.replay, || {
             let (storage, mut replay) = (&self.log.cache, Replay::default());
@@ -91,8 +93,8 @@ impl Version {
         })
     }
 
-    /// The commits after the checkpoint. As in Spark, the shortest compaction that starts at a
-    /// version stands in for the commits that it covers.
+    /// Returns the locations of the commits after the checkpoint. As in Spark, the shortest compaction that starts at a
+    /// version replaces the commits that it covers.
     fn json_files(&self) -> Result<Vec<String>> {
         let segment = self.snapshot.log_segment();
         let mut next = segment.checkpoint_version.map_or(0, |version| version + 1);
@@ -130,7 +132,8 @@ impl Version {
         Ok(paths)
     }
 
-    /// A commit that was cut at the end of a line still parses. Its checksum file, if any, tells.
+    /// Checks the numbers of files and deleted rows against the version's checksum file, if any. This detects a commit
+    /// that was truncated at the end of a line, and so still parses.
     fn check_totals<'a>(&self, files: impl ExactSizeIterator<Item = &'a Add>) -> Result<()> {
         let path = self.log.root.join(&format!("_delta_log/{:020}.crc", self.number()));
         let Some(checksum) = actions::checksum(&*self.log.cache, &path) else {

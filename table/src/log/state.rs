@@ -11,6 +11,7 @@ use super::{Version, once};
 use crate::Result;
 
 impl Version {
+    /// Returns the protocol, the metadata and the clustering columns. They are read once and cached.
     pub fn state(&self) -> Result<TableState> {
         once(&self.state, || self.read_state()).cloned()
     }
@@ -34,15 +35,16 @@ impl Version {
         Ok(TableSchema::of_delta(&self.metadata()?)?)
     }
 
+    /// Returns the log head that a commit after this version builds on.
     pub fn tip(&self) -> Result<LogHead> {
         let state = self.state()?;
         let timestamp =
             || self.log.call(|| self.snapshot.get_in_commit_timestamp(&*self.log.kernel));
         let last = find_commit(&*self.log.cache, &self.log.root, self.number())?;
-        // The kernel gives none if the property's key is in another letter case.
+        // The kernel returns no timestamp if the table property's key is in another letter case.
         let mut infos = last.iter().flatten().flat_map(|action| &action.commit_info);
         let logged = infos.find_map(|info| info["inCommitTimestamp"].as_i64());
-        // The first commit with a timestamp of its own must come after the last that goes by its file's.
+        // The first in-commit timestamp must be later than the previous commit's file modification time.
         let commits = &self.snapshot.log_segment().listed.ascending_commit_files;
         let last_file_time = commits.last().map(|file| file.location.last_modified);
         Ok(LogHead {
@@ -77,7 +79,7 @@ impl Version {
         })
     }
 
-    /// The configuration of a metadata domain.
+    /// Returns the configuration of a metadata domain, or `None` if the table has no such domain.
     pub fn domain(&self, name: &str) -> Result<Option<String>> {
         let read = || {
             self.log.call(|| self.snapshot.get_domain_metadata_internal(name, &*self.log.kernel))
@@ -85,11 +87,12 @@ impl Version {
         Ok(self.protocol()?.supports(Feature::DomainMetadata).then(read).transpose()?.flatten())
     }
 
+    /// Returns the version in the latest `txn` action of `app_id`, if any.
     pub fn last_batch(&self, app_id: &str) -> Result<Option<i64>> {
         self.log.call(|| self.snapshot.get_app_id_version(app_id, &*self.log.kernel))
     }
 
-    /// The kernel's types for actions and ours have the log's JSON in common.
+    /// Converts one of the kernel's actions to Weir's type, through the log's JSON form, which both share.
     fn ours<T: DeserializeOwned>(&self, action: &impl Serialize) -> Result<T> {
         self.log.call(|| Ok(serde_json::from_value(serde_json::to_value(action)?)?))
     }

@@ -1,7 +1,7 @@
 //! Reads the statistics that a checkpoint holds only as structs.
 //!
-//! Their types are those of the checkpoint's own time, and Spark stores their timestamps as INT96. So
-//! each of its files is scanned as a table, and not through the kernel.
+//! The structs have the column types from when the checkpoint was written, and Spark stores their timestamps as INT96.
+//! So Weir scans each checkpoint file as a table, and does not read it through the kernel.
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
@@ -19,7 +19,8 @@ use crate::{Encoder, Query, Result, Session, Table};
 
 const MEMORY_BYTES: usize = 256 << 20;
 
-/// Turns rows of `add`, with only `path` and the statistics of this type, into paths and JSON.
+/// Turns `add` rows into pairs of path and statistics JSON. The rows have only `path` and `stats_parsed`, whose type
+/// this holds.
 #[derive(Clone)]
 struct AsJson(DataType);
 
@@ -40,7 +41,7 @@ impl Encoder for AsJson {
 }
 
 impl Version {
-    /// Gives `stats` to those of the checkpoint's `files` that lack it and have `stats_parsed`.
+    /// Fills in `stats` from `stats_parsed` for those of the checkpoint's `files` that have only the latter.
     pub(super) fn fill_statistics(&self, files: &mut [Add]) -> Result<()> {
         if files.iter().all(|file| file.stats.is_some()) {
             return Ok(());

@@ -18,7 +18,7 @@ pub enum Provider {
     Azure,
 }
 
-/// A place in an object store. As in Spark and the stores' own tools, its key has no escapes.
+/// A parsed object store URL. As in Spark and the stores' own tools, its key is not percent-encoded.
 #[derive(Debug, Clone, Copy)]
 pub struct Address<'a> {
     pub provider: Provider,
@@ -28,7 +28,8 @@ pub struct Address<'a> {
 }
 
 impl<'a> Address<'a> {
-    /// `None` for a local file. An error repeats nothing after the scheme, where a secret could be.
+    /// Parses `location`, or returns `None` for a local file. An error quotes only the scheme, since the rest of the
+    /// URL could hold a secret.
     pub fn parse(location: &'a str) -> io::Result<Option<Self>> {
         let Some(scheme) = scheme(location) else { return Ok(None) };
         let rest = location[scheme.len()..].strip_prefix("://");
@@ -43,7 +44,7 @@ impl<'a> Address<'a> {
             _ if rest.is_none() => return Ok(None),
             _ => return refuse("is of no store that Weir knows. Use s3://, gs:// or abfss://"),
         };
-        // Libraries of paths drop a slash, and the rest must not be taken for a local folder.
+        // Path libraries collapse `//` to `/`, and the result must not be mistaken for a local folder.
         let Some(rest) = rest else { return refuse("has only one slash before its bucket") };
         let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
         let is_signed = key.split_once('?').is_some_and(|(_, query)| query.contains('='));
@@ -64,7 +65,7 @@ impl<'a> Address<'a> {
         }))
     }
 
-    /// Whether both name one bucket, in any of its spellings.
+    /// Whether both addresses are in the same bucket, even if spelled differently, as with `s3://` and `s3a://`.
     pub fn is_in_bucket_of(&self, other: &Self) -> bool {
         let name = |address: &Self| {
             let host = address.bucket.split_once("://").unwrap_or_default().1;
@@ -78,16 +79,18 @@ impl<'a> Address<'a> {
     }
 }
 
-/// What a user named, with its whole location. Something may be there or not.
+/// A location that a user named, resolved to its full form. Nothing need exist there.
 pub struct Spot {
-    /// A local one is absolute, and has its links resolved.
+    /// The URL or the absolute path. A local folder has its symbolic links resolved.
     pub location: String,
     pub is_table: bool,
-    /// It has what finding that out has learned of the log.
+    /// Caches what was read of the log to decide `is_table`, so that opening the table does not repeat those requests.
     pub log: Arc<LogCache>,
 }
 
 impl Spot {
+    /// Resolves `name`, and checks whether it has a `_delta_log`. Fails if the URL is invalid or the store is
+    /// unreachable.
     pub fn find(name: &str, storage: &Arc<dyn Storage>) -> Result<Self> {
         let log = LogCache::new(storage.clone());
         let address = Address::parse(name).map_err(|error| Error::Options(error.to_string()))?;
@@ -97,7 +100,7 @@ impl Spot {
             .map_err(|error| Error::Unreachable { location: name.into(), cause: error.to_string() })
     }
 
-    /// For a spot that is no table, what is wrong with it. `None` when it is a file.
+    /// For a spot that is not a table, returns why it cannot be read as a file either, or `None` if it is a file.
     pub fn lack_of_file(&self, storage: &dyn Storage) -> Option<String> {
         let no_log = || "it has no _delta_log folder".into();
         match Address::parse(&self.location) {
@@ -115,7 +118,7 @@ impl Spot {
 
     fn remote(name: &str, log: Arc<LogCache>) -> io::Result<Self> {
         let location = name.trim_end_matches('/');
-        // A log with a checkpoint can be long, and one without is short.
+        // Try `_last_checkpoint` first: a log with a checkpoint can be long, and one without is cheap to list.
         let is_table = match log.open(&format!("{location}/_delta_log/_last_checkpoint")) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 !log.list(&format!("{location}/_delta_log/"))?.is_empty()
@@ -127,7 +130,7 @@ impl Spot {
 
     fn local(name: &str, log: Arc<LogCache>) -> io::Result<Self> {
         let path = local_path(name).map_err(io::Error::other)?;
-        // A link to a file keeps its own name, which tells the format.
+        // A link to a file is not resolved, because its own name indicates the format.
         let path = match is_folder(Path::new(&path))? {
             true => std::fs::canonicalize(path)?,
             false => std::path::absolute(path)?,
@@ -138,7 +141,7 @@ impl Spot {
     }
 }
 
-/// Unlike `Path::is_dir`, it does not take a failure of the disk for a folder's absence.
+/// Like `Path::is_dir`, but an I/O error is returned and not treated as a missing folder.
 fn is_folder(path: &Path) -> io::Result<bool> {
     match path.metadata() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {

@@ -1,4 +1,4 @@
-//! One bucket of an object store, as storage that callers wait on.
+//! One bucket of an object store, as a blocking `Storage`.
 
 use std::collections::VecDeque;
 use std::io;
@@ -27,12 +27,12 @@ use super::write::{Exclusive, Upload};
 use super::{Address, Provider, StorageOptions, settings};
 
 const RETRY_TIME: Duration = Duration::from_secs(60);
-/// A cancelled request still gives each read this long, since it may need to learn what became of its commit.
+/// How long each read may still take after cancellation, since the command may need to learn whether it committed.
 const CANCELLATION_GRACE: Duration = Duration::from_secs(1);
-/// Past this many, the oldest of the files that were fetched ahead and not opened is dropped.
+/// The most files that may be prefetched and not yet opened. Beyond that, the oldest is dropped.
 const MAX_PREFETCHED: usize = 128;
 const MAX_OPEN_VECTORS: usize = 4;
-/// Opening brings this much of the end: a footer with its indexes, or all of a small file.
+/// Opening a file fetches this much of its end: enough for a footer with its indexes, or all of a small file.
 const TAIL_BYTES: u64 = 256 << 10;
 /// Delta packs deletion vectors into files of up to about this size.
 const VECTORS_TAIL_BYTES: u64 = 2 << 20;
@@ -42,15 +42,16 @@ type Prefetched = (Path, RemoteHandle<object_store::Result<Tail>>);
 /// A client for one bucket, and the files that it is fetching ahead.
 pub struct Bucket {
     client: Client,
-    /// The URL up to a key.
+    /// The bucket's URL, without a key.
     url: String,
     provider: Provider,
     prefetched: Mutex<VecDeque<Prefetched>>,
-    /// The last files of deletion vectors that were opened. One serves many data files, and never changes.
+    /// The most recently opened deletion vector files. Each serves many data files and never changes, so it is cached.
     vectors: Mutex<VecDeque<(Path, Arc<Object>)>>,
 }
 
-/// What a request needs. It must not move into a task, which would then own its own runtime.
+/// A bucket's store, with the tokio runtime that runs its requests. It must not move into a tokio task, which would
+/// then own its own runtime.
 #[derive(Clone)]
 pub struct Client {
     pub store: Arc<dyn ObjectStore>,
@@ -62,6 +63,7 @@ pub struct Client {
 }
 
 impl Client {
+    /// Blocks until `request` ends, even after a cancellation. Use it for requests that change the store.
     pub fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
         self.runtime.block_on(request).map_err(|error| self.explain(&error))
     }
@@ -86,7 +88,7 @@ impl Client {
         self.wait_unless_cancelled(read)?.map_err(|error| self.explain(&error))
     }
 
-    /// As `wait_for_read`. A listing finds nothing under a missing folder, so its 404 is the bucket's.
+    /// Like `wait_for_read`, for a listing. A missing folder lists as empty, so a 404 means that the bucket is missing.
     fn wait_for_listing<T>(
         &self,
         listing: impl Future<Output = object_store::Result<T>>,
@@ -101,8 +103,9 @@ impl Client {
         }
     }
 
-    /// Only a missing object is `NotFound`, which callers take for an empty folder or a new table. A
-    /// 404 without a body, such as a HEAD's, does not say what is missing, so a listing decides.
+    /// Converts a store's error to an I/O error. Only a missing object may be `NotFound`, since callers take that for
+    /// an empty folder or a new table. A 404 without a body, such as a HEAD's, does not say whether the object or the
+    /// bucket is missing, so a listing decides.
     pub fn explain(&self, error: &object_store::Error) -> io::Error {
         if let Some(Missing::Either(key)) = Missing::of(error)
             && !self.bucket_exists.load(Ordering::Relaxed)
@@ -119,6 +122,7 @@ impl Client {
 }
 
 impl Bucket {
+    /// Builds the client for the bucket of `address`, from `options` and the environment. Fails on invalid settings.
     pub fn connect(
         address: &Address<'_>,
         options: &StorageOptions,
@@ -259,7 +263,7 @@ impl Storage for Bucket {
     }
 
     fn create_new(&self, location: &str) -> io::Result<Box<dyn FileWriter>> {
-        // An upload in parts cannot be conditional. Only in the log can two writers choose one name.
+        // A multipart upload cannot be conditional. Only in the log can two writers choose the same name.
         if location.contains("/_delta_log/") {
             return Ok(Box::new(Exclusive::new(self.client.clone(), self.path(location)?)));
         }
@@ -286,8 +290,8 @@ impl Storage for Bucket {
                 file => objects.push(file?),
             }
         }
-        // Hadoop and the consoles mark a folder with an empty object, whose last slash is lost here.
-        // An empty commit stays, to be reported.
+        // Drop empty objects: Hadoop and the stores' consoles use them to mark folders, and the marker's trailing slash
+        // is lost here. An empty commit is kept, so that it is reported as damage.
         objects.retain(|object| {
             let path = format!("/{}", object.location);
             object.size > 0 || (path.contains("/_delta_log/") && path.ends_with(".json"))

@@ -11,14 +11,14 @@ use object_store::aws::{AmazonS3ConfigKey, AwsCredential};
 use object_store::azure::{AzureAccessKey, AzureConfigKey, AzureCredential, split_sas};
 use object_store::gcp::{GcpCredential, GoogleConfigKey};
 
-/// A request is signed once and tried for a minute, so credentials are replaced well before their end.
+/// How long before their expiry credentials are replaced. A request is signed once and then retried for a minute.
 const MARGIN: Duration = Duration::from_secs(120);
-/// How long credentials that state no end are used.
+/// How long credentials without an expiry time are used.
 const USUAL_LIFE: Duration = Duration::from_secs(300);
-/// The host is asked no more often than this, however soon its credentials end.
+/// The least time between calls to the host, however soon its credentials expire.
 const LEAST_LIFE: Duration = Duration::from_secs(1);
 
-/// What a host's callback gives.
+/// The credentials that a host's callback returns.
 pub struct Credentials {
     /// Keys or a token, under the names of storage options.
     pub options: BTreeMap<String, String>,
@@ -27,14 +27,15 @@ pub struct Credentials {
 
 type Fetch = dyn Fn() -> Result<Credentials, String> + Send + Sync;
 
-/// A host's callback, and its last answer. The callback may block.
+/// A host's callback for credentials, with its last result cached. The callback may block.
 pub struct CredentialSource {
     fetch: Box<Fetch>,
-    /// With the time at which to ask again.
+    /// The cached credentials, and the time at which to refresh them.
     current: Mutex<Option<(Arc<Credentials>, SystemTime)>>,
 }
 
 impl CredentialSource {
+    /// Wraps `fetch`, which is called when a request first needs credentials, and again shortly before they expire.
     pub fn new(fetch: impl Fn() -> Result<Credentials, String> + Send + Sync + 'static) -> Self {
         Self { fetch: Box::new(fetch), current: Mutex::default() }
     }
@@ -46,7 +47,7 @@ impl CredentialSource {
             return Ok(credentials.clone());
         }
         let (credentials, now) = (Arc::new((self.fetch)()?), SystemTime::now());
-        // object_store panics on a value that cannot stand in a header.
+        // object_store panics on a value that is not valid in an HTTP header.
         if let Some((name, _)) =
             credentials.options.iter().find(|(_, value)| value.contains(char::is_control))
         {
@@ -65,6 +66,7 @@ impl Credentials {
         self.options.iter().find(|(name, _)| is_it(name)).map(|(_, value)| value.clone())
     }
 
+    /// Extracts S3's credentials. The error names the options that are required.
     pub(super) fn for_s3(&self) -> Result<AwsCredential, &'static str> {
         let keys = self
             .get(AmazonS3ConfigKey::AccessKeyId)
@@ -73,12 +75,14 @@ impl Credentials {
         Ok(AwsCredential { key_id, secret_key, token: self.get(AmazonS3ConfigKey::Token) })
     }
 
+    /// Extracts Google's bearer token. The error names the option that is required.
     pub(super) fn for_google(&self) -> Result<GcpCredential, &'static str> {
         Ok(GcpCredential {
             bearer: self.get(GoogleConfigKey::BearerToken).ok_or("google_bearer_token")?,
         })
     }
 
+    /// Extracts a bearer token, a SAS token or an account key, in that order of preference.
     pub(super) fn for_azure(&self) -> Result<AzureCredential, &'static str> {
         let signature = || split_sas(&self.get(AzureConfigKey::SasKey)?).ok();
         let key = || AzureAccessKey::try_new(&self.get(AzureConfigKey::AccessKey)?).ok();
@@ -91,10 +95,10 @@ impl Credentials {
     }
 }
 
-/// A source, as one kind of store asks it.
+/// Adapts a [`CredentialSource`] to object_store's credential provider for one kind of store.
 pub(super) struct Signer<T> {
     pub source: Arc<CredentialSource>,
-    /// Its error says what the credentials lack.
+    /// Extracts this store's credential. The error says what the credentials lack.
     pub read: fn(&Credentials) -> Result<T, &'static str>,
 }
 

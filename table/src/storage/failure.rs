@@ -7,7 +7,7 @@ use std::sync::Arc;
 use object_store::client::{HttpError, HttpErrorKind};
 use weir_engine::storage::shown;
 
-/// What a store has said is not there.
+/// What a store's error says is missing.
 pub enum Missing<'a> {
     Bucket,
     Object,
@@ -16,7 +16,8 @@ pub enum Missing<'a> {
 }
 
 impl<'a> Missing<'a> {
-    /// object_store reports a store's error code only in words.
+    /// Returns what `error` says is missing, if anything. It searches the message, since object_store exposes the
+    /// store's error code nowhere else.
     pub fn of(error: &'a object_store::Error) -> Option<Self> {
         let text = error.to_string();
         // The second form is that of one key in a bulk delete.
@@ -33,6 +34,7 @@ impl<'a> Missing<'a> {
     }
 }
 
+/// Whether the store answered with HTTP 404, which object_store sometimes reports only in a message.
 pub fn is_404(error: &object_store::Error) -> bool {
     matches!(error, object_store::Error::NotFound { .. })
         || error.to_string().contains("status code: 404")
@@ -44,7 +46,7 @@ fn is_timeout(error: &object_store::Error) -> bool {
         .any(|cause| cause.kind() == HttpErrorKind::Timeout)
 }
 
-/// Makes messages of a bucket's errors, and removes its credentials from them.
+/// Formats a bucket's errors as messages, with its credentials removed.
 #[derive(Clone)]
 pub struct Censor {
     bucket: Arc<str>,
@@ -56,6 +58,8 @@ impl Censor {
         Self { bucket: bucket.into(), secrets: secrets.into() }
     }
 
+    /// Returns the error for a missing bucket. Its kind is not `NotFound`, which callers would take for a missing
+    /// object.
     pub fn missing_bucket(&self, error: &object_store::Error) -> io::Error {
         io::Error::other(format!(
             "the bucket {} does not exist ({})",
@@ -64,6 +68,7 @@ impl Censor {
         ))
     }
 
+    /// Converts a store's error to an I/O error of the matching kind. Only a missing object becomes `NotFound`.
     pub fn error(&self, error: &object_store::Error) -> io::Error {
         use object_store::Error as E;
         match Missing::of(error) {
@@ -81,11 +86,11 @@ impl Censor {
         io::Error::new(kind, self.text(error))
     }
 
-    /// A URL's query can hold a signature, and a response's body can repeat the request's tokens. So
-    /// only the body's code is kept.
+    /// Returns the error's message without secrets. A URL's query can hold a signature, so it is dropped. A response's
+    /// body can repeat the request's tokens, so only its error code is kept.
     pub fn text(&self, error: &dyn Error) -> String {
         let mut text = error.to_string();
-        // The deepest cause says, for one, that the connection was refused.
+        // The root cause has the useful detail, for example that the connection was refused.
         let deepest = std::iter::successors(error.source(), |&cause| cause.source()).last();
         if let Some(cause) = deepest.map(ToString::to_string).filter(|cause| !text.contains(cause))
         {

@@ -1,4 +1,4 @@
-//! The HTTP client under every store. A request ends when it stalls, however long it has taken.
+//! The HTTP client for every store. By default a request times out only when it stalls, not after a total time.
 
 use std::io;
 use std::sync::OnceLock;
@@ -20,11 +20,12 @@ const PARTIAL_CONTENT: u16 = 206;
 const STALL: Duration = Duration::from_secs(30);
 /// A longer body is an upload, and is sent in pieces of this size.
 const PIECE_BYTES: usize = 16 << 10;
-/// What Linux may still hold of a body that it has accepted. No progress can be seen while that drains.
+/// How much of a request body Linux may still hold in the socket's buffer. No progress is visible while that drains.
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 const SLOWEST_DRAIN_PER_SECOND: usize = 16 << 10;
 
-/// Which of object_store's time limits the user has set. Either takes the place of [`STALL`].
+/// Builds the HTTP clients. Its fields say which of object_store's timeouts the user has set; either replaces
+/// [`STALL`].
 #[derive(Debug)]
 pub struct Connector {
     pub has_timeout: bool,
@@ -51,8 +52,8 @@ fn connect(options: &ClientOptions) -> object_store::Result<HttpClient> {
     ReqwestConnector::default().connect(options)
 }
 
-/// reqwest's read timeout restarts with each piece of an answer, but runs through the whole of an
-/// upload. So uploads have a client without it.
+/// An HTTP service that fails a request when it stalls. reqwest's read timeout restarts with each piece of a response,
+/// but keeps running through a whole upload. So uploads use a client without it.
 #[derive(Debug)]
 struct UntilStalled {
     requests: HttpClient,
@@ -87,8 +88,8 @@ impl AsRef<[u8]> for LastPiece {
     }
 }
 
-/// While the body is being sent, the kernel ends a stall: reqwest sets `TCP_USER_TIMEOUT` to 30
-/// seconds. Only the wait for the answer needs a clock.
+/// Sends a request with a large body. While the body is being sent, the operating system detects a stall, since reqwest
+/// sets `TCP_USER_TIMEOUT` to 30 seconds. Only the wait for the response needs a timer.
 async fn upload(client: &HttpClient, request: HttpRequest) -> Result<HttpResponse, HttpError> {
     let (head, body) = request.into_parts();
     let drain = body.content_length().min(SOCKET_BUFFER_BYTES) / SLOWEST_DRAIN_PER_SECOND;
@@ -121,8 +122,8 @@ fn stalled() -> HttpError {
     HttpError::new(HttpErrorKind::Timeout, io::Error::from(io::ErrorKind::TimedOut))
 }
 
-/// The store's client resumes an object whose bytes are cut off, but not a listing or a refusal.
-/// Read here, they fail as requests do, and those it tries again.
+/// Reads the whole body of every response except a range's. object_store resumes an object's body that is cut off, but
+/// not a listing or an error response. If they are read here, the request itself fails, and object_store retries it.
 #[derive(Debug)]
 struct WholeAnswers(HttpClient);
 

@@ -25,12 +25,13 @@ pub use options::StorageOptions;
 
 use bucket::Bucket;
 
-/// The location of the process's standard input. That of any file is absolute, or a URL.
+/// The location that stands for standard input. No file can have it, since a file's location is absolute or a URL.
 pub(crate) const STANDARD_INPUT: &str = "standard input";
-/// They only move bytes. Two keep up with a fast network's encryption.
+/// The number of tokio threads. They only move bytes, and two keep up with the encryption on a fast network.
 const NETWORK_THREADS: usize = 2;
 
-/// A bucket's client, and the threads for all of them, start when they are first needed.
+/// Storage that routes each location to the local disk or to its bucket. Each bucket's client, and the network threads
+/// that they share, start on first use.
 #[derive(Default)]
 pub struct Stores {
     options: StorageOptions,
@@ -41,7 +42,7 @@ pub struct Stores {
 }
 
 impl Stores {
-    /// `cancellation` ends the wait for a store that does not answer a read.
+    /// Creates the storage, without connecting. `cancellation` ends the wait for a store that does not answer a read.
     pub fn new(options: StorageOptions, cancellation: Cancellation) -> Self {
         Self { options, cancellation, ..Self::default() }
     }

@@ -15,29 +15,30 @@ use super::CredentialSource;
 use super::settings::{Rules, StoreSettings};
 use crate::{Error, Result};
 
+/// The name of the option that lets Weir commit to a table in S3 that another engine has written.
 pub const OTHER_WRITERS: &str = "allow_other_writers";
 const MAX_RETRIES: &str = "max_retries";
 const USUAL_RETRIES: usize = 30;
 const SECRET_WORDS: [&str; 6] = ["key", "secret", "token", "password", "credential", "sas"];
 const VARIABLE_PREFIXES: [&str; 3] = ["AWS_", "AZURE_", "GOOGLE_"];
-/// A shorter value is a word such as `true`, and hiding it would garble messages.
+/// The shortest value to hide in messages. A shorter one is a word such as `true`, and hiding it would garble them.
 const SHORTEST_SECRET: usize = 6;
 
-/// object_store's own options, and two of Weir's. They take the place of the environment's.
+/// object_store's own options, plus Weir's `allow_other_writers` and `max_retries`. They override the environment.
 #[derive(Clone, Default)]
 pub struct StorageOptions {
     values: BTreeMap<String, String>,
-    /// It takes the place of any other credentials.
+    /// A host's callback for credentials, which overrides any other credentials.
     pub credentials: Option<Arc<CredentialSource>>,
 }
 
 impl StorageOptions {
-    /// An error repeats no value.
+    /// Validates `pairs`, whose names are case-insensitive. An error never quotes a value, since it could be a secret.
     pub fn new(pairs: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
         let options: BTreeMap<_, _> =
             pairs.into_iter().map(|(name, value)| (name.to_ascii_lowercase(), value)).collect();
         if let Some(name) = options.keys().find(|name| !is_known(name)) {
-            // A secret that lacks its name can still have an equals sign.
+            // A bare secret with an equals sign in it is parsed as a name, so quote only names that look like words.
             let is_word =
                 name.bytes().all(|byte| byte.is_ascii_lowercase() || b"_.-".contains(&byte));
             let name = if is_word { format!("`{name}`") } else { "of that name".into() };
@@ -72,7 +73,7 @@ impl StorageOptions {
         )
     }
 
-    /// The values that no message may have.
+    /// Returns the secrets in the options and the environment, which must be removed from messages.
     pub(super) fn secrets(&self) -> Vec<String> {
         let is_secret = |(name, value): &(String, String)| {
             value.len() >= SHORTEST_SECRET && SECRET_WORDS.iter().any(|word| name.contains(word))

@@ -1,4 +1,4 @@
-//! Reads an object. A request costs far more than its bytes, so ranges that lie close share one.
+//! Reads an object. A request costs far more than its bytes, so nearby ranges are merged into one request.
 
 use std::io;
 use std::ops::Range;
@@ -15,9 +15,9 @@ use super::bucket::Client;
 use super::failure::Censor;
 
 const REQUEST_BYTES: u64 = 4 << 20;
-/// Skipping less than this saves less time than another request takes.
+/// Ranges at most this far apart are merged, since reading the gap is faster than another request.
 const GAP_BYTES: u64 = 256 << 10;
-/// A scan submits the ranges of all its columns within this time.
+/// How long ranges are collected before they are requested. A scan submits those of all its columns within this time.
 const GATHERING: Duration = Duration::from_millis(1);
 
 /// An object's metadata and its last bytes, which one request fetches.
@@ -27,7 +27,8 @@ pub struct Tail {
 }
 
 impl Tail {
-    /// Fetches the last `length` bytes. `by_suffix` is whether the store can give an object's end without being told its size.
+    /// Fetches the last `length` bytes. `by_suffix` says that the store supports suffix ranges; otherwise a HEAD
+    /// request finds the size first.
     pub async fn fetch(
         store: Arc<dyn ObjectStore>,
         path: Path,
@@ -40,7 +41,7 @@ impl Tail {
         };
         let refusal = match by_suffix {
             true => match get(GetRange::Suffix(length)).await {
-                // An empty object has no range to give.
+                // A range request fails on an empty object, so check the size before reporting the error.
                 Err(error @ object_store::Error::Generic { .. }) => Some(error),
                 found => return found,
             },
@@ -118,7 +119,7 @@ async fn serve(
     parts: Vec<Wanted>,
     censor: Censor,
 ) {
-    // An object that was replaced meanwhile must not be read as a mix of both.
+    // Require the same ETag, so that an object replaced meanwhile is not read as a mix of two versions.
     let options = GetOptions::new().with_range(Some(whole.clone())).with_if_match(meta.e_tag);
     let found = async { store.get_opts(&meta.location, options).await?.bytes().await }.await;
     let is_shared = parts.len() > 1;
@@ -127,7 +128,7 @@ async fn serve(
         let bytes = match &found {
             Err(error) => Err(censor.error(error)),
             Ok(bytes) if bytes.len() < within.end => Err(io::ErrorKind::UnexpectedEof.into()),
-            // A part must not keep the gaps alive.
+            // Copy the part, since a slice would keep the whole response in memory, gaps included.
             Ok(bytes) if is_shared => Ok(Bytes::copy_from_slice(&bytes[within])),
             Ok(bytes) => Ok(bytes.slice(within)),
         };

@@ -1,30 +1,33 @@
 //! Chooses one store's settings from the options and the environment.
 //!
-//! object_store ranks some settings above others, wherever they came from. So a variable is left out
-//! when an option decides the same thing, under any name.
+//! object_store ranks some settings above others, wherever they came from. So an environment variable is dropped when
+//! an option controls the same thing, under any name.
 
 use std::io;
 use std::str::FromStr;
 
 use url::Url;
 
-/// How the settings of one provider bear on each other. Any alias of a setting can stand for it here.
+/// How the settings of one provider interact. A setting may be named here by any of its aliases.
 pub struct Rules {
     prefix: &'static str,
-    /// Variables without the prefix, and the settings that they are.
+    /// Environment variables that lack the prefix, each with the setting that it stands for.
     other_variables: &'static [(&'static str, &'static str)],
-    /// In each list, an option replaces the variables of all.
+    /// Groups of settings that control the same thing. An option for one of a group overrides the variables for all of
+    /// it.
     alternatives: &'static [&'static [&'static str]],
-    /// Each way to sign in, by the settings that it needs. They are all alternatives.
+    /// Each way to authenticate, as the settings that it needs. Together they form one group of alternatives.
     credentials: &'static [&'static [&'static str]],
-    /// Variables that go with the environment's credentials. As options, they replace only themselves.
+    /// Settings whose variables are dropped along with the environment's credentials. As options, they override only
+    /// their own variables.
     credential_details: &'static [&'static str],
-    /// Two options of which object_store would ignore one.
+    /// Two options that are refused together, since object_store would ignore one of them.
     exclusive: Option<[&'static str; 2]>,
 }
 
 const HTTP_VERSIONS: &[&str] = &["http1_only", "http2_only"];
 
+/// The rules for Amazon S3 and compatible stores.
 pub const S3: Rules = Rules {
     prefix: "AWS_",
     other_variables: &[],
@@ -45,6 +48,7 @@ pub const S3: Rules = Rules {
     exclusive: None,
 };
 
+/// The rules for Google Cloud Storage.
 pub const GOOGLE: Rules = Rules {
     prefix: "GOOGLE_",
     other_variables: &[("SERVICE_ACCOUNT", "google_service_account")],
@@ -60,6 +64,7 @@ pub const GOOGLE: Rules = Rules {
     exclusive: None,
 };
 
+/// The rules for Azure Storage.
 pub const AZURE: Rules = Rules {
     prefix: "AZURE_",
     other_variables: &[("IDENTITY_ENDPOINT", "azure_msi_endpoint")],
@@ -102,10 +107,11 @@ struct Setting<'a, Key> {
 pub struct StoreSettings<Key>(pub Vec<(Key, String)>);
 
 impl<Key: FromStr + PartialEq> StoreSettings<Key> {
-    /// An error repeats no value.
+    /// Merges `options` with the environment variables that they do not override. Fails on an invalid value or
+    /// combination. An error never quotes a value, since it could be a secret.
     pub fn choose(rules: &Rules, options: Pairs<'_>, environment: Pairs<'_>) -> io::Result<Self> {
         let (options, variables) = (parse::<Key>(options), rules.variables(environment));
-        // A switch that is turned off chooses no alternative.
+        // A boolean option that is off overrides no other setting.
         let is_given = |name: &str| {
             options.iter().any(|option| is(&option.key, name) && !is_off(option.value))
         };
@@ -133,11 +139,13 @@ impl<Key: FromStr + PartialEq> StoreSettings<Key> {
         Ok(Self(chosen.into_iter().map(|setting| (setting.key, setting.value.into())).collect()))
     }
 
+    /// Returns the value of the setting `name`, under whichever alias it was set.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.iter().rfind(|(key, _)| is(key, name)).map(|(_, value)| value.as_str())
     }
 
-    /// object_store takes a virtual-hosted endpoint for the bucket itself, whatever bucket `url` names.
+    /// Fails if a virtual-hosted endpoint does not name the bucket of `url`. object_store would use the endpoint's
+    /// bucket, whatever `url` names.
     pub fn check_bucket(&self, url: &str) -> io::Result<()> {
         let is_virtual = self.get("aws_virtual_hosted_style_request").is_some_and(|on| !is_off(on));
         let endpoint = self.get("aws_endpoint_url_s3").or(self.get("aws_endpoint"));
@@ -158,7 +166,7 @@ impl<Key: FromStr + PartialEq> StoreSettings<Key> {
 }
 
 impl Rules {
-    /// This provider's variables, under the names of options.
+    /// Returns this provider's environment variables, renamed as options.
     fn variables(&self, environment: Pairs<'_>) -> Vec<(String, String)> {
         let others = self.other_variables.iter().filter_map(|&(variable, setting)| {
             let (_, value) = environment.iter().find(|(name, _)| name == variable)?;
@@ -168,7 +176,8 @@ impl Rules {
         others.chain(own.map(|(name, value)| (name.to_ascii_lowercase(), value.clone()))).collect()
     }
 
-    /// With half of some credentials, object_store would sign in as the machine instead.
+    /// Refuses incomplete credentials, with which object_store would silently use the machine's identity instead. Also
+    /// refuses options that exclude each other.
     fn check_combination(&self, is_given: impl Fn(&str) -> bool) -> io::Result<()> {
         let is_complete = |way: &&&[&str]| way.iter().all(|name| is_given(name));
         for name in self.credentials.concat().into_iter().filter(|name| is_given(name)) {
@@ -192,7 +201,7 @@ impl Rules {
 }
 
 impl<Key> Setting<'_, Key> {
-    /// object_store panics on a value that cannot stand in a URL or a header.
+    /// Refuses a value that is not valid in a URL or a header, on which object_store would panic.
     fn check(&self) -> io::Result<()> {
         let Self { name, value, .. } = *self;
         let is_document = name.contains("service_account") || name.contains("certificate");

@@ -11,14 +11,14 @@ use weir_engine::storage::{FileWriter, InDoubt};
 
 use super::bucket::Client;
 
-/// S3 takes 10,000 parts, so an object can have 80 GB.
+/// The size of each part of a multipart upload. S3 allows 10,000 parts, so an object can have 80 GB.
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 3;
 
-/// One request for a small object, and parts for a large one.
+/// Writes an object unconditionally: in one request if it is small, and as a multipart upload otherwise.
 pub struct Upload {
     client: Client,
-    /// `None` once it has been finished.
+    /// `None` once the upload has been finished.
     writer: Option<BufWriter>,
     has_failed: bool,
 }
@@ -30,7 +30,7 @@ impl Upload {
         Self { client, writer, has_failed: false }
     }
 
-    /// After an error the writer has lost bytes, so it takes no more.
+    /// Returns the writer, unless a write has failed. A failed writer has lost bytes, so it must take no more.
     fn usable(&mut self) -> io::Result<&mut BufWriter> {
         let writer = self.writer.as_mut().filter(|_| !self.has_failed);
         writer.ok_or_else(|| io::Error::other("an earlier part of the upload failed"))
@@ -69,7 +69,7 @@ impl Drop for Upload {
     }
 }
 
-/// One conditional put, which fails if the object exists.
+/// Buffers an object and writes it with one conditional put, which fails if the object exists.
 pub struct Exclusive {
     client: Client,
     path: Path,
@@ -93,7 +93,8 @@ impl Write for Exclusive {
 }
 
 impl FileWriter for Exclusive {
-    /// The client tries again by itself, so even a refusal can follow a try that landed, or yet will.
+    /// Errors are marked as in doubt: the client retries by itself, so even a refusal can follow an attempt that the
+    /// store has applied or still will.
     fn finish(self: Box<Self>) -> io::Result<()> {
         let put = self.client.store.put_opts(&self.path, self.bytes.into(), PutMode::Create.into());
         self.client.wait(put).map(drop).map_err(|error| match error.kind() {

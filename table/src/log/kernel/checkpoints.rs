@@ -1,4 +1,4 @@
-//! Gives the kernel a checkpoint's columns, a row group at a time.
+//! The kernel's Parquet handler, which reads a checkpoint's columns one row group at a time.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
-//! Gives the kernel the log's JSON files.
+//! The kernel's JSON handler, which reads the log's JSON files.
 //!
-//! It looks through every commit since the checkpoint for a few rare actions, and a decoder costs more
-//! to build than a small commit does to read. So only lines that name a wanted action are decoded.
+//! The kernel searches every commit since the checkpoint for a few rare actions, and building a decoder costs more than
+//! reading a small commit. So only lines that name a wanted action are decoded.
 
 use arrow::json::ReaderBuilder;
 use delta_kernel::engine::arrow_utils::{
@@ -69,7 +69,8 @@ impl JsonHandler for Files {
     }
 }
 
-/// A line is dropped only if it is plainly one whole action, so that damage still comes to light.
+/// Returns the lines of `json` that may hold one of the actions in `names`. A line is dropped only if it is clearly one
+/// complete action of another kind, so that a damaged line still causes an error.
 fn lines_with(names: &[Finder<'_>], json: &[u8]) -> Vec<u8> {
     let is_other = |line: &[u8]| {
         COMMON_STARTS.iter().any(|start| line.starts_with(start.as_bytes()))

@@ -19,7 +19,7 @@ use weir_planner::actions::uri_path;
 
 use super::LogCache;
 
-/// Where the kernel takes every table to be, so that the real location needs no escapes.
+/// The URL that the kernel is given for every table, so that the real location needs no URL escaping.
 pub const TABLE_URL: &str = "weir:///";
 
 /// The engine that delta_kernel is given. It can only read.
@@ -48,7 +48,7 @@ impl Files {
     }
 }
 
-/// A failure of the storage itself is boxed, so that it is not taken for damage.
+/// Converts an I/O error for the kernel. A storage failure is boxed, so that `diagnose` can tell it from a damaged log.
 fn failed(error: std::io::Error, location: &str) -> KernelError {
     match error.kind() {
         std::io::ErrorKind::NotFound => KernelError::file_not_found(location),
