@@ -17,12 +17,13 @@ use crate::{Error, Query, Result, Stream, Table};
 pub struct ChangeRows {
     query: Query,
     schema: TableSchema,
-    /// The last one whose changes it has.
+    /// The last source version whose changes are included.
     pub version: SourceVersion,
 }
 
 impl ChangeRows {
-    /// Those after `read`, or without it every row as an insert. `None` if the table has no later version.
+    /// Plans the changes after version `read`, or every row as an insert if `read` is `None`. Returns `None` if the
+    /// table has no later version. Fails if `read` belongs to another table or is ahead of this one.
     pub fn after(
         read: Option<&SourceVersion>,
         table: &Table,
@@ -45,7 +46,7 @@ impl ChangeRows {
         } else {
             ChangeReader::Tracked
         };
-        // The target's record stands in for a cursor's file.
+        // The target's AutoCDC record holds the position, so no cursor file is opened.
         let changes =
             ChangesRequest { reader, cursor: Some(DOMAIN.into()), ..ChangesRequest::default() };
         let request = Request {
@@ -71,7 +72,7 @@ impl RowSource for ChangeRows {
         self.query.bytes()
     }
 
-    /// One task takes the rows, which the query's own tasks read.
+    /// Returns a single feed. The query's own tasks read its rows in parallel.
     fn feeds(&self, plan: &Plan, _: usize, _: &Arc<Context>) -> weir_planner::Result<Vec<Feed>> {
         let reader = ChangeBatches {
             stream: self.query.run(Unchanged)?,

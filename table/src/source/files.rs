@@ -1,4 +1,4 @@
-//! The files of a source, and their format, which the user or their names tell.
+//! Lists and opens a source's files. Their format comes from the user or from their names.
 
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use weir_planner::{SourceFormat, Vacuum};
 use crate::storage::{STANDARD_INPUT, Spot};
 use crate::{Error, Result, Session};
 
-/// A file, or those under a folder in the order of their names.
+/// A source's files: a single file, or those under a folder in the order of their names.
 pub struct Listing {
     /// The location of the file or the folder, with any links resolved.
     pub(super) top: String,
@@ -26,7 +26,8 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// `None` for a Delta table. The location `-` is standard input.
+    /// Lists the files at `location` that are not hidden, or returns `None` for a Delta table. The location `-` is
+    /// standard input. Fails for a folder that contains a Delta table or is a partition of one.
     pub fn of(location: &str, session: &Session) -> Result<Option<Self>> {
         let refuse = |error: io::Error| Error::Source {
             location: location.into(),
@@ -62,7 +63,7 @@ impl Listing {
         Ok(Some(Self { top, files }))
     }
 
-    /// Refuses a source that lies where the VACUUM of the table at `root` deletes every file that is not its own.
+    /// Refuses a source inside the folder of the table at `root`, if that table's VACUUM would delete its files.
     pub fn check_outside(&self, root: &Root) -> Result<()> {
         let is_inside = root.relative(&self.top).is_some_and(|path| Vacuum::may_take(path, &[]));
         let cause = "it lies in the target's folder, where VACUUM deletes old files that are not the table's. Move it out, or start its name with an underscore";
@@ -73,10 +74,12 @@ impl Listing {
         }
     }
 
+    /// Whether the source is a folder and not a single file. An empty listing counts as a folder.
     pub fn is_folder(&self) -> bool {
         self.files.first().is_none_or(|file| file.location != self.top)
     }
 
+    /// Returns `given`, or else the format that all the file names indicate. Fails if there are no files.
     pub(super) fn format(&self, given: Option<SourceFormat>) -> Result<SourceFormat, String> {
         let mut found = None;
         for Listed { location, .. } in &self.files {
@@ -89,7 +92,7 @@ impl Listing {
     }
 }
 
-/// The location of the Delta table of which `folder` is a partition's folder, if it is one.
+/// Returns the location of the Delta table that has `folder` as a partition folder, if there is one.
 pub fn table_of_partition(folder: &str, session: &Session) -> Result<Option<String>> {
     let mut table = folder;
     while let Some((parent, _)) =
@@ -101,7 +104,7 @@ pub fn table_of_partition(folder: &str, session: &Session) -> Result<Option<Stri
     Ok(is_table.then(|| table.into()))
 }
 
-/// What Spark skips, and what other programs write before they rename it.
+/// Whether a file is skipped: Spark ignores its name, or it is a temporary name that another program will rename.
 fn is_hidden(name: &str) -> bool {
     name.starts_with(['.', '_', '~'])
         || [".tmp", ".temp", ".part", ".partial", ".filepart", ".inprogress", "._COPYING_", "~"]
@@ -109,6 +112,7 @@ fn is_hidden(name: &str) -> bool {
             .any(|ending| name.ends_with(ending))
 }
 
+/// Whether the file's name indicates CSV or JSON, which may be gzipped.
 pub fn is_text(location: &str) -> bool {
     matches!(format_of(location), Some(SourceFormat::Csv | SourceFormat::Json))
 }
@@ -124,7 +128,7 @@ fn format_of(location: &str) -> Option<SourceFormat> {
     }
 }
 
-/// A file in Arrow's IPC format for streams.
+/// Opens a file in Arrow's IPC stream format.
 pub fn open_arrow(location: &str, context: &Arc<Context>) -> weir_engine::Result<StreamSource> {
     let file = context.storage.open(location)?;
     let block_bytes = file.preferred_read_size() as usize;
@@ -136,7 +140,7 @@ pub fn open_arrow(location: &str, context: &Arc<Context>) -> weir_engine::Result
     Ok(StreamSource::new(Box::new(batches)))
 }
 
-/// The delimiter that a file's name tells.
+/// Returns the delimiter that a file's name implies: a tab for `.tsv`, and otherwise `None`.
 pub fn delimiter_of(location: &str) -> Option<u8> {
     location.to_lowercase().trim_end_matches(".gz").ends_with(".tsv").then_some(b'\t')
 }
@@ -144,7 +148,8 @@ pub fn delimiter_of(location: &str) -> Option<u8> {
 /// The bytes of a text file, already decompressed and in UTF-8.
 pub type Text = Box<dyn Read + Send>;
 
-/// A file's text, in UTF-8 unless its byte-order mark or `encoding` says otherwise. `counted` makes it progress.
+/// Opens a file as UTF-8 text, and decompresses it if its name ends in `.gz`. The file's own encoding comes from its
+/// byte-order mark, then `encoding`, and is otherwise UTF-8. If `counted`, the bytes read count towards progress.
 pub fn open_text(
     location: &str,
     encoding: Option<&'static Encoding>,

@@ -1,4 +1,4 @@
-//! The columns that folders such as `day=5` give to the files under them, as in Spark.
+//! Partition discovery, as in Spark: a folder such as `day=5` adds a column to the files under it.
 
 use std::collections::BTreeMap;
 
@@ -13,12 +13,13 @@ use super::{Hints, Listing};
 #[derive(Default)]
 pub struct FolderColumns {
     pub fields: Vec<Field>,
-    /// For each file. A file that is in no folder of a column has NULL there.
+    /// Each file's values, by `name_key` of the column. A file that is in no folder for a column has NULL there.
     values: Vec<BTreeMap<String, Option<String>>>,
 }
 
 impl FolderColumns {
-    /// Their types come from the hints, or else from their values.
+    /// Finds the partition columns in the listed paths. Their types come from the hints, or are inferred from the
+    /// values.
     pub fn of(listing: &Listing, hints: &Hints) -> Self {
         let (types, mut seen, mut values) = (hints.types(), Seen::default(), Vec::new());
         let surveying = Surveying::new(&hints.options);
@@ -33,11 +34,13 @@ impl FolderColumns {
         Self { fields: seen.fields(), values }
     }
 
+    /// Whether a partition column has the name of `field`, ignoring case.
     pub fn has(&self, field: &Field) -> bool {
         self.fields.iter().any(|own| name_key(&own.name) == name_key(&field.name))
     }
 
-    /// The files' own columns, and then these. Of two with one name, the folder's counts.
+    /// Returns the schema of the files' `own` columns followed by the partition columns. A partition column replaces a
+    /// file's column of the same name.
     pub fn after(&self, mut own: Vec<Field>) -> TableSchema {
         own.retain(|field| !self.has(field));
         let first = own.len();
@@ -46,7 +49,7 @@ impl FolderColumns {
         schema
     }
 
-    /// Gives the file with this number its values.
+    /// Sets the partition values of `add` to those of the file at index `file` in the listing.
     pub fn fill(&self, file: usize, add: &mut Add) {
         let value = |name: &str| self.values.get(file)?.get(&name_key(name))?.clone();
         add.partition_values =

@@ -13,10 +13,11 @@ use crate::{Result, Table};
 #[derive(Default)]
 pub struct ListedKeys {
     pub keys: Option<KeyListFilter>,
-    /// The list, if it outgrew memory, and so is the source of the request's job.
+    /// The list as rows, if it did not fit in memory. The request's job then reads it as its source and joins it.
     pub source: Option<Arc<dyn RowSource>>,
 }
 
+/// Reads the request's list of keys into an exact filter, or prepares a join if the list does not fit in memory.
 pub fn read_keys(table: &Table, request: &Request) -> Result<ListedKeys> {
     let Some(list) = &request.keys else { return Ok(ListedKeys::default()) };
     let (fields, session) = (KeyListFilter::fields(table.schema(), &list.on)?, &table.session);
@@ -30,7 +31,7 @@ pub fn read_keys(table: &Table, request: &Request) -> Result<ListedKeys> {
             source: None,
         });
     }
-    // A stream can be read only once.
+    // Open the list again for the join, since a stream can be read only once.
     let source = super::open(&list.from, &hints, session)?;
     let keys = KeyListFilter::joining(request, source.schema(), table.schema(), fields)?;
     Ok(ListedKeys { keys: Some(keys), source: Some(source) })

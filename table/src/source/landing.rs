@@ -11,12 +11,12 @@ use super::Listing;
 use crate::{Error, Result};
 
 const BLOCK_BYTES: u64 = 1 << 20;
-/// It allows for the store's clock being behind.
+/// How old a whole-second modification time must be to be trusted. The margin allows for a store's clock being behind.
 const SETTLING_MILLIS: i64 = 60_000;
 
 impl Listing {
-    /// Gives `earlier` with these files, and without those that have left this folder. With `only_new`,
-    /// it drops from the listing those that `earlier` has with the same contents.
+    /// Returns the updated record of ingested files: `earlier`, plus the listed files, minus those that have left this
+    /// folder. With `only_new`, it also drops from the listing the files that `earlier` has with the same contents.
     pub fn take(
         &mut self,
         earlier: &BTreeMap<String, Taken>,
@@ -44,7 +44,8 @@ impl Listing {
                     cause: error.to_string(),
                 })?,
             };
-            // Where times are whole seconds, a fresh file can change again and keep its time.
+            // Where times are whole seconds, a fresh file can change again and keep its time. Recording 0 makes the
+            // next batch compute its checksum again.
             let is_settled = modified % 1000 != 0 || modified < now_millis() - SETTLING_MILLIS;
             let modified = if is_settled { modified } else { 0 };
             taken.insert(file.location.clone(), Taken { size, modified, crc32 });

@@ -35,23 +35,25 @@ pub struct Hints {
     format: Option<SourceFormat>,
     options: TextOptions,
     envelope: Option<Envelope>,
-    /// Whether JSON gets the column that says which fields each line has.
+    /// Whether a JSON source gets an extra column that records which fields each object has.
     notes_presence: bool,
     keys: Vec<String>,
-    /// The paths of the values by which events are ordered, and of those that become keys.
+    /// `ordering` has the paths of the fields that order events, and `identifying` those of the fields that become
+    /// keys.
     ordering: Vec<Vec<String>>,
     identifying: Vec<Vec<String>>,
-    /// The user's types, and then those from the target or from earlier batches.
+    /// `declared` has the user's column types, and `known` those from the target or from earlier batches.
     declared: Vec<Field>,
     known: Vec<Field>,
-    /// How many of the known columns the source is taken to have, even if no line shows them.
+    /// How many of the first `known` columns the source is assumed to have, even if no row mentions them.
     expected: usize,
-    /// The same, of a source that has no line at all.
+    /// Replaces `expected` for an empty source.
     expected_if_empty: usize,
     zone: Zone,
 }
 
 impl Hints {
+    /// Returns the hints for AutoCDC's events. `target` supplies the known column types, if it exists.
     pub fn of_events(
         arguments: &AutoCdcOptions,
         target: Option<&Existing>,
@@ -75,16 +77,18 @@ impl Hints {
         })
     }
 
+    /// Returns the hints for a list of keys whose columns are `fields`.
     pub fn of_keys(fields: &[Field], request: &Request) -> Result<Self> {
         let keys = fields.iter().map(|field| field.name.clone()).collect();
         Ok(Self { keys, expected: fields.len(), ..Self::of_columns(fields.into(), request)? })
     }
 
-    /// `table` has the columns that a source may give, if the table keeps its schema.
+    /// Returns the hints for the source of a `write`. `table` has the target's columns that a source may supply, and is
+    /// empty if the write sets a new schema.
     pub fn of_rows(write: &WriteRequest, table: Vec<Field>, request: &Request) -> Result<Self> {
         let declared = write.schema.as_deref().map(Schema::of_ddl).transpose()?;
         let declared = declared.unwrap_or_default().fields();
-        // Numbers that are to be cast are read as they are written.
+        // A number that will be cast is read with its inferred type, and not the table's.
         let known = table
             .into_iter()
             .filter(|field| !(write.cast && field.data_type.is_numeric()))
@@ -93,7 +97,7 @@ impl Hints {
             .with_reader(write.source_format, &write.source_options)
     }
 
-    /// A column that the table has too is read as the table's type.
+    /// Returns the hints for the source of a MERGE. A column that the table also has is read as the table's type.
     pub fn of_merge(merge: &MergeRequest, table: &TableSchema, request: &Request) -> Result<Self> {
         let (source_format, schema) = (merge.source_format, merge.schema.clone());
         let source_options = merge.source_options.clone();
@@ -102,6 +106,7 @@ impl Hints {
         Self::of_rows(&write, Schema::of_fields(&table.fields).fields(), request)
     }
 
+    /// Sets the source's format and reader options. Fails if an option is unknown or invalid.
     pub fn with_reader(
         self,
         format: Option<SourceFormat>,
@@ -110,7 +115,7 @@ impl Hints {
         Ok(Self { format, options: TextOptions::new(options)?, ..self })
     }
 
-    /// The columns whose types are given.
+    /// Returns the columns whose types need no inference. A declared type overrides a known one.
     fn types(&self) -> Seen {
         let mut types = Seen::of(&DataType::Struct(self.known.clone().into()));
         self.declared.iter().for_each(|field| types.declare(field, self.envelope.is_some()));
@@ -135,14 +140,15 @@ impl Hints {
     }
 }
 
-/// For a request that has a `location`, or else a host that has the `rows`.
+/// Opens the source at `location`, or returns the `rows` that a host supplied. Exactly one must be present. A format,
+/// reader options or different column types cannot be applied to `rows`.
 pub fn open_or_take(
     location: Option<&str>,
     rows: Option<Arc<dyn RowSource>>,
     hints: &Hints,
     session: &Session,
 ) -> Result<Arc<dyn RowSource>> {
-    // It may still say which columns are NOT NULL.
+    // A declared schema is allowed if it agrees with the stream's, since it may say which columns are NOT NULL.
     let is_own = |rows: &dyn RowSource| {
         hints.declared.iter().all(|field| rows.schema().fields.contains(field))
     };
@@ -160,6 +166,7 @@ pub fn open_or_take(
     }
 }
 
+/// Opens `location` as a source: the latest version of a Delta table, a file, a folder of files or standard input.
 pub fn open(location: &str, hints: &Hints, session: &Session) -> Result<Arc<dyn RowSource>> {
     if let Some(listing) = Listing::of(location, session)? {
         return open_files(location, listing, hints, session);
@@ -177,6 +184,7 @@ pub fn open(location: &str, hints: &Hints, session: &Session) -> Result<Arc<dyn 
     }))
 }
 
+/// Opens the listed files as one source. Text is read once here, to infer its types. `location` is for error messages.
 pub fn open_files(
     location: &str,
     listing: Listing,
@@ -224,7 +232,8 @@ fn check_undeclared(location: &str, kind: &str, hints: &Hints) -> Result<()> {
     }
 }
 
-/// A declared column is read as its type, and is NULL in the files that lack it.
+/// Opens Parquet files as one source, with the union of their schemas. A `declared` column is read as its declared
+/// type, and is NULL in the files that lack it.
 pub fn open_parquet(
     files: &[Listed],
     declared: &[Field],
@@ -258,7 +267,7 @@ pub fn open_parquet(
     })
 }
 
-/// Notes that the file with this number has `fields`, which lie under `path`, and all of theirs.
+/// Records that the file at index `file` has `fields`, which are nested under `path`, and all of their subfields.
 fn note_fields(fields: &[Field], path: &[String], file: usize, files_with: &mut FilesWith) {
     for field in fields {
         let path = [path, &[name_key(&field.name)]].concat();
@@ -267,7 +276,8 @@ fn note_fields(fields: &[Field], path: &[String], file: usize, files_with: &mut 
     }
 }
 
-/// A declared column is NULL in the files that lack it, by the user's own word.
+/// Builds the record of which files have each column. A `declared` column counts as present in all files, since the
+/// user asked for NULL where it is missing.
 fn presence(files: &[Listed], mut files_with: FilesWith, declared: &[Field]) -> Presence {
     let declared: Places = declared.iter().map(|field| &field.name).collect();
     files_with.retain(|path, _| declared.get(&path[0]).is_none());

@@ -24,15 +24,18 @@ pub struct Block {
     pub line: u64,
 }
 
+/// Returns an error for bad input on `line`, which counts from 1.
 pub fn at_line(line: u64, cause: impl Display) -> Error {
     Error::corrupt(format!("line {line}: {cause}"))
 }
 
+/// Counts the line feeds in `bytes`.
 pub fn line_ends(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
 }
 
 impl Block {
+    /// Returns the block as text. Fails, naming the line, if it is not UTF-8.
     pub fn text(&self) -> Result<&str> {
         self.text_before(self.bytes.len())
     }
@@ -51,7 +54,7 @@ impl Blocks {
         Self { text, held: Block { bytes: Vec::new(), line: 1 }, is_at_end: false }
     }
 
-    /// At least so many whole lines, if there are, without taking them.
+    /// Returns at least the next `lines` whole lines, if the file has that many, without consuming them.
     pub fn top(&mut self, lines: usize) -> Result<&str> {
         let mut wanted = TOP_BYTES;
         self.fill(wanted)?;
@@ -67,7 +70,8 @@ impl Blocks {
         self.held.text_before(last_line.map_or(self.held.bytes.len(), |end| end + 1))
     }
 
-    /// A block of about `size` bytes. `whole_rows` tells how many bytes of some text are whole rows.
+    /// Returns the next block, of about `size` bytes, or `None` at the end. `whole_rows` returns how many leading bytes
+    /// of its argument are whole rows. Fails on a row longer than 64 MiB.
     pub fn next(
         &mut self,
         mut size: usize,
@@ -94,10 +98,12 @@ impl Blocks {
         }
     }
 
+    /// Whether all of the text has been consumed. It may read from the file to find out.
     pub fn is_empty(&mut self) -> Result<bool> {
         self.fill(1).map(|()| self.held.bytes.is_empty())
     }
 
+    /// Consumes the next `length` bytes, which must already be buffered.
     pub fn take(&mut self, length: usize) -> Block {
         let line = self.held.line + line_ends(&self.held.bytes[..length]);
         let rest = Block { bytes: self.held.bytes.split_off(length), line };

@@ -1,4 +1,5 @@
-//! CSV as programs and spreadsheets save it. The header is the first line that names the keys.
+//! Finds a CSV file's header and delimiter, and checks its rows. The header is the first line that names the key
+//! columns.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -13,41 +14,42 @@ use super::json::Places;
 use super::records::Marks;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-/// The lines in which the header is sought, since a title may stand above it.
+/// How many lines are searched for the header, since a title may come before it.
 const TOP_LINES: usize = 20;
 
-/// How one file is laid out.
+/// The layout of one CSV file: its delimiter, its quoting and its column names.
 pub struct Header {
     pub marks: Marks,
-    /// Without the spaces around them. As in Spark, a column without one is named by its place, as `_c0`.
+    /// The column names, trimmed. As in Spark, an unnamed column is named after its index, such as `_c0`.
     pub names: Vec<String>,
     pub places: Places,
     pub are_named: Vec<bool>,
     is_in_file: bool,
-    /// Whether spaces stand around the header's names, and so around values too.
+    /// Whether a space follows each delimiter in the header, in which case values are trimmed too.
     is_padded: bool,
     blank_rows: BlankRows,
 }
 
-/// What a row means whose fields are all empty. It may be a row of NULLs, or a spreadsheet's unused line.
+/// How to treat a row whose fields are all empty. It may be a row of NULLs, or a spreadsheet's unused line.
 #[derive(Clone, Copy, PartialEq)]
 pub enum BlankRows {
-    /// For rows that have keys, which cannot be NULL.
+    /// Used when rows have keys, which cannot be NULL.
     Skipped,
     Refused,
     Null,
 }
 
-/// One of a file's top records.
+/// One of the first records of a file, which may be its header.
 struct Top {
     line: u64,
     fields: Vec<String>,
-    /// The place in the text after it.
+    /// The byte offset just after the record.
     end: usize,
 }
 
 impl Header {
-    /// Takes it from `blocks`. `delimiter` is the one that the file's name tells.
+    /// Finds the header, and consumes it and any title above it from `blocks`. `delimiter` is the one that the file's
+    /// name implies; the user's option overrides it.
     pub fn read(blocks: &mut Blocks, delimiter: Option<u8>, dialect: &Dialect) -> Result<Self> {
         let (Dialect { keys, options, declared, blank_rows, .. }, text) =
             (dialect, blocks.top(TOP_LINES)?);
@@ -95,7 +97,7 @@ impl Header {
         Ok(Self { marks, names, places, are_named, is_in_file, is_padded, blank_rows: *blank_rows })
     }
 
-    /// The number of each row's first line, and a field for each name, one row after another.
+    /// Parses `block`. Returns each row's first line number, and the fields in row-major order, one for each column.
     pub fn rows<'a>(&self, block: &'a Block) -> Result<(Vec<u64>, Vec<Cow<'a, str>>)> {
         let (mut records, mut lines) = (self.marks.records(block.text()?, block.line), Vec::new());
         let (mut fields, width) = (Vec::with_capacity(records.rest.len() / 6), self.names.len());
@@ -149,7 +151,7 @@ impl Header {
     }
 }
 
-/// The marks with which one of the top records names most of the keys, and its place among them.
+/// Picks the delimiter and the record that name the most `keys`. Returns the marks and the record's index.
 fn find_header(
     text: &str,
     choices: impl Iterator<Item = Marks>,
@@ -167,7 +169,7 @@ fn find_header(
     candidates.max_by_key(rank).map(|(marks, place, _)| (marks, place))
 }
 
-/// Those that are not blank.
+/// Returns the records of `text` that are not blank.
 fn top_records(text: &str, marks: Marks) -> impl Iterator<Item = Result<Top>> {
     let mut records = marks.records(text, 1);
     let next = move || {

@@ -1,4 +1,4 @@
-//! Debezium's JSON: the types in a message's `schema`, and the values that only those explain.
+//! Reads the column types in the `schema` of Debezium's messages, and decodes the decimals and times that it encodes.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,7 +12,7 @@ use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
 use super::json;
 use super::number::Number;
 
-/// The starts of the years 2200 and 9999, and the end of that, in milliseconds since 1970.
+/// The start of the year 2200, in milliseconds since 1970. `YEAR_9999` is that whole year, in the same unit.
 const YEAR_2200: u64 = 7_258_118_400_000;
 const YEAR_9999: Range<u64> = 253_370_764_800_000..253_402_300_800_000;
 
@@ -31,17 +31,18 @@ struct Described {
     parameters: BTreeMap<String, String>,
 }
 
-/// How a value stands for a number or a time.
+/// How Debezium encodes a number or a time.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Unit {
-    /// As it reads.
+    /// Plain text, which needs no decoding.
     Text,
-    /// Base64 of the unscaled value.
+    /// Base64 of the unscaled value of a decimal with this scale.
     DecimalPlaces(u8),
+    /// A count since 1970, in units of this many nanoseconds.
     Nanoseconds(i64),
 }
 
-/// The row's columns whose types a schema gives, and their units by their names in lower case.
+/// The column types that the messages' schemas declare, and the columns' encodings by lower-case name.
 #[derive(Debug, Clone, Default)]
 pub struct RowTypes {
     pub fields: Vec<Field>,
@@ -49,7 +50,8 @@ pub struct RowTypes {
 }
 
 impl RowTypes {
-    /// Adds those of a message's schema. A column keeps one type in a batch.
+    /// Adds the columns of a message's schema. Fails if a column changes its type within the batch, except between
+    /// integer types, where the wider is kept.
     pub fn add(&mut self, schema: &str) -> Result<(), String> {
         let message: Described = serde_json::from_str(schema)
             .map_err(|error| format!("its schema is not Kafka Connect's: {error}"))?;
@@ -61,6 +63,7 @@ impl RowTypes {
         })
     }
 
+    /// Adds the columns that another piece of the source declared, by the same rules as `add`.
     pub fn merge(&mut self, Self { fields, units }: Self) -> Result<(), String> {
         let unit = |field: &Field| units.get(&name_key(&field.name)).copied();
         fields.iter().try_for_each(|field| self.add_column(field.clone(), unit(field)))
@@ -120,7 +123,7 @@ impl Described {
     }
 }
 
-/// The unit of some values that no schema describes, if they leave no doubt. `cells` are JSON.
+/// Infers the encoding of `cells`, which are JSON values that no schema describes. Fails if it is ambiguous.
 pub fn evident_unit(cells: &[Option<&str>], to: &DataType) -> Result<Option<Unit>, &'static str> {
     let values = cells.iter().flatten();
     match to {
@@ -159,7 +162,8 @@ pub fn evident_unit(cells: &[Option<&str>], to: &DataType) -> Result<Option<Unit
     }
 }
 
-/// A value as a cast reads it, if Debezium encodes it: a decimal in Base64, or a time as a count since 1970.
+/// Decodes a Base64 decimal or a count since 1970 into text that a cast accepts. Returns `None` if the value is not
+/// encoded, and fails if it would lose nanoseconds.
 pub fn decoded(
     text: &str,
     is_string: bool,
@@ -205,7 +209,7 @@ pub fn decoded(
     Ok(micros.map(|own| pattern.write(own, &Zone::utc())))
 }
 
-/// From Base64 of a number in two's complement, with its high bytes first.
+/// Decodes Base64 of a big-endian two's complement integer.
 fn unscaled(text: &str) -> Option<i128> {
     let bytes = BASE64_STANDARD.decode(text).ok()?;
     let mut whole = [if *bytes.first()? >= 0x80 { 0xff } else { 0 }; 16];

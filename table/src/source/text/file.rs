@@ -15,6 +15,7 @@ use super::objects::Between;
 use super::values::Syntax;
 use crate::source::files::{delimiter_of, open_text};
 
+/// The usual size of a block, which is the unit of parallel parsing.
 pub const BLOCK_BYTES: usize = 512 << 10;
 
 /// An open CSV or JSON file, with what its start has shown of its layout.
@@ -29,7 +30,7 @@ enum TextLayout {
     Json(Between, Option<Envelope>),
 }
 
-/// A block, with what it takes to parse it.
+/// A block, with the layout that is needed to parse it.
 pub struct TextPiece {
     block: Block,
     layout: TextLayout,
@@ -38,15 +39,15 @@ pub struct TextPiece {
 
 /// Rows that are still text.
 pub struct ParsedRows<'a> {
-    /// The number of each one's first line.
+    /// The line number on which each row begins.
     pub lines: Vec<u64>,
-    /// A row's fields for CSV, or else its one object.
+    /// For CSV, the fields of all rows in row-major order. For JSON, one object for each row.
     pub texts: Vec<Cow<'a, str>>,
     pub header: Option<&'a Header>,
 }
 
 impl TextFile {
-    /// `counted` makes its bytes progress.
+    /// Opens the file, and reads its header if it is CSV. If `counted`, the bytes read count towards progress.
     pub fn open(
         location: &str,
         dialect: &Dialect,
@@ -64,11 +65,12 @@ impl TextFile {
         Ok(Self { blocks, layout })
     }
 
+    /// Returns the CSV header, or `None` for JSON.
     pub fn header(&self) -> Option<&Arc<Header>> {
         if let TextLayout::Csv(header) = &self.layout { Some(header) } else { None }
     }
 
-    /// One of about `size` bytes.
+    /// Returns the next piece, of about `size` bytes of whole rows, or `None` at the end of the file.
     pub fn next_piece(&mut self, size: usize) -> Result<Option<TextPiece>> {
         let layout = self.layout.clone();
         let block = self.blocks.next(size, |bytes| match &mut self.layout {
@@ -79,7 +81,7 @@ impl TextFile {
         Ok(block.map(|block| TextPiece { block, layout, is_last }))
     }
 
-    /// The number of the line on which the row at this place begins.
+    /// Returns the line on which the row at index `row` begins, or `None` if the file cannot be read that far.
     pub fn line_of(mut self, mut row: usize) -> Option<u64> {
         loop {
             let piece = self.next_piece(BLOCK_BYTES).ok()??;
@@ -93,11 +95,12 @@ impl TextFile {
 }
 
 impl TextPiece {
+    /// Returns the number of the piece's first line in its file.
     pub fn line(&self) -> u64 {
         self.block.line
     }
 
-    /// `on_schema` is given the schemas of Debezium's messages.
+    /// Splits the piece into rows. `on_schema` is called with the schemas of Debezium's messages.
     pub fn rows(
         &self,
         on_schema: impl FnMut(&str) -> Result<(), String>,
@@ -118,7 +121,7 @@ impl TextPiece {
 }
 
 impl ParsedRows<'_> {
-    /// A column of CSV, by its place in the header. An empty field is NULL.
+    /// Returns the values of the CSV column at index `place` in the header. An empty field is NULL.
     pub fn column(&self, place: usize) -> impl Iterator<Item = Option<&str>> {
         let width = self.header.map_or(1, |header| header.names.len());
         self.texts

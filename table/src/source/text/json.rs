@@ -1,4 +1,4 @@
-//! JSON one level at a time. Values stay text until their type is known, so no number is rounded.
+//! Parses JSON one level at a time. Values stay text until their type is known, so no number is rounded.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,10 +13,11 @@ use super::usual::{PlainNumber, first_of};
 
 const STRING_MARKS: [u8; 2] = *b"\"\\";
 
-/// Each name with the text of its value.
+/// The members of a JSON object in order: each name, with the raw text of its value.
 pub struct JsonMembers<'a>(pub Vec<(Cow<'a, str>, &'a str)>);
 
 impl<'a> JsonMembers<'a> {
+    /// Returns the raw value of the first member named exactly `name`.
     pub fn get(&self, name: &str) -> Option<&'a str> {
         self.0.iter().find(|(own, _)| own == name).map(|(_, value)| *value)
     }
@@ -25,14 +26,15 @@ impl<'a> JsonMembers<'a> {
 #[derive(Deserialize)]
 struct JsonText<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// What Python and Jackson write without quotes.
+/// The non-finite numbers, which Python and Jackson write without quotes although JSON does not allow that.
 pub const NOT_FINITE: [&str; 3] = ["NaN", "-Infinity", "Infinity"];
 
+/// Splits a JSON object into its members. Fails if `text` is not an object.
 pub fn members(text: &str) -> Result<JsonMembers<'_>, String> {
     flat_members(text).map_or_else(|| parse(text), Ok)
 }
 
-/// Those of an object that has nothing nested. It is faster than the parser, which judges all else.
+/// The fast path of `members`, for an object with nothing nested. Returns `None` to leave any other text to the parser.
 fn flat_members(text: &str) -> Option<JsonMembers<'_>> {
     let (mut rest, mut members) = (text.strip_prefix('{')?, Vec::with_capacity(16));
     loop {
@@ -52,7 +54,7 @@ fn flat_members(text: &str) -> Option<JsonMembers<'_>> {
     }
 }
 
-/// That of the string, the number or the word at the start of `text`.
+/// Returns the length of the string, number or literal at the start of `text`.
 fn atom_length(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
     if bytes.first() == Some(&b'"') {
@@ -72,11 +74,12 @@ fn atom_length(text: &str) -> Option<usize> {
     is_value.then_some(word.len())
 }
 
+/// Splits a JSON array into the raw text of its elements. Fails if `text` is not an array.
 pub fn elements(text: &str) -> Result<Vec<&str>, String> {
     Ok(parse::<Vec<&RawValue>>(text)?.into_iter().map(RawValue::get).collect())
 }
 
-/// A string's contents, or any other value as it is written.
+/// Returns a string's unescaped contents, or any other value as it is written.
 pub fn unquoted(text: &str) -> Result<Cow<'_, str>, String> {
     match text.strip_prefix('"').and_then(|own| own.strip_suffix('"')) {
         Some(inner) if first_of([b'\\'], inner.as_bytes()).is_some() => {
@@ -86,6 +89,7 @@ pub fn unquoted(text: &str) -> Result<Cow<'_, str>, String> {
     }
 }
 
+/// Returns `text`, or `None` if it is JSON's `null`.
 pub fn present(text: &str) -> Option<&str> {
     Some(text).filter(|&text| text != "null")
 }
@@ -119,16 +123,17 @@ impl<'a> Visitor<'a> for JsonMembers<'a> {
     }
 }
 
-/// The places of fields, by their names in any case.
+/// A case-insensitive map from field names to their indexes.
 #[derive(Debug, Clone, Default)]
 pub struct Places(HashMap<String, usize>);
 
 impl Places {
     pub fn insert(&mut self, name: &str, place: usize) {
-        // With its own spelling too, so that most lookups need no lower-case copy.
+        // Store the exact spelling too, so that most lookups need no lower-case copy.
         self.0.extend([(name_key(name), place), (name.into(), place)]);
     }
 
+    /// Returns the index of `name`. An exact match comes before one that ignores case.
     pub fn get(&self, name: &str) -> Option<usize> {
         self.0.get(name).or_else(|| self.0.get(&name_key(name))).copied()
     }

@@ -1,4 +1,4 @@
-//! JSON objects as the planner's envelopes expect them: without Kafka Connect's wrapper, and with one row each.
+//! Reshapes CDC messages as the planner's envelopes expect them: without Kafka Connect's wrapper, and one row each.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,8 @@ use weir_planner::autocdc::Envelope;
 use super::blocks::at_line;
 use super::json;
 
-/// Each object comes after the number of its first line. `on_schema` is given Debezium's schemas as they change.
+/// Unwraps `objects`, each paired with its first line number, and drops messages that have no row. `on_schema` is
+/// called with Debezium's schema whenever it changes.
 pub fn unwrapped<'a>(
     objects: Vec<(u64, Cow<'a, str>)>,
     envelope: Option<Envelope>,
@@ -46,7 +47,8 @@ pub fn unwrapped<'a>(
     Ok(messages)
 }
 
-/// Whether a message tells of no row, as a heartbeat or a change of schema does. It fails if the message is not the connector's.
+/// Whether a message has no row, like a heartbeat or a schema change. Fails if the message is not in the envelope's
+/// format.
 fn is_notice(envelope: Envelope, members: &json::JsonMembers<'_>) -> Result<bool, String> {
     let (field, has) = (if envelope == Envelope::Debezium { "op" } else { "type" }, |name| {
         members.get(name).is_some()
@@ -76,12 +78,12 @@ fn is_notice(envelope: Envelope, members: &json::JsonMembers<'_>) -> Result<bool
     }
 }
 
-/// Canal has all of a statement's rows in the arrays `data` and `old`.
+/// Splits a Canal message, which has all of a statement's rows in the arrays `data` and `old`, into one for each row.
 fn one_for_each_row(members: &json::JsonMembers<'_>) -> Result<Vec<String>, String> {
     let rows =
         |name| members.get(name).and_then(json::present).map_or(Ok(Vec::new()), json::elements);
     let (data, old) = (rows("data")?, rows("old")?);
-    // The others can be long, such as the statement's text.
+    // Copy only these members. The others, such as the statement's SQL, can be long.
     let shared = ["database", "table", "type", "isDdl", "es", "id", "ts"].into_iter();
     let shared = shared.filter_map(|name| Some(format!("{}:{},", json!(name), members.get(name)?)));
     let shared = String::from_iter(shared);

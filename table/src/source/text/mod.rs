@@ -1,4 +1,4 @@
-//! CSV and JSON as a source. One pass finds the columns and their types; a second gives rows.
+//! CSV and JSON as a source. One pass finds the columns and their types; a second produces the rows.
 
 mod blocks;
 mod csv;
@@ -64,15 +64,16 @@ pub struct TextFiles {
 pub struct Dialect {
     syntax: Syntax,
     envelope: Option<Envelope>,
-    /// The names that tell a CSV file's header from a title above it.
+    /// The key columns, whose names distinguish a CSV file's header from a title above it.
     keys: Vec<String>,
-    /// The user's columns, without those of folders.
+    /// The names of the declared columns, without the partition columns that come from folders.
     declared: Vec<String>,
     blank_rows: BlankRows,
     options: TextOptions,
 }
 
 impl TextFiles {
+    /// Runs the first pass over `files`, which must not be empty. Fails if the text is malformed or names no columns.
     pub fn survey(
         files: Vec<Listed>,
         folders: FolderColumns,
@@ -152,7 +153,7 @@ impl TextFiles {
         Ok(text)
     }
 
-    /// In the order of the schema if that names them all, and otherwise in the order of the files.
+    /// Returns the columns: in the declared order if all of them are declared, and otherwise in the files' order.
     fn fields(&self) -> Vec<Field> {
         let mut fields = self.columns.fields();
         if fields.iter().all(|field| self.declared.get(&field.name).is_some()) {
@@ -166,7 +167,7 @@ impl TextFiles {
         fields
     }
 
-    /// Fails if the plan reads a column whose type the text leaves in doubt.
+    /// Plans the second pass. Fails if `plan` reads a column whose inferred type is in doubt.
     fn reading(&self, plan: &Plan, context: &Arc<Context>) -> Result<TextScanPlan> {
         let columns = plan.scan_columns();
         let types = self.fields();
@@ -227,7 +228,7 @@ impl RowSource for TextFiles {
         self.files.iter().map(|file| file.size).sum()
     }
 
-    /// Text cannot be cut at a byte, so the tasks that have splits of one file take turns to read it.
+    /// Text cannot be split at an arbitrary byte, so the tasks that have splits of one file take turns to read it.
     fn feeds(
         &self,
         plan: &Plan,

@@ -1,9 +1,9 @@
-//! Numbers and dates as they are written, which tells what a cast would lose.
+//! Inspects how numbers and dates are written, to find out what a cast would lose.
 
 /// A double holds any number with this many digits.
 pub const DOUBLE_DIGITS: usize = 15;
 
-/// A decimal number, taken apart.
+/// The text of a decimal number, split into its parts. The sign is dropped.
 pub struct Number<'a> {
     pub whole: &'a str,
     pub fraction: &'a str,
@@ -11,6 +11,7 @@ pub struct Number<'a> {
 }
 
 impl<'a> Number<'a> {
+    /// Returns `None` unless `text` is a decimal number, with an optional sign and exponent.
     pub fn parse(text: &'a str) -> Option<Self> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (digits, exponent) = match unsigned.split_once(['e', 'E']) {
@@ -24,11 +25,12 @@ impl<'a> Number<'a> {
         is_number.then_some(Self { whole, fraction, exponent })
     }
 
+    /// Whether the integer part has a redundant zero, as in `007` but not `0.7`.
     pub fn has_leading_zero(&self) -> bool {
         self.whole.len() > 1 && self.whole.starts_with('0')
     }
 
-    /// Whether the nearest double is spelled with the same digits. `text` is the number's own.
+    /// Whether the nearest double prints with the same digits. `text` is what this number was parsed from.
     pub fn fits_double(&self, text: &str) -> bool {
         if self.exponent.is_none() && self.whole.len() + self.fraction.len() <= DOUBLE_DIGITS {
             return true;
@@ -40,14 +42,14 @@ impl<'a> Number<'a> {
                 .to_owned()
         };
         let (own, double) = (digits(text), text.parse::<f64>().unwrap_or(f64::NAN));
-        // Programs print the fewest digits that read back, or else 17.
+        // Programs print either the fewest digits that round-trip, or 17.
         [format!("{double:e}"), format!("{double:.16e}")]
             .iter()
             .any(|spelled| digits(spelled) == own)
             && double.is_finite()
     }
 
-    /// The decimal places that hold it exactly.
+    /// Returns the least scale that holds the number exactly. It is negative for a multiple of ten, such as `1200`.
     pub fn needed_scale(&self) -> i64 {
         let digits = self.whole.bytes().chain(self.fraction.bytes());
         let zeros = digits.rev().position(|digit| digit != b'0');
@@ -57,12 +59,14 @@ impl<'a> Number<'a> {
     }
 }
 
-/// What follows a whole date with its year first. Spark's casts would take `45123` for a year.
+/// Returns the text after a leading year-month-day, or `None` if there is none. All three parts are required, because
+/// Spark's casts would read `45123` as a year.
 pub fn iso_date_rest(text: &str) -> Option<&str> {
     let (date, rest) = text.split_at(text.find([' ', 'T']).unwrap_or(text.len()));
     (date.trim_start_matches('-').matches('-').count() == 2).then_some(rest)
 }
 
+/// Whether `text` has only ASCII digits. This is true of an empty string.
 pub fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -8,16 +8,16 @@ use weir_engine::Result;
 use super::blocks::{at_line, line_ends};
 use super::json::NOT_FINITE;
 
-/// Where JSON text stands between two objects.
+/// The scanner's state between two JSON objects: whether it is inside a top-level array.
 #[derive(Clone, Copy, Default)]
 pub struct Between {
     is_in_array: bool,
 }
 
 impl Between {
-    /// How many of `bytes` are whole objects. It moves past them.
+    /// Returns the length of the prefix of `bytes` that holds only whole objects, and advances the state past it.
     pub fn whole_objects(&mut self, bytes: &[u8]) -> usize {
-        // Only at the top can one object follow another with no comma.
+        // Only at the top level can one object follow another without a comma.
         let line_end =
             [&b"}\n{"[..], b"}\r\n{"].into_iter().find_map(|gap| memmem::rfind(bytes, gap));
         if let Some(place) =
@@ -33,7 +33,8 @@ impl Between {
         }
     }
 
-    /// Each value after the number of its first line. A bare `null` is a tombstone of Kafka's, and is skipped.
+    /// Splits `text`, which starts on `line`, into values, each paired with its first line number. A bare `null` is a
+    /// Kafka tombstone, and is skipped.
     pub fn objects<'a>(&mut self, mut text: &'a str, mut line: u64) -> Vec<(u64, Cow<'a, str>)> {
         let mut objects = Vec::new();
         loop {
@@ -56,13 +57,13 @@ impl Between {
         }
     }
 
-    /// For the end of a file, which is on this line.
+    /// Fails if the file, which ends on `line`, leaves its top-level array open.
     pub fn check_end(self, line: u64) -> Result<()> {
         let cause = "the file ends here, and its array has no end. Was it cut short?";
         if self.is_in_array { Err(at_line(line, cause)) } else { Ok(()) }
     }
 
-    /// Returns the gap's length.
+    /// Skips the whitespace and the top-level array's punctuation before the next value, and returns their length.
     fn skip_gap(&mut self, bytes: &[u8]) -> usize {
         let is_in_gap = |byte: &&u8| {
             match (byte, self.is_in_array) {
@@ -76,7 +77,8 @@ impl Between {
     }
 }
 
-/// That of an object which has nothing nested, and ends its line.
+/// Returns the length of the object at the start of `bytes`, if it has nothing nested, is on one line and ends that
+/// line.
 fn flat_line_length(bytes: &[u8]) -> Option<usize> {
     let inner = bytes.strip_prefix(b"{")?;
     let end = memchr3(b'{', b'[', b'}', inner)?;
@@ -84,7 +86,8 @@ fn flat_line_length(bytes: &[u8]) -> Option<usize> {
     (ends_line && memchr(b'\n', &inner[..end]).is_none()).then_some(end + 2)
 }
 
-/// Finds a value's end without parsing it, and notes the places of capitals outside strings.
+/// Finds a value's length without parsing it. Adds to `capitals` the offset of each `N` and `I` outside strings, where
+/// `NaN` or `Infinity` may begin.
 fn value_length(bytes: &[u8], capitals: &mut Vec<usize>) -> Option<usize> {
     let (mut depth, mut place) = (0usize, 0);
     loop {
@@ -93,7 +96,7 @@ fn value_length(bytes: &[u8], capitals: &mut Vec<usize>) -> Option<usize> {
                 place += 1 + memchr3(b'"', b'\\', b'\n', bytes.get(place + 1..)?)?;
                 match bytes[place] {
                     b'\\' => place += 1,
-                    // No string spans lines, so the parser gets a line that was cut short, and names the fault.
+                    // A string cannot span lines. End the value here, so that the parser reports the truncated line.
                     b'\n' => return Some(place),
                     _ => break,
                 }
@@ -109,7 +112,7 @@ fn value_length(bytes: &[u8], capitals: &mut Vec<usize>) -> Option<usize> {
     }
 }
 
-/// Puts quotes around each number that is not finite, as JSON's parsers want.
+/// Quotes each bare `NaN`, `Infinity` and `-Infinity`, which a JSON parser would otherwise reject.
 fn with_quotes<'a>(text: &'a str, capitals: &[usize]) -> Cow<'a, str> {
     let (mut quoted, mut copied) = (String::new(), 0);
     for &capital in capitals {

@@ -16,12 +16,12 @@ const NAMES: &str =
 /// The parsed reader options of a source of text.
 #[derive(Debug, Clone, Default)]
 pub struct TextOptions {
-    /// Whether the user gave any.
+    /// Whether the user gave any option.
     pub are_given: bool,
     pub lacks_header: bool,
     pub delimiter: Option<u8>,
     pub quote: Option<u8>,
-    /// What stands before a quote inside quotes, if that is not another quote.
+    /// The character that escapes a quote inside a quoted field. `None` if quotes are escaped by doubling.
     pub escape: Option<u8>,
     pub encoding: Option<&'static Encoding>,
     null_value: Option<String>,
@@ -30,7 +30,7 @@ pub struct TextOptions {
     locale: Option<Locale>,
 }
 
-/// The user's pattern, and the ISO pattern that keeps all it has.
+/// The user's pattern, and an ISO pattern that loses none of its fields.
 #[derive(Debug, Clone)]
 struct TimeFormat {
     own: DatePattern,
@@ -38,7 +38,7 @@ struct TimeFormat {
 }
 
 impl TextOptions {
-    /// Names are in any case, as in Spark.
+    /// Parses the options, whose names are case-insensitive as in Spark. Fails on an unknown name or an invalid value.
     pub fn new(given: &BTreeMap<String, String>) -> Result<Self> {
         let mut options = Self { are_given: !given.is_empty(), ..Self::default() };
         for (name, value) in given {
@@ -64,13 +64,13 @@ impl TextOptions {
             "encoding" | "charset" => {
                 let encoding = Encoding::for_label_no_replacement(value.as_bytes())
                     .ok_or("names no encoding, such as windows-1252 or UTF-16LE")?;
-                // UTF-8 is checked and not decoded, which would hide a bad byte.
+                // UTF-8 is validated later and not decoded, since decoding would silently replace a bad byte.
                 self.encoding = Some(encoding).filter(|&own| own != encoding_rs::UTF_8);
             }
             "dateformat" => self.date_format = Some(TimeFormat::new(value, false)?),
             "timestampformat" => self.timestamp_format = Some(TimeFormat::new(value, true)?),
             "locale" => {
-                // A language's main country has no entry of its own.
+                // A language's main country, such as `de-DE`, has no entry of its own, so fall back to the language.
                 let language = value.split(['-', '_']).next().unwrap_or(value);
                 let locale = Locale::from_name(value).or_else(|_| Locale::from_name(language));
                 self.locale = Some(locale.map_err(|_| "names no locale, such as de-DE")?);
@@ -80,11 +80,12 @@ impl TextOptions {
         Ok(())
     }
 
+    /// Whether `text` is the user's `nullValue`.
     pub fn is_null(&self, text: &str) -> bool {
         self.null_value.as_deref() == Some(text)
     }
 
-    /// Whether any value is written otherwise than usual.
+    /// Whether a locale or a time format is set, so that values must be rewritten before they are parsed.
     pub fn respells(&self) -> bool {
         self.locale.is_some() || self.has_time_format()
     }
@@ -93,12 +94,12 @@ impl TextOptions {
         self.null_value.is_some()
     }
 
-    /// Whether strings of JSON may be dates or times.
+    /// Whether a date or timestamp format is set, in which case JSON strings may be inferred as dates or times.
     pub fn has_time_format(&self) -> bool {
         self.date_format.is_some() || self.timestamp_format.is_some()
     }
 
-    /// A number in the locale's spelling, as in `-1234.5`. Any other text stays as it is.
+    /// Rewrites a number from the locale's spelling to the form `-1234.5`. Any other text is returned unchanged.
     pub fn plain_number<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let respelled = self.locale.and_then(|locale| {
             let (whole, fraction) = text.split_once(locale.decimal()).unwrap_or((text, ""));
@@ -123,8 +124,8 @@ impl TextOptions {
         respelled.map_or(text.into(), Cow::Owned)
     }
 
-    /// A date or a time in one of the formats, or with its year first and slashes, as ISO 8601 has it.
-    /// Any other text stays as it is.
+    /// Rewrites a date or a time as ISO 8601, if it is in one of the user's formats or is like `2026/01/31`. Any other
+    /// text is returned unchanged.
     pub fn plain_time<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let (formats, utc) = ([&self.date_format, &self.timestamp_format], Zone::utc());
         let respelled =

@@ -1,4 +1,4 @@
-//! The second pass over text, which gives rows. The tasks that share a file take turns to cut it.
+//! The second pass over text, which produces rows. The tasks that share a file take turns to cut blocks from it.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -17,7 +17,7 @@ use super::blocks::at_line;
 use super::file::{BLOCK_BYTES, ParsedRows, TextFile, TextPiece};
 use super::values::{Converter, Misfit, Syntax, members, presence};
 
-/// The most that a block's size times its columns may be, since a field that a line of JSON leaves out takes room too.
+/// The limit on a block's bytes times its number of columns, since a field that a JSON object omits takes memory too.
 const BLOCK_BYTES_BY_COLUMNS: usize = 16 << 20;
 
 /// The columns that the second pass returns, and how each is converted.
@@ -42,18 +42,19 @@ pub struct SharedTextFile {
 /// A file is open only while it is read, so that few are open at once.
 enum FileProgress {
     Unopened,
-    /// With the number of rows before the next piece.
+    /// The open file, and the number of rows before its next piece.
     Open(Box<TextFile>, Arc<OnceLock<i64>>),
     Ended,
 }
 
-/// The numbers of the rows before a piece and after it. The thread that has the piece before is counting that one's.
+/// The number of the file's rows before a piece, and up to its end. `before` is set by the thread that parses the
+/// previous piece, so it may have to be waited for.
 struct RowCounts {
     before: Arc<OnceLock<i64>>,
     after: Arc<OnceLock<i64>>,
 }
 
-/// After a failure, the next piece must not wait.
+/// Sets `after` even if parsing failed, so that the thread with the next piece does not wait forever.
 impl Drop for RowCounts {
     fn drop(&mut self) {
         self.after.get_or_init(|| 0);
@@ -101,7 +102,7 @@ impl SharedTextFile {
 }
 
 impl TextScanPlan {
-    /// A column for each of the fields.
+    /// Converts `rows` to one array for each of the plan's fields. An error names the line and the column.
     fn convert(&self, rows: &ParsedRows<'_>) -> Result<Vec<ArrayRef>> {
         let typed = self.converters.iter().zip(self.fields.iter());
         let columns: Result<Vec<_>, Misfit> = match rows.header {
@@ -165,6 +166,7 @@ impl Source for TextReader {
     }
 }
 
+/// Returns the block size for reading `fields`. Wide schemas get smaller blocks, to bound a batch's memory.
 pub fn block_bytes(fields: &[Field]) -> usize {
     let leaves: usize = fields.iter().map(|field| leaf_count(&field.data_type)).sum();
     (BLOCK_BYTES_BY_COLUMNS / leaves.max(1)).clamp(1, BLOCK_BYTES)

@@ -1,4 +1,5 @@
-//! CSV's syntax. Common parsers accept any quoting, even where that swallows rows, so this one is strict.
+//! Splits CSV into records and fields. Common parsers accept malformed quoting even where that swallows rows, so this
+//! one is strict.
 
 use std::borrow::Cow;
 
@@ -24,12 +25,12 @@ pub struct Records<'a> {
 }
 
 impl Marks {
-    /// `line` is the number of the text's first.
+    /// Returns a reader of the records in `text`, which starts on `line`.
     pub fn records(self, text: &str, line: u64) -> Records<'_> {
         Records { marks: self, rest: text, line }
     }
 
-    /// How many of `bytes` are whole records.
+    /// Returns the length of the prefix of `bytes` that holds only whole records.
     pub fn whole_records(self, bytes: &[u8]) -> usize {
         let (mut outside, mut end) = (0, 0);
         loop {
@@ -50,7 +51,7 @@ impl Marks {
         byte == self.delimiter || byte == b'\n' || byte == b'\r'
     }
 
-    /// With both quotes. `None` if it is not closed.
+    /// Returns the length of the quoted field at the start of `bytes`, with both quotes, or `None` if it is not closed.
     fn quoted_length(self, bytes: &[u8]) -> Option<usize> {
         let mut length = 1;
         loop {
@@ -62,7 +63,8 @@ impl Marks {
         }
     }
 
-    /// What stands between a field's quotes. `None` if an escape stands before anything but a quote or itself.
+    /// Unescapes the text between a field's quotes. Returns `None` if an escape precedes anything but a quote or
+    /// itself.
     fn unescaped(self, inner: &str) -> Option<Cow<'_, str>> {
         let escape = self.escape.unwrap_or(self.quote);
         if memchr2(self.quote, escape, inner.as_bytes()).is_none() {
@@ -82,7 +84,8 @@ impl Marks {
 }
 
 impl<'a> Records<'a> {
-    /// Appends a record's fields. It returns the number of its first line, and whether it is more than one blank field.
+    /// Appends the next record's fields to `fields`. Returns its first line number, and whether it has a delimiter or
+    /// quotes, which tells empty fields from a blank line. Returns `None` at the end of the text.
     pub fn next(&mut self, fields: &mut Vec<Cow<'a, str>>) -> Result<Option<(u64, bool)>> {
         let gap = self.rest.bytes().take_while(|byte| b"\r\n".contains(byte)).count();
         self.line += self.rest.bytes().take(gap).filter(|&byte| byte == b'\n').count() as u64;

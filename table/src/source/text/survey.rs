@@ -21,7 +21,7 @@ use super::json;
 pub struct TextSurvey<'a> {
     pub files: &'a [Listed],
     pub dialect: &'a Dialect,
-    /// A new column starts as these have it.
+    /// The declared and known types, from which a column starts when it is first seen.
     pub types: &'a Seen,
     pub uses: Uses,
     pub context: &'a Arc<Context>,
@@ -33,7 +33,7 @@ pub struct Findings {
     pub row_types: RowTypes,
 }
 
-/// What is to be surveyed of the file with this number.
+/// One unit of work: the header and a piece of the file at index `file`.
 struct Work {
     file: usize,
     header: Option<Arc<Header>>,
@@ -50,7 +50,7 @@ struct Cutting {
 
 struct Merging {
     all: Result<Findings>,
-    /// The findings that wait for earlier ones, by their numbers, each with its file and its line.
+    /// Findings that wait for earlier pieces to be merged, by piece number, each with its file index and first line.
     waiting: BTreeMap<usize, (usize, u64, Result<Findings>)>,
     merged: usize,
     new_fields: usize,
@@ -61,6 +61,7 @@ fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl TextSurvey<'_> {
+    /// Surveys the files on up to `threads` threads. If several pieces fail, it returns the error of the earliest.
     pub fn run(&self, threads: usize) -> Result<Findings> {
         let merging =
             Merging { all: Ok(self.nothing()), waiting: BTreeMap::new(), merged: 0, new_fields: 0 };
@@ -90,7 +91,8 @@ impl TextSurvey<'_> {
         Findings { columns: Seen::row(self.uses.clone()), row_types: RowTypes::default() }
     }
 
-    /// Each file gives work once at least, since a header alone names columns.
+    /// Returns the next piece to survey. Every file yields at least one unit of work, since a header alone names
+    /// columns.
     fn next_work(&self, cutting: &mut Cutting) -> Result<Option<Work>> {
         if let Some(mut file) = cutting.open.take()
             && let Some(piece) = file.next_piece(BLOCK_BYTES)?
@@ -176,7 +178,7 @@ impl TextSurvey<'_> {
                 at_line(line, format!("no whole JSON object begins here: {cause}"))
             })?;
             for (name, value) in &members.0 {
-                // A row has one type, before its change and after.
+                // The row before a change and the row after it share one type, so both are recorded under one name.
                 let name = sides.filter(|[_, old]| name == old).map_or(&**name, |[row, _]| row);
                 let column = columns.member(name, |name| self.types.find(name), surveying);
                 column
@@ -193,7 +195,7 @@ impl TextSurvey<'_> {
             && let Some((file, line, found)) = merging.waiting.remove(&merging.merged)
         {
             merging.merged += 1;
-            // Only objects can have any number of fields.
+            // Only JSON can add fields without limit, so only its new fields are counted across pieces.
             let new_fields =
                 (self.dialect.syntax == super::Syntax::Json).then_some(&mut merging.new_fields);
             let merged = found.and_then(|found| {

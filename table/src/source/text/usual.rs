@@ -1,4 +1,4 @@
-//! Values as programs usually write them, which are read without a cast and its checks.
+//! Fast paths for values in their most common spellings, which are parsed without a cast and its checks.
 
 use std::sync::Arc;
 
@@ -10,10 +10,10 @@ use weir_engine::types::DataType;
 use super::json;
 use super::values::Syntax;
 
-/// As many as always fit a BIGINT.
+/// The most digits that always fit a BIGINT.
 const MAX_DIGITS: usize = 18;
 
-/// Such as `-12.50`: with no plus sign, leading zero or exponent.
+/// A number such as `-12.50`, with no plus sign, leading zero or exponent.
 pub struct PlainNumber {
     pub unscaled: i64,
     pub whole_digits: usize,
@@ -21,6 +21,7 @@ pub struct PlainNumber {
 }
 
 impl PlainNumber {
+    /// Returns `None` unless `text` is such a number, of at most 18 characters after its sign.
     #[inline]
     pub fn parse(text: &str) -> Option<Self> {
         let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
@@ -46,7 +47,8 @@ impl PlainNumber {
     }
 }
 
-/// The place of the first of `bytes` that is one of `marks`. Values are short, so it looks at a word at a time, and not at a vector.
+/// Returns the index of the first of `bytes` that is one of `marks`. Values are short, so it compares 8-byte words and
+/// does not use SIMD.
 #[inline]
 pub fn first_of<const N: usize>(marks: [u8; N], bytes: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
@@ -63,7 +65,7 @@ pub fn first_of<const N: usize>(marks: [u8; N], bytes: &[u8]) -> Option<usize> {
     Some(8 * words.len() + rest.iter().position(|byte| marks.contains(byte))?)
 }
 
-/// The days since 1970 of a date such as `2026-01-31`.
+/// Parses a date such as `2026-01-31` into days since 1970. Returns `None` for any other form or an invalid date.
 #[inline]
 pub fn date(text: &str) -> Option<i32> {
     let &[a, b, c, d, b'-', e, f, b'-', g, h] = text.as_bytes() else { return None };
@@ -84,7 +86,7 @@ pub fn date(text: &str) -> Option<i32> {
     )
 }
 
-/// `None` unless every value is usual.
+/// Converts `cells` to the type `to`. Returns `None` if the type or any value needs the general conversion instead.
 pub fn column(cells: &[Option<&str>], syntax: Syntax, to: &DataType) -> Option<ArrayRef> {
     let integer =
         |text: &str| PlainNumber::parse(text).filter(|own| own.scale == 0).map(|own| own.unscaled);

@@ -18,21 +18,22 @@ use super::number::{Number, iso_date_rest};
 use super::options::TextOptions;
 use super::usual;
 
+/// The most characters of a value that an error message quotes.
 pub const SHOWN_CHARACTERS: usize = 60;
 const NO_VALUE: &str = "is not a value of";
 
 /// Whether a value's text comes from CSV or from JSON.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
-    /// A value that has parts is JSON.
+    /// A struct, an array or a map is written as JSON inside its CSV field.
     Csv,
     Json,
 }
 
-/// A value that is not of its type.
+/// A value that cannot be converted to its column's type.
 pub struct Misfit {
     pub row: usize,
-    /// The names of the fields around it, from the inside out.
+    /// The path to the value's field, innermost name first.
     pub path: Vec<String>,
     pub cause: String,
 }
@@ -42,7 +43,7 @@ pub struct Misfit {
 pub struct Converter {
     pub zone: Zone,
     pub options: TextOptions,
-    /// Present if the values are Debezium's, with the units of the fields that a schema describes.
+    /// `Some` if the values come from Debezium. It has the encoding of each field that a message's schema describes.
     pub units: Option<BTreeMap<String, Unit>>,
     /// Whether the user chose the type, and so means `007` to be a number.
     pub is_declared: bool,
@@ -51,6 +52,7 @@ pub struct Converter {
 type Cells<'a> = [Option<&'a str>];
 
 impl Converter {
+    /// Converts `cells` to an array of the type of `field`. A `None` cell is NULL.
     pub fn column(
         &self,
         cells: &Cells<'_>,
@@ -131,7 +133,7 @@ impl Converter {
         built.map_err(|error| at(0)(error.to_string()))
     }
 
-    /// A value without parts, as a cast reads it. `None` for the user's spelling of NULL.
+    /// Rewrites a scalar value in the form that a cast accepts. Returns `None` for the user's `nullValue`.
     fn plain<'a>(
         &self,
         cell: &'a str,
@@ -206,7 +208,7 @@ impl Converter {
         Ok(values)
     }
 
-    /// What a cast would lose in silence.
+    /// Returns what a cast of `text` to `to` would silently lose, if anything, as a phrase for the error message.
     fn damage(&self, text: &str, to: &DataType) -> Option<&'static str> {
         if to.is_datetime() {
             let Some(rest) = iso_date_rest(text) else { return Some(NO_VALUE) };
@@ -221,7 +223,7 @@ impl Converter {
     }
 }
 
-/// For each of `fields`, its values in some JSON objects.
+/// Splits JSON objects into one column of text for each of `fields`. A missing member or a `null` becomes `None`.
 pub fn members<'a>(
     objects: &Cells<'a>,
     fields: &[Field],
@@ -231,7 +233,8 @@ pub fn members<'a>(
     Ok(columns)
 }
 
-/// A struct that says of each of `fields` whether an object has it, if only as `null`.
+/// Returns a struct of booleans that say whether each object has each of `fields`. An explicit `null` counts as
+/// present.
 pub fn presence(objects: &Cells<'_>, fields: &[Field]) -> Result<ArrayRef, Misfit> {
     let flags = |cells: Vec<Option<&str>>| {
         Arc::new(BooleanArray::from_iter(cells.iter().map(Option::is_some))) as ArrayRef
@@ -295,7 +298,7 @@ fn at(row: usize) -> impl Fn(String) -> Misfit {
     move |cause| Misfit { row, path: Vec::new(), cause }
 }
 
-/// From a misfit among the parts of rows to its row.
+/// Maps a misfit's index among the elements of arrays or maps to the index of its row.
 fn within(offsets: &OffsetBuffer<i32>) -> impl Fn(Misfit) -> Misfit {
     |misfit| Misfit {
         row: offsets[1..].partition_point(|&end| end as usize <= misfit.row),

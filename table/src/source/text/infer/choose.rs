@@ -1,25 +1,26 @@
-//! Chooses a type for what a column was seen to hold, or says why the user must.
+//! Chooses a column's type from the values that were seen, or says why the user must declare it.
 
 use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION};
 
 use super::{Seen, Words, kind};
 use crate::source::text::values::SHOWN_CHARACTERS;
 
-/// Where exact values differ in their decimal places, later batches may have more of them.
+/// The least scale for decimals whose scales vary, since later batches may have more decimal places.
 const ROOMY_SCALE: usize = 9;
-/// Words among numbers or dates are odd ones out if there are this many of those for each.
+/// Words in a column count as strays if it has at least this many numbers or dates for each word.
 const VALUES_PER_ODD_WORD: u64 = 10;
 
 /// Why the user must choose a column's type.
 pub struct Doubt<'a> {
-    /// That of the field at fault, from the inside out.
+    /// The path to the field at fault, innermost name first.
     pub path: Vec<&'a str>,
     pub cause: String,
-    /// The number of a file that shows it.
+    /// The index of a file that shows the problem.
     pub file: usize,
 }
 
 impl Seen {
+    /// Returns the fields in the order in which they were first seen, each with its known or inferred type.
     pub fn fields(&self) -> Vec<Field> {
         self.fields.iter().map(|(name, seen)| Field::new(name, seen.data_type())).collect()
     }
@@ -28,7 +29,7 @@ impl Seen {
         let only = |kinds: u16| self.kinds != 0 && self.kinds & !kinds == 0;
         let parts =
             || self.parts.as_ref().map_or(DataType::String, |parts| parts.data_type()).into();
-        // Without quotes, JSON says that these are numbers. Elsewhere `12E3` and 30 digits may be ids.
+        // An unquoted JSON value is certainly a number. Elsewhere, `12E3` or 30 digits may be an id.
         let is_number = self.is_json_number || self.kinds & kind::FRACTION != 0;
         let numbers = kind::INTEGER | kind::HUGE | kind::FRACTION;
         match &self.known {
@@ -58,12 +59,14 @@ impl Seen {
         }
     }
 
-    /// pandas writes a column of integers that has a NULL as 1.0, 2.0.
+    /// Whether this is a key whose values are all integers. pandas writes an integer column that has a NULL as 1.0,
+    /// 2.0.
     fn is_whole_key(&self) -> bool {
         self.uses.identifies() && !self.has_fraction && self.whole_digits <= 18
     }
 
-    /// Prices have a fixed number of decimal places, and keys and sequences must be exact.
+    /// Whether a DOUBLE will not do: prices have a fixed number of decimal places, and keys and sequences must be
+    /// exact.
     fn needs_decimal(&self) -> bool {
         let is_fixed = self.scales.is_none_or(|(least, most)| least == most && most >= 2);
         is_fixed || self.exceeds_double || self.uses.orders() || self.uses.identifies()
@@ -79,12 +82,12 @@ impl Seen {
         (needed <= room).then(|| Decimal::new(MAX_PRECISION, wanted.min(room) as u8))
     }
 
-    /// `None` unless the type that was found may order, join or store wrongly.
+    /// Returns why the inferred type might sort, join or store values wrongly, or `None` if it is safe.
     pub fn doubt(&self) -> Option<Doubt<'_>> {
         self.odd_word().or_else(|| self.misuse())
     }
 
-    /// A few words among numbers or dates, at any depth, which would make them all text.
+    /// Finds a few stray words among numbers or dates, at any depth, which would turn the whole column into text.
     fn odd_word(&self) -> Option<Doubt<'_>> {
         let is_typed = |kinds: u16| self.kinds & !(kinds | kind::TEXT) == 0;
         let is_odd = |words: &&Words| {

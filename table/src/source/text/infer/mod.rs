@@ -1,5 +1,5 @@
-//! Finds the types of text that nothing declares. A column gets a type only if that holds every value
-//! as it is written. Otherwise it stays text, or if that would surprise, its type is in doubt.
+//! Infers the types of undeclared columns. A column gets a type only if that type holds every value as it is written.
+//! Otherwise it stays text, or, where that would surprise the user, its type is reported as in doubt.
 
 mod choose;
 mod note;
@@ -11,7 +11,8 @@ use super::json::Places;
 use super::options::TextOptions;
 pub use choose::Doubt;
 
-/// Each field takes room in every row, so an object whose keys are data would cost the square of its size.
+/// The limit on undeclared JSON fields. Each field takes memory in every row, so objects whose keys are data would need
+/// quadratic memory.
 const MAX_NEW_FIELDS: usize = 10_000;
 
 /// The kinds of value, as bits.
@@ -20,29 +21,32 @@ mod kind {
     pub const INTEGER: u16 = 1 << 1;
     /// A whole number beyond BIGINT.
     pub const HUGE: u16 = 1 << 2;
+    /// A number with digits after a decimal point.
     pub const FRACTION: u16 = 1 << 3;
+    /// A number in scientific notation.
     pub const EXPONENT: u16 = 1 << 4;
-    /// What only text holds as it is written, such as `007` or a time with nanoseconds.
+    /// A value that only a string preserves, such as `007` or a time with nanoseconds.
     pub const CODE: u16 = 1 << 5;
     pub const DATE: u16 = 1 << 6;
     pub const TIMESTAMP: u16 = 1 << 7;
-    /// A number or a date as some country writes it.
+    /// A number or a date in a locale's spelling, such as `12,5` or `31.01.2026`.
     pub const LOCAL: u16 = 1 << 8;
     pub const TEXT: u16 = 1 << 9;
     pub const OBJECT: u16 = 1 << 10;
     pub const ARRAY: u16 = 1 << 11;
+    /// `NaN`, `Infinity` or `-Infinity`.
     pub const NOT_FINITE: u16 = 1 << 12;
 
     pub const NUMBERS: u16 = INTEGER | HUGE | FRACTION | EXPONENT;
     pub const TIMES: u16 = DATE | TIMESTAMP;
 }
 
-/// What one column or field was seen to hold.
+/// A summary of the values seen in one column or field, from which its type is chosen. A whole row is one too.
 #[derive(Debug, Clone, Default)]
 pub struct Seen {
     known: Option<DataType>,
     uses: Uses,
-    /// The numbers of the files that have it, and of those in which it has fields.
+    /// The indexes of the files that have this field. `files_with_fields` has those in which it is an object.
     files: Vec<usize>,
     files_with_fields: Vec<usize>,
     kinds: u16,
@@ -51,16 +55,16 @@ pub struct Seen {
     exceeds_double: bool,
     /// Whether any number is not whole.
     has_fraction: bool,
-    /// How many numbers, dates and times it has.
+    /// How many of the values are numbers, dates or times.
     typed: u64,
     words: Option<Words>,
-    /// The least and the greatest of the fractions' lengths, and of the values' lengths.
+    /// The least and the greatest number of decimal places. `lengths` is the same for the length of the values' text.
     scales: Option<(usize, usize)>,
     lengths: Option<(usize, usize)>,
     local_example: Option<String>,
     fields: Vec<(String, Seen)>,
     places: Places,
-    /// The place after the last field that was asked for, which is mostly the next one.
+    /// The index after the last field that was looked up. Fields usually come in order, so it is tried first.
     next: usize,
     /// An array's elements, or a map's values.
     parts: Option<Box<Seen>>,
@@ -76,10 +80,10 @@ struct Words {
     line: u64,
 }
 
-/// Where the survey of a source stands.
+/// The survey's options and its current position in the source.
 pub struct Surveying<'a> {
     options: &'a TextOptions,
-    /// The number of the file that is being read, and of the line.
+    /// The index of the file that is being read.
     pub file: usize,
     pub line: u64,
     /// How many fields the JSON has had that neither the table nor `--schema` has.
@@ -92,7 +96,7 @@ impl<'a> Surveying<'a> {
     }
 }
 
-/// The paths, under one value, of those that order events and of those that are keys.
+/// The paths, relative to one value, of the fields that order events and of those that are keys.
 #[derive(Debug, Clone, Default)]
 pub struct Uses {
     pub ordering: Vec<Vec<String>>,
@@ -100,7 +104,8 @@ pub struct Uses {
 }
 
 impl Uses {
-    /// An empty path stands for the value itself, and so for each of its fields too.
+    /// Returns the uses of the field `name`. An empty path stands for the value itself, and so for each of its fields
+    /// too.
     fn of_field(&self, name: &str) -> Self {
         let under = |paths: &[Vec<String>]| {
             let rest = |path: &Vec<String>| match path.split_first() {
@@ -122,12 +127,12 @@ impl Uses {
 }
 
 impl Seen {
-    /// The row of a source, before any of its columns is seen.
+    /// Returns the summary of a source's row, before any of its columns is seen.
     pub fn row(uses: Uses) -> Self {
         Self { uses, ..Self::default() }
     }
 
-    /// Of a known type. It can still gain fields.
+    /// Returns the summary of a value whose type is known. A struct can still gain fields.
     pub fn of(data_type: &DataType) -> Self {
         let mut seen = Self { known: Some(data_type.clone()), ..Self::default() };
         match data_type {
@@ -142,7 +147,7 @@ impl Seen {
         seen
     }
 
-    /// Gives a field its type. With `adds_fields`, a struct keeps the fields that the type does not name.
+    /// Sets a field's type. With `adds_fields`, a struct keeps the fields that the declared type does not name.
     pub fn declare(&mut self, field: &Field, adds_fields: bool) {
         let seen = self.field(&field.name, |_| None);
         match &field.data_type {
@@ -154,7 +159,8 @@ impl Seen {
         }
     }
 
-    /// Adds what later text was seen to hold. `new_fields` counts those that nothing declares.
+    /// Merges in the summary of later text. `new_fields` counts the undeclared fields, and too many of them is an
+    /// error.
     pub fn merge(&mut self, later: Self, new_fields: &mut usize) -> Result<(), String> {
         for (own, files) in
             [(&mut self.files, later.files), (&mut self.files_with_fields, later.files_with_fields)]
@@ -193,14 +199,15 @@ impl Seen {
             .map_or(Ok(()), |parts| self.parts.get_or_insert_default().merge(*parts, new_fields))
     }
 
-    /// Lets a field be what another was seen to be.
+    /// Replaces the summary of the field `to` with a copy of that of `from`, if `from` exists.
     pub fn copy_field(&mut self, from: &str, to: &str) {
         if let Some((_, seen)) = self.find(from).cloned() {
             *self.field(to, |_| None) = seen;
         }
     }
 
-    /// Adds the field if it is new. `known` may have its spelling and its type.
+    /// Returns the field `name`, and adds it if it is new. `known` looks up a new field's spelling and type, if it has
+    /// any.
     pub fn field<'a>(
         &mut self,
         name: &str,
@@ -228,7 +235,7 @@ impl Seen {
         Self { uses, ..self }
     }
 
-    /// Notes that the file with this number has the column.
+    /// Records that the file at index `file` has this column.
     pub fn in_file(&mut self, file: usize) -> &mut Self {
         if self.files.last() != Some(&file) {
             self.files.push(file);
@@ -236,8 +243,8 @@ impl Seen {
         self
     }
 
-    /// Adds the files that have each of its fields, at any depth. `path` and `files` are its own. A file in
-    /// which it is always NULL lacks none of them.
+    /// Records in `presence` which files have each nested field, at any depth. `path` and `files` are those of this
+    /// value. A file in which this value is always NULL counts as having all of its fields.
     pub fn add_presence(&self, path: &[String], files: &[usize], presence: &mut FilesWith) {
         if let Some(elements) = &self.parts {
             return elements.add_presence(path, files, presence);
@@ -255,16 +262,18 @@ impl Seen {
         }
     }
 
+    /// Returns the stored spelling and the summary of the field `name`, ignoring case.
     pub fn find(&self, name: &str) -> Option<&(String, Self)> {
         Some(&self.fields[self.places.get(name)?])
     }
 
-    /// Whether values can tell nothing more.
+    /// Whether the type is known and atomic, so that the values need not be surveyed.
     pub fn is_settled(&self) -> bool {
         self.known.as_ref().is_some_and(DataType::is_atomic)
     }
 
-    /// The field for a member of a JSON object. One that is neither here yet nor `known` is counted.
+    /// Returns the field for a member of a JSON object. A field that is neither seen nor `known` counts towards the
+    /// limit on new fields, beyond which this fails.
     pub fn member<'a>(
         &mut self,
         name: &str,

@@ -1,4 +1,4 @@
-//! Notes what kind of value each text is.
+//! Classifies each value of a column, and adds it to the column's summary.
 
 use weir_engine::time::{Zone, parse_date, parse_timestamp};
 use weir_engine::types::DataType;
@@ -11,6 +11,7 @@ use crate::source::text::usual::{self, PlainNumber};
 const MAX_DEPTH: usize = 50;
 
 impl Seen {
+    /// Records one CSV field. If the column's type is known and nested, the field is read as JSON.
     pub fn note_csv(&mut self, text: &str, surveying: &mut Surveying<'_>) -> Result<(), String> {
         match &self.known {
             _ if surveying.options.is_null(text) => Ok(()),
@@ -22,6 +23,7 @@ impl Seen {
         }
     }
 
+    /// Records one JSON value, which is nested `depth` levels deep. Fails on malformed or too deeply nested JSON.
     pub fn note_json(
         &mut self,
         text: &str,
@@ -64,7 +66,7 @@ impl Seen {
                 let is_formatted = options.has_time_format() && options.plain_time(&text) != text;
                 match () {
                     _ if options.is_null(&text) => {}
-                    // As text, digits would be in the wrong order.
+                    // A string that orders events is inferred too, since digits would sort wrongly as text.
                     _ if self.uses.orders() || is_formatted => self.note_text(&text, surveying),
                     _ => self.note_word(&text, surveying),
                 }
@@ -79,6 +81,7 @@ impl Seen {
         Ok(())
     }
 
+    /// Records one value of plain text, after applying the user's locale and time formats.
     pub fn note_text(&mut self, text: &str, surveying: &Surveying<'_>) {
         if !surveying.options.respells() && self.note_usual(text, surveying) {
             return;
@@ -90,7 +93,8 @@ impl Seen {
         }
     }
 
-    /// As `note_plain`, but quick. Returns false, and notes nothing, unless it is a usual number, date or word.
+    /// The fast path of `note_plain`. Returns false, and records nothing, unless `text` is a common number, date or
+    /// word.
     #[inline]
     fn note_usual(&mut self, text: &str, surveying: &Surveying<'_>) -> bool {
         if text
@@ -122,7 +126,7 @@ impl Seen {
         true
     }
 
-    /// Of text that is spelled as a cast would read it.
+    /// Records a value that is already in the form that a cast accepts.
     fn note_plain(&mut self, text: &str, surveying: &Surveying<'_>) {
         self.lengths = widened(self.lengths, text.len());
         let kind = match Number::parse(text) {
@@ -147,7 +151,7 @@ impl Seen {
         self.typed += u64::from(kind & (kind::NUMBERS | kind::TIMES) != 0);
     }
 
-    /// Returns its kind.
+    /// Records a number's digits and scale, and returns its kind.
     fn note_number(&mut self, number: &Number<'_>, text: &str) -> u16 {
         self.whole_digits = self.whole_digits.max(number.whole.len());
         self.has_fraction |= number.needed_scale() > 0;
@@ -194,7 +198,7 @@ fn word_kind(text: &str) -> u16 {
     }
 }
 
-/// Such as `31.01.2026`, `1/31/26 9:00`, `12,5` and `1,234.50`.
+/// Whether `text` looks like a locale's date or number, such as `31.01.2026`, `1/31/26 9:00`, `12,5` or `1,234.50`.
 fn looks_local(text: &str) -> bool {
     let lengths = |text: &str, separators: &[char]| {
         text.split(separators)
