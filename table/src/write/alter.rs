@@ -12,11 +12,12 @@ use crate::{AsOf, Query, Result, Session, Table};
 
 struct Altering {
     alter: Alter,
-    /// One for each of the audits.
+    /// For each of the audits, the query that counts the rows that violate it.
     counts: Vec<Query>,
     table: Table,
 }
 
+/// Plans the change against the latest version, with the scans that check existing rows against it.
 pub(super) fn plan(
     location: &str,
     request: &Request,

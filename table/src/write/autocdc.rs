@@ -1,4 +1,4 @@
-//! Opens what a batch of AutoCDC needs: its target, and the files of its source that it takes.
+//! Opens the target and the source of `autocdc`, `adopt` and `forget`, and plans their jobs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use super::target::{AutoCdcTarget, find};
 use crate::source::{self, ChangeRows, Hints, Listing};
 use crate::{AsOf, Error, Result, Session, Table};
 
+/// Plans one batch of events. If a host supplies `rows`, they are the source.
 pub(super) fn plan(
     location: &str,
     request: &Request,
@@ -72,6 +73,7 @@ pub(super) fn plan(
     Ok(Job::new(plan.job(taken)?, Some(source), request, session).creating(root, tip))
 }
 
+/// Plans an `adopt`, which makes an SCD2 target from a history that another tool kept.
 pub(super) fn plan_to_adopt(
     location: &str,
     request: &Request,
@@ -93,6 +95,7 @@ pub(super) fn plan_to_adopt(
     Ok(Job::new(plan.job(None)?, Some(source), request, session).creating(root, tip))
 }
 
+/// Plans a `forget`, which erases the listed keys from a target. Fails if the target does not exist.
 pub(super) fn plan_to_forget(
     location: &str,
     request: &Request,

@@ -11,7 +11,8 @@ use weir_planner::{DataFile, Transaction};
 use super::commit::output_error;
 use crate::{Result, Session};
 
-/// `lines` are the commit of `version`, which `transaction` made. `files` lists that version.
+/// Writes the checksum of `version`, whose actions are `lines`. It is derived from the previous version's checksum if
+/// possible, and otherwise from `files`, which lists the live files of `version`.
 pub(super) fn write(
     root: &Root,
     version: u64,

@@ -23,8 +23,8 @@ use crate::{AsOf, Error, Result, Session, Table};
 
 const RETRY_PAUSES_MILLIS: [u64; 3] = [100, 300, 900];
 
-/// Commits to the table in the folder `root`, after any commits that the transaction can follow.
-/// `new_files` are the locations of the files that were written for it.
+/// Commits `transaction` to the table in the folder `root`, after any commits since `tip`. Fails if one of those
+/// conflicts with it. `new_files` are the locations of the files that were written for it.
 pub fn commit(
     root: &str,
     transaction: Transaction,
@@ -35,24 +35,25 @@ pub fn commit(
     Committer::new(&Root::new(root), transaction, tip, new_files, session).run(drop)
 }
 
+/// Commits one transaction, and retries at the next version whenever another writer gets there first.
 pub(super) struct Committer<'a> {
     root: &'a Root,
     transaction: Transaction,
     tip: LogHead,
     new_files: Vec<String>,
-    /// If they are known, it can follow a commit that changed only other rows.
+    /// The rows that the command read, if known. They let it commit after a writer that changed only other rows.
     rows_read: Option<&'a RowsRead>,
     session: &'a Session,
     /// The commit's `txnId`, by which a writer knows its own commit.
     id: String,
 }
 
-/// What came of putting a commit at one version.
+/// The result of trying to write a commit at one version.
 enum Put {
     /// The file at that version is this commit.
     Written,
-    /// Another commit has the version. With `may_have_landed`, this one may have had it before log
-    /// cleanup freed it.
+    /// Another commit has the version. With `may_have_landed`, this commit may have been written there first, and then
+    /// deleted by log cleanup or replaced.
     Taken { may_have_landed: bool },
     /// No commit has the version.
     Failed(Error),
@@ -70,11 +71,13 @@ impl<'a> Committer<'a> {
         Self { root, transaction, tip, new_files, rows_read: None, session, id }
     }
 
+    /// Sets the rows that the command read, so that a conflict over files can be checked row by row.
     pub fn having_read(self, rows_read: Option<&'a RowsRead>) -> Self {
         Self { rows_read, ..self }
     }
 
-    /// `on_rival` gets the actions of each commit that comes between the snapshot and this one.
+    /// Commits, and then writes the checksum and any checkpoint that is due; a failure of those is only a warning.
+    /// `on_rival` is called with the actions of each commit between the snapshot and this one.
     pub fn run(mut self, mut on_rival: impl FnMut(Vec<Action>)) -> Result<Written> {
         let lines = loop {
             self.catch_up(&mut on_rival)?;
@@ -111,8 +114,8 @@ impl<'a> Committer<'a> {
         Ok(Written { version: Some(version), metrics, operation, warning, ..Written::default() })
     }
 
-    /// Follows other writers' commits, until a listing shows that there are no more and that those
-    /// which were read had not expired.
+    /// Rebases onto other writers' commits, until a listing shows that there are no more, and that log cleanup had not
+    /// reached those that were read.
     fn catch_up(&mut self, on_rival: &mut impl FnMut(Vec<Action>)) -> Result<()> {
         let (root, storage) = (self.root, &self.session.context.storage);
         loop {
@@ -138,7 +141,8 @@ impl<'a> Committer<'a> {
         }
     }
 
-    /// Delta's rules come first, since they read no file.
+    /// Rebases onto one concurrent commit, or fails with the conflict. Delta's rules are tried before the row-level
+    /// check, since they read no file.
     fn follow(&mut self, rival: &[Action]) -> Result<()> {
         let Err(conflict) = self.transaction.rebase_onto(rival, &mut self.tip) else {
             return Ok(());
@@ -152,7 +156,7 @@ impl<'a> Committer<'a> {
         }
     }
 
-    /// Whether a new file is gone, or has an earlier time. The store's own times decide, as they do for
+    /// Whether any new file is missing or was modified before `time`. The store's own timestamps decide, as they do for
     /// VACUUM, so this machine's clock plays no part.
     fn has_new_file_before(&self, time: i64) -> Result<bool> {
         for location in &self.new_files {
@@ -167,7 +171,7 @@ impl<'a> Committer<'a> {
         Ok(false)
     }
 
-    /// Returns whether the commit is in the table. Otherwise another writer has taken its version.
+    /// Tries to commit at the next version. Returns false if another writer has taken that version.
     fn offer(&self, lines: &[Action]) -> Result<bool> {
         let put = match self.put(lines)? {
             Put::Written if !self.root.is_url() && self.insist(|| self.was_replaced())? => {
@@ -189,8 +193,8 @@ impl<'a> Committer<'a> {
         }
     }
 
-    /// Whether Spark has renamed its own commit over this one. A rename that is pending gets a moment to
-    /// happen or to be given up, and is then made impossible.
+    /// Whether Spark has renamed its own commit over this one. A pending rename gets a moment to finish or be
+    /// abandoned, and then its temporary file is deleted to prevent it.
     fn was_replaced(&self) -> Result<bool> {
         let (context, version) = (&self.session.context, self.tip.next_version);
         let path = self.root.commit(version);
@@ -212,10 +216,11 @@ impl<'a> Committer<'a> {
         commit.iter().flat_map(|action| &action.commit_info).any(|info| info["txnId"] == *self.id)
     }
 
-    /// The file at the commit's version proves nothing once cleanup has passed it, so the table decides.
+    /// Decides from the table's latest state whether the commit took effect. Once log cleanup has passed the commit's
+    /// version, the file at that version proves nothing.
     fn settle(&self, tail: &LogTail, is_written: bool) -> Result<()> {
         let version = self.tip.next_version;
-        // If cleanup has taken this commit too, it may have been a true one that a RESTORE then undid.
+        // If cleanup has deleted this commit too, it may have taken effect and then been undone by a RESTORE.
         let may_be_undone = || {
             Ok(!is_written
                 || !tail.has_commit(version)
@@ -224,7 +229,7 @@ impl<'a> Committer<'a> {
         let verdict =
             self.insist(|| is_in_table(&self.transaction, self.root, self.session, may_be_undone));
         if is_written && (tail.is_stranded(version) || matches!(verdict, Ok(Some(false)))) {
-            // A read of changes must not find it. If it stays, the next cleanup takes it.
+            // Delete the stray commit, so that no read of changes finds it. If that fails, the next cleanup deletes it.
             drop(self.session.context.storage.delete(&self.root.commit(version)));
         }
         match verdict? {
@@ -236,7 +241,7 @@ impl<'a> Committer<'a> {
 
     fn put(&self, lines: &[Action]) -> Result<Put> {
         let (context, path) = (&self.session.context, self.root.commit(self.tip.next_version));
-        // Once a request is in doubt it can land at any time, until some commit has the version.
+        // The store may apply a request that is in doubt at any later time, until some commit has the version.
         let (mut in_doubt, mut pauses) = (false, RETRY_PAUSES_MILLIS.into_iter());
         loop {
             let file = match draft(&*context.storage, &path, lines) {
@@ -288,11 +293,11 @@ impl<'a> Committer<'a> {
     }
 }
 
-/// Turns the failure of a command that began at `tip` into a conflict, if a file went missing and a
-/// later commit allowed that. Running the command again then helps, and restoring a backup does not.
+/// Turns the failure of a command that began at `tip` into a conflict, if a file is missing and a later commit may have
+/// allowed its deletion. The remedy is then to run the command again, not to restore a backup.
 pub(super) fn blame_rival(failure: Error, root: &Root, tip: &LogHead, session: &Session) -> Error {
     let find = || -> Option<Conflict> {
-        // Only cleanup takes a log file that planning has seen.
+        // Only log cleanup deletes a log file that planning has seen.
         let lost_log = matches!(
             &failure,
             Error::Engine(weir_engine::Error::InFile { role: FileRole::Log, .. })

@@ -15,13 +15,14 @@ use crate::source::open_parquet;
 use crate::storage::Spot;
 use crate::{AsOf, Error, Result, Session, Table};
 
-/// The marks of formats whose own log says which files count. Their folders can hold dead rows.
+/// The marker folders of formats whose own log says which files are live. Their Parquet files can hold dead rows.
 const OTHER_FORMATS: [(&str, &str); 3] = [
     ("_spark_metadata", "a Spark streaming sink"),
     (".hoodie", "a Hudi table"),
     ("_weir_autocdc", "an AutoCDC target that has lost its log"),
 ];
 
+/// Plans to turn a folder of Parquet files into a Delta table in place. There is nothing to do if it is one already.
 pub(super) fn plan(
     location: &str,
     request: &Request,
@@ -64,7 +65,8 @@ pub(super) fn plan(
     Ok(Job::new(convert.job()?, None, request, session).planned(root, LogHead::default()))
 }
 
-/// Every file that is not hidden. VACUUM would delete one that the table left out.
+/// Lists every file that is not hidden, since VACUUM would later delete any that the table left out. Fails if the
+/// folder has a link, or belongs to another table format.
 fn data_files(root: &Root, session: &Session) -> Result<Vec<Listed>, String> {
     let tree = session.context.storage.walk(&root.join("")).map_err(|error| error.to_string())?;
     let steps = |location: &str| {

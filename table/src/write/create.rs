@@ -11,6 +11,7 @@ use crate::{AsOf, Result, Session};
 
 struct Creating(Transaction);
 
+/// Plans an empty table. Fails if `location` is already a table, or is a folder that holds other files.
 pub(super) fn plan(
     location: &str,
     request: &Request,

@@ -14,10 +14,11 @@ use crate::{Error, Result};
 /// Storage that tracks a command's new files, so that they can be removed if it fails.
 pub struct Drafts {
     pub storage: Arc<dyn Storage>,
-    /// In a dry run, files go nowhere.
+    /// Whether new files are discarded and not written, as in a dry run.
     discard: bool,
     locations: Mutex<Vec<String>>,
-    /// Whether a file got no answer from its store, and so may still appear after it is removed.
+    /// Whether the store gave no answer to the write of some file, which may therefore still appear after it is
+    /// removed.
     has_doubts: Arc<AtomicBool>,
 }
 
@@ -26,19 +27,20 @@ impl Drafts {
         Self { storage, discard, locations: Mutex::default(), has_doubts: Arc::default() }
     }
 
-    /// Oldest first.
+    /// Returns the locations of the files created so far, oldest first.
     pub fn locations(&self) -> Vec<String> {
         self.locations.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// Runs `work`, and deletes the tracked files if it fails. They are kept if the commit's outcome is unknown.
     pub fn removed_on_failure<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         work().inspect_err(|error| {
             let locations = self.locations();
             if let Some((first, others)) = locations.split_at_checked(1)
                 && !matches!(error, Error::UnknownOutcome { .. })
             {
-                // What cannot be removed here is in no version, so VACUUM will take it. In a new
-                // table, the first file is the claim that vouches for the others, so it goes last or stays.
+                // A file that cannot be deleted here is in no version, so VACUUM will delete it. In a new table, the
+                // first file is the claim that marks the others as Weir's, so it is deleted last or kept.
                 let is_needed = |location: &&String| {
                     self.has_doubts.load(Ordering::Relaxed)
                         && location.rsplit('/').next().is_some_and(vacancy::is_claim)

@@ -1,4 +1,4 @@
-//! Opens what an UPDATE or a DELETE needs.
+//! Opens the table for an UPDATE or a DELETE, and plans the job.
 
 use weir_planner::{Edit, Request};
 
@@ -7,7 +7,7 @@ use super::job::Job;
 use crate::source::{ListedKeys, read_keys};
 use crate::{AsOf, Result, Session, Table};
 
-/// The application's last batch, if that makes the request's needless.
+/// Returns the application's last batch id, if that is the request's or a later one, so that the write is skipped.
 pub(super) fn applied_batch(table: &Table, request: &Request) -> Result<Option<i64>> {
     let Some((app_id, batch_id)) = request.commit.batch()? else { return Ok(None) };
     Ok(table.last_batch(app_id)?.filter(|&last| last >= batch_id))

@@ -1,4 +1,5 @@
-//! What a writer finds out about a store before it relies on it. Each probe is a small file in the log.
+//! Checks that a writer makes before it relies on a store. Some write a probe, which is a small temporary file in the
+//! log.
 
 use std::io::{self, ErrorKind, Write};
 
@@ -17,6 +18,8 @@ fn is_in_s3(root: &Root) -> bool {
     matches!(Address::parse(root.as_str()), Ok(Some(Address { provider: Provider::S3, .. })))
 }
 
+/// Refuses a table in S3 that another engine has written, unless the user allows it. Spark's default log store for S3
+/// does not use conditional puts, so it could overwrite Weir's commit.
 pub(super) fn check_writers(root: &Root, tip: &LogHead, session: &Session) -> Result<()> {
     if is_in_s3(root) && tip.has_other_writers && !session.allows_other_writers {
         return Err(Error::OtherWriters { location: root.as_str().into() });
@@ -24,6 +27,7 @@ pub(super) fn check_writers(root: &Root, tip: &LogHead, session: &Session) -> Re
     Ok(())
 }
 
+/// Checks that it is safe to commit: `check_writers` must pass, and an object store must honour conditional puts.
 pub(super) fn check(root: &Root, tip: &LogHead, session: &Session) -> Result<()> {
     check_writers(root, tip, session)?;
     if !root.is_url() {
@@ -57,7 +61,7 @@ pub(super) fn store_time(root: &Root, session: &Session) -> Result<i64> {
     })
 }
 
-/// Whether a file in the log is a probe that a killed process left.
+/// Whether `name` is that of a probe, which a killed process can leave in the log.
 pub(super) fn is_probe(name: &str) -> bool {
     let id = name.strip_prefix('.').and_then(|name| name.strip_suffix(".tmp"));
     id.is_some_and(|id| Uuid::try_parse(id).is_ok())
@@ -71,19 +75,19 @@ fn with_probe<T>(
     let storage = &*session.context.storage;
     let probe = root.join(&format!("_delta_log/.{}.tmp", Uuid::new_v4()));
     let found = test(storage, &probe);
-    // Readers of a log pass over a name that starts with a dot, should it stay.
+    // A failed delete is harmless, since readers of a log ignore names that start with a dot.
     drop(storage.delete(&probe));
     found.map_err(|error| output_error(error, &probe))
 }
 
-/// An empty object would be taken for a folder's marker, and never be listed.
+/// Writes one byte, since an empty object would be taken for a folder marker and never be listed.
 fn write_probe(mut file: Box<dyn FileWriter>) -> io::Result<()> {
     file.write_all(b"\n")?;
     file.finish()
 }
 
-/// Some stores that speak S3 ignore a put's condition, so one is tried on an object that exists. That
-/// also finds a lack of permission, which at the commit could not be told from a lost answer.
+/// Whether the store refuses a conditional put of an object that exists; some S3-compatible stores ignore the
+/// condition. This also reveals a missing permission, which during the commit would look like a lost response.
 fn is_exclusive(storage: &dyn Storage, probe: &str) -> io::Result<bool> {
     let (mut exists, mut tries) = (false, 0);
     loop {

@@ -1,4 +1,4 @@
-//! What a table's properties ask for after a commit: symlink manifests and auto compaction.
+//! The post-commit hooks that a table's properties enable: symlink manifests and auto compaction.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write as _};
@@ -18,7 +18,8 @@ use crate::{AsOf, Result, Session, Table};
 
 const MANIFEST_FOLDER: &str = "_symlink_format_manifest";
 const MANIFEST: &str = "manifest";
-/// A rival's manifest can be overwritten with an older one, so writing repeats while the table moves on.
+/// The most rounds of writing manifests. A round can overwrite a concurrent writer's newer manifest, so rounds repeat
+/// until the table's version stops changing.
 const MANIFEST_ROUNDS: usize = 5;
 
 /// Calls `commit`, and then runs the table's hooks. A hook that fails leaves a warning.
@@ -75,8 +76,8 @@ fn refresh_manifests(root: &Root, changed: &BTreeSet<Values>, session: &Session)
     Err(weir_engine::Error::from(io::Error::other("other writers keep changing the table")).into())
 }
 
-/// Writes the manifests that are missing, and those of the `changed` partitions, or else of all. Deletes
-/// those of partitions that have no file.
+/// Writes the missing manifests and those of the `changed` partitions, or of all partitions for `None`. Deletes the
+/// manifests of partitions that have no files.
 fn write_manifests(table: &Table, changed: Option<&BTreeSet<Values>>) -> Result<()> {
     let (storage, top) = (&*table.session.context.storage, table.root.folder(MANIFEST_FOLDER));
     let columns = table.delta()?.state()?.metadata.partition_columns;
@@ -119,7 +120,7 @@ fn write_manifests(table: &Table, changed: Option<&BTreeSet<Values>>) -> Result<
     for path in found.iter().filter(|path| !manifests.contains_key(*path)) {
         let stale = [path.clone(), hadoop_checksum(path)];
         storage.delete_all(&stale).map_err(|error| failed(error, path))?;
-        // It only tidies: a folder with no manifest gives a reader no rows.
+        // A failure here is harmless: a reader finds no rows in a folder with no manifest.
         drop(storage.delete_empty_folder(path.trim_end_matches(MANIFEST).trim_end_matches('/')));
     }
     Ok(())
@@ -131,7 +132,7 @@ fn replace(storage: &dyn Storage, manifest: &str, text: &str) -> io::Result<()> 
         storage.delete_all(&[hadoop_checksum(manifest)])?;
     }
     let mut file = match storage.replace(manifest) {
-        // Only a new file gets the folders that it needs.
+        // Only `create_new` creates missing parent folders.
         Err(error) if error.kind() == io::ErrorKind::NotFound => storage.create_new(manifest),
         file => file,
     }?;

@@ -1,4 +1,4 @@
-//! Opens what `write` needs.
+//! Opens the table and the source of a `write`, and plans the job.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::{Planned, site};
 use crate::source::{self, Hints};
 use crate::{AsOf, Result, Session, Table};
 
-/// `rows` stand in for the request's source.
+/// Plans the write, which creates the table if there is none. If a host supplies `rows`, they are the source.
 pub(super) fn plan(
     location: &str,
     request: &Request,

@@ -16,11 +16,12 @@ use super::{Mutation, Planned};
 use crate::runner::Runner;
 use crate::{Result, Session};
 
+/// A planned job that changes a table, with the source that it reads.
 pub(super) struct Job {
     plan: JobPlan,
     source: Option<Arc<dyn RowSource>>,
     session: Session,
-    /// Whether it writes files in a folder that is no table yet.
+    /// Whether the job writes to a folder that is not a table yet, and so must write a claim first.
     claims_folder: bool,
     is_dry: bool,
     /// The files to delete after the commit.
@@ -46,11 +47,12 @@ impl Job {
         }
     }
 
-    /// For a table that may not exist yet.
+    /// Like `planned`, for a table that may not exist yet. If it does not, the job claims the folder before writing.
     pub fn creating(self, root: Root, tip: LogHead) -> Planned {
         Self { claims_folder: tip.read_version.is_none(), ..self }.planned(root, tip)
     }
 
+    /// Wraps the job as a planned command that commits to the table at `root`, after `tip`.
     pub fn planned(self, root: Root, tip: LogHead) -> Planned {
         Planned::Mutation { root, tip, mutation: Box::new(self) }
     }

@@ -39,7 +39,7 @@ use drafts::Drafts;
 use rebase::RowsRead;
 use vacuum::Vacuuming;
 
-/// Planning reads files that a VACUUM or another batch may be deleting, and has no effects of its own.
+/// The most attempts at planning. It reads files that a VACUUM or another batch may be deleting, and is safe to repeat.
 const PLANNING_TRIES: usize = 6;
 
 /// A planned command that changes a table. Nothing is written until it is run.
@@ -55,7 +55,7 @@ pub struct WriteCommand {
 enum Planned {
     /// The application has already committed this batch id or a later one, so the write is skipped.
     AlreadyApplied(i64),
-    /// Why there is nothing to do, as a clause.
+    /// There is nothing to do. The text says why, as a clause for a message.
     Idle(&'static str),
     Vacuum(Box<Vacuuming>),
     Mutation {
@@ -69,7 +69,7 @@ enum Planned {
 trait Mutation: Send {
     fn explain(&self) -> Result<Vec<String>>;
 
-    /// The size of the files to read.
+    /// Returns the size in bytes of the files to read.
     fn bytes(&self) -> u64 {
         0
     }
@@ -79,10 +79,10 @@ trait Mutation: Send {
         None
     }
 
-    /// Writes the new files under `root`.
+    /// Writes the new files under `root`, and returns the transaction to commit.
     fn run(&mut self, root: &Root, started: Instant) -> Result<Transaction>;
 
-    /// Once it has run, the rows that its result depends on, if it can say which those are.
+    /// After `run`, returns the rows that the result depends on, if the command can tell which those are.
     fn rows_read(&self) -> Option<&RowsRead> {
         None
     }
@@ -99,28 +99,30 @@ pub struct Written {
     /// `None` when nothing was committed.
     pub version: Option<u64>,
     pub metrics: Metrics,
-    /// The application's last batch, when that made this one needless.
+    /// The application's last batch id, if the write was skipped because that is this batch or a later one.
     pub applied_batch: Option<i64>,
-    /// Why there was nothing to do, as a clause.
+    /// Why there was nothing to do, as a clause for a message.
     pub idle: Option<&'static str>,
     /// Delta's name for the command.
     pub operation: &'static str,
     /// What went wrong after the commit, and does not undo it.
     pub warning: Option<String>,
-    /// What a dry run of VACUUM would delete, under the table's folder.
+    /// The files that a dry run of VACUUM would delete, relative to the table's folder.
     pub files: Option<Vec<String>>,
-    /// What VACUUM has deleted, under the table's folder. It is no part of the JSON.
+    /// The files that VACUUM deleted, relative to the table's folder. They are left out of the JSON form.
     pub deleted_files: Vec<String>,
-    /// In a dry run from text, its columns as DDL.
+    /// In a dry run with a text source, the source's inferred columns as DDL.
     pub source_schema: Option<String>,
 }
 
 impl WriteCommand {
+    /// Plans `request` against the table at `location`. It reads the log and opens any source, but changes nothing.
     pub fn plan(location: &str, request: &Request, session: &Session) -> Result<Self> {
         Self::plan_with(location, request, None, session)
     }
 
-    /// For a `write`, a `merge`, an `autocdc`, an `adopt` or a `forget` whose rows the host has.
+    /// Like [`WriteCommand::plan`], with the host's `rows` as the source. Fails unless the command is `write`, `merge`,
+    /// `autocdc`, `adopt` or `forget`.
     pub fn plan_for_rows(
         location: &str,
         request: &Request,
@@ -178,7 +180,7 @@ impl WriteCommand {
         };
         let (mut planned, mut last_failure) = (plan(), String::new());
         for _ in 1..PLANNING_TRIES {
-            // A failure that comes twice in a row is no race.
+            // The same failure twice in a row is not caused by a race.
             match planned
                 .as_ref()
                 .err()
@@ -201,6 +203,7 @@ impl WriteCommand {
         })
     }
 
+    /// Describes what the command would do as lines of text, without running it.
     pub fn explain(&self) -> Result<Vec<String>> {
         Ok(match &self.planned {
             Planned::AlreadyApplied(last) => {
@@ -219,12 +222,13 @@ impl WriteCommand {
         })
     }
 
-    /// The size of the files to read.
+    /// Returns the size in bytes of the files to read, against which progress is measured.
     pub fn bytes(&self) -> u64 {
         if let Planned::Mutation { mutation, .. } = &self.planned { mutation.bytes() } else { 0 }
     }
 
-    /// On failure it removes the files that it wrote, unless its commit may have landed.
+    /// Runs the command and commits, unless this is a dry run or nothing changed. On failure it removes the files that
+    /// it wrote, unless the commit may have succeeded.
     pub fn run(self) -> Result<Written> {
         let (root, tip, mut mutation) = match self.planned {
             Planned::AlreadyApplied(last) => {
@@ -272,11 +276,12 @@ impl WriteCommand {
 }
 
 impl Written {
+    /// Returns the operation metric `name`, or `None` if the command does not report it.
     pub fn metric(&self, name: &str) -> Option<u64> {
         self.metrics.iter().find(|(own, _)| *own == name).map(|(_, value)| *value)
     }
 
-    /// The public form, which the CLI and the C library both give.
+    /// Returns the public JSON form, which the CLI and the C library share.
     pub fn to_json(&self) -> Value {
         let mut json = json!({"version": self.version, "metrics": metrics_object(&self.metrics)});
         if let Some(batch) = self.applied_batch {

@@ -1,4 +1,4 @@
-//! Opens what OPTIMIZE needs.
+//! Opens the table for OPTIMIZE or auto compaction, and plans the job.
 
 use std::collections::BTreeSet;
 

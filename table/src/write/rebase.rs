@@ -1,4 +1,5 @@
-//! Lets a command follow a commit that changed other rows of the files or partitions that it read.
+//! Lets a command commit after a concurrent commit that changed only other rows of the files or partitions that it
+//! read.
 
 use roaring::RoaringTreemap;
 use weir_engine::dv::Descriptor;
@@ -14,16 +15,16 @@ use crate::{Result, Session};
 
 /// The rows that a command's result depends on.
 pub(super) struct RowsRead {
-    /// It scans for them.
+    /// The scan that selects those rows.
     pub plan: Plan,
     pub root: Root,
-    /// Its storage keeps track of the command's new files.
+    /// The command's session, whose storage tracks the new files.
     pub session: Session,
 }
 
 impl RowsRead {
-    /// Moves `transaction` onto the files that `winner` left, and tells whether it could. Rows that cannot be
-    /// tested count as a conflict.
+    /// Rebases `transaction` onto the files that the commit `winner` left. Returns false if they conflict. An error
+    /// while testing the winner's rows counts as a conflict.
     pub fn rebase(&self, transaction: &mut Transaction, winner: &[Action]) -> Result<bool> {
         let mut attempt = || -> Result<bool> {
             let Some(mut rebase) = transaction.plan_rebase(winner, self)? else { return Ok(false) };
@@ -37,7 +38,7 @@ impl RowsRead {
         Ok(is_rebased)
     }
 
-    /// Writes the vectors that rebasing made, and gives the locations of their files.
+    /// Writes the inline deletion vectors that rebasing made to files, and returns the files' locations.
     pub fn store_vectors(&self, transaction: &mut Transaction) -> Result<Vec<String>> {
         let mut writer = VectorWriter::new(self.root.as_str(), &self.session.context);
         let mut locations = Vec::new();

@@ -21,6 +21,7 @@ struct Restoring {
     earlier: Table,
 }
 
+/// Plans a restore of the version or timestamp in `options`. There is nothing to do if that is the latest version.
 pub(super) fn plan(
     location: &str,
     request: &Request,

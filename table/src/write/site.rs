@@ -1,4 +1,4 @@
-//! The place that a command writes to: a table, or a folder that may become one.
+//! Finds where a command writes: a table, or a folder that may become one.
 
 use weir_host::location::Root;
 use weir_host::vacancy;
@@ -6,7 +6,7 @@ use weir_host::vacancy;
 use crate::storage::Spot;
 use crate::{AsOf, Error, Result, Session, Table};
 
-/// The table at `location`, or `None` for a folder that is new or empty. Any other is refused.
+/// Returns the root of `location` and its table, which is `None` for a new or empty folder. Fails for anything else.
 pub(super) fn find(
     location: &str,
     as_of: AsOf,
@@ -33,7 +33,7 @@ pub(super) fn find(
     Ok((root, Some(table)))
 }
 
-/// The error of a command that only creates. `advice` is a sentence.
+/// Returns the error for creating a table that already exists. `advice` is a sentence that ends the message.
 pub(super) fn exists(location: &str, advice: &str) -> Error {
     let message = format!("{location} is a table already. {advice}");
     weir_engine::Error::spark("DELTA_PATH_EXISTS", message).into()

@@ -1,7 +1,7 @@
-//! The end of a log as a writer lists it, and what log cleanup has done to it.
+//! Lists the end of a log for a writer, and detects what log cleanup has deleted from it.
 //!
-//! Cleanup frees the names of old commits. A writer that was stalled for long enough finds the name
-//! of its version free again, and a commit there is seen by no reader.
+//! Cleanup frees the names of old commits. A writer that was stalled for long enough finds the name of its version free
+//! again, but no reader would see a commit written there.
 
 use std::collections::HashSet;
 
@@ -22,6 +22,7 @@ pub(super) struct LogTail {
 }
 
 impl LogTail {
+    /// Lists the log from the base file of `tip` on, bypassing any cache. A missing log folder counts as empty.
     pub fn list(root: &Root, tip: &LogHead, session: &Session) -> Result<Self> {
         let folder = root.join("_delta_log/");
         let after = format!("{folder}{:020}", tip.base.as_ref().map_or(0, |base| base.version));
@@ -68,7 +69,7 @@ impl LogTail {
         self.files.iter().any(|file| file.is_commit() && file.version == version)
     }
 
-    /// Whether one of its commits is a RESTORE, or has gone since it was listed.
+    /// Whether any listed commit is a RESTORE, or has been deleted since the listing and so might have been one.
     pub fn has_restore(&self, root: &Root, session: &Session) -> Result<bool> {
         let is_restore = |action: &Action| {
             action.commit_info.as_ref().is_some_and(|info| info["operation"] == "RESTORE")
@@ -87,9 +88,9 @@ impl LogTail {
     }
 }
 
-/// Whether the table's latest version shows that the transaction was committed, or shows that it was
-/// not. `None` when it shows neither. A file that the transaction removes and that is live shows the latter,
-/// unless `may_be_undone` says that a RESTORE could have brought it back.
+/// Returns whether the transaction was committed, judging by the table's latest version, or `None` if that does not
+/// show. If a file that the transaction removes is still live, it was not committed, unless `may_be_undone` says that a
+/// RESTORE could have brought the file back.
 pub(super) fn is_in_table(
     transaction: &Transaction,
     root: &Root,

@@ -11,12 +11,13 @@ use crate::{AsOf, Result, Session};
 /// An AutoCDC target's folder, the table in it if there is one, and the head of its log.
 pub struct AutoCdcTarget {
     pub root: Root,
-    /// `None` when it is still to be created.
+    /// `None` when the table does not exist yet.
     pub existing: Option<Existing>,
     pub tip: LogHead,
 }
 
-/// The inner error is the application's last batch, when that makes the request's needless.
+/// Opens the target at `location`. If the request's batch was already applied, the inner `Err` has the application's
+/// last batch id.
 pub fn find(
     location: &str,
     request: &Request,

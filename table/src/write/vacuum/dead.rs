@@ -1,4 +1,4 @@
-//! Which of the files and folders under a table are dead, and in what order they go.
+//! Finds the dead files and folders under a table, and the order in which to delete them.
 
 use std::collections::HashSet;
 
@@ -16,17 +16,21 @@ use crate::log::LogFile;
 use crate::write::guard::is_probe;
 use crate::{Cursor, Result, Table};
 
+/// The files and folders that a VACUUM will delete.
 pub(super) struct Dead {
     /// Data, deletion vectors, change files and hidden state.
     data: Vec<Listed>,
-    /// What killed writers left in the log, and their claims on the folder.
+    /// The temporary files that killed writers left in the log, and their claims on the folder.
     drafts: Vec<Listed>,
     log: ExpiredLog,
-    /// The folders that may go once they are empty, and whether each may go without having lost a file.
+    /// The folders that may be deleted once empty. The flag marks an old partition folder, which is deleted even if
+    /// this VACUUM removed no file from it.
     folders: Vec<(Listed, bool)>,
 }
 
 impl Dead {
+    /// Finds the dead files in `tree`, after adding those of the retained versions to `needed`. `now` is in
+    /// milliseconds since 1970.
     pub fn find(
         table: &Table,
         plan: &Vacuum,
@@ -84,16 +88,18 @@ impl Dead {
         self.data.retain(|file| !needed.contains(file));
     }
 
+    /// Returns all files to delete: data, then temporary files, then the expired log.
     pub fn files(&self) -> impl Iterator<Item = &Listed> {
         self.data.iter().chain(&self.drafts).chain(self.log.phases().into_iter().flatten())
     }
 
-    /// The latest time of the files that a writer at work could own.
+    /// Returns the latest modification time of the dead files that could belong to a writer that is still running.
     pub fn newest_uncommitted(&self) -> Option<i64> {
         self.data.iter().chain(&self.drafts).map(Listed::millis).max()
     }
 
-    /// Locations to delete. A phase starts only when the one before it is done.
+    /// Returns the locations to delete, with their Hadoop checksums, in phases. Each phase must end before the next
+    /// starts.
     pub fn phases<'a>(&'a self, tree: &'a Tree) -> impl Iterator<Item = Vec<String>> + 'a {
         let listed: HashSet<_> = tree.files.iter().map(|file| &file.location).collect();
         let phases = [&self.data[..], &self.drafts].into_iter().chain(self.log.phases());
@@ -125,6 +131,7 @@ impl Dead {
         })
     }
 
+    /// Returns the command's metrics. Temporary files count as log files.
     pub fn metrics(&self) -> Metrics {
         vec![
             ("numDeletedFiles", self.data.len() as u64),
@@ -133,7 +140,7 @@ impl Dead {
         ]
     }
 
-    /// Those of Delta's `VACUUM START`.
+    /// Returns the metrics of the notice, which are those of Delta's `VACUUM START` commit.
     pub fn notice_metrics(&self) -> Metrics {
         vec![("numFilesToDelete", self.data.len() as u64), ("sizeOfDataToDelete", self.bytes())]
     }
@@ -172,7 +179,8 @@ impl<'a> Territory<'a> {
     }
 }
 
-/// A cursor may have any name, so small files that are not named as a table's are read.
+/// Whether `file` is a cursor, which must be kept. A cursor may have any name, so every small file that is not named
+/// like a data file is read.
 fn is_cursor(file: &Listed, table: &Table) -> Result<bool> {
     let is_data = [".parquet", ".bin"].iter().any(|ending| file.location.ends_with(ending));
     let has_uuid = file

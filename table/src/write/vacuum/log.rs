@@ -1,4 +1,4 @@
-//! The start of a log that has expired, and the sidecar files that no checkpoint names any more.
+//! Finds the expired files at the start of a log, and the sidecar files that no checkpoint names any more.
 
 use std::collections::HashSet;
 
@@ -17,9 +17,10 @@ use crate::{AsOf, Error, Query, Result, Table};
 /// The protocol spares younger sidecars, since their checkpoint may not be written yet.
 const SIDECAR_AGE_MILLIS: i64 = 24 * 3_600_000;
 
+/// The log files that a VACUUM will delete, grouped by the order of deletion.
 pub(super) struct ExpiredLog {
-    /// Checkpoints and commit 0. They go first: by its own, a stalled writer knows that later
-    /// commits may be gone.
+    /// Checkpoints and commit 0. They are deleted first: a stalled writer that finds its base file missing knows that
+    /// later commits may be gone too.
     bases: Vec<Listed>,
     others: Vec<Listed>,
     /// The checkpoints under `checkpointProtection`, which may go only after the commits.
@@ -28,7 +29,7 @@ pub(super) struct ExpiredLog {
 }
 
 impl ExpiredLog {
-    /// `log` is the part of `tree` that has versions, in their order.
+    /// Finds the expired files. `log` has the versioned log files of `tree`, sorted by version.
     pub fn find(
         table: &Table,
         plan: &Vacuum,
@@ -41,7 +42,8 @@ impl ExpiredLog {
             Some(before) => first_kept_version(table, before, log, record)?,
             None => 0,
         };
-        // Before that version the log has a feature that was dropped, which a reader of what is left must not meet.
+        // Before the protected version, the log uses a feature that was later dropped. That part is deleted whole or
+        // not at all, so that readers of the rest never meet the feature.
         let protected = plan.protected_before().unwrap_or(0);
         let first_kept = if first_kept < protected { 0 } else { first_kept };
         let (expired, kept) = log.split_at(log.partition_point(|file| file.version < first_kept));
@@ -71,13 +73,14 @@ impl ExpiredLog {
         })
     }
 
+    /// Returns the groups of files in the order in which they must be deleted.
     pub fn phases(&self) -> [&[Listed]; 4] {
         [&self.bases, &self.others, &self.protected, &self.sidecars]
     }
 }
 
-/// The version of the last whole checkpoint whose commit, like all before it, is older than `before`.
-/// The commits that the next batch of AutoCDC must look through stay.
+/// Returns the version of the last complete checkpoint whose commit, like all earlier ones, is older than `before`, or
+/// 0 if nothing can be deleted. The commits that the next AutoCDC batch must inspect are kept.
 fn first_kept_version(
     table: &Table,
     before: i64,
@@ -103,7 +106,7 @@ fn first_kept_version(
     else {
         return Ok(0);
     };
-    // It is about to become the only record of those commits, so it must be readable.
+    // The checkpoint is about to become the only record of the earlier commits, so it must be readable.
     let kept = Table::open(table.root.as_str(), AsOf::Version(version), &table.session)?;
     kept.files(false)?;
     match kept.delta()?.snapshot().log_segment().checkpoint_version == Some(version) {

@@ -24,6 +24,7 @@ use needed::Needed;
 /// S3 takes this many keys in one request. Cancellation is checked between requests.
 const FILES_PER_DELETE: usize = 1000;
 
+/// A planned VACUUM of a table's latest version.
 pub(super) struct Vacuuming {
     table: Table,
     tip: LogHead,
@@ -31,13 +32,14 @@ pub(super) struct Vacuuming {
 }
 
 impl Vacuuming {
+    /// Opens the table and validates the request. The folder is not listed until `run`.
     pub fn plan(location: &str, request: &VacuumRequest, session: &Session) -> Result<Self> {
         let table = Table::open(location, AsOf::Latest, session)?;
         let (state, tip) = table.head()?;
         Ok(Self { plan: Vacuum::new(request, state)?, table, tip })
     }
 
-    /// A dry run lists the files in place of deleting them.
+    /// Commits a notice if one is needed, and deletes the dead files. A dry run only lists them.
     pub fn run(self, is_dry: bool) -> Result<Written> {
         let (root, session) = (&self.table.root, &self.table.session);
         let blame = |failure| blame_rival(failure, root, &self.tip, session);
@@ -72,15 +74,16 @@ impl Vacuuming {
         Ok(Written { metrics: dead.metrics(), deleted_files: paths(&dead), ..written })
     }
 
-    /// The earlier of this machine's time and the store's, so that one clock that is ahead shortens no
-    /// retention. A dry run writes nothing, and so cannot ask the store.
+    /// Returns the earlier of this machine's time and the store's, so that one fast clock cannot shorten the retention.
+    /// A dry run writes nothing, and so cannot ask the store.
     fn now(&self, is_dry: bool) -> Result<i64> {
         let (root, session) = (&self.table.root, &self.table.session);
         let store = if is_dry { i64::MAX } else { guard::store_time(root, session)? };
         Ok(store.min(session.context.clock.now_millis()))
     }
 
-    /// Where Weir may not commit, a retention of a week protects writers, as it does in Delta.
+    /// Whether Weir may commit the notice. If not, a retention of at least a week protects writers, as it does in
+    /// Delta, and a shorter one is an error.
     fn can_give_notice(&self) -> Result<bool> {
         match guard::check(&self.table.root, &self.tip, &self.table.session) {
             Err(Error::OtherWriters { .. } | Error::NoConditionalPuts { .. })
@@ -107,7 +110,8 @@ impl Vacuuming {
     }
 }
 
-/// A link in the log or in the hidden state could give a needed file a second name that looks dead.
+/// Lists the table's folder. Refuses a link in the log or in the hidden state, which could give a needed file a second
+/// name that looks dead.
 fn list(root: &Root, session: &Session) -> Result<Tree> {
     let tree = session.context.storage.walk(&root.join("")).map_err(|error| {
         Error::Unreachable { location: root.as_str().into(), cause: error.to_string() }

@@ -14,12 +14,13 @@ use crate::log::LogFile;
 use crate::storage::Address;
 use crate::{Error, Result, Table};
 
+/// The set of files that a VACUUM must keep.
 pub(super) struct Needed<'a> {
     table: &'a Table,
     listed: HashSet<&'a str>,
     locations: HashSet<String>,
-    /// The names, in lower case, of needed files that are not in the listing. The log may reach one of
-    /// the listed files through a mount or an alias that Weir cannot see, so no file of such a name goes.
+    /// The lower-case names of needed files that are not in the listing. The log may reach a listed file through a
+    /// mount or an alias that Weir cannot see, so no file with such a name is deleted.
     names: HashSet<String>,
     /// The last AutoCDC batch's record, if the table is a target.
     pub record: Option<Record>,
@@ -31,6 +32,7 @@ impl<'a> Needed<'a> {
         Self { table, listed, locations: HashSet::new(), names: HashSet::new(), record: None }
     }
 
+    /// Whether `file` must be kept, because of its location or its name.
     pub fn contains(&self, file: &Listed) -> bool {
         self.locations.contains(&file.location) || self.names.contains(&file.name().to_lowercase())
     }
@@ -42,7 +44,8 @@ impl<'a> Needed<'a> {
             self.add_action(file.add.into(), true)?;
         }
         self.add_commits(version.carried_actions(since)?)?;
-        // A checkpoint may have dropped these removals, and their writer's clock may have been behind.
+        // Read the recent commits too: a checkpoint may have dropped their tombstones, and their writer's clock may
+        // have been behind.
         let commits =
             log.iter().filter(|file| file.is_commit() && file.version <= version.number());
         for commit in commits.skip_while(|file| file.listed.millis() < since) {
@@ -52,7 +55,7 @@ impl<'a> Needed<'a> {
         Ok(())
     }
 
-    /// Adds the files that actions name, and the hidden state that the last of their records leads to.
+    /// Adds the files that `actions` name, and the hidden state of the last AutoCDC record among them.
     pub fn add_commits(&mut self, actions: Vec<Action>) -> Result<()> {
         let mut domains = actions.iter().flat_map(|action| &action.domain_metadata);
         let domain = domains.rfind(|domain| domain.domain == DOMAIN && !domain.removed);
@@ -83,7 +86,8 @@ impl<'a> Needed<'a> {
         Ok(())
     }
 
-    /// A live file must exist. An earlier VACUUM with a shorter retention may have taken any other.
+    /// Marks `location` as needed. A live file must exist, but an earlier VACUUM with a shorter retention may have
+    /// deleted any other.
     fn add_location(&mut self, location: String, is_live: bool) -> Result<()> {
         if self.listed.contains(&*location) {
             self.locations.insert(location);
@@ -105,7 +109,8 @@ impl<'a> Needed<'a> {
         Ok(())
     }
 
-    /// The location as the listing would spell it, or `None` if no file is there. The error is a clause.
+    /// Returns the location as the listing would spell it, or `None` if no file is there. An error is a clause for a
+    /// message.
     fn respelled(&self, location: &str) -> Result<Option<String>, String> {
         let (root, storage) = (&self.table.root, &self.table.session.context.storage);
         match (Address::parse(location), Address::parse(root.as_str())) {
