@@ -6,6 +6,7 @@ use weir_planner::{ChangesRequest, DataFile, Request};
 
 use crate::{Cursor, Result, Table};
 
+/// Plans the read, and returns the cursor to advance afterwards if the request names one.
 pub(crate) fn plan(
     table: &Table,
     request: &Request,
@@ -18,7 +19,9 @@ pub(crate) fn plan(
     Ok((plan_from(position, table, request, changes)?, cursor))
 }
 
-/// With a `position`, it goes on after the version that was read, if one was.
+/// Plans the read from a cursor's `position`, which is `None` if there is no cursor. `Some(Some(version))` resumes
+/// after that version. `Some(None)` is a new cursor: unless the request has a start, it reads the whole table as
+/// inserts.
 pub(crate) fn plan_from(
     position: Option<Option<u64>>,
     table: &Table,

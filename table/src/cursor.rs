@@ -1,4 +1,5 @@
-//! A file that remembers how far a table's changes have been read. It is a stored format.
+//! A cursor is a JSON file that records how far a table's changes have been read. Users keep these files, so the format
+//! must stay compatible.
 
 use std::io::Write;
 use std::ops::RangeInclusive;
@@ -13,7 +14,7 @@ use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
 
-/// Where a cursor will stand once a read's rows are safe.
+/// A pending update of a cursor file, which [`Cursor::advance`] writes once the caller has stored the rows.
 #[derive(Debug, Clone)]
 pub struct Cursor {
     location: String,
@@ -25,7 +26,7 @@ pub struct Cursor {
 struct CursorFile {
     format: u32,
     table_id: String,
-    /// The last one whose changes were read.
+    /// The last table version whose changes were read.
     version: u64,
 }
 
@@ -39,7 +40,8 @@ impl Cursor {
         Ok(json["format"].is_u64() && json["tableId"].is_string())
     }
 
-    /// For a read up to `latest`. It also gives the version at which the cursor stands, if it exists.
+    /// Opens the cursor for a read up to `latest`, and returns it with its stored version, or `None` if there is no
+    /// file yet. Fails if the file is invalid, has a newer format, belongs to another table or is ahead of `latest`.
     pub(crate) fn open(
         location: &str,
         table_id: &str,
@@ -78,7 +80,8 @@ impl Cursor {
         ))
     }
 
-    /// Call it only when every row has been read and stored durably. Gives the version.
+    /// Writes the last version of the read to the cursor file, and returns that version. Call it only when every row
+    /// has been read and stored durably.
     pub fn advance(&self, storage: &dyn Storage) -> Result<u64> {
         let write = || {
             let mut file = storage.replace(&self.location)?;

@@ -16,26 +16,30 @@ use weir_engine::{Error, Result, catch_panic};
 use crate::Session;
 use crate::runtime::Runtime;
 
-/// After this long on one request, a worker of the pool gives way to another that waits.
+/// A worker's time slice. After this long on one request, it yields to any other request that is waiting.
 const TURN: Duration = Duration::from_millis(20);
-/// Workers pause when this much waits for the caller.
+/// Workers pause when this many bytes of output are waiting for the caller.
 const MAX_READY_BYTES: usize = 16 << 20;
-/// What an output counts for at least, so that empty ones cannot pile up without limit.
+/// The least size that an output is counted as, so that empty outputs cannot pile up without limit.
 const MIN_OUTPUT_BYTES: usize = 16 << 10;
 
-/// Turns batches into what the caller wants, on the threads that made them. Each task has a clone.
+/// Converts batches to the caller's output format, on the threads that produced them. Each task has a clone.
 pub trait Encoder: Clone + Send + 'static {
+    /// One encoded batch.
     type Output: Send + 'static;
 
-    /// If so, it is given a batch of very long strings in pieces.
+    /// Whether `encode` copies string data. If so, a batch of very long strings is passed to it in slices, to bound
+    /// memory.
     const COPIES_STRINGS: bool = true;
 
+    /// Encodes one batch. An error ends the stream.
     fn encode(&mut self, batch: Batch) -> Result<Self::Output>;
 
-    /// The memory that an output keeps alive.
+    /// Returns the bytes of memory that `output` keeps alive, which decide when workers pause.
     fn bytes(output: &Self::Output) -> usize;
 }
 
+/// The encoder that passes batches through as they are.
 #[derive(Clone)]
 pub(crate) struct Unchanged;
 
@@ -67,7 +71,7 @@ impl Encoder for Exporter {
 /// The output of a running stage. Dropping it stops the work. It ends after its first error.
 pub struct Stream<E: Encoder> {
     shared: Arc<Shared<E>>,
-    /// How many of the pool's workers it may have at once.
+    /// The most workers of the pool that the stream may use at once.
     most_workers: usize,
     _memory: Reservation,
 }
@@ -79,15 +83,15 @@ struct Shared<E: Encoder> {
 }
 
 struct StreamState<E: Encoder> {
-    /// Paused tasks come first, so that no more are begun than there are threads.
+    /// The tasks that wait for a thread. Paused tasks come first, so that no more are started than there are threads.
     queued: VecDeque<Pending<E>>,
     /// How many tasks are being advanced.
     running: usize,
-    /// How many of the pool's workers have been asked for, whether or not they have begun.
+    /// How many of the pool's workers have been requested, whether or not they have started.
     workers: usize,
     ready: VecDeque<(E::Output, usize)>,
     ready_bytes: usize,
-    /// The sum over the tasks that have ended.
+    /// The combined outcome of the tasks that have ended.
     outcome: Outcome,
     error: Option<Error>,
     stopped: bool,
@@ -101,7 +105,7 @@ struct Pending<E> {
     rest: Option<Batch>,
 }
 
-/// Why a task was last let go of.
+/// Why a thread stopped running a task.
 enum Pause<T> {
     Output(T),
     TurnIsOver,
@@ -109,7 +113,8 @@ enum Pause<T> {
 }
 
 impl<E: Encoder> Stream<E> {
-    /// Each task reads `columns` at once.
+    /// Queues `tasks`, which start when the stream is first polled. `columns` is how many columns each task reads at
+    /// once, which can limit the number of threads.
     pub(crate) fn start(tasks: Vec<Task>, encoder: E, columns: usize, session: &Session) -> Self {
         let (threads, memory) = session.threads_for(columns);
         let most_workers = threads.min(tasks.len()).saturating_sub(1);
@@ -134,13 +139,14 @@ impl<E: Encoder> Stream<E> {
         Self { shared: shared.into(), most_workers, _memory: memory }
     }
 
-    /// Runs every task to its end, and gives the sum of what they did.
+    /// Runs every task to its end, discards the output, and returns the tasks' combined outcome.
     pub(crate) fn complete(mut self) -> Result<Outcome> {
         self.try_for_each(|output| output.map(drop))?;
         Ok(std::mem::take(&mut self.shared.lock().outcome))
     }
 
-    /// Asks for workers for the tasks that wait. The caller has taken its own, if it wants one.
+    /// Requests workers for the queued tasks, unless too much output is waiting. If the caller will run a task itself,
+    /// it has already taken that task from the queue.
     fn resume(&self, state: &mut StreamState<E>) {
         if state.ready_bytes < MAX_READY_BYTES / 2 {
             for _ in 0..(self.most_workers - state.workers).min(state.queued.len()) {
@@ -222,7 +228,7 @@ impl<E: Encoder> Shared<E> {
         state.workers -= 1;
     }
 
-    /// Runs a task until it pauses, without the lock, and then puts it back.
+    /// Runs a task with the lock released until the task pauses, and then queues it again unless it has ended.
     fn advance<'a>(
         &'a self,
         mut state: MutexGuard<'a, StreamState<E>>,

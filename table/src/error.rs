@@ -61,7 +61,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether a file that another process deleted under the command could be the cause.
+    /// Whether the error could be caused by another process deleting a file while the command ran.
     pub(crate) fn may_be_deletion(&self) -> bool {
         match self {
             Self::Engine(error) | Self::Plan(weir_planner::Error::Engine(error)) => {

@@ -1,8 +1,8 @@
 //! The host for running without Spark: it reads a table's log, and runs the planner's stages on
 //! this machine's threads.
 //!
-//! [`Table::open`] fixes a version, [`Query::plan`] chooses the files for a request, and
-//! [`Query::run`] gives the rows. [`Write`] does the same for a request that changes the table.
+//! [`Table::open`] pins a version, [`Query::plan`] chooses the files for a request, and [`Query::run`] returns the
+//! rows. [`WriteCommand`] plans and runs a request that changes the table.
 
 mod changes;
 mod cursor;

@@ -14,7 +14,7 @@ pub struct TableOptions {
     pub version: Option<u64>,
     pub timestamp: Option<String>,
     pub threads: Option<NonZeroUsize>,
-    /// In bytes.
+    /// The memory limit in bytes. The default is a quarter of the machine's memory.
     pub memory_limit: Option<usize>,
     /// The most rows in a batch.
     pub batch_rows: Option<NonZeroU16>,
@@ -23,12 +23,14 @@ pub struct TableOptions {
 }
 
 impl TableOptions {
+    /// Parses the public JSON form. An unknown field is an error.
     pub fn from_json(json: &str) -> Result<Self> {
         serde_json::from_str(json)
             .map_err(|error| Error::Options(format!("the options are not valid: {error}")))
     }
 
-    /// `zone` applies to a timestamp that names none.
+    /// Returns the version that the options select. `zone` applies to a timestamp that has no time zone. Fails if the
+    /// timestamp is invalid, or if both a version and a timestamp are set.
     pub fn as_of(&self, zone: &Zone) -> Result<AsOf> {
         match (self.version, &self.timestamp) {
             (version, None) => Ok(version.map_or(AsOf::Latest, AsOf::Version)),

@@ -15,21 +15,22 @@ use crate::runner::Runner;
 use crate::source::{ListedKeys, read_keys};
 use crate::{Cursor, Encoder, Result, Session, Stream, Table};
 
-/// A planned scan, count, count of keys or read of changes.
+/// A planned read: a scan, a count of rows, a count of keys (`skew`) or a read of changes.
 pub struct Query {
-    /// The scan that gives its rows.
+    /// The scan that produces the query's rows.
     plan: Plan,
     job: JobPlan,
     source: Option<Arc<dyn RowSource>>,
-    /// For a count, the rows that the log alone could answer for.
+    /// For a count, the rows that were counted from the log alone, without reading their files.
     counted: u64,
     session: Session,
     cursor: Option<Cursor>,
-    /// Those of the stages before the last, once they have run.
+    /// The reports of all stages but the last, once those have run.
     reports: OnceLock<Vec<TaskReport>>,
 }
 
 impl Query {
+    /// Plans `request` against `table`. It reads the log, and the request's list of keys or cursor if it has one.
     pub fn plan(table: &Table, request: &Request) -> Result<Self> {
         let Command::Changes(changes) = &request.command else {
             let listed = read_keys(table, request)?;
@@ -47,6 +48,7 @@ impl Query {
         Ok(Self::new(changes.plan.clone(), changes.job(table.root.as_str())?, table))
     }
 
+    /// Builds the query that runs `plan` over the table's live files, restricted to the `listed` keys if there are any.
     pub(crate) fn of(table: &Table, plan: Plan, listed: ListedKeys) -> Result<Self> {
         let (job, counted) =
             plan.job(table.files(plan.uses_statistics())?, table.root.as_str(), listed.keys)?;
@@ -66,31 +68,35 @@ impl Query {
         }
     }
 
-    /// For a request with a list of keys, once all its rows are read.
+    /// Returns how many keys were listed and how many matched no row, or `None` if the request has no list of keys.
+    /// Call it once all rows are read.
     pub fn key_matches(&self) -> Option<KeyMatches> {
         self.job.key_matches(self.reports.get().map_or(&[], Vec::as_slice))
     }
 
+    /// Returns the cursor to advance once the rows are stored, if this is a read of changes that names one.
     pub fn cursor(&self) -> Option<&Cursor> {
         self.cursor.as_ref()
     }
 
+    /// Returns the columns of the rows that [`Query::run`] produces.
     pub fn output(&self) -> Arc<[Field]> {
         self.plan.output()
     }
 
+    /// Describes the plan as lines of text, without running it.
     pub fn explain(&self) -> Result<Vec<String>> {
         let versions = self.session.context.metrics.versions.get();
         let versions = versions.map(|(from, to)| format!("changes of versions {from} to {to}"));
         Ok(versions.into_iter().chain(self.job.explain()?).collect())
     }
 
-    /// The size of the files to read. The metric of bytes covered approaches it.
+    /// Returns the size in bytes of the files to read. The `BytesCovered` metric measures progress towards it.
     pub fn bytes(&self) -> u64 {
         self.job.bytes().saturating_add(self.source.as_ref().map_or(0, |source| source.bytes()))
     }
 
-    /// Starts the work. Its batches come in no fixed order, unless there is one task or one thread.
+    /// Starts the query and returns its output. Batches come in no fixed order, unless there is one task or one thread.
     pub fn run<E: Encoder>(&self, encoder: E) -> weir_engine::Result<Stream<E>> {
         let (rows, reports) = self.runner().stream(encoder)?;
         self.reports.get_or_init(|| reports);

@@ -17,25 +17,26 @@ use weir_planner::{
 use crate::driver::Unchanged;
 use crate::{Encoder, Session, Stream};
 
+/// Runs one job's stages in order, and holds the data that passes between them.
 pub(crate) struct Runner<'a> {
     job: &'a JobPlan,
     source: Option<&'a dyn RowSource>,
     session: &'a Session,
-    /// One for each stage that has run.
+    /// One report for each stage that has run.
     reports: Vec<TaskReport>,
-    /// What waits for the next scan of files, and for the next stage that receives rows.
+    /// `received` is the input for the next scan of files, and `sent` is that for the next stage that receives rows.
     received: Received,
     sent: Option<Sent>,
-    /// Those of the last broadcast, if they are exact.
+    /// The key filter of the last broadcast, if it is exact.
     keys: Option<Arc<KeyFilter>>,
-    /// The most columns that a task has read, which its rows' receivers must have room for too.
+    /// The most columns that any task has read. Later stages that receive those rows need memory for as many.
     columns: usize,
 }
 
 enum Sent {
-    /// The sender runs only as its rows are taken, so that a limit stops it.
+    /// The sending stage runs only as its rows are pulled, so that a limit stops it early.
     Gathered(Stream<Unchanged>),
-    /// With the output that it was sent as.
+    /// Sorted rows, with the kind of output that the sending stage declared.
     Sorted(Arc<SortedRuns>, StageOutput),
 }
 
@@ -53,13 +54,14 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// For a job that gives no rows. It gives each stage's report, and the keys of the last broadcast.
+    /// Runs a job that produces no rows. Returns each stage's report, and the last broadcast's key filter if it is
+    /// exact.
     pub fn complete(mut self) -> Result<(Vec<TaskReport>, Option<Arc<KeyFilter>>)> {
         self.run_all(&self.job.stages)?;
         Ok((self.reports, self.keys))
     }
 
-    /// For a job whose last stage gives rows. It runs the others, and gives their reports too.
+    /// Runs all stages but the last. Returns the last stage's rows as a stream, and the earlier stages' reports.
     pub fn stream<E: Encoder>(mut self, encoder: E) -> Result<(Stream<E>, Vec<TaskReport>)> {
         let (last, earlier) = self.job.stages.split_last().ok_or_else(|| lacks("a stage"))?;
         self.run_all(earlier)?;
@@ -85,7 +87,7 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// `overflow` takes the rows that the stage's broadcast does not keep.
+    /// Runs one stage. `overflow` is the stage that takes the rows if they do not fit in this stage's broadcast.
     fn run(&mut self, stage: &JobStage, overflow: Option<&JobStage>) -> Result<TaskReport> {
         let (context, output) = (&self.session.context, &overflow.unwrap_or(stage).output);
         let (mut sinks, mut collectors) = (Vec::new(), Vec::new());
@@ -133,7 +135,7 @@ impl<'a> Runner<'a> {
         self.job.report(outcome, &read)
     }
 
-    /// The stage's tasks, which end in `sinks`, and the files that they read.
+    /// Builds the stage's tasks, with `sinks` as their last operators. Also returns the files that they will read.
     fn tasks(
         &mut self,
         stage: &JobStage,

@@ -11,15 +11,15 @@ use weir_engine::exec::MemoryBudget;
 /// About the most that one scanning thread holds, in pages and batches.
 pub const BYTES_PER_THREAD: usize = 64 << 20;
 
-/// The runtimes that are in use, by the limits that they were asked for with.
+/// The runtimes that are in use, keyed by their requested limits.
 static IN_USE: Mutex<Vec<(Limits, Weak<Runtime>)>> = Mutex::new(Vec::new());
 
 /// The threads and the memory that a request may use.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Limits {
-    /// Without it, there is one for each core. A `memory` limit may leave fewer.
+    /// The default is one thread for each core. A small `memory` limit may reduce the number.
     pub threads: Option<NonZeroUsize>,
-    /// Without it, the limit is a quarter of the machine.
+    /// The memory limit in bytes. The default is a quarter of the machine's memory.
     pub memory: Option<usize>,
 }
 
@@ -27,18 +27,21 @@ type Turn = Box<dyn FnOnce() + Send>;
 
 /// A pool of threads and a memory budget.
 pub struct Runtime {
-    /// A request's own thread counts as one.
+    /// The number of threads that a request may use, including its caller's.
     pub threads: usize,
     pub memory: MemoryBudget,
-    /// The process that has its threads. A child of `fork` inherits none of them.
+    /// The id of the process that owns the threads. A child of `fork` inherits none of them, so it needs a new runtime.
     process: u32,
-    /// It starts with the first stage that has several tasks. It is `None` if no thread could be started.
+    /// The pool starts with the first stage that has several tasks. It is `None` if no thread could be started.
     pool: OnceLock<Option<ThreadPool>>,
-    /// Rayon prefers a thread's own new work to other callers', so turns are taken from this queue instead.
+    /// The turns that wait for a worker, oldest first. Rayon prefers a thread's own new work to other callers', so
+    /// workers take turns from this queue instead.
     waiting: Mutex<VecDeque<Turn>>,
 }
 
 impl Runtime {
+    /// Creates an unshared runtime. Each thread's [`BYTES_PER_THREAD`] is set aside, and the rest of the memory is the
+    /// budget. There is always at least one thread.
     pub fn new(limits: Limits) -> Arc<Self> {
         let threads = limits
             .threads
@@ -56,7 +59,7 @@ impl Runtime {
         })
     }
 
-    /// The one that every request with these limits has. Its threads end with the last of those requests.
+    /// Returns the runtime that all requests with these limits share. Its threads end with the last of those requests.
     pub fn shared(limits: Limits) -> Arc<Self> {
         let mut in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
         in_use.retain(|(_, runtime)| runtime.strong_count() > 0);
@@ -87,6 +90,7 @@ impl Runtime {
         });
     }
 
+    /// Whether any turn is waiting for a worker, in which case a running turn should yield when its time is up.
     pub fn has_waiting_turns(&self) -> bool {
         !self.waiting().is_empty()
     }
@@ -96,7 +100,8 @@ impl Runtime {
     }
 }
 
-/// In a container, the container's. A machine that will not tell is taken to be a small one.
+/// Returns the machine's memory in bytes, or the container's limit inside one. Assumes 1 GiB if the system does not
+/// say.
 fn machine_memory() -> usize {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),

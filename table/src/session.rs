@@ -9,10 +9,11 @@ use weir_engine::storage::Storage;
 use crate::runtime::{BYTES_PER_THREAD, Limits, Runtime};
 use crate::{Stores, TableOptions};
 
-/// A page and a dictionary. It matters only for hundreds of columns.
+/// The memory for reading one column: a page and a dictionary. It matters only for hundreds of columns.
 const BYTES_PER_COLUMN: usize = 200 << 10;
 
-/// What one request runs with. Cancelling it leaves other sessions on the same runtime running.
+/// The storage, metrics and cancellation of one request. Cancelling it leaves other sessions on the same runtime
+/// running.
 #[derive(Clone)]
 pub struct Session {
     pub context: Arc<Context>,
@@ -21,8 +22,8 @@ pub struct Session {
 }
 
 impl Session {
-    /// Over local files and object stores. It shares its threads and its memory with the process's other
-    /// requests that have the same limits.
+    /// Creates a session over local files and object stores. It shares threads and memory with the process's other
+    /// sessions that have the same limits.
     pub fn open(options: &TableOptions) -> Self {
         let cancellation = Cancellation::default();
         let storage = Arc::new(Stores::new(options.storage_options.clone(), cancellation.clone()));
@@ -38,7 +39,7 @@ impl Session {
         }
     }
 
-    /// With threads and memory of its own.
+    /// Creates a session over `storage` that shares no threads or memory with others. `memory_limit` is in bytes.
     pub fn new(
         storage: Arc<dyn Storage>,
         threads: Option<NonZeroUsize>,
@@ -52,16 +53,17 @@ impl Session {
         Self { context: Arc::new(context), runtime, allows_other_writers: false }
     }
 
-    /// The same resources and counters, over other storage.
+    /// Returns a session with the same resources and metrics, over other storage.
     pub(crate) fn with_storage(&self, storage: Arc<dyn Storage>) -> Self {
         Self { context: Arc::new(self.context.with_storage(storage)), ..self.clone() }
     }
 
-    /// How many threads may each read this many columns, and the memory that they need beyond the usual.
+    /// Returns how many threads may each read `columns` columns, and reserves the memory that they need beyond
+    /// [`BYTES_PER_THREAD`].
     pub(crate) fn threads_for(&self, columns: usize) -> (usize, Reservation) {
         let extra = (columns * BYTES_PER_COLUMN).saturating_sub(BYTES_PER_THREAD);
         let mut memory = self.context.memory.reservation();
-        // The first runs in any case, and the others leave as much again for the operators.
+        // The first thread always runs. The others may use half of the remaining memory; the rest is for operators.
         let available = self.context.memory.available();
         let spare = available.saturating_sub(extra) / 2;
         let threads =
@@ -70,6 +72,7 @@ impl Session {
         (threads, memory)
     }
 
+    /// Returns the number of threads that a request may use, including its caller's.
     pub fn threads(&self) -> usize {
         self.runtime.threads
     }

@@ -15,7 +15,7 @@ pub struct Summary {
     pub files: usize,
     pub files_with_deletion_vectors: usize,
     pub bytes: u64,
-    /// Deleted rows included. Unknown when a file has no statistics.
+    /// The rows in the data files, including deleted ones. `None` when a file has no statistics.
     pub physical_rows: Option<u64>,
     pub deleted_rows: u64,
     /// `None` for a Parquet file.
@@ -30,11 +30,12 @@ pub struct DeltaSummary {
     pub reader_features: Vec<String>,
     pub writer_features: Vec<String>,
     pub properties: BTreeMap<String, String>,
-    /// The latest first.
+    /// The most recent commits, newest first.
     pub commits: Vec<HistoryEntry>,
 }
 
 impl Table {
+    /// Summarizes this version from its log, without reading data files.
     pub fn summary(&self) -> Result<Summary> {
         let files = self.files(true)?;
         let delta = match &self.contents {
@@ -81,11 +82,12 @@ impl Table {
 }
 
 impl Summary {
+    /// Returns the number of rows that are not deleted, or `None` when a file has no statistics.
     pub fn live_rows(&self) -> Option<u64> {
         Some(self.physical_rows?.saturating_sub(self.deleted_rows))
     }
 
-    /// From 0 to 1.
+    /// Returns the fraction of physical rows that are deleted, from 0 to 1, or `None` when a file has no statistics.
     pub fn deleted_share(&self) -> Option<f64> {
         Some(self.deleted_rows as f64 / self.physical_rows?.max(1) as f64)
     }

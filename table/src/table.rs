@@ -27,7 +27,7 @@ pub enum AsOf {
 }
 
 impl AsOf {
-    /// The version that a command which writes is to read.
+    /// Returns the version that a writing command reads: the request's `read_version`, or else the latest.
     pub(crate) fn read_by(request: &Request) -> Self {
         request.commit.read_version.map_or(Self::Latest, Self::Version)
     }
@@ -47,12 +47,13 @@ pub(crate) enum Contents {
 }
 
 impl Table {
-    /// `location` is a path or a URL.
+    /// Opens the Delta table or Parquet file at `location`, which is a path or a URL. Fails if it is neither, if the
+    /// version does not exist, or if the table needs an unsupported reader feature.
     pub fn open(location: &str, as_of: AsOf, session: &Session) -> Result<Self> {
         Self::at(location, Spot::find(location, &session.context.storage)?, as_of, session)
     }
 
-    /// `location` is what the user calls the spot.
+    /// Opens the table at an already resolved `spot`. `location` is the user's name for it, for error messages.
     pub(crate) fn at(location: &str, spot: Spot, as_of: AsOf, session: &Session) -> Result<Self> {
         let not_a_table =
             |cause: &str| Error::NotATable { location: location.into(), cause: cause.into() };
@@ -84,7 +85,7 @@ impl Table {
         &self.schema
     }
 
-    /// `None` for a Parquet file.
+    /// Returns the version that was opened, or `None` for a Parquet file.
     pub fn version(&self) -> Option<u64> {
         match &self.contents {
             Contents::Delta(version) => Some(version.number()),
@@ -92,6 +93,7 @@ impl Table {
         }
     }
 
+    /// Returns the Delta snapshot. Fails for a Parquet file.
     pub(crate) fn delta(&self) -> Result<&Version> {
         match &self.contents {
             Contents::Delta(version) => Ok(version),
@@ -103,22 +105,22 @@ impl Table {
         }
     }
 
-    /// The id in its metadata.
+    /// Returns the table id from the metadata. Fails for a Parquet file.
     pub fn id(&self) -> Result<String> {
         Ok(self.delta()?.metadata()?.id)
     }
 
-    /// The protocol and the metadata.
+    /// Returns the protocol and the metadata. Fails for a Parquet file.
     pub fn state(&self) -> Result<TableState> {
         self.delta()?.state()
     }
 
-    /// Its state, and where the next commit goes.
+    /// Returns the table's state and the log head that the next commit builds on.
     pub fn head(&self) -> Result<(TableState, LogHead)> {
         Ok((self.state()?, self.delta()?.tip()?))
     }
 
-    /// The last batch that this application has committed.
+    /// Returns the last batch id that `app_id` has committed in a `txn` action, if any.
     pub fn last_batch(&self, app_id: &str) -> Result<Option<i64>> {
         self.delta()?.last_batch(app_id)
     }
@@ -128,7 +130,7 @@ impl Table {
         self.root.as_str()
     }
 
-    /// The live files that a scan would read, each with its location.
+    /// Returns the live files that `scan` would read after file skipping, each with its resolved location.
     pub fn files_for(&self, scan: &Request) -> Result<Vec<DataFile>> {
         let plan = Plan::new(scan, &self.schema)?;
         let mut files = plan.select_files(self.files(plan.uses_statistics())?)?.files;
@@ -138,7 +140,8 @@ impl Table {
         Ok(files)
     }
 
-    /// The live files, oldest first.
+    /// Returns the live files, oldest first. Without `with_statistics`, the log's statistics are left out, which is
+    /// cheaper.
     pub fn files(&self, with_statistics: bool) -> Result<Vec<DataFile>> {
         match &self.contents {
             Contents::Delta(version) => version.files(with_statistics),
@@ -147,6 +150,7 @@ impl Table {
     }
 }
 
+/// Reads a Parquet file's footer, and returns its schema and an entry for it as a table's data file.
 pub(crate) fn parquet_file(
     location: &str,
     context: &Arc<Context>,
