@@ -133,3 +133,12 @@ fn a_position_that_is_built_as_text_is_refused_where_its_order_is_wrong() {
     desk.run(&format!("{command}struct(file, pos) --schema=file string"));
     assert_eq!(desk.rows(" --columns=v"), ["new"]);
 }
+
+#[test]
+fn a_partition_folder_is_read_though_its_name_looks_temporary() {
+    let desk = Desk::new();
+    desk.put("in/_host=a/1.csv", "id\n1\n").put("in/_host=b.tmp/1.csv", "id\n2\n");
+    desk.put("in/_host=a/2.csv.tmp", "id\n3\n").put("in/_temporary/_host=a/1.csv", "id\n4\n");
+    desk.run("write --source=in");
+    assert_eq!(desk.rows(""), ["1,a", "2,b.tmp"]);
+}

@@ -59,7 +59,10 @@ impl Listing {
             );
             return Err(Error::Source { location: location.into(), cause });
         }
-        files.retain(|file| !file.location[top.len()..].split('/').any(is_hidden));
+        files.retain(|file| {
+            let mut names = file.location[top.len()..].rsplit('/');
+            !names.next().is_some_and(is_hidden) && !names.any(is_hidden_folder)
+        });
         Ok(Some(Self { top, files }))
     }
 
@@ -110,6 +113,11 @@ fn is_hidden(name: &str) -> bool {
         || [".tmp", ".temp", ".part", ".partial", ".filepart", ".inprogress", "._COPYING_", "~"]
             .iter()
             .any(|ending| name.ends_with(ending))
+}
+
+/// As in Spark, a partition folder such as `_day=5` or `host=a.tmp` is read, because its name is data.
+fn is_hidden_folder(name: &str) -> bool {
+    if name.contains('=') { name.starts_with('.') } else { is_hidden(name) }
 }
 
 /// Whether the file's name indicates CSV or JSON, which may be gzipped.
