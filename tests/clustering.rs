@@ -63,3 +63,14 @@ fn zorder_rewrites_only_the_partitions_of_its_condition() {
         [1, 1]
     );
 }
+
+#[test]
+fn a_nested_clustering_column_shares_its_structs_statistics() {
+    let desk = Desk::new();
+    desk.put("rows.json", r#"{"s": {"a": 1, "b": 2}, "x": 3}"#);
+    desk.run(
+        "write --source=rows.json --cluster-by=s.b --property=delta.dataSkippingStatsColumns=s.a,x",
+    );
+    let statistics = desk.actions(0, "add")[0]["stats"].as_str().unwrap().to_owned();
+    assert!(statistics.contains(r#""minValues":{"s":{"a":1,"b":2},"x":3}"#), "{statistics}");
+}

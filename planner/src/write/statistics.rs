@@ -1,6 +1,6 @@
 //! The statistics of new files, as Delta writes them. A bound that cannot be written safely is left out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Date32Type, TimestampMicrosecondType};
@@ -45,7 +45,7 @@ pub fn physical((path, value): Leaf<'_>) -> (Vec<String>, Expr) {
 }
 
 /// Returns the leaves that get statistics, with their physical paths: those that the table's data skipping properties
-/// select, followed by any other clustering columns.
+/// select, and the clustering columns. They are in schema order, so the fields of one struct are adjacent.
 pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>, Expr)> {
     let (all, mut leaves) = (leaves(fields), leaves(fields));
     match state.metadata.property(crate::settings::STATISTICS_COLUMNS) {
@@ -63,14 +63,10 @@ pub fn indexed_columns(fields: &[Field], state: &TableState) -> Vec<(Vec<String>
             leaves.truncate(count.try_into().unwrap_or(usize::MAX));
         }
     }
-    let mut indexed: Vec<_> = leaves.into_iter().map(physical).collect();
+    let chosen: HashSet<_> = leaves.into_iter().map(|leaf| physical(leaf).0).collect();
     // Clustering would skip nothing without its columns' statistics.
-    for leaf in all.into_iter().map(physical).filter(|(path, _)| state.clustering.contains(path)) {
-        if indexed.iter().all(|(path, _)| *path != leaf.0) {
-            indexed.push(leaf);
-        }
-    }
-    indexed
+    let is_indexed = |path: &Vec<String>| chosen.contains(path) || state.clustering.contains(path);
+    all.into_iter().map(physical).filter(|(path, _)| is_indexed(path)).collect()
 }
 
 fn add_leaves<'a>(path: &[&'a Field], value: Expr, leaves: &mut Vec<Leaf<'a>>) {
