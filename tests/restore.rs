@@ -103,3 +103,16 @@ fn a_restore_keeps_an_outside_change_known_and_erased_keys_erased() {
     desk.run(&format!("{LOAD} --accept-outside-changes"));
     assert_eq!(history_rows(&desk), ["1,Bern,10,", "2,Lima,10,20", "2,Rome,20,"]);
 }
+
+#[test]
+fn a_file_without_a_row_count_is_not_given_row_ids_that_overlap() {
+    let desk = Desk::new();
+    desk.write("id\n1\n2\n", "");
+    let first = desk.table().join(format!("_delta_log/{:020}.json", 0));
+    let commit = std::fs::read_to_string(&first).unwrap();
+    std::fs::write(&first, commit.replace(r#""stats":"#, r#""unknown":"#)).unwrap();
+    std::fs::remove_file(first.with_extension("crc")).unwrap();
+    desk.write("id\n3\n", " --mode=overwrite");
+    desk.run("alter --set=delta.enableRowTracking=true");
+    desk.refuses("restore --version=0", &["DELTA_ROW_ID_ASSIGNMENT_WITHOUT_STATS"]);
+}

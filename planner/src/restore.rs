@@ -81,6 +81,18 @@ impl Restore {
                     (live.base_row_id, live.default_row_commit_version);
             }
         }
+        let needs_count = |file: &&DataFile| {
+            state.assigns_row_ids()
+                && file.add.base_row_id.is_none()
+                && file.physical_rows().is_none()
+        };
+        if let Some(file) = restored.iter().find(needs_count) {
+            let message = format!(
+                "the log has no row count for {}, so its rows cannot get row ids",
+                file.add.path
+            );
+            return Err(Error::spark("DELTA_ROW_ID_ASSIGNMENT_WITHOUT_STATS", message));
+        }
         Ok(Self {
             options: options.clone(),
             version: earlier.version,
