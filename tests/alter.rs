@@ -90,3 +90,16 @@ fn a_constraint_loses_to_rows_that_it_has_not_seen() {
     desk.write("id,total\n3,100\n", " --mode=append");
     assert!(matches!(alter.run(), Err(Error::Conflict(_))));
 }
+
+#[test]
+fn a_field_that_a_constraint_reads_through_an_array_or_a_map_stays() {
+    let desk = Desk::new();
+    let part = "struct<x int, y int>";
+    desk.run(&format!("create --schema=a array<{part}>, m map<string, {part}> --property=delta.columnMapping.mode=name"));
+    desk.run("alter --add-constraint=positive=a[0].x > 0 AND m['k'].x > 0");
+    for parent in ["a.element", "m.value"] {
+        desk.refuses(&format!("alter --rename-column={parent}.x=z"), &["positive reads it"]);
+        desk.refuses(&format!("alter --drop-column={parent}.x"), &["positive reads it"]);
+        desk.run(&format!("alter --drop-column={parent}.y"));
+    }
+}

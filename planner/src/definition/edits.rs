@@ -135,7 +135,11 @@ impl Redefinition<'_> {
 
     /// Fails if a constraint, an invariant or a generated column refers to `path`. Those are stored as SQL text, which
     /// would still refer to the old column.
-    fn check_no_rule_reads(&self, path: &[String]) -> Result<()> {
+    fn check_no_rule_reads(&mut self, path: &[String]) -> Result<()> {
+        // SQL spells the path `a.element.x` as `a[0].x`, which names only the fields.
+        let fields =
+            (0..path.len()).filter(|&step| self.schema.struct_mut(&path[..step]).is_some());
+        let fields: Vec<_> = fields.map(|step| path[step].clone()).collect();
         let constraints = self.state.metadata.properties().filter_map(|(key, text)| {
             let what = format!("the constraint {}", after_prefix(key, CONSTRAINT_PREFIX)?);
             Some(("DELTA_CONSTRAINT_DEPENDENT_COLUMN_CHANGE", what, text.to_owned()))
@@ -153,7 +157,7 @@ impl Redefinition<'_> {
             ))
         });
         for (class, what, text) in constraints.chain(of_columns) {
-            if named_paths(&text)?.iter().any(|named| overlap(named, path)) {
+            if named_paths(&text)?.iter().any(|named| overlap(named, &fields)) {
                 return Err(Error::spark(
                     class,
                     format!("{} cannot change, since {what} reads it: {text}", shown(path)),
