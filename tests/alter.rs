@@ -103,3 +103,22 @@ fn a_field_that_a_constraint_reads_through_an_array_or_a_map_stays() {
         desk.run(&format!("alter --drop-column={parent}.y"));
     }
 }
+
+#[test]
+fn a_partition_column_has_no_statistics_even_in_backticks() {
+    let desk = orders(" --partition-by=region");
+    desk.refuses("alter --set=delta.dataSkippingStatsColumns=`region`", &["no data column"]);
+}
+
+#[test]
+fn a_length_beyond_32_bits_is_refused_and_not_dropped() {
+    orders("").refuses("alter --add-column=note varchar(5000000000)", &["varchar(5000000000)"]);
+}
+
+#[test]
+fn a_retention_may_be_in_milliseconds() {
+    let desk =
+        orders(" --property=delta.deletedFileRetentionDuration=interval 604800000 milliseconds");
+    desk.run("delete --where=id = 1");
+    assert_eq!(desk.rows(" --columns=id"), ["2"]);
+}

@@ -84,15 +84,9 @@ impl Redefinition<'_> {
         let listed =
             self.state.metadata.property(STATISTICS_COLUMNS).filter(|list| !list.is_empty());
         for name in listed.into_iter().flat_map(split_list) {
-            let is_partition = self
-                .state
-                .metadata
-                .partition_columns
-                .iter()
-                .any(|own| name_key(own) == name_key(&name));
-            if is_partition
-                || columns_along(&self.schema, &split_path(&name), |column| &column.name).is_none()
-            {
+            let (path, partitions) = (split_path(&name), &self.state.metadata.partition_columns);
+            let is_partition = partitions.iter().any(|own| name_key(own) == name_key(&path[0]));
+            if is_partition || columns_along(&self.schema, &path, |column| &column.name).is_none() {
                 let message = format!(
                     "{STATISTICS_COLUMNS} names {name}, which is no data column of the table"
                 );

@@ -122,9 +122,11 @@ pub fn typed_paths(text: &str) -> Result<Vec<(Vec<String>, Type)>> {
 /// Looks up a non-nested type by its name. `CHAR(n)` and `VARCHAR(n)` keep their lengths.
 pub fn named_type(name: &str) -> Option<Type> {
     let (atomic, name) = (atomic_type(name)?, name.to_lowercase());
-    let length = |kind: &str| name.strip_prefix(kind)?.strip_suffix(')')?.trim().parse().ok();
-    let limited = length("char(").map(Type::Char).or_else(|| length("varchar(").map(Type::Varchar));
-    Some(limited.unwrap_or(Type::Atomic(atomic)))
+    Some(match name.strip_suffix(')').and_then(|name| name.split_once('(')) {
+        Some(("char", length)) => Type::Char(length.trim().parse().ok()?),
+        Some(("varchar", length)) => Type::Varchar(length.trim().parse().ok()?),
+        _ => Type::Atomic(atomic),
+    })
 }
 
 fn read<T>(text: &str, read: impl FnOnce(&mut Ddl<'_>) -> Parsed<T>) -> Result<T> {

@@ -161,7 +161,7 @@ pub struct Interval {
 }
 
 impl Interval {
-    /// Parses text such as `-3 days`. The unit is one of year, month, week, day, hour, minute and second.
+    /// Parses text such as `-3 days`. The unit is any of Spark's, from year to microsecond.
     pub fn parse(text: &str) -> Option<Self> {
         let [count, unit] = text.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
         let (count, unit) = (i64::from(count.parse::<i32>().ok()?), unit.to_lowercase());
@@ -173,6 +173,8 @@ impl Interval {
             "hour" => (0, 3600 * MICROS_PER_SECOND),
             "minute" => (0, 60 * MICROS_PER_SECOND),
             "second" => (0, MICROS_PER_SECOND),
+            "millisecond" => (0, 1000),
+            "microsecond" => (0, 1),
             _ => return None,
         };
         let within_a_day = micros % MICROS_PER_DAY != 0;
