@@ -68,9 +68,11 @@ impl Spelling {
         let (mut paths, mut pending) = (Vec::new(), vec![&self.0[..]]);
         while let Some(tokens) = pending.pop() {
             match tokens {
-                [Token::LParen, inner @ .., Token::RParen] => pending.push(inner),
+                [Token::LParen, inner @ .., Token::RParen] if is_balanced(inner) => {
+                    pending.push(inner)
+                }
                 [Token::Word(function), Token::LParen, arguments @ .., Token::RParen]
-                    if PASSING_FUNCTIONS.contains(&&*function.value) =>
+                    if PASSING_FUNCTIONS.contains(&&*function.value) && is_balanced(arguments) =>
                 {
                     pending.extend(split_at_commas(arguments))
                 }
@@ -92,6 +94,16 @@ fn tokens_of(text: &str) -> Result<Vec<Token>> {
         });
         Ok(tokens.take_while(|token| *token != Token::EOF).collect())
     })
+}
+
+/// Whether each closing parenthesis has its opening one among `tokens`, unlike inside `(a) + (b)`.
+fn is_balanced(tokens: &[Token]) -> bool {
+    let step = |depth: usize, token: &Token| match token {
+        Token::LParen => Some(depth + 1),
+        Token::RParen => depth.checked_sub(1),
+        _ => Some(depth),
+    };
+    tokens.iter().try_fold(0, step) == Some(0)
 }
 
 /// Splits `tokens` at the commas outside parentheses.
@@ -134,4 +146,11 @@ mod tests {
         paths.sort();
         assert_eq!(paths, ["after.id", "before.id", "source.scn"]);
     }
+}
+
+#[test]
+fn a_sum_of_two_calls_passes_no_column_through() {
+    let paths = |text| Spelling::new(text, &[]).unwrap().passed_paths();
+    assert_eq!(paths("(coalesce(a, (b)))"), [["b"], ["a"]]);
+    assert!(paths("coalesce(a, b) + coalesce(c, d)").is_empty());
 }
