@@ -32,6 +32,7 @@ pub struct Query {
 impl Query {
     /// Plans `request` against `table`. It reads the log, and the request's list of keys or cursor if it has one.
     pub fn plan(table: &Table, request: &Request) -> Result<Self> {
+        let request = &request.started()?;
         let Command::Changes(changes) = &request.command else {
             let listed = read_keys(table, request)?;
             return Self::of(

@@ -415,6 +415,11 @@ impl Request {
         Ok(Clock { now: self.now.unwrap_or(started.now), calendars, ..started })
     }
 
+    /// Returns the request with `current_timestamp` fixed, so that every plan made from it has the same value.
+    pub fn started(&self) -> Result<Self> {
+        Ok(Self { now: Some(self.clock()?.now), ..self.clone() })
+    }
+
     /// Parses the request's time zone, which defaults to UTC.
     pub fn zone(&self) -> Result<Zone> {
         Ok(self.time_zone.as_deref().map_or(Ok(Zone::utc()), Zone::parse)?)

@@ -145,7 +145,7 @@ impl WriteCommand {
         rows: Option<Arc<dyn RowSource>>,
         session: &Session,
     ) -> Result<Self> {
-        let started = Instant::now();
+        let (started, request) = (Instant::now(), &request.started()?);
         request.commit.batch()?;
         request.commit.own_info()?;
         let drafts = Arc::new(Drafts::new(session.context.storage.clone(), request.commit.dry_run));
