@@ -121,3 +121,14 @@ fn a_compaction_stands_in_for_its_commits_only_when_it_ends_in_time() {
     weir("count", &table).fails(1, &["compacted.json"]);
     assert_eq!(weir("count", &table).args(&["--version", "1"]).text(), "1\n");
 }
+
+/// As in Spark's binary expressions, whose second operand is evaluated only where the first is not NULL.
+#[test]
+fn an_index_or_a_pattern_cannot_fail_where_the_value_is_null() {
+    let desk = crate::support::desk::Desk::new();
+    desk.put("rows.json", r#"{"a": [7], "s": "0", "n": "0"} {"n": "x"}"#)
+        .run("write --source=rows.json");
+    for condition in ["a[CAST(n AS INT)] = 7", "s LIKE CAST(CAST(n AS INT) AS STRING)"] {
+        assert_eq!(desk.rows(&format!(" --columns=n --where={condition}")), ["0"], "{condition}");
+    }
+}

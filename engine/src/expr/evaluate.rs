@@ -58,7 +58,8 @@ impl Expr {
             (Op::Column { index, .. }, []) => batch.columns[*index].clone(),
             (Op::Field(name), [parent]) => access::field(&parent.evaluate(batch)?, name)?,
             (Op::Element, [collection, key]) => {
-                access::element(&collection.evaluate(batch)?, &key.evaluate(batch)?)?
+                let (collection, key) = in_order(collection, key, batch)?;
+                access::element(&collection.spread(batch.rows)?, &key.spread(batch.rows)?)?
             }
             (Op::Cast(cast), [value]) => {
                 cast.apply(&value.evaluate(batch)?, &value.data_type, result_type)?
@@ -76,11 +77,10 @@ impl Expr {
             (Op::Not, [value]) => Arc::new(not(value.evaluate(batch)?.as_boolean())?),
             (Op::IsNull, [value]) => Arc::new(is_null(&value.evaluate(batch)?)?),
             (Op::In(set), [value]) => Arc::new(set.contains(&value.evaluate(batch)?)?),
-            (Op::Like { escape }, [value, pattern]) => Arc::new(like::like(
-                value.evaluate(batch)?.as_binary_view(),
-                &pattern.operand(batch)?,
-                *escape,
-            )?),
+            (Op::Like { escape }, [value, pattern]) => {
+                let (value, pattern) = in_order(value, pattern, batch)?;
+                Arc::new(like::like(value.spread(batch.rows)?.as_binary_view(), &pattern, *escape)?)
+            }
             (Op::Arithmetic(op) | Op::LegacyArithmetic(op), [left, right]) => {
                 let (left, right) = match op {
                     Arithmetic::Add | Arithmetic::Subtract | Arithmetic::Multiply => {

@@ -320,7 +320,10 @@ fn comparison(bounds: &Bounds, op: Comparison, constant: &ArrayRef) -> Option<Po
         (Comparison::NullSafeEqual, false) => {
             (bounds.may_be_null.clone(), bounds.may_have_value.clone())
         }
-        (_, false) => (bounds.everywhere(false), bounds.everywhere(false)),
+        (_, false) => {
+            let (never, always) = (bounds.everywhere(false), bounds.everywhere(true));
+            return Some(bounds.outcome_of([&never, &never, &always]));
+        }
         (Comparison::NullSafeEqual, true) => (
             bounds.may_compare(op, constant)?,
             &bounds.may_compare(op.opposite(), constant)? | &bounds.may_be_null,
