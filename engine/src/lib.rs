@@ -20,6 +20,7 @@ pub mod kernels;
 pub mod keys;
 pub mod mask;
 pub mod merge;
+pub mod notation;
 pub mod pairing;
 pub mod scan;
 pub mod skew;

@@ -101,6 +101,7 @@ class Conversions(TableTest):
                 ("timestamp[us]", "2026-01-01T10:00:00", "2026-01-01T10:00:00+02:00"),
                 ("date32", "2026-01-01", "2026-01-01T10:00:00"),
                 (pyarrow.decimal128(5, 2), 1.25, 1.255),
+                (pyarrow.decimal128(38, 18), "0.50", "0.12345678901234567891"),
             ]
         ):
             with self.subTest(f"{changed} as {stored}"):

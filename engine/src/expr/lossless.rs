@@ -6,6 +6,7 @@ use arrow::datatypes::{Float32Type, Float64Type};
 use super::compare::compare;
 use super::evaluate::Operand;
 use super::{Cast, CastMode, Comparison};
+use crate::notation::Number;
 use crate::text::spell;
 use crate::types::DataType;
 use crate::{Error, Result};
@@ -35,6 +36,13 @@ impl Cast {
                     double.map(f64::is_finite) != float.map(f32::is_finite)
                 })
             }
+            (DataType::String, DataType::Decimal(decimal)) => {
+                let is_rounded = |text: &[u8]| {
+                    let number = str::from_utf8(text.trim_ascii()).ok().and_then(Number::parse);
+                    number.is_some_and(|number| number.needed_scale() > decimal.scale.into())
+                };
+                values.as_binary_view().iter().position(|text| text.is_some_and(is_rounded))
+            }
             _ => {
                 let Some(common) = compared_as(from, to) else { return Ok(()) };
                 let lenient = Self { mode: CastMode::Try, zone: self.zone.clone() };
@@ -59,7 +67,6 @@ impl Cast {
 /// checked because it fails rather than rounds.
 fn compared_as(from: &DataType, to: &DataType) -> Option<DataType> {
     match (from, to) {
-        (DataType::String, DataType::Decimal(_)) => Some(DataType::Double),
         (DataType::String, DataType::Date) => Some(DataType::TimestampNtz),
         (DataType::String, DataType::TimestampNtz) => Some(DataType::Timestamp),
         (DataType::String, _) | (_, DataType::String) => None,

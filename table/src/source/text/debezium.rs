@@ -6,11 +6,11 @@ use std::ops::Range;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use weir_engine::expr::DatePattern;
+use weir_engine::notation::Number;
 use weir_engine::time::{MICROS_PER_DAY, Zone};
 use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
 
 use super::json;
-use super::number::Number;
 
 /// The start of the year 2200, in milliseconds since 1970. `YEAR_9999` is that whole year, in the same unit.
 const YEAR_2200: u64 = 7_258_118_400_000;

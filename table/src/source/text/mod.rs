@@ -7,7 +7,6 @@ mod file;
 mod infer;
 mod json;
 mod messages;
-mod number;
 mod objects;
 mod options;
 mod read;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use encoding_rs::Encoding;
 use num_format::Locale;
 use weir_engine::expr::DatePattern;
+use weir_engine::notation::Number;
 use weir_engine::time::Zone;
 
 use crate::{Error, Result};
@@ -119,7 +120,7 @@ impl TextOptions {
             };
             let point = if fraction.is_empty() { "" } else { "." };
             let plain = format!("{}{point}{fraction}", groups.concat());
-            (is_grouped && super::number::Number::parse(&plain).is_some()).then_some(plain)
+            (is_grouped && Number::parse(&plain).is_some()).then_some(plain)
         });
         respelled.map_or(text.into(), Cow::Owned)
     }

@@ -9,12 +9,12 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use weir_engine::batch::nested;
 use weir_engine::expr::{Cast, CastMode};
+use weir_engine::notation::{Number, iso_date_rest};
 use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field, name_key};
 
 use super::debezium::{self, Unit};
 use super::json::{self, Places};
-use super::number::{Number, iso_date_rest};
 use super::options::TextOptions;
 use super::usual;
 

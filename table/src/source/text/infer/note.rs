@@ -1,11 +1,11 @@
 //! Classifies each value of a column, and adds it to the column's summary.
 
+use weir_engine::notation::{DOUBLE_DIGITS, Number, is_digits, iso_date_rest};
 use weir_engine::time::{Zone, parse_date, parse_timestamp};
 use weir_engine::types::DataType;
 
 use super::{Seen, Surveying, Words, kind, widened};
 use crate::source::text::json;
-use crate::source::text::number::{DOUBLE_DIGITS, Number, is_digits, iso_date_rest};
 use crate::source::text::usual::{self, PlainNumber};
 
 const MAX_DEPTH: usize = 50;
