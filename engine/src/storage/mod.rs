@@ -91,7 +91,8 @@ pub struct Tree {
 /// Returns `location` in a form for messages. A URL loses its password, and its query, which can hold a signature.
 pub fn shown(location: &str) -> String {
     let Some((scheme, rest)) = location.split_once("://") else { return location.into() };
-    let has_password = rest.split('/').next().is_some_and(|start| start.contains(':'));
+    let after_colon = rest.split('/').next().and_then(|start| start.split_once(':'));
+    let has_password = after_colon.is_some_and(|(_, port)| port.parse::<u16>().is_err());
     let rest = rest.rsplit_once('@').filter(|_| has_password).map_or(rest, |(_, host)| host);
     let path = rest.split_once('?').filter(|(_, query)| query.contains('=')).map(|(path, _)| path);
     format!("{scheme}://{}", path.unwrap_or(rest))
@@ -178,4 +179,10 @@ impl FileWriter for DiscardingWriter {
     fn finish(self: Box<Self>) -> io::Result<()> {
         Ok(())
     }
+}
+
+#[test]
+fn a_location_is_shown_with_its_port_and_without_its_password() {
+    assert_eq!(shown("hdfs://host:9000/t/a@b/f.parquet"), "hdfs://host:9000/t/a@b/f.parquet");
+    assert_eq!(shown("s3://key:se/cret@bucket/t?sig=1"), "s3://bucket/t");
 }

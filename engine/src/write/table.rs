@@ -113,7 +113,12 @@ impl TableWriter {
         self.close_all()?;
         let Some(mut sort) = self.overflow.take() else { return Ok(()) };
         sort.finish()?;
-        while let Step::Batch(mut batch) = sort.next_output()? {
+        loop {
+            let mut batch = match sort.next_output()? {
+                Step::Batch(batch) => batch,
+                Step::Busy => continue,
+                Step::Done => break,
+            };
             let numbers = batch.columns.split_off(self.layout.fields.len());
             let mut start = 0;
             for run in numbers[0].as_primitive::<Int32Type>().values().chunk_by(|a, b| a == b) {
