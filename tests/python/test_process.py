@@ -3,6 +3,7 @@
 import io
 import multiprocessing
 import pickle
+import shutil
 import signal
 import sys
 import threading
@@ -183,6 +184,18 @@ class Outcomes(StoreTest):
 def append_and_count(table, own):
     weir.write_deltalake(table, pyarrow.table({"id": [own]}), mode="append")
     return table.count("id < 0")
+
+
+class Replacement(TableTest):
+    def test_a_table_that_was_made_again_is_not_changed_through_the_old_one(self):
+        path = self.folder / "replaced"
+        weir.write_deltalake(path, ROW)
+        old = weir.DeltaTable(path)
+        shutil.rmtree(path)
+        weir.write_deltalake(path, ROW)
+        with self.assertRaisesRegex(Exception, "made again"):
+            old.delete()
+        self.assertEqual(weir.DeltaTable(path).to_pyarrow_table().num_rows, 1)
 
 
 class Processes(StoreTest):
