@@ -16,8 +16,9 @@ pub fn source(fetch: Py<PyAny>) -> CredentialSource {
         };
         let (options, end): (BTreeMap<String, String>, Option<f64>) =
             Python::try_attach(call).ok_or("Python is shutting down")??;
-        let expires =
-            end.and_then(|end| UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(end).ok()?));
+        let expires = end.and_then(|end| {
+            UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(end.max(0.0)).ok()?)
+        });
         Ok(Credentials { options, expires })
     })
 }

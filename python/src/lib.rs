@@ -44,9 +44,10 @@ mod native {
     fn main(py: Python<'_>, words: Vec<OsString>) -> u8 {
         py.detach(|| {
             let status = weir_cli::main(words);
-            // A Rust program flushes standard output when it exits, but the Python process does not do that
-            // for us.
-            std::io::stdout().flush().map_or(status.max(1), |()| status)
+            // A Rust program flushes standard output when it exits, and ignores a failure, since the command may have
+            // committed. The Python process does not flush it for us.
+            let _ = std::io::stdout().flush();
+            status
         })
     }
 
