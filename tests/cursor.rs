@@ -63,3 +63,11 @@ fn a_cursor_stays_if_the_reader_of_a_pipe_leaves_rows_unread() {
     assert_eq!(read().rows().rows.len(), weir("scan", &table).rows().rows.len());
     assert!(cursor.exists());
 }
+
+#[test]
+fn a_new_cursor_cannot_replace_the_output_under_another_spelling() {
+    let desk = crate::support::desk::Desk::new();
+    desk.write("id\n1\n", " --property=delta.enableRowTracking=true");
+    desk.command("changes --from-version=0 --cursor=out.csv --output=t/../out.csv")
+        .fails(2, &["same file"]);
+}

@@ -151,7 +151,8 @@ impl Invocation<'_> {
             return Ok(None);
         };
         let rows = self.print(&output, &query)?;
-        if limit.is_none_or(|limit| rows + 1 < limit) {
+        // A scan that its limit may have stopped has not seen every key. A preview shows one row less than it reads.
+        if limit.is_none_or(|limit| rows + u64::from(scan.rows.limit.is_none()) < limit) {
             summary::print_keys(&query);
         }
         Ok(Some(rows))

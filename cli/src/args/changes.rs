@@ -1,5 +1,7 @@
 //! The arguments of `weir changes`. These comments are the help text.
 
+use std::path::{Path, PathBuf};
+
 use clap::{Args, ValueEnum};
 use weir_engine::time::Zone;
 use weir_planner::changes::RangeOptions;
@@ -63,6 +65,13 @@ enum DedupName {
     NetChanges,
 }
 
+/// Resolves the links and the `..` in the path of a file that may not exist yet.
+fn resolved(path: &str) -> PathBuf {
+    let path = Path::new(".").join(path);
+    let in_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_folder).unwrap_or(path)
+}
+
 impl ChangesArgs {
     /// Builds the request, with the columns, filter and limit of the given scan. Timestamps are read in
     /// `zone`. An invalid range, or a cursor file that is also the output, is a usage error.
@@ -71,8 +80,9 @@ impl ChangesArgs {
         ScanRequest { columns, condition, limit }: ScanRequest,
         zone: &Zone,
     ) -> Result<ChangesRequest> {
-        let absolute = |path: &Option<String>| std::path::absolute(path.as_ref()?).ok();
-        if self.cursor.is_some() && absolute(&self.cursor) == absolute(&self.rows.output) {
+        if let (Some(cursor), Some(output)) = (&self.cursor, &self.rows.output)
+            && resolved(cursor) == resolved(output)
+        {
             return Err(Error::Usage("--cursor and --output name the same file".into()));
         }
         let request = ChangesRequest {
