@@ -20,7 +20,9 @@ private[spark] object AutoCdcBatch {
       throw new WeirException(
         s"AutoCDC compares strings by their bytes, and `${column.name}` has a collation. Cast it to STRING")
     }
-    val name = Tables.lowerCase(options).get("table")
+    val target = Tables.lowerCase(options)
+    // With a path too, `find` refuses the options, and no table may be left behind.
+    val name = target.get("table").filterNot(_ => target.contains("path"))
     val created = name.filterNot(spark.catalog.tableExists).map(create(spark, _))
     val table = Tables.find(spark, options)
     try PinnedSource.withRestarts("AutoCDC")(applyTo(table, events, _))
