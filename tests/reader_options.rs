@@ -196,3 +196,9 @@ fn a_dry_run_shows_the_types_of_text_and_scan_says_what_reads_it() {
     assert!(said.contains("`id` bigint, `zip` string"), "{said}");
     weir("scan", desk.0.join("e.csv")).fails(1, &["is text", "weir write"]);
 }
+
+#[test]
+fn spaces_between_quotes_stay_where_spaces_after_delimiters_go() {
+    assert_eq!(written("e.csv", "a, b\n\" x \", y\n", "")[1..], [" x ,y"]);
+    assert_eq!(written("e.csv", "\"a\",\" b\"\nx, y\n", "")[1..], ["x, y"]);
+}

@@ -1,7 +1,6 @@
 //! Finds a CSV file's header and delimiter, and checks its rows. The header is the first line that names the key
 //! columns.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
@@ -10,6 +9,7 @@ use weir_engine::types::name_key;
 
 use super::Dialect;
 use super::blocks::{Block, Blocks, at_line};
+use super::fields::Fields;
 use super::json::Places;
 use super::records::Marks;
 
@@ -25,7 +25,7 @@ pub struct Header {
     pub places: Places,
     pub are_named: Vec<bool>,
     is_in_file: bool,
-    /// Whether a space follows each delimiter in the header, in which case values are trimmed too.
+    /// Whether a space follows each delimiter in the header, in which case values without quotes are trimmed too.
     is_padded: bool,
     blank_rows: BlankRows,
 }
@@ -45,6 +45,8 @@ struct Top {
     fields: Vec<String>,
     /// The byte offset just after the record.
     end: usize,
+    /// Whether a space follows each of its delimiters, outside quotes.
+    is_padded: bool,
 }
 
 impl Header {
@@ -64,8 +66,8 @@ impl Header {
             find_header(text, choices, keys).unwrap_or((marks(known.unwrap_or(b',')), 0));
         let place = if options.lacks_header { 0 } else { place };
         let mut top = top_records(text, marks).take(place + 1).collect::<Result<Vec<_>>>()?;
-        let Top { line, mut fields, end } =
-            top.pop().unwrap_or(Top { line: 1, fields: Vec::new(), end: 0 });
+        let Top { line, mut fields, end, is_padded } =
+            top.pop().unwrap_or(Top { line: 1, fields: Vec::new(), end: 0, is_padded: false });
         let filled = |fields: &[String]| fields.iter().filter(|field| !field.is_empty()).count();
         if let Some(row) = top.iter().find(|row| filled(&row.fields) >= filled(&fields).max(2)) {
             let cause = format!(
@@ -83,7 +85,7 @@ impl Header {
                 declared.clone()
             };
         }
-        let is_padded = fields.iter().skip(1).all(|name| name.starts_with(' ')) && fields.len() > 1;
+        let is_padded = is_padded && is_in_file;
         let are_named = fields.iter().map(|name| !is_in_file || !name.trim().is_empty()).collect();
         let name = |(name, place): (&String, usize)| match name.trim() {
             "" => format!("_c{place}"),
@@ -98,35 +100,40 @@ impl Header {
     }
 
     /// Parses `block`. Returns each row's first line number, and the fields in row-major order, one for each column.
-    pub fn rows<'a>(&self, block: &'a Block) -> Result<(Vec<u64>, Vec<Cow<'a, str>>)> {
+    pub fn rows<'a>(&self, block: &'a Block) -> Result<(Vec<u64>, Fields<'a>)> {
         let (mut records, mut lines) = (self.marks.records(block.text()?, block.line), Vec::new());
-        let (mut fields, width) = (Vec::with_capacity(records.rest.len() / 6), self.names.len());
-        while let Some((line, has_fields)) = records.next(&mut fields)? {
-            let row = &mut fields[lines.len() * width..];
-            let is_blank = row.iter().all(|field| field.trim_ascii().is_empty());
+        while let Some((line, has_fields)) = records.next()? {
+            let (fields, first) = (&mut records.fields, lines.len() * self.names.len());
+            let is_blank = fields.values(first, 1).all(|field| field.trim_ascii().is_empty());
             if !is_blank || (has_fields && self.blank_rows != BlankRows::Skipped) {
-                self.check(row, is_blank).map_err(|cause| at_line(line, cause))?;
+                self.check(fields, first, is_blank).map_err(|cause| at_line(line, cause))?;
                 lines.push(line);
             }
-            fields.resize(lines.len() * width, "".into());
+            fields.resize(lines.len() * self.names.len());
         }
-        Ok((lines, fields))
+        Ok((lines, records.fields))
     }
 
-    fn check(&self, row: &mut [Cow<'_, str>], is_blank: bool) -> Result<(), String> {
+    /// Checks the last row of `fields`, which starts at the index `first`. In a padded file, it also trims the row.
+    fn check(&self, fields: &mut Fields<'_>, first: usize, is_blank: bool) -> Result<(), String> {
         if is_blank && self.blank_rows == BlankRows::Refused {
             return Err("the row is empty in every field. Remove it, or to store it as a row of NULLs, declare any column with --schema".into());
         }
         if self.is_padded {
-            row.iter_mut().for_each(|field| *field = field.trim().to_owned().into());
-            if row.iter().any(|field| field.starts_with('"')) {
+            let quote = self.marks.quote;
+            fields.trim(first, quote);
+            let is_misread = |(value, is_quoted): (&str, bool)| {
+                !is_quoted && value.starts_with(char::from(quote))
+            };
+            if fields.with_quoting(first, quote).any(is_misread) {
                 return Err("a space stands between a delimiter and a quote. Remove the spaces after delimiters".into());
             }
         }
+        let row = || fields.values(first, 1);
         // Delimiters at the end of a line may be missing or extra, but then no value may follow the named fields.
         let named = self.are_named.iter().rposition(|&own| own).map_or(0, |last| last + 1);
-        if row.len() != self.names.len()
-            && (row.len() < named || row.iter().skip(named).any(|field| !field.is_empty()))
+        if row().len() != self.names.len()
+            && (row().len() < named || row().skip(named).any(|field| !field.is_empty()))
         {
             let advice = if named == 1 {
                 ". Remove any text above the header, or name the delimiter with --source-option sep="
@@ -134,13 +141,13 @@ impl Header {
                 ""
             };
             let whose = if self.is_in_file { "the header names" } else { "each row should have" };
-            return Err(format!("{whose} {named} fields, and it has {}{advice}", row.len()));
+            return Err(format!("{whose} {named} fields, and it has {}{advice}", row().len()));
         }
-        let repeats = |(place, field): (usize, &Cow<'_, str>)| {
+        let repeats = |(place, field): (usize, &str)| {
             let name = self.names.get(place).filter(|_| self.are_named[place]);
             field.trim_ascii().eq_ignore_ascii_case(name.map_or("", String::as_str))
         };
-        match (row.iter().enumerate().all(repeats), self.is_in_file) {
+        match (row().enumerate().all(repeats), self.is_in_file) {
             (false, _) => Ok(()),
             (true, true) => Err(
                 "it repeats the header. Remove it, or put the parts in a folder as separate files"
@@ -173,11 +180,13 @@ fn find_header(
 fn top_records(text: &str, marks: Marks) -> impl Iterator<Item = Result<Top>> {
     let mut records = marks.records(text, 1);
     let next = move || {
-        let mut fields = Vec::new();
-        let record = records.next(&mut fields).transpose()?;
-        let (fields, end) =
-            (fields.into_iter().map(Cow::into_owned).collect(), text.len() - records.rest.len());
-        Some(record.map(|(line, _)| Top { line, fields, end }))
+        records.fields.resize(0);
+        let record = records.next().transpose()?;
+        let fields = Vec::from_iter(records.fields.values(0, 1).map(String::from));
+        let mut later = records.fields.with_quoting(0, marks.quote).skip(1);
+        let is_padded = fields.len() > 1
+            && later.all(|(value, is_quoted)| !is_quoted && value.starts_with(' '));
+        Some(record.map(|(line, _)| Top { line, fields, end: records.offset(), is_padded }))
     };
     let is_blank = |top: &Top| top.fields.iter().all(|field| field.trim_ascii().is_empty());
     std::iter::from_fn(next).filter(move |record| !record.as_ref().is_ok_and(is_blank))

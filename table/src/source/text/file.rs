@@ -10,6 +10,7 @@ use weir_planner::autocdc::Envelope;
 use super::Dialect;
 use super::blocks::{Block, Blocks, line_ends};
 use super::csv::Header;
+use super::fields::Fields;
 use super::messages::unwrapped;
 use super::objects::Between;
 use super::values::Syntax;
@@ -41,9 +42,15 @@ pub struct TextPiece {
 pub struct ParsedRows<'a> {
     /// The line number on which each row begins.
     pub lines: Vec<u64>,
-    /// For CSV, the fields of all rows in row-major order. For JSON, one object for each row.
-    pub texts: Vec<Cow<'a, str>>,
-    pub header: Option<&'a Header>,
+    pub texts: RowTexts<'a>,
+}
+
+/// The text of some rows' values.
+pub enum RowTexts<'a> {
+    /// A field for each of the header's columns, one row after another.
+    Csv(&'a Header, Fields<'a>),
+    /// An object for each row.
+    Json(Vec<Cow<'a, str>>),
 }
 
 impl TextFile {
@@ -105,29 +112,20 @@ impl TextPiece {
         &self,
         on_schema: impl FnMut(&str) -> Result<(), String>,
     ) -> Result<ParsedRows<'_>> {
-        let ((lines, texts), header) = match &self.layout {
-            TextLayout::Csv(header) => (header.rows(&self.block)?, Some(&**header)),
+        match &self.layout {
+            TextLayout::Csv(header) => {
+                let (lines, fields) = header.rows(&self.block)?;
+                Ok(ParsedRows { lines, texts: RowTexts::Csv(header, fields) })
+            }
             &TextLayout::Json(mut between, envelope) => {
                 let (text, line) = (self.block.text()?, self.block.line);
                 let objects = between.objects(text, line);
                 if self.is_last {
                     between.check_end(line + line_ends(text.trim_ascii_end().as_bytes()))?;
                 }
-                (unwrapped(objects, envelope, on_schema)?.into_iter().unzip(), None)
+                let (lines, objects) = unwrapped(objects, envelope, on_schema)?.into_iter().unzip();
+                Ok(ParsedRows { lines, texts: RowTexts::Json(objects) })
             }
-        };
-        Ok(ParsedRows { lines, texts, header })
-    }
-}
-
-impl ParsedRows<'_> {
-    /// Returns the values of the CSV column at index `place` in the header. An empty field is NULL.
-    pub fn column(&self, place: usize) -> impl Iterator<Item = Option<&str>> {
-        let width = self.header.map_or(1, |header| header.names.len());
-        self.texts
-            .iter()
-            .skip(place)
-            .step_by(width)
-            .map(|text| Some(&**text).filter(|text| !text.is_empty()))
+        }
     }
 }

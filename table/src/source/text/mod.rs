@@ -3,12 +3,14 @@
 mod blocks;
 mod csv;
 mod debezium;
+mod fields;
 mod file;
 mod infer;
 mod json;
 mod messages;
 mod objects;
 mod options;
+mod positions;
 mod read;
 mod records;
 mod survey;

@@ -14,7 +14,7 @@ use weir_planner::autocdc::PRESENT;
 
 use super::Dialect;
 use super::blocks::at_line;
-use super::file::{BLOCK_BYTES, ParsedRows, TextFile, TextPiece};
+use super::file::{BLOCK_BYTES, ParsedRows, RowTexts, TextFile, TextPiece};
 use super::values::{Converter, Misfit, Syntax, members, presence};
 
 /// The limit on a block's bytes times its number of columns, since a field that a JSON object omits takes memory too.
@@ -105,12 +105,15 @@ impl TextScanPlan {
     /// Converts `rows` to one array for each of the plan's fields. An error names the line and the column.
     fn convert(&self, rows: &ParsedRows<'_>) -> Result<Vec<ArrayRef>> {
         let typed = self.converters.iter().zip(self.fields.iter());
-        let columns: Result<Vec<_>, Misfit> = match rows.header {
-            Some(header) => {
+        let columns: Result<Vec<_>, Misfit> = match &rows.texts {
+            RowTexts::Csv(header, fields) => {
                 let column = |(converter, field): (&Converter, &Field)| {
-                    let is_value = |text: &&str| !converter.options.is_null(text);
-                    let cells =
-                        |place| rows.column(place).map(|cell| cell.filter(is_value)).collect();
+                    let is_value =
+                        |text: &&str| !text.is_empty() && !converter.options.is_null(text);
+                    let cells = |first| {
+                        let values = fields.values(first, header.names.len());
+                        values.map(|text| Some(text).filter(is_value)).collect()
+                    };
                     let cells = header.places.get(&field.name).map(cells);
                     converter.column(
                         &cells.unwrap_or_else(|| vec![None; rows.lines.len()]),
@@ -120,8 +123,8 @@ impl TextScanPlan {
                 };
                 typed.map(column).collect()
             }
-            None => {
-                let objects = Vec::from_iter(rows.texts.iter().map(|object| Some(&**object)));
+            RowTexts::Json(objects) => {
+                let objects = Vec::from_iter(objects.iter().map(|object| Some(&**object)));
                 let column = |((converter, field), cells): ((&Converter, &Field), Vec<_>)| {
                     match &*field.name {
                         PRESENT => presence(&objects, field.data_type.inner_fields()),

@@ -1,13 +1,12 @@
 //! Splits CSV into records and fields. Common parsers accept malformed quoting even where that swallows rows, so this
 //! one is strict.
 
-use std::borrow::Cow;
-
-use memchr::{memchr, memchr2, memrchr2};
+use memchr::{memchr, memrchr2};
 use weir_engine::Result;
 
-use super::blocks::{at_line, line_ends};
-use super::usual::first_of;
+use super::blocks::at_line;
+use super::fields::Fields;
+use super::positions::Positions;
 
 /// The characters that delimit, quote and escape the fields of a CSV file.
 #[derive(Clone, Copy)]
@@ -20,58 +19,85 @@ pub struct Marks {
 /// Splits CSV text into records, and counts its lines.
 pub struct Records<'a> {
     marks: Marks,
-    pub rest: &'a str,
+    /// The positions of the marks and the line ends, from `offset` on.
+    positions: Positions<'a, 5>,
+    offset: usize,
     line: u64,
+    /// The fields of the records that have been read.
+    pub fields: Fields<'a>,
+}
+
+/// What the search for a field's closing quote has found.
+struct QuotedField {
+    closing_quote: usize,
+    line_ends: u64,
+    has_escapes: bool,
 }
 
 impl Marks {
     /// Returns a reader of the records in `text`, which starts on `line`.
     pub fn records(self, text: &str, line: u64) -> Records<'_> {
-        Records { marks: self, rest: text, line }
+        let [quote, escape] = self.escaped();
+        let positions =
+            Positions::new([self.delimiter, quote, escape, b'\n', b'\r'], text.as_bytes(), 0);
+        Records { marks: self, positions, offset: 0, line, fields: Fields::new(text) }
     }
 
     /// Returns the length of the prefix of `bytes` that holds only whole records.
     pub fn whole_records(self, bytes: &[u8]) -> usize {
-        let (mut outside, mut end) = (0, 0);
-        loop {
-            let quote = memchr(self.quote, &bytes[outside..]).map(|place| outside + place);
-            let line_end = memrchr2(b'\n', b'\r', &bytes[outside..quote.unwrap_or(bytes.len())]);
-            end = line_end.map_or(end, |place| outside + place + 1);
-            let Some(quote) = quote else { return end };
-            let opens = bytes[..quote].last().is_none_or(|&before| self.ends_field(before));
-            let Some(length) = (if opens { self.quoted_length(&bytes[quote..]) } else { Some(1) })
-            else {
-                return end;
-            };
-            outside = quote + length;
+        let [quote, escape] = self.escaped();
+        let first_quote = memchr(quote, bytes).unwrap_or(bytes.len());
+        let mut end = memrchr2(b'\n', b'\r', &bytes[..first_quote]).map_or(0, |last| last + 1);
+        let mut positions = Positions::new([quote, escape, b'\n', b'\r'], bytes, first_quote);
+        while let Some(position) = positions.next() {
+            let starts_field = || bytes[..position].last().is_none_or(|&own| self.ends_field(own));
+            if matches!(bytes[position], b'\n' | b'\r') {
+                end = position + 1;
+            } else if bytes[position] == quote && starts_field() {
+                self.close_quote(bytes, &mut positions);
+            }
         }
+        end
+    }
+
+    /// The quote and the escape, which are the two characters that may be escaped. Without an escape, a quote is doubled.
+    fn escaped(self) -> [u8; 2] {
+        [self.quote, self.escape.unwrap_or(self.quote)]
     }
 
     fn ends_field(self, byte: u8) -> bool {
         byte == self.delimiter || byte == b'\n' || byte == b'\r'
     }
 
-    /// Returns the length of the quoted field at the start of `bytes`, with both quotes, or `None` if it is not closed.
-    fn quoted_length(self, bytes: &[u8]) -> Option<usize> {
-        let mut length = 1;
+    /// Advances `positions` from an opening quote past its closing one. Returns `None` if there is none.
+    #[inline]
+    fn close_quote(
+        self,
+        bytes: &[u8],
+        positions: &mut impl Iterator<Item = usize>,
+    ) -> Option<QuotedField> {
+        let (mut line_ends, mut has_escapes) = (0, false);
         loop {
-            length += memchr2(self.quote, self.escape.unwrap_or(self.quote), bytes.get(length..)?)?;
-            if bytes[length] == self.quote && bytes.get(length + 1) != Some(&self.quote) {
-                return Some(length + 1);
+            let position = positions.next()?;
+            let (byte, next) = (bytes[position], bytes.get(position + 1));
+            if byte == self.quote && next != Some(&self.quote) {
+                return Some(QuotedField { closing_quote: position, line_ends, has_escapes });
             }
-            length += 2;
+            line_ends += u64::from(byte == b'\n');
+            if self.escaped().contains(&byte) {
+                has_escapes = true;
+                if next.is_some_and(|next| self.escaped().contains(next)) {
+                    positions.next();
+                }
+            }
         }
     }
 
     /// Unescapes the text between a field's quotes. Returns `None` if an escape precedes anything but a quote or
     /// itself.
-    fn unescaped(self, inner: &str) -> Option<Cow<'_, str>> {
-        let escape = self.escape.unwrap_or(self.quote);
-        if memchr2(self.quote, escape, inner.as_bytes()).is_none() {
-            return Some(inner.into());
-        }
-        let (marks, mut characters) = ([self.quote, escape].map(char::from), inner.chars());
-        let mut text = String::new();
+    fn unescape(self, inner: &str) -> Option<String> {
+        let (marks, mut characters) = (self.escaped().map(char::from), inner.chars());
+        let mut text = String::with_capacity(inner.len());
         while let Some(own) = characters.next() {
             text.push(if marks.contains(&own) {
                 characters.next().filter(|next| marks.contains(next))?
@@ -79,50 +105,67 @@ impl Marks {
                 own
             });
         }
-        Some(text.into())
+        Some(text)
     }
 }
 
-impl<'a> Records<'a> {
-    /// Appends the next record's fields to `fields`. Returns its first line number, and whether it has a delimiter or
+impl Records<'_> {
+    /// The length of the text that has been read.
+    pub fn offset(&self) -> usize {
+        self.offset.min(self.fields.text().len())
+    }
+
+    /// Appends the next record to `fields`. Returns its first line number, and whether it has a delimiter or
     /// quotes, which tells empty fields from a blank line. Returns `None` at the end of the text.
-    pub fn next(&mut self, fields: &mut Vec<Cow<'a, str>>) -> Result<Option<(u64, bool)>> {
-        let gap = self.rest.bytes().take_while(|byte| b"\r\n".contains(byte)).count();
-        self.line += self.rest.bytes().take(gap).filter(|&byte| byte == b'\n').count() as u64;
-        self.rest = &self.rest[gap..];
-        if self.rest.is_empty() {
+    pub fn next(&mut self) -> Result<Option<(u64, bool)>> {
+        let (marks, bytes) = (self.marks, self.fields.text().as_bytes());
+        while let Some(&line_end @ (b'\r' | b'\n')) = bytes.get(self.offset) {
+            self.positions.next();
+            self.line += u64::from(line_end == b'\n');
+            self.offset += 1;
+        }
+        if self.offset >= bytes.len() {
             return Ok(None);
         }
-        let (marks, line, first, mut has_quotes) = (self.marks, self.line, fields.len(), false);
+        let (line, mut start, mut has_marks) = (self.line, self.offset, false);
         loop {
-            let bytes = self.rest.as_bytes();
-            let length = if bytes.first() == Some(&marks.quote) {
-                let (length, field) =
-                    self.quoted().ok_or_else(|| at_line(line, self.quoting_fault()))?;
-                self.line += line_ends(&bytes[..length]);
-                fields.push(field);
-                has_quotes = true;
-                length
+            let end = if bytes.get(start) == Some(&marks.quote) {
+                has_marks = true;
+                self.push_quoted(start).ok_or_else(|| at_line(line, self.quoting_fault()))?
             } else {
-                let length =
-                    first_of([marks.delimiter, b'\n', b'\r'], bytes).unwrap_or(bytes.len());
-                fields.push(self.rest[..length].into());
-                length
+                let end = self.positions.find(|&end| marks.ends_field(bytes[end]));
+                let end = end.unwrap_or(bytes.len());
+                self.fields.push(start..end);
+                end
             };
-            let goes_on = bytes.get(length) == Some(&marks.delimiter);
-            self.rest = &self.rest[length + usize::from(goes_on)..];
-            if !goes_on {
-                return Ok(Some((line, has_quotes || fields.len() > first + 1)));
+            start = end + 1;
+            if bytes.get(end) != Some(&marks.delimiter) {
+                self.offset = start;
+                self.line += u64::from(bytes.get(end) == Some(&b'\n'));
+                return Ok(Some((line, has_marks)));
             }
+            has_marks = true;
         }
     }
 
-    fn quoted(&self) -> Option<(usize, Cow<'a, str>)> {
-        let (marks, bytes) = (self.marks, self.rest.as_bytes());
-        let length = marks
-            .quoted_length(bytes)
-            .filter(|&end| bytes.get(end).is_none_or(|&next| marks.ends_field(next)))?;
-        Some((length, marks.unescaped(&self.rest[1..length - 1])?))
+    /// Adds the field whose opening quote is at `start`. Returns the index after its closing quote, or `None` if it is
+    /// malformed.
+    fn push_quoted(&mut self, start: usize) -> Option<usize> {
+        let (marks, text) = (self.marks, self.fields.text());
+        self.positions.next();
+        let field = marks.close_quote(text.as_bytes(), &mut self.positions)?;
+        let (inner, end) = (start + 1..field.closing_quote, field.closing_quote + 1);
+        if text.as_bytes().get(end).is_some_and(|&next| !marks.ends_field(next)) {
+            return None;
+        }
+        self.positions.next();
+        self.line += field.line_ends;
+        if field.has_escapes {
+            self.fields.push_unescaped(&marks.unescape(&text[inner])?);
+        } else {
+            self.fields.push(inner);
+        }
+        Some(end)
     }
 
     fn quoting_fault(&self) -> &'static str {
@@ -132,6 +175,57 @@ impl<'a> Records<'a> {
             }
             Some(_) => {
                 "a quote is not closed, text follows a closing quote, or an escape stands before neither a quote nor itself"
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+
+    /// Writes a value as a CSV writer does, with quotes where it needs them and sometimes elsewhere.
+    fn written(value: &str, marks: Marks, random: &mut StdRng) -> String {
+        let needs_quotes = value.starts_with('"') || value.contains([',', '\n', '\r']);
+        match (needs_quotes || random.random_bool(0.3), marks.escape) {
+            (false, _) => value.into(),
+            (true, None) => format!("\"{}\"", value.replace('"', "\"\"")),
+            (true, Some(_)) => format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"")),
+        }
+    }
+
+    #[test]
+    fn random_records_are_read_back_with_their_lines_and_cut_only_between_them() {
+        for seed in 0..300 {
+            let random = &mut StdRng::seed_from_u64(seed);
+            let marks =
+                Marks { delimiter: b',', quote: b'"', escape: (seed % 2 == 0).then_some(b'\\') };
+            let (mut text, mut rows, mut ends) = (String::new(), Vec::new(), vec![0]);
+            for _ in 0..random.random_range(1..20) {
+                let value = |random: &mut StdRng| -> String {
+                    let parts = ["a", "é", "0123456789", " ", ",", "\"", "\\", "\n", "\r"];
+                    (0..random.random_range(0..5)).map(|_| *parts.choose(random).unwrap()).collect()
+                };
+                let row = [value(random), value(random), value(random)];
+                rows.push((1 + text.matches('\n').count() as u64, row.clone()));
+                text += &row.map(|value| written(&value, marks, random)).join(",");
+                for line_end in ["\n", "\r\n", "\n\n"].choose(random).unwrap().chars() {
+                    text.push(line_end);
+                    ends.push(text.len());
+                }
+            }
+            let mut records = marks.records(&text, 1);
+            for (line, row) in &rows {
+                let first = records.fields.count();
+                assert_eq!(records.next().unwrap(), Some((*line, true)), "seed {seed}");
+                assert_eq!(Vec::from_iter(records.fields.values(first, 1)), row, "seed {seed}");
+            }
+            assert_eq!(records.next().unwrap(), None, "seed {seed}");
+            for cut in 0..=text.len() {
+                let whole = ends.iter().rfind(|&&end| end <= cut).unwrap();
+                assert_eq!(marks.whole_records(&text.as_bytes()[..cut]), *whole, "seed {seed}");
             }
         }
     }

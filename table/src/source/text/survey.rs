@@ -1,6 +1,7 @@
 //! The first pass over text, which finds its columns and their types. Threads survey pieces, and their
 //! findings are merged in the order of the text.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -13,7 +14,8 @@ use super::Dialect;
 use super::blocks::at_line;
 use super::csv::Header;
 use super::debezium::RowTypes;
-use super::file::{BLOCK_BYTES, ParsedRows, TextFile, TextPiece};
+use super::fields::Fields;
+use super::file::{BLOCK_BYTES, ParsedRows, RowTexts, TextFile, TextPiece};
 use super::infer::{Seen, Surveying, Uses};
 use super::json;
 
@@ -121,11 +123,17 @@ impl TextSurvey<'_> {
             .as_ref()
             .map(|piece| piece.rows(|schema| found.row_types.add(schema)))
             .transpose()?;
-        match (header, rows) {
-            (Some(header), rows) => {
-                self.note_csv(header, rows.as_ref(), &mut found.columns, &mut surveying)?
+        let columns = &mut found.columns;
+        match (rows, header) {
+            (Some(ParsedRows { lines, texts: RowTexts::Csv(header, fields) }), _) => {
+                self.note_csv(header, &fields, &lines, columns, &mut surveying)?
             }
-            (None, Some(rows)) => self.note_json(&rows, &mut found.columns, &mut surveying)?,
+            (Some(ParsedRows { lines, texts: RowTexts::Json(objects) }), _) => {
+                self.note_json(&objects, &lines, columns, &mut surveying)?
+            }
+            (None, Some(header)) => {
+                self.note_csv(header, &Fields::new(""), &[], columns, &mut surveying)?
+            }
             (None, None) => {}
         }
         Ok(found)
@@ -134,7 +142,8 @@ impl TextSurvey<'_> {
     fn note_csv(
         &self,
         header: &Header,
-        rows: Option<&ParsedRows<'_>>,
+        fields: &Fields<'_>,
+        lines: &[u64],
         columns: &mut Seen,
         surveying: &mut Surveying<'_>,
     ) -> Result<()> {
@@ -146,15 +155,15 @@ impl TextSurvey<'_> {
             )));
         }
         for (place, name) in header.names.iter().enumerate() {
-            let cells = rows.into_iter().flat_map(|rows| rows.column(place).zip(&rows.lines));
-            let mut values = cells.filter_map(|(text, &line)| Some((text?, line))).peekable();
+            let cells = || fields.values(place, header.names.len());
             // A column without a name counts only once it has a value.
-            if !header.are_named[place] && values.peek().is_none() {
+            if !header.are_named[place] && cells().all(str::is_empty) {
                 continue;
             }
             let column = columns.field(name, |name| self.types.find(name)).in_file(surveying.file);
             if !column.is_settled() {
-                values.try_for_each(|(text, line)| {
+                let mut values = cells().zip(lines).filter(|(text, _)| !text.is_empty());
+                values.try_for_each(|(text, &line)| {
                     surveying.line = line;
                     column
                         .note_csv(text, surveying)
@@ -167,12 +176,13 @@ impl TextSurvey<'_> {
 
     fn note_json(
         &self,
-        rows: &ParsedRows<'_>,
+        objects: &[Cow<'_, str>],
+        lines: &[u64],
         columns: &mut Seen,
         surveying: &mut Surveying<'_>,
     ) -> Result<()> {
         let sides = self.dialect.envelope.and_then(Envelope::row_columns);
-        for (object, &line) in rows.texts.iter().zip(&rows.lines) {
+        for (object, &line) in objects.iter().zip(lines) {
             surveying.line = line;
             let members = json::members(object).map_err(|cause| {
                 at_line(line, format!("no whole JSON object begins here: {cause}"))
