@@ -202,3 +202,10 @@ fn spaces_between_quotes_stay_where_spaces_after_delimiters_go() {
     assert_eq!(written("e.csv", "a, b\n\" x \", y\n", "")[1..], [" x ,y"]);
     assert_eq!(written("e.csv", "\"a\",\" b\"\nx, y\n", "")[1..], ["x, y"]);
 }
+
+#[test]
+fn a_doubtful_spelling_names_the_file_that_has_it() {
+    let desk = Desk::new();
+    desk.put("in/a.csv", "id;n\n1;1\n").put("in/b.csv", "id;n\n2;12,5\n");
+    desk.refuses("write --source=in", &["b.csv", "'12,5'"]);
+}

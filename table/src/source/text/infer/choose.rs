@@ -109,7 +109,8 @@ impl Seen {
     fn misuse(&self) -> Option<Doubt<'_>> {
         let inner =
             self.of_fields(|field| field.misuse().filter(|_| !field.uses.ordering.is_empty()));
-        inner.or_else(|| Some(Doubt { path: Vec::new(), cause: self.own_doubt()?, file: 0 }))
+        let file = self.local_example.as_ref().map_or(0, |(_, file)| *file);
+        inner.or_else(|| Some(Doubt { path: Vec::new(), cause: self.own_doubt()?, file }))
     }
 
     fn of_fields<'a>(&'a self, find: impl Fn(&'a Self) -> Option<Doubt<'a>>) -> Option<Doubt<'a>> {
@@ -130,7 +131,7 @@ impl Seen {
         Some(match &self.local_example {
             _ if self.known.is_some() => return None,
             _ if self.kinds == 0 && (orders || identifies) => "it has no values".into(),
-            Some(example) if self.kinds & kind::TEXT == 0 => format!(
+            Some((example, _)) if self.kinds & kind::TEXT == 0 => format!(
                 "'{example}' may be a number or a date in a local spelling, and not as in 1234.5 and 2026-01-31. Name that with --source-option, as in locale=de-DE, dateFormat=dd/MM/yyyy or timestampFormat='M/d/yy H:mm'"
             ),
             _ if orders && is_text && !is_padded_number => {

@@ -61,7 +61,7 @@ pub struct Seen {
     /// The least and the greatest number of decimal places. `lengths` is the same for the length of the values' text.
     scales: Option<(usize, usize)>,
     lengths: Option<(usize, usize)>,
-    local_example: Option<String>,
+    local_example: Option<(String, usize)>,
     fields: Vec<(String, Seen)>,
     places: Places,
     /// The index after the last field that was looked up. Fields usually come in order, so it is tried first.

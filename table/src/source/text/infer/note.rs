@@ -139,7 +139,7 @@ impl Seen {
             }
             Some(number) => self.note_number(&number, text),
             None if looks_local(text) => {
-                self.local_example.get_or_insert_with(|| text.into());
+                self.local_example.get_or_insert_with(|| (text.into(), surveying.file));
                 kind::LOCAL
             }
             None => word_kind(text),
