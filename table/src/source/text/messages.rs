@@ -53,7 +53,7 @@ fn is_notice(envelope: Envelope, members: &json::JsonMembers<'_>) -> Result<bool
     let (field, has) = (if envelope == Envelope::Debezium { "op" } else { "type" }, |name| {
         members.get(name).is_some()
     });
-    let is_heartbeat = members.0.iter().all(|(name, _)| name.starts_with("ts_"));
+    let is_heartbeat = members.0.iter().all(|member| member.name.starts_with("ts_"));
     match members.get(field).and_then(json::present).map(json::unquoted).transpose()? {
         Some(kind) if envelope.event_kinds().contains(&&*kind) => Ok(false),
         Some(kind) if envelope == Envelope::Debezium && kind == "m" => Ok(true),

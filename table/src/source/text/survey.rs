@@ -17,7 +17,7 @@ use super::debezium::RowTypes;
 use super::fields::Fields;
 use super::file::{BLOCK_BYTES, ParsedRows, RowTexts, TextFile, TextPiece};
 use super::infer::{Seen, Surveying, Uses};
-use super::json;
+use super::json::{JsonMembers, Member};
 
 /// The inputs of the first pass.
 pub struct TextSurvey<'a> {
@@ -182,19 +182,25 @@ impl TextSurvey<'_> {
         surveying: &mut Surveying<'_>,
     ) -> Result<()> {
         let sides = self.dialect.envelope.and_then(Envelope::row_columns);
+        let mut members = JsonMembers::default();
         for (object, &line) in objects.iter().zip(lines) {
             surveying.line = line;
-            let members = json::members(object).map_err(|cause| {
+            members.read(object).map_err(|cause| {
                 at_line(line, format!("no whole JSON object begins here: {cause}"))
             })?;
-            for (name, value) in &members.0 {
-                // The row before a change and the row after it share one type, so both are recorded under one name.
-                let name = sides.filter(|[_, old]| name == old).map_or(&**name, |[row, _]| row);
-                let column = columns.member(name, |name| self.types.find(name), surveying);
-                column
-                    .and_then(|own| own.note_json(value, 0, surveying))
-                    .map_err(|cause| at_line(line, cause))?;
-            }
+            let note = |Member { name, value, column, .. }: &mut Member<'_>| {
+                let index = column.map_or_else(
+                    || {
+                        // The row before a change and the row after it share one type, so both are recorded under one name.
+                        let name =
+                            sides.filter(|[_, old]| name == old).map_or(&**name, |[row, _]| row);
+                        columns.member_index(name, |name| self.types.find(name), surveying)
+                    },
+                    Ok,
+                )?;
+                columns.field_at(*column.insert(index)).note_json(value, 0, surveying)
+            };
+            members.0.iter_mut().try_for_each(note).map_err(|cause| at_line(line, cause))?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field, name_key};
 
 use super::debezium::{self, Unit};
-use super::json::{self, Places};
+use super::json::{self, Member, Places};
 use super::options::TextOptions;
 use super::usual;
 
@@ -249,15 +249,12 @@ fn written_members<'a>(
 ) -> Result<Vec<Vec<Option<&'a str>>>, Misfit> {
     let places: Places = fields.iter().map(|field| &field.name).collect();
     let mut columns = vec![vec![None; objects.len()]; fields.len()];
+    let mut members = json::JsonMembers::default();
     for (row, object) in present(objects) {
-        // Objects mostly have their members in the order of the fields.
-        let mut next = 0;
-        for (name, value) in json::members(object).map_err(at(row))?.0 {
-            let is_next = fields.get(next).is_some_and(|field| field.name == name);
-            let Some(place) = (if is_next { Some(next) } else { places.get(&name) }) else {
-                continue;
-            };
-            next = place + 1;
+        members.read(object).map_err(at(row))?;
+        for Member { name, value, column, .. } in &mut members.0 {
+            *column = column.or_else(|| places.get(name));
+            let Some(place) = *column else { continue };
             if columns[place][row].replace(value).is_some() {
                 return Err(at(row)(format!("an object has two fields named `{name}`")));
             }
@@ -320,7 +317,9 @@ fn split<'a, T>(
 }
 
 fn distinct_members(text: &str) -> Result<Vec<(Cow<'_, str>, &str)>, String> {
-    let (members, mut seen) = (json::members(text)?.0, foldhash::HashSet::default());
+    let members =
+        Vec::from_iter(json::members(text)?.0.into_iter().map(|own| (own.name, own.value)));
+    let mut seen = foldhash::HashSet::default();
     match members.iter().find(|(key, _)| !seen.insert(key.clone())) {
         Some((key, _)) => Err(format!("a map has the key '{key}' twice")),
         None => Ok(members),

@@ -272,22 +272,27 @@ impl Seen {
         self.known.as_ref().is_some_and(DataType::is_atomic)
     }
 
-    /// Returns the field for a member of a JSON object. A field that is neither seen nor `known` counts towards the
+    /// Returns the index of the field for a member of a JSON object. A field that is neither seen nor `known` counts towards the
     /// limit on new fields, beyond which this fails.
-    pub fn member<'a>(
+    pub fn member_index<'a>(
         &mut self,
         name: &str,
         known: impl FnOnce(&str) -> Option<&'a (String, Self)>,
         surveying: &mut Surveying<'_>,
-    ) -> Result<&mut Self, String> {
+    ) -> Result<usize, String> {
         let field = self.field(name, |name| {
             known(name).or_else(|| {
                 surveying.new_fields += 1;
                 None
             })
         });
-        check_new_fields(surveying.new_fields, name)?;
-        Ok(field.in_file(surveying.file))
+        field.in_file(surveying.file);
+        check_new_fields(surveying.new_fields, name).map(|()| self.next - 1)
+    }
+
+    /// Returns the field at an index from [`Self::member_index`].
+    pub fn field_at(&mut self, index: usize) -> &mut Self {
+        &mut self.fields[index].1
     }
 }
 

@@ -41,16 +41,15 @@ impl Seen {
                 if self.files_with_fields.last() != Some(&surveying.file) {
                     self.files_with_fields.push(surveying.file);
                 }
-                for (name, value) in json::members(text)?.0 {
+                for json::Member { name, value, .. } in json::members(text)?.0 {
                     match (&self.known, &mut self.parts) {
                         (Some(DataType::Map(..)), Some(values)) => {
                             values.note_json(value, depth + 1, surveying)?
                         }
-                        _ => self.member(&name, |_| None, surveying)?.note_json(
-                            value,
-                            depth + 1,
-                            surveying,
-                        )?,
+                        _ => {
+                            let index = self.member_index(&name, |_| None, surveying)?;
+                            self.field_at(index).note_json(value, depth + 1, surveying)?
+                        }
                     }
                 }
             }
