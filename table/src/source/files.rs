@@ -1,10 +1,11 @@
 //! Lists and opens a source's files. Their format comes from the user or from their names.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use arrow::ipc::reader::StreamReader;
+use bytes::{Buf, Bytes};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
@@ -138,10 +139,7 @@ fn format_of(location: &str) -> Option<SourceFormat> {
 
 /// Opens a file in Arrow's IPC stream format.
 pub fn open_arrow(location: &str, context: &Arc<Context>) -> weir_engine::Result<StreamSource> {
-    let file = context.storage.open(location)?;
-    let block_bytes = file.preferred_read_size() as usize;
-    let bytes = Sequential { file, offset: 0, progress: None };
-    let batches = StreamReader::try_new(BufReader::with_capacity(block_bytes, bytes), None);
+    let batches = StreamReader::try_new(Sequential::open(location, context, false)?, None);
     let batches = batches.map_err(|cause| {
         weir_engine::Error::corrupt(format!("it is no Arrow IPC stream: {cause}"))
     })?;
@@ -164,10 +162,7 @@ pub fn open_text(
     context: &Arc<Context>,
     counted: bool,
 ) -> io::Result<Text> {
-    let file = context.storage.open(location)?;
-    let block_bytes = file.preferred_read_size() as usize;
-    let bytes = Sequential { file, offset: 0, progress: counted.then(|| context.clone()) };
-    let bytes = BufReader::with_capacity(block_bytes, bytes);
+    let bytes = Sequential::open(location, context, counted)?;
     let bytes: Box<dyn Read + Send> = if location.to_lowercase().ends_with(".gz") {
         Box::new(MultiGzDecoder::new(bytes))
     } else {
@@ -182,21 +177,32 @@ pub fn open_text(
     Ok(Box::new(text))
 }
 
+/// Reads a file from its start, in requests of the size that its storage prefers.
 struct Sequential {
     file: Arc<dyn ReadableFile>,
+    /// The bytes that have been fetched and not yet read, and the offset after them.
+    fetched: Bytes,
     offset: u64,
     progress: Option<Arc<Context>>,
 }
 
+impl Sequential {
+    fn open(location: &str, context: &Arc<Context>, counted: bool) -> io::Result<Self> {
+        let (file, progress) = (context.storage.open(location)?, counted.then(|| context.clone()));
+        Ok(Self { file, fetched: Bytes::new(), offset: 0, progress })
+    }
+}
+
 impl Read for Sequential {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let end = self.file.size().min(self.offset + buffer.len() as u64);
-        let bytes = self.file.submit(self.offset..end).wait()?;
-        buffer[..bytes.len()].copy_from_slice(&bytes);
-        self.offset = end;
-        self.progress
-            .iter()
-            .for_each(|context| context.metrics.add(Counter::BytesCovered, bytes.len() as u64));
-        Ok(bytes.len())
+        let end = self.file.size().min(self.offset + self.file.preferred_read_size());
+        if self.fetched.is_empty() && self.offset < end {
+            self.fetched = self.file.submit(self.offset..end).wait()?;
+            if let Some(context) = &self.progress {
+                context.metrics.add(Counter::BytesCovered, end - self.offset);
+            }
+            self.offset = end;
+        }
+        (&mut self.fetched).reader().read(buffer)
     }
 }

@@ -41,7 +41,7 @@ impl Block {
     }
 
     fn text_before(&self, end: usize) -> Result<&str> {
-        std::str::from_utf8(&self.bytes[..end]).map_err(|error| {
+        simdutf8::compat::from_utf8(&self.bytes[..end]).map_err(|error| {
             let cause =
                 "it is not UTF-8. Name its encoding, as in --source-option encoding=windows-1252";
             at_line(self.line + line_ends(&self.bytes[..error.valid_up_to()]), cause)

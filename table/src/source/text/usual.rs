@@ -12,6 +12,9 @@ use super::values::Syntax;
 
 /// The most digits that always fit a BIGINT.
 const MAX_DIGITS: usize = 18;
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+/// The days of each month in a year that is not a leap year.
+const MONTH_DAYS: [i64; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 
 /// A number such as `-12.50`, with no plus sign, leading zero or exponent.
 pub struct PlainNumber {
@@ -25,19 +28,12 @@ impl PlainNumber {
     #[inline]
     pub fn parse(text: &str) -> Option<Self> {
         let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
-        if digits.len() > MAX_DIGITS {
-            return None;
-        }
-        let (mut unscaled, mut point) = (0, None);
-        for (place, &byte) in digits.iter().enumerate() {
-            match byte {
-                b'0'..=b'9' => unscaled = unscaled * 10 + i64::from(byte - b'0'),
-                b'.' if point.is_none() && place + 1 < digits.len() => point = Some(place),
-                _ => return None,
-            }
-        }
-        let (whole_digits, scale) =
-            point.map_or((digits.len(), 0), |own| (own, digits.len() - own - 1));
+        let (unscaled, scale) = match digits.len() {
+            1..=8 => short_digits(digits)?,
+            9..=MAX_DIGITS => long_digits(digits)?,
+            _ => return None,
+        };
+        let whole_digits = digits.len() - scale - usize::from(scale > 0);
         let unscaled = if digits.len() < text.len() { -unscaled } else { unscaled };
         (whole_digits == 1 || (whole_digits > 1 && digits[0] != b'0')).then_some(Self {
             unscaled,
@@ -47,11 +43,58 @@ impl PlainNumber {
     }
 }
 
+/// Returns the value of some digits, and how many of them follow a point. A point may not come last.
+fn long_digits(digits: &[u8]) -> Option<(i64, usize)> {
+    let (mut unscaled, mut scale) = (0, 0);
+    for (index, &byte) in digits.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => unscaled = unscaled * 10 + i64::from(byte - b'0'),
+            b'.' if scale == 0 && index + 1 < digits.len() => scale = digits.len() - index - 1,
+            _ => return None,
+        }
+    }
+    Some((unscaled, scale))
+}
+
+/// Does what [`long_digits`] does, for one to eight bytes. It works on one word, because the processor would mispredict
+/// the end of a loop over numbers whose lengths vary.
+#[inline]
+fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
+    let length = digits.len();
+    // The last byte goes to the top of the word, and zeros pad the bottom.
+    let padding = 8 * (8 - length);
+    let bytes = match (digits.first_chunk(), digits.last_chunk()) {
+        (Some(&first), Some(&last)) => {
+            u64::from(u32::from_le_bytes(first)) << padding
+                | u64::from(u32::from_le_bytes(last)) << 32
+        }
+        _ => {
+            let byte = |index: usize| u64::from(digits[index]) << (padding + 8 * index);
+            byte(0) | byte(length / 2) | byte(length - 1)
+        }
+    };
+    let mut word = bytes ^ ((ONES * u64::from(b'0')) << padding);
+    let above_nine = (word.wrapping_add(ONES * (0x7f - 9)) | word) & (ONES << 7);
+    let mut scale = 0;
+    if above_nine != 0 {
+        let point = above_nine.trailing_zeros() - 7;
+        if !above_nine.is_power_of_two() || (word >> point) as u8 != b'.' ^ b'0' || point == 56 {
+            return None;
+        }
+        // The digits before the point move up into its byte.
+        word = (word & ((1 << point) - 1)) << 8 | word & (u64::MAX << (point + 8));
+        scale = 7 - point as usize / 8;
+    }
+    // Neighbours combine into numbers of two digits, then four, then eight.
+    let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((((fours & 0xffff) * 10_000 + (fours >> 32)) as i64, scale))
+}
+
 /// Returns the index of the first of `bytes` that is one of `marks`. Values are short, so it compares 8-byte words and
 /// does not use SIMD.
 #[inline]
 pub fn first_of<const N: usize>(marks: [u8; N], bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
     let (words, rest) = bytes.as_chunks::<8>();
     for (number, word) in words.iter().enumerate() {
         let differences = marks.map(|mark| u64::from_le_bytes(*word) ^ (ONES * u64::from(mark)));
@@ -75,7 +118,10 @@ pub fn date(text: &str) -> Option<i32> {
         })
     };
     let (year, month, day) = (number(&[a, b, c, d])?, number(&[e, f])?, number(&[g, h])?);
-    if !(1..=12).contains(&month) || !(1..=28).contains(&day) || year == 0 {
+    if !(1..=12).contains(&month)
+        || !(1..=MONTH_DAYS[month as usize - 1]).contains(&day)
+        || year == 0
+    {
         return days_from_civil(year, month as i8, day as i8)?.try_into().ok();
     }
     // In years that begin with March, the leap day comes last.
@@ -154,5 +200,20 @@ fn the_quick_paths_agree_with_the_plain_ones() {
     let bytes = "-+é\u{1}\u{b},+-é\n\u{b}-é-,-".as_bytes();
     for rest in (0..bytes.len()).map(|start| &bytes[start..]) {
         assert_eq!(first_of(*b",\n", rest), rest.iter().position(|byte| b",\n".contains(byte)));
+    }
+}
+
+#[test]
+fn short_numbers_are_read_as_long_ones_are() {
+    use rand::prelude::*;
+    let random = &mut StdRng::seed_from_u64(1);
+    for _ in 0..100_000 {
+        let byte = |random: &mut StdRng| match random.random_range(0..20) {
+            0 => random.random(),
+            1 | 2 => b'.',
+            _ => random.random_range(b'0'..=b'9'),
+        };
+        let digits = Vec::from_iter((0..random.random_range(1..=8)).map(|_| byte(random)));
+        assert_eq!(short_digits(&digits), long_digits(&digits), "{digits:?}");
     }
 }
