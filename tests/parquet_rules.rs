@@ -7,8 +7,8 @@ use arrow::array::*;
 use arrow::datatypes::{Field, Schema};
 use parquet::file::metadata::ParquetMetaDataReader;
 use serde_json::{Value, json};
-use weir_engine::exec::{Feed, Task};
 use weir_engine::scan::Split;
+use weir_engine::task::{Feed, Task};
 use weir_planner::{Command, Plan, Request, ScanRequest};
 use weir_table::{AsOf, Table};
 

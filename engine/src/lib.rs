@@ -1,6 +1,6 @@
 //! Weir's engine runs tasks: files and bitmaps in, Arrow batches or new files out.
 //!
-//! A host builds a [`Task`](exec::Task) from a [`Stage`](exec::Stage) and pulls batches from it
+//! A host builds a [`Task`](task::Task) from a [`Stage`](task::Stage) and pulls batches from it
 //! on a thread of its own choosing. The engine knows nothing of the Delta log, of SQL text or of
 //! any host, and it starts no threads.
 
@@ -25,6 +25,7 @@ pub mod pairing;
 pub mod scan;
 pub mod skew;
 pub mod storage;
+pub mod task;
 pub mod text;
 pub mod tiling;
 pub mod time;

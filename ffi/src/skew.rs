@@ -4,8 +4,9 @@ use std::ffi::c_char;
 use std::sync::Arc;
 
 use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
-use weir_engine::exec::{Context, Outcome, Task};
+use weir_engine::exec::{Context, Outcome};
 use weir_engine::storage::LocalStorage;
+use weir_engine::task::Task;
 use weir_host::arrow_stream::c_string;
 use weir_host::source::{RowSource, StreamSource};
 use weir_planner::{Command, Plan, Request, SkewRequest};

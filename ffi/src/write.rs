@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use serde_json::{Value, json};
-use weir_engine::exec::{Context, Feed, Task};
+use weir_engine::exec::Context;
+use weir_engine::task::{Feed, Task};
 use weir_host::arrow_stream::c_string;
 use weir_host::source::StreamSource;
 use weir_planner::actions::{Metadata, Protocol};

@@ -9,11 +9,12 @@ use bytes::Bytes;
 use weir_engine::batch::Exporter;
 use weir_engine::bits::Bits;
 use weir_engine::dv::{DeletionVector, Descriptor};
-use weir_engine::exec::{Context, Feed, Task};
+use weir_engine::exec::Context;
 use weir_engine::file::ParquetFile;
 use weir_engine::kernels::{PlainStrings, Runs, Simd};
 use weir_engine::scan::Split;
 use weir_engine::storage::{FileWriter, PendingRead, ReadableFile, Storage};
+use weir_engine::task::{Feed, Task};
 use weir_planner::{Command, Plan, Request, ScanRequest, TableSchema};
 
 type Target = fn(&[u8]);

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use weir_engine::dv::{FilterType, RowFilter};
-use weir_engine::exec::{Context, Counter, Feed};
+use weir_engine::exec::{Context, Counter};
 use weir_engine::scan::Split;
+use weir_engine::task::Feed;
 use weir_engine::{Error, FileRole, Result};
 use weir_planner::actions::Vector;
 use weir_planner::changes::ChangeOf;

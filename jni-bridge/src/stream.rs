@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use weir_engine::batch::{Batch, Exporter};
-use weir_engine::exec::Task;
+use weir_engine::task::Task;
 use weir_engine::types::Field;
 use weir_engine::{Error, Result};
 use weir_host::arrow_stream::Batches;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use serde_json::json;
-use weir_engine::exec::{Input, OperatorPlan, Stage};
 use weir_engine::expr::{Cast, CastMode};
+use weir_engine::task::{Input, OperatorPlan, Stage};
 use weir_engine::types::{DataType, Field, name_key};
 use weir_engine::write::{Codec, Layout, NULL_FOLDER};
 

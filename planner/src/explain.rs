@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use weir_engine::exec::{Input, OperatorPlan, Stage};
 use weir_engine::expr::{Expr, Op};
 use weir_engine::merge::MergeEdit;
 use weir_engine::scan::{ScanColumn, ScanPlan};
+use weir_engine::task::{Input, OperatorPlan, Stage};
 use weir_engine::write::Route;
 
 use crate::scope::FileConstant;

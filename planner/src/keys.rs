@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use weir_engine::exec::{BroadcastPlan, OperatorPlan};
 use weir_engine::expr::{Comparison, Expr, Op, ValueSet};
 use weir_engine::keys::{KeyFilter, KeyMatches};
+use weir_engine::task::{BroadcastPlan, OperatorPlan};
 use weir_engine::types::{DataType, Field};
 
 use crate::scope::{Scope, unresolved};

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use weir_engine::exec::{Input, OperatorPlan, Stage, Totals};
+use weir_engine::exec::Totals;
 use weir_engine::expr::{Expr, Op};
 use weir_engine::scan::{ScanColumn, ScanPlan};
+use weir_engine::task::{Input, OperatorPlan, Stage};
 use weir_engine::types::{DataType, Field};
 
 use crate::keys::choosing_stages;

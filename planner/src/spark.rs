@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 use weir_engine::aggregate::{Aggregate, AggregateFunction, AggregatePlan};
-use weir_engine::exec::{Input, OperatorPlan, Stage};
 use weir_engine::expr::{Expr, Op};
 use weir_engine::keys::KeyFilter;
 use weir_engine::scan::{ReadRules, Rebase, ScanColumn, ScanPlan};
+use weir_engine::task::{Input, OperatorPlan, Stage};
 use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field};
 

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use weir_engine::batch::{Batch, Exporter};
-use weir_engine::exec::{Outcome, Reservation, Source, Step, Task};
+use weir_engine::exec::{Outcome, Reservation, Source, Step};
+use weir_engine::task::Task;
 use weir_engine::{Error, Result, catch_panic};
 
 use crate::Session;

@@ -4,8 +4,9 @@ use std::mem::take;
 use std::sync::Arc;
 
 use weir_engine::Error;
-use weir_engine::exec::{Feed, OperatorPlan, Outcome, SortedRuns, Stage, Task};
+use weir_engine::exec::{Outcome, SortedRuns};
 use weir_engine::keys::KeyFilter;
+use weir_engine::task::{Feed, OperatorPlan, Stage, Task};
 use weir_host::location::Root;
 use weir_host::source::RowSource;
 use weir_host::{count_files, feed};

@@ -69,7 +69,7 @@ impl Context {
     }
 
     /// Returns a copy for one task, which has its own empty outcome and shares everything else.
-    pub(super) fn for_task(&self) -> Self {
+    pub(crate) fn for_task(&self) -> Self {
         let (cancellation, memory) = (self.cancellation.clone(), self.memory.clone());
         Self {
             storage: self.storage.clone(),

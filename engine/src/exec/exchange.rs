@@ -46,7 +46,7 @@ pub struct ExchangePlan {
 }
 
 /// The operator that partitions and serializes rows. Its output has the layout of [`messages`].
-pub(super) struct Exchange {
+pub(crate) struct Exchange {
     pub plan: ExchangePlan,
     pub held: Vec<Batch>,
     pub held_bytes: usize,

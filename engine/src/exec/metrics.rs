@@ -77,7 +77,7 @@ impl Metrics {
         self.operators.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub(super) fn add_operator(&self, work: &OperatorMetrics) {
+    pub(crate) fn add_operator(&self, work: &OperatorMetrics) {
         let mut operators = self.operators.lock().unwrap_or_else(PoisonError::into_inner);
         match operators
             .iter_mut()

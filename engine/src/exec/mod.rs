@@ -1,29 +1,25 @@
-//! Stages, the operators in them, and the task that drives one stage over one share of its input.
+//! What every operator builds on: the `Source` and `Operator` traits, a task's context, memory and outcome, and the
+//! generic operators. [`crate::task`] assembles operators into stages.
 
-mod broadcast;
 mod context;
 mod exchange;
 mod groups;
 mod memory;
 mod metrics;
-mod operators;
+pub(crate) mod operators;
 mod outcome;
 mod sort;
-mod stage;
-mod task;
 
-pub use broadcast::{Broadcast, BroadcastPlan, Collector};
 pub use context::{Cancellation, Context, SystemClock, WallClock};
+pub(crate) use exchange::Exchange;
 pub use exchange::{ExchangePlan, Message, Routing, encode, messages, position_messages, received};
-pub(crate) use groups::ByGroup;
+pub(crate) use groups::{ByGroup, Grouped};
 pub use memory::{MemoryBudget, Reservation};
 pub use metrics::{Counter, Metrics, OperatorMetrics};
 pub(crate) use operators::{ByBatch, number_rows};
 pub use outcome::{FileId, FileRows, Outcome, RowIndexes, Totals};
 pub(crate) use sort::Sort;
 pub use sort::{SortedRows, SortedRuns};
-pub use stage::{Feed, Input, OperatorPlan, Stage};
-pub use task::Task;
 
 use crate::Result;
 use crate::batch::Batch;

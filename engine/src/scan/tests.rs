@@ -22,11 +22,12 @@ use tempfile::NamedTempFile;
 use super::{ReadRules, ScanColumn, ScanPlan, Split};
 use crate::batch::{Batch, nested};
 use crate::dv::{DeletionVector, FilterType, RowFilter};
-use crate::exec::{Context, Counter, Feed, Input, MemoryBudget, Stage, Task};
+use crate::exec::{Context, Counter, MemoryBudget};
 use crate::expr::{Comparison, Expr, Op, ValueSet};
 use crate::file::Chunk;
 use crate::kernels::Simd;
 use crate::storage::LocalStorage;
+use crate::task::{Feed, Input, Stage, Task};
 use crate::time::Zone;
 use crate::types::{DataType, Field};
 

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
 use weir_engine::batch::{Batch, repeat};
-use weir_engine::exec::{Context, Feed};
+use weir_engine::exec::Context;
 use weir_engine::scan::ScanColumn;
+use weir_engine::task::Feed;
 use weir_engine::types::Field;
 use weir_planner::Presence;
 use weir_planner::{Plan, Result, TableSchema};

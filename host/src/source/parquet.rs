@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use weir_engine::exec::{Context, Feed};
+use weir_engine::exec::Context;
+use weir_engine::task::Feed;
 use weir_planner::Presence;
 use weir_planner::{DataFile, Plan, Result, TableSchema, numbered};
 

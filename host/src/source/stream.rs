@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchReader};
 use weir_engine::batch::{import, imported_type};
-use weir_engine::exec::{Context, Feed, Source, Step};
+use weir_engine::exec::{Context, Source, Step};
 use weir_engine::scan::ScanColumn;
+use weir_engine::task::Feed;
 use weir_engine::types::Field;
 use weir_engine::{Error, Result};
 use weir_planner::{DataFile, Plan, TableSchema};

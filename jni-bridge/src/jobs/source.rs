@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
-use weir_engine::exec::{Context, Feed, FromFn};
+use weir_engine::exec::{Context, FromFn};
+use weir_engine::task::Feed;
 use weir_host::source::{RowSource, place_in, scan_batch};
 use weir_planner::{Plan, Result, TableSchema};
 

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use weir_engine::Error;
 use weir_engine::exec::{
-    Context, ExchangePlan, Feed, FromFn, Input, MemoryBudget, Message, OperatorPlan, Outcome,
-    Routing, SortedRuns, Source, Stage, Step, Task, messages, position_messages, received,
+    Context, ExchangePlan, FromFn, MemoryBudget, Message, Outcome, Routing, SortedRuns, Source,
+    Step, messages, position_messages, received,
 };
+use weir_engine::task::{Feed, Input, OperatorPlan, Stage, Task};
 use weir_host::feed;
 use weir_host::location::Root;
 use weir_host::source::RowSource;

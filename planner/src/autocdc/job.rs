@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_engine::autocdc::{Overlaps, Slot, Snapshots, SourceKind, Survey};
-use weir_engine::exec::BroadcastPlan;
+use weir_engine::task::BroadcastPlan;
 
 use super::record::decode_sequences;
 use super::stages::Stored;

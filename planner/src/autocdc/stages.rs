@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::Int64Array;
 use weir_engine::autocdc::{Role, Slot};
 use weir_engine::edit::{Clause, EditPlan};
-use weir_engine::exec::{Input, OperatorPlan, Stage};
 use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::keys::KeyFilter;
+use weir_engine::task::{Input, OperatorPlan, Stage};
 use weir_engine::types::DataType;
 use weir_engine::write::{Check, Route};
 

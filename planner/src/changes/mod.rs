@@ -12,9 +12,9 @@ mod range;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use weir_engine::exec::OperatorPlan;
 use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::pairing::PairingPlan;
+use weir_engine::task::OperatorPlan;
 use weir_engine::types::{DataType, Field};
 
 pub use range::{RangeOptions, Timeline};

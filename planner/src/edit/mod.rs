@@ -8,8 +8,8 @@ mod routes;
 use std::sync::Arc;
 
 use weir_engine::edit::{Clause, EditPlan};
-use weir_engine::exec::{Input, Stage};
 use weir_engine::expr::Expr;
+use weir_engine::task::{Input, Stage};
 
 pub(crate) use assign::{Assigned, Store, new_values};
 pub(crate) use retired::Retired;

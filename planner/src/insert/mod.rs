@@ -4,8 +4,8 @@ mod fit;
 mod result;
 mod row;
 
-use weir_engine::exec::{Input, OperatorPlan, Stage};
 use weir_engine::expr::Expr;
+use weir_engine::task::{Input, OperatorPlan, Stage};
 use weir_engine::time::Zone;
 use weir_engine::types::name_key;
 use weir_engine::write::Route;

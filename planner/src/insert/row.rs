@@ -1,7 +1,7 @@
 //! Builds a table's row from a source's row: the given values, then defaults, identities and generated columns.
 
-use weir_engine::exec::OperatorPlan;
 use weir_engine::expr::{Arithmetic, Expr, Op};
+use weir_engine::task::OperatorPlan;
 use weir_engine::types::DataType;
 
 use crate::schema::declared::IDENTITY_MARK;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use weir_engine::dv::Descriptor;
-use weir_engine::exec::{Broadcast, FileRows, RowIndexes, SortedRows};
+use weir_engine::exec::{FileRows, RowIndexes, SortedRows};
+use weir_engine::task::Broadcast;
 
 use crate::changes::ChangeOf;
 use crate::{DataFile, FileSplit, Plan, Result, Selection};

@@ -11,8 +11,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_engine::exec::{BroadcastPlan, Feed, Input, OperatorPlan, Stage};
 use weir_engine::keys::{KeyFilter, KeyMatches};
+use weir_engine::task::{BroadcastPlan, Feed, Input, OperatorPlan, Stage};
 use weir_engine::types::Field;
 
 pub use file_scan::{FileScan, Received};

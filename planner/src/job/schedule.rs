@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
-use weir_engine::exec::Input;
+use weir_engine::task::Input;
 
 use super::{JobPlan, JobStage, Received, StageInput, StageOutput, TaskReport};
 use crate::{DataFile, Result};

@@ -11,12 +11,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use weir_engine::edit::{Clause, EditPlan};
-use weir_engine::exec::{BroadcastPlan, Feed, Input, OperatorPlan, Stage};
 use weir_engine::expr::{Expr, Op};
 use weir_engine::keys::KeyFilter;
 use weir_engine::merge::{
     InsertPlan, JoinPlan, Matching, MergeEdit, MergeSource, Packing, paired_rows,
 };
+use weir_engine::task::{BroadcastPlan, Feed, Input, OperatorPlan, Stage};
 use weir_engine::types::DataType;
 use weir_engine::write::Route;
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 use uuid::Uuid;
-use weir_engine::exec::{BroadcastPlan, Input, OperatorPlan, Stage};
 use weir_engine::expr::Expr;
+use weir_engine::task::{BroadcastPlan, Input, OperatorPlan, Stage};
 use weir_engine::types::{DataType, quoted};
 use weir_engine::write::Layout;
 

@@ -5,7 +5,7 @@ mod cluster;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
-use weir_engine::exec::{Input, OperatorPlan, Stage};
+use weir_engine::task::{Input, OperatorPlan, Stage};
 use weir_engine::write::Route;
 
 use cluster::Clustering;

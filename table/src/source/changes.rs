@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use weir_engine::exec::{Context, Feed, Source, Step};
+use weir_engine::exec::{Context, Source, Step};
 use weir_engine::scan::ScanColumn;
+use weir_engine::task::Feed;
 use weir_host::source::{RowSource, place_in, scan_batch};
 use weir_planner::autocdc::{DOMAIN, SourceVersion};
 use weir_planner::{

@@ -3,9 +3,9 @@
 mod messages;
 
 use weir_engine::autocdc::{MessagePlan, Role, Slot};
-use weir_engine::exec::OperatorPlan;
 use weir_engine::expr::{CastMode, Comparison, Expr, Op};
 use weir_engine::scan::ScanColumn;
+use weir_engine::task::OperatorPlan;
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::AutoCdcOptions;

@@ -19,9 +19,10 @@ mod values;
 
 use std::sync::Arc;
 
-use weir_engine::exec::{Context, Feed};
+use weir_engine::exec::Context;
 use weir_engine::scan::ScanColumn;
 use weir_engine::storage::Listed;
+use weir_engine::task::Feed;
 use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field};
 use weir_engine::{Error, FileRole, Result};

@@ -1,11 +1,17 @@
 //! Drives one pipeline on the caller's thread.
 
+mod broadcast;
+mod stage;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Context, Feed, Input, Operator, OperatorMetrics, Outcome, Source, Stage, Step};
+pub use broadcast::{Broadcast, BroadcastPlan, Collector};
+pub use stage::{Feed, Input, OperatorPlan, Stage};
+
 use crate::batch::Batch;
 use crate::edit::Editor;
+use crate::exec::{Context, Operator, OperatorMetrics, Outcome, Source, Step};
 use crate::scan::Scan;
 use crate::{Error, Result, catch_panic};
 

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::operators::Streaming;
-use super::{ByBatch, Context, Operator};
 use crate::Result;
 use crate::batch::Batch;
+use crate::exec::operators::Streaming;
+use crate::exec::{ByBatch, Context, Operator};
 use crate::keys::{FilterKind, KeyFilter, KeyFilterBuilder};
 use crate::merge::{Hold, Matching, SourceRows, SourceRowsBuilder};
 use crate::tiling::{Sample, Tiling};

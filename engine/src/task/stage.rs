@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use super::exchange::{Exchange, ExchangePlan};
-use super::groups::Grouped;
-use super::operators::{
-    Count, CountSource, Discard, Filter, Limit, NotePositions, NumberRows, Project, RequireValues,
-    Streaming,
-};
-use super::sort::Sort;
-use super::{Collector, Context, Operator, SortedRuns, Source};
+use super::Collector;
 use crate::aggregate::{AggregatePlan, Aggregator};
 use crate::autocdc::{EventMerge, MergePlan, MessagePlan, Retire, Surveyor};
 use crate::edit::EditPlan;
+use crate::exec::operators::{
+    Count, CountSource, Discard, Filter, Limit, NotePositions, NumberRows, Project, RequireValues,
+    Streaming,
+};
+use crate::exec::{Context, Exchange, ExchangePlan, Grouped, Operator, Sort, SortedRuns, Source};
 use crate::expr::Expr;
 use crate::keys::KeyJoin;
 use crate::merge::{InsertPlan, Inserter, JoinPlan, Pack, SortedJoin};
