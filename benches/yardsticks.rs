@@ -18,7 +18,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::file::metadata::PageIndexPolicy;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::json;
-use weir_engine::dv::{FilterType, Place, RowFilter};
+use weir_engine::dv::{FilterType, RowFilter, VectorPath};
 use weir_engine::mask::Mask;
 use weir_engine::storage::LocalStorage;
 use weir_planner::DataFile;
@@ -49,9 +49,9 @@ impl LoadedFile {
         let leaves = (0..stored.num_columns()).filter(|&leaf| {
             columns.is_empty() || columns.contains(fields[stored.get_column_root_idx(leaf)].name())
         });
-        let locate = |place: Place<'_>| match place {
-            Place::InTable(path) => Ok(format!("{table}/{path}")),
-            Place::Uri(uri) => {
+        let locate = |vector_path: VectorPath<'_>| match vector_path {
+            VectorPath::InTable(path) => Ok(format!("{table}/{path}")),
+            VectorPath::Uri(uri) => {
                 Err(weir_engine::Error::Unsupported(format!("{uri} in a benchmark")))
             }
         };

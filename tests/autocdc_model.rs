@@ -93,10 +93,10 @@ impl Model {
                     && self.tracked.iter().all(|name| a[name] == b[name])
             })
             .collect();
-        for (place, run) in runs.iter().enumerate() {
+        for (index, run) in runs.iter().enumerate() {
             let ((last, earlier), start) = (run.split_last().unwrap(), &run[0]["seq"]);
             if last["op"] == "U" {
-                let end = runs.get(place + 1).map(|next| &next[0]["seq"]);
+                let end = runs.get(index + 1).map(|next| &next[0]["seq"]);
                 visible.push(row(
                     last,
                     json!({"__START_AT": start, "__END_AT": end, "__RECORD_START_AT": last["seq"]}),
@@ -104,7 +104,7 @@ impl Model {
                 hidden.extend(earlier.iter().map(|event| {
                     row(event, json!({"__START_AT": start, "__RECORD_START_AT": event["seq"]}))
                 }));
-            } else if place == 0 || runs[place - 1][0]["op"] == "D" {
+            } else if index == 0 || runs[index - 1][0]["op"] == "D" {
                 tombstones.push(json!({"id": last["id"], "__RECORD_START_AT": start}));
             }
         }
@@ -150,7 +150,7 @@ fn any_delivery_gives_the_models_tables() {
         );
 
         let mut events: Vec<_> =
-            (0..400).map(|place| event(&mut rng, place % 30, place / 30 - 5)).collect();
+            (0..400).map(|index| event(&mut rng, index % 30, index / 30 - 5)).collect();
         events.extend(events.sample(&mut rng, 80).cloned().collect::<Vec<_>>());
         // Corrections, of which the one that is delivered last counts. Each has a value of `u` that no
         // other event has, so that none passes for a replay under ignore-null.

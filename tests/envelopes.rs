@@ -29,8 +29,8 @@ fn an_unavailable_value_is_no_news_and_a_null_clears_in_any_order() {
     for order in [[0, 1, 2, 3], [3, 2, 1, 0], [1, 3, 0, 2], [0, 3, 1, 2], [3, 2, 0, 1]] {
         for (scd, rows) in [(2, &["1,long", "2,long", "3,", "4,"][..]), (1, &["4,"])] {
             let desk = Desk::new();
-            for place in order {
-                apply(&desk, &format!("envelope=debezium --scd={scd}"), &messages[place..=place]);
+            for index in order {
+                apply(&desk, &format!("envelope=debezium --scd={scd}"), &messages[index..=index]);
             }
             assert_eq!(desk.rows(" --columns=n,notes"), rows, "{order:?}");
         }
@@ -237,7 +237,7 @@ fn an_absent_field_is_no_news_in_any_order() {
             Desk::new(),
             format!("ignore-absent --scd={scd} --sequence-by=seq --except-columns=seq"),
         );
-        order.iter().for_each(|&place| _ = apply(&desk, &options, &events[place..=place]));
+        order.iter().for_each(|&index| _ = apply(&desk, &options, &events[index..=index]));
         assert_eq!(desk.rows(" --columns=city,phone"), rows, "{order:?}");
     }
     let load = "autocdc --source=e.csv --ignore-absent --scd=1 --keys=id --sequence-by=seq";

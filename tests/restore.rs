@@ -31,8 +31,8 @@ fn rows_and_definition_go_back_and_used_values_do_not() {
     assert!(desk.run("restore --version=6").starts_with("Nothing to do"));
 
     let history = desk.json("history");
-    let rows = |place: usize| {
-        ["inserted", "updated", "deleted"].map(|kind| history[place]["rows"][kind].clone())
+    let rows = |index: usize| {
+        ["inserted", "updated", "deleted"].map(|kind| history[index]["rows"][kind].clone())
     };
     assert_eq!(
         [1, 4, 5].map(rows),

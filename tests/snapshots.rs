@@ -60,8 +60,8 @@ fn model(batches: &[Batch], scd: u8) -> Vec<String> {
     for history in keys.into_values().map(Vec::from_iter) {
         let tracked = |row: Option<&Value>| row.map(|row| row["c"].clone());
         let runs = Vec::from_iter(history.chunk_by(|a, b| tracked(a.1) == tracked(b.1)));
-        for (place, run) in runs.iter().enumerate() {
-            let end = runs.get(place + 1).map(|next| next[0].0);
+        for (index, run) in runs.iter().enumerate() {
+            let end = runs.get(index + 1).map(|next| next[0].0);
             let interval =
                 if scd == 2 { [json!(run[0].0), json!(end)] } else { Default::default() };
             let last = run[run.len() - 1].1.filter(|_| scd == 2 || end.is_none());

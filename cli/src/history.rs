@@ -22,13 +22,13 @@ pub fn print(commits: &[HistoryEntry], as_json: bool, zone: &Zone) -> Result<()>
         HEADINGS.map(String::from),
         Vec::from_iter(commits.iter().map(|commit| cells(commit, zone))),
     );
-    let width = |place: usize| {
-        rows.iter().chain([&headings]).map(|row| row[place].width()).max().unwrap_or(0)
+    let width = |index: usize| {
+        rows.iter().chain([&headings]).map(|row| row[index].width()).max().unwrap_or(0)
     };
     let widths: [usize; 7] = std::array::from_fn(width);
     let line = |row: &[String; 7]| {
         let cells = row.iter().zip(widths).enumerate();
-        let cells = cells.map(|(place, (cell, width))| pad(cell, width, NUMBERS.contains(&place)));
+        let cells = cells.map(|(index, (cell, width))| pad(cell, width, NUMBERS.contains(&index)));
         Vec::from_iter(cells).join("  ").trim_end().to_owned()
     };
     let lines = commits.iter().zip(&rows).flat_map(|(commit, row)| {

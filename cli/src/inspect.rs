@@ -30,7 +30,7 @@ fn to_json(table: &Table, summary: &Summary, zone: &Zone) -> Value {
     let mut result = json!({
         "version": table.version(),
         "columns": columns.collect::<Value>(),
-        "partition_columns": schema.partition_columns.iter().map(|&place| &*schema.fields[place].name).collect::<Value>(),
+        "partition_columns": schema.partition_columns.iter().map(|&index| &*schema.fields[index].name).collect::<Value>(),
         "files": summary.files,
         "files_with_deletion_vectors": summary.files_with_deletion_vectors,
         "bytes": summary.bytes,
@@ -94,8 +94,8 @@ fn to_lines(name: &str, table: &Table, summary: &Summary, zone: &Zone) -> Vec<St
     let mut lines = aligned("", facts);
 
     let schema = table.schema();
-    let columns = schema.fields.iter().enumerate().map(|(place, field)| {
-        let role = if schema.partition_columns.contains(&place) { " (partition)" } else { "" };
+    let columns = schema.fields.iter().enumerate().map(|(index, field)| {
+        let role = if schema.partition_columns.contains(&index) { " (partition)" } else { "" };
         (field.name.clone(), format!("{}{role}", field.data_type))
     });
     lines.extend(section("Columns", columns.collect()));

@@ -50,10 +50,10 @@ pub(crate) fn load_word(bytes: &[u8], at: usize) -> u64 {
 #[inline(always)]
 pub(crate) fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
     let mut value = 0;
-    for (place, byte) in bytes.iter().take(10).enumerate() {
-        value |= u64::from(byte & 0x7F) << (7 * place);
+    for (index, byte) in bytes.iter().take(10).enumerate() {
+        value |= u64::from(byte & 0x7F) << (7 * index);
         if *byte < 0x80 {
-            return Some((value, place + 1));
+            return Some((value, index + 1));
         }
     }
     None

@@ -128,7 +128,7 @@ fn each<'a, T: ArrowPrimitiveType>(
 
 fn over_parts<'a>(offsets: &'a [i32], part: Hasher<'a>) -> Hasher<'a> {
     Box::new(move |row, seed| {
-        (offsets[row]..offsets[row + 1]).fold(seed, |seed, place| part(place as usize, seed))
+        (offsets[row]..offsets[row + 1]).fold(seed, |seed, index| part(index as usize, seed))
     })
 }
 

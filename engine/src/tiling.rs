@@ -110,8 +110,8 @@ impl Tiling {
     fn tile_of(&self, columns: &[Rows], row: usize) -> i32 {
         let mut tiling = self;
         for column in columns {
-            let place = tiling.bounds.partition_point(|bound| **bound <= *key(column, row));
-            tiling = tiling.parts.get(place).unwrap_or(tiling);
+            let index = tiling.bounds.partition_point(|bound| **bound <= *key(column, row));
+            tiling = tiling.parts.get(index).unwrap_or(tiling);
         }
         tiling.tile
     }

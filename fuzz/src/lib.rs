@@ -91,8 +91,8 @@ fn nested_kernels(
     let unpacked = Runs::new(Bytes::copy_from_slice(page), width % 9)
         .and_then(|mut runs| simd.unpack_levels(&mut runs, count, &mut levels));
     levels.truncate(if unpacked.is_ok() { count } else { 0 });
-    let [counted, places] = [1, width].map(|least| simd.at_least(page, least));
-    simd.ranks(counted.as_slice(), places.as_slice(), u32::MAX - 9, &mut ranks);
+    let [counted, positions] = [1, width].map(|least| simd.at_least(page, least));
+    simd.ranks(counted.as_slice(), positions.as_slice(), u32::MAX - 9, &mut ranks);
     let lengths = Vec::from_iter(levels.iter().map(|&level| u32::from(level)));
     let mut strings =
         PlainStrings { page, position: usize::from(width % 7).min(page.len()), buffer_index: 0 };

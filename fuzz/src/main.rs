@@ -8,7 +8,7 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| {
     // The engine reports a panic of the parquet crate as damage. One in Weir's own code is a finding.
     let abort = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if panic.location().is_none_or(|place| !place.file().contains("/registry/")) {
+        if panic.location().is_none_or(|index| !index.file().contains("/registry/")) {
             abort(panic);
         }
     }));

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
-use weir_engine::dv::Place;
+use weir_engine::dv::VectorPath;
 use weir_engine::{Error, Result};
 use weir_planner::DataFile;
 use weir_planner::actions::{Add, uri_path};
@@ -77,10 +77,10 @@ impl Root {
     }
 
     /// Returns the location of a deletion vector's file.
-    pub fn deletion_vector(&self, place: Place<'_>) -> Result<String> {
-        match place {
-            Place::InTable(path) => Ok(self.join(&path)),
-            Place::Uri(uri) => self.resolve(uri),
+    pub fn deletion_vector(&self, vector_path: VectorPath<'_>) -> Result<String> {
+        match vector_path {
+            VectorPath::InTable(path) => Ok(self.join(&path)),
+            VectorPath::Uri(uri) => self.resolve(uri),
         }
     }
 }

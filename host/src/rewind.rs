@@ -7,7 +7,7 @@ use std::io::Write;
 
 use uuid::Uuid;
 use weir_engine::FileRole;
-use weir_engine::dv::Place;
+use weir_engine::dv::VectorPath;
 use weir_engine::storage::Storage;
 use weir_planner::Result;
 use weir_planner::actions::{Action, Vector};
@@ -51,10 +51,11 @@ fn copy_files(
         copy(&folder.resolve(&file.path)?, &folder.join(&name), storage)?;
         file.path = name;
         if let Some(Vector(vector)) = &mut file.deletion_vector
-            && let Some(place) = vector.place()?
+            && let Some(vector_path) = vector.vector_path()?
         {
-            let (old, copied) = (folder.deletion_vector(place)?, vector.in_file(Uuid::new_v4()));
-            if let Some(new @ Place::InTable(_)) = copied.place()? {
+            let (old, copied) =
+                (folder.deletion_vector(vector_path)?, vector.in_file(Uuid::new_v4()));
+            if let Some(new @ VectorPath::InTable(_)) = copied.vector_path()? {
                 copy(&old, &folder.deletion_vector(new)?, storage)?;
             }
             *vector = copied;

@@ -40,7 +40,7 @@ pub fn count_files(selection: &Selection, context: &Context) {
 /// reported when it is loaded.
 fn locations(file: &DataFile, root: &Root) -> Vec<String> {
     let vectors = file.add.deletion_vector.iter().map(|Vector(rows)| rows).chain(&file.only);
-    let vectors = vectors.filter_map(|rows| root.deletion_vector(rows.place().ok()??).ok());
+    let vectors = vectors.filter_map(|rows| root.deletion_vector(rows.vector_path().ok()??).ok());
     vectors.chain([file.location.clone()]).collect()
 }
 
@@ -51,7 +51,7 @@ fn load(split: FileSplit, selection: &Selection, root: &Root, context: &Context)
     let only = file.only.iter().map(|rows| (FilterType::IfNotContained, rows));
     let row_filters = deleted.chain(only).map(|(drop, descriptor)| {
         context.metrics.add(Counter::DeletionVectorsLoaded, 1);
-        let rows = descriptor.load(&*context.storage, |place| root.deletion_vector(place));
+        let rows = descriptor.load(&*context.storage, |index| root.deletion_vector(index));
         let rows = rows.map_err(|error| error.in_file(FileRole::LogEntry, &file.location))?;
         Ok(RowFilter { drop, rows })
     });

@@ -46,8 +46,8 @@ impl SparkKeyCounter {
     /// stands for.
     pub fn add(&mut self, message: &[u8]) -> Result<()> {
         let (rows, plan) = (rows::rows(message)?, &self.skew.plan);
-        let field = |place, data_type| rows::field(&rows, plan.types.len() + 1, place, data_type);
-        let keys = plan.types.iter().enumerate().map(|(place, data_type)| field(place, data_type));
+        let field = |index, data_type| rows::field(&rows, plan.types.len() + 1, index, data_type);
+        let keys = plan.types.iter().enumerate().map(|(index, data_type)| field(index, data_type));
         let (keys, weights) = (
             keys.collect::<weir_engine::Result<Vec<_>>>()?,
             field(plan.types.len(), &DataType::Long)?,

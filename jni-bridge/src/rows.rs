@@ -35,15 +35,15 @@ pub fn rows(mut message: &[u8]) -> Result<Cells<'_>> {
     Ok(rows)
 }
 
-/// Decodes the field at index `place` into a column. Each row has `count` fields.
+/// Decodes the field at index `index` into a column. Each row has `count` fields.
 pub fn field(
     rows: &Cells<'_>,
     count: usize,
-    place: usize,
+    index: usize,
     data_type: &DataType,
 ) -> Result<ArrayRef> {
     let cell =
-        |row| value(row, 0, place, bits(count) + place * WORD, data_type).ok_or_else(damaged);
+        |row| value(row, 0, index, bits(count) + index * WORD, data_type).ok_or_else(damaged);
     let mut cells = Vec::with_capacity(rows.len());
     for row in rows {
         cells.push(row.map_or(Ok(None), cell)?);
@@ -92,7 +92,7 @@ fn column(cells: Cells<'_>, data_type: &DataType) -> Result<ArrayRef> {
             let children = fields
                 .iter()
                 .enumerate()
-                .map(|(place, own)| field(&cells, fields.len(), place, &own.data_type));
+                .map(|(index, own)| field(&cells, fields.len(), index, &own.data_type));
             nested::structs(fields, children.collect::<Result<_>>()?, Some(&nulls()), cells.len())?
         }
         DataType::Array(element) => {
@@ -126,11 +126,11 @@ fn elements(arrays: &Cells<'_>, data_type: &DataType) -> Result<(OffsetBuffer<i3
     let (mut lengths, mut cells, step) = (Vec::new(), Vec::new(), width(data_type).unwrap_or(WORD));
     for array in arrays {
         let length = array.map_or(Some(0), |array| word(array, 0)).ok_or_else(damaged)? as usize;
-        for (array, place) in
-            array.iter().flat_map(|array| (0..length).map(move |place| (array, place)))
+        for (array, index) in
+            array.iter().flat_map(|array| (0..length).map(move |index| (array, index)))
         {
             cells.push(
-                value(array, WORD, place, WORD + bits(length) + place * step, data_type)
+                value(array, WORD, index, WORD + bits(length) + index * step, data_type)
                     .ok_or_else(damaged)?,
             );
         }
@@ -139,17 +139,17 @@ fn elements(arrays: &Cells<'_>, data_type: &DataType) -> Result<(OffsetBuffer<i3
     Ok((OffsetBuffer::from_lengths(lengths), column(cells, data_type)?))
 }
 
-/// Returns the bytes of value `place` of a row or an array. Its NULL bitmap starts at byte `nulls`, and the
+/// Returns the bytes of value `index` of a row or an array. Its NULL bitmap starts at byte `nulls`, and the
 /// value's slot at byte `slot`. The outer `None` means out of bounds, and the inner one means NULL.
 #[inline]
 fn value<'a>(
     bytes: &'a [u8],
     nulls: usize,
-    place: usize,
+    index: usize,
     slot: usize,
     data_type: &DataType,
 ) -> Option<Option<&'a [u8]>> {
-    if bytes.get(nulls + place / 8)? >> (place % 8) & 1 == 1 {
+    if bytes.get(nulls + index / 8)? >> (index % 8) & 1 == 1 {
         return Some(None);
     }
     let (start, size) = match width(data_type) {

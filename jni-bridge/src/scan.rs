@@ -62,7 +62,7 @@ fn key_filter(
 
 fn split(message: &[u8], types: &[DataType]) -> Result<Split> {
     let row = rows::rows(message)?;
-    let field = |(place, data_type)| rows::field(&row, types.len(), place, data_type);
+    let field = |(index, data_type)| rows::field(&row, types.len(), index, data_type);
     let fields: Vec<ArrayRef> = types.iter().enumerate().map(field).collect::<Result<_>>()?;
     let ([location, start, length, vector, cardinality, keeps_members, constants @ ..], 1) =
         (&fields[..], row.len())

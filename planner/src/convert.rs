@@ -43,7 +43,7 @@ impl Convert {
     ) -> Result<Self> {
         diff(&[], fields).iter().try_for_each(SchemaChange::check_storable)?;
         let (partitions, mut schema) = (partition_columns(options)?, Schema::of_fields(fields));
-        schema.columns.retain(|column| partitions.place(&column.name).is_none());
+        schema.columns.retain(|column| partitions.index_of(&column.name).is_none());
         schema.columns.extend(partitions.columns.iter().cloned());
         let partition_by = partitions.columns.iter().map(|column| column.name.clone()).collect();
         let definition = Definition {
@@ -172,7 +172,7 @@ fn statistics_plan(
 ) -> Result<(Plan, Arc<Layout>)> {
     let mut scope = Scope::new(&target.schema);
     let row: Vec<_> =
-        (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
+        (0..target.schema.fields.len()).map(|index| scope.table_column(index)).collect();
     let mut route = target.new_rows_route(&row, target.checks(&row, build)?);
     route.columns.truncate(target.data.fields.len());
     route.columns.extend([scope.file_number(), literal::null_of(&DataType::String)]);

@@ -114,8 +114,8 @@ impl Plan {
         }
         if matches!(self.command, Command::Count(_)) {
             let whole = judge(Expr::must_match, &selection);
-            let rows = |(place, file): (usize, &DataFile)| {
-                file.counted_rows().filter(|_| whole.as_ref().is_none_or(|own| own.value(place)))
+            let rows = |(index, file): (usize, &DataFile)| {
+                file.counted_rows().filter(|_| whole.as_ref().is_none_or(|own| own.value(index)))
             };
             let live: Vec<_> = selection.files.iter().enumerate().map(rows).collect();
             selection.counted = live.iter().flatten().fold(0, |sum, rows| rows.saturating_add(sum));

@@ -71,7 +71,7 @@ impl KeyListFilter {
             (Scope::new(table), names.iter().map(|name| split_path(name).join(".")));
         let field = |name: String| {
             Ok(table.fields
-                [scope.place_of(&name).ok_or_else(|| unresolved(&table.fields, &name))?]
+                [scope.index_of(&name).ok_or_else(|| unresolved(&table.fields, &name))?]
             .clone())
         };
         let fields: Vec<_> = names.map(field).collect::<Result<_>>()?;
@@ -158,13 +158,13 @@ impl Scope<'_> {
     /// Returns the column of a file of keys that corresponds to the table's `key`, cast to that key's type. Fails if
     /// the cast could change a value, since it might then match another key.
     pub(crate) fn key_column(&mut self, key: &Field, build: Builder<'_>) -> Result<Expr> {
-        let place = self.place_of(&key.name).ok_or_else(|| {
+        let index = self.index_of(&key.name).ok_or_else(|| {
             Error::spark(
                 "UNRESOLVED_COLUMN.WITHOUT_SUGGESTION",
                 format!("the file of keys has no column `{}`. CSV needs a header", key.name),
             )
         })?;
-        let column = self.column_as_read(place);
+        let column = self.column_as_read(index);
         if !stays_exact(&column.data_type, &key.data_type) {
             let message = format!(
                 "`{}` is {} in the file of keys, and {} in the table, so it could match another key. Write the file with the table's type, or as CSV",
@@ -191,8 +191,9 @@ impl Scope<'_> {
     }
 
     fn key_columns(&mut self, fields: &[Field]) -> Vec<Expr> {
-        let places: Vec<_> = fields.iter().filter_map(|field| self.place_of(&field.name)).collect();
-        places.into_iter().map(|place| self.column_as_read(place)).collect()
+        let indexes: Vec<_> =
+            fields.iter().filter_map(|field| self.index_of(&field.name)).collect();
+        indexes.into_iter().map(|index| self.column_as_read(index)).collect()
     }
 
     /// Extends `condition` to keep only the rows whose keys are in the request's list, if it has one.

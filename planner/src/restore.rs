@@ -129,7 +129,7 @@ impl Restore {
     pub fn check_undone(&self, commits: impl Iterator<Item = Result<LaterCommit>>) -> Result<()> {
         let at_risk = self.restored.iter().map(|file| &file.add).filter(|add| {
             let has_vector_file =
-                add.deletion_vector.iter().any(|own| !matches!(own.0.place(), Ok(None)));
+                add.deletion_vector.iter().any(|own| !matches!(own.0.vector_path(), Ok(None)));
             has_vector_file || !self.live_paths.contains(&add.path)
         });
         let at_risk: HashSet<_> =
@@ -239,10 +239,10 @@ fn restored_state(current: &TableState, earlier: TableState) -> Result<TableStat
 
 /// Returns the key of a logical file: its path, and the location of its deletion vector.
 fn identity(path: &str, vector: &Option<Vector>) -> (String, Option<(String, Option<i64>)>) {
-    let place = |Vector(Descriptor { path_or_inline, offset, .. }): &Vector| {
+    let location = |Vector(Descriptor { path_or_inline, offset, .. }): &Vector| {
         (path_or_inline.clone(), *offset)
     };
-    (path.into(), vector.as_ref().map(place))
+    (path.into(), vector.as_ref().map(location))
 }
 
 fn bytes(files: &[DataFile]) -> u64 {

@@ -67,7 +67,7 @@ impl Plan {
             clock.zone.clone(),
         );
         let scan = clock.calendars.reading(scan);
-        let in_place = |(place, output): (usize, &Expr)| matches!(output.op, Op::Column { index, .. } if index == place);
+        let in_place = |(position, output): (usize, &Expr)| matches!(output.op, Op::Column { index, .. } if index == position);
         let is_unchanged = projection.iter().enumerate().all(in_place);
         let project = OperatorPlan::Project(projection.into());
         let (operators, output) = match &request.command {
@@ -184,7 +184,7 @@ fn select(
     match columns {
         None => {
             let column =
-                |(place, field): (usize, &Field)| (scope.column_as_read(place), field.clone());
+                |(index, field): (usize, &Field)| (scope.column_as_read(index), field.clone());
             Ok(schema.fields.iter().enumerate().map(column).collect())
         }
         Some([]) => Err(Error::Request("its list of columns is empty".into())),

@@ -37,7 +37,7 @@ pub enum FileConstant {
 /// columns are numbered in the order of their first use.
 pub struct Scope<'a> {
     schema: &'a TableSchema,
-    places: HashMap<String, Vec<usize>>,
+    indexes: HashMap<String, Vec<usize>>,
     /// Maps the schema index of each data column in use to its index in the scan.
     numbers: HashMap<usize, usize>,
     pub columns: Vec<ScanColumn>,
@@ -46,17 +46,23 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(schema: &'a TableSchema) -> Self {
-        let mut places = HashMap::<_, Vec<_>>::new();
-        for (place, field) in schema.fields.iter().enumerate() {
-            places.entry(name_key(&field.name)).or_default().push(place);
+        let mut indexes = HashMap::<_, Vec<_>>::new();
+        for (index, field) in schema.fields.iter().enumerate() {
+            indexes.entry(name_key(&field.name)).or_default().push(index);
         }
-        Self { schema, places, numbers: HashMap::new(), columns: Vec::new(), constants: Vec::new() }
+        Self {
+            schema,
+            indexes,
+            numbers: HashMap::new(),
+            columns: Vec::new(),
+            constants: Vec::new(),
+        }
     }
 
-    /// Returns the table's column at schema index `place`, and adds it to the scan. `CHAR(n)` values are not padded.
-    pub fn table_column(&mut self, place: usize) -> Expr {
-        let field = &self.schema.fields[place];
-        if self.schema.partition_columns.contains(&place) {
+    /// Returns the table's column at schema index `index`, and adds it to the scan. `CHAR(n)` values are not padded.
+    pub fn table_column(&mut self, index: usize) -> Expr {
+        let field = &self.schema.fields[index];
+        if self.schema.partition_columns.contains(&index) {
             return self.constant(
                 FileConstant::Partition(field.clone()),
                 &field.name,
@@ -66,22 +72,22 @@ impl<'a> Scope<'a> {
         let of_commit =
             [FileConstant::CommitTimestamp, FileConstant::CommitVersion, FileConstant::ChangeType];
         let constant = of_commit
-            .get(self.schema.fields.len() - 1 - place)
+            .get(self.schema.fields.len() - 1 - index)
             .filter(|_| self.schema.changes.is_some());
-        let Some(constant) = constant else { return self.data_column(place) };
+        let Some(constant) = constant else { return self.data_column(index) };
         let value = self.constant(constant.clone(), &field.name, field.data_type.clone());
         match (constant, self.schema.changes) {
             // The rows of a change data file store their own change type.
             (FileConstant::ChangeType, Some(ChangeReader::Feed)) => {
-                Expr::new(Op::Coalesce, vec![value, self.data_column(place)], DataType::String)
+                Expr::new(Op::Coalesce, vec![value, self.data_column(index)], DataType::String)
             }
             _ => value,
         }
     }
 
-    fn data_column(&mut self, place: usize) -> Expr {
-        let field = &self.schema.fields[place];
-        let number = *self.numbers.entry(place).or_insert_with(|| {
+    fn data_column(&mut self, index: usize) -> Expr {
+        let field = &self.schema.fields[index];
+        let number = *self.numbers.entry(index).or_insert_with(|| {
             self.columns.push(ScanColumn::Data(field.clone()));
             self.columns.len() - 1
         });
@@ -89,13 +95,13 @@ impl<'a> Scope<'a> {
     }
 
     /// Like [`Self::table_column`], but pads `CHAR(n)` values as Spark does when it reads them.
-    pub fn column_as_read(&mut self, place: usize) -> Expr {
-        as_read(self.table_column(place), &self.schema.fields[place])
+    pub fn column_as_read(&mut self, index: usize) -> Expr {
+        as_read(self.table_column(index), &self.schema.fields[index])
     }
 
     /// Returns the schema index of the first column named `name`, in any letter case.
-    pub fn place_of(&self, name: &str) -> Option<usize> {
-        self.places.get(&name_key(name))?.first().copied()
+    pub fn index_of(&self, name: &str) -> Option<usize> {
+        self.indexes.get(&name_key(name))?.first().copied()
     }
 
     /// Returns expressions for the row id and the row commit version, or none if the table does not track rows.
@@ -108,9 +114,9 @@ impl<'a> Scope<'a> {
             .collect()
     }
 
-    /// Returns the log's own text for the partition column at schema index `place`, without a cast.
-    pub fn partition_text(&mut self, place: usize) -> Expr {
-        let field = &self.schema.fields[place];
+    /// Returns the log's own text for the partition column at schema index `index`, without a cast.
+    pub fn partition_text(&mut self, index: usize) -> Expr {
+        let field = &self.schema.fields[index];
         let constant = FileConstant::PartitionText(field.physical_name.clone());
         self.constant(constant, &field.name, DataType::String)
     }
@@ -149,7 +155,7 @@ impl<'a> Scope<'a> {
 
     /// Returns the index of the scan column that holds each row's index in its file, and adds that column if needed.
     pub fn row_index(&mut self) -> usize {
-        place_in(&mut self.columns, ScanColumn::RowIndex)
+        index_in(&mut self.columns, ScanColumn::RowIndex)
     }
 
     /// Whether the value is the same for every row of a file.
@@ -194,11 +200,11 @@ impl<'a> Scope<'a> {
     }
 
     fn generated(&mut self, column: ScanColumn, name: &str, data_type: DataType) -> Expr {
-        Expr::column(place_in(&mut self.columns, column), name, data_type)
+        Expr::column(index_in(&mut self.columns, column), name, data_type)
     }
 
     fn constant(&mut self, constant: FileConstant, name: &str, data_type: DataType) -> Expr {
-        let number = place_in(&mut self.constants, constant);
+        let number = index_in(&mut self.constants, constant);
         self.generated(ScanColumn::Constant(number), name, data_type)
     }
 
@@ -251,9 +257,9 @@ impl Columns for Scope<'_> {
     fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
         let keys: Vec<_> = path.iter().map(|part| name_key(part)).collect();
         let first = path.first().map_or("", String::as_str);
-        match (self.places.get(&name_key(first)).map(Vec::as_slice), keys.as_slice()) {
-            (Some(&[place]), _) => {
-                Ok((self.table_column(place), self.schema.fields[place].clone(), 1))
+        match (self.indexes.get(&name_key(first)).map(Vec::as_slice), keys.as_slice()) {
+            (Some(&[index]), _) => {
+                Ok((self.table_column(index), self.schema.fields[index].clone(), 1))
             }
             (None, [column, ..]) if self.schema.changes.is_some() && self.is_identity(column) => {
                 Err(Error::spark(
@@ -281,7 +287,7 @@ impl Columns for Scope<'_> {
 }
 
 /// Returns the index of the first field named `name`, in any letter case.
-pub fn place_of(fields: &[Field], name: &str) -> Option<usize> {
+pub fn index_of(fields: &[Field], name: &str) -> Option<usize> {
     let key = name_key(name);
     fields.iter().position(|field| name_key(&field.name) == key)
 }
@@ -295,7 +301,7 @@ pub fn unresolved(fields: &[Field], name: &str) -> Error {
 }
 
 /// Returns the index of `item`, after appending it if it is new.
-fn place_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+fn index_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     items.iter().position(|known| *known == item).unwrap_or_else(|| {
         items.push(item);
         items.len() - 1

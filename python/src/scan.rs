@@ -17,7 +17,7 @@ use crate::table::TableHandle;
 /// A planned read, from which Python starts any number of passes.
 #[pyclass(frozen, module = "weir._native", name = "Scan")]
 pub struct PyScan {
-    place: TableHandle,
+    handle: TableHandle,
     request: Request,
     exporter: Exporter,
     /// The size in bytes of the files to read, for progress reports.
@@ -32,13 +32,13 @@ pub struct PyScan {
 impl PyScan {
     /// Plans the request now, so that errors are raised early, and pins every pass to the version that it
     /// found.
-    pub fn plan(py: Python<'_>, place: &TableHandle, request: Request) -> PyResult<Self> {
+    pub fn plan(py: Python<'_>, handle: &TableHandle, request: Request) -> PyResult<Self> {
         let (query, session, version) =
-            place.read(py, request.clone(), None, |table, request, session| {
+            handle.read(py, request.clone(), None, |table, request, session| {
                 Ok((Query::plan(table, request)?, session.clone(), table.version()))
             })?;
         Ok(Self {
-            place: place.at(version),
+            handle: handle.at(version),
             exporter: Exporter::new(query.output()),
             request,
             total: query.bytes(),
@@ -50,15 +50,15 @@ impl PyScan {
     fn start(&self, exporter: Exporter) -> PyResult<RunningScan> {
         let planned = self.planned.lock().unwrap_or_else(PoisonError::into_inner).take();
         let (query, session) = planned.unzip();
-        let session = session.unwrap_or_else(|| self.place.session());
-        let (place, request) = (self.place.clone(), self.request.clone());
+        let session = session.unwrap_or_else(|| self.handle.session());
+        let (handle, request) = (self.handle.clone(), self.request.clone());
         RunningScan::start(
             exporter.schema().clone(),
             session.context.clone(),
             self.reached.clone(),
             move |batches| {
                 let query = query
-                    .map_or_else(|| Query::plan(&place.open(&request, &session)?, &request), Ok)?;
+                    .map_or_else(|| Query::plan(&handle.open(&request, &session)?, &request), Ok)?;
                 for batch in query.run(exporter)? {
                     if batches.send(batch?).is_err() {
                         return Ok(None);
@@ -101,7 +101,7 @@ impl PyScan {
         let cursor = cursor.ok_or_else(|| {
             DeltaError::new_err("the read has no cursor, or its rows have not all been read")
         })?;
-        let session = self.place.session();
+        let session = self.handle.session();
         py.detach(move || cursor.advance(&*session.context.storage))
             .map_err(crate::error::exception)
     }

@@ -68,9 +68,9 @@ impl TableHandle {
         progress: Option<&Py<PyAny>>,
         work: impl FnOnce(&weir_table::Table, &Request, &Session) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        let (place, session) = (self.clone(), self.session());
+        let (handle, session) = (self.clone(), self.session());
         let call = BlockingCall { context: session.context.clone(), progress, supply: None };
-        call.run(py, move |_| work(&place.open(&request, &session)?, &request, &session))?
+        call.run(py, move |_| work(&handle.open(&request, &session)?, &request, &session))?
             .into_answer()
     }
 }

@@ -117,7 +117,7 @@ impl Table {
 
     /// Returns the table's state and the log head that the next commit builds on.
     pub fn head(&self) -> Result<(TableState, LogHead)> {
-        Ok((self.state()?, self.delta()?.tip()?))
+        Ok((self.state()?, self.delta()?.log_head()?))
     }
 
     /// Returns the last batch id that `app_id` has committed in a `txn` action, if any.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use weir_engine::dv::{Descriptor, Place};
+use weir_engine::dv::{Descriptor, VectorPath};
 
 use super::scenario::{HOUR, Job, Rows, Scenario};
 use super::world::Objects;
@@ -179,9 +179,9 @@ impl Ledger {
             let path = file["path"].as_str().unwrap();
             let path = if path.contains(":/") { path.into() } else { format!("{folder}/{path}") };
             let vector = serde_json::from_value::<Descriptor>(file["deletionVector"].clone()).ok();
-            let vector = vector.and_then(|vector| match vector.place().unwrap()? {
-                Place::InTable(name) => Some(format!("{folder}/{name}")),
-                Place::Uri(_) => None,
+            let vector = vector.and_then(|vector| match vector.vector_path().unwrap()? {
+                VectorPath::InTable(name) => Some(format!("{folder}/{name}")),
+                VectorPath::Uri(_) => None,
             });
             (objects.resolve(&path), vector)
         };

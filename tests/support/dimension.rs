@@ -219,7 +219,7 @@ pub fn without_nulls(value: Value) -> Value {
 pub fn events(text: &str) -> Vec<Value> {
     let event = |text: &str| {
         let (head, values) = text.split_once(' ').unwrap_or((text, ""));
-        let value = |place| values.get(place..=place).filter(|&value| value != "-");
+        let value = |index| values.get(index..=index).filter(|&value| value != "-");
         json!({"id": 1, "op": &head[..1], "seq": head[1..].parse::<i64>().unwrap(), "c": value(0), "p": value(1)})
     };
     text.split(", ").map(event).collect()

@@ -103,26 +103,29 @@ impl Scratch {
     }
 
     pub fn transaction(&self, actions: Vec<Action>) -> (Transaction, LogHead) {
-        let (mut state, tip) = self.open().head().unwrap();
+        let (mut state, log_head) = self.open().head().unwrap();
         actions
             .iter()
             .flat_map(|action| &action.meta_data)
             .for_each(|new| state.metadata = new.clone());
-        (Transaction::new("WRITE", state, actions), tip)
+        (Transaction::new("WRITE", state, actions), log_head)
     }
 
     pub fn commit_actions(&self, actions: Vec<Action>) -> u64 {
-        let (mut transaction, tip) = self.transaction(actions);
+        let (mut transaction, log_head) = self.transaction(actions);
         transaction.readds_files = true;
-        self.try_commit((transaction, tip)).unwrap()
+        self.try_commit((transaction, log_head)).unwrap()
     }
 
-    pub fn try_commit(&self, (transaction, tip): (Transaction, LogHead)) -> Result<u64, String> {
+    pub fn try_commit(
+        &self,
+        (transaction, log_head): (Transaction, LogHead),
+    ) -> Result<u64, String> {
         let adds = transaction.actions.iter().flat_map(|action| &action.add);
         let new_files: Vec<_> =
             adds.map(|add| self.join(&add.path).display().to_string()).collect();
         let written =
-            commit(self.path().to_str().unwrap(), transaction, tip, &new_files, &session(1))
+            commit(self.path().to_str().unwrap(), transaction, log_head, &new_files, &session(1))
                 .map_err(|error| error.to_string())?;
         assert_eq!(written.warning, None);
         Ok(written.version.unwrap())

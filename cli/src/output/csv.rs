@@ -27,8 +27,8 @@ impl Csv {
     /// Returns the line of column names, which are quoted and escaped as values are.
     pub fn header(&self) -> EncodedText {
         let (mut line, mut escaped) = (Vec::new(), 0);
-        for (place, field) in self.fields.iter().enumerate() {
-            line.extend((place > 0).then_some(b','));
+        for (index, field) in self.fields.iter().enumerate() {
+            line.extend((index > 0).then_some(b','));
             let start = line.len();
             line.extend(field.name.as_bytes());
             escaped += u64::from(self.protect(&mut line, start));
@@ -81,8 +81,8 @@ impl Encoder for Csv {
         let (columns, mut bytes): (Vec<_>, _) = (columns.collect(), Vec::new());
         let mut escaped = 0;
         for row in 0..batch.rows {
-            for (place, (value, nulls, is_text)) in columns.iter().enumerate() {
-                bytes.extend((place > 0).then_some(b','));
+            for (index, (value, nulls, is_text)) in columns.iter().enumerate() {
+                bytes.extend((index > 0).then_some(b','));
                 if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                     let start = bytes.len();
                     value(row, &mut bytes)?;

@@ -164,12 +164,12 @@ impl<'a> JsonColumn<'a> {
 }
 
 fn object<'a>(members: impl Iterator<Item = (&'a Field, Writer<'a>)>) -> Writer<'a> {
-    let label = |place, name: &str| {
-        format!("{}{}:", if place == 0 { "" } else { "," }, serde_json::Value::from(name))
+    let label = |index, name: &str| {
+        format!("{}{}:", if index == 0 { "" } else { "," }, serde_json::Value::from(name))
     };
     let members: Vec<_> = members
         .enumerate()
-        .map(|(place, (field, value))| (label(place, &field.name), value))
+        .map(|(index, (field, value))| (label(index, &field.name), value))
         .collect();
     Box::new(move |row, out| {
         out.push(b'{');
@@ -185,9 +185,9 @@ fn object<'a>(members: impl Iterator<Item = (&'a Field, Writer<'a>)>) -> Writer<
 fn sequence<'a>([open, close]: [u8; 2], offsets: &'a [i32], item: Writer<'a>) -> Writer<'a> {
     Box::new(move |row, out| {
         out.push(open);
-        for place in offsets[row]..offsets[row + 1] {
-            out.extend((place > offsets[row]).then_some(b','));
-            item(place as usize, out)?;
+        for index in offsets[row]..offsets[row + 1] {
+            out.extend((index > offsets[row]).then_some(b','));
+            item(index as usize, out)?;
         }
         out.push(close);
         Ok(())

@@ -98,8 +98,8 @@ pub fn check_nothing_blanked(
             let (Field { name, data_type, .. }, file) =
                 (&chunk.plan.fields[*column], chunk.plan.source_files.get(file_of(last)));
             let (mut inner, mut whole) = (data_type, name.clone());
-            for &place in path {
-                let field = &inner.inner_fields()[place];
+            for &index in path {
+                let field = &inner.inner_fields()[index];
                 (inner, whole) = (&field.data_type, format!("{whole}`.`{}", field.name));
             }
             let selecting = match path.is_empty() {

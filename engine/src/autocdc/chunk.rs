@@ -83,8 +83,8 @@ impl<'a> KeyChunk<'a> {
             ([Slot::Start, Slot::End, Slot::Sequence].map(column), plan.snapshots.get());
         let all = own.into_iter().chain(snapshots.map(|own| &own.sequences)).cloned();
         let sequences = join(&Vec::from_iter(all))?;
-        let at = |places: &[usize]| {
-            places.iter().map(|place| SequenceIndex((3 * batch.rows + place) as u32)).collect()
+        let at = |indexes: &[usize]| {
+            indexes.iter().map(|index| SequenceIndex((3 * batch.rows + index) as u32)).collect()
         };
         Ok(Self {
             plan,
@@ -141,8 +141,8 @@ impl<'a> KeyChunk<'a> {
 
     /// Returns the end of the row's interval, or `None` if it is NULL.
     pub fn end(&self, row: usize) -> Option<SequenceIndex> {
-        let place = self.batch.rows + row;
-        self.sequences.is_valid(place).then_some(SequenceIndex(place as u32))
+        let index = self.batch.rows + row;
+        self.sequences.is_valid(index).then_some(SequenceIndex(index as u32))
     }
 
     pub fn sequence(&self, row: usize) -> SequenceIndex {

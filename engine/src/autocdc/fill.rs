@@ -144,7 +144,7 @@ pub fn leaves(values: &ArrayRef, declared: &Field, above: &str) -> Result<Vec<(S
 fn read_entries(chunk: &KeyChunk<'_>, events: &[Event], leaves: &mut [FilledLeaf]) {
     let maps = chunk.batch.columns[chunk.plan.column(Slot::VersionMap)].as_map();
     let (paths, authored) = (maps.keys().as_binary_view(), maps.values().as_boolean());
-    let places: HashMap<Vec<u8>, usize> =
+    let indexes: HashMap<Vec<u8>, usize> =
         leaves.iter().map(|leaf| leaf.path.clone().into()).zip(0..).collect();
     for (number, Event { row, .. }) in events.iter().enumerate() {
         if maps.is_null(*row) {
@@ -153,8 +153,8 @@ fn read_entries(chunk: &KeyChunk<'_>, events: &[Event], leaves: &mut [FilledLeaf
             continue;
         }
         for entry in maps.value_offsets()[*row] as usize..maps.value_offsets()[row + 1] as usize {
-            if let Some(&place) = places.get(paths.value(entry)) {
-                leaves[place].entries[number] = Some(authored.value(entry));
+            if let Some(&index) = indexes.get(paths.value(entry)) {
+                leaves[index].entries[number] = Some(authored.value(entry));
             }
         }
     }
@@ -212,18 +212,18 @@ fn assemble(
 }
 
 fn version_maps(events: &[Event], leaves: &[FilledLeaf]) -> Result<ArrayRef> {
-    let (mut lengths, mut places, mut authored) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut lengths, mut indexes, mut authored) = (Vec::new(), Vec::new(), Vec::new());
     for (number, event) in events.iter().enumerate() {
-        let before = places.len();
-        for (leaf, place) in leaves.iter().zip(0u32..).filter(|_| !event.is_delete) {
-            places.extend(leaf.entries[number].map(|_| place));
+        let before = indexes.len();
+        for (leaf, index) in leaves.iter().zip(0u32..).filter(|_| !event.is_delete) {
+            indexes.extend(leaf.entries[number].map(|_| index));
             authored.extend(leaf.entries[number]);
         }
-        lengths.push(places.len() - before);
+        lengths.push(indexes.len() - before);
     }
     let paths = BinaryViewArray::from_iter_values(leaves.iter().map(|leaf| &leaf.path));
     let (paths, upserts) = (
-        take(&paths, &UInt32Array::from(places), None)?,
+        take(&paths, &UInt32Array::from(indexes), None)?,
         events.iter().map(|event| !event.is_delete).collect(),
     );
     nested::maps(

@@ -36,22 +36,22 @@ impl Snapshots {
         let (order, mut rows) = (keys::comparator(&all, &all)?, Vec::from_iter(0..all.len()));
         rows.sort_by(|&a, &b| order(a, b));
         let equals = Vec::from_iter(rows.chunk_by(|&a, &b| order(a, b).is_eq()));
-        let places = |is_new: bool| {
+        let indexes = |is_new: bool| {
             let has =
-                |&place: &usize| equals[place].iter().any(|&row| (row >= earlier_count) == is_new);
+                |&index: &usize| equals[index].iter().any(|&row| (row >= earlier_count) == is_new);
             (0..equals.len()).filter(has).collect()
         };
         let firsts = UInt32Array::from_iter_values(equals.iter().map(|rows| rows[0] as u32));
         Ok(Some(Self {
             sequences: take(&all, &firsts, None)?,
-            earlier: places(false),
-            new: places(true),
+            earlier: indexes(false),
+            new: indexes(true),
         }))
     }
 
     /// Whether the target has already applied a snapshot at one of the batch's sequences.
     pub fn repeats(&self) -> bool {
-        self.new.iter().any(|place| self.earlier.binary_search(place).is_ok())
+        self.new.iter().any(|index| self.earlier.binary_search(index).is_ok())
     }
 
     /// Returns the number of distinct snapshot sequences in the batch.
@@ -104,10 +104,10 @@ pub fn add_events(chunk: &KeyChunk<'_>, row: usize, candidates: &mut Vec<(RowOri
         let next = earlier.partition_point(|&at| chunk.order(at) <= chunk.order(event.at));
         first..earlier.len().min(next + 1)
     };
-    let mut places = Vec::from_iter(incoming.iter().flat_map(concerned));
-    places.sort_unstable();
-    places.dedup();
-    for at in places.into_iter().map(|place| earlier[place]) {
+    let mut indexes = Vec::from_iter(incoming.iter().flat_map(concerned));
+    indexes.sort_unstable();
+    indexes.dedup();
+    for at in indexes.into_iter().map(|index| earlier[index]) {
         let before =
             &stored[..stored.partition_point(|(_, own)| chunk.order(own.at) <= chunk.order(at))];
         let latest = before.chunk_by(|a, b| chunk.order(a.1.at) == chunk.order(b.1.at)).next_back();

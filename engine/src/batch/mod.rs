@@ -123,15 +123,15 @@ impl Batch {
         }))
     }
 
-    /// Collects the rows at `places`, each a batch index and a row index in that batch. Returns
-    /// `None` if `places` is empty.
+    /// Collects the rows at `indexes`, each a batch index and a row index in that batch. Returns
+    /// `None` if `indexes` is empty.
     pub(crate) fn gather(
         batches: &[Self],
-        mut places: Vec<(usize, usize)>,
+        mut indexes: Vec<(usize, usize)>,
     ) -> Result<Option<Self>> {
         // The cost of `interleave` grows with the number of input arrays, so pass only the batches in use.
         let (mut used, mut numbers) = (Vec::new(), vec![None; batches.len()]);
-        for (batch, _) in &mut places {
+        for (batch, _) in &mut indexes {
             *batch = *numbers[*batch].get_or_insert_with(|| {
                 used.push(&batches[*batch]);
                 used.len() - 1
@@ -144,13 +144,13 @@ impl Batch {
             match data_type.is_null()
                 || arrays.clone().all(|array| array.null_count() == array.len())
             {
-                true => Ok(new_null_array(data_type, places.len())),
-                false => interleave(&arrays.collect::<Vec<_>>(), &places),
+                true => Ok(new_null_array(data_type, indexes.len())),
+                false => interleave(&arrays.collect::<Vec<_>>(), &indexes),
             }
         };
         Ok(Some(Self {
             columns: (0..first.columns.len()).map(column).collect::<Result<_, _>>()?,
-            rows: places.len(),
+            rows: indexes.len(),
         }))
     }
 

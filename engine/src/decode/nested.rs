@@ -39,11 +39,11 @@ impl NestedReader {
 
     /// Opens a reader for the rows that `mask` keeps. `pages` has one entry for each of the reading's leaves, in order.
     pub fn new(reading: &Reading, pages: Vec<Pages>, mask: &Mask, simd: Simd) -> Self {
-        let mut places = Vec::new();
-        place_leaves(reading, Depth::default(), &mut Vec::new(), &mut places);
-        let leaves = reading.leaves().into_iter().zip(places).zip(pages);
-        let leaves = leaves.map(|((leaf, place), pages)| {
-            FusedReader::under(leaf, place, pages, mask.clone(), simd)
+        let mut indexes = Vec::new();
+        place_leaves(reading, Depth::default(), &mut Vec::new(), &mut indexes);
+        let leaves = reading.leaves().into_iter().zip(indexes).zip(pages);
+        let leaves = leaves.map(|((leaf, index), pages)| {
+            FusedReader::under(leaf, index, pages, mask.clone(), simd)
         });
         Self { reading: reading.clone(), leaves: leaves.collect() }
     }
@@ -56,22 +56,22 @@ impl NestedReader {
     }
 }
 
-/// Appends to `places`, for each leaf, the groups of which it is the first leaf, and its depth.
+/// Appends to `indexes`, for each leaf, the groups of which it is the first leaf, and its depth.
 /// `unplaced` holds the groups whose first leaf has not been reached yet.
 fn place_leaves(
     reading: &Reading,
     parent: Depth,
     unplaced: &mut Vec<ArraySlots>,
-    places: &mut Vec<(Vec<ArraySlots>, Depth)>,
+    indexes: &mut Vec<(Vec<ArraySlots>, Depth)>,
 ) {
     let depth = parent.of_child(reading.optional);
     if let Kind::Leaf(_) = reading.kind {
-        return places.push((take(unplaced), depth));
+        return indexes.push((take(unplaced), depth));
     }
     let is_list = matches!(reading.kind, Kind::List(_) | Kind::Map(_));
     unplaced.push(ArraySlots::new(depth, is_list));
     let inside = if is_list { depth.inside_list() } else { depth };
-    reading.children().iter().for_each(|child| place_leaves(child, inside, unplaced, places));
+    reading.children().iter().for_each(|child| place_leaves(child, inside, unplaced, indexes));
 }
 
 /// Builds the array for `reading`, which must have `length` slots. `values` and `groups` yield the
@@ -94,8 +94,8 @@ fn assemble<'a>(
             reading.children().iter().map(|child| assemble(child, length, values, groups));
         children.collect::<Result<Vec<_>>>()
     };
-    if let Kind::Struct { fields, places, .. } = &reading.kind {
-        return assemble_structs(fields, places, &children(length)?, nulls.as_ref(), length);
+    if let Kind::Struct { fields, indexes, .. } = &reading.kind {
+        return assemble_structs(fields, indexes, &children(length)?, nulls.as_ref(), length);
     }
     let offsets = slots.take_offsets()?;
     match &children(offsets[length] as usize)?[..] {

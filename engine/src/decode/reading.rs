@@ -26,7 +26,7 @@ pub(super) enum Kind {
     Struct {
         fields: Arc<[Field]>,
         /// For each field, its index in `stored`, or `None` if the file does not have it.
-        places: Vec<Option<usize>>,
+        indexes: Vec<Option<usize>>,
         /// The children to read. Never empty: if the file has none of the requested fields, another
         /// field is read to find out which structs are NULL.
         stored: Vec<Reading>,
@@ -80,10 +80,13 @@ impl Reading {
     pub fn lookup(&self, path: &[&str]) -> Lookup<'_> {
         match (&self.kind, path) {
             (Kind::Leaf(leaf), []) => Lookup::Leaf(leaf),
-            (Kind::Struct { fields, places, stored }, [name, rest @ ..]) => {
-                match fields.iter().position(|field| field.name == *name).map(|field| places[field])
+            (Kind::Struct { fields, indexes, stored }, [name, rest @ ..]) => {
+                match fields
+                    .iter()
+                    .position(|field| field.name == *name)
+                    .map(|field| indexes[field])
                 {
-                    Some(Some(place)) => stored[place].lookup(rest),
+                    Some(Some(index)) => stored[index].lookup(rest),
                     Some(None) => Lookup::Missing,
                     None => Lookup::Nested,
                 }
@@ -104,13 +107,13 @@ impl Reading {
         match &self.kind {
             Kind::Shredded { parts, path } => shredded::rebuild(parts, stored, absent, path),
             Kind::Leaf(leaf) => leaf.conversion.apply(stored.clone()),
-            Kind::Struct { fields, places, stored: readings } => {
+            Kind::Struct { fields, indexes, stored: readings } => {
                 let children = readings.iter().zip(stored.as_struct().columns());
                 let children =
                     children.map(|(reading, child)| reading.assemble_under(child, absent));
                 assemble_structs(
                     fields,
-                    places,
+                    indexes,
                     &children.collect::<Result<Vec<_>>>()?,
                     stored.nulls(),
                     stored.len(),
@@ -130,17 +133,17 @@ impl Reading {
     }
 }
 
-/// Builds a struct array of `fields`. `places` has each field's index in `stored`. A field that the
+/// Builds a struct array of `fields`. `indexes` has each field's index in `stored`. A field that the
 /// file lacks is all NULL.
 pub(super) fn assemble_structs(
     fields: &[Field],
-    places: &[Option<usize>],
+    indexes: &[Option<usize>],
     stored: &[ArrayRef],
     nulls: Option<&NullBuffer>,
     rows: usize,
 ) -> Result<ArrayRef> {
-    let children = fields.iter().zip(places).map(|(field, place)| match *place {
-        Some(place) => stored[place].clone(),
+    let children = fields.iter().zip(indexes).map(|(field, index)| match *index {
+        Some(index) => stored[index].clone(),
         None => new_null_array(&field.data_type.to_arrow(), rows),
     });
     nested::structs(fields, children.collect(), nulls, rows)

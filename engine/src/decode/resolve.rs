@@ -145,10 +145,10 @@ impl<'a> Resolver<'a> {
 
     fn structure(&self, nodes: &[Node], fields: Arc<[Field]>, path: &str) -> Result<Kind> {
         let inner = Resolver::new(nodes, self.calendar, self.rules);
-        let (mut places, mut stored) = (Vec::new(), Vec::new());
+        let (mut indexes, mut stored) = (Vec::new(), Vec::new());
         for field in fields.iter() {
             let reading = inner.field(field, &format!("{path}.{}", field.name))?;
-            places.push(reading.is_some().then_some(stored.len()));
+            indexes.push(reading.is_some().then_some(stored.len()));
             stored.extend(reading);
         }
         if stored.is_empty() {
@@ -156,7 +156,7 @@ impl<'a> Resolver<'a> {
                 || Error::Unsupported(format!("the Parquet layout of column `{path}`"));
             stored.push(nodes.iter().find_map(any_leaf).ok_or_else(unreadable)?);
         }
-        Ok(Kind::Struct { fields, places, stored })
+        Ok(Kind::Struct { fields, indexes, stored })
     }
 }
 
@@ -171,7 +171,7 @@ fn any_leaf(node: &Node) -> Option<Reading> {
         }),
         Shape::Struct(nodes) | Shape::Variant(nodes) => Kind::Struct {
             fields: [].into(),
-            places: Vec::new(),
+            indexes: Vec::new(),
             stored: vec![nodes.iter().find_map(any_leaf)?],
         },
         Shape::List(first) | Shape::Map(first, _) => Kind::List(Box::new(any_leaf(first)?)),

@@ -44,7 +44,7 @@ pub fn parts(node: &Node, calendar: &Calendar) -> Option<Reading> {
         }
         Shape::Struct(nodes) | Shape::Variant(nodes) => Kind::Struct {
             fields: nodes.iter().map(Node::inferred_field).collect(),
-            places: (0..nodes.len()).map(Some).collect(),
+            indexes: (0..nodes.len()).map(Some).collect(),
             stored: nodes.iter().map(|node| parts(node, calendar)).collect::<Option<_>>()?,
         },
         Shape::List(element) => Kind::List(Box::new(parts(element, calendar)?)),

@@ -95,7 +95,7 @@ fn describe(reading: &Reading, name: &str) -> ParquetResult<(TypePtr, ArrowField
         let fields = readings
             .iter()
             .enumerate()
-            .map(|(place, reading)| describe(reading, &place.to_string()));
+            .map(|(index, reading)| describe(reading, &index.to_string()));
         let (fields, hints): (_, Vec<_>) = fields.collect::<ParquetResult<_>>()?;
         let group = Type::group_type_builder(name).with_repetition(repetition).with_fields(fields);
         Ok::<_, ParquetError>((group.build()?, ArrowType::Struct(hints.into())))

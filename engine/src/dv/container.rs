@@ -87,7 +87,7 @@ impl Container {
     /// `window` is relative to the container's start.
     pub fn expand(&self, window: Range<usize>, out: &mut Bits) {
         let origin = out.len();
-        let place = |position: usize| origin + position - window.start;
+        let bit_of = |position: usize| origin + position - window.start;
         match self.layout {
             ContainerKind::Bitset => {
                 let mut position = window.start;
@@ -102,7 +102,7 @@ impl Container {
                 let values = self.values();
                 let first_from = |position| values.partition_point(|bytes| value(bytes) < position);
                 for bytes in &values[first_from(window.start)..first_from(window.end)] {
-                    out.set(place(value(bytes)));
+                    out.set(bit_of(value(bytes)));
                 }
             }
             ContainerKind::Runs => {
@@ -112,7 +112,7 @@ impl Container {
                     self.runs()[first..].iter().map(run).take_while(|run| run.start < window.end)
                 {
                     out.set_range(
-                        place(run.start.max(window.start))..place(run.end.min(window.end)),
+                        bit_of(run.start.max(window.start))..bit_of(run.end.min(window.end)),
                     );
                 }
             }

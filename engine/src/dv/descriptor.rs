@@ -25,7 +25,7 @@ pub struct Descriptor {
 
 /// The path of a deletion vector file, which the host resolves to a storage location.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Place<'a> {
+pub enum VectorPath<'a> {
     /// An unencoded path relative to the table's root, even if the data file is stored elsewhere.
     InTable(String),
     /// A percent-encoded absolute URI.
@@ -49,11 +49,11 @@ impl Descriptor {
 
     /// Returns the file that holds the vector, or `None` if it is inline. Fails on an unknown
     /// storage type or a malformed file id.
-    pub fn place(&self) -> Result<Option<Place<'_>>> {
+    pub fn vector_path(&self) -> Result<Option<VectorPath<'_>>> {
         match self.storage_type.as_str() {
             "i" => Ok(None),
-            "p" => Ok(Some(Place::Uri(&self.path_or_inline))),
-            "u" => Ok(Some(Place::InTable(self.relative_path()?))),
+            "p" => Ok(Some(VectorPath::Uri(&self.path_or_inline))),
+            "u" => Ok(Some(VectorPath::InTable(self.relative_path()?))),
             other => Err(Error::Unsupported(format!("the deletion vector storage type '{other}'"))),
         }
     }
@@ -68,18 +68,18 @@ impl Descriptor {
     pub fn load(
         &self,
         storage: &dyn Storage,
-        locate: impl FnOnce(Place<'_>) -> Result<String>,
+        locate: impl FnOnce(VectorPath<'_>) -> Result<String>,
     ) -> Result<DeletionVector> {
-        let place = self.place()?;
+        let vector_path = self.vector_path()?;
         let cardinality = unsigned("cardinality", self.cardinality)?;
         let size = unsigned("size", self.size_in_bytes)?;
         super::check_limits(size, cardinality)?;
-        let Some(place) = place else {
+        let Some(vector_path) = vector_path else {
             return DeletionVector::parse(self.inline_payload(size)?.into(), cardinality);
         };
         let offset =
             self.offset.map_or(Ok(file::FIRST_OFFSET), |offset| unsigned("offset", offset))?;
-        let location = locate(place)?;
+        let location = locate(vector_path)?;
         let read = || {
             let payload = file::read_entry(&*storage.open(&location)?, offset, size)?;
             DeletionVector::parse(payload, cardinality)

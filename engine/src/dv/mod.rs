@@ -16,7 +16,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use roaring::RoaringTreemap;
 
-pub use descriptor::{Descriptor, Place};
+pub use descriptor::{Descriptor, VectorPath};
 pub use file::FileEncoder;
 pub use payload::encode;
 

@@ -79,15 +79,15 @@ fn writing_gives_the_bytes_that_spark_writes() {
 fn descriptors_name_their_files() {
     let relative = descriptor("u", "ab^-aqEH.-t@S}K{vb[*k^", 1, 1);
     let path = "ab/deletion_vector_d2c639aa-8816-431a-aaf6-d3fe2512ff61.bin";
-    assert_eq!(relative.place().unwrap(), Some(Place::InTable(path.into())));
+    assert_eq!(relative.vector_path().unwrap(), Some(VectorPath::InTable(path.into())));
     assert_eq!(
-        descriptor("p", "s3://b/a%20b", 1, 1).place().unwrap(),
-        Some(Place::Uri("s3://b/a%20b"))
+        descriptor("p", "s3://b/a%20b", 1, 1).vector_path().unwrap(),
+        Some(VectorPath::Uri("s3://b/a%20b"))
     );
-    assert_fails(descriptor("r", "x", 1, 1).place(), "storage type 'r'");
+    assert_fails(descriptor("r", "x", 1, 1).vector_path(), "storage type 'r'");
     for text in ["short", "éééééééééééx", "~~~~~~~~~~~~~~~~~~~~", "####################"]
     {
-        assert_fails(descriptor("u", text, 1, 1).place(), "does not name");
+        assert_fails(descriptor("u", text, 1, 1).vector_path(), "does not name");
     }
 }
 

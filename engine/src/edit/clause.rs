@@ -58,7 +58,7 @@ impl ClauseWriter {
         mut rows: Batch,
         mut taken: impl FnMut(&Clause, &Batch),
     ) -> Result<()> {
-        for (place, clause) in clauses.iter().enumerate() {
+        for (index, clause) in clauses.iter().enumerate() {
             if rows.rows == 0 {
                 break;
             }
@@ -67,7 +67,7 @@ impl ClauseWriter {
                 Some(condition) => {
                     let named = |error: Error| error.within(&format!("the condition {condition}"));
                     let flags = condition.matches(&rows).map_err(named)?.into();
-                    let rest = (place + 1 < clauses.len()).then(|| rows.filter(&not(&flags)?));
+                    let rest = (index + 1 < clauses.len()).then(|| rows.filter(&not(&flags)?));
                     (rows.filter(&flags)?, rest.transpose()?)
                 }
             };

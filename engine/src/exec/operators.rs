@@ -136,8 +136,8 @@ impl ByBatch for NotePositions {
         let [files, positions] =
             [0, 1].map(|column| batch.columns[column].as_primitive::<Int64Type>().values());
         self.0.report(|outcome| {
-            let places = files.iter().zip(positions);
-            places.for_each(|(&file, &position)| outcome.add_position(file, false, position));
+            let indexes = files.iter().zip(positions);
+            indexes.for_each(|(&file, &position)| outcome.add_position(file, false, position));
         });
         Ok(Some(batch))
     }

@@ -48,6 +48,6 @@ pub fn element(collection: &ArrayRef, keys: &ArrayRef) -> Result<ArrayRef> {
         .with("indexValue", position)
         .with("arraySize", length)),
     };
-    let places = rows.map(|row| row.map(find).transpose()).collect::<Result<UInt32Array>>()?;
-    Ok(take(lists.values(), &places, None)?)
+    let indexes = rows.map(|row| row.map(find).transpose()).collect::<Result<UInt32Array>>()?;
+    Ok(take(lists.values(), &indexes, None)?)
 }

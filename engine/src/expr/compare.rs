@@ -77,8 +77,8 @@ impl ValueSet {
             let rows = canonical(array)?;
             (0..self.values.len()).try_fold(
                 BooleanBuffer::new_unset(array.len()),
-                |found, place| {
-                    let value = Operand { array: self.values.slice(place, 1), constant: true };
+                |found, index| {
+                    let value = Operand { array: self.values.slice(index, 1), constant: true };
                     cmp::eq(&rows, &value).map(|equal| &found | equal.values())
                 },
             )?

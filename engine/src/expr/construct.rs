@@ -70,9 +70,9 @@ pub fn size(values: &ArrayRef) -> ArrayRef {
 pub fn all_parts(values: &ArrayRef) -> ArrayRef {
     let (offsets, parts) = parts(values);
     let holds = |row: usize| {
-        let mut places = offsets[row] as usize..offsets[row + 1] as usize;
+        let mut indexes = offsets[row] as usize..offsets[row + 1] as usize;
         values.is_null(row)
-            || places.all(|place| parts.iter().all(|part| part.as_boolean().value(place)))
+            || indexes.all(|index| parts.iter().all(|part| part.as_boolean().value(index)))
     };
     Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(values.len(), holds)))
 }
@@ -95,8 +95,8 @@ fn by_row<'a>(
     if parts.is_empty() {
         return Ok(new_empty_array(&data_type.to_arrow()));
     }
-    let places = (0..rows).flat_map(|row| (0..parts.len()).map(move |part| (part, row)));
-    Ok(interleave(&parts, &places.collect::<Vec<_>>())?)
+    let indexes = (0..rows).flat_map(|row| (0..parts.len()).map(move |part| (part, row)));
+    Ok(interleave(&parts, &indexes.collect::<Vec<_>>())?)
 }
 
 fn check_keys(keys: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<()> {

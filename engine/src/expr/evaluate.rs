@@ -186,11 +186,11 @@ impl Expr {
         }
         let values =
             self.evaluate(&batch.keeping(&self.columns()).filter(&rows.clone().into())?)?;
-        let mut places = vec![0; batch.rows];
-        rows.set_indices().zip(0..).for_each(|(row, place)| places[row] = place);
+        let mut indexes = vec![0; batch.rows];
+        rows.set_indices().zip(0..).for_each(|(row, index)| indexes[row] = index);
         Ok(take(
             &values,
-            &UInt32Array::new(places.into(), Some(NullBuffer::new(rows.clone()))),
+            &UInt32Array::new(indexes.into(), Some(NullBuffer::new(rows.clone()))),
             None,
         )?)
     }

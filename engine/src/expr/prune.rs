@@ -62,12 +62,12 @@ impl Bounds {
             let [low, high] =
                 [&min, &max].map(|bound| Operand { array: bound.clone(), constant: false });
             let reversed = rows_that_are(true, &compare(Comparison::Greater, &low, &high).ok()?);
-            let impossible = BooleanBuffer::collect_bool(recorded.len(), |place| {
-                let [has_min, has_max] = recorded[place].has_bounds;
-                reversed.value(place)
-                    || (has_min && min.is_null(place))
-                    || (has_max && max.is_null(place))
-                    || recorded[place].has_impossible_counts()
+            let impossible = BooleanBuffer::collect_bool(recorded.len(), |index| {
+                let [has_min, has_max] = recorded[index].has_bounds;
+                reversed.value(index)
+                    || (has_min && min.is_null(index))
+                    || (has_max && max.is_null(index))
+                    || recorded[index].has_impossible_counts()
             });
             let impossible = impossible.into();
             nullif(&min, &impossible).ok().zip(nullif(&max, &impossible).ok())

@@ -37,12 +37,12 @@ impl ParquetFile {
         let key = name_key(&field.physical_name);
         let mut named =
             self.columns.iter().enumerate().filter(|(_, node)| name_key(&node.name) == key);
-        let (place, node) = named.next().filter(|_| named.next().is_none())?;
+        let (index, node) = named.next().filter(|_| named.next().is_none())?;
         let schema = self.metadata.file_metadata().schema_descr();
         let leaves =
-            (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == place);
+            (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == index);
         is_field(node, field, today).then(|| StoredColumn {
-            schema: schema.root_schema().get_fields()[place].clone(),
+            schema: schema.root_schema().get_fields()[index].clone(),
             leaves: leaves.collect(),
         })
     }

@@ -33,10 +33,10 @@ impl PageIndex {
     /// Loads the offset indexes of those `leaves` that are not loaded yet.
     pub fn load_spans(&mut self, file: &ParquetFile, group: usize, leaves: &[usize]) -> Result<()> {
         let leaves = leaves.iter().copied().filter(|leaf| !self.spans.contains_key(leaf));
-        let place = |chunk: &ColumnChunkMetaData| {
+        let extent = |chunk: &ColumnChunkMetaData| {
             chunk.offset_index_offset().zip(chunk.offset_index_length())
         };
-        for (leaf, bytes) in read_all(file, group, leaves, place)? {
+        for (leaf, bytes) in read_all(file, group, leaves, extent)? {
             let chunk = file.chunk_range(file.chunk(group, leaf))?;
             let rows = file.group_rows(group);
             if let Some(spans) = decode_spans(&bytes, chunk, (rows.end - rows.start) as usize) {
@@ -54,10 +54,10 @@ impl PageIndex {
         group: usize,
         leaves: &[usize],
     ) -> Result<()> {
-        let place = |chunk: &ColumnChunkMetaData| {
+        let extent = |chunk: &ColumnChunkMetaData| {
             chunk.column_index_offset().zip(chunk.column_index_length())
         };
-        for (leaf, bytes) in read_all(file, group, leaves.iter().copied(), place)? {
+        for (leaf, bytes) in read_all(file, group, leaves.iter().copied(), extent)? {
             if let Ok(bounds) = decode_column_index(&bytes, file.chunk(group, leaf).column_type())
                 && self.spans(leaf).is_some_and(|spans| spans.len() as u64 == bounds.num_pages())
             {
@@ -82,17 +82,17 @@ fn read_all(
     file: &ParquetFile,
     group: usize,
     leaves: impl Iterator<Item = usize>,
-    place: impl Fn(&ColumnChunkMetaData) -> Option<(i64, i32)>,
+    extent: impl Fn(&ColumnChunkMetaData) -> Option<(i64, i32)>,
 ) -> Result<Vec<(usize, Bytes)>> {
     let locate = |leaf| {
-        let (offset, length) = place(file.chunk(group, leaf))?;
+        let (offset, length) = extent(file.chunk(group, leaf))?;
         Some((leaf, file.source.range(offset, length.into())?))
     };
-    let mut places: Vec<_> = leaves.filter_map(locate).collect();
-    places.sort_by_key(|(_, range)| range.start);
-    let wanted = places.iter().map(|(_, range)| range.clone());
+    let mut extents: Vec<_> = leaves.filter_map(locate).collect();
+    extents.sort_by_key(|(_, range)| range.start);
+    let wanted = extents.iter().map(|(_, range)| range.clone());
     let mut reader = RangeReader::new(file.source.clone(), wanted, u64::MAX);
-    places.into_iter().map(|(leaf, range)| Ok((leaf, reader.read(range)?))).collect()
+    extents.into_iter().map(|(leaf, range)| Ok((leaf, reader.read(range)?))).collect()
 }
 
 /// Decodes an offset index. Returns `None` unless the pages cover all `rows` in order, and are

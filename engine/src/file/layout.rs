@@ -205,8 +205,8 @@ impl Annotation {
 /// If `inferred` is a nanosecond timestamp, which Spark lacks, returns the matching microsecond type.
 pub fn in_microseconds(inferred: &DataType) -> Option<DataType> {
     let DataType::Unsupported(name) = inferred else { return None };
-    let place = NANOSECOND_TYPES.iter().position(|own| *own == &**name)?;
-    Some([DataType::TimestampNtz, DataType::Timestamp][place].clone())
+    let index = NANOSECOND_TYPES.iter().position(|own| *own == &**name)?;
+    Some([DataType::TimestampNtz, DataType::Timestamp][index].clone())
 }
 
 const NANOSECOND_TYPES: [&str; 2] =

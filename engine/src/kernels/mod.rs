@@ -153,15 +153,15 @@ impl Simd {
         dispatch!(self.at_least(levels, least))
     }
 
-    /// For each set bit of `places`, appends `first` plus the number of `counted` bits before it. The sums wrap.
+    /// For each set bit of `positions`, appends `first` plus the number of `counted` bits before it. The sums wrap.
     pub fn ranks(
         self,
         counted: BitSlice<'_>,
-        places: BitSlice<'_>,
+        positions: BitSlice<'_>,
         first: u32,
         out: &mut Vec<u32>,
     ) {
-        dispatch!(self.ranks(counted, places, first, out))
+        dispatch!(self.ranks(counted, positions, first, out))
     }
 
     /// Whether all strings that are inlined in their views are ASCII. Longer strings are not checked.
@@ -174,9 +174,9 @@ impl Simd {
         dispatch!(self.extract_bits(bits, keep, out))
     }
 
-    /// Appends `places` with each set bit replaced by the next bit of `bits`, like the PDEP instruction.
-    pub fn deposit_bits(self, bits: BitSlice<'_>, places: BitSlice<'_>, out: &mut Bits) {
-        dispatch!(self.deposit_bits(bits, places, out))
+    /// Appends `positions` with each set bit replaced by the next bit of `bits`, like the PDEP instruction.
+    pub fn deposit_bits(self, bits: BitSlice<'_>, positions: BitSlice<'_>, out: &mut Bits) {
+        dispatch!(self.deposit_bits(bits, positions, out))
     }
 
     pub fn count_ones(self, bits: BitSlice<'_>) -> usize {

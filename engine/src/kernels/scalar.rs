@@ -141,10 +141,11 @@ pub fn at_least(levels: &[u8], least: u8) -> Bits {
     Bits::from_flags(&Vec::from_iter(levels.iter().map(|&level| u8::from(level >= least))))
 }
 
-pub fn ranks(counted: BitSlice<'_>, places: BitSlice<'_>, mut first: u32, out: &mut Vec<u32>) {
-    for ((counted, _), (places, _)) in counted.words().zip(places.words()) {
+pub fn ranks(counted: BitSlice<'_>, positions: BitSlice<'_>, mut first: u32, out: &mut Vec<u32>) {
+    for ((counted, _), (positions, _)) in counted.words().zip(positions.words()) {
         out.extend(
-            set_bits(places).map(|bit| first.wrapping_add((counted & low_bits(bit)).count_ones())),
+            set_bits(positions)
+                .map(|bit| first.wrapping_add((counted & low_bits(bit)).count_ones())),
         );
         first = first.wrapping_add(counted.count_ones());
     }
@@ -168,14 +169,15 @@ pub fn extract_bits(bits: BitSlice<'_>, keep: BitSlice<'_>, out: &mut Bits) {
     }
 }
 
-pub fn deposit_bits(bits: BitSlice<'_>, places: BitSlice<'_>, out: &mut Bits) {
+pub fn deposit_bits(bits: BitSlice<'_>, positions: BitSlice<'_>, out: &mut Bits) {
     let mut used = 0;
-    for (places, count) in places.words() {
+    for (positions, count) in positions.words() {
         let word = bits.word_at(used, 64);
-        let placed =
-            set_bits(places).enumerate().fold(0, |all, (from, to)| all | (word >> from & 1) << to);
+        let placed = set_bits(positions)
+            .enumerate()
+            .fold(0, |all, (from, to)| all | (word >> from & 1) << to);
         out.push_word(placed, count);
-        used += places.count_ones() as usize;
+        used += positions.count_ones() as usize;
     }
 }
 

@@ -124,12 +124,12 @@ fn levels_become_bytes_and_are_compared() {
 fn ranks_count_the_bits_before_each_place() {
     for_each_case(200, |simd, rng| {
         let count = rng.random_range(0..400);
-        let (counted, places, mut out) =
+        let (counted, indexes, mut out) =
             (Flags::random(rng, count), Flags::random(rng, count), vec![7]);
-        simd.ranks(counted.slice(), places.slice(), 5, &mut out);
+        simd.ranks(counted.slice(), indexes.slice(), 5, &mut out);
         let before =
-            |place: usize| counted.values[..place].iter().filter(|&&own| own).count() as u32;
-        assert_eq!(out[1..], places.pick((0..count).map(|place| 5 + before(place))));
+            |index: usize| counted.values[..index].iter().filter(|&&own| own).count() as u32;
+        assert_eq!(out[1..], indexes.pick((0..count).map(|index| 5 + before(index))));
     });
 }
 
@@ -342,8 +342,8 @@ fn damaged_snappy_fares_as_in_the_portable_decoder() {
         let rng = &mut StdRng::seed_from_u64(seed);
         let (mut stream, plain) = random_snappy(rng);
         match rng.random_range(0..stream.len()) {
-            place if seed % 4 == 0 => stream.truncate(place),
-            place => stream[place] = rng.random(),
+            index if seed % 4 == 0 => stream.truncate(index),
+            index => stream[index] = rng.random(),
         }
         let [portable, best] = [Simd::SCALAR, Simd::best()].map(|simd| {
             let mut output = vec![0; plain.len()];

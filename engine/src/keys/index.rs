@@ -75,9 +75,10 @@ impl KeyIndex {
         // Backwards, so that each key's rows are chained in their order.
         for row in (0..rows).rev().filter(|&row| included.value(row)) {
             index.prefetch_slot(hashes[row.saturating_sub(AHEAD)]);
-            let place = index.search(hashes[row], |first| are_equal(&orders, first, row as u32));
+            let slot_index =
+                index.search(hashes[row], |first| are_equal(&orders, first, row as u32));
             let slot = IndexSlot { tag: tag(hashes[row]), first: row as u32 };
-            match std::mem::replace(&mut index.slots[place], slot).first {
+            match std::mem::replace(&mut index.slots[slot_index], slot).first {
                 NO_ROW => index.keys += 1,
                 later => {
                     index.next.resize(rows, NO_ROW);
@@ -119,8 +120,10 @@ impl KeyIndex {
         let all = || (0..rows as u32).collect();
         let sought = self.sieve.as_ref().map_or_else(all, |sieve| sieve.passed(&hashes));
         let mut hits = Vec::with_capacity(sought.len());
-        for (place, &row) in sought.iter().enumerate() {
-            sought.get(place + AHEAD).inspect(|&&later| self.prefetch_slot(hashes[later as usize]));
+        for (position, &row) in sought.iter().enumerate() {
+            sought
+                .get(position + AHEAD)
+                .inspect(|&&later| self.prefetch_slot(hashes[later as usize]));
             let first = self.slots[self.search(hashes[row as usize], |_| true)].first;
             hits.extend((first != NO_ROW).then_some(Hit { row, first }));
         }
@@ -128,11 +131,11 @@ impl KeyIndex {
         // So far only the tags are known to be equal.
         let firsts = UInt32Array::from_iter_values(hits.iter().map(|hit| hit.first));
         let guessed = orders(&take_arrays(&self.columns, &firsts, None)?, &columns)?;
-        let (listed, mut places) = (orders(&self.columns, &columns)?, 0..);
+        let (listed, mut guesses) = (orders(&self.columns, &columns)?, 0..);
         hits.retain_mut(|Hit { row, first }| {
-            if !places.next().is_some_and(|place| are_equal(&guessed, place, *row)) {
-                let place = self.search(hashes[*row as usize], |own| are_equal(&listed, own, *row));
-                *first = self.slots[place].first;
+            if !guesses.next().is_some_and(|guess| are_equal(&guessed, guess, *row)) {
+                let slot = self.search(hashes[*row as usize], |own| are_equal(&listed, own, *row));
+                *first = self.slots[slot].first;
             }
             *first != NO_ROW
         });
@@ -149,14 +152,14 @@ impl KeyIndex {
     /// Returns the index of the slot whose first row satisfies `has_key`, or else of the empty slot
     /// where the key belongs.
     fn search(&self, hash: u64, has_key: impl Fn(u32) -> bool) -> usize {
-        let mut place = hash as usize;
+        let mut slot_index = hash as usize;
         loop {
-            place &= self.slots.len() - 1;
-            let slot = self.slots[place];
+            slot_index &= self.slots.len() - 1;
+            let slot = self.slots[slot_index];
             if slot.first == NO_ROW || (slot.tag == tag(hash) && has_key(slot.first)) {
-                return place;
+                return slot_index;
             }
-            place += 1;
+            slot_index += 1;
         }
     }
 
@@ -174,13 +177,13 @@ impl Sieve {
     fn new(keys: usize, hashes: impl Iterator<Item = u64>) -> Self {
         let mut sieve = Self(vec![0; (keys / KEYS_PER_WORD).next_power_of_two()]);
         for hash in hashes {
-            let (word, bits) = sieve.place(hash);
+            let (word, bits) = sieve.word_and_bits(hash);
             sieve.0[word] |= bits;
         }
         sieve
     }
 
-    fn place(&self, hash: u64) -> (usize, u64) {
+    fn word_and_bits(&self, hash: u64) -> (usize, u64) {
         let bits = 1 << (hash >> 39 & 63) | 1 << (hash >> 45 & 63) | 1 << (hash >> 51 & 63);
         (hash as usize & (self.0.len() - 1), bits)
     }
@@ -189,7 +192,7 @@ impl Sieve {
     fn passed(&self, hashes: &[u64]) -> Vec<u32> {
         let (mut rows, mut count) = (vec![0; hashes.len()], 0);
         for (&hash, row) in hashes.iter().zip(0..) {
-            let (word, bits) = self.place(hash);
+            let (word, bits) = self.word_and_bits(hash);
             rows[count] = row;
             count += usize::from(self.0[word] & bits == bits);
         }

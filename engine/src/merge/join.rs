@@ -81,8 +81,8 @@ impl SortedJoin {
         let mut matcher = self.indexed.take().map_or_else(|| self.index(), Ok)?;
         let unpacked = self.plan.target.unpack(&target.columns[file + 2])?;
         let pairs = matcher.pair(&unpacked, &target.columns[..matching.target_keys.len()])?;
-        let places = Batch { columns: target.columns[file..file + 2].into(), ..target };
-        let mut joined = places.take(&UInt32Array::from(pairs.target))?;
+        let positions = Batch { columns: target.columns[file..file + 2].into(), ..target };
+        let mut joined = positions.take(&UInt32Array::from(pairs.target))?;
         joined.columns.extend(packed(&matcher.source, &pairs.source, &matching)?);
         self.indexed = Some(matcher);
         Ok(Some(joined).filter(|joined| joined.rows > 0))

@@ -101,8 +101,8 @@ impl Matcher {
             let rows = UInt32Array::from(rows);
             let source = self.source.pieces.gather(&partners, |column| read.contains(&column))?;
             let both = self.matching.beside(&target.take(&rows)?, &source);
-            for place in residual.matches(&both)?.set_indices() {
-                let (row, partner) = (rows.value(place), partners[place]);
+            for position in residual.matches(&both)?.set_indices() {
+                let (row, partner) = (rows.value(position), partners[position]);
                 self.paired.set_bit(partner as usize, true);
                 if pairs.target.last() != Some(&row) {
                     pairs.push(row, partner);

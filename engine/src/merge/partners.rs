@@ -30,7 +30,7 @@ pub enum MergeSource {
 pub(crate) struct Partners {
     matching: Arc<Matching>,
     /// The indexes of the scan's file id column and position column.
-    places: [usize; 2],
+    positions: [usize; 2],
     /// The source's columns that the editor reads.
     read: BTreeSet<usize>,
     lookup: PartnerLookup,
@@ -70,7 +70,12 @@ impl Partners {
                 PartnerLookup::Following(cursor, packing.clone())
             }
         };
-        Ok(Self { matching: merge.matching.clone(), places: [merge.file, position], read, lookup })
+        Ok(Self {
+            matching: merge.matching.clone(),
+            positions: [merge.file, position],
+            read,
+            lookup,
+        })
     }
 
     /// Returns the rows of `target` that match, with their partners' columns, and a mask of those rows in `target`.
@@ -92,18 +97,18 @@ impl Partners {
     /// no partner. If no wanted row has a partner, `target` is returned unchanged.
     pub fn attach(&mut self, target: &Batch, wanted: &BooleanArray) -> Result<Batch> {
         let mut read = self.matching.target_columns();
-        read.extend(self.places);
+        read.extend(self.positions);
         let (rows, source) = self.find(&target.keeping(&read).filter(wanted)?)?;
         if rows.is_empty() {
             return Ok(target.clone());
         }
         let wanted: Vec<_> = wanted.values().set_indices().collect();
-        let (mut places, mut has_partner) = (vec![0; target.rows], vec![false; target.rows]);
-        for (&row, place) in rows.iter().zip(0..) {
-            (places[wanted[row as usize]], has_partner[wanted[row as usize]]) = (place, true);
+        let (mut positions, mut has_partner) = (vec![0; target.rows], vec![false; target.rows]);
+        for (&row, index) in rows.iter().zip(0..) {
+            (positions[wanted[row as usize]], has_partner[wanted[row as usize]]) = (index, true);
         }
-        let places = UInt32Array::new(places.into(), Some(NullBuffer::from(has_partner)));
-        Ok(self.matching.beside(target, &source.take(&places)?))
+        let positions = UInt32Array::new(positions.into(), Some(NullBuffer::from(has_partner)));
+        Ok(self.matching.beside(target, &source.take(&positions)?))
     }
 
     /// Records which rows of an indexed source were paired in the task's outcome, so that a later stage
@@ -121,8 +126,9 @@ impl Partners {
         let matcher = match &mut self.lookup {
             PartnerLookup::Probing(matcher) => matcher,
             PartnerLookup::Following(cursor, packing) => {
-                let [files, positions] =
-                    self.places.map(|own| target.columns[own].as_primitive::<Int64Type>().values());
+                let [files, positions] = self
+                    .positions
+                    .map(|own| target.columns[own].as_primitive::<Int64Type>().values());
                 let (rows, packed) = cursor.follow(files, positions)?;
                 return Ok((rows, packing.unpack(&packed)?));
             }
@@ -161,10 +167,10 @@ impl JoinedCursor {
             let [own_files, own_positions] =
                 [0, 1].map(|own| self.batch.columns[own].as_primitive::<Int64Type>().values());
             batches.push(Batch { columns: self.batch.select(&[2]), ..self.batch });
-            while let Some(&(place, number)) = wanted.peek()
+            while let Some(&(index, number)) = wanted.peek()
                 && self.row < self.batch.rows
             {
-                let order = (&own_files[self.row], &own_positions[self.row]).cmp(&place);
+                let order = (&own_files[self.row], &own_positions[self.row]).cmp(&index);
                 if order.is_eq() {
                     found.push(number);
                     picks.push((batches.len() - 1, self.row));

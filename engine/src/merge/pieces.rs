@@ -182,7 +182,7 @@ impl SourcePieces {
     /// Returns the rows with these numbers, in this order. Columns that are not `wanted` are placeholders. If `rows` is
     /// empty, the batch has no columns.
     pub fn gather(&self, rows: &[u32], wanted: impl Fn(usize) -> bool) -> Result<Batch> {
-        let (used, places) = self.locate(rows);
+        let (used, indexes) = self.locate(rows);
         let Some(first) = used.first() else { return Ok(Batch { columns: Vec::new(), rows: 0 }) };
         let of_cells = |(number, column): (usize, &PieceColumn)| match *column {
             PieceColumn::Cells { width, .. } if wanted(number) => {
@@ -193,7 +193,7 @@ impl SourcePieces {
         };
         let mut values: Vec<_> = first.columns.iter().enumerate().map(of_cells).collect();
         if values.iter().any(Option::is_some) {
-            let rows = places.iter().map(|&(piece, row)| (piece, used[piece].row(row)));
+            let rows = indexes.iter().map(|&(piece, row)| (piece, used[piece].row(row)));
             let rows = Vec::from_iter(rows);
             let mut later = rows.chunks(BLOCK_ROWS).skip(1);
             for (block, start) in rows.chunks(BLOCK_ROWS).zip((0..).step_by(BLOCK_ROWS)) {
@@ -205,8 +205,8 @@ impl SourcePieces {
         }
         let column = |(number, values): (usize, Option<(_, _, MutableBuffer)>)| match values {
             _ if !wanted(number) => Ok(None),
-            Some((.., values)) => array_of_cells(number, values, &used, &places).map(Some),
-            None => interleaved(number, &used, &places).map(Some),
+            Some((.., values)) => array_of_cells(number, values, &used, &indexes).map(Some),
+            None => interleaved(number, &used, &indexes).map(Some),
         };
         let columns = values.into_iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
         Ok(Batch::sparse(columns, rows.len()))
@@ -216,7 +216,7 @@ impl SourcePieces {
     /// its index there.
     fn locate(&self, rows: &[u32]) -> (Vec<&SourcePiece>, Vec<(usize, usize)>) {
         let (mut used, mut numbers) = (Vec::new(), vec![None; self.pieces.len()]);
-        let mut place = |row: usize| {
+        let mut index = |row: usize| {
             let mut piece = self.landmarks[row / LANDMARK_ROWS];
             while self.starts[piece + 1] <= row {
                 piece += 1;
@@ -227,8 +227,8 @@ impl SourcePieces {
             });
             (number, row - self.starts[piece])
         };
-        let places = rows.iter().map(|&row| place(row as usize)).collect();
-        (used, places)
+        let indexes = rows.iter().map(|&row| index(row as usize)).collect();
+        (used, indexes)
     }
 }
 
@@ -304,13 +304,13 @@ fn prefetch_all(bytes: &[u8]) {
     bytes.iter().step_by(CACHE_LINE_BYTES).chain(bytes.last()).for_each(prefetch);
 }
 
-/// Builds a column's array from `values`, the cells that were gathered from `places`, adding its NULLs
+/// Builds a column's array from `values`, the cells that were gathered from `indexes`, adding its NULLs
 /// and long strings.
 fn array_of_cells(
     column: usize,
     mut values: MutableBuffer,
     pieces: &[&SourcePiece],
-    places: &[(usize, usize)],
+    indexes: &[(usize, usize)],
 ) -> Result<ArrayRef> {
     let parts = pieces.iter().filter_map(|piece| match &piece.columns[column] {
         PieceColumn::Cells { data_type, nulls, .. } => Some((data_type, nulls.as_ref())),
@@ -319,13 +319,13 @@ fn array_of_cells(
     let (types, nulls): (Vec<_>, Vec<_>) = parts.unzip();
     let is_valid =
         |&(piece, row): &(usize, usize)| nulls[piece].is_none_or(|own| own.is_valid(row));
-    let nulls = nulls.iter().any(Option::is_some).then(|| places.iter().map(is_valid).collect());
+    let nulls = nulls.iter().any(Option::is_some).then(|| indexes.iter().map(is_valid).collect());
     if *types[0] != DataType::BinaryView {
-        let data = ArrayData::builder(types[0].clone()).len(places.len()).nulls(nulls);
+        let data = ArrayData::builder(types[0].clone()).len(indexes.len()).nulls(nulls);
         return Ok(make_array(data.add_buffer(values.into()).build()?));
     }
     let mut has_long = false;
-    for (view, &(piece, _)) in values.typed_data_mut::<u128>().iter_mut().zip(places) {
+    for (view, &(piece, _)) in values.typed_data_mut::<u128>().iter_mut().zip(indexes) {
         if *view as u32 > MAX_INLINE_VIEW_LEN {
             let long = ByteView::from(*view).with_buffer_index(piece as u32);
             prefetch(&pieces[piece].strings[long.offset as usize]);
@@ -339,15 +339,15 @@ fn array_of_cells(
 fn interleaved(
     column: usize,
     pieces: &[&SourcePiece],
-    places: &[(usize, usize)],
+    indexes: &[(usize, usize)],
 ) -> Result<ArrayRef> {
     let arrays = pieces.iter().filter_map(|piece| match &piece.columns[column] {
         PieceColumn::Array(array) => Some(array.as_ref()),
         PieceColumn::Cells { .. } => None,
     });
     Ok(match arrays.clone().next().map(Array::data_type) {
-        Some(DataType::Null) => new_null_array(&DataType::Null, places.len()),
-        _ => interleave(&Vec::from_iter(arrays), places)?,
+        Some(DataType::Null) => new_null_array(&DataType::Null, indexes.len()),
+        _ => interleave(&Vec::from_iter(arrays), indexes)?,
     })
 }
 

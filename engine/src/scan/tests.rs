@@ -219,7 +219,7 @@ impl Case {
         let lengths: Vec<usize> =
             (0..rng.random_range(1..300)).map(|_| *[1, 2, 40].choose(rng).unwrap()).collect();
         let entries =
-            lengths.iter().flat_map(|&length| (0..length).map(|place| u8::from(place > 0)));
+            lengths.iter().flat_map(|&length| (0..length).map(|position| u8::from(position > 0)));
         let entries: Vec<(u8, i32)> = entries.zip(0..).collect();
         let (mut chunk, mut index, mut rows) = (Chunk::default(), OffsetIndexBuilder::new(), 0);
         for page in entries.chunks(rng.random_range(40..100)) {

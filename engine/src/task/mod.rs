@@ -106,37 +106,37 @@ impl Task {
     /// first, so that nothing is read while a batch waits. Producer 0 is the source, and producer `n` feeds
     /// operator `n`.
     fn advance(&mut self) -> Result<Step> {
-        for place in (self.ended..=self.operators.len()).rev() {
-            if self.operators.get(place).is_some_and(|consumer| !consumer.needs_input()) {
+        for index in (self.ended..=self.operators.len()).rev() {
+            if self.operators.get(index).is_some_and(|consumer| !consumer.needs_input()) {
                 break;
             }
-            let step = self.produce(place)?;
+            let step = self.produce(index)?;
             if matches!(step, Step::Done) {
-                (self.ended, self.source) = (place + 1, None);
+                (self.ended, self.source) = (index + 1, None);
             }
             let started = Instant::now();
-            match (step, self.operators.get_mut(place)) {
+            match (step, self.operators.get_mut(index)) {
                 (Step::Busy, _) => continue,
                 (step, None) => return Ok(step),
                 (Step::Batch(batch), Some(consumer)) => consumer.add_input(batch)?,
                 (Step::Done, Some(consumer)) => consumer.finish()?,
             }
-            self.metrics[place + 1].time += started.elapsed();
+            self.metrics[index + 1].time += started.elapsed();
             break;
         }
         Ok(if self.ended > self.operators.len() { Step::Done } else { Step::Busy })
     }
 
-    fn produce(&mut self, place: usize) -> Result<Step> {
+    fn produce(&mut self, index: usize) -> Result<Step> {
         let started = Instant::now();
-        let step = match (place.checked_sub(1), &mut self.source) {
+        let step = match (index.checked_sub(1), &mut self.source) {
             (Some(operator), _) => self.operators[operator].next_output()?,
             (None, Some(source)) => source.next()?,
             (None, None) => Step::Done,
         };
-        self.metrics[place].time += started.elapsed();
+        self.metrics[index].time += started.elapsed();
         if let Step::Batch(batch) = &step {
-            self.metrics[place].rows += batch.rows as u64;
+            self.metrics[index].rows += batch.rows as u64;
         }
         Ok(step)
     }

@@ -118,9 +118,9 @@ fn parse_offset(text: &str) -> Option<Offset> {
         _ => digits.split(':').map(str::as_bytes).collect(),
     };
     let mut seconds = 0;
-    for (place, part) in parts.iter().enumerate() {
+    for (index, part) in parts.iter().enumerate() {
         let number = super::parse::number(part, 1..=2).filter(|&number| number < 60)?;
-        seconds += number as i32 * [3600, 60, 1].get(place)?;
+        seconds += number as i32 * [3600, 60, 1].get(index)?;
     }
     let signed = if text.starts_with('-') { -seconds } else { seconds };
     Offset::from_seconds(signed).ok().filter(|_| seconds <= 18 * 3600)

@@ -67,13 +67,13 @@ impl Layout {
         row: usize,
     ) -> Result<Vec<Option<String>>> {
         let (values, kept) = columns.split_at(self.partitions.len());
-        let value = |(place, field): (usize, _)| {
-            let kept = &kept[place];
+        let value = |(index, field): (usize, _)| {
+            let kept = &kept[index];
             if kept.is_valid(row) {
                 return Ok(Some(String::from_utf8_lossy(kept.as_binary_view().value(row)).into()));
             }
-            let Some(text) = partition_text(field, &values[place], row)? else { return Ok(None) };
-            let known = self.known_spellings.get(place).and_then(|known| known.get(&text)).cloned();
+            let Some(text) = partition_text(field, &values[index], row)? else { return Ok(None) };
+            let known = self.known_spellings.get(index).and_then(|known| known.get(&text)).cloned();
             // Spark reads a new value back from its folder's name, where an empty string and `NULL_FOLDER` mean NULL.
             Ok(known.or(Some(text).filter(|text| !text.is_empty() && text != NULL_FOLDER)))
         };

@@ -127,10 +127,10 @@ fn sets_of<T: Hash + Eq>(values: impl Iterator<Item = T> + Clone) -> Vec<Vec<u32
     if values.clone().zip(values.clone().skip(1)).all(|(value, next)| value == next) {
         return Vec::new();
     }
-    let (mut places, mut sets) = (HashMap::<T, usize>::default(), Vec::<Vec<u32>>::new());
+    let (mut indexes, mut sets) = (HashMap::<T, usize>::default(), Vec::<Vec<u32>>::new());
     for (value, row) in values.zip(0..) {
-        let place = *places.entry(value).or_insert(sets.len());
-        match sets.get_mut(place) {
+        let index = *indexes.entry(value).or_insert(sets.len());
+        match sets.get_mut(index) {
             Some(set) => set.push(row),
             None => sets.push(vec![row]),
         }

@@ -58,9 +58,9 @@ impl Route {
         let kept = self.filter.as_ref().map(|filter| batch.filter(&filter.matches(batch)?.into()));
         let kept = kept.transpose()?;
         let batch = kept.as_ref().unwrap_or(batch);
-        let columns = self.columns.iter().enumerate().map(|(place, column)| {
+        let columns = self.columns.iter().enumerate().map(|(index, column)| {
             column.evaluate(batch).map_err(|error| {
-                let name = self.names.get(place).cloned().unwrap_or_else(|| column.to_string());
+                let name = self.names.get(index).cloned().unwrap_or_else(|| column.to_string());
                 error.within(&format!("the new value of `{name}`"))
             })
         });
@@ -99,9 +99,9 @@ impl Check {
             return Ok(());
         };
         let (mut message, mut lines, mut last) = (self.message.clone(), Vec::new(), String::new());
-        for (place, (name, value)) in self.shown.iter().enumerate() {
+        for (index, (name, value)) in self.shown.iter().enumerate() {
             let text = spell(&value.evaluate(&batch.slice(row, 1))?, 0, &value.data_type);
-            message += &format!("{} {name} = {text}", if place == 0 { ": a row has" } else { "," });
+            message += &format!("{} {name} = {text}", if index == 0 { ": a row has" } else { "," });
             last = text
                 .strip_prefix('\'')
                 .and_then(|text| text.strip_suffix('\''))

@@ -84,12 +84,12 @@ impl TableWriter {
             let separators = piece.columns.split_off(self.layout.fields.len());
             let mut others = Vec::new();
             for group in self.partitions.group(&separators, &self.layout)? {
-                match (self.place_for(&group)?, &group.rows) {
-                    (Some(place), rows) => {
+                match (self.index_for(&group)?, &group.rows) {
+                    (Some(index), rows) => {
                         let rows =
                             rows.as_ref().map_or(Ok(piece.clone()), |rows| piece.take(rows))?;
-                        self.open[place].waiting.push(rows);
-                        self.open[place].last_batch = self.batches;
+                        self.open[index].waiting.push(rows);
+                        self.open[index].last_batch = self.batches;
                     }
                     (None, _) => others.push(group),
                 }
@@ -144,7 +144,7 @@ impl TableWriter {
 
     /// Returns the index in `open` of the group's partition, or `None` if its rows must be deferred. A partition can be
     /// opened only when its first rows arrive.
-    fn place_for(&mut self, group: &Group) -> Result<Option<usize>> {
+    fn index_for(&mut self, group: &Group) -> Result<Option<usize>> {
         if !group.is_new {
             return Ok(self.open.iter().position(|open| open.partition == group.partition));
         }
@@ -180,16 +180,16 @@ impl TableWriter {
 
     fn encode_waiting(&mut self) -> Result<()> {
         self.waiting = (0, 0);
-        for place in 0..self.open.len() {
-            std::mem::take(&mut self.open[place].waiting)
+        for index in 0..self.open.len() {
+            std::mem::take(&mut self.open[index].waiting)
                 .iter()
-                .try_for_each(|rows| self.encode(place, rows))?;
+                .try_for_each(|rows| self.encode(index, rows))?;
         }
         self.limit_memory()
     }
 
-    fn encode(&mut self, place: usize, batch: &Batch) -> Result<()> {
-        let (open, layout, mut start) = (&mut self.open[place], &self.layout, 0);
+    fn encode(&mut self, index: usize, batch: &Batch) -> Result<()> {
+        let (open, layout, mut start) = (&mut self.open[index], &self.layout, 0);
         while start < batch.rows {
             let mut file = match open.file.take() {
                 Some(file) => file,

@@ -70,9 +70,9 @@ pub fn scan_batch(
 
 /// Returns the index of the source's column with the same name as `wanted`. A missing one is an internal
 /// error.
-pub fn place_in(schema: &TableSchema, wanted: &Field) -> weir_engine::Result<usize> {
-    let place = schema.fields.iter().position(|field| field.name == wanted.name);
-    place.ok_or_else(|| {
+pub fn index_in(schema: &TableSchema, wanted: &Field) -> weir_engine::Result<usize> {
+    let index = schema.fields.iter().position(|field| field.name == wanted.name);
+    index.ok_or_else(|| {
         weir_engine::Error::Internal(format!("the source has no column `{}`", wanted.name))
     })
 }

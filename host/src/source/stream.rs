@@ -12,7 +12,7 @@ use weir_engine::types::Field;
 use weir_engine::{Error, Result};
 use weir_planner::{DataFile, Plan, TableSchema};
 
-use super::{RowSource, place_in, scan_batch};
+use super::{RowSource, index_in, scan_batch};
 
 /// A task takes this many bytes of the stream at a time, so that a short stream is written as one file.
 const RUN_BYTES: usize = 8 << 20;
@@ -56,14 +56,14 @@ impl RowSource for StreamSource {
         if plan.uses_file_metadata() {
             return Err(weir_planner::Error::Request("a stream has no `_metadata`".into()));
         }
-        let place = |column: &ScanColumn| match column {
-            ScanColumn::Data(field) => Some(place_in(&self.schema, field)),
+        let index = |column: &ScanColumn| match column {
+            ScanColumn::Data(field) => Some(index_in(&self.schema, field)),
             _ => None,
         };
         let reader = StreamReader {
             stream: self.stream.clone(),
             columns: plan.scan_columns().into(),
-            places: plan.scan_columns().iter().filter_map(place).collect::<Result<_>>()?,
+            indexes: plan.scan_columns().iter().filter_map(index).collect::<Result<_>>()?,
             constants: plan.constants_of(&DataFile::default())?,
             batch_rows: context.batch_rows,
             run: VecDeque::new(),
@@ -77,7 +77,7 @@ struct StreamReader {
     stream: Arc<Mutex<SharedStream>>,
     columns: Arc<[ScanColumn]>,
     /// The stream's column index for each of the scan's data columns.
-    places: Arc<[usize]>,
+    indexes: Arc<[usize]>,
     constants: Vec<ArrayRef>,
     batch_rows: usize,
     /// The batches that this task has taken, each with the row index of its first row.
@@ -91,9 +91,9 @@ impl Source for StreamReader {
             self.run = stream.next_run(self.batch_rows)?;
         }
         let Some((first, batch)) = self.run.pop_front() else { return Ok(Step::Done) };
-        let (rows, mut places) = (first..first + batch.num_rows() as i64, self.places.iter());
+        let (rows, mut indexes) = (first..first + batch.num_rows() as i64, self.indexes.iter());
         let column = |field: &Field| {
-            let values = places.next().and_then(|&place| batch.columns().get(place));
+            let values = indexes.next().and_then(|&index| batch.columns().get(index));
             let values = values.filter(|values| values.len() == batch.num_rows());
             import(
                 &field.name,

@@ -146,8 +146,8 @@ impl Description {
         let files = self.files.into_iter().map(|add| DataFile { add, ..DataFile::default() });
         let plan = Plan::new(&request, &TableSchema::of_delta(&state.metadata)?)?;
         let selection = plan.select_files(numbered(files.collect(), 0))?;
-        let places = Vec::from_iter(selection.files.iter().map(|file| file.id));
-        Ok(json!({"places": places, "counted": selection.counted}))
+        let indexes = Vec::from_iter(selection.files.iter().map(|file| file.id));
+        Ok(json!({"places": indexes, "counted": selection.counted}))
     }
 
     /// Opens an AutoCDC target, and returns it with the protocol and metadata that the batch needs. If the

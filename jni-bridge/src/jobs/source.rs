@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array};
 use weir_engine::exec::{Context, FromFn};
 use weir_engine::task::Feed;
-use weir_host::source::{RowSource, place_in, scan_batch};
+use weir_host::source::{RowSource, index_in, scan_batch};
 use weir_planner::{Plan, Result, TableSchema};
 
 use crate::host::Host;
@@ -35,8 +35,8 @@ impl RowSource for SparkRows {
             let (rows, first) = (rows::rows(&message)?, seen);
             seen += rows.len() as i64;
             let batch = scan_batch(&columns, first..seen, &constants, |wanted| {
-                let place = place_in(&schema, wanted)?;
-                rows::field(&rows, schema.fields.len(), place, &schema.fields[place].data_type)
+                let index = index_in(&schema, wanted)?;
+                rows::field(&rows, schema.fields.len(), index, &schema.fields[index].data_type)
             });
             batch.map(Some)
         };

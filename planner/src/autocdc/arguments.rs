@@ -6,7 +6,7 @@ use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::columns::{END, RESERVED_PREFIX, START};
 use super::{Envelope, SourceVersion};
-use crate::scope::place_of;
+use crate::scope::index_of;
 use crate::sql::{Spelling, split_path, suggest};
 use crate::{AdoptRequest, AutoCdcRequest, Error, ForgetRequest, Result, TableSchema};
 
@@ -172,7 +172,7 @@ impl AutoCdcOptions {
     pub(super) fn declares_order(&self) -> Result<bool> {
         let Some(schema) = &self.schema else { return Ok(false) };
         let paths = self.ordering_paths()?;
-        let is_declared = |path: &Vec<String>| place_of(&schema.fields, &path[0]).is_some();
+        let is_declared = |path: &Vec<String>| index_of(&schema.fields, &path[0]).is_some();
         Ok(!paths.is_empty() && paths.iter().all(is_declared))
     }
 
@@ -244,7 +244,7 @@ impl AutoCdcOptions {
             .unwrap_or(&ColumnChoice::ALL)
             .of(source, "the source's columns")?;
         let key = |key: &String| {
-            place_of(&columns, key).map(|place| columns[place].name.clone()).ok_or_else(|| {
+            index_of(&columns, key).map(|index| columns[index].name.clone()).ok_or_else(|| {
                 let message = format!(
                     "the key `{key}` is not among the selected columns. {}",
                     suggest(&columns, key)
@@ -264,7 +264,7 @@ impl AutoCdcOptions {
             && self.takes_all_columns()
             && !matches!(self.columns, Some(ColumnChoice::Only(_)));
         let lacking =
-            stored.iter().filter(|field| is_open && place_of(source, &field.name).is_none());
+            stored.iter().filter(|field| is_open && index_of(source, &field.name).is_none());
         let lacking: Vec<_> = lacking.cloned().collect();
         let ignorable = [&values[..], &lacking].concat();
         Ok(Chosen {
@@ -337,11 +337,11 @@ impl ColumnChoice {
         let (Self::Only(names) | Self::Except(names)) = self;
         let mut is_listed = vec![false; fields.len()];
         for name in names {
-            let place = place_of(fields, name).ok_or_else(|| {
+            let index = index_of(fields, name).ok_or_else(|| {
                 let message = format!("`{name}` is not among {what}. {}", suggest(fields, name));
                 Error::spark("AUTOCDC_COLUMNS_NOT_FOUND_IN_SCHEMA", message)
             })?;
-            is_listed[place] = true;
+            is_listed[index] = true;
         }
         let chosen = fields
             .iter()

@@ -8,7 +8,7 @@ use weir_engine::types::{DataType, Field, name_key};
 
 use super::arguments::{AutoCdcOptions, Chosen, ColumnChoice};
 use super::{Envelope, Existing, Record};
-use crate::scope::place_of;
+use crate::scope::index_of;
 use crate::sql::{literal, struct_field};
 use crate::{Error, Result};
 
@@ -48,10 +48,10 @@ pub fn added_columns(scd: u8, sequence: &DataType) -> Vec<Field> {
 /// Infers the SCD type and the sequence's type from a table's columns. `None` if AutoCDC's metadata column is missing
 /// or is not of a known shape.
 pub fn kind_of(fields: &[Field]) -> Option<(u8, &DataType)> {
-    let DataType::Struct(parts) = &fields[place_of(fields, METADATA)?].data_type else {
+    let DataType::Struct(parts) = &fields[index_of(fields, METADATA)?].data_type else {
         return None;
     };
-    let with = |scd, name| Some((scd, &parts[place_of(parts, name)?].data_type));
+    let with = |scd, name| Some((scd, &parts[index_of(parts, name)?].data_type));
     with(2, RECORD_START).or(with(1, UPSERT_SEQUENCE))
 }
 
@@ -102,14 +102,14 @@ impl MergeLayout {
         let own: Arc<[Field]> = target.iter().filter(|field| is_own(field, scd)).cloned().collect();
         let by_name: std::collections::HashMap<_, usize> =
             own.iter().map(|field| name_key(&field.name)).zip(0..).collect();
-        let places = |names: &Vec<String>| {
+        let indexes = |names: &Vec<String>| {
             names
                 .iter()
                 .filter_map(|name| by_name.get(&name_key(name)).copied())
                 .collect::<Vec<_>>()
         };
-        let (keys, tracked) = (places(&chosen.keys), chosen.tracked.as_ref().map(places));
-        let mut compared = keys.iter().chain(tracked.iter().flatten()).map(|&place| &own[place]);
+        let (keys, tracked) = (indexes(&chosen.keys), chosen.tracked.as_ref().map(indexes));
+        let mut compared = keys.iter().chain(tracked.iter().flatten()).map(|&index| &own[index]);
         if let Some(Field { name, data_type, .. }) =
             compared.find(|field| !is_orderable(&field.data_type))
         {
@@ -132,8 +132,8 @@ impl MergeLayout {
             Field::new(format!("{RESERVED_PREFIX}{name}"), data_type.clone())
         });
         let fields = own.iter().cloned().chain(slots).collect();
-        let ignore_null = chosen.ignore_null.as_ref().map(places);
-        let lacking = places(&chosen.lacking.iter().map(|field| field.name.clone()).collect());
+        let ignore_null = chosen.ignore_null.as_ref().map(indexes);
+        let lacking = indexes(&chosen.lacking.iter().map(|field| field.name.clone()).collect());
         let absent = lacking
             .into_iter()
             .filter(|column| !ignore_null.iter().flatten().any(|ignored| ignored == column))
@@ -183,8 +183,8 @@ impl MergeLayout {
         &self.fields[..=self.plan.column(Slot::Role)]
     }
 
-    pub fn column(&self, place: usize) -> Expr {
-        Expr::column(place, &self.fields[place].name, self.fields[place].data_type.clone())
+    pub fn column(&self, index: usize) -> Expr {
+        Expr::column(index, &self.fields[index].name, self.fields[index].data_type.clone())
     }
 
     pub fn slot(&self, slot: Slot) -> Expr {
@@ -202,8 +202,8 @@ impl MergeLayout {
     /// Splits a target row into its data columns and its slots. `row` has a value for each field of `target`.
     pub fn take_apart(&self, target: &[Field], row: Vec<Expr>) -> Result<(Vec<Expr>, Slots)> {
         let column = |name| {
-            place_of(target, name)
-                .map(|place| row[place].clone())
+            index_of(target, name)
+                .map(|index| row[index].clone())
                 .ok_or_else(|| Error::Schema(format!("it lacks `{name}`")))
         };
         let part = |name| Ok::<_, Error>(struct_field(column(METADATA)?, name)?.0);
@@ -230,7 +230,7 @@ impl MergeLayout {
     /// Builds a target row from the layout's columns, with a value for each field of `target`. This is the inverse of
     /// [`Self::take_apart`].
     pub fn put_together(&self, target: &[Field]) -> Vec<Expr> {
-        let mut own = (0..).map(|place| self.column(place));
+        let mut own = (0..).map(|index| self.column(index));
         target
             .iter()
             .filter_map(|field| {

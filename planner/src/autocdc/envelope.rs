@@ -5,7 +5,7 @@ use serde::Deserialize;
 use weir_engine::types::{DataType, Field, quoted};
 
 use super::columns::RESERVED_PREFIX;
-use crate::scope::place_of;
+use crate::scope::index_of;
 use crate::{Error, Result};
 
 /// What Debezium sends for a large value that an update did not change.
@@ -74,7 +74,7 @@ impl Envelope {
 
     /// Returns this envelope's SQL for a source with these columns. Fails if a required column is missing.
     pub(super) fn unwrapping(self, source: &[Field]) -> Result<Unwrapping> {
-        let has = |name| place_of(source, name).is_some();
+        let has = |name| index_of(source, name).is_some();
         Ok(match self {
             Self::Debezium => match fields_of(source, "payload") {
                 Some(payload) => self.debezium(payload, "payload.")?,
@@ -147,7 +147,7 @@ impl Envelope {
                     let bytes = PLACEHOLDER
                         .bytes()
                         .enumerate()
-                        .map(|(place, byte)| format!("{after}[{place}] = {byte}"));
+                        .map(|(index, byte)| format!("{after}[{index}] = {byte}"));
                     Some(format!(
                         "if(size({after}) = {}, {}, false)",
                         PLACEHOLDER.len(),
@@ -156,7 +156,7 @@ impl Envelope {
                 }
                 _ => None,
             };
-            let old = place_of(before, &field.name).map_or("NULL", |_| &old);
+            let old = index_of(before, &field.name).map_or("NULL", |_| &old);
             let value = format!(
                 "CASE WHEN {at}op = 'd' THEN {old} WHEN {} THEN NULL ELSE {after} END",
                 is_silent.as_deref().unwrap_or("false")
@@ -164,7 +164,7 @@ impl Envelope {
             RowColumn { name: field.name.clone(), value, old_value: None, is_silent }
         };
         let source = fields_of(message, "source").unwrap_or_default();
-        let has = |name| place_of(source, name).is_some();
+        let has = |name| index_of(source, name).is_some();
         let serial = if has("event_serial_no") { "@event_serial_no" } else { "NULL" };
         let position = match () {
             _ if has("commit_lsn") => Some(format!(
@@ -194,7 +194,7 @@ impl Envelope {
         let column = |Field { name, .. }: &Field| RowColumn {
             name: name.clone(),
             value: format!("data.{}", quoted(name)),
-            old_value: place_of(old, name).map(|_| format!("nvl(old.{0}, data.{0})", quoted(name))),
+            old_value: index_of(old, name).map(|_| format!("nvl(old.{0}, data.{0})", quoted(name))),
             is_silent: None,
         };
         Ok(self.row_fields(source, "data")?.iter().map(column).collect())
@@ -214,7 +214,7 @@ impl Envelope {
             Self::Delta => ". Name a table, or a file that `weir changes` wrote",
             _ => "",
         };
-        names.iter().find(|name| place_of(source, name).is_none()).map_or(Ok(()), |name| {
+        names.iter().find(|name| index_of(source, name).is_none()).map_or(Ok(()), |name| {
             Err(Error::Request(format!(
                 "the source lacks `{name}`, which the envelope {self:?} has{advice}"
             )))
@@ -223,7 +223,7 @@ impl Envelope {
 }
 
 fn fields_of<'a>(fields: &'a [Field], name: &str) -> Option<&'a [Field]> {
-    match &fields[place_of(fields, name)?].data_type {
+    match &fields[index_of(fields, name)?].data_type {
         DataType::Struct(inner) => Some(inner),
         _ => None,
     }

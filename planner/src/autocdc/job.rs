@@ -151,11 +151,11 @@ impl AutoCdc {
         }
         let first = survey.first_null.and_then(|(file, position)| {
             let (file, row) = (usize::try_from(file).ok()?, usize::try_from(position).ok()?);
-            let place = match self.lines.as_ref().and_then(|lines| lines.0(file, row)) {
+            let whereabouts = match self.lines.as_ref().and_then(|lines| lines.0(file, row)) {
                 Some(line) => format!("on line {line}"),
                 None => format!("in row {}", row + 1),
             };
-            Some(format!(", first {place} of {}", self.layout.plan.source_files.get(file)?))
+            Some(format!(", first {whereabouts} of {}", self.layout.plan.source_files.get(file)?))
         });
         let rejected = |class, counts: String| {
             let first = first.as_deref().unwrap_or_default();

@@ -30,7 +30,7 @@ pub use result::HiddenState;
 pub use target::Existing;
 
 use crate::schema::diff::SchemaChange;
-use crate::scope::place_of;
+use crate::scope::index_of;
 use crate::sql::{Builder, Clock};
 use crate::write::Target;
 use crate::{
@@ -129,7 +129,7 @@ impl AutoCdc {
         if let Some(existing) = existing.as_ref().filter(|_| !arguments.full_refresh) {
             target.spell_as(&existing.files, &clock.zone)?;
         }
-        target.check_all_given(|name| crate::scope::place_of(&chosen.columns, name).is_some())?;
+        target.check_all_given(|name| crate::scope::index_of(&chosen.columns, name).is_some())?;
         let layout = MergeLayout::new(&target.schema.fields, &chosen, &arguments, continued)?;
         let hidden = target.beside(STATE_FOLDER, layout.state_fields(), &layout.plan.keys);
         let constant_sequence = sequence.as_literal().cloned();
@@ -205,7 +205,7 @@ impl AutoCdc {
             self.chosen.columns.iter().zip(&self.origins).filter(|_| plan.tracked.is_none())
         {
             let Some(column) =
-                place_of(&plan.fields, &field.name).filter(|&own| !plan.ignores_null(own))
+                index_of(&plan.fields, &field.name).filter(|&own| !plan.ignores_null(own))
             else {
                 continue;
             };
@@ -213,11 +213,11 @@ impl AutoCdc {
             let mut waiting =
                 vec![(Vec::new(), &plan.fields[column].data_type, origins.paths.clone())];
             while let Some((path, data_type, paths)) = waiting.pop() {
-                for (place, inner) in
+                for (index, inner) in
                     data_type.inner_fields().iter().enumerate().filter(|_| origins.is_copy)
                 {
                     let origin = [&paths[0][..], &[name_key(&inner.name)]].concat();
-                    waiting.push(([&path[..], &[place]].concat(), &inner.data_type, vec![origin]));
+                    waiting.push(([&path[..], &[index]].concat(), &inner.data_type, vec![origin]));
                 }
                 let present_in = presence.files_with_any(&paths);
                 plan.absent.extend(present_in.map(|present_in| AbsentField {

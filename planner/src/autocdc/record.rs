@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use serde_with::skip_serializing_none;
 use uuid::Uuid;
 use weir_engine::batch::Batch;
-use weir_engine::dv::Place;
+use weir_engine::dv::VectorPath;
 use weir_engine::exec::{encode, received};
 use weir_engine::types::{DataType, Field};
 
@@ -202,8 +202,8 @@ impl Manifest {
         let mut names = HashSet::from([own.into()]);
         for file in &self.files {
             names.insert(file.path.clone());
-            if let Some(Some(Place::InTable(name))) =
-                file.deletion_vector.as_ref().map(|vector| vector.0.place()).transpose()?
+            if let Some(Some(VectorPath::InTable(name))) =
+                file.deletion_vector.as_ref().map(|vector| vector.0.vector_path()).transpose()?
             {
                 names.insert(name);
             }

@@ -4,7 +4,7 @@ use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Field};
 
 use super::AutoCdcOptions;
-use crate::scope::{Scope, place_of};
+use crate::scope::{Scope, index_of};
 use crate::sql::{Binder, Builder, Columns, struct_field};
 use crate::{Error, Result};
 
@@ -25,8 +25,8 @@ pub struct Names<'s, 'a> {
 impl Columns for Names<'_, '_> {
     fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
         let found = self.selections.iter().find_map(|own| {
-            let place = place_of(&own.fields, &path[0])?;
-            Some((own.values[place].clone()?, own.fields[place].clone(), 1))
+            let index = index_of(&own.fields, &path[0])?;
+            Some((own.values[index].clone()?, own.fields[index].clone(), 1))
         });
         found.map_or_else(|| self.scope.resolve(path), Ok)
     }
@@ -42,7 +42,7 @@ impl FromIterator<(Field, Option<Expr>)> for EventColumns {
 impl EventColumns {
     /// Returns the expression that computes a column. `None` for an unknown name or a plain source column.
     pub fn value_of(&self, name: &str) -> Option<&Expr> {
-        self.values[place_of(&self.fields, name)?].as_ref()
+        self.values[index_of(&self.fields, name)?].as_ref()
     }
 
     /// Applies `--select` to these columns. An assigned column replaces one of the same name that a star produced.
@@ -83,9 +83,9 @@ impl EventColumns {
     /// Appends a column, or replaces the column of the same name if that one is marked in `replaceable`.
     fn add(&mut self, name: &str, value: Expr, replaceable: &mut [bool]) {
         let field = Field::new(name, value.data_type.clone());
-        match place_of(&self.fields, name).filter(|&place| replaceable.get(place) == Some(&true)) {
-            Some(place) => {
-                (self.fields[place], self.values[place], replaceable[place]) =
+        match index_of(&self.fields, name).filter(|&index| replaceable.get(index) == Some(&true)) {
+            Some(index) => {
+                (self.fields[index], self.values[index], replaceable[index]) =
                     (field, Some(value), false)
             }
             None => {

@@ -72,7 +72,7 @@ impl AutoCdc {
         );
         let mut scope = Scope::new(schema);
         let columns: Vec<_> =
-            (0..schema.fields.len()).map(|place| scope.column_as_read(place)).collect();
+            (0..schema.fields.len()).map(|index| scope.column_as_read(index)).collect();
         let (own, mut slots) = if from == Stored::Target {
             layout.take_apart(&schema.fields, columns)?
         } else {
@@ -94,7 +94,7 @@ impl AutoCdc {
         }));
         let row = layout.row(own, slots);
         let condition = keys.filter(|_| from != Stored::SmallState).map(|filter| {
-            let keys: Vec<_> = layout.plan.keys.iter().map(|&place| row[place].clone()).collect();
+            let keys: Vec<_> = layout.plan.keys.iter().map(|&index| row[index].clone()).collect();
             // Checking that text sequences sort correctly needs all of a key's rows, so none is skipped by its end.
             let end = match layout.plan.checks_text_order() {
                 true => literal::null_of(&layout.plan.sequence_type),
@@ -168,13 +168,13 @@ impl AutoCdc {
             target.data_route(&row, identity, target.checks(&row, Builder::new(&self.clock))?);
 
         let hidden: Vec<_> =
-            (0..layout.state_fields().len()).map(|place| layout.column(place)).collect();
+            (0..layout.state_fields().len()).map(|index| layout.column(index)).collect();
         let mut tombstone = hidden.clone();
-        for place in (0..plan.fields.len())
-            .filter(|place| !plan.keys.contains(place))
+        for index in (0..plan.fields.len())
+            .filter(|index| !plan.keys.contains(index))
             .chain([plan.column(Slot::VersionMap)])
         {
-            tombstone[place] = literal::null_of(&hidden[place].data_type);
+            tombstone[index] = literal::null_of(&hidden[index].data_type);
         }
         let state =
             [(&[Role::Hidden][..], hidden), (&[Role::Tombstone, Role::Forgotten], tombstone)];

@@ -16,7 +16,7 @@ use crate::definition::{Redefinition, needs_mapping};
 use crate::schema::MAPPING_MODE;
 use crate::schema::diff::{ChangeKind, SchemaChange, diff};
 use crate::schema::widening::widens;
-use crate::scope::place_of;
+use crate::scope::index_of;
 use crate::settings::{STATISTICS_COLUMNS, TYPE_WIDENING};
 use crate::{
     DataFile, Error, Feature, KeyListFilter, Result, Schema, TableSchema, TableState, Type,
@@ -86,15 +86,15 @@ impl Existing {
         let own = if arguments.takes_source_as_it_is() { self.own_columns()? } else { Vec::new() };
         let own = Schema::of_fields(&own).fields();
         let mut known = self.manifest.source_fields();
-        let places: HashMap<_, usize> =
+        let indexes: HashMap<_, usize> =
             known.iter().map(|field| name_key(&field.name)).zip(0..).collect();
         for field in own {
-            match places.get(&name_key(&field.name)) {
-                Some(&place) => known[place] = field,
+            match indexes.get(&name_key(&field.name)) {
+                Some(&index) => known[index] = field,
                 None => known.push(field),
             }
         }
-        let expected = if places.is_empty() { known.len() } else { places.len() };
+        let expected = if indexes.is_empty() { known.len() } else { indexes.len() };
         Ok((known, if arguments.full_refresh { 0 } else { expected }))
     }
 
@@ -266,13 +266,13 @@ impl Existing {
         };
         // A column is NULL in all events that lack it, so tracking it opens no extra history rows among them.
         let lacking = Vec::from_iter(
-            old.iter().filter(|name| place_of(&chosen.columns, name).is_none()).cloned(),
+            old.iter().filter(|name| index_of(&chosen.columns, name).is_none()).cloned(),
         );
         new.extend(lacking.clone());
         if !arguments.evolves && !arguments.ignores_absent {
             chosen.untracked = lacking;
         } else if arguments.evolves {
-            old.extend(new.iter().filter(|name| place_of(&fields, name).is_none()).cloned());
+            old.extend(new.iter().filter(|name| index_of(&fields, name).is_none()).cloned());
         }
         unchanged(
             "AUTOCDC_INVALID_STATE.TRACK_HISTORY_DRIFT",

@@ -20,17 +20,17 @@ pub fn check(reader: ChangeReader, versions: &[(u64, &Metadata)], read: &Metadat
         .iter()
         .map(|(version, metadata)| Ok((*version, misfit(reader, metadata, read, &schema)?)));
     let causes = causes.collect::<Result<Vec<_>>>()?;
-    let Some(place) = causes.iter().rposition(|(_, cause)| cause.is_some()) else { return Ok(()) };
-    let (version, cause) = &causes[place];
+    let Some(index) = causes.iter().rposition(|(_, cause)| cause.is_some()) else { return Ok(()) };
+    let (version, cause) = &causes[index];
     // The change feed has one error class for a schema change inside the range, and another for one after it.
-    let class = match (reader, causes.get(place + 1)) {
+    let class = match (reader, causes.get(index + 1)) {
         (ChangeReader::Tracked, _) => "DELTA_CHANGELOG_SCHEMA_CHANGE_IN_RANGE",
-        (ChangeReader::Feed, None) if place == 0 => {
+        (ChangeReader::Feed, None) if index == 0 => {
             "DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_DATA_SCHEMA"
         }
         (ChangeReader::Feed, _) => "DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_SCHEMA_CHANGE",
     };
-    let advice = causes.get(place + 1).map_or(String::new(), |(next, _)| {
+    let advice = causes.get(index + 1).map_or(String::new(), |(next, _)| {
         format!(". Read up to version {}, and then from version {next}", next.saturating_sub(1))
     });
     Err(Error::spark(

@@ -20,7 +20,7 @@ use weir_engine::types::{DataType, Field};
 pub use range::{RangeOptions, Timeline};
 
 use crate::actions::{Action, Add, Metadata};
-use crate::scope::{FileConstant, Scope, place_of};
+use crate::scope::{FileConstant, Scope, index_of};
 use crate::sql::{Clock, literal};
 use crate::{
     ChangeReader, ChangesRequest, Command, DataFile, Dedup, Error, FileScan, JobPlan, JobStage,
@@ -212,11 +212,11 @@ impl History {
             .chain(self.commits.iter().map(|commit| commit.timestamp));
         let (risen, mut has_own) =
             (Vec::from_iter(rising(times).skip(self.earlier_times.len())), false);
-        for (place, commit) in self.commits.iter_mut().enumerate() {
-            let metadata = if place == 0 { Some(&self.at_start) } else { commit.metadata() };
+        for (index, commit) in self.commits.iter_mut().enumerate() {
+            let metadata = if index == 0 { Some(&self.at_start) } else { commit.metadata() };
             has_own = metadata.map_or(has_own, |metadata| metadata.timestamps_since().is_some());
             let of_file =
-                if reader == ChangeReader::Feed { risen[place] } else { commit.timestamp };
+                if reader == ChangeReader::Feed { risen[index] } else { commit.timestamp };
             commit.timestamp = commit.own_timestamp().filter(|_| has_own).unwrap_or(of_file);
         }
     }
@@ -262,7 +262,7 @@ fn with_change_columns(table: &TableSchema, reader: ChangeReader) -> Result<Tabl
         (COMMIT_VERSION, DataType::Long),
         (COMMIT_TIMESTAMP, DataType::Timestamp),
     ];
-    if let Some((name, _)) = added.iter().find(|(name, _)| place_of(&table.fields, name).is_some())
+    if let Some((name, _)) = added.iter().find(|(name, _)| index_of(&table.fields, name).is_some())
     {
         return Err(Error::spark(
             "RESERVED_CDC_COLUMNS_ON_WRITE",

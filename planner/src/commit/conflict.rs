@@ -94,15 +94,23 @@ impl ReadSet {
 
 impl Transaction {
     /// Checks this transaction against `winner`, the commit that took its version. If they do not conflict, adopts the
-    /// winner's protocol and metadata, and advances `tip` to the next version.
-    pub fn rebase_onto(&mut self, winner: &[Action], tip: &mut LogHead) -> Result<(), Conflict> {
+    /// winner's protocol and metadata, and advances `log_head` to the next version.
+    pub fn rebase_onto(
+        &mut self,
+        winner: &[Action],
+        log_head: &mut LogHead,
+    ) -> Result<(), Conflict> {
         if let Some((class, exception, cause)) = winner
             .iter()
-            .filter_map(|action| self.clash(action, tip))
+            .filter_map(|action| self.clash(action, log_head))
             .min_by_key(|(rank, _)| *rank)
             .map(|(_, clash)| clash)
         {
-            return Err(Conflict { class, exception, cause: meanwhile(tip.next_version, &cause) });
+            return Err(Conflict {
+                class,
+                exception,
+                cause: meanwhile(log_head.next_version, &cause),
+            });
         }
         for action in winner {
             if let Some(protocol) = &action.protocol {
@@ -116,14 +124,14 @@ impl Transaction {
                 .as_ref()
                 .filter(|domain| domain.domain == ROW_TRACKING_DOMAIN)
             {
-                tip.row_tracking = Some(domain.configuration.clone());
+                log_head.row_tracking = Some(domain.configuration.clone());
             }
             let timestamp =
                 action.commit_info.as_ref().and_then(|info| info["inCommitTimestamp"].as_i64());
-            tip.commit_timestamp = tip.commit_timestamp.max(timestamp);
+            log_head.commit_timestamp = log_head.commit_timestamp.max(timestamp);
         }
-        tip.has_other_writers |= !is_weirs_alone(winner);
-        tip.next_version += 1;
+        log_head.has_other_writers |= !is_weirs_alone(winner);
+        log_head.next_version += 1;
         Ok(())
     }
 
@@ -132,7 +140,7 @@ impl Transaction {
     fn clash(
         &self,
         theirs: &Action,
-        tip: &LogHead,
+        log_head: &LogHead,
     ) -> Option<(u8, (&'static str, &'static str, String))> {
         let ours = || self.actions.iter();
         let transaction = |cause| {
@@ -140,7 +148,7 @@ impl Transaction {
         };
         match theirs {
             Action { protocol: Some(protocol), .. }
-                if tip.read_version.is_none()
+                if log_head.read_version.is_none()
                     || ours().any(|ours| ours.protocol.is_some())
                     || !protocol.only_adds_to(&self.state.protocol) =>
             {

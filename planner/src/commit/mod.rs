@@ -182,11 +182,11 @@ impl Transaction {
         Ok(())
     }
 
-    /// Returns the actions to write as the version after `tip`, with `commitInfo` first and row ids assigned. `id`
+    /// Returns the actions to write as the version after `log_head`, with `commitInfo` first and row ids assigned. `id`
     /// becomes the `txnId`. Every `remove` gets `now`, in milliseconds, as its deletion time, so that a file's
     /// retention starts at the commit however long the command ran.
-    pub fn commit_actions(&self, tip: &LogHead, id: &str, now: i64) -> Vec<Action> {
-        let info = self.commit_info(tip, id, now);
+    pub fn commit_actions(&self, log_head: &LogHead, id: &str, now: i64) -> Vec<Action> {
+        let info = self.commit_info(log_head, id, now);
         let timestamp = info["timestamp"].to_string();
         let info = Action { commit_info: Some(info), ..Action::default() };
         let mut lines = [&[info], &self.actions[..]].concat();
@@ -195,30 +195,30 @@ impl Transaction {
             .flat_map(|action| &mut action.meta_data)
             .filter(|_| self.starts_timestamps)
         {
-            metadata.set(TIMESTAMPS_SINCE_VERSION, tip.next_version);
+            metadata.set(TIMESTAMPS_SINCE_VERSION, log_head.next_version);
             metadata.set(TIMESTAMPS_SINCE_TIME, &timestamp);
         }
         for remove in lines.iter_mut().flat_map(|action| &mut action.remove) {
             remove.deletion_timestamp = Some(now);
         }
         if self.state.assigns_row_ids() {
-            let mark = assign_row_ids(&mut lines, tip);
+            let mark = assign_row_ids(&mut lines, log_head);
             lines.extend(mark.map(Action::from));
         }
         lines
     }
 
-    fn commit_info(&self, tip: &LogHead, id: &str, now: i64) -> Value {
+    fn commit_info(&self, log_head: &LogHead, id: &str, now: i64) -> Value {
         let (mut info, mut timestamp) = (json!({}), now);
         if self.state.has_commit_timestamps() {
             timestamp =
-                timestamp.max(tip.commit_timestamp.map_or(0, |last| last.saturating_add(1)));
+                timestamp.max(log_head.commit_timestamp.map_or(0, |last| last.saturating_add(1)));
             info["inCommitTimestamp"] = timestamp.into();
         }
         info["timestamp"] = timestamp.into();
         info["operation"] = self.operation.into();
         info["operationParameters"] = self.parameters.clone();
-        if let Some(version) = tip.read_version {
+        if let Some(version) = log_head.read_version {
             info["readVersion"] = version.into();
         }
         info["isolationLevel"] = "Serializable".into();
@@ -230,7 +230,7 @@ impl Transaction {
             info["tags"] = json!({"delta.rowTracking.preserved": "true"});
         }
         info["engineInfo"] = concat!("Weir/", env!("CARGO_PKG_VERSION")).into();
-        if !tip.has_other_writers {
+        if !log_head.has_other_writers {
             info[SOLE_WRITER] = true.into();
         }
         info["txnId"] = id.into();
@@ -240,8 +240,8 @@ impl Transaction {
 }
 
 /// Assigns base row ids to the added files that have none. Returns the domain with the new high-water mark, if it rose.
-fn assign_row_ids(actions: &mut [Action], tip: &LogHead) -> Option<Domain> {
-    let configuration: Value = tip
+fn assign_row_ids(actions: &mut [Action], log_head: &LogHead) -> Option<Domain> {
+    let configuration: Value = log_head
         .row_tracking
         .as_deref()
         .and_then(|json| serde_json::from_str(json).ok())
@@ -249,7 +249,7 @@ fn assign_row_ids(actions: &mut [Action], tip: &LogHead) -> Option<Domain> {
     let old_mark = configuration[HIGH_WATER_MARK].as_i64().unwrap_or(-1);
     let mut mark = old_mark;
     for add in actions.iter_mut().filter_map(|action| action.add.as_mut()) {
-        add.default_row_commit_version.get_or_insert(tip.next_version as i64);
+        add.default_row_commit_version.get_or_insert(log_head.next_version as i64);
         if add.base_row_id.is_none() {
             add.base_row_id = Some(mark.saturating_add(1));
             mark = mark.saturating_add_unsigned(LogStatistics::of(add).num_records.unwrap_or(0));

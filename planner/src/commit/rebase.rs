@@ -142,7 +142,7 @@ impl Transaction {
     pub fn inline_vectors(&mut self) -> impl Iterator<Item = &mut Descriptor> {
         let adds = self.actions.iter_mut().flat_map(|action| &mut action.add);
         let vectors = adds.flat_map(|add| &mut add.deletion_vector).map(|Vector(vector)| vector);
-        vectors.filter(|vector| matches!(vector.place(), Ok(None)))
+        vectors.filter(|vector| matches!(vector.vector_path(), Ok(None)))
     }
 }
 

@@ -69,7 +69,7 @@ impl Redefinition<'_> {
             return Err(Error::spark("DELTA_INVALID_CHARACTERS_IN_COLUMN_NAMES", message));
         }
         let reserved = [CHANGE_TYPE, COMMIT_VERSION, COMMIT_TIMESTAMP];
-        match reserved.iter().find(|name| self.schema.place(name).is_some()) {
+        match reserved.iter().find(|name| self.schema.index_of(name).is_some()) {
             Some(name) if self.state.has_change_feed() => Err(Error::spark(
                 "DELTA_TABLE_ALREADY_CONTAINS_CDC_COLUMNS",
                 format!("a table with a change feed cannot have a column named `{name}`"),
@@ -138,7 +138,7 @@ impl Redefinition<'_> {
             let message = "a table is partitioned or clustered, and never both";
             return Err(Error::spark("DELTA_CLUSTER_BY_WITH_PARTITIONED_BY", message));
         }
-        for (place, path) in paths.iter().enumerate() {
+        for (index, path) in paths.iter().enumerate() {
             let Some(names) = logical_path(&self.schema, path) else {
                 let old = self.old.and_then(|old| logical_path(&old.metadata.schema().ok()?, path));
                 let message = format!(
@@ -147,7 +147,7 @@ impl Redefinition<'_> {
                 );
                 return Err(Error::spark("DELTA_UNSUPPORTED_DROP_CLUSTERING_COLUMN", message));
             };
-            if paths[..place].contains(path) {
+            if paths[..index].contains(path) {
                 return Err(repeated(&names.join("."), "the clustering columns"));
             }
         }

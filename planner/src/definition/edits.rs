@@ -25,12 +25,12 @@ impl Redefinition<'_> {
             return Err(Error::spark("DELTA_UNSUPPORTED_ADD_COLUMN", message));
         }
         let fields = self.struct_at(&parent)?;
-        let place = match &position {
+        let index = match &position {
             Position::First => 0,
-            Position::After(name) => place_in(fields, name)? + 1,
+            Position::After(name) => index_in(fields, name)? + 1,
             Position::Last => fields.columns.len(),
         };
-        fields.columns.insert(place, column);
+        fields.columns.insert(index, column);
         Ok(())
     }
 
@@ -39,8 +39,8 @@ impl Redefinition<'_> {
     pub fn rename_column(&mut self, path: &[String], new_name: &str) -> Result<()> {
         self.check_mapped("DELTA_UNSUPPORTED_RENAME_COLUMN", "renaming")?;
         self.check_no_rule_reads(path)?;
-        let (fields, place) = self.field_at(path)?;
-        let old_name = std::mem::replace(&mut fields.columns[place].name, new_name.into());
+        let (fields, index) = self.field_at(path)?;
+        let old_name = std::mem::replace(&mut fields.columns[index].name, new_name.into());
         for name in &mut self.state.metadata.partition_columns {
             if path.len() == 1 && name_key(name) == name_key(&old_name) {
                 *name = new_name.into();
@@ -62,12 +62,12 @@ impl Redefinition<'_> {
             let message = format!("{} is a partition column, so it cannot be dropped", shown(path));
             return Err(Error::spark("DELTA_UNSUPPORTED_DROP_PARTITION_COLUMN", message));
         }
-        let (fields, place) = self.field_at(path)?;
+        let (fields, index) = self.field_at(path)?;
         if fields.columns.len() == 1 {
             let message = format!("{} is the only one there, so it cannot be dropped", shown(path));
             return Err(Error::spark("DELTA_DROP_COLUMN_ON_SINGLE_FIELD_SCHEMA", message));
         }
-        fields.columns.remove(place);
+        fields.columns.remove(index);
         self.edit_statistics_columns(path, |_| None);
         Ok(())
     }
@@ -97,8 +97,8 @@ impl Redefinition<'_> {
             .find(|&length| self.schema.struct_mut(&path[..length - 1]).is_some());
         let (owner, steps) = path.split_at(owner.unwrap_or(1));
         if from.data_type() != to.data_type() && self.state.metadata.is_on(TYPE_WIDENING) {
-            let (fields, place) = self.field_at(owner)?;
-            fields.columns[place].record_widening(steps, &from, &to);
+            let (fields, index) = self.field_at(owner)?;
+            fields.columns[index].record_widening(steps, &from, &to);
         }
         self.schema.type_mut(path).into_iter().for_each(|slot| slot.clone_from(&to));
         Ok(())
@@ -202,8 +202,8 @@ impl Redefinition<'_> {
         let (name, parent) =
             path.split_last().ok_or_else(|| Error::Request("a column has no name".into()))?;
         let fields = self.struct_at(parent)?;
-        let place = place_in(fields, name)?;
-        Ok((fields, place))
+        let index = index_in(fields, name)?;
+        Ok((fields, index))
     }
 }
 
@@ -214,8 +214,8 @@ fn is_icebergs_widening(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-fn place_in(fields: &Schema, name: &str) -> Result<usize> {
-    fields.place(name).ok_or_else(|| unresolved(&fields.fields(), name))
+fn index_in(fields: &Schema, name: &str) -> Result<usize> {
+    fields.index_of(name).ok_or_else(|| unresolved(&fields.fields(), name))
 }
 
 /// Whether one path starts with the other.

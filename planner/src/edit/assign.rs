@@ -4,7 +4,7 @@ use weir_engine::batch::Batch;
 use weir_engine::expr::{Expr, Op};
 use weir_engine::types::{DataType, Field};
 
-use crate::scope::{place_of, unresolved};
+use crate::scope::{index_of, unresolved};
 use crate::sql::nested::field_of;
 use crate::sql::{Builder, as_read, literal, struct_field};
 use crate::write::Target;
@@ -18,7 +18,7 @@ pub type Store = fn(Expr, &DataType, &str, Builder<'_>) -> Result<Expr>;
 
 struct Assignment {
     /// The column's index in the table, followed by the index of each nested field in its struct.
-    places: Vec<usize>,
+    indexes: Vec<usize>,
     name: String,
     value: Expr,
 }
@@ -34,8 +34,9 @@ pub fn new_values(
 ) -> Result<Vec<Option<Expr>>> {
     let resolve = |(path, value): Assigned| resolve(&path, value, store, target, build.lazy());
     let mut assignments = values.into_iter().map(resolve).collect::<Result<Vec<_>>>()?;
-    assignments.sort_by(|a, b| a.places.cmp(&b.places));
-    if let Some([a, b]) = assignments.array_windows().find(|[a, b]| b.places.starts_with(&a.places))
+    assignments.sort_by(|a, b| a.indexes.cmp(&b.indexes));
+    if let Some([a, b]) =
+        assignments.array_windows().find(|[a, b]| b.indexes.starts_with(&a.indexes))
     {
         let message = format!("`{}` and `{}` are both assigned, and they overlap", a.name, b.name);
         return Err(Error::spark("DELTA_CONFLICT_SET_COLUMN", message));
@@ -45,8 +46,8 @@ pub fn new_values(
     }
     let mut new = assigned(old, &assignments, 0);
     let row = merged(old, &new);
-    for (place, value) in new.iter_mut().enumerate().filter(|(_, value)| value.is_none()) {
-        *value = target.generated(place, (&row, old), build)?;
+    for (index, value) in new.iter_mut().enumerate().filter(|(_, value)| value.is_none()) {
+        *value = target.generated(index, (&row, old), build)?;
     }
     Ok(new)
 }
@@ -64,12 +65,12 @@ fn resolve(
     build: Builder<'_>,
 ) -> Result<Assignment> {
     let (columns, name) = (&target.schema.fields, path.join("."));
-    let column = place_of(columns, &path[0]).ok_or_else(|| unresolved(columns, &path[0]))?;
+    let column = index_of(columns, &path[0]).ok_or_else(|| unresolved(columns, &path[0]))?;
     if target.is_identity(column) {
         let message = format!("`{name}` is an identity column, so it cannot be assigned");
         return Err(Error::spark("DELTA_IDENTITY_COLUMNS_UPDATE_NOT_SUPPORTED", message));
     }
-    let (mut places, mut field) = (vec![column], columns[column].clone());
+    let (mut indexes, mut field) = (vec![column], columns[column].clone());
     for part in &path[1..] {
         let (parent, inner) =
             (Expr::column(0, &field.name, field.data_type.clone()), &field.data_type);
@@ -79,7 +80,7 @@ fn resolve(
             return Err(Error::spark("DELTA_UNSUPPORTED_NESTED_FIELD_IN_UPDATE", message));
         }
         let found = struct_field(parent, part)?.1;
-        places.extend(place_of(fields_of(inner), &found.name));
+        indexes.extend(index_of(fields_of(inner), &found.name));
         field = found;
     }
     let value = match value {
@@ -92,7 +93,7 @@ fn resolve(
     if value.columns().is_empty() {
         value.evaluate(&Batch { columns: Vec::new(), rows: 1 })?;
     }
-    Ok(Assignment { places, name, value })
+    Ok(Assignment { indexes, name, value })
 }
 
 fn fields_of(data_type: &DataType) -> &[Field] {
@@ -103,10 +104,10 @@ fn fields_of(data_type: &DataType) -> &[Field] {
 /// assignments must be sorted.
 fn assigned(old: &[Expr], assignments: &[Assignment], depth: usize) -> Vec<Option<Expr>> {
     let mut new = vec![None; old.len()];
-    for under in assignments.chunk_by(|a, b| a.places[depth] == b.places[depth]) {
-        let (place, is_whole) = (under[0].places[depth], under[0].places.len() == depth + 1);
-        let whole = &old[place];
-        new[place] = Some(if is_whole {
+    for under in assignments.chunk_by(|a, b| a.indexes[depth] == b.indexes[depth]) {
+        let (index, is_whole) = (under[0].indexes[depth], under[0].indexes.len() == depth + 1);
+        let whole = &old[index];
+        new[index] = Some(if is_whole {
             under[0].value.clone()
         } else {
             let fields: Vec<_> = fields_of(&whole.data_type)

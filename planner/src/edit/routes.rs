@@ -35,7 +35,7 @@ pub(crate) struct RowChange {
 impl OldRow {
     /// Adds the table's columns, the row's identity and the log's partition text to the scan of `scope`.
     pub fn read(target: &Target, scope: &mut Scope<'_>) -> Result<Self> {
-        let values = (0..target.schema.fields.len()).map(|place| scope.table_column(place));
+        let values = (0..target.schema.fields.len()).map(|index| scope.table_column(index));
         let values = values.collect();
         Ok(Self { values, identity: scope.identity()?, spellings: target.logged_spellings(scope) })
     }
@@ -80,9 +80,9 @@ impl OldRow {
                 None => deleted.push(flag),
             }
         }
-        let column = |(place, old): (usize, &Expr)| {
+        let column = |(index, old): (usize, &Expr)| {
             let assigned =
-                updates.iter().filter_map(|(flag, new)| Some([flag.clone(), new[place].clone()?]));
+                updates.iter().filter_map(|(flag, new)| Some([flag.clone(), new[index].clone()?]));
             first_flagged(assigned, old)
         };
         let row: Vec<_> = self.values.iter().enumerate().map(column).collect();

@@ -65,7 +65,7 @@ impl Insert {
         let convert = if options.cast { build } else { build.lossless() };
         let filled = row::fill(&target, &mut scope, convert, build)?;
         let columns: Vec<_> =
-            (0..source.fields.len()).map(|place| scope.table_column(place)).collect();
+            (0..source.fields.len()).map(|index| scope.table_column(index)).collect();
         scope.prune_fields(columns.iter())?;
         let outputs = columns.iter().flat_map(Expr::columns).collect();
         let (scan, constants) = scope.into_scan(None, outputs, clock.zone.clone());

@@ -26,7 +26,7 @@ pub(super) fn fill(
     build: Builder<'_>,
 ) -> Result<FilledRow> {
     let given = target.schema.fields.iter().map(|field| {
-        let value = source.place_of(&field.name).map(|place| source.column_as_read(place));
+        let value = source.index_of(&field.name).map(|index| source.column_as_read(index));
         value.map(|value| conform(value, &field.data_type, &field.name, convert)).transpose()
     });
     let given = given.collect::<Result<Vec<_>>>()?;
@@ -48,8 +48,8 @@ pub(crate) fn given_values(
     build: Builder<'_>,
 ) -> Result<(Vec<Expr>, Vec<usize>)> {
     let (mut values, mut numbered) = (Vec::new(), Vec::new());
-    for (place, field) in target.schema.fields.iter().enumerate() {
-        let value = match (given[place].clone(), target.declared.columns[place].identity()) {
+    for (index, field) in target.schema.fields.iter().enumerate() {
+        let value = match (given[index].clone(), target.declared.columns[index].identity()) {
             (Some(_), Some(Identity { allows_explicit: false, .. })) => {
                 let message = format!(
                     "`{}` is GENERATED ALWAYS AS IDENTITY, so it cannot be given a value",
@@ -62,14 +62,14 @@ pub(crate) fn given_values(
             }
             (Some(value), _) => conform(value, &field.data_type, &field.name, build)?,
             (None, Some(identity)) => {
-                numbered.push(place);
+                numbered.push(index);
                 identity_value(identity, number.clone(), &field.name)?
             }
             (None, None) => {
-                target.default_value(place, build)?.unwrap_or(literal::null_of(&field.data_type))
+                target.default_value(index, build)?.unwrap_or(literal::null_of(&field.data_type))
             }
         };
-        values.push(as_stored(target, place, value));
+        values.push(as_stored(target, index, value));
     }
     Ok((values, numbered))
 }
@@ -82,28 +82,28 @@ pub(crate) fn with_generated(
     build: Builder<'_>,
 ) -> Result<Option<Vec<Expr>>> {
     let mut completed = None;
-    for place in (0..row.len()).filter(|&place| given[place].is_none()) {
-        if let Some(value) = target.generated_anew(place, row, build)? {
-            completed.get_or_insert_with(|| row.to_vec())[place] = as_stored(target, place, value);
+    for index in (0..row.len()).filter(|&index| given[index].is_none()) {
+        if let Some(value) = target.generated_anew(index, row, build)? {
+            completed.get_or_insert_with(|| row.to_vec())[index] = as_stored(target, index, value);
         }
     }
     Ok(completed)
 }
 
-fn as_stored(target: &Target, place: usize, value: Expr) -> Expr {
-    let field = &target.schema.fields[place];
+fn as_stored(target: &Target, index: usize, value: Expr) -> Expr {
+    let field = &target.schema.fields[index];
     target.as_stored(&field.name, as_read(value, field))
 }
 
 impl Target {
-    /// Returns the table's state with the high-water marks of the identity columns at `places` advanced by `numbers`
+    /// Returns the table's state with the high-water marks of the identity columns at `indexes` advanced by `numbers`
     /// values.
-    pub(crate) fn with_identity_marks(&self, places: &[usize], numbers: i64) -> TableState {
+    pub(crate) fn with_identity_marks(&self, indexes: &[usize], numbers: i64) -> TableState {
         let (mut state, mut schema) = (self.state.clone(), self.declared.clone());
-        for &place in places.iter().filter(|_| numbers > 0) {
+        for &index in indexes.iter().filter(|_| numbers > 0) {
             let last =
-                self.declared.columns[place].identity().and_then(|own| own.value(numbers - 1));
-            last.into_iter().for_each(|last| schema.columns[place].set(IDENTITY_MARK, last));
+                self.declared.columns[index].identity().and_then(|own| own.value(numbers - 1));
+            last.into_iter().for_each(|last| schema.columns[index].set(IDENTITY_MARK, last));
             state.metadata.schema_string = schema.to_json().to_string();
         }
         state

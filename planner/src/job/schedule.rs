@@ -176,7 +176,7 @@ impl JobPlan {
         let numbered = scans
             .iter()
             .enumerate()
-            .flat_map(|(place, scan)| scan.files().iter().map(move |file| (place, file)));
+            .flat_map(|(index, scan)| scan.files().iter().map(move |file| (index, file)));
         let mut files: Vec<_> = numbered.collect();
         let sender = self.informant(number).filter(|(_, stage)| stage.output.is_for_files());
         let by_count =

@@ -8,7 +8,7 @@ use super::evolve::{overlaid, store_evolved};
 use super::names::{Sides, unqualified, unresolved};
 use crate::edit::{Assigned, OldRow, RowChange, Store, new_values};
 use crate::insert::{given_values, with_generated};
-use crate::scope::place_of;
+use crate::scope::index_of;
 use crate::sql::{Binder, Builder, Then, When, WhenClause, suggest, with_clauses};
 use crate::write::{Target, store};
 use crate::{Error, Result};
@@ -125,7 +125,7 @@ impl ClauseScope<'_> {
         let columns = &self.target.schema.fields;
         let resolve =
             |(path, value): Assigned| match unqualified(&path, &self.sides.target.alias, columns) {
-                own if place_of(columns, &own[0]).is_some() => Ok((own.into(), value)),
+                own if index_of(columns, &own[0]).is_some() => Ok((own.into(), value)),
                 _ => {
                     let nearest = suggest(columns, &path[path.len().min(2) - 1]);
                     Err(unresolved(
@@ -143,16 +143,16 @@ impl ClauseScope<'_> {
         let (mut given, mut is_named) = (vec![None; columns.len()], vec![false; columns.len()]);
         for (path, value) in values {
             let name = path.join(".");
-            let Some(place) = place_of(columns, &path[0]).filter(|_| path.len() == 1) else {
+            let Some(index) = index_of(columns, &path[0]).filter(|_| path.len() == 1) else {
                 let message = format!("`{name}` is a field, and INSERT takes whole columns");
                 return Err(Error::spark("DELTA_UNSUPPORTED_NESTED_FIELD_IN_OPERATION", message));
             };
-            if std::mem::replace(&mut is_named[place], true) {
+            if std::mem::replace(&mut is_named[index], true) {
                 let message = format!("INSERT names `{name}` twice");
                 return Err(Error::spark("DELTA_DUPLICATE_COLUMNS_ON_INSERT", message));
             }
-            let store = |value| self.store()(value, &columns[place].data_type, &name, build.lazy());
-            given[place] = value.map(store).transpose()?;
+            let store = |value| self.store()(value, &columns[index].data_type, &name, build.lazy());
+            given[index] = value.map(store).transpose()?;
         }
         let width = self.sides.target_width + self.sides.source.fields.len();
         let number = Expr::column(width, "row_number", DataType::Long);

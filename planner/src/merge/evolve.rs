@@ -8,7 +8,7 @@ use super::names::unqualified;
 use crate::definition::Redefinition;
 use crate::schema::diff::{ChangeKind, SchemaChange, diff};
 use crate::schema::widening::widens;
-use crate::scope::place_of;
+use crate::scope::index_of;
 use crate::settings::TYPE_WIDENING;
 use crate::sql::nested::field_of;
 use crate::sql::{Builder, Then, When, literal};
@@ -116,8 +116,8 @@ pub(super) fn overlaid(value: Expr, old: Expr, column: &str, build: Builder<'_>)
     }
     let part = |field: &Field| {
         let old = field_of(old.clone(), field);
-        let Some(place) = place_of(given, &field.name) else { return Ok(old) };
-        overlaid(field_of(value.clone(), &given[place]), old, column, build)
+        let Some(index) = index_of(given, &field.name) else { return Ok(old) };
+        overlaid(field_of(value.clone(), &given[index]), old, column, build)
     };
     let whole = Expr::new(Op::Construct, own.iter().map(part).collect::<Result<_>>()?, to.clone());
     let are_null = vec![build.is_null(value)?, build.is_null(old)?];
@@ -128,7 +128,7 @@ pub(super) fn overlaid(value: Expr, old: Expr, column: &str, build: Builder<'_>)
 /// Whether `given` lacks any field of `own`. Arrays and maps are not searched, as their elements have no old values.
 fn lacks_fields(given: &[Field], own: &[Field]) -> bool {
     own.iter().any(|field| {
-        let given = place_of(given, &field.name).map(|place| &given[place].data_type);
+        let given = index_of(given, &field.name).map(|index| &given[index].data_type);
         match (given, &field.data_type) {
             (Some(DataType::Struct(given)), DataType::Struct(own)) => lacks_fields(given, own),
             (given, _) => given.is_none(),

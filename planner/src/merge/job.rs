@@ -187,10 +187,12 @@ impl Merge {
     fn candidates_plan(&self, keys: Option<&Arc<KeyFilter>>) -> Result<Plan> {
         let scan = TargetScan::new(&self.target)?;
         let condition = all_of(self.may_match(&scan, keys));
-        let places = [literal::null_of(&DataType::Long), scan.file.clone(), scan.position.clone()];
-        let row = [&self.on.target_keys[..], &places, &self.residual_target_columns()].concat();
+        let position_columns =
+            [literal::null_of(&DataType::Long), scan.file.clone(), scan.position.clone()];
+        let row =
+            [&self.on.target_keys[..], &position_columns, &self.residual_target_columns()].concat();
         let mut plan = self.scan_plan("candidates", scan, condition, row.iter());
-        let pack = OperatorPlan::Pack(self.on.target_keys.len() + places.len());
+        let pack = OperatorPlan::Pack(self.on.target_keys.len() + position_columns.len());
         plan.stage.operators = vec![OperatorPlan::Project(row.into()), pack];
         Ok(plan)
     }
@@ -199,12 +201,14 @@ impl Merge {
         let (scan, matching) = (TargetScan::new(&self.target)?, self.matching());
         let (clauses, unmatched) =
             (self.clauses_for(When::Matched), self.clauses_for(When::NotMatchedBySource));
-        let places = [scan.file.clone(), scan.position.clone()];
+        let position_columns = [scan.file.clone(), scan.position.clone()];
         let of_on = self.on.expressions().filter(|_| !matches!(source, MergeSource::Joined(..)));
         let read = clauses.iter().chain(&unmatched).flat_map(Clause::expressions);
-        let mut plan = self.scan_plan("merge", scan, condition, read.chain(of_on).chain(&places));
+        let mut plan =
+            self.scan_plan("merge", scan, condition, read.chain(of_on).chain(&position_columns));
 
-        let [file, position] = places.map(|own| own.columns().pop_first().unwrap_or_default());
+        let [file, position] =
+            position_columns.map(|own| own.columns().pop_first().unwrap_or_default());
         let rewrites_unchanged = !self.has_only(When::Matched);
         let rewrite =
             |route: &Route| rewrite_plan(&plan.scan, route.clone(), &self.changes, self.width);

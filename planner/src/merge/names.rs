@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Field, name_key};
 
-use crate::scope::place_of;
+use crate::scope::index_of;
 use crate::sql::{Builder, Columns, When, as_read, literal, suggest};
 use crate::write::conform;
 use crate::{Error, Result, TableSchema};
@@ -21,7 +21,7 @@ pub(super) struct Side {
     pub alias: String,
     pub fields: Vec<Field>,
     values: Vec<Expr>,
-    places: HashMap<String, usize>,
+    indexes: HashMap<String, usize>,
 }
 
 /// Resolves names against the sides that ON, or one kind of clause, may read.
@@ -65,8 +65,8 @@ impl Sides {
 
 impl Side {
     fn new(alias: &str, fields: &[Field], values: Vec<Expr>) -> Self {
-        let places = fields.iter().map(|field| name_key(&field.name)).zip(0..).collect();
-        Self { alias: alias.into(), fields: fields.into(), values, places }
+        let indexes = fields.iter().map(|field| name_key(&field.name)).zip(0..).collect();
+        Self { alias: alias.into(), fields: fields.into(), values, indexes }
     }
 
     /// The value of the column with this name.
@@ -75,8 +75,8 @@ impl Side {
     }
 
     fn column(&self, name: &str) -> Option<(Expr, Field)> {
-        let place = *self.places.get(&name_key(name))?;
-        Some((self.values[place].clone(), self.fields[place].clone()))
+        let index = *self.indexes.get(&name_key(name))?;
+        Some((self.values[index].clone(), self.fields[index].clone()))
     }
 
     fn qualified(&self, path: &[String]) -> Option<(Expr, Field)> {
@@ -148,7 +148,7 @@ pub(super) fn unqualified<'a>(
 ) -> &'a [String] {
     match path {
         [alias, name, ..]
-            if name_key(alias) == name_key(target_alias) && place_of(columns, name).is_some() =>
+            if name_key(alias) == name_key(target_alias) && index_of(columns, name).is_some() =>
         {
             &path[1..]
         }

@@ -193,7 +193,7 @@ impl Optimize {
 /// Builds the route that copies each row unchanged, with its row id and the log's text for its partition values.
 fn rewriting_route(target: &Target, scope: &mut Scope<'_>) -> Result<Route> {
     let row: Vec<_> =
-        (0..target.schema.fields.len()).map(|place| scope.table_column(place)).collect();
+        (0..target.schema.fields.len()).map(|index| scope.table_column(index)).collect();
     let route = target.data_route(&row, &scope.identity()?, Vec::new());
     let route = spelled(route, &target.logged_spellings(scope));
     scope.prune_fields(route.expressions())?;

@@ -88,14 +88,14 @@ impl Schema {
     }
 
     /// Returns the index of the column with this name, in any letter case.
-    pub fn place(&self, name: &str) -> Option<usize> {
+    pub fn index_of(&self, name: &str) -> Option<usize> {
         let key = name_key(name);
         self.columns.iter().position(|column| name_key(&column.name) == key)
     }
 
     /// Returns the top-level column with this name, in any letter case.
     pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.get(self.place(name)?)
+        self.columns.get(self.index_of(name)?)
     }
 
     /// Returns the struct at `path`, or the schema itself for an empty path. See [`Type::part_mut`] for the steps.
@@ -112,8 +112,8 @@ impl Schema {
     /// Returns the type at `path`: a column's name, followed by steps as for [`Type::part_mut`].
     pub(crate) fn type_mut(&mut self, path: &[String]) -> Option<&mut Type> {
         let (first, rest) = path.split_first()?;
-        let place = self.place(first)?;
-        rest.iter().try_fold(&mut self.columns[place].data_type, |whole, step| whole.part_mut(step))
+        let index = self.index_of(first)?;
+        rest.iter().try_fold(&mut self.columns[index].data_type, |whole, step| whole.part_mut(step))
     }
 
     /// Returns every column and every nested struct field, parents first.

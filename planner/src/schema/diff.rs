@@ -45,13 +45,13 @@ fn diff_fields(old: &[Field], new: &[Field], above: &[&str], changes: &mut Vec<S
     changes.extend(
         partners
             .iter()
-            .filter(|(_, place)| place.is_none())
+            .filter(|(_, index)| index.is_none())
             .map(|(field, _)| change(field, ChangeKind::Dropped)),
     );
-    for (field, &place) in partners.into_iter().filter_map(|(field, place)| Some((field, place?))) {
+    for (field, &index) in partners.into_iter().filter_map(|(field, index)| Some((field, index?))) {
         diff_types(
             &field.data_type,
-            &new[place].data_type,
+            &new[index].data_type,
             &[above, &[&field.name]].concat(),
             changes,
         );

@@ -36,9 +36,9 @@ impl Schema {
     /// Returns Spark's JSON. `CHAR(n)` and `VARCHAR(n)` become strings, with the real type in the column's metadata.
     pub fn to_json(&self) -> Value {
         let mut json = struct_json(self);
-        for (place, column) in self.columns.iter().enumerate() {
+        for (index, column) in self.columns.iter().enumerate() {
             if column.data_type.has_type(&|part| part.length_limit().is_some()) {
-                json["fields"][place]["metadata"][RAW_TYPE] = column.data_type.to_string().into();
+                json["fields"][index]["metadata"][RAW_TYPE] = column.data_type.to_string().into();
             }
         }
         json
@@ -125,8 +125,8 @@ fn take_limits(logged: &mut Type, raw: &Type) {
         (Type::Struct(fields), Type::Struct(raw)) => {
             // A field may have been renamed, added or dropped since the raw type was written.
             let by_place = fields.columns.len() == raw.columns.len();
-            for (place, field) in fields.columns.iter_mut().enumerate() {
-                let raw = raw.column(&field.name).or(raw.columns.get(place).filter(|_| by_place));
+            for (index, field) in fields.columns.iter_mut().enumerate() {
+                let raw = raw.column(&field.name).or(raw.columns.get(index).filter(|_| by_place));
                 raw.into_iter().for_each(|raw| take_limits(&mut field.data_type, &raw.data_type));
             }
         }

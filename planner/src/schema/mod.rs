@@ -50,9 +50,9 @@ impl TableSchema {
         let property = |key: &str| metadata.property(key).map(str::to_owned);
         let mapping = Mapping::of(metadata)?;
         let fields = metadata.schema()?.mapped_fields(mapping)?;
-        let place = |name: &String| {
-            let place = fields.iter().position(|field| name_key(&field.name) == name_key(name));
-            place.ok_or_else(|| Error::Schema(format!("it lacks the partition column `{name}`")))
+        let index = |name: &String| {
+            let index = fields.iter().position(|field| name_key(&field.name) == name_key(name));
+            index.ok_or_else(|| Error::Schema(format!("it lacks the partition column `{name}`")))
         };
         let row_tracking = metadata.is_on("delta.enableRowTracking").then(|| RowTracking {
             id_column: property(ROW_ID_COLUMN),
@@ -63,7 +63,7 @@ impl TableSchema {
             partition_columns: metadata
                 .partition_columns
                 .iter()
-                .map(place)
+                .map(index)
                 .collect::<Result<_>>()?,
             fields,
             row_tracking,

@@ -94,14 +94,14 @@ impl Binder<'_> {
 
     /// Binds the arguments of `struct`, and returns each as a pair of Spark's name for the field and its value.
     fn fields(&mut self, args: &[&Sql]) -> Result<Vec<[Expr; 2]>> {
-        let field = |(place, arg): (usize, &&Sql)| {
+        let field = |(index, arg): (usize, &&Sql)| {
             let (name, value) = match arg {
                 Sql::Named { expr, name } => (Some(name), &**expr),
                 Sql::Identifier(name) => (Some(name), *arg),
                 Sql::CompoundIdentifier(path) => (path.last(), *arg),
                 _ => (None, *arg),
             };
-            let name = name.map_or(format!("col{}", place + 1), |name| name.value.clone());
+            let name = name.map_or(format!("col{}", index + 1), |name| name.value.clone());
             Ok([literal::bytes(name.as_bytes(), DataType::String), self.bind(value)?])
         };
         args.iter().enumerate().map(field).collect()

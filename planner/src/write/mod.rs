@@ -61,11 +61,11 @@ impl Target {
         // Files carry the columns' ids under either kind of mapping.
         let fields =
             declared.mapped_fields(if schema.is_mapped { Mapping::Id } else { Mapping::None })?;
-        let is_stored = |place: &usize| {
-            !schema.partition_columns.contains(place) && fields[*place].data_type != DataType::Void
+        let is_stored = |index: &usize| {
+            !schema.partition_columns.contains(index) && fields[*index].data_type != DataType::Void
         };
         let stored: Vec<_> = (0..fields.len()).filter(is_stored).collect();
-        let own: Vec<_> = stored.iter().map(|&place| fields[place].clone()).collect();
+        let own: Vec<_> = stored.iter().map(|&index| fields[index].clone()).collect();
         let (statistics, paths) = statistics::indexed_columns(&own, &state)
             .into_iter()
             .filter(|_| settings.column_statistics)
@@ -83,7 +83,7 @@ impl Target {
         });
         let random = schema.is_mapped || metadata.is_on("delta.randomizeFilePrefixes");
         let partitions: Vec<_> =
-            schema.partition_columns.iter().map(|&place| fields[place].clone()).collect();
+            schema.partition_columns.iter().map(|&index| fields[index].clone()).collect();
         let in_files = partitions.iter().filter(|_| settings.stores_partitions).cloned();
         let data = Layout {
             kind: FileKind::Data,
@@ -128,11 +128,11 @@ impl Target {
     /// the fields at the indexes `indexed` get statistics.
     pub fn beside(&self, folder: &str, fields: &[Field], indexed: &[usize]) -> Self {
         let stored: Vec<_> =
-            (0..fields.len()).filter(|&place| fields[place].data_type != DataType::Void).collect();
-        let own: Vec<_> = stored.iter().map(|&place| fields[place].clone()).collect();
+            (0..fields.len()).filter(|&index| fields[index].data_type != DataType::Void).collect();
+        let own: Vec<_> = stored.iter().map(|&index| fields[index].clone()).collect();
         let leaves = statistics::leaves(&own).into_iter();
         let leaves = leaves
-            .filter(|(path, _)| indexed.iter().any(|&place| fields[place].name == path[0].name));
+            .filter(|(path, _)| indexed.iter().any(|&index| fields[index].name == path[0].name));
         let (statistics, paths) = leaves.map(statistics::physical).unzip();
         let data = Layout {
             kind: FileKind::State,
@@ -158,7 +158,7 @@ impl Target {
     /// Builds the route that writes `row`, which has a value for each of the table's columns, to data files. With row
     /// tracking, `identity` has the row's id and its commit version.
     pub fn data_route(&self, row: &[Expr], identity: &[Expr], checks: Vec<Check>) -> Route {
-        let in_files = self.schema.partition_columns.iter().map(|&place| &row[place]);
+        let in_files = self.schema.partition_columns.iter().map(|&index| &row[index]);
         let extra = in_files.filter(|_| self.settings.stores_partitions).chain(identity);
         let columns = self.in_layout(row, &extra.cloned().collect::<Vec<_>>());
         Route { filter: None, columns, checks, names: self.stored_names() }
@@ -178,14 +178,14 @@ impl Target {
     }
 
     fn stored_names(&self) -> Arc<[String]> {
-        self.stored.iter().map(|&place| self.schema.fields[place].name.clone()).collect()
+        self.stored.iter().map(|&index| self.schema.fields[index].name.clone()).collect()
     }
 
     fn in_layout(&self, row: &[Expr], extra: &[Expr]) -> Vec<Expr> {
-        let partitions = self.schema.partition_columns.iter().map(|&place| &row[place]);
+        let partitions = self.schema.partition_columns.iter().map(|&index| &row[index]);
         self.stored
             .iter()
-            .map(|&place| &row[place])
+            .map(|&index| &row[index])
             .chain(extra)
             .chain(partitions.clone())
             .cloned()

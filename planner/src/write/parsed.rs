@@ -44,7 +44,7 @@ impl CheckpointColumns {
             return Ok(Self { has_json, parsed: [].into() });
         }
         let schema = TableSchema::of_delta(metadata)?;
-        let partitions = schema.partition_columns.iter().map(|&place| &schema.fields[place]);
+        let partitions = schema.partition_columns.iter().map(|&index| &schema.fields[index]);
         let partitions =
             partitions.map(|field| Field::new(&field.physical_name, field.data_type.clone()));
         let parsed = [
@@ -81,8 +81,8 @@ fn struct_of(name: &str, fields: impl IntoIterator<Item = Field>) -> Option<Fiel
 }
 
 fn statistics_fields(schema: &TableSchema, state: &TableState) -> Vec<Field> {
-    let stored = schema.fields.iter().enumerate().filter(|(place, field)| {
-        !schema.partition_columns.contains(place) && field.data_type != DataType::Void
+    let stored = schema.fields.iter().enumerate().filter(|(index, field)| {
+        !schema.partition_columns.contains(index) && field.data_type != DataType::Void
     });
     let indexed =
         indexed_columns(&stored.map(|(_, field)| field.clone()).collect::<Vec<_>>(), state);

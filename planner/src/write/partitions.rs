@@ -22,7 +22,7 @@ use crate::{DataFile, Error, Result};
 impl Target {
     /// Returns, for each partition column, an expression for the text that the log has for the row's file.
     pub fn logged_spellings(&self, scope: &mut Scope<'_>) -> Vec<Expr> {
-        self.schema.partition_columns.iter().map(|&place| scope.partition_text(place)).collect()
+        self.schema.partition_columns.iter().map(|&index| scope.partition_text(index)).collect()
     }
 
     /// Returns, for each partition column, the `logged` text where `row` has the same value as `old`, and else NULL.
@@ -33,13 +33,13 @@ impl Target {
         old: &[Expr],
         build: Builder<'_>,
     ) -> Result<Vec<Expr>> {
-        let kept = |(&place, text): (&usize, &Expr)| {
-            if is_unassigned(&row[place], &old[place]) {
+        let kept = |(&index, text): (&usize, &Expr)| {
+            if is_unassigned(&row[index], &old[index]) {
                 return Ok(text.clone());
             }
             // 0.0 and -0.0 are equal as numbers but are different partitions, so floats are compared as text.
             let [new, old] =
-                [&row[place], &old[place]].map(|value| match value.data_type.is_floating() {
+                [&row[index], &old[index]].map(|value| match value.data_type.is_floating() {
                     true => build.lazy().cast(value.clone(), &DataType::String),
                     false => Ok(value.clone()),
                 });
@@ -53,12 +53,12 @@ impl Target {
     /// Returns `row` as readers will see it once it is written with these `spellings`.
     pub fn as_spelled(&self, row: &[Expr], old: &[Expr], spellings: &[Expr]) -> Vec<Expr> {
         let mut row = row.to_vec();
-        for (&place, text) in self.schema.partition_columns.iter().zip(spellings) {
-            if !is_unassigned(&row[place], &old[place]) {
-                let (value, name) = (row[place].clone(), &self.schema.fields[place].name);
+        for (&index, text) in self.schema.partition_columns.iter().zip(spellings) {
+            if !is_unassigned(&row[index], &old[index]) {
+                let (value, name) = (row[index].clone(), &self.schema.fields[index].name);
                 let moves = Expr::new(Op::IsNull, vec![text.clone()], DataType::Boolean);
                 let args = vec![moves, self.as_stored(name, value.clone()), value];
-                row[place] = Expr::new(Op::Case, args, old[place].data_type.clone());
+                row[index] = Expr::new(Op::Case, args, old[index].data_type.clone());
             }
         }
         row

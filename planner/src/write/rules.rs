@@ -31,9 +31,9 @@ struct CheckedRow<'a> {
 
 impl Columns for CheckedRow<'_> {
     fn resolve(&mut self, path: &[String]) -> Result<(Expr, Field, usize)> {
-        let place = crate::scope::place_of(self.fields, &path[0])
+        let index = crate::scope::index_of(self.fields, &path[0])
             .ok_or_else(|| unresolved(self.fields, &path[0]))?;
-        let (field, value) = (&self.fields[place], &self.values[place]);
+        let (field, value) = (&self.fields[index], &self.values[index]);
         if field.data_type.is_atomic() && self.named.iter().all(|(name, _)| *name != field.name) {
             self.named.push((field.name.clone(), value.clone()));
         }
@@ -42,14 +42,14 @@ impl Columns for CheckedRow<'_> {
 }
 
 impl Target {
-    pub fn is_identity(&self, place: usize) -> bool {
-        self.declared.columns[place].identity().is_some()
+    pub fn is_identity(&self, index: usize) -> bool {
+        self.declared.columns[index].identity().is_some()
     }
 
-    /// Returns the default of the column at index `place`. `None` if it has none, or if the table lacks the feature.
-    pub fn default_value(&self, place: usize, build: Builder<'_>) -> Result<Option<Expr>> {
+    /// Returns the default of the column at index `index`. `None` if it has none, or if the table lacks the feature.
+    pub fn default_value(&self, index: usize, build: Builder<'_>) -> Result<Option<Expr>> {
         let (field, text) =
-            (&self.schema.fields[place], self.declared.columns[place].text(DEFAULT));
+            (&self.schema.fields[index], self.declared.columns[index].text(DEFAULT));
         let Some(text) =
             text.filter(|_| self.state.protocol.supports(Feature::AllowColumnDefaults))
         else {
@@ -73,24 +73,24 @@ impl Target {
             )));
         }
         let is_derived =
-            |&place: &usize| self.is_identity(place) || self.generation(place).is_some();
+            |&index: &usize| self.is_identity(index) || self.generation(index).is_some();
         match (0..self.schema.fields.len()).find(is_derived) {
-            Some(place) => Err(Error::unsupported(format!(
+            Some(index) => Err(Error::unsupported(format!(
                 "new rows in a table with a generated or an identity column, such as `{}`",
-                self.schema.fields[place].name
+                self.schema.fields[index].name
             ))),
             None => Ok(()),
         }
     }
 
-    /// Returns the value of the generated column at index `place` in a new `row`. `None` if it is not generated.
+    /// Returns the value of the generated column at index `index` in a new `row`. `None` if it is not generated.
     pub fn generated_anew(
         &self,
-        place: usize,
+        index: usize,
         row: &[Expr],
         build: Builder<'_>,
     ) -> Result<Option<Expr>> {
-        let (field, Some(text)) = (&self.schema.fields[place], self.generation(place)) else {
+        let (field, Some(text)) = (&self.schema.fields[index], self.generation(index)) else {
             return Ok(None);
         };
         let value =
@@ -115,13 +115,13 @@ impl Target {
     /// Fails if a rule, a default or a generated column cannot be computed, which would stop every write.
     pub fn check_rules(&self, build: Builder<'_>) -> Result<()> {
         let row = self.plain_row();
-        for place in 0..row.len() {
-            self.check_default(place, build)?;
-            let reads = self.generated_anew(place, &row, build)?.map(|value| value.columns());
+        for index in 0..row.len() {
+            self.check_default(index, build)?;
+            let reads = self.generated_anew(index, &row, build)?.map(|value| value.columns());
             let is_derived =
                 |&other: &usize| self.is_identity(other) || self.generation(other).is_some();
             if let Some(other) = reads.into_iter().flatten().find(is_derived) {
-                let [own, other] = [place, other].map(|place| &self.schema.fields[place].name);
+                let [own, other] = [index, other].map(|index| &self.schema.fields[index].name);
                 let message = format!(
                     "the generated column `{own}` cannot read `{other}`, which is generated too"
                 );
@@ -143,10 +143,10 @@ impl Target {
         }
     }
 
-    fn check_default(&self, place: usize, build: Builder<'_>) -> Result<()> {
-        let Column { name, data_type, .. } = &self.declared.columns[place];
+    fn check_default(&self, index: usize, build: Builder<'_>) -> Result<()> {
+        let Column { name, data_type, .. } = &self.declared.columns[index];
         let fits =
-            self.default_value(place, build)?.map(|value| lengths_fit(value, data_type, build));
+            self.default_value(index, build)?.map(|value| lengths_fit(value, data_type, build));
         match fits.transpose()?.flatten() {
             Some(fits) if !fits.matches(&Batch { columns: Vec::new(), rows: 1 })?.value(0) => {
                 let message = format!("the default of `{name}` is too long for {data_type}");
@@ -158,30 +158,30 @@ impl Target {
 
     /// Returns a reference to each column of a batch that has exactly the table's columns.
     pub fn plain_row(&self) -> Vec<Expr> {
-        let column = |(place, field): (usize, &Field)| {
-            Expr::column(place, &field.name, field.data_type.clone())
+        let column = |(index, field): (usize, &Field)| {
+            Expr::column(index, &field.name, field.data_type.clone())
         };
         self.schema.fields.iter().enumerate().map(column).collect()
     }
 
-    /// Returns the value of the generated column at index `place` when `row` replaces `old`. `None` if the column is
+    /// Returns the value of the generated column at index `index` when `row` replaces `old`. `None` if the column is
     /// not generated, or keeps its old value.
     pub fn generated(
         &self,
-        place: usize,
+        index: usize,
         (row, old): (&[Expr], &[Expr]),
         build: Builder<'_>,
     ) -> Result<Option<Expr>> {
-        let (field, Some(text)) = (&self.schema.fields[place], self.generation(place)) else {
+        let (field, Some(text)) = (&self.schema.fields[index], self.generation(index)) else {
             return Ok(None);
         };
         let what = format!("the generated column `{}`", field.name);
-        let Some(value) = self.generated_anew(place, row, build)? else { return Ok(None) };
+        let Some(value) = self.generated_anew(index, row, build)? else { return Ok(None) };
         Ok(match self.reach((&what, &generation_rule(field, text)), row, Some(old), build)? {
             Reach::All => Some(value),
             Reach::Changed(changed) => Some(Expr::new(
                 Op::Case,
-                vec![changed, value, old[place].clone()],
+                vec![changed, value, old[index].clone()],
                 field.data_type.clone(),
             )),
             // If a row needs a time zone that the request lacks, the column's check in `checks_after` rejects it.
@@ -204,10 +204,10 @@ impl Target {
     ) -> Result<Vec<Check>> {
         let (mut checks, mut conditions) = (Vec::new(), Vec::new());
         self.declared.check_limits_known()?;
-        for (place, (field, value)) in self.schema.fields.iter().zip(row).enumerate() {
-            let declared = &self.declared.columns[place];
+        for (index, (field, value)) in self.schema.fields.iter().zip(row).enumerate() {
+            let declared = &self.declared.columns[index];
             add_field_rules(&field.name, value, declared, &mut checks, &mut conditions)?;
-            if self.stored.contains(&place) {
+            if self.stored.contains(&index) {
                 checks.extend(build.clock.calendars.checks(&field.name, value, build)?);
             }
             let limits = &declared.data_type;
@@ -228,8 +228,8 @@ impl Target {
                 conditions.push((format!("{CHECK_LABEL}{name}"), text.into()));
             }
         }
-        for (place, field) in self.schema.fields.iter().enumerate() {
-            if let Some(text) = self.generation(place) {
+        for (index, field) in self.schema.fields.iter().enumerate() {
+            if let Some(text) = self.generation(index) {
                 let what = format!("the rule of the generated column {}", quoted(&field.name));
                 conditions.push((what, generation_rule(field, text)));
             }
@@ -283,10 +283,10 @@ impl Target {
         Expr::new(Op::Case, vec![is_lost, literal::null_of(&data_type), value], data_type)
     }
 
-    /// Returns the generation expression of the column at index `place`. It is ignored unless the protocol supports
+    /// Returns the generation expression of the column at index `index`. It is ignored unless the protocol supports
     /// generated columns, because older writers left this metadata in tables that do not.
-    pub fn generation(&self, place: usize) -> Option<&str> {
-        let text = self.declared.columns[place].text(GENERATION);
+    pub fn generation(&self, index: usize) -> Option<&str> {
+        let text = self.declared.columns[index].text(GENERATION);
         text.filter(|_| self.state.protocol.supports(Feature::GeneratedColumns))
     }
 

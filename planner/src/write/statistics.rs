@@ -29,10 +29,10 @@ type Leaf<'a> = (Vec<&'a Field>, Expr);
 /// Returns the leaf columns of `fields` in schema order. Only structs are expanded; an array or a map is one leaf.
 pub fn leaves(fields: &[Field]) -> Vec<Leaf<'_>> {
     let mut leaves = Vec::new();
-    for (place, field) in fields.iter().enumerate() {
+    for (index, field) in fields.iter().enumerate() {
         add_leaves(
             &[field],
-            Expr::column(place, &field.name, field.data_type.clone()),
+            Expr::column(index, &field.name, field.data_type.clone()),
             &mut leaves,
         );
     }

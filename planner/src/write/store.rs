@@ -3,7 +3,7 @@
 use weir_engine::expr::{Cast, CastMode, Expr, Op};
 use weir_engine::types::{DataType, Field, name_key};
 
-use crate::scope::place_of;
+use crate::scope::index_of;
 use crate::sql::nested::{field_of, part_types, parts_of, rebuild, same_shape};
 use crate::sql::{Builder, literal};
 use crate::{Error, Result};
@@ -51,8 +51,8 @@ pub fn conform(value: Expr, to: &DataType, column: &str, build: Builder<'_>) -> 
         (DataType::Struct(given), DataType::Struct(wanted)) => {
             let whole = Expr::column(0, "struct", from.clone());
             let part = |field: &Field| {
-                place_of(given, &field.name)
-                    .map_or(literal::null(), |place| field_of(whole.clone(), &given[place]))
+                index_of(given, &field.name)
+                    .map_or(literal::null(), |index| field_of(whole.clone(), &given[index]))
             };
             rebuild(value, wanted.iter().map(part).collect(), to, convert)
         }

@@ -50,9 +50,9 @@ impl Target {
         let bind = |build: Builder<'_>| Ok(self.bind(text, &columns, build, what)?.0);
         let (rule, is_zoned) = (bind(build)?, depends_on_zone(build.clock.now, bind)?);
         // The log may spell a timestamp partition value without a zone, so a rule that reads one depends on the zone.
-        let is_logged_instant = |place: &usize| {
-            self.schema.partition_columns.contains(place)
-                && columns[*place].data_type == DataType::Timestamp
+        let is_logged_instant = |index: &usize| {
+            self.schema.partition_columns.contains(index)
+                && columns[*index].data_type == DataType::Timestamp
         };
         if !is_zoned && !rule.columns().iter().any(is_logged_instant) {
             return Ok(Reach::All);
@@ -75,7 +75,7 @@ impl Target {
 fn changes(rule: &Expr, row: &[Expr], old: &[Expr], build: Builder<'_>) -> Vec<Expr> {
     match rule.as_path() {
         None => rule.args.iter().flat_map(|arg| changes(arg, row, old, build)).collect(),
-        Some((place, _)) if is_unassigned(&row[place], &old[place]) => Vec::new(),
+        Some((index, _)) if is_unassigned(&row[index], &old[index]) => Vec::new(),
         Some(_) => {
             let same = build.lazy().compare(
                 Comparison::NullSafeEqual,

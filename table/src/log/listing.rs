@@ -89,7 +89,7 @@ fn append_files(adds: &StructArray, files: &mut Vec<Add>) -> KernelResult<()> {
             "deletionVector",
         ]
         .map(|name| adds.column_by_name(name));
-    let [storage_type, place, offset, vector_size, cardinality] =
+    let [storage_type, index, offset, vector_size, cardinality] =
         ["storageType", "pathOrInlineDv", "offset", "sizeInBytes", "cardinality"]
             .map(|name| vectors?.as_struct().column_by_name(name));
     for row in (0..adds.len()).filter(|&row| adds.is_valid(row)) {
@@ -97,7 +97,7 @@ fn append_files(adds: &StructArray, files: &mut Vec<Add>) -> KernelResult<()> {
         let descriptor = |storage_type| {
             Some(Vector(Descriptor {
                 storage_type,
-                path_or_inline: text(place, row)?,
+                path_or_inline: text(index, row)?,
                 offset: integer(offset, row),
                 size_in_bytes: integer(vector_size, row)?,
                 cardinality: integer(cardinality, row)?,

@@ -36,7 +36,7 @@ impl Version {
     }
 
     /// Returns the log head that a commit after this version builds on.
-    pub fn tip(&self) -> Result<LogHead> {
+    pub fn log_head(&self) -> Result<LogHead> {
         let state = self.state()?;
         let timestamp =
             || self.log.call(|| self.snapshot.get_in_commit_timestamp(&*self.log.kernel));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weir_engine::exec::{Context, Source, Step};
 use weir_engine::scan::ScanColumn;
 use weir_engine::task::Feed;
-use weir_host::source::{RowSource, place_in, scan_batch};
+use weir_host::source::{RowSource, index_in, scan_batch};
 use weir_planner::autocdc::{DOMAIN, SourceVersion};
 use weir_planner::{
     ChangeReader, ChangesRequest, Command, DataFile, Plan, Request, Schema, TableSchema,
@@ -101,7 +101,7 @@ impl Source for ChangeBatches {
         };
         let first = self.rows;
         self.rows += batch.rows as i64;
-        let column = |field: &_| Ok(batch.columns[place_in(&self.schema, field)?].clone());
+        let column = |field: &_| Ok(batch.columns[index_in(&self.schema, field)?].clone());
         scan_batch(&self.columns, first..self.rows, &self.constants, column).map(Step::Batch)
     }
 }

@@ -28,7 +28,7 @@ pub use changes::ChangeRows;
 pub use files::{Listing, is_text, table_of_partition};
 use folders::FolderColumns;
 pub use keys::{ListedKeys, read_keys};
-use text::{Places, Seen, Syntax, TextFiles, TextOptions};
+use text::{NameIndexes, Seen, Syntax, TextFiles, TextOptions};
 
 /// What is known of a source before it is read.
 pub struct Hints {
@@ -240,14 +240,14 @@ pub fn open_parquet(
     session: &Session,
 ) -> Result<ParquetSource> {
     let (mut schema, mut listed) = (TableSchema::of_fields(Vec::new()), Vec::new());
-    let places: Places = declared.iter().map(|field| &field.name).collect();
+    let indexes: NameIndexes = declared.iter().map(|field| &field.name).collect();
     let locations = files.iter().map(|file| &file.location).collect();
     let storage = session.context.storage.clone();
     let mut files_with = FilesWith::new();
     for location in prefetching(locations, storage, |location| vec![location.to_string()]) {
         let (mut own, file) = parquet_file(location, &session.context)?;
         own.fields.iter_mut().for_each(|field| {
-            places.get(&field.name).into_iter().for_each(|place| *field = declared[place].clone())
+            indexes.get(&field.name).into_iter().for_each(|index| *field = declared[index].clone())
         });
         schema = schema.union(&own).map_err(|error| Error::Source {
             location: location.clone(),
@@ -279,7 +279,7 @@ fn note_fields(fields: &[Field], path: &[String], file: usize, files_with: &mut 
 /// Builds the record of which files have each column. A `declared` column counts as present in all files, since the
 /// user asked for NULL where it is missing.
 fn presence(files: &[Listed], mut files_with: FilesWith, declared: &[Field]) -> Presence {
-    let declared: Places = declared.iter().map(|field| &field.name).collect();
+    let declared: NameIndexes = declared.iter().map(|field| &field.name).collect();
     files_with.retain(|path, _| declared.get(&path[0]).is_none());
     Presence {
         locations: files.iter().map(|file| shown(&file.location)).collect(),

@@ -231,7 +231,7 @@ impl Storage for Bucket {
         }
         let mut prefetched = self.prefetched.lock().unwrap_or_else(PoisonError::into_inner);
         let started = prefetched.iter().position(|(ahead, _)| *ahead == path);
-        let started = started.and_then(|place| prefetched.remove(place));
+        let started = started.and_then(|index| prefetched.remove(index));
         drop(prefetched);
         let tail = match started {
             Some((_, tail)) => self.client.wait_for_read(tail),

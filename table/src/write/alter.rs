@@ -25,7 +25,7 @@ pub(super) fn plan(
     session: Session,
 ) -> Result<Planned> {
     let table = Table::open(location, AsOf::Latest, &session)?;
-    let (state, tip) = table.head()?;
+    let (state, log_head) = table.head()?;
     let is_target = Record::of(table.delta()?.domain(DOMAIN)?.as_deref(), &state)?.is_some();
     let alter = Alter::new(request, options, state, is_target, table.root.as_str())?;
     let counts = alter
@@ -35,7 +35,7 @@ pub(super) fn plan(
     let counts = counts.collect::<Result<_>>()?;
     Ok(Planned::Mutation {
         root: table.root.clone(),
-        tip,
+        log_head,
         mutation: Box::new(Altering { alter, counts, table }),
     })
 }

@@ -22,11 +22,11 @@ pub(super) fn plan(
     session: Session,
 ) -> Result<Planned> {
     let mut arguments = AutoCdcOptions::new(batch)?;
-    let AutoCdcTarget { root, existing, tip } = match find(location, request, &arguments, &session)?
-    {
-        Ok(target) => target,
-        Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
-    };
+    let AutoCdcTarget { root, existing, log_head } =
+        match find(location, request, &arguments, &session)? {
+            Ok(target) => target,
+            Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
+        };
     let hints = Hints::of_events(&arguments, existing.as_ref(), request)?
         .with_reader(batch.source_format, &batch.source_options)?;
     let events = batch.source.as_deref().filter(|_| rows.is_none());
@@ -70,7 +70,7 @@ pub(super) fn plan(
     let plan =
         AutoCdc::new(request, arguments, source.schema().clone(), existing, None, root.as_str())?
             .with_presence(source.presence());
-    Ok(Job::new(plan.job(taken)?, Some(source), request, session).creating(root, tip))
+    Ok(Job::new(plan.job(taken)?, Some(source), request, session).creating(root, log_head))
 }
 
 /// Plans an `adopt`, which makes an SCD2 target from a history that another tool kept.
@@ -82,17 +82,17 @@ pub(super) fn plan_to_adopt(
     session: Session,
 ) -> Result<Planned> {
     let arguments = AutoCdcOptions::to_adopt(history)?;
-    let AutoCdcTarget { root, existing, tip } = match find(location, request, &arguments, &session)?
-    {
-        Ok(target) => target,
-        Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
-    };
+    let AutoCdcTarget { root, existing, log_head } =
+        match find(location, request, &arguments, &session)? {
+            Ok(target) => target,
+            Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
+        };
     let hints = Hints::of_events(&arguments, existing.as_ref(), request)?
         .with_reader(history.source_format, &history.source_options)?;
     let source = source::open_or_take(history.source.as_deref(), rows, &hints, &session)?;
     let plan =
         AutoCdc::new(request, arguments, source.schema().clone(), existing, None, root.as_str())?;
-    Ok(Job::new(plan.job(None)?, Some(source), request, session).creating(root, tip))
+    Ok(Job::new(plan.job(None)?, Some(source), request, session).creating(root, log_head))
 }
 
 /// Plans a `forget`, which erases the listed keys from a target. Fails if the target does not exist.
@@ -104,11 +104,11 @@ pub(super) fn plan_to_forget(
     session: Session,
 ) -> Result<Planned> {
     let arguments = AutoCdcOptions::to_forget(forget);
-    let AutoCdcTarget { root, existing, tip } = match find(location, request, &arguments, &session)?
-    {
-        Ok(target) => target,
-        Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
-    };
+    let AutoCdcTarget { root, existing, log_head } =
+        match find(location, request, &arguments, &session)? {
+            Ok(target) => target,
+            Err(applied) => return Ok(Planned::AlreadyApplied(applied)),
+        };
     let existing = existing.ok_or_else(|| Error::NotATable {
         location: location.into(),
         cause: "it has no log".into(),
@@ -122,5 +122,5 @@ pub(super) fn plan_to_forget(
     )?;
     let plan =
         AutoCdc::to_forget(request, arguments, source.schema().clone(), existing, root.as_str())?;
-    Ok(Job::new(plan.job(None)?, Some(source), request, session).planned(root, tip))
+    Ok(Job::new(plan.job(None)?, Some(source), request, session).planned(root, log_head))
 }

@@ -23,23 +23,23 @@ use crate::{AsOf, Error, Result, Session, Table};
 
 const RETRY_PAUSES_MILLIS: [u64; 3] = [100, 300, 900];
 
-/// Commits `transaction` to the table in the folder `root`, after any commits since `tip`. Fails if one of those
+/// Commits `transaction` to the table in the folder `root`, after any commits since `log_head`. Fails if one of those
 /// conflicts with it. `new_files` are the locations of the files that were written for it.
 pub fn commit(
     root: &str,
     transaction: Transaction,
-    tip: LogHead,
+    log_head: LogHead,
     new_files: &[String],
     session: &Session,
 ) -> Result<Written> {
-    Committer::new(&Root::new(root), transaction, tip, new_files, session).run(drop)
+    Committer::new(&Root::new(root), transaction, log_head, new_files, session).run(drop)
 }
 
 /// Commits one transaction, and retries at the next version whenever another writer gets there first.
 pub(super) struct Committer<'a> {
     root: &'a Root,
     transaction: Transaction,
-    tip: LogHead,
+    log_head: LogHead,
     new_files: Vec<String>,
     /// The rows that the command read, if known. They let it commit after a writer that changed only other rows.
     rows_read: Option<&'a RowsRead>,
@@ -63,12 +63,12 @@ impl<'a> Committer<'a> {
     pub fn new(
         root: &'a Root,
         transaction: Transaction,
-        tip: LogHead,
+        log_head: LogHead,
         new_files: &[String],
         session: &'a Session,
     ) -> Self {
         let (new_files, id) = (new_files.into(), Uuid::new_v4().to_string());
-        Self { root, transaction, tip, new_files, rows_read: None, session, id }
+        Self { root, transaction, log_head, new_files, rows_read: None, session, id }
     }
 
     /// Sets the rows that the command read, so that a conflict over files can be checked row by row.
@@ -85,7 +85,7 @@ impl<'a> Committer<'a> {
                 self.new_files.extend(rows.store_vectors(&mut self.transaction)?);
             }
             let lines = self.transaction.commit_actions(
-                &self.tip,
+                &self.log_head,
                 &self.id,
                 self.session.context.clock.now_millis(),
             );
@@ -93,7 +93,7 @@ impl<'a> Committer<'a> {
                 break lines;
             }
         };
-        let (version, root) = (self.tip.next_version, self.root.as_str());
+        let (version, root) = (self.log_head.next_version, self.root.as_str());
         let mut opened = None;
         let open = || Table::open(root, AsOf::Version(version), self.session);
         let files = || opened.insert(open()?).files(false);
@@ -119,13 +119,13 @@ impl<'a> Committer<'a> {
     fn catch_up(&mut self, on_rival: &mut impl FnMut(Vec<Action>)) -> Result<()> {
         let (root, storage) = (self.root, &self.session.context.storage);
         loop {
-            let tail = LogTail::list(root, &self.tip, self.session)?;
+            let tail = LogTail::list(root, &self.log_head, self.session)?;
             if tail.has_expired() {
                 return Err(Conflict::log_expired().into());
             }
-            let versions = tail.versions_from(self.tip.next_version);
+            let versions = tail.versions_from(self.log_head.next_version);
             if versions.is_empty() {
-                return guard::check_writers(root, &self.tip, self.session);
+                return guard::check_writers(root, &self.log_head, self.session);
             }
             for version in prefetching(versions, storage.clone(), |&next| vec![root.commit(next)]) {
                 let rival = find_commit(&**storage, root, version)?;
@@ -144,13 +144,15 @@ impl<'a> Committer<'a> {
     /// Rebases onto one concurrent commit, or fails with the conflict. Delta's rules are tried before the row-level
     /// check, since they read no file.
     fn follow(&mut self, rival: &[Action]) -> Result<()> {
-        let Err(conflict) = self.transaction.rebase_onto(rival, &mut self.tip) else {
+        let Err(conflict) = self.transaction.rebase_onto(rival, &mut self.log_head) else {
             return Ok(());
         };
         match self.rows_read.filter(|_| conflict.is_over_files()) {
             Some(rows) if rows.rebase(&mut self.transaction, rival)? => {
                 let others = rival.iter().filter(|own| own.add.is_none() && own.remove.is_none());
-                Ok(self.transaction.rebase_onto(&Vec::from_iter(others.cloned()), &mut self.tip)?)
+                Ok(self
+                    .transaction
+                    .rebase_onto(&Vec::from_iter(others.cloned()), &mut self.log_head)?)
             }
             _ => Err(conflict.into()),
         }
@@ -182,8 +184,8 @@ impl<'a> Committer<'a> {
         if matches!(put, Put::Taken { may_have_landed: false }) {
             return Ok(false);
         }
-        let tail = self.insist(|| LogTail::list(self.root, &self.tip, self.session))?;
-        if tail.may_have_freed(self.tip.next_version) {
+        let tail = self.insist(|| LogTail::list(self.root, &self.log_head, self.session))?;
+        if tail.may_have_freed(self.log_head.next_version) {
             return self.settle(&tail, matches!(put, Put::Written)).map(|()| true);
         }
         match put {
@@ -196,7 +198,7 @@ impl<'a> Committer<'a> {
     /// Whether Spark has renamed its own commit over this one. A pending rename gets a moment to finish or be
     /// abandoned, and then its temporary file is deleted to prevent it.
     fn was_replaced(&self) -> Result<bool> {
-        let (context, version) = (&self.session.context, self.tip.next_version);
+        let (context, version) = (&self.session.context, self.log_head.next_version);
         let path = self.root.commit(version);
         let find = || guard::pending_renames(self.root, version);
         let mut pending = find();
@@ -219,7 +221,7 @@ impl<'a> Committer<'a> {
     /// Decides from the table's latest state whether the commit took effect. Once log cleanup has passed the commit's
     /// version, the file at that version proves nothing.
     fn settle(&self, tail: &LogTail, is_written: bool) -> Result<()> {
-        let version = self.tip.next_version;
+        let version = self.log_head.next_version;
         // If cleanup has deleted this commit too, it may have taken effect and then been undone by a RESTORE.
         let may_be_undone = || {
             Ok(!is_written
@@ -240,7 +242,7 @@ impl<'a> Committer<'a> {
     }
 
     fn put(&self, lines: &[Action]) -> Result<Put> {
-        let (context, path) = (&self.session.context, self.root.commit(self.tip.next_version));
+        let (context, path) = (&self.session.context, self.root.commit(self.log_head.next_version));
         // The store may apply a request that is in doubt at any later time, until some commit has the version.
         let (mut in_doubt, mut pauses) = (false, RETRY_PAUSES_MILLIS.into_iter());
         loop {
@@ -288,14 +290,19 @@ impl<'a> Committer<'a> {
     }
 
     fn unknown(&self, cause: impl ToString) -> Error {
-        let (version, id) = (self.tip.next_version, self.id.clone());
+        let (version, id) = (self.log_head.next_version, self.id.clone());
         Error::UnknownOutcome { version, id, cause: cause.to_string() }
     }
 }
 
-/// Turns the failure of a command that began at `tip` into a conflict, if a file is missing and a later commit may have
+/// Turns the failure of a command that began at `log_head` into a conflict, if a file is missing and a later commit may have
 /// allowed its deletion. The remedy is then to run the command again, not to restore a backup.
-pub(super) fn blame_rival(failure: Error, root: &Root, tip: &LogHead, session: &Session) -> Error {
+pub(super) fn blame_rival(
+    failure: Error,
+    root: &Root,
+    log_head: &LogHead,
+    session: &Session,
+) -> Error {
     let find = || -> Option<Conflict> {
         // Only log cleanup deletes a log file that planning has seen.
         let lost_log = matches!(
@@ -303,7 +310,7 @@ pub(super) fn blame_rival(failure: Error, root: &Root, tip: &LogHead, session: &
             Error::Engine(weir_engine::Error::InFile { role: FileRole::Log, .. })
                 | Error::Log { .. }
         );
-        let tail = LogTail::list(root, tip, session).ok()?;
+        let tail = LogTail::list(root, log_head, session).ok()?;
         if tail.has_expired() || lost_log {
             return Some(Conflict::log_expired());
         }
@@ -315,7 +322,7 @@ pub(super) fn blame_rival(failure: Error, root: &Root, tip: &LogHead, session: &
                         .any(|own| own.remove.is_some() || own.domain_metadata.is_some())
             })
         };
-        let later = tail.versions_from(tip.next_version);
+        let later = tail.versions_from(log_head.next_version);
         Some(Conflict::file_deleted(later.into_iter().find(frees_files)?, &failure))
     };
     failure.may_be_deletion().then(find).flatten().map_or(failure, Error::Conflict)

@@ -22,7 +22,7 @@ pub(super) fn plan(
         return Err(site::exists(location, "`weir alter` changes its columns and properties"));
     };
     let mutation = Box::new(Creating(weir_planner::create(request, options, root.as_str())?));
-    Ok(Planned::Mutation { root, tip: LogHead::default(), mutation })
+    Ok(Planned::Mutation { root, log_head: LogHead::default(), mutation })
 }
 
 impl Mutation for Creating {

@@ -18,9 +18,9 @@ pub(super) fn plan(location: &str, request: &Request, session: Session) -> Resul
     if let Some(last) = applied_batch(&table, request)? {
         return Ok(Planned::AlreadyApplied(last));
     }
-    let (state, tip) = table.head()?;
+    let (state, log_head) = table.head()?;
     let ListedKeys { keys, source } = read_keys(&table, request)?;
     let edit = Edit::with_keys(request, state, table.root.as_str(), keys.as_ref())?;
     let plan = edit.job(table.files(true)?, keys)?;
-    Ok(Job::new(plan, source, request, session).planned(table.root, tip))
+    Ok(Job::new(plan, source, request, session).planned(table.root, log_head))
 }

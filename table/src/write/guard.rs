@@ -20,16 +20,16 @@ fn is_in_s3(root: &Root) -> bool {
 
 /// Refuses a table in S3 that another engine has written, unless the user allows it. Spark's default log store for S3
 /// does not use conditional puts, so it could overwrite Weir's commit.
-pub(super) fn check_writers(root: &Root, tip: &LogHead, session: &Session) -> Result<()> {
-    if is_in_s3(root) && tip.has_other_writers && !session.allows_other_writers {
+pub(super) fn check_writers(root: &Root, log_head: &LogHead, session: &Session) -> Result<()> {
+    if is_in_s3(root) && log_head.has_other_writers && !session.allows_other_writers {
         return Err(Error::OtherWriters { location: root.as_str().into() });
     }
     Ok(())
 }
 
 /// Checks that it is safe to commit: `check_writers` must pass, and an object store must honour conditional puts.
-pub(super) fn check(root: &Root, tip: &LogHead, session: &Session) -> Result<()> {
-    check_writers(root, tip, session)?;
+pub(super) fn check(root: &Root, log_head: &LogHead, session: &Session) -> Result<()> {
+    check_writers(root, log_head, session)?;
     if !root.is_url() {
         return Ok(());
     }

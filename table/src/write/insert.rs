@@ -29,12 +29,12 @@ pub(super) fn plan(
     if table.is_some() && options.mode.is_none() {
         return Err(site::exists(location, "Pass --mode append or --mode overwrite"));
     }
-    let (state, tip) = table.as_ref().map(Table::head).transpose()?.unzip();
+    let (state, log_head) = table.as_ref().map(Table::head).transpose()?.unzip();
     let hints = Hints::of_rows(options, given_columns(options, state.as_ref())?, request)?;
     let source = source::open_or_take(options.source.as_deref(), rows, &hints, &session)?;
     let overwritten = table.as_ref().filter(|_| options.mode == Some(WriteMode::Overwrite));
     let files = overwritten.map(|table| table.files(true)).transpose()?.unwrap_or_default();
     let plan = Insert::new(request, options, source.schema(), (state, files), root.as_str())?
         .job(&source.presence())?;
-    Ok(Job::new(plan, Some(source), request, session).creating(root, tip.unwrap_or_default()))
+    Ok(Job::new(plan, Some(source), request, session).creating(root, log_head.unwrap_or_default()))
 }

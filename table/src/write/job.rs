@@ -48,13 +48,13 @@ impl Job {
     }
 
     /// Like `planned`, for a table that may not exist yet. If it does not, the job claims the folder before writing.
-    pub fn creating(self, root: Root, tip: LogHead) -> Planned {
-        Self { claims_folder: tip.read_version.is_none(), ..self }.planned(root, tip)
+    pub fn creating(self, root: Root, log_head: LogHead) -> Planned {
+        Self { claims_folder: log_head.read_version.is_none(), ..self }.planned(root, log_head)
     }
 
-    /// Wraps the job as a planned command that commits to the table at `root`, after `tip`.
-    pub fn planned(self, root: Root, tip: LogHead) -> Planned {
-        Planned::Mutation { root, tip, mutation: Box::new(self) }
+    /// Wraps the job as a planned command that commits to the table at `root`, after `log_head`.
+    pub fn planned(self, root: Root, log_head: LogHead) -> Planned {
+        Planned::Mutation { root, log_head, mutation: Box::new(self) }
     }
 }
 

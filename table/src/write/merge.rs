@@ -23,9 +23,10 @@ pub(super) fn plan(
     if let Some(last) = applied_batch(&table, request)? {
         return Ok(Planned::AlreadyApplied(last));
     }
-    let ((state, tip), hints) = (table.head()?, Hints::of_merge(options, table.schema(), request)?);
+    let ((state, log_head), hints) =
+        (table.head()?, Hints::of_merge(options, table.schema(), request)?);
     let source = source::open_or_take(options.source.as_deref(), rows, &hints, &session)?;
     let merge = Merge::new(request, options, source.schema(), (state, None), table.root.as_str())?;
     let plan = merge.job(table.files(true)?)?;
-    Ok(Job::new(plan, Some(source), request, session).planned(table.root, tip))
+    Ok(Job::new(plan, Some(source), request, session).planned(table.root, log_head))
 }

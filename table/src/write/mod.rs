@@ -60,7 +60,7 @@ enum Planned {
     Vacuum(Box<Vacuuming>),
     Mutation {
         root: Root,
-        tip: LogHead,
+        log_head: LogHead,
         mutation: Box<dyn Mutation>,
     },
 }
@@ -213,7 +213,7 @@ impl WriteCommand {
             Planned::Vacuum(_) => {
                 vec!["list the table's folder, and delete what no retained version needs".into()]
             }
-            Planned::Mutation { tip, mutation, .. } => tip
+            Planned::Mutation { log_head, mutation, .. } => log_head
                 .read_version
                 .iter()
                 .map(|version| format!("version {version}"))
@@ -230,22 +230,22 @@ impl WriteCommand {
     /// Runs the command and commits, unless this is a dry run or nothing changed. On failure it removes the files that
     /// it wrote, unless the commit may have succeeded.
     pub fn run(self) -> Result<Written> {
-        let (root, tip, mut mutation) = match self.planned {
+        let (root, log_head, mut mutation) = match self.planned {
             Planned::AlreadyApplied(last) => {
                 return Ok(Written { applied_batch: Some(last), ..Written::default() });
             }
             Planned::Idle(cause) => return Ok(Written { idle: Some(cause), ..Written::default() }),
             Planned::Vacuum(vacuum) => return vacuum.run(self.options.dry_run),
-            Planned::Mutation { root, tip, mutation } => (root, tip, mutation),
+            Planned::Mutation { root, log_head, mutation } => (root, log_head, mutation),
         };
         if !self.options.dry_run {
-            guard::check(&root, &tip, &self.session)?;
+            guard::check(&root, &log_head, &self.session)?;
         }
-        let creates_table = tip.read_version.is_none();
+        let creates_table = log_head.read_version.is_none();
         let mut written = self.drafts.removed_on_failure(|| {
             let transaction = mutation
                 .run(&root, self.started)
-                .map_err(|failure| blame_rival(failure, &root, &tip, &self.session))?;
+                .map_err(|failure| blame_rival(failure, &root, &log_head, &self.session))?;
             let transaction = transaction.with_info(self.options.own_info()?);
             if self.options.dry_run || transaction.actions.is_empty() {
                 let Transaction { metrics, operation, .. } = transaction;
@@ -253,9 +253,15 @@ impl WriteCommand {
                 return Ok(Written { metrics, operation, source_schema, ..Written::default() });
             }
             hooks::after(transaction, &root, self.time_zone.clone(), &self.session, |transaction| {
-                Committer::new(&root, transaction, tip, &self.drafts.locations(), &self.session)
-                    .having_read(mutation.rows_read())
-                    .run(drop)
+                Committer::new(
+                    &root,
+                    transaction,
+                    log_head,
+                    &self.drafts.locations(),
+                    &self.session,
+                )
+                .having_read(mutation.rows_read())
+                .run(drop)
             })
         })?;
         let tidy = |_| -> Result<()> {

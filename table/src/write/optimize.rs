@@ -16,9 +16,9 @@ pub(super) fn plan(
     session: Session,
 ) -> Result<Planned> {
     let table = Table::open(location, AsOf::Latest, &session)?;
-    let (state, tip) = table.head()?;
+    let (state, log_head) = table.head()?;
     let optimize = Optimize::new(request, options, state, table.files(true)?, table.root.as_str())?;
-    Ok(Job::new(optimize.job()?, None, request, session).planned(table.root, tip))
+    Ok(Job::new(optimize.job()?, None, request, session).planned(table.root, log_head))
 }
 
 /// Plans the auto compaction of `partitions`.
@@ -29,10 +29,10 @@ pub(super) fn plan_automatic(
     session: Session,
 ) -> Result<Planned> {
     let table = Table::open(location, AsOf::Latest, &session)?;
-    let ((state, tip), root) = (table.head()?, table.root.as_str());
+    let ((state, log_head), root) = (table.head()?, table.root.as_str());
     let optimize = Optimize::automatic(request, partitions, state, table.files(true)?, root)?;
     if optimize.is_idle() {
         return Ok(Planned::Idle("no partition has many small files"));
     }
-    Ok(Job::new(optimize.job()?, None, request, session).planned(table.root, tip))
+    Ok(Job::new(optimize.job()?, None, request, session).planned(table.root, log_head))
 }

@@ -44,8 +44,9 @@ impl RowsRead {
         let mut locations = Vec::new();
         for vector in transaction.inline_vectors() {
             *vector = writer.add(self.read_vector(vector)?)?;
-            locations
-                .extend(vector.place()?.map(|own| self.root.deletion_vector(own)).transpose()?);
+            locations.extend(
+                vector.vector_path()?.map(|own| self.root.deletion_vector(own)).transpose()?,
+            );
         }
         writer.finish()?;
         locations.dedup();
@@ -66,6 +67,6 @@ impl TableFolder for RowsRead {
 
     fn read_vector(&self, vector: &Descriptor) -> weir_planner::Result<RoaringTreemap> {
         let storage = &*self.session.context.storage;
-        Ok(vector.load(storage, |place| self.root.deletion_vector(place))?.to_set())
+        Ok(vector.load(storage, |index| self.root.deletion_vector(index))?.to_set())
     }
 }

@@ -44,7 +44,8 @@ pub(super) fn plan(
     if version >= latest {
         return Ok(Planned::Idle("the table is at that version"));
     }
-    let (root, tip, context) = (current.root.clone(), current.delta()?.tip()?, &session.context);
+    let (root, log_head, context) =
+        (current.root.clone(), current.delta()?.log_head()?, &session.context);
     let restore =
         Restore::new(request, options, contents(&current)?, contents(&earlier)?, root.as_str())?;
     let committed = current.delta()?.commits()?.time_at(version)?;
@@ -55,7 +56,11 @@ pub(super) fn plan(
     restore.check_undone(undone.map(|version| {
         Ok(LaterCommit { version, actions: find_commit(&*context.storage, &root, version)? })
     }))?;
-    Ok(Planned::Mutation { root, tip, mutation: Box::new(Restoring { restore, current, earlier }) })
+    Ok(Planned::Mutation {
+        root,
+        log_head,
+        mutation: Box::new(Restoring { restore, current, earlier }),
+    })
 }
 
 fn contents(table: &Table) -> Result<TableVersion> {
@@ -77,8 +82,14 @@ impl Restoring {
         let (root, context) = (&self.current.root, &self.current.session.context);
         let mut locations = BTreeSet::new();
         for file in &self.restore.restored {
-            let place = file.add.deletion_vector.as_ref().map(|own| own.0.place()).transpose()?;
-            locations.extend(place.flatten().map(|place| root.deletion_vector(place)).transpose()?);
+            let vector_path =
+                file.add.deletion_vector.as_ref().map(|own| own.0.vector_path()).transpose()?;
+            locations.extend(
+                vector_path
+                    .flatten()
+                    .map(|vector_path| root.deletion_vector(vector_path))
+                    .transpose()?,
+            );
             locations.insert(file.location.clone());
         }
         for location in prefetching(Vec::from_iter(locations), context.storage.clone(), |next| {

@@ -22,10 +22,11 @@ pub(super) struct LogTail {
 }
 
 impl LogTail {
-    /// Lists the log from the base file of `tip` on, bypassing any cache. A missing log folder counts as empty.
-    pub fn list(root: &Root, tip: &LogHead, session: &Session) -> Result<Self> {
+    /// Lists the log from the base file of `log_head` on, bypassing any cache. A missing log folder counts as empty.
+    pub fn list(root: &Root, log_head: &LogHead, session: &Session) -> Result<Self> {
         let folder = root.join("_delta_log/");
-        let after = format!("{folder}{:020}", tip.base.as_ref().map_or(0, |base| base.version));
+        let after =
+            format!("{folder}{:020}", log_head.base.as_ref().map_or(0, |base| base.version));
         let listed = match session.context.storage.list_after(&folder, &after) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
             listed => listed
@@ -33,7 +34,7 @@ impl LogTail {
         };
         let files = listed.iter().filter_map(|file| LogFile::parse(file, root));
         let files = files.filter(|file| file.is_commit() || file.is_checkpoint()).collect();
-        Ok(Self { files, base: tip.base.clone() })
+        Ok(Self { files, base: log_head.base.clone() })
     }
 
     /// The versions from `first` to the latest, or at least to the first whose commit is missing.

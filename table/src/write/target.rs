@@ -13,7 +13,7 @@ pub struct AutoCdcTarget {
     pub root: Root,
     /// `None` when the table does not exist yet.
     pub existing: Option<Existing>,
-    pub tip: LogHead,
+    pub log_head: LogHead,
 }
 
 /// Opens the target at `location`. If the request's batch was already applied, the inner `Err` has the application's
@@ -27,12 +27,12 @@ pub fn find(
     let batch = request.commit.batch()?;
     let (root, table) = super::site::find(location, AsOf::Latest, session)?;
     let Some(table) = table else {
-        return Ok(Ok(AutoCdcTarget { root, existing: None, tip: LogHead::default() }));
+        return Ok(Ok(AutoCdcTarget { root, existing: None, log_head: LogHead::default() }));
     };
-    let (version, (state, tip)) = (table.delta()?, table.head()?);
+    let (version, (state, log_head)) = (table.delta()?, table.head()?);
     let files = table.files(true)?.into_iter().map(|file| file.add).collect();
     let snapshot =
         Snapshot { version: version.number(), state, domain: version.domain(DOMAIN)?, files };
     let existing = hidden::open(snapshot, arguments, batch, &root, &*session.context.storage)?;
-    Ok(existing.map(|existing| AutoCdcTarget { root, existing: Some(existing), tip }))
+    Ok(existing.map(|existing| AutoCdcTarget { root, existing: Some(existing), log_head }))
 }

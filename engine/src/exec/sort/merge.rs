@@ -116,16 +116,16 @@ impl RunMerge {
     /// Returns the next batch, of at most `rows` rows, or `None` at the end.
     pub fn next(&mut self, rows: usize) -> Result<Option<Batch>> {
         self.open()?;
-        let (mut sources, mut places, mut ended) = (Vec::new(), Vec::with_capacity(rows), 0);
+        let (mut sources, mut indexes, mut ended) = (Vec::new(), Vec::with_capacity(rows), 0);
         self.cursors.iter_mut().flatten().for_each(|cursor| cursor.source = None);
         let (mut last_run, mut streak) = (0, 0);
-        while places.len() < rows
+        while indexes.len() < rows
             && ended < MAX_ENDED_PIECES
             && let Some(run) = self.heads.peek().map(|head| head.0.run)
         {
             streak = if run == last_run { streak + 1 } else { 1 };
             last_run = run;
-            let count = if streak < STREAK_ROWS { 1 } else { self.stretch(rows - places.len()) };
+            let count = if streak < STREAK_ROWS { 1 } else { self.stretch(rows - indexes.len()) };
             let (Some(cursor), Some(mut head)) = (&mut self.cursors[run], self.heads.peek_mut())
             else {
                 break;
@@ -134,7 +134,7 @@ impl RunMerge {
                 sources.push(cursor.batch.clone());
                 sources.len() - 1
             });
-            places.extend((cursor.row..cursor.row + count).map(|row| (source, row)));
+            indexes.extend((cursor.row..cursor.row + count).map(|row| (source, row)));
             cursor.row += count;
             if cursor.row < cursor.end {
                 head.0.move_to(cursor);
@@ -148,11 +148,11 @@ impl RunMerge {
             }
             // Where runs do not overlap, whole pieces pass without a copy.
             ended +=
-                if sources.len() == 1 && places.len() > rows / 8 { MAX_ENDED_PIECES } else { 1 };
+                if sources.len() == 1 && indexes.len() > rows / 8 { MAX_ENDED_PIECES } else { 1 };
         }
-        match (&sources[..], places.first()) {
-            ([only], Some(&(_, first))) => Ok(Some(only.slice(first, places.len()))),
-            _ => Batch::gather(&sources, places),
+        match (&sources[..], indexes.first()) {
+            ([only], Some(&(_, first))) => Ok(Some(only.slice(first, indexes.len()))),
+            _ => Batch::gather(&sources, indexes),
         }
     }
 

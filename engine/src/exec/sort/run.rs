@@ -39,7 +39,7 @@ pub struct Piece {
     pub rows: usize,
     /// The type of each column. A column of only NULLs is not stored, and is rebuilt from its type.
     types: Arc<[DataType]>,
-    place: PieceStorage,
+    storage: PieceStorage,
 }
 
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl SortedRun {
                 first_key: key_start(keys.row(first_row).data()),
                 rows: rows.rows,
                 types: types.clone(),
-                place: PieceStorage::Held(rows),
+                storage: PieceStorage::Held(rows),
             });
         };
         if keys.iter().is_sorted() {
@@ -94,11 +94,11 @@ impl SortedRun {
             }
             return Ok(Some(run));
         }
-        let places_of =
+        let indexes_of =
             |(number, batch): (usize, &Batch)| (0..batch.rows).map(move |row| (number, row));
-        let places: Vec<_> = batches.iter().enumerate().flat_map(places_of).collect();
+        let indexes: Vec<_> = batches.iter().enumerate().flat_map(indexes_of).collect();
         for rows in sorted_order(&keys).chunks(context.batch_rows) {
-            let gathered = Batch::gather(&batches, rows.iter().map(|&row| places[row]).collect())?;
+            let gathered = Batch::gather(&batches, rows.iter().map(|&row| indexes[row]).collect())?;
             add(gathered.map(|rows| rows.with_own_strings()).transpose()?, rows[0]);
         }
         Ok(Some(run))
@@ -134,7 +134,7 @@ impl SortedRun {
                     first_key,
                     rows: piece.rows,
                     types: types.clone(),
-                    place: PieceStorage::Stored(spill.clone(), start..end),
+                    storage: PieceStorage::Stored(spill.clone(), start..end),
                 });
             }
         }
@@ -146,7 +146,7 @@ impl SortedRun {
 impl Piece {
     /// Returns the piece's rows, and reads them from the spill file if they were spilled.
     pub fn read(self) -> Result<Batch> {
-        let mut batch = match self.place {
+        let mut batch = match self.storage {
             PieceStorage::Held(batch) => batch,
             PieceStorage::Stored(spill, bytes) => {
                 let mut message = vec![0; (bytes.end - bytes.start) as usize];

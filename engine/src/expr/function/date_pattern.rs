@@ -120,11 +120,11 @@ impl DatePattern {
     pub fn read(&self, mut text: &str, zone: &Zone) -> Option<i64> {
         // In the order of `Quantity::slot`.
         let (mut parts, mut offset) = ([1970, 1, 1, 0, 0, 0, 0, 0], None);
-        for (place, piece) in self.pieces.iter().enumerate() {
+        for (index, piece) in self.pieces.iter().enumerate() {
             match *piece {
                 PatternPiece::Text(ref own) => text = strip_ignoring_case(text, own)?,
                 PatternPiece::Number(quantity, width) => {
-                    let number = self.read_number(&mut text, (quantity, width), place)?;
+                    let number = self.read_number(&mut text, (quantity, width), index)?;
                     parts[quantity.slot()?] = number;
                 }
                 PatternPiece::Name(quantity, letters) => {
@@ -155,13 +155,13 @@ impl DatePattern {
         instant.filter(|_| text.is_empty() && hour < 24 && minute < 60 && second < 60)
     }
 
-    /// Parses the number of the piece at index `place`. A number of variable width leaves enough digits for
+    /// Parses the number of the piece at index `index`. A number of variable width leaves enough digits for
     /// the fixed-width numbers that directly follow it.
     fn read_number(
         &self,
         text: &mut &str,
         (quantity, width): (Quantity, usize),
-        place: usize,
+        index: usize,
     ) -> Option<i64> {
         // A year may be negative. One that is longer than its pattern needs a sign too.
         let is_year = quantity == Quantity::Part(TimePart::Year);
@@ -169,7 +169,7 @@ impl DatePattern {
             text.chars().next().filter(|&own| is_year && (own == '-' || (own == '+' && width > 1)));
         *text = &text[sign.map_or(0, char::len_utf8)..];
         let available = text.bytes().take_while(u8::is_ascii_digit).count();
-        let later = self.pieces[place + 1..].iter().map_while(|piece| match piece {
+        let later = self.pieces[index + 1..].iter().map_while(|piece| match piece {
             PatternPiece::Number(Quantity::Part(TimePart::Fraction(_) | TimePart::Year), _) => None,
             PatternPiece::Number(_, width @ 2..) => Some(width),
             _ => None,

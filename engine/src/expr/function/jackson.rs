@@ -179,8 +179,8 @@ impl JacksonValue<'_> {
 
 fn write_list<T>(ends: [u8; 2], items: &[T], out: &mut Vec<u8>, write: impl Fn(&T, &mut Vec<u8>)) {
     out.push(ends[0]);
-    for (place, item) in items.iter().enumerate() {
-        out.extend((place > 0).then_some(b','));
+    for (index, item) in items.iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
         write(item, out);
     }
     out.push(ends[1]);
@@ -190,7 +190,7 @@ fn write_string(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
     for character in text.chars() {
         match "\"\\\x08\x0C\n\r\t".find(character) {
-            Some(place) => out.extend([b'\\', b"\"\\bfnrt"[place]]),
+            Some(index) => out.extend([b'\\', b"\"\\bfnrt"[index]]),
             None if (' '..='\u{FFFF}').contains(&character) => {
                 out.extend(character.encode_utf8(&mut [0; 4]).bytes());
             }

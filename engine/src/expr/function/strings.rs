@@ -157,8 +157,8 @@ fn join<'a>(
     separator: &[u8],
     out: &mut StringOutput,
 ) -> Result<()> {
-    parts.enumerate().try_for_each(|(place, part)| {
-        out.repeat(separator, place.min(1))?;
+    parts.enumerate().try_for_each(|(index, part)| {
+        out.repeat(separator, index.min(1))?;
         out.push(part)
     })
 }
@@ -206,12 +206,12 @@ fn pad(
 }
 
 fn split_part<'a>(text: &'a [u8], separator: &'a [u8], number: i64) -> Result<&'a [u8]> {
-    let place = match number {
+    let index = match number {
         0 => return Err(Error::spark("INVALID_INDEX_OF_ZERO", "split_part counts from 1")),
         1.. => number - 1,
         _ => number + split(text, separator).count() as i64,
     };
-    let part = usize::try_from(place).ok().and_then(|place| split(text, separator).nth(place));
+    let part = usize::try_from(index).ok().and_then(|index| split(text, separator).nth(index));
     Ok(part.unwrap_or_default())
 }
 
@@ -246,7 +246,7 @@ fn translate(text: &[u8], from: &[u8], to: &[u8], out: &mut StringOutput) -> Res
     characters(text).try_for_each(|character| {
         out.push(match characters(from).position(|listed| listed == character) {
             // Spark marks the characters to delete with NUL.
-            Some(place) => characters(to).nth(place).filter(|to| to != b"\0").unwrap_or_default(),
+            Some(index) => characters(to).nth(index).filter(|to| to != b"\0").unwrap_or_default(),
             None => character,
         })
     })

@@ -12,7 +12,7 @@ pub fn unpack_levels(runs: &mut Runs, count: usize, out: &mut Vec<u8>) -> Result
     // Runs are written a vector at a time, and the next one overwrites the excess.
     out.resize(out.len().max(count + VECTOR_BYTES), 0);
     let (width, mut done) = (runs.width, 0);
-    let places = low_bits(width.min(8)) * 0x0101_0101_0101_0101;
+    let positions = low_bits(width.min(8)) * 0x0101_0101_0101_0101;
     while done < count {
         let (run, length) = runs.take(count - done)?;
         let vectors =
@@ -28,7 +28,7 @@ pub fn unpack_levels(runs: &mut Runs, count: usize, out: &mut Vec<u8>) -> Result
                     let eight = |group: usize| {
                         let packed =
                             load_word(&runs.data, first / 8 + (4 * number + group) * width);
-                        _pdep_u64(packed >> (first % 8), places)
+                        _pdep_u64(packed >> (first % 8), positions)
                     };
                     *vector = bytemuck::cast([eight(0), eight(1), eight(2), eight(3)]);
                 }
@@ -71,20 +71,20 @@ static COUNTS_BELOW: [u64; 256] = {
 };
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-pub fn ranks(counted: BitSlice<'_>, places: BitSlice<'_>, mut first: u32, out: &mut Vec<u32>) {
-    out.reserve(places.count_ones() + 8);
+pub fn ranks(counted: BitSlice<'_>, positions: BitSlice<'_>, mut first: u32, out: &mut Vec<u32>) {
+    out.reserve(positions.count_ones() + 8);
     let (target, mut written) = (out.as_mut_ptr(), out.len());
-    for ((counted, _), (places, _)) in counted.words().zip(places.words()) {
-        for (counted, places) in counted.to_le_bytes().into_iter().zip(places.to_le_bytes()) {
-            let lanes = _pdep_u64(places.into(), 0x0101_0101_0101_0101) * 0xFF;
+    for ((counted, _), (positions, _)) in counted.words().zip(positions.words()) {
+        for (counted, positions) in counted.to_le_bytes().into_iter().zip(positions.to_le_bytes()) {
+            let lanes = _pdep_u64(positions.into(), 0x0101_0101_0101_0101) * 0xFF;
             let below = _pext_u64(COUNTS_BELOW[usize::from(counted)], lanes);
             let ranks = _mm256_add_epi32(
                 _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(below as i64)),
                 _mm256_set1_epi32(first as i32),
             );
-            // SAFETY: `out` has room for one rank per set bit of `places`, plus one vector.
+            // SAFETY: `out` has room for one rank per set bit of `positions`, plus one vector.
             unsafe { _mm256_storeu_si256(target.add(written).cast(), ranks) };
-            written += places.count_ones() as usize;
+            written += positions.count_ones() as usize;
             first = first.wrapping_add(counted.count_ones());
         }
     }

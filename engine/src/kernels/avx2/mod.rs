@@ -293,11 +293,11 @@ pub fn extract_bits(bits: BitSlice<'_>, keep: BitSlice<'_>, out: &mut Bits) {
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-pub fn deposit_bits(bits: BitSlice<'_>, places: BitSlice<'_>, out: &mut Bits) {
+pub fn deposit_bits(bits: BitSlice<'_>, positions: BitSlice<'_>, out: &mut Bits) {
     let mut used = 0;
-    for (places, count) in places.words() {
-        out.push_word(_pdep_u64(bits.word_at(used, 64), places), count);
-        used += places.count_ones() as usize;
+    for (positions, count) in positions.words() {
+        out.push_word(_pdep_u64(bits.word_at(used, 64), positions), count);
+        used += positions.count_ones() as usize;
     }
 }
 

@@ -112,10 +112,11 @@ impl Elements {
             store(distances, 2 * at + VECTOR, _mm256_permute2x128_si256::<0x31>(even, odd));
         }
         // A shuffle indexes only 16 bytes, so look for the next element both in these 16 and in the following 16.
-        let places = bytemuck::cast(std::array::from_fn::<u8, VECTOR, _>(|byte| byte as u8 % 16));
+        let positions =
+            bytemuck::cast(std::array::from_fn::<u8, VECTOR, _>(|byte| byte as u8 % 16));
         for at in (0..window).step_by(VECTOR) {
             let size = load(&self.size, at);
-            let next = _mm256_add_epi8(size, places);
+            let next = _mm256_add_epi8(size, positions);
             let here = _mm256_shuffle_epi8(size, _mm256_add_epi8(next, all(128 - 16)));
             let later =
                 _mm256_or_si256(_mm256_sub_epi8(next, all(16)), _mm256_cmpgt_epi8(next, all(31)));

@@ -68,14 +68,14 @@ fn walk<const PREFIX: usize>(
             word = keep_word(keep, done, (count - done).min(64));
         }
         let length = length_of(done, head) as usize;
-        let place = buffer_index | (position as u64 + 4) << 32;
-        let place = std::hint::select_unpredictable(length > MAX_INLINE_STRING, place, 0);
+        let address = buffer_index | (position as u64 + 4) << 32;
+        let address = std::hint::select_unpredictable(length > MAX_INLINE_STRING, address, 0);
         let wanted = bytemuck::cast(VIEW_BYTES[length.min(MAX_INLINE_STRING + 1)]);
         let mut bytes = _mm_and_si128(bytemuck::pod_read_unaligned(head), wanted);
         if PREFIX == 0 {
             bytes = _mm_insert_epi32::<0>(bytes, length as i32);
         }
-        let view = _mm_or_si128(bytes, _mm_set_epi64x(place as i64, 0));
+        let view = _mm_or_si128(bytes, _mm_set_epi64x(address as i64, 0));
         // SAFETY: there is room for each kept view and one more.
         unsafe { _mm_storeu_si128(target.add(written).cast(), view) };
         written += (word & 1) as usize;

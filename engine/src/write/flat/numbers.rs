@@ -46,8 +46,8 @@ macro_rules! little_endian_number {
             ) {
                 let start = out.len();
                 out.resize(start + values.len() * size_of::<Self>(), 0);
-                for (place, value) in out[start..].as_chunks_mut().0.iter_mut().zip(values) {
-                    *place = value.to_le_bytes();
+                for (index, value) in out[start..].as_chunks_mut().0.iter_mut().zip(values) {
+                    *index = value.to_le_bytes();
                 }
             }
 

@@ -6,7 +6,7 @@ use weir_engine::types::{DataType, Field, name_key, quoted};
 use super::{Events, row_of};
 use crate::autocdc::columns::{MergeLayout, PRESENT};
 use crate::autocdc::envelope::RowColumn;
-use crate::scope::place_of;
+use crate::scope::index_of;
 use crate::sql::{Builder, literal, not};
 use crate::write::Target;
 use crate::{Error, Result};
@@ -20,7 +20,7 @@ impl Events<'_> {
         build: Builder<'_>,
     ) -> Result<Vec<Expr>> {
         let (plan, ignores_absent) = (&layout.plan, self.arguments.ignores_absent);
-        if ignores_absent && place_of(&self.source.fields, PRESENT).is_none() {
+        if ignores_absent && index_of(&self.source.fields, PRESENT).is_none() {
             return Err(Error::Request("only files of JSON tell an absent field from a NULL, so only they take --ignore-absent".into()));
         }
         let mut silence = |(column, field): (usize, &Field)| {
@@ -37,7 +37,7 @@ impl Events<'_> {
 
     /// Returns SQL that tests whether a JSON line omits every field that `column` is computed from.
     fn absence(&self, column: &str) -> Option<String> {
-        if place_of(self.fields(), column).is_none() {
+        if index_of(self.fields(), column).is_none() {
             return Some("true".into());
         }
         let tests = self
@@ -45,8 +45,8 @@ impl Events<'_> {
             .paths
             .into_iter()
             .map(|path| format!("NOT {PRESENT}.{}", quoted(&path[0])));
-        let is_folder = |place| self.source.partition_columns.contains(&place);
-        let tests = tests.filter(|_| !place_of(&self.source.fields, column).is_some_and(is_folder));
+        let is_folder = |index| self.source.partition_columns.contains(&index);
+        let tests = tests.filter(|_| !index_of(&self.source.fields, column).is_some_and(is_folder));
         Some(Vec::from_iter(tests).join(" AND ")).filter(|sql| !sql.is_empty())
     }
 

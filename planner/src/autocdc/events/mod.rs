@@ -12,7 +12,7 @@ use super::AutoCdcOptions;
 use super::columns::{MergeLayout, PRESENT, RESERVED_PREFIX, role};
 use super::envelope::{RowColumn, Unwrapping};
 use super::selection::{EventColumns, Names};
-use crate::scope::{FileConstant, Scope, collect_paths, place_of};
+use crate::scope::{FileConstant, Scope, collect_paths, index_of};
 use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
 use crate::write::{Target, conform};
 use crate::{Error, Plan, Result, TableSchema};
@@ -119,7 +119,7 @@ impl<'a> Events<'a> {
         clock: &Clock,
     ) -> Result<Plan> {
         let (build, plan) = (Builder::new(clock), &layout.plan);
-        let column = |field: &Field| match place_of(chosen, &field.name) {
+        let column = |field: &Field| match index_of(chosen, &field.name) {
             Some(_) => self.stored_value(field, target, build),
             None => Ok(literal::null_of(&field.data_type)),
         };
@@ -272,7 +272,7 @@ pub fn erasures(
     clock: &Clock,
 ) -> Result<Plan> {
     let mut scope = Scope::new(file);
-    let column = |(place, field): (usize, &Field)| match layout.plan.keys.contains(&place) {
+    let column = |(index, field): (usize, &Field)| match layout.plan.keys.contains(&index) {
         true => scope.key_column(field, Builder::new(clock)),
         false => Ok(literal::null_of(&field.data_type)),
     };

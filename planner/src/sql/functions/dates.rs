@@ -122,8 +122,8 @@ fn unit(name: &str) -> Option<TimePart> {
 
 /// Binds `trunc` or `date_trunc`. As in Spark, an unknown unit makes the result NULL.
 fn truncate(mut call: UnboundCall<'_>) -> Result<Expr> {
-    let (place, data_type) = if call.name == "trunc" { (1, Date) } else { (0, Timestamp) };
-    let part = call.constant_text(place)?.as_deref().and_then(unit);
+    let (index, data_type) = if call.name == "trunc" { (1, Date) } else { (0, Timestamp) };
+    let part = call.constant_text(index)?.as_deref().and_then(unit);
     let suits = |part: &TimePart| {
         data_type == Timestamp
             || matches!(part, TimePart::Year | TimePart::Quarter | TimePart::Month | TimePart::Week)

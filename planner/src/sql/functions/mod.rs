@@ -91,12 +91,12 @@ impl UnboundCall<'_> {
         self.build.node(Op::Function(function, self.name), args.collect::<Result<_>>()?, result)
     }
 
-    /// Removes the argument at index `place`, and returns it as a `data_type`. Fails unless it is a constant.
-    fn constant(&mut self, place: usize, data_type: &DataType) -> Result<Expr> {
-        if place >= self.args.len() {
+    /// Removes the argument at index `index`, and returns it as a `data_type`. Fails unless it is a constant.
+    fn constant(&mut self, index: usize, data_type: &DataType) -> Result<Expr> {
+        if index >= self.args.len() {
             return Err(self.wrong_count());
         }
-        let value = self.build.expect(self.args.remove(place), data_type)?;
+        let value = self.build.expect(self.args.remove(index), data_type)?;
         if value.as_literal().is_none() {
             return Err(Error::unsupported(format!(
                 "{} with {value} where it takes a constant",
@@ -107,13 +107,13 @@ impl UnboundCall<'_> {
     }
 
     /// Removes a constant string argument, and returns its value. `None` if it is NULL.
-    fn constant_text(&mut self, place: usize) -> Result<Option<String>> {
-        Ok(literal::as_text(&self.constant(place, &DataType::String)?))
+    fn constant_text(&mut self, index: usize) -> Result<Option<String>> {
+        Ok(literal::as_text(&self.constant(index, &DataType::String)?))
     }
 
     /// Removes a constant INT argument, and returns its value. `None` if it is NULL.
-    fn constant_int(&mut self, place: usize) -> Result<Option<i32>> {
-        let constant = self.constant(place, &DataType::Int)?;
+    fn constant_int(&mut self, index: usize) -> Result<Option<i32>> {
+        let constant = self.constant(index, &DataType::Int)?;
         Ok(constant
             .as_literal()
             .and_then(|value| value.as_primitive::<Int32Type>().iter().next()?))

@@ -86,8 +86,8 @@ impl StorageHandler for Files {
         let folder = &after[..after.rfind('/').map_or(0, |slash| slash + 1)];
         let (files, first) = self.storage.listing(folder, &after).map_err(|e| failed(e, folder))?;
         self.storage.prefetch_snapshot(&files, &self.root);
-        Ok(Box::new((first..files.len()).map(move |place| {
-            let file = &files[place];
+        Ok(Box::new((first..files.len()).map(move |index| {
+            let file = &files[index];
             let path = file.location.strip_prefix(&root).unwrap_or_default();
             let location = Url::parse(&format!("{TABLE_URL}{}", uri_path(path)))?;
             Ok(FileMeta { location, last_modified: file.millis(), size: file.size })

@@ -10,7 +10,7 @@ use weir_engine::types::name_key;
 use super::Dialect;
 use super::blocks::{Block, Blocks, at_line};
 use super::fields::Fields;
-use super::json::Places;
+use super::json::NameIndexes;
 use super::records::Marks;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -22,7 +22,7 @@ pub struct Header {
     pub marks: Marks,
     /// The column names, trimmed. As in Spark, an unnamed column is named after its index, such as `_c0`.
     pub names: Vec<String>,
-    pub places: Places,
+    pub indexes: NameIndexes,
     pub are_named: Vec<bool>,
     is_in_file: bool,
     /// Whether a space follows each delimiter in the header, in which case values without quotes are trimmed too.
@@ -62,10 +62,10 @@ impl Header {
         };
         let known = options.delimiter.or(delimiter).or(options.lacks_header.then_some(b','));
         let choices = known.map_or(DELIMITERS.into(), |own| vec![own]).into_iter().map(marks);
-        let (marks, place) =
+        let (marks, index) =
             find_header(text, choices, keys).unwrap_or((marks(known.unwrap_or(b',')), 0));
-        let place = if options.lacks_header { 0 } else { place };
-        let mut top = top_records(text, marks).take(place + 1).collect::<Result<Vec<_>>>()?;
+        let index = if options.lacks_header { 0 } else { index };
+        let mut top = top_records(text, marks).take(index + 1).collect::<Result<Vec<_>>>()?;
         let Top { line, mut fields, end, is_padded } =
             top.pop().unwrap_or(Top { line: 1, fields: Vec::new(), end: 0, is_padded: false });
         let filled = |fields: &[String]| fields.iter().filter(|field| !field.is_empty()).count();
@@ -87,16 +87,24 @@ impl Header {
         }
         let is_padded = is_padded && is_in_file;
         let are_named = fields.iter().map(|name| !is_in_file || !name.trim().is_empty()).collect();
-        let name = |(name, place): (&String, usize)| match name.trim() {
-            "" => format!("_c{place}"),
+        let name = |(name, index): (&String, usize)| match name.trim() {
+            "" => format!("_c{index}"),
             own => own.into(),
         };
         let (names, mut seen) = (Vec::from_iter(fields.iter().zip(0..).map(name)), HashSet::new());
         if let Some(name) = names.iter().find(|name| !seen.insert(name_key(name))) {
             return Err(at_line(line, format!("the header has two columns named `{name}`")));
         }
-        let places = names.iter().collect();
-        Ok(Self { marks, names, places, are_named, is_in_file, is_padded, blank_rows: *blank_rows })
+        let indexes = names.iter().collect();
+        Ok(Self {
+            marks,
+            names,
+            indexes,
+            are_named,
+            is_in_file,
+            is_padded,
+            blank_rows: *blank_rows,
+        })
     }
 
     /// Parses `block`. Returns each row's first line number, and the fields in row-major order, one for each column.
@@ -143,8 +151,8 @@ impl Header {
             let whose = if self.is_in_file { "the header names" } else { "each row should have" };
             return Err(format!("{whose} {named} fields, and it has {}{advice}", row().len()));
         }
-        let repeats = |(place, field): (usize, &str)| {
-            let name = self.names.get(place).filter(|_| self.are_named[place]);
+        let repeats = |(index, field): (usize, &str)| {
+            let name = self.names.get(index).filter(|_| self.are_named[index]);
             field.trim_ascii().eq_ignore_ascii_case(name.map_or("", String::as_str))
         };
         match (row().enumerate().all(repeats), self.is_in_file) {
@@ -166,14 +174,14 @@ fn find_header(
 ) -> Option<(Marks, usize)> {
     let candidates = choices.flat_map(|marks| {
         let top = top_records(text, marks).take(TOP_LINES).map_while(Result::ok);
-        top.enumerate().map(move |(place, record)| (marks, place, record.fields))
+        top.enumerate().map(move |(index, record)| (marks, index, record.fields))
     });
-    let rank = |(marks, place, fields): &(Marks, usize, Vec<String>)| {
+    let rank = |(marks, index, fields): &(Marks, usize, Vec<String>)| {
         let names = Vec::from_iter(fields.iter().map(|name| name_key(name.trim())));
         let found = keys.iter().filter(|key| names.contains(&name_key(key))).count();
-        (found, Reverse(*place), names.len(), marks.delimiter == b',', marks.delimiter)
+        (found, Reverse(*index), names.len(), marks.delimiter == b',', marks.delimiter)
     };
-    candidates.max_by_key(rank).map(|(marks, place, _)| (marks, place))
+    candidates.max_by_key(rank).map(|(marks, index, _)| (marks, index))
 }
 
 /// Returns the records of `text` that are not blank.

@@ -32,10 +32,6 @@ impl<'a> Fields<'a> {
         self.text
     }
 
-    pub fn count(&self) -> usize {
-        self.spans.len()
-    }
-
     /// Adds the field that is this range of the text.
     #[inline]
     pub fn push(&mut self, range: Range<usize>) {

@@ -172,12 +172,12 @@ impl<'a> Visitor<'a> for JsonMembers<'a> {
 
 /// A case-insensitive map from field names to their indexes.
 #[derive(Debug, Clone, Default)]
-pub struct Places(HashMap<String, usize>);
+pub struct NameIndexes(HashMap<String, usize>);
 
-impl Places {
-    pub fn insert(&mut self, name: &str, place: usize) {
+impl NameIndexes {
+    pub fn insert(&mut self, name: &str, index: usize) {
         // Store the exact spelling too, so that most lookups need no lower-case copy.
-        self.0.extend([(name_key(name), place), (name.into(), place)]);
+        self.0.extend([(name_key(name), index), (name.into(), index)]);
     }
 
     /// Returns the index of `name`. An exact match comes before one that ignores case.
@@ -186,11 +186,11 @@ impl Places {
     }
 }
 
-impl<'a> FromIterator<&'a String> for Places {
+impl<'a> FromIterator<&'a String> for NameIndexes {
     fn from_iter<I: IntoIterator<Item = &'a String>>(names: I) -> Self {
-        let mut places = Self::default();
-        names.into_iter().enumerate().for_each(|(place, name)| places.insert(name, place));
-        places
+        let mut indexes = Self::default();
+        names.into_iter().enumerate().for_each(|(index, name)| indexes.insert(name, index));
+        indexes
     }
 }
 

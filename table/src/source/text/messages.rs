@@ -87,8 +87,8 @@ fn one_for_each_row(members: &json::JsonMembers<'_>) -> Result<Vec<String>, Stri
     let shared = ["database", "table", "type", "isDdl", "es", "id", "ts"].into_iter();
     let shared = shared.filter_map(|name| Some(format!("{}:{},", json!(name), members.get(name)?)));
     let shared = String::from_iter(shared);
-    let message = |place: usize| {
-        let [data, old] = [&data, &old].map(|own| own.get(place).copied().unwrap_or("null"));
+    let message = |index: usize| {
+        let [data, old] = [&data, &old].map(|own| own.get(index).copied().unwrap_or("null"));
         format!(r#"{{{shared}"data":{data},"old":{old}}}"#)
     };
     Ok((0..data.len().max(1)).map(message).collect())

@@ -40,7 +40,7 @@ use debezium::RowTypes;
 use file::TextFile;
 use infer::{Doubt, Uses};
 pub use infer::{Seen, Surveying};
-pub use json::Places;
+pub use json::NameIndexes;
 pub use options::TextOptions;
 use read::{SharedTextFile, TextReader, TextScanPlan};
 use survey::{Findings, TextSurvey};
@@ -55,7 +55,7 @@ pub struct TextFiles {
     presence: Presence,
     dialect: Dialect,
     columns: Seen,
-    declared: Places,
+    declared: NameIndexes,
     row_types: RowTypes,
     notes_presence: bool,
     zone: Zone,
@@ -173,11 +173,11 @@ impl TextFiles {
     fn reading(&self, plan: &Plan, context: &Arc<Context>) -> Result<TextScanPlan> {
         let columns = plan.scan_columns();
         let types = self.fields();
-        let places: Places = types.iter().map(|field| &field.name).collect();
+        let indexes: NameIndexes = types.iter().map(|field| &field.name).collect();
         let wanted = columns.iter().filter_map(|column| {
-            if let ScanColumn::Data(field) = column { places.get(&field.name) } else { None }
+            if let ScanColumn::Data(field) = column { indexes.get(&field.name) } else { None }
         });
-        let fields: Arc<[Field]> = wanted.map(|place| types[place].clone()).collect();
+        let fields: Arc<[Field]> = wanted.map(|index| types[index].clone()).collect();
         for Field { name, .. } in fields.iter() {
             if let Some(Doubt { path, cause, file }) =
                 self.columns.find(name).and_then(|(_, seen)| seen.doubt())

@@ -20,10 +20,10 @@ impl Between {
         // Only at the top level can one object follow another without a comma.
         let line_end =
             [&b"}\n{"[..], b"}\r\n{"].into_iter().find_map(|gap| memmem::rfind(bytes, gap));
-        if let Some(place) =
+        if let Some(offset) =
             line_end.filter(|_| !self.is_in_array && !bytes.trim_ascii_start().starts_with(b"["))
         {
-            return place + 1;
+            return offset + 1;
         }
         let mut end = 0;
         loop {
@@ -89,26 +89,26 @@ fn flat_line_length(bytes: &[u8]) -> Option<usize> {
 /// Finds a value's length without parsing it. Adds to `capitals` the offset of each `N` and `I` outside strings, where
 /// `NaN` or `Infinity` may begin.
 fn value_length(bytes: &[u8], capitals: &mut Vec<usize>) -> Option<usize> {
-    let (mut depth, mut place) = (0usize, 0);
+    let (mut depth, mut offset) = (0usize, 0);
     loop {
-        match *bytes.get(place)? {
+        match *bytes.get(offset)? {
             b'"' => loop {
-                place += 1 + memchr3(b'"', b'\\', b'\n', bytes.get(place + 1..)?)?;
-                match bytes[place] {
-                    b'\\' => place += 1,
+                offset += 1 + memchr3(b'"', b'\\', b'\n', bytes.get(offset + 1..)?)?;
+                match bytes[offset] {
+                    b'\\' => offset += 1,
                     // A string cannot span lines. End the value here, so that the parser reports the truncated line.
-                    b'\n' => return Some(place),
+                    b'\n' => return Some(offset),
                     _ => break,
                 }
             },
             b'{' | b'[' => depth += 1,
-            b'\n' | b',' | b']' | b'}' if depth == 0 => return Some(place.max(1)),
-            b'}' | b']' if depth == 1 => return Some(place + 1),
+            b'\n' | b',' | b']' | b'}' if depth == 0 => return Some(offset.max(1)),
+            b'}' | b']' if depth == 1 => return Some(offset + 1),
             b'}' | b']' => depth -= 1,
-            b'N' | b'I' => capitals.push(place),
+            b'N' | b'I' => capitals.push(offset),
             _ => {}
         }
-        place += 1;
+        offset += 1;
     }
 }
 

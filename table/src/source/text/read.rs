@@ -114,7 +114,7 @@ impl TextScanPlan {
                         let values = fields.values(first, header.names.len());
                         values.map(|text| Some(text).filter(is_value)).collect()
                     };
-                    let cells = header.places.get(&field.name).map(cells);
+                    let cells = header.indexes.get(&field.name).map(cells);
                     converter.column(
                         &cells.unwrap_or_else(|| vec![None; rows.lines.len()]),
                         Syntax::Csv,

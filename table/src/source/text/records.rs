@@ -218,9 +218,9 @@ mod tests {
             }
             let mut records = marks.records(&text, 1);
             for (line, row) in &rows {
-                let first = records.fields.count();
+                records.fields.resize(0);
                 assert_eq!(records.next().unwrap(), Some((*line, true)), "seed {seed}");
-                assert_eq!(Vec::from_iter(records.fields.values(first, 1)), row, "seed {seed}");
+                assert_eq!(Vec::from_iter(records.fields.values(0, 1)), row, "seed {seed}");
             }
             assert_eq!(records.next().unwrap(), None, "seed {seed}");
             for cut in 0..=text.len() {

@@ -148,16 +148,16 @@ impl TextSurvey<'_> {
         surveying: &mut Surveying<'_>,
     ) -> Result<()> {
         let is_absent =
-            |name: &&String| !header.names.is_empty() && header.places.get(name).is_none();
+            |name: &&String| !header.names.is_empty() && header.indexes.get(name).is_none();
         if let Some(absent) = self.dialect.declared.iter().find(is_absent) {
             return Err(Error::corrupt(format!(
                 "its header lacks `{absent}`, which the schema has. If it has no header, pass --source-option header=false"
             )));
         }
-        for (place, name) in header.names.iter().enumerate() {
-            let cells = || fields.values(place, header.names.len());
+        for (index, name) in header.names.iter().enumerate() {
+            let cells = || fields.values(index, header.names.len());
             // A column without a name counts only once it has a value.
-            if !header.are_named[place] && cells().all(str::is_empty) {
+            if !header.are_named[index] && cells().all(str::is_empty) {
                 continue;
             }
             let column = columns.field(name, |name| self.types.find(name)).in_file(surveying.file);

@@ -14,7 +14,7 @@ use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field, name_key};
 
 use super::debezium::{self, Unit};
-use super::json::{self, Member, Places};
+use super::json::{self, Member, NameIndexes};
 use super::options::TextOptions;
 use super::usual;
 
@@ -247,15 +247,15 @@ fn written_members<'a>(
     objects: &Cells<'a>,
     fields: &[Field],
 ) -> Result<Vec<Vec<Option<&'a str>>>, Misfit> {
-    let places: Places = fields.iter().map(|field| &field.name).collect();
+    let indexes: NameIndexes = fields.iter().map(|field| &field.name).collect();
     let mut columns = vec![vec![None; objects.len()]; fields.len()];
     let mut members = json::JsonMembers::default();
     for (row, object) in present(objects) {
         members.read(object).map_err(at(row))?;
         for Member { name, value, column, .. } in &mut members.0 {
-            *column = column.or_else(|| places.get(name));
-            let Some(place) = *column else { continue };
-            if columns[place][row].replace(value).is_some() {
+            *column = column.or_else(|| indexes.get(name));
+            let Some(index) = *column else { continue };
+            if columns[index][row].replace(*value).is_some() {
                 return Err(at(row)(format!("an object has two fields named `{name}`")));
             }
         }

@@ -27,7 +27,7 @@ const FILES_PER_DELETE: usize = 1000;
 /// A planned VACUUM of a table's latest version.
 pub(super) struct Vacuuming {
     table: Table,
-    tip: LogHead,
+    log_head: LogHead,
     plan: Vacuum,
 }
 
@@ -35,14 +35,14 @@ impl Vacuuming {
     /// Opens the table and validates the request. The folder is not listed until `run`.
     pub fn plan(location: &str, request: &VacuumRequest, session: &Session) -> Result<Self> {
         let table = Table::open(location, AsOf::Latest, session)?;
-        let (state, tip) = table.head()?;
-        Ok(Self { plan: Vacuum::new(request, state)?, table, tip })
+        let (state, log_head) = table.head()?;
+        Ok(Self { plan: Vacuum::new(request, state)?, table, log_head })
     }
 
     /// Commits a notice if one is needed, and deletes the dead files. A dry run only lists them.
     pub fn run(self, is_dry: bool) -> Result<Written> {
         let (root, session) = (&self.table.root, &self.table.session);
-        let blame = |failure| blame_rival(failure, root, &self.tip, session);
+        let blame = |failure| blame_rival(failure, root, &self.log_head, session);
         let now = self.now(is_dry).map_err(blame)?;
         let tree = list(root, session)?;
         let mut needed = Needed::new(&self.table, &tree);
@@ -63,7 +63,7 @@ impl Vacuuming {
             && self.can_give_notice()?
         {
             let notice = self.plan.notice(newest, now, dead.notice_metrics());
-            written = Committer::new(root, notice, self.tip.clone(), &[], session)
+            written = Committer::new(root, notice, self.log_head.clone(), &[], session)
                 .run(|commit| rivals.extend(commit))?;
         }
         let deleted = needed.add_commits(rivals).and_then(|()| {
@@ -85,7 +85,7 @@ impl Vacuuming {
     /// Whether Weir may commit the notice. If not, a retention of at least a week protects writers, as it does in
     /// Delta, and a shorter one is an error.
     fn can_give_notice(&self) -> Result<bool> {
-        match guard::check(&self.table.root, &self.tip, &self.table.session) {
+        match guard::check(&self.table.root, &self.log_head, &self.table.session) {
             Err(Error::OtherWriters { .. } | Error::NoConditionalPuts { .. })
                 if !self.plan.is_short() =>
             {

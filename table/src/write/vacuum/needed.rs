@@ -78,9 +78,9 @@ impl<'a> Needed<'a> {
         for (path, vector) in files.into_iter().flatten() {
             self.add_location(root.resolve(&path)?, is_live)?;
             if let Some(Vector(vector)) = vector
-                && let Some(place) = vector.place()?
+                && let Some(vector_path) = vector.vector_path()?
             {
-                self.add_location(root.deletion_vector(place)?, is_live)?;
+                self.add_location(root.deletion_vector(vector_path)?, is_live)?;
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ mod note;
 use weir_engine::types::{DataType, Field, name_key};
 use weir_planner::FilesWith;
 
-use super::json::Places;
+use super::json::NameIndexes;
 use super::options::TextOptions;
 pub use choose::Doubt;
 
@@ -63,7 +63,7 @@ pub struct Seen {
     lengths: Option<(usize, usize)>,
     local_example: Option<(String, usize)>,
     fields: Vec<(String, Seen)>,
-    places: Places,
+    indexes: NameIndexes,
     /// The index after the last field that was looked up. Fields usually come in order, so it is tried first.
     next: usize,
     /// An array's elements, or a map's values.
@@ -215,15 +215,15 @@ impl Seen {
     ) -> &mut Self {
         let next = Some(self.next)
             .filter(|&next| self.fields.get(next).is_some_and(|(own, _)| own == name));
-        let place = next.or_else(|| self.places.get(name)).unwrap_or_else(|| {
-            self.places.insert(name, self.fields.len());
+        let index = next.or_else(|| self.indexes.get(name)).unwrap_or_else(|| {
+            self.indexes.insert(name, self.fields.len());
             let (spelling, seen) =
                 known(name).cloned().unwrap_or_else(|| (name.into(), Self::default()));
             self.fields.push((spelling, seen.with_uses(self.uses.of_field(name))));
             self.fields.len() - 1
         });
-        self.next = place + 1;
-        &mut self.fields[place].1
+        self.next = index + 1;
+        &mut self.fields[index].1
     }
 
     fn with_uses(mut self, uses: Uses) -> Self {
@@ -264,7 +264,7 @@ impl Seen {
 
     /// Returns the stored spelling and the summary of the field `name`, ignoring case.
     pub fn find(&self, name: &str) -> Option<&(String, Self)> {
-        Some(&self.fields[self.places.get(name)?])
+        Some(&self.fields[self.indexes.get(name)?])
     }
 
     /// Whether the type is known and atomic, so that the values need not be surveyed.
