@@ -557,9 +557,9 @@ class DeltaTable:
 def with_nullability(table: "pyarrow.Table", schema: Schema) -> "pyarrow.Table":
     """Marks the NOT NULL columns, which a scan does not, so that a copy of the table has them too."""
     required = {own.name for own in schema.fields if not own.nullable}
-    for place, field in enumerate(table.schema):
-        if field.name in required and table.column(place).null_count == 0:
-            table = table.set_column(place, field.with_nullable(False), table.column(place))
+    for index, field in enumerate(table.schema):
+        if field.name in required and table.column(index).null_count == 0:
+            table = table.set_column(index, field.with_nullable(False), table.column(index))
     return table
 
 

@@ -10,7 +10,7 @@ final class Native {
   /** The end of the task's rows. */
   static final int END = -1;
 
-  /** The places in the array that {@link #metrics} fills. */
+  /** The indexes in the array that {@link #metrics} fills. */
   static final int BYTES_HELD = 0;
 
   static final int BYTES_READ = 1;

@@ -92,12 +92,12 @@ private[spark] object JoinKeyRules extends PredicateHelper {
       val (build, buildKeys, _) = if (join.buildSide == BuildLeft) sides.head else sides.last
       val (probe, probeKeys, drops) = if (join.buildSide == BuildLeft) sides.last else sides.head
       val tests = for {
-        (key, place) <- probeKeys.zipWithIndex if drops && mayBeSelective(build)
+        (key, index) <- probeKeys.zipWithIndex if drops && mayBeSelective(build)
         origin <- KeyLineage.origins(probe, key)
         if !origin.isShuffled && !origin.isBroadcast && !isTested(
           origin.scan.joinFilters,
           origin.key)
-      } yield (origin, new BroadcastKeys(buildKeys, place))
+      } yield (origin, new BroadcastKeys(buildKeys, index))
       val filtered = probe.transformUp { case scan: WeirDeltaScanExec =>
         val own = tests.collect {
           case (origin, keys) if origin.scan eq scan => InJoinKeys(origin.key, keys)

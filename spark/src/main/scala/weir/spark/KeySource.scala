@@ -101,8 +101,8 @@ private[spark] class GroupKeys(@transient private val having: SparkPlan, key: Ex
   override def hashCode: Int = key.dataType.hashCode
 }
 
-/** Reads the key at index `place` from the hash table that a broadcast join builds. */
-private[spark] class BroadcastKeys(buildKeys: Seq[Expression], place: Int) extends KeySource {
+/** Reads the key at `index` from the hash table that a broadcast join builds. */
+private[spark] class BroadcastKeys(buildKeys: Seq[Expression], index: Int) extends KeySource {
 
   /** The join's build side, which is final only once the plan is about to run. */
   @transient @volatile var exchange: Option[SparkPlan] = None
@@ -110,11 +110,11 @@ private[spark] class BroadcastKeys(buildKeys: Seq[Expression], place: Int) exten
   override protected def spark: SparkContext = exchange.get.session.sparkContext
 
   override protected def collect(): Option[(Array[Array[Byte]], Long)] = exchange.flatMap { plan =>
-    val (rows, key) = HashedKeys.of(plan, buildKeys, place)
+    val (rows, key) = HashedKeys.of(plan, buildKeys, index)
     JoinFilters.encode(rows, key, 1)
   }
 
-  override def toString: String = s"broadcast(${buildKeys(place)})"
+  override def toString: String = s"broadcast(${buildKeys(index)})"
 }
 
 /** Sits above a join's broadcast, and passes it to the scans that filter by its keys. */

@@ -31,8 +31,8 @@ private[spark] class MergeSql(merge: MergeIntoCommand, spark: SparkSession) {
 
   /** The source's needed columns, renamed by index, since a DataFrame may repeat a column name. */
   val source: LogicalPlan = {
-    val columns = read.zipWithIndex.map { case (column, place) =>
-      Alias(column, s"_$place")(explicitMetadata = Some(Metadata.empty))
+    val columns = read.zipWithIndex.map { case (column, index) =>
+      Alias(column, s"_$index")(explicitMetadata = Some(Metadata.empty))
     }
     Project(columns, merge.source)
   }

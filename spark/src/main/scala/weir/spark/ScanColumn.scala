@@ -42,10 +42,10 @@ private[spark] object ScanColumn {
     val format = scan.relation.fileFormat.asInstanceOf[DeltaParquetFileFormat]
     val stored = format.prepareSchemaForRead(scan.requiredSchema)
     scan.output.zipWithIndex.map {
-      case (column, place) if place < stored.size =>
-        ScanColumn(column, stored(place), Role.of(scan.requiredSchema(place)))
-      case (column, place) =>
-        val ordinal = place - stored.size
+      case (column, index) if index < stored.size =>
+        ScanColumn(column, stored(index), Role.of(scan.requiredSchema(index)))
+      case (column, index) =>
+        val ordinal = index - stored.size
         val isPartition = ordinal < scan.relation.partitionSchema.size
         val role = if (isPartition) Role.Partition(ordinal) else Role.Metadata(column.name)
         ScanColumn(column, StructField(s"constant $ordinal", column.dataType), role)

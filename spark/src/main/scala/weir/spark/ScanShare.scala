@@ -74,8 +74,8 @@ private[spark] class ScanShare(splits: Seq[PartitionedFile], task: ScanTask, con
       vector.fold(0L)(_.cardinality) -> LongType,
       vector.exists(_.keepsMembers) -> BooleanType
     ) ++ task.constants.map { case (role, dataType) => valueOf(role, dataType, split) -> dataType }
-    val columns = fields.zipWithIndex.map { case ((_, dataType), place) =>
-      BoundReference(place, dataType, nullable = true)
+    val columns = fields.zipWithIndex.map { case ((_, dataType), index) =>
+      BoundReference(index, dataType, nullable = true)
     }
     val row =
       InterpretedUnsafeProjection.createProjection(columns)(InternalRow.fromSeq(fields.map(_._1)))

@@ -191,7 +191,7 @@ private object StatementSql {
     else ""
 
   private def literals(values: ArrayData, dataType: DataType): Seq[Literal] =
-    (0 until values.numElements()).map(place => Literal(values.get(place, dataType), dataType))
+    (0 until values.numElements()).map(index => Literal(values.get(index, dataType), dataType))
 
   def isAnsi(arithmetic: BinaryArithmetic): Boolean = modeOf(arithmetic) == "ANSI"
 

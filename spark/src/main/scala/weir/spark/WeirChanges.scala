@@ -75,8 +75,8 @@ private[spark] object WeirChanges {
     val options = arguments.drop(3).flatMap { argument =>
       (argument.dataType, argument.eval()) match {
         case (MapType(key, value, _), map: MapData) =>
-          (0 until map.numElements()).map(place =>
-            (s"${map.keyArray().get(place, key)}", s"${map.valueArray().get(place, value)}"))
+          (0 until map.numElements()).map(index =>
+            (s"${map.keyArray().get(index, key)}", s"${map.valueArray().get(index, value)}"))
         case _ => misused()
       }
     }

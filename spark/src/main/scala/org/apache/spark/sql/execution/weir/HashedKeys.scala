@@ -10,15 +10,15 @@ object HashedKeys {
 
   /**
    * Returns the key rows of the broadcast hash table, and an expression that extracts the key at
-   * index `place` from them. Spark packs small integer keys into one BIGINT.
+   * `index` from them. Spark packs small integer keys into one BIGINT.
    */
   def of(
       broadcast: SparkPlan,
       buildKeys: Seq[Expression],
-      place: Int): (Iterator[InternalRow], Expression) =
+      index: Int): (Iterator[InternalRow], Expression) =
     broadcast.executeBroadcast[HashedRelation]().value.asReadOnlyCopy() match {
       case packed: LongHashedRelation =>
-        (packed.keys(), HashJoin.extractKeyExprAt(buildKeys, place))
-      case rows => (rows.keys(), BoundReference(place, buildKeys(place).dataType, nullable = true))
+        (packed.keys(), HashJoin.extractKeyExprAt(buildKeys, index))
+      case rows => (rows.keys(), BoundReference(index, buildKeys(index).dataType, nullable = true))
     }
 }
