@@ -211,7 +211,8 @@
         <version>2.2.0</version>
         <configuration>
           <stdout>WD</stdout>
-          <argLine>-Xmx3g -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.timezone=UTC @${project.basedir}/src/test/resources/jvm.options</argLine>
+          <!-- With only the first compiler, the code cache would default to 48 MB, which Spark outgrows. -->
+          <argLine>-Xms2g -Xmx3g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseSerialGC -Duser.timezone=UTC @${project.basedir}/src/test/resources/jvm.options</argLine>
           <environmentVariables>
             <SPARK_LOCAL_IP>127.0.0.1</SPARK_LOCAL_IP>
           </environmentVariables>

@@ -8,7 +8,9 @@ from pyspark.sql import SparkSession
 
 # For small tables, on which the JVM's optimizing compiler costs more than it saves.
 QUICK = {
-    "spark.driver.extraJavaOptions": "-Duser.timezone=UTC -XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    # With only the first compiler, the code cache would default to 48 MB, which Spark outgrows.
+    "spark.driver.extraJavaOptions": "-Duser.timezone=UTC -Xms2g -XX:+UseSerialGC "
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m",
     # VACUUM would list a table's folder in 10,000 tasks.
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "2",
     "spark.sql.codegen.cache.maxEntries": "2000",
