@@ -369,3 +369,26 @@ fn a_notice_is_skipped_and_a_foreign_line_is_refused() {
     );
     assert!(!desk.run("scan").contains("charset"));
 }
+
+#[test]
+fn the_zeros_in_a_delete_of_postgresql_do_not_filter_it_out() {
+    let desk = Desk::new();
+    let row = |id, region, tier, is_open| {
+        let (day, time) = if tier == 0 { (0, 0) } else { (20_000, 1_750_000_000_000_000_i64) };
+        json!({"id": id, "region": region, "tier": tier, "open": is_open, "day": day, "at": time, "local": time})
+    };
+    let messages = [
+        debezium("c", 1, row(0, "eu", 1, true)),
+        debezium("c", 2, row(1, "eu", 1, true)),
+        debezium("d", 3, row(0, "", 0, false)),
+        debezium("d", 4, row(1, "us", 1, true)),
+    ];
+    let condition = "region = 'eu' AND tier > 0 AND open AND least(year(day), year(`at`), year(`local`)) > 2000";
+    let schema = "day date, `at` timestamp, `local` timestamp_ntz";
+    apply(
+        &desk,
+        &format!("envelope=debezium --scd=1 --schema={schema} --where={condition}"),
+        &messages,
+    );
+    assert_eq!(desk.rows(" --columns=id"), ["1"]);
+}

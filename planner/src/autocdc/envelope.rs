@@ -44,6 +44,8 @@ pub(super) struct RowColumn {
     pub old_value: Option<String>,
     /// Whether the message leaves the column unchanged, by sending a placeholder instead of its value.
     pub is_silent: Option<String>,
+    /// The value that `--where` tests, if that differs: it is NULL where a delete may hold a stand-in.
+    pub tested_value: Option<String>,
 }
 
 impl Envelope {
@@ -132,6 +134,9 @@ impl Envelope {
         self.require(message, &["op"])?;
         let placeholders = format!("'{PLACEHOLDER}', '{}'", BASE64_STANDARD.encode(PLACEHOLDER));
         let before = fields_of(message, "before").unwrap_or_default();
+        let source = fields_of(message, "source").unwrap_or_default();
+        let has = |name| index_of(source, name).is_some();
+        let is_postgres = has("lsn") && !has("commit_lsn");
         let column = |field: &Field| {
             let [after, old] =
                 ["after", "before"].map(|side| format!("{at}{side}.{}", quoted(&field.name)));
@@ -156,15 +161,18 @@ impl Envelope {
                 }
                 _ => None,
             };
-            let old = index_of(before, &field.name).map_or("NULL", |_| &old);
+            let old_type = index_of(before, &field.name).map(|index| &before[index].data_type);
+            let old = old_type.map_or("NULL", |_| &old);
             let value = format!(
                 "CASE WHEN {at}op = 'd' THEN {old} WHEN {} THEN NULL ELSE {after} END",
                 is_silent.as_deref().unwrap_or("false")
             );
-            RowColumn { name: field.name.clone(), value, old_value: None, is_silent }
+            let tested_value = old_type
+                .and_then(zero_of)
+                .filter(|_| is_postgres)
+                .map(|zero| format!("if({at}op = 'd' AND {old} = {zero}, NULL, {value})"));
+            RowColumn { name: field.name.clone(), value, old_value: None, is_silent, tested_value }
         };
-        let source = fields_of(message, "source").unwrap_or_default();
-        let has = |name| index_of(source, name).is_some();
         let serial = if has("event_serial_no") { "@event_serial_no" } else { "NULL" };
         let position = match () {
             _ if has("commit_lsn") => Some(format!(
@@ -196,6 +204,7 @@ impl Envelope {
             value: format!("data.{}", quoted(name)),
             old_value: index_of(old, name).map(|_| format!("nvl(old.{0}, data.{0})", quoted(name))),
             is_silent: None,
+            tested_value: None,
         };
         Ok(self.row_fields(source, "data")?.iter().map(column).collect())
     }
@@ -222,6 +231,20 @@ impl Envelope {
     }
 }
 
+/// By default, PostgreSQL logs only the key of a deleted row. Returns what Debezium then sends for another column
+/// that is NOT NULL.
+fn zero_of(data_type: &DataType) -> Option<&'static str> {
+    Some(match data_type {
+        DataType::String => "''",
+        DataType::Boolean => "false",
+        DataType::Date => "DATE '1970-01-01'",
+        DataType::Timestamp => "timestamp_micros(0)",
+        DataType::TimestampNtz => "TIMESTAMP_NTZ '1970-01-01 00:00:00'",
+        _ if data_type.is_numeric() => "0",
+        _ => return None,
+    })
+}
+
 fn fields_of<'a>(fields: &'a [Field], name: &str) -> Option<&'a [Field]> {
     match &fields[index_of(fields, name)?].data_type {
         DataType::Struct(inner) => Some(inner),
@@ -239,6 +262,7 @@ fn own_columns(source: &[Field], except: &[&str]) -> Vec<RowColumn> {
         value: quoted(name),
         old_value: None,
         is_silent: None,
+        tested_value: None,
     };
     source.iter().filter(is_own).map(column).collect()
 }

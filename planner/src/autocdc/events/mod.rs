@@ -170,11 +170,8 @@ impl<'a> Events<'a> {
         let deletes =
             [&self.envelope.is_delete, &self.envelope.is_truncate].into_iter().flatten().cloned();
         let deletes = self.of_source(deletes.reduce(|a, b| format!("{a} OR {b}")), build)?;
-        let own = self.arguments.condition.as_deref();
-        let own = match (
-            own.map(|text| Binder::new(self, build).condition(text)).transpose()?,
-            deletes,
-        ) {
+        let own = self.arguments.condition.as_deref().map(|text| self.users_condition(text, build));
+        let own = match (own.transpose()?, deletes) {
             (Some(own), Some(deletes)) => {
                 Some(Expr::new(Op::Coalesce, vec![own, deletes], DataType::Boolean))
             }
@@ -184,6 +181,22 @@ impl<'a> Events<'a> {
             self.of_source(self.envelope.is_event.clone(), build)?.into_iter().chain(own),
         );
         Ok((!parts.is_empty()).then(|| Expr::all_of(parts)))
+    }
+
+    /// Binds `--where` to the row as the envelope lets it be tested.
+    fn users_condition(&mut self, text: &str, build: Builder<'_>) -> Result<Expr> {
+        if self.envelope.columns.iter().all(|column| column.tested_value.is_none()) {
+            return Binder::new(self, build).condition(text);
+        }
+        let scope = &mut self.scope;
+        let row = row_of(
+            &self.envelope,
+            |own| own.tested_value.as_ref().unwrap_or(&own.value),
+            scope,
+            build,
+        )?;
+        let selected = row.select(self.arguments, scope, build)?;
+        Binder::new(&mut Names { selections: &[&selected, &row], scope }, build).condition(text)
     }
 
     fn slots_of_events(
