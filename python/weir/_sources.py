@@ -47,6 +47,14 @@ class Source:
         """That of files is unknown until a command reads them."""
         return Schema.from_json(self.stream.schema()) if self.stream else None
 
+    def declared(self, schema: str | None) -> str | None:
+        """Checks the argument `schema`, which gives the types of a file's columns."""
+        if schema is not None and (self.location is None or not isinstance(schema, str)):
+            raise TypeError(
+                "`schema` is text such as 'id bigint', and only for files. Cast Arrow data first"
+            )
+        return schema
+
     def names_beside(self, others: Iterable[str]) -> list[str] | None:
         """Its columns' names and these others, or `None` if its own are unknown."""
         schema = self.schema

@@ -1,5 +1,6 @@
 """The builder of a MERGE."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
@@ -101,6 +102,13 @@ class TableMerger:
             )
         if not left_out and (self._request["evolve"] or own <= given):
             return None
+        unknown, lacking = given - own - left_out, own - given - left_out
+        if unknown and lacking and not self._request["evolve"]:
+            warnings.warn(
+                f"the source's {sorted(unknown)} are not stored, and it lacks the table's {sorted(lacking)}. "
+                "If no name is misspelled, list the former in `except_cols`",
+                stacklevel=3,
+            )
         taken = (given if self._request["evolve"] else given & own) - left_out
         names = [_sql.quoted(name) for name in source.names if name.lower() in taken]
         return {name: f"{_sql.quoted(self._request['source_alias'])}.{name}" for name in names}

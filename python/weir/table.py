@@ -443,6 +443,8 @@ class DeltaTable:
         max_temp_directory_size: int | None = None,
         *,
         commit_properties: CommitProperties | None = None,
+        schema: str | None = None,
+        source_options: Mapping[str, str] | None = None,
     ) -> TableMerger:
         """Begins a MERGE. The source is always streamed, and spills beyond the memory limit."""
         refuse_options(
@@ -454,6 +456,8 @@ class DeltaTable:
         members = commit_members(commit_properties, writer_properties, read_version=self.version())
         request = {
             "source": rows.location,
+            "schema": rows.declared(schema),
+            "source_options": dict(source_options or {}),
             "on": predicate,
             "source_alias": source_alias or "source",
             "target_alias": target_alias or "target",

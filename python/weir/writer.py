@@ -29,6 +29,7 @@ def write_deltalake(
     writer_properties: WriterProperties | None = None,
     commit_properties: CommitProperties | None = None,
     cluster_by: str | Iterable[str] | None = None,
+    schema: str | None = None,
     source_options: Mapping[str, str] | None = None,
     cast: bool = False,
     **options: Unpack[Options],
@@ -39,11 +40,12 @@ def write_deltalake(
     are converted to the table's types, and one that would change is an error unless `cast` is true.
     With mode="overwrite", `predicate` chooses the rows that are replaced. With schema_mode="overwrite",
     the table keeps its partition columns unless `partition_by` is given.
+    For files, `schema` gives some columns' types, as in "price decimal(10,2)".
     """
     check_choice("mode", mode, "error", "append", "overwrite", "ignore")
     check_choice("schema_mode", schema_mode, None, "merge", "overwrite")
     source = Source.of(data)
-    schema, predicate = source.schema, predicate if mode == "overwrite" else None
+    predicate = predicate if mode == "overwrite" else None
     keeps_partitions = schema_mode == "overwrite" and partition_by is None and cluster_by is None
     needs_table = keeps_partitions or '"' in (predicate or "")
     old = existing(table_or_uri, storage_options, options) if needs_table else None
@@ -52,7 +54,7 @@ def write_deltalake(
     request = definition_members(partition_by, cluster_by, name, description, configuration) | {
         "source": source.location,
         "source_options": dict(source_options or {}),
-        "schema": schema and schema.to_json(),
+        "schema": source.declared(schema) or (source.schema and source.schema.to_json()),
         "mode": mode if mode in ("append", "overwrite") else None,
         "replace_where": _sql.condition(
             predicate, source.names_beside(old.schema().names if old else [])

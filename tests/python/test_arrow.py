@@ -45,6 +45,32 @@ class Sources(TableTest):
         weir.write_deltalake(self.path, self.folder / "rows.csv", source_options={"sep": ";"})
         self.assertEqual(self.stored(), [(1, "Ada")])
 
+    def test_schema_gives_the_types_of_a_files_columns(self):
+        rows = self.folder / "rows.csv"
+        rows.write_text("id,code\n1,7\n2,n/a\n")
+        with self.assertRaisesRegex(weir.DeltaError, "schema"):
+            weir.write_deltalake(self.path, rows)
+        weir.write_deltalake(self.path, rows, schema="code string")
+        rows.write_text("id;code;zip\n3;-;1234\n")
+        merge = weir.DeltaTable(self.path).merge(
+            rows,
+            "source.id = target.id",
+            merge_schema=True,
+            schema="zip string",
+            source_options={"nullValue": "-"},
+        )
+        merge.when_not_matched_insert_all().execute()
+        self.assertEqual(self.stored(), [(1, "7", None), (2, "n/a", None), (3, None, "1234")])
+        with self.assertRaisesRegex(TypeError, "only for files"):
+            weir.write_deltalake(self.path, DATA, schema="id int")
+
+    def test_a_merge_warns_of_what_may_be_a_misspelled_column(self):
+        merge = self.table(id=[1], price=[1.0]).merge(
+            pyarrow.table({"id": [1], "prise": [2.0]}), "source.id = target.id"
+        )
+        with self.assertWarnsRegex(UserWarning, "prise.*price"):
+            merge.when_matched_update_all()
+
     def test_a_generators_exception_reaches_the_caller_and_nothing_is_left(self):
         def failing():
             yield DATA.to_batches()[0]
