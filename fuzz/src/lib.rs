@@ -80,7 +80,7 @@ fn kernels(input: &[u8]) {
     assert_eq!(best, portable);
 }
 
-/// What the kernels for levels and for the other encodings make of a page.
+/// What the kernels for levels, for text and for the other encodings make of a page.
 fn nested_kernels(
     simd: Simd,
     width: u8,
@@ -102,7 +102,13 @@ fn nested_kernels(
         simd.join_streams(width, &page[..values.len()], 0, &mut values);
         values
     });
-    (levels, ranks, viewed.ok().map(|()| views), joined)
+    (
+        levels,
+        ranks,
+        viewed.ok().map(|()| views),
+        joined,
+        simd.find_all(page, [0, 1, width, b',', 255]),
+    )
 }
 
 fn parquet_file(input: &[u8]) {

@@ -164,6 +164,12 @@ impl Simd {
         dispatch!(self.ranks(counted, positions, first, out))
     }
 
+    /// Returns the indexes of the `bytes` that are one of `marks`, such as CSV's delimiters. Where those are frequent,
+    /// it is faster than `memchr`, which starts a new search for each. `bytes` must be shorter than 4 GiB.
+    pub fn find_all(self, bytes: &[u8], marks: [u8; 5]) -> Vec<u32> {
+        dispatch!(self.find_all(bytes, marks))
+    }
+
     /// Whether all strings that are inlined in their views are ASCII. Longer strings are not checked.
     pub fn inline_is_ascii(self, views: &[u128]) -> bool {
         dispatch!(self.inline_is_ascii(views))

@@ -188,3 +188,7 @@ pub fn count_ones(bits: BitSlice<'_>) -> usize {
 pub fn snappy(input: &[u8], output: &mut [u8]) -> Option<usize> {
     snap::raw::Decoder::new().decompress(input, output).ok()
 }
+
+pub fn find_all(bytes: &[u8], marks: [u8; 5]) -> Vec<u32> {
+    (0..).zip(bytes).filter(|(_, byte)| marks.contains(byte)).map(|(index, _)| index).collect()
+}

@@ -121,7 +121,7 @@ fn levels_become_bytes_and_are_compared() {
 }
 
 #[test]
-fn ranks_count_the_bits_before_each_place() {
+fn ranks_count_the_bits_before_each_position() {
     for_each_case(200, |simd, rng| {
         let count = rng.random_range(0..400);
         let (counted, indexes, mut out) =
@@ -351,4 +351,14 @@ fn damaged_snappy_fares_as_in_the_portable_decoder() {
         });
         assert_eq!(best, portable, "seed {seed}");
     }
+}
+
+#[test]
+fn every_mark_is_found_however_dense_the_marks_are() {
+    for_each_case(200, |simd, rng| {
+        let (length, most) = (rng.random_range(0..400), rng.random_range(1..60));
+        let bytes = Vec::from_iter((0..length).map(|_| 255 - rng.random_range(0..most)));
+        let expected = (0..length).filter(|&index| bytes[index as usize] > 251);
+        assert_eq!(simd.find_all(&bytes, [255, 254, 253, 252, 255]), Vec::from_iter(expected));
+    });
 }

@@ -8,6 +8,7 @@
 mod levels;
 mod snappy;
 mod strings;
+mod text;
 
 use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
@@ -17,6 +18,7 @@ use arrow::buffer::MutableBuffer;
 pub use levels::{at_least, ranks, unpack_levels};
 pub use snappy::snappy;
 pub use strings::{inline_is_ascii, views, views_of_lengths};
+pub use text::find_all;
 
 use super::runs::{Run, Runs};
 use super::scalar;

@@ -10,7 +10,6 @@ mod json;
 mod messages;
 mod objects;
 mod options;
-mod positions;
 mod read;
 mod records;
 mod survey;

@@ -3,10 +3,10 @@
 
 use memchr::{memchr, memrchr2};
 use weir_engine::Result;
+use weir_engine::kernels::Simd;
 
 use super::blocks::at_line;
 use super::fields::Fields;
-use super::positions::Positions;
 
 /// The characters that delimit, quote and escape the fields of a CSV file.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Marks {
 pub struct Records<'a> {
     marks: Marks,
     /// The positions of the marks and the line ends, from `offset` on.
-    positions: Positions<'a, 5>,
+    positions: std::vec::IntoIter<u32>,
     offset: usize,
     line: u64,
     /// The fields of the records that have been read.
@@ -37,27 +37,32 @@ struct QuotedField {
 impl Marks {
     /// Returns a reader of the records in `text`, which starts on `line`.
     pub fn records(self, text: &str, line: u64) -> Records<'_> {
-        let [quote, escape] = self.escaped();
-        let positions =
-            Positions::new([self.delimiter, quote, escape, b'\n', b'\r'], text.as_bytes(), 0);
+        let positions = self.positions(self.delimiter, text.as_bytes());
         Records { marks: self, positions, offset: 0, line, fields: Fields::new(text) }
     }
 
     /// Returns the length of the prefix of `bytes` that holds only whole records.
     pub fn whole_records(self, bytes: &[u8]) -> usize {
-        let [quote, escape] = self.escaped();
-        let first_quote = memchr(quote, bytes).unwrap_or(bytes.len());
-        let mut end = memrchr2(b'\n', b'\r', &bytes[..first_quote]).map_or(0, |last| last + 1);
-        let mut positions = Positions::new([quote, escape, b'\n', b'\r'], bytes, first_quote);
-        while let Some(position) = positions.next() {
+        // Every line end before the first quote ends a record, so only the rest needs a closer look.
+        let first_quote = memchr(self.quote, bytes).unwrap_or(bytes.len());
+        let start = memrchr2(b'\n', b'\r', &bytes[..first_quote]).map_or(0, |last| last + 1);
+        let (bytes, mut end) = (&bytes[start..], 0);
+        let mut positions = self.positions(self.quote, bytes);
+        while let Some(position) = positions.next().map(|position| position as usize) {
             let starts_field = || bytes[..position].last().is_none_or(|&own| self.ends_field(own));
             if matches!(bytes[position], b'\n' | b'\r') {
                 end = position + 1;
-            } else if bytes[position] == quote && starts_field() {
+            } else if bytes[position] == self.quote && starts_field() {
                 self.close_quote(bytes, &mut positions);
             }
         }
-        end
+        start + end
+    }
+
+    /// Returns the positions of the quotes, the escapes, the line ends and one `other` byte.
+    fn positions(self, other: u8, bytes: &[u8]) -> std::vec::IntoIter<u32> {
+        let [quote, escape] = self.escaped();
+        Simd::from_environment().find_all(bytes, [other, quote, escape, b'\n', b'\r']).into_iter()
     }
 
     /// The quote and the escape, which are the two characters that may be escaped. Without an escape, a quote is doubled.
@@ -74,11 +79,11 @@ impl Marks {
     fn close_quote(
         self,
         bytes: &[u8],
-        positions: &mut impl Iterator<Item = usize>,
+        positions: &mut impl Iterator<Item = u32>,
     ) -> Option<QuotedField> {
         let (mut line_ends, mut has_escapes) = (0, false);
         loop {
-            let position = positions.next()?;
+            let position = positions.next()? as usize;
             let (byte, next) = (bytes[position], bytes.get(position + 1));
             if byte == self.quote && next != Some(&self.quote) {
                 return Some(QuotedField { closing_quote: position, line_ends, has_escapes });
@@ -133,8 +138,8 @@ impl Records<'_> {
                 has_marks = true;
                 self.push_quoted(start).ok_or_else(|| at_line(line, self.quoting_fault()))?
             } else {
-                let end = self.positions.find(|&end| marks.ends_field(bytes[end]));
-                let end = end.unwrap_or(bytes.len());
+                let end = self.positions.find(|&end| marks.ends_field(bytes[end as usize]));
+                let end = end.map_or(bytes.len(), |end| end as usize);
                 self.fields.push(start..end);
                 end
             };
