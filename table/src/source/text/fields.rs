@@ -72,7 +72,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&self, Span { start, end }: Span) -> &str {
         let (start, end, length) = (start as usize, end as usize, self.text.len());
         if end <= length {

@@ -93,7 +93,7 @@ fn split_lead(text: &str, opening: char) -> Option<(&str, &str)> {
 }
 
 /// Returns the length of the member's value at the start of `text`, or `None` if it is malformed.
-#[inline]
+#[inline(always)]
 fn value_length(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
     match bytes.first()? {
@@ -127,6 +127,7 @@ pub fn elements(text: &str) -> Result<Vec<&str>, String> {
 }
 
 /// Returns a string's unescaped contents, or any other value as it is written.
+#[inline(always)]
 pub fn unquoted(text: &str) -> Result<Cow<'_, str>, String> {
     match text.strip_prefix('"').and_then(|own| own.strip_suffix('"')) {
         Some(inner) if first_of([b'\\'], inner.as_bytes()).is_some() => {

@@ -82,11 +82,13 @@ impl TextOptions {
     }
 
     /// Whether `text` is the user's `nullValue`.
+    #[inline]
     pub fn is_null(&self, text: &str) -> bool {
         self.null_value.as_deref() == Some(text)
     }
 
     /// Whether a locale or a time format is set, so that values must be rewritten before they are parsed.
+    #[inline]
     pub fn respells(&self) -> bool {
         self.locale.is_some() || self.has_time_format()
     }

@@ -1,8 +1,11 @@
 //! Fast paths for values in their most common spellings, which are parsed without a cast and its checks.
+//!
+//! A call costs about as much as these parsers do, so they are always inlined.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ArrowPrimitiveType, BinaryViewBuilder, PrimitiveBuilder};
+use arrow::array::{ArrayRef, ArrowPrimitiveType, BinaryViewBuilder, PrimitiveArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type};
 use weir_engine::time::days_from_civil;
 use weir_engine::types::DataType;
@@ -25,7 +28,7 @@ pub struct PlainNumber {
 
 impl PlainNumber {
     /// Returns `None` unless `text` is such a number, of at most 18 characters after its sign.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &str) -> Option<Self> {
         let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
         let (unscaled, scale) = match digits.len() {
@@ -44,6 +47,7 @@ impl PlainNumber {
 }
 
 /// Returns the value of some digits, and how many of them follow a point. A point may not come last.
+#[inline(never)]
 fn long_digits(digits: &[u8]) -> Option<(i64, usize)> {
     let (mut unscaled, mut scale) = (0, 0);
     for (index, &byte) in digits.iter().enumerate() {
@@ -58,7 +62,7 @@ fn long_digits(digits: &[u8]) -> Option<(i64, usize)> {
 
 /// Does what [`long_digits`] does, for one to eight bytes. It works on one word, because the processor would mispredict
 /// the end of a loop over numbers whose lengths vary.
-#[inline]
+#[inline(always)]
 fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
     let length = digits.len();
     // The last byte goes to the top of the word, and zeros pad the bottom.
@@ -74,11 +78,10 @@ fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
         }
     };
     let mut word = bytes ^ ((ONES * u64::from(b'0')) << padding);
-    let above_nine = (word.wrapping_add(ONES * (0x7f - 9)) | word) & (ONES << 7);
-    let mut scale = 0;
-    if above_nine != 0 {
-        let point = above_nine.trailing_zeros() - 7;
-        if !above_nine.is_power_of_two() || (word >> point) as u8 != b'.' ^ b'0' || point == 56 {
+    let (others, mut scale) = (above_nine(word), 0);
+    if others != 0 {
+        let point = others.trailing_zeros() - 7;
+        if !others.is_power_of_two() || (word >> point) as u8 != b'.' ^ b'0' || point == 56 {
             return None;
         }
         // The digits before the point move up into its byte.
@@ -86,14 +89,24 @@ fn short_digits(digits: &[u8]) -> Option<(i64, usize)> {
         scale = 7 - point as usize / 8;
     }
     // Neighbours combine into numbers of two digits, then four, then eight.
-    let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let pairs = pairs(word);
     let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
     Some((((fours & 0xffff) * 10_000 + (fours >> 32)) as i64, scale))
 }
 
+/// Returns zero if each byte of `word` is a digit's value. Otherwise the first other byte has its high bit set.
+fn above_nine(word: u64) -> u64 {
+    (word.wrapping_add(ONES * (0x7f - 9)) | word) & (ONES << 7)
+}
+
+/// Combines the values of eight digits into four numbers of two digits, each in 16 bits.
+fn pairs(digits: u64) -> u64 {
+    (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff
+}
+
 /// Returns the index of the first of `bytes` that is one of `marks`. Values are short, so it compares 8-byte words and
 /// does not use SIMD.
-#[inline]
+#[inline(always)]
 pub fn first_of<const N: usize>(marks: [u8; N], bytes: &[u8]) -> Option<usize> {
     let (words, rest) = bytes.as_chunks::<8>();
     for (number, word) in words.iter().enumerate() {
@@ -109,15 +122,15 @@ pub fn first_of<const N: usize>(marks: [u8; N], bytes: &[u8]) -> Option<usize> {
 }
 
 /// Parses a date such as `2026-01-31` into days since 1970. Returns `None` for any other form or an invalid date.
-#[inline]
+#[inline(always)]
 pub fn date(text: &str) -> Option<i32> {
     let &[a, b, c, d, b'-', e, f, b'-', g, h] = text.as_bytes() else { return None };
-    let number = |digits: &[u8]| {
-        digits.iter().try_fold(0, |sum, digit| {
-            digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0'))
-        })
-    };
-    let (year, month, day) = (number(&[a, b, c, d])?, number(&[e, f])?, number(&[g, h])?);
+    let digits = u64::from_le_bytes([a, b, c, d, e, f, g, h]) ^ (ONES * u64::from(b'0'));
+    if above_nine(digits) != 0 {
+        return None;
+    }
+    let [century, _, year, _, month, _, day, _] = pairs(digits).to_le_bytes().map(i64::from);
+    let year = 100 * century + year;
     if !(1..=12).contains(&month)
         || !(1..=MONTH_DAYS[month as usize - 1]).contains(&day)
         || year == 0
@@ -147,10 +160,10 @@ pub fn column(cells: &[Option<&str>], syntax: Syntax, to: &DataType) -> Option<A
         (DataType::Decimal(wanted), _) => numbers::<Decimal128Type>(cells, to, |text| {
             let own = PlainNumber::parse(text)
                 .filter(|own| own.whole_digits <= (wanted.precision - wanted.scale).into())?;
-            Some(
-                i128::from(own.unscaled)
-                    * 10i128.pow(u32::from(wanted.scale).checked_sub(own.scale as u32)?),
-            )
+            Some(match u32::from(wanted.scale).checked_sub(own.scale as u32)? {
+                0 => own.unscaled.into(),
+                zeros => i128::from(own.unscaled) * 10i128.pow(zeros),
+            })
         }),
         (DataType::Date, Syntax::Csv) => numbers::<Date32Type>(cells, to, date),
         (DataType::Date, Syntax::Json) => numbers::<Date32Type>(cells, to, |text| {
@@ -177,15 +190,15 @@ fn numbers<T: ArrowPrimitiveType>(
     to: &DataType,
     parse: impl Fn(&str) -> Option<T::Native>,
 ) -> Option<ArrayRef> {
-    let mut values =
-        PrimitiveBuilder::<T>::with_capacity(cells.len()).with_data_type(to.to_arrow());
-    for cell in cells {
-        match cell {
-            Some(text) => values.append_value(parse(text)?),
-            None => values.append_null(),
+    let mut values = vec![T::Native::default(); cells.len()];
+    for (value, cell) in values.iter_mut().zip(cells) {
+        if let Some(text) = cell {
+            *value = parse(text)?;
         }
     }
-    Some(Arc::new(values.finish()))
+    let is_valid = BooleanBuffer::collect_bool(cells.len(), |row| cells[row].is_some());
+    let nulls = Some(NullBuffer::new(is_valid)).filter(|nulls| nulls.null_count() > 0);
+    Some(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(to.to_arrow())))
 }
 
 #[test]

@@ -12,6 +12,7 @@ const MAX_DEPTH: usize = 50;
 
 impl Seen {
     /// Records one CSV field. If the column's type is known and nested, the field is read as JSON.
+    #[inline(always)]
     pub fn note_csv(&mut self, text: &str, surveying: &mut Surveying<'_>) -> Result<(), String> {
         match &self.known {
             _ if surveying.options.is_null(text) => Ok(()),
@@ -81,10 +82,14 @@ impl Seen {
     }
 
     /// Records one value of plain text, after applying the user's locale and time formats.
+    #[inline(always)]
     pub fn note_text(&mut self, text: &str, surveying: &Surveying<'_>) {
-        if !surveying.options.respells() && self.note_usual(text, surveying) {
-            return;
+        if surveying.options.respells() || !self.note_usual(text, surveying) {
+            self.note_unusual(text, surveying);
         }
+    }
+
+    fn note_unusual(&mut self, text: &str, surveying: &Surveying<'_>) {
         let number = surveying.options.plain_number(text);
         match Number::parse(&number) {
             Some(_) => self.note_plain(&number, surveying),
@@ -94,7 +99,7 @@ impl Seen {
 
     /// The fast path of `note_plain`. Returns false, and records nothing, unless `text` is a common number, date or
     /// word.
-    #[inline]
+    #[inline(always)]
     fn note_usual(&mut self, text: &str, surveying: &Surveying<'_>) -> bool {
         if text
             .as_bytes()
@@ -167,6 +172,7 @@ impl Seen {
         }
     }
 
+    #[inline]
     fn note_word(&mut self, text: &str, &Surveying { file, line, .. }: &Surveying<'_>) {
         if json::NOT_FINITE.contains(&text) {
             return self.kinds |= kind::NOT_FINITE;
