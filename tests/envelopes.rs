@@ -392,3 +392,19 @@ fn the_zeros_in_a_delete_of_postgresql_do_not_filter_it_out() {
     );
     assert_eq!(desk.rows(" --columns=id"), ["1"]);
 }
+
+#[test]
+fn a_changed_key_whose_large_value_was_not_sent_is_refused() {
+    let desk = Desk::new();
+    apply(
+        &desk,
+        "envelope=debezium --scd=1",
+        &[debezium("c", 1, json!({"id": 1, "notes": "long"}))],
+    );
+    let delete = debezium("d", 2, json!({"id": 1}));
+    let create = debezium("c", 2, json!({"id": 2, "notes": "__debezium_unavailable_value"}));
+    desk.put("moved.json", format!("{delete}\n{create}\n")).refuses(
+        "autocdc --source=moved.json --keys=id --envelope=debezium --scd=1",
+        &["id = 2", "`notes`", "REPLICA IDENTITY FULL"],
+    );
+}

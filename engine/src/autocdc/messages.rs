@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, Int8Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int8Array};
+use arrow::compute::and;
 use arrow::datatypes::Int64Type;
 
+use super::checks::spell_key;
 use super::chunk::KeyChunk;
 use super::fill::maps_of_nulls;
 use super::{MergePlan, Role, Slot};
-use crate::Result;
 use crate::batch::Batch;
 use crate::exec::ByBatch;
+use crate::{Error, Result};
 
 /// Turns messages into events. The input has the merge's layout, followed by the optional columns described below. A
 /// message that changes its key becomes a delete of the old key and an event for the new one.
@@ -19,6 +21,8 @@ pub struct MessagePlan {
     pub merge: Arc<MergePlan>,
     /// Whether the input has a boolean for each of the target's own columns, TRUE where a NULL means "unchanged".
     pub has_silences: bool,
+    /// Whether a boolean follows those, which is TRUE where the message creates its row.
+    pub has_creates: bool,
     /// Whether the input ends with a boolean that is TRUE where the key changed, and then the old key's columns.
     pub has_old_keys: bool,
 }
@@ -27,7 +31,11 @@ impl ByBatch for MessagePlan {
     fn apply(&mut self, mut batch: Batch) -> Result<Option<Batch>> {
         let plan = &self.merge;
         let mut silences = batch.columns.split_off(plan.column(Slot::RowId) + 1);
-        let old_keys = silences.split_off(if self.has_silences { plan.fields.len() } else { 0 });
+        let mut old_keys =
+            silences.split_off(if self.has_silences { plan.fields.len() } else { 0 });
+        if self.has_creates {
+            check_created_rows(plan, &batch, old_keys.remove(0).as_boolean(), &silences)?;
+        }
         if self.has_silences {
             let is_meant = |column: usize, row| {
                 !(silences[column].is_valid(row) && silences[column].as_boolean().value(row))
@@ -49,4 +57,26 @@ impl ByBatch for MessagePlan {
             Arc::new(Int8Array::from_value(Role::Delete as i8, batch.rows));
         Batch::concat(&[deletes.filter(changes.as_boolean())?, batch])
     }
+}
+
+/// Fails if a message that creates a row leaves a value "unchanged", since no earlier event of its key can have that
+/// value. Debezium sends such a message when an update changes a key.
+fn check_created_rows(
+    plan: &MergePlan,
+    batch: &Batch,
+    creates: &BooleanArray,
+    silences: &[ArrayRef],
+) -> Result<()> {
+    for column in (0..silences.len()).filter(|&column| !plan.ignores_null(column)) {
+        let is_lost = and(creates, silences[column].as_boolean())?;
+        if let Some(row) = is_lost.iter().position(|is_lost| is_lost == Some(true)) {
+            return Err(Error::Invalid(format!(
+                "the message that creates the key {} has a placeholder for `{}`, as after a change of key, so that value is unknown. \
+                 Put the value or null in that message. With REPLICA IDENTITY FULL, PostgreSQL sends it",
+                spell_key(&KeyChunk::new(plan, batch)?, row),
+                plan.fields[column].name
+            )));
+        }
+    }
+    Ok(())
 }

@@ -31,6 +31,8 @@ pub(super) struct Unwrapping {
     pub is_event: Option<String>,
     pub is_delete: Option<String>,
     pub is_truncate: Option<String>,
+    /// Whether a message creates its row. Only an envelope that has placeholders needs it.
+    pub is_create: Option<String>,
     pub sequence: Option<String>,
     /// Whether the message sorts before the others with its sequence, whatever its position in the source.
     pub is_first: Option<String>,
@@ -95,6 +97,7 @@ impl Envelope {
                     is_event: self.is_event("type"),
                     is_delete: Some("type = 'delete'".into()),
                     is_truncate: None,
+                    is_create: None,
                     sequence: Some(if has("position") { position } else { "ts".into() }),
                     is_first: None,
                 }
@@ -104,6 +107,7 @@ impl Envelope {
                 is_event: self.is_event("type"),
                 is_delete: Some("type = 'DELETE'".into()),
                 is_truncate: Some("type = 'TRUNCATE'".into()),
+                is_create: None,
                 sequence: Some(if has("id") { "struct(es, id)" } else { "es" }.into()),
                 is_first: None,
             },
@@ -122,6 +126,7 @@ impl Envelope {
                     // A preimage counts as a delete. Its postimage overrides it, unless the update changed the key.
                     is_delete: Some("_change_type IN ('delete', 'update_preimage')".into()),
                     is_truncate: None,
+                    is_create: None,
                     sequence: Some("_commit_version".into()),
                     is_first: Some("_change_type IN ('delete', 'update_preimage')".into()),
                 }
@@ -190,6 +195,7 @@ impl Envelope {
             is_event: self.is_event(&format!("{at}op")),
             is_delete: Some(format!("{at}op = 'd'")),
             is_truncate: Some(format!("{at}op = 't'")),
+            is_create: Some(format!("{at}op = 'c'")),
             sequence: position.map(|sql| sql.replace('@', &format!("{at}source."))),
             is_first: None,
         })

@@ -138,12 +138,16 @@ impl<'a> Events<'a> {
         slots.push((Slot::Sequence, sequence));
         let (silences, old_keys) =
             (self.silences(layout, build)?, self.old_keys(&own, layout, target, build)?);
+        let has_placeholders = !silences.is_empty() && !self.arguments.ignores_absent;
+        let is_create = self.envelope.is_create.clone().filter(|_| has_placeholders);
+        let creates = Vec::from_iter(self.of_source(is_create, build)?);
         let messages = MessagePlan {
             merge: plan.clone(),
             has_silences: !silences.is_empty(),
+            has_creates: !creates.is_empty(),
             has_old_keys: !old_keys.is_empty(),
         };
-        let row = [layout.row(own, slots), silences, old_keys].concat();
+        let row = [layout.row(own, slots), silences, creates, old_keys].concat();
         // The condition is a separate filter, because only some kinds of source can filter as they scan.
         let mut events = layout.scan("events", self.scope, row, None, condition, clock)?;
         events.stage.operators.push(OperatorPlan::Survey(plan.clone()));
