@@ -1,7 +1,8 @@
 //! Statuses and messages, and the guard that every entry point runs in.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt::Display;
+use std::io;
 
 use weir_engine::catch_panic;
 use weir_host::arrow_stream::c_string;
@@ -144,4 +145,9 @@ pub unsafe extern "C" fn weir_error_free(error: *mut *mut WeirError) {
 pub unsafe extern "C" fn weir_string_free(string: *mut *mut c_char) {
     // SAFETY: the pointer came from `CString::into_raw`.
     drop(unsafe { take(string).map(|string| CString::from_raw(string)) });
+}
+
+/// Turns what a host's callback returns, which is 0 or an errno, into a result.
+pub(crate) fn check(errno: c_int) -> io::Result<()> {
+    if errno == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(errno)) }
 }

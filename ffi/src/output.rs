@@ -5,8 +5,8 @@ use std::io;
 
 use weir_engine::storage::FileWriter;
 
+use crate::error::check;
 use crate::error::{Result, WeirError};
-use crate::storage::check;
 
 /// How to write new files. A callback that returns an int gives 0 or an errno. Each `create` that
 /// succeeded is followed by one call of `finish` or of `abort`.

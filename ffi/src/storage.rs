@@ -9,6 +9,7 @@ use bytes::Bytes;
 use weir_engine::storage::{FileWriter, PendingRead, ReadableFile, Storage};
 use weir_table::Stores;
 
+use crate::error::check;
 use crate::error::{Result, WeirError};
 use crate::output::WeirOutput;
 
@@ -84,10 +85,6 @@ impl HostStorage {
             own: Stores::default(),
         })
     }
-}
-
-pub fn check(errno: c_int) -> io::Result<()> {
-    if errno == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(errno)) }
 }
 
 impl Storage for HostStorage {
