@@ -22,13 +22,17 @@ INSTALL_WHEEL := $(TOOLS)/bin/pip install --quiet --disable-pip-version-check --
 BOTH_PLUGINS := spark/target/weir-spark-4.1_2.13-$(VERSION).jar \
 	target/maven/org/apache/datafusion/comet-spark-spark4.1_2.13/1.2.0/comet-spark-spark4.1_2.13-1.2.0.jar
 
-.PHONY: test timed prepare fetch target/c/build test-rust test-c test-storage test-python test-spark test-spark-main test-spark-others test-spark-rare test-dist \
+.PHONY: test timed prepare fetch target/c/build test-rust test-c test-storage test-python test-storage-and-python test-spark test-spark-main test-spark-others test-spark-rare test-dist \
 	test-memory fuzz lint headers build-debug build-release install spark dist bench bench-scan \
 	bench-store bench-loads bench-text bench-writes bench-merge bench-python bench-history bench-growth bench-skew bench-upkeep bench-spark bench-tpch bench-commands \
 	spark-with-comet bench-docs bench-kernels spark-data
 
 test:
-	$(MAKE) timed STEPS="prepare test-rust test-c test-storage test-python test-spark"
+	$(MAKE) timed STEPS="prepare test-rust test-c test-storage-and-python test-spark"
+
+# Each of the two keeps only one core busy.
+test-storage-and-python: target/c/build
+	$(MAKE) --jobs=2 --output-sync=target --assume-old=target/c/build test-storage test-python
 
 # Makes each of STEPS, and prints how long it took.
 timed:
