@@ -189,15 +189,15 @@ impl TextSurvey<'_> {
                 at_line(line, format!("no whole JSON object begins here: {cause}"))
             })?;
             let note = |Member { name, value, column, .. }: &mut Member<'_>| {
-                let index = column.map_or_else(
-                    || {
+                let index = match *column {
+                    Some(index) => index,
+                    None => {
                         // The row before a change and the row after it share one type, so both are recorded under one name.
                         let name =
                             sides.filter(|[_, old]| name == old).map_or(&**name, |[row, _]| row);
-                        columns.member_index(name, |name| self.types.find(name), surveying)
-                    },
-                    Ok,
-                )?;
+                        columns.member_index(name, |name| self.types.find(name), surveying)?
+                    }
+                };
                 columns.field_at(*column.insert(index)).note_json(value, 0, surveying)
             };
             members.0.iter_mut().try_for_each(note).map_err(|cause| at_line(line, cause))?;

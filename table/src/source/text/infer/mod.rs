@@ -213,6 +213,16 @@ impl Seen {
         name: &str,
         known: impl FnOnce(&str) -> Option<&'a (String, Self)>,
     ) -> &mut Self {
+        let index = self.field_index(name, known);
+        self.field_at(index)
+    }
+
+    /// Like [`Self::field`], but returns the field's index.
+    fn field_index<'a>(
+        &mut self,
+        name: &str,
+        known: impl FnOnce(&str) -> Option<&'a (String, Self)>,
+    ) -> usize {
         let next = Some(self.next)
             .filter(|&next| self.fields.get(next).is_some_and(|(own, _)| own == name));
         let index = next.or_else(|| self.indexes.get(name)).unwrap_or_else(|| {
@@ -223,7 +233,7 @@ impl Seen {
             self.fields.len() - 1
         });
         self.next = index + 1;
-        &mut self.fields[index].1
+        index
     }
 
     fn with_uses(mut self, uses: Uses) -> Self {
@@ -280,14 +290,15 @@ impl Seen {
         known: impl FnOnce(&str) -> Option<&'a (String, Self)>,
         surveying: &mut Surveying<'_>,
     ) -> Result<usize, String> {
-        let field = self.field(name, |name| {
+        let index = self.field_index(name, |name| {
             known(name).or_else(|| {
                 surveying.new_fields += 1;
                 None
             })
         });
-        field.in_file(surveying.file);
-        check_new_fields(surveying.new_fields, name).map(|()| self.next - 1)
+        self.field_at(index).in_file(surveying.file);
+        check_new_fields(surveying.new_fields, name)?;
+        Ok(index)
     }
 
     /// Returns the field at an index from [`Self::member_index`].
