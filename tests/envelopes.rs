@@ -381,7 +381,7 @@ fn the_zeros_in_a_delete_of_postgresql_do_not_filter_it_out() {
         debezium("c", 1, row(0, "eu", 1, true)),
         debezium("c", 2, row(1, "eu", 1, true)),
         debezium("d", 3, row(0, "", 0, false)),
-        debezium("d", 4, row(1, "us", 1, true)),
+        debezium("d", 4, row(2, "us", 1, true)),
     ];
     let condition = "region = 'eu' AND tier > 0 AND open AND least(year(day), year(`at`), year(`local`)) > 2000";
     let schema = "day date, `at` timestamp, `local` timestamp_ntz";
@@ -391,6 +391,54 @@ fn the_zeros_in_a_delete_of_postgresql_do_not_filter_it_out() {
         &messages,
     );
     assert_eq!(desk.rows(" --columns=id"), ["1"]);
+}
+
+#[test]
+fn a_delete_meets_any_condition_on_a_value_that_it_lacks() {
+    let row = |id| json!({"id": id, "email": "a"});
+    let maxwell = |kind, ts, row| json!({"type": kind, "ts": ts, "data": row});
+    let key = || json!({"id": 1});
+    for (envelope, messages) in [
+        ("debezium", [debezium("c", 1, row(1)), debezium("c", 1, row(2)), debezium("d", 2, key())]),
+        (
+            "maxwell",
+            [maxwell("insert", 1, row(1)), maxwell("insert", 1, row(2)), maxwell("delete", 2, key())],
+        ),
+    ] {
+        for condition in ["email IS NOT NULL", "id > 0 AND nvl(email, '') <> ''"] {
+            let desk = Desk::new();
+            apply(&desk, &format!("envelope={envelope} --scd=1 --where={condition}"), &messages);
+            assert_eq!(desk.rows(" --columns=id"), ["2"], "{envelope}, {condition}");
+        }
+    }
+}
+
+#[test]
+fn a_delete_of_postgresql_that_may_hold_a_default_is_refused_only_if_it_would_end_a_row() {
+    let event = |op, lsn, id, region| debezium(op, lsn, json!({"id": id, "region": region}));
+    for (scd, columns, deleted, kept) in [
+        (1, "id", &[][..], &["1"][..]),
+        (2, "id,__END_AT", &["1,9", "2,4"], &["1,", "2,4"]),
+    ] {
+        for (condition, rows) in [
+            ("op = 'd' OR region = 'eu'", deleted),
+            ("region = 'eu' AND nvl(before.region, 'eu') = 'eu'", kept),
+        ] {
+            let (desk, options) = (Desk::new(), format!("envelope=debezium --scd={scd} --where="));
+            let plain = format!("{options}region = 'eu'");
+            let before_its_row = event("d", 1, 1, "us");
+            apply(&desk, &plain, &[before_its_row, event("c", 2, 1, "eu"), event("c", 3, 2, "eu")]);
+            apply(&desk, &plain, &[event("d", 4, 2, "eu"), event("d", 5, 2, "us")]);
+            apply(&desk, &plain, &[event("d", 6, 2, "us"), event("d", 7, 3, "us")]);
+            let doubtful = event("d", 9, 1, "us");
+            desk.put("e.json", doubtful.to_string()).refuses(
+                &format!("autocdc --source=e.json --keys=id --{plain}"),
+                &["id = 1", "default", "op = 'd' OR"],
+            );
+            apply(&desk, &format!("{options}{condition}"), &[doubtful]);
+            assert_eq!(desk.rows(&format!(" --columns={columns}")), rows, "SCD{scd}, {condition}");
+        }
+    }
 }
 
 #[test]

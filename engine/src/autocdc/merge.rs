@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::chunk::{KeyChunk, Remaining, Results};
 use super::fill::Filled;
 use super::{
-    MergePlan, Overlaps, ROLES, Role, Slot, SourceKind, adopt, checks, forget, history, latest,
+    MergePlan, Overlaps, ROLES, Role, Slot, SourceKind, adopt, checks, doubts, forget, history, latest,
     outside, snapshots,
 };
 use crate::Result;
@@ -78,6 +78,10 @@ impl ByGroup for EventMerge {
                 self.context.report(|outcome| outcome.totals.merged.overlaps += overlaps);
                 return Ok(vec![batch.clone()]);
             }
+        }
+        if doubts::is_concerned(&chunk) {
+            let Remaining { batch, groups } = doubts::apply(&chunk, groups)?;
+            return self.apply(&batch, &groups);
         }
         if forget::is_concerned(&chunk) {
             let (erased, counts, Remaining { batch, groups }) = forget::apply(chunk, groups)?;

@@ -13,6 +13,7 @@
 mod adopt;
 mod checks;
 mod chunk;
+mod doubts;
 mod fill;
 mod forget;
 mod history;
@@ -141,13 +142,15 @@ pub enum Role {
     Changed,
     /// An event that deletes every key. The survey records its sequence and drops the row.
     Truncate,
+    /// A delete that the user's filter rejects, perhaps only because it holds defaults in place of the row's values.
+    DoubtfulDelete,
 }
 
-const ROLES: [Role; 13] = {
+const ROLES: [Role; 14] = {
     use Role::*;
     [
         Upsert, Delete, Visible, Hidden, Tombstone, Updated, Replaced, Deleted, Dropped, Forget,
-        Forgotten, Changed, Truncate,
+        Forgotten, Changed, Truncate, DoubtfulDelete,
     ]
 };
 

@@ -36,6 +36,8 @@ pub(super) struct Unwrapping {
     pub sequence: Option<String>,
     /// Whether the message sorts before the others with its sequence, whatever its position in the source.
     pub is_first: Option<String>,
+    /// Whether a delete may hold a column's default in place of its value, which no message shows.
+    pub deletes_hold_defaults: bool,
 }
 
 /// One column of the row inside a message. All fields but `name` are SQL expressions.
@@ -46,8 +48,8 @@ pub(super) struct RowColumn {
     pub old_value: Option<String>,
     /// Whether the message leaves the column unchanged, by sending a placeholder instead of its value.
     pub is_silent: Option<String>,
-    /// The value that `--where` tests, if that differs: it is NULL where a delete may hold a stand-in.
-    pub tested_value: Option<String>,
+    /// What a delete holds if the connector does not know the column's value, other than NULL.
+    pub stand_in: Option<&'static str>,
 }
 
 impl Envelope {
@@ -96,10 +98,8 @@ impl Envelope {
                     columns: self.data_columns(source)?,
                     is_event: self.is_event("type"),
                     is_delete: Some("type = 'delete'".into()),
-                    is_truncate: None,
-                    is_create: None,
                     sequence: Some(if has("position") { position } else { "ts".into() }),
-                    is_first: None,
+                    ..Unwrapping::default()
                 }
             }
             Self::Canal => Unwrapping {
@@ -107,9 +107,8 @@ impl Envelope {
                 is_event: self.is_event("type"),
                 is_delete: Some("type = 'DELETE'".into()),
                 is_truncate: Some("type = 'TRUNCATE'".into()),
-                is_create: None,
                 sequence: Some(if has("id") { "struct(es, id)" } else { "es" }.into()),
-                is_first: None,
+                ..Unwrapping::default()
             },
             Self::Dms => Unwrapping {
                 columns: own_columns(source, &["Op"]),
@@ -122,13 +121,11 @@ impl Envelope {
                 self.require(source, &FEED_COLUMNS[..2])?;
                 Unwrapping {
                     columns: own_columns(source, &FEED_COLUMNS),
-                    is_event: None,
                     // A preimage counts as a delete. Its postimage overrides it, unless the update changed the key.
                     is_delete: Some("_change_type IN ('delete', 'update_preimage')".into()),
-                    is_truncate: None,
-                    is_create: None,
                     sequence: Some("_commit_version".into()),
                     is_first: Some("_change_type IN ('delete', 'update_preimage')".into()),
+                    ..Unwrapping::default()
                 }
             }
         })
@@ -172,11 +169,8 @@ impl Envelope {
                 "CASE WHEN {at}op = 'd' THEN {old} WHEN {} THEN NULL ELSE {after} END",
                 is_silent.as_deref().unwrap_or("false")
             );
-            let tested_value = old_type
-                .and_then(zero_of)
-                .filter(|_| is_postgres)
-                .map(|zero| format!("if({at}op = 'd' AND {old} = {zero}, NULL, {value})"));
-            RowColumn { name: field.name.clone(), value, old_value: None, is_silent, tested_value }
+            let stand_in = old_type.and_then(zero_of).filter(|_| is_postgres);
+            RowColumn { name: field.name.clone(), value, old_value: None, is_silent, stand_in }
         };
         let serial = if has("event_serial_no") { "@event_serial_no" } else { "NULL" };
         let position = match () {
@@ -198,6 +192,7 @@ impl Envelope {
             is_create: Some(format!("{at}op = 'c'")),
             sequence: position.map(|sql| sql.replace('@', &format!("{at}source."))),
             is_first: None,
+            deletes_hold_defaults: is_postgres,
         })
     }
 
@@ -210,7 +205,7 @@ impl Envelope {
             value: format!("data.{}", quoted(name)),
             old_value: index_of(old, name).map(|_| format!("nvl(old.{0}, data.{0})", quoted(name))),
             is_silent: None,
-            tested_value: None,
+            stand_in: None,
         };
         Ok(self.row_fields(source, "data")?.iter().map(column).collect())
     }
@@ -238,7 +233,7 @@ impl Envelope {
 }
 
 /// By default, PostgreSQL logs only the key of a deleted row. Returns what Debezium then sends for another column
-/// that is NOT NULL.
+/// that is NOT NULL and has no default.
 fn zero_of(data_type: &DataType) -> Option<&'static str> {
     Some(match data_type {
         DataType::String => "''",
@@ -268,7 +263,7 @@ fn own_columns(source: &[Field], except: &[&str]) -> Vec<RowColumn> {
         value: quoted(name),
         old_value: None,
         is_silent: None,
-        tested_value: None,
+        stand_in: None,
     };
     source.iter().filter(is_own).map(column).collect()
 }

@@ -1,5 +1,6 @@
 //! Turns the source's rows into events: reshapes them, filters them, and puts them in the merge's layout.
 
+mod condition;
 mod messages;
 
 use weir_engine::autocdc::{MessagePlan, Role, Slot};
@@ -16,6 +17,7 @@ use crate::scope::{FileConstant, Scope, collect_paths, index_of};
 use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
 use crate::write::{Target, conform};
 use crate::{Error, Plan, Result, TableSchema};
+use condition::EventFilter;
 
 /// Binds the expressions that turn a source's rows into events.
 pub struct Events<'a> {
@@ -92,6 +94,18 @@ impl<'a> Events<'a> {
         let Some(value) = self.selected.value_of(column) else {
             return Origins { paths: vec![vec![name_key(column)]], is_copy: true };
         };
+        let paths = self.paths_read_by(value);
+        let innermost = std::iter::successors(Some(value), |part| {
+            matches!(part.op, Op::Field(_)).then(|| &part.args[0])
+        })
+        .last();
+        let is_copy =
+            paths.len() == 1 && innermost.is_some_and(|part| matches!(part.op, Op::Column { .. }));
+        Origins { paths, is_copy }
+    }
+
+    /// Returns the paths of the source's columns and fields that `value` reads, in lower case.
+    fn paths_read_by(&self, value: &Expr) -> Vec<Vec<String>> {
         let (mut below, mut paths) = (vec![Vec::new(); self.scope.columns.len()], Vec::new());
         collect_paths(value, Vec::new(), &mut below);
         for (read, below) in self.scope.columns.iter().zip(below) {
@@ -100,13 +114,7 @@ impl<'a> Events<'a> {
                 |path: Vec<&str>| [&*field.name].into_iter().chain(path).map(name_key).collect();
             paths.extend(below.into_iter().map(whole));
         }
-        let innermost = std::iter::successors(Some(value), |part| {
-            matches!(part.op, Op::Field(_)).then(|| &part.args[0])
-        })
-        .last();
-        let is_copy =
-            paths.len() == 1 && innermost.is_some_and(|part| matches!(part.op, Op::Column { .. }));
-        Origins { paths, is_copy }
+        paths
     }
 
     /// Plans the scan that produces the events in the merge's layout. Data columns that are not `chosen` are NULL.
@@ -125,7 +133,8 @@ impl<'a> Events<'a> {
         };
         let own: Vec<_> = plan.fields.iter().map(column).collect::<Result<_>>()?;
         let is_truncate = self.of_source(self.envelope.is_truncate.clone(), build)?;
-        let condition = self.condition(build)?;
+        let keys = Vec::from_iter(plan.keys.iter().map(|&key| &own[key]));
+        let EventFilter { condition, is_doubtful } = self.filter(&keys, build)?;
         let sequence = conform(sequence, &plan.sequence_type, "the sequence", build)?;
         let mut slots = match self.end(&sequence.data_type, build)? {
             Some(end) => vec![
@@ -133,7 +142,7 @@ impl<'a> Events<'a> {
                 (Slot::End, end),
                 (Slot::Role, role(Role::Visible)),
             ],
-            None => self.slots_of_events(is_truncate, build)?,
+            None => self.slots_of_events(is_truncate, is_doubtful, build)?,
         };
         slots.push((Slot::Sequence, sequence));
         let (silences, old_keys) =
@@ -168,44 +177,10 @@ impl<'a> Events<'a> {
         sql.map(|sql| Binder::new(&mut self.scope, build).strict_condition(&sql)).transpose()
     }
 
-    /// Builds the filter for messages that are events and meet `--where`. A delete or a truncate may lack the row's
-    /// fields, so it also passes when `--where` is NULL.
-    fn condition(&mut self, build: Builder<'_>) -> Result<Option<Expr>> {
-        let deletes =
-            [&self.envelope.is_delete, &self.envelope.is_truncate].into_iter().flatten().cloned();
-        let deletes = self.of_source(deletes.reduce(|a, b| format!("{a} OR {b}")), build)?;
-        let own = self.arguments.condition.as_deref().map(|text| self.users_condition(text, build));
-        let own = match (own.transpose()?, deletes) {
-            (Some(own), Some(deletes)) => {
-                Some(Expr::new(Op::Coalesce, vec![own, deletes], DataType::Boolean))
-            }
-            (own, _) => own,
-        };
-        let parts = Vec::from_iter(
-            self.of_source(self.envelope.is_event.clone(), build)?.into_iter().chain(own),
-        );
-        Ok((!parts.is_empty()).then(|| Expr::all_of(parts)))
-    }
-
-    /// Binds `--where` to the row as the envelope lets it be tested.
-    fn users_condition(&mut self, text: &str, build: Builder<'_>) -> Result<Expr> {
-        if self.envelope.columns.iter().all(|column| column.tested_value.is_none()) {
-            return Binder::new(self, build).condition(text);
-        }
-        let scope = &mut self.scope;
-        let row = row_of(
-            &self.envelope,
-            |own| own.tested_value.as_ref().unwrap_or(&own.value),
-            scope,
-            build,
-        )?;
-        let selected = row.select(self.arguments, scope, build)?;
-        Binder::new(&mut Names { selections: &[&selected, &row], scope }, build).condition(text)
-    }
-
     fn slots_of_events(
         &mut self,
         is_truncate: Option<Expr>,
+        is_doubtful: Option<Expr>,
         build: Builder<'_>,
     ) -> Result<Vec<(Slot, Expr)>> {
         let is_delete = match self.arguments.delete_when.as_deref() {
@@ -222,8 +197,13 @@ impl<'a> Events<'a> {
             }
             (None, file) => file,
         };
-        let truncating = is_truncate.into_iter().flat_map(|test| [test, role(Role::Truncate)]);
-        let roles = truncating.chain([is_delete, role(Role::Delete), role(Role::Upsert)]).collect();
+        let cases = [
+            (is_truncate, Role::Truncate),
+            (is_doubtful, Role::DoubtfulDelete),
+            (Some(is_delete), Role::Delete),
+        ];
+        let cases = cases.into_iter().filter_map(|(test, own)| Some([test?, role(own)])).flatten();
+        let roles = cases.chain([role(Role::Upsert)]).collect();
         Ok(vec![
             (Slot::Role, Expr::new(Op::Case, roles, DataType::Byte)),
             (Slot::File, file),

@@ -1,0 +1,51 @@
+//! Handles deletes that `--where` rejects on a value that may not be the row's own.
+//!
+//! PostgreSQL logs only the key of a deleted row, and Debezium fills the other columns with their defaults. Such a
+//! delete looks the same as that of another row with the same key, which the filter is meant to leave out.
+
+use std::ops::Range;
+
+use super::Role;
+use super::checks::spell_key;
+use super::chunk::{KeyChunk, Passed, Remaining};
+use crate::{Error, Result};
+
+/// Whether the chunk has any doubtful delete.
+pub fn is_concerned(chunk: &KeyChunk<'_>) -> bool {
+    (0..chunk.batch.rows).any(|row| chunk.role(row) == Role::DoubtfulDelete)
+}
+
+/// Drops the doubtful deletes. Fails if one of them would end a row.
+pub fn apply(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result<Remaining> {
+    let is_doubtful = |row: &usize| chunk.role(*row) == Role::DoubtfulDelete;
+    let mut passed = Passed::default();
+    for rows in groups {
+        if let Some(row) = rows.clone().filter(is_doubtful).find(|&row| ends_row(chunk, row, rows)) {
+            return Err(Error::Invalid(format!(
+                "--where rejects the delete of the key {}, which the target has. PostgreSQL may have sent a column's default there, and not the row's value. \
+                 To apply such deletes, write the condition as `op = 'd' OR ...`. If they are of other rows with the same key, add the tested columns to --keys, \
+                 or test them in `before` too, as in `region = 'eu' AND nvl(before.region, 'eu') = 'eu'`",
+                spell_key(chunk, row)
+            )));
+        }
+        passed.add_key(rows.clone().filter(|row| !is_doubtful(row)));
+    }
+    passed.of(chunk.batch)
+}
+
+/// Whether the key has a row at the sequence of `delete`, by the stored rows and the events among `rows`.
+fn ends_row(chunk: &KeyChunk<'_>, delete: usize, rows: &Range<usize>) -> bool {
+    let at = chunk.order(chunk.sequence(delete));
+    let changes = rows.clone().flat_map(|row| {
+        let (begins, ends) = match chunk.role(row) {
+            Role::Upsert | Role::Hidden => (Some(chunk.sequence(row)), None),
+            Role::Delete | Role::Tombstone => (None, Some(chunk.sequence(row))),
+            Role::Visible if chunk.plan.tracked.is_none() => (Some(chunk.sequence(row)), None),
+            Role::Visible => (Some(chunk.start(row)), chunk.end(row)),
+            _ => (None, None),
+        };
+        let ends = ends.map(|own| (chunk.order(own), false));
+        begins.map(|own| (chunk.order(own), true)).into_iter().chain(ends)
+    });
+    changes.filter(|(sequence, _)| *sequence <= at).max().is_some_and(|(_, exists)| exists)
+}
