@@ -26,6 +26,8 @@ ROWS: dict[str, tuple[str, str, float]] = {
     "history": ("changes by row tracking", "Delta's reader", 200),
     "join": ("join with the counter", "without", 1.05),
 }
+# Runs of one join vary by more than the counter may cost, so the two joins take many turns.
+JOIN_TURNS = 8
 AUTOCDC = {"scd": "2", "keys": "id", "sequenceBy": "seq", "exceptColumns": "seq"}
 
 # Seconds, and a fingerprint of the result.
@@ -81,9 +83,8 @@ def scd2(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Resu
     return on_table(spark, scratch / "loaded", scratch, partial(apply, "moves"), STORED)
 
 
-def drained(query: Callable[[], DataFrame]) -> Result:
-    seconds = best_seconds(lambda: query().write.format("noop").mode("append").save(), RUNS)
-    return seconds, fingerprint(query())
+def drain(query: DataFrame) -> None:
+    query.write.format("noop").mode("append").save()
 
 
 def history(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Result:
@@ -99,7 +100,7 @@ def history(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> R
     if native:
         ours = partial(read, "weir-changes", "computeUpdates")
         return best_seconds(lambda: fingerprint(ours()), RUNS), fingerprint(ours())
-    drained(lambda: read("delta", "readChangeFeed"))
+    best_seconds(lambda: drain(read("delta", "readChangeFeed")), RUNS)
     spark.conf.set("spark.databricks.delta.changelogV2.enabled", True)
     rows = spark.sql(
         f"SELECT * FROM delta.`{table}` CHANGES FROM VERSION {start} WITH (computeUpdates = 'true')"
@@ -123,9 +124,10 @@ def join(spark: SparkSession, tables: Path, scratch: Path, native: bool) -> Resu
     query = joined.hint("inline_columns_count") if native else joined
     if ("WeirKeyCount" in query._jdf.queryExecution().executedPlan().toString()) != native:
         sys.exit("the counter is not where it should be")
-    result = drained(lambda: query)
+    seconds = seconds_of(lambda: drain(query))
+    found = fingerprint(query)
     spark.conf.unset("spark.weir.scan.enabled")
-    return result
+    return seconds, found
 
 
 def main() -> None:
@@ -138,8 +140,7 @@ def main() -> None:
     report = Report("commands")
     for name in chosen:
         results = []
-        # A few percent is less than the JVM gains as it warms, so the joins take turns.
-        for native in (False, True) * (2 if name == "join" else 1):
+        for native in (False, True) * (JOIN_TURNS if name == "join" else 1):
             spark.conf.set("spark.weir.enabled", native)
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 results.append(

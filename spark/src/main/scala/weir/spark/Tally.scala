@@ -110,12 +110,20 @@ final class TaskCounter private[spark] (
       endRun()
       if (last.getSizeInBytes == key.getSizeInBytes) last.copyFrom(key) else last = key.copy()
     }
+    repeat()
+    if (rows.isFull) send()
+  }
+
+  /** Counts one more row with the key that was added last. */
+  def repeat(): Unit = {
     repeats += 1
     unsent += 1
-    if (rows.isFull || unsent == RowsBetweenSends) {
-      flush()
-      if (System.nanoTime() - logged >= logNanos) log()
-    }
+    if (unsent == RowsBetweenSends) send()
+  }
+
+  private def send(): Unit = {
+    flush()
+    if (System.nanoTime() - logged >= logNanos) log()
   }
 
   private def endRun(): Unit = if (repeats > 0) {

@@ -93,6 +93,15 @@ class SkewSuite extends SparkSuite {
         .contains("needs columns"))
   }
 
+  test("runs of equal keys are counted in full, and a NULL ends a run of zeros or of -1") {
+    val key = "element_at(array(0, NULL, -1, NULL, 0), int(id div 9000) + 1)"
+    spark.range(0, 40000, 1, 1).selectExpr(s"$key AS k").inlineColumnsCount("k").collect()
+    val counts = reports("rows").get("keys")
+    assert(
+      (0 until counts.size).map(counts.get).map(own => s"${own.get("key")} ${own.get("lower")}") ==
+        Seq("[null] 18000", "[0] 13000", "[-1] 9000"))
+  }
+
   test("the hint counts below any grouping, sort or outer reference") {
     val hinted = "SELECT /*+ INLINE_COLUMNS_COUNT(cust) */"
     orders.createOrReplaceTempView("skewed")
