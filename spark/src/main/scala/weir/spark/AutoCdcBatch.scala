@@ -1,6 +1,7 @@
 package weir.spark
 
 import com.fasterxml.jackson.databind.JsonNode
+import io.delta.exceptions.DeltaConcurrentModificationException
 import org.apache.spark.sql.{DataFrame, SparkSession}
 import org.apache.spark.sql.delta.{DeltaOperations, OptimisticTransaction}
 import org.apache.spark.sql.delta.actions.{Action, Metadata}
@@ -9,6 +10,9 @@ import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 /** Applies one batch of AutoCDC events, inside one of Delta's transactions. */
 private[spark] object AutoCdcBatch {
   private val Domain = "weir.autocdc"
+
+  /** The property of an empty table that is about to be dropped. */
+  private val Abandoned = "weir.abandoned"
 
   /**
    * Applies `events` to the table that `options` name, and refreshes Spark's caches of it. A
@@ -26,7 +30,7 @@ private[spark] object AutoCdcBatch {
     val created = name.filterNot(spark.catalog.tableExists).map(create(spark, _))
     val table = Tables.find(spark, options)
     try PinnedSource.withRestarts("AutoCDC")(applyTo(table, events, _))
-    finally created.filter(_ => table.log.update().version == 0).foreach(drop(spark, _))
+    finally created.foreach(dropIfUnused(spark, table, _))
     // This must be outside the transaction, inside which a read sees the version before the commit.
     spark.catalog.refreshByPath(table.log.dataPath.toString)
     // The catalog's cached relation has the old schema.
@@ -42,6 +46,10 @@ private[spark] object AutoCdcBatch {
       "options" -> table.otherOptions,
       "source" -> Json.parse(events.schema.json))
     table.log.withNewTransaction(table.catalog) { txn =>
+      if (txn.metadata.configuration.contains(Abandoned)) {
+        throw new WeirException(
+          "the table is empty, and the batch that created it is dropping it. Try again, and if the table remains, drop it")
+      }
       val prepared = job.call("prepare batch", describe(txn))
       if (!prepared.has("applied")) {
         settle(txn, prepared.get("state"))
@@ -73,8 +81,23 @@ private[spark] object AutoCdcBatch {
     table
   }
 
-  /** A dry run or a rejected first batch leaves no empty table. */
-  private def drop(spark: SparkSession, table: String): Unit = spark.sql(s"DROP TABLE $table")
+  /**
+   * Drops a table that nothing has been committed to, as after a dry run or a rejected first batch.
+   * Another writer may be using it. So version 1 first marks the table: either that commit or the
+   * other writer's then fails, and a later batch sees the mark.
+   */
+  private def dropIfUnused(spark: SparkSession, table: Tables.Found, name: String): Unit = {
+    val isMarked = table.log.withNewTransaction(table.catalog) { txn =>
+      txn.readVersion == 0 && {
+        val mark = Map(Abandoned -> "true")
+        txn.readWholeTable()
+        txn.updateMetadata(txn.metadata.copy(configuration = txn.metadata.configuration ++ mark))
+        try txn.commit(Nil, DeltaOperations.SetTableProperties(mark)) == 1
+        catch { case _: DeltaConcurrentModificationException => false }
+      }
+    }
+    if (isMarked) spark.sql(s"DROP TABLE $name")
+  }
 
   private def describe(txn: OptimisticTransaction): Option[Map[String, Any]] =
     Some(txn.snapshot).filter(_.version >= 0).map { snapshot =>

@@ -92,6 +92,9 @@ class JobSuite extends SparkSuite {
     writer("1").option("table", "unborn").option("dryRun", "true").save()
     intercept[WeirException](writer("int(NULL)").option("table", "unborn").save())
     assert(!spark.catalog.tableExists("unborn"))
+    spark.sql("CREATE TABLE doomed USING delta TBLPROPERTIES (weir.abandoned = true)")
+    val refusal = intercept[WeirException](writer("1").option("table", "doomed").save())
+    assert(refusal.getMessage.contains("dropping it"))
     assert(
       intercept[WeirException](writer("'a' COLLATE utf8_lcase").save(newFolder())).getMessage
         .contains("collation"))
