@@ -335,6 +335,21 @@ fn without_a_schema_a_value_is_decoded_only_beyond_doubt() {
 }
 
 #[test]
+fn microseconds_near_1970_take_the_unit_of_their_columns_other_values() {
+    let event = |id: i64, at: i64| debezium("c", id, json!({"id": id, "at": at}));
+    let (desk, options) = (Desk::new(), "envelope=debezium --scd=1 --schema=`at` timestamp_ntz");
+    // The first and the last message are in different blocks of the file.
+    let nulls = (2..9000).map(|id| debezium("c", id, json!({"id": id, "at": null})));
+    let first = [event(1, 1_000_000)].into_iter().chain(nulls);
+    apply(&desk, options, &Vec::from_iter(first.chain([event(9000, 1_767_607_200_000_000)])));
+    apply(&desk, options, &[event(9001, -86_400_000_000)]);
+    assert_eq!(
+        desk.rows(" --columns=at --where=`at` IS NOT NULL"),
+        ["1969-12-31T00:00:00", "1970-01-01T00:00:01", "2026-01-05T10:00:00"]
+    );
+}
+
+#[test]
 fn a_notice_is_skipped_and_a_foreign_line_is_refused() {
     let (desk, options) = (Desk::new(), "envelope=debezium --scd=1 --where=kind = 'a'");
     let row = |id, list: &[u8]| json!({"id": id, "kind": "a", "list": list});
@@ -402,7 +417,11 @@ fn a_delete_meets_any_condition_on_a_value_that_it_lacks() {
         ("debezium", [debezium("c", 1, row(1)), debezium("c", 1, row(2)), debezium("d", 2, key())]),
         (
             "maxwell",
-            [maxwell("insert", 1, row(1)), maxwell("insert", 1, row(2)), maxwell("delete", 2, key())],
+            [
+                maxwell("insert", 1, row(1)),
+                maxwell("insert", 1, row(2)),
+                maxwell("delete", 2, key()),
+            ],
         ),
     ] {
         for condition in ["email IS NOT NULL", "id > 0 AND nvl(email, '') <> ''"] {
@@ -416,10 +435,9 @@ fn a_delete_meets_any_condition_on_a_value_that_it_lacks() {
 #[test]
 fn a_delete_of_postgresql_that_may_hold_a_default_is_refused_only_if_it_would_end_a_row() {
     let event = |op, lsn, id, region| debezium(op, lsn, json!({"id": id, "region": region}));
-    for (scd, columns, deleted, kept) in [
-        (1, "id", &[][..], &["1"][..]),
-        (2, "id,__END_AT", &["1,9", "2,4"], &["1,", "2,4"]),
-    ] {
+    for (scd, columns, deleted, kept) in
+        [(1, "id", &[][..], &["1"][..]), (2, "id,__END_AT", &["1,9", "2,4"], &["1,", "2,4"])]
+    {
         for (condition, rows) in [
             ("op = 'd' OR region = 'eu'", deleted),
             ("region = 'eu' AND nvl(before.region, 'eu') = 'eu'", kept),

@@ -20,7 +20,8 @@ pub fn apply(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result<Remaining>
     let is_doubtful = |row: &usize| chunk.role(*row) == Role::DoubtfulDelete;
     let mut passed = Passed::default();
     for rows in groups {
-        if let Some(row) = rows.clone().filter(is_doubtful).find(|&row| ends_row(chunk, row, rows)) {
+        if let Some(row) = rows.clone().filter(is_doubtful).find(|&row| ends_row(chunk, row, rows))
+        {
             return Err(Error::Invalid(format!(
                 "--where rejects the delete of the key {}, which the target has. PostgreSQL may have sent a column's default there, and not the row's value. \
                  To apply such deletes, write the condition as `op = 'd' OR ...`. If they are of other rows with the same key, add the tested columns to --keys, \

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::chunk::{KeyChunk, Remaining, Results};
 use super::fill::Filled;
 use super::{
-    MergePlan, Overlaps, ROLES, Role, Slot, SourceKind, adopt, checks, doubts, forget, history, latest,
-    outside, snapshots,
+    MergePlan, Overlaps, ROLES, Role, Slot, SourceKind, adopt, checks, doubts, forget, history,
+    latest, outside, snapshots,
 };
 use crate::Result;
 use crate::batch::Batch;

@@ -149,8 +149,20 @@ pub enum Role {
 const ROLES: [Role; 14] = {
     use Role::*;
     [
-        Upsert, Delete, Visible, Hidden, Tombstone, Updated, Replaced, Deleted, Dropped, Forget,
-        Forgotten, Changed, Truncate, DoubtfulDelete,
+        Upsert,
+        Delete,
+        Visible,
+        Hidden,
+        Tombstone,
+        Updated,
+        Replaced,
+        Deleted,
+        Dropped,
+        Forget,
+        Forgotten,
+        Changed,
+        Truncate,
+        DoubtfulDelete,
     ]
 };
 

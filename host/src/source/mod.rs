@@ -12,8 +12,8 @@ use weir_engine::exec::Context;
 use weir_engine::scan::ScanColumn;
 use weir_engine::task::Feed;
 use weir_engine::types::Field;
-use weir_planner::Presence;
-use weir_planner::{Plan, Result, TableSchema};
+use weir_planner::autocdc::TimeUnits;
+use weir_planner::{Plan, Presence, Result, TableSchema};
 
 pub use parquet::ParquetSource;
 pub use stream::StreamSource;
@@ -36,6 +36,11 @@ pub trait RowSource: Send + Sync {
     /// Whether the schema was inferred from the values, as for CSV and JSON.
     fn infers_types(&self) -> bool {
         false
+    }
+
+    /// For text, the units of Debezium's times that this source and earlier batches have shown.
+    fn time_units(&self) -> Option<TimeUnits> {
+        None
     }
 
     /// The source's size in bytes, or 0 if that is unknown.

@@ -5,7 +5,7 @@ use weir_engine::autocdc::{OnTie, SourceKind};
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::columns::{END, RESERVED_PREFIX, START};
-use super::{Envelope, SourceVersion};
+use super::{Envelope, SourceVersion, TimeUnits};
 use crate::scope::index_of;
 use crate::sql::{Spelling, split_path, suggest};
 use crate::{AdoptRequest, AutoCdcRequest, Error, ForgetRequest, Result, TableSchema};
@@ -17,6 +17,8 @@ pub struct AutoCdcOptions {
     pub envelope: Option<Envelope>,
     /// If the events are another table's changes, the last version of that table that the batch reads.
     pub followed: Option<SourceVersion>,
+    /// The units of times to record, if the host has read the source as text.
+    pub time_units: Option<TimeUnits>,
     /// Whether a field that a JSON event omits leaves the stored value unchanged (`--ignore-absent`).
     pub ignores_absent: bool,
     pub(super) source: SourceKind,
@@ -112,6 +114,7 @@ impl AutoCdcOptions {
             allows_empty: request.allow_empty,
             interval: None,
             followed: None,
+            time_units: None,
             // A connector writes its messages in order, so by default the later one wins a tie.
             on_tie: request.on_tie.or(request.envelope.map(|_| OnTie::Last)),
             accept_changed_options: request.accept_changed_options,

@@ -25,7 +25,9 @@ pub use columns::PRESENT;
 pub use envelope::Envelope;
 pub use outside::{LaterCommit, RESTORES_STATE, changed_paths};
 pub(crate) use record::encode_sequence;
-pub use record::{DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, SourceVersion, Taken};
+pub use record::{
+    DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, SourceVersion, Taken, TimeUnits,
+};
 pub use result::HiddenState;
 pub use target::Existing;
 

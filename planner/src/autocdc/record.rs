@@ -63,7 +63,13 @@ pub struct Record {
     pub(super) inherits: bool,
     /// How far the target has read another table's changes, if it follows one.
     pub followed: Option<SourceVersion>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub time_units: TimeUnits,
 }
+
+/// The columns in which Debezium counts times more finely than in milliseconds, by lower-case name, each with its unit
+/// in nanoseconds. A message without a schema does not say, and one batch's values may not show it.
+pub type TimeUnits = BTreeMap<String, i64>;
 
 /// The version up to which a target has read the table that it follows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

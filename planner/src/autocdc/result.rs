@@ -59,6 +59,8 @@ impl AutoCdc {
         let kept_name = past
             .filter(|(old, _)| json!(old.manifest) == json!(manifest))
             .map(|(_, record)| record.manifest.clone());
+        let time_units = self.arguments.time_units.clone();
+        let time_units = time_units.or_else(|| Some(past?.1.time_units.clone()));
         let mut record = Record {
             format: FORMAT,
             manifest: kept_name.clone().unwrap_or_else(Manifest::new_name),
@@ -80,6 +82,7 @@ impl AutoCdc {
                 .transpose()?,
             inherits: self.layout.inherits,
             followed: self.arguments.followed.clone().or_else(|| past?.1.followed.clone()),
+            time_units: time_units.unwrap_or_default(),
         };
         record.batches.extend(batch.map(|(app_id, batch_id)| (app_id.into(), batch_id)));
         let accepts = past.is_some_and(|(old, last)| {

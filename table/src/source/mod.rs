@@ -17,7 +17,7 @@ use weir_engine::types::{DataType, Field, name_key};
 use weir_host::ahead::prefetching;
 use weir_host::location::Root;
 use weir_host::source::{ParquetSource, RowSource};
-use weir_planner::autocdc::{AutoCdcOptions, Envelope, Existing};
+use weir_planner::autocdc::{AutoCdcOptions, Envelope, Existing, TimeUnits};
 use weir_planner::{
     FilesWith, MergeRequest, Presence, Request, Schema, SourceFormat, TableSchema, WriteRequest,
 };
@@ -49,6 +49,7 @@ pub struct Hints {
     expected: usize,
     /// Replaces `expected` for an empty source.
     expected_if_empty: usize,
+    time_units: TimeUnits,
     zone: Zone,
 }
 
@@ -61,6 +62,7 @@ impl Hints {
     ) -> Result<Self> {
         let (known, expected) =
             target.map(|target| target.known_columns(arguments)).transpose()?.unwrap_or_default();
+        let record = target.and_then(|own| own.record.as_ref()).filter(|_| !arguments.full_refresh);
         Ok(Self {
             format: None,
             options: TextOptions::default(),
@@ -73,6 +75,7 @@ impl Hints {
             known,
             expected,
             expected_if_empty: expected,
+            time_units: record.map(|own| own.time_units.clone()).unwrap_or_default(),
             zone: request.zone()?,
         })
     }
@@ -134,6 +137,7 @@ impl Hints {
             notes_presence: false,
             expected: 0,
             expected_if_empty: known.len(),
+            time_units: TimeUnits::new(),
             known,
             zone: request.zone()?,
         })

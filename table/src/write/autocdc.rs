@@ -67,6 +67,7 @@ pub(super) fn plan(
             (source::open_files(events, listing, &hints, &session)?, taken)
         }
     };
+    arguments.time_units = source.time_units();
     let plan =
         AutoCdc::new(request, arguments, source.schema().clone(), existing, None, root.as_str())?
             .with_presence(source.presence());

@@ -69,7 +69,8 @@ impl Events<'_> {
             (is_among(&tested) && !is_among(&identifying))
                 .then(|| format!("{value} IS NULL{stand_in}"))
         };
-        let sql = self.envelope.columns.iter().filter_map(test).reduce(|a, b| format!("{a} OR {b}"));
+        let sql =
+            self.envelope.columns.iter().filter_map(test).reduce(|a, b| format!("{a} OR {b}"));
         self.of_source(sql, build)
     }
 }

@@ -9,12 +9,16 @@ use weir_engine::expr::DatePattern;
 use weir_engine::notation::Number;
 use weir_engine::time::{MICROS_PER_DAY, Zone};
 use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
+use weir_planner::autocdc::TimeUnits;
 
 use super::json;
 
 /// The start of the year 2200, in milliseconds since 1970. `YEAR_9999` is that whole year, in the same unit.
 const YEAR_2200: u64 = 7_258_118_400_000;
 const YEAR_9999: Range<u64> = 253_370_764_800_000..253_402_300_800_000;
+/// The units in which Debezium counts times, in nanoseconds, coarsest first.
+const UNITS: [i64; 3] = [MILLISECOND, 1000, 1];
+const MILLISECOND: i64 = 1_000_000;
 
 /// Kafka Connect's description of a value.
 #[derive(Deserialize)]
@@ -40,6 +44,8 @@ pub enum Unit {
     DecimalPlaces(u8),
     /// A count since 1970, in units of this many nanoseconds.
     Nanoseconds(i64),
+    /// A count that no schema describes. Other values of its column show that its unit is at most this.
+    AtMostNanoseconds(i64),
 }
 
 /// The column types that the messages' schemas declare, and the columns' encodings by lower-case name.
@@ -67,6 +73,31 @@ impl RowTypes {
     pub fn merge(&mut self, Self { fields, units }: Self) -> Result<(), String> {
         let unit = |field: &Field| units.get(&name_key(&field.name)).copied();
         fields.iter().try_for_each(|field| self.add_column(field.clone(), unit(field)))
+    }
+
+    /// Notes the units of the times that no schema describes, given each column's greatest count and the units of
+    /// earlier batches. Without that, microseconds near 1970 would pass for milliseconds. Returns the units that are
+    /// finer than milliseconds, for later batches.
+    pub fn add_time_units<'a>(
+        &mut self,
+        counts: impl Iterator<Item = (&'a str, u64)>,
+        earlier: &TimeUnits,
+    ) -> TimeUnits {
+        let mut units = earlier.clone();
+        for (name, count) in counts {
+            let unit = units.entry(name_key(name)).or_insert(MILLISECOND);
+            *unit = coarsest_unit(count).min(*unit);
+        }
+        for (name, unit) in &self.units {
+            if let Unit::Nanoseconds(nanos) = unit {
+                units.insert(name.clone(), *nanos);
+            }
+        }
+        units.retain(|_, nanos| UNITS[1..].contains(nanos));
+        for (name, &nanos) in &units {
+            self.units.entry(name.clone()).or_insert(Unit::AtMostNanoseconds(nanos));
+        }
+        units
     }
 
     fn add_column(&mut self, field: Field, unit: Option<Unit>) -> Result<(), String> {
@@ -105,7 +136,7 @@ impl Described {
                 let decimal = Decimal::new(precision.clamp(scale.max(1), MAX_PRECISION), scale);
                 return Some((DataType::Decimal(decimal), Some(Unit::DecimalPlaces(scale))));
             }
-            ("Timestamp", "int64") => return time(1_000_000),
+            ("Timestamp", "int64") => return time(MILLISECOND),
             ("MicroTimestamp", "int64") => return time(1000),
             ("NanoTimestamp", "int64") => return time(1),
             ("ZonedTimestamp", "string") => DataType::Timestamp,
@@ -123,8 +154,27 @@ impl Described {
     }
 }
 
-/// Infers the encoding of `cells`, which are JSON values that no schema describes. Fails if it is ambiguous.
-pub fn evident_unit(cells: &[Option<&str>], to: &DataType) -> Result<Option<Unit>, &'static str> {
+/// Returns the coarsest unit, in nanoseconds, in which `count` is a time before the year 10,000.
+fn coarsest_unit(count: u64) -> i64 {
+    UNITS.into_iter().find(|&nanos| in_milliseconds(count, nanos) < YEAR_9999.end).unwrap_or(1)
+}
+
+fn in_milliseconds(count: u64, nanos: i64) -> u64 {
+    count / (MILLISECOND / nanos) as u64
+}
+
+/// Returns the encoding of `cells`, which are JSON values: `known` if a schema gave that, and otherwise what the values
+/// show. Fails if they are ambiguous.
+pub fn unit_of(
+    cells: &[Option<&str>],
+    to: &DataType,
+    known: Option<Unit>,
+) -> Result<Option<Unit>, &'static str> {
+    let coarsest = match known {
+        None => MILLISECOND,
+        Some(Unit::AtMostNanoseconds(nanos)) => nanos,
+        described => return Ok(described),
+    };
     let values = cells.iter().flatten();
     match to {
         DataType::Decimal(decimal) => {
@@ -144,19 +194,12 @@ pub fn evident_unit(cells: &[Option<&str>], to: &DataType) -> Result<Option<Unit
         DataType::Timestamp | DataType::TimestampNtz => {
             let counts =
                 Vec::from_iter(values.filter_map(|cell| cell.parse().ok()).map(i64::unsigned_abs));
-            let most = counts.iter().copied().max().unwrap_or(0);
-            let nanos = [1_000_000, 1000]
-                .into_iter()
-                .find(|nanos| most / (1_000_000 / nanos) < YEAR_9999.end)
-                .unwrap_or(1);
-            let is_far =
-                |count: &u64| (YEAR_2200..YEAR_9999.start).contains(&(count / (1_000_000 / nanos)));
+            let nanos = coarsest_unit(counts.iter().copied().max().unwrap_or(0)).min(coarsest);
+            let is_far = |&count: &u64| {
+                (YEAR_2200..YEAR_9999.start).contains(&in_milliseconds(count, nanos))
+            };
             let doubt = "its counts may be of milliseconds or of microseconds. Let the messages have their schema, or declare a BIGINT, and select timestamp_millis or timestamp_micros of it";
-            if counts.iter().any(is_far) {
-                Err(doubt)
-            } else {
-                Ok(Some(Unit::Nanoseconds(nanos as i64)))
-            }
+            if counts.iter().any(is_far) { Err(doubt) } else { Ok(Some(Unit::Nanoseconds(nanos))) }
         }
         _ => Ok(None),
     }

@@ -28,7 +28,7 @@ use weir_engine::{Error, FileRole, Result};
 use weir_host::location::spark_uri;
 use weir_host::source::RowSource;
 use weir_planner::actions::Add;
-use weir_planner::autocdc::{Envelope, PRESENT};
+use weir_planner::autocdc::{Envelope, PRESENT, TimeUnits};
 use weir_planner::{DataFile, FileSplit, FilesWith, Lines, Plan, Presence, TableSchema};
 
 use super::Hints;
@@ -56,6 +56,7 @@ pub struct TextFiles {
     columns: Seen,
     declared: NameIndexes,
     row_types: RowTypes,
+    time_units: TimeUnits,
     notes_presence: bool,
     zone: Zone,
 }
@@ -106,7 +107,10 @@ impl TextFiles {
             uses,
             context: &session.context,
         };
-        let Findings { columns, row_types } = survey.run(session.threads())?;
+        let Findings { columns, mut row_types } = survey.run(session.threads())?;
+        let row = columns.find("after").filter(|_| hints.envelope == Some(Envelope::Debezium));
+        let counts = row.into_iter().flat_map(|(_, row)| row.greatest_counts());
+        let time_units = row_types.add_time_units(counts, &hints.time_units);
         let mut text = Self {
             files,
             folders,
@@ -117,6 +121,7 @@ impl TextFiles {
             declared: declared.iter().map(|field| &field.name).collect(),
             zone: zone.clone(),
             row_types,
+            time_units,
             notes_presence: hints.notes_presence && syntax == Syntax::Json,
         };
         let expect = |columns: &mut Seen, fields: &[Field]| {
@@ -223,6 +228,10 @@ impl RowSource for TextFiles {
 
     fn infers_types(&self) -> bool {
         true
+    }
+
+    fn time_units(&self) -> Option<TimeUnits> {
+        Some(self.time_units.clone())
     }
 
     fn bytes(&self) -> u64 {

@@ -114,12 +114,10 @@ impl Converter {
                 {
                     return Ok(values);
                 }
-                let evident =
-                    || self.units.as_ref().map_or(Ok(None), |_| debezium::evident_unit(cells, to));
                 let first = cells.iter().position(Option::is_some).unwrap_or(0);
-                let unit = unit
-                    .map_or_else(evident, |unit| Ok(Some(unit)))
-                    .map_err(|doubt| at(first)(doubt.into()))?;
+                let unit =
+                    self.units.as_ref().map_or(Ok(None), |_| debezium::unit_of(cells, to, unit));
+                let unit = unit.map_err(|doubt| at(first)(doubt.into()))?;
                 let text = |(row, cell): (usize, &Option<&'a str>)| {
                     cell.map_or(Ok(None), |cell| self.plain(cell, syntax, to, unit))
                         .map_err(at(row))

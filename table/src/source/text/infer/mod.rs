@@ -58,6 +58,8 @@ pub struct Seen {
     /// How many of the values are numbers, dates or times.
     typed: u64,
     words: Option<Words>,
+    /// In a column of times, the greatest magnitude of those that are JSON integers.
+    greatest_count: u64,
     /// The least and the greatest number of decimal places. `lengths` is the same for the length of the values' text.
     scales: Option<(usize, usize)>,
     lengths: Option<(usize, usize)>,
@@ -181,6 +183,7 @@ impl Seen {
         self.has_fraction |= later.has_fraction;
         self.whole_digits = self.whole_digits.max(later.whole_digits);
         self.typed += later.typed;
+        self.greatest_count = self.greatest_count.max(later.greatest_count);
         self.local_example = self.local_example.take().or(later.local_example);
         match (&mut self.words, later.words) {
             (Some(own), Some(words)) => {
@@ -275,6 +278,11 @@ impl Seen {
     /// Returns the stored spelling and the summary of the field `name`, ignoring case.
     pub fn find(&self, name: &str) -> Option<&(String, Self)> {
         Some(&self.fields[self.indexes.get(name)?])
+    }
+
+    /// Returns each field's name, with the greatest count since 1970 among its times.
+    pub fn greatest_counts(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.fields.iter().map(|(name, seen)| (&**name, seen.greatest_count))
     }
 
     /// Whether the type is known and atomic, so that the values need not be surveyed.

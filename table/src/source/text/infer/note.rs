@@ -32,6 +32,12 @@ impl Seen {
         surveying: &mut Surveying<'_>,
     ) -> Result<(), String> {
         match text.as_bytes().first() {
+            Some(b'0'..=b'9' | b'-')
+                if matches!(self.known, Some(DataType::Timestamp | DataType::TimestampNtz)) =>
+            {
+                let count = text.parse().map_or(0, i64::unsigned_abs);
+                self.greatest_count = self.greatest_count.max(count);
+            }
             _ if self.is_settled() => {}
             _ if depth > MAX_DEPTH => {
                 return Err(format!("it is nested more than {MAX_DEPTH} deep"));
