@@ -209,3 +209,17 @@ fn a_doubtful_spelling_names_the_file_that_has_it() {
     desk.put("in/a.csv", "id;n\n1;1\n").put("in/b.csv", "id;n\n2;12,5\n");
     desk.refuses("write --source=in", &["b.csv", "'12,5'"]);
 }
+
+#[test]
+fn a_message_has_the_right_line_whatever_ends_the_lines() {
+    for end in ["\n", "\r\n", "\r"] {
+        // The faulty row is past the first block, and after a value of two lines.
+        let rows = format!("1,\"a{end}b\"{end}{}", format!("2,c{end}").repeat(150_000));
+        for (row, cause) in [(&b"3,d,e"[..], "has 3"), (b"3,\xff", "UTF-8")] {
+            let contents = [format!("n,s{end}{rows}").as_bytes(), row].concat();
+            Desk::new()
+                .put("e.csv", contents)
+                .refuses("write --source=e.csv", &["line 150004", cause]);
+        }
+    }
+}

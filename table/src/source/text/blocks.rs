@@ -22,6 +22,8 @@ pub struct Blocks {
 pub struct Block {
     bytes: Vec<u8>,
     pub line: u64,
+    /// The byte by which lines are counted.
+    line_end: u8,
 }
 
 /// Returns an error for bad input on `line`, which counts from 1.
@@ -35,6 +37,11 @@ pub fn line_ends(bytes: &[u8]) -> u64 {
 }
 
 impl Block {
+    /// Returns the number of the line that has the byte at `offset`.
+    fn line_at(&self, offset: usize) -> u64 {
+        self.line + memchr::memchr_iter(self.line_end, &self.bytes[..offset]).count() as u64
+    }
+
     /// Returns the block as text. Fails, naming the line, if it is not UTF-8.
     pub fn text(&self) -> Result<&str> {
         self.text_before(self.bytes.len())
@@ -44,14 +51,26 @@ impl Block {
         simdutf8::compat::from_utf8(&self.bytes[..end]).map_err(|error| {
             let cause =
                 "it is not UTF-8. Name its encoding, as in --source-option encoding=windows-1252";
-            at_line(self.line + line_ends(&self.bytes[..error.valid_up_to()]), cause)
+            at_line(self.line_at(error.valid_up_to()), cause)
         })
     }
 }
 
 impl Blocks {
     pub fn new(text: Text) -> Self {
-        Self { text, held: Block { bytes: Vec::new(), line: 1 }, is_at_end: false }
+        Self { text, held: Block { bytes: Vec::new(), line: 1, line_end: b'\n' }, is_at_end: false }
+    }
+
+    /// Counts lines by carriage returns if the first ends with one alone, as in Excel's CSV for the Macintosh. Returns
+    /// the byte by which lines are counted.
+    pub fn find_line_end(&mut self) -> Result<u8> {
+        self.fill(TOP_BYTES)?;
+        let bytes = &self.held.bytes;
+        let first = memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len());
+        if matches!(bytes[first..], [b'\r', next, ..] if next != b'\n') {
+            self.held.line_end = b'\r';
+        }
+        Ok(self.held.line_end)
     }
 
     /// Returns at least the next `lines` whole lines, if the file has that many, without consuming them.
@@ -105,18 +124,18 @@ impl Blocks {
 
     /// Consumes the next `length` bytes, which must already be buffered.
     pub fn take(&mut self, length: usize) -> Block {
-        let line = self.held.line + line_ends(&self.held.bytes[..length]);
-        let rest = Block { bytes: self.held.bytes.split_off(length), line };
+        let line = self.held.line_at(length);
+        let rest = Block { bytes: self.held.bytes.split_off(length), line, ..self.held };
         std::mem::replace(&mut self.held, rest)
     }
 
     fn fill(&mut self, size: usize) -> Result<()> {
-        let Block { bytes, line } = &mut self.held;
+        let bytes = &mut self.held.bytes;
         if let Some(lacking @ 1..) = size.checked_sub(bytes.len()).filter(|_| !self.is_at_end) {
             bytes.reserve(lacking);
             let read = self.text.by_ref().take(lacking as u64).read_to_end(bytes);
-            self.is_at_end =
-                read.map_err(|error| at_line(*line + line_ends(bytes), error))? < lacking;
+            let refuse = |error| at_line(self.held.line_at(self.held.bytes.len()), error);
+            self.is_at_end = read.map_err(refuse)? < lacking;
         }
         Ok(())
     }

@@ -53,12 +53,13 @@ impl Header {
     /// Finds the header, and consumes it and any title above it from `blocks`. `delimiter` is the one that the file's
     /// name implies; the user's option overrides it.
     pub fn read(blocks: &mut Blocks, delimiter: Option<u8>, dialect: &Dialect) -> Result<Self> {
-        let (Dialect { keys, options, declared, blank_rows, .. }, text) =
-            (dialect, blocks.top(TOP_LINES)?);
+        let Dialect { keys, options, declared, blank_rows, .. } = dialect;
+        let (line_end, text) = (blocks.find_line_end()?, blocks.top(TOP_LINES)?);
         let marks = |delimiter| Marks {
             delimiter,
             quote: options.quote.unwrap_or(b'"'),
             escape: options.escape,
+            line_end,
         };
         let known = options.delimiter.or(delimiter).or(options.lacks_header.then_some(b','));
         let choices = known.map_or(DELIMITERS.into(), |own| vec![own]).into_iter().map(marks);

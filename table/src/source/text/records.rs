@@ -14,6 +14,8 @@ pub struct Marks {
     pub delimiter: u8,
     pub quote: u8,
     pub escape: Option<u8>,
+    /// The byte by which lines are counted. Both a line feed and a carriage return end a record.
+    pub line_end: u8,
 }
 
 /// Splits CSV text into records, and counts its lines.
@@ -88,7 +90,7 @@ impl Marks {
             if byte == self.quote && next != Some(&self.quote) {
                 return Some(QuotedField { closing_quote: position, line_ends, has_escapes });
             }
-            line_ends += u64::from(byte == b'\n');
+            line_ends += u64::from(byte == self.line_end);
             if self.escaped().contains(&byte) {
                 has_escapes = true;
                 if next.is_some_and(|next| self.escaped().contains(next)) {
@@ -126,7 +128,7 @@ impl Records<'_> {
         let (marks, bytes) = (self.marks, self.fields.text().as_bytes());
         while let Some(&line_end @ (b'\r' | b'\n')) = bytes.get(self.offset) {
             self.positions.next();
-            self.line += u64::from(line_end == b'\n');
+            self.line += u64::from(line_end == marks.line_end);
             self.offset += 1;
         }
         if self.offset >= bytes.len() {
@@ -146,7 +148,7 @@ impl Records<'_> {
             start = end + 1;
             if bytes.get(end) != Some(&marks.delimiter) {
                 self.offset = start;
-                self.line += u64::from(bytes.get(end) == Some(&b'\n'));
+                self.line += u64::from(bytes.get(end) == Some(&marks.line_end));
                 return Ok(Some((line, has_marks)));
             }
             has_marks = true;
@@ -205,8 +207,12 @@ mod tests {
     fn random_records_are_read_back_with_their_lines_and_cut_only_between_them() {
         for seed in 0..300 {
             let random = &mut StdRng::seed_from_u64(seed);
-            let marks =
-                Marks { delimiter: b',', quote: b'"', escape: (seed % 2 == 0).then_some(b'\\') };
+            let marks = Marks {
+                delimiter: b',',
+                quote: b'"',
+                escape: (seed % 2 == 0).then_some(b'\\'),
+                line_end: b'\n',
+            };
             let (mut text, mut rows, mut ends) = (String::new(), Vec::new(), vec![0]);
             for _ in 0..random.random_range(1..20) {
                 let value = |random: &mut StdRng| -> String {
