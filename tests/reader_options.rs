@@ -223,3 +223,9 @@ fn a_message_has_the_right_line_whatever_ends_the_lines() {
         }
     }
 }
+
+#[test]
+fn the_value_of_a_single_column_may_equal_its_name() {
+    assert_eq!(written("e.csv", "word\nan\nword\n", ""), ["word string", "an", "word"]);
+    Desk::new().put("e.csv", "id\n1\nid\n2\n").refuses("write --source=e.csv", &["line 3", "'id'"]);
+}

@@ -125,8 +125,13 @@ impl Header {
 
     /// Checks the last row of `fields`, which starts at the index `first`. In a padded file, it also trims the row.
     fn check(&self, fields: &mut Fields<'_>, first: usize, is_blank: bool) -> Result<(), String> {
+        let named = self.are_named.iter().rposition(|&own| own).map_or(0, |last| last + 1);
         if is_blank && self.blank_rows == BlankRows::Refused {
-            return Err("the row is empty in every field. Remove it, or to store it as a row of NULLs, declare any column with --schema".into());
+            let title =
+                if named < self.names.len() { " and any title above the header" } else { "" };
+            return Err(format!(
+                "the row is empty in every field. Remove it{title}, or to store it as a row of NULLs, declare any column with --schema"
+            ));
         }
         if self.is_padded {
             let quote = self.marks.quote;
@@ -140,7 +145,6 @@ impl Header {
         }
         let row = || fields.values(first, 1);
         // Delimiters at the end of a line may be missing or extra, but then no value may follow the named fields.
-        let named = self.are_named.iter().rposition(|&own| own).map_or(0, |last| last + 1);
         if row().len() != self.names.len()
             && (row().len() < named || row().skip(named).any(|field| !field.is_empty()))
         {
@@ -156,7 +160,8 @@ impl Header {
             let name = self.names.get(index).filter(|_| self.are_named[index]);
             field.trim_ascii().eq_ignore_ascii_case(name.map_or("", String::as_str))
         };
-        match (row().enumerate().all(repeats), self.is_in_file) {
+        // A single value may well equal its column's name.
+        match (named > 1 && row().enumerate().all(repeats), self.is_in_file) {
             (false, _) => Ok(()),
             (true, true) => Err(
                 "it repeats the header. Remove it, or put the parts in a folder as separate files"
