@@ -24,7 +24,7 @@ fn written(name: &str, contents: impl AsRef<[u8]>, options: &str) -> Vec<String>
 
 #[test]
 fn each_option_settles_what_its_message_names() {
-    let cases: [(&[u8], &str, &[&str]); 7] = [
+    let cases: [(&[u8], &str, &[&str]); 8] = [
         (b"a\n1\nn/a\n2\n", "nullValue=n/a", &["a long", "", "1", "2"]),
         (b"a\n\"5\\\" \\\\ disk\"\n", "escape=\\", &["a string", "\"5\"\" \\ disk\""]),
         (b"a\nZ\xfcrich\n", "encoding=windows-1252", &["a string", "Zürich"]),
@@ -39,6 +39,7 @@ fn each_option_settles_what_its_message_names() {
             "timestampFormat=M/d/yy H:mm",
             &["a timestamp", "2026-01-31T09:05:00Z"],
         ),
+        (b"a\n1 Feb 2026\n", "dateFormat=d MMM yyyy", &["a date", "2026-02-01"]),
         (b"a\n2026-01-05\n-\n", "nullValue=-", &["a date", "", "2026-01-05"]),
     ];
     for (contents, option, expected) in cases {
@@ -228,4 +229,13 @@ fn a_message_has_the_right_line_whatever_ends_the_lines() {
 fn the_value_of_a_single_column_may_equal_its_name() {
     assert_eq!(written("e.csv", "word\nan\nword\n", ""), ["word string", "an", "word"]);
     Desk::new().put("e.csv", "id\n1\nid\n2\n").refuses("write --source=e.csv", &["line 3", "'id'"]);
+}
+
+#[test]
+fn numbers_that_all_have_one_unit_become_text_only_when_declared() {
+    let prices = "a\n$12.50\n$3.00\n";
+    Desk::new().put("e.csv", prices).refuses("write --source=e.csv", &["the unit $", "--schema"]);
+    assert_eq!(written("e.csv", prices, " --schema=a string"), ["a string", "$12.50", "$3.00"]);
+    assert_eq!(written("e.csv", "a\n$1\nfree\n", ""), ["a string", "$1", "free"]);
+    assert_eq!(written("e.json", r#"{"a": "$1"}"#, ""), ["a string", "$1"]);
 }

@@ -84,7 +84,15 @@ impl Seen {
 
     /// Returns why the inferred type might sort, join or store values wrongly, or `None` if it is safe.
     pub fn doubt(&self) -> Option<Doubt<'_>> {
-        self.odd_word().or_else(|| self.misuse())
+        self.odd_word().or_else(|| self.shaped_words()).or_else(|| self.misuse())
+    }
+
+    /// Finds a column of text whose values all look like dates or like quantities.
+    fn shaped_words(&self) -> Option<Doubt<'_>> {
+        let Words { shape, first, file, .. } =
+            self.words.as_ref().filter(|_| self.known.is_none())?;
+        let shown: String = first.chars().take(SHOWN_CHARACTERS).collect();
+        Some(Doubt { path: Vec::new(), cause: shape.as_ref()?.doubt(&shown), file: *file })
     }
 
     /// Finds a few stray words among numbers or dates, at any depth, which would turn the whole column into text.

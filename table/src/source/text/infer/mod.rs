@@ -3,6 +3,7 @@
 
 mod choose;
 mod note;
+mod shapes;
 
 use weir_engine::types::{DataType, Field, name_key};
 use weir_planner::FilesWith;
@@ -10,6 +11,7 @@ use weir_planner::FilesWith;
 use super::json::NameIndexes;
 use super::options::TextOptions;
 pub use choose::Doubt;
+use shapes::WordShape;
 
 /// The limit on undeclared JSON fields. Each field takes memory in every row, so objects whose keys are data would need
 /// quadratic memory.
@@ -77,6 +79,8 @@ pub struct Seen {
 struct Words {
     count: u64,
     are_all_equal: bool,
+    /// The shape that all of them have, if they are not strings of JSON.
+    shape: Option<WordShape>,
     first: String,
     file: usize,
     line: u64,
@@ -189,6 +193,7 @@ impl Seen {
             (Some(own), Some(words)) => {
                 own.count += words.count;
                 own.are_all_equal &= words.are_all_equal && own.first == words.first;
+                own.shape.take_if(|shape| Some(&*shape) != words.shape.as_ref());
             }
             (own, words) => *own = own.take().or(words),
         }

@@ -4,7 +4,7 @@ use weir_engine::notation::{DOUBLE_DIGITS, Number, is_digits, iso_date_rest};
 use weir_engine::time::{Zone, parse_date, parse_timestamp};
 use weir_engine::types::DataType;
 
-use super::{Seen, Surveying, Words, kind, widened};
+use super::{Seen, Surveying, WordShape, Words, kind, widened};
 use crate::source::text::json;
 use crate::source::text::usual::{self, PlainNumber};
 
@@ -74,7 +74,10 @@ impl Seen {
                     _ if options.is_null(&text) => {}
                     // A string that orders events is inferred too, since digits would sort wrongly as text.
                     _ if self.uses.orders() || is_formatted => self.note_text(&text, surveying),
-                    _ => self.note_word(&text, surveying),
+                    _ => {
+                        self.note_word(&text, surveying);
+                        self.words.iter_mut().for_each(|words| words.shape = None);
+                    }
                 }
             }
             _ => {
@@ -183,10 +186,14 @@ impl Seen {
         if json::NOT_FINITE.contains(&text) {
             return self.kinds |= kind::NOT_FINITE;
         }
-        let first = || Words { count: 0, are_all_equal: true, first: text.into(), file, line };
+        let first = || {
+            let shape = WordShape::of(text);
+            Words { count: 0, are_all_equal: true, shape, first: text.into(), file, line }
+        };
         let words = self.words.get_or_insert_with(first);
         words.count += 1;
         words.are_all_equal = words.are_all_equal && words.first == text;
+        words.shape.take_if(|shape| Some(&*shape) != WordShape::of(text).as_ref());
         self.kinds |= kind::TEXT;
     }
 }
