@@ -143,7 +143,7 @@ fn inference_damages_no_value() {
         ("id,v,seq\n1,01/02/2026,1", "'01/02/2026'"),
         ("id,v,seq\n1,a,9\n1,b,010", "`seq`"),
         ("id,v,seq\n", "no values"),
-        ("id,v,seq\n1,a,31-Dec-2025\n1,b,02-Jan-2026", "may sort wrongly"),
+        ("id,v,seq\n1,a,31-Dec-2025\n1,b,02-Jan-2026", "dateFormat"),
         ("id,v,seq\n1.1,a,1\n1.10,b,1", "1.1 and 1.10"),
     ] {
         let target = Scratch::empty();

@@ -59,7 +59,7 @@ fn a_file_without_a_header_has_the_schemas_names_or_sparks() {
         ["n integer, s string", "1,a"]
     );
     assert_eq!(written("e.csv", ",a,\n0,x,\n", ""), ["_c0 long, a string", "0,x"]);
-    assert_eq!(written("e.tsv", "a\n1,5 kg\n", ""), ["a string", "\"1,5 kg\""]);
+    assert_eq!(written("e.tsv", "a\n1,5 or 2\n", ""), ["a string", "\"1,5 or 2\""]);
 }
 
 #[test]
@@ -238,4 +238,74 @@ fn numbers_that_all_have_one_unit_become_text_only_when_declared() {
     assert_eq!(written("e.csv", prices, " --schema=a string"), ["a string", "$12.50", "$3.00"]);
     assert_eq!(written("e.csv", "a\n$1\nfree\n", ""), ["a string", "$1", "free"]);
     assert_eq!(written("e.json", r#"{"a": "$1"}"#, ""), ["a string", "$1"]);
+}
+
+#[test]
+fn the_last_value_of_a_large_file_counts_as_one_in_a_small_file_does() {
+    let padding = "p".repeat(20_000);
+    for (usual, last, expected) in [
+        ("1", "2", Ok("long")),
+        ("1", "2.5", Ok("double")),
+        ("1", "1.0", Ok("double")),
+        ("1", "007", Ok("string")),
+        ("1.25", "3", Ok("decimal(38,2)")),
+        ("1.25", "1.5", Ok("double")),
+        ("1.5", "0.12345678901234567890", Ok("decimal(38,20)")),
+        ("2026-01-05", "2026-01-05 10:00:00", Ok("timestamp")),
+        ("", "4", Ok("long")),
+        ("true", "maybe", Ok("string")),
+        ("$1", "free", Ok("string")),
+        ("1", "n/a", Err("line 302 has 'n/a'")),
+        ("n/a", "1", Err("line 2 has 'n/a'")),
+        ("", "01/02/2026", Err("dateFormat")),
+    ] {
+        let rows = format!("{usual},{padding}\n").repeat(300);
+        let (desk, write) = (Desk::new(), "write --source=e.csv");
+        desk.put("e.csv", format!("v,padding\n{rows}{last},p\n"));
+        match expected {
+            Ok(data_type) => {
+                desk.run(write);
+                let schema = desk.actions(0, "metaData")[0]["schemaString"].to_string();
+                assert!(
+                    schema.contains(&format!(r#"\"v\",\"type\":\"{data_type}\""#)),
+                    "{last}: {schema}"
+                );
+                assert_eq!(desk.run("count"), "301\n", "{last}");
+                let files = std::fs::read_dir(desk.table()).unwrap().count();
+                assert_eq!(files, desk.actions(0, "add").len() + 1, "{last}");
+            }
+            Err(cause) => desk.command(write).fails(1, &[cause]),
+        }
+    }
+}
+
+#[test]
+fn a_large_source_is_planned_with_the_types_of_all_of_its_rows() {
+    let write = "write --source=e.csv --mode=overwrite --replace-where=nvl(v, false) OR true";
+    let rows = format!(",{}\n", "p".repeat(20_000)).repeat(300);
+    let desk = Desk::new();
+    desk.put("e.csv", format!("v,padding\n{rows}true,p\n")).run(write);
+    assert_eq!(desk.rows(" --columns=padding --where=v"), ["p"]);
+}
+
+#[test]
+fn a_field_that_first_appears_at_the_end_of_a_large_file_is_stored() {
+    let padding = "p".repeat(20_000);
+    let line = |members: &str| format!(r#"{{"n": 1, "padding": "{padding}", {members}}}"#) + "\n";
+    let objects = line(r#""s": {"a": 1}"#).repeat(300);
+    for (last, column, expected) in [
+        (r#""late": 5"#, "late", "5"),
+        (r#""s": {"a": 2, "late": 5}"#, "s.late", "5"),
+        (r#""s": {"a": 2.5}"#, "s.a", "2.5"),
+    ] {
+        let desk = Desk::new();
+        desk.put("e.json", objects.clone() + &line(last)).run("write --source=e.json");
+        assert_eq!(desk.run(&format!("count --where={column} = {expected}")), "1\n", "{last}");
+    }
+    let rows = format!(r#"{padding},"{{""a"": 1}}""#) + "\n";
+    let desk = Desk::new();
+    desk.run("create --schema=padding string, s struct<a: int>");
+    desk.put("e.csv", format!("padding,s\n{}p,\"{{\"\"late\"\": 5}}\"\n", rows.repeat(300)));
+    desk.run("write --source=e.csv --mode=append --evolve");
+    assert_eq!(desk.run("count --where=s.late = 5"), "1\n");
 }

@@ -38,6 +38,11 @@ pub trait RowSource: Send + Sync {
         false
     }
 
+    /// Whether the types were inferred from a sample. A scan then fails if the other rows would have changed them.
+    fn guesses_types(&self) -> bool {
+        false
+    }
+
     /// For text, the units of Debezium's times that this source and earlier batches have shown.
     fn time_units(&self) -> Option<TimeUnits> {
         None

@@ -50,6 +50,8 @@ pub struct Hints {
     /// Replaces `expected` for an empty source.
     expected_if_empty: usize,
     time_units: TimeUnits,
+    /// Whether types may be inferred from a sample, because the command can start again if they are wrong.
+    pub may_guess: bool,
     zone: Zone,
 }
 
@@ -76,6 +78,7 @@ impl Hints {
             expected,
             expected_if_empty: expected,
             time_units: record.map(|own| own.time_units.clone()).unwrap_or_default(),
+            may_guess: false,
             zone: request.zone()?,
         })
     }
@@ -138,6 +141,7 @@ impl Hints {
             expected: 0,
             expected_if_empty: known.len(),
             time_units: TimeUnits::new(),
+            may_guess: false,
             known,
             zone: request.zone()?,
         })

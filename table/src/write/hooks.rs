@@ -54,12 +54,12 @@ fn compact(
     session: &Session,
 ) -> Result<Written> {
     let (started, command) = (Instant::now(), Command::Optimize(OptimizeRequest::default()));
-    let request = Request { time_zone: time_zone.clone(), ..Request::new(command) };
+    let request = Request { time_zone, ..Request::new(command) };
     let drafts = Arc::new(Drafts::new(session.context.storage.clone(), false));
     let drafting = session.with_storage(drafts.clone());
     let planned = optimize::plan_automatic(root.as_str(), &request, partitions, drafting)?;
-    let (session, options) = (session.clone(), request.commit);
-    WriteCommand { planned, drafts, session, options, time_zone, started }.run()
+    let (session, location) = (session.clone(), root.as_str().into());
+    WriteCommand { planned, drafts, session, location, request, started }.run()
 }
 
 fn refresh_manifests(root: &Root, changed: &BTreeSet<Values>, session: &Session) -> Result<()> {

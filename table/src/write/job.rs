@@ -78,6 +78,10 @@ impl Mutation for Job {
         )
     }
 
+    fn guesses_types(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| source.guesses_types())
+    }
+
     fn run(&mut self, root: &Root, started: Instant) -> Result<Transaction> {
         let context = &self.session.context;
         if self.claims_folder {

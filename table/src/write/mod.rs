@@ -26,7 +26,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 use weir_planner::commit::LogHead;
-use weir_planner::{Command, CommitOptions, Metrics, Request, Transaction, metrics_object};
+use weir_planner::{Command, Metrics, Request, Transaction, metrics_object};
 
 pub use commit::commit;
 use weir_host::location::Root;
@@ -47,8 +47,8 @@ pub struct WriteCommand {
     planned: Planned,
     drafts: Arc<Drafts>,
     session: Session,
-    options: CommitOptions,
-    time_zone: Option<String>,
+    location: String,
+    request: Request,
     started: Instant,
 }
 
@@ -77,6 +77,11 @@ trait Mutation: Send {
     /// The source's columns as DDL, if their types were inferred.
     fn inferred_columns(&self) -> Option<String> {
         None
+    }
+
+    /// Whether the source's types were inferred from a sample, so that `run` may fail for that reason alone.
+    fn guesses_types(&self) -> bool {
+        false
     }
 
     /// Writes the new files under `root`, and returns the transaction to commit.
@@ -118,7 +123,7 @@ pub struct Written {
 impl WriteCommand {
     /// Plans `request` against the table at `location`. It reads the log and opens any source, but changes nothing.
     pub fn plan(location: &str, request: &Request, session: &Session) -> Result<Self> {
-        Self::plan_with(location, request, None, session)
+        Self::plan_with(location, request, None, true, session)
     }
 
     /// Like [`WriteCommand::plan`], with the host's `rows` as the source. Fails unless the command is `write`, `merge`,
@@ -134,7 +139,7 @@ impl WriteCommand {
             | Command::Merge(_)
             | Command::AutoCdc(_)
             | Command::Adopt(_)
-            | Command::Forget(_) => Self::plan_with(location, request, Some(rows), session),
+            | Command::Forget(_) => Self::plan_with(location, request, Some(rows), false, session),
             _ => Err(Error::Options("only a command that has a source takes a stream".into())),
         }
     }
@@ -143,6 +148,7 @@ impl WriteCommand {
         location: &str,
         request: &Request,
         rows: Option<Arc<dyn RowSource>>,
+        may_guess: bool,
         session: &Session,
     ) -> Result<Self> {
         let (started, request) = (Instant::now(), &request.started()?);
@@ -155,7 +161,7 @@ impl WriteCommand {
                 Command::Create(options) => create::plan(location, request, options, drafting),
                 Command::Convert(options) => convert::plan(location, request, options, drafting),
                 Command::Write(options) => {
-                    insert::plan(location, request, options, rows.clone(), drafting)
+                    insert::plan(location, request, options, rows.clone(), may_guess, drafting)
                 }
                 Command::Merge(options) => {
                     merge::plan(location, request, options, rows.clone(), drafting)
@@ -197,8 +203,8 @@ impl WriteCommand {
             planned: planned?,
             drafts,
             session: session.clone(),
-            options: request.commit.clone(),
-            time_zone: request.time_zone.clone(),
+            location: location.into(),
+            request: request.clone(),
             started,
         })
     }
@@ -235,34 +241,49 @@ impl WriteCommand {
                 return Ok(Written { applied_batch: Some(last), ..Written::default() });
             }
             Planned::Idle(cause) => return Ok(Written { idle: Some(cause), ..Written::default() }),
-            Planned::Vacuum(vacuum) => return vacuum.run(self.options.dry_run),
+            Planned::Vacuum(vacuum) => return vacuum.run(self.request.commit.dry_run),
             Planned::Mutation { root, log_head, mutation } => (root, log_head, mutation),
         };
-        if !self.options.dry_run {
+        if !self.request.commit.dry_run {
             guard::check(&root, &log_head, &self.session)?;
         }
         let creates_table = log_head.read_version.is_none();
+        let transaction = match self.drafts.removed_on_failure(|| mutation.run(&root, self.started))
+        {
+            Err(_)
+                if mutation.guesses_types()
+                    && self.session.context.cancellation.check().is_ok() =>
+            {
+                return Self::plan_with(&self.location, &self.request, None, false, &self.session)?
+                    .run();
+            }
+            run => run.map_err(|failure| blame_rival(failure, &root, &log_head, &self.session))?,
+        };
         let mut written = self.drafts.removed_on_failure(|| {
-            let transaction = mutation
-                .run(&root, self.started)
-                .map_err(|failure| blame_rival(failure, &root, &log_head, &self.session))?;
-            let transaction = transaction.with_info(self.options.own_info()?);
-            if self.options.dry_run || transaction.actions.is_empty() {
+            let transaction = transaction.with_info(self.request.commit.own_info()?);
+            if self.request.commit.dry_run || transaction.actions.is_empty() {
                 let Transaction { metrics, operation, .. } = transaction;
-                let source_schema = mutation.inferred_columns().filter(|_| self.options.dry_run);
+                let source_schema =
+                    mutation.inferred_columns().filter(|_| self.request.commit.dry_run);
                 return Ok(Written { metrics, operation, source_schema, ..Written::default() });
             }
-            hooks::after(transaction, &root, self.time_zone.clone(), &self.session, |transaction| {
-                Committer::new(
-                    &root,
-                    transaction,
-                    log_head,
-                    &self.drafts.locations(),
-                    &self.session,
-                )
-                .having_read(mutation.rows_read())
-                .run(drop)
-            })
+            hooks::after(
+                transaction,
+                &root,
+                self.request.time_zone.clone(),
+                &self.session,
+                |transaction| {
+                    Committer::new(
+                        &root,
+                        transaction,
+                        log_head,
+                        &self.drafts.locations(),
+                        &self.session,
+                    )
+                    .having_read(mutation.rows_read())
+                    .run(drop)
+                },
+            )
         })?;
         let tidy = |_| -> Result<()> {
             let storage = &*self.session.context.storage;

@@ -56,6 +56,16 @@ impl<'a> Fields<'a> {
         spans.iter().step_by(step).map(|&span| self.value(span))
     }
 
+    /// Like [`Self::values`], with `None` for each field that is empty or is `null_value`.
+    pub fn cells<'s>(
+        &'s self,
+        first: usize,
+        step: usize,
+        null_value: Option<&'s str>,
+    ) -> ColumnCells<'s> {
+        ColumnCells { fields: self, next: first, step, null_value }
+    }
+
     /// Returns the fields from the index `first` on, each with whether it stood between quotes.
     pub fn with_quoting(&self, first: usize, quote: u8) -> impl Iterator<Item = (&str, bool)> {
         self.spans[first..].iter().map(move |&span| (self.value(span), self.is_quoted(span, quote)))
@@ -87,3 +97,30 @@ impl<'a> Fields<'a> {
             || self.text.as_bytes()[..span.start as usize].last() == Some(&quote)
     }
 }
+
+/// The values of one column. The compiler does not inline a chain of adapters into the parsers' loops, as it does this.
+#[derive(Clone)]
+pub struct ColumnCells<'a> {
+    fields: &'a Fields<'a>,
+    next: usize,
+    step: usize,
+    null_value: Option<&'a str>,
+}
+
+impl<'a> Iterator for ColumnCells<'a> {
+    type Item = Option<&'a str>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let text = self.fields.value(*self.fields.spans.get(self.next)?);
+        self.next += self.step;
+        Some((!text.is_empty() && self.null_value != Some(text)).then_some(text))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let count = self.fields.spans.len().saturating_sub(self.next).div_ceil(self.step);
+        (count, Some(count))
+    }
+}
+
+impl ExactSizeIterator for ColumnCells<'_> {}

@@ -13,7 +13,7 @@ use super::csv::Header;
 use super::fields::Fields;
 use super::messages::unwrapped;
 use super::objects::Between;
-use super::values::Syntax;
+use super::options::Syntax;
 use crate::source::files::{delimiter_of, open_text};
 
 /// The usual size of a block, which is the unit of parallel parsing.

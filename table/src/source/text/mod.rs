@@ -5,6 +5,7 @@ mod csv;
 mod debezium;
 mod fields;
 mod file;
+mod guess;
 mod infer;
 mod json;
 mod messages;
@@ -37,14 +38,14 @@ use crate::Session;
 use csv::BlankRows;
 use debezium::RowTypes;
 use file::TextFile;
+use guess::GuessedType;
 use infer::{Doubt, Uses};
 pub use infer::{Seen, Surveying};
 pub use json::NameIndexes;
-pub use options::TextOptions;
+pub use options::{Syntax, TextOptions};
 use read::{SharedTextFile, TextReader, TextScanPlan};
 use survey::{Findings, TextSurvey};
-use values::Converter;
-pub use values::Syntax;
+use values::{Converter, OtherMembers};
 
 /// The CSV or JSON files of a source, after the first pass has found their columns and types.
 pub struct TextFiles {
@@ -54,6 +55,8 @@ pub struct TextFiles {
     presence: Presence,
     dialect: Dialect,
     columns: Seen,
+    /// Whether `columns` summarizes only the source's first rows.
+    is_sampled: bool,
     declared: NameIndexes,
     row_types: RowTypes,
     time_units: TimeUnits,
@@ -105,9 +108,10 @@ impl TextFiles {
             dialect: &dialect,
             types: &types,
             uses,
+            may_sample: hints.may_guess,
             context: &session.context,
         };
-        let Findings { columns, mut row_types } = survey.run(session.threads())?;
+        let Findings { columns, mut row_types, is_sample } = survey.run(session.threads())?;
         let row = columns.find("after").filter(|_| hints.envelope == Some(Envelope::Debezium));
         let counts = row.into_iter().flat_map(|(_, row)| row.greatest_counts());
         let time_units = row_types.add_time_units(counts, &hints.time_units);
@@ -118,6 +122,7 @@ impl TextFiles {
             presence: Presence::default(),
             dialect,
             columns,
+            is_sampled: is_sample,
             declared: declared.iter().map(|field| &field.name).collect(),
             zone: zone.clone(),
             row_types,
@@ -206,10 +211,19 @@ impl TextFiles {
                 .then(|| self.row_types.units.clone()),
             is_declared: self.declared.get(&field.name).is_some(),
         };
+        let guess = |field: &Field| {
+            GuessedType::of(&self.columns.find(&field.name).filter(|_| self.is_sampled)?.1)
+        };
         Ok(TextScanPlan {
             dialect: self.dialect.clone(),
             columns: columns.into(),
             converters: fields.iter().map(converter).collect(),
+            guesses: fields.iter().map(guess).collect(),
+            other_members: if self.is_sampled {
+                OtherMembers::Refused
+            } else {
+                OtherMembers::Skipped
+            },
             block_bytes: read::block_bytes(&fields),
             fields,
             context: context.clone(),
@@ -228,6 +242,10 @@ impl RowSource for TextFiles {
 
     fn infers_types(&self) -> bool {
         true
+    }
+
+    fn guesses_types(&self) -> bool {
+        self.is_sampled
     }
 
     fn time_units(&self) -> Option<TimeUnits> {

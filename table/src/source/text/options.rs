@@ -14,6 +14,14 @@ use crate::{Error, Result};
 const NAMES: &str =
     "header, sep, quote, escape, nullValue, encoding, dateFormat, timestampFormat and locale";
 
+/// Whether a value's text comes from CSV or from JSON.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    /// A struct, an array or a map is written as JSON inside its CSV field.
+    Csv,
+    Json,
+}
+
 /// The parsed reader options of a source of text.
 #[derive(Debug, Clone, Default)]
 pub struct TextOptions {
@@ -25,7 +33,7 @@ pub struct TextOptions {
     /// The character that escapes a quote inside a quoted field. `None` if quotes are escaped by doubling.
     pub escape: Option<u8>,
     pub encoding: Option<&'static Encoding>,
-    null_value: Option<String>,
+    pub null_value: Option<String>,
     date_format: Option<TimeFormat>,
     timestamp_format: Option<TimeFormat>,
     locale: Option<Locale>,
@@ -93,8 +101,9 @@ impl TextOptions {
         self.locale.is_some() || self.has_time_format()
     }
 
-    pub fn has_null_value(&self) -> bool {
-        self.null_value.is_some()
+    /// Whether values in this syntax can be parsed as they stand. CSV's cells have already lost the `nullValue`.
+    pub fn leaves_values(&self, syntax: Syntax) -> bool {
+        !self.respells() && (syntax == Syntax::Csv || self.null_value.is_none())
     }
 
     /// Whether a date or timestamp format is set, in which case JSON strings may be inferred as dates or times.

@@ -1,6 +1,7 @@
 //! The second pass over text, which produces rows. The tasks that share a file take turns to cut blocks from it.
 
 use std::collections::VecDeque;
+use std::iter::repeat_n;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow::array::ArrayRef;
@@ -15,7 +16,9 @@ use weir_planner::autocdc::PRESENT;
 use super::Dialect;
 use super::blocks::at_line;
 use super::file::{BLOCK_BYTES, ParsedRows, RowTexts, TextFile, TextPiece};
-use super::values::{Converter, Misfit, Syntax, members, presence};
+use super::guess::GuessedType;
+use super::usual::Cells;
+use super::values::{Converter, Misfit, OtherMembers, members, presence};
 
 /// The limit on a block's bytes times its number of columns, since a field that a JSON object omits takes memory too.
 const BLOCK_BYTES_BY_COLUMNS: usize = 16 << 20;
@@ -27,6 +30,9 @@ pub struct TextScanPlan {
     /// Those of the scan's columns that are in the text, and a converter for each.
     pub fields: Arc<[Field]>,
     pub converters: Vec<Converter>,
+    /// For each of `fields`, its guess, if its type comes from a sample.
+    pub guesses: Vec<Option<GuessedType>>,
+    pub other_members: OtherMembers,
     pub block_bytes: usize,
     pub context: Arc<Context>,
 }
@@ -104,35 +110,28 @@ impl SharedTextFile {
 impl TextScanPlan {
     /// Converts `rows` to one array for each of the plan's fields. An error names the line and the column.
     fn convert(&self, rows: &ParsedRows<'_>) -> Result<Vec<ArrayRef>> {
-        let typed = self.converters.iter().zip(self.fields.iter());
         let columns: Result<Vec<_>, Misfit> = match &rows.texts {
             RowTexts::Csv(header, fields) => {
-                let column = |(converter, field): (&Converter, &Field)| {
-                    let is_value =
-                        |text: &&str| !text.is_empty() && !converter.options.is_null(text);
-                    let cells = |first| {
-                        let values = fields.values(first, header.names.len());
-                        values.map(|text| Some(text).filter(is_value)).collect()
-                    };
-                    let cells = header.indexes.get(&field.name).map(cells);
-                    converter.column(
-                        &cells.unwrap_or_else(|| vec![None; rows.lines.len()]),
-                        Syntax::Csv,
-                        field,
-                    )
+                let null_value = self.dialect.options.null_value.as_deref();
+                let column = |(index, field): (usize, &Field)| match header.indexes.get(&field.name)
+                {
+                    Some(first) => {
+                        self.column(index, fields.cells(first, header.names.len(), null_value))
+                    }
+                    None => self.column(index, repeat_n(None, rows.lines.len())),
                 };
-                typed.map(column).collect()
+                self.fields.iter().enumerate().map(column).collect()
             }
             RowTexts::Json(objects) => {
                 let objects = Vec::from_iter(objects.iter().map(|object| Some(&**object)));
-                let column = |((converter, field), cells): ((&Converter, &Field), Vec<_>)| {
-                    match &*field.name {
-                        PRESENT => presence(&objects, field.data_type.inner_fields()),
-                        _ => converter.column(&cells, Syntax::Json, field),
+                let column = |(index, cells): (usize, Vec<_>)| match &self.fields[index] {
+                    field if field.name == PRESENT => {
+                        presence(&objects, field.data_type.inner_fields())
                     }
+                    _ => self.column(index, cells.iter().copied()),
                 };
-                members(&objects, &self.fields)
-                    .and_then(|columns| typed.zip(columns).map(column).collect())
+                members(&objects, &self.fields, self.other_members)
+                    .and_then(|columns| columns.into_iter().enumerate().map(column).collect())
             }
         };
         columns.map_err(|Misfit { row, mut path, cause }| {
@@ -144,6 +143,23 @@ impl TextScanPlan {
             };
             at_line(rows.lines.get(row).copied().unwrap_or(0), column + &cause)
         })
+    }
+
+    /// Converts the cells of the field at `index`. Fails if they refute the guess of its type.
+    fn column<'a>(&self, index: usize, cells: impl Cells<'a>) -> Result<ArrayRef, Misfit> {
+        let (field, converter) = (&self.fields[index], &self.converters[index]);
+        let Dialect { syntax, ref options, .. } = self.dialect;
+        if let Some(guess) = &self.guesses[index] {
+            if let Some(values) = guess.typical(cells.clone(), syntax, options) {
+                return Ok(values);
+            }
+            if !guess.holds_for(cells.clone(), syntax, options) {
+                let cause = "the values from here on do not have the type of the first rows".into();
+                return Err(Misfit { row: 0, path: vec![field.name.clone()], cause });
+            }
+        }
+        let values = converter.usual(cells.clone(), syntax, &field.data_type);
+        values.map_or_else(|| converter.column(&Vec::from_iter(cells), syntax, field), Ok)
     }
 }
 

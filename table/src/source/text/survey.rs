@@ -19,6 +19,9 @@ use super::file::{BLOCK_BYTES, ParsedRows, RowTexts, TextFile, TextPiece};
 use super::infer::{Seen, Surveying, Uses};
 use super::json::{JsonMembers, Member};
 
+/// How many pieces make a sample, from which types are guessed.
+const SAMPLE_PIECES: usize = 8;
+
 /// The inputs of the first pass.
 pub struct TextSurvey<'a> {
     pub files: &'a [Listed],
@@ -26,6 +29,8 @@ pub struct TextSurvey<'a> {
     /// The declared and known types, from which a column starts when it is first seen.
     pub types: &'a Seen,
     pub uses: Uses,
+    /// Whether the survey may stop after a sample, and then read only the headers of CSV files.
+    pub may_sample: bool,
     pub context: &'a Arc<Context>,
 }
 
@@ -33,6 +38,8 @@ pub struct TextSurvey<'a> {
 pub struct Findings {
     pub columns: Seen,
     pub row_types: RowTypes,
+    /// Whether rows whose values could change a type were left out.
+    pub is_sample: bool,
 }
 
 /// One unit of work: the header and a piece of the file at index `file`.
@@ -48,6 +55,7 @@ struct Cutting {
     open: Option<TextFile>,
     files: usize,
     pieces: usize,
+    has_skipped: bool,
 }
 
 struct Merging {
@@ -86,17 +94,24 @@ impl TextSurvey<'_> {
             (1..threads.min(blocks)).for_each(|_| _ = scope.spawn(work));
             work();
         });
-        merging.into_inner().unwrap_or_else(PoisonError::into_inner).all
+        let is_sample = locked(&cutting).has_skipped;
+        let all = merging.into_inner().unwrap_or_else(PoisonError::into_inner).all?;
+        Ok(Findings { is_sample, ..all })
     }
 
     fn nothing(&self) -> Findings {
-        Findings { columns: Seen::row(self.uses.clone()), row_types: RowTypes::default() }
+        Findings {
+            columns: Seen::row(self.uses.clone()),
+            row_types: RowTypes::default(),
+            is_sample: false,
+        }
     }
 
     /// Returns the next piece to survey. Every file yields at least one unit of work, since a header alone names
     /// columns.
     fn next_work(&self, cutting: &mut Cutting) -> Result<Option<Work>> {
         if let Some(mut file) = cutting.open.take()
+            && !self.skips_rest(&file, cutting)
             && let Some(piece) = file.next_piece(BLOCK_BYTES)?
         {
             let header = file.header().cloned();
@@ -109,10 +124,23 @@ impl TextSurvey<'_> {
         let header = file.header().cloned();
         let is_settled =
             |name: &String| self.types.find(name).is_some_and(|(_, seen)| seen.is_settled());
-        let is_read = header.as_ref().is_none_or(|header| !header.names.iter().all(is_settled));
+        let is_read = header.as_ref().is_none_or(|header| !header.names.iter().all(is_settled))
+            && !self.skips_rest(&file, cutting);
         let piece = if is_read { file.next_piece(BLOCK_BYTES)? } else { None };
         cutting.open = is_read.then_some(file);
         Ok(Some(Work { file: cutting.files - 1, header, piece }))
+    }
+
+    /// Whether to leave out the rest of `file`, because the sample is complete. A file is read to its end
+    /// if only that tells which columns it has: for an unnamed column, and for JSON that other files may differ from.
+    fn skips_rest(&self, file: &TextFile, cutting: &mut Cutting) -> bool {
+        let skips = self.may_sample
+            && cutting.pieces >= SAMPLE_PIECES
+            && file
+                .header()
+                .map_or(self.files.len() == 1, |header| !header.are_named.contains(&false));
+        cutting.has_skipped |= skips;
+        skips
     }
 
     fn findings(&self, Work { file, header, piece }: &Work) -> Result<Findings> {

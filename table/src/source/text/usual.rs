@@ -2,16 +2,19 @@
 //!
 //! A call costs about as much as these parsers do, so they are always inlined.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ArrowPrimitiveType, BinaryViewBuilder, PrimitiveArray};
-use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::array::{
+    ArrayRef, ArrowPrimitiveType, BinaryViewBuilder, BooleanBufferBuilder, PrimitiveArray,
+};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type};
 use weir_engine::time::days_from_civil;
-use weir_engine::types::DataType;
+use weir_engine::types::{DataType, Decimal};
 
 use super::json;
-use super::values::Syntax;
+use super::options::Syntax;
 
 /// The most digits that always fit a BIGINT.
 const MAX_DIGITS: usize = 18;
@@ -42,6 +45,17 @@ impl PlainNumber {
             unscaled,
             whole_digits,
             scale,
+        })
+    }
+
+    /// Returns the unscaled value as the type `wanted`, or `None` if that has too few digits on either side.
+    #[inline(always)]
+    fn unscaled_as(self, wanted: Decimal) -> Option<i128> {
+        let zeros = u32::from(wanted.scale).checked_sub(self.scale as u32)?;
+        let fits = self.whole_digits <= (wanted.precision - wanted.scale).into();
+        fits.then(|| match zeros {
+            0 => self.unscaled.into(),
+            _ => i128::from(self.unscaled) * 10i128.pow(zeros),
         })
     }
 }
@@ -145,60 +159,109 @@ pub fn date(text: &str) -> Option<i32> {
     )
 }
 
+/// The text of one column's values, with `None` for NULL.
+pub trait Cells<'a>: ExactSizeIterator<Item = Option<&'a str>> + Clone {}
+
+impl<'a, T: ExactSizeIterator<Item = Option<&'a str>> + Clone> Cells<'a> for T {}
+
 /// Converts `cells` to the type `to`. Returns `None` if the type or any value needs the general conversion instead.
-pub fn column(cells: &[Option<&str>], syntax: Syntax, to: &DataType) -> Option<ArrayRef> {
-    let integer =
-        |text: &str| PlainNumber::parse(text).filter(|own| own.scale == 0).map(|own| own.unscaled);
+pub fn column<'a>(cells: impl Cells<'a>, syntax: Syntax, to: &DataType) -> Option<ArrayRef> {
     match (to, syntax) {
-        (DataType::Long, _) => numbers::<Int64Type>(cells, to, integer),
+        (DataType::Long, _) => numbers::<Int64Type>(
+            cells,
+            to,
+            #[inline(always)]
+            |text| integer(text),
+        ),
         (DataType::Int, _) => {
             numbers::<Int32Type>(cells, to, |text| integer(text)?.try_into().ok())
         }
         (DataType::Double, _) => numbers::<Float64Type>(cells, to, |text| {
             PlainNumber::parse(text).and_then(|_| text.parse().ok())
         }),
-        (DataType::Decimal(wanted), _) => numbers::<Decimal128Type>(cells, to, |text| {
-            let own = PlainNumber::parse(text)
-                .filter(|own| own.whole_digits <= (wanted.precision - wanted.scale).into())?;
-            Some(match u32::from(wanted.scale).checked_sub(own.scale as u32)? {
-                0 => own.unscaled.into(),
-                zeros => i128::from(own.unscaled) * 10i128.pow(zeros),
-            })
+        (&DataType::Decimal(wanted), _) => numbers::<Decimal128Type>(cells, to, |text| {
+            PlainNumber::parse(text)?.unscaled_as(wanted)
         }),
-        (DataType::Date, Syntax::Csv) => numbers::<Date32Type>(cells, to, date),
+        (DataType::Date, Syntax::Csv) => numbers::<Date32Type>(
+            cells,
+            to,
+            #[inline(always)]
+            |text| date(text),
+        ),
         (DataType::Date, Syntax::Json) => numbers::<Date32Type>(cells, to, |text| {
             date(text.strip_prefix('"')?.strip_suffix('"')?)
         }),
-        (DataType::String, _) => {
-            let mut strings = BinaryViewBuilder::with_capacity(cells.len());
-            for cell in cells {
-                match (cell, syntax) {
-                    (Some(text), Syntax::Json) => {
-                        strings.append_value(json::unquoted(text).ok()?.as_bytes())
-                    }
-                    _ => strings.append_option(*cell),
-                }
-            }
-            Some(Arc::new(strings.finish()))
+        (DataType::String, Syntax::Csv) => strings(cells, |text| Some(text.into())),
+        (DataType::String, Syntax::Json) => strings(cells, |text| json::unquoted(text).ok()),
+        _ => None,
+    }
+}
+
+/// Like [`column`], but returns `None` unless values like these are what `to` is inferred from.
+pub fn typical_column<'a>(
+    cells: impl Cells<'a>,
+    syntax: Syntax,
+    to: &DataType,
+) -> Option<ArrayRef> {
+    match (to, syntax) {
+        (DataType::Long, _) | (DataType::Date, Syntax::Csv) => column(cells, syntax, to),
+        (&DataType::Decimal(wanted), _) => numbers::<Decimal128Type>(cells, to, |text| {
+            let own = PlainNumber::parse(text)?;
+            (own.scale == usize::from(wanted.scale)).then(|| own.unscaled_as(wanted))?
+        }),
+        (DataType::String, Syntax::Csv) => strings(cells, |text| {
+            let may_be_typed = matches!(text.as_bytes(), [b'0'..=b'9' | b'-' | b'+' | b'.', ..]);
+            (!may_be_typed).then_some(text.into())
+        }),
+        (DataType::String, Syntax::Json) => {
+            strings(cells, |text| json::unquoted(text).ok().filter(|_| text.starts_with('"')))
         }
         _ => None,
     }
 }
 
-fn numbers<T: ArrowPrimitiveType>(
-    cells: &[Option<&str>],
+#[inline(always)]
+fn integer(text: &str) -> Option<i64> {
+    PlainNumber::parse(text).filter(|own| own.scale == 0).map(|own| own.unscaled)
+}
+
+fn numbers<'a, T: ArrowPrimitiveType>(
+    cells: impl Cells<'a>,
     to: &DataType,
     parse: impl Fn(&str) -> Option<T::Native>,
 ) -> Option<ArrayRef> {
-    let mut values = vec![T::Native::default(); cells.len()];
-    for (value, cell) in values.iter_mut().zip(cells) {
-        if let Some(text) = cell {
-            *value = parse(text)?;
+    let (mut values, mut null_rows) = (vec![T::Native::default(); cells.len()], Vec::new());
+    for (row, (value, cell)) in values.iter_mut().zip(cells).enumerate() {
+        match cell {
+            Some(text) => *value = parse(text)?,
+            None => null_rows.push(row),
         }
     }
-    let is_valid = BooleanBuffer::collect_bool(cells.len(), |row| cells[row].is_some());
-    let nulls = Some(NullBuffer::new(is_valid)).filter(|nulls| nulls.null_count() > 0);
+    let nulls = nulls_at(&null_rows, values.len());
     Some(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(to.to_arrow())))
+}
+
+fn strings<'a>(
+    cells: impl Cells<'a>,
+    parse: impl Fn(&'a str) -> Option<Cow<'a, str>>,
+) -> Option<ArrayRef> {
+    let mut strings = BinaryViewBuilder::with_capacity(cells.len());
+    for cell in cells {
+        match cell {
+            Some(text) => strings.append_value(parse(text)?.as_bytes()),
+            None => strings.append_null(),
+        }
+    }
+    Some(Arc::new(strings.finish()))
+}
+
+fn nulls_at(rows: &[usize], length: usize) -> Option<NullBuffer> {
+    (!rows.is_empty()).then(|| {
+        let mut is_valid = BooleanBufferBuilder::new(length);
+        is_valid.append_n(length, true);
+        rows.iter().for_each(|&row| is_valid.set_bit(row, false));
+        is_valid.finish().into()
+    })
 }
 
 #[test]

@@ -15,20 +15,12 @@ use weir_engine::types::{DataType, Field, name_key};
 
 use super::debezium::{self, Unit};
 use super::json::{self, Member, NameIndexes};
-use super::options::TextOptions;
+use super::options::{Syntax, TextOptions};
 use super::usual;
 
 /// The most characters of a value that an error message quotes.
 pub const SHOWN_CHARACTERS: usize = 60;
 const NO_VALUE: &str = "is not a value of";
-
-/// Whether a value's text comes from CSV or from JSON.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Syntax {
-    /// A struct, an array or a map is written as JSON inside its CSV field.
-    Csv,
-    Json,
-}
 
 /// A value that cannot be converted to its column's type.
 pub struct Misfit {
@@ -66,6 +58,17 @@ impl Converter {
         })
     }
 
+    /// Converts `cells` by the fast path. Returns `None` if the options, the type or any value rule that out.
+    pub fn usual<'a>(
+        &self,
+        cells: impl usual::Cells<'a>,
+        syntax: Syntax,
+        to: &DataType,
+    ) -> Option<ArrayRef> {
+        let is_plain = self.units.is_none() && self.options.leaves_values(syntax);
+        is_plain.then(|| usual::column(cells, syntax, to))?
+    }
+
     fn values<'a>(
         &self,
         cells: &Cells<'a>,
@@ -76,7 +79,8 @@ impl Converter {
         let nulls = || NullBuffer::from_iter(cells.iter().map(Option::is_some));
         let built = match to {
             DataType::Struct(fields) => {
-                let members = members(cells, fields)?.into_iter().zip(fields.iter());
+                let members =
+                    members(cells, fields, OtherMembers::Skipped)?.into_iter().zip(fields.iter());
                 let children =
                     members.map(|(cells, field)| self.column(&cells, Syntax::Json, field));
                 let children = children.collect::<Result<_, _>>()?;
@@ -106,12 +110,7 @@ impl Converter {
                 )
             }
             _ => {
-                let is_respelled = self.units.is_some()
-                    || self.options.respells()
-                    || (syntax == Syntax::Json && self.options.has_null_value());
-                if let Some(values) =
-                    (!is_respelled).then(|| usual::column(cells, syntax, to)).flatten()
-                {
+                if let Some(values) = self.usual(cells.iter().copied(), syntax, to) {
                     return Ok(values);
                 }
                 let first = cells.iter().position(Option::is_some).unwrap_or(0);
@@ -221,12 +220,20 @@ impl Converter {
     }
 }
 
+/// What becomes of an object's members that are not among the wanted fields.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OtherMembers {
+    Skipped,
+    Refused,
+}
+
 /// Splits JSON objects into one column of text for each of `fields`. A missing member or a `null` becomes `None`.
 pub fn members<'a>(
     objects: &Cells<'a>,
     fields: &[Field],
+    others: OtherMembers,
 ) -> Result<Vec<Vec<Option<&'a str>>>, Misfit> {
-    let mut columns = written_members(objects, fields)?;
+    let mut columns = written_members(objects, fields, others)?;
     columns.iter_mut().flatten().for_each(|cell| *cell = cell.and_then(json::present));
     Ok(columns)
 }
@@ -237,13 +244,15 @@ pub fn presence(objects: &Cells<'_>, fields: &[Field]) -> Result<ArrayRef, Misfi
     let flags = |cells: Vec<Option<&str>>| {
         Arc::new(BooleanArray::from_iter(cells.iter().map(Option::is_some))) as ArrayRef
     };
-    let children = written_members(objects, fields)?.into_iter().map(flags).collect();
+    let children =
+        written_members(objects, fields, OtherMembers::Skipped)?.into_iter().map(flags).collect();
     nested::structs(fields, children, None, objects.len()).map_err(|error| at(0)(error.to_string()))
 }
 
 fn written_members<'a>(
     objects: &Cells<'a>,
     fields: &[Field],
+    others: OtherMembers,
 ) -> Result<Vec<Vec<Option<&'a str>>>, Misfit> {
     let indexes: NameIndexes = fields.iter().map(|field| &field.name).collect();
     let mut columns = vec![vec![None; objects.len()]; fields.len()];
@@ -252,7 +261,13 @@ fn written_members<'a>(
         members.read(object).map_err(at(row))?;
         for Member { name, value, column, .. } in &mut members.0 {
             *column = column.or_else(|| indexes.get(name));
-            let Some(index) = *column else { continue };
+            let index = match (*column, others) {
+                (Some(index), _) => index,
+                (None, OtherMembers::Skipped) => continue,
+                (None, OtherMembers::Refused) => {
+                    return Err(at(row)(format!("the first rows have no field `{name}`")));
+                }
+            };
             if columns[index][row].replace(*value).is_some() {
                 return Err(at(row)(format!("an object has two fields named `{name}`")));
             }

@@ -25,7 +25,8 @@ impl Seen {
         self.fields.iter().map(|(name, seen)| Field::new(name, seen.data_type())).collect()
     }
 
-    fn data_type(&self) -> DataType {
+    /// Returns the known type, or else the one that the values give.
+    pub fn data_type(&self) -> DataType {
         let only = |kinds: u16| self.kinds != 0 && self.kinds & !kinds == 0;
         let parts =
             || self.parts.as_ref().map_or(DataType::String, |parts| parts.data_type()).into();

@@ -290,6 +290,29 @@ impl Seen {
         self.fields.iter().map(|(name, seen)| (&**name, seen.greatest_count))
     }
 
+    /// Returns a copy that knows which kinds of value there are, but not how many, nor in which files.
+    pub fn without_counts(&self) -> Self {
+        let field = |(name, seen): &(String, Self)| (name.clone(), seen.without_counts());
+        Self {
+            known: self.known.clone(),
+            uses: self.uses.clone(),
+            files: Vec::new(),
+            files_with_fields: Vec::new(),
+            typed: 0,
+            words: self.words.clone().map(|words| Words { count: 0, ..words }),
+            local_example: self.local_example.clone(),
+            fields: self.fields.iter().map(field).collect(),
+            indexes: self.indexes.clone(),
+            parts: self.parts.as_ref().map(|parts| parts.without_counts().into()),
+            ..*self
+        }
+    }
+
+    /// Whether any value is plain text, which no other type can hold.
+    pub fn has_words(&self) -> bool {
+        self.words.is_some()
+    }
+
     /// Whether the type is known and atomic, so that the values need not be surveyed.
     pub fn is_settled(&self) -> bool {
         self.known.as_ref().is_some_and(DataType::is_atomic)
