@@ -5,6 +5,7 @@ mod import;
 pub(crate) mod keys;
 pub mod nested;
 mod scrub;
+mod strings;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -19,6 +20,7 @@ use arrow::datatypes::DataType as ArrowType;
 
 pub use export::Exporter;
 pub use import::{import, imported_type};
+pub use strings::StringsBuilder;
 
 use crate::Result;
 

@@ -16,8 +16,8 @@ use super::objects::Between;
 use super::options::Syntax;
 use crate::source::files::{delimiter_of, open_text};
 
-/// The usual size of a block, which is the unit of parallel parsing.
-pub const BLOCK_BYTES: usize = 512 << 10;
+/// The usual size of a block, which is the unit of parallel parsing. Its text and its fields' offsets fit in a core's cache.
+pub const BLOCK_BYTES: usize = 256 << 10;
 
 /// An open CSV or JSON file, with what its start has shown of its layout.
 pub struct TextFile {

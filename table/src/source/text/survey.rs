@@ -20,7 +20,7 @@ use super::infer::{Seen, Surveying, Uses};
 use super::json::{JsonMembers, Member};
 
 /// How many pieces make a sample, from which types are guessed.
-const SAMPLE_PIECES: usize = 8;
+const SAMPLE_PIECES: usize = 16;
 
 /// The inputs of the first pass.
 pub struct TextSurvey<'a> {

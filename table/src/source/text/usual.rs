@@ -5,11 +5,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, ArrowPrimitiveType, BinaryViewBuilder, BooleanBufferBuilder, PrimitiveArray,
-};
+use arrow::array::{ArrayRef, ArrowPrimitiveType, BooleanBufferBuilder, PrimitiveArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type};
+use weir_engine::batch::StringsBuilder;
 use weir_engine::time::days_from_civil;
 use weir_engine::types::{DataType, Decimal};
 
@@ -230,12 +229,15 @@ fn numbers<'a, T: ArrowPrimitiveType>(
     to: &DataType,
     parse: impl Fn(&str) -> Option<T::Native>,
 ) -> Option<ArrayRef> {
-    let (mut values, mut null_rows) = (vec![T::Native::default(); cells.len()], Vec::new());
-    for (row, (value, cell)) in values.iter_mut().zip(cells).enumerate() {
-        match cell {
-            Some(text) => *value = parse(text)?,
-            None => null_rows.push(row),
-        }
+    let (mut values, mut null_rows) = (Vec::with_capacity(cells.len()), Vec::new());
+    for cell in cells {
+        values.push(match cell {
+            Some(text) => parse(text)?,
+            None => {
+                null_rows.push(values.len());
+                T::Native::default()
+            }
+        });
     }
     let nulls = nulls_at(&null_rows, values.len());
     Some(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(to.to_arrow())))
@@ -245,14 +247,18 @@ fn strings<'a>(
     cells: impl Cells<'a>,
     parse: impl Fn(&'a str) -> Option<Cow<'a, str>>,
 ) -> Option<ArrayRef> {
-    let mut strings = BinaryViewBuilder::with_capacity(cells.len());
+    let (mut strings, mut null_rows) = (StringsBuilder::with_capacity(cells.len()), Vec::new());
     for cell in cells {
         match cell {
-            Some(text) => strings.append_value(parse(text)?.as_bytes()),
-            None => strings.append_null(),
+            Some(text) => strings.push(parse(text)?.as_bytes()),
+            None => {
+                null_rows.push(strings.rows());
+                strings.push(&[]);
+            }
         }
     }
-    Some(Arc::new(strings.finish()))
+    let nulls = nulls_at(&null_rows, strings.rows());
+    Some(Arc::new(strings.finish(nulls)?))
 }
 
 fn nulls_at(rows: &[usize], length: usize) -> Option<NullBuffer> {
