@@ -113,6 +113,7 @@ fuzz: $(TOOLS)/installed
 lint: $(LINTERS)/installed
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
+	python3 tools/import_circles.py
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/ruff check
 	$(LINTERS)/bin/mypy tools python/weir python/jars

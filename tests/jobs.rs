@@ -4,8 +4,7 @@
 use std::fmt::Write as _;
 
 use serde_json::{Value, json};
-use weir_engine::exec::Counter;
-use weir_engine::keys::KeyMatches;
+use weir_engine::exec::{Counter, KeyMatches};
 use weir_planner::Request;
 use weir_table::{AsOf, Query, Session, Table, TableOptions, WriteCommand, Written};
 

@@ -11,10 +11,11 @@ use weir_planner::actions::Add;
 use weir_planner::autocdc::{
     AutoCdcOptions, Existing, HiddenState, LaterCommit, Manifest, Record, STATE_FOLDER,
 };
-use weir_planner::{DataFile, Error, Result, TableState};
+use weir_planner::{Error, Result, TableState};
 
 use crate::actions::read_all;
 use crate::location::Root;
+use crate::manifest::{files_of, find_manifest, manifest_location};
 use crate::outside::LaterCommits;
 
 /// The parts of a host's Delta snapshot that AutoCDC needs to open a target.
@@ -36,7 +37,7 @@ pub fn open(
     root: &Root,
     storage: &dyn Storage,
 ) -> Result<Result<Existing, i64>> {
-    let record = Record::parse(domain.as_deref(), &state, arguments)?;
+    let record = Record::parse(domain.as_deref(), &state, arguments.full_refresh)?;
     if let Some(last) = record.as_ref().zip(batch).and_then(|(own, batch)| own.has_applied(batch)) {
         return Ok(Err(last));
     }
@@ -83,31 +84,6 @@ fn read(
         log.accept(&mut target, commits)?;
     }
     Ok(target)
-}
-
-fn manifest_location(record: &Record, root: &Root) -> String {
-    root.folder(STATE_FOLDER).join(&record.manifest)
-}
-
-/// Reads the manifest that `record` names. Returns `None` if that file is gone.
-pub(crate) fn find_manifest(
-    record: &Record,
-    root: &Root,
-    storage: &dyn Storage,
-) -> Result<Option<Manifest>> {
-    let location = manifest_location(record, root);
-    match read_all(storage, &location) {
-        Ok(json) => Manifest::parse(&json, &location).map(Some),
-        Err(error) if error.is_not_found() => Ok(None),
-        Err(error) => Err(error.in_file(FileRole::Data, &location).into()),
-    }
-}
-
-/// Returns the manifest's data files, with their paths resolved against the state folder.
-pub(crate) fn files_of(manifest: &Manifest, root: &Root) -> Result<Vec<DataFile>> {
-    let folder = root.folder(STATE_FOLDER);
-    let locate = |add: &Add| Ok(add.clone().locate(folder.resolve(&add.path)?, String::new()));
-    manifest.files.iter().map(locate).collect()
 }
 
 /// Writes the manifest under the name that `record` has for it.

@@ -8,6 +8,7 @@ mod commits;
 pub mod hidden;
 pub mod job;
 pub mod location;
+mod manifest;
 mod outside;
 pub mod rewind;
 pub mod source;

@@ -8,8 +8,8 @@ use weir_planner::autocdc::{Existing, LaterCommit, Record, STATE_FOLDER, changed
 use weir_planner::{DataFile, Result, TableState};
 
 use crate::actions::find_commit;
-use crate::hidden::{files_of, find_manifest};
 use crate::location::Root;
+use crate::manifest::{files_of, find_manifest};
 
 /// Reads the commits that were made to a target after an AutoCDC batch read it.
 pub(crate) struct LaterCommits<'a> {

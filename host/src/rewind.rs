@@ -13,8 +13,9 @@ use weir_planner::Result;
 use weir_planner::actions::{Action, Vector};
 use weir_planner::autocdc::{LaterCommit, Manifest, Record, STATE_FOLDER};
 
-use crate::hidden::{find_manifest, store_manifest};
+use crate::hidden::store_manifest;
 use crate::location::Root;
+use crate::manifest::find_manifest;
 use crate::outside::LaterCommits;
 
 const COPY_BYTES: u64 = 8 << 20;

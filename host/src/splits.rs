@@ -8,8 +8,7 @@ use weir_engine::scan::Split;
 use weir_engine::task::Feed;
 use weir_engine::{Error, FileRole, Result};
 use weir_planner::actions::Vector;
-use weir_planner::changes::ChangeOf;
-use weir_planner::{DataFile, FileSplit, Selection};
+use weir_planner::{ChangeOf, DataFile, FileSplit, Selection};
 
 use crate::ahead::prefetching;
 use crate::location::Root;

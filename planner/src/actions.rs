@@ -8,8 +8,12 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 use weir_engine::dv::Descriptor;
 
-use crate::settings::former_name;
-use crate::{DataFile, Error, Result};
+use crate::{Error, Result};
+
+pub(crate) const CHANGE_FEED: &str = "delta.enableChangeDataFeed";
+
+/// The former key of [`CHANGE_FEED`], which Delta still reads.
+pub(crate) const FORMER_CHANGE_FEED: &str = "delta.enableChangeDataCapture";
 
 /// The ASCII characters that Java escapes in the path of a URI. Java leaves letters outside ASCII unescaped.
 const ESCAPED_BY_JAVA: &AsciiSet = &CONTROLS
@@ -240,11 +244,6 @@ impl Add {
         serde_json::from_slice(json)
             .map_err(|error| Error::Request(format!("a split's `add` action: {error}")))
     }
-
-    /// Makes a [`DataFile`] of the action, given the storage location and the URI that the host resolved its path to.
-    pub fn locate(self, location: String, uri: String) -> DataFile {
-        DataFile { location, uri, add: self, ..DataFile::default() }
-    }
 }
 
 /// Escapes a path exactly as Spark does in a URI. Readers accept any escaping, but VACUUM compares paths as text, and
@@ -264,4 +263,9 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     json: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(json)?.unwrap_or_default())
+}
+
+/// Returns the former name of a property, which Delta still reads when `key` is absent.
+fn former_name(key: &str) -> Option<&'static str> {
+    (key == CHANGE_FEED).then_some(FORMER_CHANGE_FEED)
 }

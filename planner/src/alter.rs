@@ -5,7 +5,9 @@ use serde_json::{Map, Value, json};
 use crate::actions::{Action, Add};
 use crate::commit::ReadSet;
 use crate::definition::Redefinition;
-use crate::sql::{Builder, new_columns, split_path, typed_paths};
+use crate::schema::ddl::{new_columns, typed_paths};
+use crate::sql::Builder;
+use crate::syntax::split_path;
 use crate::write::Target;
 use crate::{
     AlterRequest, Command, CountRequest, DataFile, Error, Plan, Request, Result, TableState,

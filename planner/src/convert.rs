@@ -13,7 +13,8 @@ use weir_engine::write::{Codec, Layout, NULL_FOLDER};
 use crate::actions::{Action, Add, Values, uri_path};
 use crate::schema::diff::{SchemaChange, diff};
 use crate::scope::Scope;
-use crate::sql::{Builder, literal, split_list, split_path};
+use crate::sql::{Builder, literal};
+use crate::syntax::{split_list, split_path};
 use crate::write::{Target, respelled};
 use crate::{
     Column, ConvertRequest, DataFile, Definition, Error, FileScan, JobPlan, JobStage, Plan,

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
+use crate::schema::ddl::table_elements;
 use crate::settings::CONSTRAINT_PREFIX;
-use crate::sql::{Builder, table_elements};
+use crate::sql::Builder;
 use crate::write::Target;
 use crate::{CreateRequest, Definition, Error, Request, Result, Transaction};
 

@@ -3,13 +3,16 @@
 
 use std::sync::Arc;
 
+use weir_engine::exec::KeyMatches;
 use weir_engine::expr::{Comparison, Expr, Op, ValueSet};
-use weir_engine::keys::{KeyFilter, KeyMatches};
+use weir_engine::keys::KeyFilter;
 use weir_engine::task::{BroadcastPlan, OperatorPlan};
 use weir_engine::types::{DataType, Field};
 
+use crate::job::CountKeyMatches;
 use crate::scope::{Scope, unresolved};
-use crate::sql::{Binder, Builder, as_read, literal, split_path};
+use crate::sql::{Binder, Builder, as_read, literal};
+use crate::syntax::split_path;
 use crate::write::store;
 use crate::{
     Command, DataFile, Error, FileScan, JobPlan, JobStage, Plan, Request, Result, Selection,
@@ -125,13 +128,18 @@ impl KeyListFilter {
     }
 
     /// Sums the counts of matched keys over the filter and the tasks' reports.
-    pub(crate) fn matches(&self, reports: &[TaskReport]) -> KeyMatches {
+    fn matches(&self, reports: &[TaskReport]) -> KeyMatches {
         let mut sum = match &self.lookup {
             KeyLookup::Filter(filter) => filter.matches().unwrap_or_default(),
             KeyLookup::Join { .. } => KeyMatches::default(),
         };
         reports.iter().for_each(|report| sum += report.totals.key_matches);
         sum
+    }
+
+    /// Returns the function with which a job counts the keys that matched.
+    pub(crate) fn into_counting(self) -> Box<CountKeyMatches> {
+        Box::new(move |reports| self.matches(reports))
     }
 }
 

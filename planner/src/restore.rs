@@ -10,7 +10,7 @@ use crate::autocdc::{LaterCommit, RESTORES_STATE};
 use crate::commit::now_millis;
 use crate::schema::MAX_COLUMN_ID;
 use crate::schema::declared::IDENTITY_MARK;
-use crate::settings::PROTECTED_BEFORE;
+use crate::state::PROTECTED_BEFORE;
 use crate::write::Target;
 use crate::{DataFile, Error, Request, RestoreRequest, Result, TableState, Transaction, Vacuum};
 

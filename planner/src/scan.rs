@@ -1,32 +1,18 @@
 //! Plans the commands that only read.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
 use weir_engine::exec::Totals;
 use weir_engine::expr::{Expr, Op};
-use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::task::{Input, OperatorPlan, Stage};
 use weir_engine::types::{DataType, Field};
 
 use crate::keys::choosing_stages;
-use crate::scope::{FileConstant, Scope};
+use crate::scope::Scope;
 use crate::skew::SHUFFLE_PARTITIONS;
-use crate::sql::{Binder, Builder, Clock};
+use crate::sql::{Binder, Builder};
 use crate::{
-    Command, DataFile, Error, JobPlan, JobStage, KeyListFilter, Request, Result, ScanRequest, Skew,
-    SkewReport, StageOutput, TableSchema,
+    Command, DataFile, Error, JobPlan, JobStage, KeyListFilter, Plan, Request, Result, ScanRequest,
+    Skew, SkewReport, StageOutput, TableSchema,
 };
-
-/// One scan, and what each of its tasks does with the rows.
-#[derive(Debug, Clone)]
-pub struct Plan {
-    pub stage: Stage,
-    pub(crate) scan: Arc<ScanPlan>,
-    /// The meaning of each of the scan's constants, by constant index.
-    pub(crate) constants: Vec<FileConstant>,
-    pub(crate) command: Command,
-}
 
 impl Plan {
     /// Plans a `scan`, `count` or `skew` request. Fails for any other command, and for a request with a list of keys,
@@ -94,35 +80,6 @@ impl Plan {
         Ok(Self { stage, scan, constants, command: request.command.clone() })
     }
 
-    /// Plans a stage that outputs the expressions `row` for each row that meets both conditions. The scan evaluates
-    /// `condition`, and an operator after it evaluates `filter`.
-    pub(crate) fn projecting(
-        name: &'static str,
-        mut scope: Scope<'_>,
-        row: Vec<Expr>,
-        condition: Option<Expr>,
-        filter: Option<Expr>,
-        clock: &Clock,
-    ) -> Result<Self> {
-        scope.prune_fields(row.iter().chain(&condition).chain(&filter))?;
-        let outputs = row.iter().chain(&filter).flat_map(Expr::columns).collect();
-        let (scan, constants) = scope.into_scan(condition, outputs, clock.zone.clone());
-        let scan = clock.calendars.reading(scan);
-        let mut operators = Vec::from_iter(filter.map(OperatorPlan::Filter));
-        operators.push(OperatorPlan::Project(row.into()));
-        let stage =
-            Stage { name, input: Input::Splits(scan.clone()), operators, output: [].into() };
-        Ok(Self { stage, scan, constants, command: Command::Scan(ScanRequest::default()) })
-    }
-
-    /// Returns a plan that scans the same rows, but outputs no columns and runs no operators.
-    pub(crate) fn reading_nothing(&self) -> Self {
-        let scan = Arc::new(ScanPlan { outputs: BTreeSet::new(), ..ScanPlan::clone(&self.scan) });
-        let (name, input) = (self.stage.name, Input::Splits(scan.clone()));
-        let stage = Stage { name, input, operators: Vec::new(), output: [].into() };
-        Self { stage, scan, ..self.clone() }
-    }
-
     /// Returns the job that reads `files` of the table at `root`, and the number of rows already counted from the log
     /// alone. `keys` must be the filter that the plan was made with.
     pub fn job(
@@ -132,7 +89,13 @@ impl Plan {
         keys: Option<KeyListFilter>,
     ) -> Result<(JobPlan, u64)> {
         let (stages, selection) = choosing_stages(self.clone(), files, root, keys.as_ref())?;
-        Ok((JobPlan { keys, ..self.giving_result(stages) }, selection.counted))
+        Ok((
+            JobPlan {
+                key_matches: keys.map(KeyListFilter::into_counting),
+                ..self.giving_result(stages)
+            },
+            selection.counted,
+        ))
     }
 
     /// Completes a job whose last stage runs this plan. For a limit or a count, each task computes a partial result,
@@ -162,16 +125,6 @@ impl Plan {
         };
         Skew::new(&self.output(), skew.top, SHUFFLE_PARTITIONS, self.scan.rules.zone.clone())?
             .report(&totals.key_counts)
-    }
-
-    /// Returns the columns that the scan reads or generates, including those that only its filters use.
-    pub fn scan_columns(&self) -> &[ScanColumn] {
-        &self.scan.columns
-    }
-
-    /// The columns of the result.
-    pub fn output(&self) -> Arc<[Field]> {
-        self.stage.output.clone()
     }
 }
 

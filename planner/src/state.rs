@@ -4,11 +4,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::actions::{Action, Domain, Metadata, Protocol};
-use crate::settings::{ICEBERG_COMPAT, PROTECTED_BEFORE};
+use crate::syntax::split_path;
 use crate::{Error, Feature, Result};
 
 /// The metadata domain in which Delta keeps a table's clustering columns.
 pub const CLUSTERING_DOMAIN: &str = "delta.clustering";
+pub const ICEBERG_COMPAT: &str = "delta.enableIcebergCompatV2";
+
+/// The version before which the log must be cleaned up all at once or not at all.
+pub const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 
 /// A table's definition at one version, without its files.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,7 +30,7 @@ impl TableState {
         let domain: Value = clustering.and_then(|json| json.parse().ok()).unwrap_or_default();
         // Delta writes each column as an array of names, but the protocol's example has a string. Accept both.
         let path = |column: &Value| match column.as_str() {
-            Some(name) => Some(crate::sql::split_path(name)),
+            Some(name) => Some(split_path(name)),
             None => serde_json::from_value(column.clone()).ok(),
         };
         let columns = domain["clusteringColumns"].as_array().into_iter().flatten();

@@ -15,7 +15,6 @@ use weir_engine::scan::{ScanColumn, ScanPlan};
 use weir_engine::time::{MICROS_PER_DAY, MICROS_PER_SECOND};
 use weir_engine::types::{DataType, Decimal, Field};
 
-use crate::DataFile;
 use crate::actions::Add;
 
 /// The start of 1973. Before then, some zones had UTC offsets with seconds, which writers omit from a bound.
@@ -38,11 +37,6 @@ pub struct LogStatistics<'a> {
 }
 
 impl<'a> LogStatistics<'a> {
-    /// Parses the statistics of a data file, as [`Self::of`] does.
-    pub fn parse(file: &'a DataFile) -> Self {
-        Self::of(&file.add)
-    }
-
     /// Parses an action's statistics. As in Spark, malformed statistics are treated as absent.
     pub fn of(add: &'a Add) -> Self {
         add.stats.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
@@ -80,7 +74,7 @@ pub fn judge(
     question: impl Fn(&Expr, usize, Statistics<'_>) -> Bits,
     filter: &Expr,
     plan: &ScanPlan,
-    files: &[DataFile],
+    files: &[&Add],
     constants: &[ArrayRef],
 ) -> Bits {
     let names = filter.columns().into_iter().filter_map(|column| match &plan.columns[column] {
@@ -102,11 +96,11 @@ pub fn judge(
 
 /// Parses each file's statistics once, and keeps only those of the columns with these physical names.
 fn stated_by_column<'a>(
-    files: &'a [DataFile],
+    files: &[&'a Add],
     names: impl Iterator<Item = &'a str>,
 ) -> HashMap<&'a str, Vec<Stated<'a>>> {
     let mut columns: HashMap<_, _> = names.map(|name| (name, Vec::new())).collect();
-    for file in files.iter().map(LogStatistics::parse) {
+    for file in files.iter().map(|add| LogStatistics::of(add)) {
         let objects = [file.min_values, file.max_values, file.null_count].map(members);
         for (&name, stated) in &mut columns {
             let [min, max, nulls] = objects.each_ref().map(|object| member(object, name));

@@ -6,6 +6,8 @@
 mod capsule;
 mod credentials;
 mod error;
+mod event;
+mod handle;
 mod process;
 mod reader;
 mod rows;

@@ -10,9 +10,9 @@ use weir_table::{Cursor, Query, Session};
 
 use crate::capsule::{Capsule, export_schema, export_stream};
 use crate::error::DeltaError;
+use crate::handle::TableHandle;
 use crate::process::ProcessBound;
 use crate::reader::{PyReader, RunningScan};
-use crate::table::TableHandle;
 
 /// A planned read, from which Python starts any number of passes.
 #[pyclass(frozen, module = "weir._native", name = "Scan")]

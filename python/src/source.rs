@@ -15,8 +15,8 @@ use weir_engine::types::DataType;
 
 use crate::capsule::{Imported, import_rows, import_schema};
 use crate::error::{DeltaError, SchemaMismatchError};
+use crate::event::CallEvent;
 use crate::schema::declared;
-use crate::wait::CallEvent;
 
 /// Tables or batches with the same columns, which one request can read once.
 #[pyclass(frozen, module = "weir._native", name = "Source")]

@@ -14,20 +14,13 @@ use weir_engine::exec::{Context, Counter};
 use weir_table::Result;
 
 use crate::error::exception;
+use crate::event::CallEvent;
 use crate::source::Supply;
 
 /// The longest that the caller's thread waits before it checks for signals and reports progress.
 pub const SLICE: Duration = Duration::from_millis(50);
 /// The stack size of a request's thread, which matches that of a program's main thread.
 const STACK_BYTES: usize = 8 << 20;
-
-/// What a request's thread tells the caller's.
-pub enum CallEvent {
-    /// The request is planned, and will read files of this many bytes.
-    Planned(u64),
-    WantsBatch,
-    Ended,
-}
 
 /// Runs `work` on a new thread, and then calls `then`, even after a panic. A panic becomes an internal error.
 pub fn spawn<T: Send + 'static>(

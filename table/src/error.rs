@@ -1,8 +1,12 @@
 //! Why a table cannot be opened, read or changed.
 
+use std::io;
+
+use weir_engine::FileRole;
 use weir_planner::autocdc::MISSING_STATE;
 
-use crate::storage::OTHER_WRITERS;
+/// The name of the option that lets Weir commit to a table in S3 that another engine has written.
+pub const OTHER_WRITERS: &str = "allow_other_writers";
 
 /// The result of a request on a table.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -71,4 +75,9 @@ impl Error {
             _ => false,
         }
     }
+}
+
+/// Returns the error for a file at `location` that could not be written.
+pub(crate) fn output_error(error: io::Error, location: &str) -> Error {
+    weir_engine::Error::Io(error).in_file(FileRole::Output, location).into()
 }

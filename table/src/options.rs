@@ -4,8 +4,9 @@ use std::num::{NonZeroU16, NonZeroUsize};
 
 use serde::Deserialize;
 use weir_engine::time::{Zone, parse_timestamp};
+use weir_planner::Request;
 
-use crate::{AsOf, Error, Result, StorageOptions};
+use crate::{Error, Result, StorageOptions};
 
 /// The version to open, the limits on threads and memory, and the options of object stores.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -45,5 +46,22 @@ impl TableOptions {
                 Err(Error::Options("give a version or a timestamp, not both".into()))
             }
         }
+    }
+}
+
+/// Which version of a table to open. A timestamp is in microseconds since 1970.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum AsOf {
+    #[default]
+    Latest,
+    Version(u64),
+    /// The last version at or before this instant, in microseconds since 1970.
+    Timestamp(i64),
+}
+
+impl AsOf {
+    /// Returns the version that a writing command reads: the request's `read_version`, or else the latest.
+    pub(crate) fn read_by(request: &Request) -> Self {
+        request.commit.read_version.map_or(Self::Latest, Self::Version)
     }
 }

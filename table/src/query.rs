@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use weir_engine::keys::KeyMatches;
+use weir_engine::exec::KeyMatches;
 use weir_engine::types::Field;
 use weir_host::source::RowSource;
 use weir_planner::changes::Changes;

@@ -1,37 +1,14 @@
 //! A Delta table at one version, or a Parquet file that stands for a table.
 
-use std::sync::Arc;
-
-use weir_engine::exec::Context;
-use weir_engine::file::ParquetFile;
-use weir_host::location::{Root, spark_uri};
-use weir_planner::actions::Add;
+use weir_host::location::Root;
 use weir_planner::commit::LogHead;
-use weir_planner::{DataFile, Plan, Request, TableSchema, TableState};
+use weir_planner::{DataFile, HistoryEntry, Plan, Request, TableSchema, TableState};
 
+use crate::format::is_text;
 use crate::log::{Log, Version};
-use crate::source::is_text;
-use crate::storage::Spot;
-use crate::{Error, Result, Session};
-
-const SPARK_SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
-
-/// Which version of a table to open. A timestamp is in microseconds since 1970.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum AsOf {
-    #[default]
-    Latest,
-    Version(u64),
-    /// The last version at or before this instant, in microseconds since 1970.
-    Timestamp(i64),
-}
-
-impl AsOf {
-    /// Returns the version that a writing command reads: the request's `read_version`, or else the latest.
-    pub(crate) fn read_by(request: &Request) -> Self {
-        request.commit.read_version.map_or(Self::Latest, Self::Version)
-    }
-}
+use crate::parquet::parquet_file;
+use crate::spot::Spot;
+use crate::{AsOf, Error, Result, Session};
 
 /// An open table, on which queries are planned.
 pub struct Table {
@@ -93,6 +70,11 @@ impl Table {
         }
     }
 
+    /// Returns up to `limit` commits, from this version backwards, as far as the log still has them.
+    pub fn history(&self, limit: Option<usize>) -> Result<Vec<HistoryEntry>> {
+        Ok(self.delta()?.commits()?.entries(limit.unwrap_or(usize::MAX))?)
+    }
+
     /// Returns the Delta snapshot. Fails for a Parquet file.
     pub(crate) fn delta(&self) -> Result<&Version> {
         match &self.contents {
@@ -148,16 +130,4 @@ impl Table {
             Contents::Parquet(file) => Ok(vec![DataFile::clone(file)]),
         }
     }
-}
-
-/// Reads a Parquet file's footer, and returns its schema and an entry for it as a table's data file.
-pub(crate) fn parquet_file(
-    location: &str,
-    context: &Arc<Context>,
-) -> Result<(TableSchema, DataFile)> {
-    let file = ParquetFile::open(location, context)?;
-    let stats = Some(format!(r#"{{"numRecords":{}}}"#, file.rows()));
-    let listed = Add { size: file.size(), stats, ..Add::default() }
-        .locate(location.into(), spark_uri(location));
-    Ok((TableSchema::of_parquet(file.property(SPARK_SCHEMA_KEY), file.inferred_fields()), listed))
 }

@@ -3,6 +3,7 @@
 mod autocdc;
 mod changes;
 mod merge;
+mod pairs;
 mod sources;
 mod tables;
 mod upkeep;

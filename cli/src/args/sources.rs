@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use clap::{Args, ValueEnum};
 use weir_planner::SourceFormat;
 
-use super::tables::{Pair, pair, unique};
+use super::pairs::{Pair, pair, unique};
 use crate::error::Result;
 
 #[derive(Args)]

@@ -1,18 +1,15 @@
 //! The arguments of the commands that create, load, alter and restore a table. These comments are the help text.
 
-use std::collections::BTreeMap;
-
 use clap::{ArgGroup, Args, ValueEnum};
 use weir_planner::{
     AlterRequest, ConvertRequest, CreateRequest, RestoreRequest, WriteMode, WriteRequest,
     split_list,
 };
 
+use super::pairs::{Pair, pair, unique};
 use super::sources::SourceArgs;
 use super::{CommitArgs, SummaryArgs};
 use crate::error::{Error, Result};
-
-pub(super) type Pair = (String, String);
 
 #[derive(Args)]
 pub struct WriteArgs {
@@ -252,28 +249,4 @@ impl RestoreArgs {
 /// Splits a comma-separated list of names. An absent or empty argument is the empty list.
 pub(super) fn list(names: &Option<String>) -> Vec<String> {
     names.as_deref().filter(|names| !names.is_empty()).map_or(Vec::new(), split_list)
-}
-
-/// Parses `NAME=VALUE`, splitting at the first `=` outside backticks. Only the name is trimmed.
-pub(super) fn pair(text: &str) -> Result<Pair, &'static str> {
-    let mut is_quoted = false;
-    let parts = text.split_once(|letter| {
-        is_quoted ^= letter == '`';
-        letter == '=' && !is_quoted
-    });
-    let (name, value) = parts
-        .filter(|(name, _)| !name.trim().is_empty())
-        .ok_or("it needs a name, = and a value")?;
-    Ok((name.trim().into(), value.into()))
-}
-
-/// Collects the pairs into a map. A name may be repeated only with the same value.
-pub(super) fn unique(pairs: &[Pair]) -> Result<BTreeMap<String, String>> {
-    let mut map = BTreeMap::new();
-    for (name, value) in pairs {
-        if map.insert(name.clone(), value.clone()).is_some_and(|earlier| earlier != *value) {
-            return Err(Error::Usage(format!("{name} is given twice, with different values")));
-        }
-    }
-    Ok(map)
 }

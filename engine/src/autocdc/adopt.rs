@@ -1,29 +1,11 @@
 //! Checks a history that another tool kept, before a new target adopts it. Its rows arrive as visible
 //! rows, and are stored unchanged.
 
-use std::ops::{AddAssign, Range};
-
-use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 use super::checks::{spell_key, spell_sequence};
 use super::chunk::KeyChunk;
-
-const EXAMPLES: usize = 3;
-
-/// Counts the keys that have an empty interval or overlapping intervals, with a few examples for the error message.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Overlaps {
-    pub keys: u64,
-    pub examples: Vec<String>,
-}
-
-impl AddAssign for Overlaps {
-    fn add_assign(&mut self, other: Self) {
-        self.keys += other.keys;
-        self.examples.extend(other.examples);
-        self.examples.truncate(EXAMPLES);
-    }
-}
+use crate::exec::Overlaps;
 
 /// Finds the keys whose intervals are empty or overlap. `groups` has the row range of each key.
 pub fn overlaps(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Overlaps {

@@ -13,9 +13,10 @@ use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{Int8Type, Int64Type};
 
 use super::order::{Order, Sequences};
-use super::{EventCounts, MergePlan, ROLES, Role, Slot};
+use super::{MergePlan, ROLES, Role, Slot};
 use crate::Result;
 use crate::batch::{Batch, join};
+use crate::exec::EventCounts;
 
 /// Refers to one sequence of a chunk: a row's start, end or own sequence, or the sequence of a snapshot.
 #[derive(Debug, Clone, Copy)]
@@ -284,4 +285,19 @@ impl Passed {
     pub fn of(self, batch: &Batch) -> Result<Remaining> {
         Ok(Remaining { batch: batch.take(&self.rows.into())?, groups: self.groups })
     }
+}
+
+/// Where an event comes from. If the target holds several events at one sequence, the first in this order counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RowOrigin {
+    Tombstone,
+    /// A visible row's end, which is a delete unless a stored row begins there.
+    End,
+    Visible,
+    Hidden,
+    /// A visible row's start. It counts only where the hidden row that belongs there was lost.
+    Start,
+    /// An earlier snapshot, which left the key as it was.
+    Snapshot,
+    Batch,
 }

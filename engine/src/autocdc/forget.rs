@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use arrow::array::Array;
 
+use super::Role;
 use super::chunk::{Event, KeyChunk, NewRow, Passed, Remaining, Results, SequenceIndex};
-use super::{EventCounts, Role};
 use crate::Result;
 use crate::batch::Batch;
+use crate::exec::EventCounts;
 
 /// Whether the chunk has a request to erase a key, or the barrier of a key that was erased earlier.
 pub fn is_concerned(chunk: &KeyChunk<'_>) -> bool {

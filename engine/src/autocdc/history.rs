@@ -6,27 +6,12 @@ use std::ops::Range;
 
 use arrow::array::DynComparator;
 
-use super::chunk::{Event, KeyChunk, NewRow, Results, SequenceIndex};
+use super::chunk::{Event, KeyChunk, NewRow, Results, RowOrigin, SequenceIndex};
 use super::fill::{Filled, leaves};
 use super::ties::Ties;
 use super::{Role, Slot, snapshots};
 use crate::Result;
 use crate::batch::keys;
-
-/// Where an event comes from. If the target holds several events at one sequence, the first in this order counts.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum RowOrigin {
-    Tombstone,
-    /// A visible row's end, which is a delete unless a stored row begins there.
-    End,
-    Visible,
-    Hidden,
-    /// A visible row's start. It counts only where the hidden row that belongs there was lost.
-    Start,
-    /// An earlier snapshot, which left the key as it was.
-    Snapshot,
-    Batch,
-}
 
 /// Returns each key's stored and new events in sequence order, without those that lose a tie or that a snapshot
 /// implies. Stored rows that yield no event are kept or retired in `results`.

@@ -1,62 +1,25 @@
 //! The merge operator, and the operator after it that records its results in the task's outcome.
 
-use std::ops::{AddAssign, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Int8Type, Int64Type};
-use serde::{Deserialize, Serialize};
 
 use super::chunk::{KeyChunk, Remaining, Results};
 use super::fill::Filled;
 use super::{
-    MergePlan, Overlaps, ROLES, Role, Slot, SourceKind, adopt, checks, doubts, forget, history,
-    latest, outside, snapshots,
+    MergePlan, ROLES, Role, Slot, SourceKind, adopt, checks, doubts, forget, history, latest,
+    outside, snapshots,
 };
 use crate::Result;
 use crate::batch::Batch;
-use crate::exec::{ByBatch, ByGroup, Context};
-
-/// The merge's totals: the number of output rows of each role, and the events that were not applied.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Merged {
-    rows: [u64; ROLES.len()],
-    pub overlaps: Overlaps,
-    pub counts: EventCounts,
-}
-
-/// Counts of a batch's events that were not applied.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct EventCounts {
-    /// Events that lost to another event with the same key and sequence.
-    pub ties: u64,
-    /// Events that repeat another event, in the batch or in the target.
-    pub duplicates: u64,
-    /// Events, other than duplicates, that the target overrules: by a later event in SCD1, by winning a
-    /// tie, or by `forget`.
-    pub stale: u64,
-}
-
-impl AddAssign for EventCounts {
-    fn add_assign(&mut self, other: Self) {
-        self.ties += other.ties;
-        self.duplicates += other.duplicates;
-        self.stale += other.stale;
-    }
-}
-
-impl AddAssign for Merged {
-    fn add_assign(&mut self, other: Self) {
-        self.rows.iter_mut().zip(other.rows).for_each(|(sum, rows)| *sum += rows);
-        self.counts += other.counts;
-        self.overlaps += other.overlaps;
-    }
-}
+use crate::exec::{ByBatch, ByGroup, Context, Merged};
 
 impl Merged {
     /// Returns the number of output rows that have `role`.
     pub fn rows(&self, role: Role) -> u64 {
-        self.rows[role as usize]
+        self.rows.get(role as usize).copied().unwrap_or(0)
     }
 }
 
@@ -142,6 +105,7 @@ impl ByBatch for Retire {
         let [files, positions] =
             [Slot::File, Slot::Position].map(|slot| column(slot).as_primitive::<Int64Type>());
         self.context.report(|outcome| {
+            outcome.totals.merged.rows.resize(ROLES.len(), 0);
             for ((role, file), &position) in roles.zip(files).zip(positions.values()) {
                 outcome.totals.merged.rows[role as usize] += 1;
                 if let (Role::Replaced | Role::Deleted | Role::Dropped, Some(file)) = (role, file) {

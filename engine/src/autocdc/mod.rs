@@ -29,15 +29,13 @@ mod ties;
 
 use std::sync::{Arc, OnceLock};
 
-pub use adopt::Overlaps;
-pub use merge::{EventCounts, Merged};
+use serde::Deserialize;
+
 pub(crate) use merge::{EventMerge, Retire};
 pub use messages::MessagePlan;
 pub use snapshots::Snapshots;
 pub(crate) use survey::Surveyor;
-pub use survey::{Survey, greatest};
-
-use serde::Deserialize;
+pub use survey::greatest;
 
 use crate::types::{DataType, Field};
 

@@ -10,10 +10,10 @@ use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::take;
 
 use super::checks::spell_key;
-use super::chunk::{Event, KeyChunk, Passed, Remaining, Results, SequenceIndex};
-use super::history::RowOrigin;
-use super::{EventCounts, Role, Slot};
+use super::chunk::{Event, KeyChunk, Passed, Remaining, Results, RowOrigin, SequenceIndex};
+use super::{Role, Slot};
 use crate::batch::{Batch, join, keys};
+use crate::exec::EventCounts;
 use crate::{Error, Result};
 
 /// The sequences of the snapshots that the target has already applied, and of those in the current batch.

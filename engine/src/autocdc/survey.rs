@@ -1,40 +1,15 @@
 //! Surveys a batch's events before any stored row is read.
 
-use std::ops::AddAssign;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::compute::not;
 use arrow::datatypes::{Int8Type, Int64Type};
-use serde::{Deserialize, Serialize};
 
 use super::{MergePlan, Role, Slot, Snapshots, SourceKind};
 use crate::Result;
 use crate::batch::{Batch, join, keys};
-use crate::exec::{ByBatch, Context};
-
-/// Counts of a batch's events and of their NULL keys and sequences, so that a bad batch is refused early.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Survey {
-    pub events: u64,
-    pub null_sequences: u64,
-    /// The number of NULLs in each key column.
-    pub null_keys: Vec<u64>,
-    pub upserts: u64,
-    /// The file's number and the position of the first event with a NULL key or sequence.
-    pub first_null: Option<(i64, i64)>,
-}
-
-impl AddAssign for Survey {
-    fn add_assign(&mut self, other: Self) {
-        self.events += other.events;
-        self.upserts += other.upserts;
-        self.first_null = self.first_null.into_iter().chain(other.first_null).min();
-        self.null_sequences += other.null_sequences;
-        self.null_keys.resize(self.null_keys.len().max(other.null_keys.len()), 0);
-        self.null_keys.iter_mut().zip(other.null_keys).for_each(|(sum, count)| *sum += count);
-    }
-}
+use crate::exec::{ByBatch, Context, Survey};
 
 /// The operator that reports the [`Survey`], the greatest sequence and the snapshots' sequences in the task's outcome.
 /// It passes on every event except truncates.

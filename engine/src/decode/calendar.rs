@@ -3,21 +3,10 @@
 use arrow::array::{Date32Array, TimestampMicrosecondArray};
 use arrow::compute::min;
 
-use super::ReadRules;
+use super::{ReadRules, Rebase};
 use crate::file::ParquetFile;
 use crate::time::{self, GREGORIAN_START, ZONE_HISTORY_START, Zone};
 use crate::{Error, Result};
-
-/// Spark's rebase modes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Rebase {
-    /// The proleptic Gregorian calendar, which needs no rebasing.
-    Corrected,
-    /// The hybrid Julian calendar of Spark 2.
-    Legacy,
-    /// The calendar is unknown, so a value on which the two calendars disagree is an error.
-    Exception,
-}
 
 /// How one file's dates and timestamps must be rebased, and the zone that it was written in.
 #[derive(Debug, Clone)]

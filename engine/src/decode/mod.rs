@@ -5,6 +5,7 @@
 //! maps. [`StockReader`] wraps the parquet crate's reader. It handles shredded variants and unknown
 //! encodings, and is the oracle in tests. Both produce physical values and share one [`Conversion`].
 
+mod assemble;
 mod calendar;
 mod convert;
 mod delta;
@@ -15,15 +16,18 @@ mod nested;
 mod page;
 mod reading;
 mod resolve;
+mod rules;
 mod shredded;
 mod statistics;
 mod stock;
 mod vet;
 
-pub use calendar::{Calendar, Rebase};
-use convert::Conversion;
+pub use calendar::Calendar;
 pub use fused::{FusedReader, Mapping};
 pub use nested::NestedReader;
 pub use reading::{Leaf, Lookup, Reading};
-pub use resolve::{ReadRules, Resolver};
+pub use resolve::Resolver;
+pub use rules::{ReadRules, Rebase};
 pub use stock::StockReader;
+
+use convert::Conversion;

@@ -8,9 +8,10 @@ use std::mem::take;
 use arrow::array::ArrayRef;
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::assemble::{assemble_maps, assemble_structs};
 use super::fused::FusedReader;
 use super::levels::{ArraySlots, Depth};
-use super::reading::{Kind, Leaf, Reading, assemble_maps, assemble_structs};
+use super::reading::{Kind, Leaf, Reading};
 use crate::batch::nested;
 use crate::file::Pages;
 use crate::kernels::Simd;

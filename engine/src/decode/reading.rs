@@ -2,16 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType as ArrowType;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::{Conversion, shredded};
-use crate::batch::nested;
+use super::Conversion;
 use crate::types::{DataType, Field};
-use crate::{Error, Result};
 
 /// A tree that says which of a file's leaves make up a column, and how they nest.
 #[derive(Debug, Clone)]
@@ -94,71 +90,6 @@ impl Reading {
             _ => Lookup::Nested,
         }
     }
-
-    /// Builds the table's column from the stock reader's array, in which a map is a list of key-value pairs.
-    pub(super) fn assemble(&self, stored: &ArrayRef) -> Result<ArrayRef> {
-        self.assemble_under(stored, None)
-    }
-
-    /// `outer` marks the rows in which an enclosing struct is NULL. A required group has no NULLs
-    /// of its own, and holds filler in those rows.
-    fn assemble_under(&self, stored: &ArrayRef, outer: Option<&NullBuffer>) -> Result<ArrayRef> {
-        let absent = stored.nulls().or(outer);
-        match &self.kind {
-            Kind::Shredded { parts, path } => shredded::rebuild(parts, stored, absent, path),
-            Kind::Leaf(leaf) => leaf.conversion.apply(stored.clone()),
-            Kind::Struct { fields, indexes, stored: readings } => {
-                let children = readings.iter().zip(stored.as_struct().columns());
-                let children =
-                    children.map(|(reading, child)| reading.assemble_under(child, absent));
-                assemble_structs(
-                    fields,
-                    indexes,
-                    &children.collect::<Result<Vec<_>>>()?,
-                    stored.nulls(),
-                    stored.len(),
-                )
-            }
-            Kind::List(element) => {
-                let lists = stored.as_list::<i32>();
-                nested::lists(lists.offsets(), element.assemble(lists.values())?, lists.nulls())
-            }
-            Kind::Map(entry) => {
-                let lists = stored.as_list::<i32>();
-                let [keys, values] = [0, 1]
-                    .map(|part| entry[part].assemble(lists.values().as_struct().column(part)));
-                assemble_maps(lists.offsets(), [keys?, values?], lists.nulls())
-            }
-        }
-    }
-}
-
-/// Builds a struct array of `fields`. `indexes` has each field's index in `stored`. A field that the
-/// file lacks is all NULL.
-pub(super) fn assemble_structs(
-    fields: &[Field],
-    indexes: &[Option<usize>],
-    stored: &[ArrayRef],
-    nulls: Option<&NullBuffer>,
-    rows: usize,
-) -> Result<ArrayRef> {
-    let children = fields.iter().zip(indexes).map(|(field, index)| match *index {
-        Some(index) => stored[index].clone(),
-        None => new_null_array(&field.data_type.to_arrow(), rows),
-    });
-    nested::structs(fields, children.collect(), nulls, rows)
-}
-
-/// Builds a map array. Fails with Spark's `NULL_MAP_KEY` if a key is NULL.
-pub(super) fn assemble_maps(
-    offsets: &OffsetBuffer<i32>,
-    [keys, values]: [ArrayRef; 2],
-    nulls: Option<&NullBuffer>,
-) -> Result<ArrayRef> {
-    if keys.logical_null_count() > 0 {
-        return Err(Error::spark("NULL_MAP_KEY", "a map has a NULL key"));
-    }
-    nested::maps(offsets, keys, values, nulls)
 }
 
 impl Leaf {

@@ -4,7 +4,6 @@
 //! that each clause takes. Those rows are then retired in one of two ways: their positions are added to the file's
 //! deletion vector, or a second read uses the positions to write a replacement file.
 
-mod clause;
 mod rewrite;
 
 use std::collections::BTreeMap;
@@ -15,21 +14,18 @@ use arrow::array::AsArray;
 use arrow::compute::not;
 use arrow::datatypes::Int64Type;
 use roaring::{MultiOps, RoaringTreemap};
-use serde::{Deserialize, Serialize};
+
+pub use rewrite::RewritePlan;
 
 use crate::Result;
 use crate::batch::Batch;
-use crate::dv::{Descriptor, FilterType};
-use crate::exec::{Context, Source, Step};
+use crate::dv::FilterType;
+use crate::exec::{Context, Source, Step, TouchedFile};
 use crate::expr::Expr;
 use crate::merge::{MergeEdit, Partners};
 use crate::scan::{ScanPlan, SplitReader, Splits};
-use crate::write::{Layout, VectorWriter};
+use crate::write::{Clause, ClauseWriter, Layout, VectorWriter};
 use rewrite::Rewrite;
-
-pub use clause::Clause;
-pub(crate) use clause::ClauseWriter;
-pub use rewrite::RewritePlan;
 
 /// How to edit each file: the scan that finds its rows, the clauses that take them, and where new rows are written.
 #[derive(Debug, Clone)]
@@ -45,19 +41,6 @@ pub struct EditPlan {
     pub merge: Option<MergeEdit>,
     /// `None` when deletion vectors retire the rows that the clauses take.
     pub rewrite: Option<RewritePlan>,
-}
-
-/// A data file that the command removes, rewrites, or gives a new deletion vector.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct TouchedFile {
-    pub location: String,
-    pub physical_rows: u64,
-    /// The number of rows that were not deleted before the command.
-    pub live_rows: u64,
-    /// The number of live rows that the clauses took.
-    pub matched_rows: u64,
-    /// The old vector with the matched rows added. `None` when the file leaves the table.
-    pub deletion_vector: Option<Descriptor>,
 }
 
 /// Edits the files of one task. It returns no batches, and reports the new and touched files in the task's outcome.

@@ -17,7 +17,10 @@ pub(crate) use groups::{ByGroup, Grouped};
 pub use memory::{MemoryBudget, Reservation};
 pub use metrics::{Counter, Metrics, OperatorMetrics};
 pub(crate) use operators::{ByBatch, number_rows};
-pub use outcome::{FileId, FileRows, Outcome, RowIndexes, Totals};
+pub use outcome::{
+    ColumnStatistics, EventCounts, FileId, FileKind, FileRows, KeyMatches, Merged, Outcome,
+    Overlaps, RowIndexes, Survey, Totals, TouchedFile, WrittenFile,
+};
 pub(crate) use sort::Sort;
 pub use sort::{SortedRows, SortedRuns};
 

@@ -9,6 +9,7 @@ use arrow::datatypes::Int64Type;
 use super::{Context, Operator, Step};
 use crate::batch::Batch;
 use crate::expr::Expr;
+use crate::skew::{CountPlan, KeyCounts};
 use crate::{Error, Result};
 
 /// A simple operator that returns at most one batch for each input batch, and at most one more at the end.
@@ -186,5 +187,27 @@ impl ByBatch for Count {
 
     fn finish(&mut self) -> Result<Option<Batch>> {
         Ok(Some(Batch { columns: vec![Arc::new(Int64Array::from(vec![self.total]))], rows: 1 }))
+    }
+}
+
+/// The operator that counts keys and passes its rows on. It adds its counts to the task's outcome when it is
+/// dropped, so they are kept even if the task stops early.
+pub(crate) struct KeyCounter {
+    pub plan: Arc<CountPlan>,
+    pub counts: KeyCounts,
+    pub context: Arc<Context>,
+}
+
+impl ByBatch for KeyCounter {
+    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        self.counts.add(&self.plan, &batch.columns)?;
+        Ok(Some(batch))
+    }
+}
+
+impl Drop for KeyCounter {
+    fn drop(&mut self) {
+        self.context
+            .report(|outcome| outcome.totals.key_counts += std::mem::take(&mut self.counts));
     }
 }

@@ -16,8 +16,8 @@ use strength_reduce::StrengthReducedU64;
 
 use super::Arithmetic;
 use super::decimal::{divide_rounding, power_of_ten, rescale};
-use super::evaluate::Operand;
 use super::failure::{out_of_range, overflow, rounded_out_of_range};
+use super::operand::Operand;
 use crate::types::{DataType, Decimal, MAX_PRECISION};
 use crate::{Error, Result};
 

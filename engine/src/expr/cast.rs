@@ -7,15 +7,14 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use arrow::array::builder::BinaryViewBuilder;
-use arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray, new_null_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray, new_null_array};
 use arrow::datatypes::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, TimestampMicrosecondType,
 };
 
 use super::failure::{out_of_range, type_name};
 use super::java_numbers::{self, parse_double, parse_float, with_ascii_digits};
+use super::numbers::collect;
 use super::{numbers, parse_decimal};
 use crate::text::{nested_speller, spell};
 use crate::time::{self, MICROS_PER_DAY, Zone};
@@ -206,14 +205,6 @@ impl Cast {
             _ => Arc::new(local),
         }
     }
-}
-
-/// Builds an array with the exact Arrow type of `to`, including its precision, scale or time zone.
-pub(super) fn collect<T: ArrowPrimitiveType>(
-    to: &DataType,
-    values: impl Iterator<Item = Option<T::Native>>,
-) -> ArrayRef {
-    Arc::new(values.collect::<PrimitiveArray<T>>().with_data_type(to.to_arrow()))
 }
 
 /// Returns Spark's error for a value that failed to convert, or `None` if Spark returns NULL for it too.

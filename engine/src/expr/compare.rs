@@ -9,10 +9,10 @@ use arrow::compute::kernels::zip::zip;
 use arrow::compute::{filter, is_not_null, sort};
 
 use super::Comparison;
-use super::evaluate::Operand;
+use super::operand::Operand;
 use crate::Result;
 use crate::batch::keys::{canonical, comparator, leading};
-use crate::keys::IntegerSet;
+use crate::expr::IntegerSet;
 
 /// For a list of up to this many values, a vectorized comparison with each value beats a search for each row.
 const SHORT_LIST: usize = 16;

@@ -2,35 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, UInt32Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_null_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{and_kleene, is_null, not, or_kleene, take};
 
 use super::arithmetic::Operation;
 use super::failure::type_name;
+use super::operand::Operand;
 use super::{Arithmetic, Comparison, Expr, Op, access, arithmetic, compare, construct, like};
-use crate::batch::{Batch, repeat};
+use crate::batch::Batch;
 use crate::types::quoted;
 use crate::{Error, Result};
-
-/// An evaluated expression: a value for each row or, if `constant`, a single value for all rows.
-pub(super) struct Operand {
-    pub array: ArrayRef,
-    pub constant: bool,
-}
-
-impl Datum for Operand {
-    fn get(&self) -> (&dyn Array, bool) {
-        (self.array.as_ref(), self.constant)
-    }
-}
-
-impl Operand {
-    fn spread(self, rows: usize) -> Result<ArrayRef> {
-        if self.constant { repeat(&self.array, rows) } else { Ok(self.array) }
-    }
-}
 
 impl Expr {
     /// Returns the expression's value for each row of `batch`. An error in any row fails the whole batch.

@@ -3,7 +3,7 @@
 use arrow::array::{Array, AsArray, BinaryViewArray, BooleanArray};
 use memchr::memmem;
 
-use super::evaluate::Operand;
+use super::operand::Operand;
 use crate::{Error, Result};
 
 pub(super) fn like(

@@ -4,7 +4,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{Float32Type, Float64Type};
 
 use super::compare::compare;
-use super::evaluate::Operand;
+use super::operand::Operand;
 use super::{Cast, CastMode, Comparison};
 use crate::notation::Number;
 use crate::text::spell;

@@ -14,17 +14,19 @@ mod display;
 mod evaluate;
 mod failure;
 mod function;
+mod integers;
 mod java_numbers;
 mod like;
 mod lossless;
 mod numbers;
+mod operand;
 mod prune;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, BooleanArray};
 
 pub use cast::{Cast, CastMode};
 pub use compare::ValueSet;
@@ -34,9 +36,10 @@ pub use function::{
     DatePattern, Dates, Encodings, Function, JavaRegex, Json, JsonPath, Maths, Regexes, Rounding,
     StringFunction, TimePart,
 };
+pub(crate) use integers::IntegerSet;
 pub use prune::{Bounds, Recorded, Statistics};
 
-use crate::keys::KeyFilter;
+use crate::Result;
 use crate::types::DataType;
 
 /// An operation, its arguments and the type of its result. The planner has already inserted every cast.
@@ -103,7 +106,7 @@ pub enum Op {
     Hint,
     /// Whether a row's key is in the filter. The arguments are the key columns, then the sequence at which
     /// the row ends. An exact filter ignores that last argument.
-    HasKey(Arc<KeyFilter>),
+    HasKey(Arc<dyn KeyTest>),
     /// A scalar function, and its name for display.
     Function(Function, &'static str),
 }
@@ -133,6 +136,18 @@ pub enum Arithmetic {
     Remainder,
     /// `pmod`, which adds the divisor to a negative remainder.
     PositiveRemainder,
+}
+
+/// A set of keys that an expression can test rows against.
+pub trait KeyTest: std::fmt::Debug + Send + Sync {
+    /// Returns whether each row passes. An approximate filter also drops a row that ends before its key's least start.
+    ///
+    /// `ends` has one value for each row, NULL if the row has no end. The other kinds of filter ignore its values.
+    fn test(&self, keys: &[ArrayRef], ends: &ArrayRef) -> Result<BooleanArray>;
+
+    /// Whether the filter records which keys it finds. If so, it must see only the rows that passed
+    /// every other predicate.
+    fn is_counted(&self) -> bool;
 }
 
 impl Expr {

@@ -9,7 +9,6 @@ use arrow::datatypes::{
     Int32Type, Int64Type, TimestampMicrosecondType, i256,
 };
 
-use super::cast::collect;
 use super::decimal::{parse_decimal, rescale};
 use crate::time::MICROS_PER_SECOND;
 use crate::types::DataType;
@@ -156,4 +155,12 @@ pub(super) fn integers(
         DataType::Long => narrow::<Int64Type>(values, to),
         _ => return Err(Error::Internal(format!("{to} is not integral"))),
     })
+}
+
+/// Builds an array with the exact Arrow type of `to`, including its precision, scale or time zone.
+pub(super) fn collect<T: ArrowPrimitiveType>(
+    to: &DataType,
+    values: impl Iterator<Item = Option<T::Native>>,
+) -> ArrayRef {
+    Arc::new(values.collect::<PrimitiveArray<T>>().with_data_type(to.to_arrow()))
 }

@@ -12,8 +12,9 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, is_not_null, nullif};
 
 use super::compare::compare;
-use super::evaluate::{Operand, rows_that_are};
+use super::evaluate::rows_that_are;
 use super::like::Pattern;
+use super::operand::Operand;
 use super::{Comparison, Expr, Op};
 use crate::bits::Bits;
 use crate::types::DataType;

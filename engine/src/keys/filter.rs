@@ -10,12 +10,12 @@ use arrow::datatypes::Int64Type;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
+use super::KeyIndex;
 use super::bloom::SparkBloomFilter;
-use super::{IntegerSet, KeyIndex, KeyMatches};
 use crate::Result;
 use crate::batch::{Batch, keys};
-use crate::exec::{Context, Reservation};
-use crate::expr::ValueSet;
+use crate::exec::{Context, KeyMatches, Reservation};
+use crate::expr::{IntegerSet, KeyTest, ValueSet};
 
 /// The worst-case memory for each hash table entry: at the lowest load, and with the old table alive during a resize.
 const BYTES_PER_HASH: usize = 112;
@@ -134,23 +134,16 @@ impl KeyFilter {
         matches!(&self.members, Members::Exact(index) if index.is_large())
     }
 
-    /// Whether the filter records which keys it finds. If so, it must see only the rows that passed
-    /// every other predicate.
-    pub fn is_counted(&self) -> bool {
-        matches!(self.members, Members::Counted(..))
-    }
-
     /// Returns the number of keys, and how many no row has matched so far. `None` unless the filter is counted.
     pub fn matches(&self) -> Option<KeyMatches> {
         let Members::Counted(index, found) = &self.members else { return None };
         let matched = found.iter().filter(|is_found| is_found.load(Ordering::Relaxed)).count();
         Some(KeyMatches { listed: index.keys() as u64, unmatched: (index.keys() - matched) as u64 })
     }
+}
 
-    /// Returns whether each row passes. An approximate filter also drops a row that ends before its key's least start.
-    ///
-    /// `ends` has one value for each row, NULL if the row has no end. The other kinds of filter ignore its values.
-    pub(crate) fn test(&self, keys: &[ArrayRef], ends: &ArrayRef) -> Result<BooleanArray> {
+impl KeyTest for KeyFilter {
+    fn test(&self, keys: &[ArrayRef], ends: &ArrayRef) -> Result<BooleanArray> {
         let (index, found) = match &self.members {
             Members::Counted(index, found) => (index, Some(found)),
             Members::Exact(index) => (&**index, None),
@@ -168,6 +161,10 @@ impl KeyFilter {
             found.inspect(|found| found[hit.first as usize].store(true, Ordering::Relaxed));
         }
         Ok(passed.finish().into())
+    }
+
+    fn is_counted(&self) -> bool {
+        matches!(self.members, Members::Counted(..))
     }
 }
 

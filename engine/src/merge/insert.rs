@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::batch::Batch;
-use crate::edit::{Clause, ClauseWriter};
 use crate::exec::{ByBatch, Context};
-use crate::write::Layout;
+use crate::write::{Clause, ClauseWriter, Layout};
 
 /// A MERGE's NOT MATCHED clauses, and the layouts of the files that they write.
 #[derive(Debug, Clone)]

@@ -31,8 +31,8 @@ pub(crate) use partners::Partners;
 pub use source::{SourceRows, paired_rows};
 
 use crate::batch::Batch;
-use crate::edit::Clause;
 use crate::expr::Expr;
+use crate::write::Clause;
 
 /// The ON condition, in the parts that a join needs.
 ///

@@ -7,6 +7,7 @@ mod entries;
 mod group;
 mod pass;
 mod prune;
+mod reader;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -17,15 +18,15 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
+pub use crate::decode::{ReadRules, Rebase};
+pub(crate) use reader::SplitReader;
+
 use crate::batch::Batch;
 use crate::dv::{FilterType, RowFilter};
 use crate::exec::{Context, Counter, Source, Step};
 use crate::expr::Expr;
 use crate::types::Field;
 use crate::{Error, Result};
-pub(crate) use split::SplitReader;
-
-pub use crate::decode::{ReadRules, Rebase};
 
 /// The columns that a scan reads and returns, and its filters.
 #[derive(Debug, Clone)]

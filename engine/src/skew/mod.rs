@@ -3,7 +3,6 @@
 mod sketch;
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::take_arrays;
@@ -11,8 +10,7 @@ use arrow::row::{RowConverter, SortField};
 use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Batch, keys};
-use crate::exec::{ByBatch, Context};
+use crate::batch::keys;
 use crate::hash::{self, Murmur3};
 use crate::text::{iso_speller, nested_speller};
 use crate::time::Zone;
@@ -204,31 +202,10 @@ fn distinct(columns: &[ArrayRef]) -> Result<(Vec<ArrayRef>, Option<Vec<u64>>)> {
     Ok((take_arrays(columns, &UInt32Array::from(rows), None)?, Some(weights)))
 }
 
-/// The operator that counts keys and passes its rows on. It adds its counts to the task's outcome when it is
-/// dropped, so they are kept even if the task stops early.
-pub(crate) struct KeyCounter {
-    pub plan: Arc<CountPlan>,
-    pub counts: KeyCounts,
-    pub context: Arc<Context>,
-}
-
-impl ByBatch for KeyCounter {
-    fn apply(&mut self, batch: Batch) -> Result<Option<Batch>> {
-        self.counts.add(&self.plan, &batch.columns)?;
-        Ok(Some(batch))
-    }
-}
-
-impl Drop for KeyCounter {
-    fn drop(&mut self) {
-        self.context
-            .report(|outcome| outcome.totals.key_counts += std::mem::take(&mut self.counts));
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::HashMap;
+    use std::sync::Arc;
 
     use arrow::array::{BinaryViewArray, Float64Array};
     use rand::prelude::*;

@@ -7,19 +7,21 @@ use crate::aggregate::{AggregatePlan, Aggregator};
 use crate::autocdc::{EventMerge, MergePlan, MessagePlan, Retire, Surveyor};
 use crate::edit::EditPlan;
 use crate::exec::operators::{
-    Count, CountSource, Discard, Filter, Limit, NotePositions, NumberRows, Project, RequireValues,
-    Streaming,
+    Count, CountSource, Discard, Filter, KeyCounter, Limit, NotePositions, NumberRows, Project,
+    RequireValues, Streaming,
 };
-use crate::exec::{Context, Exchange, ExchangePlan, Grouped, Operator, Sort, SortedRuns, Source};
+use crate::exec::{
+    Context, Exchange, ExchangePlan, FileKind, Grouped, Operator, Sort, SortedRuns, Source,
+};
 use crate::expr::Expr;
 use crate::keys::KeyJoin;
 use crate::merge::{InsertPlan, Inserter, JoinPlan, Pack, SortedJoin};
 use crate::pairing::{Pairing, PairingPlan};
 use crate::scan::{ScanPlan, Splits};
-use crate::skew::{CountPlan, KeyCounter, KeyCounts};
+use crate::skew::{CountPlan, KeyCounts};
 use crate::tiling::{Tile, Tiling};
 use crate::types::Field;
-use crate::write::{FileKind, Layout, Route, TableWriter, Write};
+use crate::write::{Layout, Route, TableWriter, Write};
 
 /// An input and the operators that its rows pass through, in order.
 #[derive(Debug, Clone)]

@@ -5,6 +5,8 @@ mod parse;
 mod rebase;
 mod zone;
 
+use std::ops::RangeInclusive;
+
 use jiff::SignedDuration;
 use jiff::civil::{Date, date};
 
@@ -34,4 +36,10 @@ pub fn civil_from_days(days: i64) -> (i64, i8, i8) {
         folded.month(),
         folded.day(),
     )
+}
+
+/// Parses ASCII digits. Returns `None` for any other byte, or if the number of digits is outside `length`.
+fn number(digits: &[u8], length: RangeInclusive<usize>) -> Option<i64> {
+    let valid = length.contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
+    valid.then(|| digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')))
 }

@@ -1,8 +1,6 @@
 //! Reads dates and timestamps in the forms that Spark's casts accept.
 
-use std::ops::RangeInclusive;
-
-use super::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, days_from_civil};
+use super::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, days_from_civil, number};
 
 /// Parses `[+-]yyyy[-m[-d]]` as days since 1970. After a complete date, a space or `T` and anything that
 /// follows it are ignored. Returns `None` for an invalid date.
@@ -79,10 +77,4 @@ fn time_of_day(text: &str) -> Option<(i64, Option<Zone>)> {
 
 fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
-}
-
-/// Parses ASCII digits. Returns `None` for any other byte, or if the number of digits is outside `length`.
-pub(super) fn number(digits: &[u8], length: RangeInclusive<usize>) -> Option<i64> {
-    let valid = length.contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
-    valid.then(|| digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')))
 }

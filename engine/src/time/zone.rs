@@ -119,7 +119,7 @@ fn parse_offset(text: &str) -> Option<Offset> {
     };
     let mut seconds = 0;
     for (index, part) in parts.iter().enumerate() {
-        let number = super::parse::number(part, 1..=2).filter(|&number| number < 60)?;
+        let number = super::number(part, 1..=2).filter(|&number| number < 60)?;
         seconds += number as i32 * [3600, 60, 1].get(index)?;
     }
     let signed = if text.starts_with('-') { -seconds } else { seconds };

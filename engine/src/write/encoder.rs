@@ -13,8 +13,9 @@ use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
 use super::flat::{FlatEncoder, FlatType, PageLimits};
 use super::stock::{StockEncoder, StockFactory};
-use super::{Codec, ColumnStatistics, schema};
+use super::{Codec, schema};
 use crate::Result;
+use crate::exec::ColumnStatistics;
 
 /// After a column's dictionary is rejected, this many row groups use plain encoding before it is tried again.
 const GROUPS_BETWEEN_TRIES: u8 = 3;

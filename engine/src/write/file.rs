@@ -10,9 +10,9 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::encoder::GroupEncoder;
-use super::{ColumnStatistics, Layout, WrittenFile, schema};
+use super::{Layout, schema};
 use crate::batch::Batch;
-use crate::exec::{Context, Counter};
+use crate::exec::{ColumnStatistics, Context, Counter, WrittenFile};
 use crate::expr::{Expr, Op};
 use crate::file::{ParquetFile, StoredColumn};
 use crate::storage::FileWriter;

@@ -5,6 +5,7 @@
 //! counts for nothing until a host commits it.
 
 mod batches;
+mod clause;
 mod encoder;
 mod file;
 mod flat;
@@ -20,29 +21,20 @@ mod vectors;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 pub use batches::BatchWriter;
+pub use clause::Clause;
+pub(crate) use clause::ClauseWriter;
 pub(crate) use file::{Copies, FileBuilder};
 pub use names::{NULL_FOLDER, hive_folder, is_own_file, partition_text};
 pub use parquet::basic::CompressionCodec as Codec;
 pub(crate) use route::Write;
 pub use route::{Check, Route};
-pub use statistics::ColumnStatistics;
 pub(crate) use table::TableWriter;
 pub use vectors::VectorWriter;
 
+use crate::exec::FileKind;
 use crate::expr::Expr;
 use crate::types::Field;
-
-/// What a new file holds: the table's rows, its change feed, or AutoCDC's hidden state.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum FileKind {
-    Data,
-    Changes,
-    /// AutoCDC's hidden state, which is not part of the table and has a folder of its own.
-    State,
-}
 
 /// Describes where new files go, and what they hold.
 ///
@@ -75,20 +67,4 @@ impl Layout {
     fn new_pages_codec(&self) -> Codec {
         self.codec.unwrap_or(Codec::SNAPPY)
     }
-}
-
-/// A finished file, with everything that its action in the log needs.
-#[derive(Debug, Clone)]
-pub struct WrittenFile {
-    pub kind: FileKind,
-    /// The path relative to the table's folder, with no URI escapes.
-    pub path: String,
-    pub size: u64,
-    pub rows: u64,
-    /// The partition values as they go in the log. `None` is NULL.
-    pub partition_values: Vec<Option<String>>,
-    /// One for each of the layout's `statistics`. `None` where the column was copied.
-    pub statistics: Vec<Option<ColumnStatistics>>,
-    /// The location of the file that columns were copied from.
-    pub copied_from: Option<String>,
 }

@@ -4,7 +4,8 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use uuid::Uuid;
 
-use super::{Codec, FileKind, Layout};
+use super::{Codec, Layout};
+use crate::exec::FileKind;
 use crate::text::{iso_speller, speller};
 use crate::time::Zone;
 use crate::types::{DataType, Field};

@@ -9,16 +9,8 @@ use arrow::array::{
 use arrow::compute::{concat, max, max_binary_view, min, min_binary_view};
 
 use crate::Result;
+use crate::exec::ColumnStatistics;
 use crate::types::DataType;
-
-/// A column's number of NULLs, and its minimum and maximum.
-#[derive(Debug, Clone, Default)]
-pub struct ColumnStatistics {
-    pub nulls: u64,
-    /// An array of the minimum and the maximum, for the types that have bounds in Delta. Both are NULL when every row
-    /// is. A NaN may be at either end.
-    pub bounds: Option<ArrayRef>,
-}
 
 impl ColumnStatistics {
     pub(super) fn add(&mut self, values: &ArrayRef, data_type: &DataType) -> Result<()> {

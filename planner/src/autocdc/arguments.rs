@@ -1,13 +1,14 @@
 //! AutoCDC's options, checked against each other and against the source's columns.
 
-use serde::{Deserialize, Serialize};
 use weir_engine::autocdc::{OnTie, SourceKind};
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::columns::{END, RESERVED_PREFIX, START};
 use super::{Envelope, SourceVersion, TimeUnits};
 use crate::scope::index_of;
-use crate::sql::{Spelling, split_path, suggest};
+use crate::sql::{Spelling, suggest};
+use crate::syntax::split_path;
+use crate::target_record::ColumnChoice;
 use crate::{AdoptRequest, AutoCdcRequest, Error, ForgetRequest, Result, TableSchema};
 
 /// The checked options of one batch.
@@ -42,14 +43,6 @@ pub struct AutoCdcOptions {
     pub new_files: bool,
     pub full_refresh: bool,
     pub accept_outside_changes: bool,
-}
-
-/// A set of columns, given as the names to include or to exclude. It is serialized in the target's `Record`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum ColumnChoice {
-    Only(Vec<String>),
-    Except(Vec<String>),
 }
 
 /// The options' column lists, resolved against a source's schema.

@@ -1,9 +1,9 @@
 //! Envelopes: how each connector wraps a changed row, as SQL over the columns of its messages.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Deserialize;
 use weir_engine::types::{DataType, Field, quoted};
 
+use super::Envelope;
 use super::columns::RESERVED_PREFIX;
 use crate::scope::index_of;
 use crate::{Error, Result};
@@ -11,17 +11,6 @@ use crate::{Error, Result};
 /// What Debezium sends for a large value that an update did not change.
 const PLACEHOLDER: &str = "__debezium_unavailable_value";
 const FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
-
-/// The connector or the feed whose messages the source holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Envelope {
-    Debezium,
-    Maxwell,
-    Canal,
-    Dms,
-    Delta,
-}
 
 /// The SQL expressions, over a source's columns, that extract an event from a message.
 #[derive(Default)]

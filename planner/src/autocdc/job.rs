@@ -8,12 +8,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use weir_engine::autocdc::{Overlaps, Slot, Snapshots, SourceKind, Survey};
+use weir_engine::autocdc::{Slot, Snapshots, SourceKind};
+use weir_engine::exec::{Overlaps, Survey};
 use weir_engine::task::BroadcastPlan;
 
-use super::record::decode_sequences;
 use super::stages::Stored;
 use super::{AutoCdc, Taken};
+use crate::target_record::decode_sequences;
 use crate::write::Target;
 use crate::{
     DataFile, Error, FileScan, JobPlan, JobStage, Received, Result, StageOutput, TaskReport,

@@ -5,8 +5,8 @@ mod columns;
 mod envelope;
 mod events;
 mod job;
+mod layout;
 mod outside;
-mod record;
 mod result;
 mod selection;
 mod stages;
@@ -20,28 +20,28 @@ use weir_engine::autocdc::{AbsentField, SourceKind};
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, name_key};
 
+pub use crate::request::Envelope;
+pub use crate::target_record::{
+    DOMAIN, HiddenState, MISSING_STATE, Manifest, Record, STATE_FOLDER, SourceVersion, Taken,
+    TimeUnits,
+};
 pub use arguments::AutoCdcOptions;
 pub use columns::PRESENT;
-pub use envelope::Envelope;
 pub use outside::{LaterCommit, RESTORES_STATE, changed_paths};
-pub(crate) use record::encode_sequence;
-pub use record::{
-    DOMAIN, MISSING_STATE, Manifest, Record, STATE_FOLDER, SourceVersion, Taken, TimeUnits,
-};
-pub use result::HiddenState;
 pub use target::Existing;
 
 use crate::schema::diff::SchemaChange;
 use crate::scope::index_of;
 use crate::sql::{Builder, Clock};
+use crate::target_record::decode_sequence;
 use crate::write::Target;
 use crate::{
     CommitOptions, DataFile, Error, Lines, Plan, Presence, Request, Result, TableSchema, TableState,
 };
 use arguments::Chosen;
-use columns::{MergeLayout, is_orderable};
+use columns::is_orderable;
 use events::{Events, Origins};
-use record::decode_sequence;
+use layout::MergeLayout;
 use target::Barriers;
 
 /// Hidden state files are compacted once this many are in one size tier. Each row is then rewritten only a few times,

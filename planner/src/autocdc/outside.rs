@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::record::{DOMAIN, OPERATION};
 use crate::actions::{Action, Vector};
+use crate::target_record::{DOMAIN, OPERATION};
 
 /// The operation parameter that marks a RESTORE which restored the hidden state too. Such a commit counts as a batch.
 pub const RESTORES_STATE: &str = "restoresAutoCdcState";

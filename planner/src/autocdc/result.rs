@@ -6,24 +6,15 @@ use std::time::Duration;
 use serde_json::json;
 use serde_json::value::to_raw_value;
 use weir_engine::autocdc::{Role, SourceKind, greatest};
-use weir_engine::edit::TouchedFile;
-use weir_engine::write::FileKind;
+use weir_engine::exec::{FileKind, TouchedFile};
 
-use super::record::{FORMAT, OPERATION, decode_sequence, encode_sequence};
 use super::{AutoCdc, Manifest, Record, Taken};
 use crate::actions::Action;
 use crate::commit::now_millis;
 use crate::schema::Schema;
 use crate::schema::diff::diff;
+use crate::target_record::{FORMAT, HiddenState, OPERATION, decode_sequence, encode_sequence};
 use crate::{DataFile, Finished, Metrics, Result, SOURCE_FILES, TaskReport, Transaction};
-
-/// The record and the manifest that describe a target's hidden state after a batch.
-pub struct HiddenState {
-    pub record: Record,
-    pub manifest: Manifest,
-    /// If true, the host must write the manifest under the name in `record.manifest` before it commits.
-    pub is_manifest_new: bool,
-}
 
 type Touched<'a> = HashMap<&'a str, &'a TouchedFile>;
 

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::Int64Array;
 use weir_engine::autocdc::{Role, Slot};
-use weir_engine::edit::{Clause, EditPlan};
+use weir_engine::edit::EditPlan;
 use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::keys::KeyFilter;
 use weir_engine::task::{Input, OperatorPlan, Stage};
 use weir_engine::types::DataType;
-use weir_engine::write::{Check, Route};
+use weir_engine::write::{Check, Clause, Route};
 
 use super::AutoCdc;
-use super::columns::{MergeLayout, role};
+use super::layout::{MergeLayout, role};
 use super::target::Barriers;
 use crate::scope::Scope;
 use crate::sql::{Builder, Clock, literal, not};

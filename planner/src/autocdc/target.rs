@@ -10,7 +10,6 @@ use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::arguments::{AutoCdcOptions, Chosen};
 use super::columns::{END, START, added_columns, is_own, kind_of};
-use super::record::{MISSING_STATE, Manifest, Record};
 use crate::actions::Metadata;
 use crate::definition::{Redefinition, needs_mapping};
 use crate::schema::MAPPING_MODE;
@@ -18,6 +17,7 @@ use crate::schema::diff::{ChangeKind, SchemaChange, diff};
 use crate::schema::widening::widens;
 use crate::scope::index_of;
 use crate::settings::{STATISTICS_COLUMNS, TYPE_WIDENING};
+use crate::target_record::{MISSING_STATE, Manifest, Record};
 use crate::{
     DataFile, Error, Feature, KeyListFilter, Result, Schema, TableSchema, TableState, Type,
 };

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use weir_engine::pairing::PairSide;
 
-use super::{ChangeOf, LoggedCommit, RangeOptions};
+use super::{LoggedCommit, RangeOptions};
 use crate::actions::{Add, Cdc, Remove};
-use crate::{ChangeReader, DataFile, Dedup, Error, Result, TableSchema};
+use crate::{ChangeOf, ChangeReader, DataFile, Dedup, Error, Result, TableSchema};
 
 impl LoggedCommit {
     /// Returns the commit's change files if the feed reader should use those, and else its deletes followed by its

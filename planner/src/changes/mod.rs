@@ -20,6 +20,7 @@ use weir_engine::types::{DataType, Field};
 pub use range::{RangeOptions, Timeline};
 
 use crate::actions::{Action, Add, Metadata};
+use crate::schema::CHANGE_TYPE;
 use crate::scope::{FileConstant, Scope, index_of};
 use crate::sql::{Clock, literal};
 use crate::{
@@ -27,7 +28,6 @@ use crate::{
     Plan, Request, Result, ScanRequest, StageOutput, TableSchema, numbered,
 };
 
-pub(crate) const CHANGE_TYPE: &str = "_change_type";
 pub(crate) const COMMIT_VERSION: &str = "_commit_version";
 pub(crate) const COMMIT_TIMESTAMP: &str = "_commit_timestamp";
 /// How many commits before a range the feed reader considers when it makes file modification times increase.
@@ -51,17 +51,6 @@ pub struct History {
     /// The metadata after the range's first commit, and at the table's latest version.
     pub at_start: Metadata,
     pub latest: Metadata,
-}
-
-/// The commit and the change type that all rows read from a file share.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct ChangeOf {
-    pub version: u64,
-    /// In milliseconds since 1970.
-    pub(crate) timestamp: i64,
-    /// `None` for a change file, in which each row has its own type.
-    pub(crate) is_insert: Option<bool>,
-    pub(crate) is_update: bool,
 }
 
 /// A planned read of changes: the files to scan, and how their deletes and inserts are paired.
@@ -241,18 +230,6 @@ impl LoggedCommit {
     /// Returns the metadata that this commit sets, if any. Of several such actions, the last wins.
     pub fn metadata(&self) -> Option<&Metadata> {
         self.actions.iter().rev().find_map(|action| action.meta_data.as_ref())
-    }
-}
-
-impl ChangeOf {
-    /// Returns the value of `_change_type`. `None` for a change file, which stores that column itself.
-    pub(crate) fn change_type(self) -> Option<&'static str> {
-        Some(match (self.is_insert?, self.is_update) {
-            (false, false) => "delete",
-            (true, false) => "insert",
-            (false, true) => "update_preimage",
-            (true, true) => "update_postimage",
-        })
     }
 }
 

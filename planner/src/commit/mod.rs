@@ -5,6 +5,7 @@
 
 mod checksum;
 mod conflict;
+mod hooks;
 mod rebase;
 
 use serde_json::{Map, Value, json};
@@ -13,6 +14,7 @@ use weir_engine::exec::{SystemClock, WallClock};
 pub use checksum::Checksum;
 pub use conflict::Conflict;
 pub(crate) use conflict::ReadSet;
+pub use hooks::Hooks;
 pub use rebase::{RowRebase, TableFolder};
 
 use crate::TableState;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use roaring::RoaringTreemap;
 use weir_engine::dv::Descriptor;
-use weir_engine::edit::TouchedFile;
+use weir_engine::exec::TouchedFile;
 
 use super::{ReadSet, Transaction, now_millis};
 use crate::actions::{Action, Add, Remove, Vector};

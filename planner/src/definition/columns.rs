@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use weir_engine::types::{DataType, name_key, quoted};
 
 use super::Redefinition;
-use crate::changes::{CHANGE_TYPE, COMMIT_TIMESTAMP, COMMIT_VERSION};
+use crate::changes::{COMMIT_TIMESTAMP, COMMIT_VERSION};
+use crate::schema::CHANGE_TYPE;
 use crate::scope::unresolved;
 use crate::settings::STATISTICS_COLUMNS;
-use crate::sql::{split_list, split_path};
+use crate::syntax::{split_list, split_path};
 use crate::{Column, Error, Result, Schema, Type};
 
 const MAX_CLUSTERING_COLUMNS: usize = 4;

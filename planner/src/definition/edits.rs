@@ -3,11 +3,12 @@
 use weir_engine::types::{DataType, name_key, quoted};
 
 use super::Redefinition;
+use crate::schema::ddl::{NewColumn, Position};
 use crate::schema::declared::{DEFAULT, GENERATION, INVARIANTS};
 use crate::schema::widening::{widens, widens_in_place};
 use crate::scope::unresolved;
 use crate::settings::{CONSTRAINT_PREFIX, STATISTICS_COLUMNS, TYPE_WIDENING, after_prefix};
-use crate::sql::{NewColumn, Position, named_paths, split_list, split_path};
+use crate::syntax::{named_paths, split_list, split_path};
 use crate::{Error, Feature, Result, Schema, Type};
 
 impl Redefinition<'_> {

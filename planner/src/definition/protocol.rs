@@ -4,7 +4,8 @@ use weir_engine::types::DataType;
 
 use super::Redefinition;
 use crate::schema::declared::{DEFAULT, GENERATION, INVARIANTS};
-use crate::settings::{CONSTRAINT_PREFIX, ICEBERG_COMPAT, TYPE_WIDENING, after_prefix};
+use crate::settings::{CONSTRAINT_PREFIX, TYPE_WIDENING, after_prefix};
+use crate::state::ICEBERG_COMPAT;
 use crate::{Column, Error, Feature, Result, Schema, Type};
 
 /// The features that a property needs when it is true.

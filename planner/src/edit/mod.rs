@@ -7,9 +7,10 @@ mod routes;
 
 use std::sync::Arc;
 
-use weir_engine::edit::{Clause, EditPlan};
+use weir_engine::edit::EditPlan;
 use weir_engine::expr::Expr;
 use weir_engine::task::{Input, Stage};
+use weir_engine::write::Clause;
 
 pub(crate) use assign::{Assigned, Store, new_values};
 pub(crate) use retired::Retired;
@@ -159,7 +160,7 @@ impl Edit {
             JobPlan {
                 stages,
                 notes,
-                keys,
+                key_matches: keys.map(KeyListFilter::into_counting),
                 targets: vec![self.target.clone()],
                 ..JobPlan::default()
             },

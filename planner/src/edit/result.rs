@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use weir_engine::exec::Outcome;
-use weir_engine::write::FileKind;
+use weir_engine::exec::{FileKind, Outcome};
 
 use super::{Edit, Method, Retired};
 use crate::commit::ReadSet;

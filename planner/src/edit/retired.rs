@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use weir_engine::edit::TouchedFile;
-use weir_engine::write::FileKind;
+use weir_engine::exec::{FileKind, TouchedFile};
 
 use crate::actions::Action;
 use crate::commit::now_millis;

@@ -1,10 +1,10 @@
 //! Builds the routes by which updated and deleted rows reach new data files and change files.
 
-use weir_engine::edit::{Clause, RewritePlan};
+use weir_engine::edit::RewritePlan;
 use weir_engine::expr::{Expr, Op};
 use weir_engine::scan::ScanPlan;
 use weir_engine::types::DataType;
-use weir_engine::write::Route;
+use weir_engine::write::{Clause, Route};
 
 use super::assign::merged;
 use crate::Result;

@@ -8,7 +8,7 @@ use crate::schema::declared::{DEFAULT, GENERATION};
 use crate::schema::diff::{ChangeKind, SchemaChange, diff};
 use crate::schema::widening::widens;
 use crate::settings::TYPE_WIDENING;
-use crate::sql::split_path;
+use crate::syntax::split_path;
 use crate::{Definition, Error, Result, Schema, TableSchema, TableState, WriteRequest};
 
 const MISMATCH: &str = "DELTA_METADATA_MISMATCH";

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use weir_engine::write::FileKind;
+use weir_engine::exec::FileKind;
 
 use super::Insert;
 use crate::actions::Action;

@@ -6,8 +6,7 @@ use weir_engine::dv::Descriptor;
 use weir_engine::exec::{FileRows, RowIndexes, SortedRows};
 use weir_engine::task::Broadcast;
 
-use crate::changes::ChangeOf;
-use crate::{DataFile, FileSplit, Plan, Result, Selection};
+use crate::{ChangeOf, DataFile, FileSplit, Plan, Result, Selection};
 
 type PlanScan = dyn Fn(&Received) -> Result<Plan> + Send + Sync;
 

@@ -11,7 +11,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_engine::keys::{KeyFilter, KeyMatches};
+use weir_engine::exec::KeyMatches;
+use weir_engine::keys::KeyFilter;
 use weir_engine::task::{BroadcastPlan, Feed, Input, OperatorPlan, Stage};
 use weir_engine::types::Field;
 
@@ -20,11 +21,12 @@ pub(crate) use report::NewFile;
 pub use report::TaskReport;
 pub use schedule::{Slots, row_tasks};
 
-use crate::autocdc::HiddenState;
+use crate::target_record::HiddenState;
 use crate::write::Target;
-use crate::{Error, KeyListFilter, Plan, Result, Transaction};
+use crate::{Error, Plan, Result, Transaction};
 
 type CheckSource = dyn Fn(&TaskReport) -> Result<bool> + Send + Sync;
+pub(crate) type CountKeyMatches = dyn Fn(&[TaskReport]) -> KeyMatches + Send + Sync;
 type RowsRead = dyn Fn(Option<&Arc<KeyFilter>>) -> Result<Plan> + Send + Sync;
 type MakeTasks = dyn Fn(&Received, Slots) -> (Stage, Vec<Feed>) + Send + Sync;
 type Finish = dyn Fn(Vec<TaskReport>, Duration) -> Result<Finished> + Send + Sync;
@@ -44,8 +46,8 @@ pub struct JobPlan {
     pub(crate) notes: Vec<String>,
     /// The tables that the job's tasks write to.
     pub(crate) targets: Vec<Target>,
-    /// The request's list of keys.
-    pub(crate) keys: Option<KeyListFilter>,
+    /// Present if the request has a list of keys.
+    pub(crate) key_matches: Option<Box<CountKeyMatches>>,
     pub(crate) check_source: Option<Box<CheckSource>>,
     pub(crate) rows_read: Option<Box<RowsRead>>,
     pub(crate) finish: Option<Box<Finish>>,
@@ -148,7 +150,7 @@ impl JobPlan {
 
     /// Counts how many of the request's listed keys matched, once all rows are read. `None` without a list of keys.
     pub fn key_matches(&self, reports: &[TaskReport]) -> Option<KeyMatches> {
-        self.keys.as_ref().map(|keys| keys.matches(reports))
+        self.key_matches.as_ref().map(|count| count(reports))
     }
 
     /// Returns the total size of the table files that the job may read.

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weir_engine::exec::{Outcome, Totals};
-use weir_engine::write::FileKind;
+use weir_engine::exec::{FileKind, Outcome, Totals};
 
 use super::JobPlan;
 use crate::actions::Action;
-use crate::autocdc::encode_sequence;
 use crate::commit::now_millis;
+use crate::target_record::encode_sequence;
 use crate::write::Target;
 use crate::{Result, Selection};
 

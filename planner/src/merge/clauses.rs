@@ -1,20 +1,17 @@
 //! Checks the `WHEN` clauses, and binds their conditions and values.
 
-use weir_engine::edit::Clause;
 use weir_engine::expr::Expr;
 use weir_engine::types::DataType;
+use weir_engine::write::Clause;
 
 use super::evolve::{overlaid, store_evolved};
-use super::names::{Sides, unqualified, unresolved};
+use super::names::{Outline, Sides, unqualified, unresolved};
 use crate::edit::{Assigned, OldRow, RowChange, Store, new_values};
 use crate::insert::{given_values, with_generated};
 use crate::scope::index_of;
 use crate::sql::{Binder, Builder, Then, When, WhenClause, suggest, with_clauses};
 use crate::write::{Target, store};
 use crate::{Error, Result};
-
-/// A clause with its expressions as text.
-pub(super) type Outline = WhenClause<String>;
 
 /// What the clauses are bound against.
 pub(super) struct ClauseScope<'a> {

@@ -3,8 +3,7 @@
 use weir_engine::expr::{Expr, Op};
 use weir_engine::types::{DataType, Field, name_key};
 
-use super::clauses::Outline;
-use super::names::unqualified;
+use super::names::{Outline, unqualified};
 use crate::definition::Redefinition;
 use crate::schema::diff::{ChangeKind, SchemaChange, diff};
 use crate::schema::widening::widens;

@@ -10,7 +10,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use weir_engine::edit::{Clause, EditPlan};
+use weir_engine::edit::EditPlan;
 use weir_engine::expr::{Expr, Op};
 use weir_engine::keys::KeyFilter;
 use weir_engine::merge::{
@@ -18,7 +18,7 @@ use weir_engine::merge::{
 };
 use weir_engine::task::{BroadcastPlan, Feed, Input, OperatorPlan, Stage};
 use weir_engine::types::DataType;
-use weir_engine::write::Route;
+use weir_engine::write::{Clause, Route};
 
 use super::on::target_conjuncts;
 use super::{Merge, TargetScan};

@@ -8,9 +8,8 @@ mod names;
 mod on;
 mod result;
 
-use weir_engine::edit::Clause;
 use weir_engine::expr::Expr;
-use weir_engine::write::Route;
+use weir_engine::write::{Clause, Route};
 
 use crate::definition::check_unique_names;
 use crate::edit::{OldRow, RowChange};
@@ -18,8 +17,8 @@ use crate::scope::Scope;
 use crate::sql::{Builder, Clock, When};
 use crate::write::Target;
 use crate::{CommitOptions, MergeRequest, Request, Result, Schema, TableSchema, TableState};
-use clauses::{Outline, outlines};
-use names::Sides;
+use clauses::outlines;
+use names::{Outline, Sides};
 use on::On;
 
 /// A planned MERGE.

@@ -6,7 +6,7 @@ use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Field, name_key};
 
 use crate::scope::index_of;
-use crate::sql::{Builder, Columns, When, as_read, literal, suggest};
+use crate::sql::{Builder, Columns, When, WhenClause, as_read, literal, suggest};
 use crate::write::conform;
 use crate::{Error, Result, TableSchema};
 
@@ -155,3 +155,6 @@ pub(super) fn unqualified<'a>(
         _ => path,
     }
 }
+
+/// A clause with its expressions as text.
+pub(super) type Outline = WhenClause<String>;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use weir_engine::write::FileKind;
+use weir_engine::exec::FileKind;
 
 use super::Merge;
 use crate::commit::ReadSet;

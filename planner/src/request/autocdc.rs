@@ -6,7 +6,6 @@ use serde::Deserialize;
 use weir_engine::autocdc::OnTie;
 
 use super::SourceFormat;
-use crate::autocdc::Envelope;
 
 /// Applies a batch of change events to an SCD type 1 or type 2 table. Each list of columns names top-level columns.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -103,4 +102,15 @@ pub struct AdoptRequest {
     pub except_columns: Option<Vec<String>>,
     pub track_history: Option<Vec<String>>,
     pub track_history_except: Option<Vec<String>>,
+}
+
+/// The connector or the feed whose messages the source holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Envelope {
+    Debezium,
+    Maxwell,
+    Canal,
+    Dms,
+    Delta,
 }

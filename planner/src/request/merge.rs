@@ -7,7 +7,7 @@ use weir_engine::types::{name_key, quoted};
 
 use super::SourceFormat;
 use crate::schema::declared::bare;
-use crate::sql::split_path;
+use crate::syntax::split_path;
 use crate::{Error, Result};
 
 const UPSERT: [&str; 2] = ["MATCHED THEN UPDATE SET *", "NOT MATCHED THEN INSERT *"];

@@ -10,16 +10,16 @@ use std::num::NonZeroU64;
 use serde::Deserialize;
 use weir_engine::time::Zone;
 
-use crate::calendars::Calendars;
-use crate::sql::Clock;
-use crate::{Error, Result};
-
-pub use autocdc::{AdoptRequest, AutoCdcRequest, ForgetRequest};
+pub use autocdc::{AdoptRequest, AutoCdcRequest, Envelope, ForgetRequest};
 pub use merge::MergeRequest;
 pub use tables::{
     AlterRequest, ConvertRequest, CreateRequest, HistoryRequest, RestoreRequest, SourceFormat,
     WriteMode, WriteRequest,
 };
+
+use crate::calendars::Calendars;
+use crate::sql::Clock;
+use crate::{ChangeReader, Error, Result};
 
 const VERSION: u32 = 1;
 /// The largest request, in MiB. It leaves room for an IN list of a million ids.
@@ -114,15 +114,6 @@ pub struct ChangesRequest {
     #[serde(rename = "where")]
     pub condition: Option<String>,
     pub limit: Option<u64>,
-}
-
-/// How changes are found: by row tracking, or from the change data feed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ChangeReader {
-    #[default]
-    Tracked,
-    Feed,
 }
 
 /// Which changes the tracked reader leaves out.

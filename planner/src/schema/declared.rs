@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
-use crate::Result;
-
+/// The field metadata key that lists a column's type changes, oldest first.
+pub(crate) const TYPE_CHANGES: &str = "delta.typeChanges";
 /// The field metadata key for a column's comment.
 pub(crate) const COMMENT: &str = "comment";
 /// The field metadata key for a column's default value, as SQL.
@@ -76,11 +76,6 @@ pub struct Identity {
 }
 
 impl Schema {
-    /// Parses a list such as `id bigint not null, name string`, or a schema in Spark's JSON.
-    pub fn of_ddl(text: &str) -> Result<Self> {
-        crate::sql::declared_columns(text)
-    }
-
     /// Builds a schema with the names and types of `fields`. Everything is nullable, and has no metadata.
     pub fn of_fields(fields: &[Field]) -> Self {
         let column = |field: &Field| Column::new(&field.name, Type::of(&field.data_type));
@@ -265,7 +260,7 @@ impl fmt::Display for Type {
                 let field = |field: &Column| format!("{}:{}", bare(&field.name), field.data_type);
                 write!(f, "struct<{}>", Vec::from_iter(fields.columns.iter().map(field)).join(","))
             }
-            Self::Other(json) => write!(f, "{}", super::json::other_name(json)),
+            Self::Other(json) => write!(f, "{}", other_name(json)),
         }
     }
 }
@@ -275,4 +270,9 @@ pub(crate) fn bare(name: &str) -> String {
     let is_word = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
     if is_word { name.into() } else { quoted(name) }
+}
+
+/// Returns the name of a type that Weir does not know, from its JSON.
+pub(super) fn other_name(json: &Value) -> &str {
+    json.as_str().or(json["type"].as_str()).unwrap_or_default()
 }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use weir_engine::types::DataType;
 
+use super::ddl::{declared_type, named_type};
 use super::{Column, Schema, Type};
 use crate::actions::Metadata;
-use crate::sql::{declared_type, named_type};
 use crate::{Error, Result};
 
 /// Spark logs `CHAR(n)` and `VARCHAR(n)` as strings, and keeps the column's real type here, as DDL.
@@ -69,11 +69,6 @@ impl From<Schema> for Value {
 /// serde_json stops at 128 levels, and each struct takes three.
 pub fn schema_fault(cause: &str) -> &str {
     if cause.contains("recursion limit") { "a type nests more than 41 deep" } else { cause }
-}
-
-/// Returns the name of a type that Weir does not know, from its JSON.
-pub(super) fn other_name(json: &Value) -> &str {
-    json.as_str().or(json["type"].as_str()).unwrap_or_default()
 }
 
 fn parse_column(json: &Value) -> Result<Column> {

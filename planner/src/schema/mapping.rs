@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 use weir_engine::types::{DataType, Field, StringRule};
 
-use super::json::other_name;
+use super::declared::other_name;
 use super::{Column, Schema, Type};
 use crate::actions::Metadata;
 use crate::{Error, Result};

@@ -1,11 +1,13 @@
 //! Schemas: as a table declares them ([`Schema`]), and as a scan sees them ([`TableSchema`]).
 
+pub(crate) mod ddl;
 pub(crate) mod declared;
 pub(crate) mod diff;
 mod json;
 mod mapping;
 pub(crate) mod widening;
 
+use serde::Deserialize;
 use weir_engine::file::in_microseconds;
 use weir_engine::types::{Field, name_key};
 
@@ -15,8 +17,10 @@ pub(crate) use json::type_json;
 pub(crate) use mapping::{MAPPING_MODE, MAX_COLUMN_ID, Mapping};
 
 use crate::actions::Metadata;
-use crate::{ChangeReader, Error, Result};
+use crate::{Error, Result};
 
+/// The column of a change feed that says what kind of change a row is.
+pub(crate) const CHANGE_TYPE: &str = "_change_type";
 /// The table property that names the hidden column in which rewritten rows keep their row ids.
 pub(crate) const ROW_ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
 /// The table property that names the hidden column in which rewritten rows keep their commit versions.
@@ -119,4 +123,13 @@ impl TableSchema {
         }
         Ok(Self::of_fields(schema.fields()))
     }
+}
+
+/// How changes are found: by row tracking, or from the change data feed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ChangeReader {
+    #[default]
+    Tracked,
+    Feed,
 }

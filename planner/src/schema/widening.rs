@@ -3,10 +3,8 @@
 use serde_json::{Value, json};
 use weir_engine::types::{DataType, Decimal};
 
+use super::declared::TYPE_CHANGES;
 use super::{Column, Type, type_json};
-
-/// The field metadata key that lists a column's type changes, oldest first.
-pub(crate) const TYPE_CHANGES: &str = "delta.typeChanges";
 
 /// Whether Delta's type widening allows the change.
 pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {

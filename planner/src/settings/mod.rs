@@ -6,19 +6,18 @@
 mod settable;
 mod table;
 
-use std::collections::BTreeSet;
-
 use weir_engine::write::Codec;
-
-use crate::actions::{Metadata, Values};
-use crate::schema::MAPPING_MODE;
-use crate::{Command, Error, Feature, Request, Result, TableSchema, TableState, Transaction};
-use table::{AUTO_COMPACT, AUTO_OPTIMIZE, CODEC, MANIFESTS, SETTINGS, Treatment, ValueForm};
 
 pub(crate) use settable::{is_internal, settable_key};
 pub(crate) use table::{
-    CONSTRAINT_PREFIX, ICEBERG_COMPAT, PROTECTED_BEFORE, STATISTICS_COLUMNS, TYPE_WIDENING,
+    AUTO_COMPACT, AUTO_OPTIMIZE, CONSTRAINT_PREFIX, MANIFESTS, STATISTICS_COLUMNS, TYPE_WIDENING,
 };
+
+use crate::actions::Metadata;
+use crate::schema::MAPPING_MODE;
+use crate::state::ICEBERG_COMPAT;
+use crate::{Command, Error, Feature, Request, Result, TableSchema, TableState};
+use table::{CODEC, SETTINGS, Treatment, ValueForm};
 
 const DEFAULT_STRING_PREFIX: usize = 32;
 const CODECS: [(&str, Codec); 8] = [
@@ -99,43 +98,11 @@ impl Settings {
     }
 }
 
-/// The post-commit work that a host must do if it commits by itself. Under Spark, Delta does it.
-#[derive(Debug, Clone)]
-pub struct Hooks {
-    /// If the table has symlink manifests, the partitions whose files the commit changes.
-    pub manifests: Option<BTreeSet<Values>>,
-    /// The partitions that auto compaction looks at.
-    pub compaction: BTreeSet<Values>,
-}
-
-impl Hooks {
-    /// Derives the work from the transaction's actions and the table's properties.
-    pub fn of(transaction: &Transaction) -> Self {
-        let (metadata, actions) = (&transaction.state.metadata, &transaction.actions);
-        let added = actions.iter().flat_map(|action| &action.add);
-        let removed = actions.iter().flat_map(|action| &action.remove);
-        let changed = (added.clone().map(|add| &add.partition_values))
-            .chain(removed.flat_map(|remove| &remove.partition_values));
-        let compacts = metadata.is_on(AUTO_OPTIMIZE)
-            || metadata.property(AUTO_COMPACT).is_some() && !metadata.is_off(AUTO_COMPACT);
-        let written = added.filter(|add| compacts && add.data_change);
-        Self {
-            manifests: metadata.is_on(MANIFESTS).then(|| changed.cloned().collect()),
-            compaction: written.map(|add| add.partition_values.clone()).collect(),
-        }
-    }
-}
-
 impl Metadata {
     /// The codec that the table asks for, in its data files and its checkpoints.
     pub fn codec(&self) -> Option<Codec> {
         codec(self.property(CODEC)?)
     }
-}
-
-/// Returns the former name of a property, which Delta still reads when `key` is absent.
-pub(crate) fn former_name(key: &str) -> Option<&'static str> {
-    (key == table::CHANGE_FEED).then_some(table::FORMER_CHANGE_FEED)
 }
 
 /// The rest of `key`, if it starts with `prefix` in any letter case.

@@ -1,8 +1,9 @@
 //! Which properties a user may set, and to what. Weir sets only what Delta would accept.
 
 use super::table::ValueForm::{self, Flag, OneOf};
-use super::table::{PROTECTED_BEFORE, SETTINGS, Treatment};
+use super::table::{SETTINGS, Treatment};
 use super::{after_prefix, matches};
+use crate::state::PROTECTED_BEFORE;
 use crate::{Error, Result};
 
 /// Delta properties that a user may set although Weir's writes ignore them. [`SETTINGS`] has no value form for these.

@@ -3,6 +3,9 @@
 use Treatment::{Harmless, Obeyed, Refused, RefusedInStatements, RefusedWithoutSpark};
 use ValueForm::{Any, AtLeast, Codec, Duration, Flag, Integer, OneOf, Size};
 
+use crate::actions::{CHANGE_FEED, FORMER_CHANGE_FEED};
+use crate::state::{ICEBERG_COMPAT, PROTECTED_BEFORE};
+
 /// Whether a write obeys a setting, can ignore it, or must refuse it.
 #[derive(Debug, Clone, Copy)]
 pub enum Treatment {
@@ -35,16 +38,10 @@ pub enum ValueForm {
 pub const AUTO_COMPACT: &str = "delta.autoOptimize.autoCompact";
 /// The former key for auto compaction.
 pub const AUTO_OPTIMIZE: &str = "delta.autoOptimize";
-pub const CHANGE_FEED: &str = "delta.enableChangeDataFeed";
 pub const CODEC: &str = "delta.parquet.compression.codec";
 /// The prefix of the properties that hold CHECK constraints. The constraint's name follows it.
 pub const CONSTRAINT_PREFIX: &str = "delta.constraints.";
-/// The former key of [`CHANGE_FEED`], which Delta still reads.
-pub const FORMER_CHANGE_FEED: &str = "delta.enableChangeDataCapture";
-pub const ICEBERG_COMPAT: &str = "delta.enableIcebergCompatV2";
 pub const MANIFESTS: &str = "delta.compatibility.symlinkFormatManifest.enabled";
-/// The version before which the log must be cleaned up all at once or not at all.
-pub const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 pub const ROW_TRACKING: &str = "delta.enableRowTracking";
 pub const STATISTICS_COLUMNS: &str = "delta.dataSkippingStatsColumns";
 /// If either property is true, data files store the partition columns too.

@@ -2,25 +2,19 @@
 
 use sqlparser::ast::{
     AccessExpr, BinaryOperator as Binary, CastKind, DataType as SqlType, Expr as Sql, InTarget,
-    Subscript, UnaryOperator as Unary, Value,
+    Interval as SqlInterval, Subscript, UnaryOperator as Unary, Value,
 };
 use weir_engine::expr::{Arithmetic, CastMode, Comparison, Expr, Op};
 use weir_engine::types::{DataType, Field, StringRule};
 
 use super::build::{Builder, not};
-use super::calls::interval;
 use super::clause::{ClauseRole, WhenClause};
+use super::functions::Interval;
 use super::names::{as_read, struct_field};
-use super::parse::{split_path, with_assignments, with_parsed};
-use super::{Columns, atomic_type, literal};
+use super::{Columns, literal};
+use crate::schema::ddl::atomic_type;
+use crate::syntax::{MAX_DEPTH, split_path, too_deep, with_assignments, with_parsed};
 use crate::{Error, Result};
-
-/// The deepest expression allowed. Every walk of the tree recurses this deep, on stacks as small as a JVM thread's.
-pub(super) const MAX_DEPTH: usize = 100;
-
-pub(super) fn too_deep() -> Error {
-    Error::unsupported(format!("expressions that are nested more than {MAX_DEPTH} deep"))
-}
 
 /// Resolves the names in a parsed expression, and gives each node its type.
 pub struct Binder<'a> {
@@ -366,4 +360,11 @@ fn escape(clause: Option<&Sql>) -> Result<char> {
 
 pub(super) fn unsupported(sql: impl std::fmt::Display) -> Error {
     Error::unsupported(format!("this in an expression: {sql}"))
+}
+
+/// Converts an INTERVAL literal. Only a whole number of a single unit is supported.
+pub(super) fn interval(sql: &SqlInterval) -> Result<Interval> {
+    let unit = sql.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
+    let text = format!("{} {unit}", sql.value.to_string().trim_matches('\''));
+    Interval::parse(&text).filter(|_| sql.last_field.is_none()).ok_or_else(|| unsupported(sql))
 }

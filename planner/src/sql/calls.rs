@@ -2,14 +2,13 @@
 
 use sqlparser::ast::{
     CaseWhen, CeilFloorKind, DateTimeField, Expr as Sql, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Interval as SqlInterval, TrimWhereField,
+    FunctionArguments, TrimWhereField,
 };
 use weir_engine::expr::{Comparison, Expr};
 use weir_engine::types::DataType;
 
 use super::bind::{Binder, unsupported};
 use super::build::check_copies;
-use super::functions::Interval;
 use super::literal;
 use crate::Result;
 
@@ -127,13 +126,6 @@ impl Binder<'_> {
         let branches = branches.iter().map(branch).collect::<Result<_>>()?;
         build.case(branches, otherwise.map_or(Ok(literal::null()), |sql| self.bind(sql))?)
     }
-}
-
-/// Converts an INTERVAL literal. Only a whole number of a single unit is supported.
-pub fn interval(sql: &SqlInterval) -> Result<Interval> {
-    let unit = sql.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
-    let text = format!("{} {unit}", sql.value.to_string().trim_matches('\''));
-    Interval::parse(&text).filter(|_| sql.last_field.is_none()).ok_or_else(|| unsupported(sql))
 }
 
 /// Returns the name of the function that is equivalent to an EXTRACT of this field.

@@ -5,8 +5,8 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
-use super::parse::{Tokens, assignment, path};
 use crate::Result;
+use crate::syntax::{Tokens, assignment, path};
 
 /// The kind of a `WHEN` clause. The variants are in the order that a MERGE must list them in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use sqlparser::tokenizer::Token;
 use weir_engine::types::{name_key, quoted};
 
-use super::parse::raw_tokens;
+use crate::syntax::raw_tokens;
 use crate::{Error, Result};
 
 /// The keywords that make a predicate of the value before them.

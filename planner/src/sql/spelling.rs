@@ -4,8 +4,8 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 use weir_engine::types::{name_key, quoted};
 
-use super::parse::{Tokens, with_parsed};
 use crate::Result;
+use crate::syntax::{Tokens, with_parsed};
 
 /// Functions that return their arguments' values unchanged, so that the result sorts as those values do.
 const PASSING_FUNCTIONS: [&str; 7] =

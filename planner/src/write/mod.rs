@@ -1,6 +1,7 @@
 //! What every writing command needs to know about its table: how rows are laid out in new files, which constraints they
 //! must satisfy, and which actions publish the files.
 
+mod ancient;
 pub mod parsed;
 mod partitions;
 mod rules;
@@ -10,18 +11,16 @@ mod zoned;
 
 use std::sync::Arc;
 
-use weir_engine::edit::TouchedFile;
+use weir_engine::exec::{FileKind, TouchedFile, WrittenFile};
 use weir_engine::expr::Expr;
 use weir_engine::types::{DataType, Field};
-use weir_engine::write::{Check, FileKind, Layout, Route, WrittenFile};
+use weir_engine::write::{Check, Layout, Route};
 
 pub use partitions::{PartitionSet, respelled, spelled};
-pub use rules::for_all_parts;
 pub use store::{conform, store};
 
 use crate::actions::{Action, Add, Cdc, Remove, Vector, uri_path};
-use crate::changes::CHANGE_TYPE;
-use crate::schema::{Mapping, Schema};
+use crate::schema::{CHANGE_TYPE, Mapping, Schema};
 use crate::settings::Settings;
 use crate::sql::literal;
 use crate::{DataFile, Error, Request, Result, TableSchema, TableState};

@@ -6,7 +6,7 @@ use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::types::{DataType, Field, quoted};
 use weir_engine::write::{Check, NULL_FOLDER};
 
-use super::zoned::Reach;
+use super::zoned::{NEEDS_ZONE, Reach};
 use super::{Target, store};
 use crate::schema::declared::{DEFAULT, GENERATION, INVARIANTS};
 use crate::scope::unresolved;
@@ -17,8 +17,6 @@ use crate::{Column, Error, Feature, Result, Type};
 
 const CHECK_LABEL: &str = "the CHECK constraint ";
 const VIOLATED: &str = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES";
-/// The error class for a rule that depends on the time zone when the request names none.
-pub(super) const NEEDS_ZONE: &str = "WEIR_TIME_ZONE_REQUIRED";
 const NOT_NULL: &str = "DELTA_NOT_NULL_CONSTRAINT_VIOLATED";
 
 /// Resolves the table's column names to the values of one row.

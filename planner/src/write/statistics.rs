@@ -6,16 +6,16 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Date32Type, TimestampMicrosecondType};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
+use weir_engine::exec::{ColumnStatistics, WrittenFile};
 use weir_engine::expr::Expr;
 use weir_engine::text::{spell, speller};
 use weir_engine::time::{MICROS_PER_DAY, Zone, civil_from_days};
 use weir_engine::types::{DataType, Field, name_key};
-use weir_engine::write::{ColumnStatistics, WrittenFile};
 
 use super::Target;
 use crate::sql::nested::field_of;
-use crate::sql::{split_list, split_path};
 use crate::statistics::{LogStatistics, find};
+use crate::syntax::{split_list, split_path};
 use crate::{DataFile, TableState};
 
 const DEFAULT_INDEXED_COLUMNS: i64 = 32;
@@ -86,7 +86,7 @@ impl Target {
 
     /// Returns the `stats` JSON of a new file. Columns copied from `source` keep the statistics that its `add` has.
     pub fn statistics_json(&self, file: &WrittenFile, source: Option<&DataFile>) -> String {
-        let old = source.map(LogStatistics::parse).unwrap_or_default();
+        let old = source.map(|file| LogStatistics::of(&file.add)).unwrap_or_default();
         let mut json = format!(r#"{{"numRecords":{}"#, file.rows);
         let prefix = self.settings.string_prefix;
         let parts: [(_, _, Spelling<'_>); 3] = [

@@ -7,9 +7,11 @@ use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::types::DataType;
 
 use super::Target;
-use super::rules::NEEDS_ZONE;
 use crate::sql::{Builder, depends_on_zone, literal, not};
 use crate::{Error, Result};
+
+/// The error class for a rule that depends on the time zone when the request names none.
+pub(super) const NEEDS_ZONE: &str = "WEIR_TIME_ZONE_REQUIRED";
 
 /// The rows to which a rule is applied.
 pub enum Reach {

@@ -11,11 +11,12 @@ use weir_engine::batch::Batch;
 use weir_engine::types::{DataType, Field};
 use weir_planner::actions::Add;
 use weir_planner::parsed::{PARSED_STATISTICS, spellable, statistics_json};
-use weir_planner::{Command, Request, ScanRequest, TableSchema};
+use weir_planner::{Command, Plan, Request, ScanRequest, TableSchema};
 
 use super::Version;
-use crate::table::{Contents, parquet_file};
-use crate::{Encoder, Query, Result, Session, Table};
+use crate::parquet::parquet_file;
+use crate::runner::Runner;
+use crate::{Encoder, Result, Session};
 
 const MEMORY_BYTES: usize = 256 << 20;
 
@@ -56,14 +57,10 @@ impl Version {
             let Some([path, statistics]) = wanted_fields(&schema) else { continue };
             let encoder = AsJson(statistics.data_type.clone());
             let add = Field::new("add", DataType::Struct([path, statistics].into()));
-            let table = Table {
-                session: session.clone(),
-                root: self.log.root.clone(),
-                schema: TableSchema::of_fields([add].into()),
-                contents: Contents::Parquet(file.into()),
-            };
             let request = Request::new(Command::Scan(ScanRequest::default()));
-            for rows in Query::plan(&table, &request)?.run(encoder)? {
+            let plan = Plan::new(&request, &TableSchema::of_fields([add].into()))?;
+            let (job, _) = plan.job(vec![file], self.log.root.as_str(), None)?;
+            for rows in Runner::new(&job, None, &session).stream(encoder)?.0 {
                 found.extend(rows?);
             }
         }

@@ -11,12 +11,13 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use weir_engine::exec::{Context, Counter};
 use weir_engine::storage::{Listed, ReadableFile, shown};
-
 use weir_host::location::Root;
 use weir_host::source::StreamSource;
 use weir_planner::{SourceFormat, Vacuum};
 
-use crate::storage::{STANDARD_INPUT, Spot};
+use crate::format::format_of;
+use crate::spot::Spot;
+use crate::storage::STANDARD_INPUT;
 use crate::{Error, Result, Session};
 
 /// A source's files: a single file, or those under a folder in the order of their names.
@@ -121,22 +122,6 @@ fn is_hidden_folder(name: &str) -> bool {
     if name.contains('=') { name.starts_with('.') } else { is_hidden(name) }
 }
 
-/// Whether the file's name indicates CSV or JSON, which may be gzipped.
-pub fn is_text(location: &str) -> bool {
-    matches!(format_of(location), Some(SourceFormat::Csv | SourceFormat::Json))
-}
-
-fn format_of(location: &str) -> Option<SourceFormat> {
-    let name = location.to_lowercase();
-    match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
-        "parquet" | "parq" => Some(SourceFormat::Parquet),
-        "csv" | "tsv" | "txt" => Some(SourceFormat::Csv),
-        "json" | "jsonl" | "ndjson" => Some(SourceFormat::Json),
-        "arrow" | "arrows" => Some(SourceFormat::Arrow),
-        _ => None,
-    }
-}
-
 /// Opens a file in Arrow's IPC stream format.
 pub fn open_arrow(location: &str, context: &Arc<Context>) -> weir_engine::Result<StreamSource> {
     let batches = StreamReader::try_new(Sequential::open(location, context, false)?, None);
@@ -144,11 +129,6 @@ pub fn open_arrow(location: &str, context: &Arc<Context>) -> weir_engine::Result
         weir_engine::Error::corrupt(format!("it is no Arrow IPC stream: {cause}"))
     })?;
     Ok(StreamSource::new(Box::new(batches)))
-}
-
-/// Returns the delimiter that a file's name implies: a tab for `.tsv`, and otherwise `None`.
-pub fn delimiter_of(location: &str) -> Option<u8> {
-    location.to_lowercase().trim_end_matches(".gz").ends_with(".tsv").then_some(b'\t')
 }
 
 /// The bytes of a text file, already decompressed and in UTF-8.

@@ -1,6 +1,5 @@
 //! Opens a source by its location: a Delta table, or files of Parquet, CSV, JSON or Arrow.
 
-mod changes;
 mod files;
 mod folders;
 mod keys;
@@ -22,12 +21,12 @@ use weir_planner::{
     FilesWith, MergeRequest, Presence, Request, Schema, SourceFormat, TableSchema, WriteRequest,
 };
 
-use crate::table::parquet_file;
-use crate::{AsOf, Error, Result, Session, Table};
-pub use changes::ChangeRows;
-pub use files::{Listing, is_text, table_of_partition};
-use folders::FolderColumns;
+pub use files::{Listing, table_of_partition};
 pub use keys::{ListedKeys, read_keys};
+
+use crate::parquet::parquet_file;
+use crate::{AsOf, Error, Result, Session, Table};
+use folders::FolderColumns;
 use text::{NameIndexes, Seen, Syntax, TextFiles, TextOptions};
 
 /// What is known of a source before it is read.

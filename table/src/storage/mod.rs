@@ -2,6 +2,7 @@
 
 mod address;
 mod bucket;
+mod client;
 mod credentials;
 mod failure;
 mod http;
@@ -18,9 +19,8 @@ use tokio::runtime::{Builder, Runtime};
 use weir_engine::exec::Cancellation;
 use weir_engine::storage::{FileWriter, Listed, LocalStorage, ReadableFile, Storage, Tree, spool};
 
-pub(crate) use address::{Address, Provider, Spot};
+pub(crate) use address::{Address, Provider};
 pub use credentials::{CredentialSource, Credentials};
-pub(crate) use options::OTHER_WRITERS;
 pub use options::StorageOptions;
 
 use bucket::Bucket;

@@ -13,10 +13,9 @@ use serde_json::Value;
 
 use super::CredentialSource;
 use super::settings::{Rules, StoreSettings};
+use crate::error::OTHER_WRITERS;
 use crate::{Error, Result};
 
-/// The name of the option that lets Weir commit to a table in S3 that another engine has written.
-pub const OTHER_WRITERS: &str = "allow_other_writers";
 const MAX_RETRIES: &str = "max_retries";
 const USUAL_RETRIES: usize = 30;
 const SECRET_WORDS: [&str; 6] = ["key", "secret", "token", "password", "credential", "sas"];

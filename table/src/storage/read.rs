@@ -11,7 +11,7 @@ use object_store::path::Path;
 use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt};
 use weir_engine::storage::{PendingRead, ReadableFile};
 
-use super::bucket::Client;
+use super::client::Client;
 use super::failure::Censor;
 
 const REQUEST_BYTES: u64 = 4 << 20;

@@ -9,7 +9,7 @@ use object_store::path::Path;
 use tokio::io::AsyncWriteExt;
 use weir_engine::storage::{FileWriter, InDoubt};
 
-use super::bucket::Client;
+use super::client::Client;
 
 /// The size of each part of a multipart upload. S3 allows 10,000 parts, so an object can have 80 GB.
 const PART_BYTES: usize = 8 << 20;

@@ -8,9 +8,10 @@ use weir_planner::autocdc::{AutoCdc, AutoCdcOptions, Envelope};
 use weir_planner::{AdoptRequest, AutoCdcRequest, ForgetRequest, Request};
 
 use super::Planned;
+use super::follow::ChangeRows;
 use super::job::Job;
 use super::target::{AutoCdcTarget, find};
-use crate::source::{self, ChangeRows, Hints, Listing};
+use crate::source::{self, Hints, Listing};
 use crate::{AsOf, Error, Result, Session, Table};
 
 /// Plans one batch of events. If a host supplies `rows`, they are the source.

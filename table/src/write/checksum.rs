@@ -8,7 +8,7 @@ use weir_planner::actions::Action;
 use weir_planner::commit::Checksum;
 use weir_planner::{DataFile, Transaction};
 
-use super::commit::output_error;
+use crate::error::output_error;
 use crate::{Result, Session};
 
 /// Writes the checksum of `version`, whose actions are `lines`. It is derived from the previous version's checksum if

@@ -19,6 +19,7 @@ use weir_planner::{Transaction, Vacuum};
 use super::rebase::RowsRead;
 use super::tail::{LogTail, is_in_table};
 use super::{Written, checksum, guard};
+use crate::error::output_error;
 use crate::{AsOf, Error, Result, Session, Table};
 
 const RETRY_PAUSES_MILLIS: [u64; 3] = [100, 300, 900];
@@ -326,10 +327,6 @@ pub(super) fn blame_rival(
         Some(Conflict::file_deleted(later.into_iter().find(frees_files)?, &failure))
     };
     failure.may_be_deletion().then(find).flatten().map_or(failure, Error::Conflict)
-}
-
-pub(super) fn output_error(error: io::Error, location: &str) -> Error {
-    weir_engine::Error::Io(error).in_file(FileRole::Output, location).into()
 }
 
 fn draft(storage: &dyn Storage, path: &str, actions: &[Action]) -> io::Result<Box<dyn FileWriter>> {

@@ -12,7 +12,7 @@ use super::drafts::Drafts;
 use super::guard::is_probe;
 use super::job::Job;
 use crate::source::open_parquet;
-use crate::storage::Spot;
+use crate::spot::Spot;
 use crate::{AsOf, Error, Result, Session, Table};
 
 /// The marker folders of formats whose own log says which files are live. Their Parquet files can hold dead rows.

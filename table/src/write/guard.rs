@@ -8,7 +8,7 @@ use weir_engine::storage::{FileWriter, InDoubt, Storage};
 use weir_host::location::Root;
 use weir_planner::commit::LogHead;
 
-use super::commit::output_error;
+use crate::error::output_error;
 use crate::storage::{Address, Provider};
 use crate::{Error, Result, Session};
 

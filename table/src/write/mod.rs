@@ -8,6 +8,7 @@ mod convert;
 mod create;
 mod drafts;
 mod edit;
+mod follow;
 mod guard;
 mod hooks;
 mod insert;
@@ -25,13 +26,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Value, json};
+use weir_host::location::Root;
+use weir_host::source::RowSource;
+use weir_host::vacancy;
 use weir_planner::commit::LogHead;
 use weir_planner::{Command, Metrics, Request, Transaction, metrics_object};
 
 pub use commit::commit;
-use weir_host::location::Root;
-use weir_host::source::RowSource;
-use weir_host::vacancy;
 
 use crate::{Error, Result, Session};
 use commit::{Committer, blame_rival};

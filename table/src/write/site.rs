@@ -3,7 +3,7 @@
 use weir_host::location::Root;
 use weir_host::vacancy;
 
-use crate::storage::Spot;
+use crate::spot::Spot;
 use crate::{AsOf, Error, Result, Session, Table};
 
 /// Returns the root of `location` and its table, which is `None` for a new or empty folder. Fails for anything else.

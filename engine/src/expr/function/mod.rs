@@ -10,6 +10,7 @@ mod json;
 mod maths;
 mod regexes;
 mod strings;
+mod time_part;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -22,13 +23,14 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::Int32Type;
 
 pub use date_pattern::DatePattern;
-pub use dates::{Dates, TimePart};
+pub use dates::Dates;
 pub use encodings::Encodings;
 pub use java_regex::JavaRegex;
 pub use json::{Json, JsonPath};
 pub use maths::{Maths, Rounding};
 pub use regexes::Regexes;
 pub use strings::StringFunction;
+pub use time_part::TimePart;
 
 use super::Expr;
 use crate::hash::{XxHash64, hashes};

@@ -32,14 +32,15 @@ use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 
 pub use kind::FlatType;
+
+use super::Codec;
+use crate::bits::Bits;
+use crate::exec::ColumnStatistics;
+use crate::file::{Chunk, compress};
+use crate::{Error, Result};
 use metadata::ChunkMetadata;
 use slots::DictionaryIndex;
 use summary::{Bound, ValueSummary};
-
-use super::{Codec, ColumnStatistics};
-use crate::bits::Bits;
-use crate::file::{Chunk, compress};
-use crate::{Error, Result};
 
 /// A page with fewer repeats does not tell how many distinct values its column has. The column may
 /// cycle through a list that is longer than the page, which a dictionary stores well.

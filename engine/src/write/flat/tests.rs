@@ -19,10 +19,11 @@ use parquet::file::writer::SerializedFileWriter;
 use rand::prelude::*;
 
 use super::{PageLimits, hybrid};
+use crate::exec::ColumnStatistics;
 use crate::kernels::{Runs, Simd};
 use crate::types::DataType;
+use crate::write::Codec;
 use crate::write::encoder::GroupEncoder;
-use crate::write::{Codec, ColumnStatistics};
 
 fn types() -> Vec<ArrowType> {
     use ArrowType::*;

@@ -4,8 +4,9 @@ use weir_engine::expr::{Comparison, Expr, Op};
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::{Events, row_of};
-use crate::autocdc::columns::{MergeLayout, PRESENT};
+use crate::autocdc::columns::PRESENT;
 use crate::autocdc::envelope::RowColumn;
+use crate::autocdc::layout::MergeLayout;
 use crate::scope::index_of;
 use crate::sql::{Builder, literal, not};
 use crate::write::Target;

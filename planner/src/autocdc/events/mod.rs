@@ -10,9 +10,10 @@ use weir_engine::task::OperatorPlan;
 use weir_engine::types::{DataType, Field, name_key, quoted};
 
 use super::AutoCdcOptions;
-use super::columns::{MergeLayout, PRESENT, RESERVED_PREFIX, role};
+use super::columns::{PRESENT, RESERVED_PREFIX};
 use super::envelope::{RowColumn, Unwrapping};
 use super::selection::{EventColumns, Names};
+use crate::autocdc::layout::{MergeLayout, role};
 use crate::scope::{FileConstant, Scope, collect_paths, index_of};
 use crate::sql::{Binder, Builder, Clock, Columns, as_read, literal};
 use crate::write::{Target, conform};

@@ -4,7 +4,7 @@ use weir_engine::expr::{Encodings, Expr, Function, Json, JsonPath};
 use weir_engine::types::DataType::{self, Binary, Int, Long, String};
 
 use super::UnboundCall;
-use crate::sql::ddl::{declared_columns, declared_type};
+use crate::schema::ddl::{declared_columns, declared_type};
 use crate::sql::literal;
 use crate::{Error, Result};
 

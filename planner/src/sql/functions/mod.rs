@@ -15,7 +15,8 @@ use weir_engine::types::DataType;
 pub use dates::Interval;
 
 use super::build::Builder;
-use super::{atomic_type, literal};
+use super::literal;
+use crate::schema::ddl::atomic_type;
 use crate::{Error, Result};
 
 /// The functions that cast their argument to the type of the same name.

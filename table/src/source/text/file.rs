@@ -14,7 +14,8 @@ use super::fields::Fields;
 use super::messages::unwrapped;
 use super::objects::Between;
 use super::options::Syntax;
-use crate::source::files::{delimiter_of, open_text};
+use crate::format::delimiter_of;
+use crate::source::files::open_text;
 
 /// The usual size of a block, which is the unit of parallel parsing. Its text and its fields' offsets fit in a core's cache.
 pub const BLOCK_BYTES: usize = 256 << 10;

@@ -9,9 +9,9 @@ use std::sync::{Mutex, PoisonError};
 use arrow::array::ArrayRef;
 use weir_engine::types::DataType;
 
+use super::columns::{self, Cells};
 use super::infer::{Seen, Surveying};
 use super::options::{Syntax, TextOptions};
-use super::usual::{self, Cells};
 
 /// A column's guessed type, and the summary of the values that have been checked against it.
 pub struct GuessedType {
@@ -38,7 +38,7 @@ impl GuessedType {
         // STRING is also the type of a column that has had no values, or only codes such as `007`.
         let is_firm = self.data_type != DataType::String || self.sample.has_words();
         (is_firm && options.leaves_values(syntax))
-            .then(|| usual::typical_column(cells, syntax, &self.data_type))?
+            .then(|| columns::typical_column(cells, syntax, &self.data_type))?
     }
 
     /// Adds `cells` to the summary. Returns whether that still gives the guessed type, beyond doubt.

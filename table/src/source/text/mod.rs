@@ -1,10 +1,12 @@
 //! CSV and JSON as a source. One pass finds the columns and their types; a second produces the rows.
 
 mod blocks;
+mod columns;
 mod csv;
 mod debezium;
 mod fields;
 mod file;
+mod folder_types;
 mod guess;
 mod infer;
 mod json;
@@ -32,6 +34,10 @@ use weir_planner::actions::Add;
 use weir_planner::autocdc::{Envelope, PRESENT, TimeUnits};
 use weir_planner::{DataFile, FileSplit, FilesWith, Lines, Plan, Presence, TableSchema};
 
+pub use infer::Seen;
+pub use json::NameIndexes;
+pub use options::{Syntax, TextOptions};
+
 use super::Hints;
 use super::folders::FolderColumns;
 use crate::Session;
@@ -40,9 +46,6 @@ use debezium::RowTypes;
 use file::TextFile;
 use guess::GuessedType;
 use infer::{Doubt, Uses};
-pub use infer::{Seen, Surveying};
-pub use json::NameIndexes;
-pub use options::{Syntax, TextOptions};
 use read::{SharedTextFile, TextReader, TextScanPlan};
 use survey::{Findings, TextSurvey};
 use values::{Converter, OtherMembers};

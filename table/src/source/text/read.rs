@@ -15,9 +15,9 @@ use weir_planner::autocdc::PRESENT;
 
 use super::Dialect;
 use super::blocks::at_line;
+use super::columns::Cells;
 use super::file::{BLOCK_BYTES, ParsedRows, RowTexts, TextFile, TextPiece};
 use super::guess::GuessedType;
-use super::usual::Cells;
 use super::values::{Converter, Misfit, OtherMembers, members, presence};
 
 /// The limit on a block's bytes times its number of columns, since a field that a JSON object omits takes memory too.

@@ -13,10 +13,10 @@ use weir_engine::notation::{Number, iso_date_rest};
 use weir_engine::time::Zone;
 use weir_engine::types::{DataType, Field, name_key};
 
+use super::columns;
 use super::debezium::{self, Unit};
 use super::json::{self, Member, NameIndexes};
 use super::options::{Syntax, TextOptions};
-use super::usual;
 
 /// The most characters of a value that an error message quotes.
 pub const SHOWN_CHARACTERS: usize = 60;
@@ -61,12 +61,12 @@ impl Converter {
     /// Converts `cells` by the fast path. Returns `None` if the options, the type or any value rule that out.
     pub fn usual<'a>(
         &self,
-        cells: impl usual::Cells<'a>,
+        cells: impl columns::Cells<'a>,
         syntax: Syntax,
         to: &DataType,
     ) -> Option<ArrayRef> {
         let is_plain = self.units.is_none() && self.options.leaves_values(syntax);
-        is_plain.then(|| usual::column(cells, syntax, to))?
+        is_plain.then(|| columns::column(cells, syntax, to))?
     }
 
     fn values<'a>(

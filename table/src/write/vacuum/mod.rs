@@ -17,6 +17,7 @@ use weir_planner::{Vacuum, VacuumRequest};
 
 use super::commit::{Committer, blame_rival};
 use super::{Written, guard};
+use crate::error::output_error;
 use crate::{AsOf, Error, Result, Session, Table};
 use dead::Dead;
 use needed::Needed;
@@ -105,7 +106,7 @@ impl Vacuuming {
         }
         dead.empty_folders(tree).try_for_each(|Listed { location, .. }| {
             let deleted = context.storage.delete_empty_folder(location);
-            deleted.map_err(|error| super::commit::output_error(error, location))
+            deleted.map_err(|error| output_error(error, location))
         })
     }
 }

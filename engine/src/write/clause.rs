@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow::compute::not;
 
+use super::{Layout, Route, TableWriter};
 use crate::batch::Batch;
 use crate::exec::{Context, number_rows};
 use crate::expr::Expr;
-use crate::write::{Layout, Route, TableWriter};
 use crate::{Error, Result};
 
 /// A condition, and the rows to write for each row that meets it. An UPDATE or a DELETE has one clause,

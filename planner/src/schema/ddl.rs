@@ -2,14 +2,12 @@
 
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
-use weir_engine::types::DataType;
+use weir_engine::types::{DataType, Decimal};
 
-use super::atomic_type;
-use super::parse::Tokens;
+use super::declared::{COMMENT, DEFAULT, GENERATION, IDENTITY_MARK, TYPE_CHANGES};
+use super::{Column, Identity, Schema, Type};
 use crate::Result;
-use crate::schema::declared::{COMMENT, DEFAULT, GENERATION, IDENTITY_MARK};
-use crate::schema::widening::TYPE_CHANGES;
-use crate::schema::{Column, Identity, Schema, Type};
+use crate::syntax::Tokens;
 
 const MAX_DEPTH: usize = 50;
 
@@ -318,6 +316,45 @@ impl Ddl<'_> {
     fn is_word(&self, ahead: usize, wanted: &str) -> bool {
         matches!(&self.parser.peek_nth_token_ref(ahead).token,
             Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+    }
+}
+
+/// Looks up a non-nested type by its name in SQL or in a JSON schema. `CHAR(n)` and `VARCHAR(n)` are strings.
+pub fn atomic_type(text: &str) -> Option<DataType> {
+    let text = text.to_lowercase();
+    let (name, sizes) =
+        text.strip_suffix(')').and_then(|text| text.split_once('(')).unwrap_or((&text, ""));
+    let sizes = sizes
+        .split_terminator(',')
+        .map(|size| size.trim().parse().ok())
+        .collect::<Option<Vec<i64>>>()?;
+    Some(match (name, sizes.as_slice()) {
+        ("void", []) => DataType::Void,
+        ("boolean", []) => DataType::Boolean,
+        ("byte" | "tinyint", []) => DataType::Byte,
+        ("short" | "smallint", []) => DataType::Short,
+        ("int" | "integer", []) => DataType::Int,
+        ("long" | "bigint", []) => DataType::Long,
+        ("float" | "real", []) => DataType::Float,
+        ("double", []) => DataType::Double,
+        ("decimal" | "dec" | "numeric", [] | [_] | [_, _]) => DataType::Decimal(Decimal::checked(
+            *sizes.first().unwrap_or(&10),
+            *sizes.get(1).unwrap_or(&0),
+        )?),
+        ("string", []) | ("char" | "varchar", [_]) => DataType::String,
+        ("binary", []) => DataType::Binary,
+        ("date", []) => DataType::Date,
+        ("timestamp" | "timestamp_ltz", []) => DataType::Timestamp,
+        ("timestamp_ntz", []) => DataType::TimestampNtz,
+        ("variant", []) => DataType::Variant,
+        _ => return None,
+    })
+}
+
+impl Schema {
+    /// Parses a list such as `id bigint not null, name string`, or a schema in Spark's JSON.
+    pub fn of_ddl(text: &str) -> Result<Self> {
+        declared_columns(text)
     }
 }
 

@@ -6,13 +6,13 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::bind::{MAX_DEPTH, too_deep};
-use super::literal::unescape;
 use crate::error::SHOWN_BYTES;
 use crate::{Error, Result};
 
 /// The most names and operators in one text. Numbers, strings and commas do not count, so an IN list can be longer.
 const MAX_TOKENS: usize = 20_000;
+/// The deepest expression allowed. Every walk of the tree recurses this deep, on stacks as small as a JVM thread's.
+pub(crate) const MAX_DEPTH: usize = 100;
 /// sqlparser makes a chain of operators into a tree as deep as the chain is long, and clones, prints and drops it
 /// recursively. A level of nesting needs much more stack than that, while it is parsed and bound.
 const STACK_BYTES_PER_TOKEN: usize = 16 << 10;
@@ -95,14 +95,14 @@ pub fn with_assignments<T>(
     })
 }
 
-pub(super) fn assignment(parser: &mut Parser<'_>) -> Result<(Vec<String>, Expr), ParserError> {
+pub(crate) fn assignment(parser: &mut Parser<'_>) -> Result<(Vec<String>, Expr), ParserError> {
     let path = path(parser)?;
     parser.expect_token(&Token::Eq)?;
     Ok((path, parser.parse_expr()?))
 }
 
 /// Parses a path of names that are separated by dots.
-pub(super) fn path(parser: &mut Parser<'_>) -> Result<Vec<String>, ParserError> {
+pub(crate) fn path(parser: &mut Parser<'_>) -> Result<Vec<String>, ParserError> {
     let mut path = vec![parser.parse_identifier()?.value];
     while parser.consume_token(&Token::Period) {
         path.push(parser.parse_identifier()?.value);
@@ -111,7 +111,7 @@ pub(super) fn path(parser: &mut Parser<'_>) -> Result<Vec<String>, ParserError> 
 }
 
 /// SQL text, tokenized as Spark would tokenize it.
-pub(super) struct Tokens<'a> {
+pub(crate) struct Tokens<'a> {
     text: &'a str,
     pub list: Vec<TokenWithSpan>,
     /// The number of tokens that are not numbers, strings, commas or whitespace.
@@ -166,7 +166,7 @@ impl<'a> Tokens<'a> {
 }
 
 /// Tokenizes `text`, and leaves quotes and escapes as they were written.
-pub(super) fn raw_tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
+pub(crate) fn raw_tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     let tokens = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
     tokens.map_err(|error| syntax_error(&error.to_string(), text))
 }
@@ -271,4 +271,55 @@ fn split_outside_quotes(text: &str, separator: char) -> impl Iterator<Item = &st
         quoted ^= character == '`';
         character == separator && !quoted
     })
+}
+
+/// Decodes the escapes and doubled quotes in the body of a string literal that was delimited by `quote`.
+fn unescape(mut text: &str, quote: char) -> String {
+    // Two escapes can form a surrogate pair, so the string is built as UTF-16.
+    let mut units = Vec::new();
+    while let Some(first) = text.chars().next() {
+        text = &text[first.len_utf8()..];
+        let (code, length) = match first {
+            '\\' => escape(text),
+            _ if first == quote && text.starts_with(quote) => (quote.into(), 1),
+            _ => (first.into(), 0),
+        };
+        match char::from_u32(code) {
+            Some(character) => units.extend_from_slice(character.encode_utf16(&mut [0; 2])),
+            None => units.push(code as u16),
+        }
+        text = &text[length..];
+    }
+    String::from_utf16_lossy(&units)
+}
+
+/// Decodes the escape whose backslash precedes `text`. Returns its code point, and the bytes of `text` consumed.
+fn escape(text: &str) -> (u32, usize) {
+    let code = |start: usize, end: usize, radix| {
+        let digits = text
+            .get(start..end)
+            .filter(|digits| digits.chars().all(|digit| digit.is_digit(radix)))?;
+        Some((u32::from_str_radix(digits, radix).ok()?, end))
+    };
+    let numbered = match text.as_bytes().first() {
+        Some(b'u') => code(1, 5, 16),
+        Some(b'U') => code(1, 9, 16),
+        Some(b'0' | b'1') => code(0, 3, 8),
+        _ => None,
+    };
+    numbered.unwrap_or_else(|| match text.chars().next() {
+        Some('0') => (0, 1),
+        Some('b') => (8, 1),
+        Some('t') => (9, 1),
+        Some('n') => (10, 1),
+        Some('r') => (13, 1),
+        Some('Z') => (26, 1),
+        // These keep their backslash, for LIKE.
+        Some('%' | '_') | None => ('\\'.into(), 0),
+        Some(other) => (other.into(), other.len_utf8()),
+    })
+}
+
+pub(crate) fn too_deep() -> Error {
+    Error::unsupported(format!("expressions that are nested more than {MAX_DEPTH} deep"))
 }

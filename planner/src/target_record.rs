@@ -1,4 +1,4 @@
-//! What a target remembers between batches: a record in its log, which names a manifest that lists the hidden state
+//! What an AutoCDC target remembers between batches: a record in its log, which names a manifest that lists the hidden state
 //! files. Both are stored formats, which later releases must still read.
 
 use std::collections::{BTreeMap, HashSet};
@@ -16,8 +16,6 @@ use weir_engine::dv::VectorPath;
 use weir_engine::exec::{encode, received};
 use weir_engine::types::{DataType, Field};
 
-use super::AutoCdcOptions;
-use super::arguments::ColumnChoice;
 use crate::actions::{Action, Add, Domain};
 use crate::{Error, Result, TableState};
 
@@ -28,39 +26,39 @@ pub const STATE_FOLDER: &str = "_weir_autocdc";
 /// Spark's error class for a target whose record or manifest is absent.
 pub const MISSING_STATE: &str = "AUTOCDC_INVALID_STATE.AUXILIARY_TABLE_PROPERTY_MISSING";
 /// The operation name in a batch's `commitInfo`.
-pub(super) const OPERATION: &str = "AUTO CDC";
+pub(crate) const OPERATION: &str = "AUTO CDC";
 /// The format version of the record and the manifest. Files with a higher version are refused.
-pub(super) const FORMAT: u64 = 1;
+pub(crate) const FORMAT: u64 = 1;
 
 /// A target's options and progress as of its last batch, stored as the configuration of [`DOMAIN`].
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    pub(super) format: u64,
+    pub(crate) format: u64,
     /// The manifest's file name in [`STATE_FOLDER`].
     pub manifest: String,
-    pub(super) table_id: String,
+    pub(crate) table_id: String,
     /// The version that the last batch read. `None` if that batch created the table.
-    pub(super) read_version: Option<u64>,
-    pub(super) keys: Vec<String>,
-    pub(super) tracked: Option<Vec<String>>,
+    pub(crate) read_version: Option<u64>,
+    pub(crate) keys: Vec<String>,
+    pub(crate) tracked: Option<Vec<String>>,
     /// The last batch id of each application.
-    pub(super) batches: BTreeMap<String, i64>,
+    pub(crate) batches: BTreeMap<String, i64>,
     /// The last batch's sequence and ignore-null selection. This field and those below it are absent
     /// from the records of the first release.
-    pub(super) sequence_by: Option<String>,
-    pub(super) ignore_null: Option<ColumnChoice>,
+    pub(crate) sequence_by: Option<String>,
+    pub(crate) ignore_null: Option<ColumnChoice>,
     /// The greatest sequence of all events so far, if known, as a Base64 Arrow IPC stream of one value.
-    pub(super) last_sequence: Option<String>,
+    pub(crate) last_sequence: Option<String>,
     /// Whether a batch has accepted an outside change that removed rows.
     #[serde(default)]
-    pub(super) has_lost_rows: bool,
+    pub(crate) has_lost_rows: bool,
     /// The sequences of all snapshots and truncates, in order, encoded like `last_sequence`.
-    pub(super) snapshots: Option<String>,
+    pub(crate) snapshots: Option<String>,
     /// Whether rows may inherit earlier values in any column, because an envelope can mark values as unchanged.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) inherits: bool,
+    pub(crate) inherits: bool,
     /// How far the target has read another table's changes, if it follows one.
     pub followed: Option<SourceVersion>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -82,10 +80,10 @@ pub struct SourceVersion {
 /// The files of a target's hidden state, and the source files that its batches have read.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
-    pub(super) format: u64,
+    pub(crate) format: u64,
     /// The last source's schema, so that text files get the same types in every batch. It is parsed separately, so that
     /// the manifest's own nesting does not count towards the JSON depth limit.
-    pub(super) source: Box<RawValue>,
+    pub(crate) source: Box<RawValue>,
     /// The hidden state files. Their paths and their deletion vectors are relative to [`STATE_FOLDER`].
     pub files: Vec<Add>,
     /// The source files that batches have read, by location. An entry is kept for as long as its file exists.
@@ -114,12 +112,10 @@ impl Record {
     pub fn parse(
         json: Option<&str>,
         state: &TableState,
-        arguments: &AutoCdcOptions,
+        is_full_refresh: bool,
     ) -> Result<Option<Self>> {
         match Self::of(json, state) {
-            Err(Error::Engine(weir_engine::Error::Spark { .. })) if arguments.full_refresh => {
-                Ok(None)
-            }
+            Err(Error::Engine(weir_engine::Error::Spark { .. })) if is_full_refresh => Ok(None),
             record => record,
         }
     }
@@ -172,12 +168,12 @@ pub(crate) fn encode_sequence(value: ArrayRef) -> Result<String> {
 }
 
 /// Decodes the output of `encode_sequence`. `None` if the text is damaged or the values are not of `data_type`.
-pub(super) fn decode_sequences(text: &str, data_type: &DataType) -> Option<ArrayRef> {
+pub(crate) fn decode_sequences(text: &str, data_type: &DataType) -> Option<ArrayRef> {
     let values = received(&BASE64_STANDARD.decode(text).ok()?).ok()??.columns.pop()?;
     (*values.data_type() == data_type.to_arrow()).then_some(values)
 }
 
-pub(super) fn decode_sequence(text: &str, data_type: &DataType) -> Option<ArrayRef> {
+pub(crate) fn decode_sequence(text: &str, data_type: &DataType) -> Option<ArrayRef> {
     decode_sequences(text, data_type).filter(|values| values.len() == 1)
 }
 
@@ -193,7 +189,7 @@ impl Manifest {
     }
 
     /// Returns the last source's columns, or none if its stored schema cannot be parsed.
-    pub(super) fn source_fields(&self) -> Vec<Field> {
+    pub(crate) fn source_fields(&self) -> Vec<Field> {
         crate::Schema::parse(self.source.get()).map_or(Vec::new(), |source| source.fields())
     }
 
@@ -244,4 +240,20 @@ fn parse<T: DeserializeOwned>(json: &[u8], what: &str) -> Result<T> {
         )));
     }
     serde_json::from_slice(json).map_err(malformed)
+}
+
+/// The record and the manifest that describe a target's hidden state after a batch.
+pub struct HiddenState {
+    pub record: Record,
+    pub manifest: Manifest,
+    /// If true, the host must write the manifest under the name in `record.manifest` before it commits.
+    pub is_manifest_new: bool,
+}
+
+/// A set of columns, given as the names to include or to exclude. It is serialized in the target's `Record`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum ColumnChoice {
+    Only(Vec<String>),
+    Except(Vec<String>),
 }

@@ -1,5 +1,8 @@
 //! The results of a task other than its output rows: new files, row positions and counts.
 
+mod events;
+mod files;
+
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::time::Duration;
@@ -8,11 +11,10 @@ use arrow::array::ArrayRef;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use crate::autocdc::{Merged, Survey};
-use crate::edit::TouchedFile;
-use crate::keys::KeyMatches;
+pub use events::{EventCounts, Merged, Overlaps, Survey};
+pub use files::{ColumnStatistics, FileKind, TouchedFile, WrittenFile};
+
 use crate::skew::KeyCounts;
-use crate::write::WrittenFile;
 
 /// A file's number, which is the same in every stage of a job.
 pub type FileId = usize;
@@ -108,5 +110,19 @@ impl AddAssign for Totals {
         self.merged += other.merged;
         self.key_counts += other.key_counts;
         self.key_matches += other.key_matches;
+    }
+}
+
+/// The number of distinct keys in a list, and how many of them matched no row.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyMatches {
+    pub listed: u64,
+    pub unmatched: u64,
+}
+
+impl AddAssign for KeyMatches {
+    fn add_assign(&mut self, other: Self) {
+        self.listed += other.listed;
+        self.unmatched += other.unmatched;
     }
 }
