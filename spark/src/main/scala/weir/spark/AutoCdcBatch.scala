@@ -6,6 +6,8 @@ import org.apache.spark.sql.{DataFrame, SparkSession}
 import org.apache.spark.sql.delta.{DeltaOperations, OptimisticTransaction}
 import org.apache.spark.sql.delta.actions.{Action, Metadata}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
+import org.apache.spark.sql.functions.expr
+import org.apache.spark.sql.types.{ArrayType, StructField}
 
 /** Applies one batch of AutoCDC events, inside one of Delta's transactions. */
 private[spark] object AutoCdcBatch {
@@ -15,16 +17,16 @@ private[spark] object AutoCdcBatch {
   private val Abandoned = "weir.abandoned"
 
   /**
-   * Applies `events` to the table that `options` name, and refreshes Spark's caches of it. A
+   * Applies `messages` to the table that `options` name, and refreshes Spark's caches of it. A
    * catalog table that does not exist is created, and is dropped again if nothing is committed.
    */
-  def apply(events: DataFrame, options: Map[String, String]): Unit = {
-    val spark = events.sparkSession
+  def apply(messages: DataFrame, options: Map[String, String]): Unit = {
+    val (spark, target) = (messages.sparkSession, Tables.lowerCase(options))
+    val events = if (target.get("envelope").contains("canal")) rowsOfCanal(messages) else messages
     events.schema.find(_.dataType.catalogString.contains(" collate ")).foreach { column =>
       throw new WeirException(
         s"AutoCDC compares strings by their bytes, and `${column.name}` has a collation. Cast it to STRING")
     }
-    val target = Tables.lowerCase(options)
     // With a path too, `find` refuses the options, and no table may be left behind.
     val name = target.get("table").filterNot(_ => target.contains("path"))
     val created = name.filterNot(spark.catalog.tableExists).map(create(spark, _))
@@ -35,6 +37,19 @@ private[spark] object AutoCdcBatch {
     spark.catalog.refreshByPath(table.log.dataPath.toString)
     // The catalog's cached relation has the old schema.
     name.filter(spark.catalog.tableExists).foreach(spark.catalog.refreshTable)
+  }
+
+  /** Splits Canal's messages, which have a statement's rows in arrays, into one for each row. */
+  private def rowsOfCanal(messages: DataFrame): DataFrame = {
+    val arrays = messages.schema.collect {
+      case StructField(name @ ("data" | "old"), _: ArrayType, _, _) => name
+    }
+    if (!arrays.contains("data")) messages
+    else {
+      val numbered = messages.selectExpr("*", "posexplode_outer(data) AS (_index, _row)")
+      val rows = arrays.map(name => name -> expr(s"get($name, _index)"))
+      numbered.withColumns(rows.toMap).drop("_index", "_row")
+    }
   }
 
   private def applyTo(table: Tables.Found, events: DataFrame, isRestart: Boolean): Unit = {

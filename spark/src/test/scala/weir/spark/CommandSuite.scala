@@ -72,6 +72,21 @@ class CommandSuite extends SparkSuite {
           "(3, 'c', 5, null)"))
   }
 
+  test("AutoCDC takes Canal's messages with all of a statement's rows") {
+    val table = newFolder()
+    spark
+      .sql(
+        """SELECT type, es, transform(ids, id -> named_struct('id', id)) AS data,
+        transform(olds, id -> named_struct('id', id)) AS old
+        FROM VALUES ('INSERT', 1, array(9), NULL), ('TRUNCATE', 2, NULL, NULL), ('INSERT', 3, array(1, 2), NULL),
+        ('UPDATE', 4, array(3, 4), array(1, 2)) AS t(type, es, ids, olds)""")
+      .write
+      .format("weir-autocdc")
+      .options(Map("scd" -> "1", "keys" -> "id", "envelope" -> "canal"))
+      .save(table)
+    assert(rowsOf(read(table).select("id")) == Seq("(3)", "(4)"))
+  }
+
   test("MERGE, with a source that is broadcast and with one that is joined") {
     val table = s"watched://${newFolder()}"
     spark.range(4).selectExpr("id", "'old' AS note").write.format("delta").save(table)
