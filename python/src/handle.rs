@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use weir_planner::Request;
-use weir_table::{Error, Result, Session, TableOptions};
+use weir_table::{Result, Session, TableOptions};
 
 use crate::wait::BlockingCall;
 
@@ -32,18 +32,8 @@ impl TableHandle {
     /// Opens the table at the handle's version. Fails if its id has changed, which means that it was
     /// recreated.
     pub fn open(&self, request: &Request, session: &Session) -> Result<weir_table::Table> {
-        let table = weir_table::Table::open(
-            &self.location,
-            self.options.as_of(&request.zone()?)?,
-            session,
-        )?;
-        match &self.table_id {
-            Some(id) if *id != table.id()? => Err(Error::Options(format!(
-                "{} was deleted and made again since it was loaded. Load it again",
-                self.location
-            ))),
-            _ => Ok(table),
-        }
+        let as_of = self.options.as_of(&request.zone()?)?;
+        weir_table::Table::open(&self.location, as_of, session)?.expecting(self.table_id.as_deref())
     }
 
     /// Opens the table and runs `work` on a background thread. The caller waits for the result, and can be

@@ -102,7 +102,9 @@ impl PyTable {
         source: Option<&PySource>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<String> {
-        let (request, latest, session) = (parse(request)?, self.0.at(None), self.0.session());
+        let (mut request, location, session) =
+            (parse(request)?, self.0.location.clone(), self.0.session());
+        request.commit.table_id = self.0.table_id.clone();
         let (supply, demand) = source.map(PySource::connect).transpose()?.unzip();
         let (names, metrics) = (option_names(&request.command), session.context.metrics.clone());
         let is_merge = matches!(request.command, Command::Merge(_));
@@ -110,11 +112,6 @@ impl PyTable {
         let call =
             BlockingCall { context: session.context.clone(), progress: progress.as_ref(), supply };
         let CallOutcome { result, interruption } = call.run(py, move |events| {
-            // The command must not change another table that has since been created in this one's place.
-            if latest.table_id.is_some() {
-                latest.open(&request, &session)?;
-            }
-            let location = latest.location;
             let write =
                 match demand.map(|demand| StreamSource::new(demand.into_reader(events.clone()))) {
                     Some(rows) => {

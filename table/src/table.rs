@@ -75,6 +75,17 @@ impl Table {
         Ok(self.delta()?.commits()?.entries(limit.unwrap_or(usize::MAX))?)
     }
 
+    /// Fails if `id` is given and is not the table's, which means that another table has taken its place.
+    pub fn expecting(self, id: Option<&str>) -> Result<Self> {
+        match id {
+            Some(id) if id != self.id()? => Err(Error::Options(format!(
+                "{} was deleted and made again since it was loaded. Load it again",
+                self.root.as_str()
+            ))),
+            _ => Ok(self),
+        }
+    }
+
     /// Returns the Delta snapshot. Fails for a Parquet file.
     pub(crate) fn delta(&self) -> Result<&Version> {
         match &self.contents {

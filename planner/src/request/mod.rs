@@ -207,6 +207,8 @@ pub struct CommitOptions {
     pub batch_id: Option<i64>,
     /// The version to read instead of the latest. The command fails if a later commit conflicts with it.
     pub read_version: Option<u64>,
+    /// The id that the table must have, so that the command cannot change another that has taken its place.
+    pub table_id: Option<String>,
     /// Entries for the commit's `commitInfo`, beside those that every commit has.
     #[serde(default)]
     pub info: BTreeMap<String, serde_json::Value>,

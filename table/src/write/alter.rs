@@ -6,7 +6,7 @@ use weir_host::location::Root;
 use weir_planner::autocdc::{DOMAIN, Record};
 use weir_planner::{Alter, AlterRequest, Request, Transaction};
 
-use super::{Mutation, Planned};
+use super::{Mutation, Planned, site};
 use crate::source::ListedKeys;
 use crate::{AsOf, Query, Result, Session, Table};
 
@@ -24,7 +24,7 @@ pub(super) fn plan(
     options: &AlterRequest,
     session: Session,
 ) -> Result<Planned> {
-    let table = Table::open(location, AsOf::Latest, &session)?;
+    let table = site::open(location, AsOf::Latest, request, &session)?;
     let (state, log_head) = table.head()?;
     let is_target = Record::of(table.delta()?.domain(DOMAIN)?.as_deref(), &state)?.is_some();
     let alter = Alter::new(request, options, state, is_target, table.root.as_str())?;

@@ -18,7 +18,7 @@ pub(super) fn plan(
     options: &CreateRequest,
     session: Session,
 ) -> Result<Planned> {
-    let (root, None) = site::find(location, AsOf::Latest, &session)? else {
+    let (root, None) = site::find(location, AsOf::Latest, request, &session)? else {
         return Err(site::exists(location, "`weir alter` changes its columns and properties"));
     };
     let mutation = Box::new(Creating(weir_planner::create(request, options, root.as_str())?));

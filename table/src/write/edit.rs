@@ -2,8 +2,8 @@
 
 use weir_planner::{Edit, Request};
 
-use super::Planned;
 use super::job::Job;
+use super::{Planned, site};
 use crate::source::{ListedKeys, read_keys};
 use crate::{AsOf, Result, Session, Table};
 
@@ -14,7 +14,7 @@ pub(super) fn applied_batch(table: &Table, request: &Request) -> Result<Option<i
 }
 
 pub(super) fn plan(location: &str, request: &Request, session: Session) -> Result<Planned> {
-    let table = Table::open(location, AsOf::read_by(request), &session)?;
+    let table = site::open(location, AsOf::read_by(request), request, &session)?;
     if let Some(last) = applied_batch(&table, request)? {
         return Ok(Planned::AlreadyApplied(last));
     }

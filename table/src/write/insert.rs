@@ -22,7 +22,7 @@ pub(super) fn plan(
     session: Session,
 ) -> Result<Planned> {
     options.check()?;
-    let (root, table) = site::find(location, AsOf::read_by(request), &session)?;
+    let (root, table) = site::find(location, AsOf::read_by(request), request, &session)?;
     if let Some(last) =
         table.as_ref().map(|table| applied_batch(table, request)).transpose()?.flatten()
     {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use weir_host::source::RowSource;
 use weir_planner::{Merge, MergeRequest, Request};
 
-use super::Planned;
 use super::edit::applied_batch;
 use super::job::Job;
+use super::{Planned, site};
 use crate::source::{self, Hints};
-use crate::{AsOf, Result, Session, Table};
+use crate::{AsOf, Result, Session};
 
 /// Plans the MERGE. If a host supplies `rows`, they are the source.
 pub(super) fn plan(
@@ -19,7 +19,7 @@ pub(super) fn plan(
     rows: Option<Arc<dyn RowSource>>,
     session: Session,
 ) -> Result<Planned> {
-    let table = Table::open(location, AsOf::read_by(request), &session)?;
+    let table = site::open(location, AsOf::read_by(request), request, &session)?;
     if let Some(last) = applied_batch(&table, request)? {
         return Ok(Planned::AlreadyApplied(last));
     }

@@ -34,7 +34,7 @@ use weir_planner::{Command, Metrics, Request, Transaction, metrics_object};
 
 pub use commit::commit;
 
-use crate::{Error, Result, Session};
+use crate::{AsOf, Error, Result, Session};
 use commit::{Committer, blame_rival};
 use drafts::Drafts;
 use rebase::RowsRead;
@@ -180,7 +180,8 @@ impl WriteCommand {
                 }
                 Command::Optimize(options) => optimize::plan(location, request, options, drafting),
                 Command::Vacuum(options) => {
-                    Ok(Planned::Vacuum(Vacuuming::plan(location, options, session)?.into()))
+                    let table = site::open(location, AsOf::Latest, request, session)?;
+                    Ok(Planned::Vacuum(Vacuuming::plan(table, options)?.into()))
                 }
                 _ => edit::plan(location, request, drafting),
             }

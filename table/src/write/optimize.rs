@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use weir_planner::actions::Values;
 use weir_planner::{Optimize, OptimizeRequest, Request};
 
-use super::Planned;
 use super::job::Job;
-use crate::{AsOf, Result, Session, Table};
+use super::{Planned, site};
+use crate::{AsOf, Result, Session};
 
 pub(super) fn plan(
     location: &str,
@@ -15,7 +15,7 @@ pub(super) fn plan(
     options: &OptimizeRequest,
     session: Session,
 ) -> Result<Planned> {
-    let table = Table::open(location, AsOf::Latest, &session)?;
+    let table = site::open(location, AsOf::Latest, request, &session)?;
     let (state, log_head) = table.head()?;
     let optimize = Optimize::new(request, options, state, table.files(true)?, table.root.as_str())?;
     Ok(Job::new(optimize.job()?, None, request, session).planned(table.root, log_head))
@@ -28,7 +28,7 @@ pub(super) fn plan_automatic(
     partitions: &BTreeSet<Values>,
     session: Session,
 ) -> Result<Planned> {
-    let table = Table::open(location, AsOf::Latest, &session)?;
+    let table = site::open(location, AsOf::Latest, request, &session)?;
     let ((state, log_head), root) = (table.head()?, table.root.as_str());
     let optimize = Optimize::automatic(request, partitions, state, table.files(true)?, root)?;
     if optimize.is_idle() {

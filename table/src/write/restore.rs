@@ -12,7 +12,7 @@ use weir_host::rewind::rewind;
 use weir_planner::autocdc::{DOMAIN, LaterCommit, Record};
 use weir_planner::{Request, Restore, RestoreRequest, TableVersion, Transaction};
 
-use super::{Mutation, Planned};
+use super::{Mutation, Planned, site};
 use crate::{AsOf, Error, Result, Session, Table, TableOptions};
 
 struct Restoring {
@@ -28,7 +28,7 @@ pub(super) fn plan(
     options: &RestoreRequest,
     session: Session,
 ) -> Result<Planned> {
-    let current = Table::open(location, AsOf::Latest, &session)?;
+    let current = site::open(location, AsOf::Latest, request, &session)?;
     let wanted = TableOptions {
         version: options.version,
         timestamp: options.timestamp.clone(),

@@ -2,16 +2,32 @@
 
 use weir_host::location::Root;
 use weir_host::vacancy;
+use weir_planner::Request;
 
 use crate::spot::Spot;
 use crate::{AsOf, Error, Result, Session, Table};
+
+/// Opens the table that `request` changes. Fails if the request names another table's id.
+pub(super) fn open(
+    location: &str,
+    as_of: AsOf,
+    request: &Request,
+    session: &Session,
+) -> Result<Table> {
+    Table::open(location, as_of, session)?.expecting(request.commit.table_id.as_deref())
+}
 
 /// Returns the root of `location` and its table, which is `None` for a new or empty folder. Fails for anything else.
 pub(super) fn find(
     location: &str,
     as_of: AsOf,
+    request: &Request,
     session: &Session,
 ) -> Result<(Root, Option<Table>)> {
+    if request.commit.table_id.is_some() {
+        let table = open(location, as_of, request, session)?;
+        return Ok((table.root.clone(), Some(table)));
+    }
     let storage = &*session.context.storage;
     let spot = Spot::find(location, &session.context.storage)?;
     let root = Root::new(&spot.location);

@@ -25,7 +25,7 @@ pub fn find(
     session: &Session,
 ) -> Result<Result<AutoCdcTarget, i64>> {
     let batch = request.commit.batch()?;
-    let (root, table) = super::site::find(location, AsOf::Latest, session)?;
+    let (root, table) = super::site::find(location, AsOf::Latest, request, session)?;
     let Some(table) = table else {
         return Ok(Ok(AutoCdcTarget { root, existing: None, log_head: LogHead::default() }));
     };

@@ -18,7 +18,7 @@ use weir_planner::{Vacuum, VacuumRequest};
 use super::commit::{Committer, blame_rival};
 use super::{Written, guard};
 use crate::error::output_error;
-use crate::{AsOf, Error, Result, Session, Table};
+use crate::{Error, Result, Session, Table};
 use dead::Dead;
 use needed::Needed;
 
@@ -33,9 +33,8 @@ pub(super) struct Vacuuming {
 }
 
 impl Vacuuming {
-    /// Opens the table and validates the request. The folder is not listed until `run`.
-    pub fn plan(location: &str, request: &VacuumRequest, session: &Session) -> Result<Self> {
-        let table = Table::open(location, AsOf::Latest, session)?;
+    /// Validates the request against the table. The folder is not listed until `run`.
+    pub fn plan(table: Table, request: &VacuumRequest) -> Result<Self> {
         let (state, log_head) = table.head()?;
         Ok(Self { plan: Vacuum::new(request, state)?, table, log_head })
     }
