@@ -245,14 +245,12 @@ fn used_bytes(array: &ArrayRef, width: usize) -> usize {
     if array.as_binary_view_opt().is_some_and(|own| own.total_buffer_bytes_used() > 0) {
         return width;
     }
-    let mut all = [0; MAX_WIDTH];
-    by_width!(width, unite(&array.to_data().buffers()[0], &mut all));
-    all.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
-}
-
-fn unite<const WIDTH: usize>(values: &[u8], all: &mut [u8]) {
-    let union = |all: [u8; WIDTH], own: &[u8; WIDTH]| std::array::from_fn(|at| all[at] | own[at]);
-    all[..WIDTH].copy_from_slice(&values.as_chunks().0.iter().fold([0; WIDTH], union));
+    // Every width divides the widest, so the values are united in words of that width first.
+    let data = array.to_data();
+    let (words, rest) = data.buffers()[0].as_chunks::<MAX_WIDTH>();
+    let all = words.iter().fold(0, |all, word| all | u128::from_le_bytes(*word)).to_le_bytes();
+    let used = |value: &[u8]| value.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    all.chunks(width).chain(rest.chunks(width)).map(used).max().unwrap_or(0)
 }
 
 fn joined_nulls<'a>(arrays: impl Iterator<Item = &'a ArrayRef> + Clone) -> Option<NullBuffer> {
