@@ -433,6 +433,30 @@ fn a_delete_meets_any_condition_on_a_value_that_it_lacks() {
 }
 
 #[test]
+fn a_delete_of_another_table_is_skipped_whatever_values_it_lacks() {
+    let of_other = |op, row| {
+        let mut message = debezium(op, 2, row);
+        message["source"]["table"] = json!("other");
+        message
+    };
+    let insert = debezium("c", 1, json!({"id": 1, "region": "eu"}));
+    let messages = [insert, of_other("d", json!({"id": 1})), of_other("t", json!(null))];
+    for condition in [
+        "(source.table = 'people' AND region = 'eu') OR (source.table = 'staff' AND region = 'us')",
+        "NOT (source.table <> 'people' OR region <> 'eu')",
+        "CASE source.table WHEN 'people' THEN region = 'eu' ELSE false END",
+        "if(source.table = 'people', region IS NOT NULL, false)",
+    ] {
+        let (desk, options) =
+            (Desk::new(), format!("envelope=debezium --scd=1 --where={condition}"));
+        apply(&desk, &options, &messages);
+        assert_eq!(desk.rows(" --columns=id"), ["1"], "{condition}");
+        apply(&desk, &options, &[debezium("d", 3, json!({"id": 1}))]);
+        assert_eq!(desk.run("count"), "0\n", "{condition}");
+    }
+}
+
+#[test]
 fn a_delete_of_postgresql_that_may_hold_a_default_is_refused_only_if_it_would_end_a_row() {
     let event = |op, lsn, id, region| debezium(op, lsn, json!({"id": id, "region": region}));
     for (scd, columns, deleted, kept) in
@@ -440,7 +464,7 @@ fn a_delete_of_postgresql_that_may_hold_a_default_is_refused_only_if_it_would_en
     {
         for (condition, rows) in [
             ("op = 'd' OR region = 'eu'", deleted),
-            ("region = 'eu' AND nvl(before.region, 'eu') = 'eu'", kept),
+            ("coalesce(after.region, before.region) = 'eu'", kept),
         ] {
             let (desk, options) = (Desk::new(), format!("envelope=debezium --scd={scd} --where="));
             let plain = format!("{options}region = 'eu'");

@@ -6,8 +6,8 @@ use weir_engine::types::DataType;
 use super::Events;
 use crate::Result;
 use crate::autocdc::envelope::RowColumn;
-use crate::scope::{all_of, conjuncts};
-use crate::sql::{Binder, Builder, not};
+use crate::scope::all_of;
+use crate::sql::{Binder, Builder, literal, not};
 
 /// The tests that choose a batch's events among the source's messages.
 pub(super) struct EventFilter {
@@ -20,7 +20,7 @@ pub(super) struct EventFilter {
 impl Events<'_> {
     /// Builds the filter for messages that are events and meet `--where`. `keys` compute the events' keys.
     ///
-    /// A delete or a truncate meets each conjunct that is NULL for it, or that reads a value which it lacks.
+    /// A test of a value that a delete or a truncate lacks is unknown, and they pass unless the condition is FALSE.
     pub(super) fn filter(&mut self, keys: &[&Expr], build: Builder<'_>) -> Result<EventFilter> {
         let removes =
             [&self.envelope.is_delete, &self.envelope.is_truncate].into_iter().flatten().cloned();
@@ -28,37 +28,44 @@ impl Events<'_> {
         let mut required = Vec::from_iter(self.of_source(self.envelope.is_event.clone(), build)?);
         let text = self.arguments.condition.as_deref();
         let users = text.map(|text| Binder::new(self, build).condition(text)).transpose()?;
-        let Some(removes) = removes else {
+        let (Some(removes), Some(users)) = (removes, users.clone()) else {
             required.extend(users);
             return Ok(EventFilter { condition: all_of(required), is_doubtful: None });
         };
-        let mut doubted = Vec::new();
-        for conjunct in conjuncts(users) {
-            let lacks = self.lacks_value_for(&conjunct, keys, build)?;
-            let mut test = boolean(Op::Coalesce, [conjunct, removes.clone()]);
-            if let Some(lacks) = lacks {
-                test = boolean(Op::Or, [boolean(Op::And, [removes.clone(), lacks]), test]);
-                if self.envelope.deletes_hold_defaults {
-                    doubted.push(test.clone());
-                    test = boolean(Op::Or, [removes.clone(), test]);
-                }
-            }
-            required.push(test);
-        }
-        Ok(EventFilter { condition: all_of(required), is_doubtful: all_of(doubted).map(not) })
+        let mut passes = |trusts_values: bool| {
+            let condition = with_tests(users.clone(), &mut |test| {
+                let Some(lacks) = self.lacks_value_for(test, keys, build)? else { return Ok(None) };
+                let reasons = [removes.clone()].into_iter().chain(trusts_values.then_some(lacks));
+                let cases = vec![
+                    Expr::all_of(reasons.collect()),
+                    literal::null_of(&DataType::Boolean),
+                    test.clone(),
+                ];
+                Ok(Some(Expr::new(Op::Case, cases, DataType::Boolean)))
+            });
+            condition
+                .map(|own| Expr::new(Op::Coalesce, vec![own, removes.clone()], DataType::Boolean))
+        };
+        let (surely, possibly) = (passes(true)?, passes(false)?);
+        let has_doubts = self.envelope.deletes_hold_defaults;
+        required.push(if has_doubts { possibly } else { surely.clone() });
+        Ok(EventFilter {
+            condition: all_of(required),
+            is_doubtful: has_doubts.then(|| not(surely)),
+        })
     }
 
-    /// Returns a test for a NULL or a stand-in in any column of the row that `conjunct` reads, other than those of the
+    /// Returns a test for a NULL or a stand-in in any column of the row that `test` reads, other than those of the
     /// keys. `None` if it reads no such column.
     fn lacks_value_for(
         &mut self,
-        conjunct: &Expr,
+        test: &Expr,
         keys: &[&Expr],
         build: Builder<'_>,
     ) -> Result<Option<Expr>> {
-        let tested = self.paths_read_by(conjunct);
+        let tested = self.paths_read_by(test);
         let identifying = Vec::from_iter(keys.iter().flat_map(|key| self.paths_read_by(key)));
-        let test = |column: &RowColumn| {
+        let lacks = |column: &RowColumn| {
             let paths = self.paths_read_by(self.row.value_of(&column.name)?);
             let is_among = |all: &[Vec<String>]| {
                 paths.iter().all(|path| all.iter().any(|own| own.starts_with(path)))
@@ -70,11 +77,27 @@ impl Events<'_> {
                 .then(|| format!("{value} IS NULL{stand_in}"))
         };
         let sql =
-            self.envelope.columns.iter().filter_map(test).reduce(|a, b| format!("{a} OR {b}"));
+            self.envelope.columns.iter().filter_map(lacks).reduce(|a, b| format!("{a} OR {b}"));
         self.of_source(sql, build)
     }
 }
 
-fn boolean(op: Op, args: [Expr; 2]) -> Expr {
-    Expr::new(op, args.into(), DataType::Boolean)
+/// Replaces each of the tests that `condition` combines with AND, OR, NOT or CASE. `replace` returns `None` to keep one.
+fn with_tests(
+    mut condition: Expr,
+    replace: &mut dyn FnMut(&Expr) -> Result<Option<Expr>>,
+) -> Result<Expr> {
+    let mut combines = matches!(condition.op, Op::And | Op::Or | Op::Not | Op::Case);
+    // A CASE takes an unknown condition as FALSE, so one that would have any counts as a single test.
+    if matches!(condition.op, Op::Case) {
+        for branch in condition.args.chunks_exact(2) {
+            combines &= replace(&branch[0])?.is_none();
+        }
+    }
+    if !combines {
+        return Ok(replace(&condition)?.unwrap_or(condition));
+    }
+    let args = condition.args.into_iter().map(|arg| with_tests(arg, replace));
+    condition.args = args.collect::<Result<_>>()?;
+    Ok(condition)
 }
