@@ -350,6 +350,18 @@ fn microseconds_near_1970_take_the_unit_of_their_columns_other_values() {
 }
 
 #[test]
+fn a_time_after_9999_does_not_change_its_columns_unit() {
+    let event = |id: i64, at: i64| debezium("c", id, json!({"id": id, "at": at}));
+    let (usual, too_late) = (event(1, 1_767_225_600_000), event(2, 253_402_300_800_000));
+    let (desk, options) = (Desk::new(), "envelope=debezium --scd=1 --schema=`at` timestamp_ntz");
+    let load = format!("autocdc --source=e.json --keys=id --{options}");
+    desk.put("e.json", format!("{usual}\n{too_late}\n")).refuses(&load, &["`at`", "9999"]);
+    apply(&desk, options, &[usual, event(3, -62_135_596_800_000)]);
+    desk.put("e.json", too_late.to_string()).refuses(&load, &["`at`", "9999"]);
+    assert_eq!(desk.rows(" --columns=at"), ["0001-01-01T00:00:00", "2026-01-01T00:00:00"]);
+}
+
+#[test]
 fn a_notice_is_skipped_and_a_foreign_line_is_refused() {
     let (desk, options) = (Desk::new(), "envelope=debezium --scd=1 --where=kind = 'a'");
     let row = |id, list: &[u8]| json!({"id": id, "kind": "a", "list": list});

@@ -65,8 +65,8 @@ pub struct Record {
     pub time_units: TimeUnits,
 }
 
-/// The columns in which Debezium counts times more finely than in milliseconds, by lower-case name, each with its unit
-/// in nanoseconds. A message without a schema does not say, and one batch's values may not show it.
+/// The unit in which Debezium counts each column's times, in nanoseconds, by lower-case name. The units are stored
+/// because a message without a schema omits them, and one batch may not reveal them.
 pub type TimeUnits = BTreeMap<String, i64>;
 
 /// The version up to which a target has read the table that it follows.

@@ -1,7 +1,6 @@
 //! Reads the column types in the `schema` of Debezium's messages, and decodes the decimals and times that it encodes.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
@@ -12,13 +11,7 @@ use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION, name_key};
 use weir_planner::autocdc::TimeUnits;
 
 use super::json;
-
-/// The start of the year 2200, in milliseconds since 1970. `YEAR_9999` is that whole year, in the same unit.
-const YEAR_2200: u64 = 7_258_118_400_000;
-const YEAR_9999: Range<u64> = 253_370_764_800_000..253_402_300_800_000;
-/// The units in which Debezium counts times, in nanoseconds, coarsest first.
-const UNITS: [i64; 3] = [MILLISECOND, 1000, 1];
-const MILLISECOND: i64 = 1_000_000;
+use super::time_units::{self, MILLISECOND, UnitVotes};
 
 /// Kafka Connect's description of a value.
 #[derive(Deserialize)]
@@ -75,29 +68,29 @@ impl RowTypes {
         fields.iter().try_for_each(|field| self.add_column(field.clone(), unit(field)))
     }
 
-    /// Notes the units of the times that no schema describes, given each column's greatest count and the units of
-    /// earlier batches. Without that, microseconds near 1970 would pass for milliseconds. Returns the units that are
-    /// finer than milliseconds, for later batches.
+    /// Decides the units of the times that no schema describes, from each column's `votes` and from earlier batches.
+    /// Returns all known units, for later batches. Fails if a column's unit is in doubt.
     pub fn add_time_units<'a>(
         &mut self,
-        counts: impl Iterator<Item = (&'a str, u64)>,
+        votes: impl Iterator<Item = (&'a str, UnitVotes)>,
         earlier: &TimeUnits,
-    ) -> TimeUnits {
+    ) -> Result<TimeUnits, String> {
         let mut units = earlier.clone();
-        for (name, count) in counts {
-            let unit = units.entry(name_key(name)).or_insert(MILLISECOND);
-            *unit = coarsest_unit(count).min(*unit);
-        }
-        for (name, unit) in &self.units {
-            if let Unit::Nanoseconds(nanos) = unit {
-                units.insert(name.clone(), *nanos);
+        for (name, votes) in votes {
+            let key = name_key(name);
+            let unit = match self.units.get(&key) {
+                Some(&Unit::Nanoseconds(described)) => Some(described),
+                Some(_) => None,
+                None => votes
+                    .unit(earlier.get(&key).copied())
+                    .map_err(|cause| format!("column `{name}`: {cause}. {}", time_units::REMEDY))?,
+            };
+            if let Some(unit) = unit {
+                self.units.entry(key.clone()).or_insert(Unit::AtMostNanoseconds(unit));
+                units.insert(key, unit);
             }
         }
-        units.retain(|_, nanos| UNITS[1..].contains(nanos));
-        for (name, &nanos) in &units {
-            self.units.entry(name.clone()).or_insert(Unit::AtMostNanoseconds(nanos));
-        }
-        units
+        Ok(units)
     }
 
     fn add_column(&mut self, field: Field, unit: Option<Unit>) -> Result<(), String> {
@@ -154,22 +147,13 @@ impl Described {
     }
 }
 
-/// Returns the coarsest unit, in nanoseconds, in which `count` is a time before the year 10,000.
-fn coarsest_unit(count: u64) -> i64 {
-    UNITS.into_iter().find(|&nanos| in_milliseconds(count, nanos) < YEAR_9999.end).unwrap_or(1)
-}
-
-fn in_milliseconds(count: u64, nanos: i64) -> u64 {
-    count / (MILLISECOND / nanos) as u64
-}
-
 /// Returns the encoding of `cells`, which are JSON values: `known` if a schema gave that, and otherwise what the values
 /// show. Fails if they are ambiguous.
 pub fn unit_of(
     cells: &[Option<&str>],
     to: &DataType,
     known: Option<Unit>,
-) -> Result<Option<Unit>, &'static str> {
+) -> Result<Option<Unit>, String> {
     let coarsest = match known {
         None => MILLISECOND,
         Some(Unit::AtMostNanoseconds(nanos)) => nanos,
@@ -189,17 +173,21 @@ pub fn unit_of(
                 _ => None,
             });
             let doubt = "its strings may be digits or Base64. Let the messages have their schema, or for digits declare a STRING, and cast it in --select";
-            if has_strings { unit.map(Some).ok_or(doubt) } else { Ok(None) }
+            if has_strings { unit.map(Some).ok_or_else(|| doubt.into()) } else { Ok(None) }
         }
         DataType::Timestamp | DataType::TimestampNtz => {
-            let counts =
-                Vec::from_iter(values.filter_map(|cell| cell.parse().ok()).map(i64::unsigned_abs));
-            let nanos = coarsest_unit(counts.iter().copied().max().unwrap_or(0)).min(coarsest);
-            let is_far = |&count: &u64| {
-                (YEAR_2200..YEAR_9999.start).contains(&in_milliseconds(count, nanos))
-            };
-            let doubt = "its counts may be of milliseconds or of microseconds. Let the messages have their schema, or declare a BIGINT, and select timestamp_millis or timestamp_micros of it";
-            if counts.iter().any(is_far) { Err(doubt) } else { Ok(Some(Unit::Nanoseconds(nanos))) }
+            let counts = Vec::from_iter(values.filter_map(|cell| cell.parse().ok()));
+            let nanos = counts
+                .iter()
+                .map(|&count| time_units::coarsest_unit(count))
+                .fold(coarsest, i64::min);
+            match counts.iter().any(|&count| time_units::is_far(count, nanos)) {
+                true => Err(format!(
+                    "its counts may be of milliseconds or of microseconds. {}",
+                    time_units::REMEDY
+                )),
+                false => Ok(Some(Unit::Nanoseconds(nanos))),
+            }
         }
         _ => Ok(None),
     }

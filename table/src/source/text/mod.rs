@@ -16,6 +16,7 @@ mod options;
 mod read;
 mod records;
 mod survey;
+mod time_units;
 mod usual;
 mod values;
 
@@ -116,8 +117,10 @@ impl TextFiles {
         };
         let Findings { columns, mut row_types, is_sample } = survey.run(session.threads())?;
         let row = columns.find("after").filter(|_| hints.envelope == Some(Envelope::Debezium));
-        let counts = row.into_iter().flat_map(|(_, row)| row.greatest_counts());
-        let time_units = row_types.add_time_units(counts, &hints.time_units);
+        let votes = row.into_iter().flat_map(|(_, row)| row.unit_votes());
+        let time_units = row_types.add_time_units(votes, &hints.time_units);
+        let time_units = time_units
+            .map_err(|cause| Error::corrupt(cause).in_file(FileRole::Source, &files[0].location))?;
         let mut text = Self {
             files,
             folders,

@@ -116,7 +116,7 @@ impl Converter {
                 let first = cells.iter().position(Option::is_some).unwrap_or(0);
                 let unit =
                     self.units.as_ref().map_or(Ok(None), |_| debezium::unit_of(cells, to, unit));
-                let unit = unit.map_err(|doubt| at(first)(doubt.into()))?;
+                let unit = unit.map_err(at(first))?;
                 let text = |(row, cell): (usize, &Option<&'a str>)| {
                     cell.map_or(Ok(None), |cell| self.plain(cell, syntax, to, unit))
                         .map_err(at(row))

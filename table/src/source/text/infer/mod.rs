@@ -10,6 +10,7 @@ use weir_planner::FilesWith;
 
 use super::json::NameIndexes;
 use super::options::TextOptions;
+use super::time_units::UnitVotes;
 pub use choose::Doubt;
 use shapes::WordShape;
 
@@ -60,8 +61,8 @@ pub struct Seen {
     /// How many of the values are numbers, dates or times.
     typed: u64,
     words: Option<Words>,
-    /// In a column of times, the greatest magnitude of those that are JSON integers.
-    greatest_count: u64,
+    /// In a column of times, the units that those which are JSON integers fit.
+    unit_votes: UnitVotes,
     /// The least and the greatest number of decimal places. `lengths` is the same for the length of the values' text.
     scales: Option<(usize, usize)>,
     lengths: Option<(usize, usize)>,
@@ -187,7 +188,7 @@ impl Seen {
         self.has_fraction |= later.has_fraction;
         self.whole_digits = self.whole_digits.max(later.whole_digits);
         self.typed += later.typed;
-        self.greatest_count = self.greatest_count.max(later.greatest_count);
+        self.unit_votes.merge(later.unit_votes);
         self.local_example = self.local_example.take().or(later.local_example);
         match (&mut self.words, later.words) {
             (Some(own), Some(words)) => {
@@ -285,9 +286,9 @@ impl Seen {
         Some(&self.fields[self.indexes.get(name)?])
     }
 
-    /// Returns each field's name, with the greatest count since 1970 among its times.
-    pub fn greatest_counts(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.fields.iter().map(|(name, seen)| (&**name, seen.greatest_count))
+    /// Returns each field's name, with the units that its times fit.
+    pub fn unit_votes(&self) -> impl Iterator<Item = (&str, UnitVotes)> {
+        self.fields.iter().map(|(name, seen)| (&**name, seen.unit_votes))
     }
 
     /// Returns a copy that knows which kinds of value there are, but not how many, nor in which files.

@@ -35,8 +35,7 @@ impl Seen {
             Some(b'0'..=b'9' | b'-')
                 if matches!(self.known, Some(DataType::Timestamp | DataType::TimestampNtz)) =>
             {
-                let count = text.parse().map_or(0, i64::unsigned_abs);
-                self.greatest_count = self.greatest_count.max(count);
+                self.unit_votes.add(text.parse().unwrap_or(0));
             }
             _ if self.is_settled() => {}
             _ if depth > MAX_DEPTH => {
