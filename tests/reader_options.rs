@@ -236,7 +236,8 @@ fn numbers_that_all_have_one_unit_become_text_only_when_declared() {
     let prices = "a\n$12.50\n$3.00\n";
     Desk::new().put("e.csv", prices).refuses("write --source=e.csv", &["the unit $", "--schema"]);
     assert_eq!(written("e.csv", prices, " --schema=a string"), ["a string", "$12.50", "$3.00"]);
-    assert_eq!(written("e.csv", "a\n$1\nfree\n", ""), ["a string", "$1", "free"]);
+    assert_eq!(written("e.csv", "a\n$1\nask\nfree\n", ""), ["a string", "$1", "ask", "free"]);
+    Desk::new().put("e.csv", "a\nn/a\n$5\nn/a\n").refuses("write --source=e.csv", &["the unit $"]);
     assert_eq!(written("e.json", r#"{"a": "$1"}"#, ""), ["a string", "$1"]);
 }
 
@@ -254,7 +255,8 @@ fn the_last_value_of_a_large_file_counts_as_one_in_a_small_file_does() {
         ("2026-01-05", "2026-01-05 10:00:00", Ok("timestamp")),
         ("", "4", Ok("long")),
         ("true", "maybe", Ok("string")),
-        ("$1", "free", Ok("string")),
+        ("n/a", "none", Ok("string")),
+        ("n/a", "$1", Err("the unit $")),
         ("1", "n/a", Err("line 302 has 'n/a'")),
         ("n/a", "1", Err("line 2 has 'n/a'")),
         ("", "01/02/2026", Err("dateFormat")),

@@ -36,7 +36,7 @@ impl GuessedType {
         options: &TextOptions,
     ) -> Option<ArrayRef> {
         // STRING is also the type of a column that has had no values, or only codes such as `007`.
-        let is_firm = self.data_type != DataType::String || self.sample.has_words();
+        let is_firm = self.data_type != DataType::String || self.sample.has_mixed_words();
         (is_firm && options.leaves_values(syntax))
             .then(|| columns::typical_column(cells, syntax, &self.data_type))?
     }

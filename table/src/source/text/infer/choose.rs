@@ -90,10 +90,8 @@ impl Seen {
 
     /// Finds a column of text whose values all look like dates or like quantities.
     fn shaped_words(&self) -> Option<Doubt<'_>> {
-        let Words { shape, first, file, .. } =
-            self.words.as_ref().filter(|_| self.known.is_none())?;
-        let shown: String = first.chars().take(SHOWN_CHARACTERS).collect();
-        Some(Doubt { path: Vec::new(), cause: shape.as_ref()?.doubt(&shown), file: *file })
+        let Words { shapes, file, .. } = self.words.as_ref().filter(|_| self.known.is_none())?;
+        Some(Doubt { path: Vec::new(), cause: shapes.doubt()?, file: *file })
     }
 
     /// Finds a few stray words among numbers or dates, at any depth, which would turn the whole column into text.

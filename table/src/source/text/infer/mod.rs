@@ -12,7 +12,7 @@ use super::json::NameIndexes;
 use super::options::TextOptions;
 use super::time_units::UnitVotes;
 pub use choose::Doubt;
-use shapes::WordShape;
+use shapes::WordShapes;
 
 /// The limit on undeclared JSON fields. Each field takes memory in every row, so objects whose keys are data would need
 /// quadratic memory.
@@ -80,8 +80,7 @@ pub struct Seen {
 struct Words {
     count: u64,
     are_all_equal: bool,
-    /// The shape that all of them have, if they are not strings of JSON.
-    shape: Option<WordShape>,
+    shapes: WordShapes,
     first: String,
     file: usize,
     line: u64,
@@ -194,7 +193,7 @@ impl Seen {
             (Some(own), Some(words)) => {
                 own.count += words.count;
                 own.are_all_equal &= words.are_all_equal && own.first == words.first;
-                own.shape.take_if(|shape| Some(&*shape) != words.shape.as_ref());
+                own.shapes.merge(words.shapes);
             }
             (own, words) => *own = own.take().or(words),
         }
@@ -309,9 +308,9 @@ impl Seen {
         }
     }
 
-    /// Whether any value is plain text, which no other type can hold.
-    pub fn has_words(&self) -> bool {
-        self.words.is_some()
+    /// Whether the values include words of several kinds, so that more words cannot put the type STRING in doubt.
+    pub fn has_mixed_words(&self) -> bool {
+        self.words.as_ref().is_some_and(|words| words.shapes.are_mixed)
     }
 
     /// Whether the type is known and atomic, so that the values need not be surveyed.

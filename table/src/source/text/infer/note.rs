@@ -4,7 +4,7 @@ use weir_engine::notation::{DOUBLE_DIGITS, Number, is_digits, iso_date_rest};
 use weir_engine::time::{Zone, parse_date, parse_timestamp};
 use weir_engine::types::DataType;
 
-use super::{Seen, Surveying, WordShape, Words, kind, widened};
+use super::{Seen, Surveying, WordShapes, Words, kind, widened};
 use crate::source::text::json;
 use crate::source::text::usual::{self, PlainNumber};
 
@@ -75,7 +75,8 @@ impl Seen {
                     _ if self.uses.orders() || is_formatted => self.note_text(&text, surveying),
                     _ => {
                         self.note_word(&text, surveying);
-                        self.words.iter_mut().for_each(|words| words.shape = None);
+                        // Quotes in JSON say that the value is text, whatever it looks like.
+                        self.words.iter_mut().for_each(|words| words.shapes.are_mixed = true);
                     }
                 }
             }
@@ -186,13 +187,13 @@ impl Seen {
             return self.kinds |= kind::NOT_FINITE;
         }
         let first = || {
-            let shape = WordShape::of(text);
-            Words { count: 0, are_all_equal: true, shape, first: text.into(), file, line }
+            let shapes = WordShapes::default();
+            Words { count: 0, are_all_equal: true, shapes, first: text.into(), file, line }
         };
         let words = self.words.get_or_insert_with(first);
         words.count += 1;
         words.are_all_equal = words.are_all_equal && words.first == text;
-        words.shape.take_if(|shape| Some(&*shape) != WordShape::of(text).as_ref());
+        words.shapes.add(text);
         self.kinds |= kind::TEXT;
     }
 }

@@ -17,11 +17,53 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 const SIGNS_OF_UNITS: [char; 7] = ['$', '€', '£', '¥', '₹', '₩', '%'];
-const MAX_UNIT_LETTERS: usize = 3;
+/// Other short words after a number are as often part of a name or a code, as in `14 bis` or `700 HK`.
+const UNITS: &str = "mg g kg lb lbs oz mm cm m km ml l ms s min h kWh USD EUR GBP JPY CHF";
 
-/// What a value looks like. A column's type is in doubt if all of its words have the same shape.
+/// Whether a column's words all have one shape, apart from one word that may mean NULL. Its type is then in doubt.
+#[derive(Debug, Clone, Default)]
+pub struct WordShapes {
+    /// The first word that has a shape, and that shape.
+    shaped: Option<(String, WordShape)>,
+    shapeless: Option<String>,
+    /// Whether the words differ in shape, or two have none, so that the column is surely text.
+    pub are_mixed: bool,
+}
+
+impl WordShapes {
+    #[inline]
+    pub fn add(&mut self, word: &str) {
+        if self.are_mixed || self.shapeless.as_deref() == Some(word) {
+            return;
+        }
+        self.are_mixed = match WordShape::of(word) {
+            Some(shape) => {
+                self.shaped.get_or_insert_with(|| (word.into(), shape.clone())).1 != shape
+            }
+            None => self.shapeless.replace(word.into()).is_some(),
+        };
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        self.are_mixed |= later.are_mixed;
+        later
+            .shaped
+            .map(|(word, _)| word)
+            .into_iter()
+            .chain(later.shapeless)
+            .for_each(|word| self.add(&word));
+    }
+
+    /// Returns why the column may not be meant as text, if its words have one shape.
+    pub fn doubt(&self) -> Option<String> {
+        let (word, shape) = self.shaped.as_ref().filter(|_| !self.are_mixed)?;
+        Some(shape.doubt(word))
+    }
+}
+
+/// What a word looks like.
 #[derive(Debug, Clone, PartialEq)]
-pub enum WordShape {
+enum WordShape {
     /// A date such as `31 Jan 2026`, `31-JAN-26` or `January 31, 2026`, perhaps with a time after it.
     NamedMonth,
     /// A number with this unit, such as `$12.50`, `5%` or `3 kg`.
@@ -29,20 +71,20 @@ pub enum WordShape {
 }
 
 impl WordShape {
-    pub fn of(text: &str) -> Option<Self> {
+    fn of(text: &str) -> Option<Self> {
         has_named_month(text)
             .then_some(Self::NamedMonth)
             .or_else(|| Some(Self::Quantity(unit_of(text)?.into())))
     }
 
     /// Returns the message for a column whose words all have this shape, as `example` does.
-    pub fn doubt(&self, example: &str) -> String {
+    fn doubt(&self, example: &str) -> String {
         match self {
             Self::NamedMonth => format!(
                 "'{example}' looks like a date. To read it as one, name its spelling with --source-option, as in dateFormat='d MMM yyyy' or timestampFormat='MMM d, yyyy H:mm'"
             ),
             Self::Quantity(unit) => format!(
-                "'{example}' looks like a number with the unit {unit}. To read the number, remove the unit from the file"
+                "'{example}' looks like a number with the unit {unit}. It can be read as a number only if the file has no unit"
             ),
         }
     }
@@ -75,9 +117,7 @@ fn unit_of(text: &str) -> Option<&str> {
         return is_quantity.then_some(sign);
     }
     let (number, unit) = text.split_once(' ')?;
-    let is_unit = (1..=MAX_UNIT_LETTERS).contains(&unit.chars().count())
-        && unit.chars().all(char::is_alphabetic);
-    (is_unit && is_number(number)).then_some(unit)
+    (UNITS.split(' ').any(|own| own == unit) && is_number(number)).then_some(unit)
 }
 
 #[test]
@@ -91,7 +131,7 @@ fn only_whole_dates_and_quantities_have_a_shape() {
         assert_eq!(WordShape::of(text), Some(WordShape::Quantity(unit.into())), "{text}");
     }
     for text in
-        ["May", "12 May Street", "5 March 2026 memo", "1 Main St", "3D", "$", "50% off", "5 apples"]
+        ["May", "12 May Street", "5 March 2026 memo", "1 Main St", "3D", "$", "50% off", "14 bis"]
     {
         assert_eq!(WordShape::of(text), None, "{text}");
     }
