@@ -286,7 +286,9 @@ fn a_large_source_is_planned_with_the_types_of_all_of_its_rows() {
     let write = "write --source=e.csv --mode=overwrite --replace-where=nvl(v, false) OR true";
     let rows = format!(",{}\n", "p".repeat(20_000)).repeat(300);
     let desk = Desk::new();
-    desk.put("e.csv", format!("v,padding\n{rows}true,p\n")).run(write);
+    desk.put("e.csv", format!("v,padding\n{rows}true,p\n"));
+    assert!(desk.run("write --source=e.csv --explain").contains("v boolean"));
+    desk.run(write);
     assert_eq!(desk.rows(" --columns=padding --where=v"), ["p"]);
 }
 

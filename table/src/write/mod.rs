@@ -221,6 +221,10 @@ impl WriteCommand {
             Planned::Vacuum(_) => {
                 vec!["list the table's folder, and delete what no retained version needs".into()]
             }
+            Planned::Mutation { mutation, .. } if mutation.guesses_types() => {
+                Self::plan_with(&self.location, &self.request, None, false, &self.session)?
+                    .explain()?
+            }
             Planned::Mutation { log_head, mutation, .. } => log_head
                 .read_version
                 .iter()

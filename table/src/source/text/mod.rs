@@ -107,7 +107,7 @@ impl TextFiles {
             blank_rows,
             options: options.clone(),
         };
-        let survey = TextSurvey {
+        let mut survey = TextSurvey {
             files: &files,
             dialect: &dialect,
             types: &types,
@@ -115,7 +115,14 @@ impl TextFiles {
             may_sample: hints.may_guess,
             context: &session.context,
         };
-        let Findings { columns, mut row_types, is_sample } = survey.run(session.threads())?;
+        let mut found = survey.run(session.threads())?;
+        // A declared field that the sample lacks has no place yet in the order of the columns.
+        if found.is_sample && dialect.declared.iter().any(|name| found.columns.find(name).is_none())
+        {
+            survey.may_sample = false;
+            found = survey.run(session.threads())?;
+        }
+        let Findings { columns, mut row_types, is_sample } = found;
         let row = columns.find("after").filter(|_| hints.envelope == Some(Envelope::Debezium));
         let votes = row.into_iter().flat_map(|(_, row)| row.unit_votes());
         let time_units = row_types.add_time_units(votes, &hints.time_units);
