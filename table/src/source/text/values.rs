@@ -20,6 +20,7 @@ use super::options::{Syntax, TextOptions};
 
 /// The most characters of a value that an error message quotes.
 pub const SHOWN_CHARACTERS: usize = 60;
+const ROUNDED: &str = "would be rounded in";
 const NO_VALUE: &str = "is not a value of";
 
 /// A value that cannot be converted to its column's type.
@@ -190,10 +191,12 @@ impl Converter {
                 self.damage(text.trim(), to).or(values.is_null(row).then_some(NO_VALUE))
             {
                 let shown: String = text.chars().take(SHOWN_CHARACTERS).collect();
-                let remedy = if self.is_declared {
-                    ""
-                } else {
-                    ". To read the column as another type, give that with --schema"
+                let remedy = match (self.is_declared, fault) {
+                    (true, _) => "",
+                    (false, ROUNDED) => {
+                        ". To keep its digits, first widen the column with `weir alter`. To accept the rounding, give the source a longer decimal with --schema"
+                    }
+                    (false, _) => ". To read the column as another type, give that with --schema",
                 };
                 return Err(at(row)(format!(
                     "'{shown}' {fault} the type {to}{}{remedy}{}",
@@ -216,7 +219,7 @@ impl Converter {
         if number.has_leading_zero() && !self.is_declared {
             return Some("would lose its leading zeros in");
         }
-        (number.needed_scale() > to.as_decimal()?.scale.into()).then_some("would be rounded in")
+        (number.needed_scale() > to.as_decimal()?.scale.into()).then_some(ROUNDED)
     }
 }
 

@@ -176,7 +176,7 @@ private[spark] object AggregateRewrite extends PredicateHelper {
         case (_: Average, List(value), List(_: DecimalType | DoubleType, _)) =>
           Seq(sum(value), count(value))
         case _ =>
-          throw new Refusal(s"it has ${function.prettyName}, which Weir cannot run exactly here")
+          throw new Refusal(s"Weir has no exact equivalent of its ${function.prettyName}")
       }
     }
 

@@ -230,10 +230,11 @@ private object StatementSql {
    */
   private def nameOf(expression: Expression): String = expression match {
     case operator: BinaryOperator => operator.symbol
-    case function: UserDefinedExpression => function.name
     case other => other.prettyName
   }
 
-  private def refuse(expression: Expression): Nothing = throw new Refusal(
-    s"it has ${nameOf(expression)}, which Weir cannot run exactly here")
+  private def refuse(expression: Expression): Nothing = throw new Refusal(expression match {
+    case function: UserDefinedExpression => s"it calls the UDF ${function.name}"
+    case _ => s"Weir has no exact equivalent of its ${nameOf(expression)}"
+  })
 }
