@@ -93,7 +93,8 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
         "dayofyear" => (Dates::Part(TimePart::DayOfYear), &[Date], Int),
         "weekday" => (Dates::Part(TimePart::Weekday), &[Date], Int),
         "weekofyear" => (Dates::Part(TimePart::Week), &[Date], Int),
-        _ => (Dates::Part(unit(name).unwrap_or(TimePart::Day)), &[Date], Int),
+        "dayofmonth" => (Dates::Part(TimePart::Day), &[Date], Int),
+        _ => (Dates::Part(unit(name).ok_or_else(|| call.unbound())?), &[Date], Int),
     };
     call.apply(Function::Dates(function), parameters, result)
 }

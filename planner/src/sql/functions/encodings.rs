@@ -11,7 +11,7 @@ use crate::{Error, Result};
 /// The names of the functions that [`bind`] handles, separated by spaces.
 pub const NAMES: &str = "base64 from_json get_json_object md5 sha2 unbase64 xxhash64";
 
-/// Binds a call of one of [`NAMES`]. The last two match arms handle `xxhash64`.
+/// Binds a call of one of [`NAMES`].
 pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (function, parameters, result): (_, &[DataType], _) = match call.name {
         "base64" => (Function::Encodings(Encodings::Base64), &[Binary], String),
@@ -26,14 +26,15 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
         "md5" => (Function::Encodings(Encodings::Md5), &[Binary], String),
         "sha2" => (Function::Encodings(Encodings::Sha2), &[Binary, Int], String),
         "unbase64" => (Function::Encodings(Encodings::UnBase64), &[String], Binary),
-        _ if call.args.is_empty() => return Err(call.wrong_count()),
-        _ => {
+        "xxhash64" if call.args.is_empty() => return Err(call.wrong_count()),
+        "xxhash64" => {
             let types = Vec::from_iter(call.args.iter().map(|arg| arg.data_type.clone()));
             if types.iter().any(|own| matches!(own, DataType::Map(..))) {
                 return Err(Error::spark("DATATYPE_MISMATCH.HASH_MAP_TYPE", "a map has no hash"));
             }
             return call.apply(Function::XxHash64, &types, Long);
         }
+        _ => return Err(call.unbound()),
     };
     call.apply(function, parameters, result)
 }

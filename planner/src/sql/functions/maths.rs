@@ -62,7 +62,8 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
         "pow" | "power" => call.apply(Function::Maths(Maths::Pow), &[Double, Double], Double),
         "round" => round(call, Rounding::HalfUp),
         "sign" | "signum" => of_doubles(call, Maths::Sign),
-        _ => of_doubles(call, Maths::Sqrt),
+        "sqrt" => of_doubles(call, Maths::Sqrt),
+        _ => Err(call.unbound()),
     }
 }
 

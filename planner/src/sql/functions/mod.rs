@@ -61,6 +61,11 @@ impl<'a> Builder<'a> {
 }
 
 impl UnboundCall<'_> {
+    /// The error for a name that a family lists and does not bind.
+    fn unbound(&self) -> Error {
+        weir_engine::Error::Internal(format!("the function {} is not bound", self.name)).into()
+    }
+
     fn wrong_count(&self) -> Error {
         let message = format!("{} cannot take {} arguments", self.name, self.args.len());
         Error::spark("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message)

@@ -47,7 +47,8 @@ pub fn bind(call: UnboundCall<'_>) -> Result<Expr> {
             (Regexes::split(regex), &[String, Int])
         }
         "split" => (Regexes::split(regex), &[String, Int]),
-        _ => (Regexes::test(regex), &[String]),
+        "regexp" | "regexp_like" | "rlike" => (Regexes::test(regex), &[String]),
+        _ => return Err(call.unbound()),
     };
     call.apply(Function::Regexes(function), parameters, result)
 }

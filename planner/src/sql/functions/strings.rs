@@ -13,7 +13,7 @@ pub const NAMES: &str = "ascii btrim char_length character_length concat concat_
     reverse right rpad rtrim split_part startswith substr substring substring_index translate trim \
     ucase upper";
 
-/// Binds a call of one of [`NAMES`]. The last two match arms handle the length functions.
+/// Binds a call of one of [`NAMES`].
 pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
     let (name, count, binary) = (call.name, call.args.len(), call.first_type() == Binary);
     let text = |text: &str| literal::bytes(text.as_bytes(), String);
@@ -90,8 +90,13 @@ pub fn bind(mut call: UnboundCall<'_>) -> Result<Expr> {
         "substring_index" => (StringFunction::SubstringIndex, &[String, String, Int], String),
         "translate" => (StringFunction::Translate, &[String, String, String], String),
         "ucase" | "upper" => (StringFunction::Upper, &[String], String),
-        _ if binary || name == "octet_length" => (StringFunction::OctetLength, &[String], Int),
-        _ => (StringFunction::Length, &[String], Int),
+        "char_length" | "character_length" | "len" | "length" if !binary => {
+            (StringFunction::Length, &[String], Int)
+        }
+        "char_length" | "character_length" | "len" | "length" | "octet_length" => {
+            (StringFunction::OctetLength, &[String], Int)
+        }
+        _ => return Err(call.unbound()),
     };
     call.apply(Function::Strings(function), parameters, result)
 }
