@@ -15,11 +15,13 @@ const TIMESTAMP_TYPE: &str = "spark.sql.parquet.outputTimestampType";
 /// The rebase modes for reading and writing. The default is Spark 4's: every value is proleptic Gregorian.
 #[derive(Debug, Clone, Default)]
 pub struct Calendars {
-    /// The read modes for files that declare no calendar. `None` keeps the scan's own mode.
+    /// The read mode for dates and INT64 timestamps in files that declare no calendar. `None` keeps the scan's own.
     unmarked_datetimes: Option<Rebase>,
+    /// The same for INT96 timestamps.
     unmarked_int96: Option<Rebase>,
-    /// The name of the setting, if any, that forbids writing ancient dates, and likewise for timestamps.
+    /// The name of the setting, if any, that forbids writing ancient dates.
     pub forbids_dates: Option<&'static str>,
+    /// The same for ancient timestamps.
     pub forbids_timestamps: Option<&'static str>,
 }
 

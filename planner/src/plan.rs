@@ -1,4 +1,4 @@
-//! One scan of a table or a source, which is the unit that every command plans with.
+//! One scan of a table or a source, and the operators after it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -20,7 +20,7 @@ pub struct Selection {
     pub files: Vec<DataFile>,
     /// How many files were listed, before any was ruled out.
     pub listed: usize,
-    /// For a count, the number of rows counted from the log alone. Their files are left out of `files`.
+    /// For a count, the number of rows counted from the log alone. Files counted in this way are left out of `files`.
     pub counted: u64,
     /// The plan's constants, with a row for each file.
     constants: Batch,

@@ -9,6 +9,7 @@ use crate::{Error, Feature, Result};
 
 /// The metadata domain in which Delta keeps a table's clustering columns.
 pub const CLUSTERING_DOMAIN: &str = "delta.clustering";
+/// The table property that enables `icebergCompatV2`.
 pub const ICEBERG_COMPAT: &str = "delta.enableIcebergCompatV2";
 
 /// The version before which the log must be cleaned up all at once or not at all.

@@ -14,8 +14,9 @@ const MAX_TOKENS: usize = 20_000;
 /// The deepest expression allowed. Every walk of the tree recurses this deep, on stacks as small as a JVM thread's.
 pub(crate) const MAX_DEPTH: usize = 100;
 /// sqlparser makes a chain of operators into a tree as deep as the chain is long, and clones, prints and drops it
-/// recursively. A level of nesting needs much more stack than that, while it is parsed and bound.
+/// recursively.
 const STACK_BYTES_PER_TOKEN: usize = 16 << 10;
+/// The stack that parsing and binding one level of nesting needs.
 const STACK_BYTES_PER_LEVEL: usize = 256 << 10;
 const LEAST_STACK_BYTES: usize = 1 << 20;
 /// sqlparser's recursion limit. It is well past the binder's, since sqlparser can report reaching it as a syntax error.

@@ -45,9 +45,9 @@ pub struct Record {
     pub(crate) tracked: Option<Vec<String>>,
     /// The last batch id of each application.
     pub(crate) batches: BTreeMap<String, i64>,
-    /// The last batch's sequence and ignore-null selection. This field and those below it are absent
-    /// from the records of the first release.
+    /// The last batch's sequence expression. This field and those below it are absent from the first release's records.
     pub(crate) sequence_by: Option<String>,
+    /// The last batch's ignore-null columns.
     pub(crate) ignore_null: Option<ColumnChoice>,
     /// The greatest sequence of all events so far, if known, as a Base64 Arrow IPC stream of one value.
     pub(crate) last_sequence: Option<String>,
@@ -173,6 +173,7 @@ pub(crate) fn decode_sequences(text: &str, data_type: &DataType) -> Option<Array
     (*values.data_type() == data_type.to_arrow()).then_some(values)
 }
 
+/// Like [`decode_sequences`], but `None` unless there is exactly one value.
 pub(crate) fn decode_sequence(text: &str, data_type: &DataType) -> Option<ArrayRef> {
     decode_sequences(text, data_type).filter(|values| values.len() == 1)
 }

@@ -11,7 +11,7 @@ pub const OTHER_WRITERS: &str = "allow_other_writers";
 /// The result of a request on a table.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a request on a table failed. Some variants have exit statuses and exceptions of their own.
+/// Why a request on a table failed. Each host maps the variants to its exit statuses or exceptions.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{location} is not a table: {cause}. Name a Delta table's folder, or a Parquet file")]

@@ -13,6 +13,7 @@ use crate::{Error, Result, StorageOptions};
 #[serde(deny_unknown_fields)]
 pub struct TableOptions {
     pub version: Option<u64>,
+    /// Opens the last version at or before this time. It cannot be combined with `version`.
     pub timestamp: Option<String>,
     pub threads: Option<NonZeroUsize>,
     /// The memory limit in bytes. The default is a quarter of the machine's memory.

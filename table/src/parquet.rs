@@ -1,4 +1,4 @@
-//! Describes a Parquet file as a table would, so that it can be scanned as one.
+//! Lets a single Parquet file be scanned as a table.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The options for reading a file that depend on Spark's version and settings.
+//! Spark's rebase modes, and its other rules for reading a file.
 
 use crate::time::Zone;
 

@@ -27,6 +27,7 @@ pub enum Origin {
     /// A constant of the split, or NULL for a column that the file does not have.
     Constant(ArrayRef),
     RowIndex,
+    /// A flag for the rows that the split's row filters would drop.
     Dropped,
 }
 

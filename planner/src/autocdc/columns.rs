@@ -13,6 +13,7 @@ pub const END: &str = "__END_AT";
 /// A struct column that a JSON source adds on request. It has a boolean for each column, which says whether the line
 /// contains that column.
 pub const PRESENT: &str = "__spark_autocdc_present";
+/// The struct column with each row's sequence and version map. The three names below are those of its fields.
 pub(super) const METADATA: &str = "__spark_autocdc_metadata";
 pub(super) const RECORD_START: &str = "__RECORD_START_AT";
 pub(super) const VERSION_MAP: &str = "__VERSION_MAP";
@@ -48,6 +49,7 @@ pub fn is_own(field: &Field, scd: u8) -> bool {
     names.iter().all(|name| !name.eq_ignore_ascii_case(&field.name))
 }
 
+/// The type of a version map, which says for each field whether the row's own event set it or it was inherited.
 pub(super) fn version_map() -> DataType {
     DataType::Map(DataType::String.into(), DataType::Boolean.into())
 }

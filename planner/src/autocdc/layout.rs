@@ -1,4 +1,4 @@
-//! The row layout of the merge, which holds AutoCDC's added columns as flat slots.
+//! The rows that the merge works on: data columns, and then *slots*, which are flat columns for AutoCDC's bookkeeping.
 
 use std::sync::Arc;
 

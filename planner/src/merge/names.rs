@@ -10,6 +10,7 @@ use crate::sql::{Builder, Columns, When, WhenClause, as_read, literal, suggest};
 use crate::write::conform;
 use crate::{Error, Result, TableSchema};
 
+/// The target's and the source's columns, numbered as one row with the target first.
 pub(super) struct Sides {
     pub target: Side,
     pub source: Side,
@@ -17,6 +18,7 @@ pub(super) struct Sides {
     pub target_width: usize,
 }
 
+/// One side's alias and columns.
 pub(super) struct Side {
     pub alias: String,
     pub fields: Vec<Field>,

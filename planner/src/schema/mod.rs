@@ -34,7 +34,9 @@ pub struct TableSchema {
     /// Indexes into `fields`. These columns' values come from the log, never from the data files.
     pub partition_columns: Vec<usize>,
     pub(crate) row_tracking: Option<RowTracking>,
+    /// Whether column mapping is on.
     pub(crate) is_mapped: bool,
+    /// Whether timestamps in nanoseconds are read, as in the source of a write.
     pub(crate) takes_nanoseconds: bool,
     /// Present for a read of changes. The last three fields are then the change type, commit version and timestamp.
     pub(crate) changes: Option<ChangeReader>,

@@ -36,7 +36,9 @@ const CODECS: [(&str, Codec); 8] = [
 pub struct Settings {
     /// The compression codec from the request, or else the table, or else the session. `None` if none names one.
     pub codec: Option<Codec>,
+    /// The target size of a file, from the request or else the table.
     pub target_bytes: Option<u64>,
+    /// The most rows in a file, or `u64::MAX` if there is no limit.
     pub max_rows: u64,
     /// Whether an UPDATE, a DELETE or a MERGE writes deletion vectors.
     pub deletion_vectors: bool,

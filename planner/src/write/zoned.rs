@@ -1,4 +1,4 @@
-//! Rules whose answer depends on a time zone, which a table does not record.
+//! Constraints and generated columns (*rules*) whose result depends on the time zone, which a table does not record.
 //!
 //! Such a rule held when its row was written, in some zone. So it is applied only to rows whose inputs
 //! change, and only in a zone that the user names. Under Spark, the session's zone applies to every row.

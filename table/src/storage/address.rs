@@ -1,4 +1,4 @@
-//! What a location means: which store has it, and whether a table is there.
+//! Parses an object store's URL into its provider, bucket and key.
 
 use std::io::{self, ErrorKind};
 

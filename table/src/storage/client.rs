@@ -49,6 +49,7 @@ impl Client {
         })
     }
 
+    /// Waits for a read, which may be abandoned after a cancellation.
     pub fn wait_for_read<T>(
         &self,
         read: impl Future<Output = object_store::Result<T>>,

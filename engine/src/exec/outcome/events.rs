@@ -12,7 +12,7 @@ pub struct Survey {
     /// The number of NULLs in each key column.
     pub null_keys: Vec<u64>,
     pub upserts: u64,
-    /// The file's number and the position of the first event with a NULL key or sequence.
+    /// The file id and the row index of the first event with a NULL key or sequence.
     pub first_null: Option<(i64, i64)>,
 }
 
@@ -30,7 +30,7 @@ impl AddAssign for Survey {
 /// The merge's totals: the number of output rows of each role, and the events that were not applied.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Merged {
-    /// Indexed by the role's number.
+    /// The number of output rows, indexed by `Role`.
     pub(crate) rows: Vec<u64>,
     pub overlaps: Overlaps,
     pub counts: EventCounts,

@@ -46,7 +46,7 @@ pub struct TouchedFile {
     pub physical_rows: u64,
     /// The number of rows that were not deleted before the command.
     pub live_rows: u64,
-    /// The number of live rows that the clauses took.
+    /// The number of live rows that matched a clause.
     pub matched_rows: u64,
     /// The old vector with the matched rows added. `None` when the file leaves the table.
     pub deletion_vector: Option<Descriptor>,

@@ -49,14 +49,15 @@ pub struct Outcome {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub touched: Vec<TouchedFile>,
-    /// `working` is the total time of the tasks that edit files. `finding` is the part of it that they spent
-    /// finding the matching rows.
+    /// The total time of the tasks that edit files.
     pub working: Duration,
+    /// The part of `working` that was spent finding the matching rows.
     pub finding: Duration,
     /// One more than the greatest row number that was assigned.
     pub row_numbers: i64,
-    /// `source_rows` counts the rows of a MERGE's source. `sent_rows` counts the rows sent through an exchange.
+    /// The number of rows in a MERGE's source.
     pub source_rows: u64,
+    /// The number of rows that were sent through an exchange.
     pub sent_rows: u64,
     /// The number of rows that each clause applied to, by clause index.
     pub clause_rows: BTreeMap<usize, u64>,

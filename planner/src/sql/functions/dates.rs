@@ -6,7 +6,6 @@ use arrow::array::TimestampMicrosecondArray;
 use weir_engine::expr::{Arithmetic, CastMode, DatePattern, Dates, Expr, Function, TimePart};
 use weir_engine::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone};
 use weir_engine::types::DataType::{self, Date, Int, Timestamp, TimestampNtz};
-
 use weir_engine::types::Decimal;
 
 use super::UnboundCall;

@@ -52,7 +52,7 @@ pub fn column<'a>(cells: impl Cells<'a>, syntax: Syntax, to: &DataType) -> Optio
     }
 }
 
-/// Like [`column`], but returns `None` unless values like these are what `to` is inferred from.
+/// Like [`column`], but returns `None` if any value might make inference choose another type than `to`.
 pub fn typical_column<'a>(
     cells: impl Cells<'a>,
     syntax: Syntax,

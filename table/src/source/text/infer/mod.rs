@@ -8,10 +8,11 @@ mod shapes;
 use weir_engine::types::{DataType, Field, name_key};
 use weir_planner::FilesWith;
 
+pub use choose::Doubt;
+
 use super::json::NameIndexes;
 use super::options::TextOptions;
 use super::time_units::UnitVotes;
-pub use choose::Doubt;
 use shapes::WordShapes;
 
 /// The limit on undeclared JSON fields. Each field takes memory in every row, so objects whose keys are data would need
