@@ -87,13 +87,16 @@ fn with_tests(
     mut condition: Expr,
     replace: &mut dyn FnMut(&Expr) -> Result<Option<Expr>>,
 ) -> Result<Expr> {
-    let mut combines = matches!(condition.op, Op::And | Op::Or | Op::Not | Op::Case);
-    // A CASE takes an unknown condition as FALSE, so one that would have any counts as a single test.
-    if matches!(condition.op, Op::Case) {
-        for branch in condition.args.chunks_exact(2) {
-            combines &= replace(&branch[0])?.is_none();
+    let combines = match condition.op {
+        Op::And | Op::Or | Op::Not => true,
+        // A CASE takes an unknown condition as FALSE, so it is one test unless only its results are replaced.
+        Op::Case => {
+            let replaced = condition.args.iter().map(|arg| Ok(replace(arg)?.is_some()));
+            let replaced = replaced.collect::<Result<Vec<_>>>()?;
+            replaced.contains(&true) && replaced.chunks_exact(2).all(|branch| !branch[0])
         }
-    }
+        _ => false,
+    };
     if !combines {
         return Ok(replace(&condition)?.unwrap_or(condition));
     }
