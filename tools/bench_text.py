@@ -1,6 +1,7 @@
 """Prints `weir write` beside polars, from CSV and from JSON lines: bench_text.py WEIR TABLES.
 
-Weir runs first, and the peer is imported only then.
+Weir's peak memory is measured first, and the peer is imported only then. After that they take turns,
+because this work depends on how fast the kernel hands out memory, and that drifts.
 """
 
 import os
@@ -16,6 +17,7 @@ from bench_report import Report, Row
 ROWS = 3_000_000
 FILES = {"CSV": "rows.csv", "JSON lines": "rows.jsonl"}
 TARGET = 1.25
+TURNS = 3
 
 
 def measure_polars(source: Path, output: Path) -> float:
@@ -58,10 +60,18 @@ def main() -> None:
             measured[work] = measure_weir(weir, scratch / file, scratch / work, [])
         report, theirs = Report("text"), scratch / "polars.parquet"
         for work, ours in measured.items():
-            seconds = measure_polars(scratch / FILES[work], theirs)
+            source = scratch / FILES[work]
+            turns = [
+                (
+                    measure_polars(source, theirs),
+                    measure_weir(weir, source, scratch / work, []).seconds,
+                )
+                for _ in range(TURNS)
+            ]
+            peers_best, best = map(min, zip(*turns, strict=True))
             if summary(theirs) != summary(scratch / work / "*.parquet"):
                 sys.exit("polars and Weir write different rows")
-            report.add(Row(work, ours.seconds, "polars", seconds, TARGET, ours.peak_bytes))
+            report.add(Row(work, best, "polars", peers_best, TARGET, ours.peak_bytes))
 
 
 if __name__ == "__main__":
