@@ -75,8 +75,7 @@ class CommandSuite extends SparkSuite {
   test("AutoCDC takes Canal's messages with all of a statement's rows") {
     val table = newFolder()
     spark
-      .sql(
-        """SELECT type, es, transform(ids, id -> named_struct('id', id)) AS data,
+      .sql("""SELECT type, es, transform(ids, id -> named_struct('id', id)) AS data,
         transform(olds, id -> named_struct('id', id)) AS old
         FROM VALUES ('INSERT', 1, array(9), NULL), ('TRUNCATE', 2, NULL, NULL), ('INSERT', 3, array(1, 2), NULL),
         ('UPDATE', 4, array(3, 4), array(1, 2)) AS t(type, es, ids, olds)""")
