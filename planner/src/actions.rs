@@ -8,12 +8,8 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 use weir_engine::dv::Descriptor;
 
+use crate::properties::former_name;
 use crate::{Error, Result};
-
-pub(crate) const CHANGE_FEED: &str = "delta.enableChangeDataFeed";
-
-/// The former key of [`CHANGE_FEED`], which Delta still reads.
-pub(crate) const FORMER_CHANGE_FEED: &str = "delta.enableChangeDataCapture";
 
 /// The ASCII characters that Java escapes in the path of a URI. Java leaves letters outside ASCII unescaped.
 const ESCAPED_BY_JAVA: &AsciiSet = &CONTROLS
@@ -263,9 +259,4 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     json: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(json)?.unwrap_or_default())
-}
-
-/// Returns the former name of a property, which Delta still reads when `key` is absent.
-fn former_name(key: &str) -> Option<&'static str> {
-    (key == CHANGE_FEED).then_some(FORMER_CHANGE_FEED)
 }

@@ -26,6 +26,7 @@ mod optimize;
 mod options;
 mod plan;
 mod presence;
+mod properties;
 mod request;
 mod restore;
 mod scan;

@@ -8,9 +8,9 @@ use weir_engine::dv::Descriptor;
 use crate::actions::{Action, Add, Vector};
 use crate::autocdc::{LaterCommit, RESTORES_STATE};
 use crate::commit::now_millis;
+use crate::properties::PROTECTED_BEFORE;
 use crate::schema::MAX_COLUMN_ID;
 use crate::schema::declared::IDENTITY_MARK;
-use crate::state::PROTECTED_BEFORE;
 use crate::write::Target;
 use crate::{DataFile, Error, Request, RestoreRequest, Result, TableState, Transaction, Vacuum};
 

@@ -4,16 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::actions::{Action, Domain, Metadata, Protocol};
+use crate::properties::{ICEBERG_COMPAT, PROTECTED_BEFORE};
 use crate::syntax::split_path;
 use crate::{Error, Feature, Result};
 
 /// The metadata domain in which Delta keeps a table's clustering columns.
 pub const CLUSTERING_DOMAIN: &str = "delta.clustering";
-/// The table property that enables `icebergCompatV2`.
-pub const ICEBERG_COMPAT: &str = "delta.enableIcebergCompatV2";
-
-/// The version before which the log must be cleaned up all at once or not at all.
-pub const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 
 /// A table's definition at one version, without its files.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -3,9 +3,9 @@
 use uuid::Uuid;
 
 use super::Redefinition;
+use crate::properties::ICEBERG_COMPAT;
 use crate::schema::{MAPPING_MODE, ROW_COMMIT_VERSION_COLUMN, ROW_ID_COLUMN};
 use crate::settings::{CONSTRAINT_PREFIX, after_prefix, is_internal, settable_key};
-use crate::state::ICEBERG_COMPAT;
 use crate::{Error, Feature, Result};
 
 const READER_VERSION: &str = "delta.minReaderVersion";

@@ -3,9 +3,9 @@
 use weir_engine::types::DataType;
 
 use super::Redefinition;
+use crate::properties::ICEBERG_COMPAT;
 use crate::schema::declared::{DEFAULT, GENERATION, INVARIANTS};
 use crate::settings::{CONSTRAINT_PREFIX, TYPE_WIDENING, after_prefix};
-use crate::state::ICEBERG_COMPAT;
 use crate::{Column, Error, Feature, Result, Schema, Type};
 
 /// The features that a property needs when it is true.

@@ -14,8 +14,8 @@ pub(crate) use table::{
 };
 
 use crate::actions::Metadata;
+use crate::properties::ICEBERG_COMPAT;
 use crate::schema::MAPPING_MODE;
-use crate::state::ICEBERG_COMPAT;
 use crate::{Command, Error, Feature, Request, Result, TableSchema, TableState};
 use table::{CODEC, SETTINGS, Treatment, ValueForm};
 

@@ -3,7 +3,7 @@
 use super::table::ValueForm::{self, Flag, OneOf};
 use super::table::{SETTINGS, Treatment};
 use super::{after_prefix, matches};
-use crate::state::PROTECTED_BEFORE;
+use crate::properties::PROTECTED_BEFORE;
 use crate::{Error, Result};
 
 /// Delta properties that a user may set although Weir's writes ignore them. [`SETTINGS`] has no value form for these.

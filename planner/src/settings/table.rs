@@ -3,8 +3,7 @@
 use Treatment::{Harmless, Obeyed, Refused, RefusedInStatements, RefusedWithoutSpark};
 use ValueForm::{Any, AtLeast, Codec, Duration, Flag, Integer, OneOf, Size};
 
-use crate::actions::{CHANGE_FEED, FORMER_CHANGE_FEED};
-use crate::state::{ICEBERG_COMPAT, PROTECTED_BEFORE};
+use crate::properties::{CHANGE_FEED, FORMER_CHANGE_FEED, ICEBERG_COMPAT, PROTECTED_BEFORE};
 
 /// Whether a write obeys a setting, can ignore it, or must refuse it.
 #[derive(Debug, Clone, Copy)]

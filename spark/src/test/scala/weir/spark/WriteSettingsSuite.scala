@@ -70,8 +70,9 @@ class WriteSettingsSuite extends SparkSuite {
   }
 
   test("the planner's table classifies every property that Delta declares") {
-    val source = Files.readAllBytes(new File(own("planner/src/settings/table.rs")).toPath)
-    val rows = """"(delta\.[^"]+)"""".r.findAllMatchIn(new String(source, UTF_8))
+    val sources = Seq("settings/table.rs", "properties.rs").map(name =>
+      new String(Files.readAllBytes(new File(own(s"planner/src/$name")).toPath), UTF_8))
+    val rows = """"(delta\.[^"]+)"""".r.findAllMatchIn(sources.mkString)
     val patterns = rows.map(_.group(1).toLowerCase).filter(_ != "delta.*").toList
     def isClassified(key: String) = patterns.exists(pattern =>
       pattern == key || (pattern.endsWith("*") && key.startsWith(pattern.init)))
