@@ -456,8 +456,7 @@ fn a_delete_of_another_table_is_skipped_whatever_values_it_lacks() {
     for condition in [
         "(source.table = 'people' AND region = 'eu') OR (source.table = 'staff' AND region = 'us')",
         "NOT (source.table <> 'people' OR region <> 'eu')",
-        "CASE source.table WHEN 'people' THEN region = 'eu' ELSE false END",
-        "if(source.table = 'people', region IS NOT NULL, false)",
+        "source.table = 'people' AND if(op = 'c', region = 'eu', length(region) > id)",
     ] {
         let (desk, options) =
             (Desk::new(), format!("envelope=debezium --scd=1 --where={condition}"));
@@ -465,6 +464,23 @@ fn a_delete_of_another_table_is_skipped_whatever_values_it_lacks() {
         assert_eq!(desk.rows(" --columns=id"), ["1"], "{condition}");
         apply(&desk, &options, &[debezium("d", 3, json!({"id": 1}))]);
         assert_eq!(desk.run("count"), "0\n", "{condition}");
+    }
+}
+
+#[test]
+fn one_test_cannot_read_both_a_column_and_the_messages_table() {
+    let desk = Desk::new();
+    desk.put("e.json", debezium("c", 1, json!({"id": 1, "region": "eu"})).to_string());
+    for condition in [
+        "CASE WHEN source.table = 'other' THEN false ELSE region = 'eu' END",
+        "coalesce(source.table = 'people' AND region = 'eu', false)",
+    ] {
+        desk.refuses(
+            &format!(
+                "autocdc --source=e.json --keys=id --envelope=debezium --scd=1 --where={condition}"
+            ),
+            &["`region`", "`source.table`", "AND, OR"],
+        );
     }
 }
 

@@ -24,7 +24,7 @@ pub fn apply(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result<Remaining>
         {
             return Err(Error::Invalid(format!(
                 "--where rejects the delete of the key {}, which the target has. PostgreSQL may have sent a column's default there, and not the row's value. \
-                 To apply such deletes, write the condition as `op = 'd' OR ...`. If every delete has the real value, because the column is part of the source's key, \
+                 To apply such deletes, let them pass that column's test, as in `source.table = 't' AND (op = 'd' OR region = 'eu')`. If every delete has the real value, because the column is part of the source's key, \
                  add it to --keys, or test the message itself, as in `coalesce(after.region, before.region) = 'eu'`",
                 spell_key(chunk, row)
             )));

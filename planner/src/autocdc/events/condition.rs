@@ -4,10 +4,10 @@ use weir_engine::expr::{Expr, Op};
 use weir_engine::types::DataType;
 
 use super::Events;
-use crate::Result;
 use crate::autocdc::envelope::RowColumn;
 use crate::scope::all_of;
 use crate::sql::{Binder, Builder, literal, not};
+use crate::{Error, Result};
 
 /// The tests that choose a batch's events among the source's messages.
 pub(super) struct EventFilter {
@@ -34,14 +34,16 @@ impl Events<'_> {
         };
         let mut passes = |trusts_values: bool| {
             let condition = with_tests(users.clone(), &mut |test| {
-                let Some(lacks) = self.lacks_value_for(test, keys, build)? else { return Ok(None) };
+                let Some(lacks) = self.lacks_value_for(&test, keys, build)? else {
+                    return Ok(test);
+                };
                 let reasons = [removes.clone()].into_iter().chain(trusts_values.then_some(lacks));
                 let cases = vec![
                     Expr::all_of(reasons.collect()),
                     literal::null_of(&DataType::Boolean),
-                    test.clone(),
+                    test,
                 ];
-                Ok(Some(Expr::new(Op::Case, cases, DataType::Boolean)))
+                Ok(Expr::new(Op::Case, cases, DataType::Boolean))
             });
             condition
                 .map(|own| Expr::new(Op::Coalesce, vec![own, removes.clone()], DataType::Boolean))
@@ -56,49 +58,49 @@ impl Events<'_> {
     }
 
     /// Returns a test for a NULL or a stand-in in any column of the row that `test` reads, other than those of the
-    /// keys. `None` if it reads no such column.
+    /// keys. `None` if it reads no such column. Fails if it also reads a field of the message, such as its table,
+    /// since an unknown result would then let another table's deletes pass.
     fn lacks_value_for(
         &mut self,
         test: &Expr,
         keys: &[&Expr],
         build: Builder<'_>,
     ) -> Result<Option<Expr>> {
-        let tested = self.paths_read_by(test);
+        let mut unexplained = self.paths_read_by(test);
+        let tested = unexplained.clone();
         let identifying = Vec::from_iter(keys.iter().flat_map(|key| self.paths_read_by(key)));
-        let lacks = |column: &RowColumn| {
-            let paths = self.paths_read_by(self.row.value_of(&column.name)?);
+        let mut lacking = Vec::new();
+        for column in &self.envelope.columns {
+            let Some(value) = self.row.value_of(&column.name) else { continue };
+            let paths = self.paths_read_by(value);
             let is_among = |all: &[Vec<String>]| {
                 paths.iter().all(|path| all.iter().any(|own| own.starts_with(path)))
             };
-            let value = &column.value;
-            let stand_in =
-                column.stand_in.map_or(String::new(), |own| format!(" OR {value} = {own}"));
-            (is_among(&tested) && !is_among(&identifying))
-                .then(|| format!("{value} IS NULL{stand_in}"))
+            if is_among(&tested) {
+                unexplained.retain(|own| !paths.iter().any(|path| own.starts_with(path)));
+                lacking.extend((!is_among(&identifying)).then_some(column));
+            }
+        }
+        if let Some((column, field)) = lacking.first().zip(unexplained.first()) {
+            return Err(Error::Request(format!(
+                "--where has `{}`, which a delete may lack, in one test with the message's `{}`. Test them apart, and combine the tests with AND, OR and NOT",
+                column.name,
+                field.join(".")
+            )));
+        }
+        let lacks = |RowColumn { value, stand_in, .. }: &RowColumn| match stand_in {
+            Some(stand_in) => format!("{value} IS NULL OR {value} = {stand_in}"),
+            None => format!("{value} IS NULL"),
         };
-        let sql =
-            self.envelope.columns.iter().filter_map(lacks).reduce(|a, b| format!("{a} OR {b}"));
+        let sql = lacking.into_iter().map(lacks).reduce(|a, b| format!("{a} OR {b}"));
         self.of_source(sql, build)
     }
 }
 
-/// Replaces each of the tests that `condition` combines with AND, OR, NOT or CASE. `replace` returns `None` to keep one.
-fn with_tests(
-    mut condition: Expr,
-    replace: &mut dyn FnMut(&Expr) -> Result<Option<Expr>>,
-) -> Result<Expr> {
-    let combines = match condition.op {
-        Op::And | Op::Or | Op::Not => true,
-        // A CASE takes an unknown condition as FALSE, so it is one test unless only its results are replaced.
-        Op::Case => {
-            let replaced = condition.args.iter().map(|arg| Ok(replace(arg)?.is_some()));
-            let replaced = replaced.collect::<Result<Vec<_>>>()?;
-            replaced.contains(&true) && replaced.chunks_exact(2).all(|branch| !branch[0])
-        }
-        _ => false,
-    };
-    if !combines {
-        return Ok(replace(&condition)?.unwrap_or(condition));
+/// Replaces each of the tests that `condition` combines with AND, OR and NOT.
+fn with_tests(mut condition: Expr, replace: &mut dyn FnMut(Expr) -> Result<Expr>) -> Result<Expr> {
+    if !matches!(condition.op, Op::And | Op::Or | Op::Not) {
+        return replace(condition);
     }
     let args = condition.args.into_iter().map(|arg| with_tests(arg, replace));
     condition.args = args.collect::<Result<_>>()?;
