@@ -350,15 +350,30 @@ fn microseconds_near_1970_take_the_unit_of_their_columns_other_values() {
 }
 
 #[test]
-fn a_time_after_9999_does_not_change_its_columns_unit() {
-    let event = |id: i64, at: i64| debezium("c", id, json!({"id": id, "at": at}));
-    let (usual, too_late) = (event(1, 1_767_225_600_000), event(2, 253_402_300_800_000));
-    let (desk, options) = (Desk::new(), "envelope=debezium --scd=1 --schema=`at` timestamp_ntz");
-    let load = format!("autocdc --source=e.json --keys=id --{options}");
-    desk.put("e.json", format!("{usual}\n{too_late}\n")).refuses(&load, &["`at`", "9999"]);
-    apply(&desk, options, &[usual, event(3, -62_135_596_800_000)]);
-    desk.put("e.json", too_late.to_string()).refuses(&load, &["`at`", "9999"]);
-    assert_eq!(desk.rows(" --columns=at"), ["0001-01-01T00:00:00", "2026-01-01T00:00:00"]);
+fn a_column_whose_times_show_two_units_is_refused() {
+    let (millis, micros) = (1_767_225_600_000, 1_767_225_600_000_000);
+    let (year_1, year_10000, year_20260) =
+        (-62_135_596_800_000, 253_402_300_800_000, 577_000_000_000_000);
+    let events = |times: &[i64]| {
+        Vec::from_iter(
+            times.iter().zip(0..).map(|(at, id)| debezium("c", id, json!({"id": id, "at": at}))),
+        )
+    };
+    let options = "envelope=debezium --scd=1 --schema=`at` timestamp_ntz";
+    for (earlier, later) in [
+        (&[][..], &[millis, micros, micros][..]),
+        (&[], &[500_000_000_000, year_20260]),
+        (&[], &[millis, year_10000, year_10000]),
+        (&[millis, year_1], &[micros; 20]),
+        (&[micros], &[millis]),
+    ] {
+        let desk = Desk::new();
+        if !earlier.is_empty() {
+            apply(&desk, options, &events(earlier));
+        }
+        desk.put("e.json", String::from_iter(events(later).iter().map(Value::to_string)));
+        desk.command(&format!("autocdc --source=e.json --keys=id --{options}")).fails(1, &["`at`"]);
+    }
 }
 
 #[test]
