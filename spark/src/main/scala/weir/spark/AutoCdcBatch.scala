@@ -61,7 +61,8 @@ private[spark] object AutoCdcBatch {
       "options" -> table.otherOptions,
       "source" -> Json.parse(events.schema.json))
     table.log.withNewTransaction(table.catalog) { txn =>
-      if (txn.metadata.configuration.contains(Abandoned)) {
+      val isDropped = table.catalog.nonEmpty && txn.readVersion < 0
+      if (isDropped || txn.metadata.configuration.contains(Abandoned)) {
         throw new WeirException(
           "the table is empty, and the batch that created it is dropping it. Try again, and if the table remains, drop it")
       }
@@ -97,13 +98,13 @@ private[spark] object AutoCdcBatch {
   }
 
   /**
-   * Drops a table that nothing has been committed to, as after a dry run or a rejected first batch.
+   * Drops a table that still has no columns, as after a dry run or a rejected first batch.
    * Another writer may be using it. So version 1 first marks the table: either that commit or the
    * other writer's then fails, and a later batch sees the mark.
    */
   private def dropIfUnused(spark: SparkSession, table: Tables.Found, name: String): Unit = {
     val isMarked = table.log.withNewTransaction(table.catalog) { txn =>
-      txn.readVersion == 0 && {
+      txn.readVersion == 0 && txn.metadata.schema.isEmpty && {
         val mark = Map(Abandoned -> "true")
         txn.readWholeTable()
         txn.updateMetadata(txn.metadata.copy(configuration = txn.metadata.configuration ++ mark))
