@@ -352,8 +352,7 @@ fn microseconds_near_1970_take_the_unit_of_their_columns_other_values() {
 #[test]
 fn a_column_whose_times_show_two_units_is_refused() {
     let (millis, micros) = (1_767_225_600_000, 1_767_225_600_000_000);
-    let (year_1, year_10000, year_20260) =
-        (-62_135_596_800_000, 253_402_300_800_000, 577_000_000_000_000);
+    let (year_1, year_20260) = (-62_135_596_800_000, 577_000_000_000_000);
     let events = |times: &[i64]| {
         Vec::from_iter(
             times.iter().zip(0..).map(|(at, id)| debezium("c", id, json!({"id": id, "at": at}))),
@@ -363,7 +362,6 @@ fn a_column_whose_times_show_two_units_is_refused() {
     for (earlier, later) in [
         (&[][..], &[millis, micros, micros][..]),
         (&[], &[500_000_000_000, year_20260]),
-        (&[], &[millis, year_10000, year_10000]),
         (&[millis, year_1], &[micros; 20]),
         (&[micros], &[millis]),
     ] {
@@ -374,6 +372,17 @@ fn a_column_whose_times_show_two_units_is_refused() {
         desk.put("e.json", String::from_iter(events(later).iter().map(Value::to_string)));
         desk.command(&format!("autocdc --source=e.json --keys=id --{options}")).fails(1, &["`at`"]);
     }
+}
+
+#[test]
+fn a_sentinel_that_was_rounded_into_the_year_10000_keeps_its_unit() {
+    let event = |id: i64, at: i64| debezium("c", id, json!({"id": id, "at": at}));
+    let events =
+        [event(1, 1_767_225_600_000), event(2, 253_402_300_800_000), event(3, 253_402_300_800_000)];
+    let desk = Desk::new();
+    apply(&desk, "envelope=debezium --scd=1 --schema=`at` timestamp_ntz", &events);
+    assert_eq!(desk.rows(" --columns=id --where=year(`at`) = 2026"), ["1"]);
+    assert_eq!(desk.rows(" --columns=id --where=year(`at`) = 10000"), ["2", "3"]);
 }
 
 #[test]
