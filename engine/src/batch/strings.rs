@@ -1,10 +1,7 @@
 //! Builds an array of strings from short slices, such as the fields of a text file.
 
-use arrow::array::BinaryViewArray;
+use arrow::array::{BinaryViewArray, MAX_INLINE_VIEW_LEN};
 use arrow::buffer::NullBuffer;
-
-/// The most bytes that a view holds itself.
-const MAX_INLINE: usize = 12;
 
 /// Like Arrow's `BinaryViewBuilder`, but small enough to be inlined into a parser's loop.
 pub struct StringsBuilder {
@@ -17,21 +14,17 @@ impl StringsBuilder {
         Self { views: Vec::with_capacity(rows), long_strings: Vec::new() }
     }
 
-    /// The number of strings so far.
-    pub fn rows(&self) -> usize {
-        self.views.len()
-    }
-
     #[inline(always)]
     pub fn push(&mut self, bytes: &[u8]) {
-        let contents = match bytes.first_chunk().filter(|_| bytes.len() > MAX_INLINE) {
-            Some(&prefix) => {
-                let offset = self.long_strings.len() as u128;
-                self.long_strings.extend_from_slice(bytes);
-                u128::from(u32::from_le_bytes(prefix)) | offset << 64
-            }
-            None => little_endian(bytes),
-        };
+        let contents =
+            match bytes.first_chunk().filter(|_| bytes.len() > MAX_INLINE_VIEW_LEN as usize) {
+                Some(&prefix) => {
+                    let offset = self.long_strings.len() as u128;
+                    self.long_strings.extend_from_slice(bytes);
+                    u128::from(u32::from_le_bytes(prefix)) | offset << 64
+                }
+                None => little_endian(bytes),
+            };
         self.views.push(bytes.len() as u128 | contents << 32);
     }
 

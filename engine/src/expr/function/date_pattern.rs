@@ -1,23 +1,9 @@
 //! Spark's patterns for dates and times, such as `yyyy-MM-dd HH:mm`, for writing and for reading.
 
 use super::TimePart;
-use crate::time::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, days_from_civil};
+use crate::time::{MICROS_PER_DAY, MICROS_PER_SECOND, MONTHS, Zone, days_from_civil};
 use crate::{Error, Result};
 
-const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
 const WEEKDAYS: [&str; 7] =
     ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 const HALF_DAYS: [&str; 2] = ["AM", "PM"];

@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ArrowPrimitiveType, BooleanBufferBuilder, PrimitiveArray};
-use arrow::buffer::NullBuffer;
+use arrow::array::{ArrayRef, ArrowPrimitiveType, NullBufferBuilder, PrimitiveArray};
 use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type};
 use weir_engine::batch::StringsBuilder;
 use weir_engine::types::DataType;
@@ -85,17 +84,16 @@ fn numbers<'a, T: ArrowPrimitiveType>(
     to: &DataType,
     parse: impl Fn(&str) -> Option<T::Native>,
 ) -> Option<ArrayRef> {
-    let (mut values, mut null_rows) = (Vec::with_capacity(cells.len()), Vec::new());
+    let (mut values, mut nulls) =
+        (Vec::with_capacity(cells.len()), NullBufferBuilder::new(cells.len()));
     for cell in cells {
+        nulls.append(cell.is_some());
         values.push(match cell {
             Some(text) => parse(text)?,
-            None => {
-                null_rows.push(values.len());
-                T::Native::default()
-            }
+            None => T::Native::default(),
         });
     }
-    let nulls = nulls_at(&null_rows, values.len());
+    let nulls = nulls.finish();
     Some(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(to.to_arrow())))
 }
 
@@ -103,25 +101,14 @@ fn strings<'a>(
     cells: impl Cells<'a>,
     parse: impl Fn(&'a str) -> Option<Cow<'a, str>>,
 ) -> Option<ArrayRef> {
-    let (mut strings, mut null_rows) = (StringsBuilder::with_capacity(cells.len()), Vec::new());
+    let (mut strings, mut nulls) =
+        (StringsBuilder::with_capacity(cells.len()), NullBufferBuilder::new(cells.len()));
     for cell in cells {
+        nulls.append(cell.is_some());
         match cell {
             Some(text) => strings.push(parse(text)?.as_bytes()),
-            None => {
-                null_rows.push(strings.rows());
-                strings.push(&[]);
-            }
+            None => strings.push(&[]),
         }
     }
-    let nulls = nulls_at(&null_rows, strings.rows());
-    Some(Arc::new(strings.finish(nulls)?))
-}
-
-fn nulls_at(rows: &[usize], length: usize) -> Option<NullBuffer> {
-    (!rows.is_empty()).then(|| {
-        let mut is_valid = BooleanBufferBuilder::new(length);
-        is_valid.append_n(length, true);
-        rows.iter().for_each(|&row| is_valid.set_bit(row, false));
-        is_valid.finish().into()
-    })
+    Some(Arc::new(strings.finish(nulls.finish())?))
 }

@@ -1,21 +1,8 @@
 //! Recognizes text that a person would read as a date or a number, though no cast would.
 
 use weir_engine::notation::{Number, is_digits};
+use weir_engine::time::MONTHS;
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
 const SIGNS_OF_UNITS: [char; 7] = ['$', '€', '£', '¥', '₹', '₩', '%'];
 /// Other short words after a number are as often part of a name or a code, as in `14 bis` or `700 HK`.
 const UNITS: &str = "mg g kg lb lbs oz mm cm m km ml l ms s min h kWh USD EUR GBP JPY CHF";
