@@ -20,8 +20,7 @@ pub fn apply(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result<Remaining>
     let is_doubtful = |row: &usize| chunk.role(*row) == Role::DoubtfulDelete;
     let mut passed = Passed::default();
     for rows in groups {
-        if let Some(row) = rows.clone().filter(is_doubtful).find(|&row| ends_row(chunk, row, rows))
-        {
+        if let Some(row) = first_to_end_a_row(chunk, rows) {
             return Err(Error::Invalid(format!(
                 "--where rejects the delete of the key {}, which the target has. PostgreSQL may have sent a column's default there, and not the row's value. \
                  To apply such deletes, let them pass that column's test, as in `source.table = 't' AND (op = 'd' OR region = 'eu')`. If every delete has the real value, because the column is part of the source's key, \
@@ -34,9 +33,11 @@ pub fn apply(chunk: &KeyChunk<'_>, groups: &[Range<usize>]) -> Result<Remaining>
     passed.of(chunk.batch)
 }
 
-/// Whether the key has a row at the sequence of `delete`, by the stored rows and the events among `rows`.
-fn ends_row(chunk: &KeyChunk<'_>, delete: usize, rows: &Range<usize>) -> bool {
-    let at = chunk.order(chunk.sequence(delete));
+/// Returns the first doubtful delete among one key's `rows` at whose sequence the key has a row.
+fn first_to_end_a_row(chunk: &KeyChunk<'_>, rows: &Range<usize>) -> Option<usize> {
+    let mut deletes =
+        rows.clone().filter(|&row| chunk.role(row) == Role::DoubtfulDelete).peekable();
+    deletes.peek()?;
     let changes = rows.clone().flat_map(|row| {
         let (begins, ends) = match chunk.role(row) {
             Role::Upsert | Role::Hidden => (Some(chunk.sequence(row)), None),
@@ -48,5 +49,11 @@ fn ends_row(chunk: &KeyChunk<'_>, delete: usize, rows: &Range<usize>) -> bool {
         let ends = ends.map(|own| (chunk.order(own), false));
         begins.map(|own| (chunk.order(own), true)).into_iter().chain(ends)
     });
-    changes.filter(|(sequence, _)| *sequence <= at).max().is_some_and(|(_, exists)| exists)
+    let mut changes = Vec::from_iter(changes);
+    changes.sort_unstable();
+    deletes.find(|&row| {
+        let at = chunk.order(chunk.sequence(row));
+        let earlier = &changes[..changes.partition_point(|(sequence, _)| *sequence <= at)];
+        earlier.last().is_some_and(|&(_, exists)| exists)
+    })
 }
