@@ -106,6 +106,20 @@ fn numbers_get_a_type_that_loses_no_digit() {
 }
 
 #[test]
+fn a_spreadsheets_date_serials_are_not_taken_for_numbers_in_silence() {
+    let serials = "order_date\n46053\n46054.5\n";
+    Desk::new()
+        .put("e.csv", serials)
+        .refuses("write --source=e.csv", &["`order_date`", "spreadsheet", "--schema"]);
+    let declared = written("e.csv", serials, " --schema=`order_date`double");
+    assert_eq!(declared[0], "order_date double");
+
+    assert_eq!(written("e.csv", "zip\n46053\n", ""), ["zip long", "46053"]);
+    assert_eq!(written("e.csv", "day\n31\n46053\n", ""), ["day long", "31", "46053"]);
+    assert_eq!(written("e.json", r#"{"day":46053}"#, ""), ["day long", "46053"]);
+}
+
+#[test]
 fn a_key_is_never_retyped_in_silence() {
     let (desk, load) = (Desk::new(), "autocdc --source=e.csv --scd=1 --keys=id --sequence-by=at");
     desk.put("e.csv", "id,at\n1,1\n2,1\nTotal,2\n")

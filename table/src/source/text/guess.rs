@@ -15,6 +15,7 @@ use super::options::{Syntax, TextOptions};
 
 /// A column's guessed type, and the summary of the values that have been checked against it.
 pub struct GuessedType {
+    name: String,
     data_type: DataType,
     /// The sample's summary. It has no counts, because the sample's rows are checked too and must not count twice.
     sample: Seen,
@@ -22,10 +23,15 @@ pub struct GuessedType {
 }
 
 impl GuessedType {
-    /// Returns the guess that `sample` supports, or `None` if no value can change its type.
-    pub fn of(sample: &Seen) -> Option<Self> {
+    /// Returns the guess that `sample` supports for the column `name`, or `None` if no value can change its type.
+    pub fn of(name: &str, sample: &Seen) -> Option<Self> {
         let (data_type, sample) = (sample.data_type(), sample.without_counts());
-        (!sample.is_settled()).then(|| Self { data_type, checked: sample.clone().into(), sample })
+        (!sample.is_settled()).then(|| Self {
+            name: name.into(),
+            data_type,
+            checked: sample.clone().into(),
+            sample,
+        })
     }
 
     /// Converts `cells` if they are all typical of the type, in which case they can neither change it nor put it in doubt.
@@ -56,6 +62,6 @@ impl GuessedType {
         let mut all = self.checked.lock().unwrap_or_else(PoisonError::into_inner);
         noted.and_then(|()| all.merge(block, &mut 0)).is_ok()
             && all.data_type() == self.data_type
-            && all.doubt().is_none()
+            && all.doubt(&self.name).is_none()
     }
 }

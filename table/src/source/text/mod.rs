@@ -202,7 +202,7 @@ impl TextFiles {
         let fields: Arc<[Field]> = wanted.map(|index| types[index].clone()).collect();
         for Field { name, .. } in fields.iter() {
             if let Some(Doubt { path, cause, file }) =
-                self.columns.find(name).and_then(|(_, seen)| seen.doubt())
+                self.columns.find(name).and_then(|(_, seen)| seen.doubt(name))
             {
                 let nest = |inner, field: &&str| format!("struct<`{field}`: {inner}>");
                 let declared = path.iter().fold("string".to_owned(), nest);
@@ -225,7 +225,10 @@ impl TextFiles {
             is_declared: self.declared.get(&field.name).is_some(),
         };
         let guess = |field: &Field| {
-            GuessedType::of(&self.columns.find(&field.name).filter(|_| self.is_sampled)?.1)
+            GuessedType::of(
+                &field.name,
+                &self.columns.find(&field.name).filter(|_| self.is_sampled)?.1,
+            )
         };
         Ok(TextScanPlan {
             dialect: self.dialect.clone(),

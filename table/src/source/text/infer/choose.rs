@@ -2,6 +2,7 @@
 
 use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION};
 
+use super::shapes::names_a_date;
 use super::{Seen, Words, kind};
 use crate::source::text::values::SHOWN_CHARACTERS;
 
@@ -9,6 +10,8 @@ use crate::source::text::values::SHOWN_CHARACTERS;
 const ROOMY_SCALE: usize = 9;
 /// Words in a column count as strays if it has at least this many numbers or dates for each word.
 const VALUES_PER_ODD_WORD: u64 = 10;
+/// A spreadsheet counts days from 1900, so the dates from 1927 to 2173 have this many digits.
+const SERIAL_DIGITS: usize = 5;
 
 /// Why the user must choose a column's type.
 pub struct Doubt<'a> {
@@ -63,7 +66,11 @@ impl Seen {
     /// Whether this is a key whose values are all integers. pandas writes an integer column that has a NULL as 1.0,
     /// 2.0.
     fn is_whole_key(&self) -> bool {
-        self.uses.identifies() && !self.has_fraction && self.whole_digits <= 18
+        self.uses.identifies() && !self.has_fraction && self.most_whole_digits() <= 18
+    }
+
+    fn most_whole_digits(&self) -> usize {
+        self.whole_digits.map_or(0, |(_, most)| most)
     }
 
     /// Whether a DOUBLE will not do: prices have a fixed number of decimal places, and keys and sequences must be
@@ -74,7 +81,7 @@ impl Seen {
     }
 
     fn decimal(&self) -> Option<Decimal> {
-        let room = usize::from(MAX_PRECISION).checked_sub(self.whole_digits)?;
+        let room = usize::from(MAX_PRECISION).checked_sub(self.most_whole_digits())?;
         let (needed, wanted) = match self.scales {
             None => (0, 0),
             Some((least, most)) if least == most && most >= 2 => (most, most),
@@ -83,9 +90,23 @@ impl Seen {
         (needed <= room).then(|| Decimal::new(MAX_PRECISION, wanted.min(room) as u8))
     }
 
-    /// Returns why the inferred type might sort, join or store values wrongly, or `None` if it is safe.
-    pub fn doubt(&self) -> Option<Doubt<'_>> {
-        self.odd_word().or_else(|| self.shaped_words()).or_else(|| self.misuse())
+    /// Returns why the inferred type might sort, join or store values wrongly, or `None` if it is safe. `name` is the
+    /// column's.
+    pub fn doubt(&self, name: &str) -> Option<Doubt<'_>> {
+        let words = self.odd_word().or_else(|| self.shaped_words());
+        words.or_else(|| self.date_serials(name)).or_else(|| self.misuse())
+    }
+
+    /// Finds a column that is named as a date, and holds only numbers that a spreadsheet may have written for dates.
+    fn date_serials(&self, name: &str) -> Option<Doubt<'_>> {
+        let are_serials = self.kinds & !(kind::INTEGER | kind::FRACTION) == 0
+            && self.whole_digits == Some((SERIAL_DIGITS, SERIAL_DIGITS))
+            && !self.is_json_number;
+        (are_serials && names_a_date(name)).then(|| Doubt {
+            path: Vec::new(),
+            cause: "its numbers look like a spreadsheet's dates, in which 46053 is 2026-01-31. If they are, format the cells as dates and save the file again".into(),
+            file: self.files.first().copied().unwrap_or(0),
+        })
     }
 
     /// Finds a column of text whose values all look like dates or like quantities.

@@ -55,7 +55,6 @@ pub struct Seen {
     files_with_fields: Vec<usize>,
     kinds: u16,
     is_json_number: bool,
-    whole_digits: usize,
     exceeds_double: bool,
     /// Whether any number is not whole.
     has_fraction: bool,
@@ -64,8 +63,10 @@ pub struct Seen {
     words: Option<Words>,
     /// In a column of times, the units that those which are JSON integers fit.
     unit_votes: UnitVotes,
-    /// The least and the greatest number of decimal places. `lengths` is the same for the length of the values' text.
+    /// The least and the greatest number of decimal places. The next two are the same for the digits before the point,
+    /// and for the length of the values' text.
     scales: Option<(usize, usize)>,
+    whole_digits: Option<(usize, usize)>,
     lengths: Option<(usize, usize)>,
     local_example: Option<(String, usize)>,
     fields: Vec<(String, Seen)>,
@@ -175,7 +176,11 @@ impl Seen {
             let last = own.last().copied();
             own.extend(files.into_iter().filter(|&file| Some(file) != last));
         }
-        for (own, range) in [(&mut self.scales, later.scales), (&mut self.lengths, later.lengths)] {
+        for (own, range) in [
+            (&mut self.scales, later.scales),
+            (&mut self.whole_digits, later.whole_digits),
+            (&mut self.lengths, later.lengths),
+        ] {
             range
                 .into_iter()
                 .flat_map(<[usize; 2]>::from)
@@ -186,7 +191,6 @@ impl Seen {
         self.is_json_number |= later.is_json_number;
         self.exceeds_double |= later.exceeds_double;
         self.has_fraction |= later.has_fraction;
-        self.whole_digits = self.whole_digits.max(later.whole_digits);
         self.typed += later.typed;
         self.unit_votes.merge(later.unit_votes);
         self.local_example = self.local_example.take().or(later.local_example);

@@ -124,7 +124,7 @@ impl Seen {
         } else if let Some(number) =
             PlainNumber::parse(text).filter(|own| own.whole_digits + own.scale <= DOUBLE_DIGITS)
         {
-            self.whole_digits = self.whole_digits.max(number.whole_digits);
+            self.whole_digits = widened(self.whole_digits, number.whole_digits);
             self.typed += 1;
             self.kinds |= if number.scale == 0 { kind::INTEGER } else { kind::FRACTION };
             if number.scale > 0 {
@@ -166,7 +166,7 @@ impl Seen {
 
     /// Records a number's digits and scale, and returns its kind.
     fn note_number(&mut self, number: &Number<'_>, text: &str) -> u16 {
-        self.whole_digits = self.whole_digits.max(number.whole.len());
+        self.whole_digits = widened(self.whole_digits, number.whole.len());
         self.has_fraction |= number.needed_scale() > 0;
         self.exceeds_double = self.exceeds_double || !number.fits_double(text);
         match (number.exponent, number.fraction.len()) {
