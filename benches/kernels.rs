@@ -146,14 +146,7 @@ fn plain_pages(criterion: &mut Criterion) {
     let page: Vec<u8> =
         random_bytes(PAGE_ROWS).into_iter().flat_map(|byte| string(byte % 40)).collect();
     let mut views = Vec::new();
-    Simd::SCALAR
-        .views(
-            &mut PlainStrings { page: &page, position: 0, buffer_index: 0 },
-            PAGE_ROWS,
-            None,
-            &mut views,
-        )
-        .unwrap();
+    Simd::SCALAR.views(&mut PlainStrings::new(&page, 0, 0), PAGE_ROWS, None, &mut views).unwrap();
     for (level, simd) in [("scalar", Simd::SCALAR), ("best", Simd::best())] {
         criterion.bench_function(&format!("inline_is_ascii/{level}"), |bencher| {
             bencher.iter(|| simd.inline_is_ascii(black_box(&views)))
@@ -164,7 +157,7 @@ fn plain_pages(criterion: &mut Criterion) {
         bencher.iter(|| {
             out.clear();
             simd.views(
-                &mut PlainStrings { page: &page, position: 0, buffer_index: 0 },
+                &mut PlainStrings::new(&page, 0, 0),
                 PAGE_ROWS,
                 Some(keep),
                 black_box(&mut out),

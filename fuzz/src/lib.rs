@@ -64,7 +64,7 @@ fn kernels(input: &[u8]) {
         let (mut indices, mut views, mut plain) = (Vec::new(), Vec::new(), vec![0; count * 16]);
         let unpacked = Runs::new(Bytes::copy_from_slice(page), width)
             .and_then(|mut runs| simd.unpack(&mut runs, count, keep, &mut indices));
-        let mut strings = PlainStrings { page, position: 0, buffer_index: 0 };
+        let mut strings = PlainStrings::new(page, 0, 0);
         let viewed =
             simd.views(&mut strings, count / 16, keep.map(|k| k.slice(0..count / 16)), &mut views);
         // With a true length in front, the fuzzer need not guess one. The output has no slack for
@@ -94,8 +94,7 @@ fn nested_kernels(
     let [counted, positions] = [1, width].map(|least| simd.at_least(page, least));
     simd.ranks(counted.as_slice(), positions.as_slice(), u32::MAX - 9, &mut ranks);
     let lengths = Vec::from_iter(levels.iter().map(|&level| u32::from(level)));
-    let mut strings =
-        PlainStrings { page, position: usize::from(width % 7).min(page.len()), buffer_index: 0 };
+    let mut strings = PlainStrings::new(page, usize::from(width % 7).min(page.len()), 0);
     let viewed = simd.views_of_lengths(&mut strings, &lengths, None, &mut views);
     let joined = [4, 8].map(|width| {
         let mut values = vec![0; page.len() / width * width];

@@ -20,7 +20,7 @@ use crate::{Error, Result};
 pub struct Exporter {
     fields: Arc<[Field]>,
     schema: SchemaRef,
-    /// For each column, the buffers already found to be ASCII. One page or dictionary backs many
+    /// For each column, the buffers already found to be ASCII. One dictionary backs many
     /// batches, so this avoids checking it again.
     ascii: Vec<Vec<Buffer>>,
     shares_pages: bool,

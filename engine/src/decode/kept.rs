@@ -149,6 +149,8 @@ impl Kept {
     }
 
     /// Appends strings that are stored in `page`, and keeps their bytes alive. `view` appends their Arrow views.
+    /// The array's buffer is only the part of the page that was read, so a batch's size and its check for ASCII do not
+    /// depend on the rest, which in DuckDB's files can be 100 MB.
     fn append_strings(
         &mut self,
         (page, position): (&Bytes, &mut usize),
@@ -156,16 +158,14 @@ impl Kept {
         view: impl FnOnce(&mut PlainStrings<'_>, &mut Vec<u128>) -> Result<()>,
     ) -> Result<()> {
         let are_few = keep.is_some_and(|keep| self.simd.count_ones(keep) * SPARSE < keep.len());
-        if !are_few {
-            self.viewed_pages.pop_if(|last| std::ptr::eq(last.as_slice(), &page[..]));
-        }
         let (first, buffer_index) = (self.views.len(), self.viewed_pages.len() as u32);
-        let mut strings = PlainStrings { page, position: *position, buffer_index };
+        let mut strings = PlainStrings::new(page, *position, buffer_index);
         view(&mut strings, &mut self.views)?;
+        let read = page.slice(*position..strings.position);
         self.viewed_pages.push(if are_few {
-            copy_out(&mut self.views[first..], page)
+            copy_out(&mut self.views[first..], &read)
         } else {
-            page.clone().into()
+            read.into()
         });
         *position = strings.position;
         Ok(())

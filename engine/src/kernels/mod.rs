@@ -202,8 +202,16 @@ pub struct PlainStrings<'a> {
     /// The page's bytes. They must be fewer than 4 GiB, as in any Parquet page, because views have 32-bit offsets.
     pub page: &'a [u8],
     pub position: usize,
-    /// The page's index among the buffers of the array that gets the views.
-    pub buffer_index: u32,
+    /// The position from which the offsets in the views count.
+    buffer_start: usize,
+    buffer_index: u32,
+}
+
+impl<'a> PlainStrings<'a> {
+    /// Starts at `position`. The views are for an array whose buffer at `buffer_index` is the page from there on.
+    pub fn new(page: &'a [u8], position: usize, buffer_index: u32) -> Self {
+        Self { page, position, buffer_start: position, buffer_index }
+    }
 }
 
 /// Returns `count` bits of `keep` from `position`, or all ones if `keep` is `None`. `count` is at most 64.

@@ -93,7 +93,7 @@ pub fn views(
         let length = load_word(strings.page, strings.position) as u32 as usize;
         let bytes = strings.page.get(start..start + length).ok_or_else(string_past_page)?;
         if keep_word(keep, index, 1) == 1 {
-            out.push(make_view(bytes, strings.buffer_index, start as u32));
+            out.push(make_view(bytes, strings.buffer_index, (start - strings.buffer_start) as u32));
         }
         strings.position = start + length;
     }
@@ -110,7 +110,7 @@ pub fn views_of_lengths(
         let (start, end) = (strings.position, strings.position + length as usize);
         let bytes = strings.page.get(start..end).ok_or_else(string_past_page)?;
         if keep_word(keep, index, 1) == 1 {
-            out.push(make_view(bytes, strings.buffer_index, start as u32));
+            out.push(make_view(bytes, strings.buffer_index, (start - strings.buffer_start) as u32));
         }
         strings.position = end;
     }

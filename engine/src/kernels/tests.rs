@@ -170,11 +170,11 @@ fn views_of_lengths_point_at_the_kept_strings() {
         let (mut page, mut views) = (random_bytes(rng, position), Vec::new());
         for &length in &lengths {
             let string = random_bytes(rng, length as usize);
-            views.push(make_view(&string, 3, page.len() as u32));
+            views.push(make_view(&string, 3, (page.len() - position) as u32));
             page.extend(string);
         }
         let (keep, mut out) = (Flags::random(rng, lengths.len()), Vec::new());
-        let mut strings = PlainStrings { page: &page, position, buffer_index: 3 };
+        let mut strings = PlainStrings::new(&page, position, 3);
         let mut late = PlainStrings { position: position + 1, ..strings };
         simd.views_of_lengths(&mut strings, &lengths, Some(keep.slice()), &mut out).unwrap();
         assert_eq!((out, strings.position), (keep.pick(views), page.len()));
@@ -228,7 +228,7 @@ fn views_point_at_the_kept_strings() {
             views.push(make_view(&string, 3, page.len() as u32));
             page.extend(string);
         }
-        let mut strings = PlainStrings { page: &page, position: 0, buffer_index: 3 };
+        let mut strings = PlainStrings::new(&page, 0, 3);
         let mut short = PlainStrings { page: &page[..page.len() - 1], ..strings };
         for piece in views.chunks(rng.random_range(1..200)) {
             let keep = rng.random_bool(0.8).then(|| Flags::random(rng, piece.len()));
@@ -284,7 +284,7 @@ fn random_bytes_give_both_twins_the_same_outcome() {
         let [scalar, best] = [Simd::SCALAR, Simd::best()].map(|simd| {
             let (mut indices, mut views) = (Vec::new(), Vec::new());
             let mut runs = Runs::new(bytes.clone().into(), width).unwrap();
-            let mut strings = PlainStrings { page: &bytes, position: 0, buffer_index: 0 };
+            let mut strings = PlainStrings::new(&bytes, 0, 0);
             (
                 simd.unpack(&mut runs, count, None, &mut indices).ok().map(|()| indices),
                 simd.views(&mut strings, count / 20, None, &mut views).ok().map(|()| views),

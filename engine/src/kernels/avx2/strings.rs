@@ -68,7 +68,7 @@ fn walk<const PREFIX: usize>(
             word = keep_word(keep, done, (count - done).min(64));
         }
         let length = length_of(done, head) as usize;
-        let address = buffer_index | (position as u64 + 4) << 32;
+        let address = buffer_index | ((position + 4 - strings.buffer_start) as u64) << 32;
         let address = std::hint::select_unpredictable(length > MAX_INLINE_STRING, address, 0);
         let wanted = bytemuck::cast(VIEW_BYTES[length.min(MAX_INLINE_STRING + 1)]);
         let mut bytes = _mm_and_si128(bytemuck::pod_read_unaligned(head), wanted);
