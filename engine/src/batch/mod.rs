@@ -70,10 +70,10 @@ impl Batch {
 
     /// Returns a copy that keeps no other memory alive, such as the pages that its strings came from.
     pub fn compacted(&self) -> Result<Self> {
-        let rows = UInt32Array::from_iter_values(0..self.rows as u32);
         let copy = |column: &ArrayRef| match column.null_count() == self.rows {
             true => Ok(new_null_array(column.data_type(), self.rows)),
-            false => take(column, &rows, None),
+            // `concat` copies whole buffers, where `take` goes value by value. It would not copy a single array.
+            false => concat(&[column, &column.slice(0, 0)]),
         };
         let columns = self.columns.iter().map(copy).collect::<Result<_, _>>()?;
         Self { columns, rows: self.rows }.with_own_strings()

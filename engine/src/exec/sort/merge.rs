@@ -11,12 +11,14 @@ use super::run::{Piece, SortedRun};
 use crate::Result;
 use crate::batch::keys::leading;
 use crate::batch::{Batch, keys};
+use crate::kernels::prefetch;
 
 /// An output batch ends once it has used up this many pieces, because it keeps them all in memory.
 const MAX_ENDED_PIECES: usize = 32;
 /// After this many consecutive rows from one run, the merge searches for the end of the streak instead of
 /// using the heap for each row.
 const STREAK_ROWS: usize = 8;
+const PREFETCHED_KEYS: usize = 8;
 const PREFIX_BYTES: usize = size_of::<u128>();
 
 /// A range of encoded keys, from `start` inclusive to `end` exclusive. The default range has all keys.
@@ -188,6 +190,11 @@ impl RunMerge {
 
 impl RunHead {
     fn move_to(&mut self, cursor: &RunCursor) {
+        // A merge reads from more places than the processor's own prefetcher follows.
+        cursor
+            .key((cursor.row + PREFETCHED_KEYS).min(cursor.end - 1))
+            .first()
+            .inspect(|byte| prefetch(*byte));
         let key = cursor.key(cursor.row);
         self.prefix = keys::prefix(key);
         key.get(PREFIX_BYTES..).unwrap_or_default().clone_into(&mut self.rest);

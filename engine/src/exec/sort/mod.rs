@@ -5,6 +5,7 @@
 //! row is thus normally spilled at most once, and the files that the receivers write have disjoint keys.
 
 mod merge;
+mod order;
 mod run;
 #[cfg(test)]
 mod tests;
@@ -26,7 +27,8 @@ const FAN_IN: usize = 32;
 const PIECE_BYTES: usize = 4 << 20;
 /// A new run grows to one part in this many of the memory in use, because a merge slows as its runs multiply.
 const GROWTH: usize = 16;
-const MAX_RUN_BYTES: usize = 256 << 20;
+/// A run's columns are concatenated, and at this size even a list of booleans keeps its offsets within 32 bits.
+const MAX_RUN_BYTES: usize = 128 << 20;
 /// An output batch is sized to one part in this many of a sender's share of the free budget. The operators
 /// after a sort copy a batch several times, and reserve none of that memory.
 const OUTPUT_SHARE: usize = 32;

@@ -7,10 +7,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::{ArrayRef, UInt32Array, new_null_array};
+use arrow::compute::take;
 use arrow::datatypes::DataType;
-use arrow::row::Rows;
 
+use super::order::sorted_order;
 use crate::batch::{Batch, join, keys};
 use crate::exec::{Context, Counter, encode, received};
 use crate::{Error, FileRole, Result};
@@ -94,12 +95,12 @@ impl SortedRun {
             }
             return Ok(Some(run));
         }
-        let indexes_of =
-            |(number, batch): (usize, &Batch)| (0..batch.rows).map(move |row| (number, row));
-        let indexes: Vec<_> = batches.iter().enumerate().flat_map(indexes_of).collect();
-        for rows in sorted_order(&keys).chunks(context.batch_rows) {
-            let gathered = Batch::gather(&batches, rows.iter().map(|&row| indexes[row]).collect())?;
-            add(gathered.map(|rows| rows.with_own_strings()).transpose()?, rows[0]);
+        let order = UInt32Array::from(sorted_order(&keys));
+        let starts = (0..order.len()).step_by(context.batch_rows);
+        let piece = |start: usize| order.slice(start, context.batch_rows.min(order.len() - start));
+        let orders = Vec::from_iter(starts.map(piece));
+        for (rows, order) in reordered(batches, &orders)?.into_iter().zip(&orders) {
+            add(Some(rows.with_own_strings()?), order.value(0) as usize);
         }
         Ok(Some(run))
     }
@@ -167,14 +168,23 @@ impl Piece {
     }
 }
 
-/// Returns the row indexes in key order. Rows with equal keys keep their order.
-fn sorted_order(keys: &Rows) -> Vec<usize> {
-    let mut order: Vec<_> = keys.iter().map(|key| keys::prefix(key.data())).zip(0..).collect();
-    order.sort_by_key(|&(prefix, _)| prefix);
-    for tied in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
-        tied.sort_by_key(|&(_, row)| keys.row(row));
+/// Returns a batch for each of `orders`, which are indexes into the rows of all `batches`. It finishes one column before
+/// the next, because one column's random reads may stay in the cache, and its input can then be freed.
+fn reordered(batches: Vec<Batch>, orders: &[UInt32Array]) -> Result<Vec<Batch>> {
+    let empty = |order: &UInt32Array| Batch { columns: Vec::new(), rows: order.len() };
+    let mut pieces = Vec::from_iter(orders.iter().map(empty));
+    let mut inputs = Vec::from_iter(batches.into_iter().map(|batch| batch.columns.into_iter()));
+    while let Some(parts) = inputs.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>() {
+        let has_values = parts.iter().any(|part| part.logical_null_count() < part.len());
+        let whole = has_values.then(|| join(&parts)).transpose()?;
+        for (piece, order) in pieces.iter_mut().zip(orders) {
+            piece.columns.push(match &whole {
+                Some(whole) => take(whole, order, None)?,
+                None => new_null_array(parts[0].data_type(), order.len()),
+            });
+        }
     }
-    order.into_iter().map(|(_, row)| row).collect()
+    Ok(pieces)
 }
 
 fn types_of(batch: &Batch) -> Arc<[DataType]> {
