@@ -3,18 +3,22 @@
 use std::hash::{BuildHasher, Hasher};
 use std::mem::replace;
 
+use arrow::array::builder::make_view;
 use arrow::array::{Array, AsArray, ByteView};
+use arrow::buffer::Buffer;
 use foldhash::fast::RandomState;
 
 use super::slots::DictionaryIndex;
 use super::summary::ValueSummary;
 use super::{Dictionary, OpenPage};
-use crate::kernels::MAX_INLINE_STRING;
+use crate::kernels::{MAX_INLINE_STRING, prefetch};
 
 /// A plain string starts with its length as a `u32`, and so does a view.
 const LENGTH_BYTES: usize = 4;
 /// A string up to this long is copied as a block of this size, with no branch on its length.
 const BLOCK_BYTES: usize = 64;
+/// How far ahead strings are prefetched. Those of rows that a MERGE or a sort gathered lie all over memory.
+const PREFETCHED_ROWS: usize = 24;
 const RECENT_VIEWS: usize = 256;
 /// No array has this view, because its string would end past 8 GiB.
 const NO_VIEW: u128 = u128::MAX;
@@ -27,6 +31,10 @@ pub fn add_plain(values: &dyn Array, page: &mut OpenPage, max_bytes: usize) -> u
     let (out, buffers) = (&mut page.plain, values.data_buffers());
     let (start, mut bounds, mut taken) = (out.len(), BatchBounds::new(), 0);
     for &view in values.views() {
+        values
+            .views()
+            .get(taken + PREFETCHED_ROWS)
+            .inspect(|&&later| prefetch_string(later, buffers));
         let length = view as u32 as usize;
         let end = out.len() + LENGTH_BYTES + length;
         if length <= MAX_INLINE_STRING {
@@ -50,6 +58,17 @@ pub fn add_plain(values: &dyn Array, page: &mut OpenPage, max_bytes: usize) -> u
     page.summary.string_bytes += out.len() - start - taken * LENGTH_BYTES;
     bounds.add_to(&mut page.summary);
     taken
+}
+
+/// Starts to load both ends of a long string.
+#[inline(always)]
+fn prefetch_string(view: u128, buffers: &[Buffer]) {
+    let ByteView { length, buffer_index, offset, .. } = view.into();
+    if length as usize > MAX_INLINE_STRING {
+        let string =
+            &buffers[buffer_index as usize].as_slice()[offset as usize..][..length as usize];
+        [string.first(), string.last()].into_iter().flatten().for_each(prefetch);
+    }
 }
 
 /// The bounds of strings that are borrowed from one array.
@@ -105,37 +124,50 @@ struct StringDictionary {
 }
 
 struct Entry {
+    key: EntryKey,
     /// The position of the entry's length in `plain`.
     start: u32,
-    length: u32,
-    hash: u32,
     /// The number of the last page whose bounds include the entry, or [`NO_PAGE`].
     last_page: u32,
 }
 
+/// The view of a short string, which is all of it. For a long one, its length, its prefix and its hash. It is two
+/// words because a `u128` would pad each entry.
+type EntryKey = [u64; 2];
+
 impl Entry {
     fn with_length<'a>(&self, plain: &'a [u8]) -> &'a [u8] {
-        &plain[self.start as usize..][..LENGTH_BYTES + self.length as usize]
+        &plain[self.start as usize..][..LENGTH_BYTES + self.key[0] as u32 as usize]
     }
 }
 
 impl StringDictionary {
-    /// Returns the index of `string`, and adds it if it is new.
+    /// Returns the index of the string with this `view`, and adds it if it is new. A short string is found by its view
+    /// alone, with no branch on its length.
     #[inline(always)]
-    fn intern(&mut self, string: &[u8]) -> u32 {
+    fn intern<'a>(&mut self, view: u128, string: impl Fn() -> &'a [u8]) -> u32 {
+        let is_short = view as u32 as usize <= MAX_INLINE_STRING;
+        let key =
+            [view as u64, if is_short { (view >> 64) as u64 } else { self.hash_of(string()) }];
+        let hash = |[low, high]: EntryKey| self.hasher.hash_one((low, high)) as u32;
+        let matches = |entry: &Entry| {
+            entry.key == key
+                && (is_short || entry.with_length(&self.plain)[LENGTH_BYTES..] == *string())
+        };
+        self.slots.find(hash(key), &self.entries, matches).unwrap_or_else(|vacancy| {
+            let entry = Entry { key, start: self.plain.len() as u32, last_page: NO_PAGE };
+            self.plain.extend_from_slice(&(view as u32).to_le_bytes());
+            self.plain.extend_from_slice(string());
+            self.slots.insert(vacancy, entry, &mut self.entries, |entry| hash(entry.key))
+        })
+    }
+
+    #[inline(always)]
+    fn hash_of(&self, string: &[u8]) -> u64 {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(string);
-        let hash = hasher.finish() as u32;
-        let matches = |entry: &Entry| {
-            entry.hash == hash && are_equal(&entry.with_length(&self.plain)[LENGTH_BYTES..], string)
-        };
-        self.slots.find(hash, &self.entries, matches).unwrap_or_else(|vacancy| {
-            let (start, length) = (self.plain.len() as u32, string.len() as u32);
-            self.plain.extend_from_slice(&length.to_le_bytes());
-            self.plain.extend_from_slice(string);
-            let entry = Entry { start, length, hash, last_page: NO_PAGE };
-            self.slots.insert(vacancy, entry, &mut self.entries, |entry| entry.hash)
-        })
+        // Tests use a two-bit hash, so that different strings often share one.
+        hasher.finish() >> if cfg!(test) { 62 } else { 0 }
     }
 }
 
@@ -145,28 +177,36 @@ impl Dictionary for StringDictionary {
         // Within an array, equal views are equal strings. Short strings and those from a dictionary
         // page repeat their views, so this cache answers most rows without reading a string.
         let (mut recent_views, mut recent_indices) = ([NO_VIEW; RECENT_VIEWS], [0; RECENT_VIEWS]);
-        let (mut bounds, mut taken, mut string_bytes) = (BatchBounds::new(), 0, 0);
+        // With more entries it would often miss, and the mispredicted branch costs more than a hit saves.
+        let uses_recent = self.entries.len() <= RECENT_VIEWS / 4;
+        // The rows that are the page's first with their string. Only these can widen its bounds.
+        let (mut first_rows, mut firsts) = (vec![0; values.len()], 0);
+        let (mut taken, mut string_bytes) = (0, 0);
         page.indices.resize(start + values.len(), 0);
         for (&view, index) in values.views().iter().zip(&mut page.indices[start..]) {
             let (row, slot) = (taken, recent_slot(view));
             taken += 1;
             string_bytes += view as u32 as usize;
-            if recent_views[slot] == view {
+            if uses_recent && recent_views[slot] == view {
                 *index = recent_indices[slot];
                 continue;
             }
-            let string = values.value(row);
-            *index = self.intern(string);
+            *index = self.intern(view, || values.value(row));
             (recent_views[slot], recent_indices[slot]) = (view, *index);
-            if replace(&mut self.entries[*index as usize].last_page, page.number) != page.number {
-                bounds.include(view, || string);
-            }
+            // A branch here would wait for the entry, and keep the next rows' cache misses from overlapping.
+            let last_page = replace(&mut self.entries[*index as usize].last_page, page.number);
+            first_rows[firsts] = row;
+            firsts += usize::from(last_page != page.number);
             if self.plain.len() >= max_bytes {
                 break;
             }
         }
         page.indices.truncate(start + taken);
         page.summary.string_bytes += string_bytes;
+        let mut bounds = BatchBounds::new();
+        for &row in &first_rows[..firsts] {
+            bounds.include(values.views()[row], || values.value(row));
+        }
         bounds.add_to(&mut page.summary);
         taken
     }
@@ -177,7 +217,7 @@ impl Dictionary for StringDictionary {
             && let Some((string, rest)) =
                 rest.split_at_checked(u32::from_le_bytes(*length) as usize)
         {
-            indices.push(self.intern(string));
+            indices.push(self.intern(make_view(string, 0, 0), || string));
             plain = rest;
         }
         indices
@@ -203,42 +243,10 @@ impl Dictionary for StringDictionary {
     }
 }
 
-/// Compares a short string by its two ends, which costs less than a call to `memcmp`.
-#[inline(always)]
-fn are_equal(a: &[u8], b: &[u8]) -> bool {
-    fn have_same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
-    }
-    match a.len() {
-        length if length != b.len() => false,
-        4..8 => have_same_ends::<4>(a, b),
-        8..=16 => have_same_ends::<8>(a, b),
-        _ => a == b,
-    }
-}
-
 /// A cheap hash is enough here, because a collision only sends a row to the dictionary.
 #[inline(always)]
 fn recent_slot(view: u128) -> usize {
     const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
     let folded = (view as u64).rotate_right(29) ^ (view >> 64) as u64;
     (folded.wrapping_mul(GOLDEN_RATIO) >> (64 - RECENT_VIEWS.ilog2())) as usize
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn strings_that_differ_in_any_one_byte_are_not_equal() {
-        for length in 0..20 {
-            let string = vec![b'a'; length];
-            assert!(are_equal(&string, &string) && !are_equal(&string, &vec![b'a'; length + 1]));
-            for byte in 0..length {
-                let mut other = string.clone();
-                other[byte] = b'b';
-                assert!(!are_equal(&string, &other), "byte {byte} of {length}");
-            }
-        }
-    }
 }
