@@ -14,6 +14,7 @@ mod packing;
 mod partners;
 mod pieces;
 mod source;
+mod strings;
 
 use std::collections::BTreeSet;
 use std::ops::Range;

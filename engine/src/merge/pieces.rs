@@ -14,6 +14,7 @@ use arrow::buffer::{Buffer, MutableBuffer, NullBuffer};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 
+use super::strings::LongStrings;
 use crate::batch::{Batch, join};
 use crate::kernels::prefetch;
 use crate::{Error, Result};
@@ -126,13 +127,13 @@ impl SourcePiece {
             ));
         }
         let (mut cells, mut strings) =
-            (vec![0; rows * row_bytes + MAX_WIDTH], Vec::with_capacity(string_bytes));
+            (vec![0; rows * row_bytes + MAX_WIDTH], LongStrings::new(width, string_bytes));
         let mut start = 0;
         for batch in batches {
-            for (column, array) in columns.iter().zip(&batch.columns) {
+            for (number, (column, array)) in columns.iter().zip(&batch.columns).enumerate() {
                 let PieceColumn::Cells { cell, width, .. } = *column else { continue };
                 let values = match array.as_binary_view_opt() {
-                    Some(views) => moved_views(views, &mut strings),
+                    Some(views) => strings.add(number, views),
                     None => array.to_data().buffers()[0].clone(),
                 };
                 by_width!(
@@ -142,7 +143,7 @@ impl SourcePiece {
             }
             start += batch.rows;
         }
-        Ok(Self { rows, columns, row_bytes, cells, strings: strings.into() })
+        Ok(Self { rows, columns, row_bytes, cells, strings: strings.finish() })
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -264,22 +265,6 @@ fn joined_nulls<'a>(arrays: impl Iterator<Item = &'a ArrayRef> + Clone) -> Optio
     })
 }
 
-/// Appends the long strings of `array` to `strings`, and returns views that point there.
-fn moved_views(array: &BinaryViewArray, strings: &mut Vec<u8>) -> Buffer {
-    if array.data_buffers().is_empty() {
-        return array.views().inner().clone();
-    }
-    let moved = |(row, &view): (usize, &u128)| {
-        if view as u32 <= MAX_INLINE_VIEW_LEN {
-            return view;
-        }
-        let offset = strings.len() as u32;
-        strings.extend_from_slice(array.value(row));
-        ByteView::from(view).with_buffer_index(0).with_offset(offset).as_u128()
-    };
-    Vec::from_iter(array.views().iter().enumerate().map(moved)).into()
-}
-
 /// ORs each of `values` into the start of a row of `cells`. A value's high zero bytes leave the later cells unchanged.
 fn spread<const WIDTH: usize>(values: &[u8], cells: &mut [u8], row_bytes: usize) {
     for (value, row) in values.as_chunks::<WIDTH>().0.iter().zip(0..) {
@@ -326,12 +311,13 @@ fn array_of_cells(
     for (view, &(piece, _)) in values.typed_data_mut::<u128>().iter_mut().zip(indexes) {
         if *view as u32 > MAX_INLINE_VIEW_LEN {
             let long = ByteView::from(*view).with_buffer_index(piece as u32);
-            prefetch(&pieces[piece].strings[long.offset as usize]);
             (*view, has_long) = (long.as_u128(), true);
         }
     }
     let strings = pieces.iter().filter(|_| has_long).map(|piece| piece.strings.clone());
-    Ok(Arc::new(BinaryViewArray::try_new(values.into(), Vec::from_iter(strings), nulls)?))
+    // SAFETY: each view is a copy of a valid one. `LongStrings` pointed a long one into its piece's buffer, whose index
+    // it now has. Validating would read every long string, at a cache miss each.
+    Ok(Arc::new(unsafe { BinaryViewArray::new_unchecked(values.into(), strings.collect(), nulls) }))
 }
 
 fn interleaved(
@@ -407,6 +393,7 @@ mod tests {
             let unwanted = seed as usize % 12;
 
             let found = pieces.gather(&rows, |column| column != unwanted).unwrap();
+            found.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
             let expected = all.take(&UInt32Array::from(rows)).unwrap();
             let expected = expected.keeping(&(0..9).filter(|&column| column != unwanted).collect());
             assert_eq!(found.columns, expected.columns, "seed {seed}");
