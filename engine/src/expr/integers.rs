@@ -12,6 +12,8 @@ use crate::bits::Bits;
 const BITS_PER_VALUE: u64 = 32;
 /// A bitmap of this size is quick to clear and stays in the cache, however few values it has.
 const FREE_BITS: u64 = 1 << 24;
+/// Narrow values are widened this many at a time, so that millions of keys are not copied.
+const BLOCK_ROWS: usize = if cfg!(test) { 64 } else { 16 << 10 };
 
 /// A bit for each integer from `least` on.
 #[derive(Debug)]
@@ -28,14 +30,26 @@ impl IntegerSet {
         if !(values.data_type().is_integer() || *values.data_type() == DataType::Date32) {
             return Ok(None);
         }
-        let values = longs(values)?;
-        let Some((least, greatest)) = min(&values).zip(max(&values)) else { return Ok(None) };
+        let blocks = || {
+            let starts = (0..values.len()).step_by(BLOCK_ROWS);
+            starts.map(|start| longs(&values.slice(start, BLOCK_ROWS.min(values.len() - start))))
+        };
+        let mut bounds = Vec::new();
+        for block in blocks() {
+            let block = block?;
+            bounds.extend(min(&block).into_iter().chain(max(&block)));
+        }
+        let (Some(&least), Some(&greatest)) = (bounds.iter().min(), bounds.iter().max()) else {
+            return Ok(None);
+        };
         let span = greatest.abs_diff(least);
         if span > FREE_BITS + BITS_PER_VALUE * values.len() as u64 {
             return Ok(None);
         }
         let mut bits = Bits::filled(false, span as usize + 1);
-        values.iter().flatten().for_each(|value| bits.set(value.abs_diff(least) as usize));
+        for block in blocks() {
+            block?.iter().flatten().for_each(|value| bits.set(value.abs_diff(least) as usize));
+        }
         Ok(Some(Self { least, bits: bits.into() }))
     }
 

@@ -258,7 +258,7 @@ impl KeyFilterBuilder {
             FilterKind::Exact => Members::Exact(index()?.into()),
             FilterKind::Approximate => Members::Approximate(least_starts),
         };
-        // The finished filter no longer needs one copy of the values, the temporary hashes or the old table.
+        // The finished filter no longer needs one copy of the values or the old table.
         memory.shrink_to(bytes * 2 / 3);
         KeyFilter::new(members, &columns, memory).map(Some)
     }

@@ -18,6 +18,8 @@ const NO_ROW: u32 = u32::MAX;
 const KEYS_PER_WORD: usize = 4;
 /// How many rows ahead a slot is prefetched: about as many as can be processed during one cache miss.
 const AHEAD: usize = 24;
+/// An index is built from this many hashes at a time, which stay in the cache. Tests have several such blocks.
+const HASHED_ROWS: usize = if cfg!(test) { 128 } else { 16 << 10 };
 
 /// Maps each key of a list to the list's rows with that key. Lookups in a large index are bound by cache misses, so
 /// they work on whole batches: first the slots of all rows are fetched, and then their keys are compared.
@@ -56,7 +58,7 @@ pub struct Hit {
 impl KeyIndex {
     /// The most rows that an index may have. Callers must check this before they build one.
     pub const MAX_ROWS: usize = NO_ROW as usize / 2;
-    /// The worst-case memory for each row, without the keys: the sieve, the slots, the chains and the temporary hashes.
+    /// An upper bound on the memory for each row, without the keys: the sieve, the slots and the chains.
     pub const BYTES_PER_ROW: usize = 36;
     /// An index of more rows than this is far larger than the processor's cache.
     const LARGE_ROWS: usize = 2 << 20;
@@ -66,27 +68,37 @@ impl KeyIndex {
     pub fn new(columns: &[ArrayRef], included: &BooleanBuffer) -> Result<Self> {
         let columns = columns.iter().map(canonical).collect::<Result<Vec<_>>>()?;
         let (rows, count) = (included.len(), included.count_set_bits());
-        let (hashes, orders) = (hashes(&columns, rows)?, orders(&columns, &columns)?);
-        let sieve = (rows <= Self::LARGE_ROWS)
-            .then(|| Sieve::new(count, included.set_indices().map(|row| hashes[row])));
+        let orders = orders(&columns, &columns)?;
+        let sieve = (rows <= Self::LARGE_ROWS).then(|| Sieve::with_room(count));
         let slots =
             vec![IndexSlot { tag: 0, first: NO_ROW }; (count / 3 * 4 + 4).next_power_of_two()];
         let mut index = Self { columns, sieve, slots, next: Vec::new(), rows, keys: 0 };
         // Backwards, so that each key's rows are chained in their order.
-        for row in (0..rows).rev().filter(|&row| included.value(row)) {
-            index.prefetch_slot(hashes[row.saturating_sub(AHEAD)]);
-            let slot_index =
-                index.search(hashes[row], |first| are_equal(&orders, first, row as u32));
-            let slot = IndexSlot { tag: tag(hashes[row]), first: row as u32 };
-            match std::mem::replace(&mut index.slots[slot_index], slot).first {
-                NO_ROW => index.keys += 1,
-                later => {
-                    index.next.resize(rows, NO_ROW);
-                    index.next[row] = later;
-                }
+        for start in (0..rows).step_by(HASHED_ROWS).rev() {
+            let length = HASHED_ROWS.min(rows - start);
+            let block = Vec::from_iter(index.columns.iter().map(|own| own.slice(start, length)));
+            let hashes = hashes(&block, length)?;
+            for offset in (0..length).rev().filter(|offset| included.value(start + offset)) {
+                index.prefetch_slot(hashes[offset.saturating_sub(AHEAD)]);
+                index.prepend((start + offset) as u32, hashes[offset], &orders);
             }
         }
         Ok(index)
+    }
+
+    /// Makes `row` the first with its key. `orders` compare the list's rows with each other.
+    #[inline]
+    fn prepend(&mut self, row: u32, hash: u64, orders: &[DynComparator]) {
+        self.sieve.iter_mut().for_each(|sieve| sieve.add(hash));
+        let slot_index = self.search(hash, |first| are_equal(orders, first, row));
+        let slot = IndexSlot { tag: tag(hash), first: row };
+        match std::mem::replace(&mut self.slots[slot_index], slot).first {
+            NO_ROW => self.keys += 1,
+            later => {
+                self.next.resize(self.rows, NO_ROW);
+                self.next[row as usize] = later;
+            }
+        }
     }
 
     /// How many rows the list has, included or not.
@@ -174,13 +186,13 @@ fn tag(hash: u64) -> u32 {
 }
 
 impl Sieve {
-    fn new(keys: usize, hashes: impl Iterator<Item = u64>) -> Self {
-        let mut sieve = Self(vec![0; (keys / KEYS_PER_WORD).next_power_of_two()]);
-        for hash in hashes {
-            let (word, bits) = sieve.word_and_bits(hash);
-            sieve.0[word] |= bits;
-        }
-        sieve
+    fn with_room(keys: usize) -> Self {
+        Self(vec![0; (keys / KEYS_PER_WORD).next_power_of_two()])
+    }
+
+    fn add(&mut self, hash: u64) {
+        let (word, bits) = self.word_and_bits(hash);
+        self.0[word] |= bits;
     }
 
     fn word_and_bits(&self, hash: u64) -> (usize, u64) {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_empty_array};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{ArrayRef, BooleanBufferBuilder, new_empty_array};
 use arrow::compute::is_null;
 use roaring::RoaringTreemap;
 
@@ -12,6 +11,7 @@ use super::pieces::{SourcePiece, SourcePieces};
 use crate::Result;
 use crate::batch::Batch;
 use crate::exec::{FileRows, FromFn, Reservation, RowIndexes, Source};
+use crate::expr::Expr;
 use crate::keys::KeyIndex;
 
 /// The key in a task's positions under which it reports the source rows that it paired. The entry is absent if the task
@@ -39,20 +39,20 @@ impl SourceRows {
     /// match. Also returns the key columns, each concatenated into one array.
     pub(super) fn new(
         pieces: Vec<SourcePiece>,
-        keys: Vec<Batch>,
+        mut keys: Vec<Batch>,
         matching: &Matching,
     ) -> Result<(Self, Vec<ArrayRef>)> {
-        let mut columns = Batch::concat(&keys)?.map_or_else(Vec::new, |all| all.columns);
-        drop(keys);
-        let included = match columns.pop() {
-            Some(apart) => is_null(&apart)?.into_parts().0,
-            None => {
-                let types = matching.target_keys.iter().map(|key| key.data_type.to_arrow());
-                columns.extend(types.map(|own| new_empty_array(&own)));
-                BooleanBuffer::new_unset(0)
-            }
+        let mut included = BooleanBufferBuilder::new(0);
+        for apart in keys.iter_mut().filter_map(|piece| piece.columns.pop()) {
+            included.append_buffer(is_null(&apart)?.values());
+        }
+        let no_keys = || {
+            let empty = |key: &Expr| new_empty_array(&key.data_type.to_arrow());
+            matching.target_keys.iter().map(empty).collect()
         };
-        let index = KeyIndex::new(&columns, &included)?.into();
+        let columns = Batch::concat(&keys)?.map_or_else(no_keys, |all| all.columns);
+        drop(keys);
+        let index = KeyIndex::new(&columns, &included.finish())?.into();
         Ok((Self { pieces: SourcePieces::new(pieces), index, memory: None }, columns))
     }
 
