@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use weir_engine::storage::{Listed, Storage};
+use weir_engine::storage::Listed;
 use weir_planner::autocdc::Taken;
 use weir_planner::commit::now_millis;
 
 use super::Listing;
-use crate::{Error, Result};
+use super::checksums::checksums;
+use crate::{Error, Result, Session};
 
-const BLOCK_BYTES: u64 = 1 << 20;
 /// How old a whole-second modification time must be to be trusted. The margin allows for a store's clock being behind.
 const SETTLING_MILLIS: i64 = 60_000;
 
@@ -21,7 +21,7 @@ impl Listing {
         &mut self,
         earlier: &BTreeMap<String, Taken>,
         only_new: bool,
-        storage: &dyn Storage,
+        session: &Session,
     ) -> Result<BTreeMap<String, Taken>> {
         let mut taken = earlier.clone();
         taken.retain(|location, _| {
@@ -33,17 +33,17 @@ impl Listing {
                 location: self.top.clone(),
                 cause: error.to_string(),
             };
-            storage.check_folder(&self.top).map_err(refuse)?;
+            session.context.storage.check_folder(&self.top).map_err(refuse)?;
         }
+        let known = |file: &Listed| {
+            let old = earlier.get(&file.location)?;
+            ((old.size, old.modified) == (file.size, file.millis())).then_some(old.crc32)
+        };
+        let unknown = self.files.iter().filter(|file| known(file).is_none());
+        let computed = checksums(unknown.map(|file| file.location.clone()).collect(), session)?;
         for file in std::mem::take(&mut self.files) {
             let (old, size, modified) = (earlier.get(&file.location), file.size, file.millis());
-            let crc32 = match old.filter(|old| (old.size, old.modified) == (size, modified)) {
-                Some(old) => old.crc32,
-                None => checksum(&file, storage).map_err(|error| Error::Source {
-                    location: file.location.clone(),
-                    cause: error.to_string(),
-                })?,
-            };
+            let crc32 = known(&file).unwrap_or_else(|| computed[&file.location]);
             // Where times are whole seconds, a fresh file can change again and keep its time. Recording 0 makes the
             // next batch compute its checksum again.
             let is_settled = modified % 1000 != 0 || modified < now_millis() - SETTLING_MILLIS;
@@ -55,12 +55,4 @@ impl Listing {
         }
         Ok(taken)
     }
-}
-
-fn checksum(file: &Listed, storage: &dyn Storage) -> io::Result<u32> {
-    let (file, mut hasher) = (storage.open(&file.location)?, crc32fast::Hasher::new());
-    for start in (0..file.size()).step_by(BLOCK_BYTES as usize) {
-        hasher.update(&file.submit(start..file.size().min(start + BLOCK_BYTES)).wait()?);
-    }
-    Ok(hasher.finalize())
 }

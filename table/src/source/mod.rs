@@ -1,5 +1,6 @@
 //! Opens a source by its location: a Delta table, or files of Parquet, CSV, JSON or Arrow.
 
+mod checksums;
 mod files;
 mod folders;
 mod keys;

@@ -60,7 +60,7 @@ pub(super) fn plan(
             let none = BTreeMap::new();
             let earlier = existing.as_ref().map_or(&none, |existing| &existing.manifest.taken);
             let taken = (arguments.new_files || listing.is_folder())
-                .then(|| listing.take(earlier, arguments.new_files, &*session.context.storage))
+                .then(|| listing.take(earlier, arguments.new_files, &session))
                 .transpose()?;
             if arguments.new_files && !arguments.full_refresh && listing.files.is_empty() {
                 return Ok(Planned::Idle("no file is new"));
