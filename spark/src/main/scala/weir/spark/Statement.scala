@@ -1,16 +1,14 @@
 package weir.spark
 
-import scala.util.Try
-
 import com.fasterxml.jackson.databind.JsonNode
 import org.apache.spark.sql.{Row, SparkSession}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.catalog.CatalogTable
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
-import org.apache.spark.sql.delta.{DeltaErrors, DeltaLog, OptimisticTransaction, Snapshot}
+import org.apache.spark.sql.delta.{DeltaErrors, DeltaLog, OptimisticTransaction}
 import org.apache.spark.sql.delta.actions.{AddFile, Metadata}
-import org.apache.spark.sql.delta.commands.{DeletionVectorUtils, DeltaCommand}
+import org.apache.spark.sql.delta.commands.DeltaCommand
 import org.apache.spark.sql.execution.command.RunnableCommand
 import org.apache.spark.sql.execution.datasources.v2.LeafV2CommandExec
 import org.apache.spark.sql.execution.metric.SQLMetric
@@ -53,14 +51,13 @@ private[spark] abstract class Statement(
    */
   def run(): Seq[Row] = {
     val result = PinnedSource.withRestarts(nodeName) { isRestart =>
-      table.withNewTransaction(catalog) { txn =>
-        if (hasBeenExecuted(txn, spark)) Nil
-        else if (hasSchemaOf(txn.metadata)) {
-          computeStateAhead(txn.snapshot)
-          runIn(txn, isRestart)
+      DeletedRowCounts.supplying(table.startTransaction(catalog).snapshot) { snapshot =>
+        table.withNewTransaction(catalog, Some(snapshot)) { txn =>
+          if (hasBeenExecuted(txn, spark)) Nil
+          else if (hasSchemaOf(txn.metadata)) runIn(txn, isRestart)
+          // Another writer has changed the table since the statement was planned.
+          else throw DeltaErrors.schemaChangedSinceAnalysis(target.schema, txn.metadata.schema)
         }
-        // Another writer has changed the table since the statement was planned.
-        else throw DeltaErrors.schemaChangedSinceAnalysis(target.schema, txn.metadata.schema)
       }
     }
     sendDriverMetrics(spark, command.metrics)
@@ -68,19 +65,6 @@ private[spark] abstract class Statement(
     SparkInternals.recache(spark, target)
     result
   }
-
-  /**
-   * Starts counting the deleted rows in the background. Delta's commit runs a query for that if the
-   * last checksum lacks the count, and this overlaps that query with the statement. A failure is
-   * ignored here, since it recurs in the commit.
-   */
-  private def computeStateAhead(snapshot: Snapshot): Unit =
-    if (DeletionVectorUtils.deletionVectorsReadable(snapshot) &&
-      snapshot.checksumOpt.forall(_.numDeletedRecordsOpt.isEmpty)) {
-      val thread = new Thread(() => { Try(snapshot.numDeletedRecordsOpt); () }, "weir-state")
-      thread.setDaemon(true)
-      thread.start()
-    }
 
   protected def requireSchemaOf(metadata: Metadata): Unit = if (!hasSchemaOf(metadata))
     throw new Refusal("the table's schema has changed since the statement was analyzed")
