@@ -73,8 +73,7 @@ private[spark] object AutoCdcBatch {
           "existing" -> prepared.get("existing"),
           "state" -> Json.state(txn.protocol, txn.metadata))
         val isDry = prepared.get("dryRun").asBoolean
-        val rows = PinnedSource.messagesOf(events.queryExecution)
-        val finished = PinnedSource.using(rows, isReplicated = isRestart) { pinned =>
+        val finished = PinnedSource.of(events.queryExecution, isRestart) { pinned =>
           new JobRunner(settled).complete(Some(pinned.messages))
         }
         if (!isDry && !finished.get("actions").isEmpty) {

@@ -9,12 +9,15 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.types.{BinaryType, DataType, IntegerType}
 import org.apache.spark.sql.vectorized.ColumnarBatch
 import org.apache.spark.sql.weir.SparkInternals
+import org.apache.spark.storage.StorageLevel
 
 /**
  * Runs any job on Spark, once. The planner's `job/schedule.rs` says which tasks each stage has, and
  * which partitions of earlier stages' shuffles each of them reads.
  */
 private[spark] class JobRunner(job: Job) {
+  import JobRunner._
+
   private val context = job.spark.sparkContext
   private val conf = job.spark.sessionState.conf
   private val hadoop = HadoopSettings.broadcast(context, job.hadoop)
@@ -23,20 +26,22 @@ private[spark] class JobRunner(job: Job) {
   private val slots =
     Map("atOnce" -> context.defaultParallelism, "most" -> conf.numShufflePartitions)
 
-  /** The shuffled messages of each stage that sends any, by stage number. */
-  private val shuffles = mutable.Map.empty[Int, RDD[Array[Byte]]]
+  /** The messages of each stage that sends any, by stage number, in its readers' partitions. */
+  private val sent = mutable.Map.empty[Int, RDD[Array[Byte]]]
+  private val cached = mutable.Buffer.empty[RDD[_]]
   private val singleAttempts = mutable.Buffer.empty[SingleAttemptShuffle]
 
   /**
    * Runs a job that writes, and returns what its transaction needs. The source must be pinned with
    * [[PinnedSource]].
    */
-  def complete(source: Option[RDD[Array[Byte]]]): JsonNode = {
-    val first = source.map(rows => reportsOf(assign(None), Some(rows)))
-    val reports = first.getOrElse(Nil) ++ reportsOf(assign(first), None)
-    singleAttempts.foreach(_.check())
-    job.call("finish", reports)
-  }
+  def complete(source: Option[RDD[Array[Byte]]]): JsonNode =
+    try {
+      val first = source.map(rows => reportsOf(assign(None), Some(rows)))
+      val reports = first.getOrElse(Nil) ++ reportsOf(assign(first), None)
+      singleAttempts.foreach(_.check())
+      job.call("finish", reports)
+    } finally cached.foreach(_.unpersist(blocking = false))
 
   /** Returns the rows of a job that only reads. No task runs until the RDD is computed. */
   def result(types: Seq[DataType]): RDD[ColumnarBatch] = {
@@ -60,14 +65,13 @@ private[spark] class JobRunner(job: Job) {
   }
 
   private def reportsOf(stages: Seq[Stage], source: Option[RDD[Array[Byte]]]): Seq[JsonNode] = {
-    val direct = stages.flatMap(send(_, source))
-    val shuffled = stages.filter(stage => shuffles.contains(stage.number))
-    val reads = shuffled.map(stage => (stage.number, stage.reportPartition))
-    val fetched = if (reads.isEmpty) Nil else Seq(TaskInputs(context, shuffles, Seq((None, reads))))
+    val (direct, shuffled) = stages.map(own => (own, send(own, source))).partition(_._2.nonEmpty)
+    val reads = shuffled.map { case (stage, _) => (stage.number, stage.reportPartition) }
+    val fetched = if (reads.isEmpty) Nil else Seq(TaskInputs(context, sent, Seq((None, reads))))
     if (stages.isEmpty) Nil
     else
       SparkErrors
-        .unwrappingViolations(context.union(direct ++ fetched).collect())
+        .unwrappingViolations(context.union(direct.flatMap(_._2) ++ fetched).collect())
         .toSeq
         .map(Json.parse)
   }
@@ -82,8 +86,10 @@ private[spark] class JobRunner(job: Job) {
     }
     val count = stage.reportPartition + 1
     if (!stage.json.get("sends").asBoolean || messages.getNumPartitions == 0) Some(messages.values)
+    else if (source.nonEmpty && stage.partitions == 0 && messages.getNumPartitions <= MaxBlocks)
+      Some(broadcastFromCache(stage, messages))
     else {
-      shuffles(stage.number) = if (stage.json.get("needsOneAttempt").asBoolean) {
+      sent(stage.number) = if (stage.json.get("needsOneAttempt").asBoolean) {
         singleAttempts += new SingleAttemptShuffle(
           s"the stage ${stage.json.get("name")}",
           messages,
@@ -94,6 +100,20 @@ private[spark] class JobRunner(job: Job) {
     }
   }
 
+  /**
+   * Sends the messages of a stage that only broadcasts, and returns its reports. Every reader gets
+   * all of them, so they are read from Spark's cache. A shuffle would spend a fifth of a small MERGE
+   * on compressing them.
+   */
+  private def broadcastFromCache(
+      stage: Stage,
+      messages: RDD[(Int, Array[Byte])]): RDD[Array[Byte]] = {
+    cached += messages.setName(BroadcastName).persist(StorageLevel.MEMORY_AND_DISK)
+    val report = stage.reportPartition
+    sent(stage.number) = messages.filter(_._1 != report).values.coalesce(1)
+    messages.filter(_._1 == report).values
+  }
+
   private def batches(
       stage: Stage,
       source: Option[RDD[Array[Byte]]],
@@ -101,12 +121,12 @@ private[spark] class JobRunner(job: Job) {
     val tasks = Json.elements(stage.json.get("tasks")).map { task =>
       val reads =
         Json.elements(task.get("reads")).map(read => (read.get(0).asInt, read.get(1).asInt))
-      (Some(Json.bytes(task.get("files"))), reads.filter(read => shuffles.contains(read._1)))
+      (Some(Json.bytes(task.get("files"))), reads.filter(read => sent.contains(read._1)))
     }
     // Spark serializes the closure, so it must not refer to this object.
     val (description, settings, table) = (stage.description, hadoop, job.table)
     val (memory, hasFiles) = (Settings.taskMemory(conf), source.isEmpty)
-    val inputs = source.getOrElse(TaskInputs(context, shuffles, tasks))
+    val inputs = source.getOrElse(TaskInputs(context, sent, tasks))
     val assignment = Map[String, Any](
       "stage" -> stage.number,
       "tasks" -> inputs.getNumPartitions,
@@ -125,4 +145,11 @@ private[spark] class JobRunner(job: Job) {
       new NativeBatches(native, types, spark, table)
     }
   }
+}
+
+private[spark] object JobRunner {
+  val BroadcastName = "Weir's broadcast source"
+
+  /** A reader fetches cached blocks one after another, so more than this many are shuffled. */
+  val MaxBlocks = 64
 }

@@ -70,9 +70,9 @@ private[spark] class MergeStatement(spark: SparkSession, merge: MergeIntoCommand
     val planned = job(txn)
     // Plan the source inside the transaction. If it reads the target, it then sees the
     // transaction's version, and the read counts in conflict checks.
-    val rows = PinnedSource.messagesOf(spark.sessionState.executePlan(sql.source))
+    val query = spark.sessionState.executePlan(sql.source)
     val started = System.nanoTime()
-    val (finished, pinning) = PinnedSource.using(rows, isReplicated = isRestart) { source =>
+    val (finished, pinning) = PinnedSource.of(query, isRestart) { source =>
       val pinning = (System.nanoTime() - started) / 1000000
       val memory = Settings.taskMemory(spark.sessionState.conf)
       val files = candidates(txn, delta.filters(spark)).map(Json.of)

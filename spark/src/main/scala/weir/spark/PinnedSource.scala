@@ -15,14 +15,17 @@ import org.apache.spark.storage.StorageLevel
 private[spark] case class PinnedSource(messages: RDD[Array[Byte]], bytes: Long)
 
 /**
- * Computes a command's source once, and keeps it on the executors' disks. Spark runs a stage again
- * when its output is lost, and a source may then return other rows.
+ * Computes a command's source once, and keeps it on the executors. Spark runs a stage again when
+ * its output is lost, and a source may then return other rows.
  */
 private[spark] object PinnedSource {
   val Name = "Weir's pinned source"
 
   /** The same number of attempts as Delta's MERGE makes when it loses its source. */
   private val MaxAttempts = 4
+
+  /** A source that Spark estimates as larger goes to disk, so that it evicts no cached data. */
+  private val MaxBytesInMemory = 32 << 20
 
   /** The error classes for a lost checkpoint block, in Spark 4 and in Spark 3.5. */
   private val BlockIsLost = Set("CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND", "_LEGACY_ERROR_TEMP_3007")
@@ -39,8 +42,17 @@ private[spark] object PinnedSource {
         withRestarts(command, attempt + 1)(work)
     }
 
+  /** Pins the rows of `query` while `work` runs. A restart keeps two copies, as Delta's does. */
+  def of[T](query: QueryExecution, isRestart: Boolean)(work: PinnedSource => T): T = {
+    val level =
+      if (isRestart) StorageLevel.DISK_ONLY_2
+      else if (query.optimizedPlan.stats.sizeInBytes > MaxBytesInMemory) StorageLevel.DISK_ONLY
+      else StorageLevel.MEMORY_AND_DISK
+    using(messagesOf(query), level)(work)
+  }
+
   /** Returns the query's rows as the messages that native code reads. */
-  def messagesOf(query: QueryExecution): RDD[Array[Byte]] = {
+  private def messagesOf(query: QueryExecution): RDD[Array[Byte]] = {
     val schema = query.analyzed.schema
     query.toRdd.mapPartitions { rows =>
       lazy val unsafe = UnsafeProjection.create(schema)
@@ -55,8 +67,7 @@ private[spark] object PinnedSource {
    * Pins `messages` while `work` runs. If they are lost, reading them fails with an error for which
    * `isLoss` is true.
    */
-  def using[T](messages: RDD[Array[Byte]], isReplicated: Boolean)(work: PinnedSource => T): T = {
-    val level = if (isReplicated) StorageLevel.DISK_ONLY_2 else StorageLevel.DISK_ONLY
+  def using[T](messages: RDD[Array[Byte]], level: StorageLevel)(work: PinnedSource => T): T = {
     val pinned = messages.setName(Name).persist(level).localCheckpoint()
     try {
       val (checksums, sizes) = pinned.mapPartitions(own => Iterator(summary(own))).collect().unzip

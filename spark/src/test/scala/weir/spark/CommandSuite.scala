@@ -1,5 +1,7 @@
 package weir.spark
 
+import java.nio.file.{Files, Paths}
+
 /** One of each command, for every version of Spark. It needs no shared data. */
 class CommandSuite extends SparkSuite {
   private def ranAs(statement: String) = commandPlan(statement).nodeName
@@ -105,6 +107,32 @@ class CommandSuite extends SparkSuite {
     assert(
       withoutWeir(rowsOf(read(table))) ==
         Seq("(1, 'old', null)", "(2, 'old', null)", "(3, 'a', 1)", "(4, 'a', 2)", "(5, null, 2)"))
+  }
+
+  test("MERGE, with a source of too many partitions to broadcast from the cache") {
+    val (table, rows) = (newFolder(), JobRunner.MaxBlocks + 1)
+    spark.range(2).selectExpr("id", "'old' AS note").write.format("delta").save(table)
+    assert(ranAs(s"""MERGE INTO delta.`$table` t
+      USING (SELECT id, 'new' AS note FROM range(1, ${rows + 1}, 1, $rows)) s ON t.id = s.id
+      WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *""") == "WeirMerge")
+    assert(rowsOf(read(table).groupBy("note").count()) == Seq(s"('new', $rows)", "('old', 1)"))
+  }
+
+  test("the first statement with deletion vectors leaves Delta's checksum, in fewer stages") {
+    def delete() = {
+      val table = newFolder()
+      spark.range(0, 60, 1, 3).write.format("delta").save(table)
+      spark.sql(
+        s"ALTER TABLE delta.`$table` SET TBLPROPERTIES (delta.enableDeletionVectors = true)")
+      val tasks =
+        tasksOf(spark.sql(s"DELETE FROM delta.`$table` WHERE id % 100 < 35 AND id % 4 > 0"))
+      val crc = Json.parse(Files.readAllBytes(Paths.get(table, "_delta_log", f"${2}%020d.crc")))
+      val counts = Seq("numDeletedRecords", "numDeletionVectors", "deletedRecordCountsHistogram")
+      (counts.map(name => crc.path(s"${name}Opt")), tasks.map(_.stageId).distinct.size)
+    }
+    val ((ours, stages), (deltas, _)) = (delete(), withoutWeir(delete()))
+    assert(ours == deltas && ours.head.asLong == 26)
+    assert(stages == 1)
   }
 
   test("on Spark 4.2, the changes are those of Delta's own reader") {

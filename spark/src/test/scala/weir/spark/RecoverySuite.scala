@@ -6,6 +6,7 @@ import org.apache.spark.SparkException
 import org.apache.spark.sql.DataFrame
 import org.apache.spark.sql.functions.udf
 import org.apache.spark.sql.weir.TestInternals
+import org.apache.spark.storage.StorageLevel
 
 object RecoverySuite {
   private val Keys = 100
@@ -22,8 +23,10 @@ object RecoverySuite {
 class RecoverySuite extends SparkSuite {
   import RecoverySuite._
 
-  private def pinned =
-    spark.sparkContext.getPersistentRDDs.values.filter(_.name == PinnedSource.Name).map(_.id).toSeq
+  private def cached(name: String) =
+    spark.sparkContext.getPersistentRDDs.values.filter(_.name == name).map(_.id).toSeq
+
+  private def pinned = cached(PinnedSource.Name)
 
   private def apply(table: String, events: DataFrame) = events.write
     .format("weir-autocdc")
@@ -56,6 +59,24 @@ class RecoverySuite extends SparkSuite {
     assert(changed == (1 until Keys by 2))
   }
 
+  test("a MERGE computes its source once, though its broadcast is lost") {
+    val (table, ids) = (s"watched://${newFolder()}", spark.range(0, Keys.toLong, 1, 1))
+    spark.range(0, Keys / 2L).selectExpr("id", "1 AS seq").write.format("delta").save(table)
+    ids.where(isChosen(ids("id"))).selectExpr("id", "2 AS seq").createOrReplaceTempView("moving")
+    computed.set(0)
+    var lost = Seq.empty[Int]
+    WatchedFileSystem.atNextDataFile.add { () =>
+      lost = cached(JobRunner.BroadcastName)
+      lost.foreach(TestInternals.loseBlock(_, 0))
+    }
+    spark.sql(s"""MERGE INTO delta.`$table` t USING moving s ON t.id = s.id
+      WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *""")
+    assert(lost.size == 1 && computed.get == Keys)
+    assert(pinned.isEmpty && cached(JobRunner.BroadcastName).isEmpty)
+    val changed = read(table).where("seq = 2").collect().map(_.getLong(0).toInt)
+    assert(changed.sorted.toSeq == (0 until Keys by 2))
+  }
+
   test("a rejected batch releases its pinned events") {
     intercept[WeirException](apply(newFolder(), spark.sql("SELECT int(NULL) AS id, 1 AS seq")))
     assert(pinned.isEmpty)
@@ -63,7 +84,7 @@ class RecoverySuite extends SparkSuite {
 
   test("a pinned block that another attempt wrote counts as lost") {
     val source = spark.sparkContext.parallelize(Seq(Array[Byte](1)), 1)
-    val error = PinnedSource.using(source, isReplicated = false) { events =>
+    val error = PinnedSource.using(source, StorageLevel.DISK_ONLY) { events =>
       assert(events.messages.count() == 1)
       TestInternals.replaceBlock(source.id, 0, Array[Byte](2))
       intercept[SparkException](events.messages.count())
