@@ -11,10 +11,12 @@ mod payload;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
+use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
-use roaring::RoaringTreemap;
+use roaring::{RoaringBitmap, RoaringTreemap};
 
 pub use descriptor::{Descriptor, VectorPath};
 pub use file::FileEncoder;
@@ -64,12 +66,14 @@ impl DeletionVector {
 
     /// Returns the row indexes as a Roaring bitmap, for unions and differences.
     pub fn to_set(&self) -> RoaringTreemap {
-        let mut rows = RoaringTreemap::new();
+        let mut bitmaps = BTreeMap::<u32, RoaringBitmap>::new();
         for container in &self.containers {
-            let bits = self.expand(container.span());
-            rows.extend(bits.as_slice().ones().map(|bit| container.span().start + bit as u64));
+            let (first, bits) =
+                (container.span().start, BooleanBuffer::from(self.expand(container.span())));
+            *bitmaps.entry((first >> 32) as u32).or_default() |=
+                &RoaringBitmap::from_lsb0_bytes(first as u32, bits.values());
         }
-        rows
+        RoaringTreemap::from_bitmaps(bitmaps)
     }
 
     pub fn cardinality(&self) -> u64 {
