@@ -3,12 +3,27 @@
 Each line of standard input is a statement, and is answered with the seconds that it took.
 """
 
+import os
+import resource
+import signal
 import sys
+import threading
+import time
 from functools import partial
 
 from bench_process import seconds_of
 from pysail.spark import SparkConnectServer
 from pyspark.sql import SparkSession
+
+MEMORY_SHARE = 0.8
+
+
+def watch_memory() -> None:
+    """Ends this process as the kernel would, but before the machine has no memory left."""
+    most = MEMORY_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 < most:
+        time.sleep(0.1)
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def run(spark: SparkSession, statement: str) -> None:
@@ -16,6 +31,7 @@ def run(spark: SparkSession, statement: str) -> None:
 
 
 def main() -> None:
+    threading.Thread(target=watch_memory, daemon=True).start()
     server = SparkConnectServer(ip="127.0.0.1")
     server.start()
     spark = SparkSession.builder.remote(
