@@ -91,18 +91,21 @@ assert all(file.stat().st_size != len("PAR1") for file in target.glob("part-*"))
 )
 
 # An executor dies during a MERGE whose source gives other keys each time that it is computed.
-merged = folder / "merged"
-rows = spark.range(1000, numPartitions=4).selectExpr("id", "0 AS batch")
-rows.write.format("delta").option("delta.enableDeletionVectors", "true").save(str(merged))
-(merged / "die").touch()
-# Each pair of keys gives exactly one, so a mix of two computations would give some none or both.
-source = "SELECT id * 2 + int(java_method('java.lang.Math', 'random') < '0.5') AS id, 1 AS batch FROM range(0, 1000, 1, 4)"
-[[affected, updated, _, inserted]] = spark.sql(
-    f"MERGE INTO delta.`{merged}` t USING ({source}) s ON t.id = s.id "
-    "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
-).collect()
-assert not (merged / "die").exists() and [affected, updated, inserted] == [1000, 500, 500]
-found = [line.split(",") for line in weir("scan", merged).stdout.decode().split()[1:]]
-assert len(found) == len({key for key, _ in found}) == 1500
-assert sorted(int(key) // 2 for key, batch in found if batch == "1") == list(range(1000))
-assert list(merged.glob("*.weir.*"))
+# With little memory the source is shuffled, and with much it is broadcast.
+for memory in ("1k", "64m"):
+    merged = folder / f"merged-{memory}"
+    spark.conf.set("spark.weir.task.memory", memory)
+    rows = spark.range(1000, numPartitions=4).selectExpr("id", "0 AS batch")
+    rows.write.format("delta").option("delta.enableDeletionVectors", "true").save(str(merged))
+    (merged / "die").touch()
+    # Each pair of keys gives exactly one, so a mix of two computations would give some none or both.
+    source = "SELECT id * 2 + int(java_method('java.lang.Math', 'random') < '0.5') AS id, 1 AS batch FROM range(0, 1000, 1, 4)"
+    [[affected, updated, _, inserted]] = spark.sql(
+        f"MERGE INTO delta.`{merged}` t USING ({source}) s ON t.id = s.id "
+        "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+    ).collect()
+    assert not (merged / "die").exists() and [affected, updated, inserted] == [1000, 500, 500]
+    found = [line.split(",") for line in weir("scan", merged).stdout.decode().split()[1:]]
+    assert len(found) == len({key for key, _ in found}) == 1500
+    assert sorted(int(key) // 2 for key, batch in found if batch == "1") == list(range(1000))
+    assert list(merged.glob("*.weir.*"))
