@@ -41,6 +41,21 @@ fn four_rows(properties: &[(&str, &str)]) -> Scratch {
 }
 
 #[test]
+fn the_rows_that_several_commits_took_from_one_file_are_read_in_one_pass() {
+    let table = four_rows(&[ROW_TRACKING, VECTORS]);
+    table.run(delete("id = 2"));
+    table.run(delete("id = 0"));
+    table.run(delete("id = 3"));
+
+    let read = |options: &str| changes(table.path(), &format!("--from-version 2 {options}"));
+
+    assert_eq!(spelled(read("")), "D(0)@3 D(2)@2 D(3)@4");
+    assert_eq!(spelled(read("--where _commit_version<>3")), "D(2)@2 D(3)@4");
+    assert_eq!(spelled(read("--where _commit_version=id+1")), "D(3)@4");
+    assert_eq!(read("").metrics()["splits_read"], 1);
+}
+
+#[test]
 fn the_shared_cases_give_sparks_rows() {
     let Some(oracle) = shared("oracle") else { return };
     let cases = json_lines(&oracle.join("changes.jsonl"));

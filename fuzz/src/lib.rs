@@ -117,7 +117,13 @@ fn parquet_file(input: &[u8]) {
         let request = Request::new(Command::Scan(ScanRequest::default()));
         let plan = Plan::new(&request, &TableSchema::of_fields(file.inferred_fields()))?;
         let (row_filters, constants) = (Vec::new(), Vec::new());
-        let split = Split { location: String::new(), bytes: 0..u64::MAX, row_filters, constants };
+        let split = Split {
+            location: String::new(),
+            bytes: 0..u64::MAX,
+            row_filters,
+            constants,
+            combined: None,
+        };
         let splits =
             Feed::Splits(Box::new([Ok(split)].into_iter().take((file.rows() < MOST_ROWS).into())));
         let mut task = Task::new(&plan.stage, splits, context.clone())?;

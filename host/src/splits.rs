@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use weir_engine::dv::{FilterType, RowFilter};
 use weir_engine::exec::{Context, Counter};
-use weir_engine::scan::Split;
+use weir_engine::scan::{Split, combining};
 use weir_engine::task::Feed;
 use weir_engine::{Error, FileRole, Result};
 use weir_planner::actions::Vector;
@@ -26,7 +26,9 @@ pub fn feed(
     let splits = prefetching(splits, context.storage.clone(), move |split| {
         locations(&listed.files[split.file], &folder)
     });
-    Feed::Splits(Box::new(splits.map(move |split| load(split, &selection, &root, &context))))
+    let are_changes = selection.files.iter().any(|file| file.change.is_some());
+    let splits = Box::new(splits.map(move |split| load(split, &selection, &root, &context)));
+    Feed::Splits(if are_changes { combining(splits) } else { splits })
 }
 
 /// Adds the files that were listed and skipped to the metrics.
@@ -70,5 +72,6 @@ fn load(split: FileSplit, selection: &Selection, root: &Root, context: &Context)
         bytes: split.bytes,
         row_filters: row_filters?,
         constants: selection.constants(split.file),
+        combined: None,
     })
 }

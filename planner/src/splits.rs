@@ -1,5 +1,6 @@
 //! Cuts files into splits and shares them among tasks, for a host that has no scheduler of its own.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::{Command, Plan, ScanRequest, Selection};
@@ -45,8 +46,10 @@ impl Plan {
         }
         let small_limit =
             matches!(self.command, Command::Scan(ScanRequest { limit: Some(..=SMALL_LIMIT), .. }));
-        let total =
-            selection.bytes().saturating_add(selection.files.len() as u64 * OPEN_COST_BYTES);
+        let reads = reads(selection);
+        let size_of = |read: &[usize]| selection.files[read[0]].add.size;
+        let costs = reads.iter().map(|read| size_of(read).saturating_add(OPEN_COST_BYTES));
+        let total = costs.fold(0, u64::saturating_add);
         let target = if threads == 1 || (small_limit && self.scan.row_filter.is_none()) {
             u64::MAX
         } else {
@@ -55,23 +58,19 @@ impl Plan {
         // A changed file gets one deletion vector or one replacement, so a single task must read all of it.
         let most_pieces = if self.command.writes() { 1 } else { MAX_SPLITS_PER_FILE };
         let (mut tasks, mut room) = (Vec::<Vec<FileSplit>>::new(), 0);
-        for (file, size) in selection.files.iter().map(|file| file.add.size).enumerate() {
+        for read in &reads {
+            let size = size_of(read);
             let pieces = (size.saturating_add(target / 2) / target).clamp(1, most_pieces);
             let length = size / pieces;
             for piece in 1..=pieces {
                 // The last split is unbounded, so that no rows are lost if the log understates the size.
-                let split = FileSplit {
-                    file,
-                    bytes: (piece - 1) * length..if piece < pieces {
-                        piece * length
-                    } else {
-                        u64::MAX
-                    },
-                };
+                let end = if piece < pieces { piece * length } else { u64::MAX };
+                let splits =
+                    read.iter().map(|&file| FileSplit { file, bytes: (piece - 1) * length..end });
                 match tasks.last_mut() {
-                    Some(task) if length / 2 < room => task.push(split),
+                    Some(task) if length / 2 < room => task.extend(splits),
                     _ => {
-                        tasks.push(vec![split]);
+                        tasks.push(splits.collect());
                         room = target;
                     }
                 }
@@ -80,6 +79,23 @@ impl Plan {
         }
         tasks
     }
+}
+
+/// Groups the indexes of the files that one pass can read: those that list some rows of the same data file, as the
+/// changes of several commits do. Every other file is alone.
+fn reads(selection: &Selection) -> Vec<Vec<usize>> {
+    let (mut reads, mut numbers) = (Vec::<Vec<usize>>::new(), HashMap::new());
+    for (index, file) in selection.files.iter().enumerate() {
+        let number = match file.only {
+            Some(_) => *numbers.entry(&file.location).or_insert(reads.len()),
+            None => reads.len(),
+        };
+        match reads.get_mut(number) {
+            Some(read) => read.push(index),
+            None => reads.push(vec![index]),
+        }
+    }
+    reads
 }
 
 /// Cuts the files into `count` tasks of equal size. Each task gets adjacent rows, so that a sorted source yields files

@@ -3,6 +3,7 @@
 //! The row group is the unit of work. Its mask starts from the deletion vector, is narrowed by
 //! statistics, the page index and the filter, and then drives every column.
 
+mod combine;
 mod entries;
 mod group;
 mod pass;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 
 pub use crate::decode::{ReadRules, Rebase};
+pub use combine::{Combined, combining};
 pub(crate) use reader::SplitReader;
 
 use crate::batch::Batch;
@@ -67,6 +69,8 @@ pub struct Split {
     pub row_filters: Vec<RowFilter>,
     /// The values for [`ScanColumn::Constant`], each an array of length one.
     pub constants: Vec<ArrayRef>,
+    /// Present if [`combining`] made this split of several. Their constants then apply, row by row.
+    pub combined: Option<Combined>,
 }
 
 /// The splits of one task. The scan asks for a split only when it is about to read it, so the host

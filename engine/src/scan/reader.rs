@@ -67,7 +67,11 @@ impl SplitReader {
         let counter =
             if self.current.is_some() { Counter::RowGroupsRead } else { Counter::RowGroupsSkipped };
         split.context.metrics.add(counter, 1);
-        split.context.metrics.add(Counter::BytesCovered, split.file.group_bytes(group));
+        let splits = split.split.combined.as_ref().map_or(1, |own| own.splits);
+        split
+            .context
+            .metrics
+            .add(Counter::BytesCovered, split.file.group_bytes(group).saturating_mul(splits));
         Ok(Step::Busy)
     }
 }
@@ -75,11 +79,15 @@ impl SplitReader {
 fn find_columns(plan: &ScanPlan, split: &Split, file: &ParquetFile) -> Result<Vec<Origin>> {
     let calendar = Calendar::of(file, &plan.rules)?;
     let resolver = Resolver::new(file.columns(), &calendar, &plan.rules);
+    let by_row = split.combined.as_ref().map_or(&[][..], |own| &own.constants);
     let origin = |column: &ScanColumn| match column {
         ScanColumn::Data(field) => Ok(match resolver.column(field)? {
             Some(reading) => Origin::Stored(reading),
             None => Origin::Constant(new_null_array(&field.data_type.to_arrow(), 1)),
         }),
+        ScanColumn::Constant(number) if let Some(own) = by_row.get(*number) => {
+            Ok(Origin::ByRow(own.clone()))
+        }
         ScanColumn::Constant(number) => match split.constants.get(*number) {
             Some(value) => Ok(Origin::Constant(value.clone())),
             None => Err(Error::Internal(format!("the split lacks constant {number}"))),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
+use super::combine::ValueByRow;
 use super::{ScanPlan, Split};
 use crate::Result;
 use crate::decode::Reading;
@@ -26,6 +27,8 @@ pub enum Origin {
     Stored(Reading),
     /// A constant of the split, or NULL for a column that the file does not have.
     Constant(ArrayRef),
+    /// A constant of the splits that this one combines.
+    ByRow(ValueByRow),
     RowIndex,
     /// A flag for the rows that the split's row filters would drop.
     Dropped,

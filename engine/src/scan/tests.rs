@@ -19,7 +19,7 @@ use parquet::schema::parser::parse_message_type;
 use rand::prelude::*;
 use tempfile::NamedTempFile;
 
-use super::{ReadRules, ScanColumn, ScanPlan, Split};
+use super::{ReadRules, ScanColumn, ScanPlan, Split, Splits, combining};
 use crate::batch::{Batch, nested};
 use crate::dv::{DeletionVector, FilterType, RowFilter};
 use crate::exec::{Context, Counter, MemoryBudget};
@@ -354,13 +354,29 @@ impl Case {
         row_filter: Option<Expr>,
         context: &Arc<Context>,
     ) -> crate::Result<Vec<Batch>> {
-        let columns: Vec<_> = self
-            .fields
-            .iter()
-            .cloned()
-            .map(ScanColumn::Data)
-            .chain([ScanColumn::RowIndex])
-            .collect();
+        let splits = Vec::from_iter(splits.iter().map(|bytes| Ok(self.split(bytes))));
+        self.read(Box::new(splits.into_iter()), row_filter, context)
+    }
+
+    fn split(&self, bytes: &Range<u64>) -> Split {
+        Split {
+            location: self.file.path().display().to_string(),
+            bytes: bytes.clone(),
+            row_filters: self.row_filters.clone(),
+            constants: vec![Arc::new(Int64Array::from(vec![0]))],
+            combined: None,
+        }
+    }
+
+    /// Returns batches of the file's columns, the row index and the splits' constant.
+    fn read(
+        &self,
+        splits: Splits,
+        row_filter: Option<Expr>,
+        context: &Arc<Context>,
+    ) -> crate::Result<Vec<Batch>> {
+        let data = self.fields.iter().cloned().map(ScanColumn::Data);
+        let columns = Vec::from_iter(data.chain([ScanColumn::RowIndex, ScanColumn::Constant(0)]));
         let plan = ScanPlan {
             outputs: (0..columns.len()).collect(),
             columns,
@@ -374,18 +390,7 @@ impl Case {
             operators: Vec::new(),
             output: [].into(),
         };
-        let split = |bytes: &Range<u64>| {
-            let location = self.file.path().display().to_string();
-            Ok(Split {
-                location,
-                bytes: bytes.clone(),
-                row_filters: self.row_filters.clone(),
-                constants: Vec::new(),
-            })
-        };
-        let splits: Vec<_> = splits.iter().map(split).collect();
-        let mut task =
-            Task::new(&stage, Feed::Splits(Box::new(splits.into_iter())), context.clone())?;
+        let mut task = Task::new(&stage, Feed::Splits(splits), context.clone())?;
         std::iter::from_fn(|| task.next_batch().transpose()).collect()
     }
 
@@ -458,6 +463,57 @@ fn total_over(
 fn every_decoder_gives_the_unmasked_rows() {
     let fused = total_over(0..150, Counter::ChunksFused, |case, rng| case.check(rng, None));
     assert!(fused > 300, "only {fused} chunks met the kernels");
+}
+
+#[test]
+fn combined_splits_give_each_ones_rows_with_its_own_constant() {
+    let mut saved_reads = 0;
+    for seed in 0..80 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let case = Case::random(rng);
+        let (rows, parts) = (case.written.rows, rng.random_range(1..6));
+        // Most rows are in at most one part. The last part may overlap the others.
+        let owners = Vec::from_iter((0..rows).map(|_| rng.random_range(0..rows as i64 / 40 + 2)));
+        let has =
+            |part: i64, row: usize| owners[row] == part || (part == 4 && row.is_multiple_of(97));
+        let split = |bytes: &Range<u64>, part: i64| {
+            let listed = (0..rows).filter(|&row| has(part, row)).map(|row| row as u64).collect();
+            let (mut split, rows) = (case.split(bytes), DeletionVector::from_set(&listed)?);
+            split.row_filters.push(RowFilter { drop: FilterType::IfNotContained, rows });
+            Ok(Split { constants: vec![Arc::new(Int64Array::from(vec![part]))], ..split })
+        };
+        let ranges = case.random_splits(rng);
+        let splits = ranges.iter().flat_map(|bytes| (0..parts).map(move |part| (bytes, part)));
+        let splits = Vec::from_iter(splits.map(|(bytes, part)| split(bytes, part)));
+        let (count, context) = (splits.len() as u64, context(DECODERS[seed as usize % 3], rng));
+        let row_filter = rng.random_bool(0.5).then(|| case.random_filter(rng, 1));
+        let matches = row_filter.as_ref().map(|own| own.matches(&case.written).unwrap());
+
+        let batches = case.read(combining(Box::new(splits.into_iter())), row_filter, &context);
+
+        let mut found = Vec::new();
+        for batch in batches.unwrap() {
+            let [.., positions, constants] = &batch.columns[..] else { unreachable!() };
+            let wanted = arrow::compute::take(&case.written.columns[0], positions, None).unwrap();
+            assert!(batch.columns[0] == wanted.clone(), "seed {seed}");
+            let [positions, constants] =
+                [positions, constants].map(|own| own.as_primitive::<types::Int64Type>().values());
+            found.extend(positions.iter().map(|&row| row as usize).zip(constants.iter().copied()));
+        }
+        found.sort_unstable();
+        let passes = |&row: &usize| {
+            case.live.value(row) && matches.as_ref().is_none_or(|own| own.value(row))
+        };
+        let pairs =
+            (0..rows).filter(passes).flat_map(|row| (0..parts).map(move |part| (row, part)));
+        assert_eq!(
+            found,
+            Vec::from_iter(pairs.filter(|&(row, part)| has(part, row))),
+            "seed {seed}"
+        );
+        saved_reads += count - context.metrics.get(Counter::SplitsRead);
+    }
+    assert!(saved_reads > 100, "only {saved_reads} splits were combined");
 }
 
 #[test]
