@@ -24,7 +24,7 @@ fn written(name: &str, contents: impl AsRef<[u8]>, options: &str) -> Vec<String>
 
 #[test]
 fn each_option_settles_what_its_message_names() {
-    let cases: [(&[u8], &str, &[&str]); 8] = [
+    let cases: [(&[u8], &str, &[&str]); 9] = [
         (b"a\n1\nn/a\n2\n", "nullValue=n/a", &["a long", "", "1", "2"]),
         (b"a\n\"5\\\" \\\\ disk\"\n", "escape=\\", &["a string", "\"5\"\" \\ disk\""]),
         (b"a\nZ\xfcrich\n", "encoding=windows-1252", &["a string", "Zürich"]),
@@ -40,6 +40,7 @@ fn each_option_settles_what_its_message_names() {
             &["a timestamp", "2026-01-31T09:05:00Z"],
         ),
         (b"a\n1 Feb 2026\n", "dateFormat=d MMM yyyy", &["a date", "2026-02-01"]),
+        (b"a\n1\n#DIV/0!\n", "nullValue=#DIV/0!", &["a long", "", "1"]),
         (b"a\n2026-01-05\n-\n", "nullValue=-", &["a date", "", "2026-01-05"]),
     ];
     for (contents, option, expected) in cases {
@@ -107,16 +108,39 @@ fn numbers_get_a_type_that_loses_no_digit() {
 
 #[test]
 fn a_spreadsheets_date_serials_are_not_taken_for_numbers_in_silence() {
-    let serials = "order_date\n46053\n46054.5\n";
-    Desk::new()
-        .put("e.csv", serials)
-        .refuses("write --source=e.csv", &["`order_date`", "spreadsheet", "--schema"]);
-    let declared = written("e.csv", serials, " --schema=`order_date`double");
-    assert_eq!(declared[0], "order_date double");
+    let refused = |contents: &str, words: &[&str]| {
+        Desk::new().put("e.csv", contents).refuses("write --source=e.csv", words);
+    };
+    let (alone, mixed) = ("order_date\n46053\n46054.375\n", "a\n2026-01-30\n46053\n");
+    refused(alone, &["dateFormat=serial", "`order_date` timestamp", "`order_date` decimal(38,3)"]);
+    refused(mixed, &["dateFormat=serial", "`a` date", "`a` string"]);
 
+    let as_dates = |contents, column: &str| {
+        written("e.csv", contents, &format!(" --source-option=dateFormat=serial --schema={column}"))
+    };
+    assert_eq!(
+        as_dates(alone, "`order_date`timestamp")[1..],
+        ["2026-01-31T00:00:00Z", "2026-02-01T09:00:00Z"]
+    );
+    assert_eq!(as_dates(mixed, "`a`date")[1..], ["2026-01-30", "2026-01-31"]);
+    assert_eq!(as_dates("a,n\n2958465,46053\n", "`a`date")[1], "9999-12-31,46053");
+    assert_eq!(written("e.csv", alone, " --schema=`order_date`double")[0], "order_date double");
     assert_eq!(written("e.csv", "zip\n46053\n", ""), ["zip long", "46053"]);
     assert_eq!(written("e.csv", "day\n31\n46053\n", ""), ["day long", "31", "46053"]);
     assert_eq!(written("e.json", r#"{"day":46053}"#, ""), ["day long", "46053"]);
+}
+
+#[test]
+fn a_message_quotes_a_stray_word_as_it_is_written() {
+    Desk::new().put("e.csv", "a\n1\n#DIV/0!\n").refuses("write --source=e.csv", &["'#DIV/0!'"]);
+}
+
+#[test]
+fn an_upsert_finds_the_header_under_a_title_by_its_keys() {
+    let desk = Desk::new();
+    desk.put("e.csv", "id,n\n1,1\n").run("write --source=e.csv");
+    desk.put("e.csv", "Stock\n\nid,n\n1,2\n").run("merge --source=e.csv --keys=id");
+    assert_eq!(desk.rows(""), ["1,2"]);
 }
 
 #[test]

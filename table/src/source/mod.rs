@@ -109,7 +109,8 @@ impl Hints {
         let source_options = merge.source_options.clone();
         let write =
             WriteRequest { source_format, source_options, schema, ..WriteRequest::default() };
-        Self::of_rows(&write, Schema::of_fields(&table.fields).fields(), request)
+        let hints = Self::of_rows(&write, Schema::of_fields(&table.fields).fields(), request)?;
+        Ok(Self { keys: merge.keys.clone(), ..hints })
     }
 
     /// Sets the source's format and reader options. Fails if an option is unknown or invalid.

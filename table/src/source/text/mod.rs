@@ -15,6 +15,7 @@ mod objects;
 mod options;
 mod read;
 mod records;
+mod serials;
 mod survey;
 mod time_units;
 mod usual;
@@ -201,15 +202,15 @@ impl TextFiles {
         });
         let fields: Arc<[Field]> = wanted.map(|index| types[index].clone()).collect();
         for Field { name, .. } in fields.iter() {
-            if let Some(Doubt { path, cause, file }) =
+            if let Some(Doubt { path, cause, file, literal_type }) =
                 self.columns.find(name).and_then(|(_, seen)| seen.doubt(name))
             {
                 let nest = |inner, field: &&str| format!("struct<`{field}`: {inner}>");
-                let declared = path.iter().fold("string".to_owned(), nest);
+                let declared = path.iter().fold(literal_type.to_string(), nest);
                 let path: Vec<_> =
                     [name.as_str()].into_iter().chain(path.into_iter().rev()).collect();
                 let message = format!(
-                    "the type of column `{}` is in doubt: {cause}. Give its type, as in --schema '`{name}` {declared}'",
+                    "the type of column `{}` is in doubt: {cause}. To take the values as they are written, give its type, as in --schema '`{name}` {declared}'",
                     path.join("`.`")
                 );
                 return Err(

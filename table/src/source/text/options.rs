@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use encoding_rs::Encoding;
 use num_format::Locale;
 use weir_engine::expr::DatePattern;
-use weir_engine::notation::Number;
+use weir_engine::notation::{Number, is_digits};
 use weir_engine::time::Zone;
 
+use super::serials::SerialReader;
 use crate::{Error, Result};
 
 const NAMES: &str =
@@ -36,6 +37,8 @@ pub struct TextOptions {
     pub null_value: Option<String>,
     date_format: Option<TimeFormat>,
     timestamp_format: Option<TimeFormat>,
+    /// Present if numbers in columns of dates or times are a spreadsheet's serials.
+    serials: Option<SerialReader>,
     locale: Option<Locale>,
 }
 
@@ -75,6 +78,9 @@ impl TextOptions {
                     .ok_or("names no encoding, such as windows-1252 or UTF-16LE")?;
                 // UTF-8 is validated later and not decoded, since decoding would silently replace a bad byte.
                 self.encoding = Some(encoding).filter(|&own| own != encoding_rs::UTF_8);
+            }
+            "dateformat" | "timestampformat" if value.eq_ignore_ascii_case("serial") => {
+                self.serials = Some(SerialReader::new().map_err(|error| error.to_string())?);
             }
             "dateformat" => self.date_format = Some(TimeFormat::new(value, false)?),
             "timestampformat" => self.timestamp_format = Some(TimeFormat::new(value, true)?),
@@ -142,9 +148,15 @@ impl TextOptions {
         let (formats, utc) = ([&self.date_format, &self.timestamp_format], Zone::utc());
         let respelled =
             |format: &TimeFormat| Some(format.iso.write(format.own.read(text, &utc)?, &utc));
-        match formats.into_iter().flatten().find_map(respelled) {
+        let of_serial = || self.serials.as_ref()?.iso(&self.plain_number(text));
+        match formats.into_iter().flatten().find_map(respelled).or_else(of_serial) {
             Some(iso) => iso.into(),
-            None if text.find('/') == Some(4) => text.replacen('/', "-", 2).into(),
+            None if text
+                .split_once('/')
+                .is_some_and(|(year, _)| year.len() == 4 && is_digits(year)) =>
+            {
+                text.replacen('/', "-", 2).into()
+            }
             None => text.into(),
         }
     }

@@ -291,7 +291,7 @@ fn spelling(data_type: &DataType) -> &'static str {
 fn options_for(data_type: &DataType) -> &'static str {
     match data_type {
         DataType::Date => {
-            ". With --source-option, dateFormat gives another spelling, and nullValue that of NULL"
+            ". With --source-option, dateFormat gives another spelling (`serial` for a spreadsheet's numbers), and nullValue that of NULL"
         }
         _ if data_type.is_datetime() => {
             ". With --source-option, timestampFormat gives another spelling, and nullValue that of NULL"

@@ -2,16 +2,14 @@
 
 use weir_engine::types::{DataType, Decimal, Field, MAX_PRECISION};
 
-use super::shapes::names_a_date;
 use super::{Seen, Words, kind};
+use crate::source::text::serials::{SERIAL_DIGITS, names_a_date};
 use crate::source::text::values::SHOWN_CHARACTERS;
 
 /// The least scale for decimals whose scales vary, since later batches may have more decimal places.
 const ROOMY_SCALE: usize = 9;
 /// Words in a column count as strays if it has at least this many numbers or dates for each word.
 const VALUES_PER_ODD_WORD: u64 = 10;
-/// A spreadsheet counts days from 1900, so the dates from 1927 to 2173 have this many digits.
-const SERIAL_DIGITS: usize = 5;
 
 /// Why the user must choose a column's type.
 pub struct Doubt<'a> {
@@ -20,6 +18,14 @@ pub struct Doubt<'a> {
     pub cause: String,
     /// The index of a file that shows the problem.
     pub file: usize,
+    /// The type to declare if the values are meant as they are written.
+    pub literal_type: DataType,
+}
+
+impl Doubt<'_> {
+    fn new(cause: String, file: usize) -> Self {
+        Self { path: Vec::new(), cause, file, literal_type: DataType::String }
+    }
 }
 
 impl Seen {
@@ -97,22 +103,32 @@ impl Seen {
         words.or_else(|| self.date_serials(name)).or_else(|| self.misuse())
     }
 
-    /// Finds a column that is named as a date, and holds only numbers that a spreadsheet may have written for dates.
+    /// Finds numbers that a spreadsheet may have written for dates: among dates, or alone under a date's name.
     fn date_serials(&self, name: &str) -> Option<Doubt<'_>> {
-        let are_serials = self.kinds & !(kind::INTEGER | kind::FRACTION) == 0
-            && self.whole_digits == Some((SERIAL_DIGITS, SERIAL_DIGITS))
-            && !self.is_json_number;
-        (are_serials && names_a_date(name)).then(|| Doubt {
-            path: Vec::new(),
-            cause: "its numbers look like a spreadsheet's dates, in which 46053 is 2026-01-31. If they are, format the cells as dates and save the file again".into(),
-            file: self.files.first().copied().unwrap_or(0),
-        })
+        let numbers = kind::INTEGER | kind::FRACTION;
+        let are_alike = self.whole_digits == Some((SERIAL_DIGITS, SERIAL_DIGITS));
+        let (finding, literal_type) = match self.kinds & !numbers {
+            _ if self.is_json_number || self.kinds & numbers == 0 => return None,
+            0 if are_alike && names_a_date(name) => {
+                ("its numbers look like dates", self.data_type())
+            }
+            others if others != 0 && others & !kind::TIMES == 0 => {
+                ("it has numbers among dates", DataType::String)
+            }
+            _ => return None,
+        };
+        let has_times = self.kinds & (kind::FRACTION | kind::TIMESTAMP) != 0;
+        let time_type = if has_times { DataType::Timestamp } else { DataType::Date };
+        let cause = format!(
+            "{finding}. A spreadsheet writes 2026-01-31 as 46053. To read such numbers, pass --source-option dateFormat=serial --schema '`{name}` {time_type}'"
+        );
+        Some(Doubt { literal_type, ..Doubt::new(cause, self.files.first().copied().unwrap_or(0)) })
     }
 
     /// Finds a column of text whose values all look like dates or like quantities.
     fn shaped_words(&self) -> Option<Doubt<'_>> {
         let Words { shapes, file, .. } = self.words.as_ref().filter(|_| self.known.is_none())?;
-        Some(Doubt { path: Vec::new(), cause: shapes.doubt()?, file: *file })
+        Some(Doubt::new(shapes.doubt()?, *file))
     }
 
     /// Finds a few stray words among numbers or dates, at any depth, which would turn the whole column into text.
@@ -129,7 +145,7 @@ impl Seen {
             let cause = format!(
                 "line {line} has '{shown}' among {others}. If that means NULL, name it with --source-option nullValue=TEXT, and if the line is no row, remove it"
             );
-            Doubt { path: Vec::new(), cause, file: *file }
+            Doubt::new(cause, *file)
         });
         own.or_else(|| self.parts.as_ref()?.odd_word()).or_else(|| self.of_fields(Self::odd_word))
     }
@@ -138,7 +154,7 @@ impl Seen {
         let inner =
             self.of_fields(|field| field.misuse().filter(|_| !field.uses.ordering.is_empty()));
         let file = self.local_example.as_ref().map_or(0, |(_, file)| *file);
-        inner.or_else(|| Some(Doubt { path: Vec::new(), cause: self.own_doubt()?, file }))
+        inner.or_else(|| Some(Doubt::new(self.own_doubt()?, file)))
     }
 
     fn of_fields<'a>(&'a self, find: impl Fn(&'a Self) -> Option<Doubt<'a>>) -> Option<Doubt<'a>> {

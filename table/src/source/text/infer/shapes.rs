@@ -1,4 +1,4 @@
-//! Recognizes text that a person would read as a date or a number, though no cast would, and the names of dates.
+//! Recognizes text that a person would read as a date or a number, though no cast would.
 
 use weir_engine::notation::{Number, is_digits};
 use weir_engine::time::MONTHS;
@@ -6,10 +6,6 @@ use weir_engine::time::MONTHS;
 const SIGNS_OF_UNITS: [char; 7] = ['$', '€', '£', '¥', '₹', '₩', '%'];
 /// Other short words after a number are as often part of a name or a code, as in `14 bis` or `700 HK`.
 const UNITS: &str = "mg g kg lb lbs oz mm cm m km ml l ms s min h kWh USD EUR GBP JPY CHF";
-/// The last words of names such as `order_date` and `createdAt`.
-const DATE_NOUNS: &str = "date datetime timestamp birthday birthdate birth dob at on";
-/// These name a date only as a whole: `rows_changed`, `sales_per_day` and `assigned_to` do not.
-const DATE_NAMES: &str = "day time start end due born created changed updated modified deleted joined expires valid_from valid_to";
 
 /// Whether a column's words all have one shape, apart from one word that may mean NULL. Its type is then in doubt.
 #[derive(Debug, Clone, Default)]
@@ -81,14 +77,6 @@ impl WordShape {
     }
 }
 
-/// Whether a column's `name` says that it holds dates or times.
-pub fn names_a_date(name: &str) -> bool {
-    let is_in = |list: &str, word: &str| list.split(' ').any(|own| own.eq_ignore_ascii_case(word));
-    let last = name.rsplit(|own: char| !own.is_alphanumeric()).next().unwrap_or(name);
-    let last_in_camel_case = last.rfind(char::is_uppercase).map_or(last, |start| &last[start..]);
-    is_in(DATE_NAMES, name) || is_in(DATE_NOUNS, last) || is_in(DATE_NOUNS, last_in_camel_case)
-}
-
 fn has_named_month(text: &str) -> bool {
     let is_month = |word: &str| {
         let is_start = |month: &&str| {
@@ -133,15 +121,5 @@ fn only_whole_dates_and_quantities_have_a_shape() {
         ["May", "12 May Street", "5 March 2026 memo", "1 Main St", "3D", "$", "50% off", "14 bis"]
     {
         assert_eq!(WordShape::of(text), None, "{text}");
-    }
-}
-
-#[test]
-fn a_name_says_date_by_its_last_word() {
-    for name in ["date", "ORDER_DATE", "Date of birth", "createdAt", "valid_from", "Changed"] {
-        assert!(names_a_date(name), "{name}");
-    }
-    for name in ["zip", "candidate", "date_key", "rows_changed", "assigned_to", "lat", "LON", ""] {
-        assert!(!names_a_date(name), "{name}");
     }
 }
