@@ -125,7 +125,8 @@ impl ColumnExporter<'_> {
 
     fn is_ascii(&mut self, buffer: &Buffer) -> bool {
         let ascii = self.known.iter().any(|known| known.ptr_eq(buffer)) || buffer.is_ascii();
-        if ascii {
+        // A slice of a page does not come again, and remembering it would keep the page alive.
+        if ascii && buffer.len() > buffer.capacity() / 2 {
             self.ascii.push(buffer.clone());
         }
         ascii

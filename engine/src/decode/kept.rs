@@ -59,7 +59,7 @@ impl Kept {
 
     /// The total size in bytes of the pages that the collected strings keep alive.
     pub fn viewed_bytes(&self) -> usize {
-        if self.views.is_empty() { 0 } else { self.viewed_pages.iter().map(Buffer::len).sum() }
+        if self.views.is_empty() { 0 } else { self.viewed_pages.iter().map(Buffer::capacity).sum() }
     }
 
     /// Makes room for this many physical values, since growing later would copy the earlier ones.
@@ -149,8 +149,8 @@ impl Kept {
     }
 
     /// Appends strings that are stored in `page`, and keeps their bytes alive. `view` appends their Arrow views.
-    /// The array's buffer is only the part of the page that was read, so a batch's size and its check for ASCII do not
-    /// depend on the rest, which in DuckDB's files can be 100 MB.
+    /// The array's buffer is a slice of the page, so that a check for ASCII does not read the rest, which in DuckDB's
+    /// files can be 100 MB. Its capacity is still the whole page's.
     fn append_strings(
         &mut self,
         (page, position): (&Bytes, &mut usize),
@@ -158,14 +158,19 @@ impl Kept {
         view: impl FnOnce(&mut PlainStrings<'_>, &mut Vec<u128>) -> Result<()>,
     ) -> Result<()> {
         let are_few = keep.is_some_and(|keep| self.simd.count_ones(keep) * SPARSE < keep.len());
+        let is_continued =
+            |last: &mut Buffer| !are_few && std::ptr::eq(last.data_ptr().as_ptr(), page.as_ptr());
+        let buffer_start =
+            self.viewed_pages.pop_if(is_continued).map_or(*position, |last| last.ptr_offset());
         let (first, buffer_index) = (self.views.len(), self.viewed_pages.len() as u32);
-        let mut strings = PlainStrings::new(page, *position, buffer_index);
+        let mut strings = PlainStrings { page, position: *position, buffer_start, buffer_index };
         view(&mut strings, &mut self.views)?;
-        let read = page.slice(*position..strings.position);
+        let read = Buffer::from(page.clone())
+            .slice_with_length(buffer_start, strings.position - buffer_start);
         self.viewed_pages.push(if are_few {
             copy_out(&mut self.views[first..], &read)
         } else {
-            read.into()
+            read
         });
         *position = strings.position;
         Ok(())
@@ -320,4 +325,20 @@ fn fixed_array(
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
     Ok(make_array(ArrayData::builder(data_type).len(rows).add_buffer(values).nulls(nulls).build()?))
+}
+
+#[test]
+fn a_few_strings_count_as_the_whole_pages_that_they_keep_alive() {
+    let string = [&20u32.to_le_bytes()[..], &[b'x'; 20]].concat();
+    let mut kept = Kept::new(ArrowType::BinaryView, Simd::best());
+    for _ in 0..3 {
+        let mut page = Values::Plain { bytes: string.repeat(1000).into(), position: 24 };
+        (0..2).for_each(|_| kept.append(&mut page, 5, None).unwrap());
+    }
+
+    assert_eq!(kept.viewed_bytes(), 3 * 24_000);
+    let strings = kept.take_plain(30, None).unwrap();
+    strings.to_data().validate_full().unwrap();
+    let lengths = strings.as_binary_view().data_buffers().iter().map(Buffer::len);
+    assert_eq!(Vec::from_iter(lengths), [240; 3]);
 }

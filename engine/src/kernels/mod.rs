@@ -202,13 +202,13 @@ pub struct PlainStrings<'a> {
     /// The page's bytes. They must be fewer than 4 GiB, as in any Parquet page, because views have 32-bit offsets.
     pub page: &'a [u8],
     pub position: usize,
-    /// The position from which the offsets in the views count.
-    buffer_start: usize,
-    buffer_index: u32,
+    /// The array that gets the views has the page from this position on, as its buffer at `buffer_index`.
+    pub buffer_start: usize,
+    pub buffer_index: u32,
 }
 
 impl<'a> PlainStrings<'a> {
-    /// Starts at `position`. The views are for an array whose buffer at `buffer_index` is the page from there on.
+    /// Returns a cursor at `position`, where the buffer starts too.
     pub fn new(page: &'a [u8], position: usize, buffer_index: u32) -> Self {
         Self { page, position, buffer_start: position, buffer_index }
     }
