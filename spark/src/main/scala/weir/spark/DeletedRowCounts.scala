@@ -18,10 +18,10 @@ private[spark] object DeletedRowCounts {
   def supplying[T](snapshot: Snapshot)(work: Snapshot => T): T = {
     val areMissing = DeletionVectorUtils.deletionVectorsReadable(snapshot) &&
       snapshot.checksumOpt.forall(_.numDeletedRecordsOpt.isEmpty)
-    snapshot.checksumOpt.flatMap(own => own.allFiles.map(withCounts(own, _))) match {
-      case _ if !areMissing => work(snapshot)
+    val lacking = snapshot.checksumOpt.filter(_ => areMissing)
+    lacking.flatMap(own => own.allFiles.map(withCounts(own, _))) match {
       case None =>
-        countAhead(snapshot)
+        if (areMissing) countAhead(snapshot)
         work(snapshot)
       case checksum =>
         import snapshot.{deltaLog, logSegment, path, version}

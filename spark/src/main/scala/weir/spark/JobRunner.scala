@@ -16,8 +16,6 @@ import org.apache.spark.storage.StorageLevel
  * which partitions of earlier stages' shuffles each of them reads.
  */
 private[spark] class JobRunner(job: Job) {
-  import JobRunner._
-
   private val context = job.spark.sparkContext
   private val conf = job.spark.sessionState.conf
   private val hadoop = HadoopSettings.broadcast(context, job.hadoop)
@@ -86,7 +84,7 @@ private[spark] class JobRunner(job: Job) {
     }
     val count = stage.reportPartition + 1
     if (!stage.json.get("sends").asBoolean || messages.getNumPartitions == 0) Some(messages.values)
-    else if (source.nonEmpty && stage.partitions == 0 && messages.getNumPartitions <= MaxBlocks)
+    else if (source.nonEmpty && stage.partitions == 0 && context.isLocal)
       Some(broadcastFromCache(stage, messages))
     else {
       sent(stage.number) = if (stage.json.get("needsOneAttempt").asBoolean) {
@@ -101,14 +99,14 @@ private[spark] class JobRunner(job: Job) {
   }
 
   /**
-   * Sends the messages of a stage that only broadcasts, and returns its reports. Every reader gets
-   * all of them, so they are read from Spark's cache. A shuffle would spend a fifth of a small MERGE
-   * on compressing them.
+   * Sends the messages of a stage that only broadcasts through Spark's cache, and returns its
+   * reports. A shuffle would spend a fifth of a small MERGE on compressing them, which pays only
+   * where they cross a network.
    */
   private def broadcastFromCache(
       stage: Stage,
       messages: RDD[(Int, Array[Byte])]): RDD[Array[Byte]] = {
-    cached += messages.setName(BroadcastName).persist(StorageLevel.MEMORY_AND_DISK)
+    cached += messages.setName(JobRunner.BroadcastName).persist(StorageLevel.MEMORY_AND_DISK)
     val report = stage.reportPartition
     sent(stage.number) = messages.filter(_._1 != report).values.coalesce(1)
     messages.filter(_._1 == report).values
@@ -149,7 +147,4 @@ private[spark] class JobRunner(job: Job) {
 
 private[spark] object JobRunner {
   val BroadcastName = "Weir's broadcast source"
-
-  /** A reader fetches cached blocks one after another, so more than this many are shuffled. */
-  val MaxBlocks = 64
 }

@@ -50,13 +50,6 @@ private[spark] object TaskInputs {
 
   private class Reads(parent: RDD[Array[Byte]], partitions: Vector[Vector[Int]])
       extends NarrowDependency(parent) {
-    private val readers = partitions.flatten.groupBy(identity).map(own => own._1 -> own._2.size)
-
-    /**
-     * Spark asks this to run a task near its input. A broadcast is left out, or all its readers
-     * would wait for the one executor that has it.
-     */
-    override def getParents(partition: Int): Seq[Int] =
-      partitions(partition).filter(readers(_) == 1)
+    override def getParents(partition: Int): Seq[Int] = partitions(partition)
   }
 }

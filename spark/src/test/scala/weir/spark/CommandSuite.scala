@@ -109,15 +109,6 @@ class CommandSuite extends SparkSuite {
         Seq("(1, 'old', null)", "(2, 'old', null)", "(3, 'a', 1)", "(4, 'a', 2)", "(5, null, 2)"))
   }
 
-  test("MERGE, with a source of too many partitions to broadcast from the cache") {
-    val (table, rows) = (newFolder(), JobRunner.MaxBlocks + 1)
-    spark.range(2).selectExpr("id", "'old' AS note").write.format("delta").save(table)
-    assert(ranAs(s"""MERGE INTO delta.`$table` t
-      USING (SELECT id, 'new' AS note FROM range(1, ${rows + 1}, 1, $rows)) s ON t.id = s.id
-      WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *""") == "WeirMerge")
-    assert(rowsOf(read(table).groupBy("note").count()) == Seq(s"('new', $rows)", "('old', 1)"))
-  }
-
   test("the first statement with deletion vectors leaves Delta's checksum, in fewer stages") {
     def delete() = {
       val table = newFolder()
