@@ -177,7 +177,7 @@ fn a_split_owns_the_row_groups_whose_midpoints_it_holds() {
             bytes,
             row_filters: Vec::new(),
             constants: Vec::new(),
-            combined: None,
+            siblings: Vec::new(),
         };
         let mut task = Task::new(
             &plan.stage,

@@ -128,7 +128,7 @@ impl HostSplits {
                 row_filters: drop.into_iter().map(filter).collect::<weir_engine::Result<_>>()?,
                 bytes: split.start..split.start.saturating_add(split.length),
                 constants: self.plan.constants_of(&file)?,
-                combined: None,
+                siblings: Vec::new(),
                 location,
             },
         ))

@@ -122,7 +122,7 @@ fn parquet_file(input: &[u8]) {
             bytes: 0..u64::MAX,
             row_filters,
             constants,
-            combined: None,
+            siblings: Vec::new(),
         };
         let splits =
             Feed::Splits(Box::new([Ok(split)].into_iter().take((file.rows() < MOST_ROWS).into())));

@@ -72,6 +72,6 @@ fn load(split: FileSplit, selection: &Selection, root: &Root, context: &Context)
         bytes: split.bytes,
         row_filters: row_filters?,
         constants: selection.constants(split.file),
-        combined: None,
+        siblings: Vec::new(),
     })
 }

@@ -91,7 +91,7 @@ fn split(message: &[u8], types: &[DataType]) -> Result<Split> {
             .collect::<Result<_>>()?,
         bytes: long(start)..long(start).saturating_add(long(length)),
         constants: constants.into(),
-        combined: None,
+        siblings: Vec::new(),
         location,
     })
 }

@@ -36,7 +36,7 @@ impl FileSplit {
 }
 
 impl Plan {
-    /// Cuts the selected files into splits and groups them into tasks, in file order. `threads` must be at least 1.
+    /// Cuts the selected files into splits and groups them into tasks, in the order of each file's first read. `threads` must be at least 1.
     pub fn tasks(&self, selection: &Selection, threads: usize) -> Vec<Vec<FileSplit>> {
         if matches!(self.command, Command::Write(_)) {
             return even_tasks(

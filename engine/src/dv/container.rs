@@ -70,6 +70,10 @@ impl Container {
         self.base..self.base + SPAN
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// The greatest row index in the container.
     pub fn last(&self) -> u64 {
         let last = match self.layout {

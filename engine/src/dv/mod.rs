@@ -80,6 +80,11 @@ impl DeletionVector {
         self.cardinality
     }
 
+    /// The size of the serialized containers.
+    pub(crate) fn bytes(&self) -> usize {
+        self.containers.iter().map(Container::bytes).sum()
+    }
+
     /// Returns a mask over the range `rows` that keeps the rows in the set. Bit 0 stands for `rows.start`.
     pub fn members(&self, rows: Range<u64>) -> Mask {
         match self.overlapping(&rows) {

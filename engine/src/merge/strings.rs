@@ -1,4 +1,4 @@
-//! Stores the long strings of a piece of a MERGE's source, and those that repeat only once.
+//! Stores the long strings of a piece of a MERGE's source. A string that repeats is usually stored once.
 
 use arrow::array::{BinaryViewArray, ByteView, MAX_INLINE_VIEW_LEN};
 use arrow::buffer::Buffer;

@@ -20,13 +20,14 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 
 pub use crate::decode::{ReadRules, Rebase};
-pub use combine::{Combined, combining};
+pub use combine::combining;
 pub(crate) use reader::SplitReader;
 
 use crate::batch::Batch;
 use crate::dv::{FilterType, RowFilter};
 use crate::exec::{Context, Counter, Source, Step};
 use crate::expr::Expr;
+use crate::mask::Mask;
 use crate::types::Field;
 use crate::{Error, Result};
 
@@ -69,8 +70,8 @@ pub struct Split {
     pub row_filters: Vec<RowFilter>,
     /// The values for [`ScanColumn::Constant`], each an array of length one.
     pub constants: Vec<ArrayRef>,
-    /// Present if [`combining`] made this split of several. Their constants then apply, row by row.
-    pub combined: Option<Combined>,
+    /// Splits of the same part of the file, which are read in the same pass. [`combining`] finds them.
+    pub siblings: Vec<Split>,
 }
 
 /// The splits of one task. The scan asks for a split only when it is about to read it, so the host
@@ -78,6 +79,16 @@ pub struct Split {
 pub type Splits = Box<dyn Iterator<Item = Result<Split>> + Send>;
 
 impl Split {
+    /// Returns the rows at `positions` that pass the row filters.
+    fn live_rows(&self, positions: Range<u64>) -> Mask {
+        let all = Mask::All { rows: (positions.end - positions.start) as usize };
+        self.row_filters.iter().fold(all, |mask, own| mask.intersect(own.mask(positions.clone())))
+    }
+
+    fn with_siblings(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.siblings)
+    }
+
     /// Returns the split if it covers all live rows of its file: its range is `0..u64::MAX`, and
     /// its only row filter, if any, is a deletion vector. Fails otherwise.
     pub fn into_whole_file(self) -> Result<Self> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int8Array, Int64Array};
 
-use super::combine::ValueByRow;
+use super::combine::SharedRows;
 use super::split::{OpenSplit, Origin};
 use crate::batch::{Batch, join, repeat};
 use crate::decode::{FusedReader, Leaf, Mapping, NestedReader, StockReader};
@@ -38,11 +38,7 @@ enum ColumnReader {
     Pieces(ArrayQueue),
     /// The constant, repeated to the length of a full batch.
     Constant(ArrayRef),
-    /// `first` is the position of the row group's first row in the file.
-    ByRow {
-        values: ValueByRow,
-        first: u64,
-    },
+    BySplit(ArrayRef, Arc<SharedRows>),
     RowIndex {
         first: u64,
     },
@@ -76,7 +72,6 @@ impl Pass {
         let batch_rows = batch_rows(split, group, &leaves, &mask);
         let together = Together::new(file, group, &leaves);
         let pages = |leaf: &Leaf| Pages::open(file, (group, leaf.index), index, &mask, together);
-        let first = file.group_rows(group).start;
         let mut reader = |column: usize| -> Result<ColumnReader> {
             if let Some(pieces) = saved.remove(&column) {
                 return Ok(ColumnReader::pieces(pieces.into_iter().map(Ok)));
@@ -89,10 +84,16 @@ impl Pass {
                 Origin::Constant(value) => {
                     return Ok(ColumnReader::Constant(repeat(value, batch_rows)?));
                 }
-                Origin::ByRow(values) => {
-                    return Ok(ColumnReader::ByRow { values: values.clone(), first });
+                Origin::BySplit(values) => {
+                    let shared = split
+                        .shared
+                        .clone()
+                        .ok_or_else(|| Error::Internal("siblings share no rows".into()))?;
+                    return Ok(ColumnReader::BySplit(values.clone(), shared));
                 }
-                Origin::RowIndex => return Ok(ColumnReader::RowIndex { first }),
+                Origin::RowIndex => {
+                    return Ok(ColumnReader::RowIndex { first: file.group_rows(group).start });
+                }
             };
             let chunk = |leaf: &Leaf| file.chunk(group, leaf.index);
             if let Some(leaf) = FusedReader::accepts(reading, chunk).filter(|_| context.fused) {
@@ -202,7 +203,7 @@ impl ColumnReader {
             Self::Nested(reader) => reader.read(rows.end, kept),
             Self::Pieces(pieces) => pieces.take(kept),
             Self::Constant(values) => Ok(values.slice(0, kept)),
-            Self::ByRow { values, first } => values.read(*first, mask, rows),
+            Self::BySplit(values, shared) => shared.values_of(values, mask, rows),
             Self::RowIndex { first } => {
                 let mut positions = Vec::with_capacity(kept);
                 mask.for_each_kept(rows, |row| positions.push(*first as i64 + row as i64));

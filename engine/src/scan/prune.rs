@@ -75,7 +75,7 @@ fn bounds(
         },
         Origin::Constant(value) if value.logical_null_count() > 0 => all_null(),
         Origin::Constant(value) => path.is_empty().then(|| Bounds::exactly(value)),
-        Origin::ByRow(_) | Origin::Dropped => None,
+        Origin::BySplit(_) | Origin::Dropped => None,
         Origin::RowIndex => {
             let rows = split.file.group_rows(group);
             let [min, max] = [rows.start, rows.end - 1]

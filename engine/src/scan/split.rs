@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use super::combine::ValueByRow;
+use super::combine::SharedRows;
 use super::{ScanPlan, Split};
 use crate::Result;
 use crate::decode::Reading;
@@ -19,6 +19,8 @@ pub struct OpenSplit {
     pub file: ParquetFile,
     /// One for each of the plan's columns.
     pub columns: Vec<Origin>,
+    /// For a split with siblings, the rows of the row group that is being read.
+    pub shared: Option<Arc<SharedRows>>,
     pub context: Arc<Context>,
 }
 
@@ -27,8 +29,8 @@ pub enum Origin {
     Stored(Reading),
     /// A constant of the split, or NULL for a column that the file does not have.
     Constant(ArrayRef),
-    /// A constant of the splits that this one combines.
-    ByRow(ValueByRow),
+    /// A constant of a split that has siblings, with its value in each.
+    BySplit(ArrayRef),
     RowIndex,
     /// A flag for the rows that the split's row filters would drop.
     Dropped,
@@ -42,12 +44,10 @@ impl OpenSplit {
 
     /// The rows of a row group that pass the split's row filters.
     pub fn live_rows(&self, group: usize) -> Mask {
-        let positions = self.file.group_rows(group);
-        let all = Mask::All { rows: (positions.end - positions.start) as usize };
-        self.split
-            .row_filters
-            .iter()
-            .fold(all, |mask, filter| mask.intersect(filter.mask(positions.clone())))
+        match &self.shared {
+            Some(shared) => shared.mask.clone(),
+            None => self.split.live_rows(self.file.group_rows(group)),
+        }
     }
 
     /// Returns the indexes of the Parquet leaf columns that store these columns of the plan.

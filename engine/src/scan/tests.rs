@@ -364,7 +364,7 @@ impl Case {
             bytes: bytes.clone(),
             row_filters: self.row_filters.clone(),
             constants: vec![Arc::new(Int64Array::from(vec![0]))],
-            combined: None,
+            siblings: Vec::new(),
         }
     }
 

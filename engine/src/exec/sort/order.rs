@@ -26,7 +26,7 @@ pub fn sorted_order(keys: &Rows) -> Vec<u32> {
             group.sort_by_key(rest);
             continue;
         }
-        // No encoded key is the start of a longer one, so if one has ended, all are equal.
+        // No encoded key is the start of a longer one, so if one has ended, all in the group are equal.
         if rest(&group[0]).is_empty() {
             continue;
         }
