@@ -5,7 +5,7 @@ import scala.util.Try
 import org.apache.spark.sql.delta.{Snapshot, VersionChecksum}
 import org.apache.spark.sql.delta.actions.AddFile
 import org.apache.spark.sql.delta.commands.DeletionVectorUtils
-import org.apache.spark.sql.delta.stats.DeletedRecordCountsHistogramUtils
+import org.apache.spark.sql.delta.stats.DeletedRecordCountsHistogram
 
 /**
  * Delta's commit derives its checksum from the last one. If that lacks the counts of deleted rows,
@@ -14,27 +14,36 @@ import org.apache.spark.sql.delta.stats.DeletedRecordCountsHistogramUtils
  */
 private[spark] object DeletedRowCounts {
 
+  /** Delta's protocol fixes this. */
+  private val HistogramBins = 10
+
   /** Runs `work` with `snapshot`, or with an equal one whose checksum has the counts. */
   def supplying[T](snapshot: Snapshot)(work: Snapshot => T): T = {
     val areMissing = DeletionVectorUtils.deletionVectorsReadable(snapshot) &&
       snapshot.checksumOpt.forall(_.numDeletedRecordsOpt.isEmpty)
-    val lacking = snapshot.checksumOpt.filter(_ => areMissing)
-    lacking.flatMap(own => own.allFiles.map(withCounts(own, _))) match {
+    (if (areMissing) counted(snapshot) else None) match {
       case None =>
         if (areMissing) countAhead(snapshot)
         work(snapshot)
-      case checksum =>
-        import snapshot.{deltaLog, logSegment, path, version}
-        val counted = new Snapshot(path, version, logSegment, deltaLog, checksum)
+      case Some(own) =>
         // The log does not know this snapshot, and so would not free a state that Delta cached.
-        try work(counted)
-        finally counted.uncache()
+        try work(own)
+        finally own.uncache()
     }
   }
 
+  /** Returns `None` unless the checksum lists the files, and has the fields of the build's Delta. */
+  private def counted(snapshot: Snapshot): Option[Snapshot] =
+    try
+      for (checksum <- snapshot.checksumOpt; files <- checksum.allFiles) yield {
+        import snapshot.{deltaLog, logSegment, path, version}
+        new Snapshot(path, version, logSegment, deltaLog, Some(withCounts(checksum, files)))
+      }
+    catch { case _: LinkageError => None }
+
   private def withCounts(checksum: VersionChecksum, files: Seq[AddFile]): VersionChecksum = {
     val deleted = files.map(file => Option(file.deletionVector).fold(0L)(_.cardinality))
-    val histogram = DeletedRecordCountsHistogramUtils.emptyHistogram
+    val histogram = new DeletedRecordCountsHistogram(new Array[Long](HistogramBins))
     deleted.foreach(histogram.insert)
     checksum.copy(
       numDeletedRecordsOpt = Some(deleted.sum),
