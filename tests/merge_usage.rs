@@ -96,6 +96,11 @@ fn bad_input_commits_nothing_and_says_where() {
     setting
         .merge("id,note\n5,five\n", &["--keys=id", "--when", cast])
         .fails(1, &["CAST_INVALID_INPUT", "five", "the new value of `balance`"]);
+    for on in ["--on=t.id = s.note", "--on=t.id = s.id AND t.balance < s.note"] {
+        setting
+            .merge("id,note\n5,five\n", &[on, "--when=MATCHED THEN DELETE"])
+            .fails(1, &["CAST_INVALID_INPUT", "five", "s.note"]);
+    }
     let condition = "MATCHED AND 1 / (s.id - 5) > 0 THEN DELETE";
     setting
         .merge("id\n5\n", &["--keys=id", "--when", condition])

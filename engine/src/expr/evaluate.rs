@@ -45,7 +45,12 @@ impl Expr {
                 access::element(&collection.spread(batch.rows)?, &key.spread(batch.rows)?)?
             }
             (Op::Cast(cast), [value]) => {
-                cast.apply(&value.evaluate(batch)?, &value.data_type, result_type)?
+                // Many casts are implicit, so the statement's text does not show which one failed.
+                let named = |error: Error| match value.op {
+                    Op::Literal(_) => error,
+                    _ => error.within(&self.to_string()),
+                };
+                cast.apply(&value.evaluate(batch)?, &value.data_type, result_type).map_err(named)?
             }
             (Op::Compare(op), [left, right]) => {
                 let (left, right) = match op {
