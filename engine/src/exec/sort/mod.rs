@@ -60,7 +60,7 @@ pub struct SortedRows {
     keys: Vec<usize>,
     runs: Vec<SortedRun>,
     batch_rows: usize,
-    _memory: Reservation,
+    memory: Arc<Reservation>,
 }
 
 /// The operator through which one task adds rows to [`SortedRuns`]. It returns no rows.
@@ -101,8 +101,8 @@ impl SortedRuns {
         runs.append(&mut state.held);
         let in_use = state.bytes_in_use;
         state.memory.shrink_to(in_use);
-        let (memory, keys) = (state.memory.split_off(in_use), self.keys.clone());
-        Arc::new(SortedRows { keys, runs, batch_rows: self.batch_rows(&state), _memory: memory })
+        let (memory, keys) = (state.memory.split_off(in_use).into(), self.keys.clone());
+        Arc::new(SortedRows { keys, runs, batch_rows: self.batch_rows(&state), memory })
     }
 
     fn lock(&self) -> MutexGuard<'_, SortState> {
@@ -155,25 +155,31 @@ impl SortedRuns {
 impl SortedRows {
     /// Returns at most `count` sources in key order. Each reads its own range of keys, with about as many
     /// rows as the others.
-    pub fn receivers(self: &Arc<Self>, count: usize) -> Vec<Box<dyn Source>> {
+    pub fn receivers(&self, count: usize) -> Vec<Box<dyn Source>> {
         KeyRange::evenly(&self.runs, count).into_iter().map(|range| self.range(range)).collect()
     }
 
     /// Like `receivers`, for a sort whose last column is a BIGINT that only orders the rows within a key.
     /// Rows that differ only in that column go to the same source.
-    pub fn receivers_of_ordered_keys(self: &Arc<Self>, count: usize) -> Vec<Box<dyn Source>> {
+    pub fn receivers_of_ordered_keys(&self, count: usize) -> Vec<Box<dyn Source>> {
         let ranges = KeyRange::evenly(&self.runs, count).into_iter();
         ranges.map(|range| self.range(range.without_last_bigint())).collect()
     }
 
     /// Returns the rows in order, from the first whose leading sort columns are greater than or equal to `values`.
-    pub(crate) fn starting_at(self: &Arc<Self>, values: &[ArrayRef]) -> Result<Box<dyn Source>> {
+    pub(crate) fn starting_at(&self, values: &[ArrayRef]) -> Result<Box<dyn Source>> {
         Ok(self.range(KeyRange::starting_at(keys::encode(values)?.row(0).data())))
     }
 
-    fn range(self: &Arc<Self>, range: KeyRange) -> Box<dyn Source> {
-        let (mut merge, rows) = (RunMerge::new(&self.runs, &self.keys, range), self.clone());
-        Box::new(FromFn(move || merge.next(rows.batch_rows)))
+    /// The source holds only its own pieces and the reservation. Once `self` is dropped, each piece is therefore freed
+    /// as it is read, and the operators after the sort reuse its memory.
+    fn range(&self, range: KeyRange) -> Box<dyn Source> {
+        let mut merge = RunMerge::new(&self.runs, &self.keys, range);
+        let (batch_rows, memory) = (self.batch_rows, self.memory.clone());
+        Box::new(FromFn(move || {
+            let _reserved = &memory;
+            merge.next(batch_rows)
+        }))
     }
 }
 

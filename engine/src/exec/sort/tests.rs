@@ -110,3 +110,19 @@ fn a_column_of_nulls_is_not_spilled_and_comes_back_with_its_type() {
     let spilled = context.metrics.get(Counter::BytesSpilled) as usize;
     assert!((8 * rows..9 * rows).contains(&spilled), "{spilled}");
 }
+
+#[test]
+fn rows_are_freed_as_they_are_read_while_their_memory_stays_reserved() {
+    let (context, rows) = (context(1 << 30, 500), 2000);
+    let keys = Arc::new(Int64Array::from_iter_values((0..rows as i64).rev()));
+    let mut sort = Sort::new(vec![0], &context);
+    sort.add_input(Batch { columns: vec![keys], rows }).unwrap();
+    sort.finish().unwrap();
+    let mut next = || match sort.next_output().unwrap() {
+        Step::Batch(sorted) => sorted.columns[0].to_data().buffers()[0].clone(),
+        _ => panic!("no rows"),
+    };
+    let (first, _second) = (next(), next());
+    assert_eq!(first.strong_count(), 1);
+    assert!(context.memory.available() < 1 << 30);
+}
