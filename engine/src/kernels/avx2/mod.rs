@@ -28,6 +28,8 @@ use crate::bits::{BitSlice, Bits, set_bits};
 const VECTOR_BYTES: usize = 32;
 /// The widest value that the vector code unpacks, in bits. A wider one can span five bytes, and a lane holds four.
 const MAX_UNPACK_WIDTH: usize = 25;
+/// When fewer than one packed value in this many is kept, fetching only those is faster than unpacking all.
+const SPARSE: usize = 24;
 
 /// For each mask, the source of each 32-bit output lane. A negative index means that the lane is zero.
 type LaneOrders<const MASKS: usize> = [[i8; 8]; MASKS];
@@ -75,6 +77,7 @@ pub fn unpack(
         return scalar::unpack(runs, count, keep, out);
     }
     out.reserve(count + 8);
+    let are_few = keep.is_some_and(|keep| keep.count_ones() * SPARSE < count);
     let mut done = 0;
     while done < count {
         let (run, length) = runs.take(count - done)?;
@@ -95,16 +98,22 @@ pub fn unpack(
                 }
             }
             Run::Packed(first) => {
-                // Eight values take `width` bytes, but a whole vector is loaded from their first byte.
+                // Up to 64 values are loaded at a time. Eight take `width` bytes, but a whole vector is loaded from
+                // their first byte.
                 let room = runs.data.len().saturating_sub(first / 8 + VECTOR_BYTES);
-                let fast = if length.div_ceil(8) * runs.width < room {
+                let fast = if length.div_ceil(64) * 8 * runs.width < room {
                     length
                 } else {
-                    length.min(room / runs.width.max(1) * 8)
+                    length.min(room / runs.width.max(1) / 8 * 64)
                 };
                 // SAFETY: `fast` keeps the loads within the data, and `out` has room for `count`
                 // values and the slack.
-                unsafe { unpack_run(runs, first, fast, keep, out) };
+                unsafe {
+                    match keep {
+                        Some(keep) if are_few => pick(runs, first, keep.slice(0..fast), out),
+                        _ => unpack_run(runs, first, fast, keep, out),
+                    }
+                }
                 if fast < length {
                     let keep = keep.map(|keep| keep.slice(fast..length));
                     scalar::unpack_run(runs, first + fast * runs.width, length - fast, keep, out);
@@ -116,9 +125,41 @@ pub fn unpack(
     Ok(())
 }
 
+/// Appends the kept values of a packed run one by one, and reads no others.
+///
 /// # Safety
-/// The data has 32 bytes from the start of each group of eight values, and `out` has room for
-/// `count + 8` more.
+/// As for [`unpack_run`], with a `count` of `keep.len()`.
+#[inline]
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+unsafe fn pick(runs: &Runs, first: usize, keep: BitSlice<'_>, out: &mut Vec<u32>) {
+    let (source, width) = (runs.data.as_ptr(), runs.width);
+    let (target, mut written) = (out.as_mut_ptr(), out.len());
+    for (index, (mut word, _)) in keep.words().enumerate() {
+        // Few words keep more than two values. So two are always stored, and the output advances only if they are
+        // kept, which is cheaper than mispredicting their number.
+        loop {
+            for _ in 0..2 {
+                let bit = first + (index * 64 + word.trailing_zeros() as usize % 64) * width;
+                // SAFETY: the value is one of this word's 64, and the store is within the slack.
+                unsafe {
+                    let packed = source.add(bit / 8).cast::<u32>().read_unaligned();
+                    target.add(written).write(_bzhi_u32(packed >> (bit % 8), width as u32));
+                }
+                written += usize::from(word != 0);
+                word = _blsr_u64(word);
+            }
+            if word == 0 {
+                break;
+            }
+        }
+    }
+    // SAFETY: every value up to `written` was stored.
+    unsafe { out.set_len(written) };
+}
+
+/// # Safety
+/// The data has 32 bytes from the start of each group of eight values, up to `count` rounded up to a multiple of 64.
+/// `out` has room for `count + 8` more.
 #[inline]
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
 unsafe fn unpack_run(
@@ -161,12 +202,11 @@ unsafe fn unpack_run(
             }
             return out.set_len(written + count);
         };
-        for (index, (word, length)) in keep.slice(0..count).words().enumerate() {
+        for (index, (word, _)) in keep.slice(0..count).words().enumerate() {
             if word == 0 {
                 continue;
             }
-            for (group, mask) in word.to_le_bytes().into_iter().enumerate().take(length.div_ceil(8))
-            {
+            for (group, mask) in word.to_le_bytes().into_iter().enumerate() {
                 let order = lanes(&COMPACT_4[usize::from(mask)]);
                 let kept = _mm256_permutevar8x32_epi32(load(index * 8 + group), order);
                 _mm256_storeu_si256(target.add(written).cast(), kept);
