@@ -166,6 +166,16 @@ impl Bits {
     pub(crate) fn intersect(&mut self, other: &Self) {
         self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= other);
     }
+
+    /// Sets the bits that are set in `other`, which must have the same length.
+    pub(crate) fn unite(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+    }
+
+    /// Whether some bit is set in both strings.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.words.iter().zip(&other.words).any(|(word, other)| word & other != 0)
+    }
 }
 
 impl<'a> BitSlice<'a> {
@@ -223,6 +233,11 @@ impl<'a> BitSlice<'a> {
     pub fn any(self) -> bool {
         let (whole, ends) = self.aligned();
         ends != [0, 0] || whole.chunks(16).any(|words| words.iter().fold(0, |a, b| a | b) != 0)
+    }
+
+    /// Whether every bit is set.
+    pub(crate) fn all(self) -> bool {
+        self.words().all(|(word, count)| word == low_bits(count))
     }
 
     /// Copies the bit at each set position of `starts` forward, up to the next such position. The

@@ -75,6 +75,27 @@ impl Mask {
         }
     }
 
+    /// Keeps the rows that either mask keeps. They must cover the same number of rows.
+    pub fn union(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::None { .. }, mask) | (mask, Self::None { .. }) => mask,
+            (Self::All { rows }, _) | (_, Self::All { rows }) => Self::All { rows },
+            (Self::Mixed { bits, .. }, Self::Mixed { bits: other, .. }) => {
+                let mut bits = Arc::unwrap_or_clone(bits);
+                bits.unite(&other);
+                Self::from_bits(bits)
+            }
+        }
+    }
+
+    /// Whether some row is kept by both masks. They must cover the same number of rows.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Mixed { bits, .. }, Self::Mixed { bits: other, .. }) => bits.overlaps(other),
+            _ => self.kept() > 0 && other.kept() > 0,
+        }
+    }
+
     /// Whether any of `rows` is kept.
     pub fn keeps_any(&self, rows: Range<usize>) -> bool {
         match self {
@@ -93,6 +114,12 @@ impl Mask {
         }
     }
 
+    /// Like [`Self::bits`], but also `None` if all of `rows` are kept. Where deleted rows are few or lie together, most
+    /// batches then take the kernels' paths without a mask.
+    pub(crate) fn bits_unless_all(&self, rows: Range<usize>) -> Option<BitSlice<'_>> {
+        self.bits(rows).filter(|bits| !bits.all())
+    }
+
     /// Calls `visit` with each kept row in `rows`, ascending. The mask must not be `Mask::None`.
     pub(crate) fn for_each_kept(&self, rows: Range<usize>, mut visit: impl FnMut(usize)) {
         match self.bits(rows.clone()) {
@@ -104,5 +131,27 @@ impl Mask {
     /// Returns the position just after the first `kept` kept rows from `start`. The mask must have that many left.
     pub(crate) fn advance(&self, start: usize, kept: usize) -> usize {
         start + self.bits(start..self.rows()).map_or(kept, |bits| bits.prefix_with(kept))
+    }
+}
+
+#[test]
+fn masks_combine_as_sets_of_rows_do() {
+    let patterns: [fn(usize) -> bool; 6] = [
+        |_| true,
+        |_| false,
+        |row| row % 2 == 0,
+        |row| row % 2 == 1,
+        |row| row == 199,
+        |row| row != 70,
+    ];
+    let mask = |keeps: &dyn Fn(usize) -> bool| Mask::from_bits((0..200).map(keeps).collect());
+    for (a, b) in patterns.iter().flat_map(|a| patterns.iter().map(move |b| (a, b))) {
+        assert_eq!(mask(a).union(mask(b)), mask(&|row| a(row) || b(row)));
+        assert_eq!(mask(a).intersect(mask(b)), mask(&|row| a(row) && b(row)));
+        assert_eq!(mask(a).overlaps(&mask(b)), (0..200).any(|row| a(row) && b(row)));
+    }
+    for (start, end) in (0..200).flat_map(|start| (start..=200).map(move |end| (start, end))) {
+        let has_gap = (start..end).contains(&70);
+        assert_eq!(mask(&patterns[5]).bits_unless_all(start..end).is_some(), has_gap);
     }
 }

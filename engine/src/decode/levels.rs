@@ -242,8 +242,12 @@ impl LevelReader {
         page.entries -= count;
         let begins =
             |lists: u8| self.repetitions.get(lists + 1).map(|bits| bits.slice(entries.clone()));
-        let mut keep = self.mask.bits(self.rows..self.rows + rows);
-        if let (Some(kept_rows), Some(starts)) = (keep, begins(0)) {
+        // The entries may start in the rest of an earlier row, which the mask can drop.
+        let first_row = self.rows.saturating_sub(self.is_repeated().into());
+        let kept_rows = self.mask.bits_unless_all(first_row..self.rows + rows);
+        let kept_rows = kept_rows.map(|bits| bits.slice(self.rows - first_row..bits.len()));
+        let mut keep = kept_rows;
+        if let (Some(kept_rows), Some(starts)) = (kept_rows, begins(0)) {
             let mut kept_starts = Bits::default();
             simd.deposit_bits(kept_rows, starts, &mut kept_starts);
             self.keep = kept_starts.as_slice().fill_forward(starts, continues);
@@ -280,7 +284,7 @@ impl LevelReader {
         }
         let keep = match self.is_repeated() {
             true => keep.map(|_| self.keep.as_slice()),
-            false => self.mask.bits(self.rows - rows..self.rows),
+            false => kept_rows,
         };
         Ok((has_value.map_or(count, |own| simd.count_ones(own)), keep))
     }

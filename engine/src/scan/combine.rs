@@ -38,8 +38,7 @@ impl SharedRows {
         for own in split.with_siblings().skip(first) {
             let (mask, index) = (own.live_rows(positions.clone()), shared.splits.end);
             if index > first {
-                if rows > MAX_SHARED_ROWS || shared.mask.clone().intersect(mask.clone()).kept() > 0
-                {
+                if rows > MAX_SHARED_ROWS || shared.mask.overlaps(&mask) {
                     break;
                 }
                 shared.owners.resize(rows, first as u8);
@@ -47,7 +46,7 @@ impl SharedRows {
                     mask.for_each_kept(0..rows, |row| shared.owners[row] = index as u8);
                 }
             }
-            shared.mask = shared.mask.inverted().intersect(mask.inverted()).inverted();
+            shared.mask = shared.mask.union(mask);
             shared.splits.end += 1;
         }
         shared.into()
