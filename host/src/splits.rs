@@ -26,7 +26,7 @@ pub fn feed(
     let splits = prefetching(splits, context.storage.clone(), move |split| {
         locations(&listed.files[split.file], &folder)
     });
-    let are_changes = selection.files.iter().any(|file| file.change.is_some());
+    let are_changes = selection.are_changes;
     let splits = Box::new(splits.map(move |split| load(split, &selection, &root, &context)));
     Feed::Splits(if are_changes { combining(splits) } else { splits })
 }

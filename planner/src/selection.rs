@@ -22,6 +22,8 @@ pub struct Selection {
     pub listed: usize,
     /// For a count, the number of rows counted from the log alone. Files counted in this way are left out of `files`.
     pub counted: u64,
+    /// Whether the files are those of a read of changes, in which one file can be listed for several commits.
+    pub are_changes: bool,
     /// The plan's constants, with a row for each file.
     constants: Batch,
 }
@@ -57,7 +59,9 @@ impl Plan {
     pub fn select_files(&self, files: Vec<DataFile>) -> Result<Selection> {
         let columns = self.constants.iter().map(|constant| self.constant(constant, &files));
         let constants = Batch { columns: columns.collect::<Result<_>>()?, rows: files.len() };
-        let mut selection = Selection { listed: files.len(), files, counted: 0, constants };
+        let are_changes = files.iter().any(|file| file.change.is_some());
+        let mut selection =
+            Selection { listed: files.len(), files, counted: 0, are_changes, constants };
         if let Some(filter) = &self.scan.split_filter {
             let batch =
                 self.scan.constant_batch(&selection.constants.columns, selection.files.len());
