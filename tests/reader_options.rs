@@ -144,6 +144,20 @@ fn an_upsert_finds_the_header_under_a_title_by_its_keys() {
 }
 
 #[test]
+fn a_first_line_for_excel_names_the_delimiter_and_is_no_row() {
+    let desk = Desk::new();
+    desk.put("e.csv", "\u{feff}sep=;\r\nid;n\r\n1;a\r\n").run("write --source=e.csv");
+    desk.put("e.tsv", "SEP=|\nStock\nid|n\n2|b\n").run("merge --source=e.tsv --keys=id");
+    desk.put("e.csv", "sep=:\n3:c\n").run(
+        "write --source=e.csv --mode=append --source-option=header=false --schema=id long,n string",
+    );
+    desk.put("e.csv", "sep=,\nid,n\n").run("write --source=e.csv --mode=append");
+    assert_eq!(desk.rows(""), ["1,a", "2,b", "3,c"]);
+    desk.put("e.csv", "sep=,\nid,n\n4,d,e\n")
+        .refuses("write --source=e.csv --mode=append", &["line 3"]);
+}
+
+#[test]
 fn a_key_is_never_retyped_in_silence() {
     let (desk, load) = (Desk::new(), "autocdc --source=e.csv --scd=1 --keys=id --sequence-by=at");
     desk.put("e.csv", "id,at\n1,1\n2,1\nTotal,2\n")

@@ -50,8 +50,8 @@ struct Top {
 }
 
 impl Header {
-    /// Finds the header, and consumes it and any title above it from `blocks`. `delimiter` is the one that the file's
-    /// name implies; the user's option overrides it.
+    /// Finds the header, and consumes it and the lines above it from `blocks`. `delimiter` is the one that the file's
+    /// name implies. A first line such as `sep=;` overrides it, and the user's option overrides both.
     pub fn read(blocks: &mut Blocks, delimiter: Option<u8>, dialect: &Dialect) -> Result<Self> {
         let Dialect { keys, options, declared, blank_rows, .. } = dialect;
         let (line_end, text) = (blocks.find_line_end()?, blocks.top(TOP_LINES)?);
@@ -61,7 +61,9 @@ impl Header {
             escape: options.escape,
             line_end,
         };
-        let known = options.delimiter.or(delimiter).or(options.lacks_header.then_some(b','));
+        let (named, sep_line_bytes) = sep_line(text).unzip();
+        let known = options.delimiter.or(named).or(delimiter);
+        let known = known.or(options.lacks_header.then_some(b','));
         let choices = known.map_or(DELIMITERS.into(), |own| vec![own]).into_iter().map(marks);
         let (marks, index) =
             find_header(text, choices, keys).unwrap_or((marks(known.unwrap_or(b',')), 0));
@@ -77,9 +79,9 @@ impl Header {
             return Err(at_line(row.line, cause));
         }
         let is_in_file = !options.lacks_header;
-        if is_in_file {
-            blocks.take(end);
-        } else {
+        let header_end = is_in_file.then_some(end);
+        blocks.take(header_end.max(sep_line_bytes).unwrap_or(0));
+        if !is_in_file {
             fields = if declared.is_empty() {
                 vec![String::new(); fields.len()]
             } else {
@@ -190,7 +192,22 @@ fn find_header(
     candidates.max_by_key(rank).map(|(marks, index, _)| (marks, index))
 }
 
-/// Returns the records of `text` that are not blank.
+/// If `text` starts with a line such as `sep=;`, by which programs tell Excel the delimiter, returns that delimiter and
+/// the line's length in bytes.
+fn sep_line(text: &str) -> Option<(u8, usize)> {
+    let (name, rest) = text.as_bytes().split_first_chunk::<4>()?;
+    let (&delimiter, rest) = rest.split_first().filter(|_| name.eq_ignore_ascii_case(b"sep="))?;
+    let end = match rest {
+        [b'\r', b'\n', ..] => 2,
+        [b'\r' | b'\n', ..] => 1,
+        [] => 0,
+        _ => return None,
+    };
+    let is_mark = delimiter == b'\t' || (delimiter.is_ascii_punctuation() && delimiter != b'"');
+    is_mark.then_some((delimiter, name.len() + 1 + end))
+}
+
+/// Returns the records of `text` that are neither blank nor its [`sep_line`].
 fn top_records(text: &str, marks: Marks) -> impl Iterator<Item = Result<Top>> {
     let mut records = marks.records(text, 1);
     let next = move || {
@@ -203,5 +220,6 @@ fn top_records(text: &str, marks: Marks) -> impl Iterator<Item = Result<Top>> {
         Some(record.map(|(line, _)| Top { line, fields, end: records.offset(), is_padded }))
     };
     let is_blank = |top: &Top| top.fields.iter().all(|field| field.trim_ascii().is_empty());
-    std::iter::from_fn(next).filter(move |record| !record.as_ref().is_ok_and(is_blank))
+    let records = std::iter::from_fn(next).skip(sep_line(text).is_some().into());
+    records.filter(move |record| !record.as_ref().is_ok_and(is_blank))
 }
