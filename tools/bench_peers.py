@@ -1,6 +1,7 @@
 """Times the peers in this process, and compares their rows with Weir's.
 
-bench_peers.py WEIR TABLE RUNS [COLUMN]... prints the best seconds of each as JSON.
+bench_peers.py WEIR TABLE [COLUMN]... runs each peer once for each line of its input, and answers with their seconds
+as a line of JSON. It compares the rows when its input ends.
 """
 
 import json
@@ -15,15 +16,15 @@ from deltalake import DeltaTable, QueryBuilder
 from pyarrow import ipc
 
 
+def seconds_before_freeing(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    _result = work()
+    return time.perf_counter() - started
+
+
 def best_seconds(work: Callable[[], object], runs: int) -> float:
     """The first run only warms the process."""
-    seconds = []
-    for _ in range(runs + 1):
-        started = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - started)
-        del result
-    return min(seconds[1:])
+    return min([seconds_before_freeing(work) for _ in range(runs + 1)][1:])
 
 
 def fingerprint(batches: Iterable[Any]) -> tuple[int, int]:
@@ -42,7 +43,7 @@ def fingerprint_of(weir: str, table: str, *options: str, command: str = "scan") 
 
 
 def main() -> None:
-    weir, table, runs, *columns = sys.argv[1:]
+    weir, table, *columns = sys.argv[1:]
 
     def with_polars() -> polars.LazyFrame:
         return polars.scan_delta(table).select(columns or polars.all())
@@ -52,21 +53,23 @@ def main() -> None:
         return session.execute(f"SELECT {', '.join(columns) or '*'} FROM t")
 
     # Each peer gets its fastest way: polars either engine, and both may drop batches as Weir does.
-    seconds = {
-        "polars": min(
-            best_seconds(lambda: with_polars().collect(engine="in-memory"), int(runs)),
-            best_seconds(lambda: with_polars().collect(engine="streaming"), int(runs)),
-            best_seconds(lambda: sum(b.height for b in with_polars().collect_batches()), int(runs)),
-        ),
-        "delta-rs": best_seconds(lambda: sum(b.num_rows for b in with_delta_rs()), int(runs)),
+    ways: dict[str, list[Callable[[], object]]] = {
+        "polars": [
+            lambda: with_polars().collect(engine="in-memory"),
+            lambda: with_polars().collect(engine="streaming"),
+            lambda: sum(b.height for b in with_polars().collect_batches()),
+        ],
+        "delta-rs": [lambda: sum(b.num_rows for b in with_delta_rs())],
     }
+    for _ in sys.stdin:
+        seconds = {peer: min(map(seconds_before_freeing, own)) for peer, own in ways.items()}
+        print(json.dumps(seconds), flush=True)
 
     expected = fingerprint_of(weir, table, *(["--columns", ",".join(columns)] if columns else []))
     if fingerprint([with_polars().collect()]) != expected:
         sys.exit(f"polars and Weir read different rows from {table}")
     if fingerprint(with_delta_rs()) != expected:
         sys.exit(f"delta-rs and Weir read different rows from {table}")
-    print(json.dumps(seconds))
 
 
 if __name__ == "__main__":

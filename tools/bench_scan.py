@@ -51,17 +51,34 @@ def scan(weir: Path, table: Path | str, columns: list[str], threads: int) -> Mea
     return run_once(command + (["--columns", ",".join(columns)] if columns else []))
 
 
-def json_from(command: list[str | Path]) -> dict[str, float]:
+def take_turns(
+    weir: Path, table: Path | str, columns: list[str]
+) -> tuple[Measured, dict[str, float]]:
+    """Returns Weir's best run, and each peer's best seconds. They take turns, so that a slow spell hits all."""
+    script = Path(__file__).with_name("bench_peers.py")
     threads = {"POLARS_MAX_THREADS": str(THREADS), "TOKIO_WORKER_THREADS": str(THREADS)}
-    output = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | threads)
-    result: dict[str, float] = json.loads(output.stdout)
-    return result
+    ours, theirs = [], []
+    with subprocess.Popen(
+        [sys.executable, script, weir, table, *columns],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | threads,
+    ) as peers:
+        assert peers.stdin and peers.stdout
+        for _ in range(RUNS + 1):
+            print(file=peers.stdin, flush=True)
+            theirs.append(json.loads(peers.stdout.readline()))
+            ours.append(scan(weir, table, columns, THREADS))
+    if peers.returncode != 0:
+        sys.exit(f"the peers failed on {table}")
+    # The first turn only warms the peers' process.
+    return best_of(ours[1:]), {peer: min(turn[peer] for turn in theirs[1:]) for peer in theirs[0]}
 
 
 def against_peers(weir: Path, table: Path | str, label: str) -> Row:
-    (columns, targets), script = PROJECTIONS[label], Path(__file__).with_name("bench_peers.py")
-    peers = json_from([sys.executable, script, weir, table, str(RUNS), *columns])
-    ours = best_of([scan(weir, table, columns, THREADS) for _ in range(RUNS)])
+    columns, targets = PROJECTIONS[label]
+    ours, peers = take_turns(weir, table, columns)
     fastest = min(peers, key=peers.__getitem__)
     name = Path(table).name
     row = Row(f"{name}, {label}", ours.seconds, fastest, peers.pop(fastest), also=peers)
@@ -71,7 +88,8 @@ def against_peers(weir: Path, table: Path | str, label: str) -> Row:
 
 def against_stock_reader(weir: Path, table: Path, label: str) -> Row:
     columns = PROJECTIONS[label][0]
-    stock = json_from([weir.with_name("weir-yardsticks"), table, str(RUNS), *columns])
+    yardsticks = weir.with_name("weir-yardsticks")
+    stock = json.loads(subprocess.check_output([yardsticks, table, str(RUNS), *columns]))
     ours = best_of([scan(weir, table, columns, 1) for _ in range(RUNS)])
     if int(ours.output) != stock["rows"]:
         sys.exit(f"the stock reader and Weir count different rows in {table}")
