@@ -114,7 +114,7 @@ impl Mask {
         }
     }
 
-    /// Like [`Self::bits`], but also `None` if all of `rows` are kept. Where deleted rows are few or lie together, most
+    /// Like [`Self::bits`], but also `None` if all of `rows` are kept. Where deleted rows are rare or contiguous, most
     /// batches then take the kernels' paths without a mask.
     pub(crate) fn bits_unless_all(&self, rows: Range<usize>) -> Option<BitSlice<'_>> {
         self.bits(rows).filter(|bits| !bits.all())

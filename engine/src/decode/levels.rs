@@ -243,9 +243,9 @@ impl LevelReader {
         let begins =
             |lists: u8| self.repetitions.get(lists + 1).map(|bits| bits.slice(entries.clone()));
         // The entries may start in the rest of an earlier row, which the mask can drop.
-        let first_row = self.rows.saturating_sub(self.is_repeated().into());
-        let kept_rows = self.mask.bits_unless_all(first_row..self.rows + rows);
-        let kept_rows = kept_rows.map(|bits| bits.slice(self.rows - first_row..bits.len()));
+        let first_touched = self.rows.saturating_sub(self.is_repeated().into());
+        let kept_rows = self.mask.bits_unless_all(first_touched..self.rows + rows);
+        let kept_rows = kept_rows.map(|bits| bits.slice(self.rows - first_touched..bits.len()));
         let mut keep = kept_rows;
         if let (Some(kept_rows), Some(starts)) = (kept_rows, begins(0)) {
             let mut kept_starts = Bits::default();

@@ -171,12 +171,13 @@ impl SortedRows {
         Ok(self.range(KeyRange::starting_at(keys::encode(values)?.row(0).data())))
     }
 
-    /// The source holds only its own pieces and the reservation. Once `self` is dropped, each piece is therefore freed
-    /// as it is read, and the operators after the sort reuse its memory.
+    /// The source holds only its own pieces. Once `self` is dropped, each is therefore freed as it is read, and the
+    /// allocator can reuse its memory for the operators after the sort.
     fn range(&self, range: KeyRange) -> Box<dyn Source> {
         let mut merge = RunMerge::new(&self.runs, &self.keys, range);
         let (batch_rows, memory) = (self.batch_rows, self.memory.clone());
         Box::new(FromFn(move || {
+            // Capturing the reservation keeps it until the last source is dropped.
             let _reserved = &memory;
             merge.next(batch_rows)
         }))

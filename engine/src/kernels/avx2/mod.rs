@@ -29,7 +29,7 @@ const VECTOR_BYTES: usize = 32;
 /// The widest value that the vector code unpacks, in bits. A wider one can span five bytes, and a lane holds four.
 const MAX_UNPACK_WIDTH: usize = 25;
 /// When fewer than one packed value in this many is kept, fetching only those is faster than unpacking all.
-const SPARSE: usize = 24;
+const SPARSE_RATIO: usize = 24;
 
 /// For each mask, the source of each 32-bit output lane. A negative index means that the lane is zero.
 type LaneOrders<const MASKS: usize> = [[i8; 8]; MASKS];
@@ -77,7 +77,7 @@ pub fn unpack(
         return scalar::unpack(runs, count, keep, out);
     }
     out.reserve(count + 8);
-    let are_few = keep.is_some_and(|keep| keep.count_ones() * SPARSE < count);
+    let are_few = keep.is_some_and(|keep| keep.count_ones() * SPARSE_RATIO < count);
     let mut done = 0;
     while done < count {
         let (run, length) = runs.take(count - done)?;
@@ -125,7 +125,7 @@ pub fn unpack(
     Ok(())
 }
 
-/// Appends the kept values of a packed run one by one, and reads no others.
+/// Appends the kept values of a packed run one by one, without unpacking the others.
 ///
 /// # Safety
 /// As for [`unpack_run`], with a `count` of `keep.len()`.
