@@ -8,7 +8,7 @@ use std::io::Write;
 use uuid::Uuid;
 use weir_engine::FileRole;
 use weir_engine::dv::VectorPath;
-use weir_engine::storage::Storage;
+use weir_engine::storage::{Storage, read_through};
 use weir_planner::Result;
 use weir_planner::actions::{Action, Vector};
 use weir_planner::autocdc::{LaterCommit, Manifest, Record, STATE_FOLDER};
@@ -17,8 +17,6 @@ use crate::hidden::store_manifest;
 use crate::location::Root;
 use crate::manifest::find_manifest;
 use crate::outside::LaterCommits;
-
-const COPY_BYTES: u64 = 8 << 20;
 
 /// Copies the hidden state of `earlier`, the record at `version`, and stores a new manifest for it. `latest`
 /// is the table's current version. Returns `None` if that state has been deleted.
@@ -71,9 +69,8 @@ fn copy(from: &str, to: &str, storage: &dyn Storage) -> weir_engine::Result<()> 
     let (unread, unwritten) = (failure(FileRole::Data, from), failure(FileRole::Output, to));
     let old = storage.open(from).map_err(unread)?;
     let mut new = storage.create_new(to).map_err(unwritten)?;
-    for start in (0..old.size()).step_by(COPY_BYTES as usize) {
-        let bytes = old.submit(start..old.size().min(start + COPY_BYTES)).wait().map_err(unread)?;
-        new.write_all(&bytes).map_err(unwritten)?;
+    for bytes in read_through(&*old) {
+        new.write_all(&bytes.map_err(unread)?).map_err(unwritten)?;
     }
     new.finish().map_err(unwritten)
 }

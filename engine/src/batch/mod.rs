@@ -70,7 +70,7 @@ impl Batch {
 
     /// Returns a copy that keeps no other memory alive, such as the pages that its strings came from.
     pub fn compacted(&self) -> Result<Self> {
-        let copy = |column: &ArrayRef| match column.null_count() == self.rows {
+        let copy = |column: &ArrayRef| match is_all_null(column) {
             true => Ok(new_null_array(column.data_type(), self.rows)),
             // `concat` copies whole buffers, where `take` goes value by value. It would not copy a single array.
             false => concat(&[column, &column.slice(0, 0)]),
@@ -143,9 +143,7 @@ impl Batch {
         let column = |column: usize| {
             let arrays = used.iter().map(|batch| batch.columns[column].as_ref());
             let data_type = first.columns[column].data_type();
-            match data_type.is_null()
-                || arrays.clone().all(|array| array.null_count() == array.len())
-            {
+            match arrays.clone().all(is_all_null) {
                 true => Ok(new_null_array(data_type, indexes.len())),
                 false => interleave(&arrays.collect::<Vec<_>>(), &indexes),
             }
@@ -216,6 +214,16 @@ fn string_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
         }
         _ => 0,
     }
+}
+
+/// Cuts `rows` rows into slices of at most `most`, and returns the offset and the length of each.
+pub fn slices(rows: usize, most: usize) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+    (0..rows).step_by(most).map(move |offset| (offset, most.min(rows - offset)))
+}
+
+/// Whether every value is NULL. Copying such arrays can then be skipped.
+pub(crate) fn is_all_null(array: &dyn Array) -> bool {
+    array.logical_null_count() == array.len()
 }
 
 /// Returns an array that repeats the first value of `value` `rows` times.

@@ -6,6 +6,7 @@ use arrow::compute::{cast, max, min};
 use arrow::datatypes::{DataType, Int64Type};
 
 use crate::Result;
+use crate::batch::slices;
 use crate::bits::Bits;
 
 /// The bitmap may use this many bits for each value, which is no more than an INT takes.
@@ -31,8 +32,8 @@ impl IntegerSet {
             return Ok(None);
         }
         let blocks = || {
-            let starts = (0..values.len()).step_by(BLOCK_ROWS);
-            starts.map(|start| longs(&values.slice(start, BLOCK_ROWS.min(values.len() - start))))
+            slices(values.len(), BLOCK_ROWS)
+                .map(|(offset, rows)| longs(&values.slice(offset, rows)))
         };
         let mut bounds = Vec::new();
         for block in blocks() {

@@ -19,6 +19,7 @@ use super::index::PageSpan;
 use super::layout::{Node, Shape};
 use super::ranges::RangeReader;
 use super::{PageIndex, ParquetFile, page_header};
+use crate::storage::blocks;
 use crate::types::{DataType, Field, name_key};
 use crate::{Error, Result};
 
@@ -100,10 +101,8 @@ impl ParquetFile {
     }
 
     fn chunk_bytes(&self, range: Range<u64>) -> ChunkBytes {
-        let block = self.source.file.preferred_read_size().max(1);
-        let blocks =
-            range.clone().step_by(block as usize).map(|start| start..range.end.min(start + block));
-        let reader = RangeReader::new(self.source.clone(), blocks, block);
+        let block = self.source.file.preferred_read_size();
+        let reader = RangeReader::new(self.source.clone(), blocks(range.clone(), block), block);
         ChunkBytes { reader, left: range, block: Bytes::new() }
     }
 }

@@ -13,6 +13,7 @@ use super::page_header::{self, PageHeader, PageKind};
 use super::ranges::RangeReader;
 use crate::exec::{Context, Counter};
 use crate::mask::Mask;
+use crate::storage::blocks;
 use crate::{Error, Result};
 
 /// The total read-ahead in bytes for the columns of a row group. Each column's share is
@@ -81,8 +82,7 @@ impl Pages {
                 RangeReader::with_window(file.source.clone(), wanted, block, window)
             }
             _ => {
-                let starts = range.clone().step_by(block as usize);
-                let wanted = starts.map(|start| start..range.end.min(start + block));
+                let wanted = blocks(range.clone(), block);
                 RangeReader::with_window(file.source.clone(), wanted, block, window)
             }
         };

@@ -10,6 +10,7 @@ use foldhash::fast::FixedState;
 
 use crate::Result;
 use crate::batch::keys::{self, canonical};
+use crate::batch::slices;
 use crate::kernels::prefetch;
 
 /// Marks an empty slot, and the end of a key's chain of rows.
@@ -74,8 +75,7 @@ impl KeyIndex {
             vec![IndexSlot { tag: 0, first: NO_ROW }; (count / 3 * 4 + 4).next_power_of_two()];
         let mut index = Self { columns, sieve, slots, next: Vec::new(), rows, keys: 0 };
         // Backwards, so that each key's rows are chained in their order.
-        for start in (0..rows).step_by(HASHED_ROWS).rev() {
-            let length = HASHED_ROWS.min(rows - start);
+        for (start, length) in slices(rows, HASHED_ROWS).rev() {
             let block = Vec::from_iter(index.columns.iter().map(|own| own.slice(start, length)));
             let hashes = hashes(&block, length)?;
             for offset in (0..length).rev().filter(|offset| included.value(start + offset)) {

@@ -5,6 +5,7 @@
 
 mod local;
 
+use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -128,6 +129,23 @@ pub trait ReadableFile: Send + Sync {
 
     /// Starts a read and returns at once. `range` lies within [`size`](Self::size).
     fn submit(&self, range: Range<u64>) -> Box<dyn PendingRead>;
+}
+
+/// Cuts a range of bytes into blocks of `size`, of which the last may be shorter.
+pub(crate) fn blocks(range: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
+    let size = size.max(1);
+    range.clone().step_by(size as usize).map(move |start| start..range.end.min(start + size))
+}
+
+/// Returns a whole file's bytes in order, a block at a time, with several reads in flight.
+pub fn read_through(file: &dyn ReadableFile) -> impl Iterator<Item = io::Result<Bytes>> {
+    const READS_IN_FLIGHT: usize = 4;
+    let mut reads = blocks(0..file.size(), file.preferred_read_size()).map(|own| file.submit(own));
+    let mut pending = VecDeque::new();
+    std::iter::from_fn(move || {
+        pending.extend(reads.by_ref().take(READS_IN_FLIGHT - pending.len()));
+        Some(pending.pop_front()?.wait())
+    })
 }
 
 /// A read in progress. Dropping it abandons the read.

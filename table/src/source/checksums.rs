@@ -1,10 +1,11 @@
 //! Computes the CRC-32 of whole files, on every thread and with several reads in flight.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use weir_engine::batch::Batch;
 use weir_engine::exec::{Context, FromFn};
+use weir_engine::storage::read_through;
 use weir_engine::task::{Feed, Input, Stage, Task};
 use weir_engine::{FileRole, Result};
 use weir_host::ahead::prefetching;
@@ -13,7 +14,6 @@ use crate::driver::Unchanged;
 use crate::{Session, Stream};
 
 const TASKS_PER_THREAD: usize = 4;
-const READS_IN_FLIGHT: usize = 4;
 
 /// Returns the checksum of the file at each of `locations`.
 pub(super) fn checksums(locations: Vec<String>, session: &Session) -> Result<HashMap<String, u32>> {
@@ -40,14 +40,9 @@ pub(super) fn checksums(locations: Vec<String>, session: &Session) -> Result<Has
 
 fn checksum(location: &str, context: &Context) -> Result<u32> {
     let (file, mut hasher) = (context.storage.open(location)?, crc32fast::Hasher::new());
-    let (size, block) = (file.size(), file.preferred_read_size().max(1));
-    let starts = (0..size).step_by(block as usize);
-    let mut reads = starts.map(|start| file.submit(start..size.min(start + block)));
-    let mut pending = VecDeque::from_iter(reads.by_ref().take(READS_IN_FLIGHT));
-    while let Some(read) = pending.pop_front() {
+    for bytes in read_through(&*file) {
         context.cancellation.check()?;
-        hasher.update(&read.wait()?);
-        pending.extend(reads.next());
+        hasher.update(&bytes?);
     }
     Ok(hasher.finalize())
 }

@@ -12,7 +12,7 @@ use arrow::compute::take;
 use arrow::datatypes::DataType;
 
 use super::order::sorted_order;
-use crate::batch::{Batch, join, keys};
+use crate::batch::{Batch, is_all_null, join, keys, slices};
 use crate::exec::{Context, Counter, encode, received};
 use crate::{Error, FileRole, Result};
 
@@ -96,9 +96,8 @@ impl SortedRun {
             return Ok(Some(run));
         }
         let order = UInt32Array::from(sorted_order(&keys));
-        let starts = (0..order.len()).step_by(context.batch_rows);
-        let piece = |start: usize| order.slice(start, context.batch_rows.min(order.len() - start));
-        let orders = Vec::from_iter(starts.map(piece));
+        let piece = |(offset, rows)| order.slice(offset, rows);
+        let orders = Vec::from_iter(slices(order.len(), context.batch_rows).map(piece));
         for (rows, order) in reordered(batches, &orders)?.into_iter().zip(&orders) {
             add(Some(rows.with_own_strings()?), order.value(0) as usize);
         }
@@ -122,10 +121,8 @@ impl SortedRun {
             let types = types.get_or_insert_with(|| types_of(&batch));
             let bytes = STORED_PIECE_BYTES.max(batch.columns.len() * STORED_PIECE_BYTES_PER_COLUMN);
             let rows = batch.rows.div_ceil((batch.rows * row_bytes / bytes).max(1));
-            let slice = |start: usize| batch.slice(start, rows.min(batch.rows - start));
-            for piece in
-                (0..batch.rows).step_by(rows).flat_map(|start| slice(start).pieces(2 * bytes))
-            {
+            let pieces_of = |(offset, rows)| batch.slice(offset, rows).pieces(2 * bytes);
+            for piece in slices(batch.rows, rows).flat_map(pieces_of) {
                 let (message, start) = (encode(&without_null_columns(&piece))?, end);
                 (&spill.file).write_all(&message).map_err(|error| failed(error, &spill.folder))?;
                 end += message.len() as u64;
@@ -175,7 +172,7 @@ fn reordered(batches: Vec<Batch>, orders: &[UInt32Array]) -> Result<Vec<Batch>> 
     let mut pieces = Vec::from_iter(orders.iter().map(empty));
     let mut inputs = Vec::from_iter(batches.into_iter().map(|batch| batch.columns.into_iter()));
     while let Some(parts) = inputs.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>() {
-        let has_values = parts.iter().any(|part| part.logical_null_count() < part.len());
+        let has_values = !parts.iter().all(|part| is_all_null(part));
         let whole = has_values.then(|| join(&parts)).transpose()?;
         for (piece, order) in pieces.iter_mut().zip(orders) {
             piece.columns.push(match &whole {
@@ -192,7 +189,7 @@ fn types_of(batch: &Batch) -> Arc<[DataType]> {
 }
 
 fn without_null_columns(batch: &Batch) -> Batch {
-    let kept = |column: &ArrayRef| (column.null_count() < batch.rows).then(|| column.clone());
+    let kept = |column: &ArrayRef| (!is_all_null(column)).then(|| column.clone());
     Batch::sparse(batch.columns.iter().map(kept), batch.rows)
 }
 

@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow::array::ArrayRef;
-use weir_engine::batch::Batch;
+use weir_engine::batch::{Batch, slices};
 use weir_engine::exec::{Context, Source, Step};
 use weir_engine::scan::ScanColumn;
 use weir_engine::types::{DataType, Field};
@@ -174,11 +174,9 @@ impl Source for TextReader {
             .map_err(|error| error.in_file(FileRole::Source, &file.location))?;
         let most = self.reading.context.batch_rows;
         match batch {
-            Some(all) => self.ready.extend(
-                (0..all.rows)
-                    .step_by(most)
-                    .map(|first| all.slice(first, most.min(all.rows - first))),
-            ),
+            Some(all) => self
+                .ready
+                .extend(slices(all.rows, most).map(|(offset, rows)| all.slice(offset, rows))),
             None => _ = self.files.pop_front(),
         }
         Ok(Step::Busy)
