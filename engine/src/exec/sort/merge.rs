@@ -1,6 +1,6 @@
 //! Merges the rows of one range of keys from sorted runs.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::vec::IntoIter;
@@ -41,7 +41,7 @@ pub struct RunMerge {
 }
 
 /// A cursor's next key, as a heap entry. Most comparisons need only the inline prefix, and follow no pointer.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Default, PartialEq, Eq)]
 struct RunHead {
     prefix: u128,
     rest: Vec<u8>,
@@ -198,6 +198,23 @@ impl RunHead {
         let key = cursor.key(cursor.row);
         self.prefix = keys::prefix(key);
         key.get(PREFIX_BYTES..).unwrap_or_default().clone_into(&mut self.rest);
+    }
+}
+
+impl Ord for RunHead {
+    fn cmp(&self, other: &Self) -> Ordering {
+        // An empty `Vec` points to no mapped page, and there glibc's `memcmp` for AVX-512 takes over 100 ns.
+        let by_rest = || match self.rest.is_empty() || other.rest.is_empty() {
+            true => self.rest.len().cmp(&other.rest.len()),
+            false => self.rest.cmp(&other.rest),
+        };
+        self.prefix.cmp(&other.prefix).then_with(by_rest).then(self.run.cmp(&other.run))
+    }
+}
+
+impl PartialOrd for RunHead {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
