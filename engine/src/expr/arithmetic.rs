@@ -122,7 +122,19 @@ pub fn remainder_by_constant(op: Arithmetic, left: &ArrayRef, right: &Operand) -
         })
     };
     if let Some(values) = left.as_primitive_opt::<Int64Type>() {
-        let rest = by(right.array.as_primitive_opt::<Int64Type>()?.value(0))?;
+        let divisor = right.array.as_primitive_opt::<Int64Type>()?.value(0);
+        if let Ok(divisor @ 1..) = u32::try_from(divisor)
+            && values.values().iter().fold(0, |bits, value| bits | value) >> 32 == 0
+        {
+            // Numbers of 32 bits need only two multiplications: the fraction of the quotient, times the divisor.
+            let inverse = (u64::MAX / u64::from(divisor)).wrapping_add(1);
+            let rest = |value: i64| {
+                ((u128::from(inverse.wrapping_mul(value as u64)) * u128::from(divisor)) >> 64)
+                    as i64
+            };
+            return Some(erase(values.unary::<_, Int64Type>(rest)));
+        }
+        let rest = by(divisor)?;
         return Some(erase(values.unary::<_, Int64Type>(rest)));
     }
     let rest = by(right.array.as_primitive_opt::<Int32Type>()?.value(0).into())?;
@@ -298,6 +310,8 @@ fn erase<T: ArrowPrimitiveType>(array: PrimitiveArray<T>) -> ArrayRef {
 #[cfg(test)]
 mod tests {
     use arrow::array::Int64Array;
+    use std::ops::RangeInclusive;
+
     use rand::prelude::*;
 
     use super::*;
@@ -306,10 +320,15 @@ mod tests {
     #[test]
     fn a_remainder_by_a_constant_is_that_of_a_division() {
         let rng = &mut StdRng::seed_from_u64(1);
-        let mut numbers = vec![i64::MIN, -1, 0, 1, 2, 1 << 32, i64::MAX];
+        let mut numbers = vec![i64::MIN, -1, 0, 1, 2, u32::MAX.into(), 1 << 32, i64::MAX];
         numbers.extend((0..200).map(|_| rng.random::<i64>() >> rng.random_range(0..64)));
-        let values = erase(Int64Array::from_iter(numbers.iter().copied().map(Some).chain([None])));
-        for op in [Arithmetic::Remainder, Arithmetic::PositiveRemainder] {
+        let within = |range: RangeInclusive<i64>| {
+            let chosen = numbers.iter().copied().filter(|number| range.contains(number));
+            erase(Int64Array::from_iter(chosen.map(Some).chain([None])))
+        };
+        let columns = [i64::MIN..=i64::MAX, 0..=u32::MAX.into(), -1..=9, 0..=1 << 32].map(within);
+        let ops = [Arithmetic::Remainder, Arithmetic::PositiveRemainder];
+        for (op, values) in ops.into_iter().flat_map(|op| columns.clone().map(|own| (op, own))) {
             for &divisor in numbers.iter().filter(|&&divisor| divisor > 0) {
                 let right =
                     Operand { array: erase(Int64Array::from(vec![divisor])), constant: true };
