@@ -12,8 +12,10 @@ use foldhash::quality::FixedState;
 
 use super::KeyIndex;
 use super::bloom::SparkBloomFilter;
+use super::sieve::Sieve;
 use crate::Result;
 use crate::batch::{Batch, keys};
+use crate::bits::Bits;
 use crate::exec::{Context, KeyMatches, Reservation};
 use crate::expr::{IntegerSet, KeyTest, ValueSet};
 
@@ -38,7 +40,7 @@ enum Members {
     Counted(KeyIndex, Vec<AtomicBool>),
     Exact(Arc<KeyIndex>),
     /// Maps a key's hash to a 16-byte prefix of its least start sequence. A few rows that do not match pass too.
-    Approximate(HashMap<u64, u128>),
+    Approximate(HashMap<u64, u128>, Sieve),
     /// The values of a single integer or date column.
     Integers(IntegerSet),
     /// Tests a single BIGINT column, which holds Spark's hashes of the keys.
@@ -119,14 +121,14 @@ impl KeyFilter {
         match &self.members {
             Members::Counted(index, _) => index.keys() == 0,
             Members::Exact(index) => index.keys() == 0,
-            Members::Approximate(least_starts) => least_starts.is_empty(),
+            Members::Approximate(least_starts, _) => least_starts.is_empty(),
             Members::Integers(_) | Members::Bloom(_) => false,
         }
     }
 
     /// Whether only rows with one of the keys pass, with no false positives.
     pub fn is_exact(&self) -> bool {
-        !matches!(self.members, Members::Approximate(_) | Members::Bloom(_))
+        !matches!(self.members, Members::Approximate(..) | Members::Bloom(_))
     }
 
     /// Whether a test costs more than decoding a column or two does.
@@ -147,7 +149,9 @@ impl KeyTest for KeyFilter {
         let (index, found) = match &self.members {
             Members::Counted(index, found) => (index, Some(found)),
             Members::Exact(index) => (&**index, None),
-            Members::Approximate(least_starts) => return test_hashes(least_starts, keys, ends),
+            Members::Approximate(least_starts, sieve) => {
+                return test_hashes(least_starts, sieve, keys, ends);
+            }
             Members::Integers(set) => return Ok(set.contains(&keys[0])?.into()),
             Members::Bloom(filter) => {
                 let hashes = keys[0].as_primitive::<Int64Type>();
@@ -170,6 +174,7 @@ impl KeyTest for KeyFilter {
 
 fn test_hashes(
     least_starts: &HashMap<u64, u128>,
+    sieve: &Sieve,
     keys: &[ArrayRef],
     ends: &ArrayRef,
 ) -> Result<BooleanArray> {
@@ -182,10 +187,13 @@ fn test_hashes(
             .is_none_or(|closed| ends.is_null(row) || keys::prefix(closed.row(row).data()) >= start)
     };
     let hashes: Vec<_> = keys::encode(keys)?.iter().map(|key| hash(key.data())).collect();
-    let passed = BooleanBuffer::collect_bool(hashes.len(), |row| {
-        least_starts.get(&hashes[row]).is_some_and(|&start| reaches(row, start))
-    });
-    Ok(passed.into())
+    let mut passed = Bits::filled(false, hashes.len());
+    for row in sieve.passed(&hashes).into_iter().map(|row| row as usize) {
+        if least_starts.get(&hashes[row]).is_some_and(|&start| reaches(row, start)) {
+            passed.set(row);
+        }
+    }
+    Ok(BooleanBuffer::from(passed).into())
 }
 
 impl KeyFilterBuilder {
@@ -256,7 +264,11 @@ impl KeyFilterBuilder {
                 Members::Counted(index()?, (0..rows).map(|_| AtomicBool::default()).collect())
             }
             FilterKind::Exact => Members::Exact(index()?.into()),
-            FilterKind::Approximate => Members::Approximate(least_starts),
+            FilterKind::Approximate => {
+                let mut sieve = Sieve::with_room(least_starts.len());
+                least_starts.keys().for_each(|&hash| sieve.add(hash));
+                Members::Approximate(least_starts, sieve)
+            }
         };
         // The finished filter no longer needs one copy of the values or the old table.
         memory.shrink_to(bytes * 2 / 3);

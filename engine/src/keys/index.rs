@@ -8,6 +8,7 @@ use arrow::compute::{SortOptions, take_arrays};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use foldhash::fast::FixedState;
 
+use super::sieve::Sieve;
 use crate::Result;
 use crate::batch::keys::{self, canonical};
 use crate::batch::slices;
@@ -15,8 +16,6 @@ use crate::kernels::prefetch;
 
 /// Marks an empty slot, and the end of a key's chain of rows.
 const NO_ROW: u32 = u32::MAX;
-/// With this many keys or fewer in each word of a sieve, under 1% of other keys pass it.
-const KEYS_PER_WORD: usize = 4;
 /// How many rows ahead a slot is prefetched: about as many as can be processed during one cache miss.
 const AHEAD: usize = 24;
 /// An index is built from this many hashes at a time, which stay in the cache. Tests have several such blocks.
@@ -43,11 +42,6 @@ struct IndexSlot {
     tag: u32,
     first: u32,
 }
-
-/// A Bloom filter that has each key's bits in one word. Most rows that are looked up match no key of the list, and the
-/// filter rejects them without a branch.
-#[derive(Debug)]
-struct Sieve(Vec<u64>);
 
 /// A row that was looked up, and the list's first row with its key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -183,34 +177,6 @@ impl KeyIndex {
 fn tag(hash: u64) -> u32 {
     // Tests use a two-bit tag, so that different keys often share one.
     (hash >> if cfg!(test) { 62 } else { 32 }) as u32
-}
-
-impl Sieve {
-    fn with_room(keys: usize) -> Self {
-        Self(vec![0; (keys / KEYS_PER_WORD).next_power_of_two()])
-    }
-
-    fn add(&mut self, hash: u64) {
-        let (word, bits) = self.word_and_bits(hash);
-        self.0[word] |= bits;
-    }
-
-    fn word_and_bits(&self, hash: u64) -> (usize, u64) {
-        let bits = 1 << (hash >> 39 & 63) | 1 << (hash >> 45 & 63) | 1 << (hash >> 51 & 63);
-        (hash as usize & (self.0.len() - 1), bits)
-    }
-
-    /// Returns the indexes of the `hashes` that may belong to a key of the list.
-    fn passed(&self, hashes: &[u64]) -> Vec<u32> {
-        let (mut rows, mut count) = (vec![0; hashes.len()], 0);
-        for (&hash, row) in hashes.iter().zip(0..) {
-            let (word, bits) = self.word_and_bits(hash);
-            rows[count] = row;
-            count += usize::from(self.0[word] & bits == bits);
-        }
-        rows.truncate(count);
-        rows
-    }
 }
 
 /// For each column, how a row of `left` compares with a row of `right`.

@@ -5,6 +5,7 @@ mod bloom;
 mod filter;
 mod index;
 mod join;
+mod sieve;
 
 pub use filter::KeyFilter;
 pub(crate) use filter::{FilterKind, KeyFilterBuilder};
