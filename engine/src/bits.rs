@@ -131,7 +131,27 @@ impl Bits {
     }
 
     pub fn push_slice(&mut self, bits: BitSlice<'_>) {
-        bits.words().for_each(|(word, count)| self.push_word(word, count));
+        self.push_words(bits.word_count(), |index| bits.word(index));
+    }
+
+    /// Appends `parts` words. For each index, `part` returns a word and how many of its bits to append; the others must
+    /// be clear. Unlike [`Self::push_word`], it does not branch on whether a stored word is full.
+    #[inline(always)]
+    pub(crate) fn push_words(&mut self, parts: usize, mut part: impl FnMut(usize) -> (u64, usize)) {
+        self.words.resize(self.len / 64 + parts + 1, 0);
+        let (words, mut len) = (&mut self.words[..], self.len);
+        let mut last = words[len / 64];
+        for index in 0..parts {
+            let ((word, count), used) = (part(index), len % 64);
+            last |= word << used;
+            words[len / 64] = last;
+            last =
+                std::hint::select_unpredictable(used + count >= 64, word >> 1 >> (63 - used), last);
+            len += count;
+        }
+        words[len / 64] = last;
+        self.words.truncate(len.div_ceil(64));
+        self.len = len;
     }
 
     #[inline]
@@ -204,13 +224,22 @@ impl<'a> BitSlice<'a> {
         ((word(bit / 64) | word(bit / 64 + 1) << 64) >> (bit % 64)) as u64 & low_bits(count)
     }
 
-    /// Iterates over the slice in words, each with its number of bits: 64, except perhaps in the last.
+    #[inline(always)]
+    pub(crate) fn word_count(self) -> usize {
+        self.len.div_ceil(64)
+    }
+
+    /// Returns the slice's word at `index`, with its number of bits: 64, except perhaps in the last.
+    #[inline(always)]
+    pub(crate) fn word(self, index: usize) -> (u64, usize) {
+        let count = (self.len - index * 64).min(64);
+        (self.word_at(index * 64, count), count)
+    }
+
+    /// Iterates over each [`Self::word`].
     #[inline(always)]
     pub(crate) fn words(self) -> impl Iterator<Item = (u64, usize)> + 'a {
-        (0..self.len.div_ceil(64)).map(move |index| {
-            let count = (self.len - index * 64).min(64);
-            (self.word_at(index * 64, count), count)
-        })
+        (0..self.word_count()).map(move |index| self.word(index))
     }
 
     /// Returns the stored words that are wholly inside the slice, and two partial words with the
@@ -226,7 +255,12 @@ impl<'a> BitSlice<'a> {
     #[inline(always)]
     pub fn count_ones(self) -> usize {
         let (whole, ends) = self.aligned();
-        whole.iter().chain(&ends).map(|word| word.count_ones() as usize).sum()
+        // An iterator's `sum` may not be inlined, and would then lack the caller's POPCNT instruction.
+        let mut ones = (ends[0].count_ones() + ends[1].count_ones()) as usize;
+        for word in whole {
+            ones += word.count_ones() as usize;
+        }
+        ones
     }
 
     /// Whether any bit is set.
