@@ -48,11 +48,11 @@ fn masks(rows: usize) -> impl Iterator<Item = (String, Bits)> {
 fn sweep(criterion: &mut Criterion, name: &str, bench: impl Fn(&mut Bencher, Simd, BitSlice<'_>)) {
     let mut group = criterion.benchmark_group(name);
     group.throughput(Throughput::Elements(PAGE_ROWS as u64));
-    let mut levels = vec![Simd::SCALAR, Simd::best()];
-    levels.dedup();
+    let mut levels = Vec::from(Simd::levels());
+    levels.dedup_by_key(|(_, simd)| *simd);
     for (mask_name, mask) in masks(PAGE_ROWS) {
-        for &simd in &levels {
-            group.bench_function(format!("{mask_name}/{}", simd.name()), |bencher| {
+        for &(level, simd) in &levels {
+            group.bench_function(format!("{mask_name}/{level}"), |bencher| {
                 bench(bencher, simd, mask.as_slice())
             });
         }

@@ -60,7 +60,7 @@ fn kernels(input: &[u8]) {
     let count = usize::from(count) * 5;
     let keep: Bits = (0..count).map(|row| pattern >> (row % 7) & 1 == 1).collect();
     let keep = (pattern < 128).then(|| keep.as_slice());
-    let [portable, best] = [Simd::SCALAR, Simd::best()].map(|simd| {
+    let [portable, avx2, avx512] = Simd::levels().map(|(_, simd)| {
         let (mut indices, mut views, mut plain) = (Vec::new(), Vec::new(), vec![0; count * 16]);
         let unpacked = Runs::new(Bytes::copy_from_slice(page), width)
             .and_then(|mut runs| simd.unpack(&mut runs, count, keep, &mut indices));
@@ -72,9 +72,15 @@ fn kernels(input: &[u8]) {
         let header =
             [plain.len() as u8 | 128, (plain.len() >> 7) as u8 | 128, (plain.len() >> 14) as u8];
         let length = simd.snappy(&[&header, page].concat(), &mut plain);
-        (unpacked.ok().map(|()| indices), viewed.ok().map(|()| views), length.map(|_| plain))
+        let moved = [4, 8, 16].map(|width| {
+            let keep = keep?.slice(0..count.min(page.len() / width));
+            let mut kept = Default::default();
+            simd.compact(width, &page[..keep.len() * width], keep, &mut kept);
+            Some(simd.spread(width, &kept, keep).to_vec())
+        });
+        (unpacked.ok().map(|()| indices), viewed.ok().map(|()| views), length.map(|_| plain), moved)
     });
-    assert_eq!(best, portable);
+    assert_eq!([&avx2, &avx512], [&portable; 2]);
     let [portable, best] =
         [Simd::SCALAR, Simd::best()].map(|simd| nested_kernels(simd, width, count, page));
     assert_eq!(best, portable);

@@ -1,10 +1,13 @@
 //! The inner loops of the scan: decode values and drop the unwanted ones, in one pass.
 //!
 //! Each kernel has a portable definition in `scalar` and a twin in `avx2`, which is used when the
-//! processor has AVX2 and BMI2. `keep` has one bit for each value; `None` keeps them all.
+//! processor has AVX2 and BMI2. A few have another in `avx512`.
+//! `keep` has one bit for each value; `None` keeps them all.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod runs;
 mod scalar;
 #[cfg(test)]
@@ -23,12 +26,21 @@ pub(crate) const MAX_INLINE_STRING: usize = 12;
 /// The instruction set that the kernels use. Its methods dispatch to the matching implementation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Simd {
-    /// True only if run-time detection found the features, which makes the `avx2` kernels safe to call.
+    /// Each is true only if run-time detection found the features, which makes that module's kernels safe to call.
     avx2: bool,
+    avx512: bool,
 }
 
-/// Calls the kernel of this name for the instruction set in use.
+/// Calls the kernel of this name for the instruction set in use. A leading `avx512,` says that it has such a version.
 macro_rules! dispatch {
+    (avx512, $simd:ident.$kernel:ident $(::<$parameter:tt>)? ($($argument:expr),*)) => {{
+        #[cfg(target_arch = "x86_64")]
+        if $simd.avx512 {
+            // SAFETY: `Simd::best` found every feature that these kernels enable.
+            return unsafe { avx512::$kernel $(::<$parameter>)? ($($argument),*) };
+        }
+        dispatch!($simd.$kernel $(::<$parameter>)? ($($argument),*))
+    }};
     ($simd:ident.$kernel:ident $(::<$parameter:tt>)? ($($argument:expr),*)) => {{
         #[cfg(target_arch = "x86_64")]
         if $simd.avx2 {
@@ -41,29 +53,40 @@ macro_rules! dispatch {
 
 impl Simd {
     /// Selects the portable kernels, which run on any processor.
-    pub const SCALAR: Self = Self { avx2: false };
+    pub const SCALAR: Self = Self { avx2: false, avx512: false };
 
     /// Returns the fastest instruction set that this processor supports.
     pub fn best() -> Self {
         #[cfg(target_arch = "x86_64")]
-        return Self {
-            avx2: is_x86_feature_detected!("avx2")
+        {
+            let avx2 = is_x86_feature_detected!("avx2")
                 && is_x86_feature_detected!("bmi1")
                 && is_x86_feature_detected!("bmi2")
-                && is_x86_feature_detected!("popcnt"),
-        };
+                && is_x86_feature_detected!("popcnt");
+            let avx512 = avx2
+                && is_x86_feature_detected!("avx512f")
+                && is_x86_feature_detected!("avx512bw")
+                && is_x86_feature_detected!("avx512vbmi");
+            Self { avx2, avx512 }
+        }
         #[cfg(not(target_arch = "x86_64"))]
         Self::SCALAR
     }
 
-    /// Returns [`Self::best`], unless `WEIR_SIMD=scalar` asks for the portable kernels.
-    pub fn from_environment() -> Self {
-        match std::env::var_os("WEIR_SIMD") {
-            Some(level) if level.eq_ignore_ascii_case("scalar") => Self::SCALAR,
-            _ => Self::best(),
-        }
+    /// Returns, for each of the names `scalar`, `avx2` and `avx512`, the best that this processor has up to that set.
+    pub fn levels() -> [(&'static str, Self); 3] {
+        let best = Self::best();
+        [("scalar", Self::SCALAR), ("avx2", Self { avx512: false, ..best }), ("avx512", best)]
     }
 
+    /// Returns [`Self::best`], unless `WEIR_SIMD` names a lower one of the [`Self::levels`].
+    pub fn from_environment() -> Self {
+        let wanted = std::env::var_os("WEIR_SIMD").unwrap_or_default();
+        let named = Self::levels().into_iter().find(|(name, _)| wanted.eq_ignore_ascii_case(name));
+        named.map_or_else(Self::best, |(_, simd)| simd)
+    }
+
+    /// The name in the metrics. Most kernels are those for AVX2, also where AVX-512 is in use.
     pub fn name(self) -> &'static str {
         if self.avx2 { "avx2" } else { "scalar" }
     }
@@ -76,7 +99,7 @@ impl Simd {
         keep: Option<BitSlice<'_>>,
         out: &mut Vec<u32>,
     ) -> Result<()> {
-        dispatch!(self.unpack(runs, count, keep, out))
+        dispatch!(avx512, self.unpack(runs, count, keep, out))
     }
 
     /// Looks up each index, or returns `None` if one is outside the dictionary.
@@ -89,10 +112,10 @@ impl Simd {
     pub fn compact(self, width: usize, values: &[u8], keep: BitSlice<'_>, out: &mut MutableBuffer) {
         assert_eq!(values.len(), keep.len() * width);
         match width {
-            4 => dispatch!(self.compact::<4>(values.as_chunks().0, keep, out)),
-            8 => dispatch!(self.compact::<8>(values.as_chunks().0, keep, out)),
+            4 => dispatch!(avx512, self.compact::<4>(values.as_chunks().0, keep, out)),
+            8 => dispatch!(avx512, self.compact::<8>(values.as_chunks().0, keep, out)),
             12 => dispatch!(self.compact::<12>(values.as_chunks().0, keep, out)),
-            16 => dispatch!(self.compact::<16>(values.as_chunks().0, keep, out)),
+            16 => dispatch!(avx512, self.compact::<16>(values.as_chunks().0, keep, out)),
             _ => scalar::compact_bytes(width, values, keep, out),
         }
     }
@@ -101,10 +124,10 @@ impl Simd {
     /// and zeros for a clear one. This is the inverse of [`Self::compact`].
     pub fn spread(self, width: usize, values: &[u8], valid: BitSlice<'_>) -> MutableBuffer {
         match width {
-            4 => dispatch!(self.spread::<4>(values.as_chunks().0, valid)),
-            8 => dispatch!(self.spread::<8>(values.as_chunks().0, valid)),
+            4 => dispatch!(avx512, self.spread::<4>(values.as_chunks().0, valid)),
+            8 => dispatch!(avx512, self.spread::<8>(values.as_chunks().0, valid)),
             12 => dispatch!(self.spread::<12>(values.as_chunks().0, valid)),
-            16 => dispatch!(self.spread::<16>(values.as_chunks().0, valid)),
+            16 => dispatch!(avx512, self.spread::<16>(values.as_chunks().0, valid)),
             _ => scalar::spread_bytes(width, values, valid),
         }
     }

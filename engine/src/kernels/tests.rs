@@ -5,11 +5,11 @@ use rand::prelude::*;
 
 use super::*;
 
-/// Runs `check` with the scalar and the best instruction set, on the same inputs.
+/// Runs `check` with each instruction set, on the same inputs.
 fn for_each_case(cases: u64, check: impl Fn(Simd, &mut StdRng)) {
     for seed in 0..cases {
-        for simd in [Simd::SCALAR, Simd::best()] {
-            println!("seed {seed}, {}", simd.name());
+        for (level, simd) in Simd::levels() {
+            println!("seed {seed}, {level}");
             check(simd, &mut StdRng::seed_from_u64(seed));
         }
     }
@@ -281,7 +281,7 @@ fn random_bytes_give_both_twins_the_same_outcome() {
         let bytes: Vec<u8> = (0..length)
             .map(|_| if rng.random_bool(seed as f64 / 2000.0) { rng.random() } else { 0 })
             .collect();
-        let [scalar, best] = [Simd::SCALAR, Simd::best()].map(|simd| {
+        let [scalar, avx2, avx512] = Simd::levels().map(|(_, simd)| {
             let (mut indices, mut views) = (Vec::new(), Vec::new());
             let mut runs = Runs::new(bytes.clone().into(), width).unwrap();
             let mut strings = PlainStrings::new(&bytes, 0, 0);
@@ -290,7 +290,7 @@ fn random_bytes_give_both_twins_the_same_outcome() {
                 simd.views(&mut strings, count / 20, None, &mut views).ok().map(|()| views),
             )
         });
-        assert_eq!(scalar, best, "seed {seed}");
+        assert_eq!([&avx2, &avx512], [&scalar; 2], "seed {seed}");
     }
 }
 

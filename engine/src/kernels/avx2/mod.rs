@@ -27,7 +27,7 @@ use crate::bits::{BitSlice, Bits, set_bits};
 
 const VECTOR_BYTES: usize = 32;
 /// The widest value that the vector code unpacks, in bits. A wider one can span five bytes, and a lane holds four.
-const MAX_UNPACK_WIDTH: usize = 25;
+pub const MAX_UNPACK_WIDTH: usize = 25;
 /// When fewer than one packed value in this many is kept, fetching only those is faster than unpacking all.
 const SPARSE_RATIO: usize = 24;
 
@@ -77,7 +77,7 @@ pub fn unpack(
         return scalar::unpack(runs, count, keep, out);
     }
     out.reserve(count + 8);
-    let are_few = keep.is_some_and(|keep| keep.count_ones() * SPARSE_RATIO < count);
+    let are_few = keep.is_some_and(|keep| keeps_few(keep));
     let mut done = 0;
     while done < count {
         let (run, length) = runs.take(count - done)?;
@@ -123,6 +123,13 @@ pub fn unpack(
         done += length;
     }
     Ok(())
+}
+
+/// Whether [`unpack`] fetches the kept values one by one.
+#[inline]
+#[target_feature(enable = "popcnt")]
+pub fn keeps_few(keep: BitSlice<'_>) -> bool {
+    keep.count_ones() * SPARSE_RATIO < keep.len()
 }
 
 /// Appends the kept values of a packed run one by one, without unpacking the others.
@@ -329,18 +336,21 @@ pub fn join_streams<const WIDTH: usize>(streams: &[u8], first: usize, out: &mut 
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
 pub fn extract_bits(bits: BitSlice<'_>, keep: BitSlice<'_>, out: &mut Bits) {
-    for ((word, _), (keep, _)) in bits.words().zip(keep.words()) {
-        out.push_word(_pext_u64(word, keep), keep.count_ones() as usize);
-    }
+    out.push_words(bits.word_count().min(keep.word_count()), |index| {
+        let ((word, _), (keep, _)) = (bits.word(index), keep.word(index));
+        (_pext_u64(word, keep), keep.count_ones() as usize)
+    });
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
 pub fn deposit_bits(bits: BitSlice<'_>, positions: BitSlice<'_>, out: &mut Bits) {
     let mut used = 0;
-    for (positions, count) in positions.words() {
-        out.push_word(_pdep_u64(bits.word_at(used, 64), positions), count);
+    out.push_words(positions.word_count(), |index| {
+        let (positions, count) = positions.word(index);
+        let word = _pdep_u64(bits.word_at(used, 64), positions);
         used += positions.count_ones() as usize;
-    }
+        (word, count)
+    });
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
