@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use weir_engine::dv::{FilterType, RowFilter};
 use weir_engine::exec::{Context, Counter};
-use weir_engine::scan::{Split, combining};
+use weir_engine::scan::{Split, Splits, combining};
 use weir_engine::task::Feed;
 use weir_engine::{Error, FileRole, Result};
 use weir_planner::actions::Vector;
@@ -21,6 +21,36 @@ pub fn feed(
     root: &Root,
     context: &Arc<Context>,
 ) -> Feed {
+    Feed::Splits(loading(splits, selection, root, context))
+}
+
+/// Returns the [`feed`] of each of `tasks`, for a host that starts them in order, `at_once` at a time. As a task starts,
+/// it prefetches the first file of the task that will follow it, which saves that one a round trip to the store.
+pub fn feeds(
+    tasks: Vec<Vec<FileSplit>>,
+    at_once: usize,
+    selection: &Arc<Selection>,
+    root: &Root,
+    context: &Arc<Context>,
+) -> Vec<Feed> {
+    let first_locations = |splits: &Vec<FileSplit>| {
+        splits.first().map_or_else(Vec::new, |split| locations(&selection.files[split.file], root))
+    };
+    let mut later = Vec::from_iter(tasks.iter().skip(at_once).map(first_locations)).into_iter();
+    let feed = |splits| {
+        let (storage, mut announced) = (context.storage.clone(), later.next().unwrap_or_default());
+        let announce = move |_: &_| announced.drain(..).for_each(|file| storage.prefetch(&file));
+        Feed::Splits(Box::new(loading(splits, selection, root, context).inspect(announce)))
+    };
+    tasks.into_iter().map(feed).collect()
+}
+
+fn loading(
+    splits: Vec<FileSplit>,
+    selection: &Arc<Selection>,
+    root: &Root,
+    context: &Arc<Context>,
+) -> Splits {
     let (selection, root, context) = (selection.clone(), root.clone(), context.clone());
     let (listed, folder) = (selection.clone(), root.clone());
     let splits = prefetching(splits, context.storage.clone(), move |split| {
@@ -28,7 +58,7 @@ pub fn feed(
     });
     let are_changes = selection.are_changes;
     let splits = Box::new(splits.map(move |split| load(split, &selection, &root, &context)));
-    Feed::Splits(if are_changes { combining(splits) } else { splits })
+    if are_changes { combining(splits) } else { splits }
 }
 
 /// Adds the files that were listed and skipped to the metrics.

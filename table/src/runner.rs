@@ -9,7 +9,7 @@ use weir_engine::keys::KeyFilter;
 use weir_engine::task::{Feed, OperatorPlan, Stage, Task};
 use weir_host::location::Root;
 use weir_host::source::RowSource;
-use weir_host::{count_files, feed};
+use weir_host::{count_files, feeds};
 use weir_planner::{
     JobPlan, JobStage, Received, Result, Selection, Slots, StageInput, StageOutput, TaskReport,
     row_tasks,
@@ -174,11 +174,8 @@ impl<'a> Runner<'a> {
                         (scan.resolve(&received)?, Root::new(&scan.root));
                     count_files(&selection, context);
                     self.columns = self.columns.max(plan.scan_columns().len());
-                    let splits = scan.tasks(&plan, &selection, threads).into_iter();
-                    add(
-                        &plan.stage,
-                        splits.map(|splits| feed(splits, &selection, &root, context)).collect(),
-                    )?;
+                    let splits = scan.tasks(&plan, &selection, threads);
+                    add(&plan.stage, feeds(splits, threads, &selection, &root, context))?;
                     read.push(selection);
                 }
             }

@@ -5,6 +5,7 @@ import json
 import random
 import re
 import subprocess
+import threading
 import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -243,6 +244,32 @@ class Reading(InBucket):
         self.assertGreater(max(most), 4)
         # Once each for its checksum, its schema and its rows.
         self.assertEqual(sum(r.path.endswith("/in/7.parquet") for r in self.bucket.requests), 3)
+
+    def test_the_next_files_are_opened_while_the_first_are_read(self):
+        values = random.Random(1)
+        rows = {"id": [values.getrandbits(62) for _ in range(600_000)]}
+        self.bucket.put("in.parquet", parquet_bytes(rows))
+        for _ in range(4):
+            self.weir(
+                "write", self.table, f"--source={self.bucket.url}/in.parquet", "--mode=append"
+            )
+        opened, are_all_open, were_all_open = set(), threading.Event(), []
+
+        def holding_pages(request):
+            if request.path.endswith("snappy.parquet"):
+                if request.headers["range"].startswith("bytes=-"):
+                    opened.add(request.path)
+                    if len(opened) == 4:
+                        are_all_open.set()
+                else:
+                    were_all_open.append(are_all_open.wait(10))
+            return request.forward()
+
+        self.bucket.answer = holding_pages
+        self.assertEqual(
+            self.weir("scan", self.table, "--format=null", "--threads=2"), b"2400000\n"
+        )
+        self.assertEqual(set(were_all_open), {True})
 
 
 class Writing(InBucket):

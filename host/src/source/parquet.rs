@@ -9,7 +9,7 @@ use weir_planner::{DataFile, Plan, Result, TableSchema, numbered};
 
 use super::RowSource;
 use crate::location::Root;
-use crate::{count_files, feed};
+use crate::{count_files, feeds};
 
 /// The files of a Parquet source, and the schema that they have together.
 pub struct ParquetSource {
@@ -41,7 +41,6 @@ impl RowSource for ParquetSource {
     fn feeds(&self, plan: &Plan, threads: usize, context: &Arc<Context>) -> Result<Vec<Feed>> {
         let selection = Arc::new(plan.select_files(numbered(self.files.clone(), 0))?);
         count_files(&selection, context);
-        let tasks = plan.tasks(&selection, threads).into_iter();
-        Ok(tasks.map(|splits| feed(splits, &selection, &self.root, context)).collect())
+        Ok(feeds(plan.tasks(&selection, threads), threads, &selection, &self.root, context))
     }
 }
