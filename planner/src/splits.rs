@@ -81,6 +81,13 @@ impl Plan {
     }
 }
 
+impl Selection {
+    /// Returns a split for each whole file, for a single task. Those that one pass can read are adjacent.
+    pub fn whole_splits(&self) -> Vec<FileSplit> {
+        reads(self).into_iter().flatten().map(FileSplit::whole).collect()
+    }
+}
+
 /// Groups the indexes of the files that one pass can read: those that list some rows of the same data file, as the
 /// changes of several commits do. Every other file is alone.
 fn reads(selection: &Selection) -> Vec<Vec<usize>> {

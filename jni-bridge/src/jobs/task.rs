@@ -15,7 +15,7 @@ use weir_host::feed;
 use weir_host::location::Root;
 use weir_host::source::RowSource;
 use weir_planner::{
-    DataFile, FileSplit, JobPlan, JobStage, Received, Selection, Slots, StageInput, StageOutput,
+    DataFile, JobPlan, JobStage, Received, Selection, Slots, StageInput, StageOutput,
 };
 
 use super::description::Description;
@@ -129,7 +129,7 @@ impl JobTask {
                         &Vec::from_iter(own.map(|(_, file)| file.clone())),
                         &received,
                     )?;
-                    let splits = (0..selection.files.len()).map(FileSplit::whole).collect();
+                    let splits = selection.whole_splits();
                     fed.push((
                         plan.stage,
                         feed(splits, &selection, &Root::new(&scan.root), context),
