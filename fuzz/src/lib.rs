@@ -58,8 +58,13 @@ fn deletion_vector(input: &[u8]) {
 fn kernels(input: &[u8]) {
     let Some((&[width, pattern, count], page)) = input.split_first_chunk() else { return };
     let count = usize::from(count) * 5;
-    let keep: Bits = (0..count).map(|row| pattern >> (row % 7) & 1 == 1).collect();
-    let keep = (pattern < 128).then(|| keep.as_slice());
+    let keeps = |row: usize| match pattern {
+        ..128 => pattern >> (row % 7) & 1 == 1,
+        // So few rows are kept that the kernels fetch them one by one.
+        _ => row % usize::from(pattern) < 3,
+    };
+    let keep: Bits = (0..count).map(keeps).collect();
+    let keep = (pattern < 192).then(|| keep.as_slice());
     let [portable, avx2, avx512] = Simd::levels().map(|(_, simd)| {
         let (mut indices, mut views, mut plain) = (Vec::new(), Vec::new(), vec![0; count * 16]);
         let unpacked = Runs::new(Bytes::copy_from_slice(page), width)

@@ -31,7 +31,7 @@ use crate::task::{Feed, Input, Stage, Task};
 use crate::time::Zone;
 use crate::types::{DataType, Field};
 
-const DECODERS: [&str; 3] = ["fused", "scalar", "stock"];
+const DECODERS: [&str; 4] = ["avx512", "avx2", "scalar", "stock"];
 
 struct Case {
     file: NamedTempFile,
@@ -437,7 +437,10 @@ impl Case {
 fn context(decoder: &str, rng: &mut StdRng) -> Arc<Context> {
     Arc::new(Context {
         fused: decoder != "stock",
-        simd: if decoder == "scalar" { Simd::SCALAR } else { Simd::best() },
+        simd: Simd::levels()
+            .into_iter()
+            .find(|(name, _)| *name == decoder)
+            .map_or(Simd::best(), |(_, simd)| simd),
         batch_rows: *[50, 777, 4096].choose(rng).unwrap(),
         // Without a budget, the filter's columns are decoded a second time.
         memory: MemoryBudget::new(*[0, 3000, usize::MAX].choose(rng).unwrap()),
@@ -485,7 +488,8 @@ fn combined_splits_give_each_ones_rows_with_its_own_constant() {
         let ranges = case.random_splits(rng);
         let splits = ranges.iter().flat_map(|bytes| (0..parts).map(move |part| (bytes, part)));
         let splits = Vec::from_iter(splits.map(|(bytes, part)| split(bytes, part)));
-        let (count, context) = (splits.len() as u64, context(DECODERS[seed as usize % 3], rng));
+        let (count, context) =
+            (splits.len() as u64, context(DECODERS[seed as usize % DECODERS.len()], rng));
         let row_filter = rng.random_bool(0.5).then(|| case.random_filter(rng, 1));
         let matches = row_filter.as_ref().map(|own| own.matches(&case.written).unwrap());
 
@@ -521,7 +525,7 @@ fn a_row_that_goes_on_in_the_next_page_is_read_whole() {
     for seed in 0..100 {
         println!("seed {seed}");
         let rng = &mut StdRng::seed_from_u64(seed);
-        Case::with_split_rows(rng).check_with(&["fused", "scalar"], rng, None);
+        Case::with_split_rows(rng).check_with(&["avx512", "avx2", "scalar"], rng, None);
     }
 }
 
