@@ -16,4 +16,4 @@ mod splits;
 pub mod vacancy;
 
 pub use commits::Commits;
-pub use splits::{count_files, feed, feeds};
+pub use splits::{count_files, feeds};

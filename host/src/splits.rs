@@ -13,19 +13,11 @@ use weir_planner::{ChangeOf, DataFile, FileSplit, Selection};
 use crate::ahead::prefetching;
 use crate::location::Root;
 
-/// Returns a task's input, which prefetches the files of `splits` and loads each split on demand. The paths
-/// of deletion vectors are resolved against `root`.
-pub fn feed(
-    splits: Vec<FileSplit>,
-    selection: &Arc<Selection>,
-    root: &Root,
-    context: &Arc<Context>,
-) -> Feed {
-    Feed::Splits(loading(splits, selection, root, context))
-}
-
-/// Returns the [`feed`] of each of `tasks`, for a host that starts them in order, `at_once` at a time. As a task starts,
-/// it prefetches the first file of the task that will follow it, which saves that one a round trip to the store.
+/// Returns the input of each of `tasks`, which prefetches the files of its splits and loads each split on demand. The
+/// paths of deletion vectors are resolved against `root`.
+///
+/// The host must start the tasks in order, `at_once` at a time. As a task starts, it prefetches the first file of the
+/// task that will follow it, which saves that one a round trip to the store.
 pub fn feeds(
     tasks: Vec<Vec<FileSplit>>,
     at_once: usize,

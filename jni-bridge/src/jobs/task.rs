@@ -11,7 +11,7 @@ use weir_engine::exec::{
     Step, messages, position_messages, received,
 };
 use weir_engine::task::{Feed, Input, OperatorPlan, Stage, Task};
-use weir_host::feed;
+use weir_host::feeds;
 use weir_host::location::Root;
 use weir_host::source::RowSource;
 use weir_planner::{
@@ -129,11 +129,9 @@ impl JobTask {
                         &Vec::from_iter(own.map(|(_, file)| file.clone())),
                         &received,
                     )?;
-                    let splits = selection.whole_splits();
-                    fed.push((
-                        plan.stage,
-                        feed(splits, &selection, &Root::new(&scan.root), context),
-                    ));
+                    let (tasks, root) = (vec![selection.whole_splits()], Root::new(&scan.root));
+                    let own = feeds(tasks, 1, &selection, &root, context);
+                    fed.extend(own.into_iter().map(|feed| (plan.stage.clone(), feed)));
                     self.read.push(selection);
                 }
             }
