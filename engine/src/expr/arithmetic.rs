@@ -113,33 +113,35 @@ pub fn remainder_by_constant(op: Arithmetic, left: &ArrayRef, right: &Operand) -
     if !(wraps || op == Arithmetic::Remainder) || !right.constant || right.array.is_null(0) {
         return None;
     }
-    let by = |divisor: i64| {
-        let reduced = StrengthReducedU64::new(u64::try_from(divisor).ok().filter(|&d| d > 0)?);
-        Some(move |value: i64| match (value.unsigned_abs() % reduced) as i64 {
-            rest if value >= 0 => rest,
-            rest if wraps && rest > 0 => divisor - rest,
-            rest => -rest,
-        })
-    };
-    if let Some(values) = left.as_primitive_opt::<Int64Type>() {
-        let divisor = right.array.as_primitive_opt::<Int64Type>()?.value(0);
-        if let Ok(divisor @ 1..) = u32::try_from(divisor)
-            && values.values().iter().fold(0, |bits, value| bits | value) >> 32 == 0
-        {
-            // Numbers of 32 bits need only two multiplications: the fraction of the quotient, times the divisor.
-            let inverse = (u64::MAX / u64::from(divisor)).wrapping_add(1);
-            let rest = |value: i64| {
-                ((u128::from(inverse.wrapping_mul(value as u64)) * u128::from(divisor)) >> 64)
-                    as i64
-            };
-            return Some(erase(values.unary::<_, Int64Type>(rest)));
-        }
-        let rest = by(divisor)?;
-        return Some(erase(values.unary::<_, Int64Type>(rest)));
+    remainders::<Int64Type>(left, right, wraps, |rest| rest)
+        .or_else(|| remainders::<Int32Type>(left, right, wraps, |rest| rest as i32))
+}
+
+/// [`remainder_by_constant`] for one type. With `wraps`, a negative remainder has the divisor added.
+fn remainders<T: ArrowPrimitiveType<Native: Into<i64>>>(
+    left: &ArrayRef,
+    right: &Operand,
+    wraps: bool,
+    narrow: impl Fn(i64) -> T::Native,
+) -> Option<ArrayRef> {
+    let values = left.as_primitive_opt::<T>()?;
+    let divisor: i64 = right.array.as_primitive_opt::<T>()?.value(0).into();
+    let unsigned = u64::try_from(divisor).ok().filter(|&divisor| divisor > 0)?;
+    if values.values().iter().fold(divisor, |bits, &value| bits | value.into()) >> 32 == 0 {
+        // Numbers of 32 bits need only two multiplications: the fraction of the quotient, times the divisor.
+        let inverse = (u64::MAX / unsigned).wrapping_add(1);
+        let rest = |value: i64| {
+            (u128::from(inverse.wrapping_mul(value as u64)) * u128::from(unsigned)) >> 64
+        };
+        return Some(erase(values.unary::<_, T>(|value| narrow(rest(value.into()) as i64))));
     }
-    let rest = by(right.array.as_primitive_opt::<Int32Type>()?.value(0).into())?;
-    let values = left.as_primitive_opt::<Int32Type>()?;
-    Some(erase(values.unary::<_, Int32Type>(|value| rest(value.into()) as i32)))
+    let reduced = StrengthReducedU64::new(unsigned);
+    let rest = |value: i64| match (value.unsigned_abs() % reduced) as i64 {
+        rest if value >= 0 => rest,
+        rest if wraps && rest > 0 => divisor - rest,
+        rest => -rest,
+    };
+    Some(erase(values.unary::<_, T>(|value| narrow(rest(value.into())))))
 }
 
 /// Spark negates a decimal through Scala's `BigDecimal`, which rounds to this many significant digits.
@@ -310,8 +312,6 @@ fn erase<T: ArrowPrimitiveType>(array: PrimitiveArray<T>) -> ArrayRef {
 #[cfg(test)]
 mod tests {
     use arrow::array::Int64Array;
-    use std::ops::RangeInclusive;
-
     use rand::prelude::*;
 
     use super::*;
@@ -320,22 +320,31 @@ mod tests {
     #[test]
     fn a_remainder_by_a_constant_is_that_of_a_division() {
         let rng = &mut StdRng::seed_from_u64(1);
-        let mut numbers = vec![i64::MIN, -1, 0, 1, 2, u32::MAX.into(), 1 << 32, i64::MAX];
+        let [least, most] = [i32::MIN, i32::MAX].map(i64::from);
+        let mut numbers =
+            vec![i64::MIN, least, -1, 0, 1, 2, most, u32::MAX.into(), 1 << 32, i64::MAX];
         numbers.extend((0..200).map(|_| rng.random::<i64>() >> rng.random_range(0..64)));
-        let within = |range: RangeInclusive<i64>| {
-            let chosen = numbers.iter().copied().filter(|number| range.contains(number));
-            erase(Int64Array::from_iter(chosen.map(Some).chain([None])))
-        };
-        let columns = [i64::MIN..=i64::MAX, 0..=u32::MAX.into(), -1..=9, 0..=1 << 32].map(within);
-        let ops = [Arithmetic::Remainder, Arithmetic::PositiveRemainder];
-        for (op, values) in ops.into_iter().flat_map(|op| columns.clone().map(|own| (op, own))) {
-            for &divisor in numbers.iter().filter(|&&divisor| divisor > 0) {
-                let right =
-                    Operand { array: erase(Int64Array::from(vec![divisor])), constant: true };
-                let divisors = repeat(&right.array, values.len()).unwrap();
-                let operation = Operation { op, is_ansi: true };
-                let expected = apply(operation, &values, &divisors, &DataType::Long).unwrap();
-                assert_eq!(remainder_by_constant(op, &values, &right), Some(expected), "{divisor}");
+        let ranges = [i64::MIN..=i64::MAX, 0..=u32::MAX.into(), -1..=9, 0..=1 << 32];
+        for (data_type, greatest) in [(DataType::Long, i64::MAX), (DataType::Int, most)] {
+            // A number that does not fit becomes NULL.
+            let typed =
+                |values: Int64Array| arrow::compute::cast(&values, &data_type.to_arrow()).unwrap();
+            for range in &ranges {
+                let chosen = numbers.iter().copied().filter(|number| range.contains(number));
+                let values = typed(chosen.map(Some).chain([None]).collect());
+                for &divisor in numbers.iter().filter(|divisor| (1..=greatest).contains(divisor)) {
+                    let right = Operand { array: typed(vec![divisor].into()), constant: true };
+                    let divisors = repeat(&right.array, values.len()).unwrap();
+                    for op in [Arithmetic::Remainder, Arithmetic::PositiveRemainder] {
+                        let operation = Operation { op, is_ansi: true };
+                        let expected = apply(operation, &values, &divisors, &data_type).unwrap();
+                        assert_eq!(
+                            remainder_by_constant(op, &values, &right),
+                            Some(expected),
+                            "{divisor}"
+                        );
+                    }
+                }
             }
         }
     }
