@@ -84,13 +84,15 @@ impl KeyCounts {
         self.partition_rows.resize(plan.partitions, 0);
         self.counters = plan.counters;
         let mut weight = 0;
-        for (row, key) in rows.iter().enumerate() {
+        let mut keys = hashes.into_iter().zip(&rows).enumerate().peekable();
+        while let Some((row, (hash, key))) = keys.next() {
             weight += weights.map_or(1, |weights| weights[row]);
-            if row + 1 < rows.num_rows() && rows.row(row + 1) == key {
+            // A run of equal keys is counted once. The hashes spare most other keys a comparison.
+            if keys.peek().is_some_and(|(_, next)| *next == (hash, key)) {
                 continue;
             }
-            self.partition_rows
-                [(hashes[row] as i32).rem_euclid(plan.partitions as i32) as usize] += weight;
+            self.partition_rows[(hash as i32).rem_euclid(plan.partitions as i32) as usize] +=
+                weight;
             match key.data() {
                 short if short.len() <= MAX_KEY_BYTES => {
                     self.sketch.add(short, weight, plan.counters)
