@@ -108,7 +108,7 @@ fn dictionary_pages(criterion: &mut Criterion) {
     gather::<u128>(criterion);
 }
 
-fn gather<T: Copy + From<u32>>(criterion: &mut Criterion) {
+fn gather<T: bytemuck::Pod + From<u32>>(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group(format!("gather/{} bytes", size_of::<T>()));
     group.throughput(Throughput::Elements(PAGE_ROWS as u64));
     for entries in [8, 2500, 100_000] {
@@ -118,7 +118,7 @@ fn gather<T: Copy + From<u32>>(criterion: &mut Criterion) {
             .map(|index: u32| index % entries)
             .take(PAGE_ROWS)
             .collect();
-        for (level, simd) in [("scalar", Simd::SCALAR), ("best", Simd::best())] {
+        for (level, simd) in Simd::levels() {
             group.bench_function(format!("{entries} entries/{level}"), |bencher| {
                 bencher.iter(|| simd.gather(&dictionary, &indices))
             });
@@ -147,7 +147,7 @@ fn plain_pages(criterion: &mut Criterion) {
         random_bytes(PAGE_ROWS).into_iter().flat_map(|byte| string(byte % 40)).collect();
     let mut views = Vec::new();
     Simd::SCALAR.views(&mut PlainStrings::new(&page, 0, 0), PAGE_ROWS, None, &mut views).unwrap();
-    for (level, simd) in [("scalar", Simd::SCALAR), ("best", Simd::best())] {
+    for (level, simd) in Simd::levels() {
         criterion.bench_function(&format!("inline_is_ascii/{level}"), |bencher| {
             bencher.iter(|| simd.inline_is_ascii(black_box(&views)))
         });

@@ -288,7 +288,7 @@ fn look_up(
     nulls: Option<NullBuffer>,
     simd: Simd,
 ) -> Result<ArrayRef> {
-    fn gather<T: ArrowNativeType>(
+    fn gather<T: ArrowNativeType + bytemuck::Pod>(
         entries: &[T],
         indices: &[u32],
         simd: Simd,

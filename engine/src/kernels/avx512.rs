@@ -1,13 +1,15 @@
 //! The kernels that gain from AVX-512, which drops or spreads a vector's lanes by a mask in one instruction. Each
 //! kernel's contract is documented on the [`Simd`](super::Simd) method of the same name.
 //!
-//! They take one word of the mask, 64 values, at a time, even at the end of an input. So there is no loop for a
+//! They take whole vectors, or a whole word of the mask, even at the end of an input. So there is no loop for a
 //! remainder: loads past the end read zeros, and outputs reserve room for the excess.
 
 use std::arch::x86_64::*;
 
 use arrow::buffer::MutableBuffer;
+use bytemuck::Pod;
 
+use super::MAX_INLINE_STRING;
 use super::avx2::{self, MAX_UNPACK_WIDTH};
 use super::runs::{Run, Runs};
 use crate::Result;
@@ -28,8 +30,7 @@ pub fn unpack(
     if width > MAX_UNPACK_WIDTH || keep.is_some_and(|keep| avx2::keeps_few(keep)) {
         return avx2::unpack(runs, count, keep, out);
     }
-    let lane_numbers = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    let steps = _mm512_mullo_epi32(lane_numbers, _mm512_set1_epi32(width as i32));
+    let steps = _mm512_mullo_epi32(by_lane(|lane| lane), _mm512_set1_epi32(width as i32));
     let value_bits = _mm512_set1_epi32((1 << width) - 1);
     out.reserve(count + 64);
     let mut done = 0;
@@ -98,6 +99,44 @@ fn append(
     unsafe { out.set_len(written) };
 }
 
+/// A dictionary of up to four vectors, as a column of flags or categories has, is looked up in registers.
+#[target_feature(enable = "avx512f,avx512bw,avx512vbmi,bmi1,bmi2,popcnt")]
+pub fn gather<T: Pod>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
+    if !matches!(size_of::<T>(), 4 | 8 | 16) || size_of_val(dictionary) > 4 * VECTOR_BYTES {
+        return avx2::gather(dictionary, indices);
+    }
+    let lanes_per_value = size_of::<T>() / 4;
+    let [a, b, c, d] =
+        [0, 1, 2, 3].map(|vector| load(bytemuck::cast_slice(dictionary), vector * VECTOR_BYTES));
+    let mut out: Vec<T> = Vec::with_capacity(indices.len().next_multiple_of(LANES));
+    let (target, mut greatest) = (out.as_mut_ptr().cast::<__m512i>(), _mm512_setzero_si512());
+    for group in 0..indices.len().div_ceil(LANES) {
+        let sixteen = load(bytemuck::cast_slice(indices), group * VECTOR_BYTES);
+        greatest = _mm512_max_epu32(greatest, sixteen);
+        let first_lanes = _mm512_mullo_epi32(sixteen, _mm512_set1_epi32(lanes_per_value as i32));
+        for vector in 0..lanes_per_value {
+            let value_numbers = by_lane(|lane| (vector * LANES + lane) / lanes_per_value);
+            let lanes = _mm512_or_si512(
+                _mm512_permutexvar_epi32(value_numbers, first_lanes),
+                by_lane(|lane| lane % lanes_per_value),
+            );
+            // A permute picks among two vectors by the low bits of a lane number, and the next bit picks the pair.
+            // An index outside the dictionary picks some lane, and is refused at the end.
+            let entries = _mm512_mask_blend_epi32(
+                _mm512_test_epi32_mask(lanes, _mm512_set1_epi32(2 * LANES as i32)),
+                _mm512_permutex2var_epi32(a, lanes, b),
+                _mm512_permutex2var_epi32(c, lanes, d),
+            );
+            // SAFETY: the capacity is `lanes_per_value` vectors for each group.
+            unsafe { _mm512_storeu_si512(target.add(group * lanes_per_value + vector), entries) };
+        }
+    }
+    // SAFETY: every value was stored, and any bytes are a valid value.
+    unsafe { out.set_len(indices.len()) };
+    let is_inside = (_mm512_reduce_max_epu32(greatest) as usize) < dictionary.len();
+    (is_inside || indices.is_empty()).then_some(out)
+}
+
 #[target_feature(enable = "avx512f,avx512bw,avx512vbmi,bmi1,bmi2,popcnt")]
 pub fn compact<const WIDTH: usize>(
     values: &[[u8; WIDTH]],
@@ -138,6 +177,26 @@ pub fn spread<const WIDTH: usize>(values: &[[u8; WIDTH]], valid: BitSlice<'_>) -
     // SAFETY: every slot was stored.
     unsafe { out.set_len(valid.len() * WIDTH) };
     out
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512vbmi,bmi1,bmi2,popcnt")]
+pub fn inline_is_ascii(views: &[u128]) -> bool {
+    let (bytes, mut bits) = (bytemuck::cast_slice(views), _mm512_setzero_si512());
+    for at in (0..bytes.len()).step_by(VECTOR_BYTES) {
+        let four = load(bytes, at);
+        let lengths = _mm512_shuffle_epi32::<0>(four);
+        let inline = _mm512_cmple_epu32_mask(lengths, _mm512_set1_epi32(MAX_INLINE_STRING as i32));
+        bits = _mm512_mask_or_epi32(bits, inline, bits, four);
+    }
+    _mm512_movepi8_mask(bits) == 0
+}
+
+/// Returns a vector of `value` for the number of each 32-bit lane.
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw")]
+fn by_lane(value: impl Fn(usize) -> usize) -> __m512i {
+    let lanes: [u32; LANES] = std::array::from_fn(|lane| value(lane) as u32);
+    load(bytemuck::bytes_of(&lanes), 0)
 }
 
 /// Returns the bits of `word` for the values in the vector with this number, each repeated for all lanes of its value.

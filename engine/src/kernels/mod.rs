@@ -14,6 +14,7 @@ mod scalar;
 mod tests;
 
 use arrow::buffer::MutableBuffer;
+use bytemuck::Pod;
 
 pub use runs::Runs;
 
@@ -103,8 +104,8 @@ impl Simd {
     }
 
     /// Looks up each index, or returns `None` if one is outside the dictionary.
-    pub fn gather<T: Copy>(self, dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
-        dispatch!(self.gather::<T>(dictionary, indices))
+    pub fn gather<T: Pod>(self, dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
+        dispatch!(avx512, self.gather::<T>(dictionary, indices))
     }
 
     /// Appends the values whose bit is set in `keep`. Each is `width` bytes. Panics unless `keep`
@@ -195,7 +196,7 @@ impl Simd {
 
     /// Whether all strings that are inlined in their views are ASCII. Longer strings are not checked.
     pub fn inline_is_ascii(self, views: &[u128]) -> bool {
-        dispatch!(self.inline_is_ascii(views))
+        dispatch!(avx512, self.inline_is_ascii(views))
     }
 
     /// Appends the bits of `bits` at the positions where `keep` is set, like the PEXT instruction.

@@ -183,17 +183,24 @@ fn views_of_lengths_point_at_the_kept_strings() {
 }
 
 #[test]
-fn gather_refuses_an_index_outside_the_dictionary() {
-    for_each_case(40, |simd, rng| {
-        let dictionary: Vec<u128> = (0..rng.random_range(1..50)).map(|_| rng.random()).collect();
-        let size = dictionary.len() as u32;
+fn gather_looks_up_values_of_each_width_and_refuses_an_index_outside_the_dictionary() {
+    fn check<T: Pod + PartialEq + std::fmt::Debug>(simd: Simd, rng: &mut StdRng) {
+        let size = rng.random_range(1..70);
+        let dictionary: Vec<T> =
+            bytemuck::pod_collect_to_vec(&random_bytes(rng, size as usize * size_of::<T>()));
         let mut indices: Vec<u32> =
             (0..rng.random_range(0..200)).map(|_| rng.random_range(0..size)).collect();
         let expected = indices.iter().map(|&index| dictionary[index as usize]).collect();
         assert_eq!(simd.gather(&dictionary, &indices), Some(expected));
-        indices.insert(rng.random_range(0..=indices.len()), size);
+        let outside = *[size, 1 << 30, u32::MAX].choose(rng).unwrap();
+        indices.insert(rng.random_range(0..=indices.len()), outside);
         assert_eq!(simd.gather(&dictionary, &indices), None);
-    });
+        assert_eq!(simd.gather::<T>(&[], &[]), Some(Vec::new()));
+        assert_eq!(simd.gather::<T>(&[], &[0]), None);
+    }
+    for check in [check::<u8>, check::<u16>, check::<u32>, check::<u64>, check::<u128>] {
+        for_each_case(200, check);
+    }
 }
 
 #[test]

@@ -14,6 +14,7 @@ use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 
 use arrow::buffer::MutableBuffer;
+use bytemuck::Pod;
 
 pub use levels::{at_least, ranks, unpack_levels};
 pub use snappy::snappy;
@@ -225,7 +226,7 @@ unsafe fn unpack_run(
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-pub fn gather<T: Copy>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
+pub fn gather<T: Pod>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
     let greatest = indices.iter().fold(0, |greatest, &index| index.max(greatest));
     if !indices.is_empty() && greatest as usize >= dictionary.len() {
         return None;
@@ -238,7 +239,18 @@ pub fn gather<T: Copy>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
     let (slots, last_slots) = out.spare_capacity_mut()[..indices.len()].as_chunks_mut::<8>();
     let (groups, last_indices) = indices.as_chunks::<8>();
     for (slots, indices) in slots.iter_mut().zip(groups) {
-        slots.iter_mut().zip(indices).for_each(look_up);
+        if 2 * size_of::<T>() != VECTOR_BYTES {
+            slots.iter_mut().zip(indices).for_each(look_up);
+            continue;
+        }
+        for (slots, pair) in slots.as_chunks_mut::<2>().0.iter_mut().zip(indices.as_chunks::<2>().0)
+        {
+            // SAFETY: no index is above `greatest`, and two values fill the vector.
+            unsafe {
+                let [low, high] = pair.map(|index| dictionary.as_ptr().add(index as usize).cast());
+                _mm256_storeu_si256(slots.as_mut_ptr().cast(), _mm256_loadu2_m128i(high, low));
+            }
+        }
     }
     last_slots.iter_mut().zip(last_indices).for_each(look_up);
     // SAFETY: the loops wrote one value for each index.
