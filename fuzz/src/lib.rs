@@ -83,7 +83,16 @@ fn kernels(input: &[u8]) {
             simd.compact(width, &page[..keep.len() * width], keep, &mut kept);
             Some(simd.spread(width, &kept, keep).to_vec())
         });
-        (unpacked.ok().map(|()| indices), viewed.ok().map(|()| views), length.map(|_| plain), moved)
+        let (indices, views) = (unpacked.ok().map(|()| indices), viewed.ok().map(|()| views));
+        let entries = page.as_chunks().0.iter().map(|&entry| u128::from_le_bytes(entry));
+        let entries = Vec::from_iter(entries.take(pattern.into()));
+        let longs = Vec::from_iter(entries.iter().map(|&entry| entry as i64));
+        let ints = Vec::from_iter(entries.iter().map(|&entry| entry as u32));
+        let gathered = indices.as_ref().map(|own| {
+            (simd.gather(&entries, own), simd.gather(&longs, own), simd.gather(&ints, own))
+        });
+        let is_ascii = views.as_ref().map(|views| simd.inline_is_ascii(views));
+        (indices, gathered, simd.widen(&longs), views, is_ascii, length.map(|_| plain), moved)
     });
     assert_eq!([&avx2, &avx512], [&portable; 2]);
     let [portable, best] =

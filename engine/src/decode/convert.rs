@@ -16,6 +16,7 @@ use uuid::fmt::Hyphenated;
 
 use super::{Calendar, Rebase};
 use crate::file::layout::Annotation;
+use crate::kernels::Simd;
 use crate::time::{MICROS_PER_DAY, Zone};
 use crate::types::{DataType, Decimal};
 use crate::{Error, Result};
@@ -44,7 +45,7 @@ enum ConversionStep {
     /// To lowercase text with hyphens, which sorts as the bytes do.
     FromUuid,
     /// Multiplies the unscaled value.
-    Rescale(i128),
+    Rescale(i128, Simd),
     Days(Rebase),
     FromNanoseconds,
     Instants {
@@ -105,7 +106,8 @@ impl Conversion {
                     _ => return None,
                 };
                 wanted.holds(stored).then(|| {
-                    ConversionStep::Rescale(10i128.pow((wanted.scale - stored.scale).into()))
+                    let factor = 10i128.pow((wanted.scale - stored.scale).into());
+                    ConversionStep::Rescale(factor, Simd::from_environment())
                 })?
             }
             _ => return None,
@@ -176,9 +178,9 @@ impl Conversion {
                 let texts = values.as_fixed_size_binary().iter().map(|bytes| uuid_text(bytes?));
                 Arc::new(BinaryViewArray::from_iter(texts))
             }
-            (ConversionStep::Rescale(1), _) => self.typed(unscaled(&values)),
-            (ConversionStep::Rescale(factor), _) => self.typed::<Decimal128Type>(
-                unscaled(&values).unary(|value| value.wrapping_mul(*factor)),
+            (ConversionStep::Rescale(1, simd), _) => self.typed(unscaled(&values, *simd)),
+            (ConversionStep::Rescale(factor, simd), _) => self.typed::<Decimal128Type>(
+                unscaled(&values, *simd).unary(|value| value.wrapping_mul(*factor)),
             ),
             (ConversionStep::FromNanoseconds, _) => {
                 let exact = |nanos: i64| match nanos % 1000 {
@@ -244,9 +246,9 @@ fn int96_micros(&[ref nanos @ .., a, b, c, d]: &[u8; 12]) -> i64 {
     day.wrapping_mul(MICROS_PER_DAY).wrapping_add(i64::from_le_bytes(*nanos) / 1000)
 }
 
-fn unscaled(values: &ArrayRef) -> PrimitiveArray<Decimal128Type> {
+fn unscaled(values: &ArrayRef, simd: Simd) -> PrimitiveArray<Decimal128Type> {
     if let Some(values) = values.as_primitive_opt::<Int64Type>() {
-        values.unary(i128::from)
+        PrimitiveArray::new(simd.widen(values.values()).into(), values.nulls().cloned())
     } else if let Some(values) = values.as_primitive_opt::<Int32Type>() {
         values.unary(i128::from)
     } else if let Some(values) = values.as_fixed_size_binary_opt() {

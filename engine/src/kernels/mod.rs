@@ -108,6 +108,11 @@ impl Simd {
         dispatch!(avx512, self.gather::<T>(dictionary, indices))
     }
 
+    /// Sign-extends each value to the width of a decimal.
+    pub fn widen(self, values: &[i64]) -> Vec<i128> {
+        dispatch!(self.widen(values))
+    }
+
     /// Appends the values whose bit is set in `keep`. Each is `width` bytes. Panics unless `keep`
     /// has one bit for each value.
     pub fn compact(self, width: usize, values: &[u8], keep: BitSlice<'_>, out: &mut MutableBuffer) {

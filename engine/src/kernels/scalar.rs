@@ -53,6 +53,10 @@ pub fn gather<T: Copy>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
     valid.then(|| indices.iter().map(|&index| dictionary[index as usize]).collect())
 }
 
+pub fn widen(values: &[i64]) -> Vec<i128> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
 pub fn compact<const WIDTH: usize>(
     values: &[[u8; WIDTH]],
     keep: BitSlice<'_>,

@@ -204,6 +204,17 @@ fn gather_looks_up_values_of_each_width_and_refuses_an_index_outside_the_diction
 }
 
 #[test]
+fn widened_numbers_keep_their_sign() {
+    for_each_case(60, |simd, rng| {
+        let mut values =
+            [i64::MIN, -1, 0, i64::MAX, rng.random(), rng.random(), rng.random()].repeat(3);
+        values.shuffle(rng);
+        values.truncate(rng.random_range(0..=values.len()));
+        assert_eq!(simd.widen(&values), Vec::from_iter(values.iter().map(|&value| value as i128)));
+    });
+}
+
+#[test]
 fn compact_drops_values_and_spread_puts_zeros_in_their_place() {
     for_each_case(400, |simd, rng| {
         let (width, count) = (*[4, 8, 12, 16, 5].choose(rng).unwrap(), rng.random_range(0..600));

@@ -259,6 +259,26 @@ pub fn gather<T: Pod>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn widen(values: &[i64]) -> Vec<i128> {
+    let mut out: Vec<i128> = Vec::with_capacity(values.len());
+    let (fours, rest) = values.as_chunks::<4>();
+    for (slots, &four) in out.spare_capacity_mut().as_chunks_mut::<4>().0.iter_mut().zip(fours) {
+        // Interleaving works within each half of a vector, so the middle two values change places first.
+        let low = _mm256_permute4x64_epi64::<0b11_01_10_00>(bytemuck::cast(four));
+        let (high, target) = (_mm256_cmpgt_epi64(_mm256_setzero_si256(), low), slots.as_mut_ptr());
+        // SAFETY: `slots` has four values, and a vector holds two.
+        unsafe {
+            _mm256_storeu_si256(target.cast(), _mm256_unpacklo_epi64(low, high));
+            _mm256_storeu_si256(target.add(2).cast(), _mm256_unpackhi_epi64(low, high));
+        }
+    }
+    // SAFETY: the loop stored each whole four.
+    unsafe { out.set_len(values.len() - rest.len()) };
+    out.extend(rest.iter().map(|&value| i128::from(value)));
+    out
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
 pub fn compact<const WIDTH: usize>(
     values: &[[u8; WIDTH]],
     keep: BitSlice<'_>,
