@@ -166,17 +166,26 @@ fn plain_pages(criterion: &mut Criterion) {
     });
 }
 
-/// A page of small 64-bit numbers, which Snappy turns into a literal and a copy each.
+/// Pages that Snappy turns into a literal and a copy for each value. In ascending numbers, each copy's source was just
+/// written. In tokens, each literal is long.
 fn snappy(criterion: &mut Criterion) {
-    let numbers = random_bytes(PAGE_ROWS * 2);
-    let page: Vec<_> =
-        numbers.chunks(2).flat_map(|low| [low[0], low[1], 0, 0, 0, 0, 0, 0]).collect();
-    let stored = snap::raw::Encoder::new().compress_vec(&page).unwrap();
-    for (level, simd) in [("scalar", Simd::SCALAR), ("best", Simd::best())] {
-        let mut out = vec![0; page.len()];
-        criterion.bench_function(&format!("snappy/{level}"), |bencher| {
-            bencher.iter(|| simd.snappy(black_box(&stored), &mut out))
-        });
+    let random = random_bytes(PAGE_ROWS * 2);
+    let small = random.chunks(2).flat_map(|low| [low[0], low[1], 0, 0, 0, 0, 0, 0]);
+    let ascending = (0..PAGE_ROWS as u64).flat_map(u64::to_le_bytes);
+    let tokens =
+        random.chunks(80).flat_map(|token| [br#"{"event":"login","token":""#, token].concat());
+    for (name, page) in [
+        ("small", Vec::from_iter(small)),
+        ("ascending", ascending.collect()),
+        ("tokens", tokens.collect()),
+    ] {
+        let stored = snap::raw::Encoder::new().compress_vec(&page).unwrap();
+        for (level, simd) in Simd::levels() {
+            let mut out = vec![0; page.len()];
+            criterion.bench_function(&format!("snappy/{name}/{level}"), |bencher| {
+                bencher.iter(|| simd.snappy(black_box(&stored), &mut out))
+            });
+        }
     }
 }
 

@@ -10,6 +10,8 @@ mod avx2;
 mod avx512;
 mod runs;
 mod scalar;
+#[cfg(target_arch = "x86_64")]
+mod snappy;
 #[cfg(test)]
 mod tests;
 
@@ -221,7 +223,7 @@ impl Simd {
     /// Decompresses a raw Snappy stream, and returns the decompressed length. Returns `None` if the
     /// stream is corrupt, or does not fit in `output`.
     pub fn snappy(self, input: &[u8], output: &mut [u8]) -> Option<usize> {
-        dispatch!(self.snappy(input, output))
+        dispatch!(avx512, self.snappy(input, output))
     }
 }
 

@@ -354,20 +354,65 @@ fn snappy_gives_what_was_compressed() {
     });
 }
 
+/// Returns a page of one of the kinds of column that Snappy compresses differently.
+fn random_page(rng: &mut StdRng) -> Vec<u8> {
+    let (longest, step) = (*[6, 20, 40, 200].choose(rng).unwrap(), 1 << rng.random_range(0..20));
+    let words = Vec::from_iter((0..200).map(|word| random_bytes(rng, 1 + word % longest)));
+    let (kind, mut sum, mut page) = (rng.random_range(0..4), 0u64, Vec::new());
+    let most_values = *[30, 300, 12_000].choose(rng).unwrap();
+    for _ in 0..rng.random_range(0..most_values) {
+        let number = rng.random_range(0..step);
+        sum += number;
+        match kind {
+            0 => page.extend(words.choose(rng).unwrap()),
+            1 => page.extend(number.to_le_bytes()),
+            2 => page.extend(sum.to_le_bytes()),
+            _ => page.extend(number.to_le_bytes().repeat(rng.random_range(1..=longest / 4))),
+        }
+    }
+    page
+}
+
+#[test]
+fn snappy_reads_what_a_real_compressor_writes_and_leaves_later_bytes_alone() {
+    for_each_case(120, |simd, rng| {
+        let page = random_page(rng);
+        let stream = snap::raw::Encoder::new().compress_vec(&page).unwrap();
+        let mut output = vec![7; page.len() + 100];
+        assert_eq!(simd.snappy(&stream, &mut output), Some(page.len()));
+        assert!(output == [page, vec![7; 100]].concat());
+    });
+}
+
 #[test]
 fn damaged_snappy_fares_as_in_the_portable_decoder() {
-    for seed in 0..600 {
+    for seed in 0..900 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let (mut stream, plain) = random_snappy(rng);
         match rng.random_range(0..stream.len()) {
             index if seed % 4 == 0 => stream.truncate(index),
+            index if seed % 4 == 1 => stream[index..].iter_mut().take(2).for_each(|byte| *byte = 0),
             index => stream[index] = rng.random(),
         }
-        let [portable, best] = [Simd::SCALAR, Simd::best()].map(|simd| {
+        let [portable, avx2, avx512] = Simd::levels().map(|(_, simd)| {
             let mut output = vec![0; plain.len()];
             simd.snappy(&stream, &mut output).map(|length| output[..length].to_vec())
         });
-        assert_eq!(best, portable, "seed {seed}");
+        assert!(avx2 == portable && avx512 == portable, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_snappy_copy_may_reach_the_first_byte_of_the_output_and_no_further() {
+    let literals = |count: usize| (0..count).flat_map(|byte| [0, byte as u8]);
+    for (before, (level, simd)) in (1..200).flat_map(|n| Simd::levels().map(|own| (n, own))) {
+        for (distance, is_valid) in [(0, false), (1, true), (before, true), (before + 1, false)] {
+            let length = before + 4 + 200;
+            let mut stream = vec![length as u8 | 128, (length >> 7) as u8];
+            stream.extend(literals(before).chain([1, distance as u8]).chain(literals(200)));
+            let found = simd.snappy(&stream, &mut vec![0; length]);
+            assert_eq!(found, is_valid.then_some(length), "{level}: {distance} after {before}");
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use arrow::buffer::MutableBuffer;
 use bytemuck::Pod;
 
 pub use levels::{at_least, ranks, unpack_levels};
-pub use snappy::snappy;
+pub use snappy::{resume_snappy, snappy};
 pub use strings::{inline_is_ascii, views, views_of_lengths};
 pub use text::find_all;
 

@@ -1,13 +1,15 @@
 //! A Snappy decompressor that avoids branching on the kind of each element.
 //!
-//! A stream is a sequence of elements, each a literal or a copy of earlier output. In Parquet's pages, most
-//! produce only a few bytes. An element's size is known only from its tag byte, so a simple decoder spends its
-//! time waiting for that byte and mispredicting it. Here, vector code first decodes a window of input into tables,
-//! as if an element began at every byte. The real elements are then followed through those tables, two at a time.
+//! In Parquet's pages, most elements produce only a few bytes. An element's size is known only from its tag byte, so
+//! a simple decoder spends its time waiting for that byte and mispredicting it. Here, vector code first decodes a
+//! window of input into tables, as if an element began at every byte. The real elements are then followed through
+//! those tables, two at a time.
 
 use std::arch::x86_64::*;
 
-use crate::bits::varint;
+use crate::kernels::snappy::{
+    LONGEST_TAGGED_LITERAL, MAX_LENGTH, StreamOffsets, any_element, read_header,
+};
 
 /// The input bytes to decode at a time. The tables for this many fit in the L1 cache, beside the recent output.
 const WINDOW: usize = 1024;
@@ -16,11 +18,8 @@ const VECTOR: usize = 32;
 const ENTRIES: usize = WINDOW + VECTOR;
 /// The most bytes that a short element produces. Such an element is copied with one load and one store.
 const SHORT: usize = 16;
-/// The most bytes that any element produces, except for a literal whose length is stored after its tag.
-const LONG: usize = 64;
-const LONGEST_TAGGED_LITERAL: usize = 60;
 /// How far past a window the input may be read, either to build the tables or to copy a literal that begins in it.
-const INPUT_SLACK: usize = VECTOR + LONG;
+const INPUT_SLACK: usize = VECTOR + MAX_LENGTH;
 
 /// For each copy distance below 16, two shuffles. The first repeats the pattern across a vector,
 /// and the second turns one such vector into the next.
@@ -48,22 +47,18 @@ struct Elements {
     distance: [u16; ENTRIES],
 }
 
-/// The number of bytes read and written so far.
-#[derive(Clone, Copy)]
-struct StreamOffsets {
-    input: usize,
-    output: usize,
-}
-
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
 pub fn snappy(input: &[u8], output: &mut [u8]) -> Option<usize> {
-    // The length is a 32-bit number, and so has at most five bytes.
-    let (length, header) = varint(&input[..input.len().min(5)])?;
-    let output = output.get_mut(..usize::try_from(length).ok()?)?;
-    let mut at = StreamOffsets { input: header, output: 0 };
+    let (output, at) = read_header(input, output)?;
+    resume_snappy(input, output, at)
+}
+
+/// Decompresses the elements from `at` on, and returns the output's length. Returns `None` unless they fill it.
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn resume_snappy(input: &[u8], output: &mut [u8], mut at: StreamOffsets) -> Option<usize> {
     let (size, distance) = ([0; ENTRIES], [0; ENTRIES]);
     let mut elements = Elements { size, pair_size: size, length: size, distance };
-    while at.input + VECTOR + INPUT_SLACK <= input.len() && at.output + LONG <= output.len() {
+    while at.input + VECTOR + INPUT_SLACK <= input.len() && at.output + MAX_LENGTH <= output.len() {
         let window = ((input.len() - at.input - INPUT_SLACK) / VECTOR * VECTOR).min(WINDOW);
         elements.decode(&input[at.input..][..window + INPUT_SLACK], window);
         // SAFETY: the tables were just made from these bytes.
@@ -131,7 +126,7 @@ impl Elements {
         }
     }
 
-    /// Decompresses the elements that begin in the window, while the output has at least `LONG` bytes of room.
+    /// Decompresses the elements that begin in the window, while the output has at least `MAX_LENGTH` bytes of room.
     ///
     /// # Safety
     /// The tables must have been decoded from the `window` input bytes at `start`, and
@@ -146,9 +141,9 @@ impl Elements {
         window: usize,
     ) -> Option<StreamOffsets> {
         let (mut at, mut written) = (0, start.output);
-        let (window, last) = (window.min(WINDOW), output.len().checked_sub(LONG)?);
+        let (window, last) = (window.min(WINDOW), output.len().checked_sub(MAX_LENGTH)?);
         // SAFETY: `at` is in the window, and a pair's second element is within a vector of it. A turn
-        // of the loop reads at most `LONG` bytes after a tag and writes at most as many, and a copy's
+        // of the loop reads at most `MAX_LENGTH` bytes after a tag and writes at most as many, and a copy's
         // source is checked to lie in the output.
         unsafe {
             let source = input.as_ptr().add(start.input);
@@ -178,7 +173,9 @@ impl Elements {
                 let (length, distance) = (self.length[at].into(), self.distance[at].into());
                 match usize::from(*source.add(at) & 3) {
                     0 if length <= LONGEST_TAGGED_LITERAL => {
-                        target.add(written).copy_from_nonoverlapping(source.add(at + 1), LONG);
+                        target
+                            .add(written)
+                            .copy_from_nonoverlapping(source.add(at + 1), MAX_LENGTH);
                         (at, written) = (at + 1 + length, written + length);
                     }
                     kind @ (1 | 2) if (1..=written).contains(&distance) => {
@@ -198,7 +195,7 @@ impl Elements {
 }
 
 /// # Safety
-/// `distance` must not be zero. The output must extend `distance` bytes before `target`, and `LONG` bytes from it.
+/// `distance` must not be zero. The output must extend `distance` bytes before `target`, and `MAX_LENGTH` bytes from it.
 #[inline]
 #[target_feature(enable = "avx2")]
 unsafe fn long_copy(target: *mut u8, distance: usize, length: usize) {
@@ -209,40 +206,14 @@ unsafe fn long_copy(target: *mut u8, distance: usize, length: usize) {
         let Some(&[first, next]) = REPEATS.get(distance) else {
             (0..2).for_each(|step| store(step, load(step)));
             if length > 2 * SHORT {
-                (2..LONG / SHORT).for_each(|step| store(step, load(step)));
+                (2..MAX_LENGTH / SHORT).for_each(|step| store(step, load(step)));
             }
             return;
         };
         let mut bytes = _mm_shuffle_epi8(load(0), bytemuck::cast(first));
-        for step in 0..LONG / SHORT {
+        for step in 0..MAX_LENGTH / SHORT {
             store(step, bytes);
             bytes = _mm_shuffle_epi8(bytes, bytemuck::cast(next));
         }
     }
-}
-
-/// Decompresses one element of any kind, with full bounds checks. Returns `None` if it is invalid.
-fn any_element(input: &[u8], output: &mut [u8], at: StreamOffsets) -> Option<StreamOffsets> {
-    let (&tag, mut rest) = input.get(at.input..)?.split_first()?;
-    let mut number = |bytes: usize| {
-        let bytes = rest.split_off(..bytes)?;
-        Some(bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte)))
-    };
-    let code = usize::from(tag >> 2);
-    let (length, distance) = match tag & 3 {
-        0 if code < LONGEST_TAGGED_LITERAL => (code + 1, None),
-        0 => (number(code + 1 - LONGEST_TAGGED_LITERAL)? + 1, None),
-        1 => (code % 8 + 4, Some(code / 8 * 256 + number(1)?)),
-        2 => (code + 1, Some(number(2)?)),
-        _ => (code + 1, Some(number(4)?)),
-    };
-    let output = output.get_mut(..at.output + length)?;
-    match distance {
-        None => output[at.output..].copy_from_slice(rest.split_off(..length)?),
-        Some(distance) if (1..=at.output).contains(&distance) => {
-            (at.output..output.len()).for_each(|byte| output[byte] = output[byte - distance]);
-        }
-        Some(_) => return None,
-    }
-    Some(StreamOffsets { input: input.len() - rest.len(), output: output.len() })
 }

@@ -4,10 +4,14 @@
 //! They take whole vectors, or a whole word of the mask, even at the end of an input. So there is no loop for a
 //! remainder: loads past the end read zeros, and outputs reserve room for the excess.
 
+mod snappy;
+
 use std::arch::x86_64::*;
 
 use arrow::buffer::MutableBuffer;
 use bytemuck::Pod;
+
+pub use snappy::snappy;
 
 use super::MAX_INLINE_STRING;
 use super::avx2::{self, MAX_UNPACK_WIDTH};
