@@ -9,6 +9,7 @@ mod levels;
 mod snappy;
 mod strings;
 mod text;
+mod unpack;
 
 use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
@@ -20,17 +21,12 @@ pub use levels::{at_least, ranks, unpack_levels};
 pub use snappy::{resume_snappy, snappy};
 pub use strings::{inline_is_ascii, views, views_of_lengths};
 pub use text::find_all;
+pub use unpack::{MAX_UNPACK_WIDTH, keeps_few, unpack};
 
-use super::runs::{Run, Runs};
 use super::scalar;
-use crate::Result;
 use crate::bits::{BitSlice, Bits, set_bits};
 
 const VECTOR_BYTES: usize = 32;
-/// The widest value that the vector code unpacks, in bits. A wider one can span five bytes, and a lane holds four.
-pub const MAX_UNPACK_WIDTH: usize = 25;
-/// When fewer than one packed value in this many is kept, fetching only those is faster than unpacking all.
-const SPARSE_RATIO: usize = 24;
 
 /// For each mask, the source of each 32-bit output lane. A negative index means that the lane is zero.
 type LaneOrders<const MASKS: usize> = [[i8; 8]; MASKS];
@@ -65,164 +61,6 @@ const fn lane_orders<const MASKS: usize>(
 #[target_feature(enable = "avx2")]
 fn lanes(order: &[i8; 8]) -> __m256i {
     _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(bytemuck::cast(*order)))
-}
-
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-pub fn unpack(
-    runs: &mut Runs,
-    count: usize,
-    keep: Option<BitSlice<'_>>,
-    out: &mut Vec<u32>,
-) -> Result<()> {
-    if runs.width > MAX_UNPACK_WIDTH {
-        return scalar::unpack(runs, count, keep, out);
-    }
-    out.reserve(count + 8);
-    let are_few = keep.is_some_and(|keep| keeps_few(keep));
-    let mut done = 0;
-    while done < count {
-        let (run, length) = runs.take(count - done)?;
-        let keep = keep.map(|keep| keep.slice(done..done + length));
-        match run {
-            Run::Repeated(value) => {
-                let kept = keep.map_or(length, |keep| keep.count_ones());
-                // SAFETY: the run is within `count`, and the last store within the slack.
-                unsafe {
-                    let start = out.as_mut_ptr().add(out.len());
-                    for offset in (0..kept).step_by(8) {
-                        _mm256_storeu_si256(
-                            start.add(offset).cast(),
-                            _mm256_set1_epi32(value as i32),
-                        );
-                    }
-                    out.set_len(out.len() + kept);
-                }
-            }
-            Run::Packed(first) => {
-                // Up to 64 values are loaded at a time. Eight take `width` bytes, but a whole vector is loaded from
-                // their first byte.
-                let room = runs.data.len().saturating_sub(first / 8 + VECTOR_BYTES);
-                let fast = if length.div_ceil(64) * 8 * runs.width < room {
-                    length
-                } else {
-                    length.min(room / runs.width.max(1) / 8 * 64)
-                };
-                // SAFETY: `fast` keeps the loads within the data, and `out` has room for `count`
-                // values and the slack.
-                unsafe {
-                    match keep {
-                        Some(keep) if are_few => pick(runs, first, keep.slice(0..fast), out),
-                        _ => unpack_run(runs, first, fast, keep, out),
-                    }
-                }
-                if fast < length {
-                    let keep = keep.map(|keep| keep.slice(fast..length));
-                    scalar::unpack_run(runs, first + fast * runs.width, length - fast, keep, out);
-                }
-            }
-        }
-        done += length;
-    }
-    Ok(())
-}
-
-/// Whether [`unpack`] fetches the kept values one by one.
-#[inline]
-#[target_feature(enable = "popcnt")]
-pub fn keeps_few(keep: BitSlice<'_>) -> bool {
-    keep.count_ones() * SPARSE_RATIO < keep.len()
-}
-
-/// Appends the kept values of a packed run one by one, without unpacking the others.
-///
-/// # Safety
-/// As for [`unpack_run`], with a `count` of `keep.len()`.
-#[inline]
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-unsafe fn pick(runs: &Runs, first: usize, keep: BitSlice<'_>, out: &mut Vec<u32>) {
-    let (source, width) = (runs.data.as_ptr(), runs.width);
-    let (target, mut written) = (out.as_mut_ptr(), out.len());
-    for (index, (mut word, _)) in keep.words().enumerate() {
-        // Few words keep more than two values. So two are always stored, and the output advances only if they are
-        // kept, which is cheaper than mispredicting their number.
-        loop {
-            for _ in 0..2 {
-                let bit = first + (index * 64 + word.trailing_zeros() as usize % 64) * width;
-                // SAFETY: the value is one of this word's 64, and the store is within the slack.
-                unsafe {
-                    let packed = source.add(bit / 8).cast::<u32>().read_unaligned();
-                    target.add(written).write(_bzhi_u32(packed >> (bit % 8), width as u32));
-                }
-                written += usize::from(word != 0);
-                word = _blsr_u64(word);
-            }
-            if word == 0 {
-                break;
-            }
-        }
-    }
-    // SAFETY: every value up to `written` was stored.
-    unsafe { out.set_len(written) };
-}
-
-/// # Safety
-/// The data has 32 bytes from the start of each group of eight values, up to `count` rounded up to a multiple of 64.
-/// `out` has room for `count + 8` more.
-#[inline]
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-unsafe fn unpack_run(
-    runs: &Runs,
-    first: usize,
-    count: usize,
-    keep: Option<BitSlice<'_>>,
-    out: &mut Vec<u32>,
-) {
-    // Each half of the vector loads the bytes of four values; each lane then takes the four bytes
-    // in which its value lies, and shifts it down.
-    let (width, phase) = (runs.width, first % 8);
-    let upper_byte = (phase + 4 * width) / 8;
-    let [step, lower, upper] = [width, phase, (phase + 4 * width) % 8].map(|bits| bits as i32);
-    let steps =
-        _mm256_mullo_epi32(_mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3), _mm256_set1_epi32(step));
-    let bits =
-        _mm256_add_epi32(steps, _mm256_set_m128i(_mm_set1_epi32(upper), _mm_set1_epi32(lower)));
-    let first_bytes =
-        _mm256_mullo_epi32(_mm256_srli_epi32::<3>(bits), _mm256_set1_epi32(0x0101_0101));
-    let bytes = _mm256_add_epi32(first_bytes, _mm256_set1_epi32(0x0302_0100));
-    let shifts = _mm256_and_si256(bits, _mm256_set1_epi32(7));
-    let value_bits = _mm256_set1_epi32((1 << width) - 1);
-
-    // SAFETY: the caller guarantees that the loads are in bounds, and that `out` has room for the stores.
-    unsafe {
-        let source = runs.data.as_ptr().add(first / 8);
-        let load = |group: usize| {
-            let start = source.add(group * width);
-            let packed = _mm256_loadu2_m128i(start.add(upper_byte).cast(), start.cast());
-            _mm256_and_si256(
-                _mm256_srlv_epi32(_mm256_shuffle_epi8(packed, bytes), shifts),
-                value_bits,
-            )
-        };
-        let (target, mut written) = (out.as_mut_ptr(), out.len());
-        let Some(keep) = keep else {
-            for group in 0..count.div_ceil(8) {
-                _mm256_storeu_si256(target.add(written + group * 8).cast(), load(group));
-            }
-            return out.set_len(written + count);
-        };
-        for (index, (word, _)) in keep.slice(0..count).words().enumerate() {
-            if word == 0 {
-                continue;
-            }
-            for (group, mask) in word.to_le_bytes().into_iter().enumerate() {
-                let order = lanes(&COMPACT_4[usize::from(mask)]);
-                let kept = _mm256_permutevar8x32_epi32(load(index * 8 + group), order);
-                _mm256_storeu_si256(target.add(written).cast(), kept);
-                written += mask.count_ones() as usize;
-            }
-        }
-        out.set_len(written);
-    }
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
