@@ -185,11 +185,12 @@ fn views_of_lengths_point_at_the_kept_strings() {
 #[test]
 fn gather_looks_up_values_of_each_width_and_refuses_an_index_outside_the_dictionary() {
     fn check<T: Pod + PartialEq + std::fmt::Debug>(simd: Simd, rng: &mut StdRng) {
-        let size = rng.random_range(1..70);
+        let (most_entries, most_indices) = *[(69, 200), (17, 2500)].choose(rng).unwrap();
+        let size = rng.random_range(1..=most_entries);
         let dictionary: Vec<T> =
             bytemuck::pod_collect_to_vec(&random_bytes(rng, size as usize * size_of::<T>()));
         let mut indices: Vec<u32> =
-            (0..rng.random_range(0..200)).map(|_| rng.random_range(0..size)).collect();
+            (0..rng.random_range(0..most_indices)).map(|_| rng.random_range(0..size)).collect();
         let expected = indices.iter().map(|&index| dictionary[index as usize]).collect();
         assert_eq!(simd.gather(&dictionary, &indices), Some(expected));
         let outside = *[size, 1 << 30, u32::MAX].choose(rng).unwrap();

@@ -5,6 +5,7 @@
 //! the whole vector is stored. Outputs therefore reserve one vector of slack. Where a vector load
 //! would pass the end of an input, the rest is done one value at a time.
 
+mod gather;
 mod levels;
 mod snappy;
 mod strings;
@@ -12,11 +13,10 @@ mod text;
 mod unpack;
 
 use std::arch::x86_64::*;
-use std::mem::MaybeUninit;
 
 use arrow::buffer::MutableBuffer;
-use bytemuck::Pod;
 
+pub use gather::gather;
 pub use levels::{at_least, ranks, unpack_levels};
 pub use snappy::{resume_snappy, snappy};
 pub use strings::{inline_is_ascii, views, views_of_lengths};
@@ -61,39 +61,6 @@ const fn lane_orders<const MASKS: usize>(
 #[target_feature(enable = "avx2")]
 fn lanes(order: &[i8; 8]) -> __m256i {
     _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(bytemuck::cast(*order)))
-}
-
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-pub fn gather<T: Pod>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
-    let greatest = indices.iter().fold(0, |greatest, &index| index.max(greatest));
-    if !indices.is_empty() && greatest as usize >= dictionary.len() {
-        return None;
-    }
-    let mut out: Vec<T> = Vec::with_capacity(indices.len());
-    let look_up = |(slot, &index): (&mut MaybeUninit<T>, &u32)| {
-        // SAFETY: no index is above `greatest`.
-        slot.write(unsafe { *dictionary.get_unchecked(index as usize) });
-    };
-    let (slots, last_slots) = out.spare_capacity_mut()[..indices.len()].as_chunks_mut::<8>();
-    let (groups, last_indices) = indices.as_chunks::<8>();
-    for (slots, indices) in slots.iter_mut().zip(groups) {
-        if 2 * size_of::<T>() != VECTOR_BYTES {
-            slots.iter_mut().zip(indices).for_each(look_up);
-            continue;
-        }
-        for (slots, pair) in slots.as_chunks_mut::<2>().0.iter_mut().zip(indices.as_chunks::<2>().0)
-        {
-            // SAFETY: no index is above `greatest`, and two values fill the vector.
-            unsafe {
-                let [low, high] = pair.map(|index| dictionary.as_ptr().add(index as usize).cast());
-                _mm256_storeu_si256(slots.as_mut_ptr().cast(), _mm256_loadu2_m128i(high, low));
-            }
-        }
-    }
-    last_slots.iter_mut().zip(last_indices).for_each(look_up);
-    // SAFETY: the loops wrote one value for each index.
-    unsafe { out.set_len(indices.len()) };
-    Some(out)
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
