@@ -35,6 +35,7 @@ static COMPACT_4: LaneOrders<256> = lane_orders(1, true);
 static COMPACT_8: LaneOrders<16> = lane_orders(2, true);
 static SPREAD_4: LaneOrders<256> = lane_orders(1, false);
 static SPREAD_8: LaneOrders<16> = lane_orders(2, false);
+static SPREAD_16: LaneOrders<4> = lane_orders(4, false);
 
 const fn lane_orders<const MASKS: usize>(
     lanes_per_value: usize,
@@ -124,28 +125,37 @@ pub fn spread<const WIDTH: usize>(
     mut values: &[[u8; WIDTH]],
     valid: BitSlice<'_>,
 ) -> MutableBuffer {
-    let mut out = MutableBuffer::from_len_zeroed(valid.len() * WIDTH);
-    let slots = out.as_slice_mut().as_chunks_mut::<WIDTH>().0;
-    for (slots, (word, _)) in slots.chunks_mut(64).zip(valid.words()) {
-        if WIDTH <= 8 && slots.len() == 64 && values.len() >= 64 {
-            let (per_vector, mut used) = (VECTOR_BYTES / WIDTH, 0);
-            for (index, vector) in slots.chunks_exact_mut(per_vector).enumerate() {
-                let mask = (word >> (index * per_vector)) as usize % (1 << per_vector);
-                let order = lanes(if WIDTH == 4 { &SPREAD_4[mask] } else { &SPREAD_8[mask] });
-                // SAFETY: the load ends within the next 64 values, and `vector` has 32 bytes.
-                unsafe {
+    let mut out = MutableBuffer::with_capacity(valid.word_count() * 64 * WIDTH);
+    let words = out.as_mut_ptr().cast::<[[u8; WIDTH]; 64]>();
+    for (number, (word, _)) in valid.words().enumerate() {
+        // SAFETY: there is room for 64 slots for each word, and the stores fill them. A load ends within the next 64
+        // values.
+        unsafe {
+            let slots = words.add(number);
+            if WIDTH.is_power_of_two() && values.len() >= 64 {
+                let (per_vector, mut used) = (VECTOR_BYTES / WIDTH, 0);
+                for index in 0..64 / per_vector {
+                    let mask = (word >> (index * per_vector)) as usize % (1 << per_vector);
+                    let order = lanes(match WIDTH {
+                        4 => &SPREAD_4[mask],
+                        8 => &SPREAD_8[mask],
+                        _ => &SPREAD_16[mask],
+                    });
                     let dense = _mm256_loadu_si256(values.as_ptr().add(used).cast());
                     let placed = _mm256_permutevar8x32_epi32(dense, order);
                     let spread = _mm256_andnot_si256(_mm256_srai_epi32::<31>(order), placed);
-                    _mm256_storeu_si256(vector.as_mut_ptr().cast(), spread);
+                    _mm256_storeu_si256(slots.cast::<__m256i>().add(index), spread);
+                    used += mask.count_ones() as usize;
                 }
-                used += mask.count_ones() as usize;
+            } else {
+                slots.write_bytes(0, 1);
+                set_bits(word).zip(values).for_each(|(index, value)| (*slots)[index] = *value);
             }
-        } else {
-            set_bits(word).zip(values).for_each(|(index, value)| slots[index] = *value);
         }
         values = &values[word.count_ones() as usize..];
     }
+    // SAFETY: the loop filled the slots of every word.
+    unsafe { out.set_len(valid.len() * WIDTH) };
     out
 }
 
