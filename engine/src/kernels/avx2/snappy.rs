@@ -6,6 +6,8 @@
 //! those tables, two at a time.
 
 use std::arch::x86_64::*;
+use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use crate::kernels::snappy::{
     LONGEST_TAGGED_LITERAL, MAX_LENGTH, StreamOffsets, any_element, read_header,
@@ -142,33 +144,15 @@ impl Elements {
     ) -> Option<StreamOffsets> {
         let (mut at, mut written) = (0, start.output);
         let (window, last) = (window.min(WINDOW), output.len().checked_sub(MAX_LENGTH)?);
-        // SAFETY: `at` is in the window, and a pair's second element is within a vector of it. A turn
-        // of the loop reads at most `MAX_LENGTH` bytes after a tag and writes at most as many, and a copy's
-        // source is checked to lie in the output.
+        // SAFETY: `at` is in the window. An element reads at most `MAX_LENGTH` bytes after its tag and writes at most
+        // as many, and a copy's source is checked to lie in the output.
         unsafe {
             let source = input.as_ptr().add(start.input);
-            while at < window && written <= last {
+            loop {
                 let target = output.as_mut_ptr();
-                let mut short = |at: usize| {
-                    let distance = usize::from(*self.distance.get_unchecked(at));
-                    let earlier = target.add(written.checked_sub(distance)?).cast_const();
-                    let from =
-                        std::hint::select_unpredictable(distance == 0, source.add(at + 1), earlier);
-                    _mm_storeu_si128(target.add(written).cast(), _mm_loadu_si128(from.cast()));
-                    written += usize::from(*self.length.get_unchecked(at));
-                    Some(())
-                };
-                let (size, pair_size) = (usize::from(self.size[at]), self.pair_size[at]);
-                if pair_size != 0 {
-                    short(at)?;
-                    short(at + size)?;
-                    at += usize::from(pair_size);
-                    continue;
-                }
-                if size != 0 {
-                    short(at)?;
-                    at += size;
-                    continue;
+                (at, written) = self.follow_short(source, at..window, target, written..last)?;
+                if at >= window || written > last {
+                    break;
                 }
                 let (length, distance) = (self.length[at].into(), self.distance[at].into());
                 match usize::from(*source.add(at) & 3) {
@@ -191,6 +175,50 @@ impl Elements {
             }
         }
         Some(StreamOffsets { input: start.input + at, output: written })
+    }
+
+    /// Decompresses short elements from the start of `tags`, to the start of `room`. It stops at any other element, at
+    /// the end of `tags` or past the end of `room`, and returns the two offsets there. This loop is most of the work. It
+    /// is kept apart, and advances a pointer, so that it needs few instructions and spills no register.
+    ///
+    /// # Safety
+    /// As for [`Self::follow`]. `tags` is a part of the window at `source`, `room` starts within `output`, and
+    /// `MAX_LENGTH` bytes of `output` follow its end.
+    #[inline(always)]
+    unsafe fn follow_short(
+        &self,
+        source: *const u8,
+        tags: Range<usize>,
+        output: *mut u8,
+        room: Range<usize>,
+    ) -> Option<(usize, usize)> {
+        // SAFETY: a pair's second element is within a vector of the window, and a pair writes two `SHORT`s at most. A
+        // copy's source is checked to lie in the output. An address that wraps below zero is negative, and no other is.
+        unsafe {
+            let short = |at: usize, target: *mut u8| {
+                let distance = usize::from(*self.distance.get_unchecked(at));
+                let earlier = target.wrapping_sub(distance).cast_const();
+                if earlier.addr().cast_signed() < output.addr().cast_signed() {
+                    return None;
+                }
+                let from = select_unpredictable(distance == 0, source.add(at + 1), earlier);
+                _mm_storeu_si128(target.cast(), _mm_loadu_si128(from.cast()));
+                Some(target.add((*self.length.get_unchecked(at)).into()))
+            };
+            let (mut at, mut target) = (tags.start, output.add(room.start));
+            while at < tags.end && target <= output.add(room.end) {
+                let (size, pair_size) = (usize::from(self.size[at]), self.pair_size[at]);
+                if pair_size == 0 {
+                    if size != 0 {
+                        (at, target) = (at + size, short(at, target)?);
+                    }
+                    break;
+                }
+                target = short(at + size, short(at, target)?)?;
+                at += usize::from(pair_size);
+            }
+            Some((at, target.offset_from_unsigned(output)))
+        }
     }
 }
 
