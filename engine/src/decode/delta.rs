@@ -92,23 +92,20 @@ impl Deltas {
             if self.miniblock.bit > self.data.len() * 8 {
                 return Err(damaged());
             }
-            let (data, mask, least, mut last) =
-                (&self.data[..], low_bits(width), self.least_delta, self.last);
+            let (data, least, mut last) = (&self.data[..], self.least_delta, self.last);
             let mut next = |delta: u64| {
                 last = last.wrapping_add(least.wrapping_add(delta as i64));
                 narrow(last)
             };
-            let bits = (0..).map(|index| bit + index * width);
+            // An eight-byte load that starts inside a byte still yields 56 bits.
+            let load = |bit: usize| load_word(data, bit / 8) >> (bit % 8);
+            let load_all = |bit: usize| load(bit) | load(bit + 32) << 32;
             match width {
                 0 => here.fill_with(|| next(0)),
-                1..=56 => here.iter_mut().zip(bits).for_each(|(value, bit)| {
-                    *value = next(load_word(data, bit / 8) >> (bit % 8) & mask)
-                }),
-                _ => here.iter_mut().zip(bits).for_each(|(value, bit)| {
-                    let wide = u128::from(load_word(data, bit / 8))
-                        | u128::from(load_word(data, bit / 8 + 8)) << 64;
-                    *value = next((wide >> (bit % 8)) as u64 & mask);
-                }),
+                1..=14 => unpack::<4, T>(load, (bit, width), here, next),
+                15..=28 => unpack::<2, T>(load, (bit, width), here, next),
+                29..=56 => unpack::<1, T>(load, (bit, width), here, next),
+                _ => unpack::<1, T>(load_all, (bit, width), here, next),
             }
             self.last = last;
         }
@@ -132,6 +129,28 @@ impl Deltas {
         self.miniblock = Miniblock { bit: self.next * 8, width, values: self.values_per_miniblock };
         (self.next <= self.data.len()).then(|| self.next += self.values_per_miniblock / 8 * width)
     }
+}
+
+/// Fills `out` with `value` of each number of `width` bits, from bit `first` on. `load` returns the `N` at a bit offset.
+#[inline(always)]
+fn unpack<const N: usize, T>(
+    load: impl Fn(usize) -> u64,
+    (first, width): (usize, usize),
+    out: &mut [T],
+    mut value: impl FnMut(u64) -> T,
+) {
+    let (mut bit, mask) = (first, low_bits(width));
+    let mut fill = |slots: &mut [T]| {
+        let mut word = load(bit);
+        for slot in slots {
+            *slot = value(word & mask);
+            word = word.wrapping_shr(width as u32);
+        }
+        bit += N * width;
+    };
+    let (groups, rest) = out.as_chunks_mut::<N>();
+    groups.iter_mut().for_each(|group| fill(group));
+    fill(rest);
 }
 
 /// A cursor over the strings of a DELTA_BYTE_ARRAY page. Each is a prefix of the previous string,
@@ -196,4 +215,30 @@ fn signed(zigzag: u64) -> i64 {
 #[cold]
 fn damaged() -> Error {
     Error::corrupt("a page's delta-encoded values are damaged or cut short")
+}
+
+#[test]
+fn deltas_of_every_width_are_read_in_pieces_of_any_length() {
+    use rand::prelude::*;
+
+    let rng = &mut StdRng::seed_from_u64(0);
+    for width in 0..=64 {
+        let deltas = Vec::from_iter((0..96).map(|_| rng.random::<u64>() & low_bits(width)));
+        let bits =
+            deltas.iter().flat_map(|delta| (0..width).map(move |bit| (delta >> bit & 1) as u8));
+        let bits = Vec::from_iter(bits);
+        // One block of one miniblock of 96, 97 values, a first value of 5, and a least delta of -1.
+        let header = [96, 1, 97, 10, 1, width as u8];
+        let packed = bits.chunks(8).map(|byte| byte.iter().rfold(0, |all, bit| all << 1 | bit));
+        let mut reader = Deltas::new(header.into_iter().chain(packed).collect()).unwrap();
+
+        let mut values = [0; 97];
+        for piece in values.chunks_mut(rng.random_range(1..40)) {
+            reader.read(piece, |value| value).unwrap();
+        }
+
+        let steps =
+            values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]).wrapping_add(1) as u64);
+        assert_eq!((values[0], Vec::from_iter(steps)), (5, deltas), "{width} bits");
+    }
 }
