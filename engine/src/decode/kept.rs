@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use arrow::array::builder::make_view;
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, BooleanArray, ByteView, make_array,
-    new_null_array,
+    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, BooleanArray, ByteView, PrimitiveArray,
+    downcast_primitive, make_array, new_null_array,
 };
 use arrow::buffer::{Buffer, MutableBuffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType as ArrowType};
@@ -324,7 +324,18 @@ fn fixed_array(
     values: Buffer,
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
-    Ok(make_array(ArrayData::builder(data_type).len(rows).add_buffer(values).nulls(nulls).build()?))
+    // Going through `ArrayData` costs a few percent of a scan, so only fixed-size binary does.
+    macro_rules! primitive {
+        ($type:ty) => {
+            Arc::new(
+                PrimitiveArray::<$type>::try_new(values.into(), nulls)?.with_data_type(data_type),
+            )
+        };
+    }
+    Ok(downcast_primitive! {
+        data_type => (primitive),
+        _ => make_array(ArrayData::builder(data_type).len(rows).add_buffer(values).nulls(nulls).build()?),
+    })
 }
 
 #[test]
