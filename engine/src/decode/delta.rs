@@ -131,7 +131,8 @@ impl Deltas {
     }
 }
 
-/// Fills `out` with `value` of each number of `width` bits, from bit `first` on. `load` returns the `N` at a bit offset.
+/// Fills `out` with `value` of each number of `width` bits, from bit `first` on. `load` returns a word that
+/// holds the `N` numbers at a bit offset.
 #[inline(always)]
 fn unpack<const N: usize, T>(
     load: impl Fn(usize) -> u64,

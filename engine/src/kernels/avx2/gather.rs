@@ -39,7 +39,7 @@ pub fn gather<T: Pod>(dictionary: &[T], indices: &[u32]) -> Option<Vec<T>> {
 }
 
 /// # Safety
-/// Every index is within `dictionary`, which has at most `FEW_ENTRIES`.
+/// Every index is within `dictionary`, which has at most `FEW_ENTRIES`. Any other would leave its slot uninitialized.
 #[inline]
 #[target_feature(enable = "avx2,bmi2")]
 unsafe fn by_pairs<T: Pod>(dictionary: &[T], groups: &[[u32; GROUP]], out: &mut [Slots<T>]) {

@@ -177,8 +177,8 @@ impl Elements {
         Some(StreamOffsets { input: start.input + at, output: written })
     }
 
-    /// Decompresses short elements from the start of `tags`, to the start of `room`. It stops at any other element, at
-    /// the end of `tags` or past the end of `room`, and returns the two offsets there. This loop is most of the work. It
+    /// Decompresses short elements, reading from `tags.start` and writing from `room.start`. It stops where no pair
+    /// follows, at `tags.end` or past `room.end`, and returns the two offsets there. This loop is most of the work. It
     /// is kept apart, and advances a pointer, so that it needs few instructions and spills no register.
     ///
     /// # Safety
@@ -193,7 +193,8 @@ impl Elements {
         room: Range<usize>,
     ) -> Option<(usize, usize)> {
         // SAFETY: a pair's second element is within a vector of the window, and a pair writes two `SHORT`s at most. A
-        // copy's source is checked to lie in the output. An address that wraps below zero is negative, and no other is.
+        // copy's source is checked to lie in the output. A process's addresses are below 2^63, so that check is
+        // signed, and also refuses a source that wraps below zero.
         unsafe {
             let short = |at: usize, target: *mut u8| {
                 let distance = usize::from(*self.distance.get_unchecked(at));
